@@ -1,0 +1,165 @@
+package io.balefs.source;
+
+import io.balefs.source.Traffic.Call;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
+import io.balefs.sys.Usage;
+import java.io.IOException;
+import java.util.Deque;
+
+/**
+ * A directory tree on the shared filesystem, reached from a descriptor so that it can be mounted over. Paths are
+ * walked a component at a time: no symlink is followed, and depth has no limit. Safe for any number of threads.
+ */
+public final class Source implements AutoCloseable {
+    private static final Name DOT = Name.of(".");
+    private static final int WALK = Fd.O_PATH | Fd.O_DIRECTORY | Fd.O_NOFOLLOW;
+    // O_NONBLOCK: the name may have become a FIFO since it was looked up.
+    private static final int READ = Fd.O_RDONLY | Fd.O_NOFOLLOW | Fd.O_NONBLOCK;
+
+    private final String location;
+    private final Fd root;
+    private final Traffic traffic;
+    private final int device;
+    private final boolean stableInodes;
+    private volatile boolean direct;
+
+    private interface At<T> {
+        T apply(Fd directory, Name name) throws IOException;
+    }
+
+    private Source(String location, Fd root, Traffic traffic) throws IOException {
+        this.location = location;
+        this.root = root;
+        this.traffic = traffic;
+        this.device = traffic.measure(Call.STAT, root::stat).device();
+        Usage usage = traffic.measure(Call.STATFS, root::usage);
+        this.stableInodes = usage.hasStableInodes();
+        // Data from a remote source is about to be cached twice on this node; the client's cache would be a third.
+        this.direct = usage.isRemote();
+    }
+
+    /** Opens a directory that this user can list and enter. */
+    public static Source open(String realPath, Traffic traffic) throws IOException {
+        Fd root = traffic.measure(Call.OPEN, () -> Fd.open(realPath + "/.", Fd.O_RDONLY | Fd.O_DIRECTORY));
+        try {
+            return new Source(realPath, root, traffic);
+        } catch (IOException e) {
+            root.close();
+            throw e;
+        }
+    }
+
+    /** The root's real path when it was opened. */
+    public String location() {
+        return location;
+    }
+
+    public Traffic traffic() {
+        return traffic;
+    }
+
+    /** With {@code sync}, the answer comes from the server and not from the client's attribute cache. */
+    public Attributes stat(SourcePath path, boolean sync) throws IOException {
+        int flags = Fd.NOFOLLOW | (sync ? Fd.FORCE_SYNC : 0);
+        return at(Call.STAT, path, (directory, name) -> directory.stat(name, flags, device));
+    }
+
+    public byte[] readlink(SourcePath path) throws IOException {
+        return at(Call.READLINK, path, Fd::readlink);
+    }
+
+    /** Lists a directory. After ESTALE it starts over, so the visitor can see a name twice. */
+    public void list(SourcePath path, Fd.EntryVisitor visitor) throws IOException {
+        at(Call.LIST, path, (parent, name) -> {
+            try (Fd directory = parent.openDirectory(path.isRoot() ? DOT : name)) {
+                directory.list(visitor);
+            }
+            return path;
+        });
+    }
+
+    /** Throws unless this process has the access, given as the bits of {@code access(2)}. */
+    public void access(SourcePath path, int mask) throws IOException {
+        at(Call.ACCESS, path, (directory, name) -> {
+            directory.access(path.isRoot() ? DOT : name, mask);
+            return path;
+        });
+    }
+
+    public Usage usage() throws IOException {
+        return traffic.measure(Call.STATFS, root::usage);
+    }
+
+    /** Opens a file, or a directory to ask for its ACL. */
+    public SourceFile open(SourcePath path) throws IOException {
+        return at(
+                Call.OPEN, path, (directory, name) -> file(directory.open(path.isRoot() ? DOT : name, READ, 0), false));
+    }
+
+    /** Opens a file whose data the caller will cache: where it helps and the source allows, with O_DIRECT. */
+    public SourceFile openUncached(SourcePath path) throws IOException {
+        if (!direct) {
+            return open(path);
+        }
+        try {
+            return at(Call.OPEN, path, (directory, name) -> file(directory.open(name, READ | Fd.O_DIRECT, 0), true));
+        } catch (ErrnoException e) {
+            if (!e.is(Errno.EINVAL)) {
+                throw e;
+            }
+        }
+        SourceFile file = open(path);
+        // Files of other types refuse O_DIRECT everywhere, which says nothing about the source.
+        if (file.version(false).isRegular()) {
+            direct = false;
+        }
+        return file;
+    }
+
+    private SourceFile file(Fd fd, boolean isDirect) {
+        return new SourceFile(fd, isDirect, stableInodes, traffic);
+    }
+
+    private <T> T at(Call call, SourcePath path, At<T> operation) throws IOException {
+        try {
+            return traffic.measure(call, () -> walk(path, operation));
+        } catch (ErrnoException e) {
+            if (!e.is(Errno.ESTALE)) {
+                throw e;
+            }
+            // The client held a handle that the server has dropped; a second walk looks the path up anew.
+            return traffic.measure(call, () -> walk(path, operation));
+        }
+    }
+
+    private <T> T walk(SourcePath path, At<T> operation) throws IOException {
+        Deque<Name> above = path.names();
+        above.pollLast();
+        Fd directory = root;
+        try {
+            for (Name name : above) {
+                Fd next = directory.open(name, WALK, 0);
+                closeUnlessRoot(directory);
+                directory = next;
+            }
+            return operation.apply(directory, path.name());
+        } finally {
+            closeUnlessRoot(directory);
+        }
+    }
+
+    private void closeUnlessRoot(Fd directory) {
+        if (directory.number() != root.number()) {
+            directory.close();
+        }
+    }
+
+    @Override
+    public void close() {
+        root.close();
+    }
+}

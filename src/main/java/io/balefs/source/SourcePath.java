@@ -1,0 +1,57 @@
+package io.balefs.source;
+
+import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
+import io.balefs.sys.Text;
+import java.io.ByteArrayOutputStream;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import org.jspecify.annotations.Nullable;
+
+/** A path below a source's root. */
+public record SourcePath(@Nullable SourcePath parent, Name name) {
+    public static final SourcePath ROOT = new SourcePath(null, Fd.SELF);
+
+    /** Parses a relative path with slashes. */
+    public static SourcePath of(String text) {
+        SourcePath path = ROOT;
+        for (String part : Text.split(text, '/')) {
+            path = path.child(Name.of(part));
+        }
+        return path;
+    }
+
+    public SourcePath child(Name child) {
+        return new SourcePath(this, child);
+    }
+
+    public boolean isRoot() {
+        return parent == null;
+    }
+
+    /** The components, from the root down. */
+    public Deque<Name> names() {
+        Deque<Name> names = new ArrayDeque<>();
+        for (SourcePath path = this; path.parent != null; path = path.parent) {
+            names.addFirst(path.name);
+        }
+        return names;
+    }
+
+    /** The components joined by slashes; empty for the root. */
+    public byte[] bytes() {
+        ByteArrayOutputStream out = new ByteArrayOutputStream();
+        for (Name part : names()) {
+            if (out.size() > 0) {
+                out.write('/');
+            }
+            out.writeBytes(part.bytes());
+        }
+        return out.toByteArray();
+    }
+
+    @Override
+    public String toString() {
+        return isRoot() ? "." : Text.decode(bytes());
+    }
+}

@@ -1,0 +1,144 @@
+package io.balefs.sys;
+
+import java.nio.ByteBuffer;
+
+/**
+ * What {@code stat} says about a file.
+ *
+ * <pre>
+ * Stored form, little-endian, 88 bytes
+ *  0 u32 mode     4 u32 uid      8 u32 gid     12 u32 links    16 u32 device   20 u32 rdev
+ * 24 u64 inode   32 u64 size    40 u64 blocks
+ * 48 i64 atime   56 i64 mtime   64 i64 ctime   72, 76, 80 u32 their nanoseconds   84 u32 block size
+ * </pre>
+ *
+ * @param device the filesystem's number; the source reports its own as 0, since that number differs between nodes
+ * @param rdev a special file's device, in the kernel's 32-bit encoding
+ */
+public record Attributes(
+        int mode,
+        int uid,
+        int gid,
+        int links,
+        int device,
+        int rdev,
+        long inode,
+        long size,
+        long blocks,
+        long atime,
+        long mtime,
+        long ctime,
+        int atimeFraction,
+        int mtimeFraction,
+        int ctimeFraction,
+        int blockSize) {
+
+    public static final int BYTES = 88;
+    public static final int TYPE_MASK = 0170000;
+    public static final int FIFO = 0010000;
+    public static final int CHARACTER_DEVICE = 0020000;
+    public static final int DIRECTORY = 0040000;
+    public static final int BLOCK_DEVICE = 0060000;
+    public static final int REGULAR = 0100000;
+    public static final int SYMLINK = 0120000;
+    public static final int SOCKET = 0140000;
+
+    /** Stands in where nothing is known. It equals no real file's version. */
+    public static final Attributes NONE = read(ByteBuffer.allocate(BYTES), 0);
+
+    static final int STATX_BYTES = 256;
+
+    public static Attributes read(ByteBuffer in, int at) {
+        return new Attributes(
+                in.getInt(at),
+                in.getInt(at + 4),
+                in.getInt(at + 8),
+                in.getInt(at + 12),
+                in.getInt(at + 16),
+                in.getInt(at + 20),
+                in.getLong(at + 24),
+                in.getLong(at + 32),
+                in.getLong(at + 40),
+                in.getLong(at + 48),
+                in.getLong(at + 56),
+                in.getLong(at + 64),
+                in.getInt(at + 72),
+                in.getInt(at + 76),
+                in.getInt(at + 80),
+                in.getInt(at + 84));
+    }
+
+    /** Reads a {@code struct statx}, giving the device relative to {@code homeDevice}. */
+    static Attributes fromStatx(ByteBuffer in, int at, int homeDevice) {
+        return new Attributes(
+                Short.toUnsignedInt(in.getShort(at + 28)),
+                in.getInt(at + 20),
+                in.getInt(at + 24),
+                in.getInt(at + 16),
+                encodeDevice(in.getInt(at + 136), in.getInt(at + 140)) ^ homeDevice,
+                encodeDevice(in.getInt(at + 128), in.getInt(at + 132)),
+                in.getLong(at + 32),
+                in.getLong(at + 40),
+                in.getLong(at + 48),
+                in.getLong(at + 64),
+                in.getLong(at + 112),
+                in.getLong(at + 96),
+                in.getInt(at + 72),
+                in.getInt(at + 120),
+                in.getInt(at + 104),
+                in.getInt(at + 4));
+    }
+
+    private static int encodeDevice(int major, int minor) {
+        return (minor & 0xFF) | (major << 8) | ((minor & ~0xFF) << 12);
+    }
+
+    /** Appends the stored form to a little-endian buffer. */
+    public void write(ByteBuffer out) {
+        out.putInt(mode).putInt(uid).putInt(gid).putInt(links).putInt(device).putInt(rdev);
+        out.putLong(inode).putLong(size).putLong(blocks);
+        out.putLong(atime).putLong(mtime).putLong(ctime);
+        out.putInt(atimeFraction).putInt(mtimeFraction).putInt(ctimeFraction).putInt(blockSize);
+    }
+
+    public int type() {
+        return mode & TYPE_MASK;
+    }
+
+    public boolean isDirectory() {
+        return type() == DIRECTORY;
+    }
+
+    public boolean isRegular() {
+        return type() == REGULAR;
+    }
+
+    public boolean isSymlink() {
+        return type() == SYMLINK;
+    }
+
+    /**
+     * Whether both describe one version of one file. The inode number counts because timestamps can be whole seconds:
+     * after two directories swap names, nothing else tells their files of equal size apart.
+     */
+    public boolean sameVersion(Attributes other) {
+        return inode == other.inode && sameStamps(other);
+    }
+
+    /** As {@link #sameVersion}, for filesystems that make up inode numbers as they go. */
+    public boolean sameStamps(Attributes other) {
+        return sameData(other) && mode == other.mode && ctime == other.ctime && ctimeFraction == other.ctimeFraction;
+    }
+
+    public boolean sameData(Attributes other) {
+        return size == other.size && mtime == other.mtime && mtimeFraction == other.mtimeFraction;
+    }
+
+    /**
+     * The time from which a further change must show in the timestamps. Until then the file could change again within
+     * the same tick. It allows a second for the server's clock, and another where timestamps are whole seconds.
+     */
+    public long settlesAtEpochMillis() {
+        return ctime * 1000 + (ctimeFraction == 0 ? 2000 : 1000 + ctimeFraction / 1_000_000);
+    }
+}

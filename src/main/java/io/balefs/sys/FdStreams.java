@@ -1,0 +1,58 @@
+package io.balefs.sys;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+
+/** Streams over descriptors. They do not own the descriptor and do not buffer. */
+public final class FdStreams {
+    private static final int TRANSFER_BYTES = 1 << 20;
+    private static final ThreadLocal<NativeBuffer> TRANSFER =
+            ThreadLocal.withInitial(() -> NativeBuffer.allocate(TRANSFER_BYTES));
+
+    private FdStreams() {}
+
+    /** The whole of a file that is known to be small. */
+    public static byte[] readAll(String path) throws IOException {
+        try (Fd file = Fd.open(path, Fd.O_RDONLY)) {
+            return input(file).readAllBytes();
+        }
+    }
+
+    public static InputStream input(Fd fd) {
+        return new InputStream() {
+            @Override
+            public int read() throws IOException {
+                byte[] one = new byte[1];
+                return read(one, 0, 1) < 0 ? -1 : one[0] & 0xFF;
+            }
+
+            @Override
+            public int read(byte[] into, int at, int length) throws IOException {
+                NativeBuffer transfer = TRANSFER.get();
+                int count = fd.read(transfer, 0, Math.min(length, TRANSFER_BYTES));
+                transfer.bytes().get(0, into, at, count);
+                return count == 0 && length > 0 ? -1 : count;
+            }
+        };
+    }
+
+    public static OutputStream output(Fd fd) {
+        return new OutputStream() {
+            @Override
+            public void write(int one) throws IOException {
+                write(new byte[] {(byte) one}, 0, 1);
+            }
+
+            @Override
+            public void write(byte[] from, int at, int length) throws IOException {
+                NativeBuffer transfer = TRANSFER.get();
+                for (int done = 0; done < length; done += TRANSFER_BYTES) {
+                    int count = Math.min(length - done, TRANSFER_BYTES);
+                    transfer.bytes().put(0, from, at + done, count);
+                    fd.write(transfer, 0, count);
+                }
+            }
+        };
+    }
+}

@@ -1,0 +1,65 @@
+package io.balefs.sys;
+
+import java.util.Arrays;
+
+/**
+ * System calls made by number. Older C libraries lack wrappers for some, and every function bound by name adds to the
+ * time a mount takes to start.
+ */
+public enum Syscall {
+    ACCEPT4(288, 242),
+    BIND(49, 200),
+    CHDIR(80, 49),
+    CONNECT(42, 203),
+    DUP3(292, 24),
+    FACCESSAT(269, 48),
+    FADVISE64(221, 223),
+    FCHMOD(91, 52),
+    FCHOWN(93, 55),
+    FCNTL(72, 25),
+    FGETXATTR(193, 10),
+    FLOCK(73, 32),
+    FREMOVEXATTR(199, 16),
+    FSETXATTR(190, 7),
+    FSTATFS(138, 44),
+    FSYNC(74, 82),
+    FTRUNCATE(77, 46),
+    GETDENTS64(217, 61),
+    GETEGID(108, 177),
+    GETEUID(107, 175),
+    GETGROUPS(115, 158),
+    GETSOCKOPT(55, 209),
+    LISTEN(50, 201),
+    MKDIRAT(258, 34),
+    MOUNT(165, 40),
+    MUNMAP(11, 215),
+    PRLIMIT64(302, 261),
+    READLINKAT(267, 78),
+    RECVMSG(47, 212),
+    RENAMEAT(264, 38),
+    SOCKET(41, 198),
+    SOCKETPAIR(53, 199),
+    STATX(332, 291),
+    UMOUNT2(166, 39),
+    UNLINKAT(263, 35),
+    UTIMENSAT(280, 88),
+    WAIT4(61, 260);
+
+    private final int x86;
+    private final int arm;
+
+    Syscall(int x86, int arm) {
+        this.x86 = x86;
+        this.arm = arm;
+    }
+
+    /** Makes the call with up to five arguments, again if a signal interrupts it. */
+    public long call(long... arguments) throws ErrnoException {
+        long[] a = Arrays.copyOf(arguments, 5);
+        long result;
+        do {
+            result = Libc.C.syscall(Host.ARM ? arm : x86, a[0], a[1], a[2], a[3], a[4], 0);
+        } while (Errno.interrupted(result));
+        return result;
+    }
+}

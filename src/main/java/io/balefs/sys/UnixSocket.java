@@ -1,0 +1,100 @@
+package io.balefs.sys;
+
+import static java.nio.charset.StandardCharsets.US_ASCII;
+
+import java.nio.ByteBuffer;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** A Unix stream socket. The JDK's has neither abstract names nor descriptor passing. */
+public final class UnixSocket implements AutoCloseable {
+    private static final int AF_UNIX = 1;
+    private static final int STREAM_CLOEXEC = 1 | Fd.O_CLOEXEC;
+    private static final int SOL_SOCKET = 1;
+    private static final int SO_PEERCRED = 17;
+    private static final int MSG_CMSG_CLOEXEC = 0x40000000;
+    private static final int BACKLOG = 64;
+
+    private final Fd fd;
+
+    private UnixSocket(long number) {
+        this.fd = new Fd((int) number);
+    }
+
+    /** The process at the other end. */
+    public record Peer(int pid, int uid) {}
+
+    public static UnixSocket listen(String abstractName) throws ErrnoException {
+        UnixSocket socket = attach(Syscall.BIND, abstractName);
+        Syscall.LISTEN.call(socket.fd.number(), BACKLOG);
+        return socket;
+    }
+
+    public static UnixSocket connect(String abstractName) throws ErrnoException {
+        return attach(Syscall.CONNECT, abstractName);
+    }
+
+    public static List<UnixSocket> pair() throws ErrnoException {
+        Scratch scratch = Scratch.begin();
+        int ends = scratch.reserve(8);
+        Syscall.SOCKETPAIR.call(AF_UNIX, STREAM_CLOEXEC, 0, scratch.address(ends));
+        return List.of(
+                new UnixSocket(scratch.bytes().getInt(ends)),
+                new UnixSocket(scratch.bytes().getInt(ends + 4)));
+    }
+
+    private static UnixSocket attach(Syscall how, String abstractName) throws ErrnoException {
+        UnixSocket socket = new UnixSocket(Syscall.SOCKET.call(AF_UNIX, STREAM_CLOEXEC));
+        byte[] name = abstractName.getBytes(US_ASCII);
+        Scratch scratch = Scratch.begin();
+        // sockaddr_un: u16 family, a NUL that marks the name as abstract, the name
+        int address = scratch.reserve(3 + name.length);
+        scratch.bytes().putShort(address, (short) AF_UNIX).put(address + 3, name);
+        try {
+            how.call(socket.fd.number(), scratch.address(address), 3L + name.length);
+            return socket;
+        } catch (ErrnoException e) {
+            socket.close();
+            throw e;
+        }
+    }
+
+    public Fd fd() {
+        return fd;
+    }
+
+    public UnixSocket accept() throws ErrnoException {
+        return new UnixSocket(Syscall.ACCEPT4.call(fd.number(), 0, 0, Fd.O_CLOEXEC));
+    }
+
+    public Peer peer() throws ErrnoException {
+        Scratch scratch = Scratch.begin();
+        int credentials = scratch.reserve(12);
+        int length = scratch.reserve(4);
+        ByteBuffer bytes = scratch.bytes().putInt(length, 12);
+        Syscall.GETSOCKOPT.call(
+                fd.number(), SOL_SOCKET, SO_PEERCRED, scratch.address(credentials), scratch.address(length));
+        return new Peer(bytes.getInt(credentials), bytes.getInt(credentials + 4));
+    }
+
+    /** Receives one descriptor sent with one byte of data; null if the peer closed without sending any. */
+    public @Nullable Fd receiveDescriptor() throws ErrnoException {
+        Scratch scratch = Scratch.begin();
+        ByteBuffer bytes = scratch.bytes();
+        int vector = scratch.reserve(16);
+        bytes.putLong(vector, scratch.address(scratch.reserve(1))).putLong(vector + 8, 1);
+        // cmsghdr: u64 length @0, level and type @8, the descriptor @16
+        int control = scratch.reserve(24);
+        // msghdr: vectors @16, their count @24, control @32, its length @40
+        int message = scratch.reserve(56);
+        bytes.putLong(message + 16, scratch.address(vector)).putLong(message + 24, 1);
+        bytes.putLong(message + 32, scratch.address(control)).putLong(message + 40, 24);
+        Syscall.RECVMSG.call(fd.number(), scratch.address(message), MSG_CMSG_CLOEXEC);
+        return bytes.getLong(control) == 0 ? null : new Fd(bytes.getInt(control + 16));
+    }
+
+    @Override
+    public void close() {
+        fd.close();
+    }
+}
