@@ -1,0 +1,239 @@
+package io.balefs.index;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.github.benmanes.caffeine.cache.Cache;
+import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
+import io.balefs.sys.Warnings;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+import org.rocksdb.RocksDB;
+
+/**
+ * What this node has learned about one source: Caffeine over RocksDB, kept between mounts.
+ *
+ * <p>One durable sequence gives out node ids and stamps, so neither is ever reused. A stamp orders knowledge: take
+ * {@link #stamp} before asking the source, and {@link #next} when earlier answers stop being believable.
+ *
+ * <p>Safe for many threads, provided that they take turns writing the rows of one directory.
+ */
+public final class Index implements AutoCloseable {
+    private static final int CACHED_ENTRIES = 120_000;
+    private static final int RETIRED_FILES = 20_000;
+    private static final long RESERVATION = 1 << 20;
+    private static final int BATCH = 512;
+
+    private final Database database;
+    private final Listings listings;
+    private final Cache<RowKey, Row> rows = cache(CACHED_ENTRIES);
+    private final Cache<Long, FileRecord> files = cache(CACHED_ENTRIES);
+    /** Versions that no name leads to any more, but that a reader may still hold. */
+    private final Cache<Long, FileRecord> retired = cache(RETIRED_FILES);
+
+    // Changed under this object's lock.
+    private volatile long last;
+    private volatile long completeSince;
+    private volatile int era;
+    private long reserved;
+
+    private record RowKey(long directory, Name name) {}
+
+    /** Receives the rows of a directory. It may remove them. */
+    public interface RowVisitor {
+        void visit(Name name, Row row) throws IOException;
+    }
+
+    /** Opens the index in a directory that this process has to itself; without one, in bounded memory. */
+    public Index(@Nullable Fd slot, Warnings warnings) throws IOException {
+        database = new Database(slot, warnings);
+        listings = new Listings(database);
+        byte[] stored = database.get(Keys.SEQUENCE);
+        last = stored == null ? 1 : Keys.value(stored).getLong();
+        reserved = last;
+    }
+
+    /** Loads the native library, which opening would otherwise have to wait for. */
+    public static void loadLibrary() {
+        RocksDB.loadLibrary();
+    }
+
+    private static <K, V> Cache<K, V> cache(int entries) {
+        return Caffeine.newBuilder()
+                .maximumSize(entries)
+                .executor(Runnable::run)
+                .build();
+    }
+
+    public long stamp() {
+        return last;
+    }
+
+    /** A number above every earlier id and stamp. */
+    public synchronized long next() throws IOException {
+        noticeLoss();
+        if (last >= reserved) {
+            reserve();
+        }
+        long value = last + 1;
+        last = value;
+        return value;
+    }
+
+    /** Listings with smaller stamps have been lost with a database that failed. */
+    public long completeSince() throws IOException {
+        if (era != database.era()) {
+            noticeLoss();
+        }
+        return completeSince;
+    }
+
+    private synchronized void noticeLoss() throws IOException {
+        int current = database.era();
+        if (era != current) {
+            completeSince = last + 1;
+            reserve();
+            era = current;
+        }
+    }
+
+    private void reserve() throws IOException {
+        long limit = last + RESERVATION;
+        database.write(new Changes()
+                .put(Keys.SEQUENCE, Keys.value(Long.BYTES).putLong(limit).array()));
+        reserved = limit;
+    }
+
+    /** The stamp at which this pack came into use, or 0 if the index last went with another or with none. */
+    public long packStamp(String generation) throws IOException {
+        byte[] stored = database.get(Keys.PACK);
+        if (stored == null || !generation.equals(new String(stored, Long.BYTES, stored.length - Long.BYTES, UTF_8))) {
+            return 0;
+        }
+        return Keys.value(stored).getLong();
+    }
+
+    public void setPackStamp(String generation, long stamp) throws IOException {
+        byte[] name = generation.getBytes(UTF_8);
+        ByteBuffer value = Keys.value(Long.BYTES + name.length).putLong(stamp).put(name);
+        database.write(new Changes().put(Keys.PACK, value.array()));
+    }
+
+    public Listings listings() {
+        return listings;
+    }
+
+    public @Nullable DirectoryRecord directory(long id) throws IOException {
+        byte[] stored = database.recall(Keys.directory(id));
+        return stored == null ? null : DirectoryRecord.decode(stored);
+    }
+
+    public void put(long id, DirectoryRecord directory) throws IOException {
+        database.write(new Changes().put(Keys.directory(id), directory.encode()));
+    }
+
+    public @Nullable FileRecord file(long id) throws IOException {
+        FileRecord file = files.getIfPresent(id);
+        if (file == null) {
+            byte[] stored = database.recall(Keys.file(id));
+            if (stored == null) {
+                return retired.getIfPresent(id);
+            }
+            file = FileRecord.decode(id, stored);
+            files.put(id, file);
+        }
+        return file;
+    }
+
+    public @Nullable Row row(long directory, Name name) throws IOException {
+        try {
+            return rows.get(new RowKey(directory, name), this::loadRow);
+        } catch (UncheckedIOException e) {
+            throw e.getCause();
+        }
+    }
+
+    private @Nullable Row loadRow(RowKey key) {
+        try {
+            byte[] stored = database.get(Keys.row(key.directory, key.name));
+            return stored == null ? null : Row.decode(stored);
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
+    }
+
+    /** Sets a row, with the file it leads to if that is new. Whatever {@code before} led to is forgotten. */
+    public void put(long directory, Name name, @Nullable Row before, Row row, @Nullable FileRecord file)
+            throws IOException {
+        Changes changes = new Changes().put(Keys.row(directory, name), row.encode());
+        if (file != null) {
+            changes.put(Keys.file(file.id()), file.encode());
+            files.put(file.id(), file);
+        }
+        if (before != null && before.id() != row.id()) {
+            forget(before, changes);
+        }
+        database.write(changes);
+        rows.put(new RowKey(directory, name), row);
+    }
+
+    /** Removes a row and whatever it leads to. */
+    public void remove(long directory, Name name, Row row) throws IOException {
+        Changes changes = new Changes().delete(Keys.row(directory, name));
+        forget(row, changes);
+        database.write(changes);
+        rows.invalidate(new RowKey(directory, name));
+    }
+
+    private void forget(Row row, Changes changes) throws IOException {
+        if (row.directory()) {
+            forEachRow(row.id(), (name, child) -> remove(row.id(), name, child));
+            listings.removeBefore(row.id(), Long.MAX_VALUE);
+            changes.delete(Keys.directory(row.id()));
+        } else if (row.id() != 0) {
+            FileRecord file = file(row.id());
+            if (file != null) {
+                retired.put(row.id(), file);
+                files.invalidate(row.id());
+                changes.delete(Keys.file(row.id()));
+            }
+        }
+    }
+
+    public void forEachRow(long directory, RowVisitor visitor) throws IOException {
+        byte[] prefix = Keys.rows(directory);
+        byte[] start = prefix;
+        List<Map.Entry<byte[], byte[]>> batch;
+        do {
+            batch = database.range(prefix, start, BATCH);
+            for (Map.Entry<byte[], byte[]> pair : batch) {
+                visitor.visit(Keys.nameOfRow(pair.getKey()), Row.decode(pair.getValue()));
+                start = Keys.successor(pair.getKey());
+            }
+        } while (batch.size() == BATCH);
+    }
+
+    /** How many keys have been written since it was opened. */
+    public long writes() {
+        return database.writes();
+    }
+
+    public boolean isInMemory() {
+        return database.isInMemory();
+    }
+
+    /** Stops using the disk, with a warning that gives the reason. */
+    public void moveToMemory(String reason) throws IOException {
+        database.moveToMemory(reason);
+    }
+
+    @Override
+    public void close() throws IOException {
+        database.close();
+    }
+}

@@ -1,0 +1,71 @@
+package io.balefs.index;
+
+import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * Complete directory listings, in hash order. Each is written whole under a new stamp and never changed, so a directory
+ * can be relisted while others read it, and its size is bounded by the disk alone.
+ */
+public final class Listings {
+    private static final int BATCH = 1024;
+
+    private final Database database;
+
+    Listings(Database database) {
+        this.database = database;
+    }
+
+    /** Something that lists a directory. */
+    public interface Lister {
+        void list(Fd.EntryVisitor visitor) throws IOException;
+    }
+
+    public void write(long directory, long listing, Lister lister) throws IOException {
+        Changes[] batch = {new Changes()};
+        lister.list((name, type, inode) -> {
+            batch[0].put(Keys.listed(directory, listing, name), new Listed(name, type, inode).encode());
+            if (batch[0].size() == BATCH) {
+                database.write(batch[0]);
+                batch[0] = new Changes();
+            }
+        });
+        database.write(batch[0]);
+    }
+
+    public boolean contains(long directory, long listing, Name name) throws IOException {
+        return database.get(Keys.listed(directory, listing, name)) != null;
+    }
+
+    /** Up to {@code most} entries whose hashes are above {@code cookie}. */
+    public List<Listed> after(long directory, long listing, long cookie, int most) throws IOException {
+        List<Listed> entries = new ArrayList<>();
+        for (Map.Entry<byte[], byte[]> pair : database.range(
+                Keys.listing(directory, listing), Keys.listedFrom(directory, listing, cookie + 1), most)) {
+            entries.add(Listed.decode(pair.getKey(), pair.getValue()));
+        }
+        return entries;
+    }
+
+    /** Removes the directory's listings with stamps below this one, unfinished ones too. */
+    public void removeBefore(long directory, long listing) throws IOException {
+        byte[] prefix = Keys.listings(directory);
+        for (byte[] start = prefix; ; ) {
+            Changes changes = new Changes();
+            for (Map.Entry<byte[], byte[]> pair : database.range(prefix, start, BATCH)) {
+                if (Keys.listingOf(pair.getKey()) < listing) {
+                    changes.delete(pair.getKey());
+                    start = pair.getKey();
+                }
+            }
+            if (changes.size() == 0) {
+                return;
+            }
+            database.write(changes);
+        }
+    }
+}
