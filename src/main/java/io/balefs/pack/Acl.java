@@ -1,0 +1,116 @@
+package io.balefs.pack;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.balefs.sys.Attributes;
+import java.nio.BufferUnderflowException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Set;
+
+/**
+ * Who holds some permission on a file, by its POSIX ACL or, where it has none, by its mode.
+ *
+ * @param users named users, and whether each has the permission; the owner is not among them
+ * @param groups the owning group and named groups, likewise
+ * @param opaque whether an NFSv4 ACL says more than the mode does
+ */
+record Acl(int owner, Map<Integer, Boolean> users, Map<Integer, Boolean> groups, boolean others, boolean opaque) {
+    static final String POSIX = "system.posix_acl_access";
+    static final String POSIX_DEFAULT = "system.posix_acl_default";
+    static final String NFS4 = "system.nfs4_acl";
+    static final int READ = 4;
+    static final int LIST_AND_ENTER = 5;
+
+    // A POSIX ACL is a u32 version, then entries: u16 tag, u16 permissions, u32 id.
+    private static final int FIRST_ENTRY = 4;
+    private static final int ENTRY_BYTES = 8;
+    private static final short USER_OBJ = 1;
+    private static final short USER = 2;
+    private static final short GROUP_OBJ = 4;
+    private static final short GROUP = 8;
+    private static final Set<String> NFS4_MODE_CLASSES = Set.of("OWNER@", "GROUP@", "EVERYONE@");
+
+    static Acl of(Attributes file, byte[] posix, byte[] nfs4, int permission) {
+        Map<Integer, Boolean> users = new HashMap<>();
+        Map<Integer, Boolean> groups = new HashMap<>();
+        // With an ACL, the mode's group bits are its mask.
+        int mask = file.mode() >> 3;
+        if (posix.length == 0) {
+            groups.put(file.gid(), grants(mask, permission));
+        }
+        ByteBuffer entries = ByteBuffer.wrap(posix).order(ByteOrder.LITTLE_ENDIAN);
+        for (int at = FIRST_ENTRY; at + ENTRY_BYTES <= posix.length; at += ENTRY_BYTES) {
+            boolean granted = grants(entries.getShort(at + 2) & mask, permission);
+            switch (entries.getShort(at)) {
+                case USER -> users.put(entries.getInt(at + 4), granted);
+                case GROUP_OBJ -> groups.merge(file.gid(), granted, Boolean::logicalOr);
+                case GROUP -> groups.merge(entries.getInt(at + 4), granted, Boolean::logicalOr);
+                default -> {}
+            }
+        }
+        return new Acl(file.uid(), users, groups, grants(file.mode(), permission), namesAnyone(nfs4));
+    }
+
+    static boolean grants(int bits, int permission) {
+        return (bits & permission) == permission;
+    }
+
+    /** An NFSv4 ACL in XDR: a count, then for each entry its type, flags, mask and a padded string. */
+    private static boolean namesAnyone(byte[] nfs4) {
+        ByteBuffer in = ByteBuffer.wrap(nfs4);
+        try {
+            for (int left = nfs4.length == 0 ? 0 : in.getInt(); left > 0; left--) {
+                int length = in.position(in.position() + 12).getInt();
+                if (!NFS4_MODE_CLASSES.contains(new String(nfs4, in.position(), length, UTF_8))) {
+                    return true;
+                }
+                in.position(in.position() + ((length + 3) & ~3));
+            }
+            return false;
+        } catch (BufferUnderflowException | IllegalArgumentException | IndexOutOfBoundsException e) {
+            return true;
+        }
+    }
+
+    /** A POSIX ACL in which whoever could list and enter the directory has {@code permission}, and others none. */
+    static byte[] rewrite(byte[] posix, int permission, int ownerPermission) {
+        ByteBuffer entries = ByteBuffer.wrap(posix.clone()).order(ByteOrder.LITTLE_ENDIAN);
+        for (int at = FIRST_ENTRY; at + ENTRY_BYTES <= posix.length; at += ENTRY_BYTES) {
+            int granted = grants(entries.getShort(at + 2), LIST_AND_ENTER) ? permission : 0;
+            entries.putShort(at + 2, (short) (entries.getShort(at) == USER_OBJ ? ownerPermission : granted));
+        }
+        return entries.array();
+    }
+
+    boolean isOpenToAll() {
+        return others && !opaque && !users.containsValue(false) && !groups.containsValue(false);
+    }
+
+    boolean isOwnerOnly() {
+        return !others && !users.containsValue(true) && !groups.containsValue(true);
+    }
+
+    /** Whether everyone but the owner that {@code audience} lets in is sure to be let in here. */
+    boolean includes(Acl audience) {
+        if (isOpenToAll() || audience.isOwnerOnly()) {
+            return true;
+        }
+        if (opaque) {
+            return false;
+        }
+        if (users.equals(audience.users) && groups.equals(audience.groups) && others == audience.others) {
+            return true;
+        }
+        if (audience.others || users.containsValue(false)) {
+            return false;
+        }
+        return audience.users.entrySet().stream()
+                        .allMatch(
+                                user -> !user.getValue() || user.getKey() == owner || users.containsKey(user.getKey()))
+                && audience.groups.entrySet().stream()
+                        .allMatch(group -> !group.getValue() || groups.getOrDefault(group.getKey(), false));
+    }
+}

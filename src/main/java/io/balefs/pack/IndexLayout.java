@@ -1,0 +1,48 @@
+package io.balefs.pack;
+
+import static java.nio.charset.StandardCharsets.US_ASCII;
+
+import io.balefs.sys.Name;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.zip.CRC32C;
+
+/**
+ * The frame of the index file: a header, blocks of entries, then pages of fences, one fence a block. Each of these ends
+ * in a CRC-32C of the pack's generation, its own offset and its bytes, so one from elsewhere does not pass.
+ *
+ * <pre>
+ * Header  0 "BALEIDX\n"   8 u32 format   12 u32 entries   16 u64 offset of the first page   24 u32 CRC
+ * Block   32 entries (fewer in the last), their names, u32 CRC
+ * Page    128 fences (fewer in the last), u32 CRC
+ * Fence   0 u64 hash and 8 u32 directory of the block's first entry   12 u32 block length   16 u64 block offset
+ * </pre>
+ */
+final class IndexLayout {
+    static final long MAGIC = 0x0A58_4449_454C_4142L;
+    static final int FORMAT = 1;
+    static final int CRC_BYTES = 4;
+    static final int HEADER_BYTES = 24 + CRC_BYTES;
+    static final int BLOCK_ENTRIES = 32;
+    static final int MOST_BLOCK_BYTES =
+            BLOCK_ENTRIES * (PackEntry.BYTES + Name.MAX_BYTES + PackEntry.MOST_TARGET_BYTES) + CRC_BYTES;
+    static final int FENCE_BYTES = 24;
+    static final int PAGE_FENCES = 128;
+    static final int PAGE_BYTES = PAGE_FENCES * FENCE_BYTES + CRC_BYTES;
+    static final int MOST_ENTRIES = 2_000_000_000;
+
+    private IndexLayout() {}
+
+    static ByteBuffer buffer(int length) {
+        return ByteBuffer.allocate(length).order(ByteOrder.LITTLE_ENDIAN);
+    }
+
+    /** The checksum of a piece, leaving out its last four bytes. */
+    static int checksum(String generation, long offset, byte[] piece) {
+        CRC32C crc = new CRC32C();
+        crc.update(generation.getBytes(US_ASCII));
+        crc.update(buffer(Long.BYTES).putLong(offset).array());
+        crc.update(piece, 0, piece.length - CRC_BYTES);
+        return (int) crc.getValue();
+    }
+}

@@ -1,0 +1,214 @@
+package io.balefs.pack;
+
+import com.github.benmanes.caffeine.cache.Cache;
+import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.source.Flights;
+import io.balefs.source.SourcePath;
+import io.balefs.sys.Io;
+import io.balefs.sys.Name;
+import io.balefs.sys.NativeBuffer;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Reads a pack's index a block at a time, through a bounded cache. An entry's ordinal is its place in the whole index.
+ * Nothing in the file is believed before it has been checked. Safe for any number of threads.
+ */
+public final class PackIndex {
+    private static final long CACHED_BLOCK_BYTES = 40 << 20;
+    private static final int CACHED_PAGES = 4096;
+    private static final ThreadLocal<NativeBuffer> PIECE = ThreadLocal.withInitial(
+            () -> NativeBuffer.allocate(IndexLayout.MOST_BLOCK_BYTES + NativeBuffer.PAGE_BYTES));
+
+    private final Manifest manifest;
+    private final PackFiles files;
+    private final int entries;
+    private final int blockCount;
+    private final long pagesOffset;
+    private final Flights<Long, ByteBuffer> reading = new Flights<>();
+    private final Cache<Integer, ByteBuffer> pages = Caffeine.newBuilder()
+            .maximumSize(CACHED_PAGES)
+            .executor(Runnable::run)
+            .build();
+    private final Cache<Integer, ByteBuffer> blocks = Caffeine.newBuilder()
+            .maximumWeight(CACHED_BLOCK_BYTES)
+            .<Integer, ByteBuffer>weigher((number, block) -> block.capacity() + 128)
+            .executor(Runnable::run)
+            .build();
+
+    /** An entry and where it is. */
+    public record Found(int ordinal, PackEntry entry) {}
+
+    public PackIndex(Manifest manifest, PackFiles files) throws IOException {
+        this.manifest = manifest;
+        this.files = files;
+        ByteBuffer header = load(0, IndexLayout.HEADER_BYTES);
+        if (header.getLong(0) != IndexLayout.MAGIC || header.getInt(8) != IndexLayout.FORMAT) {
+            throw new PackDamage("its index has a format that this balefs does not read");
+        }
+        entries = header.getInt(12);
+        pagesOffset = header.getLong(16);
+        if (entries <= 0 || entries > IndexLayout.MOST_ENTRIES) {
+            throw new PackDamage("its index has an invalid header");
+        }
+        blockCount = (entries + IndexLayout.BLOCK_ENTRIES - 1) / IndexLayout.BLOCK_ENTRIES;
+    }
+
+    public int entries() {
+        return entries;
+    }
+
+    public PackEntry entry(int ordinal) throws IOException {
+        if (ordinal < 0 || ordinal >= entries) {
+            throw new PackDamage("the index ends before an entry that it should have");
+        }
+        return PackEntry.read(
+                block(ordinal / IndexLayout.BLOCK_ENTRIES), ordinal % IndexLayout.BLOCK_ENTRIES * PackEntry.BYTES);
+    }
+
+    /** A directory's own entry. */
+    public PackEntry self(int directory) throws IOException {
+        PackEntry self = entry(seek(directory, 0));
+        if (self.directory() != directory || self.kind() != PackEntry.Kind.SELF) {
+            throw new PackDamage("the index lacks a directory that it refers to");
+        }
+        return self;
+    }
+
+    public SourcePath pathOf(PackEntry entry) throws IOException {
+        Deque<Name> names = new ArrayDeque<>(List.of(entry.name()));
+        for (int directory = entry.directory(); directory != 0; ) {
+            PackEntry self = self(directory);
+            names.addFirst(self.name());
+            directory = self.link();
+        }
+        SourcePath path = SourcePath.ROOT;
+        for (Name name : names) {
+            path = path.child(name);
+        }
+        return path;
+    }
+
+    public @Nullable Found find(int directory, Name name) throws IOException {
+        for (int ordinal = seek(directory, name.hash()); ordinal < entries; ordinal++) {
+            PackEntry entry = entry(ordinal);
+            if (entry.directory() != directory || entry.hash() != name.hash()) {
+                break;
+            }
+            if (entry.name().equals(name)) {
+                return new Found(ordinal, entry);
+            }
+        }
+        return null;
+    }
+
+    /** Up to {@code most} of a directory's entries whose hashes are above {@code cookie}. */
+    public List<Found> after(int directory, long cookie, int most) throws IOException {
+        List<Found> found = new ArrayList<>();
+        long least = cookie + 1;
+        for (int ordinal = seek(directory, least); ordinal < entries && found.size() < most; ordinal++) {
+            PackEntry entry = entry(ordinal);
+            if (entry.directory() != directory) {
+                break;
+            }
+            if (entry.hash() < least) {
+                throw new PackDamage("the index is out of order");
+            }
+            least = entry.hash();
+            found.add(new Found(ordinal, entry));
+        }
+        return found;
+    }
+
+    /** The ordinal of the first entry at or after a key. */
+    private int seek(int directory, long hash) throws IOException {
+        int low = 0;
+        int high = blockCount - 1;
+        int pageNumber = 0;
+        ByteBuffer page = null;
+        while (low < high) {
+            int middle = (low + high + 1) >>> 1;
+            if (page == null || pageNumber != middle / IndexLayout.PAGE_FENCES) {
+                pageNumber = middle / IndexLayout.PAGE_FENCES;
+                page = page(pageNumber);
+            }
+            if (isBefore(page, middle % IndexLayout.PAGE_FENCES * IndexLayout.FENCE_BYTES, directory, hash)) {
+                low = middle;
+            } else {
+                high = middle - 1;
+            }
+        }
+        ByteBuffer block = block(low);
+        int first = 0;
+        for (int end = entriesIn(low); first < end; ) {
+            int middle = (first + end) >>> 1;
+            if (isBefore(block, middle * PackEntry.BYTES, directory, hash)) {
+                first = middle + 1;
+            } else {
+                end = middle;
+            }
+        }
+        return low * IndexLayout.BLOCK_ENTRIES + first;
+    }
+
+    /** Fences and entries begin with the same key. */
+    private static boolean isBefore(ByteBuffer keys, int at, int directory, long hash) {
+        int other = keys.getInt(at + 8);
+        return other < directory || (other == directory && keys.getLong(at) < hash);
+    }
+
+    private int entriesIn(int block) {
+        return Math.min(IndexLayout.BLOCK_ENTRIES, entries - block * IndexLayout.BLOCK_ENTRIES);
+    }
+
+    private ByteBuffer page(int number) throws IOException {
+        ByteBuffer page = pages.getIfPresent(number);
+        if (page == null) {
+            int fences = Math.min(IndexLayout.PAGE_FENCES, blockCount - number * IndexLayout.PAGE_FENCES);
+            page = load(
+                    pagesOffset + (long) number * IndexLayout.PAGE_BYTES,
+                    fences * IndexLayout.FENCE_BYTES + IndexLayout.CRC_BYTES);
+            pages.put(number, page);
+        }
+        return page;
+    }
+
+    private ByteBuffer block(int number) throws IOException {
+        ByteBuffer block = blocks.getIfPresent(number);
+        if (block == null) {
+            ByteBuffer page = page(number / IndexLayout.PAGE_FENCES);
+            int at = number % IndexLayout.PAGE_FENCES * IndexLayout.FENCE_BYTES;
+            int length = page.getInt(at + 12);
+            if (length < entriesIn(number) * PackEntry.BYTES + IndexLayout.CRC_BYTES
+                    || length > IndexLayout.MOST_BLOCK_BYTES) {
+                throw new PackDamage("the index has a block of an impossible length");
+            }
+            block = load(page.getLong(at + 16), length);
+            blocks.put(number, block);
+        }
+        return block;
+    }
+
+    private ByteBuffer load(long offset, int length) throws IOException {
+        Io<ByteBuffer> read = () -> {
+            NativeBuffer memory = PIECE.get();
+            ByteBuffer piece = IndexLayout.buffer(length);
+            files.read(PackFiles.INDEX, offset, memory, 0, length, () -> {
+                memory.bytes().get(0, piece.array());
+                return piece.getInt(length - IndexLayout.CRC_BYTES)
+                        == IndexLayout.checksum(manifest.generation(), offset, piece.array());
+            });
+            return piece;
+        };
+        ByteBuffer piece = reading.shareIfPatient(offset, read);
+        if (piece.capacity() != length) {
+            throw new PackDamage("the index has overlapping blocks");
+        }
+        return piece;
+    }
+}
