@@ -1,0 +1,40 @@
+MVN := mvn --batch-mode --no-transfer-progress
+LIB := target/lib
+CFLAGS := -O2 -Wall -Wextra -Werror
+SHELL_SCRIPTS := bin/balefs .ci/run $(wildcard scripts/*)
+SOURCES := pom.xml $(shell find src/main -type f)
+
+.PHONY: build test lint format demo clean build-packages test-packages
+
+build: $(LIB)/balefs.jsa $(LIB)/simfs
+
+test: lint build
+	$(MVN) test
+
+lint: test-packages
+	$(MVN) --quiet spotless:check
+	shellcheck $(SHELL_SCRIPTS)
+	/usr/bin/python3 -m flake8 --max-line-length 120 bench src/test/python
+	/usr/bin/python3 -m mypy --strict --ignore-missing-imports --cache-dir target/mypy bench
+
+format: build-packages
+	$(MVN) --quiet spotless:apply
+
+demo: build
+	bin/balefs demo
+
+clean:
+	rm -rf target
+
+build-packages test-packages:
+	@scripts/install-packages $(@:-packages=)
+
+$(LIB)/balefs.jar: $(SOURCES) | build-packages
+	$(MVN) --quiet package -Dmaven.test.skip=true -Dmaven.jar.forceCreation=true
+
+$(LIB)/balefs.jsa: $(LIB)/balefs.jar scripts/archive-classes
+	scripts/archive-classes
+
+$(LIB)/simfs: native/simfs.c | build-packages
+	mkdir -p $(LIB)
+	gcc $(CFLAGS) -o $@ $< $$(pkg-config --cflags --libs fuse3)

@@ -1,0 +1,127 @@
+package io.balefs.cli;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.balefs.sys.Host;
+import io.balefs.sys.Text;
+import io.balefs.sys.Threads;
+import java.io.FileDescriptor;
+import java.io.FileInputStream;
+import java.io.FileOutputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.PrintStream;
+import java.io.PrintWriter;
+import java.util.Arrays;
+import java.util.List;
+import picocli.CommandLine;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.ScopeType;
+
+/** The {@code balefs} command. */
+@Command(
+        name = "balefs",
+        description = "Serves a dataset on shared storage from a node-local cache and packed shards.",
+        synopsisSubcommandLabel = "COMMAND",
+        versionProvider = Main.Version.class)
+public final class Main {
+    static final int FAILED = 1;
+    static final int WRONG_USAGE = 2;
+
+    private static final List<String> COMMANDS =
+            List.of("mount", "unmount", "status", "refresh", "warm", "pack", "demo");
+
+    @Option(
+            names = {"-h", "--help"},
+            usageHelp = true,
+            scope = ScopeType.INHERIT,
+            description = "Show this help.")
+    boolean help;
+
+    @Option(
+            names = {"-V", "--version"},
+            versionHelp = true,
+            description = "Show the version.")
+    boolean version;
+
+    @Option(names = "--verbose", scope = ScopeType.INHERIT, description = "Show stack traces with errors.")
+    boolean verbose;
+
+    static final class Version implements CommandLine.IVersionProvider {
+        @Override
+        public String[] getVersion() {
+            return new String[] {"balefs " + Main.class.getPackage().getImplementationVersion()};
+        }
+    }
+
+    private Main() {}
+
+    public static void main(String[] decoded) {
+        System.setOut(new PrintStream(new FileOutputStream(FileDescriptor.out), true, UTF_8));
+        System.setErr(new PrintStream(new FileOutputStream(FileDescriptor.err), true, UTF_8));
+        Threads.start("balefs-preload", Host::uid); // binds the C library while the arguments are parsed
+        int status = run(exactArguments(decoded));
+        Launcher.exiting(status);
+        System.exit(status);
+    }
+
+    private static int run(String[] arguments) {
+        Main main = new Main();
+        CommandLine line = new CommandLine(main);
+        // Examining a command's options takes time, so only the one that is named is added.
+        for (String name : arguments.length > 0 && COMMANDS.contains(arguments[0]) ? List.of(arguments[0]) : COMMANDS) {
+            line.addSubcommand(name, command(name));
+        }
+        return line.setExpandAtFiles(false)
+                .setOverwrittenOptionsAllowed(true)
+                .setOut(new PrintWriter(System.out, true, UTF_8))
+                .setErr(new PrintWriter(System.err, true, UTF_8))
+                .setParameterExceptionHandler((error, ignored) -> wrongUsage(error))
+                .setExecutionExceptionHandler((error, command, result) -> main.failed(error))
+                .execute(arguments);
+    }
+
+    private static Object command(String name) {
+        return switch (name) {
+            case "mount" -> new MountCommand();
+            case "unmount" -> new UnmountCommand();
+            case "status" -> new StatusCommand();
+            case "refresh" -> new RefreshCommand();
+            case "warm" -> new WarmCommand();
+            case "pack" -> new PackCommand();
+            default -> new DemoCommand();
+        };
+    }
+
+    /** The JVM decodes arguments by the locale, and loses bytes that do not fit it. */
+    private static String[] exactArguments(String[] decoded) {
+        try (InputStream in = new FileInputStream("/proc/self/cmdline")) {
+            String[] all = Text.decode(in.readAllBytes()).split("\0", -1);
+            return Arrays.copyOfRange(all, all.length - 1 - decoded.length, all.length - 1);
+        } catch (IOException e) {
+            return decoded;
+        }
+    }
+
+    private static int wrongUsage(ParameterException error) {
+        Console.error(String.valueOf(error.getMessage()));
+        List<String> guesses =
+                error instanceof CommandLine.UnmatchedArgumentException unknown ? unknown.getSuggestions() : List.of();
+        System.err.println((guesses.isEmpty() ? "" : "Did you mean " + guesses.get(0) + "? ") + "See '"
+                + error.getCommandLine().getCommandSpec().qualifiedName() + " --help'.");
+        return WRONG_USAGE;
+    }
+
+    private int failed(Exception error) {
+        Console.error(
+                error instanceof IOException
+                        ? String.valueOf(error.getMessage())
+                        : "internal error: " + error + (verbose ? "" : " (--verbose shows where)"));
+        if (verbose) {
+            error.printStackTrace();
+        }
+        return FAILED;
+    }
+}

@@ -1,0 +1,129 @@
+package io.balefs.cli;
+
+import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
+import io.balefs.vfs.Freshness;
+import io.balefs.vfs.LiveGlobs;
+import io.balefs.vfs.Settings;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.ITypeConverter;
+import picocli.CommandLine.Option;
+
+/** The options that shape a mount. */
+final class MountOptions {
+    private static final int SECONDS_OF_BURST = 4;
+    /** Set by Slurm, PBS, Open MPI and torchrun. */
+    private static final List<String> NODE_COUNTS = List.of(
+            "SLURM_JOB_NUM_NODES", "SLURM_NNODES", "PBS_NUM_NODES", "OMPI_MCA_orte_num_nodes", "GROUP_WORLD_SIZE");
+
+    enum TransportKind {
+        KERNEL,
+        JNR_FUSE
+    }
+
+    @Option(
+            names = "--cache-dir",
+            paramLabel = "DIR",
+            description = "Where to cache, on a local disk (default: ~/.cache/balefs, or /var/tmp if that is remote).")
+    @Nullable
+    String cacheDir;
+
+    @Option(
+            names = "--cache-size",
+            paramLabel = "SIZE",
+            converter = Units.Size.class,
+            description = "Limit for the whole cache directory (default: half the free space; 0 caches no data).")
+    @Nullable
+    Long cacheSize;
+
+    @Option(names = "--packs", paramLabel = "DIR", description = "The pack to use (default: SOURCE.balefs).")
+    @Nullable
+    String packs;
+
+    @Option(names = "--no-packs", description = "Use no pack.")
+    boolean noPacks;
+
+    @Option(
+            names = "--freshness",
+            paramLabel = "auto|strict|frozen",
+            converter = FreshnessChoice.class,
+            description = "How changes on the source are found (default: auto).")
+    Freshness freshness = Freshness.AUTO;
+
+    @Option(
+            names = "--ttl",
+            paramLabel = "DURATION",
+            converter = Units.Time.class,
+            description = "How long a change may go unseen (default: 60s).")
+    Duration ttl = Duration.ofSeconds(60);
+
+    @Option(
+            names = "--check-rate",
+            paramLabel = "N",
+            converter = Units.Rate.class,
+            description = "Files checked for edits a second under auto, over all of a job's nodes (default: 50).")
+    double checkRate = 50;
+
+    @Option(names = "--live", paramLabel = "GLOB", description = "Never cache paths that match. May be repeated.")
+    List<String> live = new ArrayList<>();
+
+    @Option(
+            names = "--fetch-ahead",
+            paramLabel = "N",
+            converter = Units.Concurrency.class,
+            description =
+                    "Source requests at a time for fetching a busy directory's unpacked files ahead (default: 8; 0 turns it off).")
+    int fetchAhead = 8;
+
+    @Option(
+            names = "--transport",
+            paramLabel = "kernel|jnr-fuse",
+            converter = TransportChoice.class,
+            description = "How to talk to the kernel (default: kernel).")
+    TransportKind transport = TransportKind.KERNEL;
+
+    static final class FreshnessChoice implements ITypeConverter<Freshness> {
+        @Override
+        public Freshness convert(String text) {
+            return Units.choice(text, List.of(Freshness.values()));
+        }
+    }
+
+    static final class TransportChoice implements ITypeConverter<TransportKind> {
+        @Override
+        public TransportKind convert(String text) {
+            return Units.choice(text, List.of(TransportKind.values()));
+        }
+    }
+
+    /** Throws IllegalArgumentException, with the reason, if the options do not go together. */
+    Settings settings(String sourcePath, String mountPoint) {
+        if (noPacks && packs != null) {
+            throw new IllegalArgumentException("--packs and --no-packs contradict each other");
+        }
+        List<String> globs = new ArrayList<>();
+        for (String glob : live) {
+            String root = LocalPaths.isWithin(glob, mountPoint) ? mountPoint : sourcePath;
+            globs.add(LocalPaths.isWithin(glob, root) ? "/" + LocalPaths.relative(glob, root) : glob);
+        }
+        double rate = checkRate / nodeCount();
+        try {
+            return new Settings(freshness, ttl, rate, rate * SECONDS_OF_BURST, new LiveGlobs(globs), fetchAhead);
+        } catch (IllegalArgumentException e) {
+            throw new IllegalArgumentException("Invalid value for option '--live': " + e.getMessage(), e);
+        }
+    }
+
+    private static int nodeCount() {
+        for (String name : NODE_COUNTS) {
+            String value = Host.variable(name);
+            if (value != null && value.matches("[1-9]\\d{0,6}")) {
+                return Integer.parseInt(value);
+            }
+        }
+        return 1;
+    }
+}

@@ -1,0 +1,112 @@
+package io.balefs.cli;
+
+import io.balefs.control.Json;
+import io.balefs.pack.Packer;
+import io.balefs.pack.Tally;
+import io.balefs.source.Source;
+import io.balefs.sys.Failure;
+import io.balefs.sys.MountEntry;
+import io.balefs.sys.TemporaryDirectory;
+import java.io.IOException;
+import java.util.List;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
+
+@Command(description = "Pack a dataset's small files into tar shards beside it. The dataset is not changed.")
+final class PackCommand implements Callable<Integer> {
+    private static final int EXAMPLES_SHOWN = 10;
+
+    @Parameters(paramLabel = "SOURCE", description = "The dataset's directory.")
+    String sourceArgument;
+
+    @Option(names = "--packs", paramLabel = "DIR", description = "Where to write (default: SOURCE.balefs).")
+    @Nullable
+    String packs;
+
+    @Option(
+            names = "--shard-size",
+            paramLabel = "SIZE",
+            converter = Units.Size.class,
+            description = "Start a new shard after about this much (default: 256M).")
+    long shardBytes = Packer.DEFAULT_SHARD_BYTES;
+
+    @Option(names = "--json", description = "Print JSON.")
+    boolean json;
+
+    record Report(
+            int schema,
+            String source,
+            String pack,
+            long packedFiles,
+            long packedBytes,
+            long directories,
+            long shards,
+            double elapsedSeconds,
+            @Nullable String privateBecause,
+            List<LeftOut> leftOut) {}
+
+    record LeftOut(String reason, long count, List<String> examples) {}
+
+    @Override
+    public Integer call() throws IOException {
+        long start = System.nanoTime();
+        try (Source source = Places.openSource(sourceArgument);
+                TemporaryDirectory scratch = new TemporaryDirectory("balefs-pack-")) {
+            if (MountEntry.holding(source.location())
+                    .filter(MountEntry::isBalefs)
+                    .isPresent()) {
+                throw new Failure(sourceArgument
+                        + " is inside a balefs mount. Pack the source's own path, after unmounting if it is covered.");
+            }
+            String path = Places.outside(
+                    source.location(), "pack directory", packs != null ? packs : Packer.defaultPath(source.location()));
+            Places.outside(source.location(), "temporary directory (TMPDIR)", scratch.path());
+            Packer packer = new Packer(source, shardBytes);
+            Tally tally = packer.tally();
+            Packer.Result result;
+            ProgressDisplay display =
+                    new ProgressDisplay("Packing", () -> new ProgressDisplay.Reading(tally.done(), tally.found()));
+            try (display) {
+                result = packer.pack(path, scratch.procPath());
+            }
+            Report report = new Report(
+                    Json.SCHEMA,
+                    source.location(),
+                    path,
+                    tally.packedFiles(),
+                    tally.packedBytes(),
+                    tally.directories(),
+                    result.manifest().shards().size(),
+                    (System.nanoTime() - start) / 1e9,
+                    result.whyPrivate(),
+                    tally.leftOut().stream()
+                            .map(left -> new LeftOut(Units.nameOf(left.reason()), left.count(), left.examples()))
+                            .toList());
+            if (json) {
+                Console.json(report);
+            } else {
+                describe(report, tally);
+            }
+        }
+        return 0;
+    }
+
+    private static void describe(Report report, Tally tally) {
+        Console.result(
+                "Packed " + Console.count(report.packedFiles, "file", "files") + " (" + Console.size(report.packedBytes)
+                        + ") into " + Console.count(report.shards, "shard", "shards") + " in " + report.pack);
+        if (report.privateBecause != null) {
+            Console.result("Only you can read the pack, because " + report.privateBecause + ".");
+        }
+        for (Tally.LeftOut left : tally.leftOut()) {
+            Console.result("Left unpacked, " + left.reason().description() + ": " + Console.count(left.count()));
+            left.examples().stream().limit(EXAMPLES_SHOWN).forEach(path -> Console.result("  " + path));
+            if (left.count() > EXAMPLES_SHOWN) {
+                Console.result("  and " + Console.count(left.count() - EXAMPLES_SHOWN) + " more");
+            }
+        }
+    }
+}

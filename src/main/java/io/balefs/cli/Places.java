@@ -1,0 +1,126 @@
+package io.balefs.cli;
+
+import io.balefs.fuse.Mounts;
+import io.balefs.source.Source;
+import io.balefs.source.Traffic;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.MountEntry;
+import java.io.IOException;
+import java.util.Optional;
+
+/** Checks the paths that users give, and words what is wrong with them. */
+final class Places {
+    private Places() {}
+
+    /** A path inside a balefs mount, split into that mount and the rest. */
+    record Mounted(MountEntry mount, String relative) {}
+
+    static Source openSource(String path) throws IOException {
+        try {
+            return Source.open(LocalPaths.real(path), new Traffic());
+        } catch (ErrnoException e) {
+            throw explain("source", path, e);
+        }
+    }
+
+    /** The real path of a directory that may not exist yet, and must not be inside the source. */
+    static String outside(String sourcePath, String what, String path) throws IOException {
+        String real = resolve(what, path);
+        if (LocalPaths.isWithin(real, sourcePath)) {
+            throw new Failure(
+                    what + " " + path + " is inside the source " + sourcePath + "; choose a directory outside it");
+        }
+        return real;
+    }
+
+    /** Detaches balefs mounts at this path whose daemon has died. */
+    static void clearDeadMounts(String path) throws IOException {
+        String real = resolve("mount point", path);
+        while (MountEntry.at(real)
+                        .filter(mount -> mount.type().startsWith("fuse"))
+                        .isPresent()
+                && isDead(real)) {
+            Mounts.unmount(real, true);
+            Console.note("Cleared a dead mount at " + real);
+        }
+    }
+
+    private static boolean isDead(String mountPoint) {
+        // stat could be answered from the kernel's cache, but statfs always goes to the daemon.
+        try (Fd root = Fd.open(mountPoint, Fd.O_PATH)) {
+            root.usage();
+            return false;
+        } catch (ErrnoException e) {
+            return e.is(Errno.ENOTCONN) || e.is(Errno.ECONNABORTED);
+        }
+    }
+
+    /** The real path of a directory that can be mounted on without hiding anything but the source. */
+    static String mountPoint(String path, String sourcePath) throws IOException {
+        String real = resolve("mount point", path);
+        Optional<MountEntry> mounted = MountEntry.at(real);
+        boolean inPlace = real.equals(sourcePath);
+        if (mounted.isPresent() && (!inPlace || mounted.get().isBalefs())) {
+            throw new Failure("mount point " + path + " is busy: "
+                    + mounted.get().source() + " is mounted there. Unmount it, or choose another directory.");
+        }
+        if (inPlace) {
+            return real;
+        }
+        try (Fd directory = Fd.open(outside(sourcePath, "mount point", path), Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+            directory.list((name, type, inode) -> {
+                throw new Failure("mount point " + path
+                        + " is not empty, and mounting would hide its files; choose an empty directory");
+            });
+            return real;
+        } catch (ErrnoException e) {
+            throw explain("mount point", path, e);
+        }
+    }
+
+    /** The balefs mount whose mount point is this path. */
+    static MountEntry mountAt(String path) throws IOException {
+        // The path as typed is tried first, because resolving it would wait for a daemon that hangs.
+        Optional<MountEntry> mount = MountEntry.at(LocalPaths.lexical(path));
+        if (mount.isEmpty()) {
+            mount = MountEntry.at(resolve("mount point", path));
+        }
+        return mount.filter(MountEntry::isBalefs)
+                .orElseThrow(() -> new Failure(path + " is not a balefs mount point; balefs status lists them"));
+    }
+
+    static Mounted inMount(String path) throws IOException {
+        String real = resolve("path", path);
+        MountEntry mount = MountEntry.holding(real)
+                .filter(MountEntry::isBalefs)
+                .orElseThrow(() -> new Failure(path + " is not inside a balefs mount; balefs status lists them"));
+        return new Mounted(mount, belowRoot(mount, LocalPaths.relative(real, mount.mountPoint())));
+    }
+
+    /** A path relative to the mount point, as one relative to the source. They differ for a bind mount. */
+    static String belowRoot(MountEntry mount, String relative) {
+        return LocalPaths.join(mount.root(), relative).substring(1);
+    }
+
+    static String resolve(String what, String path) throws Failure {
+        try {
+            return LocalPaths.resolve(path);
+        } catch (ErrnoException e) {
+            throw explain(what, path, e);
+        }
+    }
+
+    private static Failure explain(String what, String path, ErrnoException cause) {
+        String named = what + " " + (path.isEmpty() ? "''" : path);
+        if (cause.is(Errno.ENOENT)) {
+            return new Failure(named + " does not exist");
+        }
+        return cause.is(Errno.ENOTDIR)
+                ? new Failure(named + " is not a directory")
+                : new Failure("cannot read " + named, cause);
+    }
+}

@@ -1,0 +1,23 @@
+package io.balefs.cli;
+
+import io.balefs.control.ControlClient;
+import io.balefs.control.Request;
+import java.io.IOException;
+import java.util.concurrent.Callable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Parameters;
+
+@Command(description = "Make a mount look at the source again for a file or a whole tree.")
+final class RefreshCommand implements Callable<Integer> {
+    @Parameters(paramLabel = "PATH", description = "A mount point, or a path inside one.")
+    String path;
+
+    @Override
+    public Integer call() throws IOException {
+        Places.Mounted place = Places.inMount(path);
+        boolean exists =
+                new ControlClient(place.mount()).ask(Request.of(Request.REFRESH, place.relative()), Boolean.class);
+        Console.note("Refreshed " + path + (exists ? "" : ", which does not exist on the source"));
+        return 0;
+    }
+}

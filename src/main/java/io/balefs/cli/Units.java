@@ -1,0 +1,107 @@
+package io.balefs.cli;
+
+import java.math.BigDecimal;
+import java.time.Duration;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import picocli.CommandLine.ITypeConverter;
+import picocli.CommandLine.TypeConversionException;
+
+/** Reads the values of options. */
+final class Units {
+    private static final Pattern QUANTITY =
+            Pattern.compile("\\s*(\\d{1,20}(?:\\.\\d{0,20})?|\\.\\d{1,20})\\s*([a-zA-Z]*)\\s*");
+    private static final Pattern SIZE_UNIT = Pattern.compile("(?:([kmgtp])(i?))?(b?)");
+    private static final long MOST_BYTES = 1L << 60;
+    private static final long MOST_NANOS = Duration.ofDays(3650).toNanos();
+    private static final Map<String, Duration> TIME_UNITS = Map.of(
+            "", Duration.ofSeconds(1),
+            "ms", Duration.ofMillis(1),
+            "s", Duration.ofSeconds(1),
+            "m", Duration.ofMinutes(1),
+            "min", Duration.ofMinutes(1),
+            "h", Duration.ofHours(1),
+            "d", Duration.ofDays(1));
+
+    private Units() {}
+
+    /** 500M, 2GiB and 1.5T are binary; 200KB and 1.5 TB are decimal. */
+    static final class Size implements ITypeConverter<Long> {
+        @Override
+        public Long convert(String text) {
+            Matcher quantity = QUANTITY.matcher(text);
+            Matcher unit =
+                    SIZE_UNIT.matcher(quantity.matches() ? quantity.group(2).toLowerCase(Locale.ROOT) : "?");
+            if (!unit.matches()) {
+                throw new TypeConversionException("'" + text + "' is not a size such as 500M, 2GiB or 1.5TB");
+            }
+            int power = unit.group(1) == null ? 0 : "kmgtp".indexOf(unit.group(1)) + 1;
+            boolean decimal = "".equals(unit.group(2)) && !unit.group(3).isEmpty();
+            return scaled(quantity, BigDecimal.valueOf(decimal ? 1000 : 1024).pow(power), MOST_BYTES, "1024P");
+        }
+    }
+
+    static final class Time implements ITypeConverter<Duration> {
+        @Override
+        public Duration convert(String text) {
+            Matcher quantity = QUANTITY.matcher(text);
+            Duration unit =
+                    quantity.matches() ? TIME_UNITS.get(quantity.group(2).toLowerCase(Locale.ROOT)) : null;
+            if (unit == null) {
+                throw new TypeConversionException("'" + text + "' is not a duration such as 500ms, 60s or 2h");
+            }
+            return Duration.ofNanos(scaled(quantity, BigDecimal.valueOf(unit.toNanos()), MOST_NANOS, "3650d"));
+        }
+    }
+
+    /** A number of events a second. */
+    static final class Rate implements ITypeConverter<Double> {
+        @Override
+        public Double convert(String text) {
+            Matcher quantity = QUANTITY.matcher(text);
+            if (!quantity.matches() || !quantity.group(2).isEmpty()) {
+                throw new TypeConversionException("'" + text + "' is not a number of 0 or more");
+            }
+            return Double.valueOf(quantity.group(1));
+        }
+    }
+
+    /** A number of requests at a time. */
+    static final class Concurrency implements ITypeConverter<Integer> {
+        private static final int MOST = 256;
+
+        @Override
+        public Integer convert(String text) {
+            if (!text.matches("\\d{1,3}") || Integer.parseInt(text) > MOST) {
+                throw new TypeConversionException("'" + text + "' is not a whole number from 0 to " + MOST);
+            }
+            return Integer.valueOf(text);
+        }
+    }
+
+    static <T extends Enum<T>> T choice(String text, List<T> choices) {
+        for (T choice : choices) {
+            if (nameOf(choice).equalsIgnoreCase(text)) {
+                return choice;
+            }
+        }
+        throw new TypeConversionException("'" + text + "' is not one of "
+                + String.join(", ", choices.stream().map(Units::nameOf).toList()));
+    }
+
+    /** A constant as users type it. */
+    static String nameOf(Enum<?> choice) {
+        return choice.name().toLowerCase(Locale.ROOT).replace('_', '-');
+    }
+
+    private static long scaled(Matcher quantity, BigDecimal unit, long most, String mostText) {
+        BigDecimal value = new BigDecimal(quantity.group(1)).multiply(unit);
+        if (value.compareTo(BigDecimal.valueOf(most)) > 0) {
+            throw new TypeConversionException("'" + quantity.group() + "' is more than the limit of " + mostText);
+        }
+        return value.longValue();
+    }
+}

@@ -1,0 +1,63 @@
+package io.balefs.cli;
+
+import io.balefs.control.ControlClient;
+import io.balefs.fuse.Mounts;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
+import io.balefs.sys.MountEntry;
+import io.balefs.sys.Name;
+import io.balefs.sys.Threads;
+import java.io.IOException;
+import java.util.OptionalInt;
+import java.util.concurrent.Callable;
+import java.util.concurrent.TimeUnit;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
+
+@Command(description = "Unmount, and wait for the daemon to save its cache and end.")
+final class UnmountCommand implements Callable<Integer> {
+    private static final long EXIT_TIMEOUT_NANOS = TimeUnit.SECONDS.toNanos(10);
+
+    @Parameters(paramLabel = "MOUNTPOINT", description = "Where the dataset is mounted.")
+    String mountPoint;
+
+    @Option(
+            names = "--lazy",
+            description = "Detach it even if it is in use. The daemon ends when its last reader does.")
+    boolean lazy;
+
+    @Override
+    public Integer call() throws IOException {
+        MountEntry mount = Places.mountAt(mountPoint);
+        OptionalInt pid = new ControlClient(mount).pid();
+        try {
+            Mounts.unmount(mount.mountPoint(), lazy);
+        } catch (Failure e) {
+            if (!String.valueOf(e.getMessage()).contains("busy")) {
+                throw e;
+            }
+            if (pid.isPresent()) {
+                throw new Failure(
+                        mountPoint + " is busy. Stop what uses it (fuser -vm shows that), or unmount with --lazy.");
+            }
+            Mounts.unmount(mount.mountPoint(), true); // its daemon is dead, so its users have nothing to lose
+        }
+        long deadline = System.nanoTime() + EXIT_TIMEOUT_NANOS;
+        while (!lazy && pid.isPresent() && isRunning(pid.getAsInt()) && System.nanoTime() - deadline < 0) {
+            Threads.sleep(5);
+        }
+        return 0;
+    }
+
+    /** A process that has ended but that nobody has reaped has no executable. */
+    private static boolean isRunning(int pid) {
+        try {
+            Fd.CWD.readlink(Name.of("/proc/" + pid + "/exe"));
+            return true;
+        } catch (ErrnoException e) {
+            return false;
+        }
+    }
+}

@@ -1,0 +1,111 @@
+package io.balefs.control;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.FdStreams;
+import io.balefs.sys.Host;
+import io.balefs.sys.MountEntry;
+import io.balefs.sys.Threads;
+import io.balefs.sys.UnixSocket;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.OutputStream;
+import java.util.Map;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+
+/**
+ * A mount's control socket, for its owner and root. A connection carries one request and any number of replies, each a
+ * line of JSON with one key: {@code progress}, and last {@code result} or {@code error}.
+ *
+ * <p>The name is abstract, so nothing is left behind after a crash, and ends in a random part, so nobody can take it
+ * first. Clients find it in /proc/net/unix by the mount's device number.
+ */
+public final class ControlServer {
+    private static final int THREADS = 16;
+
+    private final UnixSocket listener;
+    private final Handler handler;
+    private final ThreadPoolExecutor threads = Threads.pool("balefs-control", THREADS, 256);
+
+    /** Answers requests. Results and progress are records. */
+    public interface Handler {
+        Object handle(Request request, Progress progress) throws IOException;
+    }
+
+    /** Throws once the client has gone. */
+    public interface Progress {
+        void report(Object progress) throws IOException;
+    }
+
+    private ControlServer(UnixSocket listener, Handler handler) {
+        this.listener = listener;
+        this.handler = handler;
+    }
+
+    /** Serves until the process ends. */
+    public static void start(MountEntry mount, Handler handler) throws IOException {
+        String name =
+                namePrefix(mount) + Long.toHexString(ThreadLocalRandom.current().nextLong());
+        Threads.start("balefs-control-accept", new ControlServer(UnixSocket.listen(name), handler)::accept);
+    }
+
+    static String namePrefix(MountEntry mount) {
+        return "balefs/" + mount.device() + "/";
+    }
+
+    private void accept() {
+        while (true) {
+            try {
+                admit(listener.accept());
+            } catch (ErrnoException e) {
+                LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(100)); // out of descriptors, most likely
+            }
+        }
+    }
+
+    private void admit(UnixSocket client) {
+        try {
+            int uid = client.peer().uid();
+            if (uid == 0 || uid == Host.uid()) {
+                threads.execute(() -> converse(client));
+                return;
+            }
+        } catch (ErrnoException | RejectedExecutionException e) {
+            // Turned away like anyone else who cannot be served.
+        }
+        client.close();
+    }
+
+    private void converse(UnixSocket client) {
+        try (client) {
+            String line = new BufferedReader(new InputStreamReader(FdStreams.input(client.fd()), UTF_8)).readLine();
+            if (line == null) {
+                return;
+            }
+            try {
+                Request request = Json.MAPPER.readValue(line, Request.class);
+                send(client, "result", handler.handle(request, progress -> send(client, "progress", progress)));
+            } catch (IOException | RuntimeException e) {
+                send(client, "error", String.valueOf(e.getMessage()));
+            }
+        } catch (IOException e) {
+            // The client has gone.
+        }
+    }
+
+    private static void send(UnixSocket client, String key, Object value) throws IOException {
+        writeLine(client, Map.of(key, value));
+    }
+
+    static void writeLine(UnixSocket socket, Object value) throws IOException {
+        OutputStream out = FdStreams.output(socket.fd());
+        out.write(Json.MAPPER.writeValueAsBytes(value));
+        out.write('\n');
+    }
+}

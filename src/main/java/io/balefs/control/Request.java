@@ -1,0 +1,19 @@
+package io.balefs.control;
+
+import java.util.List;
+
+/**
+ * What a client asks of a mount.
+ *
+ * @param paths relative to the mount's root
+ * @param startedAtMillis when a warm began, which may have taken several requests
+ */
+public record Request(String command, List<String> paths, boolean metadataOnly, long startedAtMillis) {
+    public static final String STATUS = "status";
+    public static final String REFRESH = "refresh";
+    public static final String WARM = "warm";
+
+    public static Request of(String command, String... paths) {
+        return new Request(command, List.of(paths), false, 0);
+    }
+}

@@ -1,0 +1,135 @@
+package io.balefs.fuse;
+
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.MountEntry;
+import io.balefs.sys.Name;
+import io.balefs.sys.Scratch;
+import io.balefs.sys.Subprocess;
+import io.balefs.sys.Syscall;
+import io.balefs.sys.Text;
+import io.balefs.sys.UnixSocket;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+
+/** Attaches and detaches FUSE mounts: by system call where permitted, otherwise through fusermount3. */
+public final class Mounts {
+    private static final String DEVICE = "/dev/fuse";
+    private static final String HELPER = "fusermount3";
+    private static final int READ_ONLY_NOSUID_NODEV = 1 | 2 | 4;
+    private static final int MNT_DETACH = 2;
+    private static final int UMOUNT_NOFOLLOW = 8;
+
+    private Mounts() {}
+
+    /** Fails, with the remedy, unless this user can use FUSE. */
+    public static void requireFuse() throws Failure {
+        if (Host.uid() != 0 && !isOnPath(HELPER)) {
+            throw new Failure(
+                    HELPER + " is not on the PATH, and without root it is needed to mount. Install the fuse3 package.");
+        }
+        try {
+            Fd.open(DEVICE, Fd.O_RDWR).close();
+        } catch (ErrnoException e) {
+            throw new Failure("cannot open " + DEVICE + ": " + e.getMessage() + ". "
+                    + (e.isDenied()
+                            ? "Ask an administrator to make it readable and writable by all (mode 0666)."
+                            : "Load the module (modprobe fuse), or start the container with --device /dev/fuse."));
+        }
+    }
+
+    private static boolean isOnPath(String program) {
+        for (String directory : Text.split(Objects.requireNonNullElse(Host.variable("PATH"), "/bin:/usr/bin"), ':')) {
+            try {
+                Fd.CWD.access(Name.of(LocalPaths.join(directory, program)), 1);
+                return true;
+            } catch (ErrnoException e) {
+                // Not in this directory.
+            }
+        }
+        return false;
+    }
+
+    /** Returns the connection of the new mount. */
+    static Fd mount(String source, String mountPoint, String options) throws IOException {
+        if (Host.uid() == 0) {
+            Fd device = Fd.open(DEVICE, Fd.O_RDWR);
+            String all = "fd=" + device.number() + ",rootmode=40000,user_id=0,group_id="
+                    + Integer.toUnsignedString(Host.gid()) + "," + options;
+            try {
+                Scratch text = Scratch.begin();
+                Syscall.MOUNT.call(
+                        text.string(source),
+                        text.string(mountPoint),
+                        text.string(MountEntry.BALEFS),
+                        READ_ONLY_NOSUID_NODEV,
+                        text.string(all));
+                return device;
+            } catch (ErrnoException e) {
+                device.close();
+                String hint = e.isDenied() ? " (a container needs CAP_SYS_ADMIN to mount)" : "";
+                throw new Failure("cannot mount on " + mountPoint + hint, e);
+            }
+        }
+        List<UnixSocket> ends = UnixSocket.pair();
+        try (UnixSocket ours = ends.get(0)) {
+            try (UnixSocket theirs = ends.get(1)) {
+                // The helper sends the connection over the socket, where it waits to be received.
+                runHelper(
+                        "cannot mount on " + mountPoint,
+                        theirs.fd(),
+                        "-o",
+                        namingOptions(source) + "," + options,
+                        "--",
+                        mountPoint);
+            }
+            Fd device = ours.receiveDescriptor();
+            if (device == null) {
+                throw new Failure("cannot mount on " + mountPoint + ": " + HELPER + " did not hand over the mount");
+            }
+            return device;
+        }
+    }
+
+    /** The options that libfuse and its helper take to make a mount read-only and name it. */
+    static String namingOptions(String source) {
+        return "ro,nosuid,nodev,subtype=balefs,fsname="
+                + source.replace("\\", "\\\\").replace(",", "\\,");
+    }
+
+    /** With {@code lazy}, it is detached even while in use, and ends when its last user does. */
+    public static void unmount(String mountPoint, boolean lazy) throws IOException {
+        String what = "cannot unmount " + mountPoint;
+        if (Host.uid() != 0) {
+            try (Fd nothing = Fd.open("/dev/null", Fd.O_RDONLY)) {
+                runHelper(what, nothing, lazy ? "-uz" : "-u", "--", mountPoint);
+            }
+            return;
+        }
+        try {
+            Syscall.UMOUNT2.call(Scratch.begin().string(mountPoint), UMOUNT_NOFOLLOW | (lazy ? MNT_DETACH : 0));
+        } catch (ErrnoException e) {
+            throw new Failure(what, e);
+        }
+    }
+
+    private static void runHelper(String what, Fd socket, String... arguments) throws IOException {
+        List<String> command = new ArrayList<>(List.of(HELPER));
+        command.addAll(List.of(arguments));
+        Subprocess.Outcome outcome;
+        try {
+            outcome = Subprocess.run(command, List.of("_FUSE_COMMFD=0"), socket);
+        } catch (ErrnoException e) {
+            throw new Failure(
+                    what + ": cannot run " + HELPER + " (" + e.getMessage() + "). Install the fuse3 package.");
+        }
+        if (!outcome.succeeded()) {
+            throw new Failure(what + ": " + outcome.output().replace("\n", "; "));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+package io.balefs.fuse;
+
+/** Sizes, offsets and flags of linux/fuse.h. A test compares each with the header, by its name. */
+final class Wire {
+    static final int MAJOR = 7;
+    static final int MINOR = 31;
+
+    static final int IN_HEADER__SIZE = 40;
+    static final int IN_HEADER__OPCODE = 4;
+    static final int IN_HEADER__UNIQUE = 8;
+    static final int IN_HEADER__NODEID = 16;
+    static final int IN_HEADER__PID = 32;
+
+    static final int OUT_HEADER__SIZE = 16;
+    static final int OUT_HEADER__LEN = 0;
+    static final int OUT_HEADER__ERROR = 4;
+    static final int OUT_HEADER__UNIQUE = 8;
+
+    static final int INIT_IN__MAJOR = 0;
+    static final int INIT_IN__MAX_READAHEAD = 8;
+    static final int INIT_IN__FLAGS = 12;
+
+    static final int INIT_OUT__SIZE = 64;
+    static final int INIT_OUT__MAJOR = 0;
+    static final int INIT_OUT__MINOR = 4;
+    static final int INIT_OUT__MAX_READAHEAD = 8;
+    static final int INIT_OUT__FLAGS = 12;
+    static final int INIT_OUT__MAX_BACKGROUND = 16;
+    static final int INIT_OUT__CONGESTION_THRESHOLD = 18;
+    static final int INIT_OUT__MAX_WRITE = 20;
+    static final int INIT_OUT__TIME_GRAN = 24;
+    static final int INIT_OUT__MAX_PAGES = 28;
+
+    static final int READ_IN__OFFSET = 8;
+    /** The field called size, not the size of the struct. */
+    static final int READ_IN__SIZE_FIELD = 16;
+
+    static final int ACCESS_IN__MASK = 0;
+    static final int INTERRUPT_IN__UNIQUE = 0;
+
+    static final int OPEN_OUT__SIZE = 16;
+    static final int OPEN_OUT__OPEN_FLAGS = 8;
+
+    static final int ATTR__INO = 0;
+    static final int ATTR__SIZE_FIELD = 8;
+    static final int ATTR__BLOCKS = 16;
+    static final int ATTR__ATIME = 24;
+    static final int ATTR__MTIME = 32;
+    static final int ATTR__CTIME = 40;
+    static final int ATTR__ATIMENSEC = 48;
+    static final int ATTR__MTIMENSEC = 52;
+    static final int ATTR__CTIMENSEC = 56;
+    static final int ATTR__MODE = 60;
+    static final int ATTR__NLINK = 64;
+    static final int ATTR__UID = 68;
+    static final int ATTR__GID = 72;
+    static final int ATTR__RDEV = 76;
+    static final int ATTR__BLKSIZE = 80;
+
+    static final int ENTRY_OUT__SIZE = 128;
+    static final int ENTRY_OUT__NODEID = 0;
+    static final int ENTRY_OUT__ENTRY_VALID = 16;
+    static final int ENTRY_OUT__ATTR_VALID = 24;
+    static final int ENTRY_OUT__ENTRY_VALID_NSEC = 32;
+    static final int ENTRY_OUT__ATTR_VALID_NSEC = 36;
+    static final int ENTRY_OUT__ATTR = 40;
+
+    static final int ATTR_OUT__SIZE = 104;
+    static final int ATTR_OUT__ATTR_VALID = 0;
+    static final int ATTR_OUT__ATTR_VALID_NSEC = 8;
+    static final int ATTR_OUT__ATTR = 16;
+
+    static final int DIRENT__INO = 0;
+    static final int DIRENT__OFF = 8;
+    static final int DIRENT__NAMELEN = 16;
+    static final int DIRENT__TYPE = 20;
+    static final int DIRENT__NAME = 24;
+
+    static final int KSTATFS__SIZE = 80;
+    static final int KSTATFS__BLOCKS = 0;
+    static final int KSTATFS__BFREE = 8;
+    static final int KSTATFS__BAVAIL = 16;
+    static final int KSTATFS__FILES = 24;
+    static final int KSTATFS__FFREE = 32;
+    static final int KSTATFS__BSIZE = 40;
+    static final int KSTATFS__NAMELEN = 44;
+    static final int KSTATFS__FRSIZE = 48;
+
+    static final int NOTIFY_INVAL_INODE_OUT__SIZE = 24;
+    static final int NOTIFY_INVAL_INODE_OUT__INO = 0;
+    static final int NOTIFY_INVAL_INODE_OUT__OFF = 8;
+
+    static final int NOTIFY_INVAL_ENTRY_OUT__SIZE = 16;
+    static final int NOTIFY_INVAL_ENTRY_OUT__PARENT = 0;
+    static final int NOTIFY_INVAL_ENTRY_OUT__NAMELEN = 8;
+
+    static final int FUSE_NOTIFY_INVAL_INODE = 2;
+    static final int FUSE_NOTIFY_INVAL_ENTRY = 3;
+
+    static final int FUSE_ASYNC_READ = 1;
+    static final int FUSE_AUTO_INVAL_DATA = 1 << 12;
+    static final int FUSE_DO_READDIRPLUS = 1 << 13;
+    static final int FUSE_ASYNC_DIO = 1 << 15;
+    static final int FUSE_NO_OPEN_SUPPORT = 1 << 17;
+    static final int FUSE_PARALLEL_DIROPS = 1 << 18;
+    static final int FUSE_MAX_PAGES = 1 << 22;
+    static final int FUSE_CACHE_SYMLINKS = 1 << 23;
+    static final int FUSE_NO_OPENDIR_SUPPORT = 1 << 24;
+
+    static final int FOPEN_KEEP_CACHE = 1 << 1;
+
+    private Wire() {}
+}

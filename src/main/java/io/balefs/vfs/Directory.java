@@ -1,0 +1,67 @@
+package io.balefs.vfs;
+
+import io.balefs.index.DirectoryRecord;
+import io.balefs.source.SourcePath;
+import io.balefs.stage.Key;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A directory in use. There is one object for each id at a time, and it keeps its ancestors alive. Its lock orders
+ * changes to its record and its rows; it is never held while waiting for the source, and readers do not take it.
+ */
+final class Directory implements Node {
+    static final long NEVER = 0;
+
+    final long id;
+    final @Nullable Directory parent;
+    final SourcePath path;
+    /** What the cached data of its files is named under. */
+    final Key key;
+    /** Whether nothing in it may be cached. */
+    final boolean live;
+    /** Whether its own version must be asked for every time. */
+    final boolean liveListing;
+
+    final AtomicInteger misses = new AtomicInteger();
+    final FetchAhead.Progress fetched = new FetchAhead.Progress();
+
+    volatile DirectoryRecord record;
+    /** What the pack has for it; null until that has been looked up. */
+    volatile MountedPack.@Nullable Listing packed;
+
+    volatile long checkedAtNanos = NEVER;
+    volatile long checkedStamp;
+    volatile long listedAtNanos = NEVER;
+    /** Set once its name is found to lead to no directory. */
+    volatile boolean gone;
+
+    Directory(long id, @Nullable Directory parent, DirectoryRecord record, Key sourceKey, LiveGlobs globs) {
+        this.id = id;
+        this.parent = parent;
+        this.record = record;
+        path = parent == null ? SourcePath.ROOT : parent.path.child(record.name());
+        key = parent == null ? sourceKey : parent.key.with(record.name().bytes());
+        live = parent != null && (parent.live || globs.matches(parent.path, record.name()));
+        liveListing = live || globs.matchesEntriesOf(path);
+    }
+
+    /** The stamp below which nothing in its tree is believed, because of a refresh or of edits found. */
+    long treeFloor() {
+        long floor = 0;
+        for (Directory above = this; above != null; above = above.parent) {
+            floor = Math.max(floor, above.record.treeDistrusted());
+        }
+        return floor;
+    }
+
+    /** The stamp below which the pack is not believed about its entries. */
+    long packFloor() {
+        return Math.max(record.distrusted(), treeFloor());
+    }
+
+    /** The stamp below which its rows and its listing are not believed. */
+    long floor() {
+        return Math.max(record.changed(), packFloor());
+    }
+}

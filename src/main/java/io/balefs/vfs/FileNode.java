@@ -1,0 +1,41 @@
+package io.balefs.vfs;
+
+import io.balefs.index.FileRecord;
+import io.balefs.pack.PackEntry;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Name;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One version of anything but a directory, from either layer of the index.
+ *
+ * @param packed its entry in the pack, if that is where it comes from
+ * @param local its record in the local index otherwise
+ */
+record FileNode(
+        long id,
+        Attributes attributes,
+        Name target,
+        @Nullable PackEntry packed,
+        @Nullable FileRecord local) implements Node {
+
+    static FileNode of(FileRecord file) {
+        return new FileNode(file.id(), file.attributes(), file.target(), null, file);
+    }
+
+    boolean isSettled() {
+        return local == null || local.settled();
+    }
+
+    boolean wasEdited() {
+        return local != null && local.edited();
+    }
+
+    boolean isInShard() {
+        return packed != null && packed.kind() == PackEntry.Kind.PACKED;
+    }
+
+    boolean isLarge() {
+        return attributes.size() > PackEntry.MOST_PACKED_BYTES;
+    }
+}

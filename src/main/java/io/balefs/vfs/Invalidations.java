@@ -1,0 +1,54 @@
+package io.balefs.vfs;
+
+import io.balefs.sys.Name;
+import io.balefs.sys.Threads;
+import java.io.IOException;
+import java.util.concurrent.Future;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.TimeUnit;
+
+/** Tells the kernel what to forget. Names go through one thread, because dropping one can wait for other requests. */
+final class Invalidations implements AutoCloseable {
+    private static final int BACKLOG = 65_536;
+    private static final long LONGEST_WAIT_NANOS = TimeUnit.SECONDS.toNanos(1);
+
+    private final ThreadPoolExecutor sender = Threads.pool("balefs-invalidate", 1, BACKLOG);
+    private volatile KernelCache kernel = KernelCache.NONE;
+
+    void attach(KernelCache cache) {
+        kernel = cache;
+    }
+
+    KernelCache kernel() {
+        return kernel;
+    }
+
+    void dropAttributes(long id) {
+        kernel.dropNode(id, false);
+    }
+
+    /**
+     * The kernel notices a changed mtime by itself, but not a change that kept it. This takes no lock that a request
+     * holds (fuse_reverse_inval_inode), so it is sent before the reply, when no reader can get in between.
+     */
+    void dropListing(long directory) {
+        kernel.dropNode(directory, true);
+    }
+
+    /** Drops a name in the background. With {@code wait}, gives that a moment to happen. */
+    void dropName(long directory, Name name, boolean wait) throws IOException {
+        try {
+            Future<?> sent = sender.submit(() -> kernel.dropName(directory, name));
+            Threads.finishesWithin(sent, wait ? LONGEST_WAIT_NANOS : 0);
+        } catch (RejectedExecutionException e) {
+            // The name still expires with its timeout.
+        }
+    }
+
+    @Override
+    public void close() {
+        kernel = KernelCache.NONE;
+        Threads.stop(sender);
+    }
+}

@@ -1,0 +1,201 @@
+package io.balefs.vfs;
+
+import io.balefs.index.Index;
+import io.balefs.index.Listed;
+import io.balefs.index.Row;
+import io.balefs.pack.PackIndex;
+import io.balefs.source.Flights;
+import io.balefs.source.Patience;
+import io.balefs.source.Source;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Clock;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Failure;
+import io.balefs.sys.Name;
+import io.balefs.sys.NativeBuffer;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Reads directories, from the pack where it is trusted and otherwise from a local listing made once. Both are in hash
+ * order and an entry's cookie is its hash, so a reader carries on correctly even if the listing is replaced under it.
+ */
+final class Lister {
+    private static final Name DOT = Name.of(".");
+    private static final Name DOT_DOT = Name.of("..");
+    private static final int BATCH = 64;
+    private static final long LAST_DOT_COOKIE = 2;
+    private static final int MISSES_BEFORE_LISTING = 32;
+    private static final long CONTINUATION_NANOS = TimeUnit.SECONDS.toNanos(60);
+
+    private final Source source;
+    private final @Nullable MountedPack pack;
+    private final Index index;
+    private final Tree tree;
+    private final Lookups lookups;
+    private final Invalidations invalidations;
+    private final Clock clock;
+    private final Flights<Long, Long> listing = new Flights<>();
+
+    /** An entry of a listing, with its node if that is known. */
+    record Item(Name name, int type, long inode, @Nullable Node node) {}
+
+    Lister(Layers layers, Lookups lookups, Invalidations invalidations, Clock clock) {
+        this.source = layers.source();
+        this.pack = layers.pack();
+        this.index = layers.index();
+        this.tree = layers.tree();
+        this.lookups = lookups;
+        this.invalidations = invalidations;
+        this.clock = clock;
+    }
+
+    void read(Directory directory, long cookie, DirectorySink sink) throws IOException {
+        boolean continuing = cookie > LAST_DOT_COOKIE;
+        long left = continuing && (directory.liveListing || lookups.isChanging(directory))
+                ? 0
+                : lookups.ensureFresh(directory);
+        if (cookie < 0 || cookie == Long.MAX_VALUE) {
+            return;
+        }
+        List<Item> items = after(directory, cookie);
+        if (!addDots(directory, cookie, sink)) {
+            return;
+        }
+        while (!items.isEmpty()) {
+            for (Item item : items) {
+                if (!sink.fits(item.name)) {
+                    return;
+                }
+                Entry entry = lookups.listed(directory, item.name, item.node, left);
+                if (entry == null) {
+                    sink.add(item.name, item.name.hash(), item.type, item.inode, null);
+                } else {
+                    sink.add(item.name, item.name.hash(), entry.attributes().type(), entry.inode(), entry);
+                }
+            }
+            items = items.size() < BATCH
+                    ? List.of()
+                    : after(directory, items.get(BATCH - 1).name.hash());
+        }
+    }
+
+    private static boolean addDots(Directory directory, long cookie, DirectorySink sink) throws IOException {
+        for (long next = cookie + 1; next <= LAST_DOT_COOKIE; next++) {
+            Name name = next == 1 ? DOT : DOT_DOT;
+            Directory named = next == 1 || directory.parent == null ? directory : directory.parent;
+            if (!sink.fits(name)) {
+                return false;
+            }
+            sink.add(name, next, Attributes.DIRECTORY, Lookups.entryOf(named, 0).inode(), null);
+        }
+        return true;
+    }
+
+    /** The next few entries after a cookie; none at the end. The directory should be fresh. */
+    List<Item> after(Directory directory, long cookie) throws IOException {
+        List<Item> items = new ArrayList<>();
+        List<PackIndex.Found> packed = pack != null && !directory.live && pack.isTrustedFor(directory)
+                ? pack.after(directory, cookie, BATCH)
+                : null;
+        if (packed != null) {
+            for (PackIndex.Found found : packed) {
+                Attributes attributes = found.entry().attributes();
+                items.add(new Item(
+                        found.entry().name(),
+                        attributes.type(),
+                        Entry.inodeOf(attributes.device(), attributes.inode()),
+                        tree.known(directory, found)));
+            }
+            return items;
+        }
+        int device = directory.record.attributes().device();
+        for (Listed listed : localAfter(directory, cookie)) {
+            items.add(new Item(
+                    listed.name(),
+                    listed.type(),
+                    Entry.inodeOf(device, listed.inode()),
+                    tree.knownLocally(directory, listed.name())));
+        }
+        return items;
+    }
+
+    private List<Listed> localAfter(Directory directory, long cookie) throws IOException {
+        long stamp = tree.currentListing(directory);
+        // A directory that keeps changing is listed once for each reader, not once for each of its requests.
+        long age = clock.nanos() - directory.listedAtNanos;
+        if (stamp == 0
+                && cookie > LAST_DOT_COOKIE
+                && directory.listedAtNanos != Directory.NEVER
+                && age < CONTINUATION_NANOS) {
+            stamp = directory.record.listing();
+        }
+        for (int lost = 0; lost < 3; ) {
+            if (stamp < Math.max(1, index.completeSince())) {
+                stamp = list(directory);
+            }
+            List<Listed> entries = index.listings().after(directory.id, stamp, cookie, BATCH);
+            if (stamp < index.completeSince()) {
+                lost++;
+            } else if (stamp == directory.record.listing()) {
+                return entries;
+            }
+            stamp = directory.record.listing(); // the one that was read may have been removed meanwhile
+        }
+        throw new Failure("directory " + directory.path + " is too large to list without a working cache directory");
+    }
+
+    /** Lists a directory in which names keep being missed, since a complete listing answers all further misses. */
+    void listAfterManyMisses(Directory directory) throws IOException {
+        // The size of a directory grows with its entries, and so does the cost of listing it.
+        long enough = MISSES_BEFORE_LISTING + directory.record.attributes().size() / NativeBuffer.PAGE_BYTES;
+        if (directory.misses.get() >= enough && Patience.LONG.isAllowed()) {
+            directory.misses.set(0);
+            try {
+                if (lookups.remaining(directory) > 0 && tree.currentListing(directory) == 0) {
+                    list(directory);
+                }
+            } catch (ErrnoException e) {
+                // A directory can be searchable without being readable. The misses themselves were answered.
+            }
+        }
+    }
+
+    private long list(Directory directory) throws IOException {
+        return listing.share(directory.id, () -> {
+            long stamp = index.next();
+            index.listings().write(directory.id, stamp, visitor -> source.list(directory.path, visitor));
+            synchronized (directory) {
+                tree.update(directory, directory.record.withListing(stamp));
+            }
+            directory.listedAtNanos = clock.nanos();
+            index.listings().removeBefore(directory.id, stamp);
+            if (directory.record.hasRows()) {
+                index.forEachRow(directory.id, (name, row) -> forgetIfRemoved(directory, stamp, name, row));
+            }
+            return stamp;
+        });
+    }
+
+    private void forgetIfRemoved(Directory directory, long stamp, Name name, Row row) throws IOException {
+        if (row.stamp() >= stamp || index.listings().contains(directory.id, stamp, name)) {
+            return;
+        }
+        synchronized (directory) {
+            if (stamp < index.completeSince() || !row.equals(index.row(directory.id, name))) {
+                return;
+            }
+            Directory removed = row.directory() ? tree.findDirectory(row.id()) : null;
+            if (removed != null) {
+                removed.gone = true;
+            }
+            index.remove(directory.id, name, row);
+        }
+        if (row.id() != 0) {
+            invalidations.dropName(directory.id, name, false);
+        }
+    }
+}

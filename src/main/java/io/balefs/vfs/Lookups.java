@@ -1,0 +1,258 @@
+package io.balefs.vfs;
+
+import io.balefs.index.DirectoryRecord;
+import io.balefs.index.Index;
+import io.balefs.source.Patience;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Clock;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
+import java.io.IOException;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The freshness rule: when what is known may be served, for how long the kernel may keep it, and when the source must
+ * be asked first. The kernel only ever gets what remains of a TTL, so that timeouts do not add up.
+ */
+final class Lookups {
+    /** Large files are few, and cheap to check next to reading them. */
+    private static final long LARGE_FILE_TTL_NANOS = TimeUnit.SECONDS.toNanos(1);
+    /** The kernel cannot be told to forget all the misses in a directory, so a refresh has to outwait them. */
+    private static final long MISS_TTL_NANOS = TimeUnit.SECONDS.toNanos(1);
+
+    private static final long STALLED_TTL_NANOS = TimeUnit.SECONDS.toNanos(1);
+
+    private final Tree tree;
+    private final @Nullable MountedPack pack;
+    private final Index index;
+    private final Checker checker;
+    private final Revalidator revalidator;
+    private final Freshness freshness;
+    private final long ttlNanos;
+    private final LiveGlobs live;
+    private final CheckBudget budget;
+    private final Clock clock;
+    private final Counters counters;
+    private volatile long missesExpireAtNanos;
+
+    Lookups(
+            Layers layers,
+            Checker checker,
+            Revalidator revalidator,
+            Settings settings,
+            Clock clock,
+            Counters counters) {
+        this.tree = layers.tree();
+        this.pack = layers.pack();
+        this.index = layers.index();
+        this.checker = checker;
+        this.revalidator = revalidator;
+        this.freshness = settings.freshness();
+        this.ttlNanos =
+                freshness == Freshness.FROZEN ? Entry.FOREVER : settings.ttl().toNanos();
+        this.live = settings.live();
+        this.budget = new CheckBudget(settings.checksPerSecond(), settings.checkBurst(), clock.nanos());
+        this.clock = clock;
+        this.counters = counters;
+    }
+
+    /** Checks a directory if it is due, and returns for how long it can be believed. ESTALE if it is gone. */
+    long ensureFresh(Directory directory) throws IOException {
+        long left = remaining(directory);
+        if (left == 0 && !directory.gone) {
+            if (freshness == Freshness.STRICT || mustWaitFor(directory)) {
+                checker.check(directory);
+            } else if (revalidator.attempt(directory, Directory.class, () -> checker.check(directory)) == null) {
+                return Math.min(ttlNanos, STALLED_TTL_NANOS);
+            }
+            left = remaining(directory);
+        }
+        if (directory.gone) {
+            throw new ErrnoException(Errno.ESTALE);
+        }
+        return left;
+    }
+
+    /** Only an entry that has merely expired may be served through a stall. */
+    private static boolean mustWaitFor(Directory directory) {
+        return directory.live
+                || directory.checkedAtNanos == Directory.NEVER
+                || directory.checkedStamp < directory.treeFloor();
+    }
+
+    /** For how long a directory can be believed without a check; 0 if it is due. */
+    long remaining(Directory directory) {
+        DirectoryRecord record = directory.record;
+        if (directory.liveListing || !record.settled() || directory.gone) {
+            return 0;
+        }
+        if (Math.max(directory.checkedStamp, freshness == Freshness.FROZEN ? record.changed() : 0)
+                < directory.treeFloor()) {
+            return 0;
+        }
+        return freshness == Freshness.FROZEN ? Entry.FOREVER : remaining(directory.checkedAtNanos, ttlNanos);
+    }
+
+    private long remaining(long checkedAtNanos, long limitNanos) {
+        return checkedAtNanos == Directory.NEVER ? 0 : Math.max(0, checkedAtNanos + limitNanos - clock.nanos());
+    }
+
+    Entry lookup(Directory directory, Name name) throws IOException {
+        if (isLive(directory, name) || isChanging(directory)) {
+            return ask(directory, name, 0);
+        }
+        long directoryLeft = ensureFresh(directory);
+        Node node = tree.known(directory, name);
+        if (node == null && freshness == Freshness.FROZEN) {
+            node = packedSubdirectory(directory, name);
+        }
+        Entry entry = null;
+        if (node instanceof FileNode file) {
+            entry = serve(directory, name, file, directoryLeft, true);
+        } else if (node instanceof Directory child) {
+            entry = serve(child);
+        } else if (node != null) {
+            entry = absent(directoryLeft);
+        }
+        if (entry == null) {
+            return ask(directory, name, directoryLeft);
+        }
+        counters.cachedLookups.increment();
+        return entry;
+    }
+
+    /** The entry to send with a name in a listing, or null to send the name alone. Listing does not stat. */
+    @Nullable
+    Entry listed(Directory directory, Name name, @Nullable Node node, long directoryLeft) throws IOException {
+        if (node == null || directoryLeft == 0 || isLive(directory, name)) {
+            return null;
+        }
+        if (node instanceof Directory child) {
+            long left = remaining(child);
+            return left == 0 ? null : entryOf(child, left);
+        }
+        Entry entry = node instanceof FileNode file ? serve(directory, name, file, directoryLeft, false) : null;
+        return entry != null && entry.exists() ? entry : null;
+    }
+
+    /** Whether the directory changed so lately that checking it again could not make its entries believable. */
+    boolean isChanging(Directory directory) {
+        DirectoryRecord record = directory.record;
+        return !record.settled()
+                && !directory.gone
+                && clock.epochMillis() < record.attributes().settlesAtEpochMillis();
+    }
+
+    boolean isLive(Directory directory, Name name) {
+        return directory.live || live.matches(directory.path, name);
+    }
+
+    /** When the last miss that the kernel was allowed to keep expires. */
+    long missesExpireAtNanos() {
+        return missesExpireAtNanos;
+    }
+
+    /** A frozen mount takes the pack's word for a directory, where others would check it. */
+    private @Nullable Node packedSubdirectory(Directory directory, Name name) throws IOException {
+        long stamp = index.stamp();
+        Attributes packed = pack != null && pack.isTrustedFor(directory) ? pack.subdirectory(directory, name) : null;
+        return packed == null
+                ? null
+                : tree.record(directory, name, new Tree.Sighting(stamp, Directory.NEVER, packed, Fd.SELF, true), false);
+    }
+
+    private @Nullable Entry serve(Directory child) throws IOException {
+        try {
+            return entryOf(child, ensureFresh(child));
+        } catch (ErrnoException e) {
+            if (child.gone) {
+                return null;
+            }
+            throw e;
+        }
+    }
+
+    /** Null if the source has to be asked, whatever the wait. {@code wanted} is false for an entry in a listing. */
+    private @Nullable Entry serve(Directory directory, Name name, FileNode file, long directoryLeft, boolean wanted)
+            throws IOException {
+        if (!file.isSettled()) {
+            return null;
+        }
+        long left = remaining(file);
+        if (left > 0) {
+            return Entry.of(file, left);
+        }
+        if (freshness == Freshness.STRICT || (file.isLarge() && !wanted)) {
+            return null;
+        }
+        if (file.isLarge()) {
+            Node now = recheck(directory, name);
+            return now == null ? Entry.of(file, STALLED_TTL_NANOS) : entryOf(directory, name, now, directoryLeft);
+        }
+        Node now = spotCheck(directory, name, file);
+        return now == null ? Entry.of(file, directoryLeft) : entryOf(directory, name, now, directoryLeft);
+    }
+
+    private long remaining(FileNode file) {
+        if (freshness == Freshness.FROZEN) {
+            return Entry.FOREVER;
+        }
+        return remaining(
+                checker.checkedAtNanos(file), file.isLarge() ? Math.min(ttlNanos, LARGE_FILE_TTL_NANOS) : ttlNanos);
+    }
+
+    /** Checks a file if the budget allows; null if it was not checked. */
+    private @Nullable Node spotCheck(Directory directory, Name name, FileNode file) throws IOException {
+        long now = clock.nanos();
+        if (!budget.offers(file.id(), now) || revalidator.isStalled()) {
+            return null;
+        }
+        Patience.BRIEF.require();
+        try {
+            return budget.take(now) ? recheck(directory, name) : null;
+        } catch (ErrnoException e) {
+            if (e.isDenied()) {
+                throw e;
+            }
+            return null; // a check that could not be made is no worse than one there was no token for
+        }
+    }
+
+    private @Nullable Node recheck(Directory directory, Name name) throws IOException {
+        return revalidator.attempt(
+                new Location(directory, name), Node.class, () -> checker.check(directory, name, false));
+    }
+
+    private Entry ask(Directory directory, Name name, long directoryLeft) throws IOException {
+        Node node = checker.check(directory, name, isLive(directory, name));
+        counters.sourceLookups.increment();
+        if (node == Node.Absent.ABSENT) {
+            directory.misses.incrementAndGet();
+        }
+        return entryOf(directory, name, node, directoryLeft);
+    }
+
+    /** The entry for what the source has just said. */
+    private Entry entryOf(Directory directory, Name name, Node node, long directoryLeft) {
+        if (node instanceof Directory child) {
+            return entryOf(child, remaining(child));
+        }
+        if (node instanceof FileNode file) {
+            return Entry.of(file, file.isSettled() && !isLive(directory, name) ? remaining(file) : 0);
+        }
+        return absent(directoryLeft);
+    }
+
+    static Entry entryOf(Directory directory, long ttlNanos) {
+        Attributes attributes = directory.record.attributes();
+        return new Entry(directory.id, attributes, attributes.size(), ttlNanos, ttlNanos);
+    }
+
+    private Entry absent(long directoryLeft) {
+        missesExpireAtNanos = clock.nanos() + MISS_TTL_NANOS;
+        return Entry.absent(Math.min(directoryLeft, MISS_TTL_NANOS));
+    }
+}

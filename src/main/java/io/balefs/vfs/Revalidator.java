@@ -1,0 +1,81 @@
+package io.balefs.vfs;
+
+import io.balefs.source.Patience;
+import io.balefs.sys.Io;
+import io.balefs.sys.Threads;
+import io.balefs.sys.Warnings;
+import java.io.IOException;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Runs checks of things that are already known, and gives up waiting for them when the source stalls. From then on
+ * nobody waits, until some check ends.
+ */
+final class Revalidator implements AutoCloseable {
+    private static final long STALL_NANOS = TimeUnit.SECONDS.toNanos(2);
+    private static final int THREADS = 16;
+    private static final int BACKLOG = 256;
+
+    private final Warnings warnings;
+    private final ThreadPoolExecutor threads = Threads.pool("balefs-check", THREADS, BACKLOG);
+    private final Map<Object, Check> underWay = new ConcurrentHashMap<>();
+    private volatile boolean stalled;
+
+    private record Check(CompletableFuture<Object> result, long startedNanos) {}
+
+    Revalidator(Warnings warnings) {
+        this.warnings = warnings;
+    }
+
+    boolean isStalled() {
+        return stalled;
+    }
+
+    /** The result of the check known by this key, or null if the source is stalling. */
+    <T> @Nullable T attempt(Object key, Class<T> type, Io<T> work) throws IOException {
+        boolean wait = !stalled;
+        if (wait) {
+            Patience.BRIEF.require();
+        }
+        Check mine = new Check(new CompletableFuture<>(), System.nanoTime());
+        Check earlier = underWay.putIfAbsent(key, mine);
+        if (earlier == null) {
+            try {
+                threads.execute(() -> run(key, mine, work));
+            } catch (RejectedExecutionException e) {
+                underWay.remove(key);
+                return null;
+            }
+        }
+        Check check = earlier != null ? earlier : mine;
+        if (wait && Threads.finishesWithin(check.result, check.startedNanos + STALL_NANOS - System.nanoTime())) {
+            return type.cast(Threads.await(check.result));
+        }
+        stalled |= wait && !check.result.isDone();
+        warnings.warn("source_stalled", "the source is not answering; serving cached entries past their TTL");
+        return null;
+    }
+
+    private void run(Object key, Check check, Io<?> work) {
+        try {
+            Object result = work.run();
+            underWay.remove(key);
+            check.result.complete(result);
+        } catch (IOException | RuntimeException | Error e) {
+            underWay.remove(key);
+            check.result.completeExceptionally(e);
+        }
+        stalled = false;
+    }
+
+    @Override
+    public void close() {
+        Threads.stop(threads);
+    }
+}

@@ -1,0 +1,13 @@
+package io.balefs.vfs;
+
+import java.time.Duration;
+
+/**
+ * What the user chose for a mount.
+ *
+ * @param checksPerSecond this node's share of the check rate
+ * @param checkBurst likewise, of the checks that may be made at once
+ * @param fetchAhead how many requests fetching ahead may have at the source at a time; 0 turns it off
+ */
+public record Settings(
+        Freshness freshness, Duration ttl, double checksPerSecond, double checkBurst, LiveGlobs live, int fetchAhead) {}

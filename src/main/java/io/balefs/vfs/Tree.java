@@ -1,0 +1,280 @@
+package io.balefs.vfs;
+
+import static java.util.Objects.requireNonNull;
+
+import com.github.benmanes.caffeine.cache.Cache;
+import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.index.DirectoryRecord;
+import io.balefs.index.FileRecord;
+import io.balefs.index.Index;
+import io.balefs.index.Row;
+import io.balefs.pack.PackIndex;
+import io.balefs.stage.Key;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Name;
+import io.balefs.vfs.Node.Absent;
+import java.io.IOException;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What is known about the source without asking it: the local index over the pack. It turns ids and names into nodes,
+ * and records what the source has said. Whether that is still fresh is for others to judge.
+ */
+final class Tree {
+    private static final int CACHED_DIRECTORIES = 50_000;
+
+    private final Index index;
+    private final @Nullable MountedPack pack;
+    private final Key sourceKey;
+    private final LiveGlobs live;
+    private final Invalidations invalidations;
+    private final Directory root;
+    /** Finds every directory that anything refers to, so that there are never two objects for one. */
+    private final Cache<Long, Directory> reachable =
+            Caffeine.newBuilder().weakValues().executor(Runnable::run).build();
+
+    private final Cache<Long, Directory> recent = Caffeine.newBuilder()
+            .maximumSize(CACHED_DIRECTORIES)
+            .executor(Runnable::run)
+            .build();
+
+    /**
+     * An answer from the source, with the stamp and time taken just before the question.
+     *
+     * @param attributes null if the name does not exist
+     */
+    record Sighting(long stamp, long atNanos, @Nullable Attributes attributes, Name target, boolean settled) {}
+
+    Tree(
+            Index index,
+            @Nullable MountedPack pack,
+            Key sourceKey,
+            LiveGlobs live,
+            Invalidations invalidations,
+            DirectoryRecord root) {
+        this.index = index;
+        this.pack = pack;
+        this.sourceKey = sourceKey;
+        this.live = live;
+        this.invalidations = invalidations;
+        this.root = new Directory(Vfs.ROOT, null, root, sourceKey, live);
+    }
+
+    Directory root() {
+        return root;
+    }
+
+    /** The node with this id; ESTALE if there is none. */
+    Node node(long id) throws IOException {
+        Node node = MountedPack.isPackId(id) ? file(id) : inMemory(id);
+        if (node == null && !MountedPack.isPackId(id)) {
+            node = file(id);
+            node = node != null ? node : findDirectory(id);
+        }
+        if (node == null) {
+            invalidations.dropAttributes(id); // makes the kernel ask again, and then look the name up anew
+            throw new ErrnoException(Errno.ESTALE);
+        }
+        return node;
+    }
+
+    Directory directory(long id) throws IOException {
+        if (node(id) instanceof Directory directory) {
+            return directory;
+        }
+        throw new ErrnoException(Errno.ENOTDIR);
+    }
+
+    private @Nullable FileNode file(long id) throws IOException {
+        if (MountedPack.isPackId(id)) {
+            return pack == null ? null : pack.file(id);
+        }
+        FileRecord file = index.file(id);
+        return file == null ? null : FileNode.of(file);
+    }
+
+    private @Nullable Directory inMemory(long id) {
+        return id == Vfs.ROOT ? root : recent.getIfPresent(id);
+    }
+
+    @Nullable
+    Directory findDirectory(long id) throws IOException {
+        Directory directory = inMemory(id);
+        if (directory != null) {
+            return directory;
+        }
+        synchronized (reachable) {
+            directory = reachable.getIfPresent(id);
+            if (directory != null) {
+                return keep(directory);
+            }
+            DirectoryRecord record = index.directory(id);
+            Directory parent = record == null ? null : findDirectory(record.parent());
+            return record == null || parent == null ? null : keep(new Directory(id, parent, record, sourceKey, live));
+        }
+    }
+
+    private Directory keep(Directory directory) {
+        reachable.put(directory.id, directory);
+        recent.put(directory.id, directory);
+        return directory;
+    }
+
+    /** What a name is believed to lead to, or null if only the source can say. */
+    @Nullable
+    Node known(Directory directory, Name name) throws IOException {
+        Row row = row(directory, name);
+        if (row != null && row.stamp() >= directory.floor()) {
+            return nodeOf(row);
+        }
+        if (pack != null && pack.isTrustedFor(directory)) {
+            return pack.node(directory, name);
+        }
+        long listing = currentListing(directory);
+        boolean missing = listing != 0
+                && !index.listings().contains(directory.id, listing, name)
+                && listing == currentListing(directory);
+        return missing ? Absent.ABSENT : null;
+    }
+
+    /** As {@link #known}, for an entry that has just been read from a pack listing that is trusted. */
+    @Nullable
+    Node known(Directory directory, PackIndex.Found found) throws IOException {
+        Row row = row(directory, found.entry().name());
+        return row != null && row.stamp() >= directory.floor()
+                ? nodeOf(row)
+                : requireNonNull(pack).file(found);
+    }
+
+    /** As {@link #known}, for a name that has just been read from a local listing. */
+    @Nullable
+    Node knownLocally(Directory directory, Name name) throws IOException {
+        Row row = row(directory, name);
+        return row != null && row.stamp() >= directory.floor() ? nodeOf(row) : null;
+    }
+
+    /** The directory that a name last led to, however long ago. */
+    @Nullable
+    Directory lastKnownDirectory(Directory directory, Name name) throws IOException {
+        Row row = row(directory, name);
+        return row != null && row.directory() && nodeOf(row) instanceof Directory child ? child : null;
+    }
+
+    /** The stamp of the directory's local listing, or 0 if it has none that can be believed. */
+    long currentListing(Directory directory) throws IOException {
+        long listing = directory.record.listing();
+        return listing >= Math.max(directory.floor(), index.completeSince()) ? listing : 0;
+    }
+
+    /** Whether the source has been asked about this name before, by this node or by the packer. */
+    boolean hasHistory(Directory directory, Name name) throws IOException {
+        return row(directory, name) != null || (pack != null && pack.covers(directory));
+    }
+
+    private @Nullable Row row(Directory directory, Name name) throws IOException {
+        return directory.record.hasRows() ? index.row(directory.id, name) : null;
+    }
+
+    private @Nullable Node nodeOf(Row row) throws IOException {
+        if (row.directory()) {
+            Directory directory = findDirectory(row.id());
+            return directory == null || directory.gone ? null : directory;
+        }
+        return row.id() == 0 ? Absent.ABSENT : file(row.id());
+    }
+
+    /** Records what the source said of a name. A version that is already known keeps its id, and so its cached data. */
+    Node record(Directory directory, Name name, Sighting seen, boolean edited) throws IOException {
+        // Reading the pack can wait for the source, so it is done before taking the lock.
+        Node inPack = pack == null ? null : pack.node(directory, name);
+        boolean packTrusted = pack != null && pack.isTrustedFor(directory);
+        Node node;
+        synchronized (directory) {
+            Row before = row(directory, name);
+            Node old = before == null || MountedPack.isPackId(before.id()) ? null : nodeOf(before);
+            Attributes attributes = seen.attributes;
+            FileRecord created = null;
+            if (attributes == null) {
+                node = Absent.ABSENT;
+            } else if (attributes.isDirectory()) {
+                node = old instanceof Directory same ? same : create(directory, name, seen, attributes);
+            } else if (inPack instanceof FileNode file && file.attributes().sameVersion(attributes)) {
+                node = file;
+            } else if (old instanceof FileNode file
+                    && file.isSettled()
+                    && file.attributes().sameVersion(attributes)) {
+                node = file;
+            } else {
+                boolean volatileFile = edited || (old instanceof FileNode file && file.wasEdited());
+                created = new FileRecord(
+                        index.next(), directory.id, name, attributes, seen.target, seen.settled, volatileFile);
+                node = FileNode.of(created);
+            }
+            if (old instanceof Directory replaced && !replaced.equals(node)) {
+                replaced.gone = true;
+            }
+            Row row = new Row(seen.stamp, idOf(node), node instanceof Directory);
+            boolean saysNothingNew = before == null
+                    ? (packTrusted && inPack != null && idOf(inPack) == row.id())
+                            || (node == Absent.ABSENT && directory.live)
+                    : before.id() == row.id() && before.stamp() >= directory.floor();
+            if (!saysNothingNew) {
+                if (!directory.record.hasRows()) {
+                    update(directory, directory.record.withRows());
+                }
+                index.put(directory.id, name, before, row, created);
+            }
+        }
+        if (node instanceof Directory child) {
+            observe(child, seen);
+        }
+        return node;
+    }
+
+    private static long idOf(Node node) {
+        return node instanceof Directory directory ? directory.id : node instanceof FileNode file ? file.id() : 0;
+    }
+
+    private Directory create(Directory parent, Name name, Sighting seen, Attributes attributes) throws IOException {
+        long id = index.next();
+        DirectoryRecord record = DirectoryRecord.first(parent.id, name, attributes, seen.settled, id);
+        index.put(id, record);
+        return keep(new Directory(id, parent, record, sourceKey, live));
+    }
+
+    /** Records what the source said of a directory. If it may have changed, what is known of its entries lapses. */
+    void observe(Directory directory, Sighting seen) throws IOException {
+        Attributes attributes = seen.attributes;
+        if (attributes == null || !attributes.isDirectory()) {
+            directory.gone = true;
+            return;
+        }
+        synchronized (directory) {
+            if (seen.atNanos < directory.checkedAtNanos) {
+                return;
+            }
+            DirectoryRecord record = directory.record;
+            if (!record.settled() || !record.attributes().sameVersion(attributes)) {
+                update(directory, record.withVersion(attributes, seen.settled, index.next()));
+                invalidations.dropListing(directory.id);
+            }
+            directory.checkedStamp = seen.stamp;
+            directory.checkedAtNanos = seen.atNanos;
+        }
+    }
+
+    /** Stops believing anything about a directory's entries, or about its whole tree. */
+    void distrust(Directory directory, boolean wholeTree) throws IOException {
+        synchronized (directory) {
+            update(directory, directory.record.withDistrust(index.next(), wholeTree));
+        }
+    }
+
+    /** Call it with the directory's lock held. */
+    void update(Directory directory, DirectoryRecord record) throws IOException {
+        index.put(directory.id, record);
+        directory.record = record;
+    }
+}
