@@ -89,7 +89,7 @@ final class MountCommand implements Callable<Integer> {
                     : JnrFuseTransport.mount(session.vfs, source, mountPoint, session.warnings);
             MountEntry mount = Places.mountAt(mountPoint);
             ours.set(mount);
-            ControlServer.start(mount, new Controls(session, options, mountPoint, transport));
+            ControlServer control = ControlServer.start(mount, new Controls(session, options, mountPoint, transport));
             Host.leaveWorkingDirectory();
             Console.note("Mounted " + source + " on " + mountPoint
                     + (session.pack == null
@@ -101,6 +101,7 @@ final class MountCommand implements Callable<Integer> {
             }
             transport.awaitUnmount();
             ours.set(null); // its device number may already belong to a new mount
+            control.close();
         }
     }
 }

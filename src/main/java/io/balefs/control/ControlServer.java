@@ -2,6 +2,7 @@ package io.balefs.control;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
@@ -26,7 +27,7 @@ import java.util.concurrent.locks.LockSupport;
  * <p>The name is abstract, so nothing is left behind after a crash, and ends in a random part, so nobody can take it
  * first. Clients find it in /proc/net/unix by the mount's device number.
  */
-public final class ControlServer {
+public final class ControlServer implements AutoCloseable {
     private static final int THREADS = 16;
 
     private final UnixSocket listener;
@@ -48,11 +49,18 @@ public final class ControlServer {
         this.handler = handler;
     }
 
-    /** Serves until the process ends. */
-    public static void start(MountEntry mount, Handler handler) throws IOException {
+    public static ControlServer start(MountEntry mount, Handler handler) throws IOException {
         String name =
                 namePrefix(mount) + Long.toHexString(ThreadLocalRandom.current().nextLong());
-        Threads.start("balefs-control-accept", new ControlServer(UnixSocket.listen(name), handler)::accept);
+        ControlServer server = new ControlServer(UnixSocket.listen(name), handler);
+        Threads.start("balefs-control-accept", server::accept);
+        return server;
+    }
+
+    /** Stops taking connections. An exiting JVM would wait 0.3 s for the thread that is in {@code accept}. */
+    @Override
+    public void close() throws IOException {
+        listener.shutdown();
     }
 
     static String namePrefix(MountEntry mount) {
@@ -64,6 +72,10 @@ public final class ControlServer {
             try {
                 admit(listener.accept());
             } catch (ErrnoException e) {
+                if (e.is(Errno.EINVAL)) {
+                    listener.close();
+                    return;
+                }
                 LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(100)); // out of descriptors, most likely
             }
         }

@@ -20,11 +20,10 @@ import java.nio.ByteOrder;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.ThreadPoolExecutor;
 
 /**
  * Speaks the /dev/fuse protocol. A few threads read requests and answer those that need no waiting. The rest are handed
- * to one of two pools, by how long they may have to wait (see {@link Patience}), so the number of threads is fixed and
+ * to one of two lanes, by how long they may have to wait (see {@link Patience}), so the number of threads is fixed and
  * a stalled source holds up only those that need it.
  */
 public final class KernelTransport implements Transport {
@@ -32,8 +31,6 @@ public final class KernelTransport implements Transport {
             Math.max(4, Math.min(32, Runtime.getRuntime().availableProcessors()));
     private static final int BRIEF_THREADS = 16;
     private static final int LONG_THREADS = 64;
-    /** The kernel has one request for each blocked caller, and a bounded number in the background. */
-    private static final int BACKLOG = 1 << 22;
 
     private static final int REQUEST_BYTES = 64 << 10;
     private static final String READ_AHEAD_KB = "1024";
@@ -44,8 +41,8 @@ public final class KernelTransport implements Transport {
     private final Warnings warnings;
     private final RequestCounts counts = new RequestCounts();
     private final Waiting waiting = new Waiting(unique -> send(new Reply(), unique, -Errno.EINTR));
-    private final ThreadPoolExecutor briefLane = Threads.pool("balefs-wait-brief", BRIEF_THREADS, BACKLOG);
-    private final ThreadPoolExecutor longLane = Threads.pool("balefs-wait-long", LONG_THREADS, BACKLOG);
+    private final Lane briefLane = new Lane(Patience.BRIEF, BRIEF_THREADS);
+    private final Lane longLane = new Lane(Patience.LONG, LONG_THREADS);
     private final CompletableFuture<Boolean> initialized = new CompletableFuture<>();
     private final CountDownLatch unmounted = new CountDownLatch(1);
 
@@ -145,7 +142,6 @@ public final class KernelTransport implements Transport {
         long unique = copy.getLong(Wire.IN_HEADER__UNIQUE);
         waiting.add(unique, copy.getInt(Wire.IN_HEADER__PID));
         (needed == Patience.BRIEF ? briefLane : longLane).execute(() -> {
-            needed.adopt();
             if (answer(opcode, copy, length, REPLY.get())) {
                 waiting.remove(unique);
             }

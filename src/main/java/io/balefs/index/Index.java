@@ -29,6 +29,9 @@ public final class Index implements AutoCloseable {
     private static final long RESERVATION = 1 << 20;
     private static final int BATCH = 512;
 
+    /** Cached in place of a row that the database does not have; a first lookup asks for it several times. */
+    private static final Row NO_ROW = new Row(-1, 0, false);
+
     private final Database database;
     private final Listings listings;
     private final Cache<RowKey, Row> rows = cache(CACHED_ENTRIES);
@@ -152,16 +155,17 @@ public final class Index implements AutoCloseable {
 
     public @Nullable Row row(long directory, Name name) throws IOException {
         try {
-            return rows.get(new RowKey(directory, name), this::loadRow);
+            Row row = rows.get(new RowKey(directory, name), this::loadRow);
+            return row.stamp() == NO_ROW.stamp() ? null : row;
         } catch (UncheckedIOException e) {
             throw e.getCause();
         }
     }
 
-    private @Nullable Row loadRow(RowKey key) {
+    private Row loadRow(RowKey key) {
         try {
             byte[] stored = database.get(Keys.row(key.directory, key.name));
-            return stored == null ? null : Row.decode(stored);
+            return stored == null ? NO_ROW : Row.decode(stored);
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }

@@ -41,6 +41,8 @@ final class Store implements AutoCloseable {
         Options options = own(new Options())
                 .setCreateIfMissing(true)
                 .setWriteBufferSize(WRITE_BUFFER_BYTES)
+                .setMemtablePrefixBloomSizeRatio(0.02)
+                .setMemtableWholeKeyFiltering(true)
                 .setCompressionType(CompressionType.LZ4_COMPRESSION)
                 .setMaxOpenFiles(Host.descriptorShare())
                 .setMaxFileOpeningThreads(1)

@@ -37,6 +37,7 @@ public enum Syscall {
     READLINKAT(267, 78),
     RECVMSG(47, 212),
     RENAMEAT(264, 38),
+    SHUTDOWN(48, 210),
     SOCKET(41, 198),
     SOCKETPAIR(53, 199),
     STATX(332, 291),

@@ -13,6 +13,7 @@ public final class UnixSocket implements AutoCloseable {
     private static final int SOL_SOCKET = 1;
     private static final int SO_PEERCRED = 17;
     private static final int MSG_CMSG_CLOEXEC = 0x40000000;
+    private static final int SHUT_RDWR = 2;
     private static final int BACKLOG = 64;
 
     private final Fd fd;
@@ -65,6 +66,11 @@ public final class UnixSocket implements AutoCloseable {
 
     public UnixSocket accept() throws ErrnoException {
         return new UnixSocket(Syscall.ACCEPT4.call(fd.number(), 0, 0, Fd.O_CLOEXEC));
+    }
+
+    /** Ends the calls that are waiting on this socket. {@link #accept} fails with EINVAL from then on. */
+    public void shutdown() throws ErrnoException {
+        Syscall.SHUTDOWN.call(fd.number(), SHUT_RDWR);
     }
 
     public Peer peer() throws ErrnoException {

@@ -3,14 +3,12 @@ package io.balefs.vfs;
 import io.balefs.stage.Credit;
 import io.balefs.stage.Stage;
 import io.balefs.sys.Attributes;
-import io.balefs.sys.Errno;
-import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.sys.Threads;
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.RejectedExecutionException;
-import java.util.concurrent.Semaphore;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -19,17 +17,19 @@ import java.util.concurrent.atomic.LongAdder;
 /**
  * Fetches the other small files of a directory that is being read heavily, where there is no pack to do that job. Each
  * file that a reader takes earns a few more, and each thread has one request at the source at a time.
+ *
+ * <p>Busy directories take turns, a batch of names each. So the threads are in different directories whenever there are
+ * enough of those, which matters on clients that look up only one name of a directory at a time.
  */
 final class FetchAhead implements AutoCloseable {
     private static final int READS_OF_A_BUSY_DIRECTORY = 12;
     private static final int FILES_EARNED_BY_A_READ = 8;
     private static final long MOST_FILES_EARNED = 100_000;
+    private static final int FILES_A_TURN = 32;
     private static final int WAITING_DIRECTORIES = 4096;
 
-    private final int threads;
-    private final ThreadPoolExecutor walker = Threads.pool("balefs-fetch-walk", 1, WAITING_DIRECTORIES);
+    private final boolean enabled;
     private final ThreadPoolExecutor fetchers;
-    private final Semaphore free;
     private final Credit files = new Credit(0, MOST_FILES_EARNED);
     private final LongAdder fetched = new LongAdder();
     private final Stage stage;
@@ -38,7 +38,7 @@ final class FetchAhead implements AutoCloseable {
     private final Lister lister;
     private final Reads reads;
 
-    /** How far one directory has got. */
+    /** How far one directory has got. Only the turn that set {@code queued} moves the cookie. */
     static final class Progress {
         private final AtomicInteger reads = new AtomicInteger();
         private final AtomicBoolean queued = new AtomicBoolean();
@@ -48,14 +48,13 @@ final class FetchAhead implements AutoCloseable {
     }
 
     FetchAhead(int threads, Layers layers, Lookups lookups, Lister lister, Reads reads) {
-        this.threads = threads;
+        this.enabled = threads > 0;
         this.stage = layers.stage();
         this.tree = layers.tree();
         this.lookups = lookups;
         this.lister = lister;
         this.reads = reads;
-        fetchers = Threads.pool("balefs-fetch-ahead", Math.max(1, threads), Math.max(1, threads));
-        free = new Semaphore(threads);
+        fetchers = Threads.pool("balefs-fetch-ahead", Math.max(1, threads), WAITING_DIRECTORIES);
     }
 
     long fetchedFiles() {
@@ -66,60 +65,69 @@ final class FetchAhead implements AutoCloseable {
     void noteRead(Directory directory, boolean fromSource) {
         Progress progress = directory.fetched;
         files.earn(FILES_EARNED_BY_A_READ);
-        if (threads == 0
-                || !fromSource
-                || progress.reads.incrementAndGet() < READS_OF_A_BUSY_DIRECTORY
-                || progress.finishedAtFloor == directory.floor()
-                || !progress.queued.compareAndSet(false, true)) {
-            return;
-        }
-        try {
-            walker.execute(() -> walk(directory));
-        } catch (RejectedExecutionException e) {
-            progress.queued.set(false);
+        if (enabled
+                && fromSource
+                && progress.reads.incrementAndGet() >= READS_OF_A_BUSY_DIRECTORY
+                && progress.finishedAtFloor != directory.floor()) {
+            progress.starved = false;
+            queueTurn(directory);
         }
     }
 
-    private void walk(Directory directory) {
-        Progress progress = directory.fetched;
-        progress.starved = false;
-        try {
-            long floor = directory.floor();
-            for (List<Lister.Item> items = next(directory); !items.isEmpty(); items = next(directory)) {
-                for (Lister.Item item : items) {
-                    if (isCandidate(directory, item)) {
-                        if (progress.starved || !files.spend(1, 0)) {
-                            return; // the next miss in this directory resumes from here
-                        }
-                        free.acquire();
-                        fetchers.execute(() -> fetch(directory, item.name()));
-                    }
-                    progress.cookie = item.name().hash();
-                }
+    private void queueTurn(Directory directory) {
+        if (directory.fetched.queued.compareAndSet(false, true)) {
+            try {
+                fetchers.execute(() -> takeTurn(directory));
+            } catch (RejectedExecutionException e) {
+                directory.fetched.queued.set(false);
             }
+        }
+    }
+
+    private void takeTurn(Directory directory) {
+        Progress progress = directory.fetched;
+        List<Name> names = new ArrayList<>();
+        boolean more = false;
+        try {
+            more = !progress.starved && !lookups.isChanging(directory) && choose(directory, names);
+        } catch (IOException e) {
+            progress.reads.set(0); // readers report the source's errors for themselves
+        } finally {
+            progress.queued.set(false);
+        }
+        if (more) {
+            queueTurn(directory);
+        }
+        for (Name name : names) {
+            if (!progress.starved && !fetchers.isShutdown()) {
+                fetch(directory, name);
+            }
+        }
+    }
+
+    /** Picks the next names to fetch. Returns false at the end, or without credit; the next miss then resumes. */
+    private boolean choose(Directory directory, List<Name> names) throws IOException {
+        Progress progress = directory.fetched;
+        lookups.ensureFresh(directory);
+        long floor = directory.floor();
+        List<Lister.Item> items = lister.after(directory, progress.cookie);
+        if (items.isEmpty()) {
             progress.finishedAtFloor = floor;
             progress.cookie = 0;
             progress.reads.set(0);
-        } catch (IOException | RejectedExecutionException e) {
-            progress.reads.set(0); // readers report the source's errors for themselves
-        } catch (InterruptedException e) {
-            Thread.currentThread().interrupt();
-        } finally {
-            progress.queued.set(false);
+            return false;
         }
-    }
-
-    private List<Lister.Item> next(Directory directory) throws IOException {
-        free.acquireUninterruptibly();
-        try {
-            if (lookups.isChanging(directory)) {
-                throw new ErrnoException(Errno.EAGAIN);
+        for (int i = 0; i < items.size() && names.size() < FILES_A_TURN; i++) {
+            Lister.Item item = items.get(i);
+            if (isCandidate(directory, item)) {
+                if (!files.spend(1, 0)) {
+                    return false;
+                }
+                names.add(item.name());
             }
-            lookups.ensureFresh(directory);
-            return lister.after(directory, directory.fetched.cookie);
-        } finally {
-            free.release();
+            progress.cookie = item.name().hash();
         }
+        return true;
     }
 
     private boolean isCandidate(Directory directory, Lister.Item item) {
@@ -151,14 +159,11 @@ final class FetchAhead implements AutoCloseable {
             }
         } catch (IOException e) {
             // A reader that wants this file will meet the error, and report it.
-        } finally {
-            free.release();
         }
     }
 
     @Override
     public void close() {
         Threads.stop(fetchers);
-        Threads.stop(walker);
     }
 }
