@@ -4,6 +4,7 @@ import io.balefs.control.Json;
 import io.balefs.pack.Packer;
 import io.balefs.pack.Tally;
 import io.balefs.source.Source;
+import io.balefs.sys.Clock;
 import io.balefs.sys.Failure;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.TemporaryDirectory;
@@ -64,7 +65,7 @@ final class PackCommand implements Callable<Integer> {
             String path = Places.outside(
                     source.location(), "pack directory", packs != null ? packs : Packer.defaultPath(source.location()));
             Places.outside(source.location(), "temporary directory (TMPDIR)", scratch.path());
-            Packer packer = new Packer(source, shardBytes);
+            Packer packer = new Packer(source, shardBytes, Clock.SYSTEM);
             Tally tally = packer.tally();
             Packer.Result result;
             ProgressDisplay display =

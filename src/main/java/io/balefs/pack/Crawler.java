@@ -7,6 +7,7 @@ import io.balefs.source.Source;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.Clock;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Threads;
@@ -22,9 +23,11 @@ final class Crawler {
     private final Audience audience;
     private final Worktable table;
     private final Tally tally;
+    private final Clock clock;
     private int nextNumber;
 
-    Crawler(Source source, Audience audience, Worktable table, Tally tally) {
+    Crawler(Source source, Audience audience, Worktable table, Tally tally, Clock clock) {
+        this.clock = clock;
         this.source = source;
         this.audience = audience;
         this.table = table;
@@ -63,7 +66,7 @@ final class Crawler {
                 }
             }
             // A listing without a version is never trusted, but the files in it still can be.
-            Attributes version = Reader.awaitSettled(attributes) ? attributes : Attributes.NONE;
+            Attributes version = Reader.awaitSettled(attributes, clock) ? attributes : Attributes.NONE;
             source.list(path, (name, type, inode) -> add(number, path.child(name), type, below));
             table.addMember(new Member(number, path, attributes));
             table.addEntry(PackEntry.withoutData(number, Kind.SELF, path.name(), version, directory.directory()));

@@ -6,6 +6,7 @@ import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Cleanup;
+import io.balefs.sys.Clock;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
@@ -30,12 +31,14 @@ public final class Packer {
 
     private final Source source;
     private final long shardBytes;
+    private final Clock clock;
     private final Tally tally = new Tally();
 
     /** The pack that was written, and why only its owner can read it, if that is so. */
     public record Result(Manifest manifest, @Nullable String whyPrivate) {}
 
-    public Packer(Source source, long shardBytes) {
+    public Packer(Source source, long shardBytes, Clock clock) {
+        this.clock = clock;
         this.source = source;
         this.shardBytes = shardBytes;
     }
@@ -67,8 +70,8 @@ public final class Packer {
         ExecutorService pool = Threads.pool("balefs-pack", THREADS, AHEAD);
         List<Manifest.Part> shards;
         try (ShardWriter writer = new ShardWriter(directory, shardBytes)) {
-            new Crawler(source, directory.audience(), table, tally).crawl(pool, AHEAD);
-            copy(new Reader(source, directory.audience(), tally), writer, table, pool);
+            new Crawler(source, directory.audience(), table, tally, clock).crawl(pool, AHEAD);
+            copy(new Reader(source, directory.audience(), tally, clock), writer, table, pool);
             shards = writer.finish();
         } finally {
             Threads.drain(pool); // the table must outlive its users

@@ -7,6 +7,7 @@ import io.balefs.source.Source;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.Clock;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
@@ -27,6 +28,7 @@ final class Reader {
     private final Source source;
     private final Audience audience;
     private final Tally tally;
+    private final Clock clock;
 
     /** A member as it was read. {@code data} wraps an array of exactly its length. */
     record Content(Member member, Kind kind, Attributes attributes, ByteBuffer data, int crc) {}
@@ -36,15 +38,16 @@ final class Reader {
         void pass(long bytes) throws IOException;
     }
 
-    Reader(Source source, Audience audience, Tally tally) {
+    Reader(Source source, Audience audience, Tally tally, Clock clock) {
+        this.clock = clock;
         this.source = source;
         this.audience = audience;
         this.tally = tally;
     }
 
     /** Waits until a further change must show in the timestamps. Returns false if that is too far ahead. */
-    static boolean awaitSettled(Attributes attributes) throws IOException {
-        long wait = attributes.settlesAtEpochMillis() - System.currentTimeMillis();
+    static boolean awaitSettled(Attributes attributes, Clock clock) throws IOException {
+        long wait = attributes.settlesAtEpochMillis() - clock.epochMillis();
         if (wait > 0 && wait <= LONGEST_SETTLING_MILLIS) {
             Threads.sleep(wait + 1);
         }
@@ -73,7 +76,7 @@ final class Reader {
         }
         try {
             Attributes attributes = source.stat(path, false);
-            if (attributes.isDirectory() || !awaitSettled(attributes)) {
+            if (attributes.isDirectory() || !awaitSettled(attributes, clock)) {
                 return leaveOut(member, Reason.CHANGED);
             }
             if (attributes.isSymlink()) {
