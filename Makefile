@@ -4,9 +4,9 @@ CFLAGS := -O2 -Wall -Wextra -Werror
 SHELL_SCRIPTS := bin/balefs .ci/run $(wildcard scripts/*)
 SOURCES := pom.xml $(shell find src/main -type f)
 
-.PHONY: build test lint format demo clean build-packages test-packages
+.PHONY: build test lint format demo microbench clean build-packages test-packages
 
-build: $(LIB)/balefs.jsa $(LIB)/simfs
+build: $(LIB)/balefs.jsa $(LIB)/simfs $(LIB)/loader
 
 test: lint build
 	$(MVN) test
@@ -23,6 +23,11 @@ format: build-packages
 demo: build
 	bin/balefs demo
 
+microbench: build
+	$(MVN) --quiet test-compile dependency:build-classpath -Dmdep.outputFile=target/classpath
+	java -XX:+UseSerialGC -Djava.library.path=$(LIB)/native -cp "target/classes:target/test-classes:$$(cat target/classpath)" \
+		org.openjdk.jmh.Main
+
 clean:
 	rm -rf target
 
@@ -38,3 +43,7 @@ $(LIB)/balefs.jsa: $(LIB)/balefs.jar scripts/archive-classes
 $(LIB)/simfs: native/simfs.c | build-packages
 	mkdir -p $(LIB)
 	gcc $(CFLAGS) -o $@ $< $$(pkg-config --cflags --libs fuse3)
+
+$(LIB)/loader: bench/loader.c | build-packages
+	mkdir -p $(LIB)
+	gcc $(CFLAGS) -pthread -o $@ $<

@@ -13,6 +13,7 @@ import java.io.InputStream;
 import java.io.PrintStream;
 import java.io.PrintWriter;
 import java.util.Arrays;
+import java.util.Comparator;
 import java.util.List;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
@@ -107,11 +108,19 @@ public final class Main {
 
     private static int wrongUsage(ParameterException error) {
         Console.error(String.valueOf(error.getMessage()));
-        List<String> guesses =
-                error instanceof CommandLine.UnmatchedArgumentException unknown ? unknown.getSuggestions() : List.of();
-        System.err.println((guesses.isEmpty() ? "" : "Did you mean " + guesses.get(0) + "? ") + "See '"
-                + error.getCommandLine().getCommandSpec().qualifiedName() + " --help'.");
+        String guess = error instanceof CommandLine.UnmatchedArgumentException unknown ? guess(unknown) : "";
+        System.err.println(
+                guess + "See '" + error.getCommandLine().getCommandSpec().qualifiedName() + " --help'.");
         return WRONG_USAGE;
+    }
+
+    /** picocli offers every option with the same first two letters; this takes the one that agrees for longest. */
+    private static String guess(CommandLine.UnmatchedArgumentException error) {
+        return error.getSuggestions().stream()
+                .max(Comparator.comparingInt(known -> Arrays.mismatch(
+                        known.toCharArray(), error.getUnmatched().get(0).toCharArray())))
+                .map(known -> "Did you mean " + known + "? ")
+                .orElse("");
     }
 
     private int failed(Exception error) {

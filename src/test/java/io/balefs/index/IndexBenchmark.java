@@ -1,0 +1,85 @@
+package io.balefs.index;
+
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
+import io.balefs.sys.TemporaryDirectory;
+import io.balefs.sys.Warnings;
+import java.io.IOException;
+import java.util.Arrays;
+import java.util.SplittableRandom;
+import java.util.concurrent.TimeUnit;
+import org.openjdk.jmh.annotations.Benchmark;
+import org.openjdk.jmh.annotations.BenchmarkMode;
+import org.openjdk.jmh.annotations.Fork;
+import org.openjdk.jmh.annotations.Measurement;
+import org.openjdk.jmh.annotations.Mode;
+import org.openjdk.jmh.annotations.OutputTimeUnit;
+import org.openjdk.jmh.annotations.Param;
+import org.openjdk.jmh.annotations.Scope;
+import org.openjdk.jmh.annotations.Setup;
+import org.openjdk.jmh.annotations.State;
+import org.openjdk.jmh.annotations.TearDown;
+import org.openjdk.jmh.annotations.Warmup;
+
+/** The local index with more names than its memory holds, and with few. {@code make microbench} runs it. */
+@State(Scope.Benchmark)
+@Fork(1)
+@Warmup(iterations = 3, time = 1)
+@Measurement(iterations = 5, time = 1)
+@BenchmarkMode(Mode.AverageTime)
+@OutputTimeUnit(TimeUnit.NANOSECONDS)
+public class IndexBenchmark {
+    private static final int NAMES_A_DIRECTORY = 1000;
+
+    @Param({"50000", "1000000"})
+    public int names;
+
+    private final SplittableRandom random = new SplittableRandom(1);
+    private final Name[] inDirectory = new Name[NAMES_A_DIRECTORY];
+    private TemporaryDirectory scratch;
+    private Fd slot;
+    private Index index;
+
+    @Setup
+    public void fill() throws IOException {
+        scratch = new TemporaryDirectory("balefs-bench-");
+        slot = Fd.open(scratch.path(), Fd.O_RDONLY | Fd.O_DIRECTORY);
+        index = new Index(slot, new Warnings());
+        Arrays.setAll(inDirectory, i -> Name.of("image" + i + ".jpg"));
+        for (int i = 0; i < names; i++) {
+            put(i);
+        }
+    }
+
+    @TearDown
+    public void close() throws IOException {
+        index.close();
+        slot.close();
+        scratch.close();
+    }
+
+    private void put(int number) throws IOException {
+        long id = index.next();
+        long directory = number / NAMES_A_DIRECTORY;
+        Name name = inDirectory[number % NAMES_A_DIRECTORY];
+        index.put(
+                directory,
+                name,
+                null,
+                new Row(id, id, false),
+                new FileRecord(id, directory, name, Attributes.NONE, Fd.SELF, true, false));
+    }
+
+    @Benchmark
+    public FileRecord find() throws IOException {
+        int number = random.nextInt(names);
+        return index.file(index.row(number / NAMES_A_DIRECTORY, inDirectory[number % NAMES_A_DIRECTORY])
+                .id());
+    }
+
+    @Benchmark
+    public void learn() throws IOException {
+        put(random.nextInt(names));
+    }
+}

@@ -1,0 +1,145 @@
+package io.balefs.pack;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
+import io.balefs.sys.Name;
+import io.balefs.sys.TemporaryDirectory;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import net.jqwik.api.ForAll;
+import net.jqwik.api.Property;
+import net.jqwik.api.constraints.IntRange;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Contents that a checksum does not catch, because whoever wrote them made the checksum too. */
+class HostileIndexTest {
+    private static final String GENERATION = "0".repeat(32);
+    private static final Attributes DIRECTORY = attributes(Attributes.DIRECTORY, 0);
+    private static final Attributes FILE = attributes(Attributes.REGULAR, 10);
+    private static final PackEntry ROOT = PackEntry.withoutData(0, PackEntry.Kind.SELF, Fd.SELF, DIRECTORY, 0);
+    private static final byte[] SOUND = sound();
+
+    private static Attributes attributes(int type, long size) {
+        return new Attributes(type | 0644, 0, 0, 1, 0, 0, 1, size, 0, 0, 0, 0, 0, 0, 0, 4096);
+    }
+
+    private static PackEntry entry(PackEntry.Kind kind, String name, Attributes attributes, int link) {
+        return PackEntry.withoutData(0, kind, Name.of(name), attributes, link);
+    }
+
+    private static byte[] sound() {
+        List<PackEntry> entries = new ArrayList<>(List.of(
+                ROOT,
+                entry(PackEntry.Kind.SUBDIRECTORY, "sub", DIRECTORY, 1),
+                PackEntry.withoutData(1, PackEntry.Kind.SELF, Name.of("sub"), DIRECTORY, 0)));
+        for (int i = 0; i < 70; i++) {
+            entries.add(PackEntry.withoutData(i % 2, PackEntry.Kind.PACKED, Name.of("f" + i), FILE, 0));
+        }
+        entries.sort(Comparator.comparingInt(PackEntry::directory).thenComparingLong(PackEntry::hash));
+        return write(entries);
+    }
+
+    private static byte[] write(List<PackEntry> entries) {
+        try (TemporaryDirectory scratch = new TemporaryDirectory("balefs-test-");
+                Fd file = Fd.open(scratch.path() + "/index", Fd.O_RDWR | Fd.O_CREAT);
+                Fd fences = Fd.open(scratch.path() + "/fences", Fd.O_RDWR | Fd.O_CREAT)) {
+            IndexWriter writer = new IndexWriter(GENERATION, file, fences);
+            for (PackEntry entry : entries) {
+                writer.add(entry);
+            }
+            writer.finish();
+            return FdStreams.readAll(scratch.path() + "/index");
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
+    }
+
+    /** Takes every checksum as passed, and refuses ranges outside the file as the real store does. */
+    private static PackIndex open(byte[] file) throws IOException {
+        return new PackIndex(
+                new Manifest(GENERATION, new Manifest.Part("index", file.length), List.of()),
+                (part, offset, into, at, length, check) -> {
+                    if (offset < 0 || offset > file.length - length) {
+                        throw new PackDamage("outside the file");
+                    }
+                    into.bytes().put(at, file, (int) offset, length);
+                    check.passes();
+                });
+    }
+
+    static List<PackEntry> hostileEntries() {
+        return List.of(
+                entry(PackEntry.Kind.PACKED, "..", FILE, 0),
+                entry(PackEntry.Kind.PACKED, "../../etc/passwd", FILE, 0),
+                entry(PackEntry.Kind.PACKED, "a\0b", FILE, 0),
+                entry(PackEntry.Kind.PACKED, "huge", attributes(Attributes.REGULAR, 1L << 40), 0),
+                entry(PackEntry.Kind.PACKED, "negative", attributes(Attributes.REGULAR, -1), 0),
+                entry(PackEntry.Kind.PACKED, "in the index", FILE, PackFiles.INDEX),
+                entry(PackEntry.Kind.SUBDIRECTORY, "loop", DIRECTORY, 0),
+                entry(PackEntry.Kind.UNPACKED, "no target", attributes(Attributes.SYMLINK, 0), 0),
+                entry(PackEntry.Kind.UNPACKED, "no type", attributes(0, 0), 0));
+    }
+
+    @ParameterizedTest
+    @MethodSource("hostileEntries")
+    void anEntryThatCouldMisleadIsRefused(PackEntry hostile) throws IOException {
+        PackIndex index = open(write(List.of(ROOT, hostile)));
+        assertThatThrownBy(() -> index.after(0, 0, 10)).isInstanceOf(PackDamage.class);
+    }
+
+    @Test
+    void theSoundIndexIsReadWhole() throws IOException {
+        assertThat(readAll(SOUND)).hasSize(71).contains("sub/f1", "f0");
+    }
+
+    @Property(tries = 3000, seed = "1")
+    void anyChangeGivesSafePathsOrDamage(
+            @ForAll @IntRange(max = 1 << 20) int where, @ForAll int value, @ForAll boolean nearAnEnd)
+            throws IOException {
+        byte[] file = SOUND.clone();
+        int span = file.length - Integer.BYTES;
+        // The header is at the start and the fences are at the end.
+        int at = nearAnEnd ? Math.floorMod(where % 110 - 80, span) : where % span;
+        ByteBuffer.wrap(file).order(ByteOrder.LITTLE_ENDIAN).putInt(at, value);
+        try {
+            assertThat(readAll(file)).noneMatch(path -> ("/" + path + "/").contains("/../") || path.startsWith("/"));
+        } catch (PackDamage e) {
+            assertThat(e).message().isNotBlank();
+        }
+    }
+
+    private static List<String> readAll(byte[] file) throws IOException {
+        PackIndex index = open(file);
+        List<String> paths = new ArrayList<>();
+        for (int directory = 0; directory < 2; directory++) {
+            for (PackIndex.Found found : index.after(directory, 0, 1000)) {
+                index.find(directory, found.entry().name());
+                paths.add(index.pathOf(found.entry()).toString());
+            }
+        }
+        return paths;
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"../../etc/passwd", "/etc/passwd", "..", ""})
+    void aManifestCannotNameAFileOutsideThePack(String name) throws IOException {
+        String manifest = "{\"format\": 1, \"generation\": \"" + GENERATION
+                + "\", \"index\": {\"name\": \"NAME\", \"size_bytes\": 1}}";
+        assertThat(Manifest.parse(manifest.getBytes(UTF_8)).index().name()).isEqualTo("NAME");
+        assertThatThrownBy(() -> Manifest.parse(manifest.replace("NAME", name).getBytes(UTF_8)))
+                .isInstanceOf(PackDamage.class);
+    }
+}

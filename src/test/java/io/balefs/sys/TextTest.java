@@ -1,0 +1,20 @@
+package io.balefs.sys;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import net.jqwik.api.ForAll;
+import net.jqwik.api.Property;
+import org.junit.jupiter.api.Test;
+
+class TextTest {
+    @Property(seed = "1")
+    void anyBytesSurvive(@ForAll byte[] bytes) {
+        assertThat(Text.encode(Text.decode(bytes))).isEqualTo(bytes);
+    }
+
+    @Test
+    void controlCharactersAndStrayBytesAreShownAsText() {
+        assertThat(Text.printable(Text.decode(new byte[] {'a', 27, '\n', (byte) 0xFF, (byte) 0xC3, (byte) 0xA9})))
+                .isEqualTo("a\\x1b\\x0a\\xffé");
+    }
+}

@@ -1,0 +1,176 @@
+package io.balefs.vfs;
+
+import io.balefs.pack.PackEntry;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
+import io.balefs.sys.Text;
+import io.balefs.sys.Threads;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.LinkOption;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.nio.file.attribute.FileTime;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
+import java.util.zip.CRC32C;
+
+/** A real directory that is edited at random, and remembers every content each of its paths has had. */
+final class RandomTree {
+    private static final List<String> NAMES =
+            List.of("a", "b", "c.jpg", "c.cls", ".d", "é ü", "line\nbreak", "n".repeat(200));
+    private static final int[] SIZES = {0, 1, 511, 512, 4096, 70_000, 600_000, PackEntry.MOST_PACKED_BYTES + 1};
+
+    /** Longer than a tick of the kernel's clock, so that each edit shows in the timestamps. */
+    private static final int TICK_MILLIS = 11;
+
+    private final Path root;
+    private final Map<String, Set<Long>> history = new HashMap<>();
+
+    enum Edit {
+        CREATE,
+        OVERWRITE_KEEPING_MTIME,
+        REPLACE,
+        REMOVE,
+        MKDIR,
+        RENAME,
+        SYMLINK,
+        HARD_LINK,
+        CHMOD
+    }
+
+    RandomTree(Path root, long seed) throws IOException {
+        this.root = Files.createDirectory(root);
+        Random random = new Random(seed);
+        for (int i = 0; i < 24; i++) {
+            change(i % 4 == 0 ? Edit.MKDIR : i % 11 == 0 ? Edit.SYMLINK : Edit.CREATE, random);
+        }
+        remember();
+    }
+
+    void edit(Edit edit, long seed) throws IOException {
+        Threads.sleep(TICK_MILLIS);
+        change(edit, new Random(seed));
+        remember();
+    }
+
+    boolean everHeld(String path, byte[] content) {
+        return history.getOrDefault(path, Set.of()).contains(checksum(content));
+    }
+
+    private void change(Edit edit, Random random) throws IOException {
+        Path free = pick(random, path -> Files.isDirectory(path, LinkOption.NOFOLLOW_LINKS))
+                .resolve(NAMES.get(random.nextInt(NAMES.size())));
+        Path file = pick(random, path -> Files.isRegularFile(path, LinkOption.NOFOLLOW_LINKS));
+        Path any = pick(random, path -> !path.equals(root));
+        byte[] content = new byte[SIZES[random.nextInt(random.nextInt(4) == 0 ? SIZES.length : SIZES.length - 2)]];
+        random.nextBytes(content);
+        switch (edit) {
+            case CREATE -> Files.write(cleared(free), content);
+            case MKDIR -> Files.createDirectory(cleared(free));
+            case SYMLINK -> Files.createSymbolicLink(cleared(free), Path.of("../" + random.nextInt(100)));
+            case REMOVE -> {
+                if (any != null) {
+                    cleared(any);
+                }
+            }
+            case RENAME -> {
+                if (any != null && !free.startsWith(any) && !any.startsWith(free)) {
+                    Files.move(any, cleared(free));
+                }
+            }
+            default -> {
+                if (file != null) {
+                    changeFile(edit, file, free, content, random);
+                }
+            }
+        }
+    }
+
+    private void changeFile(Edit edit, Path file, Path free, byte[] content, Random random) throws IOException {
+        if (edit == Edit.REPLACE) {
+            Files.move(Files.write(root.resolveSibling("new"), content), file, StandardCopyOption.ATOMIC_MOVE);
+        } else if (edit == Edit.CHMOD) {
+            Files.setAttribute(file, "unix:mode", 0600 | random.nextInt(0100));
+        } else if (edit == Edit.OVERWRITE_KEEPING_MTIME) {
+            FileTime before = Files.getLastModifiedTime(file);
+            byte[] sameSize = new byte[(int) Files.size(file)];
+            random.nextBytes(sameSize);
+            Files.setLastModifiedTime(Files.write(file, sameSize), before);
+        } else if (!file.startsWith(free)) {
+            Files.createLink(cleared(free), file);
+        }
+    }
+
+    private static Path cleared(Path path) throws IOException {
+        Fd.CWD.remove(Name.of(path.toString()));
+        return path;
+    }
+
+    private Path pick(Random random, Predicate<Path> wanted) throws IOException {
+        List<Path> paths = paths().stream().filter(wanted).toList();
+        return paths.isEmpty() ? null : paths.get(random.nextInt(paths.size()));
+    }
+
+    private List<Path> paths() throws IOException {
+        try (Stream<Path> all = Files.walk(root)) {
+            return all.sorted().toList();
+        }
+    }
+
+    private void remember() throws IOException {
+        for (Path path : paths()) {
+            if (Files.isRegularFile(path, LinkOption.NOFOLLOW_LINKS)) {
+                history.computeIfAbsent("/" + root.relativize(path), key -> new HashSet<>())
+                        .add(checksum(Files.readAllBytes(path)));
+            }
+        }
+    }
+
+    /** Each path, from "/", with what {@link #describe} says of it. */
+    Map<String, String> snapshot() throws IOException {
+        Map<String, String> all = new TreeMap<>();
+        for (Path path : paths()) {
+            Attributes attributes = Fd.CWD.stat(Name.of(path.toString()), Fd.NOFOLLOW, 0);
+            byte[] content = attributes.isRegular()
+                    ? Files.readAllBytes(path)
+                    : attributes.isSymlink()
+                            ? Text.encode(Files.readSymbolicLink(path).toString())
+                            : new byte[0];
+            all.put("/" + root.relativize(path), describe(attributes, content));
+        }
+        return all;
+    }
+
+    static String describe(Attributes file, byte[] content) {
+        return List.of(
+                        file.mode(),
+                        file.inode(),
+                        file.links(),
+                        file.size(),
+                        file.mtime(),
+                        file.mtimeFraction(),
+                        file.ctime(),
+                        file.ctimeFraction(),
+                        checksum(content))
+                .toString();
+    }
+
+    static List<String> names() {
+        return NAMES;
+    }
+
+    private static long checksum(byte[] content) {
+        CRC32C crc = new CRC32C();
+        crc.update(content);
+        return crc.getValue() << 24 | content.length;
+    }
+}
