@@ -76,8 +76,9 @@ def prepare(server: Path, names: list[str], simulate: bool) -> None:
         run("mkfs.erofs", server / "images.erofs", images)
     with harness.simulated(server, harness.INSTANT) if simulate else nullcontext(Shared(server)) as shared:
         run(BALEFS, "pack", shared.path / "images")
-        if "ratarmount" in names:
-            run("ratarmount", "--no-mount", server / "images.tar")
+    if "ratarmount" in names:
+        with harness.scratch(server.parent) as work, ratarmount(server, work):
+            pass  # the first mount saves an index beside the tar
 
 
 def read_in_python(paths: list[str]) -> None:
