@@ -2,18 +2,20 @@ MVN := mvn --batch-mode --no-transfer-progress
 LIB := target/lib
 CFLAGS := -O2 -Wall -Wextra -Werror
 SHELL_SCRIPTS := bin/balefs .ci/run $(wildcard scripts/*)
-SOURCES := pom.xml $(shell find src/main -type f)
+SOURCES := pom.xml $(shell find src/main bench/profiles -type f)
+DOUBLES := $(addprefix target/doubles/,libnvidia-ml.so.1 libcuda.so.1 libcufile.so.0)
 
 .PHONY: build test lint format demo microbench clean build-packages test-packages
 
 build: $(LIB)/balefs.jsa $(LIB)/simfs $(LIB)/loader
 
-test: lint build
+test: lint build $(DOUBLES)
 	$(MVN) test
 
 lint: test-packages
 	$(MVN) --quiet spotless:check
 	shellcheck $(SHELL_SCRIPTS)
+	if command -v ptxas; then ptxas --warning-as-error -o /dev/null src/main/resources/spin.ptx; fi
 	/usr/bin/python3 -m flake8 --max-line-length 120 bench src/test/python
 	/usr/bin/python3 -m mypy --strict --ignore-missing-imports --cache-dir target/mypy bench
 
@@ -47,3 +49,11 @@ $(LIB)/simfs: native/simfs.c | build-packages
 $(LIB)/loader: bench/loader.c | build-packages
 	mkdir -p $(LIB)
 	gcc $(CFLAGS) -pthread -o $@ $<
+
+# Stand-ins for NVIDIA's libraries, which only tests load.
+target/doubles/libnvidia-ml.so.1: native/doubles/nvml.c
+target/doubles/libcuda.so.1: native/doubles/cuda.c
+target/doubles/libcufile.so.0: native/doubles/cufile.c
+$(DOUBLES): native/doubles/script.h
+	mkdir -p $(@D)
+	gcc $(CFLAGS) -shared -fPIC -o $@ $(filter %.c,$^)

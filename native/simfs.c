@@ -31,6 +31,8 @@ struct panel {
   _Atomic int64_t bytes_read;
   _Atomic int64_t fault;        // 0, an errno to fail requests with, or STALL to hold them
   _Atomic int64_t faults_left;  // if above 0, the fault clears itself after failing this many requests
+  _Atomic int64_t bytes_written;
+  _Atomic int64_t metadata_wait_ns;
 };
 
 static struct {
@@ -62,11 +64,13 @@ static int injected_fault(void) {
 }
 
 static int ask_server(void) {
+  int64_t asked_ns = now_ns();
   server.panel->metadata_requests++;
   while (sem_wait(&server.slots) != 0) {
   }
   sleep_until(now_ns() + server.metadata_ns);
   sem_post(&server.slots);
+  server.panel->metadata_wait_ns += now_ns() - asked_ns;
   return injected_fault();
 }
 
@@ -158,6 +162,7 @@ static int sim_write(const char *path, const char *data, size_t size, off_t offs
   (void)path;
   int fault = transfer(size);
   if (fault != 0) return fault;
+  server.panel->bytes_written += (int64_t)size;
   ssize_t count = pwrite((int)file->fh, data, size, offset);
   return count < 0 ? -errno : (int)count;
 }
@@ -240,8 +245,16 @@ int main(int argc, char **argv) {
   prctl(PR_SET_TIMERSLACK, 1000);  // the default would add 50 microseconds to every delay
   umask(0);
 
+  // The mount table names the panel, so that whoever measures a path here can find the counters.
+  char *name = NULL, *options = NULL;
+  if (asprintf(&name, "fsname=%s", realpath(argv[optind + 2], NULL)) < 0 ||
+      fuse_opt_add_opt(&options, "-odefault_permissions,subtype=simfs") != 0 ||
+      fuse_opt_add_opt_escaped(&options, name) != 0) {
+    return 1;
+  }
+
   // libfuse 3.12 introduced max_threads, and a default of 10 that would queue requests.
-  char *arguments[] = {"simfs", "-f", "-odefault_permissions,subtype=simfs",
+  char *arguments[] = {"simfs", "-f", options,
                        fuse_version() >= 312 ? "-omax_threads=200" : "-omax_idle_threads=200",
                        argv[optind + 1], geteuid() == 0 ? "-oallow_other" : NULL, NULL};
   return fuse_main(geteuid() == 0 ? 6 : 5, arguments, &OPERATIONS, NULL) != 0;

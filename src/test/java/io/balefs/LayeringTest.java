@@ -18,8 +18,9 @@ class LayeringTest {
     @Test
     void dependenciesPointOneWay() {
         LayeredArchitecture layers = layeredArchitecture().consideringOnlyDependenciesInLayers();
-        for (String name :
-                List.of("cli", "fuse", "vfs", "index", "pack", "stage", "source", "sys", "control", "bench")) {
+        for (String name : List.of(
+                "cli", "fuse", "vfs", "index", "pack", "stage", "source", "sys", "control", "bench", "gpu", "probe",
+                "report")) {
             layers = layers.layer(name).definedBy("io.balefs." + name);
         }
         layers.ensureAllClassesAreContainedInArchitecture()
@@ -43,7 +44,13 @@ class LayeringTest {
                 .mayOnlyAccessLayers("sys")
                 // The measuring tools know a mount only by its path and its control socket.
                 .whereLayer("bench")
+                .mayOnlyAccessLayers("probe", "report", "gpu", "control", "sys")
+                .whereLayer("probe")
+                .mayOnlyAccessLayers("report", "gpu", "control", "sys")
+                .whereLayer("report")
                 .mayOnlyAccessLayers("control", "sys")
+                .whereLayer("gpu")
+                .mayOnlyAccessLayers("sys")
                 .check(CLASSES);
     }
 

@@ -1,24 +1,29 @@
 package io.balefs.bench;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import io.balefs.sys.Failure;
-import io.balefs.sys.Threads;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
+import io.balefs.sys.Installation;
+import io.balefs.sys.Subprocess;
 import java.io.IOException;
-import java.util.Arrays;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 
-/** Runs other programs. */
+/** Runs balefs itself, as a user would. */
 final class Commands {
     private Commands() {}
 
     /** Runs a command to its end; if it fails, so does this, with what it printed. */
-    static void run(Object... words) throws IOException {
-        List<String> command = Arrays.stream(words).map(Object::toString).toList();
-        Process process = new ProcessBuilder(command).redirectErrorStream(true).start();
-        String output = new String(process.getInputStream().readAllBytes(), UTF_8).strip();
-        if (Threads.await(process.onExit()).exitValue() != 0) {
-            throw new Failure(String.join(" ", command) + " failed: " + output.replace("\n", "; "));
+    static void balefs(List<String> arguments) throws IOException {
+        List<String> command = new ArrayList<>(List.of(Installation.launcher()));
+        command.addAll(arguments);
+        try (Fd nothing = Fd.open("/dev/null", Fd.O_RDONLY)) {
+            Subprocess.Outcome outcome = Subprocess.run(command, Host.environment(Map.of()), nothing);
+            if (!outcome.succeeded()) {
+                throw new Failure("balefs " + arguments.get(0) + " failed: "
+                        + outcome.output().replace("balefs: ", "").replace("\n", "; "));
+            }
         }
     }
 }

@@ -1,78 +1,60 @@
 package io.balefs.bench;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
+import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
+import io.balefs.sys.Host;
 import io.balefs.sys.MountEntry;
+import io.balefs.sys.Subprocess;
 import io.balefs.sys.Threads;
 import java.io.IOException;
-import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
-import java.nio.file.Files;
-import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
 /** A running simfs (native/simfs.c): a directory shown through a mount that delays and counts every request. */
 public final class SimulatedFilesystem implements AutoCloseable {
     private static final long START_TIMEOUT_NANOS = TimeUnit.SECONDS.toNanos(10);
 
-    private final Process process;
-    private final Path panel;
+    private final Subprocess process;
 
     /** How slow it is. */
-    public record Model(long metadataMicros, long metadataSlots, long dataMicros, long linkMegabytesPerSecond) {}
-
-    /** What it has been asked so far. */
-    public record Counts(long metadataRequests, long opens, long reads, long bytesRead) {
-        public Counts since(Counts earlier) {
-            return new Counts(
-                    metadataRequests - earlier.metadataRequests,
-                    opens - earlier.opens,
-                    reads - earlier.reads,
-                    bytesRead - earlier.bytesRead);
-        }
+    public record Model(long metadataMicros, long metadataSlots, long dataMicros, long linkMegabytesPerSecond) {
+        public static final Model INSTANT = new Model(0, 64, 0, 100_000);
     }
 
     /** Mounts it. {@code panel} is the file that will hold its counters. */
-    public SimulatedFilesystem(Path program, Path backing, Path mountPoint, Path panel, Model model)
+    public SimulatedFilesystem(String program, String backing, String mountPoint, String panel, Model model)
             throws IOException {
-        this.panel = panel;
-        if (!Files.isExecutable(program)) {
-            throw new Failure(program + " is missing; run make build");
+        List<String> command = List.of(
+                program,
+                "-m" + model.metadataMicros,
+                "-s" + model.metadataSlots,
+                "-d" + model.dataMicros,
+                "-b" + model.linkMegabytesPerSecond,
+                backing,
+                mountPoint,
+                panel);
+        try (Fd log = Fd.open(panel + ".log", Fd.O_RDWR | Fd.O_CREAT | Fd.O_TRUNC)) {
+            process = new Subprocess(command, Host.environment(Map.of()), log, log, log);
+        } catch (ErrnoException e) {
+            throw new Failure("cannot run " + program, e);
         }
-        process = new ProcessBuilder(
-                        program.toString(),
-                        "-m" + model.metadataMicros,
-                        "-s" + model.metadataSlots,
-                        "-d" + model.dataMicros,
-                        "-b" + model.linkMegabytesPerSecond,
-                        backing.toString(),
-                        mountPoint.toString(),
-                        panel.toString())
-                .redirectErrorStream(true)
-                .start();
         long deadline = System.nanoTime() + START_TIMEOUT_NANOS;
-        while (MountEntry.at(mountPoint.toString()).isEmpty()) {
+        while (MountEntry.at(mountPoint).isEmpty()) {
             if (!process.isAlive() || System.nanoTime() - deadline > 0) {
-                process.toHandle().destroyForcibly();
+                process.close();
                 throw new Failure("the simulated filesystem did not mount: "
-                        + new String(process.getInputStream().readAllBytes(), UTF_8).strip());
+                        + FdStreams.readText(panel + ".log").strip());
             }
             Threads.sleep(5);
         }
     }
 
-    public Counts counts() throws IOException {
-        ByteBuffer words = ByteBuffer.wrap(Files.readAllBytes(panel)).order(ByteOrder.nativeOrder());
-        return new Counts(words.getLong(), words.getLong(), words.getLong(), words.getLong());
-    }
-
     /** It unmounts itself when told to stop. */
     @Override
     public void close() throws IOException {
-        process.destroy();
-        if (!Threads.finishesWithin(process.onExit(), START_TIMEOUT_NANOS)) {
-            process.destroyForcibly();
-        }
+        process.close();
     }
 }

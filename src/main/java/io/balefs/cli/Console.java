@@ -3,7 +3,6 @@ package io.balefs.cli;
 import io.balefs.control.Json;
 import io.balefs.sys.Text;
 import java.io.IOException;
-import java.util.Locale;
 
 /** Results go to standard output, everything else to standard error. Users' text is shown, never interpreted. */
 final class Console {
@@ -25,20 +24,5 @@ final class Console {
 
     static void error(String message) {
         note("balefs: " + message);
-    }
-
-    static String count(long number) {
-        return String.format(Locale.ROOT, "%,d", number);
-    }
-
-    static String count(long number, String singular, String plural) {
-        return count(number) + " " + (number == 1 ? singular : plural);
-    }
-
-    static String size(long bytes) {
-        int power = bytes < 1024 ? 0 : (63 - Long.numberOfLeadingZeros(bytes)) / 10;
-        return power == 0
-                ? bytes + " B"
-                : String.format(Locale.ROOT, "%.1f %siB", bytes / Math.pow(1024, power), "KMGTPE".charAt(power - 1));
     }
 }

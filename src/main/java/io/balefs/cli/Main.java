@@ -2,6 +2,7 @@ package io.balefs.cli;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.balefs.sys.Cleanup;
 import io.balefs.sys.Host;
 import io.balefs.sys.Text;
 import io.balefs.sys.Threads;
@@ -13,7 +14,6 @@ import java.io.InputStream;
 import java.io.PrintStream;
 import java.io.PrintWriter;
 import java.util.Arrays;
-import java.util.Comparator;
 import java.util.List;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
@@ -32,7 +32,7 @@ public final class Main {
     static final int WRONG_USAGE = 2;
 
     private static final List<String> COMMANDS =
-            List.of("mount", "unmount", "status", "refresh", "warm", "pack", "demo");
+            List.of("mount", "unmount", "status", "refresh", "warm", "pack", "bench", "demo");
 
     @Option(
             names = {"-h", "--help"},
@@ -92,6 +92,7 @@ public final class Main {
             case "refresh" -> new RefreshCommand();
             case "warm" -> new WarmCommand();
             case "pack" -> new PackCommand();
+            case "bench" -> new BenchCommand();
             default -> new DemoCommand();
         };
     }
@@ -114,16 +115,17 @@ public final class Main {
         return WRONG_USAGE;
     }
 
-    /** picocli offers every option with the same first two letters; this takes the one that agrees for longest. */
+    /** picocli offers every option with the same first two letters. */
     private static String guess(CommandLine.UnmatchedArgumentException error) {
-        return error.getSuggestions().stream()
-                .max(Comparator.comparingInt(known -> Arrays.mismatch(
-                        known.toCharArray(), error.getUnmatched().get(0).toCharArray())))
-                .map(known -> "Did you mean " + known + "? ")
-                .orElse("");
+        return error.getSuggestions().isEmpty()
+                ? ""
+                : "Did you mean " + OptionFile.nearest(error.getUnmatched().get(0), error.getSuggestions()) + "? ";
     }
 
     private int failed(Exception error) {
+        if (Cleanup.isStopping()) {
+            return FAILED;
+        }
         Console.error(
                 error instanceof IOException
                         ? String.valueOf(error.getMessage())

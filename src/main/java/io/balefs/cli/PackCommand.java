@@ -5,9 +5,8 @@ import io.balefs.pack.Packer;
 import io.balefs.pack.Tally;
 import io.balefs.source.Source;
 import io.balefs.sys.Clock;
-import io.balefs.sys.Failure;
-import io.balefs.sys.MountEntry;
 import io.balefs.sys.TemporaryDirectory;
+import io.balefs.sys.Words;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.Callable;
@@ -54,14 +53,9 @@ final class PackCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         long start = System.nanoTime();
-        try (Source source = Places.openSource(sourceArgument);
+        try (Source source = Places.openSource(Places.realSource(sourceArgument));
                 TemporaryDirectory scratch = new TemporaryDirectory("balefs-pack-")) {
-            if (MountEntry.holding(source.location())
-                    .filter(MountEntry::isBalefs)
-                    .isPresent()) {
-                throw new Failure(sourceArgument
-                        + " is inside a balefs mount. Pack the source's own path, after unmounting if it is covered.");
-            }
+
             String path = Places.outside(
                     source.location(), "pack directory", packs != null ? packs : Packer.defaultPath(source.location()));
             Places.outside(source.location(), "temporary directory (TMPDIR)", scratch.path());
@@ -97,16 +91,16 @@ final class PackCommand implements Callable<Integer> {
 
     private static void describe(Report report, Tally tally) {
         Console.result(
-                "Packed " + Console.count(report.packedFiles, "file", "files") + " (" + Console.size(report.packedBytes)
-                        + ") into " + Console.count(report.shards, "shard", "shards") + " in " + report.pack);
+                "Packed " + Words.count(report.packedFiles, "file", "files") + " (" + Words.size(report.packedBytes)
+                        + ") into " + Words.count(report.shards, "shard", "shards") + " in " + report.pack);
         if (report.privateBecause != null) {
             Console.result("Only you can read the pack, because " + report.privateBecause + ".");
         }
         for (Tally.LeftOut left : tally.leftOut()) {
-            Console.result("Left unpacked, " + left.reason().description() + ": " + Console.count(left.count()));
+            Console.result("Left unpacked, " + left.reason().description() + ": " + Words.count(left.count()));
             left.examples().stream().limit(EXAMPLES_SHOWN).forEach(path -> Console.result("  " + path));
             if (left.count() > EXAMPLES_SHOWN) {
-                Console.result("  and " + Console.count(left.count() - EXAMPLES_SHOWN) + " more");
+                Console.result("  and " + Words.count(left.count() - EXAMPLES_SHOWN) + " more");
             }
         }
     }

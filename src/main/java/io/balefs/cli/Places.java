@@ -27,6 +27,27 @@ final class Places {
         }
     }
 
+    /** The real path of a directory that this user can list. */
+    static String directory(String what, String path) throws IOException {
+        try {
+            String real = LocalPaths.real(path);
+            Fd.open(real + "/.", Fd.O_RDONLY | Fd.O_DIRECTORY).close();
+            return real;
+        } catch (ErrnoException e) {
+            throw explain(what, path, e);
+        }
+    }
+
+    /** The real path of a dataset itself, which a balefs mount of it is not. */
+    static String realSource(String path) throws IOException {
+        String real = directory("source", path);
+        if (MountEntry.holding(real).filter(MountEntry::isBalefs).isPresent()) {
+            throw new Failure(
+                    path + " is inside a balefs mount. Give the source's own path, after unmounting if it is covered.");
+        }
+        return real;
+    }
+
     /** The real path of a directory that may not exist yet, and must not be inside the source. */
     static String outside(String sourcePath, String what, String path) throws IOException {
         String real = resolve(what, path);

@@ -2,11 +2,11 @@ package io.balefs.cli;
 
 import io.balefs.control.ControlClient;
 import io.balefs.control.Json;
-import io.balefs.control.Request;
 import io.balefs.control.Status;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Host;
 import io.balefs.sys.MountEntry;
+import io.balefs.sys.Words;
 import java.io.IOException;
 import java.math.BigDecimal;
 import java.util.ArrayList;
@@ -37,7 +37,7 @@ final class StatusCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         if (mountPoint != null) {
-            Status status = ask(Places.inMount(mountPoint).mount());
+            Status status = new ControlClient(Places.inMount(mountPoint).mount()).status();
             print(status, List.of(status));
             return 0;
         }
@@ -47,7 +47,7 @@ final class StatusCommand implements Callable<Integer> {
         for (MountEntry mount : MountEntry.all()) {
             if (mount.isBalefs() && (Host.uid() == 0 || mount.owner() == Host.uid()) && seen.add(mount.device())) {
                 try {
-                    all.add(ask(mount));
+                    all.add(new ControlClient(mount).status());
                 } catch (Failure e) {
                     Console.error(String.valueOf(e.getMessage()));
                     exit = Main.FAILED;
@@ -59,10 +59,6 @@ final class StatusCommand implements Callable<Integer> {
         }
         print(new AllMounts(Json.SCHEMA, all), all);
         return exit;
-    }
-
-    private static Status ask(MountEntry mount) throws IOException {
-        return new ControlClient(mount).ask(Request.of(Request.STATUS), Status.class);
     }
 
     private void print(Object report, List<Status> mounts) throws IOException {
@@ -89,8 +85,8 @@ final class StatusCommand implements Callable<Integer> {
                         + BigDecimal.valueOf(status.ttlSeconds())
                                 .stripTrailingZeros()
                                 .toPlainString() + " s, "
-                        + Console.count(served.staleFilesFound(), "stale file", "stale files") + " found");
-        row("pack", pack == null ? "none" : pack.path() + ", " + Console.count(pack.shards(), "shard", "shards"));
+                        + Words.count(served.staleFilesFound(), "stale file", "stale files") + " found");
+        row("pack", pack == null ? "none" : pack.path() + ", " + Words.count(pack.shards(), "shard", "shards"));
         row(
                 "cache",
                 cache.path() == null
@@ -98,13 +94,13 @@ final class StatusCommand implements Callable<Integer> {
                         : cache.path() + ", "
                                 + (cache.limitBytes() == 0
                                         ? "no data cached"
-                                        : Console.size(cache.usedBytes()) + " of " + Console.size(cache.limitBytes())));
+                                        : Words.size(cache.usedBytes()) + " of " + Words.size(cache.limitBytes())));
         row("lookups", shares(served.lookupsFromCache(), served.lookupsFromSource()));
         row("reads", shares(served.readsFromCache(), served.readsFromSource()));
         row(
                 "source",
-                Console.count(load.metadataRequests()) + " metadata requests, " + Console.size(load.bytesRead())
-                        + " read" + (load.stalled() ? ", NOT ANSWERING" : ""));
+                Words.count(load.metadataRequests()) + " metadata requests, " + Words.size(load.bytesRead()) + " read"
+                        + (load.stalled() ? ", NOT ANSWERING" : ""));
         status.warnings()
                 .forEach(warning -> row(
                         "warning",
@@ -112,7 +108,7 @@ final class StatusCommand implements Callable<Integer> {
     }
 
     private static String shares(long cached, long fromSource) {
-        return Console.count(cached) + " from the cache, " + Console.count(fromSource) + " from the source";
+        return Words.count(cached) + " from the cache, " + Words.count(fromSource) + " from the source";
     }
 
     private static void row(String label, String text) {

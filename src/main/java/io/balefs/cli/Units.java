@@ -69,17 +69,84 @@ final class Units {
         }
     }
 
+    /** A duration above 0. */
+    static final class Span implements ITypeConverter<Duration> {
+        @Override
+        public Duration convert(String text) {
+            Duration span = new Time().convert(text);
+            if (span.isZero()) {
+                throw new TypeConversionException("'" + text + "' is not longer than 0");
+            }
+            return span;
+        }
+    }
+
+    static final class Positive implements ITypeConverter<Double> {
+        @Override
+        public Double convert(String text) {
+            return positive(text, text, 1, 1e18, "a number above 0");
+        }
+    }
+
+    static final class Percent implements ITypeConverter<Double> {
+        @Override
+        public Double convert(String text) {
+            return positive(text, text.replaceFirst(" ?%$", ""), 1, 100, "a percentage above 0 and up to 100");
+        }
+    }
+
+    /** A model's size: B is a billion. */
+    static final class Parameters implements ITypeConverter<Double> {
+        @Override
+        public Double convert(String text) {
+            int power = text.isEmpty() ? 0 : "KMBT".indexOf(Character.toUpperCase(text.charAt(text.length() - 1))) + 1;
+            return positive(
+                    text,
+                    text.substring(0, text.length() - Math.min(1, power)),
+                    Math.pow(1000, power),
+                    1e18,
+                    "a parameter count such as 70B, 350M or 70e9");
+        }
+    }
+
     /** A number of requests at a time. */
     static final class Concurrency implements ITypeConverter<Integer> {
-        private static final int MOST = 256;
-
         @Override
         public Integer convert(String text) {
-            if (!text.matches("\\d{1,3}") || Integer.parseInt(text) > MOST) {
-                throw new TypeConversionException("'" + text + "' is not a whole number from 0 to " + MOST);
-            }
-            return Integer.valueOf(text);
+            return whole(text, 0, 256);
         }
+    }
+
+    /** A number of threads or repeats. */
+    static final class Few implements ITypeConverter<Integer> {
+        @Override
+        public Integer convert(String text) {
+            return whole(text, 1, 256);
+        }
+    }
+
+    static final class Count implements ITypeConverter<Integer> {
+        @Override
+        public Integer convert(String text) {
+            return whole(text, 1, 5_000_000);
+        }
+    }
+
+    private static int whole(String text, int least, int most) {
+        if (!text.matches("\\d{1,9}") || Integer.parseInt(text) < least || Integer.parseInt(text) > most) {
+            throw new TypeConversionException("'" + text + "' is not a whole number from " + least + " to " + most);
+        }
+        return Integer.parseInt(text);
+    }
+
+    private static double positive(String text, String digits, double unit, double most, String expected) {
+        double value = digits.strip().matches("(\\d+\\.?\\d*|\\.\\d+)([eE][-+]?\\d+)?")
+                ? Double.parseDouble(digits) * unit
+                : 0;
+        if (value <= 0 || value > most) {
+            throw new TypeConversionException("'" + text + "' is not " + expected);
+        }
+        return value;
     }
 
     static <T extends Enum<T>> T choice(String text, List<T> choices) {

@@ -9,6 +9,8 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
+import io.balefs.sys.SavedText;
+import io.balefs.sys.Words;
 import io.balefs.vfs.Warming;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -82,9 +84,9 @@ final class WarmCommand implements Callable<Integer> {
 
     private void warmList(Places.Mounted place, String name) throws IOException {
         try (Fd file = Fd.open(name.equals("-") ? "/dev/stdin" : name, Fd.O_RDONLY)) {
-            PathList lines = new PathList(name, FdStreams.input(file));
+            SavedText lines = new SavedText(name, FdStreams.input(file));
             List<String> batch = new ArrayList<>();
-            for (String line; (line = lines.next()) != null; ) {
+            for (String line; (line = lines.nextFilled()) != null; ) {
                 batch.add(line);
                 if (batch.size() == PATHS_A_REQUEST) {
                     warmLines(place, batch);
@@ -100,11 +102,17 @@ final class WarmCommand implements Callable<Integer> {
     /** Each line is tried as it stands, then tidied, then as a path from the working directory. */
     private void warmLines(Places.Mounted place, List<String> lines) throws IOException {
         List<String> left = tryLines(place, lines, line -> inMount(place, line));
-        left = tryLines(
-                place, left, line -> PathList.tidied(line).equals(line) ? null : inMount(place, PathList.tidied(line)));
-        left = tryLines(place, left, line -> resolved(place, PathList.tidied(line)));
+        left = tryLines(place, left, line -> tidied(line).equals(line) ? null : inMount(place, tidied(line)));
+        left = tryLines(place, left, line -> resolved(place, tidied(line)));
         missingCount += left.size();
         left.stream().limit((long) EXAMPLES - missing.size()).forEach(missing::add);
+    }
+
+    /** A line without the padding and quotes that editors and spreadsheets add. A real name may have those too. */
+    private static String tidied(String line) {
+        String text = line.strip();
+        boolean quoted = text.length() > 2 && text.startsWith("\"") && text.endsWith("\"");
+        return quoted ? text.substring(1, text.length() - 1).replace("\"\"", "\"") : text;
     }
 
     private interface Reading {
@@ -175,18 +183,18 @@ final class WarmCommand implements Callable<Integer> {
             return;
         }
         Console.result("Warmed " + (metadataOnly ? "the metadata of " : "")
-                + Console.count(files - notCached, "file", "files") + (metadataOnly ? "" : ", " + Console.size(bytes)));
+                + Words.count(files - notCached, "file", "files") + (metadataOnly ? "" : ", " + Words.size(bytes)));
         if (notCached > 0) {
-            Console.error(Console.count(notCached, "file was", "files were")
+            Console.error(Words.count(notCached, "file was", "files were")
                     + " not cached: beyond --cache-size, live, or changed a moment ago");
         }
         if (missingCount > 0) {
             Console.error(
-                    Console.count(missingCount, "listed path does", "listed paths do") + " not exist in the mount:");
+                    Words.count(missingCount, "listed path does", "listed paths do") + " not exist in the mount:");
             examples(missing, missingCount);
         }
         if (failedCount > 0) {
-            Console.error(Console.count(failedCount, "path", "paths") + " could not be read:");
+            Console.error(Words.count(failedCount, "path", "paths") + " could not be read:");
             examples(errors, failedCount);
         }
     }
@@ -194,7 +202,7 @@ final class WarmCommand implements Callable<Integer> {
     private static void examples(List<String> lines, long count) {
         lines.stream().limit(EXAMPLES_SHOWN).forEach(line -> Console.note("  " + line));
         if (count > EXAMPLES_SHOWN) {
-            Console.note("  and " + Console.count(count - EXAMPLES_SHOWN) + " more");
+            Console.note("  and " + Words.count(count - EXAMPLES_SHOWN) + " more");
         }
     }
 }

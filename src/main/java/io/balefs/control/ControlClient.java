@@ -8,7 +8,6 @@ import io.balefs.sys.Failure;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.MountEntry;
-import io.balefs.sys.Text;
 import io.balefs.sys.UnixSocket;
 import java.io.BufferedReader;
 import java.io.IOException;
@@ -33,6 +32,10 @@ public final class ControlClient {
         } catch (IOException e) {
             return OptionalInt.empty();
         }
+    }
+
+    public Status status() throws IOException {
+        return ask(Request.of(Request.STATUS), Status.class);
     }
 
     public <T> T ask(Request request, Class<T> type) throws IOException {
@@ -65,7 +68,7 @@ public final class ControlClient {
             throw new Failure(mount.mountPoint() + " was mounted by another user; only they and root can control it");
         }
         Matcher names = Pattern.compile(" @(" + ControlServer.namePrefix(mount) + "[0-9a-f]{1,16})$", Pattern.MULTILINE)
-                .matcher(Text.decode(FdStreams.readAll("/proc/net/unix")));
+                .matcher(FdStreams.readText("/proc/net/unix"));
         while (names.find()) {
             try {
                 UnixSocket socket = UnixSocket.connect(names.group(1));

@@ -1,7 +1,6 @@
 package io.balefs.fuse;
 
 import io.balefs.sys.FdStreams;
-import io.balefs.sys.Text;
 import io.balefs.sys.Threads;
 import java.io.IOException;
 import java.io.InterruptedIOException;
@@ -65,7 +64,7 @@ final class Waiting {
             return true;
         }
         try {
-            Matcher pending = PENDING.matcher(Text.decode(FdStreams.readAll("/proc/" + thread + "/status")));
+            Matcher pending = PENDING.matcher(FdStreams.readText("/proc/" + thread + "/status"));
             if (!pending.find() || (Long.parseUnsignedLong(pending.group(1), 16) & SIGKILL_BIT) == 0) {
                 return false;
             }

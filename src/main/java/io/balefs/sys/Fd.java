@@ -30,6 +30,10 @@ public final class Fd implements AutoCloseable {
     /** The working directory; absolute paths can be given to it as names. */
     public static final Fd CWD = new Fd(-100);
 
+    public static final Fd STANDARD_INPUT = new Fd(0);
+    public static final Fd STANDARD_OUTPUT = new Fd(1);
+    public static final Fd STANDARD_ERROR = new Fd(2);
+
     /** The name under which a descriptor finds its own file. */
     public static final Name SELF = new Name(new byte[0]);
 
@@ -40,6 +44,7 @@ public final class Fd implements AutoCloseable {
     private static final int LOCK_EX_NB = 2 | 4;
     private static final int F_SETFL = 4;
     private static final int POSIX_FADV_RANDOM = 1;
+    private static final int POSIX_FADV_DONTNEED = 4;
     private static final int PATH_MAX = 4096;
     private static final int XATTR_BYTES = 65_536;
     private static final int DIRENT_BATCH_BYTES = 256 * 1024;
@@ -209,12 +214,16 @@ public final class Fd implements AutoCloseable {
                     }
                 }
             }
-            Syscall.UNLINKAT.call(number, Scratch.begin().string(name.bytes()), directory ? AT_REMOVEDIR : 0);
+            unlink(name, directory);
         } catch (ErrnoException e) {
             if (!e.is(Errno.ENOENT)) {
                 throw e;
             }
         }
+    }
+
+    public void unlink(Name name, boolean directory) throws ErrnoException {
+        Syscall.UNLINKAT.call(number, Scratch.begin().string(name.bytes()), directory ? AT_REMOVEDIR : 0);
     }
 
     public void rename(Name from, Name to) throws ErrnoException {
@@ -273,6 +282,16 @@ public final class Fd implements AutoCloseable {
     /** Turns the kernel's readahead off for this descriptor. */
     public void adviseRandom() throws ErrnoException {
         Syscall.FADVISE64.call(number, 0, 0, POSIX_FADV_RANDOM);
+    }
+
+    /** Drops the file's clean pages from this node's memory. */
+    public void dropPages() throws ErrnoException {
+        Syscall.FADVISE64.call(number, 0, 0, POSIX_FADV_DONTNEED);
+    }
+
+    /** Writes back everything on this file's filesystem. */
+    public void syncFilesystem() throws ErrnoException {
+        Syscall.SYNCFS.call(number);
     }
 
     /** Clears O_DIRECT and the other status flags. */

@@ -3,6 +3,7 @@ package io.balefs.sys;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.util.UUID;
 
 /** Streams over descriptors. They do not own the descriptor and do not buffer. */
 public final class FdStreams {
@@ -16,6 +17,26 @@ public final class FdStreams {
     public static byte[] readAll(String path) throws IOException {
         try (Fd file = Fd.open(path, Fd.O_RDONLY)) {
             return input(file).readAllBytes();
+        }
+    }
+
+    /** As {@link #readAll}, for a file of the kernel's. */
+    public static String readText(String path) throws IOException {
+        return Text.decode(readAll(path));
+    }
+
+    /** Writes a file so that it appears whole or not at all. */
+    public static void publish(String path, byte[] content) throws IOException {
+        Name unfinished = Name.of(LocalPaths.join(LocalPaths.parent(path), "." + UUID.randomUUID() + ".part"));
+        try {
+            try (Fd file = Fd.CWD.open(unfinished, Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL, 0666)) {
+                output(file).write(content);
+                file.sync();
+            }
+            Fd.CWD.rename(unfinished, Name.of(path));
+        } catch (ErrnoException e) {
+            Fd.CWD.remove(unfinished);
+            throw e;
         }
     }
 

@@ -1,7 +1,12 @@
 package io.balefs.sys;
 
+import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.util.ArrayList;
 import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
@@ -49,9 +54,33 @@ public final class Host {
 
     /** An environment variable with its exact bytes, or null if it is unset or empty. */
     public static @Nullable String variable(String name) {
+        return variableOrEmpty(name).filter(text -> !text.isEmpty()).orElse(null);
+    }
+
+    /** As {@link #variable}, where being empty is not the same as being unset. */
+    public static Optional<String> variableOrEmpty(String name) {
         long value = Libc.C.getenv(Scratch.begin().string(name));
-        String text = value == 0 ? "" : NativeBuffer.stringAt(value);
-        return text.isEmpty() ? null : text;
+        return value == 0 ? Optional.empty() : Optional.of(NativeBuffer.stringAt(value));
+    }
+
+    /** The whole environment as NAME=VALUE, with its exact bytes, and with some variables set. */
+    public static List<String> environment(Map<String, String> changes) throws IOException {
+        List<String> all = new ArrayList<>(Text.split(FdStreams.readText("/proc/self/environ"), '\0'));
+        changes.forEach((name, value) -> {
+            all.removeIf(pair -> pair.startsWith(name + "="));
+            all.add(name + "=" + value);
+        });
+        return all;
+    }
+
+    public static String name() throws IOException {
+        return FdStreams.readText("/proc/sys/kernel/hostname").strip();
+    }
+
+    public static long memoryBytes() throws IOException {
+        return 1024
+                * Long.parseLong(
+                        Text.split(FdStreams.readText("/proc/meminfo"), ' ').get(1));
     }
 
     private static long infallible(Syscall syscall, long... arguments) {

@@ -21,7 +21,7 @@ public record MountEntry(String device, String root, String mountPoint, String t
 
     public static List<MountEntry> all() throws IOException {
         List<MountEntry> mounts = new ArrayList<>();
-        for (String line : Text.split(Text.decode(FdStreams.readAll("/proc/self/mountinfo")), '\n')) {
+        for (String line : Text.split(FdStreams.readText("/proc/self/mountinfo"), '\n')) {
             List<String> fields = Arrays.asList(line.split(" ", -1));
             int rest = fields.indexOf("-") + 1;
             mounts.add(new MountEntry(
@@ -60,7 +60,8 @@ public record MountEntry(String device, String root, String mountPoint, String t
                 .orElse(0);
     }
 
-    private static String unescape(String field) {
+    /** Undoes the octal escapes of the kernel's mount tables. */
+    public static String unescape(String field) {
         return field.indexOf('\\') < 0
                 ? field
                 : ESCAPE.matcher(field)

@@ -17,6 +17,7 @@ public final class NativeBuffer implements AutoCloseable {
 
     private static final Cleaner CLEANER = Cleaner.create();
     private static final int READ_WRITE = 0x3;
+    private static final int PRIVATE = 0x2;
     private static final int PRIVATE_ANONYMOUS = 0x22;
 
     private final long address;
@@ -42,7 +43,17 @@ public final class NativeBuffer implements AutoCloseable {
         return (length + PAGE_BYTES - 1) & -PAGE_BYTES;
     }
 
-    static String stringAt(long address) {
+    /** Maps part of a file privately, from a page boundary. */
+    public static NativeBuffer map(Fd file, long offset, int length) throws ErrnoException {
+        long address = Libc.C.mmap(0, length, READ_WRITE, PRIVATE, file.number(), offset, 0);
+        if (address == -1) {
+            throw new ErrnoException(Errno.last());
+        }
+        return new NativeBuffer(address, length);
+    }
+
+    /** The C string at an address. */
+    public static String stringAt(long address) {
         return Text.decode(MemoryIO.getInstance().getZeroTerminatedByteArray(address));
     }
 
@@ -68,7 +79,7 @@ public final class NativeBuffer implements AutoCloseable {
     }
 
     /** The address of a range that native code is about to use, once the range is known to lie inside. */
-    long address(int at, int length) {
+    public long address(int at, int length) {
         return address + Objects.checkFromIndexSize(at, length, bytes.capacity());
     }
 

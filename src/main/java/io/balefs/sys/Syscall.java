@@ -41,6 +41,7 @@ public enum Syscall {
     SOCKET(41, 198),
     SOCKETPAIR(53, 199),
     STATX(332, 291),
+    SYNCFS(306, 267),
     UMOUNT2(166, 39),
     UNLINKAT(263, 35),
     UTIMENSAT(280, 88),

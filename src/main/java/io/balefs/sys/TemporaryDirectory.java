@@ -4,28 +4,31 @@ import java.io.IOException;
 import java.util.Objects;
 import java.util.UUID;
 
-/** A private directory under TMPDIR that is removed when it is closed or the process is told to stop. */
+/** A private directory that is removed when it is closed or the process is told to stop. */
 public final class TemporaryDirectory implements AutoCloseable {
+    private static final int REMOVAL_ATTEMPTS = 5;
+
     private final String path;
     private final Fd directory;
     private final Cleanup removal;
 
+    /** Makes one under TMPDIR. */
     public TemporaryDirectory(String prefix) throws IOException {
         // /tmp is often in memory.
-        String parent = Objects.requireNonNullElse(Host.variable("TMPDIR"), "/var/tmp");
+        this(Objects.requireNonNullElse(Host.variable("TMPDIR"), "/var/tmp"), prefix, "TMPDIR");
+    }
+
+    /** {@code setting} is what the user can change if the parent will not do. */
+    public TemporaryDirectory(String parent, String prefix, String setting) throws IOException {
+        path = LocalPaths.join(LocalPaths.resolve(parent), prefix + UUID.randomUUID());
+        removal = new Cleanup(this::remove);
         try {
-            path = LocalPaths.join(LocalPaths.real(parent), prefix + UUID.randomUUID());
             Fd.CWD.mkdir(Name.of(path), 0700);
             directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY);
         } catch (ErrnoException e) {
-            throw new Failure("cannot create a directory in " + parent + " (TMPDIR chooses another place)", e);
+            removal.cancel();
+            throw new Failure("cannot create a directory in " + parent + " (" + setting + " chooses another place)", e);
         }
-        removal = new Cleanup(() -> Fd.CWD.remove(Name.of(path)));
-    }
-
-    /** Leaves removal to {@link #close} alone, for an owner that has other things to undo first. */
-    public void keepAtExit() {
-        removal.cancel();
     }
 
     public String path() {
@@ -37,11 +40,30 @@ public final class TemporaryDirectory implements AutoCloseable {
         return directory.procPath();
     }
 
+    /** After a signal, other threads may still be writing. The new name stops those that go by path. */
+    private void remove() throws IOException {
+        Name doomed = Name.of(path + ".gone");
+        try {
+            Fd.CWD.rename(Name.of(path), doomed);
+        } catch (ErrnoException e) {
+            doomed = Name.of(path);
+        }
+        for (int attempt = 1; ; attempt++) {
+            try {
+                Fd.CWD.remove(doomed);
+                return;
+            } catch (ErrnoException e) {
+                if (attempt == REMOVAL_ATTEMPTS) {
+                    throw new Failure("cannot remove " + doomed, e);
+                }
+                Threads.sleep(100L << attempt);
+            }
+        }
+    }
+
     @Override
     public void close() throws IOException {
         directory.close();
-        removal.cancel();
         removal.close();
-        Fd.CWD.remove(Name.of(path));
     }
 }

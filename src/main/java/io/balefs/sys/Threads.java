@@ -2,13 +2,17 @@ package io.balefs.sys;
 
 import java.io.IOException;
 import java.io.InterruptedIOException;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.function.IntFunction;
 
 /** Named daemon threads, and waiting for their results. */
 public final class Threads {
@@ -58,6 +62,24 @@ public final class Threads {
             }
             throw new IllegalStateException(e.getCause());
         }
+    }
+
+    /** Runs {@code count} tasks at once, each on its own thread, and returns their results in order. */
+    public static <T> List<T> together(String name, int count, IntFunction<Io<T>> tasks) throws IOException {
+        List<FutureTask<T>> running = new ArrayList<>();
+        for (int i = 0; i < count; i++) {
+            FutureTask<T> task = new FutureTask<>(tasks.apply(i)::run);
+            running.add(task);
+            start(name, task);
+        }
+        for (FutureTask<T> task : running) {
+            finishesWithin(task, Long.MAX_VALUE);
+        } // a failure must not leave others running
+        List<T> results = new ArrayList<>();
+        for (FutureTask<T> task : running) {
+            results.add(await(task));
+        }
+        return results;
     }
 
     /** Whether the work ended, well or not, in time. */

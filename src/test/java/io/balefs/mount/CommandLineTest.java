@@ -159,16 +159,4 @@ final class CommandLineTest {
         assertThat(run.err()).contains("cannot open /dev/fuse", "modprobe");
         assertThat(run.status()).isEqualTo(1);
     }
-
-    @Test
-    void theDemoComparesRawWithBalefs() throws IOException {
-        JsonNode report = rig.json("balefs demo --json");
-
-        assertThat(report.required("simulated").asBoolean()).isTrue();
-        assertThat(report.requiredAt("/epochs/0/source_metadata_requests").asLong())
-                .isGreaterThan(10
-                        * report.requiredAt("/epochs/1/source_metadata_requests")
-                                .asLong());
-        assertThat(rig.ok("ls -A tmp")).isEmpty();
-    }
 }

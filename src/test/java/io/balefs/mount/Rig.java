@@ -5,7 +5,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import com.fasterxml.jackson.databind.JsonNode;
-import io.balefs.bench.Loader;
 import io.balefs.bench.SimulatedFilesystem;
 import io.balefs.bench.SyntheticDataset;
 import io.balefs.control.Json;
@@ -49,6 +48,8 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
     private SimulatedFilesystem simulated;
 
     record Run(int status, String out, String err) {}
+
+    record Counts(long metadataRequests, long opens, long reads, long bytesRead) {}
 
     @Override
     public void beforeEach(ExtensionContext context) throws IOException {
@@ -175,20 +176,29 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
 
     /** Shows {@code server} at {@code shared} through the simulated filesystem, which counts but hardly delays. */
     void simulate() throws IOException {
+        simulate(SimulatedFilesystem.Model.INSTANT);
+    }
+
+    void simulate(SimulatedFilesystem.Model model) throws IOException {
         ok("mkdir -p server shared");
         simulated = new SimulatedFilesystem(
-                PROJECT.resolve("target/lib/simfs"),
-                path("server"),
-                path("shared"),
-                path("panel"),
-                new SimulatedFilesystem.Model(0, 64, 0, 100_000));
+                PROJECT + "/target/lib/simfs", root + "/server", root + "/shared", root + "/panel", model);
     }
 
     /** What the simulated filesystem was asked while the work ran. */
-    SimulatedFilesystem.Counts load(Io<?> work) throws IOException {
-        SimulatedFilesystem.Counts before = simulated.counts();
+    Counts load(Io<?> work) throws IOException {
+        ByteBuffer before = panel();
         work.run();
-        return simulated.counts().since(before);
+        ByteBuffer after = panel();
+        return new Counts(
+                after.getLong() - before.getLong(),
+                after.getLong() - before.getLong(),
+                after.getLong() - before.getLong(),
+                after.getLong() - before.getLong());
+    }
+
+    private ByteBuffer panel() throws IOException {
+        return ByteBuffer.wrap(Files.readAllBytes(path("panel"))).order(ByteOrder.nativeOrder());
     }
 
     /** Makes the simulated filesystem fail that many requests, or all of them if 0. An errno of 0 heals it. */

@@ -2,7 +2,6 @@ package io.balefs.mount;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.bench.Loader;
 import java.io.IOException;
 import java.util.List;
 import org.junit.jupiter.api.Test;

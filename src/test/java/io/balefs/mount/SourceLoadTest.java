@@ -2,7 +2,6 @@ package io.balefs.mount;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.bench.SimulatedFilesystem;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.util.ArrayList;
@@ -35,7 +34,7 @@ final class SourceLoadTest {
         return names;
     }
 
-    private SimulatedFilesystem.Counts mountAndRead(String options, List<String> names) throws IOException {
+    private Rig.Counts mountAndRead(String options, List<String> names) throws IOException {
         return rig.load(() -> {
             rig.ok("balefs mount shared/data mnt --check-rate 0 " + options);
             rig.epoch("mnt", "server/data", names);
@@ -57,7 +56,7 @@ final class SourceLoadTest {
         List<String> names = dataset(FILES, 4096);
 
         assertThat(mountAndRead("", names).opens()).isEqualTo(FILES);
-        SimulatedFilesystem.Counts later = mountAndRead("", names);
+        Rig.Counts later = mountAndRead("", names);
 
         assertThat(later.metadataRequests()).isLessThan(FILES / 50);
         assertThat(later.bytesRead()).isZero();
@@ -69,8 +68,7 @@ final class SourceLoadTest {
         dataset(100, 100);
         rig.ok("balefs mount shared/data mnt; ls mnt/class000");
 
-        SimulatedFilesystem.Counts load =
-                rig.load(() -> rig.ok("for n in {1..500}; do test ! -e mnt/class000/$n; done"));
+        Rig.Counts load = rig.load(() -> rig.ok("for n in {1..500}; do test ! -e mnt/class000/$n; done"));
 
         assertThat(load.metadataRequests()).isLessThan(5);
     }
@@ -103,7 +101,7 @@ final class SourceLoadTest {
         rig.ok("balefs pack shared/data");
         List<String> few = names.subList(0, 50);
 
-        SimulatedFilesystem.Counts load = rig.load(() ->
+        Rig.Counts load = rig.load(() ->
                 rig.ok("balefs mount shared/data mnt") + rig.epoch("mnt", "server/data", few) + rig.ok("sleep 1"));
 
         assertThat(load.bytesRead()).isLessThan(64 * MIB + 20 * rig.epoch("mnt", "server/data", few));

@@ -1,10 +1,9 @@
-package io.balefs.cli;
+package io.balefs.sys;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.sys.Text;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.nio.charset.Charset;
@@ -14,11 +13,11 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-class PathListTest {
+class SavedTextTest {
     private static List<String> lines(byte[] file) throws IOException {
-        PathList list = new PathList("list.txt", new ByteArrayInputStream(file));
+        SavedText list = new SavedText("list.txt", new ByteArrayInputStream(file));
         List<String> lines = new ArrayList<>();
-        for (String line; (line = list.next()) != null; ) {
+        for (String line; (line = list.nextFilled()) != null; ) {
             lines.add(line);
         }
         return lines;

@@ -1,4 +1,4 @@
-package io.balefs.bench;
+package io.balefs.mount;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
@@ -16,13 +16,13 @@ import java.util.concurrent.atomic.LongAdder;
 import java.util.zip.CRC32C;
 
 /** Reads a list of files the way a file-per-sample data loader does. */
-public final class Loader {
+final class Loader {
     private Loader() {}
 
     /** The checksum covers names and contents, in any order. */
-    public record Pass(double seconds, long bytes, long checksum) {}
+    record Pass(double seconds, long bytes, long checksum) {}
 
-    public static Pass read(Path root, List<String> names, int readers) throws IOException {
+    static Pass read(Path root, List<String> names, int readers) throws IOException {
         AtomicInteger next = new AtomicInteger();
         LongAdder bytes = new LongAdder();
         LongAdder checksum = new LongAdder();

@@ -1,0 +1,78 @@
+package io.balefs.bench;
+
+import io.balefs.probe.GpuProbe;
+import io.balefs.probe.HostCounters;
+import io.balefs.probe.Probe;
+import io.balefs.probe.Sampler;
+import io.balefs.probe.StorageProbe;
+import io.balefs.report.Draft;
+import io.balefs.report.Figure;
+import io.balefs.report.Trial;
+import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Io;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Usage;
+import io.balefs.sys.Words;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Consumer;
+
+/** What every benchmark works with: the report being written, the other ranks, and where progress goes. */
+public record Bench(Draft draft, Ranks ranks, Consumer<String> log) {
+    /** Runs work on all ranks at once, and merges what they measured. The work's own figures win over sampled ones. */
+    Trial measure(StorageProbe storage, List<Probe> probes, Io<Map<Figure, Double>> work) throws IOException {
+        List<Probe> all = new ArrayList<>(probes);
+        // These count for the whole node, except that a balefs mount in a ladder is one rank's own.
+        if (ranks.localRank() == 0) {
+            all.add(HostCounters::cpu);
+        }
+        if (ranks.localRank() == 0 || storage.mount().mountPoint().contains(Rung.SCRATCH_PREFIX)) {
+            all.add(storage);
+        }
+        ranks.meet();
+        Trial mine;
+        try (Sampler sampler = new Sampler(all, draft::note)) {
+            Map<Figure, Double> own = work.run();
+            mine = sampler.stop().with(own);
+        }
+        for (Probe probe : probes) {
+            mine = probe instanceof GpuProbe gpus ? gpus.addTo(mine) : mine;
+        }
+        Double requests = mine.figures().get(Figure.SOURCE_METADATA_REQUESTS_PER_SECOND);
+        if (requests != null) {
+            mine = mine.with(Map.of(Figure.SOURCE_METADATA_REQUESTS, Math.rint(requests * mine.get(Figure.SECONDS))));
+        }
+        Trial merged = Trial.merge(ranks.gather(mine, Trial.class));
+        double bytes = merged.figures().getOrDefault(Figure.READ_BYTES_PER_SECOND, 0.0)
+                + merged.figures().getOrDefault(Figure.WRITE_BYTES_PER_SECOND, 0.0);
+        return bytes == 0
+                ? merged
+                : merged.with(Map.of(
+                        Figure.HOST_CPU_SECONDS_PER_GIGABYTE, merged.get(Figure.HOST_CPU_CORES) / (bytes / 1e9)));
+    }
+
+    void progress(String line) {
+        if (ranks.isFirst()) {
+            log.accept(line);
+        }
+    }
+
+    /** Fails at once unless there is room for what all the ranks will write. */
+    static void requireRoom(String directory, long bytes, long files, String remedy) throws IOException {
+        try (Fd place = Fd.open(directory, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+            Usage usage = place.usage();
+            if (usage.blocks() > 0 && bytes > usage.availableBytes() * 0.9) {
+                throw new Failure("this would write " + Words.size(bytes) + " in " + LocalPaths.parent(directory)
+                        + ", which has " + Words.size(usage.availableBytes()) + " free; " + remedy);
+            }
+            if (usage.files() > 0 && files > usage.freeFiles()) {
+                throw new Failure(
+                        "this would create " + Words.count(files) + " files in " + LocalPaths.parent(directory)
+                                + ", which has " + Words.count(usage.freeFiles()) + " free inodes; " + remedy);
+            }
+        }
+    }
+}

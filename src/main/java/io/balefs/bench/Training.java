@@ -1,0 +1,138 @@
+package io.balefs.bench;
+
+import io.balefs.gpu.CudaDevice;
+import io.balefs.probe.GpuProbe;
+import io.balefs.probe.Probe;
+import io.balefs.probe.StorageProbe;
+import io.balefs.report.Figure;
+import io.balefs.report.Trial;
+import io.balefs.sys.Clock;
+import io.balefs.sys.Failure;
+import io.balefs.sys.Threads;
+import io.balefs.sys.Words;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.atomic.LongAdder;
+import java.util.concurrent.locks.LockSupport;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** A data loader over real files, feeding real or simulated accelerators. They do not wait for each other. */
+final class Training {
+    private final Bench bench;
+    private final Dataset dataset;
+    private final Workload workload;
+    private final Hardware hardware;
+    private final List<CudaDevice> devices;
+
+    /** How long a trial lasts: a number of epochs, or with a duration, as many as that takes. */
+    record Length(int epochs, @Nullable Duration duration) {}
+
+    /** Opens GPUs for this many accelerators, if there are any. */
+    Training(Bench bench, Dataset dataset, Workload workload, Hardware hardware, int accelerators) throws IOException {
+        this.bench = bench;
+        this.dataset = dataset;
+        this.workload = workload;
+        this.hardware = hardware;
+        devices = hardware.hasGpu() ? hardware.open(accelerators, false) : List.of();
+        workload.describe(bench.draft());
+        if (devices.isEmpty()) {
+            bench.draft()
+                    .simulated("The accelerators are simulated (" + hardware.whyNone()
+                            + "): each sleeps for a batch's compute time, and utilization is MLPerf Storage's AU.");
+        }
+    }
+
+    Trial run(String root, StorageProbe storage, int accelerators, Length length) throws IOException {
+        Feed.Input input =
+                new Feed.Input(root, dataset.files(), length.duration != null, new LongAdder(), new LongAdder());
+        List<Pace> paces = Stream.generate(() -> new Pace(workload.computeTime().toNanos()))
+                .limit(accelerators)
+                .toList();
+        List<Probe> probes = new ArrayList<>(List.of(() -> progress(paces, input)));
+        List<Probe> gpus = hardware.probes();
+        probes.addAll(gpus);
+        Trial trial = bench.measure(storage, probes, () -> {
+            long deadline = length.duration == null ? Long.MAX_VALUE : Clock.SYSTEM.nanos() + length.duration.toNanos();
+            Threads.together("balefs-accelerator", accelerators, i -> () -> {
+                Order order = new Order(
+                        dataset.files().size(),
+                        workload.shuffle(),
+                        length.duration == null ? length.epochs : Integer.MAX_VALUE,
+                        bench.ranks().rank() * accelerators + i,
+                        bench.ranks().size() * accelerators);
+                try (Feed feed = new Feed(input, order, workload, devices.isEmpty() ? 0 : Hardware.DEVICE_BYTES)) {
+                    return train(feed, paces.get(i), devices.isEmpty() ? null : devices.get(i), deadline);
+                }
+            });
+            return figures(paces, gpus.stream().anyMatch(probe -> ((GpuProbe) probe).hasUtilization()));
+        });
+        if (input.errors().sum() > 0) {
+            bench.draft()
+                    .note(Words.count(input.errors().sum(), "read", "reads")
+                            + " failed, and other files were read instead.");
+        }
+        return trial;
+    }
+
+    private boolean train(Feed feed, Pace pace, @Nullable CudaDevice device, long deadline) throws IOException {
+        long compute = workload.computeTime().toNanos();
+        for (Feed.Batch batch; Clock.SYSTEM.nanos() < deadline && (batch = feed.take(deadline)) != null; ) {
+            long end = pace.begin(batch.readyNanos()) + compute;
+            if (device != null) {
+                device.copyIn(batch.data(), 0, batch.bytes());
+                device.spin(compute);
+                end = Clock.SYSTEM.nanos();
+            }
+            while (Clock.SYSTEM.nanos() < end) {
+                LockSupport.parkNanos(end - Clock.SYSTEM.nanos());
+            }
+            pace.end(end);
+            feed.release(batch);
+        }
+        if (deadline != Long.MAX_VALUE) {
+            pace.starveUntil(deadline);
+        }
+        return true;
+    }
+
+    private Probe.Reading progress(List<Pace> paces, Feed.Input input) {
+        long now = Clock.SYSTEM.nanos();
+        double steps = paces.stream().mapToDouble(pace -> pace.stepsBy(now)).sum();
+        return Probe.Reading.ofTotals(Map.of(
+                Figure.UTILIZATION_PERCENT,
+                100 * steps * workload.computeTime().toNanos() / 1e9 / paces.size(),
+                Figure.SAMPLES_PER_SECOND,
+                steps * workload.batch(),
+                Figure.READ_BYTES_PER_SECOND,
+                input.bytesRead().doubleValue()));
+    }
+
+    private Map<Figure, Double> figures(List<Pace> paces, boolean sampledByNvml) throws Failure {
+        if (paces.stream().anyMatch(pace -> pace.steps() < 2)) {
+            throw new Failure("an accelerator got fewer than two batches of " + workload.batch() + " from "
+                    + Words.count(dataset.files().size(), "file", "files")
+                    + "; use a smaller --batch, more files, or a longer run");
+        }
+        Map<Figure, Double> figures = new EnumMap<>(Figure.class);
+        figures.put(
+                Figure.DATA_WAIT_PERCENT,
+                paces.stream().mapToDouble(Pace::dataWaitPercent).average().orElseThrow());
+        if (!sampledByNvml) {
+            figures.put(
+                    Figure.UTILIZATION_PERCENT,
+                    paces.stream()
+                            .mapToDouble(Pace::utilizationPercent)
+                            .average()
+                            .orElseThrow());
+            if (!devices.isEmpty()) {
+                bench.draft().note("Utilization is the timed kernel's share of the time, since NVML gave none.");
+            }
+        }
+        return figures;
+    }
+}

@@ -1,0 +1,55 @@
+package io.balefs.probe;
+
+import io.balefs.gpu.Gpu;
+import io.balefs.report.Figure;
+import io.balefs.report.Trial;
+import java.util.ArrayList;
+import java.util.EnumMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/** The mean over some GPUs, which also keeps the figures of each. */
+public final class GpuProbe implements Probe {
+    private final List<Gpu> gpus;
+    private final Map<String, Map<Figure, java.util.DoubleSummaryStatistics>> seen = new LinkedHashMap<>();
+    private boolean started;
+
+    public GpuProbe(List<Gpu> gpus) {
+        this.gpus = gpus;
+    }
+
+    @Override
+    public synchronized Reading read() {
+        List<Map<Figure, Double>> all = new ArrayList<>();
+        for (Gpu gpu : gpus) {
+            Gpu.Reading now = gpu.read();
+            Map<Figure, Double> figures = new EnumMap<>(Figure.class);
+            figures.compute(Figure.UTILIZATION_PERCENT, (figure, none) -> now.utilizationPercent());
+            figures.compute(Figure.SM_ACTIVITY_PERCENT, (figure, none) -> now.smActivityPercent());
+            figures.compute(Figure.GPU_MEMORY_BYTES, (figure, none) -> now.memoryBytes());
+            figures.compute(Figure.GPU_POWER_WATTS, (figure, none) -> now.powerWatts());
+            all.add(figures);
+            // The first reading is of the time before the trial.
+            if (started) {
+                figures.forEach((figure, value) -> seen.computeIfAbsent(gpu.uuid(), uuid -> new EnumMap<>(Figure.class))
+                        .computeIfAbsent(figure, key -> new java.util.DoubleSummaryStatistics())
+                        .accept(value));
+            }
+        }
+        started = true;
+        return new Reading(Map.of(), Figure.merge(all));
+    }
+
+    public synchronized boolean hasUtilization() {
+        return seen.values().stream().anyMatch(figures -> figures.containsKey(Figure.UTILIZATION_PERCENT));
+    }
+
+    /** The trial with the means of each GPU. */
+    public synchronized Trial addTo(Trial trial) {
+        Map<String, Map<Figure, Double>> each = new LinkedHashMap<>();
+        seen.forEach((uuid, figures) -> figures.forEach((figure, values) ->
+                each.computeIfAbsent(uuid, key -> new EnumMap<>(Figure.class)).put(figure, values.getAverage())));
+        return new Trial(trial.figures(), trial.timeline(), each);
+    }
+}

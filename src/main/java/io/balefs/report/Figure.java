@@ -1,0 +1,108 @@
+package io.balefs.report;
+
+import io.balefs.sys.Words;
+import java.util.ArrayList;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+
+/** Everything that is measured. A constant's name in lower case is its JSON key, so names never change. */
+public enum Figure {
+    UTILIZATION_PERCENT("utilization", Unit.PERCENT, Merge.MEAN),
+    SAMPLES_PER_SECOND("samples/s", Unit.NUMBER, Merge.SUM),
+    DATA_WAIT_PERCENT("data wait", Unit.PERCENT, Merge.MEAN),
+    SM_ACTIVITY_PERCENT("SM activity", Unit.PERCENT, Merge.MEAN),
+    GPU_POWER_WATTS("GPU watts", Unit.NUMBER, Merge.MEAN),
+    GPU_MEMORY_BYTES("GPU memory", Unit.BYTES, Merge.MEAN),
+    SECONDS("time", Unit.SECONDS, Merge.MOST),
+    OPERATIONS_PER_SECOND("operations/s", Unit.NUMBER, Merge.SUM),
+    LATENCY_P50_SECONDS("median", Unit.SECONDS, Merge.MOST),
+    LATENCY_P90_SECONDS("p90", Unit.SECONDS, Merge.MOST),
+    LATENCY_P99_SECONDS("p99", Unit.SECONDS, Merge.MOST),
+    LATENCY_MAX_SECONDS("slowest", Unit.SECONDS, Merge.MOST),
+    FULL_SIZE_SECONDS("at full size", Unit.SECONDS, Merge.MOST),
+    GPU_TIME_LOST_PERCENT("GPU time lost", Unit.PERCENT, Merge.MOST),
+    STARTUP_SHARE_PERCENT("share of start-up", Unit.PERCENT, Merge.MOST),
+    READ_BYTES_PER_SECOND("read/s", Unit.BYTES, Merge.SUM),
+    WRITE_BYTES_PER_SECOND("written/s", Unit.BYTES, Merge.SUM),
+    SOURCE_METADATA_REQUESTS("source requests", Unit.NUMBER, Merge.SUM),
+    SOURCE_METADATA_REQUESTS_PER_SECOND("source requests/s", Unit.NUMBER, Merge.SUM),
+    SOURCE_BYTES_PER_SECOND("source bytes/s", Unit.BYTES, Merge.SUM),
+    HOST_CPU_CORES("busy cores", Unit.NUMBER, Merge.SUM),
+    HOST_CPU_SECONDS_PER_GIGABYTE("CPU s/GB", Unit.NUMBER, Merge.MEAN),
+    BEFORE("before", Unit.NUMBER, Merge.MEAN),
+    AFTER("after", Unit.NUMBER, Merge.MEAN),
+    CHANGE_PERCENT("change", Unit.PERCENT, Merge.MEAN);
+
+    private final String label;
+    private final Unit unit;
+    private final Merge merge;
+
+    private enum Unit {
+        NUMBER,
+        PERCENT,
+        SECONDS,
+        BYTES
+    }
+
+    /** How the values of several ranks make one. */
+    private enum Merge {
+        SUM,
+        MEAN,
+        MOST
+    }
+
+    Figure(String label, Unit unit, Merge merge) {
+        this.label = label;
+        this.unit = unit;
+        this.merge = merge;
+    }
+
+    @com.fasterxml.jackson.annotation.JsonValue
+    public String key() {
+        return name().toLowerCase(Locale.ROOT);
+    }
+
+    public String label() {
+        return label;
+    }
+
+    boolean isPercent() {
+        return unit == Unit.PERCENT;
+    }
+
+    public String format(double value) {
+        return switch (unit) {
+            case NUMBER -> Words.number(value);
+            case PERCENT -> Words.percent(value);
+            case SECONDS -> Words.seconds(value);
+            case BYTES -> Words.decimalSize(value);
+        };
+    }
+
+    double merge(List<Double> values) {
+        java.util.DoubleSummaryStatistics all =
+                values.stream().mapToDouble(Double::doubleValue).summaryStatistics();
+        return switch (merge) {
+            case SUM -> all.getSum();
+            case MEAN -> all.getAverage();
+            case MOST -> all.getMax();
+        };
+    }
+
+    /** Merges each figure over the maps that have it. */
+    public static Map<Figure, Double> merge(java.util.Collection<Map<Figure, Double>> parts) {
+        Map<Figure, Double> merged = new EnumMap<>(Figure.class);
+        collect(parts).forEach((figure, values) -> merged.put(figure, figure.merge(values)));
+        return merged;
+    }
+
+    /** The values of each figure, over the maps that have it. */
+    public static Map<Figure, List<Double>> collect(java.util.Collection<Map<Figure, Double>> parts) {
+        Map<Figure, List<Double>> all = new EnumMap<>(Figure.class);
+        parts.forEach(part -> part.forEach((figure, value) ->
+                all.computeIfAbsent(figure, key -> new ArrayList<>()).add(value)));
+        return all;
+    }
+}

@@ -1,0 +1,17 @@
+package io.balefs.sys;
+
+import static java.util.Objects.requireNonNull;
+
+/** Where the parts of balefs are. The launcher says. */
+public final class Installation {
+    private Installation() {}
+
+    public static String launcher() {
+        return requireNonNull(Host.variable("BALEFS_LAUNCHER"));
+    }
+
+    /** A program that is built from native/. */
+    public static String program(String name) {
+        return LocalPaths.join(requireNonNull(Host.variable("BALEFS_LIB")), name);
+    }
+}

@@ -1,0 +1,55 @@
+package io.balefs.sys;
+
+import java.util.List;
+import java.util.Objects;
+import java.util.stream.Collectors;
+
+/**
+ * This process's place among the tasks that a launcher started together.
+ *
+ * @param job the same for all of them, and safe in a file name
+ */
+public record Placement(int rank, int size, String job) {
+    public static final Placement ALONE = new Placement(0, 1, "");
+
+    /**
+     * Rank and size under Open MPI, MPICH and its kin, srun and torchrun. A batch script has SLURM_NTASKS too, but only a
+     * task of srun has the size of a step.
+     */
+    private static final List<List<String>> LAUNCHERS = List.of(
+            List.of("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+            List.of("PMI_RANK", "PMI_SIZE"),
+            List.of("RANK", "WORLD_SIZE"),
+            List.of("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"));
+
+    private static final List<String> JOB_NAMES =
+            List.of("SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE", "PBS_JOBID", "TORCHELASTIC_RUN_ID");
+
+    public static Placement fromEnvironment() throws Failure {
+        for (List<String> names : LAUNCHERS) {
+            if (Host.variable(names.get(0)) != null && Host.variable(names.get(1)) != null) {
+                String job = JOB_NAMES.stream()
+                        .map(Host::variable)
+                        .filter(Objects::nonNull)
+                        .collect(Collectors.joining("."));
+                return checked(number(names.get(0)), number(names.get(1)), job);
+            }
+        }
+        return ALONE;
+    }
+
+    private static Placement checked(int rank, int size, String job) throws Failure {
+        if (rank >= size) {
+            throw new Failure("the launcher's variables make this rank " + rank + " of only " + size);
+        }
+        return new Placement(rank, size, job.replaceAll("[^\\w.]", "_"));
+    }
+
+    private static int number(String name) throws Failure {
+        String value = String.valueOf(Host.variable(name));
+        if (!value.matches("\\d{1,6}")) {
+            throw new Failure(name + " is '" + value + "', which is not a whole number");
+        }
+        return Integer.parseInt(value);
+    }
+}
