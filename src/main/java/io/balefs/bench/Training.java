@@ -53,8 +53,8 @@ final class Training {
         List<Pace> paces = Stream.generate(() -> new Pace(workload.computeTime().toNanos()))
                 .limit(accelerators)
                 .toList();
-        List<Probe> probes = new ArrayList<>(List.of(() -> progress(paces, input)));
         List<Probe> gpus = hardware.probes();
+        List<Probe> probes = new ArrayList<>(List.of(() -> progress(paces, input, gpus.isEmpty())));
         probes.addAll(gpus);
         Trial trial = bench.measure(storage, probes, () -> {
             long deadline = length.duration == null ? Long.MAX_VALUE : Clock.SYSTEM.nanos() + length.duration.toNanos();
@@ -100,16 +100,20 @@ final class Training {
         return true;
     }
 
-    private Probe.Reading progress(List<Pace> paces, Feed.Input input) {
+    private Probe.Reading progress(List<Pace> paces, Feed.Input input, boolean withUtilization) {
         long now = Clock.SYSTEM.nanos();
         double steps = paces.stream().mapToDouble(pace -> pace.stepsBy(now)).sum();
-        return Probe.Reading.ofTotals(Map.of(
-                Figure.UTILIZATION_PERCENT,
-                100 * steps * workload.computeTime().toNanos() / 1e9 / paces.size(),
+        Map<Figure, Double> totals = new EnumMap<>(Map.of(
                 Figure.SAMPLES_PER_SECOND,
                 steps * workload.batch(),
                 Figure.READ_BYTES_PER_SECOND,
                 input.bytesRead().doubleValue()));
+        if (withUtilization) {
+            totals.put(
+                    Figure.UTILIZATION_PERCENT,
+                    100 * steps * workload.computeTime().toNanos() / 1e9 / paces.size());
+        }
+        return Probe.Reading.ofTotals(totals);
     }
 
     private Map<Figure, Double> figures(List<Pace> paces, boolean sampledByNvml) throws Failure {

@@ -13,7 +13,7 @@ import java.util.Map;
 public final class GpuProbe implements Probe {
     private final List<Gpu> gpus;
     private final Map<String, Map<Figure, java.util.DoubleSummaryStatistics>> seen = new LinkedHashMap<>();
-    private boolean started;
+    private int readings;
 
     public GpuProbe(List<Gpu> gpus) {
         this.gpus = gpus;
@@ -30,14 +30,14 @@ public final class GpuProbe implements Probe {
             figures.compute(Figure.GPU_MEMORY_BYTES, (figure, none) -> now.memoryBytes());
             figures.compute(Figure.GPU_POWER_WATTS, (figure, none) -> now.powerWatts());
             all.add(figures);
-            // The first reading is of the time before the trial.
-            if (started) {
+            // The first readings are of the time before the trial.
+            if (readings >= Sampler.READINGS_BEFORE_THE_START) {
                 figures.forEach((figure, value) -> seen.computeIfAbsent(gpu.uuid(), uuid -> new EnumMap<>(Figure.class))
                         .computeIfAbsent(figure, key -> new java.util.DoubleSummaryStatistics())
                         .accept(value));
             }
         }
-        started = true;
+        readings++;
         return new Reading(Map.of(), Figure.merge(all));
     }
 

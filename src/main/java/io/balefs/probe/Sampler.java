@@ -16,6 +16,8 @@ import java.util.function.Consumer;
 
 /** Reads probes on one clock, from its creation until {@link #stop}. A long run is sampled less and less often. */
 public final class Sampler implements AutoCloseable {
+    static final int READINGS_BEFORE_THE_START = 2;
+
     private static final long FIRST_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
     private static final int MOST_POINTS = 2000;
 
@@ -35,8 +37,9 @@ public final class Sampler implements AutoCloseable {
     public Sampler(List<Probe> probes, Consumer<String> notes) {
         this.probes = probes;
         this.notes = notes;
-        read();
+        read(System.nanoTime()); // the first is slow, since it loads classes
         startNanos = System.nanoTime();
+        read(startNanos);
         thread = Threads.start("balefs-sampler", this::run);
     }
 
@@ -53,8 +56,8 @@ public final class Sampler implements AutoCloseable {
     /** Adds a point, and returns the time to the next. */
     private synchronized long sample() {
         if (!stopped) {
-            double seconds = (System.nanoTime() - startNanos) / 1e9;
-            timeline.add(new Trial.Point(seconds, read()));
+            long now = System.nanoTime();
+            timeline.add(new Trial.Point((now - startNanos) / 1e9, read(now)));
         }
         if (timeline.size() == MOST_POINTS) {
             List<Trial.Point> points = List.copyOf(timeline);
@@ -71,12 +74,11 @@ public final class Sampler implements AutoCloseable {
         return intervalNanos;
     }
 
-    private synchronized Map<Figure, Double> read() {
+    private synchronized Map<Figure, Double> read(long now) {
         Map<Figure, Double> figures = new EnumMap<>(Figure.class);
         for (Probe probe : probes) {
             try {
                 Probe.Reading reading = probe.read();
-                long now = System.nanoTime();
                 reading.totals().forEach((figure, value) -> {
                     Total before = last.put(figure, new Total(value, now));
                     // A total that went back has been reset, and says nothing about this interval.
