@@ -1,16 +1,30 @@
 MVN := mvn --batch-mode --no-transfer-progress
 LIB := target/lib
 CFLAGS := -O2 -Wall -Wextra -Werror
-SHELL_SCRIPTS := bin/balefs .ci/run $(wildcard scripts/*)
+SHELL_SCRIPTS := bin/balefs .ci/run systemd/mount.balefs $(wildcard scripts/* systemd/slurm/* bench/lanes/* packaging/*-dist packaging/p*)
 SOURCES := pom.xml $(shell find src/main bench/profiles -type f)
 DOUBLES := $(addprefix target/doubles/,libnvidia-ml.so.1 libcuda.so.1 libcufile.so.0)
 
-.PHONY: build test lint format demo microbench clean build-packages test-packages
+PACKAGES := $(addsuffix -packages,build test dist nfs slurm)
+
+.PHONY: build test test-nfs test-slurm test-dist lint format demo microbench dist clean $(PACKAGES)
 
 build: $(LIB)/balefs.jsa $(LIB)/simfs $(LIB)/loader
 
 test: lint build $(DOUBLES)
 	$(MVN) test
+
+test-nfs: dist nfs-packages
+	bench/lanes/nfs
+
+test-slurm: build slurm-packages
+	bench/lanes/slurm
+
+test-dist: dist
+	packaging/check-dist
+
+dist: build dist-packages
+	packaging/make-dist
 
 lint: test-packages
 	$(MVN) --quiet spotless:check
@@ -33,14 +47,19 @@ microbench: build
 clean:
 	rm -rf target
 
-build-packages test-packages:
+$(PACKAGES):
 	@scripts/install-packages $(@:-packages=)
 
 $(LIB)/balefs.jar: $(SOURCES) | build-packages
 	$(MVN) --quiet package -Dmaven.test.skip=true -Dmaven.jar.forceCreation=true
 
-$(LIB)/balefs.jsa: $(LIB)/balefs.jar scripts/archive-classes
-	scripts/archive-classes
+$(LIB)/balefs.jsa: $(LIB)/balefs.jar $(LIB)/balefs-supervisor scripts/list-classes scripts/archive-classes
+	scripts/list-classes
+	scripts/archive-classes $(LIB)
+
+$(LIB)/balefs-supervisor: $(wildcard native/supervisor/*) | build-packages
+	mkdir -p $(LIB)
+	gcc $(CFLAGS) -o $@.new $(filter %.c,$^) && mv $@.new $@
 
 $(LIB)/simfs: native/simfs.c | build-packages
 	mkdir -p $(LIB)

@@ -57,7 +57,7 @@ static struct sample *sample_of(nvmlGpmSample_t sample) {
 static int state(int gpu) {
   if (users == 0) return UNINITIALIZED;
   if (gpu == 2 && scripted("denied")) return NO_PERMISSION;
-  return gpu == 1 && scripted("lost") && readings > 2 ? LOST : 0;
+  return gpu == 1 && scripted("lost") && readings > 3 ? LOST : 0;
 }
 
 static void uuid_of(int gpu, char *text, size_t length) {

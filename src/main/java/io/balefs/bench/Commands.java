@@ -1,14 +1,11 @@
 package io.balefs.bench;
 
 import io.balefs.sys.Failure;
-import io.balefs.sys.Fd;
-import io.balefs.sys.Host;
 import io.balefs.sys.Installation;
 import io.balefs.sys.Subprocess;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
 
 /** Runs balefs itself, as a user would. */
 final class Commands {
@@ -18,12 +15,10 @@ final class Commands {
     static void balefs(List<String> arguments) throws IOException {
         List<String> command = new ArrayList<>(List.of(Installation.launcher()));
         command.addAll(arguments);
-        try (Fd nothing = Fd.open("/dev/null", Fd.O_RDONLY)) {
-            Subprocess.Outcome outcome = Subprocess.run(command, Host.environment(Map.of()), nothing);
-            if (!outcome.succeeded()) {
-                throw new Failure("balefs " + arguments.get(0) + " failed: "
-                        + outcome.output().replace("balefs: ", "").replace("\n", "; "));
-            }
+        Subprocess.Outcome outcome = Subprocess.run(command);
+        if (!outcome.succeeded()) {
+            throw new Failure("balefs " + arguments.get(0) + " failed: "
+                    + outcome.output().replace("balefs: ", "").replace("\n", "; "));
         }
     }
 }

@@ -1,6 +1,9 @@
 package io.balefs.cli;
 
 import io.balefs.control.Json;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
 import io.balefs.sys.Text;
 import java.io.IOException;
 
@@ -13,9 +16,36 @@ final class Console {
     }
 
     static void json(Object report) throws IOException {
+        json(report, true);
+    }
+
+    static void json(Object report, boolean indented) throws IOException {
         // As bytes, Jackson escapes the lone surrogates that stand for bytes which are not UTF-8.
-        System.out.write(Json.MAPPER.writerWithDefaultPrettyPrinter().writeValueAsBytes(report));
+        System.out.write((indented ? Json.MAPPER.writerWithDefaultPrettyPrinter() : Json.MAPPER.writer())
+                .writeValueAsBytes(report));
         System.out.println();
+    }
+
+    static boolean isTerminal(Fd stream) {
+        try {
+            String file = Text.decode(Fd.CWD.readlink(Name.of(stream.procPath())));
+            return file.startsWith("/dev/pts/") || file.startsWith("/dev/tty");
+        } catch (ErrnoException e) {
+            return false;
+        }
+    }
+
+    /** journald adds the time itself, and takes a line's priority from a prefix. */
+    static void suitJournal() {
+        String stream = System.getenv("JOURNAL_STREAM");
+        try {
+            if (stream != null && stream.endsWith(":" + Fd.STANDARD_ERROR.stat().inode())) {
+                System.setProperty("org.slf4j.simpleLogger.showDateTime", "false");
+                System.setProperty("org.slf4j.simpleLogger.warnLevelString", "<4>warning:");
+            }
+        } catch (ErrnoException e) {
+            // Standard error is closed, so nothing will be logged.
+        }
     }
 
     static void note(String line) {

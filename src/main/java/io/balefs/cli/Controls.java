@@ -5,11 +5,13 @@ import io.balefs.control.Json;
 import io.balefs.control.Request;
 import io.balefs.control.Status;
 import io.balefs.fuse.Transport;
+import io.balefs.pack.Manifest;
 import io.balefs.source.SourcePath;
 import io.balefs.source.Traffic;
 import io.balefs.stage.Stage;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
+import io.balefs.sys.Installation;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.sys.Threads;
@@ -18,12 +20,16 @@ import io.balefs.vfs.Warming;
 import java.io.IOException;
 import java.util.LinkedHashMap;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 
 /** Answers a mount's control requests. */
 final class Controls implements ControlServer.Handler {
     private static final long PROGRESS_NANOS = TimeUnit.MILLISECONDS.toNanos(200);
+
+    /** Time for an answer to leave before the process ends. */
+    private static final long ANSWER_MILLIS = 300;
 
     private final Session session;
     private final MountOptions options;
@@ -44,8 +50,22 @@ final class Controls implements ControlServer.Handler {
             case Request.STATUS -> status();
             case Request.REFRESH -> refresh(request.paths().get(0));
             case Request.WARM -> warm(request, progress);
+            case Request.RESTART -> restart(request.paths().get(0));
+            case Request.SOURCE ->
+                "/proc/" + ProcessHandle.current().pid() + "/fd/"
+                        + session.source.root().number();
             default -> throw new Failure("the daemon of " + mountPoint + " is older than this command; mount again");
         };
+    }
+
+    private boolean restart(String launcher) throws IOException {
+        if (options.transport != MountOptions.TransportKind.KERNEL) {
+            throw new Failure("only the kernel transport can be restarted; unmount and mount again");
+        }
+        Supervisor.upgradeTo(launcher);
+        CompletableFuture.delayedExecutor(ANSWER_MILLIS, TimeUnit.MILLISECONDS, Runnable::run)
+                .execute(Supervisor::restartNow);
+        return true;
     }
 
     private boolean refresh(String relative) throws IOException {
@@ -75,27 +95,36 @@ final class Controls implements ControlServer.Handler {
         }
     }
 
-    private Status status() {
-        Vfs.Figures served = session.vfs.figures();
+    Status status() {
+        Vfs.Figures vfs = session.vfs.figures();
         Stage.Figures stage = session.stage.figures();
-        Vfs.Pack pack = session.pack;
+        Status.SourceLoad load = sourceLoad(session.source.traffic(), vfs.sourceStalled());
+        // The raw path makes a request for each lookup and each open. What the kernel answered itself is not known.
+        long saved =
+                Math.max(0, vfs.cachedLookups() + vfs.sourceLookups() + vfs.firstReads() - load.metadataRequests());
+        Status.Served served = new Status.Served(
+                vfs.cachedLookups(),
+                vfs.packLookups(),
+                vfs.sourceLookups(),
+                stage.localReads(),
+                stage.shardReads(),
+                stage.sourceReads(),
+                saved,
+                vfs.filesFetchedAhead(),
+                vfs.staleFiles());
         return new Status(
                 Json.SCHEMA,
                 ProcessHandle.current().pid(),
+                Installation.version(),
+                Supervisor.restarts(),
                 session.source.location(),
                 mountPoint,
                 Units.nameOf(options.transport),
                 Units.nameOf(options.freshness),
                 options.ttl.toNanos() / 1e9,
                 (System.nanoTime() - startedNanos) / 1e9,
-                session.logPath,
-                pack == null
-                        ? null
-                        : new Status.PackInfo(
-                                pack.store().location(),
-                                pack.store().manifest().generation(),
-                                pack.index().entries(),
-                                pack.store().manifest().shards().size()),
+                session.logPath(),
+                session.pack == null ? null : packInfo(session.pack, stage.sourceBytes()),
                 new Status.CacheInfo(
                         session.cachePath,
                         stage.limitBytes(),
@@ -103,27 +132,39 @@ final class Controls implements ControlServer.Handler {
                         stage.stagedBytes(),
                         stage.queuedChunks(),
                         session.index.isInMemory()),
-                new Status.Served(
-                        served.cachedLookups(),
-                        served.sourceLookups(),
-                        stage.localReads(),
-                        stage.sourceReads(),
-                        served.filesFetchedAhead(),
-                        served.staleFiles()),
-                sourceLoad(session.source.traffic(), served.sourceStalled()),
+                served,
+                served.hitRates(),
+                load,
                 transport.requests(),
                 session.warnings.latest());
+    }
+
+    private static Status.PackInfo packInfo(Vfs.Pack pack, long cachedBytes) {
+        Manifest manifest = pack.store().manifest();
+        long bytes =
+                manifest.parts().stream().mapToLong(Manifest.Part::sizeBytes).sum();
+        return new Status.PackInfo(
+                pack.store().location(),
+                manifest.generation(),
+                pack.index().entries(),
+                manifest.shards().size(),
+                bytes,
+                Math.min(100, 100.0 * cachedBytes / bytes));
     }
 
     private static Status.SourceLoad sourceLoad(Traffic traffic, boolean stalled) {
         Map<String, Long> calls = new LinkedHashMap<>();
         Map<String, Double> seconds = new LinkedHashMap<>();
         long metadata = 0;
+        long metadataNanos = 0;
         for (Traffic.Call call : Traffic.Call.values()) {
             calls.put(Units.nameOf(call), traffic.calls(call));
             seconds.put(Units.nameOf(call), traffic.nanos(call) / 1e9);
-            metadata += call == Traffic.Call.READ ? 0 : traffic.calls(call);
+            if (call != Traffic.Call.READ) {
+                metadata += traffic.calls(call);
+                metadataNanos += traffic.nanos(call);
+            }
         }
-        return new Status.SourceLoad(metadata, traffic.bytesRead(), stalled, calls, seconds);
+        return new Status.SourceLoad(metadata, metadataNanos / 1e9, traffic.bytesRead(), stalled, calls, seconds);
     }
 }

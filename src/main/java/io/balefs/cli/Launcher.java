@@ -13,7 +13,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class Launcher {
     private static final int PIPE = 3;
-    private static final AtomicBoolean WAITING = new AtomicBoolean(Boolean.getBoolean("balefs.detached"));
+    private static final AtomicBoolean WAITING = new AtomicBoolean(System.getenv("BALEFS_DETACHED") != null);
 
     private Launcher() {}
 
@@ -26,6 +26,7 @@ final class Launcher {
         try (Fd log = openLog(logPath)) {
             log.duplicateTo(1);
             log.duplicateTo(2);
+            Supervisor.logTo(log);
         }
         report(0);
     }

@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.balefs.sys.Cleanup;
 import io.balefs.sys.Host;
+import io.balefs.sys.Installation;
 import io.balefs.sys.Text;
 import io.balefs.sys.Threads;
 import java.io.FileDescriptor;
@@ -31,8 +32,19 @@ public final class Main {
     static final int FAILED = 1;
     static final int WRONG_USAGE = 2;
 
-    private static final List<String> COMMANDS =
-            List.of("mount", "unmount", "status", "refresh", "warm", "pack", "bench", "demo");
+    static final List<String> COMMANDS = List.of(
+            "mount",
+            "unmount",
+            "restart",
+            "run",
+            "status",
+            "refresh",
+            "warm",
+            "doctor",
+            "pack",
+            "bench",
+            "demo",
+            "completion");
 
     @Option(
             names = {"-h", "--help"},
@@ -53,28 +65,33 @@ public final class Main {
     static final class Version implements CommandLine.IVersionProvider {
         @Override
         public String[] getVersion() {
-            return new String[] {"balefs " + Main.class.getPackage().getImplementationVersion()};
+            return new String[] {"balefs " + Installation.version()};
         }
     }
 
-    private Main() {}
+    Main() {}
 
     public static void main(String[] decoded) {
         System.setOut(new PrintStream(new FileOutputStream(FileDescriptor.out), true, UTF_8));
         System.setErr(new PrintStream(new FileOutputStream(FileDescriptor.err), true, UTF_8));
         Threads.start("balefs-preload", Host::uid); // binds the C library while the arguments are parsed
+        Console.suitJournal();
         int status = run(exactArguments(decoded));
         Launcher.exiting(status);
         System.exit(status);
     }
 
+    static CommandLine commandLine(Main main, List<String> commands) {
+        CommandLine line = new CommandLine(main);
+        commands.forEach(name -> line.addSubcommand(name, command(name)));
+        return line;
+    }
+
     private static int run(String[] arguments) {
         Main main = new Main();
-        CommandLine line = new CommandLine(main);
         // Examining a command's options takes time, so only the one that is named is added.
-        for (String name : arguments.length > 0 && COMMANDS.contains(arguments[0]) ? List.of(arguments[0]) : COMMANDS) {
-            line.addSubcommand(name, command(name));
-        }
+        boolean named = arguments.length > 0 && (COMMANDS.contains(arguments[0]) || arguments[0].equals("resume"));
+        CommandLine line = commandLine(main, named ? List.of(arguments[0]) : COMMANDS);
         return line.setExpandAtFiles(false)
                 .setOverwrittenOptionsAllowed(true)
                 .setOut(new PrintWriter(System.out, true, UTF_8))
@@ -92,6 +109,11 @@ public final class Main {
             case "refresh" -> new RefreshCommand();
             case "warm" -> new WarmCommand();
             case "pack" -> new PackCommand();
+            case "restart" -> new RestartCommand();
+            case "run" -> new RunCommand();
+            case "resume" -> new ResumeCommand();
+            case "doctor" -> new DoctorCommand();
+            case "completion" -> new CompletionCommand();
             case "bench" -> new BenchCommand();
             default -> new DemoCommand();
         };

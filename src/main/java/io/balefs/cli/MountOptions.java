@@ -5,12 +5,22 @@ import io.balefs.sys.LocalPaths;
 import io.balefs.vfs.Freshness;
 import io.balefs.vfs.LiveGlobs;
 import io.balefs.vfs.Settings;
+import java.io.IOException;
+import java.math.BigDecimal;
+import java.net.InetSocketAddress;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Objects;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.ITypeConverter;
+import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
 
 /** The options that shape a mount. */
 final class MountOptions {
@@ -85,6 +95,17 @@ final class MountOptions {
             description = "How to talk to the kernel (default: kernel).")
     TransportKind transport = TransportKind.KERNEL;
 
+    @Option(names = "--allow-other", description = "Let other users in, as the source's modes and POSIX ACLs allow.")
+    boolean allowOther;
+
+    @Option(
+            names = "--metrics",
+            paramLabel = "HOST:PORT",
+            converter = Units.Address.class,
+            description = "Serve Prometheus metrics there (default: off).")
+    @Nullable
+    InetSocketAddress metrics;
+
     static final class FreshnessChoice implements ITypeConverter<Freshness> {
         @Override
         public Freshness convert(String text) {
@@ -99,10 +120,34 @@ final class MountOptions {
         }
     }
 
-    /** Throws IllegalArgumentException, with the reason, if the options do not go together. */
-    Settings settings(String sourcePath, String mountPoint) {
+    /** These options as arguments that mean the same in any working directory. */
+    List<String> toArguments(@Nullable String cachePath) throws IOException {
+        Map<String, Object> values = new LinkedHashMap<>();
+        values.put("cache-dir", cachePath);
+        values.put("cache-size", cacheSize);
+        values.put("packs", packs == null ? null : Places.resolve("pack", packs));
+        values.put("no-packs", noPacks);
+        values.put("freshness", Units.nameOf(freshness));
+        values.put("ttl", BigDecimal.valueOf(ttl.toNanos(), 9).toPlainString());
+        values.put("check-rate", String.format(Locale.ROOT, "%.9f", checkRate));
+        values.put("fetch-ahead", fetchAhead);
+        values.put("allow-other", allowOther);
+        values.put("metrics", metrics == null ? null : metrics.getHostString() + ":" + metrics.getPort());
+        values.values().removeIf(Objects::isNull);
+        return Stream.concat(
+                        values.entrySet().stream().map(option -> "--" + option.getKey() + "=" + option.getValue()),
+                        live.stream().map(glob -> "--live=" + glob))
+                .toList();
+    }
+
+    /** Refuses options that do not go together. */
+    Settings settings(String sourcePath, String mountPoint, CommandSpec spec) {
         if (noPacks && packs != null) {
-            throw new IllegalArgumentException("--packs and --no-packs contradict each other");
+            throw new ParameterException(spec.commandLine(), "--packs and --no-packs contradict each other");
+        }
+        if (allowOther && transport != TransportKind.KERNEL) {
+            throw new ParameterException(
+                    spec.commandLine(), "--allow-other needs the kernel transport, since jnr-fuse cannot enforce ACLs");
         }
         List<String> globs = new ArrayList<>();
         for (String glob : live) {
@@ -111,9 +156,10 @@ final class MountOptions {
         }
         double rate = checkRate / nodeCount();
         try {
-            return new Settings(freshness, ttl, rate, rate * SECONDS_OF_BURST, new LiveGlobs(globs), fetchAhead);
+            return new Settings(
+                    freshness, ttl, rate, rate * SECONDS_OF_BURST, new LiveGlobs(globs), fetchAhead, allowOther);
         } catch (IllegalArgumentException e) {
-            throw new IllegalArgumentException("Invalid value for option '--live': " + e.getMessage(), e);
+            throw new ParameterException(spec.commandLine(), "Invalid value for option '--live': " + e.getMessage(), e);
         }
     }
 

@@ -15,6 +15,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.function.Predicate;
+import java.util.stream.Stream;
 import org.apache.commons.text.similarity.LevenshteinDistance;
 import picocli.CommandLine;
 import picocli.CommandLine.ParameterException;
@@ -41,8 +42,9 @@ final class OptionFile {
         }
     }
 
-    /** Sets the options of an annotated object from a table, except those that the command line has given. */
-    static void apply(String name, JsonNode table, Object options, Predicate<String> given) throws Failure {
+    /** Sets the options of an annotated object from a table, except those that the command line has given. The other keys are the caller's. */
+    static void apply(String name, JsonNode table, Object options, List<String> otherKeys, Predicate<String> given)
+            throws Failure {
         CommandLine line = new CommandLine(options).setExpandAtFiles(false);
         List<String> known = line.getCommandSpec().options().stream()
                 .map(option -> option.longestName().substring(2))
@@ -50,8 +52,15 @@ final class OptionFile {
         List<String> arguments = new ArrayList<>();
         for (Map.Entry<String, JsonNode> entry : table.properties()) {
             String key = entry.getKey().replace('_', '-');
+            if (otherKeys.contains(entry.getKey())) {
+                continue;
+            }
             if (!known.contains(key)) {
-                throw unknownKey(name, entry.getKey(), known);
+                throw new Failure(name + ": unknown key '" + entry.getKey() + "'. Did you mean '"
+                        + nearest(
+                                key,
+                                Stream.concat(known.stream(), otherKeys.stream())
+                                        .toList()) + "'?");
             }
             for (JsonNode value : entry.getValue().isArray() ? entry.getValue() : List.of(entry.getValue())) {
                 if (!value.isValueNode()) {
@@ -68,10 +77,6 @@ final class OptionFile {
         } catch (ParameterException e) {
             throw new Failure(name + ": " + String.valueOf(e.getMessage()).replace("option '--", "key '"));
         }
-    }
-
-    static Failure unknownKey(String name, String key, List<String> known) {
-        return new Failure(name + ": unknown key '" + key + "'. Did you mean '" + nearest(key, known) + "'?");
     }
 
     static String nearest(String typed, List<String> known) {

@@ -12,15 +12,25 @@ import java.util.List;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
+import picocli.CommandLine.Spec;
 
 @Command(description = "Pack a dataset's small files into tar shards beside it. The dataset is not changed.")
 final class PackCommand implements Callable<Integer> {
     private static final int EXAMPLES_SHOWN = 10;
 
-    @Parameters(paramLabel = "SOURCE", description = "The dataset's directory.")
+    @Parameters(arity = "0..1", paramLabel = "SOURCE", description = "The dataset's directory.")
+    @Nullable
     String sourceArgument;
+
+    @Mixin
+    Configuration configuration;
+
+    @Spec
+    CommandSpec spec;
 
     @Option(names = "--packs", paramLabel = "DIR", description = "Where to write (default: SOURCE.balefs).")
     @Nullable
@@ -53,7 +63,10 @@ final class PackCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         long start = System.nanoTime();
-        try (Source source = Places.openSource(Places.realSource(sourceArgument));
+        MountOptions configured = new MountOptions();
+        configuration.apply(configured, spec);
+        packs = packs != null ? packs : configured.packs;
+        try (Source source = Places.openSource(configuration.source(sourceArgument, spec), true);
                 TemporaryDirectory scratch = new TemporaryDirectory("balefs-pack-")) {
 
             String path = Places.outside(

@@ -1,5 +1,7 @@
 package io.balefs.cli;
 
+import io.balefs.control.ControlClient;
+import io.balefs.control.Request;
 import io.balefs.fuse.Mounts;
 import io.balefs.source.Source;
 import io.balefs.source.Traffic;
@@ -19,7 +21,32 @@ final class Places {
     /** A path inside a balefs mount, split into that mount and the rest. */
     record Mounted(MountEntry mount, String relative) {}
 
-    static Source openSource(String path) throws IOException {
+    /**
+     * Opens a dataset. A path inside a balefs mount stands for that mount's source, which its daemon gives the way to.
+     *
+     * @param mustBeReal whether to fail, and not read through the mount, where that way is closed
+     */
+    static Source openSource(String path, boolean mustBeReal) throws IOException {
+        String real = resolve("source", path);
+        if (MountEntry.holding(real).filter(MountEntry::isBalefs).isPresent()) {
+            Mounted place = inMount(real);
+            try {
+                ControlClient daemon = new ControlClient(place.mount());
+                String location =
+                        LocalPaths.lexical(LocalPaths.join(daemon.status().source(), place.relative()));
+                return Source.open(
+                        location,
+                        daemon.ask(Request.of(Request.SOURCE), String.class) + "/" + place.relative(),
+                        new Traffic());
+            } catch (IOException e) {
+                if (mustBeReal) {
+                    throw new Failure(
+                            path + " is inside a balefs mount, and its source cannot be reached from here ("
+                                    + e.getMessage()
+                                    + "). Run this as the mount's owner and outside balefs run, or on a node without the mount.");
+                }
+            }
+        }
         try {
             return Source.open(LocalPaths.real(path), new Traffic());
         } catch (ErrnoException e) {
@@ -43,7 +70,8 @@ final class Places {
         String real = directory("source", path);
         if (MountEntry.holding(real).filter(MountEntry::isBalefs).isPresent()) {
             throw new Failure(
-                    path + " is inside a balefs mount. Give the source's own path, after unmounting if it is covered.");
+                    path
+                            + " is inside a balefs mount. The raw path is needed: unmount first, or give the source's own path if that is not covered.");
         }
         return real;
     }
@@ -62,21 +90,10 @@ final class Places {
     static void clearDeadMounts(String path) throws IOException {
         String real = resolve("mount point", path);
         while (MountEntry.at(real)
-                        .filter(mount -> mount.type().startsWith("fuse"))
-                        .isPresent()
-                && isDead(real)) {
+                .filter(mount -> mount.type().startsWith("fuse") && mount.isDead())
+                .isPresent()) {
             Mounts.unmount(real, true);
             Console.note("Cleared a dead mount at " + real);
-        }
-    }
-
-    private static boolean isDead(String mountPoint) {
-        // stat could be answered from the kernel's cache, but statfs always goes to the daemon.
-        try (Fd root = Fd.open(mountPoint, Fd.O_PATH)) {
-            root.usage();
-            return false;
-        } catch (ErrnoException e) {
-            return e.is(Errno.ENOTCONN) || e.is(Errno.ECONNABORTED);
         }
     }
 

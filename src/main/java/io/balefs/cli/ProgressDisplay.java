@@ -1,9 +1,6 @@
 package io.balefs.cli;
 
-import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Name;
-import io.balefs.sys.Text;
 import io.balefs.sys.Threads;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
@@ -19,7 +16,7 @@ final class ProgressDisplay implements AutoCloseable {
     private static final int TERMINAL_MILLIS = 200;
     private static final int LOG_MILLIS = 10_000;
 
-    private final boolean terminal = isTerminal();
+    private final boolean terminal = Console.isTerminal(Fd.STANDARD_ERROR);
     private final Supplier<Reading> source;
     private final ProgressBar bar;
     private final Thread poller;
@@ -37,15 +34,6 @@ final class ProgressDisplay implements AutoCloseable {
                 .setConsumer(new DelegatingProgressBarConsumer(this::draw, WIDTH))
                 .build();
         poller = Threads.start("balefs-progress", this::poll);
-    }
-
-    private static boolean isTerminal() {
-        try {
-            String file = Text.decode(Fd.CWD.readlink(Name.of("/proc/self/fd/2")));
-            return file.startsWith("/dev/pts/") || file.startsWith("/dev/tty");
-        } catch (ErrnoException e) {
-            return false;
-        }
     }
 
     private void draw(String line) {

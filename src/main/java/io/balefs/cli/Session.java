@@ -1,11 +1,14 @@
 package io.balefs.cli;
 
 import io.balefs.index.Index;
+import io.balefs.pack.Acl;
+import io.balefs.pack.Audience;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackDamage;
 import io.balefs.pack.PackIndex;
 import io.balefs.pack.Packer;
 import io.balefs.source.Source;
+import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.stage.CacheDirectory;
 import io.balefs.stage.Key;
@@ -17,6 +20,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Name;
 import io.balefs.sys.Text;
 import io.balefs.sys.Threads;
 import io.balefs.sys.Warnings;
@@ -27,6 +31,7 @@ import java.io.Closeable;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
+import java.util.List;
 import java.util.OptionalLong;
 import java.util.concurrent.FutureTask;
 import org.jspecify.annotations.Nullable;
@@ -36,7 +41,7 @@ final class Session implements AutoCloseable {
     final Source source;
     final Warnings warnings = new Warnings();
     final @Nullable String cachePath;
-    final @Nullable String logPath;
+    final CacheDirectory.@Nullable Slot slot;
     final Stage stage;
     final Index index;
     final Vfs.@Nullable Pack pack;
@@ -44,15 +49,21 @@ final class Session implements AutoCloseable {
 
     private final Deque<Closeable> opened = new ArrayDeque<>();
 
-    Session(Source source, String mountPoint, MountOptions options, Settings settings) throws IOException {
+    /** {@code inheritedSlot} is null for a new mount, and otherwise as {@link ResumeCommand} has it. */
+    Session(Source source, String mountPoint, MountOptions options, Settings settings, @Nullable String inheritedSlot)
+            throws IOException {
         this.source = source;
         try {
             Attributes root = source.stat(SourcePath.ROOT, false);
+            if (options.allowOther && inheritedSlot == null) {
+                checkSharing(mountPoint);
+            }
             Key key = Key.NONE.with(Text.encode(source.location()), root.inode());
-            CacheDirectory cache = openCache(options, mountPoint);
-            CacheDirectory.Slot slot = claimSlot(cache, key);
+            CacheDirectory cache =
+                    "".equals(inheritedSlot) && options.cacheDir == null ? null : openCache(options, mountPoint);
+            slot = claimSlot(cache, key, inheritedSlot);
             cachePath = cache == null ? null : cache.path();
-            logPath = slot == null ? null : slot.path() + "/balefs.log";
+
             FutureTask<Index> opening =
                     new FutureTask<>(() -> new Index(slot == null ? null : slot.directory(), warnings));
             Threads.start("balefs-open-index", opening);
@@ -70,6 +81,25 @@ final class Session implements AutoCloseable {
         } catch (ErrnoException e) {
             close();
             throw new Failure("cannot read source " + source.location(), e);
+        }
+    }
+
+    @Nullable
+    String logPath() {
+        return slot == null ? null : slot.path() + "/balefs.log";
+    }
+
+    private void checkSharing(String mountPoint) throws IOException {
+        try (SourceFile root = source.locate(SourcePath.ROOT)) {
+            if (Acl.namesAnyone(root.xattr(Acl.NFS4))) {
+                throw new Failure(
+                        source.location()
+                                + " has an NFSv4 ACL, which --allow-other cannot enforce. Let each user mount it, or use balefs run.");
+            }
+        }
+        String guard = Audience.guardAbove(source.location(), mountPoint);
+        if (guard != null) {
+            warnings.warn("guard_bypassed", guard + " keeps some users from the source, but not from " + mountPoint);
         }
     }
 
@@ -99,14 +129,17 @@ final class Session implements AutoCloseable {
         }
     }
 
-    private CacheDirectory.@Nullable Slot claimSlot(@Nullable CacheDirectory cache, Key key) throws IOException {
-        if (cache == null) {
+    private CacheDirectory.@Nullable Slot claimSlot(@Nullable CacheDirectory cache, Key key, @Nullable String inherited)
+            throws IOException {
+        if (cache == null || "".equals(inherited)) {
             return null;
         }
         try {
-            CacheDirectory.Slot slot = cache.claimSlot(key);
-            opened.push(slot::close);
-            return slot;
+            CacheDirectory.Slot claimed = inherited == null
+                    ? cache.claimSlot(key)
+                    : cache.resumeSlot(Name.of(inherited), Supervisor.Kept.SLOT_LOCK.inherited());
+            opened.push(claimed::close);
+            return claimed;
         } catch (ErrnoException e) {
             warnUnusable(cache.path(), e);
             return null;
@@ -133,11 +166,8 @@ final class Session implements AutoCloseable {
         }
         opened.push(directory::close);
         try {
-            if (given == null
-                    && !(isTrusted(directory, SourcePath.ROOT, root)
-                            && isTrusted(directory, SourcePath.ROOT.child(Manifest.FILE), root))) {
-                throw new PackDamage(
-                        "it belongs to neither the source's owner, you nor root. To trust it, name it with --packs");
+            if (given == null) {
+                requireTrusted(directory, root);
             }
             PackStore store = new PackStore(directory, Manifest.read(directory), stage);
             opened.push(store::close);
@@ -161,9 +191,14 @@ final class Session implements AutoCloseable {
     }
 
     /** Anyone who can write beside the source could otherwise choose what its readers see. */
-    private static boolean isTrusted(Source pack, SourcePath file, Attributes sourceRoot) throws IOException {
-        int owner = pack.stat(file, false).uid();
-        return owner == 0 || owner == Host.uid() || owner == sourceRoot.uid();
+    static void requireTrusted(Source pack, Attributes sourceRoot) throws IOException {
+        for (SourcePath file : List.of(SourcePath.ROOT, SourcePath.ROOT.child(Manifest.FILE))) {
+            int owner = pack.stat(file, false).uid();
+            if (owner != 0 && owner != Host.uid() && owner != sourceRoot.uid()) {
+                throw new PackDamage(
+                        "it belongs to neither the source's owner, you nor root. To trust it, name it with --packs");
+            }
+        }
     }
 
     private void warnIgnored(String path, @Nullable String reason) {

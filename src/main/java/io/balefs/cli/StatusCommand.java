@@ -4,11 +4,12 @@ import io.balefs.control.ControlClient;
 import io.balefs.control.Json;
 import io.balefs.control.Status;
 import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.MountEntry;
+import io.balefs.sys.Threads;
 import io.balefs.sys.Words;
 import java.io.IOException;
-import java.math.BigDecimal;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
@@ -22,12 +23,18 @@ import picocli.CommandLine.Parameters;
 
 @Command(description = "Show what a mount has served and asked of the source.")
 final class StatusCommand implements Callable<Integer> {
+    private static final long WATCH_MILLIS = 1000;
+    private static final String CLEAR_SCREEN = "\u001B[H\u001B[2J";
+
     @Parameters(
             arity = "0..1",
             paramLabel = "MOUNTPOINT",
             description = "A mount, or a path in one (default: all of yours).")
     @Nullable
     String mountPoint;
+
+    @Option(names = "--watch", description = "Show it again every second. With --json, each is one line.")
+    boolean watch;
 
     @Option(names = "--json", description = "Print JSON.")
     boolean json;
@@ -36,6 +43,15 @@ final class StatusCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
+        int exit = show();
+        while (watch && !System.out.checkError()) {
+            Threads.sleep(WATCH_MILLIS);
+            exit = show();
+        }
+        return exit;
+    }
+
+    private int show() throws IOException {
         if (mountPoint != null) {
             Status status = new ControlClient(Places.inMount(mountPoint).mount()).status();
             print(status, List.of(status));
@@ -54,39 +70,47 @@ final class StatusCommand implements Callable<Integer> {
                 }
             }
         }
+        print(new AllMounts(Json.SCHEMA, all), all);
         if (seen.isEmpty() && !json) {
             Console.result("No balefs mounts.");
         }
-        print(new AllMounts(Json.SCHEMA, all), all);
         return exit;
     }
 
     private void print(Object report, List<Status> mounts) throws IOException {
         if (json) {
-            Console.json(report);
-        } else {
-            mounts.forEach(StatusCommand::describe);
+            Console.json(report, !watch);
+            return;
         }
+        if (watch) {
+            System.out.print(Console.isTerminal(Fd.STANDARD_OUTPUT) ? CLEAR_SCREEN : "\n");
+        }
+        mounts.forEach(StatusCommand::describe);
     }
 
     private static void describe(Status status) {
         Status.PackInfo pack = status.pack();
         Status.CacheInfo cache = status.cache();
         Status.Served served = status.served();
+        Status.HitRates hits = status.hitRates();
         Status.SourceLoad load = status.sourceLoad();
         Console.result(status.source() + " on " + status.mountpoint());
         row(
                 "daemon",
                 "pid " + status.pid() + ", " + status.transport() + " transport, up "
-                        + Math.round(status.uptimeSeconds()) + " s");
+                        + Math.round(status.uptimeSeconds()) + " s, "
+                        + Words.count(status.restarts(), "restart", "restarts"));
         row(
                 "freshness",
-                status.freshness() + ", TTL "
-                        + BigDecimal.valueOf(status.ttlSeconds())
-                                .stripTrailingZeros()
-                                .toPlainString() + " s, "
+                status.freshness() + ", TTL " + Words.seconds(status.ttlSeconds()) + ", "
                         + Words.count(served.staleFilesFound(), "stale file", "stale files") + " found");
-        row("pack", pack == null ? "none" : pack.path() + ", " + Words.count(pack.shards(), "shard", "shards"));
+        row(
+                "pack",
+                pack == null
+                        ? "none"
+                        : pack.path() + ", " + Words.count(pack.shards(), "shard", "shards") + ", about "
+                                + Math.round(pack.stagedPercent()) + " % of " + Words.size(pack.sizeBytes())
+                                + " staged");
         row(
                 "cache",
                 cache.path() == null
@@ -95,20 +119,30 @@ final class StatusCommand implements Callable<Integer> {
                                 + (cache.limitBytes() == 0
                                         ? "no data cached"
                                         : Words.size(cache.usedBytes()) + " of " + Words.size(cache.limitBytes())));
-        row("lookups", shares(served.lookupsFromCache(), served.lookupsFromSource()));
-        row("reads", shares(served.readsFromCache(), served.readsFromSource()));
+        row(
+                "lookups",
+                Words.count(served.lookupsFromCache() + served.lookupsFromSource())
+                        + share(hits.packIndexPercent(), "the pack's index")
+                        + share(hits.metadataCachePercent(), "the cache"));
+        row(
+                "reads",
+                Words.count(served.readsFromCache() + served.readsFromSource())
+                        + share(hits.dataCachePercent(), "the cache")
+                        + share(hits.shardsPercent(), "shards on the source"));
         row(
                 "source",
-                Words.count(load.metadataRequests()) + " metadata requests, " + Words.size(load.bytesRead()) + " read"
-                        + (load.stalled() ? ", NOT ANSWERING" : ""));
+                Words.count(load.metadataRequests()) + " metadata requests of "
+                        + Words.seconds(load.metadataSeconds() / Math.max(1, load.metadataRequests())) + " each, "
+                        + Words.size(load.bytesRead()) + " read" + (load.stalled() ? ", NOT ANSWERING" : ""));
+        row("saved", "at least " + Words.count(served.requestsSaved()) + " metadata requests");
         status.warnings()
                 .forEach(warning -> row(
                         "warning",
                         warning.message() + (warning.count() > 1 ? " (" + warning.count() + " times)" : "")));
     }
 
-    private static String shares(long cached, long fromSource) {
-        return Words.count(cached) + " from the cache, " + Words.count(fromSource) + " from the source";
+    private static String share(@Nullable Double percent, String layer) {
+        return percent == null ? "" : ", " + Words.percent(percent) + " from " + layer;
     }
 
     private static void row(String label, String text) {

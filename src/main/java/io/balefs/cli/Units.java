@@ -1,6 +1,7 @@
 package io.balefs.cli;
 
 import java.math.BigDecimal;
+import java.net.InetSocketAddress;
 import java.time.Duration;
 import java.util.List;
 import java.util.Locale;
@@ -106,6 +107,19 @@ final class Units {
                     Math.pow(1000, power),
                     1e18,
                     "a parameter count such as 70B, 350M or 70e9");
+        }
+    }
+
+    /** Without a host, only this machine can connect. */
+    static final class Address implements ITypeConverter<InetSocketAddress> {
+        @Override
+        public InetSocketAddress convert(String text) {
+            int colon = text.lastIndexOf(':');
+            if (!text.substring(colon + 1).matches("\\d+")) {
+                throw new TypeConversionException("'" + text + "' is not an address such as localhost:9464");
+            }
+            return InetSocketAddress.createUnresolved(
+                    colon > 0 ? text.substring(0, colon) : "localhost", whole(text.substring(colon + 1), 1, 65_535));
         }
     }
 

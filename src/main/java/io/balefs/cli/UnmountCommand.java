@@ -9,6 +9,9 @@ import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
 import io.balefs.sys.Threads;
 import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.concurrent.Callable;
 import java.util.concurrent.TimeUnit;
@@ -32,6 +35,14 @@ final class UnmountCommand implements Callable<Integer> {
     public Integer call() throws IOException {
         MountEntry mount = Places.mountAt(mountPoint);
         OptionalInt pid = new ControlClient(mount).pid();
+        // The supervisor holds the cache's slot until it has ended too.
+        List<Long> processes = new ArrayList<>();
+        pid.stream().mapToObj(ProcessHandle::of).flatMap(Optional::stream).forEach(daemon -> {
+            processes.add(daemon.pid());
+            daemon.parent()
+                    .filter(parent -> parent.info().command().orElse("").contains("balefs-supervisor"))
+                    .ifPresent(parent -> processes.add(parent.pid()));
+        });
         try {
             Mounts.unmount(mount.mountPoint(), lazy);
         } catch (Failure e) {
@@ -45,14 +56,14 @@ final class UnmountCommand implements Callable<Integer> {
             Mounts.unmount(mount.mountPoint(), true); // its daemon is dead, so its users have nothing to lose
         }
         long deadline = System.nanoTime() + EXIT_TIMEOUT_NANOS;
-        while (!lazy && pid.isPresent() && isRunning(pid.getAsInt()) && System.nanoTime() - deadline < 0) {
+        while (!lazy && processes.stream().anyMatch(UnmountCommand::isRunning) && System.nanoTime() - deadline < 0) {
             Threads.sleep(5);
         }
         return 0;
     }
 
     /** A process that has ended but that nobody has reaped has no executable. */
-    private static boolean isRunning(int pid) {
+    private static boolean isRunning(long pid) {
         try {
             Fd.CWD.readlink(Name.of("/proc/" + pid + "/exe"));
             return true;

@@ -7,6 +7,7 @@ import io.balefs.bench.Workload;
 import java.io.IOException;
 import java.io.InputStream;
 import java.time.Duration;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Model.CommandSpec;
@@ -92,7 +93,8 @@ final class WorkloadOptions {
         int mostFiles = 1_000_000;
 
         Workload workload(CommandSpec spec) throws IOException {
-            OptionFile.apply(profile, table(spec), options, spec.commandLine().getParseResult()::hasMatchedOption);
+            OptionFile.apply(
+                    profile, table(spec), options, List.of(), spec.commandLine().getParseResult()::hasMatchedOption);
             return new Workload(
                     options.workers,
                     options.prefetch,

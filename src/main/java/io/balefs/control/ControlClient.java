@@ -8,6 +8,7 @@ import io.balefs.sys.Failure;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.MountEntry;
+import io.balefs.sys.Threads;
 import io.balefs.sys.UnixSocket;
 import java.io.BufferedReader;
 import java.io.IOException;
@@ -16,9 +17,13 @@ import java.util.OptionalInt;
 import java.util.function.Consumer;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 
 /** Talks to the daemon of a mount. */
 public final class ControlClient {
+    private static final int ATTEMPTS = 100;
+    private static final long RETRY_MILLIS = 30;
+
     private final MountEntry mount;
 
     public ControlClient(MountEntry mount) {
@@ -67,7 +72,22 @@ public final class ControlClient {
         if (Host.uid() != 0 && Host.uid() != mount.owner()) {
             throw new Failure(mount.mountPoint() + " was mounted by another user; only they and root can control it");
         }
-        Matcher names = Pattern.compile(" @(" + ControlServer.namePrefix(mount) + "[0-9a-f]{1,16})$", Pattern.MULTILINE)
+        UnixSocket socket = find();
+        // While a daemon is being restarted, the mount's own calls wait for it. The socket follows a moment later.
+        for (int attempt = 0; socket == null && attempt < ATTEMPTS && !mount.isDead(); attempt++) {
+            Threads.sleep(RETRY_MILLIS);
+            socket = find();
+        }
+        if (socket == null) {
+            throw new Failure("no daemon answers for " + mount.mountPoint()
+                    + ". If it has died, run balefs unmount, or mount again.");
+        }
+        return socket;
+    }
+
+    private @Nullable UnixSocket find() throws IOException {
+        Matcher names = Pattern.compile(
+                        " @(" + ControlServer.namePrefix(mount.device()) + "[0-9a-f]{1,16})$", Pattern.MULTILINE)
                 .matcher(FdStreams.readText("/proc/net/unix"));
         while (names.find()) {
             try {
@@ -80,7 +100,6 @@ public final class ControlClient {
                 // It has just gone; another name may still be the daemon's.
             }
         }
-        throw new Failure("no daemon answers for " + mount.mountPoint()
-                + ". If it has died, run balefs unmount, or mount again.");
+        return null;
     }
 }

@@ -6,7 +6,6 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
-import io.balefs.sys.MountEntry;
 import io.balefs.sys.Threads;
 import io.balefs.sys.UnixSocket;
 import java.io.BufferedReader;
@@ -49,9 +48,9 @@ public final class ControlServer implements AutoCloseable {
         this.handler = handler;
     }
 
-    public static ControlServer start(MountEntry mount, Handler handler) throws IOException {
-        String name =
-                namePrefix(mount) + Long.toHexString(ThreadLocalRandom.current().nextLong());
+    public static ControlServer start(String device, Handler handler) throws IOException {
+        String name = namePrefix(device)
+                + Long.toHexString(ThreadLocalRandom.current().nextLong());
         ControlServer server = new ControlServer(UnixSocket.listen(name), handler);
         Threads.start("balefs-control-accept", server::accept);
         return server;
@@ -63,8 +62,8 @@ public final class ControlServer implements AutoCloseable {
         listener.shutdown();
     }
 
-    static String namePrefix(MountEntry mount) {
-        return "balefs/" + mount.device() + "/";
+    static String namePrefix(String device) {
+        return "balefs/" + device + "/";
     }
 
     private void accept() {

@@ -13,6 +13,12 @@ public record Request(String command, List<String> paths, boolean metadataOnly, 
     public static final String REFRESH = "refresh";
     public static final String WARM = "warm";
 
+    /** Its one path is the launcher of the next daemon. */
+    public static final String RESTART = "restart";
+
+    /** The result is a path to the source that no mount can cover. */
+    public static final String SOURCE = "source";
+
     public static Request of(String command, String... paths) {
         return new Request(command, List.of(paths), false, 0);
     }

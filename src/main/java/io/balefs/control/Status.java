@@ -9,6 +9,8 @@ import org.jspecify.annotations.Nullable;
 public record Status(
         int schema,
         long pid,
+        String version,
+        long restarts,
         String source,
         String mountpoint,
         String transport,
@@ -19,14 +21,15 @@ public record Status(
         @Nullable PackInfo pack,
         CacheInfo cache,
         Served served,
+        HitRates hitRates,
         SourceLoad sourceLoad,
         Map<String, Long> kernelRequests,
         List<Warnings.Warning> warnings) {
+    /** The pack in use, and about how much of it is on local disk. */
+    public record PackInfo(
+            String path, String generation, long entries, long shards, long sizeBytes, double stagedPercent) {}
 
-    /** The pack in use. */
-    public record PackInfo(String path, String generation, long entries, long shards) {}
-
-    /** The cache directory. {@code stagedBytes} is what this mount has added to it. */
+    /** The cache directory. {@code stagedBytes} is what this daemon has added to it. */
     public record CacheInfo(
             @Nullable String path,
             long limitBytes,
@@ -35,18 +38,48 @@ public record Status(
             long queuedChunks,
             boolean indexInMemory) {}
 
-    /** Where the requests that reached the daemon were answered from. */
+    /**
+     * Where the requests that reached the daemon were answered from.
+     *
+     * @param lookupsFromPack those of {@code lookupsFromCache} that the pack's index answered
+     * @param readsFromPack those of {@code readsFromSource} that went to a shard, and needed no open
+     */
     public record Served(
             long lookupsFromCache,
+            long lookupsFromPack,
             long lookupsFromSource,
             long readsFromCache,
+            long readsFromPack,
             long readsFromSource,
+            long requestsSaved,
             long filesFetchedAhead,
-            long staleFilesFound) {}
+            long staleFilesFound) {
+        public HitRates hitRates() {
+            long lookups = lookupsFromCache + lookupsFromSource;
+            long reads = readsFromCache + readsFromSource;
+            return new HitRates(
+                    share(lookupsFromPack, lookups),
+                    share(lookupsFromCache - lookupsFromPack, lookups),
+                    share(readsFromCache, reads),
+                    share(readsFromPack, reads));
+        }
+
+        private static @Nullable Double share(long part, long whole) {
+            return whole == 0 ? null : 100.0 * part / whole;
+        }
+    }
+
+    /** The share of lookups or of reads that each layer answered; null before the first. The rest went to the source. */
+    public record HitRates(
+            @Nullable Double packIndexPercent,
+            @Nullable Double metadataCachePercent,
+            @Nullable Double dataCachePercent,
+            @Nullable Double shardsPercent) {}
 
     /** The calls made to the source and to the pack beside it. */
     public record SourceLoad(
             long metadataRequests,
+            double metadataSeconds,
             long bytesRead,
             boolean stalled,
             Map<String, Long> calls,

@@ -29,10 +29,11 @@ final class Dispatcher {
             | Wire.FUSE_NO_OPENDIR_SUPPORT;
 
     private final Vfs vfs;
-    private volatile int agreed;
+    private final Journal journal;
 
-    Dispatcher(Vfs vfs) {
+    Dispatcher(Vfs vfs, Journal journal) {
         this.vfs = vfs;
+        this.journal = journal;
     }
 
     /** Builds the reply to the request in the first {@code length} bytes. Returns 0, a negated errno or NO_REPLY. */
@@ -40,7 +41,7 @@ final class Dispatcher {
         reply.reset();
         long node = request.getLong(Wire.IN_HEADER__NODEID);
         switch (opcode) {
-            case LOOKUP -> reply.entry(vfs.lookup(node, name(request, length)));
+            case LOOKUP -> reply.entry(vfs.lookup(node, name(request, ARGUMENTS, length)));
             case READ -> reply.setLength(vfs.read(node, offset(request), reply.buffer, Reply.BODY, size(request)));
             case GETATTR -> reply.attributes(vfs.getattr(node));
             case READDIR, READDIRPLUS ->
@@ -48,6 +49,15 @@ final class Dispatcher {
             case READLINK -> reply.append(vfs.readlink(node));
             case STATFS -> reply.usage(vfs.statfs());
             case ACCESS -> vfs.access(node, request.getInt(ARGUMENTS + Wire.ACCESS_IN__MASK));
+            case GETXATTR -> {
+                if (!vfs.servesAcls()) {
+                    return -Errno.ENOSYS;
+                }
+                attribute(
+                        vfs.getxattr(node, name(request, ARGUMENTS + Wire.GETXATTR_IN__SIZE, length)),
+                        request.getInt(ARGUMENTS + Wire.GETXATTR_IN__SIZE_FIELD),
+                        reply);
+            }
             case OPEN -> {
                 return open(reply, Wire.FUSE_NO_OPEN_SUPPORT, Wire.FOPEN_KEEP_CACHE);
             }
@@ -69,7 +79,7 @@ final class Dispatcher {
 
     /** Where the kernel can do without opens, one ENOSYS stops them for good. */
     private int open(Reply reply, int optional, int openFlags) {
-        if ((agreed & optional) != 0) {
+        if ((journal.agreedFlags() & optional) != 0) {
             return -Errno.ENOSYS;
         }
         reply.bytes().putInt(reply.append(Wire.OPEN_OUT__SIZE) + Wire.OPEN_OUT__OPEN_FLAGS, openFlags);
@@ -80,7 +90,12 @@ final class Dispatcher {
         if (request.getInt(ARGUMENTS + Wire.INIT_IN__MAJOR) < Wire.MAJOR) {
             throw new ErrnoException(Errno.EPROTO);
         }
-        agreed = request.getInt(ARGUMENTS + Wire.INIT_IN__FLAGS) & WANTED;
+        int agreed = request.getInt(ARGUMENTS + Wire.INIT_IN__FLAGS)
+                & (WANTED | (vfs.servesAcls() ? Wire.FUSE_POSIX_ACL : 0));
+        if (vfs.servesAcls() && (agreed & Wire.FUSE_POSIX_ACL) == 0) {
+            throw new ErrnoException(Errno.EPROTO);
+        }
+        journal.agree(agreed);
         int at = reply.append(Wire.INIT_OUT__SIZE);
         reply.bytes()
                 .putInt(at + Wire.INIT_OUT__MAJOR, Wire.MAJOR)
@@ -94,9 +109,21 @@ final class Dispatcher {
                 .putShort(at + Wire.INIT_OUT__MAX_PAGES, MAX_PAGES);
     }
 
-    private static Name name(ByteBuffer request, int length) {
-        byte[] bytes = new byte[Math.max(0, length - ARGUMENTS - 1)];
-        request.get(ARGUMENTS, bytes);
+    /** A caller that gives no room is asking how much it needs. */
+    private static void attribute(byte[] value, int room, Reply reply) throws ErrnoException {
+        if (room == 0) {
+            reply.bytes().putInt(reply.append(Wire.GETXATTR_OUT__SIZE) + Wire.GETXATTR_OUT__SIZE_FIELD, value.length);
+        } else if (value.length > room) {
+            throw new ErrnoException(Errno.ERANGE);
+        } else {
+            reply.append(value);
+        }
+    }
+
+    /** The name that ends a request. */
+    private static Name name(ByteBuffer request, int at, int length) {
+        byte[] bytes = new byte[Math.max(0, length - at - 1)];
+        request.get(at, bytes);
         return new Name(bytes);
     }
 

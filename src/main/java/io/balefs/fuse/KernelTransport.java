@@ -8,8 +8,6 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
-import io.balefs.sys.MountEntry;
-import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.Threads;
 import io.balefs.sys.Warnings;
 import io.balefs.vfs.Vfs;
@@ -20,6 +18,7 @@ import java.nio.ByteOrder;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Speaks the /dev/fuse protocol. A few threads read requests and answer those that need no waiting. The rest are handed
@@ -28,15 +27,15 @@ import java.util.concurrent.CountDownLatch;
  */
 public final class KernelTransport implements Transport {
     private static final int READERS =
-            Math.max(4, Math.min(32, Runtime.getRuntime().availableProcessors()));
+            Math.max(4, Math.min(Journal.MOST_READERS, Runtime.getRuntime().availableProcessors()));
     private static final int BRIEF_THREADS = 16;
     private static final int LONG_THREADS = 64;
 
-    private static final int REQUEST_BYTES = 64 << 10;
     private static final String READ_AHEAD_KB = "1024";
     private static final ThreadLocal<Reply> REPLY = ThreadLocal.withInitial(Reply::new);
 
     private final Fd device;
+    private final Journal journal;
     private final Dispatcher dispatcher;
     private final Warnings warnings;
     private final RequestCounts counts = new RequestCounts();
@@ -46,31 +45,37 @@ public final class KernelTransport implements Transport {
     private final CompletableFuture<Boolean> initialized = new CompletableFuture<>();
     private final CountDownLatch unmounted = new CountDownLatch(1);
 
-    private KernelTransport(Fd device, Vfs vfs, Warnings warnings) {
+    private KernelTransport(Fd device, Journal journal, Vfs vfs, Warnings warnings) {
         this.device = device;
-        this.dispatcher = new Dispatcher(vfs);
+        this.journal = journal;
+        this.dispatcher = new Dispatcher(vfs, journal);
         this.warnings = warnings;
     }
 
-    /** Mounts, and returns once requests are being answered. */
-    public static Transport mount(Vfs vfs, String source, String mountPoint, Warnings warnings) throws IOException {
-        String options = "max_read=" + Reply.MOST_BODY_BYTES + (vfs.modeBitsSuffice() ? ",default_permissions" : "");
-        KernelTransport transport = new KernelTransport(Mounts.mount(source, mountPoint, options), vfs, warnings);
-        vfs.attach(new Notifier(transport.device, warnings));
-        for (int i = 0; i < READERS; i++) {
-            Threads.start("balefs-request", transport::serve);
+    /** Serves a new connection, or one that a predecessor served. Returns once requests are being answered. */
+    public static Transport start(Fd connection, String deviceNumber, Journal journal, Vfs vfs, Warnings warnings)
+            throws IOException {
+        KernelTransport transport = new KernelTransport(connection, journal, vfs, warnings);
+        vfs.attach(new Notifier(connection, warnings));
+        if (journal.agreedFlags() != 0) {
+            transport.initialized.complete(true);
+        }
+        for (Journal.Left left : journal.recover()) {
+            transport.defer(left.slot(), left.request(), Patience.LONG);
+        }
+        for (int reader = 0; reader < READERS; reader++) {
+            int slot = journal.readerSlot(reader);
+            Threads.start("balefs-request", () -> transport.serve(slot));
         }
         if (!Threads.await(transport.initialized)) {
-            Mounts.unmount(mountPoint, true);
             throw new Failure("the kernel's FUSE driver did not accept the mount; dmesg may say why");
         }
-        raiseReadahead(mountPoint);
+        raiseReadahead(deviceNumber);
         return transport;
     }
 
     /** INIT can only lower it. Root can raise it afterwards, which makes an eighth as many requests of large files. */
-    private static void raiseReadahead(String mountPoint) throws IOException {
-        String device = MountEntry.at(mountPoint).map(MountEntry::device).orElse("none");
+    private static void raiseReadahead(String device) throws IOException {
         try (Fd setting = Fd.open("/sys/class/bdi/" + device + "/read_ahead_kb", Fd.O_WRONLY)) {
             FdStreams.output(setting).write(READ_AHEAD_KB.getBytes(US_ASCII));
         } catch (ErrnoException e) {
@@ -78,17 +83,27 @@ public final class KernelTransport implements Transport {
         }
     }
 
-    private void serve() {
+    private void serve(int slot) {
         Patience.NONE.adopt();
         Reply reply = REPLY.get();
-        try (NativeBuffer request = NativeBuffer.allocate(REQUEST_BYTES)) {
-            for (int length; (length = receive(request)) > 0; ) {
-                Opcode opcode = Opcode.of(request.bytes().getInt(Wire.IN_HEADER__OPCODE));
+        ByteBuffer request =
+                journal.memory.bytes().slice(slot, Journal.REQUEST_BYTES).order(ByteOrder.LITTLE_ENDIAN);
+        try {
+            for (int length; (length = receive(slot)) > 0; ) {
+                Opcode opcode = opcodeOf(request);
                 counts.add(opcode);
                 if (opcode == Opcode.INTERRUPT) {
-                    waiting.interrupt(request.bytes().getLong(Wire.IN_HEADER__SIZE + Wire.INTERRUPT_IN__UNIQUE));
+                    waiting.interrupt(request.getLong(Wire.IN_HEADER__SIZE + Wire.INTERRUPT_IN__UNIQUE));
                 }
-                answer(opcode, request.bytes(), length, reply);
+                Patience needed = answer(request, length, reply);
+                if (needed != null) {
+                    defer(
+                            journal.hold(request, length),
+                            ByteBuffer.allocate(length)
+                                    .order(ByteOrder.LITTLE_ENDIAN)
+                                    .put(0, request, 0, length),
+                            needed);
+                }
             }
         } finally {
             initialized.complete(false);
@@ -97,10 +112,10 @@ public final class KernelTransport implements Transport {
     }
 
     /** The length of the next request; 0 when there will be no more. */
-    private int receive(NativeBuffer request) {
+    private int receive(int slot) {
         while (true) {
             try {
-                return device.read(request, 0, REQUEST_BYTES);
+                return device.read(journal.memory, slot, Journal.REQUEST_BYTES);
             } catch (ErrnoException e) {
                 if (e.is(Errno.ENOENT) || e.is(Errno.EAGAIN)) {
                     continue; // the request was withdrawn
@@ -113,37 +128,41 @@ public final class KernelTransport implements Transport {
         }
     }
 
-    /** Returns false if the request was handed on. */
-    private boolean answer(Opcode opcode, ByteBuffer request, int length, Reply reply) {
-        long unique = request.getLong(Wire.IN_HEADER__UNIQUE);
+    private static Opcode opcodeOf(ByteBuffer request) {
+        return Opcode.of(request.getInt(Wire.IN_HEADER__OPCODE));
+    }
+
+    /** Returns null, or the patience that the request needs and this thread lacks. */
+    private @Nullable Patience answer(ByteBuffer request, int length, Reply reply) {
+        Opcode opcode = opcodeOf(request);
         int result;
         try {
-            try {
-                result = dispatcher.dispatch(opcode, request, length, reply);
-            } catch (Patience.Exceeded e) {
-                defer(opcode, request, length, e.needed());
-                return false;
-            }
+            result = dispatcher.dispatch(opcode, request, length, reply);
+        } catch (Patience.Exceeded e) {
+            return e.needed();
         } catch (Throwable e) {
             result = -Failures.errnoOf(e, warnings);
         }
         if (result != Dispatcher.NO_REPLY) {
-            send(reply, unique, result);
+            send(reply, request.getLong(Wire.IN_HEADER__UNIQUE), result);
         }
         if (opcode == Opcode.INIT) {
             initialized.complete(result == 0);
         }
-        return true;
+        return null;
     }
 
-    private void defer(Opcode opcode, ByteBuffer request, int length, Patience needed) {
-        ByteBuffer copy =
-                ByteBuffer.allocate(length).order(ByteOrder.LITTLE_ENDIAN).put(0, request, 0, length);
-        long unique = copy.getLong(Wire.IN_HEADER__UNIQUE);
-        waiting.add(unique, copy.getInt(Wire.IN_HEADER__PID));
+    /** Hands on a request that the journal holds in a slot. */
+    private void defer(int slot, ByteBuffer request, Patience needed) {
+        long unique = request.getLong(Wire.IN_HEADER__UNIQUE);
+        waiting.add(unique, request.getInt(Wire.IN_HEADER__PID));
         (needed == Patience.BRIEF ? briefLane : longLane).execute(() -> {
-            if (answer(opcode, copy, length, REPLY.get())) {
+            Patience more = answer(request, request.capacity(), REPLY.get());
+            if (more != null) {
+                defer(slot, request, more);
+            } else {
                 waiting.remove(unique);
+                journal.release(slot);
             }
         });
     }

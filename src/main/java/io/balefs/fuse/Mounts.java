@@ -16,12 +16,13 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 
 /** Attaches and detaches FUSE mounts: by system call where permitted, otherwise through fusermount3. */
 public final class Mounts {
-    private static final String DEVICE = "/dev/fuse";
-    private static final String HELPER = "fusermount3";
-    private static final int READ_ONLY_NOSUID_NODEV = 1 | 2 | 4;
+    public static final String DEVICE = "/dev/fuse";
+    public static final String HELPER = "fusermount3";
+
     private static final int MNT_DETACH = 2;
     private static final int UMOUNT_NOFOLLOW = 8;
 
@@ -29,45 +30,49 @@ public final class Mounts {
 
     /** Fails, with the remedy, unless this user can use FUSE. */
     public static void requireFuse() throws Failure {
-        if (Host.uid() != 0 && !isOnPath(HELPER)) {
+        if (Host.uid() != 0 && findHelper() == null) {
             throw new Failure(
                     HELPER + " is not on the PATH, and without root it is needed to mount. Install the fuse3 package.");
         }
         try {
             Fd.open(DEVICE, Fd.O_RDWR).close();
         } catch (ErrnoException e) {
-            throw new Failure("cannot open " + DEVICE + ": " + e.getMessage() + ". "
-                    + (e.isDenied()
-                            ? "Ask an administrator to make it readable and writable by all (mode 0666)."
-                            : "Load the module (modprobe fuse), or start the container with --device /dev/fuse."));
+            throw new Failure("cannot open " + DEVICE + ": " + e.getMessage() + ". " + remedy(e));
         }
     }
 
-    private static boolean isOnPath(String program) {
+    /** What to do when the device does not open. */
+    public static String remedy(ErrnoException error) {
+        return error.isDenied()
+                ? "Ask an administrator to make it readable and writable by all (mode 0666)."
+                : "Load the module (modprobe fuse), or start the container with --device /dev/fuse.";
+    }
+
+    /** The helper's place on the PATH, or null. */
+    public static @Nullable String findHelper() {
         for (String directory : Text.split(Objects.requireNonNullElse(Host.variable("PATH"), "/bin:/usr/bin"), ':')) {
             try {
-                Fd.CWD.access(Name.of(LocalPaths.join(directory, program)), 1);
-                return true;
+                Fd.CWD.access(Name.of(LocalPaths.join(directory, HELPER)), 1);
+                return LocalPaths.join(directory, HELPER);
             } catch (ErrnoException e) {
                 // Not in this directory.
             }
         }
-        return false;
+        return null;
     }
 
     /** Returns the connection of the new mount. */
-    static Fd mount(String source, String mountPoint, String options) throws IOException {
+    public static Fd mount(String source, String mountPoint, Terms terms) throws IOException {
         if (Host.uid() == 0) {
             Fd device = Fd.open(DEVICE, Fd.O_RDWR);
-            String all = "fd=" + device.number() + ",rootmode=40000,user_id=0,group_id="
-                    + Integer.toUnsignedString(Host.gid()) + "," + options;
+            String all = "fd=" + device.number() + "," + terms.kernelOptions();
             try {
                 Scratch text = Scratch.begin();
                 Syscall.MOUNT.call(
                         text.string(source),
                         text.string(mountPoint),
                         text.string(MountEntry.BALEFS),
-                        READ_ONLY_NOSUID_NODEV,
+                        terms.flags(),
                         text.string(all));
                 return device;
             } catch (ErrnoException e) {
@@ -84,11 +89,11 @@ public final class Mounts {
                         "cannot mount on " + mountPoint,
                         theirs.fd(),
                         "-o",
-                        namingOptions(source) + "," + options,
+                        namingOptions(source) + "," + terms.options(),
                         "--",
                         mountPoint);
             }
-            Fd device = ours.receiveDescriptor();
+            Fd device = ours.receive().descriptor();
             if (device == null) {
                 throw new Failure("cannot mount on " + mountPoint + ": " + HELPER + " did not hand over the mount");
             }

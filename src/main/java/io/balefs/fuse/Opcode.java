@@ -12,6 +12,7 @@ enum Opcode {
     READ(15),
     STATFS(17),
     RELEASE(18),
+    GETXATTR(22),
     INIT(26),
     OPENDIR(27),
     READDIR(28),

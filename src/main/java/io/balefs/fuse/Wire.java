@@ -37,6 +37,10 @@ final class Wire {
 
     static final int ACCESS_IN__MASK = 0;
     static final int INTERRUPT_IN__UNIQUE = 0;
+    static final int GETXATTR_IN__SIZE = 8;
+    static final int GETXATTR_IN__SIZE_FIELD = 0;
+    static final int GETXATTR_OUT__SIZE = 8;
+    static final int GETXATTR_OUT__SIZE_FIELD = 0;
 
     static final int OPEN_OUT__SIZE = 16;
     static final int OPEN_OUT__OPEN_FLAGS = 8;
@@ -103,6 +107,7 @@ final class Wire {
     static final int FUSE_ASYNC_DIO = 1 << 15;
     static final int FUSE_NO_OPEN_SUPPORT = 1 << 17;
     static final int FUSE_PARALLEL_DIROPS = 1 << 18;
+    static final int FUSE_POSIX_ACL = 1 << 20;
     static final int FUSE_MAX_PAGES = 1 << 22;
     static final int FUSE_CACHE_SYMLINKS = 1 << 23;
     static final int FUSE_NO_OPENDIR_SUPPORT = 1 << 24;

@@ -12,6 +12,7 @@ import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 import org.rocksdb.RocksDB;
 
@@ -57,7 +58,11 @@ public final class Index implements AutoCloseable {
         database = new Database(slot, warnings);
         listings = new Listings(database);
         byte[] stored = database.get(Keys.SEQUENCE);
-        last = stored == null ? 1 : Keys.value(stored).getLong();
+        // The kernel may hold ids from a daemon whose database was lost. Ids are given out slower than one a
+        // microsecond.
+        last = Math.max(
+                stored == null ? 0 : Keys.value(stored).getLong(),
+                TimeUnit.MILLISECONDS.toMicros(System.currentTimeMillis()));
         reserved = last;
     }
 
@@ -153,6 +158,15 @@ public final class Index implements AutoCloseable {
         return file;
     }
 
+    /** What {@link #putAcl} was last given for a node. */
+    public byte @Nullable [] acl(long id) throws IOException {
+        return database.get(Keys.acl(id));
+    }
+
+    public void putAcl(long id, byte[] value) throws IOException {
+        database.write(new Changes().put(Keys.acl(id), value));
+    }
+
     public @Nullable Row row(long directory, Name name) throws IOException {
         try {
             Row row = rows.get(new RowKey(directory, name), this::loadRow);
@@ -195,6 +209,7 @@ public final class Index implements AutoCloseable {
     }
 
     private void forget(Row row, Changes changes) throws IOException {
+        changes.delete(Keys.acl(row.id()));
         if (row.directory()) {
             forEachRow(row.id(), (name, child) -> remove(row.id(), name, child));
             listings.removeBefore(row.id(), Long.MAX_VALUE);

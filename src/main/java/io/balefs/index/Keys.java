@@ -21,6 +21,10 @@ final class Keys {
         return of('F', Fd.SELF, id);
     }
 
+    static byte[] acl(long id) {
+        return of('A', Fd.SELF, id);
+    }
+
     static byte[] rows(long directory) {
         return row(directory, Fd.SELF);
     }

@@ -17,10 +17,11 @@ import java.util.Set;
  * @param groups the owning group and named groups, likewise
  * @param opaque whether an NFSv4 ACL says more than the mode does
  */
-record Acl(int owner, Map<Integer, Boolean> users, Map<Integer, Boolean> groups, boolean others, boolean opaque) {
-    static final String POSIX = "system.posix_acl_access";
+public record Acl(
+        int owner, Map<Integer, Boolean> users, Map<Integer, Boolean> groups, boolean others, boolean opaque) {
+    public static final String POSIX = "system.posix_acl_access";
     static final String POSIX_DEFAULT = "system.posix_acl_default";
-    static final String NFS4 = "system.nfs4_acl";
+    public static final String NFS4 = "system.nfs4_acl";
     static final int READ = 4;
     static final int LIST_AND_ENTER = 5;
 
@@ -59,7 +60,7 @@ record Acl(int owner, Map<Integer, Boolean> users, Map<Integer, Boolean> groups,
     }
 
     /** An NFSv4 ACL in XDR: a count, then for each entry its type, flags, mask and a padded string. */
-    private static boolean namesAnyone(byte[] nfs4) {
+    public static boolean namesAnyone(byte[] nfs4) {
         ByteBuffer in = ByteBuffer.wrap(nfs4);
         try {
             for (int left = nfs4.length == 0 ? 0 : in.getInt(); left > 0; left--) {

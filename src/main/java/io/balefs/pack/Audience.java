@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  * Who will be able to read a pack, and so what may go into it. They are the users who can list the source's root; or,
  * where the pack cannot be given exactly those, its owner alone.
  */
-final class Audience {
+public final class Audience {
     private static final int UNCHANGED = -1;
 
     private final Attributes root;
@@ -40,9 +40,12 @@ final class Audience {
             shared =
                     new Audience(root, posix, Acl.of(root, posix, directory.xattr(Acl.NFS4), Acl.LIST_AND_ENTER), null);
         }
+        String guard = guardAbove(source.location(), packPath);
         String why = shared.readers.opaque()
                 ? "the source has an NFSv4 ACL, which cannot be copied"
-                : guardedAncestor(source.location(), packPath);
+                : guard == null
+                        ? null
+                        : "the source is under " + guard + ", which is not open to everyone, and the pack is not";
         if (why == null) {
             try {
                 shared.protect(packDirectory, true);
@@ -56,10 +59,10 @@ final class Audience {
         return alone;
     }
 
-    /** A directory above the source, but not above the pack, may be all that keeps people out. */
-    private static @Nullable String guardedAncestor(String sourcePath, String packPath) {
+    /** A directory above the source, but not above another place, may be all that keeps people out. Null if there is none. */
+    public static @Nullable String guardAbove(String sourcePath, String otherPath) {
         for (String path = LocalPaths.parent(sourcePath);
-                !LocalPaths.isWithin(packPath, path);
+                !LocalPaths.isWithin(otherPath, path);
                 path = LocalPaths.parent(path)) {
             boolean open;
             try (Fd directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
@@ -69,7 +72,7 @@ final class Audience {
                 open = false;
             }
             if (!open) {
-                return "the source is under " + path + ", which is not open to everyone, and the pack is not";
+                return path;
             }
         }
         return null;
@@ -81,15 +84,25 @@ final class Audience {
         return whyPrivate;
     }
 
-    /** Whether the whole audience can read this file, or list and enter this directory. */
-    boolean mayRead(Attributes attributes, SourceFile file) throws IOException {
+    /** What the audience may do with a file. */
+    enum Access {
+        /** Some of them cannot read it, or list and enter it. */
+        RESTRICTED,
+        OPEN,
+        /** Open, and known to have no ACL. */
+        PLAIN
+    }
+
+    Access access(Attributes attributes, SourceFile file) throws IOException {
         boolean givenAway = newOwner() != UNCHANGED;
         if (readers.isOwnerOnly() && (!givenAway || attributes.uid() == root.uid())) {
-            return true;
+            return Access.OPEN;
         }
         int permission = attributes.isDirectory() ? Acl.LIST_AND_ENTER : Acl.READ;
-        Acl acl = Acl.of(attributes, file.xattr(Acl.POSIX), file.xattr(Acl.NFS4), permission);
-        return givenAway ? acl.isOpenToAll() : acl.includes(readers);
+        byte[] posix = file.xattr(Acl.POSIX);
+        Acl acl = Acl.of(attributes, posix, file.xattr(Acl.NFS4), permission);
+        boolean open = givenAway ? acl.isOpenToAll() : acl.includes(readers);
+        return !open ? Access.RESTRICTED : posix.length == 0 && !acl.opaque() ? Access.PLAIN : Access.OPEN;
     }
 
     /** Root gives the pack of a private dataset to its owner, who could not use it otherwise. */

@@ -61,7 +61,7 @@ final class Crawler {
                 return leaveOut(directory, Reason.CHANGED);
             }
             try (SourceFile opened = source.open(path)) {
-                if (!path.isRoot() && !audience.mayRead(attributes, opened)) {
+                if (!path.isRoot() && audience.access(attributes, opened) == Audience.Access.RESTRICTED) {
                     return leaveOut(directory, Reason.RESTRICTED);
                 }
             }

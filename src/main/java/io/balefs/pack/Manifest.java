@@ -18,6 +18,7 @@ import java.io.OutputStream;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
 /**
  * Names the files that make up the current pack. It is read with the streaming parser because a mount reads it while
@@ -35,6 +36,11 @@ public record Manifest(String generation, Part index, List<Part> shards) {
 
     /** A file in the pack directory. */
     public record Part(String name, long sizeBytes) {}
+
+    /** The shards and the index. */
+    public List<Part> parts() {
+        return Stream.concat(shards.stream(), Stream.of(index)).toList();
+    }
 
     /** Reads the manifest of a pack directory. */
     public static Manifest read(Source pack) throws IOException {

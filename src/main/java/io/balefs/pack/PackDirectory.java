@@ -115,10 +115,7 @@ final class PackDirectory implements AutoCloseable {
 
     private List<Manifest.Part> currentParts(Traffic traffic) {
         try (Source pack = Source.open(path, traffic)) {
-            Manifest current = Manifest.read(pack);
-            List<Manifest.Part> parts = new ArrayList<>(current.shards());
-            parts.add(current.index());
-            return parts;
+            return Manifest.read(pack).parts();
         } catch (IOException e) {
             return List.of(); // no pack yet, or one whose files cannot be told
         }

@@ -12,13 +12,22 @@ import java.util.List;
  * <pre>
  *  0 u64 hash      8 u32 directory   12 u16 kind   14 u16 name length   16 u32 where in the block the name starts
  * 20 u32 link     24 u64 offset      32 u32 CRC-32C   36 u16 length of the link target, which follows the name
- * 40 attributes
+ * 38 u16 flags: 1 plain   40 attributes
  * </pre>
  *
  * @param link the shard of a packed file, the number of a subdirectory, or the parent of a directory's own entry
+ * @param plain whether it is known to have no ACL
  */
 public record PackEntry(
-        int directory, Kind kind, Name name, Attributes attributes, Name target, int link, long offset, int crc) {
+        int directory,
+        Kind kind,
+        Name name,
+        Attributes attributes,
+        Name target,
+        int link,
+        long offset,
+        int crc,
+        boolean plain) {
 
     /** Larger files stay on the source. */
     public static final int MOST_PACKED_BYTES = 4 << 20;
@@ -41,7 +50,7 @@ public record PackEntry(
     }
 
     static PackEntry withoutData(int directory, Kind kind, Name name, Attributes attributes, int link) {
-        return new PackEntry(directory, kind, name, attributes, Fd.SELF, link, 0, 0);
+        return new PackEntry(directory, kind, name, attributes, Fd.SELF, link, 0, 0, false);
     }
 
     /** The second part of the sort key. */
@@ -59,7 +68,11 @@ public record PackEntry(
         out.putShort((short) Kind.BY_CODE.indexOf(kind))
                 .putShort((short) name.bytes().length)
                 .putInt(textAt);
-        out.putInt(link).putLong(offset).putInt(crc).putInt(target.bytes().length);
+        out.putInt(link)
+                .putLong(offset)
+                .putInt(crc)
+                .putShort((short) target.bytes().length)
+                .putShort((short) (plain ? 1 : 0));
         attributes.write(out);
         out.put(textAt, name.bytes()).put(textAt + name.bytes().length, target.bytes());
     }
@@ -81,7 +94,8 @@ public record PackEntry(
                 text(in, textAt + nameBytes, targetBytes),
                 in.getInt(at + 20),
                 in.getLong(at + 24),
-                in.getInt(at + 32));
+                in.getInt(at + 32),
+                (in.getShort(at + 38) & 1) != 0);
         if (entry.hash() != in.getLong(at) || !entry.isSound()) {
             throw new PackDamage("the index has an invalid entry");
         }

@@ -135,7 +135,8 @@ public final class Packer {
                 target,
                 shard,
                 offset,
-                content.crc()));
+                content.crc(),
+                content.plain()));
         tally.done.increment();
     }
 }

@@ -31,7 +31,7 @@ final class Reader {
     private final Clock clock;
 
     /** A member as it was read. {@code data} wraps an array of exactly its length. */
-    record Content(Member member, Kind kind, Attributes attributes, ByteBuffer data, int crc) {}
+    record Content(Member member, Kind kind, Attributes attributes, ByteBuffer data, int crc, boolean plain) {}
 
     /** Waits until this many bytes may be held in memory. */
     interface Gate {
@@ -80,7 +80,7 @@ final class Reader {
                 return leaveOut(member, Reason.CHANGED);
             }
             if (attributes.isSymlink()) {
-                return new Content(member, Kind.UNPACKED, attributes, ByteBuffer.wrap(source.readlink(path)), 0);
+                return new Content(member, Kind.UNPACKED, attributes, ByteBuffer.wrap(source.readlink(path)), 0, false);
             }
             if (!attributes.isRegular()) {
                 return withoutData(member, Kind.UNPACKED, attributes);
@@ -98,7 +98,8 @@ final class Reader {
 
     private Content readData(Member member, Attributes attributes) throws IOException {
         try (SourceFile file = source.openUncached(member.path())) {
-            if (!audience.mayRead(attributes, file)) {
+            Audience.Access access = audience.access(attributes, file);
+            if (access == Audience.Access.RESTRICTED) {
                 return leaveOut(member, Reason.RESTRICTED);
             }
             NativeBuffer buffer = BUFFER.get();
@@ -107,7 +108,12 @@ final class Reader {
                 return leaveOut(member, Reason.CHANGED);
             }
             return new Content(
-                    member, Kind.PACKED, attributes, ByteBuffer.wrap(buffer.toArray(0, size)), buffer.crc32c(0, size));
+                    member,
+                    Kind.PACKED,
+                    attributes,
+                    ByteBuffer.wrap(buffer.toArray(0, size)),
+                    buffer.crc32c(0, size),
+                    access == Audience.Access.PLAIN);
         }
     }
 
@@ -117,6 +123,6 @@ final class Reader {
     }
 
     private static Content withoutData(Member member, Kind kind, Attributes attributes) {
-        return new Content(member, kind, attributes, ByteBuffer.wrap(NO_DATA), 0);
+        return new Content(member, kind, attributes, ByteBuffer.wrap(NO_DATA), 0, false);
     }
 }

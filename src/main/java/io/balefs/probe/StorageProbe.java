@@ -10,8 +10,6 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.List;
-import java.util.Map;
-import java.util.Set;
 
 /** The counters of the filesystem that holds a path. They cover the whole node, not one job. */
 public record StorageProbe(MountEntry mount) implements Probe {
@@ -60,13 +58,9 @@ public record StorageProbe(MountEntry mount) implements Probe {
     }
 
     private static StorageLoad ofMount(Status.SourceLoad load) {
-        double seconds = load.callSeconds().entrySet().stream()
-                .filter(call -> !Set.of("read", "write").contains(call.getKey()))
-                .mapToDouble(Map.Entry::getValue)
-                .sum();
         return new StorageLoad(
                 (double) load.metadataRequests(),
-                seconds,
+                load.metadataSeconds(),
                 (double) load.calls().getOrDefault("open", 0L),
                 (double) load.bytesRead(),
                 null);

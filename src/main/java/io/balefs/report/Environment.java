@@ -1,6 +1,7 @@
 package io.balefs.report;
 
 import io.balefs.sys.Host;
+import io.balefs.sys.Installation;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Words;
 import java.io.IOException;
@@ -33,7 +34,7 @@ public record Environment(
                                 .map(Instant::toEpochMilli)
                                 .orElseGet(System::currentTimeMillis))
                         .toString(),
-                String.valueOf(Environment.class.getPackage().getImplementationVersion()),
+                Installation.version(),
                 System.getProperty("java.version"),
                 System.getProperty("os.version"),
                 Host.name(),

@@ -44,7 +44,12 @@ public final class Source implements AutoCloseable {
 
     /** Opens a directory that this user can list and enter. */
     public static Source open(String realPath, Traffic traffic) throws IOException {
-        Fd root = traffic.measure(Call.OPEN, () -> Fd.open(realPath + "/.", Fd.O_RDONLY | Fd.O_DIRECTORY));
+        return open(realPath, realPath, traffic);
+    }
+
+    /** Opens it by another path, as when its own is covered by a mount. */
+    public static Source open(String realPath, String way, Traffic traffic) throws IOException {
+        Fd root = traffic.measure(Call.OPEN, () -> Fd.open(way + "/.", Fd.O_RDONLY | Fd.O_DIRECTORY));
         try {
             return new Source(realPath, root, traffic);
         } catch (IOException e) {
@@ -56,6 +61,11 @@ public final class Source implements AutoCloseable {
     /** The root's real path when it was opened. */
     public String location() {
         return location;
+    }
+
+    /** For handing on to a process that will need to reach it. */
+    public Fd root() {
+        return root;
     }
 
     public Traffic traffic() {
@@ -98,6 +108,15 @@ public final class Source implements AutoCloseable {
     public SourceFile open(SourcePath path) throws IOException {
         return at(
                 Call.OPEN, path, (directory, name) -> file(directory.open(path.isRoot() ? DOT : name, READ, 0), false));
+    }
+
+    /** Holds a file to ask for its version and its ACL, which needs no permission to read it. */
+    public SourceFile locate(SourcePath path) throws IOException {
+        return at(
+                Call.STAT,
+                path,
+                (directory, name) ->
+                        file(directory.open(path.isRoot() ? DOT : name, Fd.O_PATH | Fd.O_NOFOLLOW, 0), false));
     }
 
     /** Opens a file whose data the caller will cache: where it helps and the source allows, with O_DIRECT. */

@@ -129,6 +129,12 @@ public final class CacheDirectory implements AutoCloseable {
         throw new Failure(MOST_SLOTS + " mounts of this source already use " + path + "; give --cache-dir another");
     }
 
+    /** The slot of a daemon that has ended, whose lock was kept for its successor. */
+    public Slot resumeSlot(Name name, Fd lock) throws IOException {
+        indexes.mkdir(name, PRIVATE);
+        return new Slot(path + "/" + INDEXES + "/" + name, indexes.openDirectory(name), lock);
+    }
+
     /** The slot, unless someone holds it. */
     @Nullable
     Slot tryClaim(Name name) throws IOException {

@@ -65,12 +65,21 @@ final class Space implements AutoCloseable {
         return limitBytes;
     }
 
-    /** The directory's size now; if it cannot be read, when it was last surveyed. */
-    long measure() {
+    /** The size of the directory, and of this source's data in it. */
+    record Measure(long totalBytes, long sourceBytes) {}
+
+    /** As it is now; if it cannot be read, as it was last surveyed. */
+    Measure measure() {
         try {
-            return Survey.take(cache).totalBytes();
+            Survey survey = Survey.take(cache);
+            return new Measure(
+                    survey.totalBytes(),
+                    survey.segments().stream()
+                            .filter(segment -> segment.source().high() == source.high())
+                            .mapToLong(Survey.Segment::writtenBytes)
+                            .sum());
         } catch (IOException e) {
-            return known.totalBytes;
+            return new Measure(known.totalBytes, 0);
         }
     }
 

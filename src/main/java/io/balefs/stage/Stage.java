@@ -35,10 +35,18 @@ public final class Stage implements AutoCloseable {
     private final Credit credit = new Credit(INITIAL_CREDIT_BYTES, MOST_CREDIT_BYTES);
     private final LongAdder localReads = new LongAdder();
     private final LongAdder sourceReads = new LongAdder();
+    private final LongAdder shardReads = new LongAdder();
 
     /** What a stage has done, and how full its directory is. */
     public record Figures(
-            long limitBytes, long usedBytes, long stagedBytes, long queuedChunks, long localReads, long sourceReads) {}
+            long limitBytes,
+            long usedBytes,
+            long sourceBytes,
+            long stagedBytes,
+            long queuedChunks,
+            long localReads,
+            long shardReads,
+            long sourceReads) {}
 
     /** Without a directory, or with a limit of 0, nothing is stored. Without a limit, a share of the disk is used. */
     public Stage(@Nullable CacheDirectory cache, Key source, OptionalLong limitBytes, Warnings warnings) {
@@ -83,6 +91,7 @@ public final class Stage implements AutoCloseable {
             credit.earn((long) length * CREDIT_PER_INDEX_BYTE);
         } else {
             served(local, length);
+            shardReads.add(local ? 0 : 1);
         }
         if (!local) {
             if (stager != null) {
@@ -216,15 +225,19 @@ public final class Stage implements AutoCloseable {
     }
 
     public Figures figures() {
-        return shelf == null || stager == null
-                ? new Figures(0, 0, 0, 0, localReads.sum(), sourceReads.sum())
-                : new Figures(
-                        shelf.space().limitBytes(),
-                        shelf.space().measure(),
-                        shelf.storedBytes(),
-                        stager.backlog(),
-                        localReads.sum(),
-                        sourceReads.sum());
+        if (shelf == null || stager == null) {
+            return new Figures(0, 0, 0, 0, 0, localReads.sum(), shardReads.sum(), sourceReads.sum());
+        }
+        Space.Measure used = shelf.space().measure();
+        return new Figures(
+                shelf.space().limitBytes(),
+                used.totalBytes(),
+                used.sourceBytes(),
+                shelf.storedBytes(),
+                stager.backlog(),
+                localReads.sum(),
+                shardReads.sum(),
+                sourceReads.sum());
     }
 
     @Override

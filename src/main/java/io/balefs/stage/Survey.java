@@ -22,7 +22,7 @@ record Survey(List<Segment> segments, long dataBytes, long indexBytes) {
     private static final Pattern SEGMENT = Pattern.compile("([0-9a-f]{16})-(\\d{1,9})\\.seg");
 
     /** A file of cached data. Its modification time is when it was last used. */
-    record Segment(Name name, Key source, int id, long bytes, long usedAtMillis) {}
+    record Segment(Name name, Key source, int id, long bytes, long writtenBytes, long usedAtMillis) {}
 
     static Name segmentName(Key source, int id) {
         return Name.of(source.hex() + "-" + id + ".seg");
@@ -41,6 +41,7 @@ record Survey(List<Segment> segments, long dataBytes, long indexBytes) {
                         new Key(Long.parseUnsignedLong(parts.group(1), 16), 0),
                         Integer.parseInt(parts.group(2)),
                         footprint(file),
+                        file.blocks() * 512,
                         file.mtime() * 1000 + file.mtimeFraction() / 1_000_000));
             }
         }

@@ -19,6 +19,7 @@ public final class Errno {
     public static final int ENOTTY = 25;
     public static final int ESPIPE = 29;
     public static final int EROFS = 30;
+    public static final int ERANGE = 34;
     public static final int ENAMETOOLONG = 36;
     public static final int ENOSYS = 38;
     public static final int ELOOP = 40;

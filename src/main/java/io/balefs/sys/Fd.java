@@ -231,14 +231,15 @@ public final class Fd implements AutoCloseable {
         Syscall.RENAMEAT.call(number, scratch.string(from.bytes()), number, scratch.string(to.bytes()));
     }
 
-    /** An extended attribute; empty if the file has none by that name. */
+    /** An extended attribute; empty if the file has none by that name. It goes by path, which works for O_PATH too. */
     public byte[] xattr(String name) throws ErrnoException {
         Scratch scratch = Scratch.begin();
         long key = scratch.string(name);
+        long path = scratch.string(procPath());
         int result = scratch.reserve(0);
         try {
             return scratch.toArray(
-                    result, (int) Syscall.FGETXATTR.call(number, key, scratch.address(result), XATTR_BYTES));
+                    result, (int) Syscall.GETXATTR.call(path, key, scratch.address(result), XATTR_BYTES));
         } catch (ErrnoException e) {
             if (e.is(Errno.ENODATA) || e.is(Errno.EOPNOTSUPP)) {
                 return new byte[0];

@@ -44,6 +44,11 @@ public final class Host {
         infallible(Syscall.CHDIR, Scratch.begin().string("/"));
     }
 
+    /** Ends the process at once. The JVM's own way waits 0.3 s for threads that are in native calls. */
+    public static void exit(int status) {
+        infallible(Syscall.EXIT_GROUP, status);
+    }
+
     /** How many descriptors one pool may hold: an eighth of the process's limit. */
     public static int descriptorShare() {
         Scratch scratch = Scratch.begin();

@@ -10,6 +10,10 @@ public final class Installation {
         return requireNonNull(Host.variable("BALEFS_LAUNCHER"));
     }
 
+    public static String version() {
+        return String.valueOf(Installation.class.getPackage().getImplementationVersion());
+    }
+
     /** A program that is built from native/. */
     public static String program(String name) {
         return LocalPaths.join(requireNonNull(Host.variable("BALEFS_LIB")), name);

@@ -7,6 +7,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
 /**
  * One line of {@code /proc/self/mountinfo}.
@@ -20,8 +21,12 @@ public record MountEntry(String device, String root, String mountPoint, String t
     private static final Pattern ESCAPE = Pattern.compile("\\\\([0-7]{3})");
 
     public static List<MountEntry> all() throws IOException {
+        return all("self");
+    }
+
+    private static List<MountEntry> all(String process) throws IOException {
         List<MountEntry> mounts = new ArrayList<>();
-        for (String line : Text.split(FdStreams.readText("/proc/self/mountinfo"), '\n')) {
+        for (String line : Text.split(FdStreams.readText("/proc/" + process + "/mountinfo"), '\n')) {
             List<String> fields = Arrays.asList(line.split(" ", -1));
             int rest = fields.indexOf("-") + 1;
             mounts.add(new MountEntry(
@@ -37,18 +42,44 @@ public record MountEntry(String device, String root, String mountPoint, String t
 
     /** The topmost mount whose mount point is exactly this real path. */
     public static Optional<MountEntry> at(String path) throws IOException {
-        return all().stream().filter(mount -> mount.mountPoint.equals(path)).reduce((lower, upper) -> upper);
+        return at(path, "self");
+    }
+
+    /** As {@link #at(String)}, in the namespace of the process with this id. */
+    public static Optional<MountEntry> at(String path, String process) throws IOException {
+        return all(process).stream()
+                .filter(mount -> mount.mountPoint.equals(path))
+                .reduce((lower, upper) -> upper);
     }
 
     /** The mount that holds this real path. */
     public static Optional<MountEntry> holding(String path) throws IOException {
-        return all().stream()
-                .filter(mount -> LocalPaths.isWithin(path, mount.mountPoint))
+        return holding(path, all().stream());
+    }
+
+    /** The mount that would hold this real path if no balefs covered it. */
+    public static Optional<MountEntry> beneathBalefs(String path) throws IOException {
+        return holding(path, all().stream().filter(mount -> !mount.isBalefs()));
+    }
+
+    private static Optional<MountEntry> holding(String path, Stream<MountEntry> mounts) {
+        return mounts.filter(mount -> LocalPaths.isWithin(path, mount.mountPoint))
                 .reduce((a, b) -> b.mountPoint.length() >= a.mountPoint.length() ? b : a);
     }
 
     public boolean isBalefs() {
         return type.equals(BALEFS);
+    }
+
+    /** Whether this is a FUSE mount that has lost its daemon. */
+    public boolean isDead() {
+        // stat could be answered from the kernel's cache, but statfs always goes to the daemon.
+        try (Fd top = Fd.open(mountPoint, Fd.O_PATH)) {
+            top.usage();
+            return false;
+        } catch (ErrnoException e) {
+            return e.is(Errno.ENOTCONN) || e.is(Errno.ECONNABORTED);
+        }
     }
 
     /** The user who made a FUSE mount. */

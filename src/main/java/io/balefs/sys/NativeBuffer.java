@@ -17,6 +17,7 @@ public final class NativeBuffer implements AutoCloseable {
 
     private static final Cleaner CLEANER = Cleaner.create();
     private static final int READ_WRITE = 0x3;
+    private static final int SHARED = 0x1;
     private static final int PRIVATE = 0x2;
     private static final int PRIVATE_ANONYMOUS = 0x22;
 
@@ -45,7 +46,16 @@ public final class NativeBuffer implements AutoCloseable {
 
     /** Maps part of a file privately, from a page boundary. */
     public static NativeBuffer map(Fd file, long offset, int length) throws ErrnoException {
-        long address = Libc.C.mmap(0, length, READ_WRITE, PRIVATE, file.number(), offset, 0);
+        return map(file, offset, length, PRIVATE);
+    }
+
+    /** Maps the start of a file so that writes reach it. */
+    public static NativeBuffer share(Fd file, int length) throws ErrnoException {
+        return map(file, 0, length, SHARED);
+    }
+
+    private static NativeBuffer map(Fd file, long offset, int length, int flags) throws ErrnoException {
+        long address = Libc.C.mmap(0, length, READ_WRITE, flags, file.number(), offset, 0);
         if (address == -1) {
             throw new ErrnoException(Errno.last());
         }

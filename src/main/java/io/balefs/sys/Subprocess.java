@@ -2,6 +2,7 @@ package io.balefs.sys;
 
 import java.io.IOException;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
@@ -27,6 +28,13 @@ public final class Subprocess implements AutoCloseable {
         pid = spawn(command, environment, List.of(input, output, errors));
         Threads.start("balefs-child", exit);
         ending = new Cleanup(this::end);
+    }
+
+    /** Runs a command to its end, with this process's environment and no input. */
+    public static Outcome run(List<String> command) throws IOException {
+        try (Fd nothing = Fd.open("/dev/null", Fd.O_RDONLY)) {
+            return run(command, Host.environment(Map.of()), nothing);
+        }
     }
 
     /** Runs a command to its end. */

@@ -14,8 +14,7 @@ public final class TemporaryDirectory implements AutoCloseable {
 
     /** Makes one under TMPDIR. */
     public TemporaryDirectory(String prefix) throws IOException {
-        // /tmp is often in memory.
-        this(Objects.requireNonNullElse(Host.variable("TMPDIR"), "/var/tmp"), prefix, "TMPDIR");
+        this(defaultParent(), prefix, "TMPDIR");
     }
 
     /** {@code setting} is what the user can change if the parent will not do. */
@@ -29,6 +28,11 @@ public final class TemporaryDirectory implements AutoCloseable {
             removal.cancel();
             throw new Failure("cannot create a directory in " + parent + " (" + setting + " chooses another place)", e);
         }
+    }
+
+    /** Not /tmp, which is often in memory. */
+    public static String defaultParent() {
+        return Objects.requireNonNullElse(Host.variable("TMPDIR"), "/var/tmp");
     }
 
     public String path() {

@@ -15,12 +15,23 @@ public final class UnixSocket implements AutoCloseable {
     private static final int MSG_CMSG_CLOEXEC = 0x40000000;
     private static final int SHUT_RDWR = 2;
     private static final int BACKLOG = 64;
+    private static final int SCM_RIGHTS = 1;
+    private static final int MSG_NOSIGNAL = 0x4000;
+    private static final int MOST_RECEIVED_BYTES = 4096;
+    private static final int CONTROL_BYTES = 24;
 
     private final Fd fd;
 
-    private UnixSocket(long number) {
-        this.fd = new Fd((int) number);
+    public UnixSocket(Fd fd) {
+        this.fd = fd;
     }
+
+    private UnixSocket(long number) {
+        this(new Fd((int) number));
+    }
+
+    /** What one call received. The text is empty once the peer has closed. */
+    public record Packet(String text, @Nullable Fd descriptor) {}
 
     /** The process at the other end. */
     public record Peer(int pid, int uid) {}
@@ -83,20 +94,46 @@ public final class UnixSocket implements AutoCloseable {
         return new Peer(bytes.getInt(credentials), bytes.getInt(credentials + 4));
     }
 
-    /** Receives one descriptor sent with one byte of data; null if the peer closed without sending any. */
-    public @Nullable Fd receiveDescriptor() throws ErrnoException {
+    public Packet receive() throws ErrnoException {
         Scratch scratch = Scratch.begin();
-        ByteBuffer bytes = scratch.bytes();
-        int vector = scratch.reserve(16);
-        bytes.putLong(vector, scratch.address(scratch.reserve(1))).putLong(vector + 8, 1);
+        int text = scratch.reserve(MOST_RECEIVED_BYTES);
+        int control = scratch.reserve(CONTROL_BYTES);
+        long length = Syscall.RECVMSG.call(
+                fd.number(),
+                header(scratch, scratch.address(text), MOST_RECEIVED_BYTES, control, CONTROL_BYTES),
+                MSG_CMSG_CLOEXEC);
+        return new Packet(
+                Text.decode(scratch.toArray(text, (int) length)),
+                scratch.bytes().getLong(control) == 0
+                        ? null
+                        : new Fd(scratch.bytes().getInt(control + 16)));
+    }
+
+    public void send(byte[] packet, @Nullable Fd descriptor) throws ErrnoException {
+        Scratch scratch = Scratch.begin();
         // cmsghdr: u64 length @0, level and type @8, the descriptor @16
-        int control = scratch.reserve(24);
-        // msghdr: vectors @16, their count @24, control @32, its length @40
+        int control = scratch.reserve(CONTROL_BYTES);
+        if (descriptor != null) {
+            scratch.bytes()
+                    .putLong(control, 20)
+                    .putInt(control + 8, SOL_SOCKET)
+                    .putInt(control + 12, SCM_RIGHTS)
+                    .putInt(control + 16, descriptor.number());
+        }
+        Syscall.SENDMSG.call(
+                fd.number(),
+                header(scratch, scratch.string(packet), packet.length, control, descriptor == null ? 0 : CONTROL_BYTES),
+                MSG_NOSIGNAL);
+    }
+
+    /** A msghdr: vectors @16, their count @24, control @32, its length @40. */
+    private static long header(Scratch scratch, long data, int length, int control, int controlLength) {
+        int vector = scratch.reserve(16);
         int message = scratch.reserve(56);
-        bytes.putLong(message + 16, scratch.address(vector)).putLong(message + 24, 1);
-        bytes.putLong(message + 32, scratch.address(control)).putLong(message + 40, 24);
-        Syscall.RECVMSG.call(fd.number(), scratch.address(message), MSG_CMSG_CLOEXEC);
-        return bytes.getLong(control) == 0 ? null : new Fd(bytes.getInt(control + 16));
+        scratch.bytes().putLong(vector, data).putLong(vector + 8, length);
+        scratch.bytes().putLong(message + 16, scratch.address(vector)).putLong(message + 24, 1);
+        scratch.bytes().putLong(message + 32, scratch.address(control)).putLong(message + 40, controlLength);
+        return scratch.address(message);
     }
 
     @Override

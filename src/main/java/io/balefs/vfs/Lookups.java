@@ -121,6 +121,9 @@ final class Lookups {
             return ask(directory, name, directoryLeft);
         }
         counters.cachedLookups.increment();
+        if (MountedPack.isPackId(entry.id())) {
+            counters.packLookups.increment();
+        }
         return entry;
     }
 

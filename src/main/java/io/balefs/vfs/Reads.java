@@ -93,7 +93,10 @@ final class Reads implements AutoCloseable {
             }
             return length;
         } catch (ErrnoException e) {
-            throw e.is(Errno.ESTALE) ? retire(file) : e;
+            if (e.is(Errno.ESTALE)) {
+                retire(file, true);
+            }
+            throw e;
         }
     }
 
@@ -230,6 +233,12 @@ final class Reads implements AutoCloseable {
         }
     }
 
+    SourcePath pathOf(Node node) throws IOException {
+        return node instanceof Directory directory
+                ? directory.path
+                : locate((FileNode) node).path();
+    }
+
     Location locate(FileNode file) throws IOException {
         FileRecord local = file.local();
         if (local != null) {
@@ -250,13 +259,12 @@ final class Reads implements AutoCloseable {
     }
 
     /** Makes sure that the name no longer leads to a version that is gone, here or in the kernel. */
-    private ErrnoException retire(FileNode file) throws IOException {
+    void retire(FileNode file, boolean waitForKernel) throws IOException {
         Patience.LONG.require();
         Location location = locate(file);
         Directory directory = location.directory();
         checker.check(directory, location.name(), lookups.isLive(directory, location.name()));
-        invalidations.dropName(directory.id, location.name(), true);
-        return new ErrnoException(Errno.ESTALE);
+        invalidations.dropName(directory.id, location.name(), waitForKernel);
     }
 
     void closeIdle() {

@@ -10,4 +10,10 @@ import java.time.Duration;
  * @param fetchAhead how many requests fetching ahead may have at the source at a time; 0 turns it off
  */
 public record Settings(
-        Freshness freshness, Duration ttl, double checksPerSecond, double checkBurst, LiveGlobs live, int fetchAhead) {}
+        Freshness freshness,
+        Duration ttl,
+        double checksPerSecond,
+        double checkBurst,
+        LiveGlobs live,
+        int fetchAhead,
+        boolean allowOther) {}

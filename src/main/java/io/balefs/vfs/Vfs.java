@@ -1,6 +1,7 @@
 package io.balefs.vfs;
 
 import io.balefs.index.Index;
+import io.balefs.pack.Acl;
 import io.balefs.pack.PackIndex;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
@@ -49,6 +50,7 @@ public final class Vfs implements AutoCloseable {
     private final Lister lister;
     private final Reads reads;
     private final FetchAhead fetchAhead;
+    private final @Nullable Acls acls;
     private final Thread tidier;
 
     private volatile Usage usage;
@@ -56,7 +58,13 @@ public final class Vfs implements AutoCloseable {
 
     /** What a mount has answered so far. */
     public record Figures(
-            long cachedLookups, long sourceLookups, long staleFiles, long filesFetchedAhead, boolean sourceStalled) {}
+            long cachedLookups,
+            long packLookups,
+            long sourceLookups,
+            long firstReads,
+            long staleFiles,
+            long filesFetchedAhead,
+            boolean sourceStalled) {}
 
     /** A pack that has been opened. */
     public record Pack(PackStore store, PackIndex index) {}
@@ -78,6 +86,7 @@ public final class Vfs implements AutoCloseable {
         lister = new Lister(layers, lookups, invalidations, clock);
         reads = new Reads(layers, checker, lookups, invalidations, clock);
         fetchAhead = new FetchAhead(settings.fetchAhead(), layers, lookups, lister, reads);
+        acls = settings.allowOther() ? new Acls(layers, checker, reads, invalidations, warnings) : null;
         reads.tell(fetchAhead::noteRead);
         lookups.ensureFresh(tree.root());
         tidier = Threads.start("balefs-tidy", this::tidy);
@@ -121,7 +130,11 @@ public final class Vfs implements AutoCloseable {
     public int read(long id, long offset, NativeBuffer into, int at, int length) throws IOException {
         Node node = tree.node(id);
         if (node instanceof FileNode file && file.attributes().isRegular() && offset >= 0) {
-            return reads.read(file, offset, into, at, length);
+            int count = reads.read(file, offset, into, at, length);
+            if (offset == 0) {
+                counters.firstReads.increment();
+            }
+            return count;
         }
         throw new ErrnoException(node instanceof Directory ? Errno.EISDIR : Errno.EINVAL);
     }
@@ -148,12 +161,25 @@ public final class Vfs implements AutoCloseable {
             throw new ErrnoException(Errno.EROFS);
         }
         if (!identity.isGrantedByMode(getattr(id).attributes(), mask)) {
-            Node node = tree.node(id);
-            SourcePath path = node instanceof Directory directory
-                    ? directory.path
-                    : reads.locate((FileNode) node).path();
-            layers.source().access(path, mask);
+            layers.source().access(reads.pathOf(tree.node(id)), mask);
         }
+    }
+
+    /** Whether the kernel should ask for ACLs, and enforce them. */
+    public boolean servesAcls() {
+        return acls != null;
+    }
+
+    /** An extended attribute. Only a mount for several users has any, and then only the access ACL. */
+    public byte[] getxattr(long id, Name name) throws IOException {
+        if (acls == null) {
+            throw new ErrnoException(Errno.EOPNOTSUPP);
+        }
+        byte[] value = name.toString().equals(Acl.POSIX) ? acls.of(id) : new byte[0];
+        if (value.length == 0) {
+            throw new ErrnoException(Errno.ENODATA);
+        }
+        return value;
     }
 
     /** Whether mode bits explain this user's access to the source. If an ACL does, the kernel cannot judge for it. */
@@ -174,7 +200,9 @@ public final class Vfs implements AutoCloseable {
     public Figures figures() {
         return new Figures(
                 counters.cachedLookups.sum(),
+                counters.packLookups.sum(),
                 counters.sourceLookups.sum(),
+                counters.firstReads.sum(),
                 checker.staleFiles(),
                 fetchAhead.fetchedFiles(),
                 revalidator.isStalled());

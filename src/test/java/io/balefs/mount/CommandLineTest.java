@@ -69,7 +69,7 @@ final class CommandLineTest {
     @Test
     void aDeadMountIsCleared() throws IOException {
         rig.ok("balefs mount src mnt");
-        rig.ok("kill -9 " + rig.figure("/pid"));
+        rig.ok("kill -9 " + rig.processes());
         rig.eventually("! stat -f mnt");
 
         assertThat(rig.sh("balefs mount src mnt").err()).contains("Cleared a dead mount");
@@ -102,7 +102,6 @@ final class CommandLineTest {
         rig.ok("balefs mount src");
 
         assertThat(rig.ok("stat -f -c %T src; cat src/file")).matches("fuse.*\nhello");
-        assertThat(rig.sh("balefs pack src").err()).contains("inside a balefs mount");
     }
 
     @ParameterizedTest

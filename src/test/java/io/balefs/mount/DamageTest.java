@@ -90,7 +90,7 @@ final class DamageTest {
     @ValueSource(strings = {"", "--no-packs"})
     void aKilledDaemonLeavesASoundCache(String options) throws IOException {
         rig.ok("balefs pack src; balefs mount src mnt " + options);
-        rig.ok("cat mnt/large mnt/*/* >/dev/null & sleep 0.2; kill -9 " + rig.figure("/pid") + "; wait");
+        rig.ok("cat mnt/large mnt/*/* >/dev/null & sleep 0.2; kill -9 " + rig.processes() + "; wait");
         rig.eventually("! stat -f mnt");
 
         rig.ok("balefs mount src mnt " + options + "; diff -r src mnt");

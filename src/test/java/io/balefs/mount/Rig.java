@@ -145,7 +145,22 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
 
     /** A figure from the status of {@code mnt}, by its JSON pointer. */
     long figure(String pointer) throws IOException {
-        return json("balefs status mnt --json").requiredAt(pointer).asLong();
+        return figure("mnt", pointer);
+    }
+
+    long figure(String mountPoint, String pointer) throws IOException {
+        return json("balefs status " + mountPoint + " --json")
+                .requiredAt(pointer)
+                .asLong();
+    }
+
+    /** The ids of the supervisor and the daemon of {@code mnt}. */
+    String processes() throws IOException {
+        long daemon = figure("/pid");
+        return ProcessHandle.of(daemon)
+                        .flatMap(ProcessHandle::parent)
+                        .orElseThrow()
+                        .pid() + " " + daemon;
     }
 
     List<String> warnings() throws IOException {

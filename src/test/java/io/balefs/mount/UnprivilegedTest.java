@@ -35,6 +35,16 @@ final class UnprivilegedTest {
                 """ + setUp + "\n" + Rig.AS_STRANGER + "sh -e script'");
     }
 
+    @Test
+    void aJobKeepsItsUidAndGainsNoAccess() throws IOException {
+        Rig.Run run = asUser(
+                "chgrp -R 61234 src; chmod 750 src; chmod 640 src/file",
+                "balefs run src -- sh -c 'id -u; findmnt -no FSTYPE src; cat src/file src/secret'");
+
+        assertThat(run.out().lines()).containsExactly("61234", "fuse.balefs", "hello");
+        assertThat(run.err()).contains("src/secret: Permission denied");
+    }
+
     @ParameterizedTest
     @ValueSource(strings = {"kernel", "jnr-fuse"})
     void aUserMountsThroughTheHelperAndGainsNoAccess(String transport) throws IOException {

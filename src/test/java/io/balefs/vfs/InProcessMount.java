@@ -57,7 +57,7 @@ public final class InProcessMount implements AutoCloseable {
     }
 
     public static Settings settings(Freshness freshness, Duration ttl, double checksPerSecond) {
-        return new Settings(freshness, ttl, checksPerSecond, checksPerSecond, new LiveGlobs(List.of()), 2);
+        return new Settings(freshness, ttl, checksPerSecond, checksPerSecond, new LiveGlobs(List.of()), 2, false);
     }
 
     public static void pack(Path sourcePath, long shardBytes, Clock clock) throws IOException {

@@ -1,0 +1,58 @@
+#define _GNU_SOURCE
+#include "link.h"
+
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+union control {
+  struct cmsghdr header;
+  char room[CMSG_SPACE(sizeof(int))];
+};
+
+struct message receive(int socket) {
+  ssize_t length = TEMP_FAILURE_RETRY(recv(socket, NULL, 0, MSG_PEEK | MSG_TRUNC));
+  if (length <= 0) return (struct message){.fd = -1};
+
+  // One block holds the pointers and, after them, the text.
+  char **words = calloc((size_t)length + 1, sizeof *words + 1);
+  if (words == NULL) err(1, "cannot take a message");
+  char *text = (char *)(words + length + 1);
+  union control control = {0};
+  struct msghdr header = {.msg_iov = &(struct iovec){text, (size_t)length}, .msg_iovlen = 1,
+                          .msg_control = &control, .msg_controllen = sizeof control};
+  length = TEMP_FAILURE_RETRY(recvmsg(socket, &header, MSG_CMSG_CLOEXEC));
+  struct message message = {text[0], words, -1};
+  for (char *word = text + 1; word < text + length; word += strlen(word) + 1) *words++ = word;
+  if (control.header.cmsg_type == SCM_RIGHTS) {
+    memcpy(&message.fd, CMSG_DATA(&control.header), sizeof(int));
+    message.fd = set_aside(message.fd);
+  }
+  return message;
+}
+
+void discard(struct message message) { free(message.words); }
+
+// A peer that has gone is noticed by whoever waits for its answer.
+void transmit(int socket, char kind, const char *word, int fd) {
+  struct iovec parts[] = {{&kind, 1}, {(char *)word, strlen(word) + 1}};
+  union control control = {.header = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+  memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+  struct msghdr header = {.msg_iov = parts, .msg_iovlen = 2, .msg_control = &control,
+                          .msg_controllen = fd < 0 ? 0 : sizeof control};
+  TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL));
+}
+
+int set_aside(int fd) {
+  int moved = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, FIRST_KEPT_FD + KEPT_COUNT);
+  if (moved < 0) err(1, "cannot open a descriptor");
+  close(fd);
+  return moved;
+}
+
+int shell_status(int status) { return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status); }

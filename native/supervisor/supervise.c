@@ -1,0 +1,228 @@
+// Holds a mount's /dev/fuse descriptor and restarts the daemon, so that readers wait instead of failing.
+//
+// The daemon sends:  K index, fd    keep this for my successor     O fd       log here from now on
+//                    A mount point, arguments of my successor      U path     start my successor with this launcher
+//                    S              I am serving; repeated every few seconds
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "link.h"
+
+// Time is counted in polls of a second, so that a job that was suspended does not look like a daemon that hangs.
+enum { SILENT_SECONDS = 120, STOP_SECONDS = 20, HEALTHY_SECONDS = 10, RESTART_STATUS = 75 };
+
+// A daemon that ends by itself takes ten strikes, and one that is killed while it starts takes one.
+enum { MOST_STRIKES = 50, STRIKES_FOR_A_FAILURE = 10 };
+
+static int kept[KEPT_COUNT] = {-1, -1, -1, -1};
+static int journal, runner;
+static char *launcher, *proven_launcher;
+static struct message successor;
+static bool has_served;
+static volatile sig_atomic_t stopping;
+
+static void request_stop(int signal) { stopping = signal; }
+
+static void notify_systemd(const char *state) {
+  const char *path = getenv("NOTIFY_SOCKET");
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  if (runner >= 0 || path == NULL || strlen(path) >= sizeof address.sun_path) return;
+  strcpy(address.sun_path, path);
+  if (path[0] == '@') address.sun_path[0] = '\0';
+  int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  sendto(fd, state, strlen(state), MSG_NOSIGNAL | MSG_DONTWAIT, (struct sockaddr *)&address,
+         (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path)));
+  close(fd);
+}
+
+static pid_t start_daemon(char **command, int link, int restarts) {
+  pid_t pid = fork();
+  if (pid < 0) warn("cannot start the daemon");
+  if (pid != 0) return pid;
+  dup2(link, SUPERVISOR_FD);
+  dup2(journal, JOURNAL_FD);
+  dup2(runner, RUNNER_FD);
+  for (int i = 0; i < KEPT_COUNT; i++) {
+    close(FIRST_KEPT_FD + i);
+    dup2(kept[i], FIRST_KEPT_FD + i);
+  }
+  char number[16];
+  snprintf(number, sizeof number, "%d", restarts);
+  setenv("BALEFS_RESTARTS", number, 1);
+  setenv("BALEFS_SUPERVISED", runner >= 0 ? "run" : "mount", 1);
+  command[0] = launcher;  // for a successor, in place of the mount point
+  execv(launcher, command);
+  err(127, "cannot run %s", launcher);
+}
+
+// Returns whether the message says that the daemon is serving.
+static bool handle(struct message message) {
+  if (message.kind == 'A') {
+    successor = message;
+    return false;
+  }
+  if (message.kind == 'K' && atoi(message.words[0]) < KEPT_COUNT) {
+    close(kept[atoi(message.words[0])]);
+    kept[atoi(message.words[0])] = message.fd;
+  } else if (message.kind == 'O') {
+    dup2(message.fd, STDOUT_FILENO);
+    dup2(message.fd, STDERR_FILENO);
+    close(message.fd);
+  } else if (message.kind == 'U') {
+    launcher = strdup(message.words[0]);
+  }
+  discard(message);
+  return message.kind == 'S';
+}
+
+static bool has_event(int fd, short event) {
+  struct pollfd state = {.fd = fd};
+  return poll(&state, 1, 0) == 1 && (state.revents & event) != 0;
+}
+
+static bool job_is_over(void) { return has_event(runner, POLLHUP); }
+
+// Listens to the daemon until it ends. Returns for how many seconds it served, or -1 if it never did.
+static int watch(pid_t daemon, int link) {
+  int served = -1, silent = 0, stop_seconds = 0;
+  for (bool told = false;;) {
+    if (stopping && !told) told = kill(daemon, SIGTERM) == 0;
+    int ready = poll(&(struct pollfd){.fd = link, .events = POLLIN}, 1, 1000);
+    if (ready > 0) {
+      struct message message = receive(link);
+      if (message.kind == 0) return served;
+      silent = 0;
+      if (handle(message) && served < 0) {
+        served = 0;
+        has_served = true;
+        proven_launcher = launcher;
+        notify_systemd("READY=1");
+      }
+    } else if (ready == 0) {
+      served += served >= 0;
+      stop_seconds += stopping || job_is_over();
+      // Before the first mount the daemon may be waiting for the source, and nobody depends on it yet.
+      if (has_served && ++silent == SILENT_SECONDS) warnx("the daemon has been silent for %d s; ending it", silent);
+      if (silent >= SILENT_SECONDS || stop_seconds >= STOP_SECONDS) kill(daemon, SIGKILL);
+    }
+    notify_systemd("WATCHDOG=1");
+  }
+}
+
+// Ends the connection, which fails whoever waits on it, and detaches the dead mount if it is still in its place.
+static void abandon_mount(void) {
+  bool unmounted = has_event(kept[CONNECTION], POLLERR);
+  struct statfs unused;
+  close(kept[CONNECTION]);
+  if (unmounted || successor.words == NULL) return;
+  const char *mount_point = successor.words[0];
+  if (statfs(mount_point, &unused) == 0 || errno != ENOTCONN || umount2(mount_point, MNT_DETACH) == 0) return;
+  pid_t helper = fork();
+  if (helper == 0) {
+    execlp("fusermount3", "fusermount3", "-uz", "--", mount_point, NULL);
+    err(127, "cannot run fusermount3 to unmount %s", mount_point);
+  }
+  waitpid(helper, NULL, 0);
+}
+
+// Signals what a job left running in its namespace, and returns how many there were. The descriptor that is kept of the
+// namespace prevents any other from taking its number.
+static int signal_leftovers(int signal) {
+  struct stat ours, theirs;
+  DIR *processes = fstat(kept[NAMESPACE], &ours) == 0 ? opendir("/proc") : NULL;
+  if (processes == NULL) return 0;
+  int count = 0;
+  for (struct dirent *entry; (entry = readdir(processes)) != NULL;) {
+    char path[sizeof entry->d_name + 8];
+    snprintf(path, sizeof path, "%s/ns/mnt", entry->d_name);
+    if (atoi(entry->d_name) > 0 && fstatat(dirfd(processes), path, &theirs, 0) == 0 && theirs.st_ino == ours.st_ino &&
+        theirs.st_dev == ours.st_dev) {
+      count += kill(atoi(entry->d_name), signal) == 0;
+    }
+  }
+  closedir(processes);
+  return count;
+}
+
+static void end_leftovers(void) {
+  for (int waits = 0; waits < 100 && signal_leftovers(waits == 0 ? SIGTERM : waits < 60 ? 0 : SIGKILL) > 0; waits++) {
+    usleep(50000);
+  }
+}
+
+static void set_up_signals(void) {
+  // A job's signals are the job's: it may need the mount while it saves its work. The JVM keeps ignoring these too.
+  const int signals[] = {SIGTERM, SIGINT, SIGHUP};
+  for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
+    struct sigaction before;
+    sigaction(signals[i], NULL, &before);
+    bool ignore = runner >= 0 || before.sa_handler == SIG_IGN;
+    sigaction(signals[i], &(struct sigaction){.sa_handler = ignore ? SIG_IGN : request_stop}, NULL);
+  }
+  signal(SIGUSR1, SIG_IGN);
+  signal(SIGUSR2, SIG_IGN);
+  signal(SIGPIPE, SIG_IGN);
+}
+
+static bool should_restart(int status) {
+  bool told_to_end = status == 0 || status == 128 + SIGTERM || status == 128 + SIGINT || status == 128 + SIGHUP;
+  return has_served && !told_to_end && !stopping && !job_is_over() && !has_event(kept[CONNECTION], POLLERR);
+}
+
+int supervise(char **command, int runner_socket) {
+  runner = runner_socket;
+  launcher = command[0];
+  journal = set_aside((int)syscall(SYS_memfd_create, "balefs-requests", 0));
+  set_up_signals();
+  int status = 1;
+  for (int restarts = 0, strikes = 0;; restarts++) {
+    int link[2], wait_status = 1 << 8, served = -1;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, link) != 0) err(1, "cannot make a socket");
+    int ours = set_aside(link[0]), theirs = set_aside(link[1]);
+    pid_t daemon = start_daemon(restarts == 0 ? command : successor.words, theirs, restarts);
+    close(theirs);
+    if (restarts == 0) {
+      close(READY_FD);
+      unsetenv("BALEFS_DETACHED");
+      if (chdir("/") != 0) warn("cannot leave the working directory");
+    }
+    if (daemon > 0) {
+      served = watch(daemon, ours);
+      TEMP_FAILURE_RETRY(waitpid(daemon, &wait_status, 0));
+    }
+    close(ours);
+    status = shell_status(wait_status);
+    if (!should_restart(status)) break;
+
+    bool killed = status == 128 + SIGKILL;
+    bool healthy = served >= HEALTHY_SECONDS || (served >= 0 && (killed || status == RESTART_STATUS));
+    strikes = healthy ? 0 : strikes + (killed ? 1 : STRIKES_FOR_A_FAILURE);
+    if (kept[CONNECTION] < 0 || strikes >= MOST_STRIKES) {
+      warnx("the daemon ended with status %d and cannot get back to serving; unmounting %s", status, successor.words[0]);
+      break;
+    }
+    if (status != RESTART_STATUS) warnx("the daemon ended with status %d; starting it again while readers wait", status);
+    if (served < 0 && !killed) launcher = proven_launcher;
+    if (!healthy && !killed) sleep((unsigned)strikes / STRIKES_FOR_A_FAILURE / 2);
+  }
+  notify_systemd("STOPPING=1");
+  abandon_mount();
+  if (job_is_over()) end_leftovers();
+  return status;
+}

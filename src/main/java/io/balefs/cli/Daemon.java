@@ -1,0 +1,145 @@
+package io.balefs.cli;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.control.ControlServer;
+import io.balefs.control.Metrics;
+import io.balefs.fuse.JnrFuseTransport;
+import io.balefs.fuse.KernelTransport;
+import io.balefs.fuse.Mounts;
+import io.balefs.fuse.Terms;
+import io.balefs.fuse.Transport;
+import io.balefs.sys.Cleanup;
+import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.MountEntry;
+import io.balefs.sys.Name;
+import io.balefs.sys.Threads;
+import java.io.Closeable;
+import java.io.IOException;
+import java.util.Deque;
+import java.util.concurrent.ConcurrentLinkedDeque;
+import org.jspecify.annotations.Nullable;
+
+/** One process's time of serving a mount. Closing it, or a signal, unmounts. */
+final class Daemon implements AutoCloseable {
+    private final Session session;
+    private final MountOptions options;
+    private final Cleanup shutdown = new Cleanup(this::shutDown);
+    private final Deque<Closeable> services = new ConcurrentLinkedDeque<>();
+    private volatile String mountPoint = "";
+
+    /** The mount's device number, for as long as it is known to be this mount's. */
+    private volatile String device = "";
+
+    private volatile @Nullable Transport transport;
+
+    /** Takes over the session. */
+    Daemon(Session session, MountOptions options) {
+        this.session = session;
+        this.options = options;
+    }
+
+    Terms terms(boolean inNamespace) {
+        // In a user namespace other owners show as nobody, so the kernel would refuse what a group allows.
+        return new Terms(options.allowOther, !inNamespace && session.vfs.modeBitsSuffice());
+    }
+
+    /** Mounts in this process's own namespace. */
+    void mount(String path) throws IOException {
+        String source = session.source.location();
+        if (options.transport == MountOptions.TransportKind.KERNEL) {
+            Fd connection = Mounts.mount(source, path, terms(false));
+            adopt(connection, Places.mountAt(path));
+        } else {
+            transport = JnrFuseTransport.mount(session.vfs, source, path, session.warnings);
+            identify(Places.mountAt(path));
+        }
+    }
+
+    /** Serves a mount that has just been made. */
+    void adopt(Fd connection, MountEntry mount) throws IOException {
+        Supervisor.Kept.CONNECTION.keep(connection);
+        Supervisor.Kept.SOURCE.keep(session.source.root());
+        if (session.slot != null) {
+            Supervisor.Kept.SLOT_LOCK.keep(session.slot.lock());
+        }
+        identify(mount);
+        transport = KernelTransport.start(connection, device, Supervisor.journal(), session.vfs, session.warnings);
+    }
+
+    private void identify(MountEntry mount) throws IOException {
+        mountPoint = mount.mountPoint();
+        device = mount.device();
+        Supervisor.nameSuccessor(mountPoint, ResumeCommand.arguments(session, options, mountPoint, device));
+    }
+
+    /** Carries on from a predecessor. */
+    void resume(String path, String number) throws IOException {
+        transport = KernelTransport.start(
+                Supervisor.Kept.CONNECTION.inherited(), number, Supervisor.journal(), session.vfs, session.warnings);
+        mountPoint = path;
+        device = number;
+    }
+
+    /** Opens the control socket and the metrics, and tells the supervisor. */
+    void announce() throws IOException {
+        Controls controls = new Controls(session, options, mountPoint, requireNonNull(transport));
+        services.push(ControlServer.start(device, controls)::close);
+        try {
+            if (options.metrics != null) {
+                services.push(Metrics.serve(options.metrics, controls::status));
+            }
+        } catch (Failure e) {
+            // A port that is taken must not cost a running job its mount, nor the second job on a node its own.
+            if (Supervisor.restarts() == 0 && !Supervisor.servesAJob()) {
+                throw e;
+            }
+            session.warnings.warn("metrics", String.valueOf(e.getMessage()));
+        }
+        Supervisor.serving(session.warnings);
+    }
+
+    /** Returns when the mount has gone. When a job ends first, so does the process. */
+    void await() throws IOException {
+        Host.leaveWorkingDirectory();
+        if (Supervisor.servesAJob()) {
+            Threads.start("balefs-job", this::endWithTheJob);
+        }
+        requireNonNull(transport).awaitUnmount();
+        device = ""; // the number may already belong to a new mount
+    }
+
+    private void endWithTheJob() {
+        try (shutdown) {
+            Link.RUNNER.receive();
+        } catch (IOException e) {
+            Console.error(String.valueOf(e.getMessage()));
+        }
+        Host.exit(0);
+    }
+
+    private void shutDown() throws IOException {
+        try (session) {
+            if (!device.isEmpty()
+                    && MountEntry.at(mountPoint)
+                            .filter(mount -> mount.device().equals(device))
+                            .isPresent()) {
+                Mounts.unmount(mountPoint, true);
+            }
+            if (Supervisor.servesAJob() && LocalPaths.name(mountPoint).startsWith(RunCommand.MOUNT_POINT_PREFIX)) {
+                Fd.CWD.unlink(Name.of(mountPoint), true);
+            }
+            for (Closeable service; (service = services.poll()) != null; ) {
+                service.close();
+            }
+        }
+    }
+
+    @Override
+    public void close() throws IOException {
+        shutdown.close();
+    }
+}

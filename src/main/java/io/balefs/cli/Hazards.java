@@ -1,0 +1,75 @@
+package io.balefs.cli;
+
+import io.balefs.fuse.Mounts;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
+import io.balefs.sys.Io;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.MountEntry;
+import io.balefs.sys.Name;
+import io.balefs.sys.Subprocess;
+import java.io.IOException;
+import java.util.List;
+import java.util.Optional;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/** Mount points that fusermount3 is known to refuse, or worse, to mount and then not unmount. */
+final class Hazards {
+    private static final Pattern VERSION = Pattern.compile("version:? (\\d+)\\.(\\d+)");
+    private static final int FIRST_MINOR_FOR_WEKA = 18;
+    private static final String ALTERNATIVES = "Use balefs run, or a mount point on a local disk";
+
+    private Hazards() {}
+
+    static void refuse(String mountPoint) throws IOException {
+        String hazard = Host.uid() == 0 ? null : find(mountPoint);
+        if (hazard != null) {
+            throw new Failure(hazard);
+        }
+    }
+
+    /** What would go wrong for an ordinary user, with the way out; null if nothing is known to. */
+    static @Nullable String find(String mountPoint) throws IOException {
+        Optional<MountEntry> holder = MountEntry.holding(mountPoint);
+        return holder.isEmpty() ? null : find(mountPoint, holder.get(), Hazards::helperVersion);
+    }
+
+    static @Nullable String find(String mountPoint, MountEntry holder, Io<String> helperVersion) throws IOException {
+        if (holder.type().equals("wekafs")) {
+            Matcher version = VERSION.matcher(helperVersion.run());
+            if (version.find()
+                    && version.group(1).equals("3")
+                    && Integer.parseInt(version.group(2)) < FIRST_MINOR_FOR_WEKA) {
+                return "fusermount3 3." + version.group(2) + " does not mount on Weka; that came with 3.18. "
+                        + ALTERNATIVES + ".";
+            }
+        }
+        // The helper runs as root, which nearly every export squashes. A client cannot tell whether this one does.
+        for (String path = mountPoint;
+                holder.type().startsWith("nfs") && LocalPaths.isWithin(path, holder.mountPoint()) && !path.equals("/");
+                path = LocalPaths.parent(path)) {
+            if (isClosedToOthers(path)) {
+                return path + " is on NFS and closed to others, so under root_squash fusermount3 could not "
+                        + (path.equals(mountPoint) ? "mount on it. " : "unmount " + mountPoint + " again. ")
+                        + ALTERNATIVES + ", or chmod o+x " + path + ".";
+            }
+        }
+        return null;
+    }
+
+    private static boolean isClosedToOthers(String path) {
+        try {
+            return (Fd.CWD.stat(Name.of(path), Fd.FOLLOW, 0).mode() & 1) == 0;
+        } catch (ErrnoException e) {
+            return false;
+        }
+    }
+
+    static String helperVersion() throws IOException {
+        return Subprocess.run(List.of(Mounts.HELPER, "--version")).output();
+    }
+}

@@ -1,0 +1,189 @@
+package io.balefs.cli;
+
+import io.balefs.fuse.Mounts;
+import io.balefs.fuse.Terms;
+import io.balefs.index.Index;
+import io.balefs.source.Source;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
+import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.MountEntry;
+import io.balefs.sys.Name;
+import io.balefs.sys.TemporaryDirectory;
+import io.balefs.sys.Threads;
+import io.balefs.vfs.Settings;
+import java.io.IOException;
+import java.io.InterruptedIOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.UUID;
+import java.util.concurrent.Callable;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.ITypeConverter;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.Parameters;
+import picocli.CommandLine.Spec;
+
+/** The daemon's side of a job. native/supervisor/job.c starts the command, and lists the messages. */
+@Command(
+        description =
+                "Run a command that sees the mount at the dataset's own path. The mount lasts as long as the command.",
+        sortOptions = false,
+        abbreviateSynopsis = true)
+final class RunCommand implements Callable<Integer> {
+    static final String MOUNT_POINT_PREFIX = "balefs-run-";
+
+    private static final String ROOT_VARIABLE = "BALEFS_ROOT";
+    private static final String PLACEHOLDER = "{}";
+    private static final int MOST_SCRIPT_BYTES = 1 << 20;
+
+    @Parameters(index = "0", paramLabel = "SOURCE", description = "The dataset's directory.")
+    String sourceArgument;
+
+    @Parameters(
+            index = "1..*",
+            arity = "1..*",
+            paramLabel = "COMMAND",
+            description = "After --, what to run. {} and $" + ROOT_VARIABLE + " give the dataset's path.")
+    List<String> command = new ArrayList<>();
+
+    @Mixin
+    MountOptions options;
+
+    @Mixin
+    Configuration configuration;
+
+    @Option(
+            names = "--fallback",
+            paramLabel = "raw|none",
+            converter = FallbackChoice.class,
+            description = "With raw, run on the raw path if mounting fails (default: none).")
+    Fallback fallback = Fallback.NONE;
+
+    @Option(
+            names = "--no-namespace",
+            description = "Use a private mount point, for a command that needs setuid programs or others' real uids.")
+    boolean noNamespace;
+
+    @Spec
+    CommandSpec spec;
+
+    enum Fallback {
+        NONE,
+        RAW
+    }
+
+    static final class FallbackChoice implements ITypeConverter<Fallback> {
+        @Override
+        public Fallback convert(String text) {
+            return Units.choice(text, List.of(Fallback.values()));
+        }
+    }
+
+    @Override
+    public Integer call() throws IOException {
+        Threads.start("balefs-preload", Index::loadLibrary);
+        Supervisor.require();
+        String path = Places.resolve("source", sourceArgument);
+        configuration.apply(options, spec);
+        Settings settings = options.settings(path, path, spec);
+        if (options.allowOther && Host.uid() != 0) {
+            throw new ParameterException(
+                    spec.commandLine(), "a job's mount is its own; --allow-other is for balefs mount");
+        }
+        if (fallback == Fallback.RAW) {
+            Link.RUNNER.send('F', words(path), null);
+        }
+        try (Source source = Places.openSource(sourceArgument, false);
+                Daemon daemon = new Daemon(new Session(source, path, options, settings, null), options)) {
+            String whyNot = noNamespace
+                    ? "--no-namespace was given"
+                    : options.transport != MountOptions.TransportKind.KERNEL
+                            ? "jnr-fuse cannot mount in a namespace"
+                            : mountInNamespace(daemon, path);
+            String root = whyNot == null ? path : mountPrivately(daemon, whyNot);
+            daemon.announce();
+            Link.RUNNER.send('X', words(root), null);
+            daemon.await();
+        }
+        return 0;
+    }
+
+    private List<String> words(String root) {
+        return Stream.concat(
+                        Stream.of(ROOT_VARIABLE + "=" + root),
+                        command.stream().map(word -> word.replace(PLACEHOLDER, root)))
+                .toList();
+    }
+
+    /** Returns why it could not be done, or null. */
+    private static @Nullable String mountInNamespace(Daemon daemon, String path) throws IOException {
+        Terms terms = daemon.terms(true);
+        Link.RUNNER.send('M', List.of(path, Integer.toString(terms.flags()), terms.kernelOptions()), null);
+        Link.Message reply = Link.RUNNER.receive();
+        Fd namespace = reply.kind() == 'C' ? Link.RUNNER.receive().descriptor() : null;
+        if (reply.kind() == 'D') {
+            return reply.word();
+        }
+        if (reply.descriptor() == null || namespace == null) {
+            throw new InterruptedIOException("stopped before the command started");
+        }
+        try (namespace) {
+            Supervisor.Kept.NAMESPACE.keep(namespace);
+        }
+        daemon.adopt(
+                reply.descriptor(),
+                MountEntry.at(path, reply.word())
+                        .orElseThrow(() -> new Failure("the mount did not appear in the job's namespace")));
+        return null;
+    }
+
+    private String mountPrivately(Daemon daemon, String whyNot) throws IOException {
+        Mounts.requireFuse();
+        if (command.stream().noneMatch(RunCommand::canLearnThePath)) {
+            throw new Failure("the mount cannot be at the dataset's own path (" + whyNot
+                    + "), and the command would not learn of another. Put {} in it where the path goes, or use $"
+                    + ROOT_VARIABLE + ".");
+        }
+        String mountPoint = LocalPaths.join(
+                Places.directory("temporary directory (TMPDIR)", TemporaryDirectory.defaultParent()),
+                MOUNT_POINT_PREFIX + UUID.randomUUID());
+        Hazards.refuse(mountPoint);
+        try {
+            Fd.CWD.mkdir(Name.of(mountPoint), 0700);
+        } catch (ErrnoException e) {
+            throw new Failure("cannot create " + mountPoint + " (TMPDIR chooses another place)", e);
+        }
+        try {
+            daemon.mount(mountPoint);
+        } catch (IOException e) {
+            Fd.CWD.unlink(Name.of(mountPoint), true);
+            throw e;
+        }
+        return mountPoint;
+    }
+
+    /** A word may have the placeholder or the variable, or name a script that has the variable. */
+    private static boolean canLearnThePath(String word) {
+        if (word.contains(PLACEHOLDER) || word.contains(ROOT_VARIABLE)) {
+            return true;
+        }
+        try {
+            Attributes file = Fd.CWD.stat(Name.of(word), Fd.FOLLOW, 0);
+            return file.isRegular()
+                    && file.size() <= MOST_SCRIPT_BYTES
+                    && FdStreams.readText(word).contains(ROOT_VARIABLE);
+        } catch (IOException e) {
+            return false;
+        }
+    }
+}

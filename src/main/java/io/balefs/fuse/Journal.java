@@ -1,0 +1,124 @@
+package io.balefs.fuse;
+
+import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
+import io.balefs.sys.NativeBuffer;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.BitSet;
+import java.util.List;
+import java.util.concurrent.Semaphore;
+
+/**
+ * The requests that have been taken from the kernel, in memory that outlives this process. The kernel does not send a
+ * request twice before Linux 6.9, so a successor finds them here. Answering one that has been answered is harmless.
+ *
+ * <pre>
+ * 0 u32 layout   4 u32 the flags agreed in INIT
+ * From the second page: a slot for each thread that reads requests, then small slots for requests that are waiting.
+ * A slot holds a request as the kernel wrote it; a length of 0 means that it is free.
+ * </pre>
+ */
+public final class Journal {
+    static final int MOST_READERS = 32;
+    static final int REQUEST_BYTES = (1 << 20) + 2 * NativeBuffer.PAGE_BYTES;
+
+    private static final int LAYOUT = 1;
+    private static final int WAITING_BYTES = 2048;
+    private static final int MOST_WAITING = 32_768;
+    private static final int FIRST_READER = NativeBuffer.PAGE_BYTES;
+    private static final int FIRST_WAITING = FIRST_READER + MOST_READERS * REQUEST_BYTES;
+    private static final int BYTES = FIRST_WAITING + MOST_WAITING * WAITING_BYTES;
+
+    /** Slots are taken lowest first, so only the pages of the deepest backlog ever take memory. */
+    private static final int SLOTS_USED = 8;
+
+    final NativeBuffer memory;
+    private final ByteBuffer bytes;
+    private final BitSet taken = new BitSet();
+    private final Semaphore free = new Semaphore(MOST_WAITING);
+
+    /** A request that a predecessor left, cut to the size of a waiting slot. */
+    record Left(int slot, ByteBuffer request) {}
+
+    public Journal(Fd file) throws IOException {
+        file.truncate(BYTES);
+        memory = NativeBuffer.share(file, BYTES);
+        bytes = memory.bytes();
+        if (bytes.getInt(0) > LAYOUT) {
+            throw new Failure("this mount was started by a newer balefs");
+        }
+        bytes.putInt(0, LAYOUT);
+    }
+
+    int agreedFlags() {
+        return bytes.getInt(4);
+    }
+
+    void agree(int flags) {
+        bytes.putInt(4, flags);
+    }
+
+    /**
+     * Where a reader's slot starts. Its first page is touched now: a fault while the kernel copies to a process that is
+     * being killed would fail the request.
+     */
+    int readerSlot(int reader) {
+        int at = FIRST_READER + reader * REQUEST_BYTES;
+        bytes.putInt(at, 0);
+        return at;
+    }
+
+    /** Copies a request to a slot of its own, and returns that. */
+    int hold(ByteBuffer request, int length) {
+        free.acquireUninterruptibly();
+        int slot = take();
+        int at = FIRST_WAITING + slot * WAITING_BYTES;
+        int kept = Math.min(length, WAITING_BYTES);
+        bytes.put(at + Integer.BYTES, request, Integer.BYTES, kept - Integer.BYTES);
+        java.lang.invoke.VarHandle.storeStoreFence(); // the length makes it count, so that goes last
+        bytes.putInt(at, kept);
+        return slot;
+    }
+
+    private synchronized int take() {
+        int slot = taken.nextClearBit(0);
+        taken.set(slot);
+        bytes.putInt(SLOTS_USED, Math.max(bytes.getInt(SLOTS_USED), slot + 1));
+        return slot;
+    }
+
+    synchronized void release(int slot) {
+        bytes.putInt(FIRST_WAITING + slot * WAITING_BYTES, 0);
+        taken.clear(slot);
+        free.release();
+    }
+
+    /** Holds and returns whatever a predecessor may not have answered. Call it before any reader starts. */
+    synchronized List<Left> recover() {
+        List<Left> left = new ArrayList<>();
+        for (int slot = 0; slot < bytes.getInt(SLOTS_USED); slot++) {
+            int at = FIRST_WAITING + slot * WAITING_BYTES;
+            if (bytes.getInt(at) > 0 && free.tryAcquire()) {
+                taken.set(slot);
+                left.add(new Left(slot, copy(at)));
+            }
+        }
+        for (int reader = 0; reader < MOST_READERS; reader++) {
+            int at = FIRST_READER + reader * REQUEST_BYTES;
+            if (bytes.getInt(at) > 0 && free.availablePermits() > 0) {
+                ByteBuffer request = copy(at);
+                left.add(new Left(hold(request, request.capacity()), request));
+                bytes.putInt(at, 0);
+            }
+        }
+        return left;
+    }
+
+    private ByteBuffer copy(int at) {
+        return ByteBuffer.wrap(memory.toArray(at, Math.min(bytes.getInt(at), WAITING_BYTES)))
+                .order(ByteOrder.LITTLE_ENDIAN);
+    }
+}

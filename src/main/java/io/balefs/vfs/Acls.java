@@ -1,0 +1,100 @@
+package io.balefs.vfs;
+
+import io.balefs.index.DirectoryRecord;
+import io.balefs.pack.Acl;
+import io.balefs.source.SourceFile;
+import io.balefs.source.SourcePath;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Warnings;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+
+/**
+ * POSIX ACLs, for the kernel to enforce. Changing one moves the ctime, so each is fetched once for a version. The pack
+ * says which of its files have none.
+ */
+final class Acls {
+    private static final int VERSION_BYTES = Long.BYTES + Integer.BYTES;
+
+    private final Layers layers;
+    private final Checker checker;
+    private final Reads reads;
+    private final Invalidations invalidations;
+    private final Warnings warnings;
+
+    Acls(Layers layers, Checker checker, Reads reads, Invalidations invalidations, Warnings warnings) {
+        this.layers = layers;
+        this.checker = checker;
+        this.reads = reads;
+        this.invalidations = invalidations;
+        this.warnings = warnings;
+    }
+
+    /** The access ACL in the kernel's form; empty if there is none. EACCES if the source has one that cannot be put so. */
+    byte[] of(long id) throws IOException {
+        Node node = layers.tree().node(id);
+        if (node instanceof FileNode file
+                && file.packed() != null
+                && file.packed().plain()) {
+            return new byte[0];
+        }
+        DirectoryRecord record = node instanceof Directory directory ? directory.record : null;
+        Attributes attributes = record != null ? record.attributes() : ((FileNode) node).attributes();
+        byte[] version = ByteBuffer.allocate(VERSION_BYTES)
+                .putLong(attributes.ctime())
+                .putInt(attributes.ctimeFraction())
+                .array();
+        byte[] stored = layers.index().acl(id);
+        if (stored != null && Arrays.equals(stored, 0, VERSION_BYTES, version, 0, VERSION_BYTES)) {
+            return Arrays.copyOfRange(stored, VERSION_BYTES, stored.length);
+        }
+        byte[] acl = fetch(node, attributes);
+        if (record != null ? record.settled() : ((FileNode) node).isSettled()) {
+            layers.index()
+                    .putAcl(
+                            id,
+                            ByteBuffer.allocate(VERSION_BYTES + acl.length)
+                                    .put(version)
+                                    .put(acl)
+                                    .array());
+        }
+        return acl;
+    }
+
+    private byte[] fetch(Node node, Attributes attributes) throws IOException {
+        SourcePath path = reads.pathOf(node);
+        try (SourceFile file = layers.source().locate(path)) {
+            byte[] posix = file.xattr(Acl.POSIX);
+            boolean opaque = Acl.namesAnyone(file.xattr(Acl.NFS4));
+            // One version's mode with another's ACL could let in someone whom neither does.
+            Attributes now = file.version(false);
+            if (!(attributes.isDirectory()
+                    ? now.mode() == attributes.mode() && now.gid() == attributes.gid()
+                    : now.sameStamps(attributes))) {
+                throw new ErrnoException(Errno.ESTALE);
+            }
+            if (opaque) {
+                warnings.warn(
+                        "acl_unenforceable",
+                        path
+                                + " has an NFSv4 ACL, which cannot be enforced, so only its owner may use it through this mount");
+                throw new ErrnoException(Errno.EACCES);
+            }
+            return posix;
+        } catch (ErrnoException e) {
+            if (!e.isAbsent() && !e.is(Errno.ESTALE)) {
+                throw e;
+            }
+        }
+        if (node instanceof Directory directory) {
+            checker.check(directory);
+            invalidations.dropAttributes(directory.id);
+        } else {
+            reads.retire((FileNode) node, false);
+        }
+        throw new ErrnoException(Errno.ESTALE);
+    }
+}

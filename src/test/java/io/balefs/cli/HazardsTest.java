@@ -1,0 +1,42 @@
+package io.balefs.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.balefs.sys.MountEntry;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class HazardsTest {
+    private static MountEntry mount(Path at, String type) {
+        return new MountEntry("0:1", "/", at.toString(), type, "server:/", "");
+    }
+
+    @Test
+    void aClosedDirectoryOnNfsIsNamedWithTheWayOut(@TempDir Path export) throws IOException {
+        Path data = Files.createDirectories(export.resolve("home/data"));
+        for (Path directory : List.of(export, data.getParent(), data)) {
+            Files.setAttribute(directory, "unix:mode", 0711);
+        }
+        assertThat(Hazards.find(data.toString(), mount(export, "nfs4"), () -> ""))
+                .isNull();
+
+        Files.setAttribute(data.getParent(), "unix:mode", 0700);
+        assertThat(Hazards.find(data.toString(), mount(export, "nfs4"), () -> ""))
+                .contains("could not unmount", "balefs run", "chmod o+x " + data.getParent());
+        assertThat(Hazards.find(data.toString(), mount(export, "ext4"), () -> ""))
+                .isNull();
+    }
+
+    @Test
+    void wekaNeedsARecentHelper() throws IOException {
+        MountEntry weka = mount(Path.of("/weka"), "wekafs");
+        assertThat(Hazards.find("/weka/data", weka, () -> "fusermount3 version: 3.14.0"))
+                .contains("3.14 does not mount on Weka", "balefs run");
+        assertThat(Hazards.find("/weka/data", weka, () -> "fusermount3 version: 3.18.0"))
+                .isNull();
+    }
+}

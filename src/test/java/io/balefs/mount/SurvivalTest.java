@@ -1,0 +1,131 @@
+package io.balefs.mount;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.balefs.sys.Fd;
+import io.balefs.sys.Threads;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.ByteBuffer;
+import java.nio.MappedByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Random;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class SurvivalTest {
+    @RegisterExtension
+    final Rig rig = new Rig();
+
+    private void killDaemon() throws IOException {
+        ProcessHandle daemon = ProcessHandle.of(rig.figure("/pid")).orElseThrow();
+        daemon.destroyForcibly();
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"balefs pack src", "true"})
+    void readersOutlastKillsAtRandomMoments(String preparation) throws IOException {
+        List<String> names = rig.images("src", 1500, 12_000);
+        rig.settle();
+        rig.ok(preparation + "; balefs mount src mnt");
+        AtomicBoolean done = new AtomicBoolean();
+        FutureTask<Boolean> readers = new FutureTask<>(() -> {
+            while (!done.get()) {
+                for (String name : names) {
+                    try (Fd file = Fd.open(rig.path("mnt/" + name).toString(), Fd.O_RDONLY)) {
+                        file.dropPages();
+                    }
+                }
+                rig.epoch("mnt", "src", names);
+            }
+            return true;
+        });
+        Threads.start("readers", readers);
+
+        Random random = new Random(1);
+        for (int i = 0; i < 4; i++) {
+            Threads.sleep(random.nextInt(200));
+            killDaemon();
+        }
+        done.set(true);
+
+        assertThat(Threads.await(readers)).isTrue();
+        assertThat(rig.figure("/restarts")).isEqualTo(4);
+    }
+
+    @Test
+    void openFilesMappingsAndWaitingRequestsOutlastARestart() throws IOException {
+        rig.simulate();
+        rig.ok(
+                "mkdir server/data; cd server/data; head -c 9M /dev/urandom >large; echo first >small; echo waited >waiting");
+        rig.settle();
+        rig.ok("balefs mount shared/data");
+        try (FileChannel large = FileChannel.open(rig.path("shared/data/large"));
+                InputStream small = Files.newInputStream(rig.path("shared/data/small"))) {
+            MappedByteBuffer mapped = large.map(FileChannel.MapMode.READ_ONLY, 0, large.size());
+            long pid = rig.figure("shared/data", "/pid");
+            rig.fault(Rig.STALL, 0);
+            rig.ok("(cat shared/data/waiting >got; touch ended) >/dev/null 2>&1 & sleep 0.5; kill -9 " + pid);
+            rig.fault(0, 0);
+            rig.eventually("ls ended");
+
+            assertThat(rig.ok("cat got")).isEqualTo("waited");
+            assertThat(rig.sh("balefs restart shared/data").err()).startsWith("Restarted");
+            assertThat(rig.figure("shared/data", "/restarts")).isEqualTo(2);
+            assertThat(small).hasContent("first\n");
+            assertThat(mapped).isEqualTo(ByteBuffer.wrap(Files.readAllBytes(rig.path("server/data/large"))));
+        }
+    }
+
+    @Test
+    void aDaemonThatCannotComeBackEndsInAnUnmountAndALogLine() throws IOException {
+        rig.ok("""
+                mkdir -p jvm/bin; printf '#!/bin/sh\\n[ ! -e %s/broken ] || exit 3\\nexec %s "$@"\\n' $PWD $(command -v java) >jvm/bin/java
+                chmod +x jvm/bin/java; JAVA_HOME=$PWD/jvm balefs mount src mnt; touch broken""");
+        String log = rig.json("balefs status mnt --json").required("log_file").asText();
+
+        killDaemon();
+
+        rig.eventually("! grep \" $PWD/mnt \" /proc/self/mountinfo");
+        assertThat(Path.of(log)).content(UTF_8).contains("cannot get back to serving; unmounting");
+    }
+
+    @Test
+    void withItsIndexLostASuccessorGivesNoOldIdToANewFile() throws IOException {
+        rig.ok("cd src; for i in 1 2 3 4 5; do echo $i >$i; done");
+        rig.settle();
+        rig.ok("balefs mount src mnt");
+        try (InputStream first = Files.newInputStream(rig.path("mnt/1"))) {
+            rig.ok("rm -r cache/balefs/index-v1/*/db-*");
+            killDaemon();
+
+            assertThat(rig.ok("cat mnt/[5432]")).isEqualTo("2\n3\n4\n5");
+            assertThatThrownBy(first::readAllBytes).hasMessageContaining("Stale");
+            assertThat(rig.ok("cat mnt/1")).isEqualTo("1");
+        }
+    }
+
+    @Test
+    void systemdHearsThatItIsReadyAndAlive() throws IOException {
+        assertThat(rig.ok("""
+                python3 -c '
+                import os, socket, subprocess
+                systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+                systemd.bind("notify")
+                unit = subprocess.Popen("balefs mount --foreground src mnt".split(), env={**os.environ, "NOTIFY_SOCKET": os.path.abspath("notify")})
+                while systemd.recv(100) != b"READY=1":
+                    pass
+                print(os.path.ismount("mnt"), systemd.recv(100).decode())
+                unit.terminate()
+                print(unit.wait(), os.path.ismount("mnt"))'""")).isEqualTo("True WATCHDOG=1\n143 False");
+    }
+}
