@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks the NVML, CUDA and cuFile paths on a machine with an idle GPU. Exits with 1 if one is wrong.
 
-It needs no root and no FUSE. Its files go to the working directory, whose filesystem is the one that cuFile is tried on.
+It needs no root and no FUSE. Its files go to the working directory, so cuFile is tried on that filesystem.
 """
 
 from __future__ import annotations

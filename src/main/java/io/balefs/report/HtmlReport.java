@@ -66,7 +66,7 @@ public final class HtmlReport {
                 "cells",
                 columns.stream()
                         .map(figure -> Optional.ofNullable(figures.get(figure))
-                                .map(estimate -> estimate.format(figure))
+                                .map(estimate -> estimate.format(figure).replace(" ±", "\n±"))
                                 .orElse("n/a"))
                         .toList());
     }
