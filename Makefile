@@ -5,9 +5,14 @@ SHELL_SCRIPTS := bin/balefs .ci/run systemd/mount.balefs $(wildcard scripts/* sy
 SOURCES := pom.xml $(shell find src/main bench/profiles -type f)
 DOUBLES := $(addprefix target/doubles/,libnvidia-ml.so.1 libcuda.so.1 libcufile.so.0)
 
+TEST_JAVA = java -XX:+UseSerialGC -Xmx512m -Djava.library.path=$(LIB)/native \
+	-cp "target/classes:target/test-classes:$$(cat target/classpath)"
+FUZZERS := fuzz-pack-ManifestFuzzer fuzz-pack-IndexFuzzer fuzz-fuse-RequestFuzzer
+FUZZ_SECONDS := 600
 PACKAGES := $(addsuffix -packages,build test dist nfs slurm)
 
-.PHONY: build test test-nfs test-slurm test-dist lint format demo microbench dist clean $(PACKAGES)
+.PHONY: build test test-nfs test-slurm test-dist lint format demo microbench fuzz test-classes dist clean \
+	$(FUZZERS) $(PACKAGES)
 
 build: $(LIB)/balefs.jsa $(LIB)/simfs $(LIB)/loader
 
@@ -39,10 +44,20 @@ format: build-packages
 demo: build
 	bin/balefs demo
 
-microbench: build
+microbench: test-classes
+	$(TEST_JAVA) org.openjdk.jmh.Main
+
+fuzz: $(FUZZERS)
+
+$(FUZZERS): test-classes
+	mkdir -p target/$@
+	$(TEST_JAVA) io.balefs.fuzz.Seeds $(@:fuzz-%=%) target/$@
+	$(TEST_JAVA) com.code_intelligence.jazzer.Jazzer --target_class=io.balefs.$(subst -,.,$(@:fuzz-%=%)) \
+		'--instrumentation_includes=io.balefs.**' --reproducer_path=target -artifact_prefix=target/ \
+		-max_total_time=$(FUZZ_SECONDS) -timeout=20 target/$@
+
+test-classes: build
 	$(MVN) --quiet test-compile dependency:build-classpath -Dmdep.outputFile=target/classpath
-	java -XX:+UseSerialGC -Djava.library.path=$(LIB)/native -cp "target/classes:target/test-classes:$$(cat target/classpath)" \
-		org.openjdk.jmh.Main
 
 clean:
 	rm -rf target
@@ -52,6 +67,7 @@ $(PACKAGES):
 
 $(LIB)/balefs.jar: $(SOURCES) | build-packages
 	$(MVN) --quiet package -Dmaven.test.skip=true -Dmaven.jar.forceCreation=true
+	cp $(LIB)/native/linux/$(subst x86_64,amd64,$(shell uname -m))/libzstd-jni-*.so $(LIB)/native/libzstd-jni.so
 
 $(LIB)/balefs.jsa: $(LIB)/balefs.jar $(LIB)/balefs-supervisor scripts/list-classes scripts/archive-classes
 	scripts/list-classes

@@ -66,6 +66,18 @@
       <version>1.28.0</version>
     </dependency>
     <dependency>
+      <groupId>org.tukaani</groupId>
+      <artifactId>xz</artifactId>
+      <version>1.12</version>
+      <scope>runtime</scope>
+    </dependency>
+    <dependency>
+      <groupId>com.github.luben</groupId>
+      <artifactId>zstd-jni</artifactId>
+      <version>1.6.0-1</version>
+      <scope>runtime</scope>
+    </dependency>
+    <dependency>
       <groupId>commons-codec</groupId>
       <artifactId>commons-codec</artifactId>
       <version>1.19.0</version>
@@ -173,6 +185,12 @@
       <groupId>com.tngtech.archunit</groupId>
       <artifactId>archunit</artifactId>
       <version>1.5.1</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>com.code-intelligence</groupId>
+      <artifactId>jazzer</artifactId>
+      <version>0.30.0</version>
       <scope>test</scope>
     </dependency>
     <dependency>
@@ -298,8 +316,8 @@
             <phase>prepare-package</phase>
             <goals><goal>unpack-dependencies</goal></goals>
             <configuration>
-              <includeArtifactIds>rocksdbjni,jffi</includeArtifactIds>
-              <includes>librocksdbjni-linux64.so,librocksdbjni-linux-aarch64.so,jni/x86_64-Linux/*,jni/aarch64-Linux/*</includes>
+              <includeArtifactIds>rocksdbjni,jffi,zstd-jni</includeArtifactIds>
+              <includes>librocksdbjni-linux64.so,librocksdbjni-linux-aarch64.so,jni/x86_64-Linux/*,jni/aarch64-Linux/*,linux/amd64/*,linux/aarch64/*</includes>
               <outputDirectory>${lib}/native</outputDirectory>
             </configuration>
           </execution>

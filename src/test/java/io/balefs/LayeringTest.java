@@ -19,8 +19,8 @@ class LayeringTest {
     void dependenciesPointOneWay() {
         LayeredArchitecture layers = layeredArchitecture().consideringOnlyDependenciesInLayers();
         for (String name : List.of(
-                "cli", "fuse", "vfs", "index", "pack", "stage", "source", "sys", "control", "bench", "gpu", "probe",
-                "report")) {
+                "cli", "fuse", "vfs", "index", "pack", "stage", "source", "sys", "archive", "control", "bench", "gpu",
+                "probe", "report")) {
             layers = layers.layer(name).definedBy("io.balefs." + name);
         }
         layers.ensureAllClassesAreContainedInArchitecture()
@@ -33,7 +33,9 @@ class LayeringTest {
                 .whereLayer("index")
                 .mayOnlyAccessLayers("source", "sys")
                 .whereLayer("pack")
-                .mayOnlyAccessLayers("source", "sys")
+                .mayOnlyAccessLayers("archive", "source", "sys")
+                .whereLayer("archive")
+                .mayOnlyAccessLayers("sys")
                 .whereLayer("stage")
                 .mayOnlyAccessLayers("source", "sys")
                 .whereLayer("source")

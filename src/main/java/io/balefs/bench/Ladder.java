@@ -6,9 +6,8 @@ import io.balefs.control.ControlClient;
 import io.balefs.probe.StorageProbe;
 import io.balefs.report.Draft;
 import io.balefs.report.Trial;
-import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
-import io.balefs.sys.Fd;
+import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.sys.TemporaryDirectory;
 import java.io.IOException;
@@ -94,7 +93,7 @@ public final class Ladder {
             job = new UserCommand(bench, plan.command, hardware)::run;
         }
         String own = plan.source + ".balefs";
-        if (plan.pack != null || exists(own + "/manifest.json")) {
+        if (plan.pack != null || LocalPaths.exists(own + "/manifest.json")) {
             climb(Objects.requireNonNullElse(plan.pack, own), job);
         } else {
             try (TemporaryDirectory scratch = bench.ranks().isFirst()
@@ -115,14 +114,6 @@ public final class Ladder {
                         .max()
                         .orElse(0);
         new LadderVerdict(draft, plan.stakes, gpus, !plan.candidates.isEmpty(), plan.command.isEmpty()).write();
-    }
-
-    private static boolean exists(String path) {
-        try {
-            return Fd.CWD.stat(Name.of(path), Fd.FOLLOW, 0).isRegular();
-        } catch (ErrnoException e) {
-            return false;
-        }
     }
 
     private String pack(String scratch) throws IOException {

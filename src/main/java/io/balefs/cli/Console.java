@@ -1,14 +1,18 @@
 package io.balefs.cli;
 
 import io.balefs.control.Json;
+import io.balefs.pack.Findings;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.Text;
+import io.balefs.sys.Words;
 import java.io.IOException;
 
 /** Results go to standard output, everything else to standard error. Users' text is shown, never interpreted. */
 final class Console {
+    private static final int EXAMPLES_SHOWN = 10;
+
     private Console() {}
 
     static void result(String line) {
@@ -45,6 +49,15 @@ final class Console {
             }
         } catch (ErrnoException e) {
             // Standard error is closed, so nothing will be logged.
+        }
+    }
+
+    /** A count under a heading, with a few of its paths. */
+    static void group(String heading, Findings.Group<?> group) {
+        result(heading + ": " + Words.count(group.count()));
+        group.examples().stream().limit(EXAMPLES_SHOWN).forEach(path -> result("  " + path));
+        if (group.count() > EXAMPLES_SHOWN) {
+            result("  and " + Words.count(group.count() - EXAMPLES_SHOWN) + " more");
         }
     }
 

@@ -15,6 +15,7 @@ import io.balefs.sys.Installation;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.sys.Threads;
+import io.balefs.vfs.PackPlace;
 import io.balefs.vfs.Vfs;
 import io.balefs.vfs.Warming;
 import java.io.IOException;
@@ -98,6 +99,7 @@ final class Controls implements ControlServer.Handler {
     Status status() {
         Vfs.Figures vfs = session.vfs.figures();
         Stage.Figures stage = session.stage.figures();
+        PackPlace.Pack pack = session.vfs.pack();
         Status.SourceLoad load = sourceLoad(session.source.traffic(), vfs.sourceStalled());
         // The raw path makes a request for each lookup and each open. What the kernel answered itself is not known.
         long saved =
@@ -124,7 +126,7 @@ final class Controls implements ControlServer.Handler {
                 options.ttl.toNanos() / 1e9,
                 (System.nanoTime() - startedNanos) / 1e9,
                 session.logPath(),
-                session.pack == null ? null : packInfo(session.pack, stage.sourceBytes()),
+                pack == null ? null : packInfo(pack, stage.sourceBytes()),
                 new Status.CacheInfo(
                         session.cachePath,
                         stage.limitBytes(),
@@ -139,10 +141,9 @@ final class Controls implements ControlServer.Handler {
                 session.warnings.latest());
     }
 
-    private static Status.PackInfo packInfo(Vfs.Pack pack, long cachedBytes) {
+    private static Status.PackInfo packInfo(PackPlace.Pack pack, long cachedBytes) {
         Manifest manifest = pack.store().manifest();
-        long bytes =
-                manifest.parts().stream().mapToLong(Manifest.Part::sizeBytes).sum();
+        long bytes = manifest.sizeBytes();
         return new Status.PackInfo(
                 pack.store().location(),
                 manifest.generation(),

@@ -5,6 +5,7 @@ import io.balefs.fuse.Mounts;
 import io.balefs.gpu.Nvml;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackDamage;
+import io.balefs.pack.PackNames;
 import io.balefs.pack.Packer;
 import io.balefs.probe.StorageProbe;
 import io.balefs.source.Source;
@@ -21,6 +22,7 @@ import io.balefs.sys.Name;
 import io.balefs.sys.Subprocess;
 import io.balefs.sys.Usage;
 import io.balefs.sys.Words;
+import io.balefs.vfs.PackPlace;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -197,7 +199,7 @@ final class DoctorCommand implements Callable<Integer> {
     }
 
     private void pack(Source source) throws IOException {
-        String path = Packer.defaultPath(source.location());
+        String path = PackNames.isPack(source) ? source.location() : Packer.defaultPath(source.location());
         String fix = "Run balefs pack " + source.location();
         try (Source directory = Source.open(path, source.traffic())) {
             Manifest manifest = Manifest.read(directory);
@@ -206,10 +208,11 @@ final class DoctorCommand implements Callable<Integer> {
                     throw new PackDamage(part.name() + " does not have the size that the manifest gives");
                 }
             }
-            Session.requireTrusted(directory, source.stat(SourcePath.ROOT, false));
+            PackPlace.requireTrusted(
+                    directory, source.stat(SourcePath.ROOT, false).uid());
             ok("pack", path + " has " + Words.count(manifest.shards().size(), "shard", "shards"));
         } catch (IOException e) {
-            boolean none = !nearestExisting(path).equals(path);
+            boolean none = !LocalPaths.exists(path);
             problem(
                     "pack",
                     !none,

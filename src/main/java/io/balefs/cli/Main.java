@@ -42,6 +42,8 @@ public final class Main {
             "warm",
             "doctor",
             "pack",
+            "verify",
+            "unpack",
             "bench",
             "demo",
             "completion");
@@ -114,6 +116,8 @@ public final class Main {
             case "resume" -> new ResumeCommand();
             case "doctor" -> new DoctorCommand();
             case "completion" -> new CompletionCommand();
+            case "verify" -> new VerifyCommand();
+            case "unpack" -> new UnpackCommand();
             case "bench" -> new BenchCommand();
             default -> new DemoCommand();
         };

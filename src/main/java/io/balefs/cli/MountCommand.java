@@ -4,6 +4,7 @@ import io.balefs.fuse.Mounts;
 import io.balefs.index.Index;
 import io.balefs.source.Source;
 import io.balefs.sys.Threads;
+import io.balefs.vfs.PackPlace;
 import io.balefs.vfs.Settings;
 import java.io.IOException;
 import java.util.Objects;
@@ -66,10 +67,13 @@ final class MountCommand implements Callable<Integer> {
             try (Daemon daemon = new Daemon(session, options)) {
                 daemon.mount(mountPoint);
                 daemon.announce();
+                PackPlace.Pack pack = session.vfs.pack();
                 Console.note("Mounted " + source.location() + " on " + mountPoint
-                        + (session.pack == null
+                        + (pack == null
                                 ? ", without a pack"
-                                : ", with the pack " + session.pack.store().location()));
+                                : source.isGone()
+                                        ? ", a pack on its own"
+                                        : ", with the pack " + pack.store().location()));
                 if (Launcher.isWaiting()) {
                     Launcher.detach(session.logPath());
                     session.warnings.latest().forEach(warning -> Console.note("warning: " + warning.message()));

@@ -1,9 +1,9 @@
 package io.balefs.cli;
 
+import io.balefs.source.Globs;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.vfs.Freshness;
-import io.balefs.vfs.LiveGlobs;
 import io.balefs.vfs.Settings;
 import java.io.IOException;
 import java.math.BigDecimal;
@@ -157,7 +157,7 @@ final class MountOptions {
         double rate = checkRate / nodeCount();
         try {
             return new Settings(
-                    freshness, ttl, rate, rate * SECONDS_OF_BURST, new LiveGlobs(globs), fetchAhead, allowOther);
+                    freshness, ttl, rate, rate * SECONDS_OF_BURST, new Globs(globs), fetchAhead, allowOther);
         } catch (IllegalArgumentException e) {
             throw new ParameterException(spec.commandLine(), "Invalid value for option '--live': " + e.getMessage(), e);
         }

@@ -1,36 +1,52 @@
 package io.balefs.cli;
 
-import io.balefs.control.Json;
+import io.balefs.pack.Importer;
+import io.balefs.pack.Manifest;
+import io.balefs.pack.Outcome;
+import io.balefs.pack.PackNames;
 import io.balefs.pack.Packer;
 import io.balefs.pack.Tally;
+import io.balefs.source.Globs;
 import io.balefs.source.Source;
+import io.balefs.source.Traffic;
 import io.balefs.sys.Clock;
+import io.balefs.sys.Failure;
+import io.balefs.sys.Io;
+import io.balefs.sys.Placement;
 import io.balefs.sys.TemporaryDirectory;
-import io.balefs.sys.Words;
 import java.io.IOException;
+import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.Callable;
+import java.util.function.Supplier;
+import java.util.function.UnaryOperator;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.Parameters;
 import picocli.CommandLine.Spec;
 
-@Command(description = "Pack a dataset's small files into tar shards beside it. The dataset is not changed.")
+@Command(
+        description =
+                "Pack a dataset's small files into tar shards beside it, or update its pack. The dataset is not changed.",
+        sortOptions = false,
+        abbreviateSynopsis = true)
 final class PackCommand implements Callable<Integer> {
-    private static final int EXAMPLES_SHOWN = 10;
+    private static final Pattern TASK = Pattern.compile("(\\d{1,6})/(\\d{1,6})");
 
-    @Parameters(arity = "0..1", paramLabel = "SOURCE", description = "The dataset's directory.")
+    @Parameters(
+            arity = "0..1",
+            paramLabel = "SOURCE",
+            description = "The dataset's directory; or a pack, to rebuild its index or prune it.")
     @Nullable
     String sourceArgument;
-
-    @Mixin
-    Configuration configuration;
-
-    @Spec
-    CommandSpec spec;
 
     @Option(names = "--packs", paramLabel = "DIR", description = "Where to write (default: SOURCE.balefs).")
     @Nullable
@@ -40,81 +56,203 @@ final class PackCommand implements Callable<Integer> {
             names = "--shard-size",
             paramLabel = "SIZE",
             converter = Units.Size.class,
-            description = "Start a new shard after about this much (default: 256M).")
-    long shardBytes = Packer.DEFAULT_SHARD_BYTES;
+            description = "Start a new shard after about this much (default: as before, or 256M).")
+    @Nullable
+    Long shardBytes;
+
+    @Option(
+            names = "--max-file-size",
+            paramLabel = "SIZE",
+            converter = Units.Size.class,
+            description = "Leave larger files on the source (default: as before, or 4M).")
+    @Nullable
+    Long mostFileBytes;
+
+    @Option(names = "--all", description = "Pack files of any size, so that the pack can stand alone.")
+    boolean all;
+
+    @Option(
+            names = "--exclude",
+            paramLabel = "GLOB",
+            description = "Leave out what matches. May be repeated (default: as before; '' for nothing).")
+    @Nullable
+    List<String> excludes;
+
+    @Option(names = "--compact", description = "Rewrite shards of which less than half is in use.")
+    boolean compact;
+
+    @Option(names = "--full", description = "Pack everything again.")
+    boolean full;
+
+    @Option(
+            names = "--rebind",
+            description = "After a copy: compare bytes, and keep the shards of files that are the same.")
+    boolean rebind;
+
+    @Option(names = "--prune", description = "Then delete the files that no manifest has named for the grace period.")
+    boolean prune;
+
+    @Option(
+            names = "--grace",
+            paramLabel = "DURATION",
+            converter = Units.Time.class,
+            description = "How long readers may still need such files (default: 24h).")
+    Duration grace = Duration.ofDays(1);
+
+    @Option(names = "--dry-run", description = "Show the plan, and write nothing.")
+    boolean dryRun;
+
+    @Option(
+            names = "--task",
+            paramLabel = "RANK/COUNT",
+            description = "Pack one task's share, counting from 0 (default: from the launcher).")
+    @Nullable
+    String task;
+
+    @Option(
+            names = "--from",
+            paramLabel = "ARCHIVE",
+            arity = "1..*",
+            description = "Make a pack that stands alone from tar or zip files. shard-{000..127}.tar works.")
+    List<String> archives = new ArrayList<>();
+
+    @Option(names = "--index-only", description = "With --from, index plain tars where they lie.")
+    boolean indexOnly;
+
+    @Option(
+            names = "--max-expansion",
+            paramLabel = "SIZE",
+            converter = Units.Size.class,
+            description = "With --from, what the archives may expand to beyond 2,000 times their size (default: 64G).")
+    long allowanceBytes = 64L << 30;
+
+    @Mixin
+    Configuration configuration;
 
     @Option(names = "--json", description = "Print JSON.")
     boolean json;
 
-    record Report(
-            int schema,
-            String source,
-            String pack,
-            long packedFiles,
-            long packedBytes,
-            long directories,
-            long shards,
-            double elapsedSeconds,
-            @Nullable String privateBecause,
-            List<LeftOut> leftOut) {}
-
-    record LeftOut(String reason, long count, List<String> examples) {}
+    @Spec
+    CommandSpec spec;
 
     @Override
     public Integer call() throws IOException {
-        long start = System.nanoTime();
         MountOptions configured = new MountOptions();
         configuration.apply(configured, spec);
         packs = packs != null ? packs : configured.packs;
-        try (Source source = Places.openSource(configuration.source(sourceArgument, spec), true);
-                TemporaryDirectory scratch = new TemporaryDirectory("balefs-pack-")) {
-
+        List<String> globs = excludes == null
+                ? null
+                : excludes.stream().filter(glob -> !glob.isEmpty()).toList();
+        Globs excluded;
+        try {
+            excluded = new Globs(Objects.requireNonNullElse(globs, List.of()));
+        } catch (IllegalArgumentException e) {
+            throw usage("Invalid value for option '--exclude': " + e.getMessage());
+        }
+        if (all && mostFileBytes != null) {
+            throw usage("--all and --max-file-size contradict each other");
+        }
+        Importer importer = new Importer(new Importer.Options(
+                indexOnly,
+                Objects.requireNonNullElse(shardBytes, Manifest.Recipe.DEFAULT.shardBytes()),
+                excluded,
+                allowanceBytes,
+                full,
+                dryRun));
+        if (!archives.isEmpty()) {
+            return importArchives(importer);
+        }
+        if (indexOnly) {
+            throw usage("--index-only needs --from");
+        }
+        try (Source source = Places.openSource(configuration.source(sourceArgument, spec), true)) {
+            if (PackNames.isPack(source)) {
+                if (dryRun || compact || full || rebind) {
+                    throw new Failure(
+                            source.location()
+                                    + " is a pack, for which only --prune and rebuilding a lost index can be done; give its source for the rest");
+                }
+                return report(
+                        source.location(),
+                        source.location(),
+                        importer::tally,
+                        () -> pruned(importer.rebuild(source), source.location()));
+            }
             String path = Places.outside(
                     source.location(), "pack directory", packs != null ? packs : Packer.defaultPath(source.location()));
-            Places.outside(source.location(), "temporary directory (TMPDIR)", scratch.path());
-            Packer packer = new Packer(source, shardBytes, Clock.SYSTEM);
-            Tally tally = packer.tally();
-            Packer.Result result;
-            ProgressDisplay display =
-                    new ProgressDisplay("Packing", () -> new ProgressDisplay.Reading(tally.done(), tally.found()));
-            try (display) {
-                result = packer.pack(path, scratch.procPath());
-            }
-            Report report = new Report(
-                    Json.SCHEMA,
-                    source.location(),
-                    path,
-                    tally.packedFiles(),
-                    tally.packedBytes(),
-                    tally.directories(),
-                    result.manifest().shards().size(),
-                    (System.nanoTime() - start) / 1e9,
-                    result.whyPrivate(),
-                    tally.leftOut().stream()
-                            .map(left -> new LeftOut(Units.nameOf(left.reason()), left.count(), left.examples()))
-                            .toList());
-            if (json) {
-                Console.json(report);
-            } else {
-                describe(report, tally);
-            }
+            Places.outside(source.location(), "temporary directory (TMPDIR)", TemporaryDirectory.defaultParent());
+            UnaryOperator<Manifest.Recipe> recipe = before -> new Manifest.Recipe(
+                    Objects.requireNonNullElse(shardBytes, before.shardBytes()),
+                    all ? Long.MAX_VALUE : Objects.requireNonNullElse(mostFileBytes, before.mostFileBytes()),
+                    Objects.requireNonNullElse(globs, before.excludes()));
+            Packer packer = new Packer(
+                    source,
+                    new Packer.Options(recipe, full, compact, rebind, dryRun, prune ? grace : null, placement()),
+                    Clock.SYSTEM);
+            return report(source.location(), path, packer::tally, () -> packer.pack(path));
         }
-        return 0;
     }
 
-    private static void describe(Report report, Tally tally) {
-        Console.result(
-                "Packed " + Words.count(report.packedFiles, "file", "files") + " (" + Words.size(report.packedBytes)
-                        + ") into " + Words.count(report.shards, "shard", "shards") + " in " + report.pack);
-        if (report.privateBecause != null) {
-            Console.result("Only you can read the pack, because " + report.privateBecause + ".");
+    private int importArchives(Importer importer) throws IOException {
+        if (packs == null || sourceArgument != null || compact || rebind || task != null || mostFileBytes != null) {
+            throw usage(
+                    "--from needs --packs DIR, and takes no SOURCE, --compact, --rebind, --task or --max-file-size");
         }
-        for (Tally.LeftOut left : tally.leftOut()) {
-            Console.result("Left unpacked, " + left.reason().description() + ": " + Words.count(left.count()));
-            left.examples().stream().limit(EXAMPLES_SHOWN).forEach(path -> Console.result("  " + path));
-            if (left.count() > EXAMPLES_SHOWN) {
-                Console.result("  and " + Words.count(left.count() - EXAMPLES_SHOWN) + " more");
+        if (Placement.fromEnvironment().rank() > 0) {
+            Console.note("Archives are imported by the first task alone.");
+            return 0;
+        }
+        List<String> paths = new ArrayList<>();
+        for (String pattern : archives) {
+            for (String path : Braces.expand(pattern)) {
+                paths.add(Places.file("archive", path));
             }
         }
+        String path = Places.resolve("pack directory", packs);
+        return report(null, path, importer::tally, () -> pruned(importer.importAll(paths, path), path));
+    }
+
+    private Outcome pruned(Outcome outcome, String path) throws IOException {
+        if (prune && !dryRun) {
+            outcome.notes().add(Packer.prune(path, grace, new Traffic()));
+        }
+        return outcome;
+    }
+
+    private Placement placement() throws Failure {
+        if (task == null) {
+            return Placement.withArrays();
+        }
+        Matcher parts = TASK.matcher(task);
+        if (!parts.matches() || Integer.parseInt(parts.group(1)) >= Integer.parseInt(parts.group(2))) {
+            throw usage(
+                    "Invalid value for option '--task': '" + task + "' is not a rank and a larger count, such as 0/4");
+        }
+        return new Placement(Integer.parseInt(parts.group(1)), Integer.parseInt(parts.group(2)), "");
+    }
+
+    private ParameterException usage(String message) {
+        return new ParameterException(spec.commandLine(), message);
+    }
+
+    private int report(@Nullable String source, String path, Supplier<Tally> tally, Io<Outcome> work)
+            throws IOException {
+        long start = System.nanoTime();
+        Outcome outcome;
+        ProgressDisplay display = new ProgressDisplay(
+                "Packing",
+                () -> new ProgressDisplay.Reading(
+                        Math.min(tally.get().done(), tally.get().found()),
+                        tally.get().found()));
+        try (display) {
+            outcome = work.run();
+        }
+        PackReport report = PackReport.of(source, path, outcome, tally.get(), (System.nanoTime() - start) / 1e9);
+        if (json) {
+            Console.json(report);
+        } else {
+            report.describe(outcome.state(), tally.get());
+        }
+        return 0;
     }
 }

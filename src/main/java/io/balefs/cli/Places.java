@@ -5,12 +5,14 @@ import io.balefs.control.Request;
 import io.balefs.fuse.Mounts;
 import io.balefs.source.Source;
 import io.balefs.source.Traffic;
+import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
+import io.balefs.sys.Name;
 import java.io.IOException;
 import java.util.Optional;
 
@@ -51,6 +53,23 @@ final class Places {
             return Source.open(LocalPaths.real(path), new Traffic());
         } catch (ErrnoException e) {
             throw explain("source", path, e);
+        }
+    }
+
+    static Source openPack(String path) throws IOException {
+        return Source.open(directory("pack", path), new Traffic());
+    }
+
+    /** The real path of something other than a directory. A pipe's is kept as it is. */
+    static String file(String what, String path) throws IOException {
+        try {
+            Attributes attributes = Fd.CWD.stat(Name.of(path), Fd.FOLLOW, 0);
+            if (attributes.isDirectory()) {
+                throw new Failure(what + " " + path + " is a directory");
+            }
+            return attributes.isRegular() ? LocalPaths.real(path) : path;
+        } catch (ErrnoException e) {
+            throw explain(what, path, e);
         }
     }
 

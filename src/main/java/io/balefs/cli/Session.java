@@ -1,11 +1,12 @@
 package io.balefs.cli;
 
+import static java.util.Objects.requireNonNull;
+
 import io.balefs.index.Index;
 import io.balefs.pack.Acl;
 import io.balefs.pack.Audience;
 import io.balefs.pack.Manifest;
-import io.balefs.pack.PackDamage;
-import io.balefs.pack.PackIndex;
+import io.balefs.pack.PackNames;
 import io.balefs.pack.Packer;
 import io.balefs.source.Source;
 import io.balefs.source.SourceFile;
@@ -24,14 +25,13 @@ import io.balefs.sys.Name;
 import io.balefs.sys.Text;
 import io.balefs.sys.Threads;
 import io.balefs.sys.Warnings;
-import io.balefs.vfs.PackStore;
+import io.balefs.vfs.PackPlace;
 import io.balefs.vfs.Settings;
 import io.balefs.vfs.Vfs;
 import java.io.Closeable;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
-import java.util.List;
 import java.util.OptionalLong;
 import java.util.concurrent.FutureTask;
 import org.jspecify.annotations.Nullable;
@@ -44,7 +44,7 @@ final class Session implements AutoCloseable {
     final CacheDirectory.@Nullable Slot slot;
     final Stage stage;
     final Index index;
-    final Vfs.@Nullable Pack pack;
+
     final Vfs vfs;
 
     private final Deque<Closeable> opened = new ArrayDeque<>();
@@ -58,6 +58,7 @@ final class Session implements AutoCloseable {
             if (options.allowOther && inheritedSlot == null) {
                 checkSharing(mountPoint);
             }
+            boolean alone = PackNames.isPack(source);
             Key key = Key.NONE.with(Text.encode(source.location()), root.inode());
             CacheDirectory cache =
                     "".equals(inheritedSlot) && options.cacheDir == null ? null : openCache(options, mountPoint);
@@ -73,10 +74,11 @@ final class Session implements AutoCloseable {
                     options.cacheSize == null ? OptionalLong.empty() : OptionalLong.of(options.cacheSize),
                     warnings);
             opened.push(stage::close);
-            pack = options.noPacks ? null : openPack(options.packs, root);
+            PackPlace place = placeOfPack(options, alone);
+            PackPlace.Pack pack = place == null ? null : alone ? openAlone(place, options) : place.openIfChanged();
             index = Threads.await(opening);
             opened.push(index::close);
-            vfs = new Vfs(new Vfs.Parts(source, key, pack, index, stage), settings, Clock.SYSTEM, warnings);
+            vfs = new Vfs(new Vfs.Parts(source, key, place, pack, index, stage), settings, Clock.SYSTEM, warnings);
             opened.push(vfs::close);
         } catch (ErrnoException e) {
             close();
@@ -153,56 +155,40 @@ final class Session implements AutoCloseable {
                         + "); keeping metadata in memory");
     }
 
-    private Vfs.@Nullable Pack openPack(@Nullable String given, Attributes root) throws IOException {
-        String path = given != null ? Places.resolve("pack", given) : Packer.defaultPath(source.location());
-        Source directory;
-        try {
-            directory = Source.open(path, source.traffic());
-        } catch (ErrnoException e) {
-            if (given != null || !(e.isAbsent() || e.is(Errno.ENAMETOOLONG))) {
-                warnIgnored(path, e.getMessage());
-            }
+    private @Nullable PackPlace placeOfPack(MountOptions options, boolean alone) throws IOException {
+        if (alone && (options.noPacks || options.packs != null || !options.live.isEmpty())) {
+            throw new Failure(source.location() + " is itself a pack, so --packs, --no-packs and --live do not apply");
+        }
+        if (options.noPacks) {
             return null;
         }
-        opened.push(directory::close);
+        String path = alone
+                ? source.location()
+                : options.packs != null ? Places.resolve("pack", options.packs) : Packer.defaultPath(source.location());
+        PackPlace place = new PackPlace(path, alone || options.packs != null, source, stage, warnings);
+        opened.push(place::close);
+        return place;
+    }
+
+    private PackPlace.Pack openAlone(PackPlace place, MountOptions options) throws IOException {
         try {
-            if (given == null) {
-                requireTrusted(directory, root);
+            // A manifest can name any file as a shard, which the daemon would then read for others.
+            if (options.allowOther
+                    && Manifest.read(source).shards().stream()
+                            .anyMatch(shard -> !shard.external().isEmpty())) {
+                PackPlace.requireTrusted(source, Host.uid());
             }
-            PackStore store = new PackStore(directory, Manifest.read(directory), stage);
-            opened.push(store::close);
-            PackIndex packIndex = new PackIndex(store.manifest(), store);
-            long packedRoot = packIndex.self(0).attributes().inode();
-            if (packedRoot != 0 && packedRoot != root.inode()) {
+            source.markGone();
+            PackPlace.Pack pack = requireNonNull(place.open());
+            if (!pack.store().manifest().complete()) {
                 warnings.warn(
-                        "pack_foreign",
-                        "the pack " + path
-                                + " was made from another directory, so it may serve nothing; run balefs pack again");
+                        "pack_incomplete",
+                        "some files were left out of this pack, and give EIO; balefs verify lists them");
             }
-            return new Vfs.Pack(store, packIndex);
+            return pack;
         } catch (IOException e) {
-            warnIgnored(
-                    path,
-                    e instanceof ErrnoException
-                            ? "cannot read its manifest or index: " + e.getMessage()
-                            : e.getMessage());
-            return null;
+            throw InspectionReport.unusable(source, e);
         }
-    }
-
-    /** Anyone who can write beside the source could otherwise choose what its readers see. */
-    static void requireTrusted(Source pack, Attributes sourceRoot) throws IOException {
-        for (SourcePath file : List.of(SourcePath.ROOT, SourcePath.ROOT.child(Manifest.FILE))) {
-            int owner = pack.stat(file, false).uid();
-            if (owner != 0 && owner != Host.uid() && owner != sourceRoot.uid()) {
-                throw new PackDamage(
-                        "it belongs to neither the source's owner, you nor root. To trust it, name it with --packs");
-            }
-        }
-    }
-
-    private void warnIgnored(String path, @Nullable String reason) {
-        warnings.warn("pack_damaged", "not using the pack " + path + ", reading the source instead: " + reason);
     }
 
     @Override

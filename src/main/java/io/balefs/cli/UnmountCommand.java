@@ -2,11 +2,9 @@ package io.balefs.cli;
 
 import io.balefs.control.ControlClient;
 import io.balefs.fuse.Mounts;
-import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
-import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
 import io.balefs.sys.MountEntry;
-import io.balefs.sys.Name;
 import io.balefs.sys.Threads;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -56,19 +54,9 @@ final class UnmountCommand implements Callable<Integer> {
             Mounts.unmount(mount.mountPoint(), true); // its daemon is dead, so its users have nothing to lose
         }
         long deadline = System.nanoTime() + EXIT_TIMEOUT_NANOS;
-        while (!lazy && processes.stream().anyMatch(UnmountCommand::isRunning) && System.nanoTime() - deadline < 0) {
+        while (!lazy && processes.stream().anyMatch(Host::isRunning) && System.nanoTime() - deadline < 0) {
             Threads.sleep(5);
         }
         return 0;
-    }
-
-    /** A process that has ended but that nobody has reaped has no executable. */
-    private static boolean isRunning(long pid) {
-        try {
-            Fd.CWD.readlink(Name.of("/proc/" + pid + "/exe"));
-            return true;
-        } catch (ErrnoException e) {
-            return false;
-        }
     }
 }

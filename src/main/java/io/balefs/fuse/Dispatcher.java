@@ -39,6 +39,9 @@ final class Dispatcher {
     /** Builds the reply to the request in the first {@code length} bytes. Returns 0, a negated errno or NO_REPLY. */
     int dispatch(Opcode opcode, ByteBuffer request, int length, Reply reply) throws IOException {
         reply.reset();
+        if (length < ARGUMENTS + leastArgumentBytes(opcode)) {
+            throw new ErrnoException(Errno.EINVAL);
+        }
         long node = request.getLong(Wire.IN_HEADER__NODEID);
         switch (opcode) {
             case LOOKUP -> reply.entry(vfs.lookup(node, name(request, ARGUMENTS, length)));
@@ -75,6 +78,16 @@ final class Dispatcher {
             }
         }
         return 0;
+    }
+
+    private static int leastArgumentBytes(Opcode opcode) {
+        return switch (opcode) {
+            case READ, READDIR, READDIRPLUS -> Wire.READ_IN__SIZE_FIELD + Integer.BYTES;
+            case INIT -> Wire.INIT_IN__FLAGS + Integer.BYTES;
+            case ACCESS -> Integer.BYTES;
+            case GETXATTR -> Wire.GETXATTR_IN__SIZE;
+            default -> 0;
+        };
     }
 
     /** Where the kernel can do without opens, one ENOSYS stops them for good. */

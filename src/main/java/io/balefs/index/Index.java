@@ -12,6 +12,8 @@ import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableMap;
+import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 import org.rocksdb.RocksDB;
@@ -29,6 +31,7 @@ public final class Index implements AutoCloseable {
     private static final int RETIRED_FILES = 20_000;
     private static final long RESERVATION = 1 << 20;
     private static final int BATCH = 512;
+    private static final int KEPT_MANIFESTS = 8;
 
     /** Cached in place of a row that the database does not have; a first lookup asks for it several times. */
     private static final Row NO_ROW = new Row(-1, 0, false);
@@ -130,6 +133,22 @@ public final class Index implements AutoCloseable {
         byte[] name = generation.getBytes(UTF_8);
         ByteBuffer value = Keys.value(Long.BYTES + name.length).putLong(stamp).put(name);
         database.write(new Changes().put(Keys.PACK, value.array()));
+    }
+
+    /** Keeps the manifest of the pack that came into use at this stamp, and forgets all but the latest few. */
+    public void putManifest(long stamp, byte[] json) throws IOException {
+        Changes changes = new Changes().put(Keys.manifest(stamp), json);
+        manifests().descendingKeySet().stream()
+                .skip(KEPT_MANIFESTS - 1)
+                .forEach(old -> changes.delete(Keys.manifest(old)));
+        database.write(changes);
+    }
+
+    public NavigableMap<Long, byte[]> manifests() throws IOException {
+        NavigableMap<Long, byte[]> all = new TreeMap<>();
+        database.range(Keys.MANIFESTS, Keys.MANIFESTS, BATCH)
+                .forEach(pair -> all.put(ByteBuffer.wrap(pair.getKey()).getLong(1), pair.getValue()));
+        return all;
     }
 
     public Listings listings() {

@@ -10,6 +10,7 @@ import java.util.Arrays;
 final class Keys {
     static final byte[] SEQUENCE = {'S'};
     static final byte[] PACK = {'P'};
+    static final byte[] MANIFESTS = {'M'};
 
     private Keys() {}
 
@@ -23,6 +24,10 @@ final class Keys {
 
     static byte[] acl(long id) {
         return of('A', Fd.SELF, id);
+    }
+
+    static byte[] manifest(long stamp) {
+        return of('M', Fd.SELF, stamp);
     }
 
     static byte[] rows(long directory) {

@@ -8,8 +8,13 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Name;
 import java.io.IOException;
+import java.util.HashSet;
+import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -31,32 +36,84 @@ public final class Audience {
         this.whyPrivate = whyPrivate;
     }
 
-    /** Decides the audience and gives the pack directory its permissions. */
-    static Audience establish(Source source, Fd packDirectory, String packPath) throws IOException {
+    /** The audience of a source's pack, if the pack directory can be given it. */
+    static Audience of(Source source, String packPath) throws IOException {
         Attributes root = source.stat(SourcePath.ROOT, true);
-        Audience shared;
         try (SourceFile directory = source.open(SourcePath.ROOT)) {
             byte[] posix = directory.xattr(Acl.POSIX);
-            shared =
+            Audience shared =
                     new Audience(root, posix, Acl.of(root, posix, directory.xattr(Acl.NFS4), Acl.LIST_AND_ENTER), null);
+            String guard = guardAbove(source.location(), packPath);
+            return shared.readers.opaque()
+                    ? shared.alone("the source has an NFSv4 ACL, which cannot be copied")
+                    : guard == null
+                            ? shared
+                            : shared.alone("the source is under " + guard
+                                    + ", which is not open to everyone, and the pack is not");
         }
-        String guard = guardAbove(source.location(), packPath);
-        String why = shared.readers.opaque()
-                ? "the source has an NFSv4 ACL, which cannot be copied"
-                : guard == null
-                        ? null
-                        : "the source is under " + guard + ", which is not open to everyone, and the pack is not";
-        if (why == null) {
-            try {
-                shared.protect(packDirectory, true);
-                return shared;
-            } catch (ErrnoException e) {
-                why = "it cannot be given the source's group or ACL (" + e.getMessage() + ")";
+    }
+
+    /** Whoever can read all the archives: everyone, one group, or only this user. */
+    static Audience ofArchives(List<String> archives, String packPath) throws IOException {
+        Set<Integer> groups = new HashSet<>();
+        boolean everyone = true;
+        boolean group = true;
+        for (String archive : archives) {
+            try (Fd file = Fd.open(archive, Fd.O_PATH)) {
+                Attributes attributes = file.stat();
+                byte[] posix = file.xattr(Acl.POSIX);
+                Acl acl = Acl.of(attributes, posix, file.xattr(Acl.NFS4), Acl.READ);
+                boolean reachable = guardAbove(archive, packPath) == null;
+                everyone &= reachable && acl.isOpenToAll();
+                group &=
+                        reachable && posix.length == 0 && !acl.opaque() && Acl.grants(attributes.mode() >> 3, Acl.READ);
+                groups.add(attributes.gid());
             }
         }
-        Audience alone = new Audience(root, new byte[0], new Acl(Host.uid(), Map.of(), Map.of(), false, false), why);
-        alone.protect(packDirectory, true);
-        return alone;
+        int mode = Attributes.DIRECTORY | (everyone ? 0755 : group && groups.size() == 1 ? 0750 : 0700);
+        Attributes root = new Attributes(
+                mode,
+                Host.uid(),
+                everyone ? Host.gid() : groups.iterator().next(),
+                2,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0,
+                0);
+        Audience shared =
+                new Audience(root, new byte[0], Acl.of(root, new byte[0], new byte[0], Acl.LIST_AND_ENTER), null);
+        return (mode & 077) != 0 ? shared : shared.alone("the archives are not all open to everyone, or to one group");
+    }
+
+    private Audience alone(String why) {
+        return new Audience(root, new byte[0], new Acl(Host.uid(), Map.of(), Map.of(), false, false), why);
+    }
+
+    /** Gives the pack directory its permissions, and returns the audience that it then has. */
+    Audience establish(Fd packDirectory) throws ErrnoException {
+        try {
+            protect(packDirectory, true);
+            return this;
+        } catch (ErrnoException e) {
+            Audience alone = alone("it cannot be given the source's group or ACL (" + e.getMessage() + ")");
+            alone.protect(packDirectory, true);
+            return alone;
+        }
+    }
+
+    /** Changes when the audience does. */
+    String digest() {
+        return Long.toHexString(Name.of(newOwner() + "/" + new TreeMap<>(readers.users()) + "/"
+                        + new TreeMap<>(readers.groups()) + "/" + readers.others())
+                .hash());
     }
 
     /** A directory above the source, but not above another place, may be all that keeps people out. Null if there is none. */

@@ -7,74 +7,63 @@ import io.balefs.source.Source;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
-import io.balefs.sys.Clock;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
-import io.balefs.sys.Threads;
 import java.io.IOException;
-import java.util.ArrayDeque;
-import java.util.Deque;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Future;
 
 /** Lists the source's directories in parallel, a depth at a time, so that their numbers do not depend on timing. */
 final class Crawler {
+    private final Survey survey;
     private final Source source;
-    private final Audience audience;
     private final Worktable table;
-    private final Tally tally;
-    private final Clock clock;
     private int nextNumber;
 
-    Crawler(Source source, Audience audience, Worktable table, Tally tally, Clock clock) {
-        this.clock = clock;
-        this.source = source;
-        this.audience = audience;
+    Crawler(Survey survey, Worktable table) {
+        this.survey = survey;
+        this.source = survey.source();
         this.table = table;
-        this.tally = tally;
     }
 
-    void crawl(ExecutorService threads, int window) throws IOException {
+    void crawl() throws IOException {
         table.addDirectory(0, 0, SourcePath.ROOT);
-        Deque<Future<Boolean>> running = new ArrayDeque<>();
-        for (int depth = 0, numbered = -1; numbered < nextNumber; depth++) {
-            numbered = nextNumber;
-            int below = depth + 1;
-            table.forEachDirectory(depth, directory -> {
-                int number = nextNumber++;
-                running.add(threads.submit(() -> visit(directory, number, below)));
-                if (running.size() >= window) {
-                    Threads.await(running.remove());
-                }
-            });
-            while (!running.isEmpty()) {
-                Threads.await(running.remove());
+        try (Crew crew = new Crew()) {
+            for (int depth = 0, numbered = -1; numbered < nextNumber; depth++) {
+                numbered = nextNumber;
+                int below = depth + 1;
+                table.forEachDirectory(depth, directory -> {
+                    int number = nextNumber++;
+                    crew.submit(() -> visit(directory, number, below));
+                });
+                crew.finish();
             }
         }
     }
 
     private boolean visit(Member directory, int number, int below) throws IOException {
         SourcePath path = directory.path();
+        if (survey.excludes(path)) {
+            return leaveOut(directory, Reason.EXCLUDED);
+        }
         try {
             Attributes attributes = source.stat(path, true);
             if (!attributes.isDirectory()) {
                 return leaveOut(directory, Reason.CHANGED);
             }
             try (SourceFile opened = source.open(path)) {
-                if (!path.isRoot() && audience.access(attributes, opened) == Audience.Access.RESTRICTED) {
+                if (!path.isRoot() && survey.audience().access(attributes, opened) == Audience.Access.RESTRICTED) {
                     return leaveOut(directory, Reason.RESTRICTED);
                 }
             }
             // A listing without a version is never trusted, but the files in it still can be.
-            Attributes version = Reader.awaitSettled(attributes, clock) ? attributes : Attributes.NONE;
+            Attributes version = Reader.awaitSettled(attributes, survey.clock()) ? attributes : Attributes.NONE;
             source.list(path, (name, type, inode) -> add(number, path.child(name), type, below));
-            table.addMember(new Member(number, path, attributes));
+            table.addMember(new Member(number, path, attributes, 0));
             table.addEntry(PackEntry.withoutData(number, Kind.SELF, path.name(), version, directory.directory()));
             if (!path.isRoot()) {
                 table.addEntry(PackEntry.withoutData(
                         directory.directory(), Kind.SUBDIRECTORY, path.name(), attributes, number));
             }
-            tally.directories.increment();
+            survey.tally().directories.increment();
             return true;
         } catch (ErrnoException e) {
             if (path.isRoot()) {
@@ -88,8 +77,8 @@ final class Crawler {
         if (type == Attributes.DIRECTORY || (type == 0 && isDirectory(path))) {
             table.addDirectory(depth, directory, path);
         } else {
-            table.addMember(new Member(directory, path, null));
-            tally.found.increment();
+            table.addMember(new Member(directory, path, null, 0));
+            survey.tally().found.increment();
         }
     }
 
@@ -102,7 +91,7 @@ final class Crawler {
     }
 
     private boolean leaveOut(Member directory, Reason reason) throws IOException {
-        tally.leaveOut(reason, directory.path());
+        survey.leaveOut(reason, directory.path());
         table.addEntry(PackEntry.withoutData(
                 directory.directory(), Kind.NAME_ONLY, directory.path().name(), Attributes.NONE, 0));
         return false;

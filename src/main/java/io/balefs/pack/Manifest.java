@@ -11,35 +11,84 @@ import io.balefs.source.Source;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.Failure;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import java.io.ByteArrayOutputStream;
 import java.io.IOException;
-import java.io.OutputStream;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Names the files that make up the current pack. It is read with the streaming parser because a mount reads it while
- * starting, when data binding would add a fifth of a second.
+ * Names the files that make up a pack. It is read with the streaming parser because a mount reads it while starting, when
+ * data binding would add a fifth of a second.
  *
  * @param generation 32 hex digits, new for each pack written
+ * @param audience a digest of who may read it; empty for a pack that was made from archives
+ * @param complete whether it holds everything, and so can stand alone
  */
-public record Manifest(String generation, Part index, List<Part> shards) {
+public record Manifest(
+        String generation, Part index, List<Shard> shards, Recipe recipe, String audience, boolean complete) {
     public static final int FORMAT = 1;
     public static final Name FILE = Name.of("manifest.json");
 
     private static final int MOST_BYTES = 32 << 20;
-    private static final Pattern PLAIN_NAME = Pattern.compile("\\w[\\w.-]{0,254}");
+    private static final int MOST_VALUES = 2_000_000;
+    private static final int MOST_DEPTH = 16;
+    private static final Pattern PLAIN_NAME = Pattern.compile("\\w[\\w.-]{0,249}");
     private static final Pattern GENERATION = Pattern.compile("[0-9a-f]{32}");
 
     /** A file in the pack directory. */
     public record Part(String name, long sizeBytes) {}
 
-    /** The shards and the index. */
+    /**
+     * A tar file.
+     *
+     * @param payloadBytes what its files took when it was written, to judge how much of it is still in use
+     * @param sumsBytes the size of the file with the checksums of its large members; 0 if it has none
+     * @param external the path of a tar that was indexed where it lies, or else empty
+     */
+    public record Shard(
+            String name, long sizeBytes, long payloadBytes, long sumsBytes, String external, long externalMtimeNanos) {
+        public Part tar() {
+            return new Part(name, sizeBytes);
+        }
+
+        public Part sums() {
+            return new Part(name + ".sums", sumsBytes);
+        }
+
+        /** Its files in the pack directory. */
+        List<Part> parts() {
+            return Stream.concat(
+                            external.isEmpty() ? Stream.of(tar()) : Stream.empty(),
+                            sumsBytes > 0 ? Stream.of(sums()) : Stream.empty())
+                    .toList();
+        }
+    }
+
+    /** How it was packed, which the next run repeats. */
+    public record Recipe(long shardBytes, long mostFileBytes, List<String> excludes) {
+        public static final Recipe DEFAULT = new Recipe(256 << 20, PackEntry.MOST_SMALL_BYTES, List.of());
+    }
+
+    /** Its files in the pack directory, other than this one. */
     public List<Part> parts() {
-        return Stream.concat(shards.stream(), Stream.of(index)).toList();
+        return Stream.concat(shards.stream().flatMap(shard -> shard.parts().stream()), Stream.of(index))
+                .toList();
+    }
+
+    public long sizeBytes() {
+        return shards.stream()
+                        .mapToLong(shard -> shard.sizeBytes + shard.sumsBytes)
+                        .sum()
+                + index.sizeBytes;
     }
 
     /** Reads the manifest of a pack directory. */
@@ -55,63 +104,63 @@ public record Manifest(String generation, Part index, List<Part> shards) {
         }
     }
 
-    static Manifest parse(byte[] json) throws PackDamage {
-        long format = 0;
-        String generation = "";
-        Part index = null;
-        List<Part> shards = new ArrayList<>();
-        try (JsonParser in = new JsonFactory().createParser(json)) {
-            expect(in.nextToken() == JsonToken.START_OBJECT);
-            for (String field; (field = in.nextFieldName()) != null; ) {
-                in.nextToken();
-                switch (field) {
-                    case "format" -> format = supported(in.getLongValue());
-                    case "generation" -> generation = in.getText();
-                    case "index" -> index = parsePart(in);
-                    case "shards" -> {
-                        expect(in.isExpectedStartArrayToken());
-                        while (in.nextToken() != JsonToken.END_ARRAY) {
-                            shards.add(parsePart(in));
-                        }
-                    }
-                    default -> {}
-                }
-                in.skipChildren();
-            }
-        } catch (PackDamage e) {
-            throw e;
-        } catch (IOException e) {
-            String reason = e instanceof JsonProcessingException bad ? bad.getOriginalMessage() : e.getMessage();
-            throw new PackDamage(FILE + " is damaged: " + reason);
-        }
-        expect(format == FORMAT
-                && index != null
-                && GENERATION.matcher(generation).matches());
-        return new Manifest(generation, requireNonNull(index), shards);
-    }
-
-    private static long supported(long format) throws PackDamage {
+    public static Manifest parse(byte[] json) throws PackDamage {
+        Map<?, ?> top = tree(json);
+        long format = field(top, "format", Long.class);
         if (format > FORMAT) {
-            throw new PackDamage("it has format " + format + ", newer than this balefs reads; upgrade balefs");
+            throw new PackDamage.Newer("it has format " + format + ", newer than this balefs reads; upgrade balefs");
         }
-        return format;
+        String generation = field(top, "generation", String.class);
+        expect(format == FORMAT && GENERATION.matcher(generation).matches());
+        List<Shard> shards = new ArrayList<>();
+        for (Object shard : field(top, "shards", List.class)) {
+            shards.add(shard(as(shard, Map.class)));
+        }
+        List<String> excludes = new ArrayList<>();
+        for (Object glob : field(top, "exclude", List.class)) {
+            excludes.add(as(glob, String.class));
+        }
+        Recipe recipe = new Recipe(size(top, "shard_size_bytes"), size(top, "max_file_size_bytes"), excludes);
+        return new Manifest(
+                generation,
+                part(field(top, "index", Map.class)),
+                shards,
+                recipe,
+                field(top, "audience", String.class),
+                field(top, "complete", Boolean.class));
     }
 
-    private static Part parsePart(JsonParser in) throws IOException {
-        String name = "";
-        long size = -1;
-        expect(in.isExpectedStartObjectToken());
-        for (String field; (field = in.nextFieldName()) != null; ) {
-            in.nextToken();
-            if (field.equals("name")) {
-                name = in.getText();
-            } else if (field.equals("size_bytes")) {
-                size = in.getLongValue();
-            }
-            in.skipChildren();
-        }
-        expect(size >= 0 && PLAIN_NAME.matcher(name).matches());
-        return new Part(name, size);
+    private static Part part(Map<?, ?> fields) throws PackDamage {
+        String name = field(fields, "name", String.class);
+        expect(PLAIN_NAME.matcher(name).matches());
+        return new Part(name, size(fields, "size_bytes"));
+    }
+
+    private static Shard shard(Map<?, ?> fields) throws PackDamage {
+        Part tar = part(fields);
+        boolean external = fields.containsKey("external");
+        return new Shard(
+                tar.name,
+                tar.sizeBytes,
+                size(fields, "payload_bytes"),
+                size(fields, "sums_bytes"),
+                external ? field(fields, "external", String.class) : "",
+                external ? field(fields, "external_mtime_nanoseconds", Long.class) : 0);
+    }
+
+    private static long size(Map<?, ?> fields, String key) throws PackDamage {
+        long size = field(fields, key, Long.class);
+        expect(size >= 0);
+        return size;
+    }
+
+    private static <T> T field(Map<?, ?> fields, String key, Class<T> type) throws PackDamage {
+        return as(fields.get(key), type);
+    }
+
+    private static <T> T as(@Nullable Object value, Class<T> type) throws PackDamage {
+        expect(type.isInstance(value));
+        return type.cast(requireNonNull(value));
     }
 
     private static void expect(boolean condition) throws PackDamage {
@@ -120,27 +169,78 @@ public record Manifest(String generation, Part index, List<Part> shards) {
         }
     }
 
-    void write(OutputStream stream) throws IOException {
-        try (JsonGenerator out = new JsonFactory().createGenerator(stream).useDefaultPrettyPrinter()) {
+    private static Map<?, ?> tree(byte[] json) throws PackDamage {
+        try (JsonParser in = new JsonFactory().createParser(json)) {
+            return as(value(in, in.nextToken(), 0, new AtomicInteger()), Map.class);
+        } catch (PackDamage e) {
+            throw e;
+        } catch (IOException e) {
+            throw new PackDamage(FILE + " is damaged: "
+                    + (e instanceof JsonProcessingException bad ? bad.getOriginalMessage() : e.getMessage()));
+        }
+    }
+
+    private static Object value(JsonParser in, @Nullable JsonToken token, int depth, AtomicInteger values)
+            throws IOException {
+        expect(token != null && depth < MOST_DEPTH && values.incrementAndGet() <= MOST_VALUES);
+        if (token == JsonToken.START_OBJECT) {
+            Map<String, Object> fields = new HashMap<>();
+            for (String key; (key = in.nextFieldName()) != null; ) {
+                fields.put(key, value(in, in.nextToken(), depth + 1, values));
+            }
+            return fields;
+        }
+        if (token == JsonToken.START_ARRAY) {
+            List<Object> items = new ArrayList<>();
+            while (in.nextToken() != JsonToken.END_ARRAY) {
+                items.add(value(in, in.currentToken(), depth + 1, values));
+            }
+            return items;
+        }
+        return token == JsonToken.VALUE_NUMBER_INT
+                ? in.getLongValue()
+                : requireNonNull(token).isBoolean() ? in.getBooleanValue() : in.getText();
+    }
+
+    public byte[] toJson() throws IOException {
+        ByteArrayOutputStream json = new ByteArrayOutputStream();
+        try (JsonGenerator out = new JsonFactory().createGenerator(json).useDefaultPrettyPrinter()) {
             out.writeStartObject();
             out.writeNumberField("format", FORMAT);
             out.writeStringField("generation", generation);
-            out.writeFieldName("index");
+            out.writeBooleanField("complete", complete);
+            out.writeStringField("audience", audience);
+            out.writeNumberField("shard_size_bytes", recipe.shardBytes);
+            out.writeNumberField("max_file_size_bytes", recipe.mostFileBytes);
+            out.writeFieldName("exclude");
+            out.writeArray(recipe.excludes.toArray(String[]::new), 0, recipe.excludes.size());
+            out.writeObjectFieldStart("index");
             writePart(out, index);
+            out.writeEndObject();
             out.writeArrayFieldStart("shards");
-            for (Part shard : shards) {
-                writePart(out, shard);
+            for (Shard shard : shards) {
+                out.writeStartObject();
+                writePart(out, shard.tar());
+                out.writeNumberField("payload_bytes", shard.payloadBytes);
+                out.writeNumberField("sums_bytes", shard.sumsBytes);
+                if (!shard.external.isEmpty()) {
+                    out.writeStringField("external", shard.external);
+                    out.writeNumberField("external_mtime_nanoseconds", shard.externalMtimeNanos);
+                }
+                out.writeEndObject();
             }
             out.writeEndArray();
             out.writeEndObject();
             out.writeRaw('\n');
         }
+        if (json.size() > MOST_BYTES) {
+            throw new Failure("a manifest holds at most about 200,000 shards; use a larger --shard-size");
+        }
+        return json.toByteArray();
     }
 
     private static void writePart(JsonGenerator out, Part part) throws IOException {
-        out.writeStartObject();
         out.writeStringField("name", part.name);
         out.writeNumberField("size_bytes", part.sizeBytes);
-        out.writeEndObject();
     }
 }

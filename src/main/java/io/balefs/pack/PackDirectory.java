@@ -3,145 +3,190 @@ package io.balefs.pack;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.source.Traffic;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
-import io.balefs.sys.FdStreams;
-import io.balefs.sys.Host;
-import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
-import java.io.BufferedOutputStream;
+import io.balefs.sys.Threads;
 import java.io.IOException;
-import java.io.InterruptedIOException;
+import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.HashSet;
 import java.util.List;
-import java.util.UUID;
+import java.util.Set;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
 
 /**
- * The place a pack is being written to. New files carry a suffix until they are all there; then the manifest is swapped
- * in by rename, and the files of the pack before are removed.
+ * A pack directory that may be changed, by several packers at once and without locks.
+ *
+ * <p>To publish, a packer renames a directory that holds its manifest to {@code next-BASE}, after the generation that it
+ * built on. Only one can, since a rename does not replace a directory that has something in it. If the base is still
+ * current, it moves the manifest into place. Anyone else starts again from the new pack.
  */
 final class PackDirectory implements AutoCloseable {
-    private static final String UNFINISHED = ".part";
-    private static final Pattern OWN_NAME = Pattern.compile("(shard|index|manifest)-[0-9a-f]{12}[-.].*|lost\\+found");
+    private static final long ABANDONED_CLAIM_MILLIS = 3000;
 
-    private final String path;
-    private final Fd directory;
-    private final boolean created;
-    private final Audience audience;
-    private final String generation = UUID.randomUUID().toString().replace("-", "");
+    final String path;
+    final Fd fd;
+    final Source reader;
 
-    // Guarded by this, since a signal may close it at any moment.
-    private final List<String> written = new ArrayList<>();
-    private boolean finished;
+    /** Another packer published first. */
+    static final class Overtaken extends IOException {
+        Overtaken() {
+            super("other packers kept publishing first");
+        }
+    }
 
-    PackDirectory(Source source, String path) throws IOException {
+    PackDirectory(String path, Traffic traffic) throws IOException {
         this.path = path;
-        LocalPaths.createDirectories(LocalPaths.parent(path), 0777);
-        created = Fd.CWD.mkdir(Name.of(path), 0700);
-        directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY);
+        reader = Source.open(path, traffic);
+        fd = reader.root();
+    }
+
+    /** The current manifest; null if there is none, or it is damaged. */
+    @Nullable
+    Manifest current() throws IOException {
         try {
-            int owner = directory.stat().uid();
-            // A server may map this user to another, so a directory made just now is ours whoever owns it.
-            if (!created
-                    && owner != Host.uid()
-                    && owner != source.stat(SourcePath.ROOT, false).uid()) {
-                throw new Failure(path + " belongs to another user; choose another place with --packs");
-            }
-            List<Name> names = directory.names();
-            if (!names.contains(Manifest.FILE)
-                    && !names.stream()
-                            .allMatch(name -> OWN_NAME.matcher(name.toString()).matches())) {
-                throw new Failure(path + " holds files that are not a pack; give --packs a directory of its own");
-            }
-            audience = Audience.establish(source, directory, path);
-        } catch (IOException e) {
-            directory.close();
-            throw e;
-        }
-    }
-
-    String generation() {
-        return generation;
-    }
-
-    Audience audience() {
-        return audience;
-    }
-
-    /** A file name of this generation. */
-    String name(String stem, String ending) {
-        return stem + "-" + generation.substring(0, 12) + ending;
-    }
-
-    /** Creates a file that takes this name when the pack is published. */
-    synchronized Fd create(String name) throws IOException {
-        if (finished) {
-            throw new InterruptedIOException("packing was stopped");
-        }
-        Fd file = directory.open(Name.of(name + UNFINISHED), Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL, 0600);
-        written.add(name);
-        try {
-            audience.protect(file, false);
+            reader.stat(SourcePath.ROOT.child(Manifest.FILE), true);
+            return Manifest.read(reader);
+        } catch (PackDamage.Newer e) {
+            throw new Failure("cannot change the pack " + path, e);
+        } catch (PackDamage e) {
+            return null;
         } catch (ErrnoException e) {
-            file.close();
+            if (e.isAbsent()) {
+                return null;
+            }
             throw e;
         }
-        return file;
     }
 
-    synchronized void publish(Manifest manifest, Traffic traffic) throws IOException {
-        String staged = name("manifest", ".json");
-        try (Fd file = create(staged)) {
-            manifest.write(new BufferedOutputStream(FdStreams.output(file)));
-            file.sync();
+    List<Name> names(Pattern kind) throws IOException {
+        return fd.names().stream()
+                .filter(name -> kind.matcher(name.toString()).matches())
+                .sorted(Comparator.comparing(Name::toString))
+                .toList();
+    }
+
+    /** Makes the manifest in a directory of the caller's the current one, unless that is no longer {@code base}. */
+    void swapIn(String staged, Manifest manifest, @Nullable Manifest base) throws IOException {
+        Name claim = Name.of("next-" + PackNames.id(base));
+        try {
+            fd.rename(Name.of(staged), claim);
+        } catch (ErrnoException e) {
+            if (!e.is(Errno.ENOTEMPTY) && !e.is(Errno.EEXIST)) {
+                throw e;
+            }
+            // Its packer needs only a moment. If it has died, what it left is whole, and is published for it.
+            Threads.sleep(ABANDONED_CLAIM_MILLIS);
         }
-        List<Manifest.Part> superseded = currentParts(traffic);
-        for (String name : written) {
-            directory.rename(Name.of(name + UNFINISHED), Name.of(name));
+        if (PackNames.id(current()).equals(PackNames.id(base))) {
+            try {
+                fd.rename(Name.of(claim + "/" + Manifest.FILE), Manifest.FILE);
+                fd.sync();
+            } catch (ErrnoException e) {
+                if (!e.isAbsent()) {
+                    throw e;
+                }
+            }
         }
-        directory.rename(Name.of(staged), Manifest.FILE);
-        finished = true;
-        written.clear();
-        directory.sync();
-        // They may hold files that have since been deleted or made private.
-        for (Manifest.Part part : superseded) {
-            if (OWN_NAME.matcher(part.name()).matches()) {
-                directory.remove(Name.of(part.name()));
+        if (!PackNames.id(current()).equals(PackNames.id(manifest))) {
+            throw new Overtaken();
+        }
+    }
+
+    /** Removes what ended packers left, other than shards. Returns whether any other packer is at work. */
+    boolean sweep(@Nullable Name own) throws IOException {
+        String current = PackNames.id(current());
+        for (Name name : names(PackNames.MEETING)) {
+            if (!name.toString().contains(current)) {
+                removeIfPermitted(name);
+            }
+        }
+        for (Name name : names(PackNames.WORK)) {
+            if (!name.equals(own) && !Workshop.isInUse(this, name)) {
+                removeIfPermitted(name);
+            }
+        }
+        return names(PackNames.WORK).stream().anyMatch(name -> !name.equals(own) && Workshop.isInUse(this, name));
+    }
+
+    /** Removes the marks of tasks whose launch has found nothing to publish. */
+    void dismissTasks() throws IOException {
+        for (Name name : names(PackNames.MEETING)) {
+            if (name.toString().startsWith("tasks-")) {
+                removeIfPermitted(name);
             }
         }
     }
 
-    private List<Manifest.Part> currentParts(Traffic traffic) {
-        try (Source pack = Source.open(path, traffic)) {
-            return Manifest.read(pack).parts();
-        } catch (IOException e) {
-            return List.of(); // no pack yet, or one whose files cannot be told
+    private void removeIfPermitted(Name name) throws IOException {
+        try {
+            fd.remove(name);
+        } catch (ErrnoException e) {
+            if (!e.isDenied() && !e.is(Errno.ENOTEMPTY)) {
+                throw e;
+            }
         }
     }
 
-    /** Removes whatever has not been published. */
-    synchronized void abandon() throws IOException {
-        if (finished) {
-            return;
+    /** Starts the grace period of the files that a new manifest no longer names. */
+    void retire(Manifest old, Manifest current) {
+        Set<Manifest.Part> kept = new HashSet<>(current.parts());
+        for (Manifest.Part part : old.parts()) {
+            try (Fd file = kept.contains(part) ? null : fd.open(Name.of(part.name()), Fd.O_RDONLY | Fd.O_NOFOLLOW, 0)) {
+                if (file != null) {
+                    file.touch();
+                }
+            } catch (ErrnoException e) {
+                // It is gone already, or is another user's, who can prune it.
+            }
         }
-        finished = true;
-        for (String name : written) {
-            directory.remove(Name.of(name + UNFINISHED));
-            directory.remove(Name.of(name));
+    }
+
+    /** Of these files, those that no manifest has named for the grace period. */
+    List<Manifest.Part> unreferenced(List<Name> candidates, Duration grace) throws IOException {
+        Manifest current = current();
+        if (current == null) {
+            return List.of();
         }
-        if (created && directory.names().isEmpty()) {
-            Fd.CWD.remove(Name.of(path));
+        Set<String> named = current.parts().stream().map(Manifest.Part::name).collect(Collectors.toSet());
+        List<Manifest.Part> old = new ArrayList<>();
+        for (Name name : candidates) {
+            if (!named.contains(name.toString()) && reader.exists(SourcePath.ROOT.child(name))) {
+                Attributes file = fd.stat(name, Fd.NOFOLLOW, 0);
+                if (grace.isZero()
+                        || System.currentTimeMillis() - 1000 * Math.max(file.mtime(), file.ctime())
+                                > grace.toMillis()) {
+                    old.add(new Manifest.Part(name.toString(), file.size()));
+                }
+            }
         }
+        return old;
+    }
+
+    /** Deletes unreferenced files and returns them; null if another packer is at work, who may be using any of them. */
+    @Nullable
+    List<Manifest.Part> prune(Duration grace) throws IOException {
+        List<Name> candidates = names(PackNames.PART);
+        // Whoever made one of those was at work by now, and has published by the time that it no longer is.
+        if (sweep(null) || !names(PackNames.MEETING).isEmpty()) {
+            return null;
+        }
+        List<Manifest.Part> doomed = unreferenced(candidates, grace);
+        for (Manifest.Part part : doomed) {
+            fd.remove(Name.of(part.name()));
+        }
+        return doomed;
     }
 
     @Override
-    public void close() throws IOException {
-        try {
-            abandon();
-        } finally {
-            directory.close();
-        }
+    public void close() {
+        reader.close();
     }
 }

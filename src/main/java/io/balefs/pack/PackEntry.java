@@ -4,6 +4,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.List;
 
 /**
@@ -29,8 +30,8 @@ public record PackEntry(
         int crc,
         boolean plain) {
 
-    /** Larger files stay on the source. */
-    public static final int MOST_PACKED_BYTES = 4 << 20;
+    /** A larger file is read and checked in pieces, and by default stays on the source. */
+    public static final int MOST_SMALL_BYTES = 4 << 20;
 
     static final int BYTES = 128;
     static final int MOST_TARGET_BYTES = 4096;
@@ -51,6 +52,43 @@ public record PackEntry(
 
     static PackEntry withoutData(int directory, Kind kind, Name name, Attributes attributes, int link) {
         return new PackEntry(directory, kind, name, attributes, Fd.SELF, link, 0, 0, false);
+    }
+
+    PackEntry at(ShardWriter.Placed place) {
+        return new PackEntry(
+                directory, kind, name, attributes, target, place.shard(), place.offset(), place.crc(), plain);
+    }
+
+    PackEntry inShard(int shard) {
+        return at(new ShardWriter.Placed(shard, offset, crc));
+    }
+
+    PackEntry named(int newDirectory, Name newName, Attributes newAttributes) {
+        return new PackEntry(newDirectory, kind, newName, newAttributes, target, link, offset, crc, plain);
+    }
+
+    /** Whether the pack lacks its attributes or its bytes. */
+    boolean needsSource() {
+        return kind == Kind.NAME_ONLY
+                || (kind == Kind.UNPACKED && (attributes.isRegular() || attributes.isDirectory()));
+    }
+
+    /** Equal for entries that say the same, whatever the number of their shard. */
+    long digest(String shard) {
+        return Name.of(directory + "/" + kind + "/" + name.hash() + "/" + attributes.versionDigest() + "/" + shard + "/"
+                        + offset)
+                .hash();
+    }
+
+    /** On its own, outside any block. */
+    byte[] encode() {
+        ByteBuffer out = IndexLayout.buffer(BYTES + textBytes());
+        write(out, BYTES);
+        return out.array();
+    }
+
+    static PackEntry decode(byte[] encoded) throws PackDamage {
+        return read(ByteBuffer.wrap(encoded).order(ByteOrder.LITTLE_ENDIAN), 0);
     }
 
     /** The second part of the sort key. */
@@ -119,7 +157,8 @@ public record PackEntry(
             case SELF -> directory == 0 || (named && link < directory);
             case NAME_ONLY -> named;
             case SUBDIRECTORY -> named && attributes.isDirectory() && link > directory;
-            case PACKED -> named && attributes.isRegular() && size >= 0 && size <= MOST_PACKED_BYTES && offset >= 0;
+            case PACKED ->
+                named && attributes.isRegular() && size >= 0 && offset >= 0 && offset <= Long.MAX_VALUE - size;
             case UNPACKED -> named && size >= 0 && hasSoundType();
         };
     }

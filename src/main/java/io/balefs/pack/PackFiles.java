@@ -8,6 +8,11 @@ public interface PackFiles {
     /** The part number of the index; shards count from 0. */
     int INDEX = -1;
 
+    /** The part number of a shard's checksums, and the other way round. */
+    static int sumsOf(int shard) {
+        return -2 - shard;
+    }
+
     /** Decides whether bytes that have been read are the right ones. */
     interface Check {
         boolean passes();

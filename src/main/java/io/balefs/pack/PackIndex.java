@@ -4,6 +4,8 @@ import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.source.Flights;
 import io.balefs.source.SourcePath;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Host;
 import io.balefs.sys.Io;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
@@ -53,10 +55,16 @@ public final class PackIndex {
         }
         entries = header.getInt(12);
         pagesOffset = header.getLong(16);
-        if (entries <= 0 || entries > IndexLayout.MOST_ENTRIES) {
+        if (entries <= 0
+                || entries > Math.min(IndexLayout.MOST_ENTRIES, manifest.index().sizeBytes() / PackEntry.BYTES)) {
             throw new PackDamage("its index has an invalid header");
         }
         blockCount = (entries + IndexLayout.BLOCK_ENTRIES - 1) / IndexLayout.BLOCK_ENTRIES;
+    }
+
+    /** Takes an entry with its path. That of a directory's own entry is the directory's. */
+    interface Visitor {
+        void visit(SourcePath path, PackEntry entry) throws IOException;
     }
 
     public int entries() {
@@ -78,6 +86,80 @@ public final class PackIndex {
             throw new PackDamage("the index lacks a directory that it refers to");
         }
         return self;
+    }
+
+    /** The root's attributes, or plain ones if it changed while it was being packed. */
+    public Attributes rootAttributes() throws IOException {
+        Attributes root = self(0).attributes();
+        return root.isDirectory()
+                ? root
+                : new Attributes(
+                        Attributes.DIRECTORY | 0755,
+                        Host.uid(),
+                        Host.gid(),
+                        2,
+                        0,
+                        0,
+                        1,
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        0,
+                        NativeBuffer.PAGE_BYTES);
+    }
+
+    /** The entry that a path other than the root leads to, or null. */
+    public @Nullable PackEntry find(SourcePath path) throws IOException {
+        PackEntry entry = null;
+        for (Name name : path.names()) {
+            Found found = entry != null && entry.kind() != PackEntry.Kind.SUBDIRECTORY
+                    ? null
+                    : find(entry == null ? 0 : entry.link(), name);
+            if (found == null) {
+                return null;
+            }
+            entry = found.entry;
+        }
+        return entry;
+    }
+
+    /** Visits every entry in order, and stops at damage. */
+    void scan(Visitor visitor) throws IOException {
+        scan(visitor, damage -> {
+            throw damage;
+        });
+    }
+
+    /** Visits every entry that can be read. A run of those that cannot is reported once. */
+    void scan(Visitor visitor, Worktable.Visitor<PackDamage> onDamage) throws IOException {
+        int directory = -1;
+        SourcePath path = SourcePath.ROOT;
+        boolean inDamage = false;
+        for (int ordinal = 0; ordinal < entries; ordinal++) {
+            PackEntry entry;
+            try {
+                entry = entry(ordinal);
+                if (entry.directory() != directory) {
+                    PackEntry self = self(entry.directory());
+                    path = entry.directory() == 0
+                            ? SourcePath.ROOT
+                            : pathOf(self.named(self.link(), self.name(), self.attributes()));
+                    directory = entry.directory();
+                }
+                inDamage = false;
+            } catch (PackDamage e) {
+                if (!inDamage) {
+                    onDamage.visit(e);
+                }
+                inDamage = true;
+                continue;
+            }
+            visitor.visit(entry.kind() == PackEntry.Kind.SELF ? path : path.child(entry.name()), entry);
+        }
     }
 
     public SourcePath pathOf(PackEntry entry) throws IOException {

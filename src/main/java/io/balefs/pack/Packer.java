@@ -1,46 +1,53 @@
 package io.balefs.pack;
 
-import io.balefs.pack.PackEntry.Kind;
-import io.balefs.pack.Reader.Content;
+import static java.util.Objects.requireNonNull;
+
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
-import io.balefs.sys.Attributes;
-import io.balefs.sys.Cleanup;
+import io.balefs.source.Traffic;
 import io.balefs.sys.Clock;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
-import io.balefs.sys.Fd;
-import io.balefs.sys.Name;
-import io.balefs.sys.Threads;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Placement;
+import io.balefs.sys.Words;
 import java.io.IOException;
-import java.util.ArrayDeque;
-import java.util.Deque;
+import java.time.Duration;
 import java.util.List;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Future;
-import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
-/** Packs a source: crawls it, reads its files in parallel into shards, writes the index and publishes the lot. */
+/** Packs a source, keeping whatever earlier runs have packed that is still current. */
 public final class Packer {
-    public static final long DEFAULT_SHARD_BYTES = 256 << 20;
-
-    private static final long WINDOW_BYTES = 64 << 20;
-    private static final int THREADS = 24;
-    private static final int AHEAD = 1024;
+    private static final int ATTEMPTS = 5;
 
     private final Source source;
-    private final long shardBytes;
+    private final Options options;
     private final Clock clock;
-    private final Tally tally = new Tally();
+    private volatile Tally tally = new Tally();
 
-    /** The pack that was written, and why only its owner can read it, if that is so. */
-    public record Result(Manifest manifest, @Nullable String whyPrivate) {}
+    /**
+     * What the user asked for.
+     *
+     * @param recipe turns that of the pack before, or the default, into this run's
+     * @param full whether to keep nothing
+     * @param rebind whether to compare the bytes of files that look changed
+     * @param grace how long a file must have been unreferenced to be pruned; null for no pruning
+     */
+    public record Options(
+            UnaryOperator<Manifest.Recipe> recipe,
+            boolean full,
+            boolean compact,
+            boolean rebind,
+            boolean dryRun,
+            @Nullable Duration grace,
+            Placement task) {}
 
-    public Packer(Source source, long shardBytes, Clock clock) {
-        this.clock = clock;
+    public Packer(Source source, Options options, Clock clock) {
         this.source = source;
-        this.shardBytes = shardBytes;
+        this.options = options;
+        this.clock = clock;
     }
 
     /** Where a source's pack is unless the user says otherwise: beside it, never inside. */
@@ -52,91 +59,69 @@ public final class Packer {
         return tally;
     }
 
-    /** Writes the pack. If it fails, or the process is told to stop, the pack before stays and nothing new does. */
-    public Result pack(String packPath, String scratchPath) throws IOException {
-        try (PackDirectory directory = new PackDirectory(source, packPath);
-                Cleanup unfinished = new Cleanup(directory::abandon);
-                Worktable table = new Worktable(scratchPath)) {
-            Manifest manifest = write(directory, table);
-            directory.publish(manifest, source.traffic());
-            unfinished.cancel();
-            return new Result(manifest, directory.audience().whyPrivate());
+    /** If it fails, or the process is stopped, the pack before stays, and finished shards wait for the next run. */
+    public Outcome pack(String packPath) throws IOException {
+        Audience audience = Audience.of(source, packPath);
+        try {
+            if (options.dryRun) {
+                try (PackDirectory existing =
+                                LocalPaths.exists(packPath) ? new PackDirectory(packPath, source.traffic()) : null;
+                        PackRun run = new PackRun(
+                                source, options, existing, null, audience, tally, clock, new AtomicBoolean())) {
+                    return run.run(Placement.ALONE);
+                }
+            }
+            for (int attempt = 1; ; attempt++) {
+                try {
+                    return write(packPath, audience, attempt == 1 ? options.task : Placement.ALONE);
+                } catch (PackDirectory.Overtaken e) {
+                    if (attempt == ATTEMPTS) {
+                        throw e;
+                    }
+                    tally = new Tally();
+                }
+            }
         } catch (ErrnoException e) {
             throw new Failure("cannot write the pack in " + packPath + " (--packs chooses another place)", e);
         }
     }
 
-    private Manifest write(PackDirectory directory, Worktable table) throws IOException {
-        ExecutorService pool = Threads.pool("balefs-pack", THREADS, AHEAD);
-        List<Manifest.Part> shards;
-        try (ShardWriter writer = new ShardWriter(directory, shardBytes)) {
-            new Crawler(source, directory.audience(), table, tally, clock).crawl(pool, AHEAD);
-            copy(new Reader(source, directory.audience(), tally, clock), writer, table, pool);
-            shards = writer.finish();
-        } finally {
-            Threads.drain(pool); // the table must outlive its users
+    private Outcome write(String packPath, Audience audience, Placement task) throws IOException {
+        Outcome outcome;
+        AtomicBoolean exposed = new AtomicBoolean();
+        try (Workshop workshop = new Workshop(
+                        packPath, source.stat(SourcePath.ROOT, false).uid(), audience, source.traffic());
+                PackRun run = new PackRun(
+                        source, options, workshop.directory, workshop, workshop.audience, tally, clock, exposed)) {
+            outcome = run.run(task);
         }
-        String name = directory.name("index", ".bin");
-        try (Fd file = directory.create(name);
-                Fd fences = table.scratchFile()) {
-            IndexWriter index = new IndexWriter(directory.generation(), file, fences);
-            table.forEachEntry(index::add);
-            long length = index.finish();
-            file.sync();
-            return new Manifest(directory.generation(), new Manifest.Part(name, length), shards);
+        if (outcome.state() != Outcome.State.SHARE_DONE && (options.grace != null || exposed.get())) {
+            outcome.notes()
+                    .add(prune(
+                            packPath, exposed.get() ? Duration.ZERO : requireNonNull(options.grace), source.traffic()));
+        }
+        return outcome;
+    }
+
+    /** Deletes the files that no manifest has named for the grace period, and says what came of it. */
+    public static String prune(String packPath, Duration grace, Traffic traffic) throws IOException {
+        try (PackDirectory directory = new PackDirectory(packPath, traffic)) {
+            List<Manifest.Part> pruned = directory.prune(grace);
+            if (pruned == null) {
+                return "Nothing was pruned, because another packer is at work. Run with --prune again later.";
+            }
+            int waiting = directory
+                    .unreferenced(directory.names(PackNames.PART), Duration.ZERO)
+                    .size();
+            return "Pruned " + describe(pruned)
+                    + (waiting == 0
+                            ? "."
+                            : "; " + Words.count(waiting) + " more are within the grace period (--grace).");
         }
     }
 
-    /** Reads run ahead in parallel; this thread writes their results in order. */
-    private void copy(Reader reader, ShardWriter writer, Worktable table, ExecutorService pool) throws IOException {
-        Window window = new Window(WINDOW_BYTES);
-        Deque<Future<Content>> reading = new ArrayDeque<>();
-        AtomicLong positions = new AtomicLong();
-        table.forEachMember(member -> {
-            long position = positions.getAndIncrement();
-            reading.add(pool.submit(() -> reader.read(member, bytes -> window.enter(position, bytes))));
-            if (reading.size() >= AHEAD) {
-                store(Threads.await(reading.remove()), writer, table);
-                window.advance();
-            }
-        });
-        while (!reading.isEmpty()) {
-            store(Threads.await(reading.remove()), writer, table);
-            window.advance();
-        }
-    }
-
-    private void store(Content content, ShardWriter writer, Worktable table) throws IOException {
-        SourcePath path = content.member().path();
-        Attributes attributes = content.attributes();
-        if (content.kind() == Kind.SELF) {
-            if (!path.isRoot()) {
-                writer.write(content);
-            }
-            return;
-        }
-        int shard = 0;
-        long offset = 0;
-        Name target = Fd.SELF;
-        if (content.kind() == Kind.PACKED) {
-            offset = writer.write(content);
-            shard = writer.shard();
-            tally.packedFiles.increment();
-            tally.packedBytes.add(attributes.size());
-        } else if (attributes.isSymlink()) {
-            writer.write(content);
-            target = new Name(content.data().array());
-        }
-        table.addEntry(new PackEntry(
-                content.member().directory(),
-                content.kind(),
-                path.name(),
-                attributes,
-                target,
-                shard,
-                offset,
-                content.crc(),
-                content.plain()));
-        tally.done.increment();
+    static String describe(List<Manifest.Part> parts) {
+        return Words.count(parts.size(), "unreferenced file", "unreferenced files") + " ("
+                + Words.size(parts.stream().mapToLong(Manifest.Part::sizeBytes).sum()) + ")";
     }
 }

@@ -11,38 +11,45 @@ import io.balefs.sys.Clock;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.Threads;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
 
-/** Reads one whole version of a member from the source, or finds that it must stay there. Used by many threads. */
+/** Finds what becomes of a member: kept where it lies, read as one whole version, or left out. Used by many threads. */
 final class Reader {
     private static final long LONGEST_SETTLING_MILLIS = 4000;
     private static final Pattern SILLY_RENAME = Pattern.compile("\\.nfs[0-9a-fA-F]{24}");
-    private static final byte[] NO_DATA = new byte[0];
+    private static final ByteBuffer NO_DATA = ByteBuffer.allocate(0);
     private static final ThreadLocal<NativeBuffer> BUFFER =
-            ThreadLocal.withInitial(() -> NativeBuffer.allocate(PackEntry.MOST_PACKED_BYTES + NativeBuffer.PAGE_BYTES));
+            ThreadLocal.withInitial(() -> NativeBuffer.allocate(PackEntry.MOST_SMALL_BYTES + NativeBuffer.PAGE_BYTES));
 
+    private final Survey survey;
     private final Source source;
-    private final Audience audience;
-    private final Tally tally;
-    private final Clock clock;
+    private final Packer.Options options;
+    private final long mostFileBytes;
 
-    /** A member as it was read. {@code data} wraps an array of exactly its length. */
-    record Content(Member member, Kind kind, Attributes attributes, ByteBuffer data, int crc, boolean plain) {}
+    /**
+     * A member's entry, and whether it has to be written.
+     *
+     * @param data a small file that has to be, in an array of exactly its length
+     */
+    record Content(Member member, PackEntry entry, boolean isNew, ByteBuffer data) {}
 
     /** Waits until this many bytes may be held in memory. */
     interface Gate {
         void pass(long bytes) throws IOException;
     }
 
-    Reader(Source source, Audience audience, Tally tally, Clock clock) {
-        this.clock = clock;
-        this.source = source;
-        this.audience = audience;
-        this.tally = tally;
+    Reader(Survey survey, Packer.Options options, long mostFileBytes) {
+        this.survey = survey;
+        this.source = survey.source();
+        this.options = options;
+        this.mostFileBytes = mostFileBytes;
     }
 
     /** Waits until a further change must show in the timestamps. Returns false if that is too far ahead. */
@@ -65,64 +72,127 @@ final class Reader {
         throw new Failure("cannot read " + source.location() + "/" + path, error);
     }
 
-    Content read(Member member, Gate gate) throws IOException {
+    /** With {@code anew}, nothing that an earlier run packed is kept. */
+    Content read(Member member, boolean anew, Gate gate) throws IOException {
         SourcePath path = member.path();
+        Memory.Known known = anew ? null : survey.memory().recall(path);
         if (member.ofDirectory() != null) {
-            return withoutData(member, Kind.SELF, member.ofDirectory());
+            return withoutData(
+                    member, Kind.SELF, member.ofDirectory(), !path.isRoot() && !isSame(known, member.ofDirectory()));
         }
         if (path.name().bytes()[0] == '.'
                 && SILLY_RENAME.matcher(path.name().toString()).matches()) {
-            return withoutData(member, Kind.NAME_ONLY, Attributes.NONE);
+            return withoutData(member, Kind.NAME_ONLY, Attributes.NONE, false);
+        }
+        if (survey.excludes(path)) {
+            return leaveOut(member, Reason.EXCLUDED);
+        }
+        if (known != null && known.voucher() == member.directoryVersion()) {
+            return keep(
+                    member,
+                    known.entry(),
+                    known.entry().attributes(),
+                    known.entry().plain());
         }
         try {
-            Attributes attributes = source.stat(path, false);
-            if (attributes.isDirectory() || !awaitSettled(attributes, clock)) {
+            Attributes attributes = source.stat(path, known != null);
+            if (attributes.isDirectory() || !awaitSettled(attributes, survey.clock())) {
                 return leaveOut(member, Reason.CHANGED);
             }
             if (attributes.isSymlink()) {
-                return new Content(member, Kind.UNPACKED, attributes, ByteBuffer.wrap(source.readlink(path)), 0, false);
+                Name target = known != null && isSame(known, attributes)
+                        ? known.entry().target()
+                        : new Name(source.readlink(path));
+                return new Content(
+                        member,
+                        new PackEntry(
+                                member.directory(), Kind.UNPACKED, path.name(), attributes, target, 0, 0, 0, false),
+                        !isSame(known, attributes),
+                        NO_DATA);
             }
-            if (!attributes.isRegular()) {
-                return withoutData(member, Kind.UNPACKED, attributes);
+            if (attributes.isRegular() && attributes.size() > mostFileBytes) {
+                survey.tally().leaveOut(Reason.LARGE, path);
+            } else if (attributes.isRegular()) {
+                return readFile(
+                        member, attributes, known != null && known.entry().kind() == Kind.PACKED ? known : null, gate);
             }
-            if (attributes.size() > PackEntry.MOST_PACKED_BYTES) {
-                tally.leaveOut(Reason.LARGE, path);
-                return withoutData(member, Kind.UNPACKED, attributes);
-            }
-            gate.pass(attributes.size());
-            return readData(member, attributes);
+            return withoutData(member, Kind.UNPACKED, attributes, false);
         } catch (ErrnoException e) {
             return leaveOut(member, reasonFor(e, source, path));
         }
     }
 
-    private Content readData(Member member, Attributes attributes) throws IOException {
+    private static boolean isSame(Memory.@Nullable Known known, Attributes now) {
+        return known != null && known.entry().attributes().sameVersion(now);
+    }
+
+    private Content readFile(Member member, Attributes attributes, Memory.@Nullable Known known, Gate gate)
+            throws IOException {
+        if (known != null && isSame(known, attributes) && known.voucher() != Memory.SUSPECT) {
+            return keep(member, known.entry(), attributes, known.entry().plain());
+        }
+        boolean small = attributes.size() <= PackEntry.MOST_SMALL_BYTES;
+        gate.pass(small ? attributes.size() : 0);
         try (SourceFile file = source.openUncached(member.path())) {
-            Audience.Access access = audience.access(attributes, file);
+            Audience.Access access = survey.audience().access(attributes, file);
             if (access == Audience.Access.RESTRICTED) {
                 return leaveOut(member, Reason.RESTRICTED);
             }
-            NativeBuffer buffer = BUFFER.get();
-            int size = (int) attributes.size();
-            if (!file.readWhole(attributes, buffer, 0, true)) {
-                return leaveOut(member, Reason.CHANGED);
+            boolean plain = access == Audience.Access.PLAIN;
+            if (known != null
+                    && (options.rebind() || known.voucher() == Memory.SUSPECT)
+                    && hasBytesOf(known.entry(), attributes, file)) {
+                return keep(member, known.entry(), attributes, plain);
             }
-            return new Content(
-                    member,
-                    Kind.PACKED,
-                    attributes,
-                    ByteBuffer.wrap(buffer.toArray(0, size)),
-                    buffer.crc32c(0, size),
-                    access == Audience.Access.PLAIN);
+            PackEntry entry = new PackEntry(
+                    member.directory(), Kind.PACKED, member.path().name(), attributes, Fd.SELF, 0, 0, 0, plain);
+            if (!small || options.dryRun()) {
+                return new Content(member, entry, true, NO_DATA);
+            }
+            NativeBuffer buffer = BUFFER.get();
+            return file.readWhole(attributes, buffer, 0, true)
+                    ? new Content(member, entry, true, ByteBuffer.wrap(buffer.toArray(0, (int) attributes.size())))
+                    : leaveOut(member, Reason.CHANGED);
         }
     }
 
-    private Content leaveOut(Member member, Reason reason) {
-        tally.leaveOut(reason, member.path());
-        return withoutData(member, Kind.NAME_ONLY, Attributes.NONE);
+    private boolean hasBytesOf(PackEntry packed, Attributes attributes, SourceFile file) throws IOException {
+        try {
+            return packed.attributes().size() == attributes.size()
+                    && Contents.matches(survey.memory().files(), packed, file)
+                    && file.holds(attributes, true);
+        } catch (PackDamage e) {
+            return false;
+        }
     }
 
-    private static Content withoutData(Member member, Kind kind, Attributes attributes) {
-        return new Content(member, kind, attributes, ByteBuffer.wrap(NO_DATA), 0, false);
+    private static Content keep(Member member, PackEntry old, Attributes attributes, boolean plain) {
+        return new Content(
+                member,
+                new PackEntry(
+                        member.directory(),
+                        old.kind(),
+                        old.name(),
+                        attributes,
+                        old.target(),
+                        old.link(),
+                        old.offset(),
+                        old.crc(),
+                        plain),
+                false,
+                NO_DATA);
+    }
+
+    Content leaveOut(Member member, Reason reason) throws IOException {
+        survey.leaveOut(reason, member.path());
+        return withoutData(member, Kind.NAME_ONLY, Attributes.NONE, false);
+    }
+
+    private static Content withoutData(Member member, Kind kind, Attributes attributes, boolean isNew) {
+        return new Content(
+                member,
+                PackEntry.withoutData(member.directory(), kind, member.path().name(), attributes, 0),
+                isNew,
+                NO_DATA);
     }
 }

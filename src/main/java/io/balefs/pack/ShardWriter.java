@@ -2,16 +2,11 @@ package io.balefs.pack;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
-import io.balefs.pack.Reader.Content;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
-import io.balefs.sys.Fd;
-import io.balefs.sys.FdStreams;
-import java.io.BufferedOutputStream;
 import java.io.IOException;
+import java.io.InputStream;
 import java.nio.file.attribute.FileTime;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.Locale;
 import java.util.concurrent.TimeUnit;
 import org.apache.commons.compress.archivers.tar.TarArchiveEntry;
@@ -20,18 +15,28 @@ import org.apache.commons.compress.archivers.tar.TarConstants;
 import org.jspecify.annotations.Nullable;
 
 /** Writes members to GNU tar files, starting a new one between two WebDataset samples once the last is full. */
-final class ShardWriter implements AutoCloseable {
-    private final PackDirectory directory;
+final class ShardWriter {
+    private final Workshop workshop;
+    private final Shards shards;
     private final long shardBytes;
-    private final List<Manifest.Part> shards = new ArrayList<>();
-    private @Nullable Shard current;
+    private final Worktable.Visitor<Manifest.Shard> finished;
+    private @Nullable Open current;
     private String sample = "";
+    private int started;
 
-    private record Shard(String name, Fd file, TarArchiveOutputStream tar) {}
+    /** Where a file's bytes are. */
+    record Placed(int shard, long offset, int crc) {
+        static final Placed NOWHERE = new Placed(0, 0, 0);
+    }
 
-    ShardWriter(PackDirectory directory, long shardBytes) {
-        this.directory = directory;
+    private record Open(String name, TarArchiveOutputStream tar, Summer summer) {}
+
+    /** {@code finished} hears of each shard once it is safe on disk. */
+    ShardWriter(Workshop workshop, Shards shards, long shardBytes, Worktable.Visitor<Manifest.Shard> finished) {
+        this.workshop = workshop;
+        this.shards = shards;
         this.shardBytes = shardBytes;
+        this.finished = finished;
     }
 
     /** WebDataset takes a name up to its first dot as the sample's key. */
@@ -43,85 +48,70 @@ final class ShardWriter implements AutoCloseable {
         return length;
     }
 
-    /** The number of the shard last written to. */
-    int shard() {
-        return shards.size();
+    /** Latin-1 maps each byte to one character and back, so any name passes through unchanged. */
+    private static String latin(byte[] bytes) {
+        return new String(bytes, ISO_8859_1);
     }
 
-    /** Writes a directory, a symlink or a regular file, and returns the offset of its data. */
-    long write(Content content) throws IOException {
-        SourcePath path = content.member().path();
-        // Latin-1 maps each byte to one character and back, so any name passes through unchanged.
-        String name = new String(path.bytes(), ISO_8859_1);
+    static String sampleKey(SourcePath path) {
+        String name = latin(path.bytes());
         byte[] last = path.name().bytes();
-        String key = name.substring(0, name.length() - last.length + sampleKeyLength(last));
+        return name.substring(0, name.length() - last.length + sampleKeyLength(last));
+    }
+
+    Placed writeFile(SourcePath path, Attributes attributes, InputStream data) throws IOException {
+        TarArchiveEntry header = new TarArchiveEntry(latin(path.bytes()), TarConstants.LF_NORMAL);
+        header.setSize(attributes.size());
+        Open shard = begin(path, header, attributes);
+        long offset = shard.tar.getBytesWritten();
+        int crc = shard.summer.copy(data, attributes.size(), shard.tar);
+        shard.tar.closeArchiveEntry();
+        return new Placed(shards.numberOf(shard.name), offset, crc);
+    }
+
+    /** Writes a directory, a symlink, or with the attributes of a regular file, a hard link to the target. */
+    void writeName(SourcePath path, Attributes attributes, byte[] target) throws IOException {
+        TarArchiveEntry header = attributes.isDirectory()
+                ? new TarArchiveEntry(latin(path.bytes()) + "/", TarConstants.LF_DIR)
+                : new TarArchiveEntry(
+                        latin(path.bytes()), attributes.isSymlink() ? TarConstants.LF_SYMLINK : TarConstants.LF_LINK);
+        header.setLinkName(latin(target));
+        begin(path, header, attributes).tar.closeArchiveEntry();
+    }
+
+    private Open begin(SourcePath path, TarArchiveEntry header, Attributes attributes) throws IOException {
+        String key = sampleKey(path);
         if (current != null && current.tar.getBytesWritten() >= shardBytes && !key.equals(sample)) {
-            finishShard(current);
+            finish();
         }
         sample = key;
         if (current == null) {
-            current = startShard();
+            String name = workshop.name("shard", String.format(Locale.ROOT, "-%06d.tar", started++));
+            current = new Open(
+                    name,
+                    new TarArchiveOutputStream(workshop.create(name), ISO_8859_1.name()),
+                    new Summer(() -> workshop.create(name + ".sums")));
+            current.tar.setLongFileMode(TarArchiveOutputStream.LONGFILE_GNU);
+            current.tar.setBigNumberMode(TarArchiveOutputStream.BIGNUMBER_STAR);
         }
-        TarArchiveOutputStream tar = current.tar;
-        tar.putArchiveEntry(header(name, content));
-        long offset = tar.getBytesWritten();
-        if (content.attributes().isRegular()) {
-            tar.write(content.data().array());
-        }
-        tar.closeArchiveEntry();
-        return offset;
+        // A directory's files may be in the next shard, and tar must still be able to write them.
+        header.setMode((attributes.mode() & 07777) | (attributes.isDirectory() ? 0700 : 0));
+        header.setUserId(Integer.toUnsignedLong(attributes.uid()));
+        header.setGroupId(Integer.toUnsignedLong(attributes.gid()));
+        header.setLastModifiedTime(FileTime.from(attributes.mtime(), TimeUnit.SECONDS));
+        current.tar.putArchiveEntry(header);
+        return current;
     }
 
-    private static TarArchiveEntry header(String name, Content content) {
-        Attributes attributes = content.attributes();
-        int mode = attributes.mode() & 07777;
-        TarArchiveEntry entry;
-        if (attributes.isDirectory()) {
-            entry = new TarArchiveEntry(name + "/", TarConstants.LF_DIR);
-            mode |= 0700; // its files may be in the next shard, and tar must still be able to write them
-        } else if (attributes.isSymlink()) {
-            entry = new TarArchiveEntry(name, TarConstants.LF_SYMLINK);
-            entry.setLinkName(new String(content.data().array(), ISO_8859_1));
-        } else {
-            entry = new TarArchiveEntry(name, TarConstants.LF_NORMAL);
-            entry.setSize(attributes.size());
-        }
-        entry.setMode(mode);
-        entry.setUserId(Integer.toUnsignedLong(attributes.uid()));
-        entry.setGroupId(Integer.toUnsignedLong(attributes.gid()));
-        entry.setLastModifiedTime(FileTime.from(attributes.mtime(), TimeUnit.SECONDS));
-        return entry;
-    }
-
-    private Shard startShard() throws IOException {
-        String name = directory.name("shard", String.format(Locale.ROOT, "-%06d.tar", shards.size()));
-        Fd file = directory.create(name);
-        TarArchiveOutputStream tar = new TarArchiveOutputStream(
-                new BufferedOutputStream(FdStreams.output(file), 1 << 20), ISO_8859_1.name());
-        tar.setLongFileMode(TarArchiveOutputStream.LONGFILE_GNU);
-        tar.setBigNumberMode(TarArchiveOutputStream.BIGNUMBER_STAR);
-        return new Shard(name, file, tar);
-    }
-
-    private void finishShard(Shard shard) throws IOException {
-        shard.tar.close();
-        shard.file.sync();
-        shards.add(new Manifest.Part(shard.name, shard.tar.getBytesWritten()));
-        close();
-    }
-
-    List<Manifest.Part> finish() throws IOException {
+    /** Completes the shard that is being written, if there is one. */
+    void finish() throws IOException {
         if (current != null) {
-            finishShard(current);
-        }
-        return shards;
-    }
-
-    @Override
-    public void close() {
-        if (current != null) {
-            current.file.close();
+            current.tar.close();
+            Manifest.Shard shard = current.summer.finish(current.name, current.tar.getBytesWritten(), "", 0);
             current = null;
+            workshop.install(shard.parts());
+            shards.add(shard);
+            finished.visit(shard);
         }
     }
 }

@@ -13,6 +13,7 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 import org.rocksdb.CompressionType;
 import org.rocksdb.Options;
@@ -22,21 +23,29 @@ import org.rocksdb.RocksIterator;
 import org.rocksdb.WriteOptions;
 
 /**
- * The packer's three sorted queues, in a temporary RocksDB so that memory does not grow with the tree: directories by
- * depth, members in shard order, and entries in index order. Adding an item twice is harmless.
+ * The packer's sorted queues and tables, in a temporary RocksDB so that memory does not grow with the tree: directories by
+ * depth, members in shard order, entries in index order, what earlier runs packed, and the tree of an import. Adding an
+ * item twice is harmless.
  */
 final class Worktable implements AutoCloseable {
     private static final byte DIRECTORIES = 'D';
     private static final byte MEMBERS = 'M';
     private static final byte ENTRIES = 'E';
+    private static final byte KNOWN = 'K';
+    private static final byte NODES = 'N';
+    private static final byte COUNTS = 'C';
 
     private final String path;
     private final Options options;
     private final WriteOptions unlogged;
     private final RocksDB db;
 
-    /** Something to put in a shard: a name in a numbered directory or, with its attributes, that directory itself. */
-    record Member(int directory, SourcePath path, @Nullable Attributes ofDirectory) {}
+    /**
+     * Something to put in a shard: a name in a numbered directory or, with its attributes, that directory itself.
+     *
+     * @param directoryVersion the digest of that directory's version when it was listed
+     */
+    record Member(int directory, SourcePath path, @Nullable Attributes ofDirectory, long directoryVersion) {}
 
     interface Visitor<T> {
         void visit(T item) throws IOException;
@@ -65,21 +74,16 @@ final class Worktable implements AutoCloseable {
     }
 
     void addDirectory(int depth, int parent, SourcePath directory) throws IOException {
-        byte[] text = directory.bytes();
         put(
-                ByteBuffer.allocate(5 + text.length)
-                        .put(DIRECTORIES)
-                        .putInt(depth)
-                        .put(text),
+                pathKey(DIRECTORIES, depth, directory.bytes()),
                 IndexLayout.buffer(4).putInt(parent));
     }
 
     /** Visits the directories at one depth, each as a member of its parent. */
     void forEachDirectory(int depth, Visitor<Member> visitor) throws IOException {
-        scan(ByteBuffer.allocate(5).put(DIRECTORIES).putInt(depth).array(), (key, value) -> {
-            SourcePath directory = SourcePath.of(Text.decode(Arrays.copyOfRange(key, 5, key.length)));
-            visitor.visit(new Member(view(value).getInt(), directory, null));
-        });
+        scan(
+                pathKey(DIRECTORIES, depth, new byte[0]).array(),
+                (key, value) -> visitor.visit(new Member(view(value).getInt(), pathIn(key), null, 0)));
     }
 
     /** The key is: directory, NUL, WebDataset key, NUL, name. So a sample's members are adjacent. */
@@ -104,37 +108,111 @@ final class Worktable implements AutoCloseable {
     }
 
     void forEachMember(Visitor<Member> visitor) throws IOException {
-        Member[] directory = {new Member(0, SourcePath.ROOT, null)};
+        Member[] directory = {new Member(0, SourcePath.ROOT, null, 0)};
         scan(new byte[] {MEMBERS}, (key, value) -> {
             ByteBuffer in = view(value);
             int number = in.getInt();
             int nameLength = in.getInt();
             if (nameLength == 0) {
                 SourcePath own = SourcePath.of(Text.decode(Arrays.copyOfRange(key, 1, key.length - 2)));
-                directory[0] = new Member(number, own, Attributes.read(in, 8));
+                directory[0] = new Member(
+                        number,
+                        own,
+                        Attributes.read(in, 8),
+                        Attributes.read(in, 8).versionDigest());
                 visitor.visit(directory[0]);
             } else if (number == directory[0].directory) { // otherwise its directory could not be listed to the end
                 Name name = new Name(Arrays.copyOfRange(key, key.length - nameLength, key.length));
-                visitor.visit(new Member(number, directory[0].path.child(name), null));
+                visitor.visit(new Member(number, directory[0].path.child(name), null, directory[0].directoryVersion));
             }
         });
     }
 
     void addEntry(PackEntry entry) throws IOException {
-        byte[] name = entry.name().bytes();
-        ByteBuffer value = IndexLayout.buffer(PackEntry.BYTES + entry.textBytes());
-        entry.write(value, PackEntry.BYTES);
-        put(
-                ByteBuffer.allocate(13 + name.length)
-                        .put(ENTRIES)
-                        .putInt(entry.directory())
-                        .putLong(entry.hash())
-                        .put(name),
-                value);
+        put(entryKey(entry.directory(), entry.hash(), entry.name()), ByteBuffer.wrap(entry.encode()));
+    }
+
+    @Nullable
+    PackEntry entry(int directory, Name name) throws IOException {
+        byte[] value = get(entryKey(directory, name.hash(), name));
+        return value == null ? null : PackEntry.decode(value);
+    }
+
+    private static ByteBuffer entryKey(int directory, long hash, Name name) {
+        return ByteBuffer.allocate(13 + name.bytes().length)
+                .put(ENTRIES)
+                .putInt(directory)
+                .putLong(hash)
+                .put(name.bytes());
     }
 
     void forEachEntry(Visitor<PackEntry> visitor) throws IOException {
-        scan(new byte[] {ENTRIES}, (key, value) -> visitor.visit(PackEntry.read(view(value), 0)));
+        scan(new byte[] {ENTRIES}, (key, value) -> visitor.visit(PackEntry.decode(value)));
+    }
+
+    void putKnown(SourcePath path, Memory.Known known) throws IOException {
+        byte[] entry = known.entry().encode();
+        put(
+                pathKey(KNOWN, 0, path.bytes()),
+                IndexLayout.buffer(entry.length + Long.BYTES).put(entry).putLong(known.voucher()));
+    }
+
+    Memory.@Nullable Known known(SourcePath path) throws IOException {
+        byte[] value = get(pathKey(KNOWN, 0, path.bytes()));
+        return value == null
+                ? null
+                : new Memory.Known(PackEntry.decode(value), view(value).getLong(value.length - Long.BYTES));
+    }
+
+    void putNode(SourcePath path, PackEntry node) throws IOException {
+        put(pathKey(NODES, path.names().size(), path.bytes()), ByteBuffer.wrap(node.encode()));
+    }
+
+    @Nullable
+    PackEntry node(SourcePath path) throws IOException {
+        byte[] value = get(pathKey(NODES, path.names().size(), path.bytes()));
+        return value == null ? null : PackEntry.decode(value);
+    }
+
+    boolean hasNodesIn(SourcePath directory) throws IOException {
+        AtomicBoolean any = new AtomicBoolean();
+        scan(
+                pathKey(NODES, directory.names().size() + 1, Text.encode(directory + "/"))
+                        .array(),
+                (key, value) -> any.set(true));
+        return any.get();
+    }
+
+    /** Visits the nodes of an import, the shallowest first. */
+    void forEachNode(PackIndex.Visitor visitor) throws IOException {
+        scan(new byte[] {NODES}, (key, value) -> visitor.visit(pathIn(key), PackEntry.decode(value)));
+    }
+
+    /** Changes how many links an inode has beyond those it started with, and returns that. */
+    int count(long inode, int change) throws IOException {
+        ByteBuffer key = ByteBuffer.allocate(9).put(COUNTS).putLong(inode);
+        byte[] value = get(key);
+        int count = (value == null ? 0 : view(value).getInt()) + change;
+        if (change != 0) {
+            put(key, IndexLayout.buffer(4).putInt(count));
+        }
+        return count;
+    }
+
+    private static ByteBuffer pathKey(byte table, int depth, byte[] path) {
+        return ByteBuffer.allocate(5 + path.length).put(table).putInt(depth).put(path);
+    }
+
+    private static SourcePath pathIn(byte[] key) {
+        return SourcePath.of(Text.decode(Arrays.copyOfRange(key, 5, key.length)));
+    }
+
+    private byte @Nullable [] get(ByteBuffer key) throws IOException {
+        try {
+            return db.get(key.array());
+        } catch (RocksDBException e) {
+            throw failure(e);
+        }
     }
 
     /** An empty file that goes with the rest. */

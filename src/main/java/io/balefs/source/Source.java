@@ -25,9 +25,12 @@ public final class Source implements AutoCloseable {
     private final Traffic traffic;
     private final int device;
     private final boolean stableInodes;
+    private final long rootInode;
     private volatile boolean direct;
+    private volatile boolean gone;
 
-    private interface At<T> {
+    /** Something done with a name in a directory. */
+    public interface At<T> {
         T apply(Fd directory, Name name) throws IOException;
     }
 
@@ -35,7 +38,9 @@ public final class Source implements AutoCloseable {
         this.location = location;
         this.root = root;
         this.traffic = traffic;
-        this.device = traffic.measure(Call.STAT, root::stat).device();
+        Attributes top = traffic.measure(Call.STAT, root::stat);
+        this.device = top.device();
+        this.rootInode = top.inode();
         Usage usage = traffic.measure(Call.STATFS, root::usage);
         this.stableInodes = usage.hasStableInodes();
         // Data from a remote source is about to be cached twice on this node; the client's cache would be a third.
@@ -63,6 +68,19 @@ public final class Source implements AutoCloseable {
         return location;
     }
 
+    /** Makes this stand for originals that no longer exist: it is a pack's directory, and calls on any path in it fail. */
+    public void markGone() {
+        gone = true;
+    }
+
+    public boolean isGone() {
+        return gone;
+    }
+
+    public boolean isSameAs(Source other) {
+        return device == other.device && rootInode == other.rootInode;
+    }
+
     /** For handing on to a process that will need to reach it. */
     public Fd root() {
         return root;
@@ -76,6 +94,23 @@ public final class Source implements AutoCloseable {
     public Attributes stat(SourcePath path, boolean sync) throws IOException {
         int flags = Fd.NOFOLLOW | (sync ? Fd.FORCE_SYNC : 0);
         return at(Call.STAT, path, (directory, name) -> directory.stat(name, flags, device));
+    }
+
+    public boolean exists(SourcePath path) throws IOException {
+        try {
+            stat(path, false);
+            return true;
+        } catch (ErrnoException e) {
+            if (e.isAbsent()) {
+                return false;
+            }
+            throw e;
+        }
+    }
+
+    /** Runs an operation on a path's last name, in its directory. */
+    public <T> T inParent(SourcePath path, At<T> operation) throws IOException {
+        return walk(path, operation);
     }
 
     public byte[] readlink(SourcePath path) throws IOException {
@@ -144,6 +179,9 @@ public final class Source implements AutoCloseable {
     }
 
     private <T> T at(Call call, SourcePath path, At<T> operation) throws IOException {
+        if (gone) {
+            throw new ErrnoException(call == Call.ACCESS ? Errno.EACCES : Errno.EIO);
+        }
         try {
             return traffic.measure(call, () -> walk(path, operation));
         } catch (ErrnoException e) {

@@ -89,7 +89,7 @@ public record Attributes(
                 in.getInt(at + 4));
     }
 
-    private static int encodeDevice(int major, int minor) {
+    public static int encodeDevice(int major, int minor) {
         return (minor & 0xFF) | (major << 8) | ((minor & ~0xFF) << 12);
     }
 
@@ -99,6 +99,42 @@ public record Attributes(
         out.putLong(inode).putLong(size).putLong(blocks);
         out.putLong(atime).putLong(mtime).putLong(ctime);
         out.putInt(atimeFraction).putInt(mtimeFraction).putInt(ctimeFraction).putInt(blockSize);
+    }
+
+    public Attributes withIdentity(long newInode, int newLinks) {
+        return new Attributes(
+                mode,
+                uid,
+                gid,
+                newLinks,
+                device,
+                rdev,
+                newInode,
+                size,
+                blocks,
+                atime,
+                mtime,
+                ctime,
+                atimeFraction,
+                mtimeFraction,
+                ctimeFraction,
+                blockSize);
+    }
+
+    public long mtimeNanos() {
+        return mtime * 1_000_000_000 + mtimeFraction;
+    }
+
+    /** Equal for one version, and otherwise almost certainly not. */
+    public long versionDigest() {
+        ByteBuffer fields = ByteBuffer.allocate(6 * Long.BYTES)
+                .putLong(mode)
+                .putLong(inode)
+                .putLong(size)
+                .putLong(mtimeNanos())
+                .putLong(ctime)
+                .putLong(ctimeFraction);
+        return new Name(fields.array()).hash();
     }
 
     public int type() {

@@ -17,11 +17,13 @@ public final class Errno {
     public static final int EISDIR = 21;
     public static final int EINVAL = 22;
     public static final int ENOTTY = 25;
+    public static final int ENOSPC = 28;
     public static final int ESPIPE = 29;
     public static final int EROFS = 30;
     public static final int ERANGE = 34;
     public static final int ENAMETOOLONG = 36;
     public static final int ENOSYS = 38;
+    public static final int ENOTEMPTY = 39;
     public static final int ELOOP = 40;
     public static final int ENODATA = 61;
     public static final int EPROTO = 71;
@@ -29,6 +31,7 @@ public final class Errno {
     public static final int ECONNABORTED = 103;
     public static final int ENOTCONN = 107;
     public static final int ESTALE = 116;
+    public static final int EDQUOT = 122;
 
     private Errno() {}
 

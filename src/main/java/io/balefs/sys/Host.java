@@ -44,6 +44,16 @@ public final class Host {
         infallible(Syscall.CHDIR, Scratch.begin().string("/"));
     }
 
+    /** A process that has ended but that nobody has reaped has no executable. Another user's cannot be looked into. */
+    public static boolean isRunning(long pid) {
+        try {
+            Fd.CWD.readlink(Name.of("/proc/" + pid + "/exe"));
+            return true;
+        } catch (ErrnoException e) {
+            return e.isDenied();
+        }
+    }
+
     /** Ends the process at once. The JVM's own way waits 0.3 s for threads that are in native calls. */
     public static void exit(int status) {
         infallible(Syscall.EXIT_GROUP, status);

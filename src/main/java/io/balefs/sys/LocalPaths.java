@@ -45,6 +45,15 @@ public final class LocalPaths {
         return "/" + String.join("/", parts);
     }
 
+    public static boolean exists(String path) {
+        try {
+            Fd.CWD.access(Name.of(path), 0);
+            return true;
+        } catch (ErrnoException e) {
+            return false;
+        }
+    }
+
     public static String join(String directory, String name) {
         return directory.endsWith("/") ? directory + name : directory + "/" + name;
     }

@@ -38,8 +38,22 @@ public record Placement(int rank, int size, String job) {
         return ALONE;
     }
 
+    /** As {@link #fromEnvironment}, and also the tasks of a Slurm array, which need not run at the same time. */
+    public static Placement withArrays() throws Failure {
+        Placement launched = fromEnvironment();
+        if (launched.size > 1 || Host.variable("SLURM_ARRAY_TASK_COUNT") == null) {
+            return launched;
+        }
+        int first = Host.variable("SLURM_ARRAY_TASK_MIN") == null ? 0 : number("SLURM_ARRAY_TASK_MIN");
+        int step = Host.variable("SLURM_ARRAY_TASK_STEP") == null ? 1 : Math.max(1, number("SLURM_ARRAY_TASK_STEP"));
+        return checked(
+                (number("SLURM_ARRAY_TASK_ID") - first) / step,
+                number("SLURM_ARRAY_TASK_COUNT"),
+                Objects.requireNonNullElse(Host.variable("SLURM_ARRAY_JOB_ID"), ""));
+    }
+
     private static Placement checked(int rank, int size, String job) throws Failure {
-        if (rank >= size) {
+        if (rank < 0 || rank >= size) {
             throw new Failure("the launcher's variables make this rank " + rank + " of only " + size);
         }
         return new Placement(rank, size, job.replaceAll("[^\\w.]", "_"));

@@ -2,6 +2,7 @@ package io.balefs.vfs;
 
 import io.balefs.index.DirectoryRecord;
 import io.balefs.pack.Acl;
+import io.balefs.source.Patience;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -35,6 +36,11 @@ final class Acls {
 
     /** The access ACL in the kernel's form; empty if there is none. EACCES if the source has one that cannot be put so. */
     byte[] of(long id) throws IOException {
+        if (layers.source().isGone()) {
+            // Everything in a pack is open to all who can enter its directory.
+            Patience.LONG.require();
+            return id == Vfs.ROOT ? layers.source().root().xattr(Acl.POSIX) : new byte[0];
+        }
         Node node = layers.tree().node(id);
         if (node instanceof FileNode file
                 && file.packed() != null

@@ -1,5 +1,7 @@
 package io.balefs.vfs;
 
+import static java.util.Objects.requireNonNull;
+
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.index.Index;
@@ -25,6 +27,7 @@ final class Checker {
     private static final int EDITED_DIRECTORIES_TO_DISTRUST_ALL = 3;
 
     private final Source source;
+    private final Packs packs;
     private final Index index;
     private final Tree tree;
     private final Freshness freshness;
@@ -39,10 +42,11 @@ final class Checker {
     private final Set<Long> editedDirectories = new HashSet<>();
     private final LongAdder staleFiles = new LongAdder();
 
-    Checker(Source source, Index index, Tree tree, Freshness freshness, Clock clock, Warnings warnings) {
-        this.source = source;
-        this.index = index;
-        this.tree = tree;
+    Checker(Layers layers, Freshness freshness, Clock clock, Warnings warnings) {
+        this.source = layers.source();
+        this.packs = layers.packs();
+        this.index = layers.index();
+        this.tree = layers.tree();
         this.freshness = freshness;
         this.clock = clock;
         this.warnings = warnings;
@@ -118,6 +122,9 @@ final class Checker {
     private Sighting look(SourcePath path, boolean sync) throws IOException {
         long stamp = index.stamp();
         long atNanos = clock.nanos();
+        if (source.isGone()) {
+            return requireNonNull(packs.current()).look(path, stamp, atNanos);
+        }
         long atMillis = clock.epochMillis();
         try {
             Attributes attributes = source.stat(path, sync);

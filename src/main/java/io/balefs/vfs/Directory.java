@@ -1,6 +1,7 @@
 package io.balefs.vfs;
 
 import io.balefs.index.DirectoryRecord;
+import io.balefs.source.Globs;
 import io.balefs.source.SourcePath;
 import io.balefs.stage.Key;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -36,7 +37,7 @@ final class Directory implements Node {
     /** Set once its name is found to lead to no directory. */
     volatile boolean gone;
 
-    Directory(long id, @Nullable Directory parent, DirectoryRecord record, Key sourceKey, LiveGlobs globs) {
+    Directory(long id, @Nullable Directory parent, DirectoryRecord record, Key sourceKey, Globs globs) {
         this.id = id;
         this.parent = parent;
         this.record = record;

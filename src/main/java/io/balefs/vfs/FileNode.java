@@ -9,18 +9,20 @@ import org.jspecify.annotations.Nullable;
 /**
  * One version of anything but a directory, from either layer of the index.
  *
- * @param packed its entry in the pack, if that is where it comes from
+ * @param packed its entry in that pack, if that is where it comes from
  * @param local its record in the local index otherwise
  */
 record FileNode(
         long id,
         Attributes attributes,
         Name target,
+        @Nullable MountedPack pack,
         @Nullable PackEntry packed,
-        @Nullable FileRecord local) implements Node {
+        @Nullable FileRecord local)
+        implements Node {
 
     static FileNode of(FileRecord file) {
-        return new FileNode(file.id(), file.attributes(), file.target(), null, file);
+        return new FileNode(file.id(), file.attributes(), file.target(), null, null, file);
     }
 
     boolean isSettled() {
@@ -35,7 +37,13 @@ record FileNode(
         return packed != null && packed.kind() == PackEntry.Kind.PACKED;
     }
 
+    /** The pack that its bytes should be looked for in, if any. */
+    @Nullable
+    MountedPack supplier() {
+        return pack != null && pack.supplies(this) ? pack : null;
+    }
+
     boolean isLarge() {
-        return attributes.size() > PackEntry.MOST_PACKED_BYTES;
+        return attributes.size() > PackEntry.MOST_SMALL_BYTES;
     }
 }

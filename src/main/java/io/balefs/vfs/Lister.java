@@ -32,7 +32,7 @@ final class Lister {
     private static final long CONTINUATION_NANOS = TimeUnit.SECONDS.toNanos(60);
 
     private final Source source;
-    private final @Nullable MountedPack pack;
+    private final Packs packs;
     private final Index index;
     private final Tree tree;
     private final Lookups lookups;
@@ -45,7 +45,7 @@ final class Lister {
 
     Lister(Layers layers, Lookups lookups, Invalidations invalidations, Clock clock) {
         this.source = layers.source();
-        this.pack = layers.pack();
+        this.packs = layers.packs();
         this.index = layers.index();
         this.tree = layers.tree();
         this.lookups = lookups;
@@ -98,17 +98,18 @@ final class Lister {
     /** The next few entries after a cookie; none at the end. The directory should be fresh. */
     List<Item> after(Directory directory, long cookie) throws IOException {
         List<Item> items = new ArrayList<>();
+        MountedPack pack = packs.current();
         List<PackIndex.Found> packed = pack != null && !directory.live && pack.isTrustedFor(directory)
                 ? pack.after(directory, cookie, BATCH)
                 : null;
-        if (packed != null) {
+        if (pack != null && packed != null) {
             for (PackIndex.Found found : packed) {
                 Attributes attributes = found.entry().attributes();
                 items.add(new Item(
                         found.entry().name(),
                         attributes.type(),
                         Entry.inodeOf(attributes.device(), attributes.inode()),
-                        tree.known(directory, found)));
+                        tree.known(directory, pack, found)));
             }
             return items;
         }

@@ -2,6 +2,7 @@ package io.balefs.vfs;
 
 import io.balefs.index.DirectoryRecord;
 import io.balefs.index.Index;
+import io.balefs.source.Globs;
 import io.balefs.source.Patience;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Clock;
@@ -26,13 +27,13 @@ final class Lookups {
     private static final long STALLED_TTL_NANOS = TimeUnit.SECONDS.toNanos(1);
 
     private final Tree tree;
-    private final @Nullable MountedPack pack;
+    private final Packs packs;
     private final Index index;
     private final Checker checker;
     private final Revalidator revalidator;
     private final Freshness freshness;
     private final long ttlNanos;
-    private final LiveGlobs live;
+    private final Globs live;
     private final CheckBudget budget;
     private final Clock clock;
     private final Counters counters;
@@ -46,11 +47,12 @@ final class Lookups {
             Clock clock,
             Counters counters) {
         this.tree = layers.tree();
-        this.pack = layers.pack();
+        this.packs = layers.packs();
         this.index = layers.index();
         this.checker = checker;
         this.revalidator = revalidator;
-        this.freshness = settings.freshness();
+        // A pack on its own changes only by being swapped, which refreshes everything.
+        this.freshness = layers.source().isGone() ? Freshness.FROZEN : settings.freshness();
         this.ttlNanos =
                 freshness == Freshness.FROZEN ? Entry.FOREVER : settings.ttl().toNanos();
         this.live = settings.live();
@@ -161,6 +163,7 @@ final class Lookups {
     /** A frozen mount takes the pack's word for a directory, where others would check it. */
     private @Nullable Node packedSubdirectory(Directory directory, Name name) throws IOException {
         long stamp = index.stamp();
+        MountedPack pack = packs.current();
         Attributes packed = pack != null && pack.isTrustedFor(directory) ? pack.subdirectory(directory, name) : null;
         return packed == null
                 ? null

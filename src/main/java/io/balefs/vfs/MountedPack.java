@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.pack.Contents;
 import io.balefs.pack.PackDamage;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackIndex;
@@ -11,6 +12,7 @@ import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.Warnings;
@@ -33,34 +35,77 @@ final class MountedPack {
     private final PackIndex index;
     private final long stamp;
     private final long idBase;
+    private final boolean alone;
     private final Warnings warnings;
     private final Cache<Long, Boolean> damagedFiles =
             Caffeine.newBuilder().maximumSize(50_000).executor(Runnable::run).build();
 
-    /** A directory of the pack, and the version that was listed. */
-    record Listing(int number, Attributes version) {
-        static final Listing NONE = new Listing(-1, Attributes.NONE);
+    private final Listing none;
+
+    /** A directory of the pack with this stamp, and the version that was listed. The number is -1 if it has none. */
+    record Listing(long stamp, int number, Attributes version) {}
+
+    /** {@code alone} says that there is no source to ask instead. */
+    MountedPack(PackPlace.Pack pack, long stamp, boolean alone, Warnings warnings) {
+        this.store = pack.store();
+        this.index = pack.index();
+        this.stamp = stamp;
+        this.alone = alone;
+        this.warnings = warnings;
+        idBase = baseFor(stamp);
+        none = new Listing(stamp, -1, Attributes.NONE);
     }
 
-    MountedPack(PackStore store, PackIndex index, long stamp, Warnings warnings) {
-        this.store = store;
-        this.index = index;
-        this.stamp = stamp;
-        this.warnings = warnings;
-        idBase = FLAG | ((stamp ^ (stamp >>> ORDINAL_BITS)) & MASK) << ORDINAL_BITS;
+    /** What all the ids of the pack with this stamp start with. */
+    static long baseFor(long stamp) {
+        return FLAG | ((stamp ^ (stamp >>> ORDINAL_BITS)) & MASK) << ORDINAL_BITS;
+    }
+
+    static long baseOf(long id) {
+        return id & ~MASK;
+    }
+
+    long idBase() {
+        return idBase;
+    }
+
+    String generation() {
+        return store.manifest().generation();
+    }
+
+    PackPlace.Pack opened() {
+        return new PackPlace.Pack(store, index);
+    }
+
+    /** What stands in for the source's answer when there is no source. */
+    Tree.Sighting look(SourcePath path, long atStamp, long atNanos) throws IOException {
+        try {
+            PackEntry entry = path.isRoot() ? null : index.find(path);
+            if (entry != null && entry.kind() == PackEntry.Kind.NAME_ONLY) {
+                throw new ErrnoException(Errno.EIO);
+            }
+            return new Tree.Sighting(
+                    atStamp,
+                    atNanos,
+                    path.isRoot() ? index.rootAttributes() : entry == null ? null : entry.attributes(),
+                    entry == null ? Fd.SELF : entry.target(),
+                    true);
+        } catch (PackDamage e) {
+            warn(e);
+            throw new ErrnoException(Errno.EIO);
+        }
     }
 
     static boolean isPackId(long id) {
         return (id & FLAG) != 0;
     }
 
-    PackStore store() {
-        return store;
-    }
-
     /** Whether the pack's entries for a directory can be believed without asking about each. */
     boolean isTrustedFor(Directory directory) {
-        return stamp >= directory.packFloor() && listing(directory).version.sameVersion(directory.record.attributes());
+        return alone
+                ? covers(directory)
+                : stamp >= directory.packFloor()
+                        && listing(directory).version.sameVersion(directory.record.attributes());
     }
 
     /** Whether the pack has a listing of this directory, of whatever version. */
@@ -115,16 +160,13 @@ final class MountedPack {
                 || (entry.kind() == PackEntry.Kind.UNPACKED
                         && !entry.attributes().isDirectory());
         return described
-                ? new FileNode(idBase | found.ordinal(), entry.attributes(), entry.target(), entry, null)
+                ? new FileNode(idBase | found.ordinal(), entry.attributes(), entry.target(), this, entry, null)
                 : null;
     }
 
-    /** The file with this id; null if it is not of this pack, or the pack can no longer say. */
+    /** The file with this id; null if the pack can no longer say. */
     @Nullable
     FileNode file(long id) throws IOException {
-        if ((id & ~MASK) != idBase) {
-            return null;
-        }
         try {
             int ordinal = (int) (id & MASK);
             return file(new PackIndex.Found(ordinal, index.entry(ordinal)));
@@ -143,12 +185,10 @@ final class MountedPack {
         }
     }
 
-    /** Reads and verifies a whole packed file; returns false if the pack cannot supply it. */
-    boolean read(FileNode file, NativeBuffer into, int at) {
-        PackEntry entry = requireNonNull(file.packed());
-        int size = (int) entry.attributes().size();
+    /** Reads and verifies a range of a large file, or the whole of a small one. Returns false if the pack cannot supply it. */
+    boolean read(FileNode file, long offset, NativeBuffer into, int at, int length) {
         try {
-            store.read(entry.link(), entry.offset(), into, at, size, () -> into.crc32c(at, size) == entry.crc());
+            Contents.read(store, requireNonNull(file.packed()), offset, into, at, length);
             return true;
         } catch (IOException e) {
             failed(file, e);
@@ -168,7 +208,7 @@ final class MountedPack {
     }
 
     private void failed(FileNode file, IOException cause) {
-        if (cause instanceof PackDamage) {
+        if (cause instanceof PackDamage && !alone) {
             damagedFiles.put(file.id(), true);
         }
         warn(cause);
@@ -181,7 +221,7 @@ final class MountedPack {
 
     private Listing listing(Directory directory) {
         Listing listing = directory.packed;
-        if (listing != null) {
+        if (listing != null && listing.stamp == stamp) {
             return listing;
         }
         try {
@@ -191,16 +231,17 @@ final class MountedPack {
                 number = entry == null ? -1 : entry.link();
             }
             listing = number < 0
-                    ? Listing.NONE
-                    : new Listing(number, index.self(number).attributes());
+                    ? none
+                    : new Listing(stamp, number, index.self(number).attributes());
             // An unknown answer for the parent may be a passing failure, which must not stick to its children.
-            if (directory.parent == null || directory.parent.packed != null) {
+            Listing above = directory.parent == null ? listing : directory.parent.packed;
+            if (above != null && above.stamp == stamp) {
                 directory.packed = listing;
             }
             return listing;
         } catch (IOException e) {
             failed(directory, e);
-            return Listing.NONE;
+            return none;
         }
     }
 
@@ -211,8 +252,8 @@ final class MountedPack {
     }
 
     private void failed(Directory directory, IOException cause) {
-        if (cause instanceof PackDamage) {
-            directory.packed = Listing.NONE;
+        if (cause instanceof PackDamage && !alone) {
+            directory.packed = none;
         }
         warn(cause);
     }
@@ -220,7 +261,7 @@ final class MountedPack {
     private void warn(IOException cause) {
         warnings.warn(
                 "pack_damaged",
-                "cannot use part of the pack " + store.location() + ", reading the source instead: "
+                "cannot use part of the pack " + store.location() + (alone ? ": " : ", reading the source instead: ")
                         + cause.getMessage());
     }
 }

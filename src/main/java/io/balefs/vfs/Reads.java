@@ -25,7 +25,6 @@ import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
-import org.jspecify.annotations.Nullable;
 
 /**
  * The bytes of files: from a shard, from the data cache, or from the source. Whatever comes from the source is checked
@@ -37,7 +36,7 @@ final class Reads implements AutoCloseable {
     private static final long SAME_OPEN_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
 
     private final Source source;
-    private final @Nullable MountedPack pack;
+
     private final Stage stage;
     private final Tree tree;
     private final Checker checker;
@@ -65,7 +64,7 @@ final class Reads implements AutoCloseable {
 
     Reads(Layers layers, Checker checker, Lookups lookups, Invalidations invalidations, Clock clock) {
         this.source = layers.source();
-        this.pack = layers.pack();
+
         this.stage = layers.stage();
         this.tree = layers.tree();
         this.checker = checker;
@@ -86,10 +85,10 @@ final class Reads implements AutoCloseable {
             return 0;
         }
         try {
-            if (file.isLarge()) {
-                stage.read(blob(file, locate(file)), offset, into, at, length);
-            } else {
+            if (!file.isLarge()) {
                 readSmall(file, (int) offset, into, at, length);
+            } else if (!readPacked(file, offset, into, at, length)) {
+                stage.read(blob(file, locate(file)), offset, into, at, length);
             }
             return length;
         } catch (ErrnoException e) {
@@ -100,10 +99,15 @@ final class Reads implements AutoCloseable {
         }
     }
 
+    private static boolean readPacked(FileNode file, long offset, NativeBuffer into, int at, int length) {
+        MountedPack pack = file.supplier();
+        return pack != null && pack.read(file, offset, into, at, length);
+    }
+
     private void readSmall(FileNode file, int offset, NativeBuffer into, int at, int length) throws IOException {
         boolean all = length == file.attributes().size();
-        if (pack != null && pack.supplies(file)) {
-            if (all && pack.read(file, into, at)) {
+        if (file.supplier() != null) {
+            if (all && readPacked(file, 0, into, at, length)) {
                 return;
             }
         } else {
@@ -126,7 +130,7 @@ final class Reads implements AutoCloseable {
     private Whole load(FileNode file, boolean all) throws IOException {
         int size = (int) file.attributes().size();
         try (Workspace space = Workspace.of(size)) {
-            if (pack == null || !pack.supplies(file) || !pack.read(file, space.buffer(), 0)) {
+            if (!readPacked(file, 0, space.buffer(), 0, size)) {
                 Location location = locate(file);
                 Blob blob = blob(file, location);
                 boolean cacheable = isCacheable(file, location);
@@ -175,7 +179,7 @@ final class Reads implements AutoCloseable {
     /** Whether a file is one that the data cache would keep, and does not have. Shards are not its concern. */
     boolean isWorthFetching(FileNode file, Location location) {
         return file.attributes().isRegular()
-                && (pack == null || !pack.supplies(file))
+                && file.supplier() == null
                 && isCacheable(file, location)
                 && !stage.contains(blob(file, location));
     }
@@ -244,7 +248,7 @@ final class Reads implements AutoCloseable {
         if (local != null) {
             return new Location(tree.directory(local.parent()), local.name());
         }
-        SourcePath path = requireNonNull(pack).pathOf(requireNonNull(file.packed()));
+        SourcePath path = requireNonNull(file.pack()).pathOf(requireNonNull(file.packed()));
         Directory directory = tree.root();
         for (Name name : requireNonNull(path.parent()).names()) {
             // The file's bytes do not depend on how fresh its ancestors are, so any that are known will do.

@@ -9,13 +9,12 @@ import io.balefs.sys.Threads;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
-import org.jspecify.annotations.Nullable;
 
 /** Makes a mount forget what it believes about a file or a tree, and the kernel with it. */
 final class Refresher {
     private static final int BATCH = 1024;
 
-    private final @Nullable MountedPack pack;
+    private final Packs packs;
     private final Index index;
     private final Tree tree;
     private final Checker checker;
@@ -24,7 +23,7 @@ final class Refresher {
     private final Clock clock;
 
     Refresher(Layers layers, Checker checker, Lookups lookups, Invalidations invalidations, Clock clock) {
-        this.pack = layers.pack();
+        this.packs = layers.packs();
         this.index = layers.index();
         this.tree = layers.tree();
         this.checker = checker;
@@ -74,6 +73,7 @@ final class Refresher {
                 kernel.dropName(directory.id, name);
             }
         });
+        MountedPack pack = packs.current();
         List<PackIndex.Found> packed;
         for (long cookie = 0;
                 pack != null && (packed = pack.after(directory, cookie, BATCH)) != null && !packed.isEmpty(); ) {

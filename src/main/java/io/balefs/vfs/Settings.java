@@ -1,5 +1,6 @@
 package io.balefs.vfs;
 
+import io.balefs.source.Globs;
 import java.time.Duration;
 
 /**
@@ -14,6 +15,6 @@ public record Settings(
         Duration ttl,
         double checksPerSecond,
         double checkBurst,
-        LiveGlobs live,
+        Globs live,
         int fetchAhead,
         boolean allowOther) {}

@@ -1,7 +1,5 @@
 package io.balefs.vfs;
 
-import static java.util.Objects.requireNonNull;
-
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.index.DirectoryRecord;
@@ -9,6 +7,7 @@ import io.balefs.index.FileRecord;
 import io.balefs.index.Index;
 import io.balefs.index.Row;
 import io.balefs.pack.PackIndex;
+import io.balefs.source.Globs;
 import io.balefs.stage.Key;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
@@ -26,9 +25,9 @@ final class Tree {
     private static final int CACHED_DIRECTORIES = 50_000;
 
     private final Index index;
-    private final @Nullable MountedPack pack;
+    private final Packs packs;
     private final Key sourceKey;
-    private final LiveGlobs live;
+    private final Globs live;
     private final Invalidations invalidations;
     private final Directory root;
     /** Finds every directory that anything refers to, so that there are never two objects for one. */
@@ -47,15 +46,9 @@ final class Tree {
      */
     record Sighting(long stamp, long atNanos, @Nullable Attributes attributes, Name target, boolean settled) {}
 
-    Tree(
-            Index index,
-            @Nullable MountedPack pack,
-            Key sourceKey,
-            LiveGlobs live,
-            Invalidations invalidations,
-            DirectoryRecord root) {
+    Tree(Index index, Packs packs, Key sourceKey, Globs live, Invalidations invalidations, DirectoryRecord root) {
         this.index = index;
-        this.pack = pack;
+        this.packs = packs;
         this.sourceKey = sourceKey;
         this.live = live;
         this.invalidations = invalidations;
@@ -89,7 +82,7 @@ final class Tree {
 
     private @Nullable FileNode file(long id) throws IOException {
         if (MountedPack.isPackId(id)) {
-            return pack == null ? null : pack.file(id);
+            return packs.file(id);
         }
         FileRecord file = index.file(id);
         return file == null ? null : FileNode.of(file);
@@ -129,8 +122,9 @@ final class Tree {
         if (row != null && row.stamp() >= directory.floor()) {
             return nodeOf(row);
         }
+        MountedPack pack = packs.current();
         if (pack != null && pack.isTrustedFor(directory)) {
-            return pack.node(directory, name);
+            return unlessOutdated(pack.node(directory, name), row);
         }
         long listing = currentListing(directory);
         boolean missing = listing != 0
@@ -141,11 +135,20 @@ final class Tree {
 
     /** As {@link #known}, for an entry that has just been read from a pack listing that is trusted. */
     @Nullable
-    Node known(Directory directory, PackIndex.Found found) throws IOException {
+    Node known(Directory directory, MountedPack pack, PackIndex.Found found) throws IOException {
         Row row = row(directory, found.entry().name());
-        return row != null && row.stamp() >= directory.floor()
-                ? nodeOf(row)
-                : requireNonNull(pack).file(found);
+        return row != null && row.stamp() >= directory.floor() ? nodeOf(row) : unlessOutdated(pack.file(found), row);
+    }
+
+    /** A file can be edited after the packer has read it, and be seen here before that pack is published. */
+    private @Nullable Node unlessOutdated(@Nullable Node packed, @Nullable Row lapsed) throws IOException {
+        FileRecord seen = lapsed == null || lapsed.directory() ? null : index.file(lapsed.id());
+        return seen != null
+                        && packed instanceof FileNode file
+                        && !seen.attributes().sameVersion(file.attributes())
+                        && seen.attributes().ctime() >= file.attributes().ctime()
+                ? null
+                : packed;
     }
 
     /** As {@link #known}, for a name that has just been read from a local listing. */
@@ -170,6 +173,7 @@ final class Tree {
 
     /** Whether the source has been asked about this name before, by this node or by the packer. */
     boolean hasHistory(Directory directory, Name name) throws IOException {
+        MountedPack pack = packs.current();
         return row(directory, name) != null || (pack != null && pack.covers(directory));
     }
 
@@ -188,6 +192,7 @@ final class Tree {
     /** Records what the source said of a name. A version that is already known keeps its id, and so its cached data. */
     Node record(Directory directory, Name name, Sighting seen, boolean edited) throws IOException {
         // Reading the pack can wait for the source, so it is done before taking the lock.
+        MountedPack pack = packs.current();
         Node inPack = pack == null ? null : pack.node(directory, name);
         boolean packTrusted = pack != null && pack.isTrustedFor(directory);
         Node node;

@@ -2,7 +2,6 @@ package io.balefs.vfs;
 
 import io.balefs.index.Index;
 import io.balefs.pack.Acl;
-import io.balefs.pack.PackIndex;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.stage.Blob;
@@ -35,6 +34,7 @@ public final class Vfs implements AutoCloseable {
 
     private static final long USAGE_TTL_NANOS = TimeUnit.SECONDS.toNanos(1);
     private static final long TIDY_MILLIS = 250;
+    private static final long LEAST_PACK_MILLIS = 250;
     private static final int W_OK = 2;
 
     private final Layers layers;
@@ -52,6 +52,7 @@ public final class Vfs implements AutoCloseable {
     private final FetchAhead fetchAhead;
     private final @Nullable Acls acls;
     private final Thread tidier;
+    private final Thread packWatcher;
 
     private volatile Usage usage;
     private volatile long usageAtNanos;
@@ -66,12 +67,14 @@ public final class Vfs implements AutoCloseable {
             long filesFetchedAhead,
             boolean sourceStalled) {}
 
-    /** A pack that has been opened. */
-    public record Pack(PackStore store, PackIndex index) {}
-
-    /** What a mount is made of. The caller closes each of them after the Vfs. */
+    /** What a mount is made of; {@code pack} is what its place holds now. The caller closes each of them after the Vfs. */
     public record Parts(
-            Source source, Key sourceKey, @Nullable Pack pack, Index index, Stage stage) {}
+            Source source,
+            Key sourceKey,
+            @Nullable PackPlace place,
+            PackPlace.@Nullable Pack pack,
+            Index index,
+            Stage stage) {}
 
     public Vfs(Parts parts, Settings settings, Clock clock, Warnings warnings) throws IOException {
         this.clock = clock;
@@ -81,7 +84,7 @@ public final class Vfs implements AutoCloseable {
         usage = parts.source.usage();
         usageAtNanos = clock.nanos();
         revalidator = new Revalidator(warnings);
-        checker = new Checker(parts.source, parts.index, tree, settings.freshness(), clock, warnings);
+        checker = new Checker(layers, settings.freshness(), clock, warnings);
         lookups = new Lookups(layers, checker, revalidator, settings, clock, counters);
         lister = new Lister(layers, lookups, invalidations, clock);
         reads = new Reads(layers, checker, lookups, invalidations, clock);
@@ -90,6 +93,11 @@ public final class Vfs implements AutoCloseable {
         reads.tell(fetchAhead::noteRead);
         lookups.ensureFresh(tree.root());
         tidier = Threads.start("balefs-tidy", this::tidy);
+        boolean follows = settings.freshness() != Freshness.FROZEN;
+        packWatcher = Threads.start(
+                "balefs-pack",
+                () -> watchPack(
+                        follows ? Math.max(LEAST_PACK_MILLIS, settings.ttl().toMillis() / 2) : Long.MAX_VALUE));
     }
 
     /** Says whom to tell when something that the kernel may hold is no longer true. */
@@ -189,6 +197,7 @@ public final class Vfs implements AutoCloseable {
 
     /** Forgets what is known of a file or a tree. Returns whether the path exists. */
     public boolean refresh(SourcePath path) throws IOException {
+        layers.swapPack();
         return new Refresher(layers, checker, lookups, invalidations, clock).refresh(path);
     }
 
@@ -208,6 +217,33 @@ public final class Vfs implements AutoCloseable {
                 revalidator.isStalled());
     }
 
+    /** The pack in use, if any. */
+    public PackPlace.@Nullable Pack pack() {
+        MountedPack current = layers.packs().current();
+        return current == null ? null : current.opened();
+    }
+
+    /** Takes a newly published pack into use. */
+    void swapPack() throws IOException {
+        // Without a source, nothing else would make the kernel ask again.
+        if (layers.swapPack() && layers.source().isGone()) {
+            refresh(SourcePath.ROOT);
+        }
+    }
+
+    private void watchPack(long intervalMillis) {
+        while (!Thread.currentThread().isInterrupted()) {
+            try {
+                Threads.sleep(intervalMillis);
+                swapPack();
+            } catch (InterruptedIOException e) {
+                return;
+            } catch (IOException e) {
+                warnings.warn("pack_damaged", "cannot take the new pack into use: " + e.getMessage());
+            }
+        }
+    }
+
     private void tidy() {
         long writesSeen = -1;
         while (!Thread.currentThread().isInterrupted()) {
@@ -221,9 +257,7 @@ public final class Vfs implements AutoCloseable {
                 writesSeen = writes;
                 layers.stage().closeUnused();
                 reads.closeIdle();
-                if (layers.pack() != null) {
-                    layers.pack().store().closeIdle();
-                }
+                layers.packs().closeIdle();
                 Threads.sleep(TIDY_MILLIS);
             } catch (InterruptedIOException e) {
                 return;
@@ -236,6 +270,7 @@ public final class Vfs implements AutoCloseable {
     @Override
     public void close() {
         tidier.interrupt();
+        packWatcher.interrupt();
         fetchAhead.close();
         revalidator.close();
         invalidations.close();

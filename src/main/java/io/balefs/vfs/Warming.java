@@ -202,8 +202,8 @@ public final class Warming {
     }
 
     private boolean warmFromShard(FileNode file) {
-        MountedPack pack = layers.pack();
-        return pack != null && pack.supplies(file) && pack.warm(file, unusedSinceMillis);
+        MountedPack pack = file.supplier();
+        return pack != null && pack.warm(file, unusedSinceMillis);
     }
 
     private boolean warmSmall(FileNode file, Location location) throws IOException {

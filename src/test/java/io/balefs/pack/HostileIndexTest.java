@@ -30,7 +30,7 @@ class HostileIndexTest {
     private static final Attributes DIRECTORY = attributes(Attributes.DIRECTORY, 0);
     private static final Attributes FILE = attributes(Attributes.REGULAR, 10);
     private static final PackEntry ROOT = PackEntry.withoutData(0, PackEntry.Kind.SELF, Fd.SELF, DIRECTORY, 0);
-    private static final byte[] SOUND = sound();
+    static final byte[] SOUND = sound();
 
     private static Attributes attributes(int type, long size) {
         return new Attributes(type | 0644, 0, 0, 1, 0, 0, 1, size, 0, 0, 0, 0, 0, 0, 0, 4096);
@@ -67,17 +67,25 @@ class HostileIndexTest {
         }
     }
 
+    static Manifest manifestOf(String index, long size) {
+        return new Manifest(
+                GENERATION,
+                new Manifest.Part(index, size),
+                List.of(new Manifest.Shard("shard", 1, 1, 8, "/tar", 1)),
+                new Manifest.Recipe(1, 1, List.of("*.tmp")),
+                "",
+                true);
+    }
+
     /** Takes every checksum as passed, and refuses ranges outside the file as the real store does. */
     private static PackIndex open(byte[] file) throws IOException {
-        return new PackIndex(
-                new Manifest(GENERATION, new Manifest.Part("index", file.length), List.of()),
-                (part, offset, into, at, length, check) -> {
-                    if (offset < 0 || offset > file.length - length) {
-                        throw new PackDamage("outside the file");
-                    }
-                    into.bytes().put(at, file, (int) offset, length);
-                    check.passes();
-                });
+        return new PackIndex(manifestOf("index", file.length), (part, offset, into, at, length, check) -> {
+            if (offset < 0 || offset > file.length - length) {
+                throw new PackDamage("outside the file");
+            }
+            into.bytes().put(at, file, (int) offset, length);
+            check.passes();
+        });
     }
 
     static List<PackEntry> hostileEntries() {
@@ -85,7 +93,6 @@ class HostileIndexTest {
                 entry(PackEntry.Kind.PACKED, "..", FILE, 0),
                 entry(PackEntry.Kind.PACKED, "../../etc/passwd", FILE, 0),
                 entry(PackEntry.Kind.PACKED, "a\0b", FILE, 0),
-                entry(PackEntry.Kind.PACKED, "huge", attributes(Attributes.REGULAR, 1L << 40), 0),
                 entry(PackEntry.Kind.PACKED, "negative", attributes(Attributes.REGULAR, -1), 0),
                 entry(PackEntry.Kind.PACKED, "in the index", FILE, PackFiles.INDEX),
                 entry(PackEntry.Kind.SUBDIRECTORY, "loop", DIRECTORY, 0),
@@ -121,9 +128,10 @@ class HostileIndexTest {
         }
     }
 
-    private static List<String> readAll(byte[] file) throws IOException {
+    static List<String> readAll(byte[] file) throws IOException {
         PackIndex index = open(file);
         List<String> paths = new ArrayList<>();
+        index.scan((path, entry) -> {}, damage -> {});
         for (int directory = 0; directory < 2; directory++) {
             for (PackIndex.Found found : index.after(directory, 0, 1000)) {
                 index.find(directory, found.entry().name());
@@ -136,8 +144,7 @@ class HostileIndexTest {
     @ParameterizedTest
     @ValueSource(strings = {"../../etc/passwd", "/etc/passwd", "..", ""})
     void aManifestCannotNameAFileOutsideThePack(String name) throws IOException {
-        String manifest = "{\"format\": 1, \"generation\": \"" + GENERATION
-                + "\", \"index\": {\"name\": \"NAME\", \"size_bytes\": 1}}";
+        String manifest = new String(manifestOf("NAME", 1).toJson(), UTF_8);
         assertThat(Manifest.parse(manifest.getBytes(UTF_8)).index().name()).isEqualTo("NAME");
         assertThatThrownBy(() -> Manifest.parse(manifest.replace("NAME", name).getBytes(UTF_8)))
                 .isInstanceOf(PackDamage.class);

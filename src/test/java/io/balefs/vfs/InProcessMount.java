@@ -1,21 +1,23 @@
 package io.balefs.vfs;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import io.balefs.index.Index;
 import io.balefs.pack.Manifest;
-import io.balefs.pack.PackIndex;
+import io.balefs.pack.PackEntry;
+import io.balefs.pack.PackNames;
 import io.balefs.pack.Packer;
+import io.balefs.source.Globs;
 import io.balefs.source.Source;
 import io.balefs.source.Traffic;
 import io.balefs.stage.CacheDirectory;
 import io.balefs.stage.Key;
 import io.balefs.stage.Stage;
 import io.balefs.sys.Clock;
-import io.balefs.sys.TemporaryDirectory;
-import io.balefs.sys.Text;
+import io.balefs.sys.Placement;
 import io.balefs.sys.Warnings;
 import java.io.Closeable;
 import java.io.IOException;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayDeque;
@@ -34,7 +36,7 @@ public final class InProcessMount implements AutoCloseable {
             throws IOException {
         Source source = Source.open(sourcePath.toString(), new Traffic());
         opened.push(source::close);
-        Key key = Key.NONE.with(Text.encode(source.location()));
+        Key key = Key.NONE.with(sourcePath.getFileName().toString().getBytes(UTF_8));
         CacheDirectory cache = CacheDirectory.open(cachePath.toString());
         opened.push(cache::close);
         CacheDirectory.Slot slot = cache.claimSlot(key);
@@ -43,27 +45,35 @@ public final class InProcessMount implements AutoCloseable {
         opened.push(stage::close);
         Index index = new Index(slot.directory(), warnings);
         opened.push(index::close);
-        Vfs.Pack pack = null;
-        String packPath = Packer.defaultPath(source.location());
-        if (Files.exists(Path.of(packPath))) {
-            Source directory = Source.open(packPath, source.traffic());
-            opened.push(directory::close);
-            PackStore store = new PackStore(directory, Manifest.read(directory), stage);
-            opened.push(store::close);
-            pack = new Vfs.Pack(store, new PackIndex(store.manifest(), store));
+        boolean alone = PackNames.isPack(source);
+        if (alone) {
+            source.markGone();
         }
-        vfs = new Vfs(new Vfs.Parts(source, key, pack, index, stage), settings, clock, warnings);
+        PackPlace place = new PackPlace(
+                alone ? source.location() : Packer.defaultPath(source.location()), false, source, stage, warnings);
+        opened.push(place::close);
+        vfs = new Vfs(
+                new Vfs.Parts(source, key, place, place.openIfChanged(), index, stage), settings, clock, warnings);
         opened.push(vfs::close);
     }
 
     public static Settings settings(Freshness freshness, Duration ttl, double checksPerSecond) {
-        return new Settings(freshness, ttl, checksPerSecond, checksPerSecond, new LiveGlobs(List.of()), 2, false);
+        return new Settings(freshness, ttl, checksPerSecond, checksPerSecond, new Globs(List.of()), 2, false);
     }
 
-    public static void pack(Path sourcePath, long shardBytes, Clock clock) throws IOException {
-        try (Source source = Source.open(sourcePath.toString(), new Traffic());
-                TemporaryDirectory scratch = new TemporaryDirectory("balefs-test-")) {
-            new Packer(source, shardBytes, clock).pack(Packer.defaultPath(source.location()), scratch.procPath());
+    public static void pack(Path sourcePath, long shardBytes, boolean all, boolean full, Clock clock)
+            throws IOException {
+        try (Source source = Source.open(sourcePath.toString(), new Traffic())) {
+            Packer.Options options = new Packer.Options(
+                    before -> new Manifest.Recipe(
+                            shardBytes, all ? Long.MAX_VALUE : PackEntry.MOST_SMALL_BYTES, List.of()),
+                    full,
+                    true,
+                    false,
+                    false,
+                    null,
+                    Placement.ALONE);
+            new Packer(source, options, clock).pack(Packer.defaultPath(source.location()));
         }
     }
 

@@ -2,7 +2,13 @@ package io.balefs.vfs;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.balefs.pack.Manifest;
+import io.balefs.pack.PackReader;
+import io.balefs.pack.Unpacker;
+import io.balefs.source.OpenFiles;
+import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
+import io.balefs.source.Traffic;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
@@ -11,6 +17,7 @@ import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.TemporaryDirectory;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.HashMap;
@@ -71,6 +78,18 @@ class ModelTest {
         }
     }
 
+    @Property(tries = 15, seed = "20261225", afterFailure = AfterFailureMode.RANDOM_SEED)
+    void anyTreeSurvivesPackMountAndUnpack(@ForAll long treeSeed, @ForAll("steps") @Size(max = 12) List<Step> steps)
+            throws IOException {
+        try (TemporaryDirectory scratch = new TemporaryDirectory("balefs-test-");
+                Trial trial = new Trial(Path.of(scratch.path()), treeSeed, Freshness.AUTO)) {
+            for (Step step : steps) {
+                trial.take(step);
+            }
+            trial.compareWithThePackAlone();
+        }
+    }
+
     private static final class Trial implements AutoCloseable {
         private final FakeClock clock = new FakeClock();
         private final NativeBuffer buffer = NativeBuffer.allocate((1 << 20) + Vfs.READ_SLACK_BYTES);
@@ -88,9 +107,19 @@ class ModelTest {
             source = scratch.resolve("source");
             tree = new RandomTree(source, seed);
             if (seed % 2 == 0) {
-                InProcessMount.pack(source, 4096, clock);
+                pack(seed);
             }
             mount(OptionalLong.empty());
+        }
+
+        private void pack(long seed) throws IOException {
+            // An emptied source replaces its pack only when told to.
+            boolean full = seed % 5 == 0
+                    || tree.snapshot().values().stream()
+                                    .filter(file -> file.contains("regular"))
+                                    .count()
+                            < 3;
+            InProcessMount.pack(source, 4096, seed % 3 == 0, full, clock);
         }
 
         private void mount(OptionalLong cacheBytes) throws IOException {
@@ -106,7 +135,10 @@ class ModelTest {
             int entriesAReply = 1 + Math.floorMod(step.seed, 3);
             switch (step.action) {
                 case EDIT -> tree.edit(step.edit, step.seed);
-                case PACK -> InProcessMount.pack(source, 4096, clock);
+                case PACK -> {
+                    pack(step.seed);
+                    mount.vfs().swapPack();
+                }
                 case REMOUNT -> {
                     mount.close();
                     mount(step.seed % 4 == 0 ? OptionalLong.of(0) : OptionalLong.empty());
@@ -114,6 +146,28 @@ class ModelTest {
                 case READ_AT_ONCE -> walk(Vfs.ROOT, "", entriesAReply, null);
                 case COMPARE_WHEN_DUE -> compareWhenDue(entriesAReply);
             }
+        }
+
+        void compareWithThePackAlone() throws IOException {
+            pack(3);
+            mount.close();
+            Path pack = source.resolveSibling("source.balefs");
+            mount = new InProcessMount(
+                    pack,
+                    source.resolveSibling("cache"),
+                    OptionalLong.empty(),
+                    InProcessMount.settings(freshness, TTL, 0),
+                    clock);
+            versions.clear();
+            compareWhenDue(2);
+            Path restored = Files.createDirectory(source.resolveSibling("restored"));
+            try (Source from = Source.open(pack.toString(), new Traffic());
+                    Source to = Source.open(restored.toString(), new Traffic());
+                    OpenFiles open = new OpenFiles()) {
+                new Unpacker(new PackReader(from, Manifest.read(from), open, PackReader.Use.ONCE), to).run();
+            }
+            assertThat(RandomTree.snapshot(restored, RandomTree::describeCopy))
+                    .isEqualTo(RandomTree.snapshot(source, RandomTree::describeCopy));
         }
 
         void compareWhenDue(int entriesAReply) throws IOException {
@@ -125,8 +179,7 @@ class ModelTest {
             seen.put("/", RandomTree.describe(mount.vfs().getattr(Vfs.ROOT).attributes(), new byte[0]));
             walk(Vfs.ROOT, "", entriesAReply, seen);
             assertThat(seen).isEqualTo(tree.snapshot());
-            // Packing again removes the shards that an older mount reads from.
-            assertThat(mount.warnings()).isSubsetOf("source_edited", "pack_damaged");
+            assertThat(mount.warnings()).isSubsetOf("source_edited");
         }
 
         /** With {@code seen}, everything must be current and is put there. Without, things may have gone. */

@@ -27,7 +27,7 @@ import java.util.zip.CRC32C;
 final class RandomTree {
     private static final List<String> NAMES =
             List.of("a", "b", "c.jpg", "c.cls", ".d", "é ü", "line\nbreak", "n".repeat(200));
-    private static final int[] SIZES = {0, 1, 511, 512, 4096, 70_000, 600_000, PackEntry.MOST_PACKED_BYTES + 1};
+    private static final int[] SIZES = {0, 1, 511, 512, 4096, 70_000, 600_000, PackEntry.MOST_SMALL_BYTES + 1};
 
     /** Longer than a tick of the kernel's clock, so that each edit shows in the timestamps. */
     private static final int TICK_MILLIS = 11;
@@ -116,18 +116,18 @@ final class RandomTree {
     }
 
     private Path pick(Random random, Predicate<Path> wanted) throws IOException {
-        List<Path> paths = paths().stream().filter(wanted).toList();
+        List<Path> paths = paths(root).stream().filter(wanted).toList();
         return paths.isEmpty() ? null : paths.get(random.nextInt(paths.size()));
     }
 
-    private List<Path> paths() throws IOException {
+    private static List<Path> paths(Path root) throws IOException {
         try (Stream<Path> all = Files.walk(root)) {
             return all.sorted().toList();
         }
     }
 
     private void remember() throws IOException {
-        for (Path path : paths()) {
+        for (Path path : paths(root)) {
             if (Files.isRegularFile(path, LinkOption.NOFOLLOW_LINKS)) {
                 history.computeIfAbsent("/" + root.relativize(path), key -> new HashSet<>())
                         .add(checksum(Files.readAllBytes(path)));
@@ -137,29 +137,35 @@ final class RandomTree {
 
     /** Each path, from "/", with what {@link #describe} says of it. */
     Map<String, String> snapshot() throws IOException {
+        return snapshot(root, RandomTree::describe);
+    }
+
+    static Map<String, String> snapshot(
+            Path root, java.util.function.BiFunction<Attributes, byte[], String> description) throws IOException {
         Map<String, String> all = new TreeMap<>();
-        for (Path path : paths()) {
+        for (Path path : paths(root)) {
             Attributes attributes = Fd.CWD.stat(Name.of(path.toString()), Fd.NOFOLLOW, 0);
             byte[] content = attributes.isRegular()
                     ? Files.readAllBytes(path)
                     : attributes.isSymlink()
                             ? Text.encode(Files.readSymbolicLink(path).toString())
                             : new byte[0];
-            all.put("/" + root.relativize(path), describe(attributes, content));
+            all.put("/" + root.relativize(path), description.apply(attributes, content));
         }
         return all;
     }
 
     static String describe(Attributes file, byte[] content) {
+        return describeCopy(file, content) + List.of(file.inode(), file.size(), file.ctime(), file.ctimeFraction());
+    }
+
+    /** What a faithful copy has in common with its original. */
+    static String describeCopy(Attributes file, byte[] content) {
         return List.of(
+                        file.isRegular() ? "regular" : "other",
                         file.mode(),
-                        file.inode(),
                         file.links(),
-                        file.size(),
-                        file.mtime(),
-                        file.mtimeFraction(),
-                        file.ctime(),
-                        file.ctimeFraction(),
+                        file.mtimeNanos(),
                         checksum(content))
                 .toString();
     }

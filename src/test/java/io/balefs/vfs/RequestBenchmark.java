@@ -1,7 +1,7 @@
 package io.balefs.vfs;
 
 import io.balefs.bench.SyntheticDataset;
-import io.balefs.pack.Packer;
+import io.balefs.pack.Manifest;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
@@ -55,7 +55,7 @@ public class RequestBenchmark {
         List<String> paths = SyntheticDataset.write(source, FILES, 12 << 10, 1);
         FakeClock clock = new FakeClock();
         if (packed) {
-            InProcessMount.pack(source, Packer.DEFAULT_SHARD_BYTES, clock);
+            InProcessMount.pack(source, Manifest.Recipe.DEFAULT.shardBytes(), false, false, clock);
         }
         mount = new InProcessMount(
                 source,

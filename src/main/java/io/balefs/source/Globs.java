@@ -1,6 +1,5 @@
-package io.balefs.vfs;
+package io.balefs.source;
 
-import io.balefs.source.SourcePath;
 import io.balefs.sys.Name;
 import io.balefs.sys.Text;
 import java.util.ArrayList;
@@ -9,16 +8,16 @@ import java.util.regex.Pattern;
 import java.util.regex.PatternSyntaxException;
 
 /**
- * The paths that are never cached. A pattern with a slash is matched against the path below the root; one without,
- * against names at any depth. Everything below a match is live too.
+ * Patterns for paths in a source. A pattern with a slash is matched against the path below the root; one without,
+ * against names at any depth. Everything below a match counts as matched.
  */
-public final class LiveGlobs {
+public final class Globs {
     private final List<Pattern> names = new ArrayList<>();
     private final List<Pattern> paths = new ArrayList<>();
     private final List<Pattern> parents = new ArrayList<>();
 
     /** Throws IllegalArgumentException, with the reason, for a pattern that is not valid. */
-    public LiveGlobs(List<String> globs) {
+    public Globs(List<String> globs) {
         for (String glob : globs) {
             List<String> parts = new ArrayList<>(Text.split(glob, '/'));
             boolean anchored = parts.size() > 1 || glob.startsWith("/");
@@ -39,13 +38,13 @@ public final class LiveGlobs {
         }
     }
 
-    boolean matches(SourcePath directory, Name name) {
+    public boolean matches(SourcePath directory, Name name) {
         return (!names.isEmpty() && anyMatches(names, "/" + name))
                 || (!paths.isEmpty() && anyMatches(paths, "/" + directory.child(name)));
     }
 
     /** Whether a pattern names entries of this directory in particular, so that its listing must be current. */
-    boolean matchesEntriesOf(SourcePath directory) {
+    public boolean matchesEntriesOf(SourcePath directory) {
         return !parents.isEmpty() && anyMatches(parents, directory.isRoot() ? "" : "/" + directory);
     }
 

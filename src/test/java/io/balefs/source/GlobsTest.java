@@ -1,16 +1,15 @@
-package io.balefs.vfs;
+package io.balefs.source;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.source.SourcePath;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-class LiveGlobsTest {
+class GlobsTest {
     @ParameterizedTest
     @CsvSource(
             delimiter = ' ',
@@ -23,13 +22,13 @@ class LiveGlobsTest {
             })
     void matchesLikeAShell(String glob, String path, boolean live) {
         SourcePath parsed = SourcePath.of(path);
-        assertThat(new LiveGlobs(List.of(glob)).matches(parsed.parent(), parsed.name()))
+        assertThat(new Globs(List.of(glob)).matches(parsed.parent(), parsed.name()))
                 .isEqualTo(live);
     }
 
     @Test
     void aPatternWithADirectoryMakesItsListingLive() {
-        LiveGlobs globs = new LiveGlobs(List.of("runs/*/ckpt-*", "*.lock"));
+        Globs globs = new Globs(List.of("runs/*/ckpt-*", "*.lock"));
         assertThat(globs.matchesEntriesOf(SourcePath.of("runs/1"))).isTrue();
         assertThat(globs.matchesEntriesOf(SourcePath.of("runs"))).isFalse();
         assertThat(globs.matchesEntriesOf(SourcePath.ROOT)).isFalse();
@@ -38,7 +37,7 @@ class LiveGlobsTest {
     @ParameterizedTest
     @ValueSource(strings = {"", "/", "../x", "[a", "{a,b"})
     void aBadPatternIsNamed(String glob) {
-        assertThatThrownBy(() -> new LiveGlobs(List.of(glob)))
+        assertThatThrownBy(() -> new Globs(List.of(glob)))
                 .isInstanceOf(IllegalArgumentException.class)
                 .hasMessageContaining("'" + glob + "'");
     }

@@ -1,0 +1,78 @@
+package io.balefs.cli;
+
+import io.balefs.control.Json;
+import io.balefs.pack.Outcome;
+import io.balefs.pack.Tally;
+import io.balefs.sys.Words;
+import java.util.List;
+import java.util.Locale;
+import org.jspecify.annotations.Nullable;
+
+/** What {@code balefs pack} says. docs/packs.md explains the keys. */
+record PackReport(
+        int schema,
+        @Nullable String source,
+        String pack,
+        String state,
+        long packedFiles,
+        long packedBytes,
+        long writtenFiles,
+        long writtenBytes,
+        long packBytesWritten,
+        long directories,
+        long shards,
+        boolean complete,
+        double elapsedSeconds,
+        @Nullable String privateBecause,
+        List<LeftOut> leftOut,
+        List<String> notes) {
+    record LeftOut(String reason, long count, List<String> examples) {}
+
+    static PackReport of(@Nullable String source, String path, Outcome outcome, Tally tally, double seconds) {
+        List<LeftOut> leftOut = tally.leftOut().groups().stream()
+                .map(group -> new LeftOut(Units.nameOf(group.kind()), group.count(), group.examples()))
+                .toList();
+        return new PackReport(
+                Json.SCHEMA,
+                source,
+                path,
+                outcome.state().name().toLowerCase(Locale.ROOT),
+                outcome.files(),
+                outcome.bytes(),
+                tally.writtenFiles(),
+                tally.writtenBytes(),
+                outcome.packBytesWritten(),
+                tally.directories(),
+                outcome.shards(),
+                outcome.complete(),
+                seconds,
+                outcome.whyPrivate(),
+                leftOut,
+                outcome.notes());
+    }
+
+    void describe(Outcome.State how, Tally tally) {
+        String all = files(packedFiles, packedBytes);
+        String written = files(writtenFiles, writtenBytes);
+        Console.result(
+                switch (how) {
+                    case PUBLISHED ->
+                        "Packed " + all + " into " + Words.count(shards, "shard", "shards") + " in " + pack
+                                + (writtenFiles < packedFiles ? "; this run wrote " + written : "");
+                    case UNCHANGED -> pack + " is up to date, with " + all;
+                    case PLANNED -> "Would write " + written + ", after which " + pack + " would hold " + all;
+                    case SHARE_DONE -> "Packed this task's share, " + written + ", in " + pack;
+                });
+        if (privateBecause != null) {
+            Console.result("Only you can read the pack, because " + privateBecause + ".");
+        }
+        tally.leftOut()
+                .groups()
+                .forEach(group -> Console.group("Left unpacked, " + group.kind().description(), group));
+        notes.forEach(Console::result);
+    }
+
+    private static String files(long count, long bytes) {
+        return Words.count(count, "file", "files") + " (" + Words.size(bytes) + ")";
+    }
+}

@@ -1,0 +1,147 @@
+package io.balefs.pack;
+
+import io.balefs.pack.Worktable.Member;
+import io.balefs.source.SourceFile;
+import io.balefs.source.SourcePath;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Failure;
+import io.balefs.sys.NativeBuffer;
+import java.io.ByteArrayInputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.util.Arrays;
+import java.util.concurrent.atomic.AtomicLong;
+import org.jspecify.annotations.Nullable;
+
+/** Takes a run's members to their shards and their entries to the table. Reads run ahead; one thread writes in order. */
+final class Copier {
+    private static final long WINDOW_BYTES = 64 << 20;
+
+    private final Survey survey;
+    private final Reader reader;
+    private final Worktable table;
+    private final @Nullable ShardWriter writer;
+    private final @Nullable Ledger ledger;
+
+    /** Chooses members. */
+    interface Choice {
+        boolean includes(Member member) throws IOException;
+    }
+
+    /** Without a writer and a ledger, it only counts. */
+    Copier(Survey survey, Reader reader, Worktable table, @Nullable ShardWriter writer, @Nullable Ledger ledger) {
+        this.survey = survey;
+        this.reader = reader;
+        this.table = table;
+        this.writer = writer;
+        this.ledger = ledger;
+    }
+
+    /**
+     * Copies the members that are chosen.
+     *
+     * @param anew whether to keep nothing that an earlier run packed
+     * @param vouch whether the ledger should also say which entries were found to be current
+     */
+    void copy(Choice choice, boolean anew, boolean vouch) throws IOException {
+        Window window = new Window(WINDOW_BYTES);
+        AtomicLong positions = new AtomicLong();
+        try (Crew crew = new Crew()) {
+            table.forEachMember(member -> {
+                if (choice.includes(member)) {
+                    long position = positions.getAndIncrement();
+                    crew.submit(() -> reader.read(member, anew, bytes -> window.enter(position, bytes)), content -> {
+                        store(content, vouch);
+                        window.advance();
+                    });
+                }
+            });
+            crew.finish();
+        }
+        if (writer != null) {
+            writer.finish();
+        }
+    }
+
+    private void store(Reader.Content content, boolean vouch) throws IOException {
+        Member member = content.member();
+        PackEntry entry = content.entry();
+        boolean file = entry.kind() == PackEntry.Kind.PACKED;
+        if (content.isNew() && file) {
+            survey.tally().writtenFiles.increment();
+            survey.tally().writtenBytes.add(entry.attributes().size());
+            entry = writer == null ? entry.inShard(Integer.MAX_VALUE) : write(writer, content);
+        } else if (content.isNew() && writer != null) {
+            writer.writeName(member.path(), entry.attributes(), entry.target().bytes());
+        }
+        if (entry.kind() == PackEntry.Kind.SELF) {
+            return;
+        }
+        table.addEntry(entry);
+        if (ledger != null
+                && (content.isNew() || vouch)
+                && (entry.kind() == PackEntry.Kind.PACKED || entry.attributes().isSymlink())) {
+            ledger.add(member, entry);
+        }
+        survey.tally().done.increment();
+    }
+
+    private PackEntry write(ShardWriter shard, Reader.Content content) throws IOException {
+        SourcePath path = content.member().path();
+        Attributes attributes = content.entry().attributes();
+        if (attributes.size() <= PackEntry.MOST_SMALL_BYTES) {
+            return content.entry()
+                    .at(shard.writeFile(
+                            path,
+                            attributes,
+                            new ByteArrayInputStream(content.data().array())));
+        }
+        SourceFile file;
+        try {
+            file = survey.source().open(path);
+        } catch (ErrnoException e) {
+            return reader.leaveOut(content.member(), Reader.reasonFor(e, survey.source(), path))
+                    .entry();
+        }
+        try (file) {
+            PackEntry entry = content.entry().at(shard.writeFile(path, attributes, new Padded(file, path)));
+            return file.holds(attributes, true)
+                    ? entry
+                    : reader.leaveOut(content.member(), Tally.Reason.CHANGED).entry();
+        }
+    }
+
+    /** A file followed by zeros, because a member must be as long as its header says even if the file has shrunk. */
+    private final class Padded extends InputStream {
+        private final SourceFile file;
+        private final SourcePath path;
+        private final NativeBuffer buffer = NativeBuffer.allocate(Contents.PIECE_BYTES + NativeBuffer.PAGE_BYTES);
+        private long offset;
+
+        Padded(SourceFile file, SourcePath path) {
+            this.file = file;
+            this.path = path;
+        }
+
+        @Override
+        public int read() throws IOException {
+            byte[] one = new byte[1];
+            return read(one, 0, 1) < 0 ? -1 : one[0] & 0xFF;
+        }
+
+        @Override
+        public int read(byte[] into, int at, int wanted) throws IOException {
+            int length = Math.min(wanted, Contents.PIECE_BYTES);
+            try {
+                int count = file.read(offset, buffer, 0, length);
+                buffer.bytes().get(0, into, at, count);
+                Arrays.fill(into, at + count, at + length, (byte) 0);
+            } catch (ErrnoException e) {
+                throw new Failure("cannot read " + survey.source().location() + "/" + path, e);
+            }
+            offset += length;
+            return length;
+        }
+    }
+}

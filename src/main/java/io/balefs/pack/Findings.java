@@ -1,0 +1,36 @@
+package io.balefs.pack;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+
+/** Paths that something was found about, counted by kind, with the first few of each. Any thread may add to it. */
+public final class Findings<K extends Enum<K>> {
+    private static final int EXAMPLES = 20;
+
+    private final Map<K, Long> counts = new TreeMap<>();
+    private final Map<K, List<String>> examples = new TreeMap<>();
+
+    /** All that was found of one kind. */
+    public record Group<K>(K kind, long count, List<String> examples) {}
+
+    synchronized void add(K kind, String example) {
+        if (counts.merge(kind, 1L, Long::sum) <= EXAMPLES) {
+            examples.computeIfAbsent(kind, key -> new ArrayList<>()).add(example);
+        }
+    }
+
+    public synchronized long count(K kind) {
+        return counts.getOrDefault(kind, 0L);
+    }
+
+    public synchronized List<Group<K>> groups() {
+        return examples.entrySet().stream()
+                .map(group -> new Group<>(
+                        group.getKey(),
+                        count(group.getKey()),
+                        group.getValue().stream().sorted().toList()))
+                .toList();
+    }
+}

@@ -1,0 +1,153 @@
+package io.balefs.pack;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.source.OpenFiles;
+import io.balefs.source.Source;
+import io.balefs.source.SourcePath;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
+import java.io.IOException;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** What earlier runs have packed, by path, so that this one can keep it where it lies. Any thread may recall. */
+final class Memory implements AutoCloseable {
+    /** A file must be looked at before its entry is kept. */
+    static final long UNVOUCHED = 0;
+
+    /** Its bytes must be compared too, and its permissions checked. */
+    static final long SUSPECT = 1;
+
+    private final Worktable table;
+    private final Shards shards;
+    private final OpenFiles open = new OpenFiles();
+    private final @Nullable PackDirectory directory;
+    private @Nullable PackFiles files;
+    private boolean empty = true;
+    private long baseFiles;
+    private long baseDigest;
+
+    /** {@code voucher} is one of the constants, or the digest of the directory's version when a task of this job saw it. */
+    record Known(PackEntry entry, long voucher) {}
+
+    Memory(Worktable table, Shards shards, @Nullable PackDirectory directory) {
+        this.table = table;
+        this.shards = shards;
+        this.directory = directory;
+    }
+
+    /** Takes in a pack's entries. Returns false if its index is lost, and its shards were read instead. */
+    boolean load(@Nullable Manifest base, boolean suspect) throws IOException {
+        PackDirectory pack = requireNonNull(directory);
+        if (base != null) {
+            for (Manifest.Shard shard : base.shards()) {
+                offer(shard);
+            }
+            try {
+                new PackIndex(base, new PackReader(pack.reader, base, open, PackReader.Use.ONCE))
+                        .scan((path, entry) -> {
+                            if (entry.kind() == PackEntry.Kind.PACKED
+                                    && entry.link() >= base.shards().size()) {
+                                throw new PackDamage("the index names a shard that the manifest does not");
+                            }
+                            String shard = entry.kind() == PackEntry.Kind.PACKED
+                                    ? base.shards().get(entry.link()).name()
+                                    : "";
+                            baseFiles += shard.isEmpty() ? 0 : 1;
+                            baseDigest += entry.digest(shard);
+                            if (entry.kind() != PackEntry.Kind.SELF) {
+                                remember(path, entry, shard, suspect ? SUSPECT : UNVOUCHED);
+                            }
+                        });
+                return true;
+            } catch (PackDamage e) {
+                baseDigest = 0;
+            }
+        }
+
+        return !salvage(pack, base);
+    }
+
+    /** Returns whether there was any shard to read. */
+    private boolean salvage(PackDirectory pack, @Nullable Manifest base) throws IOException {
+        List<Manifest.Shard> found = Salvage.shardsOf(pack, base);
+        for (Manifest.Shard shard : found) {
+            try {
+                offer(Salvage.read(pack, shard, (member, offset, crc) -> {
+                    SourcePath path = SourcePath.of(member.name());
+                    if (member.type() == Attributes.REGULAR
+                            && !member.hardLink()
+                            && path.name().isValid()) {
+                        remember(
+                                path,
+                                new PackEntry(
+                                        0,
+                                        PackEntry.Kind.PACKED,
+                                        path.name(),
+                                        Importer.attributesOf(member, 0),
+                                        Fd.SELF,
+                                        0,
+                                        offset,
+                                        crc,
+                                        false),
+                                shard.name(),
+                                SUSPECT);
+                    }
+                }));
+            } catch (Failure e) {
+                // Its files are read from the source again.
+            }
+        }
+        return !found.isEmpty();
+    }
+
+    /** Accepts a shard if its files are there at their full size. */
+    void offer(Manifest.Shard shard) throws IOException {
+        for (Manifest.Part part : shard.parts()) {
+            SourcePath path = SourcePath.of(part.name());
+            Source pack = requireNonNull(directory).reader;
+            if (!pack.exists(path) || pack.stat(path, false).size() != part.sizeBytes()) {
+                return;
+            }
+        }
+        shards.add(shard);
+    }
+
+    void remember(SourcePath path, PackEntry entry, String shard, long voucher) throws IOException {
+        empty = false;
+        table.putKnown(path, new Known(shard.isEmpty() ? entry : entry.inShard(shards.numberOf(shard)), voucher));
+    }
+
+    /** Null if nothing is known, or the file's shard is gone. */
+    @Nullable
+    Known recall(SourcePath path) throws IOException {
+        Known known = empty ? null : table.known(path);
+        return known != null && known.entry.kind() == PackEntry.Kind.PACKED && !shards.isWhole(known.entry.link())
+                ? null
+                : known;
+    }
+
+    /** The shards that recalled entries refer to. */
+    synchronized PackFiles files() {
+        if (files == null) {
+            files = new PackReader(requireNonNull(directory).reader, shards.asManifest(), open, PackReader.Use.ONCE);
+        }
+        return files;
+    }
+
+    long baseFiles() {
+        return baseFiles;
+    }
+
+    /** The sum of the digests of the base's entries. */
+    long baseDigest() {
+        return baseDigest;
+    }
+
+    @Override
+    public void close() {
+        open.close();
+    }
+}

@@ -1,0 +1,46 @@
+package io.balefs.pack;
+
+import io.balefs.source.Source;
+import io.balefs.source.SourcePath;
+import io.balefs.sys.Name;
+import java.io.IOException;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** The names in a pack directory. Each but the manifest's carries the first 12 digits of a generation. */
+public final class PackNames {
+    static final Pattern PART = Pattern.compile("(shard|index|external)-[0-9a-f]{12}[-.].*");
+    static final Pattern SHARD = Pattern.compile("shard-[0-9a-f]{12}-\\d+\\.tar");
+    static final Pattern WORK = Pattern.compile("work-[0-9a-f]{12}");
+    static final Pattern MEETING = Pattern.compile("(next|tasks)-([0-9a-f]{12})(-of-\\d+)?");
+
+    private PackNames() {}
+
+    static String id(@Nullable Manifest manifest) {
+        return manifest == null ? "0".repeat(12) : manifest.generation().substring(0, 12);
+    }
+
+    static boolean isOwn(Name name) {
+        return name.equals(Manifest.FILE)
+                || name.toString().equals("lost+found")
+                || Stream.of(PART, WORK, MEETING)
+                        .anyMatch(kind -> kind.matcher(name.toString()).matches());
+    }
+
+    /** Whether a directory is a pack, whole or damaged. A dataset's own manifest.json does not make it one. */
+    public static boolean isPack(Source directory) throws IOException {
+        boolean hasManifest = directory.exists(SourcePath.ROOT.child(Manifest.FILE));
+        // Listing a dataset's root could take long, so without a manifest only a pack's usual name earns one.
+        if (!hasManifest && !directory.location().endsWith(".balefs")) {
+            return false;
+        }
+        AtomicBoolean hasParts = new AtomicBoolean();
+        directory.list(
+                SourcePath.ROOT,
+                (name, type, inode) -> hasParts.compareAndSet(
+                        false, PART.matcher(name.toString()).matches()));
+        return hasParts.get();
+    }
+}

@@ -1,0 +1,148 @@
+package io.balefs.pack;
+
+import com.github.benmanes.caffeine.cache.Cache;
+import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.source.OpenFiles;
+import io.balefs.source.Source;
+import io.balefs.source.SourceFile;
+import io.balefs.source.SourcePath;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.NativeBuffer;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.List;
+
+/** Reads the files of one manifest straight from the pack directory. Safe for any number of threads. */
+public final class PackReader implements PackFiles {
+    private static final Duration RETRY_MISSING = Duration.ofSeconds(30);
+
+    private final Source directory;
+    private final Manifest manifest;
+    private final OpenFiles open;
+    private final Use use;
+    private final Cache<Integer, String> missing = Caffeine.newBuilder()
+            .maximumSize(16_384)
+            .expireAfterWrite(RETRY_MISSING)
+            .executor(Runnable::run)
+            .build();
+
+    /** What the pack is read for. */
+    public enum Use {
+        /** By a mount of its source. The user may not have chosen this pack, so nothing outside it is opened. */
+        BESIDE_A_SOURCE,
+        /** By a mount of the pack itself. */
+        ALONE,
+        /** Once and mostly in order, which the kernel's cache helps. */
+        ONCE
+    }
+
+    public PackReader(Source directory, Manifest manifest, OpenFiles open, Use use) {
+        this.directory = directory;
+        this.manifest = manifest;
+        this.open = open;
+        this.use = use;
+    }
+
+    public Manifest manifest() {
+        return manifest;
+    }
+
+    public String location() {
+        return directory.location();
+    }
+
+    @Override
+    public void read(int part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException {
+        describe(part, offset, length);
+        readUnchecked(part, offset, into, at, length);
+        if (!check.passes()) {
+            throw new PackDamage(nameOf(part) + " fails its checksum at byte " + offset);
+        }
+    }
+
+    /** The file that a range lies in. */
+    public Manifest.Part describe(int part, long offset, long length) throws PackDamage {
+        Manifest.Part file = part == INDEX
+                ? manifest.index()
+                : part >= 0 ? shard(part).tar() : shard(PackFiles.sumsOf(part)).sums();
+        if (offset < 0 || offset > file.sizeBytes() - length) {
+            throw new PackDamage("the index points outside " + file.name());
+        }
+        return file;
+    }
+
+    private Manifest.Shard shard(int number) throws PackDamage {
+        if (number >= manifest.shards().size()) {
+            throw new PackDamage("the index names a shard that the manifest does not");
+        }
+        return manifest.shards().get(number);
+    }
+
+    private String nameOf(int part) throws PackDamage {
+        return part >= 0 && !shard(part).external().isEmpty()
+                ? shard(part).external()
+                : describe(part, 0, 0).name();
+    }
+
+    public void readUnchecked(int part, long offset, NativeBuffer into, int at, int length) throws IOException {
+        String known = missing.getIfPresent(part);
+        if (known != null) {
+            throw new PackDamage(known);
+        }
+        try {
+            open.use(describe(part, 0, 0).name(), () -> open(part), file -> {
+                if (file.read(offset, into, at, length) < length) {
+                    throw new PackDamage(nameOf(part) + " is shorter than the manifest says");
+                }
+                // Someone else's tar can be rewritten at any time.
+                if (part >= 0 && !shard(part).external().isEmpty() && !isAsIndexed(shard(part), file.version(false))) {
+                    throw new PackDamage(nameOf(part) + " has been rewritten since it was indexed; index it again");
+                }
+            });
+        } catch (ErrnoException e) {
+            if (!e.isAbsent() && !e.isDenied() && !e.is(Errno.ELOOP) && !e.is(Errno.EISDIR)) {
+                throw e;
+            }
+            String reason = "cannot open " + nameOf(part) + ": " + e.getMessage();
+            missing.put(part, reason);
+            throw new PackDamage(reason);
+        }
+    }
+
+    private static boolean isAsIndexed(Manifest.Shard shard, Attributes now) {
+        return now.size() == shard.sizeBytes() && now.mtimeNanos() == shard.externalMtimeNanos();
+    }
+
+    private SourceFile open(int part) throws IOException {
+        String external = part >= 0 ? shard(part).external() : "";
+        if (external.isEmpty()) {
+            return open(directory, nameOf(part));
+        }
+        if (use == Use.BESIDE_A_SOURCE) {
+            throw new PackDamage(
+                    "it names a file outside itself, which is followed only when a pack is mounted on its own");
+        }
+        try (Source parent = Source.open(LocalPaths.parent(external), directory.traffic())) {
+            return open(parent, LocalPaths.name(external));
+        }
+    }
+
+    private SourceFile open(Source parent, String name) throws IOException {
+        return use == Use.ONCE ? parent.open(SourcePath.of(name)) : parent.openUncached(SourcePath.of(name));
+    }
+
+    /** Fails unless a shard and its checksums are there, at their full size. */
+    void checkPresent(int number) throws IOException {
+        try (NativeBuffer last = NativeBuffer.allocate(2 * NativeBuffer.PAGE_BYTES)) {
+            for (int part : List.of(number, PackFiles.sumsOf(number))) {
+                long size = describe(part, 0, 0).sizeBytes();
+                if (size > 0) {
+                    readUnchecked(part, size - 1, last, 0, 1);
+                }
+            }
+        }
+    }
+}

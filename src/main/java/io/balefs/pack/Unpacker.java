@@ -1,0 +1,133 @@
+package io.balefs.pack;
+
+import io.balefs.source.Source;
+import io.balefs.source.SourcePath;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Entries;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
+import io.balefs.sys.Name;
+import io.balefs.sys.SparseOutput;
+import java.io.IOException;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * Restores a pack's tree into an empty directory. Every name is created anew, in a directory reached without following
+ * any symlink, so nothing can be written outside.
+ */
+public final class Unpacker extends Inspection {
+    private static final Name DOT = Name.of(".");
+
+    private final Source target;
+    private final Map<List<Long>, SourcePath> firstNames = new HashMap<>();
+
+    public Unpacker(PackReader files, Source target) {
+        super(files);
+        this.target = target;
+    }
+
+    public void run() throws IOException {
+        PackIndex index = new PackIndex(files.manifest(), files);
+        try (Crew crew = new Crew()) {
+            scan(index, (path, entry) -> {
+                if (entry.needsSource()) {
+                    findings.add(Problem.NOT_PACKED, path.toString());
+                } else if (entry.kind() == PackEntry.Kind.SUBDIRECTORY) {
+                    attempt(path, () -> target.inParent(path, (directory, name) -> directory.mkdir(name, 0700)));
+                } else if (entry.kind() != PackEntry.Kind.SELF
+                        && entry.attributes().links() > 1) {
+                    attempt(path, () -> restoreLinked(path, entry));
+                } else if (entry.kind() != PackEntry.Kind.SELF) {
+                    crew.submit(() -> attempt(path, () -> restore(path, entry)));
+                }
+            });
+            crew.finish();
+        }
+        finishDirectories(index);
+    }
+
+    private void restoreLinked(SourcePath path, PackEntry entry) throws IOException {
+        Attributes file = entry.attributes();
+        List<Long> identity = List.of((long) file.device(), file.inode(), file.size(), file.mtimeNanos());
+        SourcePath first = firstNames.get(identity);
+        if (first == null) {
+            restore(path, entry);
+            firstNames.put(identity, path);
+            return;
+        }
+        target.inParent(
+                first,
+                (from, existing) -> target.inParent(path, (directory, name) -> {
+                    Entries.link(from, existing, directory, name);
+                    return true;
+                }));
+    }
+
+    private void restore(SourcePath path, PackEntry entry) throws IOException {
+        Attributes attributes = entry.attributes();
+        target.inParent(path, (directory, name) -> {
+            if (attributes.isRegular()) {
+                writeFile(directory, name, entry);
+            } else if (attributes.isSymlink()) {
+                Entries.symlink(directory, name, entry.target().bytes());
+            } else {
+                Entries.mknod(directory, name, attributes.type() | 0600, attributes.rdev());
+            }
+            return setAttributes(directory, name, attributes);
+        });
+    }
+
+    /** A file that is damaged is not left half written. */
+    private void writeFile(Fd directory, Name name, PackEntry entry) throws IOException {
+        Fd file = directory.open(name, Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL, 0600);
+        try (file) {
+            Contents.stream(files, entry, (offset, bytes, length) -> {
+                if (!SparseOutput.isHole(bytes, length)) {
+                    file.writeAt(offset, bytes, 0, length);
+                } else if (offset + length == entry.attributes().size()) {
+                    file.truncate(offset + length);
+                }
+            });
+        } catch (IOException e) {
+            directory.unlink(name, false);
+            throw e;
+        }
+    }
+
+    private static boolean setAttributes(Fd directory, Name name, Attributes attributes) throws IOException {
+        try {
+            Entries.chown(directory, name, Host.uid() == 0 ? attributes.uid() : -1, attributes.gid());
+        } catch (ErrnoException e) {
+            // As with tar, only root restores owners, and others only their own groups.
+        }
+        if (!attributes.isSymlink()) {
+            Entries.chmod(directory, name, attributes.mode() & 07777);
+        }
+        Entries.setTimes(directory, name, attributes);
+        return true;
+    }
+
+    /** Children come after their parents in the index, so going backwards no mode locks the rest out. */
+    private void finishDirectories(PackIndex index) throws IOException {
+        for (int ordinal = index.entries() - 1; ordinal >= 0; ordinal--) {
+            try {
+                PackEntry entry = index.entry(ordinal);
+                if (entry.attributes().isDirectory() && (entry.kind() == PackEntry.Kind.SUBDIRECTORY || ordinal == 0)) {
+                    SourcePath path = ordinal == 0 ? SourcePath.ROOT : index.pathOf(entry);
+                    attempt(
+                            path,
+                            () -> target.inParent(path, (parent, name) -> {
+                                Name own = path.isRoot() ? DOT : name;
+                                return parent.stat(own, Fd.NOFOLLOW, 0).isDirectory()
+                                        && setAttributes(parent, own, entry.attributes());
+                            }));
+                }
+            } catch (PackDamage e) {
+                // The scan has reported it.
+            }
+        }
+    }
+}

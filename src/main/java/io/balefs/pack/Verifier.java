@@ -1,0 +1,85 @@
+package io.balefs.pack;
+
+import io.balefs.source.Source;
+import io.balefs.source.SourceFile;
+import io.balefs.source.SourcePath;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.ErrnoException;
+import java.io.IOException;
+import org.jspecify.annotations.Nullable;
+
+/** Compares a pack with its source, or without one, checks the pack alone. */
+public final class Verifier extends Inspection {
+    private final @Nullable Source source;
+    private final boolean deep;
+
+    /** With {@code deep}, every checksum is checked and every byte compared. */
+    public Verifier(PackReader files, @Nullable Source source, boolean deep) {
+        super(files);
+        this.source = source;
+        this.deep = deep;
+    }
+
+    public void run() throws IOException {
+        try (Crew crew = new Crew()) {
+            for (int i = 0; i < files.manifest().shards().size(); i++) {
+                int shard = i;
+                crew.submit(() -> attempt(SourcePath.of("shard " + shard), () -> files.checkPresent(shard)));
+            }
+            PackIndex index = new PackIndex(files.manifest(), files);
+            scan(index, (path, entry) -> crew.submit(() -> attempt(path, () -> check(index, path, entry))));
+            crew.finish();
+        } catch (PackDamage e) {
+            findings.add(Problem.DAMAGED, "the index: " + e.getMessage());
+        }
+    }
+
+    private void check(PackIndex index, SourcePath path, PackEntry entry) throws IOException {
+        if (entry.needsSource()) {
+            findings.add(Problem.NOT_PACKED, path.toString());
+        }
+        boolean withData = deep && entry.kind() == PackEntry.Kind.PACKED;
+        try {
+            if (source != null && compare(source, index, path, entry) && withData) {
+                try (SourceFile file = source.open(path)) {
+                    if (!Contents.matches(files, entry, file)) {
+                        findings.add(Problem.CHANGED, path.toString());
+                    }
+                }
+                return;
+            }
+        } catch (ErrnoException e) {
+            if (!e.isAbsent()) {
+                throw e;
+            }
+            if (entry.kind() != PackEntry.Kind.SELF) {
+                findings.add(Problem.REMOVED, path.toString());
+            }
+        }
+        if (withData) {
+            Contents.stream(files, entry, (offset, bytes, length) -> {});
+        }
+    }
+
+    /** Returns whether the entry looks current. A directory's times are not compared: what was added or removed is told. */
+    private boolean compare(Source original, PackIndex index, SourcePath path, PackEntry entry) throws IOException {
+        if (entry.kind() == PackEntry.Kind.SELF) {
+            original.list(path, (name, type, inode) -> {
+                if (index.find(entry.directory(), name) == null) {
+                    findings.add(Problem.ADDED, path.child(name).toString());
+                }
+            });
+            return true;
+        }
+        Attributes packed = entry.attributes();
+        Attributes now = original.stat(path, true);
+        boolean same = entry.kind() == PackEntry.Kind.NAME_ONLY
+                || (packed.isDirectory()
+                        ? now.mode() == packed.mode() && now.uid() == packed.uid() && now.gid() == packed.gid()
+                        : now.sameVersion(packed));
+        if (!same) {
+            findings.add(Problem.CHANGED, path.toString());
+        }
+        return same;
+    }
+}

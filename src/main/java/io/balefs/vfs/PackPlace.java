@@ -1,0 +1,134 @@
+package io.balefs.vfs;
+
+import io.balefs.pack.Manifest;
+import io.balefs.pack.PackDamage;
+import io.balefs.pack.PackIndex;
+import io.balefs.pack.PackReader;
+import io.balefs.source.OpenFiles;
+import io.balefs.source.Source;
+import io.balefs.source.SourcePath;
+import io.balefs.stage.Stage;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Host;
+import io.balefs.sys.Warnings;
+import java.io.IOException;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Where a mount looks for its pack, now and whenever the manifest may have been swapped. */
+public final class PackPlace implements AutoCloseable {
+    private final String path;
+    private final boolean named;
+    private final Source source;
+    private final Stage stage;
+    private final Warnings warnings;
+    private final OpenFiles open = new OpenFiles();
+
+    // Guarded by this. A directory that has been replaced stays open, for the readers of its files.
+    private final Deque<Source> directories = new ArrayDeque<>();
+    private Attributes seen = Attributes.NONE;
+
+    /** A pack that has been opened. */
+    public record Pack(PackStore store, PackIndex index) {}
+
+    /** {@code named} says that the user chose the path, and so trusts whoever owns it. */
+    public PackPlace(String path, boolean named, Source source, Stage stage, Warnings warnings) {
+        this.path = path;
+        this.named = named;
+        this.source = source;
+        this.stage = stage;
+        this.warnings = warnings;
+    }
+
+    /** Anyone who can write beside the source could otherwise choose what its readers see. */
+    public static void requireTrusted(Source pack, int sourceOwner) throws IOException {
+        for (SourcePath file : List.of(SourcePath.ROOT, SourcePath.ROOT.child(Manifest.FILE))) {
+            int owner = pack.stat(file, false).uid();
+            if (owner != 0 && owner != Host.uid() && owner != sourceOwner) {
+                throw new PackDamage(
+                        "it belongs to neither the source's owner, you nor root. To trust it, name it with --packs");
+            }
+        }
+    }
+
+    /** The pack, if its manifest is another than the last time and it can be used; otherwise null, perhaps with a warning. */
+    public synchronized @Nullable Pack openIfChanged() {
+        try {
+            return open();
+        } catch (IOException e) {
+            boolean none = e instanceof ErrnoException error && (error.isAbsent() || error.is(Errno.ENAMETOOLONG));
+            // A pack directory without a manifest is one whose first run is under way.
+            if (!none || named || (!directories.isEmpty() && !seen.equals(Attributes.NONE))) {
+                warnings.warn(
+                        "pack_damaged",
+                        "not using the pack " + path + (source.isGone() ? "" : ", reading the source instead") + ": "
+                                + (e instanceof ErrnoException ? "cannot read its manifest or index: " : "")
+                                + e.getMessage());
+            }
+            return null;
+        }
+    }
+
+    /** As {@link #openIfChanged}, but it throws what is wrong. */
+    public synchronized @Nullable Pack open() throws IOException {
+        Source directory = directory();
+        Attributes now = directory.stat(SourcePath.ROOT.child(Manifest.FILE), true);
+        if (now.sameVersion(seen)) {
+            return null;
+        }
+        Attributes root = source.isGone() ? null : source.stat(SourcePath.ROOT, false);
+        if (root != null && !named) {
+            requireTrusted(directory, root.uid());
+        }
+        Pack pack = reopen(Manifest.read(directory));
+        long packedRoot = pack.index.self(0).attributes().inode();
+        if (root != null && packedRoot != 0 && packedRoot != root.inode()) {
+            warnings.warn(
+                    "pack_foreign",
+                    "the pack " + path
+                            + " was made from another directory, so it may serve nothing; run balefs pack --rebind");
+        }
+        // Two manifests within one tick of the server's clock could look the same.
+        seen = System.currentTimeMillis() < now.settlesAtEpochMillis() ? now.withIdentity(0, 0) : now;
+        return pack;
+    }
+
+    private Source directory() throws IOException {
+        // A pack that is mounted alone may be covered by its own mount.
+        Source latest = Source.open(path, source.isGone() ? source.root().procPath() : path, source.traffic());
+        if (!directories.isEmpty() && directories.getFirst().isSameAs(latest)) {
+            latest.close();
+        } else {
+            directories.push(latest);
+        }
+        return directories.getFirst();
+    }
+
+    /** Opens a pack by its manifest, which need not be the current one. */
+    synchronized Pack reopen(Manifest manifest) throws IOException {
+        Source directory = directories.isEmpty() ? directory() : directories.getFirst();
+        PackStore store = new PackStore(
+                new PackReader(
+                        directory,
+                        manifest,
+                        open,
+                        source.isGone() ? PackReader.Use.ALONE : PackReader.Use.BESIDE_A_SOURCE),
+                stage);
+        return new Pack(store, new PackIndex(manifest, store));
+    }
+
+    void closeIdle() {
+        open.closeIdle();
+    }
+
+    /** It does not wait for a look that the source has stalled. */
+    @Override
+    public void close() {
+        open.close();
+        List.copyOf(directories).forEach(Source::close);
+    }
+}

@@ -1,0 +1,103 @@
+package io.balefs.vfs;
+
+import com.github.benmanes.caffeine.cache.Cache;
+import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.index.Index;
+import io.balefs.pack.Manifest;
+import io.balefs.pack.PackDamage;
+import io.balefs.source.Patience;
+import io.balefs.sys.Warnings;
+import java.io.IOException;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The pack that a mount uses, and the ones before it. A reader may hold a file of any of them, even across a restart of the
+ * daemon, so the index keeps their manifests.
+ */
+final class Packs {
+    private static final int OPEN_EARLIER = 2;
+
+    private final @Nullable PackPlace place;
+    private final Index index;
+    private final boolean alone;
+    private final Warnings warnings;
+    private final Cache<Long, MountedPack> earlier = Caffeine.newBuilder()
+            .maximumSize(OPEN_EARLIER)
+            .executor(Runnable::run)
+            .build();
+    private volatile @Nullable MountedPack current;
+
+    Packs(@Nullable PackPlace place, Index index, boolean alone, Warnings warnings) {
+        this.place = place;
+        this.index = index;
+        this.alone = alone;
+        this.warnings = warnings;
+    }
+
+    @Nullable
+    MountedPack current() {
+        return current;
+    }
+
+    /** The pack that has been published since the last look, or null. */
+    PackPlace.@Nullable Pack successor() {
+        PackPlace.Pack next = place == null ? null : place.openIfChanged();
+        MountedPack now = current;
+        return next == null
+                        || (now != null
+                                && now.generation()
+                                        .equals(next.store().manifest().generation()))
+                ? null
+                : next;
+    }
+
+    /** Makes a pack the current one. Its ids come from the stamp. */
+    void use(PackPlace.Pack pack, long stamp) {
+        MountedPack before = current;
+        if (before != null) {
+            earlier.put(before.idBase(), before);
+        }
+        current = new MountedPack(pack, stamp, alone, warnings);
+    }
+
+    /** Call it before any id of the pack is given out. */
+    void remember(PackPlace.Pack pack, long stamp) throws IOException {
+        index.putManifest(stamp, pack.store().manifest().toJson());
+    }
+
+    /** The file with this id; null if no pack can say any more. */
+    @Nullable
+    FileNode file(long id) throws IOException {
+        MountedPack pack = current;
+        long base = MountedPack.baseOf(id);
+        if (pack == null || pack.idBase() != base) {
+            pack = earlier.getIfPresent(base);
+            pack = pack != null ? pack : reopen(base);
+        }
+        return pack == null ? null : pack.file(id);
+    }
+
+    private @Nullable MountedPack reopen(long base) throws IOException {
+        Patience.LONG.require();
+        for (Map.Entry<Long, byte[]> stored : index.manifests().entrySet()) {
+            if (place != null && MountedPack.baseFor(stored.getKey()) == base) {
+                try {
+                    MountedPack pack = new MountedPack(
+                            place.reopen(Manifest.parse(stored.getValue())), stored.getKey(), alone, warnings);
+                    earlier.put(base, pack);
+                    return pack;
+                } catch (PackDamage e) {
+                    return null; // its index has been pruned
+                }
+            }
+        }
+        return null;
+    }
+
+    void closeIdle() {
+        if (place != null) {
+            place.closeIdle();
+        }
+    }
+}
