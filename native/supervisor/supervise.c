@@ -34,7 +34,7 @@ static int kept[KEPT_COUNT] = {-1, -1, -1, -1};
 static int journal, runner;
 static char *launcher, *proven_launcher;
 static struct message successor;
-static bool has_served;
+static bool has_served, hung;
 static volatile sig_atomic_t stopping;
 
 static void request_stop(int signal) { stopping = signal; }
@@ -101,6 +101,7 @@ static bool job_is_over(void) { return has_event(runner, POLLHUP); }
 // Listens to the daemon until it ends. Returns for how many seconds it served, or -1 if it never did.
 static int watch(pid_t daemon, int link) {
   int served = -1, silent = 0, stop_seconds = 0;
+  hung = false;
   for (bool told = false;;) {
     if (stopping && !told) told = kill(daemon, SIGTERM) == 0;
     int ready = poll(&(struct pollfd){.fd = link, .events = POLLIN}, 1, 1000);
@@ -119,7 +120,8 @@ static int watch(pid_t daemon, int link) {
       stop_seconds += stopping || job_is_over();
       // Before the first mount the daemon may be waiting for the source, and nobody depends on it yet.
       if (has_served && ++silent == SILENT_SECONDS) warnx("the daemon has been silent for %d s; ending it", silent);
-      if (silent >= SILENT_SECONDS || stop_seconds >= STOP_SECONDS) kill(daemon, SIGKILL);
+      hung = silent >= SILENT_SECONDS;
+      if (hung || stop_seconds >= STOP_SECONDS) kill(daemon, SIGKILL);
     }
     notify_systemd("WATCHDOG=1");
   }
@@ -210,7 +212,7 @@ int supervise(char **command, int runner_socket) {
     status = shell_status(wait_status);
     if (!should_restart(status)) break;
 
-    bool killed = status == 128 + SIGKILL;
+    bool killed = status == 128 + SIGKILL && !hung;
     bool healthy = served >= HEALTHY_SECONDS || (served >= 0 && (killed || status == RESTART_STATUS));
     strikes = healthy ? 0 : strikes + (killed ? 1 : STRIKES_FOR_A_FAILURE);
     if (kept[CONNECTION] < 0 || strikes >= MOST_STRIKES) {

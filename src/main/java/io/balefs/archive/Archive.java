@@ -80,7 +80,7 @@ public final class Archive {
     }
 
     /** A tar without members starts with zeros. */
-    private static boolean isTar(byte[] block) {
+    static boolean isTar(byte[] block) {
         try {
             return Arrays.equals(block, new byte[BLOCK_BYTES]) || TarUtils.verifyCheckSum(block);
         } catch (IllegalArgumentException e) {

@@ -7,8 +7,10 @@ import io.balefs.sys.Text;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import org.apache.commons.compress.archivers.tar.TarArchiveEntry;
 import org.apache.commons.compress.archivers.tar.TarArchiveInputStream;
@@ -23,18 +25,18 @@ import org.jspecify.annotations.Nullable;
  */
 final class TarFormat implements Archive.Format {
     private static final int BLOCK = Archive.BLOCK_BYTES;
-    private static final int MOST_HEADER_BYTES = 4 << 20;
-    private static final int SIZE_FIELD = 124;
-    private static final int TYPE_FIELD = 156;
+    static final int SIZE_FIELD = 124;
+    static final int TYPE_FIELD = 156;
     private static final byte VOLUME_LABEL = 'V';
+    private static final byte DUMPED_DIRECTORY = 'D';
     private static final byte CONTINUATION = 'M';
 
-    private final Tap tap;
+    private final TarTap tap;
     private final boolean plain;
     private long offset;
 
     TarFormat(InputStream in, boolean plain) {
-        this.tap = new Tap(in);
+        this.tap = new TarTap(in);
         this.plain = plain;
     }
 
@@ -58,13 +60,18 @@ final class TarFormat implements Archive.Format {
                 checkEnd(headers);
                 return;
             }
-            ArchiveMember member = describe(entry, Refusal.guard(() -> paxRecords(headers)));
-            MemberStream data = new MemberStream(tar, member.size());
+            Map<String, String> pax = Refusal.guard(() -> paxRecords(headers));
+            ArchiveMember member = Refusal.guard(() -> describe(entry, pax));
+            MemberStream data = new MemberStream(
+                    sparseSize(pax) == null ? tar : Refusal.guard(() -> new SparseStream(tar, pax)), member.size());
             if (entry.getLinkFlag() != VOLUME_LABEL) {
                 visitor.visit(member, data);
             }
             data.drain();
-            Refusal.guard(() -> tar.skip(Long.MAX_VALUE)); // what an incremental dump keeps in a directory's member
+            if (entry.getLinkFlag() == DUMPED_DIRECTORY && entry.isDirectory()) {
+                // An incremental dump lists a directory's names in its member, which the library does not skip.
+                new MemberStream(tap, (entry.getSize() + BLOCK - 1) & -BLOCK).drain();
+            }
         }
     }
 
@@ -87,9 +94,10 @@ final class TarFormat implements Archive.Format {
                             ? "it is a later volume of a multi-volume tar"
                             : "it is corrupt: a header fails its checksum");
         }
+        String sparseSize = sparseSize(pax);
         int type = entry.isSymbolicLink()
                 ? Attributes.SYMLINK
-                : entry.isDirectory() || entry.getLinkFlag() == 'D'
+                : entry.isDirectory() || entry.getLinkFlag() == DUMPED_DIRECTORY
                         ? Attributes.DIRECTORY
                         : entry.isFIFO()
                                 ? Attributes.FIFO
@@ -98,22 +106,29 @@ final class TarFormat implements Archive.Format {
                                         : entry.isBlockDevice() ? Attributes.BLOCK_DEVICE : Attributes.REGULAR;
         return new ArchiveMember(
                 pax.getOrDefault(
-                        "GNU.sparse.name",
+                        SparseStream.KEY + "name",
                         pax.getOrDefault("path", Text.decode(entry.getName().getBytes(ISO_8859_1)))),
                 type | (entry.getMode() & 07777),
                 (int) entry.getLongUserId(),
                 (int) entry.getLongGroupId(),
                 Attributes.encodeDevice(entry.getDevMajor(), entry.getDevMinor()),
-                type == Attributes.REGULAR && !entry.isLink() ? entry.getRealSize() : 0,
+                type != Attributes.REGULAR || entry.isLink()
+                        ? 0
+                        : sparseSize == null ? entry.getRealSize() : Long.parseLong(sparseSize),
                 entry.getLastModifiedTime().toInstant(),
                 pax.getOrDefault("linkpath", Text.decode(entry.getLinkName().getBytes(ISO_8859_1))),
                 entry.isLink(),
-                plain && !entry.isSparse() ? tap.position : -1);
+                plain && !entry.isSparse() && sparseSize == null ? tap.position : -1);
+    }
+
+    private static @Nullable String sparseSize(Map<String, String> pax) {
+        return pax.getOrDefault(SparseStream.KEY + "realsize", pax.get(SparseStream.KEY + "size"));
     }
 
     /** The records of a member's pax headers, each of which is "LENGTH KEY=VALUE\n". */
     private static Map<String, String> paxRecords(byte[] headers) throws Refusal {
         Map<String, String> records = new HashMap<>();
+        List<String> pieces = new ArrayList<>();
         for (int at = 0; at + BLOCK <= headers.length && "xXgLK".indexOf(headers[at + TYPE_FIELD]) >= 0; ) {
             if (!TarUtils.verifyCheckSum(Arrays.copyOfRange(headers, at, at + BLOCK))) {
                 throw new Refusal("it is corrupt: a header fails its checksum");
@@ -126,45 +141,18 @@ final class TarFormat implements Archive.Format {
                 int space = text.indexOf(' ', start);
                 int equals = text.indexOf('=', space);
                 end = start + Integer.parseInt(text.substring(start, space));
-                records.put(
-                        text.substring(space + 1, equals),
-                        Text.decode(text.substring(equals + 1, end - 1).getBytes(ISO_8859_1)));
+                String key = text.substring(space + 1, equals);
+                String value = Text.decode(text.substring(equals + 1, end - 1).getBytes(ISO_8859_1));
+                if (key.equals(SparseStream.KEY + "offset") || key.equals(SparseStream.KEY + "numbytes")) {
+                    pieces.add(value);
+                } else {
+                    records.put(key, value);
+                }
             }
             at += BLOCK + ((size + BLOCK - 1) & -BLOCK);
         }
+        records.putIfAbsent(SparseStream.KEY + "map", String.join(",", pieces));
         records.values().removeIf(String::isEmpty);
         return records;
-    }
-
-    /** Counts what passes, and keeps a bounded copy when asked to. */
-    private static final class Tap extends InputStream {
-        private final InputStream in;
-        long position;
-
-        @Nullable
-        ByteArrayOutputStream copy;
-
-        Tap(InputStream in) {
-            this.in = in;
-        }
-
-        @Override
-        public int read() throws IOException {
-            byte[] one = new byte[1];
-            return read(one, 0, 1) < 0 ? -1 : one[0] & 0xFF;
-        }
-
-        @Override
-        public int read(byte[] into, int at, int length) throws IOException {
-            int count = in.read(into, at, length);
-            position += Math.max(0, count);
-            if (copy != null && count > 0) {
-                copy.write(into, at, count);
-                if (copy.size() > MOST_HEADER_BYTES) {
-                    throw new Refusal("a member's headers are beyond the limit of 4 MiB");
-                }
-            }
-            return count;
-        }
     }
 }

@@ -50,6 +50,9 @@ public final class LadderVerdict {
                         + judge(rungs.get(0), rungs.subList(1, rungs.size())));
             }
         }
+        if (draft.cases().stream().anyMatch(row -> row.values(Figure.SECONDS).size() == 1)) {
+            draft.verdict.add("One trial gives no interval, so any difference may be noise; add --repeats.");
+        }
         draft.findings.put(
                 "rungs",
                 draft.cases().stream()
@@ -70,7 +73,8 @@ public final class LadderVerdict {
                 .toList();
         List<String> slower = others.stream()
                 .filter(rung -> gain(raw, rung).sign(Comparison.LEAST_CHANGE_PERCENT) < 0)
-                .map(Case::name)
+                .map(rung ->
+                        rung.name() + " (by " + Words.percent(-gain(raw, rung).mean()) + ")")
                 .toList();
         String slowerOnes = slower.isEmpty() ? "" : " These are slower than raw: " + String.join(", ", slower) + ".";
         if (faster.isEmpty()) {

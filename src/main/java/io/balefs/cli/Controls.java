@@ -63,6 +63,10 @@ final class Controls implements ControlServer.Handler {
         if (options.transport != MountOptions.TransportKind.KERNEL) {
             throw new Failure("only the kernel transport can be restarted; unmount and mount again");
         }
+        if (session.index.isInMemory()) {
+            throw new Failure(
+                    "the index is in memory, so open files would not outlast a restart; unmount and mount again");
+        }
         Supervisor.upgradeTo(launcher);
         CompletableFuture.delayedExecutor(ANSWER_MILLIS, TimeUnit.MILLISECONDS, Runnable::run)
                 .execute(Supervisor::restartNow);

@@ -5,11 +5,15 @@ import io.balefs.pack.Findings;
 import io.balefs.pack.Inspection;
 import io.balefs.pack.Inspection.Problem;
 import io.balefs.pack.Manifest;
+import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
+import io.balefs.pack.Packer;
 import io.balefs.source.OpenFiles;
 import io.balefs.source.Source;
+import io.balefs.source.SourcePath;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
+import io.balefs.sys.LocalPaths;
 import java.io.IOException;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -32,7 +36,14 @@ record InspectionReport(
         void run() throws IOException;
     }
 
-    static PackReader reader(Source pack, OpenFiles open) throws Failure {
+    static PackReader reader(Source pack, OpenFiles open) throws IOException {
+        if (!pack.exists(SourcePath.ROOT.child(Manifest.FILE)) && !PackNames.hasShardsAndNoPacker(pack)) {
+            String beside = Packer.defaultPath(pack.location());
+            throw new Failure(pack.location()
+                    + (LocalPaths.exists(beside)
+                            ? " is not a pack; its pack is " + beside
+                            : " has no manifest: it is not a pack, or packing it has not finished"));
+        }
         try {
             return new PackReader(pack, Manifest.read(pack), open, PackReader.Use.ONCE);
         } catch (IOException e) {

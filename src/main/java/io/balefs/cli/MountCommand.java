@@ -3,6 +3,7 @@ package io.balefs.cli;
 import io.balefs.fuse.Mounts;
 import io.balefs.index.Index;
 import io.balefs.source.Source;
+import io.balefs.sys.Installation;
 import io.balefs.sys.Threads;
 import io.balefs.vfs.PackPlace;
 import io.balefs.vfs.Settings;
@@ -63,6 +64,8 @@ final class MountCommand implements Callable<Integer> {
             String mountPoint = Places.mountPoint(target, source.location());
             Mounts.requireFuse();
             Hazards.refuse(mountPoint);
+            Places.requireUncovered("balefs", Installation.launcher(), mountPoint);
+            Places.requireUncovered("Java", System.getProperty("java.home"), mountPoint);
             Session session = new Session(source, mountPoint, options, settings, null);
             try (Daemon daemon = new Daemon(session, options)) {
                 daemon.mount(mountPoint);

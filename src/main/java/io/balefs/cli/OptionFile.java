@@ -38,7 +38,7 @@ final class OptionFile {
                     + (e.getLocation() == null
                             ? ""
                             : " at line " + e.getLocation().getLineNr()) + ": " + e.getOriginalMessage()
-                    + ". Text such as \"60s\" needs straight quotes.");
+                    + ". A line should read like ttl = \"60s\", with plain spaces and straight quotes.");
         }
     }
 

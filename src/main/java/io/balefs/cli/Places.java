@@ -105,6 +105,14 @@ final class Places {
         return real;
     }
 
+    /** A daemon that needed its own mount could not be restarted. */
+    static void requireUncovered(String what, String path, String mountPoint) throws IOException {
+        if (LocalPaths.isWithin(resolve(what, path), mountPoint)) {
+            throw new Failure(
+                    what + " (" + path + ") would be covered by the mount; move it, or choose another mount point");
+        }
+    }
+
     /** Detaches balefs mounts at this path whose daemon has died. */
     static void clearDeadMounts(String path) throws IOException {
         String real = resolve("mount point", path);

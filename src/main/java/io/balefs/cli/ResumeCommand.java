@@ -3,6 +3,7 @@ package io.balefs.cli;
 import io.balefs.index.Index;
 import io.balefs.source.Source;
 import io.balefs.source.Traffic;
+import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Threads;
 import java.io.IOException;
@@ -60,8 +61,14 @@ final class ResumeCommand implements Callable<Integer> {
                 Daemon daemon = new Daemon(
                         new Session(source, mountPoint, options, options.settings(sourcePath, mountPoint, spec), slot),
                         options)) {
-            daemon.resume(mountPoint, device);
-            daemon.announce();
+            try {
+                daemon.resume(mountPoint, device);
+                daemon.announce();
+            } catch (IOException | RuntimeException | Error e) {
+                // Closing would unmount, and fail the requests in hand. The supervisor tries again.
+                Console.error("cannot resume: " + e);
+                Host.exit(Main.FAILED);
+            }
             daemon.await();
         }
         return 0;

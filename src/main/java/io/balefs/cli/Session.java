@@ -6,6 +6,7 @@ import io.balefs.index.Index;
 import io.balefs.pack.Acl;
 import io.balefs.pack.Audience;
 import io.balefs.pack.Manifest;
+import io.balefs.pack.PackDamage;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.Packer;
 import io.balefs.source.Source;
@@ -74,7 +75,7 @@ final class Session implements AutoCloseable {
                     options.cacheSize == null ? OptionalLong.empty() : OptionalLong.of(options.cacheSize),
                     warnings);
             opened.push(stage::close);
-            PackPlace place = placeOfPack(options, alone);
+            PackPlace place = placeOfPack(options, alone, mountPoint);
             PackPlace.Pack pack = place == null ? null : alone ? openAlone(place, options) : place.openIfChanged();
             index = Threads.await(opening);
             opened.push(index::close);
@@ -155,7 +156,7 @@ final class Session implements AutoCloseable {
                         + "); keeping metadata in memory");
     }
 
-    private @Nullable PackPlace placeOfPack(MountOptions options, boolean alone) throws IOException {
+    private @Nullable PackPlace placeOfPack(MountOptions options, boolean alone, String mountPoint) throws IOException {
         if (alone && (options.noPacks || options.packs != null || !options.live.isEmpty())) {
             throw new Failure(source.location() + " is itself a pack, so --packs, --no-packs and --live do not apply");
         }
@@ -165,6 +166,9 @@ final class Session implements AutoCloseable {
         String path = alone
                 ? source.location()
                 : options.packs != null ? Places.resolve("pack", options.packs) : Packer.defaultPath(source.location());
+        if (!alone) {
+            Places.requireUncovered("the pack", path, mountPoint);
+        }
         PackPlace place = new PackPlace(path, alone || options.packs != null, source, stage, warnings);
         opened.push(place::close);
         return place;
@@ -180,13 +184,17 @@ final class Session implements AutoCloseable {
             }
             source.markGone();
             PackPlace.Pack pack = requireNonNull(place.open());
+            // What goes into a private pack is not checked for ACLs.
+            if (options.allowOther && (source.root().stat().mode() & 077) == 0) {
+                throw new Failure("the pack is private, so --allow-other would show more than it was made to");
+            }
             if (!pack.store().manifest().complete()) {
                 warnings.warn(
                         "pack_incomplete",
                         "some files were left out of this pack, and give EIO; balefs verify lists them");
             }
             return pack;
-        } catch (IOException e) {
+        } catch (PackDamage | ErrnoException e) {
             throw InspectionReport.unusable(source, e);
         }
     }

@@ -40,12 +40,17 @@ final class VerifyCommand implements Callable<Integer> {
                 InspectionReport report = InspectionReport.of("Verifying", verifier, verifier::run);
                 boolean current =
                         report.added() + report.removed() + report.changed() + report.damaged() + report.failed() == 0;
+                String state = report.damaged() > 0
+                        ? "The pack is damaged" + (alone ? "." : "; balefs pack --full replaces it.")
+                        : report.failed() > 0
+                                ? "Not everything could be checked."
+                                : !current
+                                        ? "The pack differs from its source; balefs pack updates it."
+                                        : alone ? "The pack is sound." : "The pack matches its source.";
                 report.print(
                         json,
                         verifier,
-                        (!current
-                                        ? "The pack is damaged, or differs from its source."
-                                        : alone ? "The pack is sound." : "The pack matches its source.")
+                        state
                                 + (report.standsAlone()
                                         ? " It holds everything, and can stand alone."
                                         : " It cannot stand alone.")

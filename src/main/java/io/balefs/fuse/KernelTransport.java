@@ -8,6 +8,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
+import io.balefs.sys.Host;
 import io.balefs.sys.Threads;
 import io.balefs.sys.Warnings;
 import io.balefs.vfs.Vfs;
@@ -28,6 +29,7 @@ import org.jspecify.annotations.Nullable;
 public final class KernelTransport implements Transport {
     private static final int READERS =
             Math.max(4, Math.min(Journal.MOST_READERS, Runtime.getRuntime().availableProcessors()));
+    private static final int BROKEN_STATUS = 70;
     private static final int BRIEF_THREADS = 16;
     private static final int LONG_THREADS = 64;
 
@@ -105,14 +107,17 @@ public final class KernelTransport implements Transport {
                             needed);
                 }
             }
-        } finally {
-            initialized.complete(false);
-            unmounted.countDown();
+        } catch (IOException | RuntimeException | Error e) {
+            // Ending in the ordinary way would unmount. This way a successor answers what has been taken.
+            warnings.warn("kernel", "cannot go on taking requests: " + e, e);
+            Host.exit(BROKEN_STATUS);
         }
+        initialized.complete(false);
+        unmounted.countDown();
     }
 
     /** The length of the next request; 0 when there will be no more. */
-    private int receive(int slot) {
+    private int receive(int slot) throws ErrnoException {
         while (true) {
             try {
                 return device.read(journal.memory, slot, Journal.REQUEST_BYTES);
@@ -121,7 +126,7 @@ public final class KernelTransport implements Transport {
                     continue; // the request was withdrawn
                 }
                 if (!e.is(Errno.ENODEV) && !e.is(Errno.ECONNABORTED)) {
-                    warnings.warn("kernel", "cannot read from /dev/fuse: " + e.getMessage());
+                    throw e;
                 }
                 return 0;
             }

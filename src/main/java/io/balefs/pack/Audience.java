@@ -111,9 +111,12 @@ public final class Audience {
 
     /** Changes when the audience does. */
     String digest() {
-        return Long.toHexString(Name.of(newOwner() + "/" + new TreeMap<>(readers.users()) + "/"
-                        + new TreeMap<>(readers.groups()) + "/" + readers.others())
-                .hash());
+        if (readers.isOpenToAll() || readers.isOwnerOnly()) {
+            return readers.others() ? "everyone" : "owner";
+        }
+        return Long.toHexString(
+                Name.of(new TreeMap<>(readers.users()) + "/" + new TreeMap<>(readers.groups()) + "/" + readers.others())
+                        .hash());
     }
 
     /** A directory above the source, but not above another place, may be all that keeps people out. Null if there is none. */

@@ -54,18 +54,22 @@ final class Census {
         return complete;
     }
 
+    void markIncomplete() {
+        complete = false;
+    }
+
     /** The numbers of the shards that are in use. */
     Set<Integer> used() {
         return liveBytes.keySet();
     }
 
-    /** The numbers of the shards of which less than half is in use. */
-    Set<Integer> mostlyDead() {
+    /** The numbers of the shards of which less than this share is in use. */
+    Set<Integer> usedBelow(double share) {
         Map<Integer, Manifest.Shard> whole = shards.whole();
         return used().stream()
                 .filter(number -> whole.containsKey(number)
-                        && 2 * liveBytes.getOrDefault(number, 0L)
-                                < whole.get(number).payloadBytes())
+                        && liveBytes.getOrDefault(number, 0L)
+                                < share * (double) whole.get(number).payloadBytes())
                 .collect(Collectors.toSet());
     }
 

@@ -46,7 +46,8 @@ public final class Importer {
     }
 
     private interface Filling {
-        void fill(ImportTree tree) throws IOException;
+        /** Returns whether the tree is known to be whole. */
+        boolean fill(ImportTree tree, Worktable table) throws IOException;
     }
 
     public Importer(Options options) {
@@ -90,11 +91,19 @@ public final class Importer {
     public Outcome importAll(List<String> archives, String packPath) throws IOException {
         allowedBytes = options.allowanceBytes;
         for (String archive : archives) {
+            if (options.indexOnly && LocalPaths.isWithin(archive, packPath)) {
+                throw new Failure(archive
+                        + " is inside the pack directory, where pruning could take it; to recover a pack, run balefs pack "
+                        + packPath);
+            }
             allowedBytes +=
                     MOST_RATIO * Fd.CWD.stat(Name.of(archive), Fd.FOLLOW, 0).size();
         }
         if (options.dryRun) {
-            return build(null, null, tree -> {
+            try (PackDirectory existing = LocalPaths.exists(packPath) ? new PackDirectory(packPath, traffic) : null) {
+                requireReplaceable(existing == null ? null : existing.current(), packPath);
+            }
+            return build(null, null, (tree, table) -> {
                 for (String archive : archives) {
                     Archive.read(
                             archive,
@@ -102,23 +111,29 @@ public final class Importer {
                             (member, data) ->
                                     add(tree, member, null, (path, attributes) -> ShardWriter.Placed.NOWHERE));
                 }
+                return true;
             });
         }
         try (Workshop workshop = new Workshop(packPath, Host.uid(), Audience.ofArchives(archives, packPath), traffic)) {
             Manifest base = workshop.directory.current();
-            if (base != null && !base.audience().isEmpty() && !options.full) {
-                throw new Failure(
-                        packPath + " holds the pack of a directory; replace it with --full, or choose another place");
-            }
+            requireReplaceable(base, packPath);
             ShardWriter writer = new ShardWriter(workshop, shards, options.shardBytes, shard -> {});
-            return build(workshop, base, tree -> {
+            return build(workshop, base, (tree, table) -> {
                 for (int i = 0; i < archives.size(); i++) {
                     read(archives.get(i), workshop.name("external", "-" + i), workshop, writer, tree);
                 }
                 writer.finish();
+                return true;
             });
         } catch (ErrnoException e) {
             throw new Failure("cannot write the pack in " + packPath, e);
+        }
+    }
+
+    private void requireReplaceable(@Nullable Manifest base, String packPath) throws Failure {
+        if (base != null && !base.audience().isEmpty() && !options.full) {
+            throw new Failure(
+                    packPath + " holds the pack of a directory; replace it with --full, or choose another place");
         }
     }
 
@@ -178,24 +193,55 @@ public final class Importer {
             } catch (PackDamage e) {
                 tally.found.reset();
             }
-            Outcome outcome = build(workshop, base, tree -> {
-                for (Manifest.Shard shard : Salvage.shardsOf(workshop.directory, base)) {
-                    int number = shards.numberOf(shard.name());
-                    shards.add(Salvage.read(
-                            workshop.directory,
-                            shard,
-                            (member, offset, crc) -> add(
-                                    tree,
-                                    member,
-                                    null,
-                                    (path, attributes) -> new ShardWriter.Placed(number, offset, crc))));
+            Outcome outcome = build(workshop, base, (tree, table) -> {
+                if (base != null) {
+                    keepWhatIsLeft(new PackReader(pack, base, open, PackReader.Use.ONCE), table);
                 }
+                for (Manifest.Shard shard : Salvage.shardsOf(workshop.directory, base)) {
+                    salvage(workshop.directory, shard, tree, table);
+                }
+                return base != null && base.complete();
             });
             outcome.notes()
                     .add(
-                            "The index was rebuilt from the shards. Times are whole seconds, and files that were deleted but not yet compacted away are back.");
+                            "The index was rebuilt from the shards. Where its checksums were lost, earlier damage can no longer be found. Times are whole seconds, and deleted files may be back.");
             return outcome;
         }
+    }
+
+    private static void keepWhatIsLeft(PackReader old, Worktable table) throws IOException {
+        try {
+            new PackIndex(old.manifest(), old)
+                    .scan(
+                            (path, entry) -> table.putKnown(path, new Memory.Known(entry, Memory.UNVOUCHED)),
+                            damage -> {});
+        } catch (PackDamage e) {
+            // Nothing is left.
+        }
+    }
+
+    /** A checksum that is left is kept, since a new one would vouch for whatever the shard holds now. */
+    private void salvage(PackDirectory directory, Manifest.Shard shard, ImportTree tree, Worktable table)
+            throws IOException {
+        int number = shards.numberOf(shard.name());
+        shards.add(Salvage.read(directory, shard, (member, offset, crc) -> {
+            Memory.Known known = member.type() == Attributes.REGULAR && !member.hardLink()
+                    ? table.known(tree.pathOf(member.name()))
+                    : null;
+            if (known == null
+                    || (known.entry().kind() == PackEntry.Kind.PACKED
+                            && known.entry().link() == number
+                            && known.entry().offset() == offset)) {
+                add(
+                        tree,
+                        member,
+                        null,
+                        (path, attributes) -> new ShardWriter.Placed(
+                                number,
+                                offset,
+                                known == null ? crc : known.entry().crc()));
+            }
+        }));
     }
 
     /** {@code names} also gets directories and links, so that the shards hold the whole tree. */
@@ -268,9 +314,12 @@ public final class Importer {
                             new ArchiveMember(
                                     "", Attributes.DIRECTORY | 0755, -1, -1, 0, 0, Instant.now(), "", false, -1),
                             0));
-            filling.fill(tree);
+            boolean whole = filling.fill(tree, table);
             tree.finish(tally);
             Census census = new Census(table, shards);
+            if (!whole) {
+                census.markIncomplete();
+            }
             List<String> notes = new ArrayList<>(
                     tree.sawAbsolute() ? List.of("A leading / was dropped from members' names.") : List.of());
             if (workshop == null) {
@@ -285,7 +334,7 @@ public final class Importer {
                     census.bytes(),
                     manifest.shards().size(),
                     workshop.writtenBytes(),
-                    true,
+                    whole,
                     workshop.audience.whyPrivate(),
                     notes);
         }

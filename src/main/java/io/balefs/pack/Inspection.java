@@ -61,6 +61,13 @@ public abstract class Inspection {
                 damage -> findings.add(Problem.DAMAGED, "part of the index: " + damage.getMessage()));
     }
 
+    /** A rebuilt index may lack files without naming them. */
+    void noteUnnamedGaps() {
+        if (!files.manifest().complete() && findings.count(Problem.NOT_PACKED) == 0) {
+            findings.add(Problem.NOT_PACKED, "whatever was not in the shards when the index was rebuilt");
+        }
+    }
+
     /** Runs work on one path, and notes its failure. */
     void attempt(SourcePath path, Crew.Task task) throws IOException {
         try {

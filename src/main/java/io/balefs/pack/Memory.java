@@ -64,6 +64,7 @@ final class Memory implements AutoCloseable {
                 return true;
             } catch (PackDamage e) {
                 baseDigest = 0;
+                baseFiles = 0;
             }
         }
 
@@ -80,6 +81,7 @@ final class Memory implements AutoCloseable {
                     if (member.type() == Attributes.REGULAR
                             && !member.hardLink()
                             && path.name().isValid()) {
+                        baseFiles++;
                         remember(
                                 path,
                                 new PackEntry(

@@ -4,6 +4,7 @@ import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Name;
 import java.io.IOException;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
@@ -27,6 +28,14 @@ public final class PackNames {
                 || name.toString().equals("lost+found")
                 || Stream.of(PART, WORK, MEETING)
                         .anyMatch(kind -> kind.matcher(name.toString()).matches());
+    }
+
+    /** Whether a missing manifest has been lost, and is not just waiting for a first run to end. */
+    public static boolean hasShardsAndNoPacker(Source directory) throws IOException {
+        List<Name> names = directory.root().names();
+        return names.stream().anyMatch(name -> PART.matcher(name.toString()).matches())
+                && names.stream()
+                        .noneMatch(name -> WORK.matcher(name.toString()).matches());
     }
 
     /** Whether a directory is a pack, whole or damaged. A dataset's own manifest.json does not make it one. */

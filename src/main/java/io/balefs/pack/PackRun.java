@@ -135,7 +135,10 @@ final class PackRun implements AutoCloseable {
     private Census rewriteSpoiled(Copier copier) throws IOException {
         Census census = new Census(table, shards);
         Set<Integer> spoiled = new HashSet<>(
-                survey.exposed().get() ? census.used() : options.compact() ? census.mostlyDead() : Set.of());
+                survey.exposed().get() ? census.used() : options.compact() ? census.usedBelow(0.5) : Set.of());
+        if (base != null && !base.audience().equals(survey.audience().digest())) {
+            spoiled.addAll(census.usedBelow(1)); // new readers never could see what is dead in them
+        }
         spoiled.removeIf(number -> !shards.isWhole(number) || isOwn(shards.nameOf(number)));
         if (survey.exposed().get()) {
             notes.add(
@@ -167,11 +170,11 @@ final class PackRun implements AutoCloseable {
     }
 
     private Outcome conclude(Census census, String audience) throws IOException {
-        if (base != null
-                && base.complete()
+        if ((base == null || base.complete())
                 && !options.full()
-                && census.files() * SUSPICIOUS_LOSS < memory.baseFiles()) {
-            throw new Failure("the source has " + Words.count(census.files()) + " of the pack's "
+                && survey.tally().leftOut().count(Tally.Reason.EXCLUDED) == 0
+                && survey.tally().found() * SUSPICIOUS_LOSS < memory.baseFiles()) {
+            throw new Failure("the source has " + Words.count(survey.tally().found()) + " of the pack's "
                     + Words.count(memory.baseFiles())
                     + " files left, so the pack may be their only copy; replace it with --full");
         }
@@ -210,6 +213,11 @@ final class PackRun implements AutoCloseable {
                 audience);
         if (base == null || !audience.equals(base.audience())) {
             workshop.protect(manifest.parts());
+        }
+        if (base != null && survey.exposed().get()) {
+            workshop.conceal(base.parts().stream()
+                    .filter(part -> !manifest.parts().contains(part))
+                    .toList()); // in case pruning has to wait
         }
         workshop.publish(manifest, base);
         return outcome(

@@ -26,7 +26,8 @@ record Survey(
 
     void leaveOut(Tally.Reason reason, SourcePath path) throws IOException {
         tally.leaveOut(reason, path);
-        Memory.Known known = reason == Tally.Reason.RESTRICTED ? memory.recall(path) : null;
+        Memory.Known known =
+                reason == Tally.Reason.RESTRICTED || reason == Tally.Reason.UNREADABLE ? memory.recall(path) : null;
         if (known != null
                 && (known.entry().kind() == PackEntry.Kind.PACKED
                         || known.entry().kind() == PackEntry.Kind.SUBDIRECTORY)) {

@@ -47,6 +47,7 @@ public final class Unpacker extends Inspection {
             crew.finish();
         }
         finishDirectories(index);
+        noteUnnamedGaps();
     }
 
     private void restoreLinked(SourcePath path, PackEntry entry) throws IOException {

@@ -29,6 +29,7 @@ public final class Verifier extends Inspection {
             PackIndex index = new PackIndex(files.manifest(), files);
             scan(index, (path, entry) -> crew.submit(() -> attempt(path, () -> check(index, path, entry))));
             crew.finish();
+            noteUnnamedGaps();
         } catch (PackDamage e) {
             findings.add(Problem.DAMAGED, "the index: " + e.getMessage());
         }
@@ -66,7 +67,7 @@ public final class Verifier extends Inspection {
         if (entry.kind() == PackEntry.Kind.SELF) {
             original.list(path, (name, type, inode) -> {
                 if (index.find(entry.directory(), name) == null) {
-                    findings.add(Problem.ADDED, path.child(name).toString());
+                    noteAdded(original, path.child(name), type);
                 }
             });
             return true;
@@ -81,5 +82,15 @@ public final class Verifier extends Inspection {
             findings.add(Problem.CHANGED, path.toString());
         }
         return same;
+    }
+
+    private void noteAdded(Source original, SourcePath path, int type) throws IOException {
+        findings.add(Problem.ADDED, path.toString());
+        attempt(path, () -> {
+            if (type == Attributes.DIRECTORY
+                    || (type == 0 && original.stat(path, false).isDirectory())) {
+                original.list(path, (name, inner, inode) -> noteAdded(original, path.child(name), inner));
+            }
+        });
     }
 }

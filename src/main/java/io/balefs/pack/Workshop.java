@@ -4,6 +4,8 @@ import io.balefs.source.SourcePath;
 import io.balefs.source.Traffic;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Cleanup;
+import io.balefs.sys.Entries;
+import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
@@ -189,6 +191,17 @@ final class Workshop implements AutoCloseable {
         for (Manifest.Part part : parts) {
             try (Fd file = directory.fd.open(Name.of(part.name()), Fd.O_RDONLY | Fd.O_NOFOLLOW, 0)) {
                 audience.protect(file, false);
+            }
+        }
+    }
+
+    /** Closes files to all but their owner. */
+    void conceal(List<Manifest.Part> parts) {
+        for (Manifest.Part part : parts) {
+            try {
+                Entries.chmod(directory.fd, Name.of(part.name()), 0600);
+            } catch (ErrnoException e) {
+                // It is gone already, or is another user's, and pruning is all that is left.
             }
         }
     }

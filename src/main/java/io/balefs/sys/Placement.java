@@ -46,9 +46,15 @@ public record Placement(int rank, int size, String job) {
         }
         int first = Host.variable("SLURM_ARRAY_TASK_MIN") == null ? 0 : number("SLURM_ARRAY_TASK_MIN");
         int step = Host.variable("SLURM_ARRAY_TASK_STEP") == null ? 1 : Math.max(1, number("SLURM_ARRAY_TASK_STEP"));
+        int count = number("SLURM_ARRAY_TASK_COUNT");
+        if (Host.variable("SLURM_ARRAY_TASK_MAX") != null
+                && number("SLURM_ARRAY_TASK_MAX") != first + (count - 1) * step) {
+            throw new Failure(
+                    "the array's indices are not evenly spaced; give each task its share with --task RANK/COUNT");
+        }
         return checked(
                 (number("SLURM_ARRAY_TASK_ID") - first) / step,
-                number("SLURM_ARRAY_TASK_COUNT"),
+                count,
                 Objects.requireNonNullElse(Host.variable("SLURM_ARRAY_JOB_ID"), ""));
     }
 

@@ -151,6 +151,10 @@ final class Lookups {
                 && clock.epochMillis() < record.attributes().settlesAtEpochMillis();
     }
 
+    boolean isFrozen() {
+        return freshness == Freshness.FROZEN;
+    }
+
     boolean isLive(Directory directory, Name name) {
         return directory.live || live.matches(directory.path, name);
     }

@@ -3,6 +3,7 @@ package io.balefs.vfs;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackDamage;
 import io.balefs.pack.PackIndex;
+import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
 import io.balefs.source.OpenFiles;
 import io.balefs.source.Source;
@@ -61,8 +62,7 @@ public final class PackPlace implements AutoCloseable {
             return open();
         } catch (IOException e) {
             boolean none = e instanceof ErrnoException error && (error.isAbsent() || error.is(Errno.ENAMETOOLONG));
-            // A pack directory without a manifest is one whose first run is under way.
-            if (!none || named || (!directories.isEmpty() && !seen.equals(Attributes.NONE))) {
+            if (!none || named || hasLostItsManifest()) {
                 warnings.warn(
                         "pack_damaged",
                         "not using the pack " + path + (source.isGone() ? "" : ", reading the source instead") + ": "
@@ -70,6 +70,14 @@ public final class PackPlace implements AutoCloseable {
                                 + e.getMessage());
             }
             return null;
+        }
+    }
+
+    private boolean hasLostItsManifest() {
+        try {
+            return !directories.isEmpty() && PackNames.hasShardsAndNoPacker(directories.getFirst());
+        } catch (IOException e) {
+            return false;
         }
     }
 

@@ -8,7 +8,10 @@ import io.balefs.pack.PackDamage;
 import io.balefs.source.Patience;
 import io.balefs.sys.Warnings;
 import java.io.IOException;
+import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -26,6 +29,7 @@ final class Packs {
             .maximumSize(OPEN_EARLIER)
             .executor(Runnable::run)
             .build();
+    private volatile @Nullable MountedPack previous;
     private volatile @Nullable MountedPack current;
 
     Packs(@Nullable PackPlace place, Index index, boolean alone, Warnings warnings) {
@@ -38,6 +42,11 @@ final class Packs {
     @Nullable
     MountedPack current() {
         return current;
+    }
+
+    /** The packs whose names the kernel may hold, the current one last. */
+    List<MountedPack> recent() {
+        return Stream.of(previous, current).filter(Objects::nonNull).toList();
     }
 
     /** The pack that has been published since the last look, or null. */
@@ -58,6 +67,7 @@ final class Packs {
         if (before != null) {
             earlier.put(before.idBase(), before);
         }
+        previous = before;
         current = new MountedPack(pack, stamp, alone, warnings);
     }
 

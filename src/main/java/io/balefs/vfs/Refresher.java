@@ -73,10 +73,14 @@ final class Refresher {
                 kernel.dropName(directory.id, name);
             }
         });
-        MountedPack pack = packs.current();
+        for (MountedPack pack : packs.recent()) {
+            dropPackedNames(directory, pack, kernel);
+        }
+    }
+
+    private static void dropPackedNames(Directory directory, MountedPack pack, KernelCache kernel) {
         List<PackIndex.Found> packed;
-        for (long cookie = 0;
-                pack != null && (packed = pack.after(directory, cookie, BATCH)) != null && !packed.isEmpty(); ) {
+        for (long cookie = 0; (packed = pack.after(directory, cookie, BATCH)) != null && !packed.isEmpty(); ) {
             for (PackIndex.Found found : packed) {
                 if (pack.file(found) != null) {
                     kernel.dropName(directory.id, found.entry().name());

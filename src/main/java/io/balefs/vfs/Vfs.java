@@ -197,8 +197,8 @@ public final class Vfs implements AutoCloseable {
 
     /** Forgets what is known of a file or a tree. Returns whether the path exists. */
     public boolean refresh(SourcePath path) throws IOException {
-        layers.swapPack();
-        return new Refresher(layers, checker, lookups, invalidations, clock).refresh(path);
+        swapPack();
+        return refresher().refresh(path);
     }
 
     /** Prepares to warm. Cached data that has not been used since the given time gives way if there is no room. */
@@ -225,10 +225,14 @@ public final class Vfs implements AutoCloseable {
 
     /** Takes a newly published pack into use. */
     void swapPack() throws IOException {
-        // Without a source, nothing else would make the kernel ask again.
-        if (layers.swapPack() && layers.source().isGone()) {
-            refresh(SourcePath.ROOT);
+        // Where nothing expires, nothing else would make the kernel ask again.
+        if (layers.swapPack() && lookups.isFrozen()) {
+            refresher().refresh(SourcePath.ROOT);
         }
+    }
+
+    private Refresher refresher() {
+        return new Refresher(layers, checker, lookups, invalidations, clock);
     }
 
     private void watchPack(long intervalMillis) {

@@ -47,6 +47,7 @@ class LadderVerdictTest {
                 .doesNotContain("slower");
         Draft slower = judge(1, 80, 60, 70, 70);
         assertThat(slower.findings).containsEntry("outcome", "slower").containsEntry("recommended_rung", "raw");
-        assertThat(slower.verdict.get(0)).contains("slower than raw: packed, metadata-cache, staging");
+        assertThat(slower.verdict.get(0))
+                .contains("slower than raw: packed (by 25.0 %), metadata-cache (by 12.5 %), staging");
     }
 }

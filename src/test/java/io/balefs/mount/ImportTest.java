@@ -49,7 +49,9 @@ class ImportTest {
     @ValueSource(
             strings = {
                 "--format=gnu --sparse -z",
+                "--incremental",
                 "--format=pax --sparse --zstd",
+                "--format=pax --sparse --sparse-version=0.0",
                 "--format=pax --sparse --sparse-version=0.1 -j --exclude large",
                 "--format=ustar -J --exclude 'n*n' --exclude '*nn*' --exclude link --exclude large"
             })
@@ -76,10 +78,11 @@ class ImportTest {
                 tar -C expected -xpf a.tar""", "a.tar | grep 'leading /'");
     }
 
-    @Test
-    void aMemberAboveEightGibibytes() throws IOException {
-        rig.ok(
-                "truncate -s 8200M huge; echo end >>huge; tar --sparse -cf a.tar huge; balefs pack --from a.tar --packs p; balefs mount p mnt");
+    @ParameterizedTest
+    @ValueSource(strings = {"gnu", "pax"})
+    void aMemberAboveEightGibibytes(String format) throws IOException {
+        rig.ok("truncate -s 8200M huge; echo end >>huge; tar --sparse --format=" + format
+                + " -cf a.tar huge; balefs pack --from a.tar --packs p; balefs mount p mnt");
 
         assertThat(rig.ok("stat -c %s mnt/huge; tail -c 4 mnt/huge")).isEqualTo(((8200L << 20) + 4) + "\nend");
     }
@@ -120,7 +123,8 @@ class ImportTest {
                 "tar_of GNU 'add(\"n\" * 256)' | 255 bytes in a name",
                 "tar_of GNU 'add(\"d/\" * 300 + \"f\")' | 256 levels",
                 "tar_of PAX 'add(\"f\", pax_headers={\"comment\": \"x\" * 5000000})' | limit of 4 MiB",
-                "truncate -s 1T huge; tar --sparse -cf a.tar huge; rm huge | --max-expansion"
+                "truncate -s 1T huge; tar --sparse --format=pax -cf a.tar huge; rm huge | --max-expansion",
+                "truncate -s 1T huge; tar --sparse -cf a.tar huge; rm huge | limit of 64 GiB"
             })
     void aBadArchiveIsRefusedWithItsNameAndLeavesNothing(String making, String message) throws IOException {
         rig.ok(PYTHON + making);

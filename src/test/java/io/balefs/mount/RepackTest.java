@@ -136,7 +136,8 @@ class RepackTest {
         assertThat(rig.json("balefs verify src --json").required("not_packed").asInt())
                 .isEqualTo(53);
         assertThat(rig.sh("balefs verify src.balefs").status()).isEqualTo(1);
-        rig.ok("balefs mount src mnt; diff -r src mnt; balefs pack src --all --exclude ''");
+        rig.ok(
+                "balefs mount src mnt; diff -r src mnt; balefs pack src --all --exclude ''; balefs pack src --exclude '*.jpg'; balefs pack src --exclude ''");
         assertThePackIsTheSource();
     }
 
@@ -159,7 +160,7 @@ class RepackTest {
     @Test
     void aKillAtEachStepLeavesAValidPackAndTheNextRunResumes() throws IOException {
         rig.ok(
-                "rm -r src/class001 src/*/*[1-9]?.jpg; balefs pack src; cp -a src.balefs before; cp -r src old; head -c 9000 /dev/urandom >src/new");
+                "rm -r src/class001 src/class000/*[1-9]?.jpg; balefs pack src; cp -a src.balefs before; cp -r src old; head -c 9000 /dev/urandom >src/new");
         Set<Integer> rewritten = new HashSet<>();
         for (int step = 1; ; step++) {
             rig.ok("rm -r src.balefs; cp -a before src.balefs");
@@ -255,6 +256,16 @@ class RepackTest {
                         .required("written_files")
                         .asInt())
                 .isEqualTo(1);
+        assertThePackIsTheSource();
+    }
+
+    @Test
+    void openingTheSourceShowsNobodyWhatWasDeletedBefore() throws IOException {
+        rig.ok(
+                "chmod 700 src; echo top-secret >src/secret; balefs pack src; rm src/secret; chmod 755 src; balefs pack src");
+
+        assertThat(rig.ok("find src.balefs -type f -perm -o+r | xargs grep -l top-secret || true"))
+                .isEmpty();
         assertThePackIsTheSource();
     }
 

@@ -2,10 +2,13 @@ package io.balefs.mount;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.balefs.control.Json;
 import java.io.IOException;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Packs whose originals are gone. */
 class StandaloneTest {
@@ -65,11 +68,27 @@ class StandaloneTest {
         rig.ok("balefs pack src.balefs; balefs mount src.balefs mnt; diff -r --no-dereference -x fifo original mnt");
     }
 
-    @Test
-    void anEmptiedSourceDoesNotReplaceIt() throws IOException {
-        assertThat(rig.sh("mkdir src; balefs pack src --prune --grace 0").err()).contains("may be their only copy");
+    @ParameterizedTest
+    @ValueSource(strings = {"true", "rm src.balefs/index-*", "echo >src.balefs/manifest.json"})
+    void anEmptiedSourceDoesNotReplaceIt(String damage) throws IOException {
+        assertThat(rig.sh(damage + "; mkdir src; balefs pack src --prune --grace 0")
+                        .err())
+                .contains("may be their only copy");
 
-        rig.ok("balefs verify src.balefs --deep");
+        rig.ok("grep -q 'content 7' src.balefs/*.tar");
+    }
+
+    @Test
+    void aRebuiltIndexKeepsTheChecksumsThatAreLeft() throws IOException {
+        rig.ok(
+                "sed -i 's/content/CONTENT/g' src.balefs/*.tar; printf XXXX | dd of=$(ls src.balefs/index-*) bs=1 seek=15000 conv=notrunc; balefs pack src.balefs");
+
+        assertThat(Json.MAPPER
+                        .readTree(
+                                rig.sh("balefs verify src.balefs --deep --json").out())
+                        .required("damaged")
+                        .asInt())
+                .isGreaterThan(150);
     }
 
     @Test

@@ -137,6 +137,7 @@ class ModelTest {
                 case EDIT -> tree.edit(step.edit, step.seed);
                 case PACK -> {
                     pack(step.seed);
+                    clock.advance(Duration.ofSeconds(2));
                     mount.vfs().swapPack();
                 }
                 case REMOUNT -> {
@@ -149,6 +150,7 @@ class ModelTest {
         }
 
         void compareWithThePackAlone() throws IOException {
+            Files.setAttribute(source, "unix:mode", 0700); // or files that have been made private would stay out
             pack(3);
             mount.close();
             Path pack = source.resolveSibling("source.balefs");
