@@ -328,7 +328,8 @@
         <version>3.5.4</version>
         <configuration>
           <argLine>-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Djava.library.path=${lib}/native -Djffi.boot.library.path=${lib}/native/jni</argLine>
-          <forkCount>2</forkCount>
+          <!-- Mount tests spend most of their time waiting. -->
+          <forkCount>4</forkCount>
           <environmentVariables>
             <LC_ALL>C.UTF-8</LC_ALL>
           </environmentVariables>

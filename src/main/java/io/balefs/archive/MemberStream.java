@@ -1,23 +1,18 @@
 package io.balefs.archive;
 
+import io.balefs.sys.BlockInput;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 
 /** A member's bytes: exactly as many as its header says, or a refusal. */
-final class MemberStream extends InputStream {
+final class MemberStream extends BlockInput {
     private final InputStream in;
     private long left;
 
     MemberStream(InputStream in, long size) {
         this.in = in;
         this.left = size;
-    }
-
-    @Override
-    public int read() throws IOException {
-        byte[] one = new byte[1];
-        return read(one, 0, 1) < 0 ? -1 : one[0] & 0xFF;
     }
 
     @Override

@@ -1,5 +1,6 @@
 package io.balefs.archive;
 
+import io.balefs.sys.BlockInput;
 import io.balefs.sys.Text;
 import io.balefs.sys.Words;
 import java.io.IOException;
@@ -10,7 +11,7 @@ import java.util.Deque;
 import java.util.Map;
 
 /** A sparse member of a pax tar with its holes filled in. Commons Compress cannot read one of 2 GiB or more. */
-final class SparseStream extends InputStream {
+final class SparseStream extends BlockInput {
     /** What the keys of GNU's pax records start with, once they have been hidden from the library. */
     static final String KEY = "GNU_sparse.";
 
@@ -51,12 +52,6 @@ final class SparseStream extends InputStream {
         }
         position += digits.length() + 1;
         return Long.parseLong(digits.toString());
-    }
-
-    @Override
-    public int read() throws IOException {
-        byte[] one = new byte[1];
-        return read(one, 0, 1) < 0 ? -1 : one[0] & 0xFF;
     }
 
     /** After the last piece there are zeros without end; the caller knows the size. */

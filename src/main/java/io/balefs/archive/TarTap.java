@@ -2,6 +2,7 @@ package io.balefs.archive;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
+import io.balefs.sys.BlockInput;
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
@@ -16,7 +17,7 @@ import org.jspecify.annotations.Nullable;
  * The stream under Commons Compress's tar reader. It counts what passes, keeps a bounded copy of a member's headers, and
  * mends the two kinds of sparse header that the library misreads in large files.
  */
-final class TarTap extends InputStream {
+final class TarTap extends BlockInput {
     private static final int BLOCK = Archive.BLOCK_BYTES;
     private static final int MOST_HEADER_BYTES = 4 << 20;
     private static final int REAL_SIZE_FIELD = 483;
@@ -33,12 +34,6 @@ final class TarTap extends InputStream {
 
     TarTap(InputStream in) {
         this.in = in;
-    }
-
-    @Override
-    public int read() throws IOException {
-        byte[] one = new byte[1];
-        return read(one, 0, 1) < 0 ? -1 : one[0] & 0xFF;
     }
 
     @Override

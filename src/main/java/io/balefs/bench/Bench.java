@@ -29,7 +29,7 @@ public record Bench(Draft draft, Ranks ranks, Consumer<String> log) {
         if (ranks.localRank() == 0) {
             all.add(HostCounters::cpu);
         }
-        if (ranks.localRank() == 0 || storage.mount().mountPoint().contains(Rung.SCRATCH_PREFIX)) {
+        if (ranks.localRank() == 0 || Rung.hasMade(storage.mount())) {
             all.add(storage);
         }
         ranks.meet();

@@ -136,7 +136,8 @@ public final class Ladder {
         for (String state : List.of("cold", "warm")) {
             rungs.forEach(rung -> draft.repeats(rung.name(), state));
         }
-        List<Name> packFiles = new Dataset(pack, Integer.MAX_VALUE).files();
+        List<Name> packFiles = new Dataset(pack, Integer.MAX_VALUE)
+                .files().stream().filter(name -> !name.toString().contains("/")).toList();
         for (int repeat = 1; repeat <= plan.repeats; repeat++) {
             for (Rung rung : rungs) {
                 bench.progress("Repeat " + repeat + " of " + plan.repeats + ": " + rung.name());

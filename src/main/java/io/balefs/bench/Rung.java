@@ -19,7 +19,8 @@ import org.jspecify.annotations.Nullable;
  */
 record Rung(String name, String path, @Nullable List<String> options) {
     static final String RAW = "raw";
-    static final String SCRATCH_PREFIX = "balefs-rung-";
+
+    private static final String SCRATCH_PREFIX = "balefs-rung-";
 
     /** Work on the dataset at some path. */
     interface Use {
@@ -39,6 +40,10 @@ record Rung(String name, String path, @Nullable List<String> options) {
                 new Rung("staging", source, List.of("--packs", pack))));
         candidates.forEach((name, path) -> rungs.add(new Rung(name, path, null)));
         return rungs;
+    }
+
+    static boolean hasMade(MountEntry mount) {
+        return LocalPaths.name(LocalPaths.parent(mount.mountPoint())).startsWith(SCRATCH_PREFIX);
     }
 
     /** A mount is new and has an empty cache, under {@code cacheParent} or else TMPDIR. */

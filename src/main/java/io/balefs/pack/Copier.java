@@ -4,12 +4,12 @@ import io.balefs.pack.Worktable.Member;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.BlockInput;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.NativeBuffer;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
-import java.io.InputStream;
 import java.util.Arrays;
 import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
@@ -113,7 +113,7 @@ final class Copier {
     }
 
     /** A file followed by zeros, because a member must be as long as its header says even if the file has shrunk. */
-    private final class Padded extends InputStream {
+    private final class Padded extends BlockInput {
         private final SourceFile file;
         private final SourcePath path;
         private final NativeBuffer buffer = NativeBuffer.allocate(Contents.PIECE_BYTES + NativeBuffer.PAGE_BYTES);
@@ -122,12 +122,6 @@ final class Copier {
         Padded(SourceFile file, SourcePath path) {
             this.file = file;
             this.path = path;
-        }
-
-        @Override
-        public int read() throws IOException {
-            byte[] one = new byte[1];
-            return read(one, 0, 1) < 0 ? -1 : one[0] & 0xFF;
         }
 
         @Override

@@ -30,7 +30,6 @@ public final class Fd implements AutoCloseable {
     /** The working directory; absolute paths can be given to it as names. */
     public static final Fd CWD = new Fd(-100);
 
-    public static final Fd STANDARD_INPUT = new Fd(0);
     public static final Fd STANDARD_OUTPUT = new Fd(1);
     public static final Fd STANDARD_ERROR = new Fd(2);
 

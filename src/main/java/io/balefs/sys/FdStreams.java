@@ -41,12 +41,7 @@ public final class FdStreams {
     }
 
     public static InputStream input(Fd fd) {
-        return new InputStream() {
-            @Override
-            public int read() throws IOException {
-                byte[] one = new byte[1];
-                return read(one, 0, 1) < 0 ? -1 : one[0] & 0xFF;
-            }
+        return new BlockInput() {
 
             @Override
             public int read(byte[] into, int at, int length) throws IOException {

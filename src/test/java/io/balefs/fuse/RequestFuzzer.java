@@ -49,6 +49,11 @@ public final class RequestFuzzer {
         }
     }
 
+    /** Jazzer calls this before it starts timing inputs, so mounting does not count as a hang. */
+    public static void fuzzerInitialize() throws IOException {
+        assertThat(idOf("file")).isNotZero();
+    }
+
     public static List<byte[]> seeds() {
         List<byte[]> seeds = new ArrayList<>();
         for (Opcode opcode : Opcode.values()) {
