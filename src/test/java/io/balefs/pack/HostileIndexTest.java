@@ -21,6 +21,7 @@ import net.jqwik.api.Property;
 import net.jqwik.api.constraints.IntRange;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -148,5 +149,14 @@ class HostileIndexTest {
         assertThat(Manifest.parse(manifest.getBytes(UTF_8)).index().name()).isEqualTo("NAME");
         assertThatThrownBy(() -> Manifest.parse(manifest.replace("NAME", name).getBytes(UTF_8)))
                 .isInstanceOf(PackDamage.class);
+    }
+
+    @ParameterizedTest
+    @CsvSource({"/tar, ''", "/tar, relative", "*.tmp, [a"})
+    void aManifestWithAnUnusablePathOrPatternIsDamaged(String sound, String unusable) throws IOException {
+        byte[] json = new String(manifestOf("index", 1).toJson(), UTF_8)
+                .replace(sound, unusable)
+                .getBytes(UTF_8);
+        assertThatThrownBy(() -> Manifest.parse(json)).isInstanceOf(PackDamage.class);
     }
 }
