@@ -142,12 +142,13 @@ public final class MetadataBench {
 
     private Trial trial(String scratch, Operation operation, int clients) throws IOException {
         bench.ranks().meet();
-        long start = System.nanoTime();
-        List<Histogram> each = Threads.together(
+        List<Stint> each = Threads.together(
                 "balefs-client", clients, client -> () -> client(scratch + "/" + client, operation, client));
-        double seconds = (System.nanoTime() - start) / 1e9;
+        double seconds = (each.stream().mapToLong(Stint::endNanos).max().orElseThrow()
+                        - each.stream().mapToLong(Stint::startNanos).min().orElseThrow())
+                / 1e9;
         Histogram all = new Histogram(DIGITS);
-        each.forEach(all::add);
+        each.forEach(stint -> all.add(stint.latencies));
         ByteBuffer encoded = ByteBuffer.allocate(all.getNeededByteBufferCapacity());
         int length = all.encodeIntoByteBuffer(encoded);
         String text = Base64.getEncoder().encodeToString(Arrays.copyOf(encoded.array(), length));
@@ -166,8 +167,11 @@ public final class MetadataBench {
                 Figure.LATENCY_MAX_SECONDS, all.getMaxValue() / 1e9));
     }
 
-    private Histogram client(String directory, Operation operation, int client) throws IOException {
+    private record Stint(long startNanos, long endNanos, Histogram latencies) {}
+
+    private Stint client(String directory, Operation operation, int client) throws IOException {
         Histogram latencies = new Histogram(DIGITS);
+        long began = System.nanoTime();
         for (int i = 0; i < (operation == Operation.READDIR ? LISTINGS : files); i++) {
             Name file = Name.of(directory + "/" + i);
             long start = System.nanoTime();
@@ -183,7 +187,7 @@ public final class MetadataBench {
             }
             latencies.recordValue(System.nanoTime() - start);
         }
-        return latencies;
+        return new Stint(began, System.nanoTime(), latencies);
     }
 
     private void perform(Operation operation, String directory, Name file, int size) throws IOException {
