@@ -7,7 +7,6 @@ import com.fasterxml.jackson.core.JsonGenerator;
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.core.JsonToken;
-import io.balefs.source.Globs;
 import io.balefs.source.Source;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
@@ -120,11 +119,6 @@ public record Manifest(
         List<String> excludes = new ArrayList<>();
         for (Object glob : field(top, "exclude", List.class)) {
             excludes.add(as(glob, String.class));
-        }
-        try {
-            new Globs(excludes);
-        } catch (IllegalArgumentException e) {
-            throw new PackDamage(FILE + " is damaged: " + e.getMessage());
         }
         Recipe recipe = new Recipe(size(top, "shard_size_bytes"), size(top, "max_file_size_bytes"), excludes);
         return new Manifest(

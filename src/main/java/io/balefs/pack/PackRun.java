@@ -62,7 +62,16 @@ final class PackRun implements AutoCloseable {
         base = directory == null ? null : directory.current();
         recipe = options.recipe().apply(base == null ? Manifest.Recipe.DEFAULT : base.recipe());
         memory = new Memory(table, shards, directory);
-        survey = new Survey(source, audience, new Globs(recipe.excludes()), memory, tally, clock, exposed);
+        survey = new Survey(source, audience, excluded(recipe), memory, tally, clock, exposed);
+    }
+
+    /** The patterns may come from the manifest, which a mount reads without ever compiling them. */
+    private static Globs excluded(Manifest.Recipe recipe) throws Failure {
+        try {
+            return new Globs(recipe.excludes());
+        } catch (IllegalArgumentException e) {
+            throw new Failure("the pack's manifest has a pattern that --exclude must replace", e);
+        }
     }
 
     Outcome run(Placement task) throws IOException {

@@ -142,6 +142,15 @@ class RepackTest {
     }
 
     @Test
+    void aBadPatternInTheManifestStopsOnlyThePacker() throws IOException {
+        rig.ok(
+                "balefs pack src --exclude pattern; sed -i 's/pattern/[a/' src.balefs/manifest.json; balefs mount src mnt");
+
+        assertThat(rig.warnings()).isEmpty();
+        assertThat(rig.sh("balefs pack src").err()).contains("--exclude must replace");
+    }
+
+    @Test
     void verifyNamesEachKindOfDriftAndDamage() throws IOException {
         rig.ok("balefs pack src; cd src/class000; echo x >added; rm image0000001.jpg; echo x >>image0000002.jpg");
 

@@ -152,8 +152,8 @@ class HostileIndexTest {
     }
 
     @ParameterizedTest
-    @CsvSource({"/tar, ''", "/tar, relative", "*.tmp, [a"})
-    void aManifestWithAnUnusablePathOrPatternIsDamaged(String sound, String unusable) throws IOException {
+    @CsvSource({"/tar, ''", "/tar, relative"})
+    void aManifestWithAnUnusablePathIsDamaged(String sound, String unusable) throws IOException {
         byte[] json = new String(manifestOf("index", 1).toJson(), UTF_8)
                 .replace(sound, unusable)
                 .getBytes(UTF_8);
