@@ -205,9 +205,9 @@ class BenchTest {
                 mkdir balefs-results/.ranks-7.0; echo stale >balefs-results/.ranks-7.0/failed
                 for rank in 2 1 0; do
                     SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=3 SLURM_PROCID=$rank \\
-                        balefs bench metadata src --clients 2 --files 20 --repeats 1 --json &
+                        balefs bench metadata src --clients 2 --files 20 --repeats 1 --json & pids+=" $!"
                 done
-                wait -n; wait -n; wait -n""");
+                """ + Rig.AWAIT_PIDS);
 
         assertThat(titles(run))
                 .containsExactly(

@@ -205,7 +205,8 @@ class RepackTest {
     @Test
     void unrelatedPackersDoNotDamageEachOther() throws IOException {
         rig.ok(
-                "balefs pack src; for i in 1 2 3; do balefs pack src --full --shard-size ${i}M --prune --grace 0 & done; wait -n; wait -n; wait -n");
+                "balefs pack src; for i in 1 2 3; do balefs pack src --full --shard-size ${i}M --prune --grace 0 & pids+=\" $!\"; done; "
+                        + Rig.AWAIT_PIDS);
 
         assertThePackIsTheSource();
     }
@@ -213,7 +214,8 @@ class RepackTest {
     @Test
     void tasksPublishOnlyWhenAllAreDoneAndOneCanBeRerunAlone() throws IOException {
         rig.ok(
-                "ln -s class000 src/link; mkdir src/empty; for rank in 0 1 3; do SLURM_JOB_ID=1 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=$rank balefs pack src & done; wait -n; wait -n; wait -n");
+                "ln -s class000 src/link; mkdir src/empty; for rank in 0 1 3; do SLURM_JOB_ID=1 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=$rank balefs pack src & pids+=\" $!\"; done; "
+                        + Rig.AWAIT_PIDS);
         assertThat(rig.path("src.balefs/manifest.json")).doesNotExist();
 
         JsonNode last = rig.json("balefs pack src --task 2/4 --json");

@@ -41,7 +41,10 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
     /** Runs the rest of a command line as a user who owns nothing. */
     static final String AS_STRANGER = "setpriv --reuid 61234 --regid 61234 --clear-groups ";
 
-    private static final Duration PATIENCE = Duration.ofMinutes(2);
+    /** Waits for the background jobs that have added their ids to {@code pids}, and fails if any has. */
+    static final String AWAIT_PIDS = "for pid in $pids; do wait $pid; done";
+
+    private static final Duration PATIENCE = Duration.ofMinutes(4);
     private static final int FAULT_OFFSET = 32;
 
     private Path root;

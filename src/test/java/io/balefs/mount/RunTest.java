@@ -72,9 +72,10 @@ class RunTest {
     void theCommandHasTheTerminal() throws IOException {
         assertThat(rig.ok("""
                 python3 -c '
-                import os, pty
+                import os, pty, signal
                 pid, terminal = pty.fork()
                 if pid == 0:
+                    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a test run in the background inherits it ignored
                     os.execlp("balefs", "balefs", "run", "src", "--", "sh", "-c", "trap \\"cat src/file; exit 9\\" INT; test -t 0 && echo ready; while :; do sleep 0.05; done")
                 while b"ready" not in os.read(terminal, 100):
                     pass

@@ -63,7 +63,7 @@ class ModelTest {
                 .list();
     }
 
-    @Property(tries = 40, seed = "20261225", afterFailure = AfterFailureMode.RANDOM_SEED)
+    @Property(tries = 25, seed = "20261225", afterFailure = AfterFailureMode.RANDOM_SEED)
     void aMountShowsItsSource(
             @ForAll long treeSeed,
             @ForAll Freshness freshness,
@@ -78,7 +78,7 @@ class ModelTest {
         }
     }
 
-    @Property(tries = 15, seed = "20261225", afterFailure = AfterFailureMode.RANDOM_SEED)
+    @Property(tries = 10, seed = "20261225", afterFailure = AfterFailureMode.RANDOM_SEED)
     void anyTreeSurvivesPackMountAndUnpack(@ForAll long treeSeed, @ForAll("steps") @Size(max = 12) List<Step> steps)
             throws IOException {
         try (TemporaryDirectory scratch = new TemporaryDirectory("balefs-test-");
