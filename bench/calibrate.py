@@ -11,8 +11,8 @@ from typing import Any
 import harness
 from harness import BALEFS, run
 
-DELAY_MS = 10
-BATCH = 4
+DELAY_MS = 50
+BATCH = 2
 TOLERANCE_POINTS = 3
 
 
@@ -21,12 +21,12 @@ def report(top: Path, *arguments: object) -> Any:
 
 
 def known_delay(top: Path) -> bool:
-    """One worker makes a lookup and an open for each file, so a batch takes 2 x BATCH delays."""
-    harness.write_images(top / "server/few", 120)
+    """One worker makes one read of each file, and only reads are delayed, so a batch takes BATCH delays."""
+    harness.write_images(top / "server/few", 40)
     passed = True
-    with harness.simulated(top / "server", (f"-m{DELAY_MS * 1000}", "-d0", "-b100000")) as shared:
-        for compute_ms in (20, 40, 60, 100):
-            expected = min(100, 100 * compute_ms / (2 * BATCH * DELAY_MS))
+    with harness.simulated(top / "server", ("-m0", f"-d{DELAY_MS * 1000}", "-b100000")) as shared:
+        for compute_ms in (25, 50, 75, 120):
+            expected = min(100, 100 * compute_ms / (BATCH * DELAY_MS))
             measured = report(top, "bench", "train", shared.path / "few", "--simulate", "--workers", 1, "--repeats", 1,
                               "--batch", BATCH, "--compute-time", f"{compute_ms}ms")["utilization_percent"]
             print(f"Injected delay, {compute_ms} ms of compute: AU {measured:.1f} %, expected {expected:.1f} %")

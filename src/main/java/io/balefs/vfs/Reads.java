@@ -189,7 +189,11 @@ final class Reads implements AutoCloseable {
         loading.share(file.id(), () -> {
             int size = (int) file.attributes().size();
             try (Workspace space = Workspace.of(size)) {
-                fetch(file, location, space.buffer(), true);
+                // A reader may have fetched it since the caller looked.
+                Blob blob = blob(file, location);
+                if (!stage.contains(blob) || !stage.readStored(blob, 0, space.buffer(), 0, size)) {
+                    fetch(file, location, space.buffer(), true);
+                }
                 return whole(space.buffer(), size);
             }
         });
