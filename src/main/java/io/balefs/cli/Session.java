@@ -98,7 +98,7 @@ final class Session implements AutoCloseable {
 
     private void checkSharing(String mountPoint) throws IOException {
         try (SourceFile root = source.locate(SourcePath.ROOT)) {
-            if (Acl.namesAnyone(root.xattr(Acl.NFS4))) {
+            if (Acl.isOpaque(root::xattr)) {
                 throw new Failure(
                         source.location()
                                 + " has an NFSv4 ACL, which --allow-other cannot enforce. Let each user mount it, or use balefs run.");

@@ -3,6 +3,9 @@ package io.balefs.pack;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.balefs.sys.Attributes;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import java.io.IOException;
 import java.nio.BufferUnderflowException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -21,7 +24,8 @@ public record Acl(
         int owner, Map<Integer, Boolean> users, Map<Integer, Boolean> groups, boolean others, boolean opaque) {
     public static final String POSIX = "system.posix_acl_access";
     static final String POSIX_DEFAULT = "system.posix_acl_default";
-    public static final String NFS4 = "system.nfs4_acl";
+    static final String NFS4 = "system.nfs4_acl";
+    static final String GPFS_NFS4 = "system.gpfs_nfs4_acl";
     static final int READ = 4;
     static final int LIST_AND_ENTER = 5;
 
@@ -34,7 +38,33 @@ public record Acl(
     private static final short GROUP = 8;
     private static final Set<String> NFS4_MODE_CLASSES = Set.of("OWNER@", "GROUP@", "EVERYONE@");
 
-    static Acl of(Attributes file, byte[] posix, byte[] nfs4, int permission) {
+    /** Reads the extended attributes of one file. An attribute that the file does not have is an empty array. */
+    public interface XattrReader {
+        byte[] read(String name) throws IOException;
+    }
+
+    /**
+     * Whether a file has an NFSv4 ACL that may say more than the file's mode does, so that only the source can decide
+     * who has access. GPFS before 5.1.7 shows such an ACL only in a private format, which always counts as opaque.
+     */
+    public static boolean isOpaque(XattrReader file) throws IOException {
+        byte[] standard = readNfs4(file, NFS4);
+        return standard.length > 0 ? namesAnyone(standard) : readNfs4(file, GPFS_NFS4).length > 0;
+    }
+
+    /** GPFS answers EINVAL for both NFSv4 attribute names when the file's ACL is a POSIX one. */
+    private static byte[] readNfs4(XattrReader file, String name) throws IOException {
+        try {
+            return file.read(name);
+        } catch (ErrnoException e) {
+            if (e.is(Errno.EINVAL)) {
+                return new byte[0];
+            }
+            throw e;
+        }
+    }
+
+    static Acl of(Attributes file, byte[] posix, boolean opaque, int permission) {
         Map<Integer, Boolean> users = new HashMap<>();
         Map<Integer, Boolean> groups = new HashMap<>();
         // With an ACL, the mode's group bits are its mask.
@@ -52,7 +82,7 @@ public record Acl(
                 default -> {}
             }
         }
-        return new Acl(file.uid(), users, groups, grants(file.mode(), permission), namesAnyone(nfs4));
+        return new Acl(file.uid(), users, groups, grants(file.mode(), permission), opaque);
     }
 
     static boolean grants(int bits, int permission) {
@@ -60,10 +90,10 @@ public record Acl(
     }
 
     /** An NFSv4 ACL in XDR: a count, then for each entry its type, flags, mask and a padded string. */
-    public static boolean namesAnyone(byte[] nfs4) {
+    private static boolean namesAnyone(byte[] nfs4) {
         ByteBuffer in = ByteBuffer.wrap(nfs4);
         try {
-            for (int left = nfs4.length == 0 ? 0 : in.getInt(); left > 0; left--) {
+            for (int left = in.getInt(); left > 0; left--) {
                 int length = in.position(in.position() + 12).getInt();
                 if (!NFS4_MODE_CLASSES.contains(new String(nfs4, in.position(), length, UTF_8))) {
                     return true;

@@ -41,8 +41,8 @@ public final class Audience {
         Attributes root = source.stat(SourcePath.ROOT, true);
         try (SourceFile directory = source.open(SourcePath.ROOT)) {
             byte[] posix = directory.xattr(Acl.POSIX);
-            Audience shared =
-                    new Audience(root, posix, Acl.of(root, posix, directory.xattr(Acl.NFS4), Acl.LIST_AND_ENTER), null);
+            Audience shared = new Audience(
+                    root, posix, Acl.of(root, posix, Acl.isOpaque(directory::xattr), Acl.LIST_AND_ENTER), null);
             String guard = guardAbove(source.location(), packPath);
             return shared.readers.opaque()
                     ? shared.alone("the source has an NFSv4 ACL, which cannot be copied")
@@ -62,7 +62,7 @@ public final class Audience {
             try (Fd file = Fd.open(archive, Fd.O_PATH)) {
                 Attributes attributes = file.stat();
                 byte[] posix = file.xattr(Acl.POSIX);
-                Acl acl = Acl.of(attributes, posix, file.xattr(Acl.NFS4), Acl.READ);
+                Acl acl = Acl.of(attributes, posix, Acl.isOpaque(file::xattr), Acl.READ);
                 boolean reachable = guardAbove(archive, packPath) == null;
                 everyone &= reachable && acl.isOpenToAll();
                 group &=
@@ -88,8 +88,7 @@ public final class Audience {
                 0,
                 0,
                 0);
-        Audience shared =
-                new Audience(root, new byte[0], Acl.of(root, new byte[0], new byte[0], Acl.LIST_AND_ENTER), null);
+        Audience shared = new Audience(root, new byte[0], Acl.of(root, new byte[0], false, Acl.LIST_AND_ENTER), null);
         return (mode & 077) != 0 ? shared : shared.alone("the archives are not all open to everyone, or to one group");
     }
 
@@ -126,9 +125,9 @@ public final class Audience {
                 path = LocalPaths.parent(path)) {
             boolean open;
             try (Fd directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
-                open = Acl.of(directory.stat(), directory.xattr(Acl.POSIX), directory.xattr(Acl.NFS4), 1)
+                open = Acl.of(directory.stat(), directory.xattr(Acl.POSIX), Acl.isOpaque(directory::xattr), 1)
                         .isOpenToAll();
-            } catch (ErrnoException e) {
+            } catch (IOException e) {
                 open = false;
             }
             if (!open) {
@@ -160,7 +159,7 @@ public final class Audience {
         }
         int permission = attributes.isDirectory() ? Acl.LIST_AND_ENTER : Acl.READ;
         byte[] posix = file.xattr(Acl.POSIX);
-        Acl acl = Acl.of(attributes, posix, file.xattr(Acl.NFS4), permission);
+        Acl acl = Acl.of(attributes, posix, Acl.isOpaque(file::xattr), permission);
         boolean open = givenAway ? acl.isOpenToAll() : acl.includes(readers);
         return !open ? Access.RESTRICTED : posix.length == 0 && !acl.opaque() ? Access.PLAIN : Access.OPEN;
     }

@@ -74,7 +74,7 @@ final class Acls {
         SourcePath path = reads.pathOf(node);
         try (SourceFile file = layers.source().locate(path)) {
             byte[] posix = file.xattr(Acl.POSIX);
-            boolean opaque = Acl.namesAnyone(file.xattr(Acl.NFS4));
+            boolean opaque = Acl.isOpaque(file::xattr);
             // One version's mode with another's ACL could let in someone whom neither does.
             Attributes now = file.version(false);
             if (!(attributes.isDirectory()

@@ -6,7 +6,6 @@ import io.balefs.pack.PackEntry;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Clock;
-import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import java.io.IOException;
@@ -117,8 +116,8 @@ public final class WriteBarrier {
     }
 
     /** Whether a file has an ACL that only the source can enforce. */
-    public static boolean hasOpaqueAcl(Fd file) throws ErrnoException {
-        return Acl.namesAnyone(file.xattr(Acl.NFS4));
+    public static boolean hasOpaqueAcl(Fd file) throws IOException {
+        return Acl.isOpaque(file::xattr);
     }
 
     /** Receives names. */
