@@ -18,7 +18,7 @@ import java.util.concurrent.Semaphore;
  *
  * <pre>
  * 0 u32 layout   4 u32 the flags agreed in INIT
- * From the second page: a slot for each thread that reads requests, then small slots for requests that are waiting.
+ * From byte 4096: a slot for each thread that reads requests, then small slots for requests that are waiting.
  * A slot holds a request as the kernel wrote it; a length of 0 means that it is free.
  * </pre>
  */

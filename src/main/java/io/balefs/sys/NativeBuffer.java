@@ -1,6 +1,7 @@
 package io.balefs.sys;
 
 import com.kenai.jffi.MemoryIO;
+import com.kenai.jffi.PageManager;
 import java.io.UncheckedIOException;
 import java.lang.ref.Cleaner;
 import java.nio.ByteBuffer;
@@ -9,11 +10,15 @@ import java.util.Objects;
 import java.util.zip.CRC32C;
 
 /**
- * Page-aligned memory outside the heap. Pages cost nothing until they are touched. It is freed by {@link #close}, or
+ * Memory outside the heap, which {@link #allocate} aligns to a page. Pages cost nothing until they are touched. It is freed by {@link #close}, or
  * once unreachable. All access is by absolute index, so threads may share one for reading.
  */
 public final class NativeBuffer implements AutoCloseable {
+    /** The smallest page of any supported machine. File formats use this size, since they must not vary by machine. */
     public static final int PAGE_BYTES = 4096;
+
+    /** This machine's page, which is 64 KiB on some Arm kernels. Mappings and direct I/O are aligned to this size. */
+    public static final int SYSTEM_PAGE_BYTES = (int) PageManager.getInstance().pageSize();
 
     private static final Cleaner CLEANER = Cleaner.create();
     private static final int READ_WRITE = 0x3;
@@ -25,11 +30,12 @@ public final class NativeBuffer implements AutoCloseable {
     private final ByteBuffer bytes;
     private final Cleaner.Cleanable unmap;
 
-    private NativeBuffer(long address, int capacity) {
-        this.address = address;
+    /** The buffer starts {@code skip} bytes into a mapping, and reaches to the mapping's end. */
+    private NativeBuffer(long mapping, int skip, int capacity) {
+        this.address = mapping + skip;
         this.bytes =
                 MemoryIO.getInstance().newDirectByteBuffer(address, capacity).order(ByteOrder.LITTLE_ENDIAN);
-        this.unmap = CLEANER.register(bytes, () -> unmap(address, capacity));
+        this.unmap = CLEANER.register(bytes, () -> unmap(mapping, skip + capacity));
     }
 
     public static NativeBuffer allocate(int capacity) {
@@ -37,14 +43,14 @@ public final class NativeBuffer implements AutoCloseable {
         if (address == -1) {
             throw new OutOfMemoryError("cannot map " + capacity + " bytes");
         }
-        return new NativeBuffer(address, capacity);
+        return new NativeBuffer(address, 0, capacity);
     }
 
     public static int roundUpToPage(int length) {
         return (length + PAGE_BYTES - 1) & -PAGE_BYTES;
     }
 
-    /** Maps part of a file privately, from a page boundary. */
+    /** Maps part of a file privately. */
     public static NativeBuffer map(Fd file, long offset, int length) throws ErrnoException {
         return map(file, offset, length, PRIVATE);
     }
@@ -57,12 +63,14 @@ public final class NativeBuffer implements AutoCloseable {
         return map(file, offset, length, SHARED);
     }
 
+    /** The offset need not be on a page boundary, so that no file's layout depends on the size of a page. */
     private static NativeBuffer map(Fd file, long offset, int length, int flags) throws ErrnoException {
-        long address = Libc.C.mmap(0, length, READ_WRITE, flags, file.number(), offset, 0);
+        int skip = (int) (offset % SYSTEM_PAGE_BYTES);
+        long address = Libc.C.mmap(0, skip + length, READ_WRITE, flags, file.number(), offset - skip, 0);
         if (address == -1) {
             throw new ErrnoException(Errno.last());
         }
-        return new NativeBuffer(address, length);
+        return new NativeBuffer(address, skip, length);
     }
 
     /** The C string at an address. */

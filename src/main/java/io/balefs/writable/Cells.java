@@ -43,7 +43,7 @@ final class Cells {
     private volatile NativeBuffer[] segments = {};
     private int firstFree;
 
-    /** Uses the file from a page boundary on. */
+    /** Uses the file from an offset on. */
     Cells(Fd file, long offset) throws IOException {
         this.file = file;
         this.offset = offset;
