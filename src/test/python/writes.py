@@ -25,6 +25,8 @@ from behaviour import ODD_NAMES, STAMP_NS, read, write
 OLD = b"old bytes " * 1000
 LIBC = ctypes.CDLL(None, use_errno=True)
 KERNEL = tuple(int(number) for number in re.findall(r"\d+", os.uname().release)[:2])
+# Before Linux 6.6 an append through O_RDWR passes through the page cache, which cuts it at page boundaries.
+RDWR_APPENDS_STAY_WHOLE = KERNEL >= (6, 6) and "balefs.test.initFlags" not in os.environ.get("BALEFS_JAVA_OPTS", "")
 NOREPLACE, EXCHANGE, PUNCH_HOLE = 1, 2, 3
 
 
@@ -141,13 +143,33 @@ class Writes(unittest.TestCase):
 
     def test_racing_appends_stay_whole(self):
         def append(root, letter):
-            with open(f"{root}/log", "a+b" if KERNEL >= (6, 6) else "ab", 0) as file:
+            with open(f"{root}/log", "a+b" if RDWR_APPENDS_STAY_WHOLE else "ab", 0) as file:
                 for _ in range(200):
                     file.write(letter * 999 + b"\n")
 
         with ThreadPoolExecutor() as pool:
             list(pool.map(append, (".", self.other), (b"a", b"b")))
         self.assertEqual(sorted(read("log").split()), [b"a" * 999] * 200 + [b"b" * 999] * 200)
+
+    def test_processes_share_a_log_that_they_also_read(self):
+        def append(letter):
+            with open("old", "a+b", 0) as file:
+                for _ in range(50):
+                    file.write(letter * 99 + b"\n")
+
+        with open("old", "rb", 0) as reader:
+            pids = [in_child(lambda: append(letter)) for letter in (b"a", b"b")]
+            self.assertEqual([outcome(pid) for pid in pids], [0, 0])
+            self.assertEqual(sorted(reader.read()[len(OLD):].split()), [b"a" * 99] * 50 + [b"b" * 99] * 50)
+
+    def test_an_append_that_lands_after_another_nodes_is_read_back_from_there(self):
+        with open("old", "a+b", 0) as ours, open(f"{self.other}/old", "a+b", 0) as theirs, open("old", "rb") as reader:
+            self.assertEqual(reader.read(), OLD)
+            for _ in range(3):
+                theirs.write(b"theirs\n")
+                ours.write(b"ours\n")
+            self.assertEqual(os.pread(ours.fileno(), 100, len(OLD)), b"theirs\nours\n" * 3)
+            self.assertEqual(reader.read(), b"theirs\nours\n" * 3)
 
     def test_unlocking_hands_over_what_was_stored_in_a_mapping(self):
         with open("old", "r+b") as ours, open(f"{self.other}/old", "rb") as theirs, mmap.mmap(ours.fileno(), 0) as view:

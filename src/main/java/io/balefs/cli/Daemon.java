@@ -91,7 +91,7 @@ final class Daemon implements AutoCloseable {
             return;
         }
         boolean inUserNamespace = Supervisor.servesAJob() && Host.uid() != 0 && path.equals(session.source.location());
-        Notifier notifier = new Notifier(kernel, session.warnings);
+        Notifier notifier = new Notifier(connection, session.warnings);
         WritableVfs vfs = new WritableVfs(
                 session.source,
                 session.vfs,

@@ -21,9 +21,15 @@ final class Handshake {
 
     private Handshake() {}
 
+    /** Whether the agreed flags let a file that was opened with FOPEN_DIRECT_IO have a shared mapping. */
+    static boolean allowsMappingDirectFiles(int agreed) {
+        return (agreed & Wire.FUSE_INIT_EXT) != 0;
+    }
+
     /** Returns the flags that were agreed. */
     static int answer(Request request, int wanted, boolean acls, Reply reply) throws ErrnoException {
-        int agreed = request.u32(Wire.INIT_IN__FLAGS) & (ALWAYS | wanted | (acls ? Wire.FUSE_POSIX_ACL : 0));
+        int offered = request.u32(Wire.INIT_IN__FLAGS) & KernelFeatures.INIT_FLAGS;
+        int agreed = offered & (ALWAYS | wanted | (acls ? Wire.FUSE_POSIX_ACL : 0));
         if (request.u32(Wire.INIT_IN__MAJOR) < Wire.MAJOR || (acls && (agreed & Wire.FUSE_POSIX_ACL) == 0)) {
             throw new ErrnoException(Errno.EPROTO);
         }
@@ -36,7 +42,7 @@ final class Handshake {
                 .putInt(at + Wire.INIT_OUT__MINOR, Wire.MINOR)
                 .putInt(at + Wire.INIT_OUT__MAX_READAHEAD, request.u32(Wire.INIT_IN__MAX_READAHEAD))
                 .putInt(at + Wire.INIT_OUT__FLAGS, agreed)
-                .putInt(at + Wire.INIT_OUT__FLAGS2, (agreed & Wire.FUSE_INIT_EXT) != 0 ? ALLOW_MMAP : 0)
+                .putInt(at + Wire.INIT_OUT__FLAGS2, allowsMappingDirectFiles(agreed) ? ALLOW_MMAP : 0)
                 .putShort(at + Wire.INIT_OUT__MAX_BACKGROUND, MAX_BACKGROUND)
                 .putShort(at + Wire.INIT_OUT__CONGESTION_THRESHOLD, MAX_BACKGROUND)
                 .putInt(

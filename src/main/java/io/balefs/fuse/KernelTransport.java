@@ -72,7 +72,7 @@ public final class KernelTransport implements Transport {
 
     /** Returns once requests are being answered. */
     public static Transport start(Connection connection, Vfs vfs, Warnings warnings) throws IOException {
-        vfs.attach(new Notifier(connection.device, warnings));
+        vfs.attach(new Notifier(connection, warnings));
         return new KernelTransport(connection, new ReadOnlyDispatcher(vfs, connection.journal), warnings)
                 .start(0, connection.number);
     }

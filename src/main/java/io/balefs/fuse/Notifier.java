@@ -16,10 +16,12 @@ public final class Notifier implements KernelCache, Pages {
     private static final ThreadLocal<Reply> DATA = ThreadLocal.withInitial(Reply::new);
 
     private final Fd device;
+    private final Journal journal;
     private final Warnings warnings;
 
-    public Notifier(Fd device, Warnings warnings) {
-        this.device = device;
+    public Notifier(KernelTransport.Connection connection, Warnings warnings) {
+        this.device = connection.device();
+        this.journal = connection.journal();
         this.warnings = warnings;
     }
 
@@ -55,6 +57,16 @@ public final class Notifier implements KernelCache, Pages {
                 .putInt(at + Wire.NOTIFY_INVAL_ENTRY_OUT__NAMELEN, name.bytes().length);
         message.append(Arrays.copyOf(name.bytes(), name.bytes().length + 1));
         send(message, Wire.FUSE_NOTIFY_INVAL_ENTRY);
+    }
+
+    @Override
+    public boolean canMapUncachedFiles() {
+        return Handshake.allowsMappingDirectFiles(journal.agreedFlags());
+    }
+
+    @Override
+    public boolean canStore() {
+        return KernelFeatures.STORES_SAFELY;
     }
 
     @Override

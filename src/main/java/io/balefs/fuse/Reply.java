@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
 /** One thread's buffer for messages to the kernel. The body starts on a page, so that direct reads can land in it. */
 final class Reply implements DirectorySink {
     static final int MOST_BODY_BYTES = 1 << 20;
-    static final int BODY = NativeBuffer.PAGE_BYTES;
+    static final int BODY = NativeBuffer.SYSTEM_PAGE_BYTES;
 
     private static final int HEADER = BODY - Wire.OUT_HEADER__SIZE;
     private static final long NANOS_PER_SECOND = 1_000_000_000;
@@ -92,7 +92,8 @@ final class Reply implements DirectorySink {
 
     void opened(long handle, int flags) {
         int at = append(Wire.OPEN_OUT__SIZE);
-        out.putLong(at + Wire.OPEN_OUT__FH, handle).putInt(at + Wire.OPEN_OUT__OPEN_FLAGS, flags);
+        out.putLong(at + Wire.OPEN_OUT__FH, handle)
+                .putInt(at + Wire.OPEN_OUT__OPEN_FLAGS, flags & KernelFeatures.OPEN_FLAGS);
     }
 
     /** A caller that gives no room is asking how much it needs. */

@@ -227,7 +227,6 @@ final class WritableDispatcher implements Dispatcher {
                     case KEEP -> Wire.FOPEN_KEEP_CACHE | (directory ? Wire.FOPEN_CACHE_DIR : Wire.FOPEN_NOFLUSH);
                     case RENEW -> 0;
                     case NONE -> Wire.FOPEN_DIRECT_IO;
-                    case MAPPED_ONLY -> has(journal.agreedFlags(), Wire.FUSE_INIT_EXT) ? Wire.FOPEN_DIRECT_IO : 0;
                 });
     }
 

@@ -48,7 +48,11 @@ final class Admission {
             }
             id = node != null && same ? table.see(node, place) : table.add(place, file);
             table.bind(id, answer.id(), stamp, parts.vfs().isReadable(file));
-            if (Primer.IS_SAFE && !same && file.isRegular() && file.size() > 0 && file.size() <= Pages.MOST_BYTES) {
+            if (parts.pages().canStore()
+                    && !same
+                    && file.isRegular()
+                    && file.size() > 0
+                    && file.size() <= Pages.MOST_BYTES) {
                 table.set(id, Node.UNREAD, true);
             }
             if (!file.isDirectory()) {

@@ -31,7 +31,13 @@ final class Handle {
     final ReentrantReadWriteLock writing = new ReentrantReadWriteLock();
 
     volatile boolean appends;
+
+    /**
+     * Whether the kernel was told to keep this handle's writes out of the page cache. Any other write holds its last page
+     * locked until the reply (fuse_fill_write_pages), so dropping that page before the reply would wait for ever.
+     */
     volatile boolean bypassesPages;
+
     volatile long droppedBytes;
 
     private @Nullable Fd descriptor;

@@ -36,9 +36,7 @@ public final class Opener {
         /** Forget what it has, and cache anew. */
         RENEW,
         /** Cache nothing, since only the source knows where an append lands, and the cache would cut one in two. */
-        NONE,
-        /** The same, provided that the file can still be mapped. */
-        MAPPED_ONLY
+        NONE
     }
 
     /** A new handle. */
@@ -96,7 +94,10 @@ public final class Opener {
         boolean writes = (flags & Fd.O_ACCMODE) != Fd.O_RDONLY;
         Handle handle = handles.add(id, writes ? Handle.WRITES : 0, open.birthNanos(), caller.user());
         handle.appends = (flags & Fd.O_APPEND) != 0;
-        handle.bypassesPages = handle.appends && writes;
+        // A file that is open for reading too can be mapped, which before Linux 6.6 needs the page cache.
+        handle.bypassesPages = handle.appends
+                && writes
+                && ((flags & Fd.O_ACCMODE) == Fd.O_WRONLY || parts.pages().canMapUncachedFiles());
         handle.attach(open);
         primer.pass(id);
         try {
@@ -107,11 +108,7 @@ public final class Opener {
             release(handle.id);
             throw e;
         }
-        return new Opened(
-                handle.id,
-                !handle.bypassesPages
-                        ? Caching.RENEW
-                        : (flags & Fd.O_ACCMODE) == Fd.O_WRONLY ? Caching.NONE : Caching.MAPPED_ONLY);
+        return new Opened(handle.id, handle.bypassesPages ? Caching.NONE : Caching.RENEW);
     }
 
     public Created create(long parent, Name name, int flags, int mode, int umask, Caller caller) throws IOException {

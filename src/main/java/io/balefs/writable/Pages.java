@@ -8,6 +8,12 @@ public interface Pages {
     /** Drops a range of a node's pages. It waits for requests that have any of them locked. */
     void drop(long node, long offset, long length);
 
+    /** Whether a handle that bypasses the page cache can still have a shared mapping. */
+    boolean canMapUncachedFiles();
+
+    /** Whether {@link #store} may be used on this kernel. */
+    boolean canStore();
+
     /** This thread's space for a file. */
     Contents.Span room();
 

@@ -2,8 +2,6 @@ package io.balefs.writable;
 
 import io.balefs.sys.ErrnoException;
 import java.io.IOException;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /**
@@ -15,20 +13,12 @@ import java.util.stream.Stream;
  */
 final class Primer {
     private static final int GATES = 256;
-    static final boolean IS_SAFE = isSafeOn(System.getProperty("os.version"));
 
     private final Parts parts;
     private final Object[] gates = Stream.generate(Object::new).limit(GATES).toArray();
 
     Primer(Parts parts) {
         this.parts = parts;
-    }
-
-    /** Older kernels leave the rest of the last page as they found it, for a mapping to see (CVE-2024-44947). */
-    private static boolean isSafeOn(String release) {
-        Matcher version = Pattern.compile("(\\d{1,4})\\.(\\d{1,3})").matcher(release);
-        return version.lookingAt()
-                && Integer.parseInt(version.group(1)) * 1000 + Integer.parseInt(version.group(2)) >= 6011;
     }
 
     /** Returns how much is ready for {@link #store}. */

@@ -43,6 +43,16 @@ final class BehaviourTest {
         }
     }
 
+    @Test
+    void aMountPassesOnAnOldKernel() throws IOException {
+        rig.ok("balefs pack src; " + OldKernel.IMITATE + "balefs mount src mnt");
+        rig.ok(SUITE + "check src mnt");
+        assertThat(rig.figure("/kernel_requests/opendir"))
+                .as("only a kernel without FUSE_NO_OPENDIR_SUPPORT goes on opening directories")
+                .isGreaterThan(1);
+        assertThat(rig.warnings()).isEmpty();
+    }
+
     @ParameterizedTest
     @ValueSource(
             strings = {

@@ -39,6 +39,16 @@ final class WriteBehaviourTest {
     }
 
     @Test
+    void twoMountsPassOnAnOldKernel() throws IOException {
+        rig.ok(PYTHON + "writes.py make src");
+        rig.settle();
+        rig.ok("balefs pack src; " + OldKernel.IMITATE
+                + "for at in mnt mnt2; do balefs mount src $at --writable; done");
+        rig.ok(OldKernel.IMITATE + PYTHON + "writes.py check src mnt mnt2");
+        assertThat(rig.warnings()).isEmpty();
+    }
+
+    @Test
     void randomChangesThroughTwoMountsMatchAPlainTwin() throws IOException {
         rig.ok("for seed in 1 2 3 4; do " + PYTHON
                 + "twins.py make src/$seed twin/$seed; done; head -c 99K /dev/urandom | tee src/file >twin/file");
