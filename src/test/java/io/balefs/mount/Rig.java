@@ -7,6 +7,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import com.fasterxml.jackson.databind.JsonNode;
 import io.balefs.bench.SimulatedFilesystem;
 import io.balefs.bench.SyntheticDataset;
+import io.balefs.control.ControlClient;
 import io.balefs.control.Json;
 import io.balefs.fuse.Mounts;
 import io.balefs.sys.Failure;
@@ -22,6 +23,7 @@ import java.nio.ByteOrder;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.PathMatcher;
 import java.nio.file.StandardOpenOption;
 import java.time.Duration;
 import java.util.List;
@@ -153,9 +155,20 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
     }
 
     long figure(String mountPoint, String pointer) throws IOException {
-        return json("balefs status " + mountPoint + " --json")
-                .requiredAt(pointer)
-                .asLong();
+        return status(mountPoint).requiredAt(pointer).asLong();
+    }
+
+    /**
+     * What {@code balefs status --json} would print, fetched without the cost of starting another JVM. As in a script,
+     * the mount point may be a glob.
+     */
+    private JsonNode status(String mountPoint) throws IOException {
+        PathMatcher wanted = root.getFileSystem().getPathMatcher("glob:" + path(mountPoint));
+        MountEntry mount = mounts().stream()
+                .filter(entry -> entry.isBalefs() && wanted.matches(Path.of(entry.mountPoint())))
+                .reduce((lower, upper) -> upper)
+                .orElseThrow(() -> new AssertionError("no balefs is mounted on " + mountPoint));
+        return Json.MAPPER.valueToTree(new ControlClient(mount).status());
     }
 
     /** The ids of the supervisor and the daemon of {@code mnt}. */
@@ -168,7 +181,7 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
     }
 
     List<String> warnings() throws IOException {
-        return json("balefs status mnt --json").required("warnings").findValuesAsText("kind");
+        return status("mnt").required("warnings").findValuesAsText("kind");
     }
 
     void eventually(String script) throws IOException {
