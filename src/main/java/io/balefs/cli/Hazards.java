@@ -12,6 +12,7 @@ import io.balefs.sys.Name;
 import io.balefs.sys.Subprocess;
 import java.io.IOException;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -20,8 +21,14 @@ import org.jspecify.annotations.Nullable;
 /** Mount points that fusermount3 is known to refuse, or worse, to mount and then not unmount. */
 final class Hazards {
     private static final Pattern VERSION = Pattern.compile("version:? (\\d+)\\.(\\d+)");
-    private static final int FIRST_MINOR_FOR_WEKA = 18;
     private static final String ALTERNATIVES = "Use balefs run, or a mount point on a local disk";
+
+    /** fusermount3 mounts only on the filesystems in a list of its own. These joined the list late, by mount type. */
+    private static final Map<String, LateAddition> LATE_ADDITIONS =
+            Map.of("panfs", new LateAddition("PanFS", 17), "wekafs", new LateAddition("Weka", 18));
+
+    /** A filesystem that fusermount3 accepts from version 3.{@code firstMinor} on. */
+    private record LateAddition(String name, int firstMinor) {}
 
     private Hazards() {}
 
@@ -39,13 +46,17 @@ final class Hazards {
     }
 
     static @Nullable String find(String mountPoint, MountEntry holder, Io<String> helperVersion) throws IOException {
-        if (holder.type().equals("wekafs")) {
+        if (holder.type().equals("beegfs")) {
+            return "fusermount3 does not mount on BeeGFS. " + ALTERNATIVES + ".";
+        }
+        LateAddition late = LATE_ADDITIONS.get(holder.type());
+        if (late != null) {
             Matcher version = VERSION.matcher(helperVersion.run());
             if (version.find()
                     && version.group(1).equals("3")
-                    && Integer.parseInt(version.group(2)) < FIRST_MINOR_FOR_WEKA) {
-                return "fusermount3 3." + version.group(2) + " does not mount on Weka; that came with 3.18. "
-                        + ALTERNATIVES + ".";
+                    && Integer.parseInt(version.group(2)) < late.firstMinor) {
+                return "fusermount3 3." + version.group(2) + " does not mount on " + late.name + "; that came with 3."
+                        + late.firstMinor + ". " + ALTERNATIVES + ".";
             }
         }
         // The helper runs as root, which nearly every export squashes. A client cannot tell whether this one does.
@@ -69,7 +80,10 @@ final class Hazards {
         }
     }
 
+    /** What the helper prints as its version; empty if the helper is not installed. */
     static String helperVersion() throws IOException {
-        return Subprocess.run(List.of(Mounts.HELPER, "--version")).output();
+        return Mounts.findHelper() == null
+                ? ""
+                : Subprocess.run(List.of(Mounts.HELPER, "--version")).output();
     }
 }

@@ -32,6 +32,18 @@ class HazardsTest {
     }
 
     @Test
+    void panFsNeedsARecentHelperAndNoHelperKnowsBeeGfs() throws IOException {
+        MountEntry panFs = mount(Path.of("/scratch"), "panfs");
+        assertThat(Hazards.find("/scratch/data", panFs, () -> "fusermount3 version: 3.16.2"))
+                .contains("3.16 does not mount on PanFS", "balefs run");
+        assertThat(Hazards.find("/scratch/data", panFs, () -> "fusermount3 version: 3.17.1"))
+                .isNull();
+        assertThat(Hazards.find(
+                        "/scratch/data", mount(Path.of("/scratch"), "beegfs"), () -> "fusermount3 version: 3.18.0"))
+                .contains("does not mount on BeeGFS", "balefs run");
+    }
+
+    @Test
     void wekaNeedsARecentHelper() throws IOException {
         MountEntry weka = mount(Path.of("/weka"), "wekafs");
         assertThat(Hazards.find("/weka/data", weka, () -> "fusermount3 version: 3.14.0"))
