@@ -1,7 +1,10 @@
 MVN := mvn --batch-mode --no-transfer-progress
 LIB := target/lib
 CFLAGS := -O2 -Wall -Wextra -Werror
-SHELL_SCRIPTS := bin/balefs .ci/run systemd/mount.balefs $(wildcard scripts/* systemd/slurm/* bench/lanes/* packaging/*-dist packaging/p*)
+# A static program runs on clusters whose glibc or libfuse differs from the build machine's. Where the static libraries
+# are not installed, programs are linked dynamically, and make dist refuses to package them.
+static_if = $(if $(filter /%,$(shell gcc -print-file-name=$(1))),-static)
+SHELL_SCRIPTS := bin/balefs .ci/run systemd/mount.balefs $(wildcard scripts/* systemd/slurm/* bench/lanes/* packaging/*-dist packaging/check-portable packaging/p*)
 SOURCES := pom.xml $(shell find src/main bench/profiles -type f)
 DOUBLES := $(addprefix target/doubles/,libnvidia-ml.so.1 libcuda.so.1 libcufile.so.0)
 
@@ -75,15 +78,15 @@ $(LIB)/balefs.jsa: $(LIB)/balefs.jar $(LIB)/balefs-supervisor scripts/list-class
 
 $(LIB)/balefs-supervisor: $(wildcard native/supervisor/*) | build-packages
 	mkdir -p $(LIB)
-	gcc $(CFLAGS) -o $@.new $(filter %.c,$^) && mv $@.new $@
+	gcc $(CFLAGS) $(call static_if,libc.a) -o $@.new $(filter %.c,$^) && mv $@.new $@
 
 $(LIB)/simfs: native/simfs.c | build-packages
 	mkdir -p $(LIB)
-	gcc $(CFLAGS) -o $@ $< $$(pkg-config --cflags --libs fuse3)
+	gcc $(CFLAGS) $(call static_if,libfuse3.a) -o $@ $< $$(pkg-config --static --cflags --libs fuse3)
 
 $(LIB)/loader: bench/loader.c | build-packages
 	mkdir -p $(LIB)
-	gcc $(CFLAGS) -pthread -o $@ $<
+	gcc $(CFLAGS) $(call static_if,libc.a) -pthread -o $@ $<
 
 # Stand-ins for NVIDIA's libraries, which only tests load.
 target/doubles/libnvidia-ml.so.1: native/doubles/nvml.c

@@ -7,11 +7,12 @@
 //                    E status       the job has ended
 // A command's words start with the NAME=VALUE to add to its environment, or an empty one.
 #define _GNU_SOURCE
+#include "job.h"
+
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,45 +26,47 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "fallback.h"
 #include "link.h"
-
-static const int FORWARDED[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGCONT, SIGWINCH, SIGXCPU};
+#include "namespace.h"
+#include "relay.h"
+#include "rlimits.h"
+#include "supervise.h"
 
 enum { CLEANUP_SECONDS = 30 };
+
+// The runner must be able to wait for its children, and must outlive a warning that cannot be written. The job gets the
+// original dispositions back.
+static struct {
+  int signal;
+  sighandler_t handler;
+} dispositions[] = {{SIGCHLD, SIG_DFL}, {SIGPIPE, SIG_IGN}, {SIGXFSZ, SIG_IGN}};
 
 static int daemon_socket;
 static sigset_t original_mask;
 
+// Installs the dispositions in the table, and leaves the previous ones there.
+static void swap_dispositions(void) {
+  for (size_t i = 0; i < sizeof dispositions / sizeof *dispositions; i++) {
+    dispositions[i].handler = signal(dispositions[i].signal, dispositions[i].handler);
+  }
+}
+
 static _Noreturn void become(char **words) {
   if (words[0][0] != '\0') putenv(words[0]);
+  restore_limits();
+  swap_dispositions();
   sigprocmask(SIG_SETMASK, &original_mask, NULL);
   execvp(words[1], words + 1);
   int status = errno == ENOENT ? 127 : 126;
   err(status, "cannot run %s", words[1]);
 }
 
-static bool write_to(const char *path, const char *format, unsigned id) {
-  int fd = open(path, O_WRONLY);
-  bool written = fd >= 0 && dprintf(fd, format, id, id) > 0;
-  close(fd);
-  return written;
-}
-
-// Returns the step that failed, or NULL. The kernel wants /dev/fuse to be opened inside the user namespace.
-static const char *mount_privately(const char *path, unsigned long flags, const char *options, int *connection) {
-  unsigned uid = geteuid(), gid = getegid();
-  if ((uid != 0 || unshare(CLONE_NEWNS) != 0) &&
-      (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0 || !write_to("/proc/self/setgroups", "deny", 0) ||
-       !write_to("/proc/self/uid_map", "%u %u 1", uid) || !write_to("/proc/self/gid_map", "%u %u 1", gid))) {
-    return "cannot make a user namespace";
-  }
-  if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) != 0) return "cannot change mounts in a namespace";
-  if ((*connection = open("/dev/fuse", O_RDWR | O_CLOEXEC)) < 0) return "cannot open /dev/fuse";
-  char *all;
-  if (asprintf(&all, "fd=%d,%s", *connection, options) < 0 || mount(path, path, "fuse.balefs", flags, all) != 0) {
-    return "cannot mount in a namespace";
-  }
-  return NULL;
+// Runs the fallback in place of this process. If there is none, returns the status.
+static int fall_back(char **fallback, int status) {
+  if (fallback == NULL) return status;
+  warnx("warning: running on the raw path, without balefs");
+  become(fallback);
 }
 
 // Returns only if the command was not started.
@@ -71,10 +74,9 @@ static void enter_namespace(char **words) {
   char text[PATH_MAX];
   int connection = -1;
   unsigned long flags = strtoul(words[1], NULL, 10);
-  const char *failure = mount_privately(words[0], flags, words[2], &connection);
+  const char *failure = mount_in_namespace(words[0], flags, words[2], &connection);
   if (failure != NULL) {
-    snprintf(text, sizeof text, "%s: %s", failure, strerror(errno));
-    transmit(daemon_socket, 'D', text, -1);
+    transmit(daemon_socket, 'D', failure, -1);
     return;
   }
   snprintf(text, sizeof text, "%d", getpid());
@@ -92,12 +94,14 @@ static void enter_namespace(char **words) {
   become(command.words);
 }
 
-// Acts on an M or an X in a child. Returns its pid once it has become the command, or else -1.
+// Acts on an M or an X in a child. Returns its pid once it has become the command, 0 if it could not mount, and -1 if no
+// child can be made.
 static pid_t start_job(struct message message) {
   int outcome[2];
   char gave_up;
-  pid_t parent = getpid(), child;
-  if (pipe2(outcome, O_CLOEXEC) != 0 || (child = fork()) < 0) err(1, "cannot start the command");
+  if (pipe2(outcome, O_CLOEXEC) != 0) err(1, "cannot start the command");
+  pid_t parent = getpid(), child = fork();
+  if (child < 0) warn("cannot start the command (see ulimit -u and the cgroup's pids.max)");
   if (child == 0) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(1);
     if (message.kind != 'M') become(message.words);
@@ -105,29 +109,20 @@ static pid_t start_job(struct message message) {
     _exit(write(outcome[1], "", 1) != 1);
   }
   close(outcome[1]);
-  bool started = read(outcome[0], &gave_up, 1) == 0;
+  bool failed = read(outcome[0], &gave_up, 1) != 0;
   close(outcome[0]);
-  if (!started) waitpid(child, NULL, 0);
-  return started ? child : -1;
+  if (failed) waitpid(child, NULL, 0);
+  return failed ? 0 : child;
 }
 
-// What the terminal sends has reached the job already, since it is in the same process group.
-static int await_job(pid_t job, const sigset_t *signals) {
-  int status;
-  while (waitpid(job, &status, WNOHANG) != job) {
-    siginfo_t signal;
-    if (sigwaitinfo(signals, &signal) > 0 && signal.si_signo != SIGCHLD && signal.si_code <= 0) kill(job, signal.si_signo);
-  }
-  return status;
-}
-
+// Returns -1 if no process can be made.
 static pid_t start_supervisor(char **command) {
   int link[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, link) != 0) err(1, "cannot make a socket");
   daemon_socket = set_aside(link[0]);
   int theirs = set_aside(link[1]);
   pid_t supervisor = fork();
-  if (supervisor < 0) err(1, "cannot start the daemon");
+  if (supervisor < 0) warn("cannot start the daemon (see ulimit -u and the cgroup's pids.max)");
   if (supervisor == 0) {
     setsid();
     close(daemon_socket);
@@ -138,49 +133,62 @@ static pid_t start_supervisor(char **command) {
   return supervisor;
 }
 
+// Tells the daemon that the job has ended, and waits for it. A daemon that is stuck on a filesystem cannot be killed,
+// and must not keep the job's allocation, so the wait is limited.
+static void end_daemon(pid_t supervisor, int job_status) {
+  char text[16];
+  snprintf(text, sizeof text, "%d", job_status);
+  transmit(daemon_socket, 'E', text, -1);
+  close(daemon_socket);
+  sigset_t children;
+  sigemptyset(&children);
+  sigaddset(&children, SIGCHLD);
+  for (time_t deadline = time(NULL) + CLEANUP_SECONDS; waitpid(supervisor, NULL, WNOHANG) == 0 && time(NULL) < deadline;) {
+    sigtimedwait(&children, NULL, &(struct timespec){.tv_sec = 1});
+  }
+}
+
+// Ends this process with the signal that ended the job, so that its parent sees the same wait status.
+static void end_by_signal(int number) {
+  sigset_t one;
+  sigemptyset(&one);
+  sigaddset(&one, number);
+  setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+  signal(number, SIG_DFL);
+  sigprocmask(SIG_UNBLOCK, &one, NULL);
+  raise(number);
+}
+
 int run_job(char **command) {
-  signal(SIGCHLD, SIG_DFL);
-  pid_t supervisor = start_supervisor(command), job = -1;
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGCHLD);
-  for (size_t i = 0; i < sizeof FORWARDED / sizeof *FORWARDED; i++) sigaddset(&signals, FORWARDED[i]);
   sigprocmask(SIG_BLOCK, NULL, &original_mask);
+  swap_dispositions();
+  const char *problem = raise_limits();
+  if (problem != NULL) warnx("%s", problem);
+  pid_t supervisor = problem == NULL ? start_supervisor(command) : -1, job = 0;
+  if (supervisor < 0) return fall_back(fallback_from_arguments(command + 1), 1);
 
   int status = 0;
-  for (struct message fallback = {0}; job < 0;) {
-    // Until there is a job, a signal ends this process, and the daemon follows.
+  char **fallback = NULL;
+  while (job == 0) {
+    // Until there is a job, a signal acts on this process as it would on a job that has not yet set its handlers.
     sigprocmask(SIG_SETMASK, &original_mask, NULL);
     struct message message = receive(daemon_socket);
     if (message.kind == 'F') {
-      fallback = message;
-      continue;
-    }
-    if (message.kind == 0) {
+      fallback = message.words;
+    } else if (message.kind == 0) {
       waitpid(supervisor, &status, 0);
-      if (fallback.kind == 0) return shell_status(status);
-      warnx("warning: running on the raw path, without balefs");
-      become(fallback.words);
+      if (shell_status(status) != NOT_STARTED) return fall_back(fallback, shell_status(status));
+      return fall_back(fallback != NULL ? fallback : fallback_from_arguments(command + 1), 1);
+    } else {
+      begin_relay(command);
+      job = start_job(message);
+      if (job > 0) status = relay_until_exit(job);
+      end_relay();
     }
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    job = start_job(message);
   }
 
-  status = await_job(job, &signals);
-  char text[16];
-  snprintf(text, sizeof text, "%d", shell_status(status));
-  transmit(daemon_socket, 'E', text, -1);
-  close(daemon_socket);
-  // A daemon that is stuck on a filesystem cannot be killed, and must not keep the job's allocation.
-  for (time_t deadline = time(NULL) + CLEANUP_SECONDS; waitpid(supervisor, NULL, WNOHANG) == 0 && time(NULL) < deadline;) {
-    sigtimedwait(&signals, NULL, &(struct timespec){.tv_sec = 1});
-  }
-  if (WIFSIGNALED(status)) {
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    signal(WTERMSIG(status), SIG_DFL);
-    sigemptyset(&signals);
-    sigprocmask(SIG_SETMASK, &signals, NULL);
-    raise(WTERMSIG(status));
-  }
+  end_daemon(supervisor, job < 0 ? 1 : shell_status(status));
+  if (job < 0) return fall_back(fallback, 1);
+  if (WIFSIGNALED(status)) end_by_signal(WTERMSIG(status));
   return shell_status(status);
 }

@@ -26,8 +26,3 @@ int set_aside(int fd);
 
 // A wait status as a shell reports it.
 int shell_status(int status);
-
-// Runs the daemon until its mount has gone, and returns its exit status. `runner` is -1 except under `balefs run`.
-int supervise(char **command, int runner);
-
-int run_job(char **command);

@@ -3,7 +3,10 @@
 // The daemon sends:  K index, fd    keep this for my successor     O fd       log here from now on
 //                    A mount point, arguments of my successor      U path     start my successor with this launcher
 //                    S              I am serving; repeated every few seconds
+//                    Q              I am about to exit, and have reported any error myself
 #define _GNU_SOURCE
+#include "supervise.h"
+
 #include <dirent.h>
 #include <err.h>
 #include <errno.h>
@@ -23,9 +26,13 @@
 #include <unistd.h>
 
 #include "link.h"
+#include "rlimits.h"
 
 // Time is counted in polls of a second, so that a job that was suspended does not look like a daemon that hangs.
 enum { SILENT_SECONDS = 120, STOP_SECONDS = 20, HEALTHY_SECONDS = 10, RESTART_STATUS = 75 };
+
+// The status when the launcher or Java is missing, which has been reported already.
+enum { NOT_FOUND_STATUS = 127 };
 
 // A daemon that ends by itself takes ten strikes, and one that is killed while it starts takes one.
 enum { MOST_STRIKES = 50, STRIKES_FOR_A_FAILURE = 10 };
@@ -34,7 +41,7 @@ static int kept[KEPT_COUNT] = {-1, -1, -1, -1};
 static int journal, runner;
 static char *launcher, *proven_launcher;
 static struct message successor;
-static bool has_served, hung;
+static bool has_served, has_reported, hung;
 static volatile sig_atomic_t stopping;
 
 static void request_stop(int signal) { stopping = signal; }
@@ -68,7 +75,7 @@ static pid_t start_daemon(char **command, int link, int restarts) {
   setenv("BALEFS_SUPERVISED", runner >= 0 ? "run" : "mount", 1);
   command[0] = launcher;  // for a successor, in place of the mount point
   execv(launcher, command);
-  err(127, "cannot run %s", launcher);
+  err(NOT_FOUND_STATUS, "cannot run %s", launcher);
 }
 
 // Returns whether the message says that the daemon is serving.
@@ -86,6 +93,8 @@ static bool handle(struct message message) {
     close(message.fd);
   } else if (message.kind == 'U') {
     launcher = strdup(message.words[0]);
+  } else if (message.kind == 'Q') {
+    has_reported = true;
   }
   discard(message);
   return message.kind == 'S';
@@ -111,6 +120,7 @@ static int watch(pid_t daemon, int link) {
       silent = 0;
       if (handle(message) && served < 0) {
         served = 0;
+        if (!has_served) close(READY_FD);
         has_served = true;
         proven_launcher = launcher;
         notify_systemd("READY=1");
@@ -143,6 +153,13 @@ static void abandon_mount(void) {
   waitpid(helper, NULL, 0);
 }
 
+// The daemon removes the directory that it made for a job without a namespace, but not if the daemon crashed.
+static void remove_private_mount_point(void) {
+  static const char prefix[] = "balefs-run-";
+  if (successor.words == NULL || kept[NAMESPACE] >= 0) return;
+  if (strncmp(basename(successor.words[0]), prefix, strlen(prefix)) == 0) rmdir(successor.words[0]);
+}
+
 // Signals what a job left running in its namespace, and returns how many there were. The descriptor that is kept of the
 // namespace prevents any other from taking its number.
 static int signal_leftovers(int signal) {
@@ -168,23 +185,28 @@ static void end_leftovers(void) {
   }
 }
 
+// A scheduler sends its signals to every process of a job, and the job may need the mount while it saves its work. So
+// all are ignored, except the three that end a mount that belongs to no job. The daemon inherits the ignored signals;
+// bin/balefs deals with those for which the JVM would install a handler anyway.
 static void set_up_signals(void) {
-  // A job's signals are the job's: it may need the mount while it saves its work. The JVM keeps ignoring these too.
-  const int signals[] = {SIGTERM, SIGINT, SIGHUP};
-  for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
+  for (int number = 1; number < NSIG; number++) {
     struct sigaction before;
-    sigaction(signals[i], NULL, &before);
-    bool ignore = runner >= 0 || before.sa_handler == SIG_IGN;
-    sigaction(signals[i], &(struct sigaction){.sa_handler = ignore ? SIG_IGN : request_stop}, NULL);
+    if (sigaction(number, NULL, &before) != 0) continue;
+    bool ends_mount = runner < 0 && (number == SIGTERM || number == SIGINT || number == SIGHUP);
+    sighandler_t handler = ends_mount && before.sa_handler != SIG_IGN ? request_stop : SIG_IGN;
+    sigaction(number, &(struct sigaction){.sa_handler = number == SIGCHLD ? SIG_DFL : handler}, NULL);
   }
-  signal(SIGUSR1, SIG_IGN);
-  signal(SIGUSR2, SIG_IGN);
-  signal(SIGPIPE, SIG_IGN);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static bool was_told_to_end(int status) {
+  return stopping || status == 0 || status == 128 + SIGTERM || status == 128 + SIGINT || status == 128 + SIGHUP;
 }
 
 static bool should_restart(int status) {
-  bool told_to_end = status == 0 || status == 128 + SIGTERM || status == 128 + SIGINT || status == 128 + SIGHUP;
-  return has_served && !told_to_end && !stopping && !job_is_over() && !has_event(kept[CONNECTION], POLLERR);
+  return has_served && !was_told_to_end(status) && !job_is_over() && !has_event(kept[CONNECTION], POLLERR);
 }
 
 int supervise(char **command, int runner_socket) {
@@ -200,7 +222,6 @@ int supervise(char **command, int runner_socket) {
     pid_t daemon = start_daemon(restarts == 0 ? command : successor.words, theirs, restarts);
     close(theirs);
     if (restarts == 0) {
-      close(READY_FD);
       unsetenv("BALEFS_DETACHED");
       if (chdir("/") != 0) warn("cannot leave the working directory");
     }
@@ -225,6 +246,11 @@ int supervise(char **command, int runner_socket) {
   }
   notify_systemd("STOPPING=1");
   abandon_mount();
+  if (runner >= 0) remove_private_mount_point();
   if (job_is_over()) end_leftovers();
-  return status;
+  if (has_served || has_reported || was_told_to_end(status) || job_is_over()) return status;
+  if (status != NOT_FOUND_STATUS) {
+    warnx("the daemon ended with status %d before it was serving. Check the limits on %s.", status, describe_limits());
+  }
+  return NOT_STARTED;
 }

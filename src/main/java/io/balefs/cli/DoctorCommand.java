@@ -16,6 +16,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
+import io.balefs.sys.Installation;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
@@ -66,7 +67,7 @@ final class DoctorCommand implements Callable<Integer> {
     public Integer call() throws IOException {
         fuse();
         helper();
-        namespaces();
+        supervisor();
         cache(Places.resolve("cache directory", cacheDir != null ? cacheDir : CacheDirectory.defaultPath()));
         if (sourceArgument != null) {
             source(sourceArgument);
@@ -121,25 +122,43 @@ final class DoctorCommand implements Callable<Integer> {
         }
     }
 
-    private void namespaces() throws IOException {
-        Subprocess.Outcome outcome;
+    /** The supervisor makes these checks itself, because a security policy can treat each program differently. */
+    private void supervisor() throws IOException {
+        String program = Installation.program("balefs-supervisor");
+        String reinstall = "Install balefs again, on a filesystem that allows programs to run.";
+        Subprocess.Outcome limits;
         try {
-            outcome = Subprocess.run(
-                    Host.uid() == 0
-                            ? List.of("unshare", "--mount", "true")
-                            : List.of("unshare", "--user", "--map-root-user", "--mount", "true"));
+            limits = Subprocess.run(List.of(program, "check-limits"));
         } catch (ErrnoException e) {
-            problem("namespaces", false, "not checked, because unshare cannot be run", "Install util-linux.");
+            problem("supervisor", true, "cannot run " + program + ": " + e.getMessage(), reinstall);
             return;
         }
-        if (outcome.succeeded()) {
+        if (!limits.succeeded() && !limits.output().contains("ulimit")) {
+            problem("supervisor", true, program + " does not work: " + limits.output(), reinstall);
+            return;
+        }
+        ok("supervisor", program + " runs");
+        if (limits.succeeded()) {
+            ok("limits", "the limits on open files, memory and file size are high enough");
+        } else {
+            problem("limits", true, limits.output(), "Raise the limit in the job's script or the scheduler.");
+        }
+        namespaces(Subprocess.run(List.of(program, "check-namespace")));
+    }
+
+    private void namespaces(Subprocess.Outcome attempt) {
+        if (attempt.succeeded()) {
             ok("namespaces", "balefs run can mount at the dataset's own path");
         } else {
             problem(
                     "namespaces",
                     false,
-                    outcome.output(),
-                    "Give balefs run's command {} for the path, or have user namespaces enabled (sysctl user.max_user_namespaces).");
+                    attempt.output(),
+                    "Give balefs run's command {} for the path."
+                            + NamespaceAdvice.SYSTEM
+                                    .remedy(attempt.output())
+                                    .map(" "::concat)
+                                    .orElse(""));
         }
     }
 

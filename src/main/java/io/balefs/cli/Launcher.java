@@ -4,12 +4,13 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import java.io.IOException;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The link to bin/balefs when that has started this process in the background. The script waits to read an exit status
- * from a pipe, which lets the process that parses {@code mount} stay on as the daemon.
+ * Tells whatever started this process how it has fared. When bin/balefs has started it in the background, the script
+ * waits to read an exit status from a pipe, which lets the process that parses {@code mount} stay on as the daemon.
  */
 final class Launcher {
     private static final int PIPE = 3;
@@ -39,8 +40,15 @@ final class Launcher {
         }
     }
 
-    static void exiting(int status) {
+    /**
+     * Reports the exit status. Unless the outcome has been {@code explained} to the user, the supervisor concludes that
+     * the JVM could not start, and a job falls back to the raw path if it asked to.
+     */
+    static void exiting(int status, boolean explained) {
         try {
+            if (explained && System.getenv("BALEFS_SUPERVISED") != null) {
+                Link.SUPERVISOR.send('Q', List.of(), null);
+            }
             report(status);
         } catch (IOException e) {
             // Nobody is waiting any more.

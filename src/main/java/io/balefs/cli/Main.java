@@ -3,8 +3,8 @@ package io.balefs.cli;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.balefs.sys.Cleanup;
-import io.balefs.sys.Host;
 import io.balefs.sys.Installation;
+import io.balefs.sys.Signals;
 import io.balefs.sys.Text;
 import io.balefs.sys.Threads;
 import java.io.FileDescriptor;
@@ -67,6 +67,8 @@ public final class Main {
     @Option(names = "--verbose", scope = ScopeType.INHERIT, description = "Show stack traces with errors.")
     boolean verbose;
 
+    private boolean internalError;
+
     static final class Version implements CommandLine.IVersionProvider {
         @Override
         public String[] getVersion() {
@@ -79,11 +81,19 @@ public final class Main {
     public static void main(String[] decoded) {
         System.setOut(new PrintStream(new FileOutputStream(FileDescriptor.out), true, UTF_8));
         System.setErr(new PrintStream(new FileOutputStream(FileDescriptor.err), true, UTF_8));
-        Threads.start("balefs-preload", Host::uid); // binds the C library while the arguments are parsed
+        Threads.start("balefs-preload", Main::prepareProcess);
         Console.suitJournal();
-        int status = run(exactArguments(decoded));
-        Launcher.exiting(status);
+        Main main = new Main();
+        int status = main.run(exactArguments(decoded));
+        Launcher.exiting(status, !main.internalError);
         System.exit(status);
+    }
+
+    /** Runs while the arguments are parsed, because the first call into the C library takes time to bind it. */
+    private static void prepareProcess() {
+        if (Supervisor.servesAJob()) {
+            Signals.ignoreJvmSuspendSignal();
+        }
     }
 
     static CommandLine commandLine(Main main, List<String> commands) {
@@ -92,17 +102,16 @@ public final class Main {
         return line;
     }
 
-    private static int run(String[] arguments) {
-        Main main = new Main();
+    private int run(String[] arguments) {
         // Examining a command's options takes time, so only the one that is named is added.
         boolean named = arguments.length > 0 && (COMMANDS.contains(arguments[0]) || arguments[0].equals("resume"));
-        CommandLine line = commandLine(main, named ? List.of(arguments[0]) : COMMANDS);
+        CommandLine line = commandLine(this, named ? List.of(arguments[0]) : COMMANDS);
         return line.setExpandAtFiles(false)
                 .setOverwrittenOptionsAllowed(true)
                 .setOut(new PrintWriter(System.out, true, UTF_8))
                 .setErr(new PrintWriter(System.err, true, UTF_8))
                 .setParameterExceptionHandler((error, ignored) -> wrongUsage(error))
-                .setExecutionExceptionHandler((error, command, result) -> main.failed(error))
+                .setExecutionExceptionHandler((error, command, result) -> failed(error))
                 .execute(arguments);
     }
 
@@ -158,10 +167,11 @@ public final class Main {
         if (Cleanup.isStopping()) {
             return FAILED;
         }
+        internalError = !(error instanceof IOException);
         Console.error(
-                error instanceof IOException
-                        ? String.valueOf(error.getMessage())
-                        : "internal error: " + error + (verbose ? "" : " (--verbose shows where)"));
+                internalError
+                        ? "internal error: " + error + (verbose ? "" : " (--verbose shows where)")
+                        : String.valueOf(error.getMessage()));
         if (verbose) {
             error.printStackTrace();
         }

@@ -11,17 +11,14 @@ import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
-import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
-import io.balefs.sys.TemporaryDirectory;
 import io.balefs.sys.Threads;
 import io.balefs.vfs.Settings;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.UUID;
 import java.util.concurrent.Callable;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -100,6 +97,7 @@ final class RunCommand implements Callable<Integer> {
     public Integer call() throws IOException {
         Threads.start("balefs-preload", Index::loadLibrary);
         Supervisor.require();
+        keepOffStandardOutput();
         String path = Places.resolve("source", sourceArgument);
         configuration.apply(options, spec);
         Settings settings = options.settings(path, path, spec);
@@ -136,7 +134,14 @@ final class RunCommand implements Callable<Integer> {
         return 0;
     }
 
+    /** Standard output belongs to the job, but the JVM would report a crash there. */
+    private static void keepOffStandardOutput() throws ErrnoException {
+        Fd.STANDARD_ERROR.duplicateTo(Fd.STANDARD_OUTPUT.number());
+        Supervisor.logTo(Fd.STANDARD_ERROR);
+    }
+
     private void runMounted(String path, Settings settings, @Nullable Recorder recorder) throws IOException {
+        PrivateMounts.clearDead();
         try (Source source = Places.openSource(sourceArgument, false);
                 Daemon daemon = new Daemon(new Session(source, path, options, settings, null), options, recorder)) {
             String whyNot = noNamespace
@@ -188,24 +193,10 @@ final class RunCommand implements Callable<Integer> {
         if (command.stream().noneMatch(RunCommand::canLearnThePath)) {
             throw new Failure("the mount cannot be at the dataset's own path (" + whyNot
                     + "), and the command would not learn of another. Put {} in it where the path goes, or use $"
-                    + ROOT_VARIABLE + ".");
+                    + ROOT_VARIABLE + "."
+                    + NamespaceAdvice.SYSTEM.remedy(whyNot).map(" "::concat).orElse(""));
         }
-        String mountPoint = LocalPaths.join(
-                Places.directory("temporary directory (TMPDIR)", TemporaryDirectory.defaultParent()),
-                MOUNT_POINT_PREFIX + UUID.randomUUID());
-        Hazards.refuse(mountPoint);
-        try {
-            Fd.CWD.mkdir(Name.of(mountPoint), 0700);
-        } catch (ErrnoException e) {
-            throw new Failure("cannot create " + mountPoint + " (TMPDIR chooses another place)", e);
-        }
-        try {
-            daemon.mount(mountPoint);
-        } catch (IOException e) {
-            Fd.CWD.unlink(Name.of(mountPoint), true);
-            throw e;
-        }
-        return mountPoint;
+        return PrivateMounts.mount(daemon);
     }
 
     /** A word may have the placeholder or the variable, or name a script that has the variable. */

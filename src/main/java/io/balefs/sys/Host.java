@@ -14,7 +14,17 @@ import org.jspecify.annotations.Nullable;
 public final class Host {
     public static final boolean ARM = "aarch64".equals(System.getProperty("os.arch"));
 
+    private static final int RLIMIT_FSIZE = 1;
     private static final int RLIMIT_NOFILE = 7;
+
+    /** Descriptors that belong to no pool: the jars, and the files that threads have open during one request. */
+    private static final int UNPOOLED_DESCRIPTORS = 192;
+
+    /**
+     * bin/balefs moves each variable that it hides from the JVM to a name with this prefix. The saved value is empty if
+     * the variable was unset, and otherwise "=" and the value.
+     */
+    private static final String SAVED_PREFIX = "BALEFS_SAVED_";
 
     private Host() {}
 
@@ -59,12 +69,22 @@ public final class Host {
         infallible(Syscall.EXIT_GROUP, status);
     }
 
-    /** How many descriptors one pool may hold: an eighth of the process's limit. */
+    /** How many descriptors one pool may hold: an eighth of what the process's limit leaves for pools. */
     public static int descriptorShare() {
+        return (int) Math.max(8, Math.min(4096, (limit(RLIMIT_NOFILE) - UNPOOLED_DESCRIPTORS) / 8));
+    }
+
+    /** The size beyond which this process cannot grow a file ({@code ulimit -f}). */
+    public static long fileSizeLimitBytes() {
+        return limit(RLIMIT_FSIZE);
+    }
+
+    private static long limit(int resource) {
         Scratch scratch = Scratch.begin();
         int limits = scratch.reserve(16);
-        infallible(Syscall.PRLIMIT64, 0, RLIMIT_NOFILE, 0, scratch.address(limits));
-        return (int) Math.max(8, Math.min(4096, scratch.bytes().getLong(limits) >>> 3));
+        infallible(Syscall.PRLIMIT64, 0, resource, 0, scratch.address(limits));
+        long soft = scratch.bytes().getLong(limits);
+        return soft < 0 ? Long.MAX_VALUE : soft; // "unlimited" has every bit set
     }
 
     /** An environment variable with its exact bytes, or null if it is unset or empty. */
@@ -78,9 +98,20 @@ public final class Host {
         return value == 0 ? Optional.empty() : Optional.of(NativeBuffer.stringAt(value));
     }
 
-    /** The whole environment as NAME=VALUE, with its exact bytes, and with some variables set. */
+    /** The environment that the user started balefs with, as NAME=VALUE with exact bytes, and with some variables set. */
     public static List<String> environment(Map<String, String> changes) throws IOException {
-        List<String> all = new ArrayList<>(Text.split(FdStreams.readText("/proc/self/environ"), '\0'));
+        List<String> own = Text.split(FdStreams.readText("/proc/self/environ"), '\0');
+        List<String> all = new ArrayList<>(own);
+        for (String saved : own) {
+            int equals = saved.indexOf('=');
+            if (saved.startsWith(SAVED_PREFIX) && equals > 0) {
+                String name = saved.substring(SAVED_PREFIX.length(), equals);
+                all.removeIf(pair -> pair.equals(saved) || pair.startsWith(name + "="));
+                if (equals + 1 < saved.length()) {
+                    all.add(name + saved.substring(equals + 1));
+                }
+            }
+        }
         changes.forEach((name, value) -> {
             all.removeIf(pair -> pair.startsWith(name + "="));
             all.add(name + "=" + value);
@@ -98,7 +129,8 @@ public final class Host {
                         Text.split(FdStreams.readText("/proc/meminfo"), ' ').get(1));
     }
 
-    private static long infallible(Syscall syscall, long... arguments) {
+    /** Makes a call that can fail only through a mistake in its arguments. */
+    static long infallible(Syscall syscall, long... arguments) {
         try {
             return syscall.call(arguments);
         } catch (ErrnoException e) {

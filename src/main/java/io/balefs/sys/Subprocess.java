@@ -87,6 +87,7 @@ public final class Subprocess implements AutoCloseable {
     }
 
     private static int spawn(List<String> command, List<String> environment, List<Fd> standard) throws ErrnoException {
+        Signals.unblockQuit();
         Scratch scratch = Scratch.begin();
         int pid = scratch.reserve(4);
         long actions = scratch.address(scratch.reserve(FILE_ACTIONS_BYTES));

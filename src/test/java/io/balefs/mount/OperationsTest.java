@@ -127,7 +127,8 @@ class OperationsTest {
     void doctorGivesAFixForEachProblem() throws IOException {
         JsonNode report = rig.json("balefs doctor src --json");
         assertThat(report.required("checks").findValuesAsText("name"))
-                .containsExactly("fuse", "fusermount3", "namespaces", "cache", "source", "pack", "nvml");
+                .containsExactly(
+                        "fuse", "fusermount3", "supervisor", "limits", "namespaces", "cache", "source", "pack", "nvml");
         report.required("checks")
                 .forEach(check -> assertThat(check.required("fix").isNull())
                         .isEqualTo(check.required("status").asText().equals("ok")));
@@ -135,6 +136,25 @@ class OperationsTest {
         Rig.Run broken = rig.sh("balefs pack src >/dev/null; rm src.balefs/*.tar; balefs doctor src");
         assertThat(broken.status()).isEqualTo(1);
         assertThat(broken.out()).containsPattern("failed +pack").contains("Run balefs pack");
+    }
+
+    @Test
+    void doctorNamesASupervisorThatCannotRun() throws IOException {
+        Rig.Run run = rig.sh("""
+                mkdir -p app/target/lib; cp -r $PROJECT/bin app; ln -s $PROJECT/target/lib/* app/target/lib
+                rm app/target/lib/balefs-supervisor; touch app/target/lib/balefs-supervisor
+                app/bin/balefs doctor""");
+
+        assertThat(run.out()).containsPattern("failed +supervisor +cannot run .*: Permission denied");
+        assertThat(run.status()).isEqualTo(1);
+    }
+
+    @Test
+    void everyBinaryLoadsOnTheOldestSupportedSystem() throws IOException {
+        rig.ok("$PROJECT/packaging/check-portable $PROJECT/target/lib");
+
+        rig.ok("echo 'int main(void) { return 0; }' | gcc -x c -o tmp/program - -Wl,--no-as-needed -lfuse3");
+        assertThat(rig.sh("$PROJECT/packaging/check-portable tmp").err()).contains("program needs [libfuse3");
     }
 
     @Test

@@ -13,7 +13,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 class RunTest {
     /** Counts what still runs with this test's environment, other than the shell that asks. */
     private static final String LEFTOVERS =
-            "grep -lsz \"^TMPDIR=$PWD/tmp\" /proc/[0-9]*/environ | sed s/environ/comm/ | xargs cat 2>/dev/null | grep -cE 'java|balefs|tail' || true";
+            "grep -lsz \"^TMPDIR=$PWD/tmp\" /proc/[0-9]*/environ | sed s/environ/comm/ | xargs cat 2>/dev/null | grep -cE 'java|balefs|witness|tail' || true";
 
     @RegisterExtension
     final Rig rig = new Rig();
@@ -65,6 +65,66 @@ class RunTest {
 
         assertThat(run.status()).isEqualTo(5);
         assertThat(run.out()).isEqualTo("hello");
+        assertNothingIsLeft();
+    }
+
+    @ParameterizedTest
+    @ValueSource(
+            strings = {"each_signal_arrives_once_and_spares_the_mount", "the_runner_stops_and_continues_with_the_job"})
+    void signalsActAsIfTheJobRanAlone(String scenario) throws IOException {
+        Rig.Run run = rig.sh("python3 -B $PROJECT/src/test/python/signals.py " + scenario);
+
+        assertThat(run).isEqualTo(new Rig.Run(0, "passed", ""));
+        assertNothingIsLeft();
+    }
+
+    @Test
+    void theJobKeepsItsSignalSettingsItsLimitsAndItsJavaOptions() throws IOException {
+        rig.ok("""
+                cat >show <<'END'
+                import os, resource, signal, sys
+                signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1, signal.SIGRTMIN])
+                signal.signal(signal.SIGHUP, signal.SIG_IGN)
+                signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+                resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, resource.RLIM_INFINITY))
+                os.environ.update(JAVA_TOOL_OPTIONS="-Xbad 'a  b'", _JAVA_OPTIONS="-Xmx1k", JDK_JAVA_OPTIONS="--bad")
+                pattern = "^Sig[BI]|^Max|[A-Z_]*JAVA_(TOOL_OPTIONS|OPTIONS|SR_SIGNUM)="
+                files = [f"/proc/self/{name}" for name in ("status", "limits", "environ")]
+                os.execvp(sys.argv[1], sys.argv[1:] + ["grep", "-hoaE", f"({pattern})[[:print:][:blank:]]*"] + files)
+                END""");
+
+        assertThat(rig.ok("python3 show balefs run src -- | sort"))
+                .isEqualTo(rig.ok("python3 show env | sort"))
+                .contains("_JAVA_OPTIONS=-Xmx1k", "SigBlk");
+    }
+
+    @Test
+    void aWatchedCommandGetsTheJavaOptionsThatBalefsIgnores() throws IOException {
+        rig.sh("""
+                unset JDK_JAVA_OPTIONS
+                JAVA_TOOL_OPTIONS='-Xbad "$a"' _JAVA_OPTIONS= balefs diagnose -- sh -c 'env >seen'""");
+
+        assertThat(rig.ok("grep -E 'JAVA_[A-Z_]*OPTIONS|SAVED' seen").lines())
+                .containsExactlyInAnyOrder("JAVA_TOOL_OPTIONS=-Xbad \"$a\"", "_JAVA_OPTIONS=");
+    }
+
+    @Test
+    void theNextRunClearsADeadPrivateMountAndLeavesALiveOne() throws IOException {
+        rig.ok("""
+                hold() { balefs run --no-namespace src -- sh -c "echo {} >$1.new; mv $1.new $1; until [ -e end ]; do sleep 0.05; done; cat {}/file" & }
+                hold live >live.out; live=$!
+                hold dead; dead=$!
+                until [ -e live -a -e dead ]; do sleep 0.05; done
+                daemon=$(balefs status "$(<dead)" --json | grep -oP 'pid" : \\K\\d+')
+                kill -9 $(awk '/^PPid/ { print $2 }' /proc/$daemon/status) $daemon $dead
+                while stat -f "$(<dead)"; do sleep 0.05; done
+
+                balefs run src -- true
+                ls -d $PWD/tmp/* >left
+                touch end; wait $live""");
+
+        assertThat(rig.ok("cat left")).isEqualTo(rig.ok("cat live"));
+        assertThat(rig.ok("cat live.out")).isEqualTo("hello");
         assertNothingIsLeft();
     }
 

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import java.io.IOException;
 import java.nio.file.Files;
+import java.util.List;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
@@ -84,6 +85,29 @@ final class UnprivilegedTest {
 
         assertThat(run.out()).isEqualTo("hello");
         assertThat(run.err()).contains("mnt/secret: Permission denied");
+    }
+
+    /** AppArmor lets the namespace be made and then refuses to open this file, which strace imitates. */
+    @Test
+    void ubuntusLimitOnUserNamespacesIsNamedWithItsRemedy() throws IOException {
+        String restricted =
+                "strace -f --seccomp-bpf -qq -o /dev/null -e trace=openat -P /proc/self/setgroups -e inject=openat:error=EACCES ";
+        Rig.Run run = asUser("""
+                mount -t tmpfs tmpfs /proc/sys/kernel; mkdir /proc/sys/kernel/random; echo test >/proc/sys/kernel/random/uuid
+                echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns""", restricted + "sh -c 'balefs doctor; balefs run src -- true'");
+
+        for (String message : List.of(run.out(), run.err())) {
+            assertThat(message)
+                    .contains("cannot set up a user namespace: Permission denied", "AppArmor", "apparmor-profile");
+        }
+    }
+
+    @Test
+    void aJobFallsBackWhenTheJvmCannotMakeItsThreads() throws IOException {
+        Rig.Run run = asUser("", "prlimit --nproc=10 balefs run --fallback raw src -- cat {}/file");
+
+        assertThat(run.out()).isEqualTo("hello");
+        assertThat(run.err()).contains("threads (ulimit -u 10)", "running on the raw path");
     }
 
     @Test

@@ -1,0 +1,8 @@
+#pragma once
+
+// The result of supervise() when the daemon ended before it was serving and did not report an error of its own. That is
+// how a JVM ends when it cannot start. Users see the status 1 instead.
+enum { NOT_STARTED = 125 };
+
+// Runs the daemon until its mount has gone, and returns its exit status. `runner` is -1 except under `balefs run`.
+int supervise(char **command, int runner);
