@@ -1,6 +1,7 @@
 package io.balefs.stage;
 
 import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import java.io.IOException;
@@ -87,6 +88,7 @@ final class Catalog implements AutoCloseable {
             long growth = start(had + 1) - start(had);
             if (countLevels() == had
                     && (had == MOST_LEVELS
+                            || start(had + 1) > Host.fileSizeLimitBytes()
                             || !space.reserve(growth, growth, Space.NO_EVIDENCE, 0, bytes -> grow(had)))) {
                 return;
             }

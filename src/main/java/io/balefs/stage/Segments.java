@@ -59,7 +59,9 @@ final class Segments implements AutoCloseable {
         this.directory = cache.data();
         this.source = source;
         this.space = space;
-        this.segmentBytes = Math.max(LEAST_BYTES, Math.min(MOST_BYTES, space.limitBytes() / SEGMENTS_IN_A_FULL_CACHE));
+        // A segment's last record can take it a little past this size, which the limit on file size must allow for.
+        long mostBytes = Math.min(MOST_BYTES, Host.fileSizeLimitBytes() - LEAST_BYTES);
+        this.segmentBytes = Math.max(LEAST_BYTES, Math.min(mostBytes, space.limitBytes() / SEGMENTS_IN_A_FULL_CACHE));
     }
 
     /** Reads a range of the record at a location; returns false if it is not all there. */

@@ -4,6 +4,7 @@ import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.stage.Blob.Chunk;
 import io.balefs.sys.Clock;
+import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Io;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.Warnings;
@@ -45,7 +46,7 @@ final class Shelf implements AutoCloseable {
 
     Shelf(CacheDirectory cache, Key source, OptionalLong limitBytes, Warnings warnings) throws IOException {
         this.warnings = warnings;
-        space = new Space(cache, source, limitBytes);
+        space = new Space(cache, source, limitBytes, warnings);
         segments = new Segments(cache, source, space);
         catalog = new Catalog(cache, space);
     }
@@ -239,7 +240,10 @@ final class Shelf implements AutoCloseable {
         failedUntilNanos = Clock.SYSTEM.nanos() + RETRY_FAILED_NANOS;
         if (warned.compareAndSet(false, true)) {
             warnings.warn(
-                    "cache_disk", "the cache disk is full or failing; reading from the source: " + cause.getMessage());
+                    "cache_disk",
+                    cause instanceof ErrnoException error && error.isAbsent()
+                            ? "the cache directory has been deleted, so data is read from the source; mount again to cache it"
+                            : "the cache disk is full or failing; reading from the source: " + cause.getMessage());
         }
     }
 

@@ -6,9 +6,10 @@ import io.balefs.sys.ByteLocks;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.sys.Warnings;
+import io.balefs.sys.Words;
 import java.io.IOException;
 import java.time.Duration;
-import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.OptionalLong;
@@ -18,7 +19,10 @@ import java.util.concurrent.TimeUnit;
 /**
  * Keeps the whole cache directory within its size, together with the other mounts that use it. Space is granted and
  * taken back under one lock between processes. Only data that has gone out of use is evicted to admit other data;
- * anything is, to make room for the index.
+ * data in use is evicted too, to make room for the index.
+ *
+ * <p>Each mount has its own limit. A mount never evicts the data or the index of a source that another mount is serving
+ * with a larger limit. That data still counts towards this mount's limit when it asks for space, so it may get none.
  */
 final class Space implements AutoCloseable {
     /** Asks for no more eviction than the standing rules allow. */
@@ -30,15 +34,21 @@ final class Space implements AutoCloseable {
     private static final long OWN_IDLE_MILLIS = TimeUnit.DAYS.toMillis(1);
     private static final long MOST_HEADROOM_BYTES = 256 << 20;
 
+    /** Losing more than one part in this many of the limit to other mounts is worth a warning. */
+    private static final int NOTABLE_FRACTION = 10;
+
     private final CacheDirectory cache;
     private final Key source;
     private final Fd lockFile;
     private final ByteLocks locks;
+    private final Neighbours neighbours;
+    private final Warnings warnings;
     private final long limitBytes;
     private final long mountedAtMillis = System.currentTimeMillis();
     private final NativeBuffer counter = NativeBuffer.allocate(Integer.BYTES);
 
     private volatile Known known = new Known(Set.of(), 0, 0, 0);
+    private boolean warnedOfNeighbours; // guarded by this
 
     /** The last survey, less what was evicted since. Segments above {@code highestId} are newer than it. */
     private record Known(Set<Integer> segments, int highestId, long totalBytes, long oldestUseMillis) {}
@@ -49,16 +59,18 @@ final class Space implements AutoCloseable {
     }
 
     /** Without a limit, it takes half of what the cache could have on its disk. */
-    Space(CacheDirectory cache, Key source, OptionalLong limit) throws IOException {
+    Space(CacheDirectory cache, Key source, OptionalLong limit, Warnings warnings) throws IOException {
+        this.warnings = warnings;
         this.cache = cache;
         this.source = source;
         lockFile = cache.data().open(CacheDirectory.LOCK, Fd.O_RDWR | Fd.O_CREAT, 0600);
         locks = new ByteLocks(lockFile);
-        locks.share(source.lockPosition()); // tells other mounts that this source is in use
         Survey survey = Survey.take(cache);
         remember(survey.segments(), survey.totalBytes(), highestId(survey));
         limitBytes =
                 limit.isPresent() ? limit.getAsLong() : (lockFile.usage().availableBytes() + survey.totalBytes()) / 2;
+        neighbours = new Neighbours(lockFile, source, limitBytes);
+        warnIfCrowded(survey.totalBytes() - evictablePart(survey).totalBytes());
     }
 
     long limitBytes() {
@@ -111,7 +123,17 @@ final class Space implements AutoCloseable {
         try {
             Survey survey = Survey.take(cache);
             long ceiling = limitBytes - headroom(survey);
-            long total = evict(survey, ceiling - needed, keep, segment -> isOutOfUse(segment, unusedSinceMillis));
+            Survey evictable = evictablePart(survey);
+            long spared = survey.totalBytes() - evictable.totalBytes();
+            warnIfCrowded(spared);
+            // Nothing is evicted if even evicting all that may go would not make room.
+            long target = spared > ceiling - needed ? Long.MAX_VALUE : ceiling - needed - spared;
+            long total = spared
+                    + evict(
+                            survey,
+                            evictable,
+                            target,
+                            segment -> segment.id() != keep && isOutOfUse(segment, unusedSinceMillis));
             if (ceiling - total < needed) {
                 return false;
             }
@@ -122,18 +144,22 @@ final class Space implements AutoCloseable {
         }
     }
 
-    /** Evicts until the index has room to grow; returns false if nothing more can go and it still has none. */
+    /**
+     * Evicts until the index has room to grow; returns false if nothing more can go and it still has none. What is kept
+     * for mounts with larger limits does not count here, so that those mounts cannot drive this one's index into memory.
+     */
     synchronized boolean makeRoomForIndex() throws IOException {
         if (!locks.lock(ACCOUNT_LOCK, LOCK_TIMEOUT)) {
             return true;
         }
         try {
             Survey survey = Survey.take(cache);
-            long ceiling = limitBytes - headroom(survey) / 2;
-            long total = evict(survey, ceiling, 0, segment -> true);
-            for (Name name : total > ceiling ? cache.indexes().names() : List.<Name>of()) {
+            Survey evictable = evictablePart(survey);
+            long ceiling = limitBytes - headroom(evictable) / 2;
+            long total = evict(survey, evictable, ceiling, segment -> true);
+            for (Survey.Slot slot : evictable.slots()) {
                 if (total > ceiling) {
-                    total -= emptyIfIdle(name);
+                    total -= emptyIfIdle(slot.name());
                 }
             }
             return total <= ceiling;
@@ -159,19 +185,48 @@ final class Space implements AutoCloseable {
         boolean allows(Survey.Segment segment) throws IOException;
     }
 
-    private long evict(Survey survey, long targetBytes, int keep, Rule rule) throws IOException {
-        long total = survey.totalBytes();
-        List<Survey.Segment> left = new ArrayList<>();
-        for (Survey.Segment segment : survey.segments()) {
-            if (total > targetBytes && segment.id() != keep && rule.allows(segment)) {
-                cache.data().remove(segment.name());
-                total -= segment.bytes();
-            } else {
-                left.add(segment);
+    /** The whole survey, unless mounts with larger limits are running; then only what belongs to other sources. */
+    private Survey evictablePart(Survey survey) throws IOException {
+        Set<Key> all = survey.sources();
+        Set<Key> evictable = new HashSet<>();
+        for (Key candidate : all) {
+            if (!neighbours.serveWithLargerLimit(candidate)) {
+                evictable.add(candidate);
             }
         }
-        remember(left, total, highestId(survey));
-        return total;
+        return evictable.equals(all) ? survey : survey.only(evictable);
+    }
+
+    private synchronized void warnIfCrowded(long sparedBytes) {
+        if (sparedBytes > limitBytes / NOTABLE_FRACTION && !warnedOfNeighbours) {
+            warnedOfNeighbours = true;
+            warnings.warn(
+                    "cache_shared",
+                    "running mounts with a larger --cache-size keep " + Words.size(sparedBytes) + " in " + cache.path()
+                            + ", so this mount can add " + Words.size(Math.max(0, limitBytes - sparedBytes))
+                            + " and not the " + Words.size(limitBytes)
+                            + " that it asked for. Raise its --cache-size, or give it a --cache-dir of its own.");
+        }
+    }
+
+    /** Evicts from a part of the survey, oldest first, until that part is down to the target. Returns its new size. */
+    private long evict(Survey survey, Survey part, long targetBytes, Rule rule) throws IOException {
+        long partBytes = part.totalBytes();
+        Set<Survey.Segment> evicted = new HashSet<>();
+        for (Survey.Segment segment : part.segments()) {
+            if (partBytes > targetBytes && rule.allows(segment)) {
+                cache.data().remove(segment.name());
+                partBytes -= segment.bytes();
+                evicted.add(segment);
+            }
+        }
+        remember(
+                survey.segments().stream()
+                        .filter(segment -> !evicted.contains(segment))
+                        .toList(),
+                survey.totalBytes() - part.totalBytes() + partBytes,
+                highestId(survey));
+        return partBytes;
     }
 
     private boolean isOutOfUse(Survey.Segment segment, long unusedSinceMillis) throws IOException {
@@ -183,8 +238,7 @@ final class Space implements AutoCloseable {
             // Time before this mount does not count: the job may be about to read it all again.
             return now - Math.max(segment.usedAtMillis(), mountedAtMillis) > OWN_IDLE_MILLIS;
         }
-        return now - segment.usedAtMillis() > OTHER_SOURCE_IDLE_MILLIS
-                || !locks.isHeldElsewhere(segment.source().lockPosition());
+        return now - segment.usedAtMillis() > OTHER_SOURCE_IDLE_MILLIS || !neighbours.serve(segment.source());
     }
 
     /** Deletes the index in a slot that no mount holds, and returns the bytes freed. */

@@ -9,20 +9,28 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /**
  * What the cache directory holds at one moment. File sizes are the only account of space there is, so no crash can
  * leave it wrong.
  *
  * @param segments least recently used first
+ * @param indexBytes the size of all slots, and of whatever else is kept beside them
  */
-record Survey(List<Segment> segments, long dataBytes, long indexBytes) {
+record Survey(List<Segment> segments, List<Slot> slots, long dataBytes, long indexBytes) {
     private static final Pattern SEGMENT = Pattern.compile("([0-9a-f]{16})-(\\d{1,9})\\.seg");
+    private static final Pattern SLOT = Pattern.compile("([0-9a-f]{16})-\\d+");
 
     /** A file of cached data. Its modification time is when it was last used. */
     record Segment(Name name, Key source, int id, long bytes, long writtenBytes, long usedAtMillis) {}
+
+    /** The directory of one mount's index. */
+    record Slot(Name name, Key source, long bytes) {}
 
     static Name segmentName(Key source, int id) {
         return Name.of(source.hex() + "-" + id + ".seg");
@@ -38,7 +46,7 @@ record Survey(List<Segment> segments, long dataBytes, long indexBytes) {
             if (file.isRegular() && parts.matches()) {
                 segments.add(new Segment(
                         name,
-                        new Key(Long.parseUnsignedLong(parts.group(1), 16), 0),
+                        sourceOf(parts),
                         Integer.parseInt(parts.group(2)),
                         footprint(file),
                         file.blocks() * 512,
@@ -46,7 +54,23 @@ record Survey(List<Segment> segments, long dataBytes, long indexBytes) {
             }
         }
         segments.sort(Comparator.comparingLong(Segment::usedAtMillis));
-        return new Survey(segments, dataBytes, NativeBuffer.PAGE_BYTES + treeBytes(cache.indexes(), Name.of(".")));
+
+        List<Slot> slots = new ArrayList<>();
+        long indexBytes = NativeBuffer.PAGE_BYTES + footprint(cache.indexes().stat());
+        for (Name name : cache.indexes().names()) {
+            long bytes = treeBytes(cache.indexes(), name);
+            indexBytes += bytes;
+            Matcher parts = SLOT.matcher(name.toString());
+            if (parts.matches()) {
+                slots.add(new Slot(name, sourceOf(parts), bytes));
+            }
+        }
+        return new Survey(segments, slots, dataBytes, indexBytes);
+    }
+
+    /** A file's name holds only the high half of its source's key. */
+    private static Key sourceOf(Matcher name) {
+        return new Key(Long.parseUnsignedLong(name.group(1), 16), 0);
     }
 
     static long treeBytes(Fd parent, Name name) throws IOException {
@@ -79,6 +103,27 @@ record Survey(List<Segment> segments, long dataBytes, long indexBytes) {
 
     private static long footprint(Attributes file) {
         return Math.max(file.size(), file.blocks() * 512);
+    }
+
+    /** The sources that have data or an index here. */
+    Set<Key> sources() {
+        return Stream.concat(
+                        segments.stream().map(Segment::source), slots.stream().map(Slot::source))
+                .collect(Collectors.toSet());
+    }
+
+    /** The part of the directory that belongs to some sources, without the files that all sources share. */
+    Survey only(Set<Key> sources) {
+        List<Segment> theirSegments = segments.stream()
+                .filter(segment -> sources.contains(segment.source))
+                .toList();
+        List<Slot> theirSlots =
+                slots.stream().filter(slot -> sources.contains(slot.source)).toList();
+        return new Survey(
+                theirSegments,
+                theirSlots,
+                theirSegments.stream().mapToLong(Segment::bytes).sum(),
+                theirSlots.stream().mapToLong(Slot::bytes).sum());
     }
 
     long totalBytes() {
