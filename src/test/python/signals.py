@@ -1,4 +1,4 @@
-"""Signals a job of `balefs run` as schedulers and shells do. usage: signals.py SCENARIO, in a directory with src/file"""
+"""Signals a job of `balefs run` as schedulers and shells do. usage: signals.py SCENARIO, where src/file exists"""
 
 import json
 import os
