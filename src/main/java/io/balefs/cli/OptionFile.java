@@ -1,13 +1,17 @@
 package io.balefs.cli;
 
+import com.fasterxml.jackson.core.JsonLocation;
 import com.fasterxml.jackson.core.JsonProcessingException;
+import com.fasterxml.jackson.core.exc.StreamConstraintsException;
 import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.NumericNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import com.fasterxml.jackson.dataformat.toml.TomlMapper;
 import io.balefs.control.Json;
 import io.balefs.sys.Failure;
 import io.balefs.sys.SavedText;
 import java.io.IOException;
+import java.math.BigDecimal;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
@@ -23,6 +27,7 @@ import picocli.CommandLine.ParameterException;
 /** Options from TOML. A key is a flag without its dashes, and has a flag's values; a flag that repeats takes a list. */
 final class OptionFile {
     private static final int MOST_BYTES = 1 << 20;
+    private static final int MAX_DIGITS = 40;
 
     private OptionFile() {}
 
@@ -30,16 +35,61 @@ final class OptionFile {
         return parse(path, SavedText.read(path, MOST_BYTES));
     }
 
+    /** Every number in the result is finite, and short enough to be written out in digits. */
     static ObjectNode parse(String name, String toml) throws Failure {
+        JsonNode tree;
         try {
-            return new TomlMapper().readTree(toml) instanceof ObjectNode table ? table : Json.MAPPER.createObjectNode();
+            tree = new TomlMapper().readTree(toml);
         } catch (JsonProcessingException e) {
-            throw new Failure(name + " is not valid TOML"
-                    + (e.getLocation() == null
-                            ? ""
-                            : " at line " + e.getLocation().getLineNr()) + ": " + e.getOriginalMessage()
-                    + ". A line should read like ttl = \"60s\", with plain spaces and straight quotes.");
+            JsonLocation where = e.getLocation();
+            if (where != null
+                    && (e.getCause() instanceof NumberFormatException
+                            || e.getCause() instanceof StreamConstraintsException)) {
+                throw unusableNumber(name, keyBefore(toml, where.getCharOffset()));
+            }
+            throw new Failure(
+                    name + " is not valid TOML" + (where == null ? "" : " at line " + where.getLineNr()) + ": "
+                            + e.getOriginalMessage()
+                            + ". A line should read like ttl = \"60s\", with plain spaces and straight quotes.");
         }
+        checkNumbers(name, "", tree);
+        return tree instanceof ObjectNode table ? table : Json.MAPPER.createObjectNode();
+    }
+
+    /** The key of the last assignment before an offset. The parser reports a bad number at the token after it. */
+    private static String keyBefore(String toml, long offset) {
+        return toml.substring(0, (int) Math.max(0, Math.min(toml.length(), offset)))
+                .lines()
+                .filter(text -> text.contains("=") && !text.strip().startsWith("#"))
+                .reduce((earlier, later) -> later)
+                .map(text -> text.substring(0, text.indexOf('=')).strip())
+                .orElse("");
+    }
+
+    /** TOML has inf and nan, and numbers such as 1e999999999 whose digits would not fit in memory. */
+    private static void checkNumbers(String name, String key, JsonNode value) throws Failure {
+        if (value.isNumber() && !isUsable(value)) {
+            throw unusableNumber(name, key);
+        }
+        for (Map.Entry<String, JsonNode> entry : value.properties()) {
+            checkNumbers(name, key.isEmpty() ? entry.getKey() : key + "." + entry.getKey(), entry.getValue());
+        }
+        for (JsonNode item : value.isArray() ? value : List.<JsonNode>of()) {
+            checkNumbers(name, key, item);
+        }
+    }
+
+    private static boolean isUsable(JsonNode number) {
+        if (number instanceof NumericNode numeric && numeric.isNaN()) { // true for the infinities too
+            return false;
+        }
+        BigDecimal value = number.decimalValue();
+        return value.scale() <= MAX_DIGITS && (long) value.precision() - value.scale() <= MAX_DIGITS;
+    }
+
+    private static Failure unusableNumber(String name, String key) {
+        return new Failure(name + ": Invalid value for key '" + key + "': a number must be finite, with at most "
+                + MAX_DIGITS + " digits before and after the point");
     }
 
     /** Sets the options of an annotated object from a table, except those that the command line has given. The other keys are the caller's. */

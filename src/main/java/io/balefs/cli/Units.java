@@ -66,7 +66,7 @@ final class Units {
             if (!quantity.matches() || !quantity.group(2).isEmpty()) {
                 throw new TypeConversionException("'" + text + "' is not a number of 0 or more");
             }
-            return Double.valueOf(quantity.group(1));
+            return inRange(text, Double.parseDouble(quantity.group(1)));
         }
     }
 
@@ -85,7 +85,7 @@ final class Units {
     static final class Positive implements ITypeConverter<Double> {
         @Override
         public Double convert(String text) {
-            return positive(text, text, 1, 1e18, "a number above 0");
+            return positive(text, text, 1, Double.POSITIVE_INFINITY, "a number above 0");
         }
     }
 
@@ -105,7 +105,7 @@ final class Units {
                     text,
                     text.substring(0, text.length() - Math.min(1, power)),
                     Math.pow(1000, power),
-                    1e18,
+                    Double.POSITIVE_INFINITY,
                     "a parameter count such as 70B, 350M or 70e9");
         }
     }
@@ -159,6 +159,14 @@ final class Units {
                 : 0;
         if (value <= 0 || value > most) {
             throw new TypeConversionException("'" + text + "' is not " + expected);
+        }
+        return inRange(text, value);
+    }
+
+    /** Keeps a number that is not 0 within a range in which its products and quotients stay finite. */
+    private static double inRange(String text, double value) {
+        if (value != 0 && (value < 1e-9 || value > 1e18)) {
+            throw new TypeConversionException("'" + text + "' is outside the range from 1e-9 to 1e18");
         }
         return value;
     }
