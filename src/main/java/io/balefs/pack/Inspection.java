@@ -50,15 +50,16 @@ public abstract class Inspection {
         return total;
     }
 
-    /** Hands each entry to the visitor, in the index's order. */
+    /** Hands each entry to the visitor, in the index's order. The visitor passes its work to {@link #process}. */
     void scan(PackIndex index, PackIndex.Visitor visitor) throws IOException {
         total = index.entries();
-        index.scan(
-                (path, entry) -> {
-                    visitor.visit(path, entry);
-                    done.increment();
-                },
-                damage -> findings.add(Problem.DAMAGED, "part of the index: " + damage.getMessage()));
+        index.scan(visitor, damage -> findings.add(Problem.DAMAGED, "part of the index: " + damage.getMessage()));
+    }
+
+    /** Runs the work for one entry of the index, and then counts the entry as done. */
+    void process(SourcePath path, Crew.Task task) throws IOException {
+        attempt(path, task);
+        done.increment();
     }
 
     /** A rebuilt index may lack files without naming them. */

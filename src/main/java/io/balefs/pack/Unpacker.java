@@ -5,14 +5,13 @@ import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Entries;
 import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.Name;
 import io.balefs.sys.SparseOutput;
+import io.balefs.sys.Writes;
 import java.io.IOException;
-import java.util.HashMap;
-import java.util.List;
-import java.util.Map;
 
 /**
  * Restores a pack's tree into an empty directory. Every name is created anew, in a directory reached without following
@@ -22,41 +21,50 @@ public final class Unpacker extends Inspection {
     private static final Name DOT = Name.of(".");
 
     private final Source target;
-    private final Map<List<Long>, SourcePath> firstNames = new HashMap<>();
+    private boolean syncsEachFile;
 
     public Unpacker(PackReader files, Source target) {
         super(files);
         this.target = target;
     }
 
+    /** When this returns, everything that is not among the findings is on disk. */
     public void run() throws IOException {
         PackIndex index = new PackIndex(files.manifest(), files);
-        try (Crew crew = new Crew()) {
+        // One syncfs at the end is much cheaper, but it does not reach the server of a FUSE filesystem, and before
+        // Linux 5.8 it does not report writes that a server has refused.
+        syncsEachFile = target.usage().isRemote();
+        try (HardLinks links = new HardLinks();
+                Crew crew = new Crew()) {
             scan(index, (path, entry) -> {
                 if (entry.needsSource()) {
-                    findings.add(Problem.NOT_PACKED, path.toString());
+                    process(path, () -> findings.add(Problem.NOT_PACKED, path.toString()));
+                } else if (entry.kind() == PackEntry.Kind.SELF) {
+                    process(path, () -> {}); // the directory was made for its entry in its parent
                 } else if (entry.kind() == PackEntry.Kind.SUBDIRECTORY) {
-                    attempt(path, () -> target.inParent(path, (directory, name) -> directory.mkdir(name, 0700)));
-                } else if (entry.kind() != PackEntry.Kind.SELF
-                        && entry.attributes().links() > 1) {
-                    attempt(path, () -> restoreLinked(path, entry));
-                } else if (entry.kind() != PackEntry.Kind.SELF) {
-                    crew.submit(() -> attempt(path, () -> restore(path, entry)));
+                    process(path, () -> target.inParent(path, (directory, name) -> directory.mkdir(name, 0700)));
+                } else if (entry.attributes().links() > 1) {
+                    process(path, () -> restoreLinked(links, path, entry));
+                } else {
+                    crew.submit(() -> process(path, () -> restore(path, entry)));
                 }
             });
             crew.finish();
         }
         finishDirectories(index);
         noteUnnamedGaps();
+        try {
+            target.root().syncFilesystem();
+        } catch (ErrnoException e) {
+            throw new Failure("cannot write the restored tree in " + target.location() + " to disk", e);
+        }
     }
 
-    private void restoreLinked(SourcePath path, PackEntry entry) throws IOException {
-        Attributes file = entry.attributes();
-        List<Long> identity = List.of((long) file.device(), file.inode(), file.size(), file.mtimeNanos());
-        SourcePath first = firstNames.get(identity);
+    private void restoreLinked(HardLinks links, SourcePath path, PackEntry entry) throws IOException {
+        SourcePath first = links.firstName(entry.attributes());
         if (first == null) {
             restore(path, entry);
-            firstNames.put(identity, path);
+            links.add(entry.attributes(), path);
             return;
         }
         target.inParent(
@@ -81,7 +89,7 @@ public final class Unpacker extends Inspection {
         });
     }
 
-    /** A file that is damaged is not left half written. */
+    /** A file that is damaged, or that the filesystem does not take whole, is not left half written. */
     private void writeFile(Fd directory, Name name, PackEntry entry) throws IOException {
         Fd file = directory.open(name, Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL, 0600);
         try (file) {
@@ -92,6 +100,10 @@ public final class Unpacker extends Inspection {
                     file.truncate(offset + length);
                 }
             });
+            if (syncsEachFile) {
+                file.sync();
+            }
+            Writes.flush(file);
         } catch (IOException e) {
             directory.unlink(name, false);
             throw e;

@@ -15,6 +15,7 @@ import io.balefs.sys.Name;
 import io.balefs.sys.SparseOutput;
 import io.balefs.sys.Text;
 import io.balefs.sys.Threads;
+import io.balefs.sys.Writes;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.io.OutputStream;
@@ -143,7 +144,7 @@ final class Workshop implements AutoCloseable {
     }
 
     void complete(Fd file) throws IOException {
-        file.sync();
+        Writes.commit(file);
         synchronized (this) {
             if (open.remove(file)) {
                 file.close();
@@ -226,6 +227,9 @@ final class Workshop implements AutoCloseable {
             throw new PackDirectory.Overtaken();
         }
         directory.fd.sync();
+        if (base == null) {
+            Writes.syncDirectory(LocalPaths.parent(directory.path)); // the pack directory itself may be new
+        }
         if (base != null) {
             directory.retire(base, manifest);
         }

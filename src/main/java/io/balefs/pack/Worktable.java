@@ -24,8 +24,8 @@ import org.rocksdb.WriteOptions;
 
 /**
  * The packer's sorted queues and tables, in a temporary RocksDB so that memory does not grow with the tree: directories by
- * depth, members in shard order, entries in index order, what earlier runs packed, and the tree of an import. Adding an
- * item twice is harmless.
+ * depth, members in shard order, entries in index order, what earlier runs packed, the tree of an import, and the
+ * hard links of an unpacked tree. Adding an item twice is harmless.
  */
 final class Worktable implements AutoCloseable {
     private static final byte DIRECTORIES = 'D';
@@ -34,6 +34,7 @@ final class Worktable implements AutoCloseable {
     private static final byte KNOWN = 'K';
     private static final byte NODES = 'N';
     private static final byte COUNTS = 'C';
+    private static final byte FIRST_NAMES = 'F';
 
     private final String path;
     private final Options options;
@@ -197,6 +198,26 @@ final class Worktable implements AutoCloseable {
             put(key, IndexLayout.buffer(4).putInt(count));
         }
         return count;
+    }
+
+    void putFirstName(Attributes file, SourcePath path) throws IOException {
+        put(identityKey(file), ByteBuffer.wrap(path.bytes()));
+    }
+
+    @Nullable
+    SourcePath firstName(Attributes file) throws IOException {
+        byte[] value = get(identityKey(file));
+        return value == null ? null : SourcePath.of(Text.decode(value));
+    }
+
+    /** The size and mtime tell apart two files that had the same inode number while the tree was being packed. */
+    private static ByteBuffer identityKey(Attributes file) {
+        return ByteBuffer.allocate(1 + Integer.BYTES + 3 * Long.BYTES)
+                .put(FIRST_NAMES)
+                .putInt(file.device())
+                .putLong(file.inode())
+                .putLong(file.size())
+                .putLong(file.mtimeNanos());
     }
 
     private static ByteBuffer pathKey(byte table, int depth, byte[] path) {

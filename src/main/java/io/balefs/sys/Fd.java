@@ -325,6 +325,7 @@ public final class Fd implements AutoCloseable {
         Syscall.DUP3.call(number, target, 0);
     }
 
+    /** Ignores errors. Call {@link Writes#commit} first on a file whose contents someone will rely on. */
     @Override
     public void close() {
         Libc.C.close(number);

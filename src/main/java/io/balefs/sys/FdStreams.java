@@ -25,15 +25,16 @@ public final class FdStreams {
         return Text.decode(readAll(path));
     }
 
-    /** Writes a file so that it appears whole or not at all. */
+    /** Writes a file so that it appears whole or not at all, and is on disk when this returns. */
     public static void publish(String path, byte[] content) throws IOException {
         Name unfinished = Name.of(LocalPaths.join(LocalPaths.parent(path), "." + UUID.randomUUID() + ".part"));
         try {
             try (Fd file = Fd.CWD.open(unfinished, Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL, 0666)) {
                 output(file).write(content);
-                file.sync();
+                Writes.commit(file);
             }
             Fd.CWD.rename(unfinished, Name.of(path));
+            Writes.syncDirectory(LocalPaths.parent(path));
         } catch (ErrnoException e) {
             Fd.CWD.remove(unfinished);
             throw e;

@@ -31,4 +31,24 @@ public final class Writes {
     public static void flush(Fd file) throws ErrnoException {
         Errno.interrupted(Libc.C.close(duplicate(file).number()));
     }
+
+    /**
+     * Makes a written file durable, and throws any error that the filesystem has held back. A filesystem that writes
+     * behind may report a full disk or quota only at fsync or only at close, whose result {@link Fd#close} drops.
+     */
+    public static void commit(Fd file) throws ErrnoException {
+        file.sync();
+        flush(file);
+    }
+
+    /** Makes the names in a directory durable, unless this user cannot read it or its filesystem has no such call. */
+    public static void syncDirectory(String path) throws ErrnoException {
+        try (Fd directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+            directory.sync();
+        } catch (ErrnoException e) {
+            if (!e.isDenied() && !e.is(Errno.EINVAL)) {
+                throw e;
+            }
+        }
+    }
 }

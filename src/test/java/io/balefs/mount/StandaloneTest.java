@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.balefs.control.Json;
 import java.io.IOException;
+import java.util.List;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
@@ -58,6 +59,26 @@ class StandaloneTest {
         Rig.Run unpack = rig.sh("balefs unpack src.balefs copy");
         assertThat(unpack.status()).isEqualTo(1);
         assertThat(rig.ok("ls copy/a")).contains("\n77\n").doesNotContain("\n7\n");
+    }
+
+    /** strace makes a call fail as it does on a filesystem that writes behind. {@code shared} counts as a remote one. */
+    @Test
+    void unpackReportsErrorsThatComeAfterTheWrites() throws IOException {
+        rig.simulate();
+        String unpack = "strace -fqq -o /dev/null %s balefs unpack src.balefs %s";
+
+        Rig.Run close = rig.sh(unpack.formatted("-P $PWD/one/a/7 -e inject=close:error=EDQUOT", "one"));
+        Rig.Run fsync = rig.sh(unpack.formatted("-P $PWD/shared/two/a/7 -e inject=fsync:error=EIO", "shared/two"));
+        Rig.Run syncfs = rig.sh(unpack.formatted("-e inject=syncfs:error=ENOSPC", "three"));
+
+        assertThat(List.of(close, fsync, syncfs)).allSatisfy(run -> {
+            assertThat(run.status()).isEqualTo(1);
+            assertThat(run.out()).doesNotContain("Restored the whole tree");
+        });
+        assertThat(close.err()).contains("cannot write a/7: Disk quota exceeded");
+        assertThat(fsync.out()).contains("a/7: Input/output error");
+        assertThat(syncfs.err()).contains("to disk: No space left");
+        rig.ok("test ! -e one/a/7; test ! -e server/two/a/7; test -e server/two/a/8");
     }
 
     @Test
