@@ -4,7 +4,6 @@ import io.balefs.source.SourceFile;
 import io.balefs.sys.NativeBuffer;
 import java.io.IOException;
 import java.nio.ByteBuffer;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.IntStream;
 
 /**
@@ -82,19 +81,25 @@ public final class Contents {
         }
     }
 
-    /** Whether a file on the source starts with the packed file's bytes. */
-    static boolean matches(PackFiles files, PackEntry entry, SourceFile file) throws IOException {
-        AtomicBoolean same = new AtomicBoolean(true);
-        stream(files, entry, (offset, packed, length) -> {
-            for (int at = 0; at < length && same.get(); at += SPAN_BYTES) {
-                int count = Math.min(SPAN_BYTES, length - at);
-                same.set(file.read(offset + at, SPAN.get(), 0, count) == count
-                        && SPAN.get()
-                                .bytes()
+    /** Whether a file on the source has the same first {@code length} bytes as the packed file. */
+    static boolean matches(PackFiles files, PackEntry entry, SourceFile file, long length) throws IOException {
+        NativeBuffer packed = WHOLE.get();
+        NativeBuffer original = SPAN.get();
+        for (long offset = 0; offset < length; offset += PackEntry.MOST_SMALL_BYTES) {
+            int loaded = (int)
+                    Math.min(PackEntry.MOST_SMALL_BYTES, entry.attributes().size() - offset);
+            read(files, entry, offset, packed, 0, loaded);
+            int compared = (int) Math.min(loaded, length - offset);
+            for (int at = 0; at < compared; at += SPAN_BYTES) {
+                int count = Math.min(SPAN_BYTES, compared - at);
+                if (file.read(offset + at, original, 0, count) != count
+                        || !original.bytes()
                                 .slice(0, count)
-                                .equals(packed.bytes().slice(at, count)));
+                                .equals(packed.bytes().slice(at, count))) {
+                    return false;
+                }
             }
-        });
-        return same.get();
+        }
+        return true;
     }
 }

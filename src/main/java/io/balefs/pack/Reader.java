@@ -133,15 +133,15 @@ final class Reader {
         }
         boolean small = attributes.size() <= PackEntry.MOST_SMALL_BYTES;
         gate.pass(small ? attributes.size() : 0);
-        try (SourceFile file = source.openUncached(member.path())) {
+        // A pack must hold the bytes that a job reads. O_DIRECT takes another path through the filesystem's client,
+        // which has been seen to return garbage for the holes of a sparse file.
+        try (SourceFile file = source.open(member.path())) {
             Audience.Access access = survey.audience().access(attributes, file);
             if (access == Audience.Access.RESTRICTED) {
                 return leaveOut(member, Reason.RESTRICTED);
             }
             boolean plain = access == Audience.Access.PLAIN;
-            if (known != null
-                    && (options.rebind() || known.voucher() == Memory.SUSPECT)
-                    && hasBytesOf(known.entry(), attributes, file)) {
+            if (known != null && hasBytesOf(known.entry(), attributes, file)) {
                 return keep(member, known.entry(), attributes, plain);
             }
             PackEntry entry = new PackEntry(
@@ -156,12 +156,14 @@ final class Reader {
         }
     }
 
+    /** Whether only the file's attributes have changed since it was packed, as after a chmod, a touch or a copy. */
     private boolean hasBytesOf(PackEntry packed, Attributes attributes, SourceFile file) throws IOException {
         try {
             return packed.attributes().size() == attributes.size()
-                    && Contents.matches(survey.memory().files(), packed, file)
+                    && Contents.matches(survey.memory().files(), packed, file, attributes.size())
                     && file.holds(attributes, true);
-        } catch (PackDamage e) {
+        } catch (PackDamage | ErrnoException e) {
+            // The file is packed again. If the error came from the source, that read meets and reports it.
             return false;
         }
     }

@@ -27,7 +27,7 @@ public final class Verifier extends Inspection {
                 crew.submit(() -> attempt(SourcePath.of("shard " + shard), () -> files.checkPresent(shard)));
             }
             PackIndex index = new PackIndex(files.manifest(), files);
-            scan(index, (path, entry) -> crew.submit(() -> attempt(path, () -> check(index, path, entry))));
+            scan(index, (path, entry) -> crew.submit(() -> process(path, () -> check(index, path, entry))));
             crew.finish();
             noteUnnamedGaps();
         } catch (PackDamage e) {
@@ -41,12 +41,10 @@ public final class Verifier extends Inspection {
         }
         boolean withData = deep && entry.kind() == PackEntry.Kind.PACKED;
         try {
-            if (source != null && compare(source, index, path, entry) && withData) {
-                try (SourceFile file = source.open(path)) {
-                    if (!Contents.matches(files, entry, file)) {
-                        findings.add(Problem.CHANGED, path.toString());
-                    }
-                }
+            if (source != null
+                    && compare(source, index, path, entry)
+                    && withData
+                    && compareBytes(source, path, entry)) {
                 return;
             }
         } catch (ErrnoException e) {
@@ -59,6 +57,23 @@ public final class Verifier extends Inspection {
         }
         if (withData) {
             Contents.stream(files, entry, (offset, bytes, length) -> {});
+        }
+    }
+
+    /**
+     * Reads the file as a job would, without O_DIRECT, and returns whether the packed copy is the same. Bytes that differ
+     * under unchanged attributes count as damage, because only a full repack would replace them.
+     */
+    private boolean compareBytes(Source original, SourcePath path, PackEntry entry) throws IOException {
+        try (SourceFile file = original.open(path)) {
+            if (Contents.matches(files, entry, file, entry.attributes().size())) {
+                return true;
+            }
+            if (file.holds(entry.attributes(), true)) {
+                throw new PackDamage("its packed bytes differ from the source's, although the file has not changed");
+            }
+            findings.add(Problem.CHANGED, path.toString());
+            return false;
         }
     }
 
