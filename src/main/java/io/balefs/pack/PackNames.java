@@ -42,7 +42,7 @@ public final class PackNames {
     public static boolean isPack(Source directory) throws IOException {
         boolean hasManifest = directory.exists(SourcePath.ROOT.child(Manifest.FILE));
         // Listing a dataset's root could take long, so without a manifest only a pack's usual name earns one.
-        if (!hasManifest && !directory.location().endsWith(".balefs")) {
+        if (!hasManifest && !directory.location().endsWith(Packer.SUFFIX)) {
             return false;
         }
         AtomicBoolean hasParts = new AtomicBoolean();

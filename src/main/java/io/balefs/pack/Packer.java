@@ -20,6 +20,8 @@ import org.jspecify.annotations.Nullable;
 
 /** Packs a source, keeping whatever earlier runs have packed that is still current. */
 public final class Packer {
+    static final String SUFFIX = ".balefs";
+
     private static final int ATTEMPTS = 5;
 
     private final Source source;
@@ -32,7 +34,7 @@ public final class Packer {
      *
      * @param recipe turns that of the pack before, or the default, into this run's
      * @param full whether to keep nothing
-     * @param rebind whether to compare the bytes of files that look changed
+     * @param rebind whether to refuse a source that is not the pack's own tree or a copy of it
      * @param grace how long a file must have been unreferenced to be pruned; null for no pruning
      */
     public record Options(
@@ -52,7 +54,7 @@ public final class Packer {
 
     /** Where a source's pack is unless the user says otherwise: beside it, never inside. */
     public static String defaultPath(String sourcePath) {
-        return sourcePath + ".balefs";
+        return sourcePath + SUFFIX;
     }
 
     public Tally tally() {
@@ -63,6 +65,9 @@ public final class Packer {
     public Outcome pack(String packPath) throws IOException {
         Audience audience = Audience.of(source, packPath);
         try {
+            if (!options.full) {
+                SourceCheck.requireOwnTree(source, packPath, options.rebind);
+            }
             if (options.dryRun) {
                 try (PackDirectory existing =
                                 LocalPaths.exists(packPath) ? new PackDirectory(packPath, source.traffic()) : null;

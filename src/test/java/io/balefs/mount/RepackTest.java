@@ -251,7 +251,7 @@ class RepackTest {
                 rig.ok("head -c 5M /dev/urandom >src/large; balefs pack src --all >/dev/null; cksum src.balefs/*.tar");
         rig.ok(mishap);
 
-        JsonNode report = rig.json("balefs pack src --all --json" + (mishap.startsWith("cp") ? " --rebind" : ""));
+        JsonNode report = rig.json("balefs pack src --all --json");
 
         assertThat(report.required("written_files").asInt()).isZero();
         assertThat(rig.ok("cksum src.balefs/*.tar")).contains(shards);
@@ -259,7 +259,7 @@ class RepackTest {
     }
 
     @Test
-    void rebindPacksAgainAFileWhoseBytesDiffer() throws IOException {
+    void rebindPacksAgainAFileWhoseBytesDifferAndRefusesAnotherTree() throws IOException {
         rig.ok("balefs pack src; cp -a src copy; rm -r src; mv copy src; printf 12345678 | dd of=src/" + names.get(0)
                 + " conv=notrunc");
 
@@ -267,6 +267,9 @@ class RepackTest {
                         .required("written_files")
                         .asInt())
                 .isEqualTo(1);
+        Rig.Run mistake = rig.sh("balefs pack --rebind --packs src.balefs src/class000");
+        assertThat(mistake.status()).isEqualTo(1);
+        assertThat(mistake.err()).contains("class000 is not the tree that");
         assertThePackIsTheSource();
     }
 
