@@ -1,0 +1,74 @@
+package io.balefs.pack;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.source.OpenFiles;
+import io.balefs.source.Source;
+import io.balefs.source.SourcePath;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.ErrnoException;
+import java.io.IOException;
+import java.util.HashSet;
+import java.util.Set;
+
+/**
+ * An estimate of how far a source has changed since it was packed. It comes from a sample of the packed files and the
+ * directories that hold them, and costs the source at most 40 stats however large the pack is.
+ *
+ * @param files how many files were sampled
+ * @param changedFiles how many of those are gone or have other attributes than the packed ones
+ * @param directories how many directories were sampled
+ * @param changedDirectories how many of those are gone or have changed since the packer listed them
+ */
+public record PackDrift(int files, int changedFiles, int directories, int changedDirectories) {
+    private static final int MAX_FILES = 20;
+
+    /** Compares a sample of the pack in {@code packDirectory} with the source. Throws {@link PackDamage} for a bad index. */
+    public static PackDrift sample(Source source, Source packDirectory, Manifest manifest) throws IOException {
+        try (OpenFiles open = new OpenFiles()) {
+            PackIndex index =
+                    new PackIndex(manifest, new PackReader(packDirectory, manifest, open, PackReader.Use.ONCE));
+            Set<Integer> directories = new HashSet<>();
+            int files = 0;
+            int changedFiles = 0;
+            int changedDirectories = 0;
+            for (PackEntry file : IndexSample.of(index, MAX_FILES, entry -> entry.kind() == PackEntry.Kind.PACKED)) {
+                SourcePath path = index.pathOf(file);
+                files++;
+                if (hasChanged(source, path, file.attributes())) {
+                    changedFiles++;
+                }
+                if (directories.add(file.directory())
+                        && hasChanged(
+                                source,
+                                requireNonNull(path.parent()),
+                                index.self(file.directory()).attributes())) {
+                    changedDirectories++;
+                }
+            }
+            return new PackDrift(files, changedFiles, directories.size(), changedDirectories);
+        }
+    }
+
+    private static boolean hasChanged(Source source, SourcePath path, Attributes packed) throws IOException {
+        try {
+            return !source.stat(path, true).sameVersion(packed);
+        } catch (ErrnoException e) {
+            if (e.isAbsent() || e.isDenied()) {
+                return true;
+            }
+            throw e;
+        }
+    }
+
+    /** Whether packing again would clearly help: a quarter of the files or half of the directories have changed. */
+    public boolean isStale() {
+        return files > 0 && (4 * changedFiles >= files || 2 * changedDirectories >= directories);
+    }
+
+    /** The counts as a clause, such as "5 of 20 sampled files and 1 of 3 sampled directories have changed". */
+    public String describe() {
+        return changedFiles + " of " + files + " sampled files and " + changedDirectories + " of " + directories
+                + " sampled directories have changed";
+    }
+}
