@@ -8,12 +8,14 @@ import java.io.BufferedInputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.util.Arrays;
+import java.util.function.LongConsumer;
 import org.apache.commons.compress.archivers.tar.TarUtils;
 import org.apache.commons.compress.compressors.CompressorStreamFactory;
 import org.apache.commons.compress.compressors.bzip2.BZip2CompressorInputStream;
 import org.apache.commons.compress.compressors.gzip.GzipCompressorInputStream;
 import org.apache.commons.compress.compressors.xz.XZCompressorInputStream;
 import org.apache.commons.compress.compressors.zstandard.ZstdUtils;
+import org.apache.commons.io.input.ProxyInputStream;
 import org.jspecify.annotations.Nullable;
 
 /** Reads a tar, plain or compressed, or a zip. The format is recognised by content. */
@@ -38,8 +40,13 @@ public final class Archive {
 
     private Archive() {}
 
-    /** Fails with the archive's name and an offset unless it is whole. */
-    public static void read(String path, boolean onlyPlainTar, Visitor visitor) throws IOException {
+    /**
+     * Fails with the archive's name and an offset unless it is whole.
+     *
+     * @param progress is told from time to time how many bytes of the archive's file have been read
+     */
+    public static void read(String path, boolean onlyPlainTar, LongConsumer progress, Visitor visitor)
+            throws IOException {
         Fd file;
         try {
             file = Fd.open(path, Fd.O_RDONLY);
@@ -49,7 +56,7 @@ public final class Archive {
         Format format = null;
         String compression = null;
         try (file) {
-            InputStream raw = new BufferedInputStream(FdStreams.input(file), BUFFER_BYTES);
+            InputStream raw = new BufferedInputStream(counted(FdStreams.input(file), progress), BUFFER_BYTES);
             byte[] start = peek(raw);
             boolean zip = !isTar(start) && start[0] == 'P' && start[1] == 'K';
             compression = isTar(start) ? null : compressionOf(start);
@@ -61,7 +68,7 @@ public final class Archive {
                 if (!zip && !isTar(peek(in))) {
                     throw new Refusal("it is not a tar (plain, gzip, bzip2, xz or zstd) or a zip");
                 }
-                format = zip ? new ZipFormat(file) : new TarFormat(in, compression == null);
+                format = zip ? new ZipFormat(file, progress) : new TarFormat(in, compression == null);
                 format.read(visitor);
             }
         } catch (Refusal e) {
@@ -70,7 +77,20 @@ public final class Archive {
         }
     }
 
-    private static byte[] peek(InputStream in) throws Refusal {
+    private static InputStream counted(InputStream in, LongConsumer progress) {
+        return new ProxyInputStream(in) {
+            private long position;
+
+            @Override
+            protected void afterRead(int count) {
+                position += Math.max(0, count);
+                progress.accept(position);
+            }
+        };
+    }
+
+    /** The next block of a stream that supports marks, padded with zeros where the stream ends. */
+    static byte[] peek(InputStream in) throws Refusal {
         in.mark(BLOCK_BYTES);
         return Refusal.guard(() -> {
             byte[] start = in.readNBytes(BLOCK_BYTES);

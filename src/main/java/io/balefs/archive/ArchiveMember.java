@@ -22,6 +22,11 @@ public record ArchiveMember(
         String link,
         boolean hardLink,
         long offset) {
+    /** The same member under another name, and with another link target. */
+    public ArchiveMember renamed(String newName, String newLink) {
+        return new ArchiveMember(newName, mode, uid, gid, device, size, mtime, newLink, hardLink, offset);
+    }
+
     public int type() {
         return mode & Attributes.TYPE_MASK;
     }

@@ -35,6 +35,17 @@ final class TarFormat implements Archive.Format {
     private final boolean plain;
     private long offset;
 
+    private static final class EntryReader extends TarArchiveInputStream {
+        EntryReader(InputStream in) {
+            super(in, BLOCK, ISO_8859_1.name());
+        }
+
+        /** Keeps the library from skipping as many bytes as the current entry's size field gives. */
+        void forgetEntry() {
+            setCurrentEntry(null);
+        }
+    }
+
     TarFormat(InputStream in, boolean plain) {
         this.tap = new TarTap(in);
         this.plain = plain;
@@ -47,7 +58,7 @@ final class TarFormat implements Archive.Format {
 
     @Override
     public void read(Archive.Visitor visitor) throws IOException {
-        TarArchiveInputStream tar = new TarArchiveInputStream(tap, BLOCK, ISO_8859_1.name());
+        EntryReader tar = new EntryReader(tap);
         while (true) {
             int padding = (int) (-tap.position & (BLOCK - 1));
             offset = tap.position + padding;
@@ -68,11 +79,23 @@ final class TarFormat implements Archive.Format {
                 visitor.visit(member, data);
             }
             data.drain();
-            if (entry.getLinkFlag() == DUMPED_DIRECTORY && entry.isDirectory()) {
-                // An incremental dump lists a directory's names in its member, which the library does not skip.
-                new MemberStream(tap, (entry.getSize() + BLOCK - 1) & -BLOCK).drain();
+            if (member.type() != Attributes.REGULAR || member.hardLink()) {
+                tar.forgetEntry();
+                if (hasBody(entry, pax)) {
+                    new MemberStream(tap, (entry.getSize() + BLOCK - 1) & -BLOCK).drain();
+                }
             }
         }
+    }
+
+    /**
+     * Whether data follows the header of a member that is not a regular file. Some writers put the file's size in the
+     * header of a link or a directory with no data after it, so the size alone does not say. Data does follow a directory
+     * in an incremental dump, where it lists the names, and pax may repeat a file's data after each of its hard links.
+     */
+    private boolean hasBody(TarArchiveEntry entry, Map<String, String> pax) throws Refusal {
+        return entry.getSize() > 0
+                && (entry.getLinkFlag() == DUMPED_DIRECTORY || (entry.isLink() && !pax.isEmpty() && !tap.isAtHeader()));
     }
 
     /** Reading to the very end also checks the compressor's own checksum. */

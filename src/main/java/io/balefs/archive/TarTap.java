@@ -50,6 +50,11 @@ final class TarTap extends BlockInput {
         return count;
     }
 
+    /** Whether the next block is a member's header or the end marker. The block is not consumed. */
+    boolean isAtHeader() throws Refusal {
+        return Archive.isTar(Archive.peek(in));
+    }
+
     private static void requireRoom(long headerBytes) throws Refusal {
         if (headerBytes > MOST_HEADER_BYTES) {
             throw new Refusal("a member's headers are beyond the limit of 4 MiB");

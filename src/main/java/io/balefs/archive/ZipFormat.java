@@ -11,6 +11,7 @@ import java.nio.file.Path;
 import java.time.Instant;
 import java.util.Collections;
 import java.util.List;
+import java.util.function.LongConsumer;
 import java.util.zip.CRC32;
 import java.util.zip.CheckedInputStream;
 import org.apache.commons.compress.archivers.zip.ZipArchiveEntry;
@@ -21,10 +22,12 @@ final class ZipFormat implements Archive.Format {
     private static final int MOST_TARGET_BYTES = 4096;
 
     private final Fd file;
+    private final LongConsumer progress;
     private long offset;
 
-    ZipFormat(Fd file) {
+    ZipFormat(Fd file, LongConsumer progress) {
         this.file = file;
+        this.progress = progress;
     }
 
     @Override
@@ -41,6 +44,7 @@ final class ZipFormat implements Archive.Format {
             checkDirectoryIsWhole(entries.size());
             for (ZipArchiveEntry entry : entries) {
                 offset = entry.getLocalHeaderOffset();
+                progress.accept(offset);
                 if (entry.getGeneralPurposeBit().usesEncryption()) {
                     throw new Refusal(
                             nameOf(entry) + " is encrypted. Extract the zip with its password, and pack the result.");

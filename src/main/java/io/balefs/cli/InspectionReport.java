@@ -58,8 +58,8 @@ record InspectionReport(
     }
 
     static InspectionReport of(String doing, Inspection inspection, Work work) throws IOException {
-        ProgressDisplay display =
-                new ProgressDisplay(doing, () -> new ProgressDisplay.Reading(inspection.done(), inspection.total()));
+        ProgressDisplay display = new ProgressDisplay(
+                doing, () -> ProgressDisplay.Reading.ofFiles(inspection.done(), inspection.total()));
         try (display) {
             work.run();
         }

@@ -1,6 +1,7 @@
 package io.balefs.cli;
 
 import io.balefs.pack.Importer;
+import io.balefs.pack.IndexRebuilder;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.Outcome;
 import io.balefs.pack.PackNames;
@@ -12,6 +13,7 @@ import io.balefs.source.Traffic;
 import io.balefs.sys.Clock;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Io;
+import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Placement;
 import io.balefs.sys.TemporaryDirectory;
 import java.io.IOException;
@@ -86,7 +88,7 @@ final class PackCommand implements Callable<Integer> {
 
     @Option(
             names = "--rebind",
-            description = "After a copy: compare bytes, and keep the shards of files that are the same.")
+            description = "After a copy or a move: update the pack only if SOURCE is the tree that was packed.")
     boolean rebind;
 
     @Option(names = "--prune", description = "Then delete the files that no manifest has named for the grace period.")
@@ -118,6 +120,11 @@ final class PackCommand implements Callable<Integer> {
 
     @Option(names = "--index-only", description = "With --from, index plain tars where they lie.")
     boolean indexOnly;
+
+    @Option(
+            names = "--separate",
+            description = "With --from, give each archive a directory of its own, so that equal names hide nothing.")
+    boolean separate;
 
     @Option(
             names = "--max-expansion",
@@ -152,18 +159,19 @@ final class PackCommand implements Callable<Integer> {
         if (all && mostFileBytes != null) {
             throw usage("--all and --max-file-size contradict each other");
         }
-        Importer importer = new Importer(new Importer.Options(
+        Importer.Options importing = new Importer.Options(
                 indexOnly,
+                separate,
                 Objects.requireNonNullElse(shardBytes, Manifest.Recipe.DEFAULT.shardBytes()),
                 excluded,
                 allowanceBytes,
                 full,
-                dryRun));
+                dryRun);
         if (!archives.isEmpty()) {
-            return importArchives(importer);
+            return importArchives(new Importer(importing));
         }
-        if (indexOnly) {
-            throw usage("--index-only needs --from");
+        if (indexOnly || separate) {
+            throw usage((indexOnly ? "--index-only" : "--separate") + " needs --from");
         }
         try (Source source = Places.openSource(configuration.source(sourceArgument, spec), true)) {
             if (PackNames.isPack(source)) {
@@ -172,11 +180,12 @@ final class PackCommand implements Callable<Integer> {
                             source.location()
                                     + " is a pack, for which only --prune and rebuilding a lost index can be done; give its source for the rest");
                 }
+                IndexRebuilder rebuilder = new IndexRebuilder(importing);
                 return report(
                         source.location(),
                         source.location(),
-                        importer::tally,
-                        () -> pruned(importer.rebuild(source), source.location()));
+                        rebuilder::tally,
+                        () -> pruned(rebuilder.rebuild(source), source.location()));
             }
             String path = Places.outside(
                     source.location(), "pack directory", packs != null ? packs : Packer.defaultPath(source.location()));
@@ -202,14 +211,14 @@ final class PackCommand implements Callable<Integer> {
             Console.note("Archives are imported by the first task alone.");
             return 0;
         }
-        List<String> paths = new ArrayList<>();
+        List<Importer.Input> inputs = new ArrayList<>();
         for (String pattern : archives) {
             for (String path : Braces.expand(pattern)) {
-                paths.add(Places.file("archive", path));
+                inputs.add(new Importer.Input(Places.file("archive", path), LocalPaths.name(path)));
             }
         }
         String path = Places.resolve("pack directory", packs);
-        return report(null, path, importer::tally, () -> pruned(importer.importAll(paths, path), path));
+        return report(null, path, importer::tally, () -> pruned(importer.importAll(inputs, path), path));
     }
 
     private Outcome pruned(Outcome outcome, String path) throws IOException {
@@ -235,15 +244,18 @@ final class PackCommand implements Callable<Integer> {
         return new ParameterException(spec.commandLine(), message);
     }
 
+    /** An import cannot know how many members are still to come, so its progress is in bytes. */
+    private static ProgressDisplay.Reading progress(Tally tally) {
+        return tally.archiveBytes() + tally.archiveBytesRead() > 0
+                ? ProgressDisplay.Reading.ofBytes(tally.archiveBytesRead(), tally.archiveBytes())
+                : ProgressDisplay.Reading.ofFiles(tally.done(), tally.found());
+    }
+
     private int report(@Nullable String source, String path, Supplier<Tally> tally, Io<Outcome> work)
             throws IOException {
         long start = System.nanoTime();
         Outcome outcome;
-        ProgressDisplay display = new ProgressDisplay(
-                "Packing",
-                () -> new ProgressDisplay.Reading(
-                        Math.min(tally.get().done(), tally.get().found()),
-                        tally.get().found()));
+        ProgressDisplay display = new ProgressDisplay("Packing", () -> progress(tally.get()));
         try (display) {
             outcome = work.run();
         }

@@ -55,7 +55,7 @@ final class WarmCommand implements Callable<Integer> {
     private long notCached;
     private long missingCount;
     private long failedCount;
-    private volatile ProgressDisplay.Reading reading = new ProgressDisplay.Reading(0, 0);
+    private volatile ProgressDisplay.Reading reading = ProgressDisplay.Reading.ofFiles(0, 0);
 
     record Report(
             int schema,
@@ -174,7 +174,7 @@ final class WarmCommand implements Callable<Integer> {
     }
 
     private void show(Warming.Progress progress) {
-        reading = new ProgressDisplay.Reading(files + progress.doneFiles(), files + progress.foundFiles());
+        reading = ProgressDisplay.Reading.ofFiles(files + progress.doneFiles(), files + progress.foundFiles());
     }
 
     private void report() throws IOException {

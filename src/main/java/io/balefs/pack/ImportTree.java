@@ -2,6 +2,7 @@ package io.balefs.pack;
 
 import static java.util.Objects.requireNonNull;
 
+import io.balefs.archive.ArchiveMember;
 import io.balefs.archive.Refusal;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -61,6 +62,23 @@ final class ImportTree {
         }
         sawAbsolute |= name.startsWith("/");
         return SourcePath.of(String.join("/", parts));
+    }
+
+    boolean contains(String name) throws IOException {
+        return table.node(pathOf(name)) != null;
+    }
+
+    /**
+     * Whether a member would replace an earlier one. A directory may be listed twice without harm, and so may a file
+     * that comes the second time as a hard link to itself, which is what tar writes for a path that it is given twice.
+     */
+    boolean wouldHide(ArchiveMember member) throws IOException {
+        PackEntry old = table.node(pathOf(member.name()));
+        if (old == null || (old.attributes().isDirectory() && member.type() == Attributes.DIRECTORY)) {
+            return false;
+        }
+        PackEntry linked = member.hardLink() ? table.node(pathOf(member.link())) : null;
+        return linked == null || linked.attributes().inode() != old.attributes().inode();
     }
 
     /** Makes way for a member, before its data is read. Returns the directory that is already there, if it is one too. */

@@ -17,7 +17,7 @@ final class Memory implements AutoCloseable {
     /** A file must be looked at before its entry is kept. */
     static final long UNVOUCHED = 0;
 
-    /** Its bytes must be compared too, and its permissions checked. */
+    /** The bytes and permissions of the file must be checked even if its attributes have not changed. */
     static final long SUSPECT = 1;
 
     private final Worktable table;
@@ -88,7 +88,7 @@ final class Memory implements AutoCloseable {
                                         0,
                                         PackEntry.Kind.PACKED,
                                         path.name(),
-                                        Importer.attributesOf(member, 0),
+                                        ImportRun.attributesOf(member, 0),
                                         Fd.SELF,
                                         0,
                                         offset,

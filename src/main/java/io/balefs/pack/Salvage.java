@@ -48,6 +48,7 @@ final class Salvage {
         Archive.read(
                 shard.external().isEmpty() ? directory.path + "/" + shard.name() : shard.external(),
                 true,
+                position -> {},
                 (member, data) -> {
                     boolean hasData = member.type() == Attributes.REGULAR && !member.hardLink();
                     // A sparse member of someone else's tar was copied to a shard of the pack's own.

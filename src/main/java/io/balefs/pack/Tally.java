@@ -1,6 +1,7 @@
 package io.balefs.pack;
 
 import io.balefs.source.SourcePath;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.LongAdder;
 
 /** What a run of the packer has done so far. Any thread may add to it or watch it. */
@@ -10,6 +11,9 @@ public final class Tally {
     final LongAdder done = new LongAdder();
     final LongAdder writtenFiles = new LongAdder();
     final LongAdder writtenBytes = new LongAdder();
+    final LongAdder hiddenMembers = new LongAdder();
+    final AtomicLong archiveBytes = new AtomicLong();
+    final AtomicLong archiveBytesRead = new AtomicLong();
     private final Findings<Reason> leftOut = new Findings<>();
 
     /** Why something stays on the source. */
@@ -51,6 +55,21 @@ public final class Tally {
     /** How many of those have been dealt with. */
     public long done() {
         return done.sum();
+    }
+
+    /** Members of archives that a later member with the same path has replaced. */
+    public long hiddenMembers() {
+        return hiddenMembers.sum();
+    }
+
+    /** The size of the archives to import, or of the shards to rebuild an index from. A pipe counts as 0. */
+    public long archiveBytes() {
+        return archiveBytes.get();
+    }
+
+    /** How much of those archives or shards has been read. */
+    public long archiveBytesRead() {
+        return archiveBytesRead.get();
     }
 
     public long writtenFiles() {

@@ -1,7 +1,11 @@
 package io.balefs.mount;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.fasterxml.jackson.databind.JsonNode;
+import io.balefs.pack.Packing;
+import io.balefs.sys.Failure;
 import java.io.IOException;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -129,11 +133,32 @@ class ImportTest {
     void aBadArchiveIsRefusedWithItsNameAndLeavesNothing(String making, String message) throws IOException {
         rig.ok(PYTHON + making);
 
-        Rig.Run run = rig.sh("balefs pack --from a.tar --packs p");
+        assertThatThrownBy(() -> Packing.importAll(Packing.importing(false, false), rig.path("p"), rig.path("a.tar")))
+                .isInstanceOf(Failure.class)
+                .hasMessageContainingAll("a.tar: at byte", message);
+        assertThat(rig.path("p")).doesNotExist();
+    }
+
+    @Test
+    void aRefusedImportExitsWithOne() throws IOException {
+        Rig.Run run = rig.sh("seq 1000 >a.tar; balefs pack --from a.tar --packs p");
 
         assertThat(run.status()).isEqualTo(1);
-        assertThat(run.err()).contains("a.tar: at byte", message);
-        assertThat(rig.path("p")).doesNotExist();
+        assertThat(run.err()).contains("a.tar: at byte 0, it is not a tar");
+    }
+
+    @Test
+    void hiddenMembersAreReportedAndCanBeKept() throws IOException {
+        rig.ok("tar -C src -cf a.tar tool nothing; cp a.tar blob; ln -s blob b.tar");
+
+        JsonNode merged = rig.json("balefs pack --from a.tar b.tar --packs p --json");
+        JsonNode separate = rig.json("balefs pack --from a.tar b.tar --packs p --separate --json");
+
+        assertThat(merged.required("hidden_members").asInt()).isEqualTo(2);
+        assertThat(merged.required("notes").toString()).contains("2 members are hidden", "such as tool", "--separate");
+        assertThat(separate.required("hidden_members").asInt()).isZero();
+        assertThat(Packing.unpack(rig.path("p"), rig.path("expected"))).isEmpty();
+        assertThat(rig.ok("cd expected; echo */*")).isEqualTo("a/nothing a/tool b/nothing b/tool");
     }
 
     @Test

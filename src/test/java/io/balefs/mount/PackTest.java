@@ -63,6 +63,28 @@ final class PackTest {
     }
 
     @Test
+    void aRemoteSourceIsPackedAndVerifiedWithoutDirectReads() throws IOException {
+        rig.simulate();
+        rig.ok("mkdir server/src; truncate -s 1M server/src/small; truncate -s 5M server/src/large");
+
+        String opens = rig.ok("""
+                strace -fqq --seccomp-bpf -o opens -e trace=openat sh -ec 'balefs pack shared/src --all; balefs verify shared/src --deep' >&2
+                grep -E '"(small|large)"' opens""");
+
+        assertThat(opens).contains("small", "large").doesNotContain("O_DIRECT");
+    }
+
+    /** The file's timestamps never settle, so the packer waits a second for them: longer than the bar takes to appear. */
+    @Test
+    void aTerminalShowsAProgressBar() throws IOException {
+        String screen = rig.ok("""
+                echo >src/growing; (while :; do echo more >>src/growing; sleep 0.05; done) & trap "kill $!" EXIT
+                script -qec 'balefs pack src' /dev/null""");
+
+        assertThat(screen).containsSubsequence("\rPacking 100% [================] 1 of 1", "\nPacked 0 files");
+    }
+
+    @Test
     void anEmptySourcePacksAndMounts() throws IOException {
         assertThat(rig.ok("balefs pack src >&2; balefs mount src mnt; ls -A mnt"))
                 .isEmpty();
