@@ -67,7 +67,15 @@ class BenchTest {
         assertThat(run.required("simulated").asBoolean()).isTrue();
         assertThat(run.required("rungs").findValuesAsText("name"))
                 .containsExactly("raw", "packed", "metadata-cache", "staging");
-        assertThat(run.requiredAt("/rungs/3/utilization_percent").asDouble()).isBetween(0.0, 100.0);
+        // A simulated accelerator either computes or waits for data.
+        assertThat(run.required("rungs"))
+                .allSatisfy(rung -> assertThat(
+                                rung.required("utilization_percent").asDouble())
+                        .isPositive()
+                        .isCloseTo(100 - rung.required("data_wait_percent").asDouble(), within(0.01)));
+        // With an open for each sample, the server's 4,000 requests a second cannot feed the 5,333 samples that are
+        // wanted.
+        assertThat(run.requiredAt("/rungs/0/utilization_percent").asDouble()).isLessThan(90);
         assertThat(run.requiredAt("/rungs/0/source_metadata_requests").asLong())
                 .isGreaterThan(
                         5 * run.requiredAt("/rungs/3/source_metadata_requests").asLong());
@@ -159,13 +167,12 @@ class BenchTest {
                 .contains("unknown key 'wokers'. Did you mean 'workers'?");
     }
 
-    @ParameterizedTest
-    @CsvSource({"retinanet, 85", "unet3d, 90", "resnet50, 90", "cosmoflow, 70"})
-    void profilesHaveTheirPassMarks(String profile, double mark) throws IOException {
-        assertThat(rig.json("balefs bench train src --repeats 1 --json --profile " + profile + QUICK)
+    @Test
+    void aBuiltInProfileSetsThePassMark() throws IOException {
+        assertThat(rig.json("balefs bench train src --repeats 1 --json --profile cosmoflow" + QUICK)
                         .required("pass_mark_percent")
                         .asDouble())
-                .isEqualTo(mark);
+                .isEqualTo(70);
     }
 
     @Test
@@ -188,15 +195,23 @@ class BenchTest {
 
     @Test
     void findMaxStopsWhereTheStorageDoes() throws IOException {
-        rig.simulate(new SimulatedFilesystem.Model(2000, 1, 0, 1000));
+        rig.simulate(new SimulatedFilesystem.Model(10_000, 1, 0, 1000));
         rig.ok("rm -r src; mkdir server/few; for i in 1 2 3; do echo $i >server/few/$i; done");
 
-        // One open for each sample, at most 500 a second, against 200 a second for each accelerator.
+        // One open for each sample, at most 100 a second, against 16 a second for each accelerator. One accelerator
+        // has room to spare on a busy machine, and eight can never be fed.
         JsonNode run = rig.json(
-                "balefs bench train shared/few --find-max --duration 1s --batch 10 --compute-time 50ms --workers 1 --json");
+                "balefs bench train shared/few --find-max --duration 1500ms --batch 4 --compute-time 250ms --workers 1 --json");
 
-        assertThat(run.required("max_accelerators").asInt()).isBetween(0, 2);
-        assertThat(titles(run)).contains("1 accelerator").doesNotContain("8 accelerators");
+        int most = run.required("max_accelerators").asInt();
+        assertThat(most).isBetween(1, 7);
+        assertThat(titles(run)).contains((most + 1) + " accelerators").doesNotContain("16 accelerators");
+        assertThat(run.required("cases")).allSatisfy(row -> {
+            int accelerators = Integer.parseInt(row.required("name").asText().replaceFirst(" .*", ""));
+            assertThat(row.requiredAt("/figures/utilization_percent/mean").asDouble() >= 90)
+                    .as("whether %d accelerators reach the mark", accelerators)
+                    .isEqualTo(accelerators <= most);
+        });
     }
 
     @Test

@@ -2,6 +2,8 @@ package io.balefs.mount;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.balefs.pack.Packing;
+import io.balefs.sys.Clock;
 import java.io.IOException;
 import java.util.List;
 import org.junit.jupiter.api.BeforeEach;
@@ -29,7 +31,11 @@ final class DamageTest {
     void makeSource() throws IOException {
         rig.images("src", 1200, 8000);
         rig.ok("head -c 7M /dev/urandom >src/large");
-        rig.settle();
+    }
+
+    /** The packer waits until the files' timestamps have settled. */
+    private void pack() throws IOException {
+        Packing.pack(rig.path("src"), 3 << 20, Clock.SYSTEM);
     }
 
     @ParameterizedTest
@@ -49,7 +55,8 @@ final class DamageTest {
                 "sed -i 's|\"shard-|\"../shard-|' manifest.json"
             })
     void aDamagedPackGivesTheSourcesBytes(String damage) throws IOException {
-        rig.ok(SCRIBBLE + "balefs pack src --shard-size 3M; cd src.balefs; " + damage);
+        pack();
+        rig.ok(SCRIBBLE + "cd src.balefs; " + damage);
 
         rig.ok("balefs mount src mnt; diff -r src mnt");
 
@@ -58,9 +65,17 @@ final class DamageTest {
 
     @Test
     void aPackThatIsReplacedUnderAMountGivesTheSourcesBytes() throws IOException {
-        rig.ok("balefs pack src --shard-size 3M; balefs mount src mnt --cache-size 0; ls -lR mnt");
+        pack();
+        List<String> oldFiles =
+                rig.ok("ls src.balefs/shard-* src.balefs/index-*").lines().toList();
+        rig.ok("balefs mount src mnt --cache-size 0; ls -lR mnt");
+        assertThat(rig.figure("/pack/shards")).isGreaterThan(1);
 
-        rig.ok("balefs pack src; diff -r src mnt");
+        rig.ok("balefs pack src --full --shard-size 1G --prune --grace 0");
+
+        assertThat(oldFiles).allSatisfy(file -> assertThat(rig.path(file)).doesNotExist());
+        rig.ok("diff -r src mnt; balefs refresh mnt; diff -r src mnt");
+        assertThat(rig.figure("/pack/shards")).isEqualTo(1);
     }
 
     @ParameterizedTest
@@ -74,7 +89,8 @@ final class DamageTest {
             scribble data-v1/{catalog,lock}      |
             """)
     void aDamagedCacheIsRebuilt(String damage, String warning) throws IOException {
-        rig.ok("balefs pack src; cp -r src/class000 src/unpacked");
+        pack();
+        rig.ok("cp -r src/class000 src/unpacked");
         rig.settle();
         rig.ok("balefs mount src mnt; diff -r src mnt; balefs unmount mnt");
         rig.ok(SCRIBBLE + "cd cache/balefs; " + damage);
@@ -89,7 +105,8 @@ final class DamageTest {
     @ParameterizedTest
     @ValueSource(strings = {"", "--no-packs"})
     void aKilledDaemonLeavesASoundCache(String options) throws IOException {
-        rig.ok("balefs pack src; balefs mount src mnt " + options);
+        pack();
+        rig.ok("balefs mount src mnt " + options);
         rig.ok("cat mnt/large mnt/*/* >/dev/null & sleep 0.2; kill -9 " + rig.processes() + "; wait");
         rig.eventually("! stat -f mnt");
 
@@ -102,6 +119,7 @@ final class DamageTest {
     @ValueSource(strings = {"size=4m", "size=4k", "ro"})
     void aFullOrFailingCacheDiskGivesOneWarning(String disk) throws IOException {
         Rig.requireRoot();
+        rig.settle();
         rig.ok("mkdir cache; mount -t tmpfs -o " + disk + " tmpfs cache");
 
         rig.ok("balefs mount src mnt --cache-dir cache --cache-size 1G; diff -r src mnt");
