@@ -32,6 +32,7 @@ final class ProgressDisplay implements AutoCloseable {
     private final Thread poller;
 
     // Guarded by this.
+    private long lastTotal;
     private boolean drawn;
     private boolean closed;
 
@@ -57,8 +58,8 @@ final class ProgressDisplay implements AutoCloseable {
         poller = Threads.start("balefs-progress", this::poll);
     }
 
-    /** A line such as {@code Packing  25% [====            ] 250 of 1,000, 0:10, 0:30 left}. */
-    static String render(String task, Reading reading, Duration elapsed) {
+    /** A line such as {@code Packing  25% [====            ] 250 of 1,000, 0:10, 0:30 left}. The time left is shown only once the total has stopped growing. */
+    static String render(String task, Reading reading, Duration elapsed, boolean totalIsGrowing) {
         if (reading.total <= 0) {
             return task + " " + reading.format.apply(reading.done) + ", " + clock(elapsed);
         }
@@ -74,7 +75,7 @@ final class ProgressDisplay implements AutoCloseable {
                 reading.format.apply(reading.total),
                 clock(elapsed));
         // Below one percent, the time spent on starting would make up most of an estimate.
-        return percent == 0 || percent == 100
+        return totalIsGrowing || percent == 0 || percent == 100
                 ? line
                 : line + ", " + clock(elapsed.multipliedBy(reading.total - done).dividedBy(done)) + " left";
     }
@@ -105,7 +106,9 @@ final class ProgressDisplay implements AutoCloseable {
             return;
         }
         drawn = true;
-        String line = render(task, source.get(), Duration.ofNanos(System.nanoTime() - startNanos));
+        Reading now = source.get();
+        String line = render(task, now, Duration.ofNanos(System.nanoTime() - startNanos), now.total != lastTotal);
+        lastTotal = now.total;
         if (terminal) {
             String row = "\r" + padded(line, LINE_WIDTH);
             System.err.print(takesEscapes ? WRAP_OFF + row + WRAP_ON : row);

@@ -18,13 +18,20 @@ class ProgressDisplayTest {
             1200 | 1000 | 61   | Packing 100% [================] 1,000 of 1,000, 1:01
             """)
     void aLineShowsTheShareTheCountsAndTheTimes(long done, long total, long seconds, String line) {
-        assertThat(ProgressDisplay.render("Packing", Reading.ofFiles(done, total), Duration.ofSeconds(seconds)))
+        assertThat(ProgressDisplay.render("Packing", Reading.ofFiles(done, total), Duration.ofSeconds(seconds), false))
                 .isEqualTo(line);
     }
 
     @Test
+    void noTimeLeftIsGuessedWhileFilesAreStillBeingFound() {
+        assertThat(ProgressDisplay.render("Warming", Reading.ofFiles(90, 100), Duration.ofSeconds(9), true))
+                .endsWith("90 of 100, 0:09");
+    }
+
+    @Test
     void terabytesOverHoursDoNotOverflow() {
-        assertThat(ProgressDisplay.render("Packing", Reading.ofBytes(50L << 40, 100L << 40), Duration.ofHours(30)))
+        assertThat(ProgressDisplay.render(
+                        "Packing", Reading.ofBytes(50L << 40, 100L << 40), Duration.ofHours(30), false))
                 .endsWith("50.0 TiB of 100.0 TiB, 30:00:00, 30:00:00 left");
     }
 }
