@@ -2,33 +2,98 @@ package io.balefs.sys;
 
 import java.io.IOException;
 import java.io.InterruptedIOException;
+import java.io.UncheckedIOException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
-import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.function.IntFunction;
 
-/** Named daemon threads, and waiting for their results. */
+/**
+ * Named daemon threads, and waiting for their results.
+ *
+ * <p>The system can refuse a thread at any time, because of {@code ulimit -u} or a cgroup's {@code pids.max}. So a daemon
+ * starts the threads that it cannot do without before it serves, and every later thread is optional.
+ */
 public final class Threads {
+    private static final String REMEDY = "raise ulimit -u or the cgroup's pids.max, or end other processes";
+
     private Threads() {}
 
+    /** Holds the budget, so that a process without optional threads does not read the limits. */
+    private static final class Shared {
+        static final ThreadBudget BUDGET = ThreadBudget.ofThisProcess();
+    }
+
+    /** Starts an essential thread. If the system refuses, this throws an UncheckedIOException around a {@link Failure}. */
     public static Thread start(String name, Runnable work) {
         Thread thread = daemon(name, work);
-        thread.start();
+        try {
+            thread.start();
+        } catch (OutOfMemoryError e) {
+            throw refused(e);
+        }
         return thread;
     }
 
-    /** A pool of at most {@code threads} that rejects work beyond {@code backlog} waiting tasks. */
+    /** Starts a thread that the caller can do without, and returns false if there is no room for one. */
+    public static boolean tryStart(String name, Runnable work) {
+        return Shared.BUDGET.tryStart(name, work);
+    }
+
+    /**
+     * A pool of at most {@code threads} that rejects work beyond {@code backlog} waiting tasks. Its first thread is
+     * essential and starts now. Its others are optional, so no task may wait for a task that is queued behind it.
+     */
     public static ThreadPoolExecutor pool(String name, int threads, int backlog) {
-        return new ThreadPoolExecutor(
-                threads, threads, 0, TimeUnit.SECONDS, new LinkedBlockingQueue<>(backlog), work -> daemon(name, work));
+        return BudgetedPool.start(name, threads, backlog, Shared.BUDGET);
+    }
+
+    /** Starts the JDK's thread for {@link CompletableFuture#delayedExecutor}, which would otherwise start at first use. */
+    public static void startTimer() {
+        try {
+            CompletableFuture.delayedExecutor(1, TimeUnit.NANOSECONDS, Runnable::run)
+                    .execute(() -> {});
+        } catch (OutOfMemoryError e) {
+            throw refused(e);
+        }
+    }
+
+    /** Throws unless the system allows this many more threads at the moment. */
+    public static void requireRoomFor(int count) throws IOException {
+        Semaphore end = new Semaphore(0);
+        List<Thread> started = new ArrayList<>();
+        try {
+            while (started.size() < count) {
+                started.add(start("balefs-probe", end::acquireUninterruptibly));
+            }
+        } catch (UncheckedIOException e) {
+            throw new Failure("a mount needs " + count + " more threads, and the system allows " + started.size() + "; "
+                    + REMEDY);
+        } finally {
+            end.release(count);
+        }
+        try {
+            for (Thread thread : started) {
+                thread.join();
+            }
+        } catch (InterruptedException e) {
+            throw interrupted();
+        }
+    }
+
+    static UncheckedIOException refused(OutOfMemoryError cause) {
+        Failure failure = new Failure("cannot start a thread; " + REMEDY);
+        failure.initCause(cause);
+        return new UncheckedIOException(failure.getMessage(), failure);
     }
 
     /** Drops a pool's waiting tasks, and gives the running ones a moment to end. One stuck on the source is left. */
@@ -109,7 +174,7 @@ public final class Threads {
         return new InterruptedIOException("interrupted");
     }
 
-    private static Thread daemon(String name, Runnable work) {
+    static Thread daemon(String name, Runnable work) {
         Thread thread = new Thread(work, name);
         thread.setDaemon(true);
         return thread;

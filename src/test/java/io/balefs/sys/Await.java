@@ -1,0 +1,19 @@
+package io.balefs.sys;
+
+import java.io.IOException;
+import java.util.concurrent.TimeUnit;
+
+/** Waits for something that another thread is about to do. */
+public final class Await {
+    private static final long PATIENCE_NANOS = TimeUnit.MINUTES.toNanos(1);
+
+    private Await() {}
+
+    public static void until(String description, Io<Boolean> condition) throws IOException {
+        for (long start = System.nanoTime(); !condition.run(); Threads.sleep(1)) {
+            if (System.nanoTime() - start > PATIENCE_NANOS) {
+                throw new AssertionError("never happened: " + description);
+            }
+        }
+    }
+}
