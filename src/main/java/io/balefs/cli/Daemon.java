@@ -27,6 +27,7 @@ import java.io.IOException;
 import java.util.Deque;
 import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.Semaphore;
 import org.jspecify.annotations.Nullable;
 
 /** One process's time of serving a mount. Closing it, or a signal, unmounts. */
@@ -36,6 +37,8 @@ final class Daemon implements AutoCloseable {
     private final @Nullable Recorder recorder;
     private final Cleanup shutdown = new Cleanup(this::shutDown);
     private final Deque<Closeable> services = new ConcurrentLinkedDeque<>();
+    private final Semaphore jobStarted = new Semaphore(0);
+    private final FutureTask<Boolean> job = new FutureTask<>(this::endWithTheJob, true);
     private volatile String mountPoint = "";
 
     /** The mount's device number, for as long as it is known to be this mount's. */
@@ -84,6 +87,7 @@ final class Daemon implements AutoCloseable {
     }
 
     private void serve(Fd kernel, String path, String number) throws IOException {
+        Threads.startTimer();
         KernelTransport.Connection connection =
                 new KernelTransport.Connection(kernel, number, new Journal(Supervisor.MEMORY));
         if (!options.writable) {
@@ -95,7 +99,8 @@ final class Daemon implements AutoCloseable {
         WritableVfs vfs = new WritableVfs(
                 session.source,
                 session.vfs,
-                new WritableVfs.Setting(Supervisor.MEMORY, Journal.BYTES, options.ttl, inUserNamespace),
+                new WritableVfs.Setting(
+                        Supervisor.MEMORY, Journal.BYTES, options.ttl, options.freshness, inUserNamespace),
                 notifier,
                 notifier);
         services.push(vfs::close);
@@ -131,16 +136,17 @@ final class Daemon implements AutoCloseable {
             }
             session.warnings.warn("metrics", String.valueOf(e.getMessage()));
         }
-        Supervisor.serving(session.warnings);
+        // The job may take every thread that is left, so the daemon's last essential ones start before it does.
+        if (Supervisor.servesAJob()) {
+            Threads.start("balefs-job", job);
+        }
+        Supervisor.serving(requireNonNull(transport), session.warnings);
     }
 
     /** Returns when the mount has gone. When a job ends first, so does the process. */
     void await() throws IOException {
         Host.leaveWorkingDirectory();
-        FutureTask<Boolean> job = new FutureTask<>(this::endWithTheJob, true);
-        if (Supervisor.servesAJob()) {
-            Threads.start("balefs-job", job);
-        }
+        jobStarted.release();
         requireNonNull(transport).awaitUnmount();
         device = ""; // the number may already belong to a new mount
         if (recorder != null) {
@@ -149,6 +155,7 @@ final class Daemon implements AutoCloseable {
     }
 
     private void endWithTheJob() {
+        jobStarted.acquireUninterruptibly();
         try (shutdown) {
             ExperimentOptions.awaitJob(
                     recorder, () -> StorageProbe.ofMount(Controls.sourceLoad(session.source.traffic(), false)));

@@ -1,11 +1,13 @@
 package io.balefs.cli;
 
+import io.balefs.fuse.Transport;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.Threads;
 import io.balefs.sys.Warnings;
+import java.io.IOException;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.TimeUnit;
@@ -20,6 +22,10 @@ final class Supervisor {
     private static final int FIRST_KEPT = 7;
     private static final int RESTART_STATUS = 75;
     private static final long HEARTBEAT_NANOS = TimeUnit.SECONDS.toNanos(5);
+    private static final int MISSED_BEATS_BEFORE_WARNING = 3;
+
+    /** The threads that a mount starts before it serves, RocksDB's among them, and a few to spare. */
+    private static final int ESSENTIAL_THREADS = 32;
 
     /** What it keeps. */
     enum Kept {
@@ -46,9 +52,13 @@ final class Supervisor {
 
     private Supervisor() {}
 
-    static void require() throws Failure {
+    /** Checks that this process can be a daemon. RocksDB would abort the process if it were refused a thread. */
+    static void require() throws IOException {
         if (Host.variable("BALEFS_SUPERVISED") == null) {
             throw new Failure("a daemon needs its supervisor; start it with the balefs command");
+        }
+        if (restarts() == 0) {
+            Threads.requireRoomFor(ESSENTIAL_THREADS);
         }
     }
 
@@ -70,21 +80,31 @@ final class Supervisor {
         Link.SUPERVISOR.send('O', List.of(), file);
     }
 
-    /** Says that the mount is being served, now and from now on. */
-    static void serving(Warnings warnings) throws ErrnoException {
+    /** Says that the mount is being served, now and for as long as the transport takes requests. */
+    static void serving(Transport transport, Warnings warnings) throws ErrnoException {
+        Threads.start("balefs-heartbeat", () -> beat(transport, warnings));
         Link.SUPERVISOR.send('S', List.of(), null);
-        Threads.start("balefs-heartbeat", () -> {
-            try {
-                while (true) {
-                    LockSupport.parkNanos(HEARTBEAT_NANOS);
+    }
+
+    /** The supervisor replaces a daemon that it has not heard from for two minutes. */
+    private static void beat(Transport transport, Warnings warnings) {
+        try {
+            for (int missed = 0; ; ) {
+                LockSupport.parkNanos(HEARTBEAT_NANOS);
+                if (transport.hasTakenRequests()) {
+                    missed = 0;
                     Link.SUPERVISOR.send('S', List.of(), null);
+                } else if (++missed >= MISSED_BEATS_BEFORE_WARNING) {
+                    warnings.warn(
+                            "requests_stuck",
+                            "every thread that takes requests is stuck; the daemon will be replaced unless one recovers");
                 }
-            } catch (ErrnoException e) {
-                warnings.warn(
-                        "supervisor_gone",
-                        "the supervisor has gone, so this mount would not survive a crash; mount it again when you can");
             }
-        });
+        } catch (ErrnoException e) {
+            warnings.warn(
+                    "supervisor_gone",
+                    "the supervisor has gone, so this mount would not survive a crash; mount it again when you can");
+        }
     }
 
     /** Has the next daemon started by another launcher. */

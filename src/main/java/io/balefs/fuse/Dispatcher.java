@@ -1,6 +1,8 @@
 package io.balefs.fuse;
 
+import io.balefs.source.Source;
 import java.io.IOException;
+import org.jspecify.annotations.Nullable;
 
 /** Translates the kernel's requests into calls on a filesystem, and their results into replies. */
 interface Dispatcher {
@@ -16,6 +18,11 @@ interface Dispatcher {
     /** Whether a reader answers it, or hands it on, in microseconds. */
     boolean isTrifle(Request request);
 
-    /** Takes back what a successful request has set up, because its caller has gone. */
-    default void undo(Request request, Reply reply) throws IOException {}
+    /**
+     * For a successful reply that the kernel did not take, returns the action that takes back what the request has set
+     * up, or null if there is nothing. The action does not use the request or the reply, and may wait for the source.
+     */
+    default Source.@Nullable Action undoing(Request request, Reply reply) {
+        return null;
+    }
 }

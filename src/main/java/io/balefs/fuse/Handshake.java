@@ -6,7 +6,16 @@ import io.balefs.sys.NativeBuffer;
 
 /** Answers INIT. */
 final class Handshake {
-    private static final short MAX_BACKGROUND = 256;
+    /**
+     * Readahead, direct reads, writeback and RELEASE are background requests, and all of them wait in the kernel once this
+     * many are unanswered. For a daemon without CAP_SYS_ADMIN the kernel lowers the number to its max_user_bgreq, which is
+     * about 330 for each GiB of memory (process_init_limits). {@link Waiting} keeps readahead from using them up.
+     */
+    private static final short MAX_BACKGROUND = 16_384;
+
+    /** With this many background requests unanswered, the kernel reads no further ahead than its callers have asked. */
+    private static final short CONGESTION_THRESHOLD = 256;
+
     private static final short MAX_PAGES = 256;
 
     /** AUTO_INVAL_DATA is what makes the kernel look at a directory's age before it reuses a cached listing. */
@@ -44,7 +53,7 @@ final class Handshake {
                 .putInt(at + Wire.INIT_OUT__FLAGS, agreed)
                 .putInt(at + Wire.INIT_OUT__FLAGS2, allowsMappingDirectFiles(agreed) ? ALLOW_MMAP : 0)
                 .putShort(at + Wire.INIT_OUT__MAX_BACKGROUND, MAX_BACKGROUND)
-                .putShort(at + Wire.INIT_OUT__CONGESTION_THRESHOLD, MAX_BACKGROUND)
+                .putShort(at + Wire.INIT_OUT__CONGESTION_THRESHOLD, CONGESTION_THRESHOLD)
                 .putInt(
                         at + Wire.INIT_OUT__MAX_WRITE,
                         (agreed & Wire.FUSE_BIG_WRITES) != 0 ? Journal.MOST_WRITE_BYTES : NativeBuffer.PAGE_BYTES)

@@ -273,6 +273,12 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
         ended.join();
     }
 
+    /** libfuse's threads wait for the source themselves, so a stall cannot be told from a fault. */
+    @Override
+    public boolean hasTakenRequests() {
+        return true;
+    }
+
     @Override
     public Map<String, Long> requests() {
         return counts.snapshot();

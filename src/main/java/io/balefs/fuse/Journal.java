@@ -4,12 +4,13 @@ import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.NativeBuffer;
 import java.io.IOException;
+import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.util.ArrayList;
 import java.util.BitSet;
+import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.concurrent.Semaphore;
+import java.util.Map;
 
 /**
  * The requests that have been taken from the kernel, in memory that outlives this process. The kernel does not send a
@@ -17,19 +18,22 @@ import java.util.concurrent.Semaphore;
  * change again is not.
  *
  * <pre>
- * 0 u32 layout   4 u32 the flags agreed in INIT
+ * 0 u32 layout   4 u32 the flags agreed in INIT   8 u32 how many small slots have ever been used
  * From byte 4096: a slot for each thread that reads requests, then small slots for requests that are waiting.
  * A slot holds a request as the kernel wrote it; a length of 0 means that it is free.
  * </pre>
+ *
+ * <p>A newer daemon takes this file over from an older one, so no offset may depend on the version or on the machine.
  */
 public final class Journal {
     static final int MOST_READERS = 32;
+    static final int MOST_WAITING = 32_768;
+    static final int NO_SLOT = -1;
     static final int MOST_WRITE_BYTES = 1 << 20;
     static final int REQUEST_BYTES = MOST_WRITE_BYTES + 2 * NativeBuffer.PAGE_BYTES;
 
     private static final int LAYOUT = 1;
     private static final int WAITING_BYTES = 2048;
-    private static final int MOST_WAITING = 32_768;
     private static final int FIRST_READER = NativeBuffer.PAGE_BYTES;
     private static final int FIRST_WAITING = FIRST_READER + MOST_READERS * REQUEST_BYTES;
 
@@ -42,13 +46,11 @@ public final class Journal {
     final NativeBuffer memory;
     private final ByteBuffer bytes;
     private final BitSet taken = new BitSet();
-    private final Semaphore free = new Semaphore(MOST_WAITING);
 
     /** A request that a predecessor left, cut to the size of a waiting slot. */
     record Left(int slot, Request request) {}
 
     public Journal(Fd file) throws IOException {
-
         memory = NativeBuffer.share(file, 0, BYTES);
         bytes = memory.bytes();
         if (bytes.getInt(0) > LAYOUT) {
@@ -79,50 +81,60 @@ public final class Journal {
         return bytes.slice(readerSlot, REQUEST_BYTES).order(ByteOrder.LITTLE_ENDIAN);
     }
 
-    /** Copies a request to a slot of its own, and returns that. */
+    /** Copies a request to a slot of its own, and returns that slot. If all are taken it returns {@link #NO_SLOT}. */
     int hold(ByteBuffer request, int length) {
-        free.acquireUninterruptibly();
         int slot = take();
-        int at = FIRST_WAITING + slot * WAITING_BYTES;
-        int kept = Math.min(length, WAITING_BYTES);
-        bytes.put(at + Integer.BYTES, request, Integer.BYTES, kept - Integer.BYTES);
-        java.lang.invoke.VarHandle.storeStoreFence(); // the length makes it count, so that goes last
-        bytes.putInt(at, kept);
+        if (slot != NO_SLOT) {
+            int at = FIRST_WAITING + slot * WAITING_BYTES;
+            int kept = Math.min(length, WAITING_BYTES);
+            bytes.put(at + Integer.BYTES, request, Integer.BYTES, kept - Integer.BYTES);
+            VarHandle.storeStoreFence(); // the length makes the slot count, so the length goes last
+            bytes.putInt(at, kept);
+        }
         return slot;
     }
 
     private synchronized int take() {
         int slot = taken.nextClearBit(0);
+        if (slot == MOST_WAITING) {
+            return NO_SLOT;
+        }
         taken.set(slot);
         bytes.putInt(SLOTS_USED, Math.max(bytes.getInt(SLOTS_USED), slot + 1));
         return slot;
     }
 
     synchronized void release(int slot) {
-        bytes.putInt(FIRST_WAITING + slot * WAITING_BYTES, 0);
-        taken.clear(slot);
-        free.release();
+        if (slot != NO_SLOT) {
+            bytes.putInt(FIRST_WAITING + slot * WAITING_BYTES, 0);
+            taken.clear(slot);
+        }
     }
 
-    /** Holds and returns whatever a predecessor may not have answered. Call it before any reader starts. */
+    /** Holds and returns each request that a predecessor may not have answered. Call this before any reader starts. */
     synchronized List<Left> recover() {
-        List<Left> left = new ArrayList<>();
+        Map<Long, Left> left = new LinkedHashMap<>();
         for (int slot = 0; slot < bytes.getInt(SLOTS_USED); slot++) {
             int at = FIRST_WAITING + slot * WAITING_BYTES;
-            if (bytes.getInt(at) > 0 && free.tryAcquire()) {
+            if (bytes.getInt(at) > 0) {
+                Request request = Request.of(copy(at));
                 taken.set(slot);
-                left.add(new Left(slot, Request.of(copy(at))));
+                if (left.putIfAbsent(request.unique(), new Left(slot, request)) != null) {
+                    release(slot);
+                }
             }
         }
         for (int reader = 0; reader < MOST_READERS; reader++) {
             int at = FIRST_READER + reader * REQUEST_BYTES;
-            if (bytes.getInt(at) > 0 && free.availablePermits() > 0) {
-                ByteBuffer request = copy(at);
-                left.add(new Left(hold(request, request.capacity()), Request.of(request)));
+            if (bytes.getInt(at) > 0) {
+                // A crash between holding a request and clearing its reader's slot leaves the request in both places.
+                Request request = Request.of(copy(at));
+                left.computeIfAbsent(
+                        request.unique(), unique -> new Left(hold(request.bytes(), request.length()), request));
                 bytes.putInt(at, 0);
             }
         }
-        return left;
+        return List.copyOf(left.values());
     }
 
     private ByteBuffer copy(int at) {

@@ -17,101 +17,103 @@ import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.nio.ByteBuffer;
 import java.util.Map;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
- * Speaks the /dev/fuse protocol. A few threads read requests and answer those that need no waiting. The rest are handed
- * to lanes, by how long they may have to wait (see {@link Patience}), so the number of threads is fixed and
- * a stalled source holds up only those that need it.
+ * Speaks the /dev/fuse protocol. A few reader threads take requests and answer those that need no waiting. They hand the
+ * rest to {@link DeferredRequests}, so a stalled source holds up only the requests that need it. A monitor thread looks
+ * after the readers and the waiting requests.
  */
 public final class KernelTransport implements Transport {
-    private static final int READERS =
-            Math.max(4, Math.min(Journal.MOST_READERS, Runtime.getRuntime().availableProcessors()));
+    private static final int ESSENTIAL_READERS = 4;
+    private static final int PROCESSORS = Runtime.getRuntime().availableProcessors();
+    static final int READERS = Math.max(ESSENTIAL_READERS, Math.min(Journal.MOST_READERS, PROCESSORS));
     /** A writable mount has this many more, which may wait for the source. Handing on a write would mean copying it. */
     private static final int WRITERS = Journal.MOST_READERS / 2;
 
-    private static final long FIRST_PAUSE_MILLIS = 2;
-    private static final long LONGEST_PAUSE_MILLIS = 100;
-    private static final int BROKEN_STATUS = 70;
-    private static final int BRIEF_THREADS = 16;
-    private static final int LONG_THREADS = 64;
+    private static final long POLL_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
+    /** A poll of thousands of waiting callers takes time, so the monitor then pauses for this many times as long. */
+    private static final int PAUSE_PER_POLL_TIME = 4;
 
+    private static final int BROKEN_STATUS = 70;
     private static final String READ_AHEAD_KB = "1024";
-    private static final ThreadLocal<Reply> REPLY = ThreadLocal.withInitial(Reply::new);
 
     private final Fd device;
     private final Journal journal;
     private final Dispatcher dispatcher;
     private final Warnings warnings;
+    private final Responder responder;
+    private final Waiting waiting;
+    private final DeferredRequests deferred;
     private final RequestCounts counts = new RequestCounts();
-    private final Waiting waiting = new Waiting(unique -> send(new Reply(), unique, -Errno.EINTR));
-    private final Lane briefLane = new Lane(Patience.BRIEF, BRIEF_THREADS);
-    private final Lane longLane = new Lane(Patience.LONG, LONG_THREADS);
-
-    // A write or a lock can wait for the kernel to drop pages, which waits for reads; a lock for writes too.
-    private final Lane writeLane = new Lane(Patience.LONG, LONG_THREADS);
-    private final Lane lockLane = new Lane(Patience.LONG, BRIEF_THREADS);
-
-    private final Listeners listeners = new Listeners();
+    private final Listeners listeners = new Listeners(Math.max(1, PROCESSORS / 8));
     private final Semaphore writers = new Semaphore(0);
-    private final CompletableFuture<Boolean> initialized = new CompletableFuture<>();
+    private final AtomicBoolean tookRequests = new AtomicBoolean(true);
     private final CountDownLatch unmounted = new CountDownLatch(1);
 
     /** A connection, new or left by a predecessor, with its mount's device number. */
     public record Connection(Fd device, String number, Journal journal) {}
 
-    private KernelTransport(Connection connection, Dispatcher dispatcher, Warnings warnings) {
+    private KernelTransport(Connection connection, Dispatcher dispatcher, Lanes lanes, Warnings warnings) {
         this.device = connection.device;
         this.journal = connection.journal;
         this.dispatcher = dispatcher;
         this.warnings = warnings;
+        responder = new Responder(device, dispatcher, lanes.patient(), warnings);
+        Reply monitorsReply = new Reply();
+        waiting = new Waiting(unique -> responder.fail(unique, Errno.EINTR, monitorsReply), CallerState::of);
+        deferred = new DeferredRequests(journal, lanes, responder, waiting, warnings);
     }
 
     /** Returns once requests are being answered. */
     public static Transport start(Connection connection, Vfs vfs, Warnings warnings) throws IOException {
         vfs.attach(new Notifier(connection, warnings));
-        return new KernelTransport(connection, new ReadOnlyDispatcher(vfs, connection.journal), warnings)
-                .start(0, connection.number);
+        return start(connection, new ReadOnlyDispatcher(vfs, connection.journal), false, warnings);
     }
 
     public static Transport start(Connection connection, WritableVfs vfs, Warnings warnings) throws IOException {
-
-        return new KernelTransport(connection, new WritableDispatcher(vfs, connection.journal), warnings)
-                .start(WRITERS, connection.number);
+        return start(connection, new WritableDispatcher(vfs, connection.journal), true, warnings);
     }
 
-    private Transport start(int extraReaders, String deviceNumber) throws IOException {
+    static Transport start(Connection connection, Dispatcher dispatcher, boolean writable, Warnings warnings)
+            throws IOException {
+        KernelTransport transport = new KernelTransport(connection, dispatcher, Lanes.start(writable), warnings);
+        transport.begin(writable ? WRITERS : 0);
+        raiseReadahead(connection.number);
+        return transport;
+    }
+
+    private void begin(int extraReaders) throws IOException {
         if (journal.agreedFlags() != 0) {
-            initialized.complete(true);
+            responder.initialized.complete(true);
         }
-        journal.recover().forEach(this::resume);
-        writers.release(extraReaders);
+        Reply reply = new Reply();
+        journal.recover().forEach(left -> deferred.resume(left, reply));
+        Threads.start("balefs-monitor", this::monitor);
+        startReaders(extraReaders);
+        if (!Threads.await(responder.initialized)) {
+            throw new Failure("the kernel's FUSE driver did not accept the mount; dmesg may say why");
+        }
+    }
+
+    /** Each extra reader that does start lets one reader at a time wait for the source with a write. */
+    private void startReaders(int extraReaders) {
         int readers = Math.min(Journal.MOST_READERS, READERS + extraReaders);
         for (int reader = 0; reader < readers; reader++) {
             int slot = journal.readerSlot(reader);
             boolean extra = reader >= readers - extraReaders;
-            Threads.start("balefs-request", () -> serve(slot, extra));
-        }
-        if (!Threads.await(initialized)) {
-            throw new Failure("the kernel's FUSE driver did not accept the mount; dmesg may say why");
-        }
-        raiseReadahead(deviceNumber);
-        return this;
-    }
-
-    /** Nobody knows whether a predecessor made a change, or counted what the kernel forgot. */
-    private void resume(Journal.Left left) {
-        Request request = left.request();
-        if (request.opcode().isChange()) {
-            send(REPLY.get(), request.unique(), -Errno.EIO);
-        }
-        if (request.opcode().isChange() || request.opcode().isForget()) {
-            journal.release(left.slot());
-        } else {
-            defer(request, Patience.LONG, () -> journal.release(left.slot()));
+            Reply reply = new Reply();
+            Runnable serving = () -> serve(slot, extra, reply);
+            if (reader < ESSENTIAL_READERS) {
+                Threads.start("balefs-request", serving);
+            } else if (!Threads.tryStart("balefs-request", serving)) {
+                return;
+            } else if (extra) {
+                writers.release();
+            }
         }
     }
 
@@ -124,11 +126,9 @@ public final class KernelTransport implements Transport {
         }
     }
 
-    private void serve(int slot, boolean extra) {
+    private void serve(int slot, boolean extra, Reply reply) {
         Patience.NONE.adopt();
-        Reply reply = REPLY.get();
         Listeners.Shift shift = listeners.join(extra);
-
         ByteBuffer bytes = journal.view(slot);
         try {
             for (int length; (length = receive(slot)) > 0; ) {
@@ -148,12 +148,31 @@ public final class KernelTransport implements Transport {
                 shift.end();
             }
         } catch (IOException | RuntimeException | Error e) {
-            // Ending in the ordinary way would unmount. This way a successor answers what has been taken.
-            warnings.warn("kernel", "cannot go on taking requests: " + e, e);
-            Host.exit(BROKEN_STATUS);
+            crash(e);
         }
-        initialized.complete(false);
+        responder.initialized.complete(false);
         unmounted.countDown();
+    }
+
+    private void monitor() {
+        try {
+            for (long pause = POLL_NANOS; !unmounted.await(pause, TimeUnit.NANOSECONDS); ) {
+                long start = System.nanoTime();
+                if (listeners.poll()) {
+                    tookRequests.set(true);
+                }
+                waiting.poll();
+                pause = POLL_NANOS + PAUSE_PER_POLL_TIME * Math.min(System.nanoTime() - start, 10 * POLL_NANOS);
+            }
+        } catch (InterruptedException | RuntimeException | Error e) {
+            crash(e);
+        }
+    }
+
+    /** Ending in the ordinary way would unmount. After a crash, a successor answers the requests that have been taken. */
+    private void crash(Throwable cause) {
+        warnings.warn("kernel", "cannot go on taking requests: " + cause, cause);
+        Host.exit(BROKEN_STATUS);
     }
 
     /** The length of the next request; 0 when there will be no more. */
@@ -174,98 +193,26 @@ public final class KernelTransport implements Transport {
     }
 
     private void answerPatiently(Request request, Reply reply) {
-        waiting.add(request.unique(), request.thread());
+        Waiting.Waiter waiter = new Waiting.Waiter(request, () -> {});
+        waiting.add(waiter);
         Patience.LONG.adopt();
-        answer(request, reply);
+        responder.answer(request, reply);
         Patience.NONE.adopt();
-        waiting.remove(request.unique());
+        waiting.remove(waiter);
         writers.release();
     }
 
     private void answerOrDefer(Request request, Reply reply) {
         try {
-            answer(request, reply);
+            responder.answer(request, reply);
         } catch (Patience.Exceeded e) {
-            int held = journal.hold(request.bytes(), request.length());
-            Request copy = request.copy();
-            defer(copy, e.needed(), () -> {
-                journal.release(held);
-                copy.free();
-            });
+            deferred.add(request, e.needed());
         }
     }
 
-    /** Returns false if the request waits for a lock. */
-    private boolean answer(Request request, Reply reply) {
-        int result;
-        try {
-            result = dispatcher.dispatch(request, reply);
-        } catch (Patience.Exceeded e) {
-            throw e;
-        } catch (Throwable e) {
-            result = -Failures.errnoOf(e, warnings);
-        }
-        if (result <= 0 && !send(reply, request.unique(), result) && result == 0) {
-            undo(request, reply);
-        }
-        if (request.opcode() == Opcode.INIT) {
-            initialized.complete(result == 0);
-        }
-        return result != Dispatcher.AGAIN;
-    }
-
-    private void undo(Request request, Reply reply) {
-        try {
-            dispatcher.undo(request, reply);
-        } catch (IOException | RuntimeException e) {
-            warnings.warn("request_failed", "cannot close what a caller has left: " + e);
-        }
-    }
-
-    /** Hands on a request that the journal holds until {@code done} is run. */
-    private void defer(Request request, Patience needed, Runnable done) {
-        waiting.add(request.unique(), request.thread());
-        attempt(request, needed, 0, () -> {
-            waiting.remove(request.unique());
-            done.run();
-        });
-    }
-
-    /** A request that waits for a lock has no thread between its attempts, and any signal ends it. */
-    private void attempt(Request request, Patience patience, long pausedMillis, Runnable done) {
-        Lane lane =
-                switch (request.opcode()) {
-                    case WRITE -> writeLane;
-                    case SETLK, SETLKW -> lockLane;
-                    default -> patience == Patience.BRIEF ? briefLane : longLane;
-                };
-        lane.execute(() -> {
-            try {
-                // A change whose caller has been let go could undo what others have done since.
-                if ((pausedMillis > 0 && waiting.isInterrupted(request.unique()))
-                        || (request.opcode().isChange() && !waiting.contains(request.unique()))) {
-                    send(REPLY.get(), request.unique(), -Errno.EINTR);
-                } else if (!answer(request, REPLY.get())) {
-                    long pause = Math.max(FIRST_PAUSE_MILLIS, Math.min(LONGEST_PAUSE_MILLIS, pausedMillis * 3 / 2));
-                    CompletableFuture.delayedExecutor(pause, TimeUnit.MILLISECONDS, Runnable::run)
-                            .execute(() -> attempt(request, patience, pause, done));
-                    return;
-                }
-                done.run();
-            } catch (Patience.Exceeded e) {
-                attempt(request, e.needed(), 0, done);
-            }
-        });
-    }
-
-    /** Returns whether the kernel took it. */
-    private boolean send(Reply reply, long unique, int result) {
-        try {
-            return reply.send(device, unique, result);
-        } catch (ErrnoException e) {
-            warnings.warn("kernel", "the kernel refused a reply: " + e.getMessage());
-            return false;
-        }
+    @Override
+    public boolean hasTakenRequests() {
+        return tookRequests.getAndSet(false);
     }
 
     @Override

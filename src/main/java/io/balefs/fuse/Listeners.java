@@ -1,35 +1,50 @@
 package io.balefs.fuse;
 
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
 
 /**
- * Decides how many threads wait for the kernel. It wakes one for each request while any waits, and for an open or a
- * close that costs more than the answer. So a thread that gets nothing else steps back, and those that remain find the
- * next request already there. It is called again when the last one starts on something that takes longer.
+ * Decides how many threads listen for the kernel's requests. The kernel wakes one listening thread for each request, and
+ * that costs more than answering a cheap request such as an open or a close. So a thread that sees only cheap requests
+ * rests, and the threads that remain find the next request already there. A resting thread is called back when the last
+ * listener starts on a request that takes longer.
  */
 final class Listeners {
-    private static final int LEAST = Math.max(1, Runtime.getRuntime().availableProcessors() / 8);
-    private static final int TRIFLES_BEFORE_RESTING = 16;
+    static final int TRIFLES_BEFORE_RESTING = 16;
 
+    private final int minListening;
     private final AtomicInteger awake = new AtomicInteger();
     private final AtomicInteger occupied = new AtomicInteger();
     private final Semaphore calls = new Semaphore(0);
+    private final List<Shift> shifts = new CopyOnWriteArrayList<>();
 
-    /** One thread's part. */
+    /** No thread rests unless {@code minListening} others are free. */
+    Listeners(int minListening) {
+        this.minListening = minListening;
+    }
+
+    /** One thread's part. Only that thread calls these methods, around each request. */
     final class Shift {
+        /** Goes up at each beginning and end, so it is even exactly while the thread listens. */
+        private final AtomicLong steps = new AtomicLong();
+
+        private long stepsAtLastPoll;
         private int trifles;
 
         private Shift() {}
 
         void begin(boolean trifle) {
+            step();
             if (trifle) {
                 trifles++;
                 return;
             }
             trifles = 0;
-            if (occupied.incrementAndGet() >= awake.get() && calls.availablePermits() == 0) {
-                calls.release();
+            if (occupied.incrementAndGet() >= awake.get()) {
+                call();
             }
         }
 
@@ -40,20 +55,51 @@ final class Listeners {
                 trifles = 0;
                 rest();
             }
+            step();
+        }
+
+        /** With a single writer, a plain store is enough. */
+        private void step() {
+            steps.setOpaque(steps.getPlain() + 1);
         }
     }
 
-    /** An extra thread starts when it is first called. */
+    /** An extra thread waits here until it is first called. */
     Shift join(boolean extra) {
         if (extra) {
             calls.acquireUninterruptibly();
         }
         awake.incrementAndGet();
-        return new Shift();
+        Shift shift = new Shift();
+        shifts.add(shift);
+        return shift;
+    }
+
+    /**
+     * Returns whether some thread is listening, or has taken a request since the last poll. If none has, a resting thread
+     * is called, because even a cheap request can be held up. Only one thread may poll.
+     */
+    boolean poll() {
+        boolean taking = false;
+        for (Shift shift : shifts) {
+            long steps = shift.steps.get();
+            taking |= steps % 2 == 0 || steps != shift.stepsAtLastPoll;
+            shift.stepsAtLastPoll = steps;
+        }
+        if (!taking) {
+            call();
+        }
+        return taking;
+    }
+
+    private void call() {
+        if (calls.availablePermits() == 0) {
+            calls.release();
+        }
     }
 
     private void rest() {
-        if (awake.decrementAndGet() - occupied.get() >= LEAST) {
+        if (awake.decrementAndGet() - occupied.get() >= minListening) {
             calls.acquireUninterruptibly();
         }
         awake.incrementAndGet();

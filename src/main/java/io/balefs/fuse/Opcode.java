@@ -89,6 +89,11 @@ enum Opcode {
         };
     }
 
+    /** Whether the request frees handles or locks, so that it must be carried out even when its caller has gone. */
+    boolean isClose() {
+        return this == FLUSH || this == RELEASE || this == RELEASEDIR;
+    }
+
     boolean isForget() {
         return this == FORGET || this == BATCH_FORGET;
     }

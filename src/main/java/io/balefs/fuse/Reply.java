@@ -12,6 +12,8 @@ import io.balefs.vfs.DirectorySink;
 import io.balefs.vfs.Entry;
 import io.balefs.vfs.Vfs;
 import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** One thread's buffer for messages to the kernel. The body starts on a page, so that direct reads can land in it. */
@@ -151,8 +153,23 @@ final class Reply implements DirectorySink {
         out.put(at + Wire.DIRENT__NAME, name.bytes());
     }
 
+    /** The node id of each entry in a reply to READDIRPLUS, which is 0 for an entry without attributes. */
+    List<Long> listedNodes() {
+        List<Long> nodes = new ArrayList<>();
+        for (int at = BODY; at < BODY + length; ) {
+            nodes.add(out.getLong(at + Wire.ENTRY_OUT__NODEID));
+            at += Wire.ENTRY_OUT__SIZE;
+            at += direntBytes(out.getInt(at + Wire.DIRENT__NAMELEN));
+        }
+        return nodes;
+    }
+
     private static int direntBytes(Name name) {
-        return (Wire.DIRENT__NAME + name.bytes().length + 7) & ~7;
+        return direntBytes(name.bytes().length);
+    }
+
+    private static int direntBytes(int nameBytes) {
+        return (Wire.DIRENT__NAME + nameBytes + 7) & ~7;
     }
 
     /**

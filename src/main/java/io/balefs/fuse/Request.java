@@ -3,6 +3,7 @@ package io.balefs.fuse;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.writable.Contents;
@@ -90,6 +91,20 @@ record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int 
             throw new ErrnoException(Errno.EINVAL);
         }
         return new Contents.Span(memory, at + index(offset, count), count);
+    }
+
+    /** Whether this is a READ for the page cache, as opposed to one for a caller that uses O_DIRECT. */
+    boolean fillsPageCache() {
+        return opcode() == Opcode.READ && !hasFlag(Wire.READ_IN__FLAGS, Fd.O_DIRECT);
+    }
+
+    /** For a WRITE, whether the kernel is writing back the pages of a shared mapping. */
+    boolean isWriteback() {
+        return hasFlag(Wire.WRITE_IN__WRITE_FLAGS, Wire.FUSE_WRITE_CACHE);
+    }
+
+    private boolean hasFlag(int offset, int flag) {
+        return ARGUMENTS + offset + Integer.BYTES <= length && (bytes.getInt(ARGUMENTS + offset) & flag) != 0;
     }
 
     long readOffset() throws ErrnoException {

@@ -8,6 +8,12 @@ public interface Transport {
     /** Returns when the kernel has let go of the mount. */
     void awaitUnmount() throws InterruptedIOException;
 
+    /**
+     * Whether a new request would have been taken up at some time since the last call. That is so on an idle mount, and
+     * while requests wait for the source. It is not so once all the threads that read requests are stuck.
+     */
+    boolean hasTakenRequests();
+
     /** How many requests of each kind have arrived. */
     Map<String, Long> requests();
 }

@@ -40,6 +40,8 @@ final class Wire {
     /** The field called size, not the size of the struct. */
     static final int READ_IN__SIZE_FIELD = 16;
 
+    static final int READ_IN__FLAGS = 32;
+
     static final int ACCESS_IN__MASK = 0;
     static final int INTERRUPT_IN__UNIQUE = 0;
     static final int GETXATTR_IN__SIZE = 8;

@@ -1,6 +1,7 @@
 package io.balefs.fuse;
 
 import io.balefs.source.Patience;
+import io.balefs.source.Source;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
@@ -14,6 +15,9 @@ import io.balefs.writable.Metadata;
 import io.balefs.writable.Opener;
 import io.balefs.writable.WritableVfs;
 import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /** Serves a {@link WritableVfs}. */
 final class WritableDispatcher implements Dispatcher {
@@ -174,7 +178,7 @@ final class WritableDispatcher implements Dispatcher {
 
     private void write(Request in, Caller caller, Reply reply) throws IOException {
         int flags = in.u32(Wire.WRITE_IN__FLAGS);
-        Contents.Kind kind = has(in.u32(Wire.WRITE_IN__WRITE_FLAGS), Wire.FUSE_WRITE_CACHE)
+        Contents.Kind kind = in.isWriteback()
                 ? Contents.Kind.WRITEBACK
                 : has(flags, Fd.O_APPEND) ? Contents.Kind.APPEND : Contents.Kind.AT_OFFSET;
         int count = vfs.contents.write(
@@ -277,12 +281,33 @@ final class WritableDispatcher implements Dispatcher {
     }
 
     @Override
-    public void undo(Request request, Reply reply) throws IOException {
-        Opcode opcode = request.opcode();
-        if (opcode == Opcode.OPEN || opcode == Opcode.OPENDIR || opcode == Opcode.CREATE) {
-            vfs.opener.release(reply.bytes()
-                    .getLong(Reply.BODY + (opcode == Opcode.CREATE ? Wire.ENTRY_OUT__SIZE : 0) + Wire.OPEN_OUT__FH));
+    public Source.@Nullable Action undoing(Request request, Reply reply) {
+        ByteBuffer bytes = reply.bytes();
+        List<Long> nodes =
+                switch (request.opcode()) {
+                    case LOOKUP, CREATE, MKDIR, MKNOD, SYMLINK, LINK ->
+                        List.of(bytes.getLong(Reply.BODY + Wire.ENTRY_OUT__NODEID));
+                    case READDIRPLUS -> reply.listedNodes();
+                    default -> List.of();
+                };
+        long handle =
+                switch (request.opcode()) {
+                    case OPEN, OPENDIR -> bytes.getLong(Reply.BODY + Wire.OPEN_OUT__FH);
+                    case CREATE -> bytes.getLong(Reply.BODY + Wire.ENTRY_OUT__SIZE + Wire.OPEN_OUT__FH);
+                    default -> 0;
+                };
+        if (handle == 0 && nodes.isEmpty()) {
+            return null;
         }
+        return () -> {
+            try {
+                if (handle != 0) {
+                    vfs.opener.release(handle);
+                }
+            } finally {
+                nodes.forEach(node -> vfs.finder.forget(node, 1));
+            }
+        };
     }
 
     private static boolean has(int flags, int flag) {

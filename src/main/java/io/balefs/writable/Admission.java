@@ -15,6 +15,9 @@ import org.jspecify.annotations.Nullable;
  * the kernel keeps nothing of it past an open.
  */
 final class Admission {
+    /** Lustre gives this error for a descriptor whose filesystem has been unmounted by force. */
+    private static final int ESHUTDOWN = 108;
+
     private final Parts parts;
     private final NodeTable table;
 
@@ -47,7 +50,12 @@ final class Admission {
                 return null;
             }
             id = node != null && same ? table.see(node, place) : table.add(place, file);
-            table.bind(id, answer.id(), stamp, parts.vfs().isReadable(file));
+            table.bind(
+                    id,
+                    answer.id(),
+                    stamp,
+                    Node.contentsDigest(file),
+                    parts.vfs().isReadable(file));
             if (parts.pages().canStore()
                     && !same
                     && file.isRegular()
@@ -65,7 +73,7 @@ final class Admission {
     /** For what the source has just said. */
     Entry direct(Place place, Attributes file) throws IOException {
         Node before = table.find(file.number());
-        boolean reused = before != null && isNumberReused(before, file);
+        boolean reused = before != null && hasHandleOnAnotherFile(before, file);
         Node node;
         long id;
         synchronized (table) {
@@ -88,6 +96,21 @@ final class Admission {
         }
         long ttlNanos = node != null && node.id() == id ? ttlNanos(node) : 0;
         return new Entry(id, shown(file), file.size(), ttlNanos, ttlNanos, false);
+    }
+
+    /**
+     * For a directory that the source cannot be asked about. The kernel may keep the name for a moment, but not the
+     * attributes, which may be out of date. Returns null if the table no longer has the directory at this place.
+     */
+    @Nullable
+    Entry lastSeen(Place place, Attributes directory) throws ErrnoException {
+        synchronized (table) {
+            Node node = table.find(directory.number());
+            return node == null || !node.isDirectory() || !table.isAt(node, place)
+                    ? null
+                    : new Entry(
+                            table.see(node, place), shown(directory), directory.size(), parts.briefNanos(), 0, false);
+        }
     }
 
     /** For a file that has just been made, whichever had its inode number before. */
@@ -119,21 +142,28 @@ final class Admission {
         return parts.inUserNamespace() ? file.withOwner(Credentials.OWN.uid(), Credentials.OWN.gid()) : file;
     }
 
-    /** A server can remove a file that is open here and give its number to another, which must not share its pages. */
-    private boolean isNumberReused(Node node, Attributes file) throws IOException {
+    /**
+     * Whether a node's open descriptors belong to something other than the file that now has its inode number. A server
+     * can remove a file that is open here and give its number to another. And after the source has been mounted again,
+     * old descriptors lead into the old mount. In both cases the file needs a node of its own.
+     */
+    private boolean hasHandleOnAnotherFile(Node node, Attributes file) throws IOException {
         for (Handle handle : parts.handles().on(node.id())) {
             try {
-                Boolean reused = handle.use(open ->
-                        !parts.source().version(open, Fd.DONT_SYNC, handle.user).sameStamps(file)
-                                && parts.source()
-                                                .version(open, Fd.FORCE_SYNC, handle.user)
-                                                .links()
-                                        == 0);
-                if (reused != null) {
-                    return reused;
+                Boolean other = handle.use(open -> {
+                    Attributes held = parts.source().version(open, Fd.DONT_SYNC, handle.user);
+                    return held.number() != file.number()
+                            || (!held.sameStamps(file)
+                                    && parts.source()
+                                                    .version(open, Fd.FORCE_SYNC, handle.user)
+                                                    .links()
+                                            == 0);
+                });
+                if (other != null) {
+                    return other;
                 }
             } catch (ErrnoException e) {
-                return e.is(Errno.ESTALE) || e.isAbsent();
+                return e.is(Errno.ESTALE) || e.is(Errno.ENOTCONN) || e.is(ESHUTDOWN) || e.isAbsent();
             }
         }
         return false;

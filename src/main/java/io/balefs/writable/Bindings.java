@@ -9,6 +9,8 @@ import io.balefs.vfs.KernelCache;
 import io.balefs.vfs.Vfs;
 import io.balefs.vfs.WriteBarrier;
 import java.io.IOException;
+import java.util.ArrayDeque;
+import java.util.Deque;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -32,39 +34,66 @@ final class Bindings {
 
     /** Null if the cache does not have the node, has lost it, or may not see it. The source is asked then. */
     <T> @Nullable T ask(Node node, Question<T> question) throws IOException {
+        return askAbout(node, node.isDirectory() ? bind(node) : node.bound(), question);
+    }
+
+    private <T> @Nullable T askAbout(Node node, long bound, Question<T> question) throws IOException {
         try {
-            long bound = node.isDirectory() ? bind(node) : node.bound();
             return bound == 0 ? null : question.ask(bound);
         } catch (ErrnoException e) {
             if (!e.is(Errno.ESTALE) && !e.isDenied()) {
                 throw e;
             }
-            if (node.isDirectory()) {
+            if (node.isDirectory() && node.id() != Vfs.ROOT) {
                 table.unbind(node.id());
             }
             return null;
         }
     }
 
+    /** Returns the cache's id for a directory, or 0. A binding lasts until any directory is moved. */
     private long bind(Node directory) throws IOException {
         long moves = table.moves();
+        long bound = currentBinding(directory, moves);
+        return bound != 0 ? bound : bindFromAbove(directory, moves);
+    }
+
+    private static long currentBinding(Node directory, long moves) {
         if (directory.id() == Vfs.ROOT) {
             return Vfs.ROOT;
         }
-        if (directory.bound() != 0 && directory.stamp() == moves) {
-            return directory.bound();
+        return directory.stamp() == moves ? directory.bound() : 0;
+    }
+
+    /** A directory that has to be bound, and its name in its parent. */
+    private record Step(Node directory, Name name) {}
+
+    /** Climbs to the nearest ancestor that is bound, and binds each directory on the way back. Depth costs no stack. */
+    private long bindFromAbove(Node directory, long moves) throws IOException {
+        Deque<Step> steps = new ArrayDeque<>();
+        Node parent = directory;
+        long bound = 0;
+        while (bound == 0) {
+            List<Place> places = table.places(parent.id());
+            Node above =
+                    places.isEmpty() ? null : table.getIfPresent(places.get(0).parent());
+            if (above == null) {
+                return 0;
+            }
+            steps.push(new Step(parent, places.get(0).name()));
+            parent = above;
+            bound = currentBinding(parent, moves);
         }
-        List<Place> places = table.places(directory.id());
-        Entry entry = places.isEmpty()
-                ? null
-                : ask(
-                        table.get(places.get(0).parent()),
-                        parent -> find(parent, places.get(0).name(), directory));
-        if (entry == null) {
-            return 0;
+        for (Step step : steps) {
+            Entry entry = askAbout(parent, bound, id -> find(id, step.name, step.directory));
+            if (entry == null) {
+                return 0;
+            }
+            parent = step.directory;
+            bound = entry.id();
+            table.bind(parent.id(), bound, moves, 0, vfs.isReadable(entry.attributes()));
         }
-        table.bind(directory.id(), entry.id(), moves, vfs.isReadable(entry.attributes()));
-        return entry.id();
+        return bound;
     }
 
     private @Nullable Entry find(long parent, Name name, Node directory) throws IOException {
@@ -96,6 +125,9 @@ final class Bindings {
     }
 
     private @Nullable Node nodeOf(long directory) {
+        if (directory == Vfs.ROOT) {
+            return table.getIfPresent(Vfs.ROOT);
+        }
         Attributes seen = barrier.lastSeen(directory);
         Node node = seen == null ? null : table.find(seen.number());
         return node != null && node.isDirectory() ? node : null;

@@ -47,7 +47,7 @@ public final class Contents {
             source.traffic().addBytesRead(count);
             // The cache looks for a file by its old path, which a rename above it has ended.
             if (node.bound() != 0 && parts.table().get(id).bound() != 0) {
-                Metadata.requireVersion(node, source.version(open, Fd.FORCE_SYNC, handle.user));
+                Metadata.requireContents(node, source.version(open, Fd.FORCE_SYNC, handle.user));
             }
             return count;
         });

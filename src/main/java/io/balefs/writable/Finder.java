@@ -16,6 +16,9 @@ import org.jspecify.annotations.Nullable;
  * Looks up names. The cache answers for a directory until this mount writes in it or below it. From then on the source
  * answers its misses and its subdirectories, except those that the cache has served files from. Where the write was in
  * the directory itself, the source also answers for the files that are not packed.
+ *
+ * <p>The path to a cached dataset can lead through such directories. While the source stalls, the names on that path are
+ * answered as they were last seen, so that the cached files stay readable.
  */
 public final class Finder {
     private static final Entry ABSENT = Entry.absent(0);
@@ -24,8 +27,11 @@ public final class Finder {
     private final NodeTable table;
     private final WriteBarrier barrier;
     private final Admission admission;
+    private final @Nullable BoundedLookups bounded;
 
-    Finder(Parts parts, Admission admission) {
+    /** With {@code bounded} null, every lookup waits for a stalled source. */
+    Finder(Parts parts, Admission admission, @Nullable BoundedLookups bounded) {
+        this.bounded = bounded;
         this.parts = parts;
         this.table = parts.table();
         this.barrier = parts.barrier();
@@ -37,6 +43,30 @@ public final class Finder {
         Place place = place(parent, name);
         long moves = table.moves();
         Node directory = table.get(parent);
+        Attributes dataset = bounded != null && directory.isMarked() ? datasetDirectory(directory, place) : null;
+        if (bounded != null && dataset != null) {
+            Entry entry = bounded.attempt(place, () -> find(directory, place, moves, caller));
+            if (entry == null) {
+                entry = admission.lastSeen(place, dataset);
+            }
+            if (entry != null) {
+                return entry;
+            }
+        }
+        return find(directory, place, moves, caller);
+    }
+
+    /** The last known attributes of the subdirectory at a place, if the cache has served files from below it. */
+    private @Nullable Attributes datasetDirectory(Node parent, Place place) throws IOException {
+        if (!parent.has(Node.DATASET)) {
+            return null;
+        }
+        Attributes seen = parts.bindings().ask(parent, bound -> barrier.lastSeen(bound, place.name()));
+        Node node = seen == null ? null : table.find(seen.number());
+        return node != null && node.has(Node.DATASET) && table.isAt(node, place) ? seen : null;
+    }
+
+    private Entry find(Node directory, Place place, long moves, Caller caller) throws IOException {
         Entry entry = parts.bindings().ask(directory, bound -> fromCache(directory, bound, place, moves));
         return entry != null ? entry : fromSource(directory, place, caller);
     }

@@ -41,6 +41,7 @@ final class Handle {
     volatile long droppedBytes;
 
     private @Nullable Fd descriptor;
+    private @Nullable ListingCursor cursor;
     private int users = 1;
     private boolean closed;
 
@@ -120,6 +121,17 @@ final class Handle {
         }
     }
 
+    /**
+     * The position in a directory that is listed from the source. Call this only within {@link #use}. A killed caller's
+     * READDIR can still be running after RELEASEDIR, so the cursor is closed with the descriptor, by the last user.
+     */
+    synchronized ListingCursor cursor() {
+        if (cursor == null) {
+            cursor = new ListingCursor();
+        }
+        return cursor;
+    }
+
     /** Returns false, and does nothing, if there is a descriptor. Closing that can wait for the source. */
     synchronized boolean closeIfBare() {
         closed |= descriptor == null;
@@ -140,6 +152,9 @@ final class Handle {
         Fd last;
         synchronized (this) {
             last = --users == 0 ? descriptor : null;
+            if (users == 0 && cursor != null) {
+                cursor.close();
+            }
         }
         if (last != null) {
             last.close();

@@ -60,7 +60,7 @@ public final class Metadata {
         try (Fd held = parts.reach().anyhow(id, caller)) {
             Attributes file = source.stat(held, Fd.SELF, caller.user());
             if (node.isBoundFile()) {
-                requireVersion(node, file);
+                requireContents(node, file);
             }
             // The kernel asks before every read. A lookup ends this, so the next open or stat is not affected.
             boolean streamed = handle != 0
@@ -70,8 +70,8 @@ public final class Metadata {
         }
     }
 
-    static void requireVersion(Node bound, Attributes file) throws ErrnoException {
-        if (file.versionDigest() != bound.stamp()) {
+    static void requireContents(Node bound, Attributes file) throws ErrnoException {
+        if (!bound.hasContentsOf(file)) {
             throw new ErrnoException(Errno.ESTALE);
         }
     }

@@ -21,7 +21,10 @@ import org.jspecify.annotations.Nullable;
  * <pre>
  *   0 u8 kind      4 u32 first place   8 u64 id   16 u64 inode number   24 u64 lookups that the kernel counts
  *  32 u64 bound   40 u64 stamp        48 u32 type   52 u32 flags        56 u32 the next in its hash bucket
+ *  60 u32 contents
  * </pre>
+ *
+ * <p>The source's root can be replaced while the mount lasts, so no inode number leads to the root's node.
  */
 final class NodeTable {
     private static final int ID = 8;
@@ -32,6 +35,7 @@ final class NodeTable {
     private static final int TYPE = 48;
     private static final int FLAGS = 52;
     private static final int CHAIN = 56;
+    private static final int CONTENTS = 60;
     private static final int MOST_BUCKETS = 1 << 28;
     private static final int MOST_DEPTH = 4096;
 
@@ -40,7 +44,7 @@ final class NodeTable {
     private NativeBuffer buckets = NativeBuffer.allocate(1 << 16);
 
     /** Takes over the nodes that a predecessor left. */
-    NodeTable(Cells cells, Attributes root) throws ErrnoException {
+    NodeTable(Cells cells) throws ErrnoException {
         this.cells = cells;
         places = new PlaceLists(cells);
         BitSet names = new BitSet();
@@ -51,8 +55,8 @@ final class NodeTable {
         }
         cells.sweep(names);
         if (cellOf(Vfs.ROOT) == 0) {
-            fill(cells.take(), Vfs.ROOT, root);
-            bind(Vfs.ROOT, Vfs.ROOT, 0, true);
+            fill(cells.take(), Vfs.ROOT, 0, Attributes.DIRECTORY);
+            bind(Vfs.ROOT, Vfs.ROOT, 0, 0, true);
         }
         rehash();
     }
@@ -64,6 +68,10 @@ final class NodeTable {
             throw new ErrnoException(Errno.ESTALE);
         }
         return read(cell);
+    }
+
+    synchronized @Nullable Node getIfPresent(long id) {
+        return cellOf(id) == 0 ? null : read(cellOf(id));
     }
 
     /** The node that an inode number stands for. */
@@ -84,7 +92,7 @@ final class NodeTable {
         int cell = cells.take();
         long id = (cells.advance(Cells.SERIALS) % Integer.MAX_VALUE + 1) << 32 | cell;
         places.add(cell, place, true);
-        fill(cell, id, file);
+        fill(cell, id, file.number(), file.type());
         hash(cell);
         if (bucketsWanted() > buckets.capacity() / Integer.BYTES) {
             rehash();
@@ -92,11 +100,11 @@ final class NodeTable {
         return id;
     }
 
-    private void fill(int cell, long id, Attributes file) {
+    private void fill(int cell, long id, long number, int type) {
         cells.putLong(cell, ID, id);
-        cells.putLong(cell, NUMBER, file.number());
+        cells.putLong(cell, NUMBER, number);
         cells.putLong(cell, LOOKUPS, 1);
-        cells.putInt(cell, TYPE, file.type());
+        cells.putInt(cell, TYPE, type);
         cells.publish(cell, Cells.NODE);
     }
 
@@ -137,11 +145,9 @@ final class NodeTable {
 
     private void retire(long id) {
         int cell = cellOf(id);
-        if (id != Vfs.ROOT) {
-            unhash(cell);
-            setFlag(cell, Node.RETIRED, true);
-            freeIfUnused(cell);
-        }
+        unhash(cell);
+        setFlag(cell, Node.RETIRED, true);
+        freeIfUnused(cell);
     }
 
     /** Records that a file has been given another name. */
@@ -170,10 +176,11 @@ final class NodeTable {
         return cells.getLong(0, Cells.MOVES);
     }
 
-    synchronized void bind(long id, long bound, long stamp, boolean readable) {
+    synchronized void bind(long id, long bound, long stamp, int contents, boolean readable) {
         int cell = cellOf(id);
         if (cell != 0) {
             cells.putLong(cell, STAMP, stamp);
+            cells.putInt(cell, CONTENTS, contents);
             cells.putLong(cell, BOUND, bound);
             setFlag(cell, Node.READABLE, readable);
         }
@@ -270,7 +277,8 @@ final class NodeTable {
                 cells.getInt(cell, TYPE),
                 cells.getInt(cell, FLAGS),
                 cells.getLong(cell, BOUND),
-                cells.getLong(cell, STAMP));
+                cells.getLong(cell, STAMP),
+                cells.getInt(cell, CONTENTS));
     }
 
     private void setFlag(int cell, int flag, boolean on) {
@@ -291,7 +299,9 @@ final class NodeTable {
         buckets = NativeBuffer.allocate(Math.max(smaller.capacity(), bucketsWanted() * Integer.BYTES));
         smaller.close();
         for (int cell = 1; cell < cells.end(); cell++) {
-            if (cells.kind(cell) == Cells.NODE && (cells.getInt(cell, FLAGS) & Node.RETIRED) == 0) {
+            if (cells.kind(cell) == Cells.NODE
+                    && cells.getLong(cell, ID) != Vfs.ROOT
+                    && (cells.getInt(cell, FLAGS) & Node.RETIRED) == 0) {
                 hash(cell);
             }
         }

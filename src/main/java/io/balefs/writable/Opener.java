@@ -26,7 +26,6 @@ public final class Opener {
     private final Admission admission;
     private final Changes changes;
     private final Locks locks;
-    private final Listings listings;
     private final Primer primer;
 
     /** What the kernel may do about a handle's data. */
@@ -45,7 +44,7 @@ public final class Opener {
     /** A name's file, and a handle on it. */
     public record Created(Entry entry, Opened opened) {}
 
-    Opener(Parts parts, Admission admission, Changes changes, Locks locks, Listings listings, Primer primer) {
+    Opener(Parts parts, Admission admission, Changes changes, Locks locks, Primer primer) {
         this.primer = primer;
         this.parts = parts;
         this.source = parts.source();
@@ -53,19 +52,16 @@ public final class Opener {
         this.admission = admission;
         this.changes = changes;
         this.locks = locks;
-        this.listings = listings;
     }
 
     public Opened open(long id, int flags, Caller caller) throws IOException {
         Node node = parts.table().get(id);
         if ((flags & Fd.O_ACCMODE) == Fd.O_RDONLY && isCached(node)) {
             int loaded = (flags & Fd.O_DIRECT) == 0 ? primer.load(node) : 0;
-            // A change unbinds the node and then looks for its handles, so one of the two sees the other.
-            Handle handle = handles.add(id, Handle.CACHED, 0, caller.user());
-            if (primer.store(id, loaded)) {
+            Handle handle = primer.openIfBound(id, loaded, caller);
+            if (handle != null) {
                 return new Opened(handle.id, Caching.KEEP);
             }
-            release(handle.id);
         }
         try (Fd file = parts.reach().byName(id, caller)) {
             return adopt(
@@ -152,7 +148,12 @@ public final class Opener {
             open.close();
             throw e;
         }
-        return new Created(entry, adopt(entry.id(), open, flags, caller));
+        try {
+            return new Created(entry, adopt(entry.id(), open, flags, caller));
+        } catch (IOException e) {
+            parts.table().forget(entry.id(), 1);
+            throw e;
+        }
     }
 
     /** Another node has made the name since the kernel looked. ESTALE has the kernel deal with anything but a file. */
@@ -215,7 +216,6 @@ public final class Opener {
             handle.use(open -> {
                 handle.close();
                 locks.drop(handle);
-                listings.drop(handle);
                 if (handle.writes()) {
                     changes.endWriting(handle, open);
                 }

@@ -3,6 +3,7 @@ package io.balefs.writable;
 import io.balefs.sys.ErrnoException;
 import java.io.IOException;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Hands the kernel a small file's data at its first open. That saves the READ, and the GETATTR which the kernel sends
@@ -21,7 +22,7 @@ final class Primer {
         this.parts = parts;
     }
 
-    /** Returns how much is ready for {@link #store}. */
+    /** Returns how much is ready for {@link #openIfBound}. */
     int load(Node node) throws IOException {
         if (!node.has(Node.UNREAD)) {
             return 0;
@@ -35,17 +36,25 @@ final class Primer {
         }
     }
 
-    /** Call it once the caller's handle is known. Returns whether the node is still bound. */
-    boolean store(long id, int count) throws ErrnoException {
+    /**
+     * Adds a handle that the cache serves, and stores the {@code count} bytes that have been loaded. If the node is no longer
+     * bound this returns null and leaves nothing to clean up, so the request can safely start again on another thread.
+     * A change unbinds the node, passes the gate and then looks for handles, so it finds any handle added here.
+     */
+    @Nullable
+    Handle openIfBound(long id, int count, Caller caller) throws ErrnoException {
         synchronized (gate(id)) {
-            boolean bound = parts.table().get(id).bound() != 0;
+            if (parts.table().get(id).bound() == 0) {
+                return null;
+            }
+            Handle handle = parts.handles().add(id, Handle.CACHED, 0, caller.user());
             if (count > 0) {
                 parts.table().set(id, Node.UNREAD, false);
-                if (bound && parts.handles().on(id).size() == 1) {
+                if (parts.handles().on(id).size() == 1) {
                     parts.pages().store(id, count);
                 }
             }
-            return bound;
+            return handle;
         }
     }
 

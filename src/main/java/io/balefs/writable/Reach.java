@@ -13,6 +13,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.Inodes;
+import io.balefs.vfs.Vfs;
 import io.balefs.vfs.WriteBarrier;
 import java.io.IOException;
 import java.time.Duration;
@@ -63,7 +64,8 @@ final class Reach {
     /** For calls that may have come by a descriptor, such as {@code fstat}, which the kernel does not repeat. */
     Fd anyhow(long id, Caller caller) throws IOException {
         Patience.LONG.require();
-        Fd open = throughHandle(id);
+        // A handle on the root may be of a directory that the source's path no longer leads to.
+        Fd open = id == Vfs.ROOT ? null : throughHandle(id);
         return open != null ? open : byName(id, caller);
     }
 
@@ -82,7 +84,9 @@ final class Reach {
             return found;
         }
         refused.put(caller.thread(), id);
-        table.set(id, Node.READABLE, false); // or the cache would go on opening it
+        if (id != Vfs.ROOT) {
+            table.set(id, Node.READABLE, false); // or the cache would go on opening the file
+        }
         for (SourcePath path : table.paths(id)) {
             barrier.touch(Objects.requireNonNullElse(path.parent(), path));
         }

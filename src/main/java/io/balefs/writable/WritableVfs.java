@@ -1,14 +1,15 @@
 package io.balefs.writable;
 
 import io.balefs.source.Source;
-import io.balefs.sys.Credentials;
 import io.balefs.sys.Fd;
+import io.balefs.vfs.Freshness;
 import io.balefs.vfs.Invalidations;
 import io.balefs.vfs.KernelCache;
 import io.balefs.vfs.Vfs;
 import io.balefs.vfs.WriteBarrier;
 import java.io.IOException;
 import java.time.Duration;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A view of a source that passes every change through to it, and serves the rest from a read-only {@link Vfs}. It has
@@ -17,6 +18,7 @@ import java.time.Duration;
  */
 public final class WritableVfs implements AutoCloseable {
     private static final Duration BRIEF = Duration.ofSeconds(1);
+    private static final Duration STALL = Duration.ofSeconds(2);
 
     public final Finder finder;
     public final Metadata metadata;
@@ -27,6 +29,7 @@ public final class WritableVfs implements AutoCloseable {
     public final Locks locks;
 
     private final Parts parts;
+    private final @Nullable BoundedLookups bounded;
 
     /**
      * The surroundings of a mount.
@@ -34,11 +37,11 @@ public final class WritableVfs implements AutoCloseable {
      * @param state a file whose contents from {@code stateOffset} on reach a successor
      * @param inUserNamespace whether the kernel knows no ids but the mounting user's
      */
-    public record Setting(Fd state, long stateOffset, Duration ttl, boolean inUserNamespace) {}
+    public record Setting(Fd state, long stateOffset, Duration ttl, Freshness freshness, boolean inUserNamespace) {}
 
     public WritableVfs(Source source, Vfs vfs, Setting setting, KernelCache kernel, Pages pages) throws IOException {
         Cells cells = new Cells(setting.state, setting.stateOffset);
-        NodeTable table = new NodeTable(cells, source.version(source.root(), Fd.DONT_SYNC, Credentials.OWN));
+        NodeTable table = new NodeTable(cells);
         Handles handles = new Handles(cells);
         Renames renames = new Renames();
         WriteBarrier barrier = vfs.writeBarrier();
@@ -58,13 +61,16 @@ public final class WritableVfs implements AutoCloseable {
         Admission admission = new Admission(parts);
         Primer primer = new Primer(parts);
         Changes changes = new Changes(parts, primer);
-        finder = new Finder(parts, admission);
+        bounded = setting.freshness == Freshness.STRICT
+                ? null
+                : new BoundedLookups(STALL, entry -> table.forget(entry.id(), 1));
+        finder = new Finder(parts, admission, bounded);
         metadata = new Metadata(parts, admission, changes);
         namespace = new Namespace(parts, admission, changes);
         contents = new Contents(parts);
         listings = new Listings(parts, admission);
         locks = new Locks(parts, changes);
-        opener = new Opener(parts, admission, changes, locks, listings, primer);
+        opener = new Opener(parts, admission, changes, locks, primer);
         parts.kernel().attach(kernel);
         vfs.attach(parts.bindings().translating(kernel));
     }
@@ -82,5 +88,8 @@ public final class WritableVfs implements AutoCloseable {
     @Override
     public void close() {
         parts.kernel().close();
+        if (bounded != null) {
+            bounded.close();
+        }
     }
 }

@@ -77,7 +77,27 @@ final class SourceFaultTest {
         rig.ok("balefs mount shared/data mnt --ttl 200ms --freshness strict; cat mnt/d/one; sleep 0.3");
         rig.fault(Rig.STALL, 0);
 
-        assertThat(rig.sh("timeout -s KILL 3 cat mnt/d/one").out()).isEmpty();
+        Rig.Run killed = rig.sh("timeout -s KILL 3 cat mnt/d/one; true");
+        assertThat(killed.out()).isEmpty();
+        assertThat(killed.status()).isEqualTo(128 + 9);
+
+        rig.fault(0, 0);
+        assertThat(rig.ok("cat mnt/d/one")).isEqualTo("one");
+    }
+
+    /** On the writable mount, the path to the cached file leads through directories that have been written. */
+    @Test
+    void cachedReadsOutlastMoreWaitingReadsThanTheKernelAllowsInTheBackground() throws IOException {
+        String script = "python3 -B $PROJECT/src/test/python/stall.py ";
+        rig.ok(script + "make server/data/d/train");
+        rig.settle();
+        rig.ok("balefs mount shared/data mnt --fetch-ahead 0");
+        rig.ok(script + "check server/data/d/train mnt/d/train panel");
+
+        // On an old kernel an open does not read the file, so the readers have something to wait for.
+        rig.ok(OldKernel.IMITATE + "balefs mount shared/data mnt2 --writable --fetch-ahead 0 --cache-dir cache2");
+        rig.ok("echo weights >mnt2/d/checkpoint");
+        rig.ok(script + "check server/data/d/train mnt2/d/train panel");
     }
 
     @Test

@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.balefs.sys.Await;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Threads;
 import java.io.IOException;
@@ -73,8 +74,17 @@ class SurvivalTest {
                 InputStream small = Files.newInputStream(rig.path("shared/data/small"))) {
             MappedByteBuffer mapped = large.map(FileChannel.MapMode.READ_ONLY, 0, large.size());
             long pid = rig.figure("shared/data", "/pid");
+            // The path to the mount leads through the source, so the reader enters the mount before the stall.
+            rig.ok("""
+                    top=$PWD; cd shared/data
+                    (until [ -e $top/stalled ]; do sleep 0.05; done; cat waiting >$top/got; touch $top/ended) >/dev/null 2>&1 &""");
+            long lookups = rig.figure("shared/data", "/kernel_requests/lookup");
             rig.fault(Rig.STALL, 0);
-            rig.ok("(cat shared/data/waiting >got; touch ended) >/dev/null 2>&1 & sleep 0.5; kill -9 " + pid);
+            rig.ok("touch stalled");
+            Await.until(
+                    "the daemon takes the lookup",
+                    () -> rig.figure("shared/data", "/kernel_requests/lookup") > lookups);
+            rig.ok("test ! -e ended; kill -9 " + pid);
             rig.fault(0, 0);
             rig.eventually("ls ended");
 

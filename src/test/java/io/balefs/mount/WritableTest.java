@@ -179,9 +179,16 @@ final class WritableTest {
         rig.ok("echo public >src/file");
         rig.settle();
         rig.ok("balefs mount src mnt --writable --allow-other");
-        assertThat(rig.sh("exec 7< <(" + Rig.AS_STRANGER + """
-    sh -c 'exec <mnt/file; echo open; until [ -e swapped ]; do sleep 0.05; done; flock -s 0; cat')
-    read <&7; rm src/file; (umask 077; echo secret >src/file); touch swapped; cat <&7""").out()).doesNotContain("secret");
+        Rig.Run run = rig.sh("exec 7< <(" + Rig.AS_STRANGER + """
+                sh -c 'exec <mnt/file; echo open; until [ -e swapped ]; do sleep 0.05; done; flock -s 0; cat; echo cat $?')
+                read opened <&7; echo $opened
+                rm src/file; (umask 077; echo secret >src/file); touch swapped; cat <&7""");
+
+        assertThat(run.status()).isZero();
+        assertThat(run.out().lines().toList())
+                .as(run.err())
+                .isIn(List.of("open", "public", "cat 0"), List.of("open", "cat 1"));
+        assertThat(run.err()).containsPattern("flock: .*(Stale file handle|Permission denied)");
     }
 
     @Test

@@ -1,0 +1,68 @@
+package io.balefs.writable;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.balefs.source.Patience;
+import io.balefs.sys.Await;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Io;
+import io.balefs.sys.Name;
+import io.balefs.vfs.Entry;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+
+final class BoundedLookupsTest {
+    private static final Place PLACE = new Place(1, Name.of("data"));
+    private static final Entry FOUND = Entry.absent(0);
+
+    private final List<Entry> discarded = new CopyOnWriteArrayList<>();
+
+    @AfterEach
+    void restorePatience() {
+        Patience.LONG.adopt();
+    }
+
+    @Test
+    void aSourceThatAnswersGivesItsResultsAndErrors() throws IOException {
+        try (BoundedLookups lookups = new BoundedLookups(Duration.ofMinutes(1), discarded::add)) {
+            ErrnoException failure = new ErrnoException(Errno.EIO);
+            assertThat(lookups.attempt(PLACE, () -> FOUND)).isSameAs(FOUND);
+            assertThatThrownBy(() -> lookups.attempt(PLACE, () -> {
+                        throw failure;
+                    }))
+                    .isSameAs(failure);
+            assertThat(discarded).isEmpty();
+        }
+    }
+
+    @Test
+    void duringAStallNobodyWaitsOrAsksAgainAndTheLateResultIsDiscarded() throws IOException {
+        Semaphore gate = new Semaphore(0);
+        AtomicInteger asked = new AtomicInteger();
+        Io<Entry> stalling = () -> {
+            asked.incrementAndGet();
+            gate.acquireUninterruptibly();
+            return FOUND;
+        };
+        try (BoundedLookups lookups = new BoundedLookups(Duration.ofMillis(10), discarded::add)) {
+            assertThat(lookups.attempt(PLACE, stalling)).isNull();
+            Patience.NONE.adopt();
+            assertThat(lookups.attempt(PLACE, stalling)).isNull();
+
+            gate.release(2);
+            Await.until("the late result is discarded", () -> discarded.equals(List.of(FOUND)));
+            assertThat(asked).hasValue(1);
+            assertThatThrownBy(() -> lookups.attempt(PLACE, stalling))
+                    .as("callers wait for the source again")
+                    .isInstanceOf(Patience.Exceeded.class);
+        }
+    }
+}

@@ -1,0 +1,161 @@
+package io.balefs.writable;
+
+import io.balefs.source.Patience;
+import io.balefs.source.Source;
+import io.balefs.source.Traffic;
+import io.balefs.sys.Credentials;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Io;
+import io.balefs.sys.Name;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.vfs.FakeClock;
+import io.balefs.vfs.Freshness;
+import io.balefs.vfs.InProcessMount;
+import io.balefs.vfs.KernelCache;
+import io.balefs.vfs.Vfs;
+import java.io.IOException;
+import java.nio.file.DirectoryStream;
+import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.OptionalLong;
+
+/** A {@link WritableVfs} over {@code SCRATCH/source} that is called directly, with no kernel. */
+public final class InProcessWritable implements AutoCloseable, Pages {
+    public static final Caller CALLER = new Caller(Credentials.OWN, 1);
+
+    private static final Duration TTL = Duration.ofHours(1);
+
+    public final WritableVfs vfs;
+
+    /** Runs when an open is about to load a small file, which is after it has found that the cache serves the file. */
+    volatile Runnable beforeLoading = () -> {};
+
+    private final Path sourcePath;
+    private final InProcessMount mount;
+    private final Source source;
+    private final Fd state;
+    private final boolean stores;
+
+    /** With {@code stores}, the first open of a small file reads it, as on a new kernel. */
+    public InProcessWritable(Path scratch, boolean stores) throws IOException {
+        this.stores = stores;
+        sourcePath = scratch.resolve("source").toRealPath();
+        mount = new InProcessMount(
+                sourcePath,
+                scratch.resolve("cache"),
+                OptionalLong.empty(),
+                InProcessMount.settings(Freshness.FROZEN, TTL, 0),
+                new FakeClock());
+        source = Source.open(sourcePath.toString(), new Traffic());
+        state = Fd.open(scratch + "/state", Fd.O_RDWR | Fd.O_CREAT);
+        vfs = new WritableVfs(
+                source,
+                mount.vfs(),
+                new WritableVfs.Setting(state, 0, TTL, Freshness.FROZEN, false),
+                KernelCache.NONE,
+                this);
+    }
+
+    /** Makes a call as the request loop does: first without waiting, and then with as much patience as it asks for. */
+    public static <T> T restarting(Io<T> call) throws IOException {
+        try {
+            for (Patience patience = Patience.NONE; ; ) {
+                patience.adopt();
+                try {
+                    return call.run();
+                } catch (Patience.Exceeded e) {
+                    patience = e.needed();
+                }
+            }
+        } finally {
+            Patience.LONG.adopt();
+        }
+    }
+
+    /** Looks up each name of a path, and returns the last node. */
+    public long lookup(String path) throws IOException {
+        long node = Vfs.ROOT;
+        for (String name : path.split("/", -1)) {
+            long parent = node;
+            node = restarting(() -> vfs.finder.lookup(parent, Name.of(name), CALLER))
+                    .id();
+        }
+        return node;
+    }
+
+    public long open(long node, int flags) throws IOException {
+        return restarting(() -> vfs.opener.open(node, flags, CALLER)).handle();
+    }
+
+    public void release(long handle) throws IOException {
+        restarting(() -> {
+            vfs.opener.release(handle);
+            return handle;
+        });
+    }
+
+    /** Whether the table still has a node. */
+    public boolean knows(long node) throws IOException {
+        try {
+            return vfs.metadata.get(node, 0, CALLER).exists();
+        } catch (ErrnoException e) {
+            if (e.is(Errno.ESTALE)) {
+                return false;
+            }
+            throw e;
+        }
+    }
+
+    /** The files below the source's root that this process has open. */
+    public List<Path> openFiles() throws IOException {
+        List<Path> open = new ArrayList<>();
+        try (DirectoryStream<Path> descriptors = Files.newDirectoryStream(Path.of("/proc/self/fd"))) {
+            for (Path descriptor : descriptors) {
+                try {
+                    open.add(Files.readSymbolicLink(descriptor));
+                } catch (NoSuchFileException e) {
+                    // Another thread has closed it.
+                }
+            }
+        }
+        open.removeIf(path -> !path.startsWith(sourcePath) || path.equals(sourcePath));
+        return open;
+    }
+
+    @Override
+    public void drop(long node, long offset, long length) {}
+
+    @Override
+    public boolean canMapUncachedFiles() {
+        return true;
+    }
+
+    @Override
+    public boolean canStore() {
+        return stores;
+    }
+
+    @Override
+    public Contents.Span room() {
+        beforeLoading.run();
+        return new Contents.Span(NativeBuffer.allocate(MOST_BYTES + 2 * Vfs.READ_SLACK_BYTES), 0, MOST_BYTES);
+    }
+
+    @Override
+    public void store(long node, int count) {}
+
+    @Override
+    public void close() throws IOException {
+        try (mount;
+                source;
+                state) {
+            vfs.close();
+        }
+    }
+}
