@@ -96,8 +96,6 @@ final class RunCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         Threads.start("balefs-preload", Index::loadLibrary);
-        Supervisor.require();
-        keepOffStandardOutput();
         String path = Places.resolve("source", sourceArgument);
         configuration.apply(options, spec);
         Settings settings = options.settings(path, path, spec);
@@ -105,9 +103,12 @@ final class RunCommand implements Callable<Integer> {
             throw new ParameterException(
                     spec.commandLine(), "a job's mount is its own; --allow-other is for balefs mount");
         }
-        if (fallback == Fallback.RAW || experiment.file != null) {
+        // The runner learns of the fallback first, so that it also covers a process that is unfit to be a daemon.
+        if (Supervisor.servesAJob() && (fallback == Fallback.RAW || experiment.file != null)) {
             Link.RUNNER.send('F', words(path), null);
         }
+        Supervisor.require();
+        keepOffStandardOutput();
         if (experiment.file == null) {
             runMounted(path, settings, null);
             return 0;
