@@ -5,6 +5,7 @@ import io.balefs.fuse.Mounts;
 import io.balefs.gpu.Nvml;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackDamage;
+import io.balefs.pack.PackDrift;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.Packer;
 import io.balefs.probe.StorageProbe;
@@ -218,7 +219,8 @@ final class DoctorCommand implements Callable<Integer> {
     }
 
     private void pack(Source source) throws IOException {
-        String path = PackNames.isPack(source) ? source.location() : Packer.defaultPath(source.location());
+        boolean alone = PackNames.isPack(source);
+        String path = alone ? source.location() : Packer.defaultPath(source.location());
         String fix = "Run balefs pack " + source.location();
         try (Source directory = Source.open(path, source.traffic())) {
             Manifest manifest = Manifest.read(directory);
@@ -229,7 +231,12 @@ final class DoctorCommand implements Callable<Integer> {
             }
             PackPlace.requireTrusted(
                     directory, source.stat(SourcePath.ROOT, false).uid());
-            ok("pack", path + " has " + Words.count(manifest.shards().size(), "shard", "shards"));
+            PackDrift drift = alone ? null : PackDrift.sample(source, directory, manifest);
+            if (drift != null && drift.isStale()) {
+                problem("pack", false, path + " no longer matches the source: " + drift.describe(), fix);
+            } else {
+                ok("pack", path + " has " + Words.count(manifest.shards().size(), "shard", "shards"));
+            }
         } catch (IOException e) {
             boolean none = !LocalPaths.exists(path);
             problem(

@@ -139,6 +139,16 @@ class OperationsTest {
     }
 
     @Test
+    void doctorWarnsOfAPackThatNoLongerMatches() throws IOException {
+        rig.settle();
+        assertThat(rig.ok("balefs pack src >/dev/null; balefs doctor src")).containsPattern("ok +pack");
+
+        assertThat(rig.ok("chmod 600 src/sub/file; balefs doctor src"))
+                .containsPattern("warning +pack .* no longer matches the source: 1 of 1 sampled files")
+                .contains("Run balefs pack");
+    }
+
+    @Test
     void doctorNamesASupervisorThatCannotRun() throws IOException {
         Rig.Run run = rig.sh("""
                 mkdir -p app/target/lib; cp -r $PROJECT/bin app; ln -s $PROJECT/target/lib/* app/target/lib
