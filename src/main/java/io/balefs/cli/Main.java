@@ -2,7 +2,10 @@ package io.balefs.cli;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.balefs.sys.Attributes;
 import io.balefs.sys.Cleanup;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
 import io.balefs.sys.Installation;
 import io.balefs.sys.Signals;
 import io.balefs.sys.Text;
@@ -85,8 +88,21 @@ public final class Main {
         Console.suitJournal();
         Main main = new Main();
         int status = main.run(exactArguments(decoded));
+        if (status == 0 && hasLostOutput()) {
+            Console.error("cannot write all of the results to standard output");
+            status = FAILED;
+        }
         Launcher.exiting(status, !main.internalError);
         System.exit(status);
+    }
+
+    /** A file that could not be written is a failure. A pipe whose reader has seen enough, as with head, is not. */
+    private static boolean hasLostOutput() {
+        try {
+            return System.out.checkError() && Fd.STANDARD_OUTPUT.stat().type() != Attributes.FIFO;
+        } catch (ErrnoException e) {
+            return true;
+        }
     }
 
     /** Runs while the arguments are parsed, because the first call into the C library takes time to bind it. */

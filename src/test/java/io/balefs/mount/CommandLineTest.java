@@ -158,4 +158,12 @@ final class CommandLineTest {
         assertThat(run.err()).contains("cannot open /dev/fuse", "modprobe");
         assertThat(run.status()).isEqualTo(1);
     }
+
+    @Test
+    void resultsThatCannotBeWrittenAreAFailure() throws IOException {
+        Rig.Run run = rig.sh("balefs status --json >/dev/full");
+
+        assertThat(run.status()).isEqualTo(1);
+        assertThat(run.err()).contains("cannot write all of the results");
+    }
 }
