@@ -73,10 +73,6 @@ final class Controls implements ControlServer.Handler {
         if (options.transport != MountOptions.TransportKind.KERNEL) {
             throw new Failure("only the kernel transport can be restarted; unmount and mount again");
         }
-        if (session.index.isInMemory()) {
-            throw new Failure(
-                    "the index is in memory, so open files would not outlast a restart; unmount and mount again");
-        }
         long perishable = writable == null ? 0 : writable.perishableHandles();
         if (perishable > 0) {
             throw new Failure(Words.count(perishable, "file is", "files are")
@@ -157,6 +153,12 @@ final class Controls implements ControlServer.Handler {
                 served,
                 served.hitRates(),
                 load,
+                new Status.Checks(
+                        vfs.checks().awaited(),
+                        vfs.checks().awaitedNanos() / 1e9,
+                        vfs.checks().inBackground(),
+                        options.nodes,
+                        vfs.checks().mounts()),
                 transport.requests(),
                 session.warnings.latest());
     }
@@ -176,17 +178,26 @@ final class Controls implements ControlServer.Handler {
     static Status.SourceLoad sourceLoad(Traffic traffic, boolean stalled) {
         Map<String, Long> calls = new LinkedHashMap<>();
         Map<String, Double> seconds = new LinkedHashMap<>();
+        Map<String, Long> errors = new LinkedHashMap<>();
         long metadata = 0;
         long metadataNanos = 0;
         for (Traffic.Call call : Traffic.Call.values()) {
             calls.put(Units.nameOf(call), traffic.calls(call));
             seconds.put(Units.nameOf(call), traffic.nanos(call) / 1e9);
+            errors.put(Units.nameOf(call), traffic.faults(call));
             if (call != Traffic.Call.READ && call != Traffic.Call.WRITE) {
                 metadata += traffic.calls(call);
                 metadataNanos += traffic.nanos(call);
             }
         }
         return new Status.SourceLoad(
-                metadata, metadataNanos / 1e9, traffic.bytesRead(), traffic.bytesWritten(), stalled, calls, seconds);
+                metadata,
+                metadataNanos / 1e9,
+                traffic.bytesRead(),
+                traffic.bytesWritten(),
+                stalled,
+                calls,
+                seconds,
+                errors);
     }
 }

@@ -21,6 +21,7 @@ import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
 import io.balefs.sys.Threads;
+import io.balefs.vfs.ReadOnlyVfs;
 import io.balefs.writable.WritableVfs;
 import java.io.Closeable;
 import java.io.IOException;
@@ -70,7 +71,7 @@ final class Daemon implements AutoCloseable {
             Fd connection = Mounts.mount(source, path, terms(false));
             adopt(connection, Places.mountAt(path));
         } else {
-            transport = JnrFuseTransport.mount(session.vfs, source, path, session.warnings);
+            transport = JnrFuseTransport.mount(new ReadOnlyVfs(session.vfs), source, path, session.warnings);
             identify(Places.mountAt(path));
         }
     }
@@ -83,15 +84,16 @@ final class Daemon implements AutoCloseable {
             Supervisor.Kept.SLOT_LOCK.keep(session.slot.lock());
         }
         identify(mount);
-        serve(connection, mountPoint, device);
+        serve(connection, mountPoint, device, true);
     }
 
-    private void serve(Fd kernel, String path, String number) throws IOException {
+    private void serve(Fd kernel, String path, String number, boolean newMount) throws IOException {
         Threads.startTimer();
         KernelTransport.Connection connection =
                 new KernelTransport.Connection(kernel, number, new Journal(Supervisor.MEMORY));
         if (!options.writable) {
-            transport = KernelTransport.start(connection, session.vfs, session.warnings);
+            ReadOnlyVfs vfs = new ReadOnlyVfs(session.vfs, Supervisor.MEMORY, Journal.BYTES, newMount);
+            transport = KernelTransport.start(connection, vfs, session.warnings);
             return;
         }
         boolean inUserNamespace = Supervisor.servesAJob() && Host.uid() != 0 && path.equals(session.source.location());
@@ -116,7 +118,7 @@ final class Daemon implements AutoCloseable {
 
     /** Carries on from a predecessor. */
     void resume(String path, String number) throws IOException {
-        serve(Supervisor.Kept.CONNECTION.inherited(), path, number);
+        serve(Supervisor.Kept.CONNECTION.inherited(), path, number, false);
         mountPoint = path;
         device = number;
     }

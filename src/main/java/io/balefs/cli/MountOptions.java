@@ -24,10 +24,14 @@ import picocli.CommandLine.ParameterException;
 
 /** The options that shape a mount. */
 final class MountOptions {
-    private static final int SECONDS_OF_BURST = 4;
-    /** Set by Slurm, PBS, Open MPI and torchrun. */
-    private static final List<String> NODE_COUNTS = List.of(
-            "SLURM_JOB_NUM_NODES", "SLURM_NNODES", "PBS_NUM_NODES", "OMPI_MCA_orte_num_nodes", "GROUP_WORLD_SIZE");
+    /** A person at a shell gets this many exact answers at once for each unit of {@code --check-rate}. */
+    private static final int BURST_CHECKS_FOR_A_REQUEST_A_SECOND = 4;
+
+    /** On Lustre 2.17, 499 checks took 827 requests for attributes and 522 for sizes. */
+    private static final int REQUESTS_FOR_A_CHECK = 3;
+
+    /** On how many nodes the job runs. This is no option: it comes from the environment and the job's command. */
+    int nodes = NodeCount.of(Host::variable, List.of());
 
     enum TransportKind {
         KERNEL,
@@ -74,7 +78,8 @@ final class MountOptions {
             names = "--check-rate",
             paramLabel = "N",
             converter = Units.Rate.class,
-            description = "Files checked for edits a second under auto, over all of a job's nodes (default: 50).")
+            description =
+                    "Requests a second for checking files for edits under auto, over all of a job's nodes (default: 50).")
     double checkRate = 50;
 
     @Option(names = "--live", paramLabel = "GLOB", description = "Never cache paths that match. May be repeated.")
@@ -167,22 +172,18 @@ final class MountOptions {
             String root = LocalPaths.isWithin(glob, mountPoint) ? mountPoint : sourcePath;
             globs.add(LocalPaths.isWithin(glob, root) ? "/" + LocalPaths.relative(glob, root) : glob);
         }
-        double rate = checkRate / nodeCount();
+        double rate = checkRate / nodes;
         try {
             return new Settings(
-                    freshness, ttl, rate, rate * SECONDS_OF_BURST, new Globs(globs), fetchAhead, allowOther);
+                    freshness,
+                    ttl,
+                    rate / REQUESTS_FOR_A_CHECK,
+                    rate * BURST_CHECKS_FOR_A_REQUEST_A_SECOND,
+                    new Globs(globs),
+                    fetchAhead,
+                    allowOther);
         } catch (IllegalArgumentException e) {
             throw new ParameterException(spec.commandLine(), "Invalid value for option '--live': " + e.getMessage(), e);
         }
-    }
-
-    private static int nodeCount() {
-        for (String name : NODE_COUNTS) {
-            String value = Host.variable(name);
-            if (value != null && value.matches("[1-9]\\d{0,6}")) {
-                return Integer.parseInt(value);
-            }
-        }
-        return 1;
     }
 }

@@ -7,6 +7,7 @@ import io.balefs.source.Traffic;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Threads;
+import io.balefs.vfs.Settings;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -33,9 +34,18 @@ final class ResumeCommand implements Callable<Integer> {
     @Option(names = "--device")
     String device = "";
 
-    /** Node ids resolve from the index, so it must be the same one. Empty if that was in memory. */
+    /** The predecessor's slot in the cache directory, which has its index. Empty if it had none. */
     @Option(names = "--slot")
     String slot = "";
+
+    /** Whether the source is itself a pack. The first releases did not pass this on. */
+    @Option(names = "--alone", arity = "1")
+    @Nullable
+    Boolean alone;
+
+    /** On how many nodes the job runs, which only the first daemon may have been able to see. */
+    @Option(names = "--nodes")
+    int nodes = 1;
 
     /** The file of a job that is part of an experiment. */
     @Option(names = "--result")
@@ -53,6 +63,8 @@ final class ResumeCommand implements Callable<Integer> {
             throws IOException {
         List<String> arguments = new ArrayList<>(List.of(
                 "resume", "--source=" + session.source.location(), "--mountpoint=" + mountPoint, "--device=" + device));
+        arguments.add("--alone=" + session.source.isGone());
+        arguments.add("--nodes=" + options.nodes);
         if (session.slot != null) {
             arguments.add("--slot=" + LocalPaths.name(session.slot.path()));
         }
@@ -67,10 +79,11 @@ final class ResumeCommand implements Callable<Integer> {
     public Integer call() throws IOException {
         Threads.start("balefs-preload", Index::loadLibrary);
         Supervisor.require();
-        try (Source source = Source.open(
-                        sourcePath, Supervisor.Kept.SOURCE.inherited().procPath(), new Traffic());
+        options.nodes = Math.max(options.nodes, nodes);
+        Settings settings = options.settings(sourcePath, mountPoint, spec);
+        try (Source source = Source.inherit(sourcePath, Supervisor.Kept.SOURCE.inherited(), new Traffic());
                 Daemon daemon = new Daemon(
-                        new Session(source, mountPoint, options, options.settings(sourcePath, mountPoint, spec), slot),
+                        new Session(source, mountPoint, options, settings, new Session.Predecessor(slot, alone)),
                         options,
                         recorder())) {
             try {

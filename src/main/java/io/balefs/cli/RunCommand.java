@@ -98,6 +98,7 @@ final class RunCommand implements Callable<Integer> {
         Threads.start("balefs-preload", Index::loadLibrary);
         String path = Places.resolve("source", sourceArgument);
         configuration.apply(options, spec);
+        options.nodes = NodeCount.of(Host::variable, command);
         Settings settings = options.settings(path, path, spec);
         if (options.allowOther && Host.uid() != 0) {
             throw new ParameterException(

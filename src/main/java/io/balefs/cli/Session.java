@@ -2,6 +2,7 @@ package io.balefs.cli;
 
 import static java.util.Objects.requireNonNull;
 
+import io.balefs.index.ChangeLog;
 import io.balefs.index.Index;
 import io.balefs.pack.Acl;
 import io.balefs.pack.Audience;
@@ -9,17 +10,19 @@ import io.balefs.pack.Manifest;
 import io.balefs.pack.PackDamage;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.Packer;
+import io.balefs.source.Faults;
 import io.balefs.source.Source;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.stage.CacheDirectory;
 import io.balefs.stage.Key;
+import io.balefs.stage.MountCount;
 import io.balefs.stage.Stage;
-import io.balefs.sys.Attributes;
 import io.balefs.sys.Clock;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
+import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
@@ -35,6 +38,7 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.OptionalLong;
 import java.util.concurrent.FutureTask;
+import java.util.function.IntSupplier;
 import org.jspecify.annotations.Nullable;
 
 /** Everything that serves one source, wired together. It is closed in the reverse order of opening. */
@@ -50,45 +54,151 @@ final class Session implements AutoCloseable {
 
     private final Deque<Closeable> opened = new ArrayDeque<>();
 
-    /** {@code inheritedSlot} is null for a new mount, and otherwise as {@link ResumeCommand} has it. */
-    Session(Source source, String mountPoint, MountOptions options, Settings settings, @Nullable String inheritedSlot)
+    /**
+     * What an earlier daemon of the same mount has passed on.
+     *
+     * @param slot the name of its slot in the cache directory; empty if it had none
+     * @param alone whether the source is itself a pack; null if the predecessor's release did not say
+     */
+    record Predecessor(String slot, @Nullable Boolean alone) {}
+
+    /** A successor asks the source nothing here, because the source may be failing or stalled while readers wait. */
+    Session(
+            Source source,
+            String mountPoint,
+            MountOptions options,
+            Settings settings,
+            @Nullable Predecessor predecessor)
             throws IOException {
         this.source = source;
+        boolean complete = false;
         try {
-            Attributes root = source.stat(SourcePath.ROOT, false);
-            if (options.allowOther && inheritedSlot == null) {
+            source.traffic().intercept(Faults.loggingTo(warnings));
+            if (options.allowOther && predecessor == null) {
                 checkSharing(mountPoint);
             }
-            boolean alone = PackNames.isPack(source);
+            Boolean wasAlone = predecessor == null ? null : predecessor.alone;
+            boolean alone = wasAlone != null ? wasAlone : PackNames.isPack(source);
             if (alone && options.writable) {
                 throw new Failure(source.location()
                         + " is itself a pack, which cannot be written to; mount it without --writable, or unpack it");
             }
-            Key key = Key.NONE.with(Text.encode(source.location()), root.inode());
+            source.follow(new RootKeeper());
+            Key location = Key.NONE.with(Text.encode(source.location()));
+            Key key = Key.NONE.with(
+                    Text.encode(source.location()), source.rootAsOpened().inode());
+            String inheritedSlot = predecessor == null ? null : predecessor.slot;
             CacheDirectory cache =
                     "".equals(inheritedSlot) && options.cacheDir == null ? null : openCache(options, mountPoint);
             slot = claimSlot(cache, key, inheritedSlot);
             cachePath = cache == null ? null : cache.path();
+            boolean hadLog = cache != null && cache.hasShared(location, ChangeLog.RECORDS_SUFFIX);
+            ChangeLog changes = openChangeLog(cache, location);
 
             FutureTask<Index> opening =
                     new FutureTask<>(() -> new Index(slot == null ? null : slot.directory(), warnings));
             Threads.start("balefs-open-index", opening);
+            opened.push(() -> closeIfOpened(opening));
             stage = new Stage(
                     cache,
                     key,
                     options.cacheSize == null ? OptionalLong.empty() : OptionalLong.of(options.cacheSize),
                     warnings);
             opened.push(stage::close);
-            PackPlace place = placeOfPack(options, alone, mountPoint);
-            PackPlace.Pack pack = place == null ? null : alone ? openAlone(place, options) : place.openIfChanged();
+            PackPlace place = placeOfPack(options, alone, predecessor == null ? mountPoint : null);
+            PackPlace.Pack pack = null;
+            if (place != null && predecessor == null) {
+                pack = alone ? openAlone(place, options) : place.openIfChanged();
+            } else if (alone) {
+                source.markGone();
+            }
             index = Threads.await(opening);
-            opened.push(index::close);
-            vfs = new Vfs(new Vfs.Parts(source, key, place, pack, index, stage), settings, Clock.SYSTEM, warnings);
+            if (predecessor != null && !hadLog && index.startedEmpty()) {
+                changes.noteUnknownChanges(); // the predecessor's writes and refreshes are recorded nowhere
+            }
+            vfs = new Vfs(
+                    new Vfs.Parts(
+                            source,
+                            key,
+                            place,
+                            pack,
+                            index,
+                            changes,
+                            stage,
+                            countMounts(cache, location),
+                            predecessor != null),
+                    settings,
+                    Clock.SYSTEM,
+                    warnings);
             opened.push(vfs::close);
+            complete = true;
         } catch (ErrnoException e) {
-            close();
             throw new Failure("cannot read source " + source.location(), e);
+        } finally {
+            if (!complete) {
+                close();
+            }
         }
+    }
+
+    /** Hands a root that has been opened again to the supervisor, and warns when the source's path cannot be followed. */
+    private final class RootKeeper implements Source.Follower {
+        private static final String LOST = "source_lost";
+
+        @Override
+        public void reopened(Fd newRoot) {
+            warnings.withdraw(LOST);
+            warnings.warn(
+                    "source_reopened",
+                    "the source " + source.location()
+                            + " was mounted again or replaced; the mount now shows the new one");
+            try {
+                Supervisor.Kept.SOURCE.keep(newRoot);
+            } catch (ErrnoException e) {
+                // The supervisor has gone, which has a warning of its own.
+            }
+        }
+
+        @Override
+        public void lost(String reason) {
+            warnings.warn(
+                    LOST,
+                    "THIS MOUNT MAY BE OUT OF DATE: it cannot follow the source " + source.location() + ", because "
+                            + reason + ". If that lasts, unmount and mount again");
+        }
+    }
+
+    private static void closeIfOpened(FutureTask<Index> opening) {
+        try {
+            Threads.await(opening).close();
+        } catch (IOException e) {
+            // The index never opened, and the constructor has reported why.
+        }
+    }
+
+    private ChangeLog openChangeLog(@Nullable CacheDirectory cache, Key location) {
+        ChangeLog.Files files = null;
+        try {
+            files = cache == null ? null : ChangeLog.Files.open(suffix -> cache.openShared(location, suffix));
+        } catch (ErrnoException e) {
+            warnUnusable(requireNonNull(cache).path(), e);
+        }
+        ChangeLog changes = new ChangeLog(files, warnings);
+        opened.push(changes::close);
+        return changes;
+    }
+
+    private IntSupplier countMounts(@Nullable CacheDirectory cache, Key location) {
+        try {
+            if (cache != null) {
+                MountCount count = new MountCount(cache.openShared(location, MountCount.SUFFIX));
+                opened.push(count::close);
+                return count::get;
+            }
+        } catch (ErrnoException e) {
+            warnUnusable(requireNonNull(cache).path(), e);
+        }
+        return () -> 1;
     }
 
     @Nullable
@@ -160,7 +270,9 @@ final class Session implements AutoCloseable {
                         + "); keeping metadata in memory");
     }
 
-    private @Nullable PackPlace placeOfPack(MountOptions options, boolean alone, String mountPoint) throws IOException {
+    /** {@code newMountPoint} is null for a successor, whose paths were resolved and checked by the first daemon. */
+    private @Nullable PackPlace placeOfPack(MountOptions options, boolean alone, @Nullable String newMountPoint)
+            throws IOException {
         if (alone && (options.noPacks || options.packs != null || !options.live.isEmpty())) {
             throw new Failure(source.location() + " is itself a pack, so --packs, --no-packs and --live do not apply");
         }
@@ -169,9 +281,10 @@ final class Session implements AutoCloseable {
         }
         String path = alone
                 ? source.location()
-                : options.packs != null ? Places.resolve("pack", options.packs) : Packer.defaultPath(source.location());
-        if (!alone) {
-            Places.requireUncovered("the pack", path, mountPoint);
+                : options.packs != null ? options.packs : Packer.defaultPath(source.location());
+        if (!alone && newMountPoint != null) {
+            path = options.packs != null ? Places.resolve("pack", path) : path;
+            Places.requireUncovered("the pack", path, newMountPoint);
         }
         PackPlace place = new PackPlace(path, alone || options.packs != null, source, stage, warnings);
         opened.push(place::close);

@@ -94,6 +94,9 @@ final class StatusCommand implements Callable<Integer> {
         Status.Served served = status.served();
         Status.HitRates hits = status.hitRates();
         Status.SourceLoad load = status.sourceLoad();
+        long errors = load.errors() == null
+                ? 0
+                : load.errors().values().stream().mapToLong(Long::longValue).sum();
         Console.result(status.source() + " on " + status.mountpoint() + (status.writable() ? ", writable" : ""));
         row(
                 "daemon",
@@ -104,6 +107,16 @@ final class StatusCommand implements Callable<Integer> {
                 "freshness",
                 status.freshness() + ", TTL " + Words.seconds(status.ttlSeconds()) + ", "
                         + Words.count(served.staleFilesFound(), "stale file", "stale files") + " found");
+        Status.Checks checks = status.checks();
+        if (checks != null && status.freshness().equals("auto")) {
+            row(
+                    "checks",
+                    Words.count(checks.awaited()) + " that readers waited " + Words.seconds(checks.awaitedSeconds())
+                            + " for in all, " + Words.count(checks.inBackground())
+                            + " in the background; budget shared by "
+                            + Words.count(checks.nodes(), "node", "nodes") + " and "
+                            + Words.count(checks.mounts(), "mount", "mounts") + " here");
+        }
         row(
                 "pack",
                 pack == null
@@ -135,6 +148,7 @@ final class StatusCommand implements Callable<Integer> {
                         + Words.seconds(load.metadataSeconds() / Math.max(1, load.metadataRequests())) + " each, "
                         + Words.size(load.bytesRead()) + " read"
                         + (status.writable() ? ", " + Words.size(load.bytesWritten()) + " written" : "")
+                        + (errors > 0 ? ", " + Words.count(errors, "error", "errors") : "")
                         + (load.stalled() ? ", NOT ANSWERING" : ""));
         row("saved", "at least " + Words.count(served.requestsSaved()) + " metadata requests");
         status.warnings()

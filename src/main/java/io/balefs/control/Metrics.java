@@ -1,5 +1,7 @@
 package io.balefs.control;
 
+import static java.util.Objects.requireNonNull;
+
 import io.balefs.sys.Failure;
 import io.balefs.sys.Text;
 import io.balefs.sys.Warnings;
@@ -55,6 +57,13 @@ public final class Metrics {
         counters("kernel_requests", "Requests from the kernel", "opcode", status.kernelRequests());
         counters("source_calls", "Calls to the shared filesystem", "call", load.calls());
         counters("source_call_seconds", "Time in calls to the shared filesystem", "call", load.callSeconds());
+        counters("source_errors", "Calls that the shared filesystem failed", "call", requireNonNull(load.errors()));
+        Status.Checks checks = requireNonNull(status.checks());
+        counters(
+                "checks",
+                "Optional checks of files for edits",
+                "mode",
+                Map.of("awaited", checks.awaited(), "background", checks.inBackground()));
         counters(
                 "warnings",
                 "Warnings",

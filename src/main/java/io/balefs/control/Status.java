@@ -24,6 +24,7 @@ public record Status(
         Served served,
         HitRates hitRates,
         SourceLoad sourceLoad,
+        @Nullable Checks checks,
         Map<String, Long> kernelRequests,
         List<Warnings.Warning> warnings) {
     /** The pack in use, and about how much of it is on local disk. */
@@ -77,7 +78,13 @@ public record Status(
             @Nullable Double dataCachePercent,
             @Nullable Double shardsPercent) {}
 
-    /** The calls made to the source and to the pack beside it. */
+    /**
+     * The optional checks of files for edits in place, and among how many nodes and mounts their budget is divided. A
+     * daemon of the first releases leaves these figures out.
+     */
+    public record Checks(long awaited, double awaitedSeconds, long inBackground, int nodes, int mounts) {}
+
+    /** The calls made to the source and to the pack beside it. A daemon of the first releases leaves out the errors. */
     public record SourceLoad(
             long metadataRequests,
             double metadataSeconds,
@@ -85,5 +92,6 @@ public record Status(
             long bytesWritten,
             boolean stalled,
             Map<String, Long> calls,
-            Map<String, Double> callSeconds) {}
+            Map<String, Double> callSeconds,
+            @Nullable Map<String, Long> errors) {}
 }

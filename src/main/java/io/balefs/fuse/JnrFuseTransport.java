@@ -1,5 +1,7 @@
 package io.balefs.fuse;
 
+import static java.util.Objects.requireNonNull;
+
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.sys.Attributes;
@@ -15,7 +17,7 @@ import io.balefs.sys.Usage;
 import io.balefs.sys.Warnings;
 import io.balefs.vfs.DirectorySink;
 import io.balefs.vfs.Entry;
-import io.balefs.vfs.Vfs;
+import io.balefs.vfs.ReadOnlyVfs;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.nio.ByteBuffer;
@@ -23,6 +25,8 @@ import java.nio.charset.Charset;
 import java.util.Arrays;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLong;
 import jnr.ffi.Pointer;
 import jnr.ffi.Struct;
 import org.jspecify.annotations.Nullable;
@@ -33,7 +37,7 @@ import ru.serce.jnrfuse.struct.FuseFileInfo;
 import ru.serce.jnrfuse.struct.Statvfs;
 
 /**
- * Serves the {@link Vfs} through libfuse 2's path API: a fallback, and an independent check on the wire code. That API
+ * Serves the {@link ReadOnlyVfs} through libfuse 2's path API: a fallback, and an independent check on the wire code. That API
  * has one timeout for all entries and cannot invalidate, so the kernel is allowed to keep nothing.
  *
  * <p>jnr-fuse converts paths with the JVM's default charset. The launcher sets that to Latin-1, which keeps any bytes.
@@ -43,22 +47,25 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
     private static final int R_OK = 4;
     private static final ThreadLocal<Reply> BUFFER = ThreadLocal.withInitial(Reply::new);
 
-    private final Vfs vfs;
+    private final ReadOnlyVfs vfs;
     private final Warnings warnings;
     private final RequestCounts counts = new RequestCounts();
     private final CompletableFuture<Boolean> initialized = new CompletableFuture<>();
     private final CompletableFuture<Integer> ended = new CompletableFuture<>();
+    private final Map<Long, ResolvedPath> handles = new ConcurrentHashMap<>();
+    private final AtomicLong lastHandle = new AtomicLong();
     /** The version last opened by each path. The kernel has one page cache for a path, so only that one may fill it. */
-    private final Cache<String, Long> opened =
+    private final Cache<String, Attributes> opened =
             Caffeine.newBuilder().maximumSize(100_000).executor(Runnable::run).build();
 
-    private JnrFuseTransport(Vfs vfs, Warnings warnings) {
+    private JnrFuseTransport(ReadOnlyVfs vfs, Warnings warnings) {
         this.vfs = vfs;
         this.warnings = warnings;
     }
 
     /** Mounts, and returns once requests are being answered. */
-    public static Transport mount(Vfs vfs, String source, String mountPoint, Warnings warnings) throws IOException {
+    public static Transport mount(ReadOnlyVfs vfs, String source, String mountPoint, Warnings warnings)
+            throws IOException {
         JnrFuseTransport transport;
         try {
             transport = new JnrFuseTransport(vfs, warnings);
@@ -108,16 +115,18 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
         return guard(warnings, callback);
     }
 
-    private Entry resolve(String path) throws IOException {
-        Entry entry = null;
-        for (String part : Text.split(path, '/')) {
-            entry = vfs.lookup(
-                    entry == null ? Vfs.ROOT : entry.id(), new Name(part.getBytes(Charset.defaultCharset())));
-            if (!entry.exists()) {
-                throw new ErrnoException(Errno.ENOENT);
-            }
+    private interface EntryUse<T> {
+        T apply(Entry entry) throws IOException;
+    }
+
+    private <T> T withEntry(String path, EntryUse<T> use) throws IOException {
+        try (ResolvedPath resolved = new ResolvedPath(vfs, path)) {
+            return use.apply(resolved.entry());
         }
-        return entry != null ? entry : vfs.getattr(Vfs.ROOT);
+    }
+
+    private Entry entryOf(FuseFileInfo file) {
+        return requireNonNull(handles.get(file.fh.get())).entry();
     }
 
     @Override
@@ -128,12 +137,12 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
 
     @Override
     public int getattr(String path, FileStat stat) {
-        return serve(Opcode.GETATTR, () -> fill(stat, resolve(path)));
+        return serve(Opcode.GETATTR, () -> withEntry(path, entry -> fill(stat, entry)));
     }
 
     @Override
     public int fgetattr(String path, FileStat stat, FuseFileInfo file) {
-        return serve(Opcode.GETATTR, () -> fill(stat, vfs.getattr(file.fh.get())));
+        return serve(Opcode.GETATTR, () -> fill(stat, vfs.getattr(entryOf(file).id())));
     }
 
     private static int fill(FileStat stat, Entry entry) {
@@ -159,7 +168,7 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
     @Override
     public int readlink(String path, Pointer into, long size) {
         return serve(Opcode.READLINK, () -> {
-            byte[] target = vfs.readlink(resolve(path).id());
+            byte[] target = withEntry(path, link -> vfs.readlink(link.id()));
             int length = (int) Math.min(target.length, size - 1);
             into.put(0, target, 0, length);
             into.putByte(length, (byte) 0);
@@ -169,16 +178,18 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
 
     @Override
     public int access(String path, int mask) {
-        return serve(Opcode.ACCESS, () -> {
-            vfs.access(resolve(path).id(), mask);
-            return 0;
-        });
+        return serve(
+                Opcode.ACCESS,
+                () -> withEntry(path, entry -> {
+                    vfs.access(entry.id(), mask);
+                    return 0;
+                }));
     }
 
     @Override
     public int open(String path, FuseFileInfo file) {
         return serve(Opcode.OPEN, () -> {
-            opened.put(path, openForReading(path, file));
+            opened.put(path, openForReading(path, file).attributes());
             return 0;
         });
     }
@@ -191,23 +202,42 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
         });
     }
 
-    private long openForReading(String path, FuseFileInfo file) throws IOException {
-        long id = resolve(path).id();
-        vfs.access(id, R_OK);
-        file.fh.set(id);
-        return id;
+    private Entry openForReading(String path, FuseFileInfo file) throws IOException {
+        ResolvedPath resolved = new ResolvedPath(vfs, path);
+        try {
+            vfs.access(resolved.entry().id(), R_OK);
+        } catch (IOException e) {
+            resolved.close();
+            throw e;
+        }
+        long handle = lastHandle.incrementAndGet();
+        handles.put(handle, resolved);
+        file.fh.set(handle);
+        return resolved.entry();
+    }
+
+    @Override
+    public int release(String path, FuseFileInfo file) {
+        return serve(Opcode.RELEASE, () -> close(file));
+    }
+
+    @Override
+    public int releasedir(String path, FuseFileInfo directory) {
+        return serve(Opcode.RELEASEDIR, () -> close(directory));
+    }
+
+    private int close(FuseFileInfo file) {
+        requireNonNull(handles.remove(file.fh.get())).close();
+        return 0;
     }
 
     @Override
     public int read(String path, Pointer into, long size, long offset, FuseFileInfo file) {
         return serve(Opcode.READ, () -> {
-            long id = file.fh.get();
-            Long latest = opened.getIfPresent(path);
-            if (latest != null
-                    && latest != id
-                    && !vfs.getattr(latest)
-                            .attributes()
-                            .sameVersion(vfs.getattr(id).attributes())) {
+            long id = entryOf(file).id();
+            Attributes own = entryOf(file).attributes();
+            Attributes latest = opened.getIfPresent(path);
+            if (latest != null && !(latest.number() == own.number() && latest.sameData(own))) {
                 throw new ErrnoException(Errno.ESTALE);
             }
             NativeBuffer buffer = BUFFER.get().buffer;
@@ -220,7 +250,7 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
     @Override
     public int readdir(String path, Pointer into, FuseFillDir filler, long cookie, FuseFileInfo directory) {
         return serve(Opcode.READDIR, () -> {
-            vfs.readdir(directory.fh.get(), cookie, new Filler(into, filler));
+            vfs.readdir(entryOf(directory).id(), cookie, false, new Filler(into, filler));
             return 0;
         });
     }

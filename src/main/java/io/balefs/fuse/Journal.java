@@ -37,7 +37,7 @@ public final class Journal {
     private static final int FIRST_READER = NativeBuffer.PAGE_BYTES;
     private static final int FIRST_WAITING = FIRST_READER + MOST_READERS * REQUEST_BYTES;
 
-    /** What follows in the file is left to a writable mount. */
+    /** What follows in the file is left to the mount's table of inodes. */
     public static final int BYTES = FIRST_WAITING + MOST_WAITING * WAITING_BYTES;
 
     /** Slots are taken lowest first, so only the pages of the deepest backlog ever take memory. */

@@ -11,7 +11,7 @@ import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.Threads;
 import io.balefs.sys.Warnings;
-import io.balefs.vfs.Vfs;
+import io.balefs.vfs.ReadOnlyVfs;
 import io.balefs.writable.WritableVfs;
 import java.io.IOException;
 import java.io.InterruptedIOException;
@@ -69,7 +69,7 @@ public final class KernelTransport implements Transport {
     }
 
     /** Returns once requests are being answered. */
-    public static Transport start(Connection connection, Vfs vfs, Warnings warnings) throws IOException {
+    public static Transport start(Connection connection, ReadOnlyVfs vfs, Warnings warnings) throws IOException {
         vfs.attach(new Notifier(connection, warnings));
         return start(connection, new ReadOnlyDispatcher(vfs, connection.journal), false, warnings);
     }

@@ -1,18 +1,21 @@
 package io.balefs.fuse;
 
+import io.balefs.source.Source;
 import io.balefs.sys.Errno;
-import io.balefs.vfs.Vfs;
+import io.balefs.vfs.ReadOnlyVfs;
 import java.io.IOException;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
 
-/** Serves a {@link Vfs}. The kernel itself refuses changes, and is told to do without opens. */
+/** Serves a {@link ReadOnlyVfs}. The kernel itself refuses changes, and is told to do without opens. */
 final class ReadOnlyDispatcher implements Dispatcher {
     private static final int WANTED =
             Wire.FUSE_ASYNC_DIO | Wire.FUSE_NO_OPEN_SUPPORT | Wire.FUSE_CACHE_SYMLINKS | Wire.FUSE_NO_OPENDIR_SUPPORT;
 
-    private final Vfs vfs;
+    private final ReadOnlyVfs vfs;
     private final Journal journal;
 
-    ReadOnlyDispatcher(Vfs vfs, Journal journal) {
+    ReadOnlyDispatcher(ReadOnlyVfs vfs, Journal journal) {
         this.vfs = vfs;
         this.journal = journal;
     }
@@ -27,9 +30,10 @@ final class ReadOnlyDispatcher implements Dispatcher {
             case READ ->
                 reply.setLength(vfs.read(node, request.readOffset(), reply.buffer, Reply.BODY, request.readSize()));
             case GETATTR -> reply.attributes(vfs.getattr(node));
-            case READDIR, READDIRPLUS ->
-                vfs.readdir(
-                        node, request.readOffset(), reply.listing(request.readSize(), opcode == Opcode.READDIRPLUS));
+            case READDIR, READDIRPLUS -> {
+                boolean plus = opcode == Opcode.READDIRPLUS;
+                vfs.readdir(node, request.readOffset(), plus, reply.listing(request.readSize(), plus));
+            }
             case READLINK -> reply.append(vfs.readlink(node));
             case STATFS -> reply.usage(vfs.statfs());
             case ACCESS -> vfs.access(node, request.u32(Wire.ACCESS_IN__MASK));
@@ -49,8 +53,8 @@ final class ReadOnlyDispatcher implements Dispatcher {
             }
             case INIT -> journal.agree(Handshake.answer(request, WANTED, vfs.servesAcls(), reply));
             case RELEASE, RELEASEDIR, DESTROY -> {}
-            // Ids resolve from durable state, so there are no lookup counts to keep.
             case FORGET, BATCH_FORGET, INTERRUPT -> {
+                request.forEachForgotten(vfs::forget);
                 return NO_REPLY;
             }
             default -> {
@@ -63,6 +67,12 @@ final class ReadOnlyDispatcher implements Dispatcher {
     @Override
     public boolean isTrifle(Request request) {
         return request.opcode() == Opcode.IOCTL;
+    }
+
+    @Override
+    public Source.@Nullable Action undoing(Request request, Reply reply) {
+        List<Long> nodes = reply.nodesLookedUp(request.opcode());
+        return nodes.isEmpty() ? null : () -> nodes.forEach(node -> vfs.forget(node, 1));
     }
 
     /** Where the kernel can do without opens, one ENOSYS stops them for good. */

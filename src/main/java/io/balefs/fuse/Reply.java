@@ -153,8 +153,16 @@ final class Reply implements DirectorySink {
         out.put(at + Wire.DIRENT__NAME, name.bytes());
     }
 
-    /** The node id of each entry in a reply to READDIRPLUS, which is 0 for an entry without attributes. */
-    List<Long> listedNodes() {
+    /** The node id of each entry that this successful reply counts a lookup for. An id of 0 stands for no entry. */
+    List<Long> nodesLookedUp(Opcode request) {
+        return switch (request) {
+            case LOOKUP, CREATE, MKDIR, MKNOD, SYMLINK, LINK -> List.of(out.getLong(BODY + Wire.ENTRY_OUT__NODEID));
+            case READDIRPLUS -> listedNodes();
+            default -> List.of();
+        };
+    }
+
+    private List<Long> listedNodes() {
         List<Long> nodes = new ArrayList<>();
         for (int at = BODY; at < BODY + length; ) {
             nodes.add(out.getLong(at + Wire.ENTRY_OUT__NODEID));

@@ -107,6 +107,23 @@ record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int 
         return ARGUMENTS + offset + Integer.BYTES <= length && (bytes.getInt(ARGUMENTS + offset) & flag) != 0;
     }
 
+    /** Receives a node, and how many of its lookups the kernel has forgotten. */
+    interface Forgetter {
+        void forget(long node, long lookups);
+    }
+
+    /** Visits what a FORGET or a BATCH_FORGET names. Any other request names nothing. */
+    void forEachForgotten(Forgetter visitor) throws ErrnoException {
+        if (opcode() == Opcode.FORGET) {
+            visitor.forget(node(), u64(Wire.FORGET_IN__NLOOKUP));
+        } else if (opcode() == Opcode.BATCH_FORGET) {
+            for (int i = 0; i < u32(Wire.BATCH_FORGET_IN__COUNT); i++) {
+                int at = Wire.BATCH_FORGET_IN__SIZE + i * Wire.FORGET_ONE__SIZE;
+                visitor.forget(u64(at + Wire.FORGET_ONE__NODEID), u64(at + Wire.FORGET_ONE__NLOOKUP));
+            }
+        }
+    }
+
     long readOffset() throws ErrnoException {
         return u64(Wire.READ_IN__OFFSET);
     }

@@ -91,7 +91,7 @@ final class WritableDispatcher implements Dispatcher {
                 return lock(in, caller, reply);
             }
             case FORGET, BATCH_FORGET, INTERRUPT -> {
-                forget(in);
+                in.forEachForgotten(vfs.finder::forget);
                 return NO_REPLY;
             }
             case INIT -> journal.agree(Handshake.answer(in, WANTED, shared, reply));
@@ -260,17 +260,6 @@ final class WritableDispatcher implements Dispatcher {
         }
     }
 
-    private void forget(Request in) throws ErrnoException {
-        if (in.opcode() == Opcode.FORGET) {
-            vfs.finder.forget(in.node(), in.u64(Wire.FORGET_IN__NLOOKUP));
-        } else if (in.opcode() == Opcode.BATCH_FORGET) {
-            for (int i = 0; i < in.u32(Wire.BATCH_FORGET_IN__COUNT); i++) {
-                int at = Wire.BATCH_FORGET_IN__SIZE + i * Wire.FORGET_ONE__SIZE;
-                vfs.finder.forget(in.u64(at + Wire.FORGET_ONE__NODEID), in.u64(at + Wire.FORGET_ONE__NLOOKUP));
-            }
-        }
-    }
-
     @Override
     public boolean isTrifle(Request request) {
         return switch (request.opcode()) {
@@ -283,13 +272,7 @@ final class WritableDispatcher implements Dispatcher {
     @Override
     public Source.@Nullable Action undoing(Request request, Reply reply) {
         ByteBuffer bytes = reply.bytes();
-        List<Long> nodes =
-                switch (request.opcode()) {
-                    case LOOKUP, CREATE, MKDIR, MKNOD, SYMLINK, LINK ->
-                        List.of(bytes.getLong(Reply.BODY + Wire.ENTRY_OUT__NODEID));
-                    case READDIRPLUS -> reply.listedNodes();
-                    default -> List.of();
-                };
+        List<Long> nodes = reply.nodesLookedUp(request.opcode());
         long handle =
                 switch (request.opcode()) {
                     case OPEN, OPENDIR -> bytes.getLong(Reply.BODY + Wire.OPEN_OUT__FH);

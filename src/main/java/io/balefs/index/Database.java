@@ -201,8 +201,23 @@ final class Database implements AutoCloseable {
             previous.freeze();
             store = next;
             era = failedEra + 1;
+            removeAbandonedStores();
         } finally {
             replacing.writeLock().unlock();
+        }
+    }
+
+    /**
+     * A store that was left behind lacks whatever is learned afterwards, so no later daemon may open it. {@link #recall}
+     * can still read those of its files that are open.
+     */
+    private void removeAbandonedStores() {
+        try {
+            if (slot != null) {
+                removeStores(slot, inMemory ? "" : PREFIX + number);
+            }
+        } catch (IOException e) {
+            warnUnwritable(e.getMessage());
         }
     }
 
@@ -226,7 +241,7 @@ final class Database implements AutoCloseable {
     }
 
     @Override
-    public void close() throws IOException {
+    public void close() {
         replacing.writeLock().lock();
         try {
             closed = true;
@@ -241,10 +256,7 @@ final class Database implements AutoCloseable {
             if (previous != null) {
                 previous.close();
             }
-            if (slot != null) {
-                // A store that was left behind lacks whatever was learned after it, such as a refresh.
-                removeStores(slot, inMemory ? "" : PREFIX + number);
-            }
+            removeAbandonedStores();
         } finally {
             replacing.writeLock().unlock();
         }

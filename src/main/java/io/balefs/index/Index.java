@@ -10,6 +10,8 @@ import io.balefs.sys.Warnings;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
+import java.util.ArrayDeque;
+import java.util.Deque;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
@@ -38,7 +40,7 @@ public final class Index implements AutoCloseable {
 
     private final Database database;
     private final Listings listings;
-    private final Edits edits;
+    private final boolean startedEmpty;
     private final Cache<RowKey, Row> rows = cache(CACHED_ENTRIES);
     private final Cache<Long, FileRecord> files = cache(CACHED_ENTRIES);
     /** Versions that no name leads to any more, but that a reader may still hold. */
@@ -61,8 +63,8 @@ public final class Index implements AutoCloseable {
     public Index(@Nullable Fd slot, Warnings warnings) throws IOException {
         database = new Database(slot, warnings);
         listings = new Listings(database);
-        edits = new Edits(database);
         byte[] stored = database.get(Keys.SEQUENCE);
+        startedEmpty = stored == null;
         // The kernel may hold ids from a daemon whose database was lost. Ids are given out slower than one a
         // microsecond.
         last = Math.max(
@@ -153,8 +155,41 @@ public final class Index implements AutoCloseable {
         return all;
     }
 
-    public Edits edits() {
-        return edits;
+    /** Whether the index held nothing when it was opened. */
+    public boolean startedEmpty() {
+        return startedEmpty;
+    }
+
+    /** Moves the edits that earlier releases kept in each index to the log that all mounts share. */
+    public void moveEditsTo(ChangeLog log) throws IOException {
+        while (true) {
+            List<Map.Entry<byte[], byte[]>> batch = database.range(Keys.EDITS, Keys.EDITS, BATCH);
+            if (batch.isEmpty()) {
+                return;
+            }
+            Changes moved = new Changes();
+            for (Map.Entry<byte[], byte[]> pair : batch) {
+                log.putEdit(
+                        ByteBuffer.wrap(pair.getKey()).getLong(1),
+                        Keys.value(pair.getValue()).getLong());
+                moved.delete(pair.getKey());
+            }
+            log.sync();
+            database.write(moved);
+        }
+    }
+
+    /** The time of the last refresh in the {@link ChangeLog} that this index has applied to a subject, or 0. */
+    public long appliedRefresh(long subject) throws IOException {
+        byte[] stored = database.get(Keys.appliedRefresh(subject));
+        return stored == null ? 0 : Keys.value(stored).getLong();
+    }
+
+    public void putAppliedRefresh(long subject, long epochMicros) throws IOException {
+        database.write(new Changes()
+                .put(
+                        Keys.appliedRefresh(subject),
+                        Keys.value(Long.BYTES).putLong(epochMicros).array()));
     }
 
     public Listings listings() {
@@ -236,9 +271,7 @@ public final class Index implements AutoCloseable {
     private void forget(Row row, Changes changes) throws IOException {
         changes.delete(Keys.acl(row.id()));
         if (row.directory()) {
-            forEachRow(row.id(), (name, child) -> remove(row.id(), name, child));
-            listings.removeBefore(row.id(), Long.MAX_VALUE);
-            changes.delete(Keys.directory(row.id()));
+            forgetTree(row.id());
         } else if (row.id() != 0) {
             FileRecord file = file(row.id());
             if (file != null) {
@@ -246,6 +279,22 @@ public final class Index implements AutoCloseable {
                 files.invalidate(row.id());
                 changes.delete(Keys.file(row.id()));
             }
+        }
+    }
+
+    /** A tree can be deeper than the stack, so its directories are kept in a list. */
+    private void forgetTree(long top) throws IOException {
+        Deque<Long> pending = new ArrayDeque<>(List.of(top));
+        while (!pending.isEmpty()) {
+            long directory = pending.pop();
+            forEachRow(directory, (name, child) -> {
+                if (child.directory()) {
+                    pending.push(child.id());
+                }
+                remove(directory, name, child.directory() ? NO_ROW : child);
+            });
+            listings.removeBefore(directory, Long.MAX_VALUE);
+            database.write(new Changes().delete(Keys.acl(directory)).delete(Keys.directory(directory)));
         }
     }
 
@@ -277,7 +326,7 @@ public final class Index implements AutoCloseable {
     }
 
     @Override
-    public void close() throws IOException {
+    public void close() {
         database.close();
     }
 }

@@ -27,8 +27,8 @@ final class Keys {
         return of('A', Fd.SELF, id);
     }
 
-    static byte[] edit(long inode) {
-        return of('E', Fd.SELF, inode);
+    static byte[] appliedRefresh(long subject) {
+        return of('C', Fd.SELF, subject);
     }
 
     static byte[] manifest(long stamp) {

@@ -6,6 +6,7 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Complete directory listings, in hash order. Each is written whole under a new stamp and never changed, so a directory
@@ -37,8 +38,11 @@ public final class Listings {
         database.write(batch[0]);
     }
 
-    public boolean contains(long directory, long listing, Name name) throws IOException {
-        return database.get(Keys.listed(directory, listing, name)) != null;
+    /** The entry that a listing has for a name, or null. */
+    public @Nullable Listed find(long directory, long listing, Name name) throws IOException {
+        byte[] key = Keys.listed(directory, listing, name);
+        byte[] stored = database.get(key);
+        return stored == null ? null : Listed.decode(key, stored);
     }
 
     /** Up to {@code most} entries whose hashes are above {@code cookie}. */

@@ -24,6 +24,7 @@ import org.jspecify.annotations.Nullable;
 public final class PackIndex {
     private static final long CACHED_BLOCK_BYTES = 40 << 20;
     private static final int CACHED_PAGES = 4096;
+    private static final int SHRINK_FACTOR = 16;
     private static final ThreadLocal<NativeBuffer> PIECE = ThreadLocal.withInitial(
             () -> NativeBuffer.allocate(IndexLayout.MOST_BLOCK_BYTES + NativeBuffer.PAGE_BYTES));
 
@@ -65,6 +66,12 @@ public final class PackIndex {
     /** Takes an entry with its path. That of a directory's own entry is the directory's. */
     interface Visitor {
         void visit(SourcePath path, PackEntry entry) throws IOException;
+    }
+
+    /** Lets the caches keep only a little from now on, for an index that has been replaced and is seldom read. */
+    public void shrinkCaches() {
+        pages.policy().eviction().orElseThrow().setMaximum(CACHED_PAGES / SHRINK_FACTOR);
+        blocks.policy().eviction().orElseThrow().setMaximum(CACHED_BLOCK_BYTES / SHRINK_FACTOR);
     }
 
     public int entries() {

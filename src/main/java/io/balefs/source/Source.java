@@ -11,6 +11,7 @@ import io.balefs.sys.Name;
 import io.balefs.sys.Usage;
 import java.io.IOException;
 import java.util.Deque;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A directory tree on the shared filesystem, reached from a descriptor so that it can be mounted over. Paths are
@@ -19,16 +20,17 @@ import java.util.Deque;
 public final class Source implements AutoCloseable {
     private static final Name DOT = Name.of(".");
     private static final int WALK = Fd.O_PATH | Fd.O_DIRECTORY | Fd.O_NOFOLLOW;
-    // O_NONBLOCK: the name may have become a FIFO since it was looked up.
-    private static final int READ = Fd.O_RDONLY | Fd.O_NOFOLLOW | Fd.O_NONBLOCK;
+    private static final int O_NOCTTY = 0400;
+
+    /** O_NONBLOCK keeps the open from waiting if the name has become a FIFO since it was looked up. */
+    private static final int READ = Fd.O_RDONLY | Fd.O_NOFOLLOW | Fd.O_NONBLOCK | O_NOCTTY;
 
     private final String location;
-    private final Fd root;
     private final Traffic traffic;
-    private final int device;
-    private final boolean stableInodes;
-    private final long rootInode;
-    private volatile boolean direct;
+    private final Flights<SourceRoot, Boolean> following = new Flights<>();
+    private volatile SourceRoot root;
+    private volatile @Nullable RootFinder finder;
+    private volatile Follower follower = new Follower() {};
     private volatile boolean gone;
 
     /** Something done with a name in a directory. */
@@ -36,17 +38,31 @@ public final class Source implements AutoCloseable {
         T apply(Fd directory, Name name) throws IOException;
     }
 
-    private Source(String location, Fd root, Traffic traffic) throws IOException {
+    /** Is consulted and told when the source's path no longer leads to the directory that is open. */
+    public interface Follower {
+        /** Whether the directory that the path now leads to may take the old one's place. */
+        default boolean accepts(Attributes newRoot) {
+            return true;
+        }
+
+        default void reopened(Fd newRoot) {}
+
+        /** Says why the old directory stays in use although the path does not lead to it. */
+        default void lost(String reason) {}
+    }
+
+    private interface InRoot<T> {
+        T apply(SourceRoot root) throws IOException;
+    }
+
+    private interface AtName<T> {
+        T apply(SourceRoot root, Fd directory, Name name) throws IOException;
+    }
+
+    private Source(String location, SourceRoot root, Traffic traffic) {
         this.location = location;
         this.root = root;
         this.traffic = traffic;
-        Attributes top = traffic.measure(Call.STAT, root::stat);
-        this.device = top.device();
-        this.rootInode = top.inode();
-        Usage usage = traffic.measure(Call.STATFS, root::usage);
-        this.stableInodes = usage.hasStableInodes();
-        // Data from a remote source is about to be cached twice on this node; the client's cache would be a third.
-        this.direct = usage.isRemote();
     }
 
     /** Opens a directory that this user can list and enter. */
@@ -56,13 +72,48 @@ public final class Source implements AutoCloseable {
 
     /** Opens it by another path, as when its own is covered by a mount. */
     public static Source open(String realPath, String way, Traffic traffic) throws IOException {
-        Fd root = traffic.measure(Call.OPEN, () -> Fd.open(way + "/.", Fd.O_RDONLY | Fd.O_DIRECTORY));
+        return new Source(realPath, SourceRoot.open(way, traffic), traffic);
+    }
+
+    /** Takes over the root that an earlier daemon had open. The server is not asked, since it may be failing. */
+    public static Source inherit(String realPath, Fd root, Traffic traffic) {
+        Attributes known;
         try {
-            return new Source(realPath, root, traffic);
-        } catch (IOException e) {
-            root.close();
-            throw e;
+            known = root.stat(Fd.SELF, Fd.DONT_SYNC, 0);
+        } catch (ErrnoException e) {
+            known = Attributes.NONE; // the first check of the path will open the directory again
         }
+        return new Source(realPath, new SourceRoot(root, known), traffic);
+    }
+
+    /** From now on, the source is opened again by its path after errors that suggest a dead root, and on request. */
+    public void follow(Follower newFollower) {
+        follower = newFollower;
+        finder = new RootFinder(location, traffic, newFollower, root);
+    }
+
+    /** Checks that the path still leads to the open root. Returns whether another directory has taken its place. */
+    public boolean followPath() throws IOException {
+        return followPath(root);
+    }
+
+    private boolean followPath(SourceRoot suspect) throws IOException {
+        RootFinder way = finder;
+        return way != null
+                && following.share(suspect, () -> {
+                    if (!suspect.equals(root) || !suspect.retain()) {
+                        return true;
+                    }
+                    try (suspect) {
+                        SourceRoot next = way.replacementFor(suspect);
+                        if (next != null) {
+                            root = next;
+                            suspect.close();
+                            follower.reopened(next.fd);
+                        }
+                        return next != null;
+                    }
+                });
     }
 
     /** The root's real path when it was opened. */
@@ -80,12 +131,26 @@ public final class Source implements AutoCloseable {
     }
 
     public boolean isSameAs(Source other) {
-        return device == other.device && rootInode == other.rootInode;
+        return root.isSameDirectory(other.root.attributes);
     }
 
-    /** For handing on to a process that will need to reach it. */
+    /** The root's attributes when it was opened. */
+    public Attributes rootAsOpened() {
+        return root.attributes;
+    }
+
+    /** For handing on to a process that will need to reach it. The descriptor changes when the path is followed. */
     public Fd root() {
-        return root;
+        return root.fd;
+    }
+
+    /** Whether a file keeps its inode number for as long as it exists. */
+    public boolean hasStableInodes() throws IOException {
+        return inRoot(top -> top.filesystem(traffic)).hasStableInodes();
+    }
+
+    public boolean isNfs() throws IOException {
+        return inRoot(top -> top.filesystem(traffic)).isNfs();
     }
 
     public Traffic traffic() {
@@ -95,7 +160,7 @@ public final class Source implements AutoCloseable {
     /** With {@code sync}, the answer comes from the server and not from the client's attribute cache. */
     public Attributes stat(SourcePath path, boolean sync) throws IOException {
         int flags = Fd.NOFOLLOW | (sync ? Fd.FORCE_SYNC : 0);
-        return at(Call.STAT, path, (directory, name) -> directory.stat(name, flags, device));
+        return at(Call.STAT, path, (top, directory, name) -> directory.stat(name, flags, top.attributes.device()));
     }
 
     public boolean exists(SourcePath path) throws IOException {
@@ -112,16 +177,16 @@ public final class Source implements AutoCloseable {
 
     /** Runs an operation on a path's last name, in its directory. */
     public <T> T inParent(SourcePath path, At<T> operation) throws IOException {
-        return walk(path, operation);
+        return inRoot(top -> walk(top, path, (same, directory, name) -> operation.apply(directory, name)));
     }
 
     public byte[] readlink(SourcePath path) throws IOException {
-        return at(Call.READLINK, path, Fd::readlink);
+        return at(Call.READLINK, path, (top, directory, name) -> directory.readlink(name));
     }
 
     /** Lists a directory. After ESTALE it starts over, so the visitor can see a name twice. */
     public void list(SourcePath path, Fd.EntryVisitor visitor) throws IOException {
-        at(Call.LIST, path, (parent, name) -> {
+        at(Call.LIST, path, (top, parent, name) -> {
             try (Fd directory = parent.openDirectory(path.isRoot() ? DOT : name)) {
                 directory.list(visitor);
             }
@@ -131,45 +196,72 @@ public final class Source implements AutoCloseable {
 
     /** Throws unless this process has the access, given as the bits of {@code access(2)}. */
     public void access(SourcePath path, int mask) throws IOException {
-        at(Call.ACCESS, path, (directory, name) -> {
+        at(Call.ACCESS, path, (top, directory, name) -> {
             directory.access(path.isRoot() ? DOT : name, mask);
             return path;
         });
     }
 
     public Usage usage() throws IOException {
-        return traffic.measure(Call.STATFS, root::usage);
+        return retrying(top -> traffic.measure(Call.STATFS, SourcePath.ROOT, top.fd::usage));
     }
 
     /** Opens a file, or a directory to ask for its ACL. */
     public SourceFile open(SourcePath path) throws IOException {
-        return at(
-                Call.OPEN, path, (directory, name) -> file(directory.open(path.isRoot() ? DOT : name, READ, 0), false));
+        return open(path, 0);
+    }
+
+    private SourceFile open(SourcePath path, int directFlag) throws IOException {
+        boolean stableInodes = hasStableInodes();
+        return at(Call.OPEN, path, (top, directory, name) -> {
+            Fd file = directory.open(path.isRoot() ? DOT : name, READ | directFlag, 0);
+            try {
+                // Lustre takes O_NONBLOCK to mean that a read must not wait for a lock, and would answer EAGAIN.
+                file.setStatusFlags(directFlag);
+            } catch (ErrnoException e) {
+                file.close();
+                throw e;
+            }
+            return new SourceFile(file, path, top.attributes.device(), directFlag != 0, stableInodes, traffic);
+        });
     }
 
     /** Holds a file to ask for its version and its ACL, which needs no permission to read it. */
     public SourceFile locate(SourcePath path) throws IOException {
-        return at(Call.STAT, path, (directory, name) -> file(pin(path, directory, name), false));
+        boolean stableInodes = hasStableInodes();
+        return at(
+                Call.STAT,
+                path,
+                (top, directory, name) -> new SourceFile(
+                        pin(path, directory, name), path, top.attributes.device(), false, stableInodes, traffic));
     }
 
-    /** Opens a file whose data the caller will cache: where it helps and the source allows, with O_DIRECT. */
+    /**
+     * Opens a file whose data the caller will cache. Data from a remote source is about to be cached twice on this node,
+     * so where the source allows, O_DIRECT keeps the client from making a third copy.
+     */
     public SourceFile openUncached(SourcePath path) throws IOException {
-        if (!direct) {
+        if (root.refusesDirectReads() || !inRoot(top -> top.filesystem(traffic)).isRemote()) {
             return open(path);
         }
         try {
-            return at(Call.OPEN, path, (directory, name) -> file(directory.open(name, READ | Fd.O_DIRECT, 0), true));
+            return open(path, Fd.O_DIRECT);
         } catch (ErrnoException e) {
             if (!e.is(Errno.EINVAL)) {
                 throw e;
             }
         }
         SourceFile file = open(path);
-        // Files of other types refuse O_DIRECT everywhere, which says nothing about the source.
-        if (file.version(false).isRegular()) {
-            direct = false;
+        try {
+            // Files of other types refuse O_DIRECT everywhere, which says nothing about the source.
+            if (file.version(false).isRegular()) {
+                root.noteRefusedDirectRead();
+            }
+            return file;
+        } catch (IOException e) {
+            file.close();
+            throw e;
         }
-        return file;
     }
 
     /** A call that gives no result. */
@@ -177,13 +269,13 @@ public final class Source implements AutoCloseable {
         void run() throws IOException;
     }
 
-    /** Makes a call on descriptors of this source, for a user. */
-    public <T> T call(Call kind, Credentials user, Io<T> work) throws IOException {
-        return traffic.measure(kind, () -> user.run(work));
+    /** Makes a call on descriptors of this source, for a user. A fault is logged with the path of {@code subject}. */
+    public <T> T call(Call kind, Object subject, Credentials user, Io<T> work) throws IOException {
+        return traffic.measure(kind, subject, () -> user.run(work));
     }
 
-    public void run(Call kind, Credentials user, Action action) throws IOException {
-        call(kind, user, () -> {
+    public void run(Call kind, Object subject, Credentials user, Action action) throws IOException {
+        call(kind, subject, user, () -> {
             action.run();
             return kind;
         });
@@ -191,66 +283,99 @@ public final class Source implements AutoCloseable {
 
     /** An O_PATH descriptor of whatever is at a path, reached with the user's own rights. */
     public Fd hold(SourcePath path, Credentials user) throws IOException {
-        return call(Call.STAT, user, () -> walk(path, (directory, name) -> pin(path, directory, name)));
+        return retrying(top -> call(
+                Call.STAT, path, user, () -> walk(top, path, (same, directory, name) -> pin(path, directory, name))));
     }
 
     /** The attributes of a name in one of this source's directories, or with {@link Fd#SELF} of the descriptor's file. */
     public Attributes stat(Fd directory, Name name, Credentials user) throws IOException {
-        return call(Call.STAT, user, () -> directory.stat(name, Fd.NOFOLLOW, device));
+        return call(
+                Call.STAT, new Faults.Child(directory, name), user, () -> directory.stat(name, Fd.NOFOLLOW, device()));
     }
 
     /** The attributes that came with the answer to an open. */
     public Attributes statAsKnown(Fd file, Credentials user) throws IOException {
-        return user.run(() -> file.stat(Fd.SELF, Fd.DONT_SYNC, device));
+        return user.run(() -> file.stat(Fd.SELF, Fd.DONT_SYNC, device()));
     }
 
     /** As {@link Fd#version}. With DONT_SYNC the client answers by itself, so that is not counted. */
     public Attributes version(Fd file, int flags, Credentials user) throws IOException {
-        Io<Attributes> work = () -> file.version(flags, device);
-        return flags == Fd.DONT_SYNC ? user.run(work) : call(Call.STAT, user, work);
+        Io<Attributes> work = () -> file.version(flags, device());
+        return flags == Fd.DONT_SYNC ? user.run(work) : call(Call.STAT, file, user, work);
+    }
+
+    private int device() {
+        return root.attributes.device();
     }
 
     private static Fd pin(SourcePath path, Fd directory, Name name) throws ErrnoException {
         return directory.open(path.isRoot() ? DOT : name, Fd.O_PATH | Fd.O_NOFOLLOW, 0);
     }
 
-    private SourceFile file(Fd fd, boolean isDirect) {
-        return new SourceFile(fd, isDirect, stableInodes, traffic);
-    }
-
-    private <T> T at(Call call, SourcePath path, At<T> operation) throws IOException {
+    private <T> T at(Call call, SourcePath path, AtName<T> operation) throws IOException {
         if (gone) {
             throw new ErrnoException(call == Call.ACCESS ? Errno.EACCES : Errno.EIO);
         }
+        return retrying(top -> traffic.measure(call, path, () -> walk(top, path, operation)));
+    }
+
+    /** After ESTALE the client has dropped a handle that the server no longer knows, so a second walk can succeed. */
+    private <T> T retrying(InRoot<T> work) throws IOException {
         try {
-            return traffic.measure(call, () -> walk(path, operation));
+            return inRoot(work);
         } catch (ErrnoException e) {
             if (!e.is(Errno.ESTALE)) {
                 throw e;
             }
-            // The client held a handle that the server has dropped; a second walk looks the path up anew.
-            return traffic.measure(call, () -> walk(path, operation));
+            return inRoot(work);
         }
     }
 
-    private <T> T walk(SourcePath path, At<T> operation) throws IOException {
+    /** Does the work again in the new root if the old one turns out to be dead. */
+    private <T> T inRoot(InRoot<T> work) throws IOException {
+        SourceRoot first = retainRoot();
+        try (first) {
+            return work.apply(first);
+        } catch (ErrnoException e) {
+            if (!Faults.mayMeanDeadRoot(e) || !followPath(first)) {
+                throw e;
+            }
+        }
+        try (SourceRoot second = retainRoot()) {
+            return work.apply(second);
+        }
+    }
+
+    private SourceRoot retainRoot() throws ErrnoException {
+        while (true) {
+            SourceRoot current = root;
+            if (current.retain()) {
+                return current;
+            }
+            if (current.equals(root)) {
+                throw new ErrnoException(Errno.EBADF); // the source has been closed
+            }
+        }
+    }
+
+    private static <T> T walk(SourceRoot top, SourcePath path, AtName<T> operation) throws IOException {
         Deque<Name> above = path.names();
         above.pollLast();
-        Fd directory = root;
+        Fd directory = top.fd;
         try {
             for (Name name : above) {
                 Fd next = directory.open(name, WALK, 0);
-                closeUnlessRoot(directory);
+                closeUnlessRoot(top, directory);
                 directory = next;
             }
-            return operation.apply(directory, path.name());
+            return operation.apply(top, directory, path.name());
         } finally {
-            closeUnlessRoot(directory);
+            closeUnlessRoot(top, directory);
         }
     }
 
-    private void closeUnlessRoot(Fd directory) {
-        if (directory.number() != root.number()) {
+    private static void closeUnlessRoot(SourceRoot top, Fd directory) {
+        if (directory.number() != top.fd.number()) {
             directory.close();
         }
     }

@@ -10,18 +10,24 @@ import java.io.IOException;
 
 /** A file open for reading on the source. Threads may share it. */
 public final class SourceFile implements Descriptors.Open {
-    private static final int PAGE = NativeBuffer.PAGE_BYTES;
+    /** Lustre wants direct reads aligned to the machine's real page. */
+    private static final int PAGE = NativeBuffer.SYSTEM_PAGE_BYTES;
+
     private static final int BOUNCE_BYTES = (512 << 10) + PAGE;
     private static final ThreadLocal<NativeBuffer> BOUNCE =
             ThreadLocal.withInitial(() -> NativeBuffer.allocate(BOUNCE_BYTES));
 
     private final Fd fd;
+    private final SourcePath path;
+    private final int homeDevice;
     private final boolean stableInodes;
     private final Traffic traffic;
     private volatile boolean direct;
 
-    SourceFile(Fd fd, boolean direct, boolean stableInodes, Traffic traffic) {
+    SourceFile(Fd fd, SourcePath path, int homeDevice, boolean direct, boolean stableInodes, Traffic traffic) {
         this.fd = fd;
+        this.path = path;
+        this.homeDevice = homeDevice;
         this.direct = direct;
         this.stableInodes = stableInodes;
         this.traffic = traffic;
@@ -29,12 +35,16 @@ public final class SourceFile implements Descriptors.Open {
 
     /** The attributes that make up a version. With {@code sync} they come from the server. */
     public Attributes version(boolean sync) throws IOException {
-        return traffic.measure(Call.STAT, () -> fd.version(sync ? Fd.FORCE_SYNC : 0, 0));
+        return traffic.measure(Call.STAT, path, () -> fd.version(sync ? Fd.FORCE_SYNC : 0, homeDevice));
     }
 
     /** Whether the file still has the bytes of that version. Being unlinked moves ctime, but changes no byte. */
     public boolean holds(Attributes expected, boolean sync) throws IOException {
-        Attributes now = version(sync);
+        return isVersion(version(sync), expected);
+    }
+
+    /** As {@link #holds}, for attributes that the caller has just got from {@link #version}. */
+    public boolean isVersion(Attributes now, Attributes expected) {
         if (stableInodes && now.inode() != expected.inode()) {
             return false;
         }
@@ -44,10 +54,14 @@ public final class SourceFile implements Descriptors.Open {
 
     /** Reads the whole file; returns false unless what it read is that version. The buffer needs a page to spare. */
     public boolean readWhole(Attributes expected, NativeBuffer into, int at, boolean sync) throws IOException {
-        int size = (int) expected.size();
+        // A write moves the timestamps before it changes a byte, so looking afterwards catches any that was read.
+        return readsAsFileOf((int) expected.size(), into, at) && holds(expected, sync);
+    }
+
+    /** Reads the whole file; returns false unless it is a file of this size. The buffer needs a page to spare. */
+    public boolean readsAsFileOf(int size, NativeBuffer into, int at) throws IOException {
         try {
-            // A write moves the timestamps before it changes a byte, so looking afterwards catches any that was read.
-            return read(0, into, at, size + 1) == size && holds(expected, sync);
+            return read(0, into, at, size + 1) == size;
         } catch (ErrnoException e) {
             if (e.is(Errno.EISDIR) || e.is(Errno.ESPIPE)) {
                 return false;
@@ -58,12 +72,12 @@ public final class SourceFile implements Descriptors.Open {
 
     /** An extended attribute; empty if there is none. */
     public byte[] xattr(String name) throws IOException {
-        return traffic.measure(Call.XATTR, () -> fd.xattr(name));
+        return traffic.measure(Call.XATTR, path, () -> fd.xattr(name));
     }
 
     /**
      * Reads until the range is full or the file ends, and returns the count. The buffer may be overwritten up to the
-     * next page boundary after the range.
+     * next multiple of 4 KiB after the range.
      */
     public int read(long offset, NativeBuffer into, int at, int length) throws IOException {
         int done = 0;
@@ -83,9 +97,11 @@ public final class SourceFile implements Descriptors.Open {
             return pread(offset, into, at, length);
         }
         int skip = (int) (offset % PAGE);
-        int span = NativeBuffer.roundUpToPage(skip + length);
+        int span = (skip + length + PAGE - 1) & -PAGE;
         try {
-            if (skip == 0 && at % PAGE == 0 && at + span <= into.capacity()) {
+            // Callers leave room for rounding up to 4 KiB, which is less than a page on some machines.
+            boolean fits = span - length < NativeBuffer.PAGE_BYTES && at + span <= into.capacity();
+            if (skip == 0 && into.address(at) % PAGE == 0 && fits) {
                 return Math.min(length, pread(offset, into, at, span));
             }
             NativeBuffer bounce = BOUNCE.get();
@@ -105,7 +121,7 @@ public final class SourceFile implements Descriptors.Open {
     }
 
     private int pread(long offset, NativeBuffer into, int at, int length) throws IOException {
-        int count = traffic.measure(Call.READ, () -> fd.readAt(offset, into, at, length));
+        int count = traffic.measure(Call.READ, path, () -> fd.readAt(offset, into, at, length));
         traffic.addBytesRead(count);
         return count;
     }

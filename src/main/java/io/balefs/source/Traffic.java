@@ -1,16 +1,27 @@
 package io.balefs.source;
 
+import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Io;
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.concurrent.atomic.LongAdder;
+import org.jspecify.annotations.Nullable;
 
-/** Counts and times the calls made to the shared filesystem. */
+/** Counts and times the calls made to the shared filesystem, and counts those that fail. */
 public final class Traffic {
     private final LongAdder[] calls = adders();
     private final LongAdder[] nanos = adders();
+    private final LongAdder[] faults = adders();
     private final LongAdder bytesRead = new LongAdder();
     private final LongAdder bytesWritten = new LongAdder();
+
+    private volatile @Nullable Interceptor interceptor;
+
+    /** Runs around every call. A mount logs errors here, and tests fail or hold single calls. */
+    public interface Interceptor {
+        /** {@code path} is a {@link SourcePath}, an absolute path as text, or the descriptor of an open file. */
+        <T> T around(Call call, Object path, Io<T> work) throws IOException;
+    }
 
     /** The kinds of call. */
     public enum Call {
@@ -39,12 +50,22 @@ public final class Traffic {
         return adders;
     }
 
+    public void intercept(Interceptor newInterceptor) {
+        interceptor = newInterceptor;
+    }
+
     /** Every call to the source passes here, so a thread that must not wait never reaches it. */
-    <T> T measure(Call call, Io<T> work) throws IOException {
+    <T> T measure(Call call, Object path, Io<T> work) throws IOException {
         Patience.LONG.require();
         long start = System.nanoTime();
+        Interceptor around = interceptor;
         try {
-            return work.run();
+            return around == null ? work.run() : around.around(call, path, work);
+        } catch (ErrnoException e) {
+            if (Faults.isFault(e)) {
+                faults[call.index()].increment();
+            }
+            throw e;
         } finally {
             calls[call.index()].increment();
             nanos[call.index()].add(System.nanoTime() - start);
@@ -65,6 +86,11 @@ public final class Traffic {
 
     public long calls(Call call) {
         return calls[call.index()].sum();
+    }
+
+    /** How many calls of this kind ended in an error that {@link Faults#isFault} counts. */
+    public long faults(Call call) {
+        return faults[call.index()].sum();
     }
 
     public long nanos(Call call) {

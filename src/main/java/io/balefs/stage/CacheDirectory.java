@@ -135,6 +135,16 @@ public final class CacheDirectory implements AutoCloseable {
         return new Slot(path + "/" + INDEXES + "/" + name, indexes.openDirectory(name), lock);
     }
 
+    /** Whether {@link #openShared} has made this file before. */
+    public boolean hasShared(Key subject, String suffix) {
+        return LocalPaths.exists(LocalPaths.join(data.procPath(), subject.hex() + suffix));
+    }
+
+    /** Opens or creates a file that all mounts with this cache directory share, and that is never evicted. */
+    public Fd openShared(Key subject, String suffix) throws ErrnoException {
+        return data.open(Name.of(subject.hex() + suffix), Fd.O_RDWR | Fd.O_CREAT | Fd.O_NOFOLLOW, 0600);
+    }
+
     /** The slot, unless someone holds it. */
     @Nullable
     Slot tryClaim(Name name) throws IOException {

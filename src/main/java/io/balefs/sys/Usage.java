@@ -17,13 +17,14 @@ public record Usage(
 
     static final int STATFS_BYTES = 120;
 
+    private static final long NFS = 0x6969L;
     private static final long FUSE = 0x65735546L;
     private static final Set<Long> SMB = Set.of(0xFF534D42L, 0xFE534D42L);
 
     /** Lustre, NFS, CephFS, Weka, GPFS, BeeGFS, PanFS, AFS and 9P. */
     private static final Set<Long> CLUSTER = Set.of(
             0x0BD00BD0L,
-            0x6969L,
+            NFS,
             0x00C36400L,
             0x18031977L,
             0x47504653L,
@@ -52,6 +53,10 @@ public record Usage(
     /** Whether the data may be on another machine. Any FUSE filesystem counts. */
     public boolean isRemote() {
         return CLUSTER.contains(type) || !hasStableInodes();
+    }
+
+    public boolean isNfs() {
+        return type == NFS;
     }
 
     /** FUSE and SMB clients may give a file a new inode number whenever the kernel forgets it. */

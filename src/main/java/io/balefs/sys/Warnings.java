@@ -36,6 +36,11 @@ public final class Warnings {
         LoggerFactory.getLogger("balefs").warn(warning.message + repeats, cause);
     }
 
+    /** Takes a kind of warning out of the status, because its cause has gone. */
+    public synchronized void withdraw(String kind) {
+        kinds.remove(kind);
+    }
+
     public synchronized List<Warning> latest() {
         return kinds.values().stream().map(Kind::latest).toList();
     }

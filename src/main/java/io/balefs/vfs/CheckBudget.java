@@ -2,49 +2,148 @@ package io.balefs.vfs;
 
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
 
 /**
- * The token bucket for checks of single files. Once it has run dry, only a changing sample of the files is offered a
- * token, so that jobs which read in one order do not all check the same ones.
+ * Decides which optional checks are made, and whether a reader waits for them. An optional check is a {@code stat} of a
+ * small file that {@code auto} freshness could serve without one.
+ *
+ * <p>A check is paid for from two token buckets. One holds checks, and bounds the load on the server. The other holds
+ * time: a quarter of a second, which refills at 2 % of the time that passes. A slower server therefore gets fewer checks.
+ *
+ * <p>While both buckets last, a lookup waits for its check, so a person at a shell gets exact answers. Once a bucket
+ * runs dry the mount is <em>busy</em>, and nobody waits: a changing sample of the files is checked in the background,
+ * from the upper half of each bucket only. The mount stops being busy after a second without lookups, or when both
+ * buckets are full again.
  */
 final class CheckBudget {
-    private static final long LOADED_NANOS = TimeUnit.SECONDS.toNanos(1);
+    private static final double MAX_WAIT_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
+    private static final double SHARE_OF_TIME = 0.02;
+    private static final double MAX_DEBT_NANOS = TimeUnit.SECONDS.toNanos(2);
+    private static final long QUIET_NANOS = TimeUnit.SECONDS.toNanos(1);
+
+    /** Times that many threads update are moved only in steps of this size, so that most calls only read them. */
+    private static final long STEP_NANOS = QUIET_NANOS / 10;
+
     private static final int SAMPLE_BITS = 4;
     private static final int SAMPLE_PERIOD_BITS = 28; // about a quarter of a second
 
-    private final long nanosPerToken;
-    private final long burstNanos;
+    private final double nodeChecksPerSecond;
+    private final double nodeBurst;
     private final long seed = ThreadLocalRandom.current().nextLong();
 
-    /** When the bucket would be empty if nothing more were taken and time ran backwards. */
-    private volatile long emptyAtNanos;
+    // Guarded by this.
+    private int mounts = 1;
+    private double checks;
+    private double waitNanos = MAX_WAIT_NANOS;
+    private long refilledAtNanos;
+    private long typicalCheckNanos = TimeUnit.MILLISECONDS.toNanos(1);
 
-    private volatile long loadedUntilNanos;
+    private volatile boolean busy;
+    private volatile long lookedUpAtNanos;
+    private volatile long listedAtNanos;
+    private volatile long namesToLeave;
 
-    CheckBudget(double perSecond, double burst, long nowNanos) {
-        nanosPerToken = perSecond > 0 ? (long) Math.max(1, Math.min(1e15, 1e9 / perSecond)) : 0;
-        burstNanos = (long) Math.min(1e18, Math.max(1, burst) * nanosPerToken);
-        emptyAtNanos = nowNanos - burstNanos;
+    /** The right to make one check. The time that it was expected to take has been paid already. */
+    record Permit(long paidNanos) {}
+
+    /** The rate and the burst are for all of this node's mounts of the source together. */
+    CheckBudget(double checksPerSecond, double burst, long nowNanos) {
+        nodeChecksPerSecond = checksPerSecond;
+        nodeBurst = burst;
+        checks = maxChecks();
+        refilledAtNanos = nowNanos;
+        lookedUpAtNanos = nowNanos - QUIET_NANOS;
+        listedAtNanos = nowNanos - QUIET_NANOS;
     }
 
-    /** Whether this file would get a token. It takes none, so a request can ask again after changing threads. */
-    boolean offers(long id, long nowNanos) {
-        if (nanosPerToken == 0 || nowNanos - emptyAtNanos < nanosPerToken) {
-            return false;
+    synchronized void shareAmong(int mountCount) {
+        mounts = mountCount;
+    }
+
+    synchronized int mounts() {
+        return mounts;
+    }
+
+    private double maxChecks() {
+        return nodeChecksPerSecond > 0 ? Math.max(1, nodeBurst / mounts) : 0;
+    }
+
+    /**
+     * Whether a lookup should ask for a permit to wait for a check. This method spends nothing, so a request can ask
+     * again after it has changed threads.
+     */
+    boolean letsReadersWait(long nowNanos) {
+        long sinceLookup = nowNanos - lookedUpAtNanos;
+        if (!busy || sinceLookup >= QUIET_NANOS) {
+            return nodeChecksPerSecond > 0;
         }
+        if (sinceLookup >= STEP_NANOS) {
+            lookedUpAtNanos = nowNanos;
+        }
+        return false;
+    }
+
+    /** A permit for a check that a reader waits for, or null. The first lookup after a quiet second needs no time. */
+    synchronized @Nullable Permit takeForReader(long nowNanos) {
+        refill(nowNanos);
+        busy = checks < 1 || (waitNanos <= 0 && nowNanos - lookedUpAtNanos < QUIET_NANOS);
+        lookedUpAtNanos = nowNanos;
+        return busy ? null : take();
+    }
+
+    /** A permit for a check of this file that nobody waits for, or null. */
+    @Nullable
+    Permit takeForBackground(long id, long nowNanos) {
+        // The sample changes with the time and the mount, so that jobs which read in one order check different files.
         long mixed = (id ^ seed) * 0x9E3779B97F4A7C15L + (nowNanos >>> SAMPLE_PERIOD_BITS) * 0xC2B2AE3D27D4EB4FL;
-        return nowNanos > loadedUntilNanos || mixed >>> (Long.SIZE - SAMPLE_BITS) == 0;
+        if (mixed >>> (Long.SIZE - SAMPLE_BITS) != 0) {
+            return null;
+        }
+        synchronized (this) {
+            refill(nowNanos);
+            if (checks >= maxChecks() && waitNanos >= MAX_WAIT_NANOS) {
+                busy = false;
+            }
+            return checks >= Math.max(1, maxChecks() / 2) && waitNanos >= MAX_WAIT_NANOS / 2 ? take() : null;
+        }
     }
 
-    synchronized boolean take(long nowNanos) {
-        long empty = Math.max(emptyAtNanos, nowNanos - burstNanos) + nanosPerToken;
-        if (empty > nowNanos) {
+    /**
+     * Whether a listing should give a file's name without its attributes. The kernel then looks the file up if it is
+     * used, and the lookup can check it. After a quiet second this holds for as many names as there are checks left.
+     */
+    boolean leavesToLookup(long nowNanos) {
+        long sinceListing = nowNanos - listedAtNanos;
+        if (sinceListing < STEP_NANOS && namesToLeave == 0) {
             return false;
         }
-        emptyAtNanos = empty;
-        if (nowNanos - empty < nanosPerToken) {
-            loadedUntilNanos = nowNanos + LOADED_NANOS;
+        synchronized (this) {
+            refill(nowNanos);
+            long left = sinceListing < QUIET_NANOS ? namesToLeave : (long) checks;
+            boolean leaves = left > 0 && (!busy || nowNanos - lookedUpAtNanos >= QUIET_NANOS);
+            namesToLeave = leaves ? left - 1 : 0;
+            listedAtNanos = nowNanos;
+            return leaves;
         }
-        return true;
+    }
+
+    /** Settles a permit with the time that its check really took. */
+    synchronized void finish(Permit permit, long tookNanos) {
+        waitNanos = Math.max(-MAX_DEBT_NANOS, Math.min(MAX_WAIT_NANOS, waitNanos + permit.paidNanos - tookNanos));
+        typicalCheckNanos = (typicalCheckNanos + tookNanos) / 2;
+    }
+
+    private Permit take() {
+        checks--;
+        waitNanos -= typicalCheckNanos;
+        return new Permit(typicalCheckNanos);
+    }
+
+    private void refill(long nowNanos) {
+        double passed = (double) Math.max(0, nowNanos - refilledAtNanos) / mounts;
+        refilledAtNanos = Math.max(refilledAtNanos, nowNanos);
+        checks = Math.min(maxChecks(), checks + passed / 1e9 * nodeChecksPerSecond);
+        waitNanos = Math.min(MAX_WAIT_NANOS, waitNanos + passed * SHARE_OF_TIME);
     }
 }

@@ -1,15 +1,17 @@
 package io.balefs.vfs;
 
-import static java.util.Objects.requireNonNull;
-
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.index.Index;
+import io.balefs.pack.PackEntry;
+import io.balefs.source.Faults;
 import io.balefs.source.Flights;
 import io.balefs.source.Source;
+import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Clock;
+import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
@@ -18,6 +20,8 @@ import io.balefs.vfs.Tree.Sighting;
 import java.io.IOException;
 import java.util.HashSet;
 import java.util.Set;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
@@ -25,11 +29,19 @@ import org.jspecify.annotations.Nullable;
 final class Checker {
     private static final int REMEMBERED_CHECKS = 200_000;
     private static final int EDITED_DIRECTORIES_TO_DISTRUST_ALL = 3;
+    private static final int MAX_ATTEMPTS = 3;
 
+    /** The longest that an NFS client keeps attributes by default. */
+    private static final long CLIENT_CACHE_NANOS = TimeUnit.SECONDS.toNanos(60);
+
+    /** However short the TTL is, the source's path is walked no more often than this to see where it leads. */
+    private static final long FOLLOW_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
+
+    private final Layers layers;
     private final Source source;
-    private final Packs packs;
     private final Index index;
     private final Tree tree;
+    private final PackMismatches mismatches;
     private final Freshness freshness;
     private final Clock clock;
     private final Warnings warnings;
@@ -41,18 +53,26 @@ final class Checker {
             .build();
     private final Set<Long> editedDirectories = new HashSet<>();
     private final LongAdder staleFiles = new LongAdder();
+    private final AtomicLong refreshes = new AtomicLong();
+    private volatile long refreshedAtNanos = Directory.NEVER;
+    private volatile long followAtNanos;
 
-    /** An answer that was asked for before a directory changed is not shared with those who ask afterwards. */
-    private record Question(Object subject, long changed) {}
+    /**
+     * Callers with equal questions share one call. A call that began before the directory changed, or before a refresh,
+     * is not shared with those who ask afterwards.
+     */
+    record Question(Object subject, long changed, long refreshes) {}
 
-    Checker(Layers layers, Freshness freshness, Clock clock, Warnings warnings) {
+    Checker(Layers layers, Freshness freshness, Counters counters, Clock clock, Warnings warnings) {
+        this.layers = layers;
         this.source = layers.source();
-        this.packs = layers.packs();
         this.index = layers.index();
         this.tree = layers.tree();
+        this.mismatches = new PackMismatches(layers, counters, warnings);
         this.freshness = freshness;
         this.clock = clock;
         this.warnings = warnings;
+        followAtNanos = clock.nanos() + FOLLOW_INTERVAL_NANOS;
     }
 
     /** When this mount last saw the version on the source, or {@link Directory#NEVER}. */
@@ -65,34 +85,146 @@ final class Checker {
         return staleFiles.sum();
     }
 
+    Question question(Directory directory) {
+        return new Question(directory.id, directory.record.changed(), refreshes.get());
+    }
+
+    Question question(Location location) {
+        return new Question(location, location.directory().record.changed(), refreshes.get());
+    }
+
+    /** From now on, no answer that was asked for earlier is given out, and none comes from the client's cache. */
+    void beginRefresh() {
+        refreshedAtNanos = clock.nanos();
+        followAtNanos = 0;
+        refreshes.incrementAndGet();
+    }
+
     Directory check(Directory directory) throws IOException {
-        return directories.share(new Question(directory.id, directory.record.changed()), () -> {
-            tree.observe(directory, look(directory.path, true));
+        return directories.share(question(directory), () -> {
+            tree.observe(directory, directory.parent == null ? lookAtRoot() : look(directory.path, true));
             return directory;
         });
     }
 
+    /** The root is never recorded as gone, since no later lookup could find it again. */
+    private Sighting lookAtRoot() throws IOException {
+        if (!source.isGone() && clock.nanos() >= followAtNanos) {
+            followAtNanos = clock.nanos() + FOLLOW_INTERVAL_NANOS;
+            source.followPath();
+        }
+        Sighting seen = look(SourcePath.ROOT, true);
+        if (seen.attributes() == null) {
+            throw new ErrnoException(Errno.ESTALE);
+        }
+        return seen;
+    }
+
     /** {@code live} says that the name is expected to change. */
     Node check(Directory directory, Name name, boolean live) throws IOException {
-        return names.share(new Question(new Location(directory, name), directory.record.changed()), () -> {
+        return ask(new Location(directory, name), live, false);
+    }
+
+    /** As {@link #check(Directory, Name, boolean)}, for a lookup whose caller may be about to read the file. */
+    Node lookUp(Directory directory, Name name, boolean live) throws IOException {
+        return ask(new Location(directory, name), live, true);
+    }
+
+    private Node ask(Location location, boolean live, boolean forLookup) throws IOException {
+        for (int attempt = 1; ; attempt++) {
+            Question question = question(location);
+            Node node = names.share(question, () -> askOnce(location, live, forLookup));
+            if (question.refreshes == refreshes.get() || attempt == MAX_ATTEMPTS) {
+                return node;
+            }
+        }
+    }
+
+    private Node askOnce(Location location, boolean live, boolean forLookup) throws IOException {
+        Directory directory = location.directory();
+        if (live && !source.isGone() && source.isNfs()) {
+            // The client keeps a name, or a miss, until it has seen the directory change (nfs_check_verifier).
+            look(directory.path, true);
+        }
+        Node believed = live ? null : tree.known(directory, location.name());
+        boolean exact = live
+                || freshness == Freshness.STRICT
+                || (refreshedAtNanos != Directory.NEVER && clock.nanos() - refreshedAtNanos < CLIENT_CACHE_NANOS);
+        Node node = forLookup && !source.isGone() ? byOpening(location, believed, exact) : null;
+        if (node == null) {
             // Going past the client's attribute cache is a second request, which a first sight does not need.
-            boolean sync = live || freshness == Freshness.STRICT || tree.hasHistory(directory, name);
-            Node believed = live ? null : tree.known(directory, name);
-            Sighting seen = look(directory.path.child(name), sync);
-            boolean edited = believed instanceof FileNode file && isEdit(directory, name, file, seen.attributes());
-            Node node = tree.record(directory, name, seen, edited);
-            if (node instanceof FileNode file) {
-                checkedAtNanos.put(file.id(), seen.atNanos());
+            boolean sync = exact || tree.hasHistory(directory, location.name());
+            node = record(location, believed, look(location.path(), sync));
+        }
+        if (!live) {
+            mismatches.compare(location, node);
+        }
+        return node;
+    }
+
+    /** Gets the attributes from an open if a read is likely to follow, and keeps the file for that. Otherwise null. */
+    private @Nullable Node byOpening(Location location, @Nullable Node believed, boolean exact) throws IOException {
+        Directory directory = location.directory();
+        EarlyOpens opens = layers.earlyOpens();
+        boolean expected = opens.expectsOpensIn(directory);
+        opens.noteLookup(directory);
+        if (!expected) {
+            return null;
+        }
+        // Opening a device or a FIFO can have effects, so only a name that is known as a regular file is opened.
+        Attributes last = tree.lastKnownFile(directory, location.name());
+        if (last != null ? !last.isRegular() : tree.listedType(directory, location.name()) != Attributes.REGULAR) {
+            directory.questionsAListingAnswers.incrementAndGet();
+            return null;
+        }
+        Start start = start();
+        SourceFile file = null;
+        try {
+            file = source.openUncached(location.path());
+            Attributes now = file.version(exact);
+            if (!now.isRegular()) {
+                return null;
+            }
+            // Cached bytes of an unchanged small file are served for long, so the client's cache must not vouch for
+            // them.
+            boolean confirm =
+                    !exact && last != null && last.sameVersion(now) && now.size() <= PackEntry.MOST_SMALL_BYTES;
+            Node node = record(location, believed, start.sighting(confirm ? file.version(true) : now, Fd.SELF));
+            if (node instanceof FileNode opened) {
+                opens.keep(opened.id(), file);
+                file = null;
             }
             return node;
-        });
+        } catch (ErrnoException e) {
+            if (Faults.isFault(e) && !e.is(Errno.ESTALE)) {
+                throw e;
+            }
+            return null; // a stat can answer for a file that is missing or may not be read
+        } finally {
+            if (file != null) {
+                file.close();
+            }
+        }
+    }
+
+    /** Records the attributes that a read has found a name's file to have. {@code start} is from before its open. */
+    Node recordOpened(Location location, Start start, Attributes now) throws IOException {
+        return record(location, tree.known(location.directory(), location.name()), start.sighting(now, Fd.SELF));
+    }
+
+    private Node record(Location location, @Nullable Node believed, Sighting seen) throws IOException {
+        boolean edited = believed instanceof FileNode file && isEdit(location, file, seen.attributes());
+        Node node = tree.record(location.directory(), location.name(), seen, edited);
+        if (node instanceof FileNode file) {
+            checkedAtNanos.put(file.id(), seen.atNanos());
+        }
+        return node;
     }
 
     /** Whether a file has changed without its directory showing it. If so, its neighbours may have too. */
-    private boolean isEdit(Directory directory, Name name, FileNode believed, @Nullable Attributes now)
-            throws IOException {
+    private boolean isEdit(Location location, FileNode believed, @Nullable Attributes now) throws IOException {
         if (!believed.isSettled()
-                || index.edits().outdate(believed.attributes())
+                || layers.changes().outdates(believed.attributes())
                 || (now != null && believed.attributes().sameVersion(now))) {
             return false;
         }
@@ -100,8 +232,9 @@ final class Checker {
         if (freshness != Freshness.AUTO || believed.isLarge() || believed.wasEdited()) {
             return false;
         }
+        Directory directory = location.directory();
         check(directory);
-        if (now == null || directory.gone || tree.known(directory, name) == null) {
+        if (now == null || directory.gone || tree.known(directory, location.name()) == null) {
             return false;
         }
         tree.distrust(directory, false);
@@ -124,20 +257,33 @@ final class Checker {
         return true;
     }
 
-    private Sighting look(SourcePath path, boolean sync) throws IOException {
-        long stamp = index.stamp();
-        long atNanos = clock.nanos();
-        if (source.isGone()) {
-            return requireNonNull(packs.current()).look(path, stamp, atNanos);
+    /** The stamp and the times just before the source is asked. */
+    record Start(long stamp, long atNanos, long epochMillis) {
+        Sighting sighting(@Nullable Attributes attributes, Name target) {
+            boolean settled = attributes == null || epochMillis >= attributes.settlesAtEpochMillis();
+            return new Sighting(stamp, atNanos, attributes, target, settled);
         }
-        long atMillis = clock.epochMillis();
+    }
+
+    Start start() {
+        return new Start(index.stamp(), clock.nanos(), clock.epochMillis());
+    }
+
+    private Sighting look(SourcePath path, boolean sync) throws IOException {
+        Start start = start();
+        if (source.isGone()) {
+            MountedPack pack = layers.packs().current();
+            if (pack == null) {
+                throw new ErrnoException(Errno.EIO);
+            }
+            return pack.look(path, start.stamp, start.atNanos);
+        }
         try {
             Attributes attributes = source.stat(path, sync);
-            Name target = attributes.isSymlink() ? new Name(source.readlink(path)) : Fd.SELF;
-            return new Sighting(stamp, atNanos, attributes, target, atMillis >= attributes.settlesAtEpochMillis());
+            return start.sighting(attributes, attributes.isSymlink() ? new Name(source.readlink(path)) : Fd.SELF);
         } catch (ErrnoException e) {
             if (e.isAbsent()) {
-                return new Sighting(stamp, atNanos, null, Fd.SELF, true);
+                return start.sighting(null, Fd.SELF);
             }
             throw e;
         }

@@ -1,5 +1,6 @@
 package io.balefs.vfs;
 
+import io.balefs.index.ChangeLog;
 import io.balefs.index.DirectoryRecord;
 import io.balefs.source.Globs;
 import io.balefs.source.SourcePath;
@@ -17,6 +18,12 @@ final class Directory implements Node {
     final long id;
     final @Nullable Directory parent;
     final SourcePath path;
+
+    /** How many directories lie above this one. */
+    final int depth;
+
+    /** What stands for this directory in the {@link ChangeLog}. */
+    final long subject;
     /** What the cached data of its files is named under. */
     final Key key;
     /** Whether nothing in it may be cached. */
@@ -24,7 +31,9 @@ final class Directory implements Node {
     /** Whether its own version must be asked for every time. */
     final boolean liveListing;
 
-    final AtomicInteger misses = new AtomicInteger();
+    /** Counts the misses, and the lookups of names of unknown type, that went to the source for want of a listing. */
+    final AtomicInteger questionsAListingAnswers = new AtomicInteger();
+
     final FetchAhead.Progress fetched = new FetchAhead.Progress();
 
     volatile DirectoryRecord record;
@@ -34,6 +43,9 @@ final class Directory implements Node {
     volatile long checkedAtNanos = NEVER;
     volatile long checkedStamp;
     volatile long listedAtNanos = NEVER;
+    /** Set when a reply held a listing that a change had overtaken, so that the next check makes the kernel drop it. */
+    volatile boolean servedOutdatedListing;
+
     /** Set once its name is found to lead to no directory. */
     volatile boolean gone;
 
@@ -42,6 +54,8 @@ final class Directory implements Node {
         this.parent = parent;
         this.record = record;
         path = parent == null ? SourcePath.ROOT : parent.path.child(record.name());
+        depth = parent == null ? 0 : parent.depth + 1;
+        subject = parent == null ? ChangeLog.ROOT : ChangeLog.subjectOf(parent.subject, record.name());
         key = parent == null ? sourceKey : parent.key.with(record.name().bytes());
         live = parent != null && (parent.live || globs.matches(parent.path, record.name()));
         liveListing = live || globs.matchesEntriesOf(path);

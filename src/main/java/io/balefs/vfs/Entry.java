@@ -29,6 +29,10 @@ public record Entry(
         return new Entry(file.id(), file.attributes(), size, ttlNanos, FOREVER, lasting);
     }
 
+    Entry withId(long newId) {
+        return newId == id ? this : new Entry(newId, attributes, size, nameTtlNanos, attributesTtlNanos, lasting);
+    }
+
     public boolean exists() {
         return id != 0;
     }

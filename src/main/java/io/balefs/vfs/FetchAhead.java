@@ -1,5 +1,7 @@
 package io.balefs.vfs;
 
+import com.github.benmanes.caffeine.cache.Cache;
+import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.stage.Credit;
 import io.balefs.stage.Stage;
 import io.balefs.sys.Attributes;
@@ -16,21 +18,35 @@ import java.util.concurrent.atomic.LongAdder;
 
 /**
  * Fetches the other small files of a directory that is being read heavily, where there is no pack to do that job. Each
- * file that a reader takes earns a few more, and each thread has one request at the source at a time.
+ * thread has one request at the source at a time.
+ *
+ * <p>A file that is fetched and never read is a request that the raw path would not have made. So fetching spends credit:
+ * four reads earn one file, and a file that was fetched ahead earns itself back when it is read. Beyond a first allowance,
+ * the source therefore opens at most a quarter more files than the job reads.
  *
  * <p>Busy directories take turns, a batch of names each. So the threads are in different directories whenever there are
  * enough of those, which matters on clients that look up only one name of a directory at a time.
  */
 final class FetchAhead implements AutoCloseable {
     private static final int READS_OF_A_BUSY_DIRECTORY = 12;
-    private static final int FILES_EARNED_BY_A_READ = 8;
+    private static final int READS_TO_EARN_A_FILE = 4;
+    private static final long FILES_ALLOWED_AT_FIRST = 64;
     private static final long MOST_FILES_EARNED = 100_000;
     private static final int FILES_A_TURN = 32;
     private static final int WAITING_DIRECTORIES = 4096;
 
     private final boolean enabled;
     private final ThreadPoolExecutor fetchers;
-    private final Credit files = new Credit(0, MOST_FILES_EARNED);
+    /** Is counted in reads. */
+    private final Credit credit =
+            new Credit(FILES_ALLOWED_AT_FIRST * READS_TO_EARN_A_FILE, MOST_FILES_EARNED * READS_TO_EARN_A_FILE);
+
+    /** The ids of the files that have been fetched ahead and not read yet. */
+    private final Cache<Long, Boolean> unread = Caffeine.newBuilder()
+            .maximumSize(MOST_FILES_EARNED)
+            .executor(Runnable::run)
+            .build();
+
     private final LongAdder fetched = new LongAdder();
     private final Stage stage;
     private final Tree tree;
@@ -61,12 +77,15 @@ final class FetchAhead implements AutoCloseable {
         return fetched.sum();
     }
 
-    /** A reader has taken a small file from this directory. Only one that had to wait for the source starts anything. */
-    void noteRead(Directory directory, boolean fromSource) {
+    /** A reader has taken a small file from this directory. A file that was cached all along starts nothing. */
+    void noteRead(Directory directory, long id, boolean fromSource) {
+        boolean wasFetchedAhead = unread.asMap().remove(id) != null;
+        if (!fromSource && !wasFetchedAhead) {
+            return;
+        }
         Progress progress = directory.fetched;
-        files.earn(FILES_EARNED_BY_A_READ);
+        credit.earn(wasFetchedAhead ? READS_TO_EARN_A_FILE + 1 : 1);
         if (enabled
-                && fromSource
                 && progress.reads.incrementAndGet() >= READS_OF_A_BUSY_DIRECTORY
                 && progress.finishedAtFloor != directory.floor()) {
             progress.starved = false;
@@ -105,7 +124,7 @@ final class FetchAhead implements AutoCloseable {
         }
     }
 
-    /** Picks the next names to fetch. Returns false at the end, or without credit; the next miss then resumes. */
+    /** Picks the next names to fetch. Returns false at the end, or without credit; the next read then resumes. */
     private boolean choose(Directory directory, List<Name> names) throws IOException {
         Progress progress = directory.fetched;
         lookups.ensureFresh(directory);
@@ -120,7 +139,7 @@ final class FetchAhead implements AutoCloseable {
         for (int i = 0; i < items.size() && names.size() < FILES_A_TURN; i++) {
             Lister.Item item = items.get(i);
             if (isCandidate(directory, item)) {
-                if (!files.spend(1, 0)) {
+                if (!credit.spend(READS_TO_EARN_A_FILE, 0)) {
                     return false;
                 }
                 names.add(item.name());
@@ -151,12 +170,14 @@ final class FetchAhead implements AutoCloseable {
             Location location = new Location(directory, name);
             if (node instanceof FileNode file && isWanted(file, location)) {
                 if (stage.affords(file.attributes().size())) {
+                    unread.put(file.id(), true);
                     reads.fetchSmall(file, location);
                     fetched.increment();
-                } else {
-                    directory.fetched.starved = true;
+                    return;
                 }
+                directory.fetched.starved = true;
             }
+            credit.earn(READS_TO_EARN_A_FILE); // nothing was fetched; most often a reader has got to the file first
         } catch (IOException e) {
             // A reader that wants this file will meet the error, and report it.
         }

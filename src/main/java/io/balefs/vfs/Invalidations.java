@@ -1,9 +1,11 @@
 package io.balefs.vfs;
 
+import io.balefs.source.Source;
 import io.balefs.sys.Name;
 import io.balefs.sys.Threads;
 import java.io.IOException;
 import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
@@ -43,6 +45,18 @@ public final class Invalidations implements AutoCloseable {
             Threads.finishesWithin(sent, wait ? LONGEST_WAIT_NANOS : 0);
         } catch (RejectedExecutionException e) {
             // The name still expires with its timeout.
+        }
+    }
+
+    /** Runs work that drops many names, in the background. If the work fails, the names expire with their timeouts. */
+    void runInBackground(Source.Action work) {
+        try {
+            sender.execute(new FutureTask<>(() -> {
+                work.run();
+                return true;
+            }));
+        } catch (RejectedExecutionException e) {
+            // The mount is ending, or the backlog is full.
         }
     }
 

@@ -20,4 +20,12 @@ public interface KernelCache {
 
     /** May wait for requests on that directory, so the thread must not be needed to answer them. */
     void dropName(long directory, Name name);
+
+    /**
+     * Drops the names of all files below a directory, and the attributes and listings of the directories. Returns false
+     * if it may have missed some, in which case the caller drops the names that it knows one by one.
+     */
+    default boolean dropTree(long directory) {
+        return false;
+    }
 }

@@ -28,7 +28,7 @@ final class Lister {
     private static final Name DOT_DOT = Name.of("..");
     private static final int BATCH = 64;
     private static final long LAST_DOT_COOKIE = 2;
-    private static final int MISSES_BEFORE_LISTING = 32;
+    private static final int QUESTIONS_BEFORE_LISTING = 32;
     private static final long CONTINUATION_NANOS = TimeUnit.SECONDS.toNanos(60);
 
     private final Source source;
@@ -38,7 +38,10 @@ final class Lister {
     private final Lookups lookups;
     private final Invalidations invalidations;
     private final Clock clock;
-    private final Flights<Long, Long> listing = new Flights<>();
+    private final Flights<Wanted, Long> listing = new Flights<>();
+
+    /** A listing that began before the directory's floor was raised is not shared with those who ask afterwards. */
+    private record Wanted(long directory, long floor) {}
 
     /** An entry of a listing, with its node if that is known. */
     record Item(Name name, int type, long inode, @Nullable Node node) {}
@@ -137,11 +140,16 @@ final class Lister {
         for (int lost = 0; lost < 3; ) {
             if (stamp < Math.max(1, index.completeSince())) {
                 stamp = list(directory);
+                // The kernel would keep this reply as the listing of the version that it has heard of meanwhile.
+                stamp = stamp < directory.floor() && !lookups.isChanging(directory) ? list(directory) : stamp;
             }
             List<Listed> entries = index.listings().after(directory.id, stamp, cookie, BATCH);
             if (stamp < index.completeSince()) {
                 lost++;
             } else if (stamp == directory.record.listing()) {
+                if (stamp < directory.floor()) {
+                    directory.servedOutdatedListing = true;
+                }
                 return entries;
             }
             stamp = directory.record.listing(); // the one that was read may have been removed meanwhile
@@ -149,31 +157,39 @@ final class Lister {
         throw new Failure("directory " + directory.path + " is too large to list without a working cache directory");
     }
 
-    /** Lists a directory in which names keep being missed, since a complete listing answers all further misses. */
-    void listAfterManyMisses(Directory directory) throws IOException {
+    /**
+     * Lists a directory about which the source keeps being asked. A complete listing answers all further misses, and says
+     * which names are regular files that a lookup may open.
+     */
+    void listAfterManyQuestions(Directory directory) throws IOException {
         // The size of a directory grows with its entries, and so does the cost of listing it.
-        long enough = MISSES_BEFORE_LISTING + directory.record.attributes().size() / NativeBuffer.PAGE_BYTES;
-        if (directory.misses.get() >= enough && Patience.LONG.isAllowed()) {
-            directory.misses.set(0);
+        long enough = QUESTIONS_BEFORE_LISTING + directory.record.attributes().size() / NativeBuffer.PAGE_BYTES;
+        if (directory.questionsAListingAnswers.get() >= enough && Patience.LONG.isAllowed()) {
+            directory.questionsAListingAnswers.set(0);
             try {
                 if (lookups.remaining(directory) > 0 && tree.currentListing(directory) == 0) {
                     list(directory);
                 }
             } catch (ErrnoException e) {
-                // A directory can be searchable without being readable. The misses themselves were answered.
+                // A directory can be searchable without being readable. The questions themselves were answered.
             }
         }
     }
 
     private long list(Directory directory) throws IOException {
-        return listing.share(directory.id, () -> {
+        return listing.share(new Wanted(directory.id, directory.floor()), () -> {
             long stamp = index.next();
             index.listings().write(directory.id, stamp, visitor -> source.list(directory.path, visitor));
+            long newest;
             synchronized (directory) {
-                tree.update(directory, directory.record.withListing(stamp));
+                newest = Math.max(stamp, directory.record.listing());
+                tree.update(directory, directory.record.withListing(newest));
             }
             directory.listedAtNanos = clock.nanos();
-            index.listings().removeBefore(directory.id, stamp);
+            index.listings().removeBefore(directory.id, newest);
+            if (newest != stamp) {
+                return newest; // a listing that began later has ended sooner
+            }
             if (directory.record.hasRows()) {
                 index.forEachRow(directory.id, (name, row) -> forgetIfRemoved(directory, stamp, name, row));
             }
@@ -182,11 +198,14 @@ final class Lister {
     }
 
     private void forgetIfRemoved(Directory directory, long stamp, Name name, Row row) throws IOException {
-        if (row.stamp() >= stamp || index.listings().contains(directory.id, stamp, name)) {
+        if (row.stamp() >= stamp || index.listings().find(directory.id, stamp, name) != null) {
             return;
         }
         synchronized (directory) {
-            if (stamp < index.completeSince() || !row.equals(index.row(directory.id, name))) {
+            // A newer listing removes the entries of this one, which would make every name look removed.
+            if (stamp < index.completeSince()
+                    || stamp != directory.record.listing()
+                    || !row.equals(index.row(directory.id, name))) {
                 return;
             }
             Directory removed = row.directory() ? tree.findDirectory(row.id()) : null;

@@ -1,9 +1,9 @@
 package io.balefs.vfs;
 
+import io.balefs.index.ChangeLog;
 import io.balefs.index.DirectoryRecord;
 import io.balefs.index.Index;
 import io.balefs.source.Globs;
-import io.balefs.source.Patience;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Clock;
 import io.balefs.sys.Errno;
@@ -29,12 +29,13 @@ final class Lookups {
     private final Tree tree;
     private final Packs packs;
     private final Index index;
+    private final ChangeLog changes;
     private final Checker checker;
     private final Revalidator revalidator;
     private final Freshness freshness;
     private final long ttlNanos;
     private final Globs live;
-    private final CheckBudget budget;
+    private final OptionalChecks optionalChecks;
     private final Clock clock;
     private final Counters counters;
     private volatile long missesExpireAtNanos;
@@ -43,12 +44,14 @@ final class Lookups {
             Layers layers,
             Checker checker,
             Revalidator revalidator,
+            OptionalChecks optionalChecks,
             Settings settings,
             Clock clock,
             Counters counters) {
         this.tree = layers.tree();
         this.packs = layers.packs();
         this.index = layers.index();
+        this.changes = layers.changes();
         this.checker = checker;
         this.revalidator = revalidator;
         // A pack on its own changes only by being swapped, which refreshes everything.
@@ -56,7 +59,7 @@ final class Lookups {
         this.ttlNanos =
                 freshness == Freshness.FROZEN ? Entry.FOREVER : settings.ttl().toNanos();
         this.live = settings.live();
-        this.budget = new CheckBudget(settings.checksPerSecond(), settings.checkBurst(), clock.nanos());
+        this.optionalChecks = optionalChecks;
         this.clock = clock;
         this.counters = counters;
     }
@@ -67,7 +70,8 @@ final class Lookups {
         if (left == 0 && !directory.gone) {
             if (freshness == Freshness.STRICT || mustWaitFor(directory)) {
                 checker.check(directory);
-            } else if (revalidator.attempt(directory, Directory.class, () -> checker.check(directory)) == null) {
+            } else if (revalidator.attempt(checker.question(directory), Directory.class, () -> checker.check(directory))
+                    == null) {
                 return Math.min(ttlNanos, STALLED_TTL_NANOS);
             }
             left = remaining(directory);
@@ -95,7 +99,13 @@ final class Lookups {
                 < directory.treeFloor()) {
             return 0;
         }
-        return freshness == Freshness.FROZEN ? Entry.FOREVER : remaining(directory.checkedAtNanos, ttlNanos);
+        if (freshness == Freshness.FROZEN) {
+            boolean due = directory.checkedAtNanos == Directory.NEVER && changes.isChangedDirectory(directory.subject);
+            return due ? 0 : Entry.FOREVER;
+        }
+        return directory.checkedAtNanos < tree.rootReplacedAtNanos()
+                ? 0
+                : remaining(directory.checkedAtNanos, ttlNanos);
     }
 
     private long remaining(long checkedAtNanos, long limitNanos) {
@@ -198,16 +208,22 @@ final class Lookups {
         if (freshness == Freshness.STRICT || (file.isLarge() && !wanted)) {
             return null;
         }
-        if (file.isLarge()) {
-            Node now = recheck(directory, name);
-            return now == null ? Entry.of(file, STALLED_TTL_NANOS) : entryOf(directory, name, now, directoryLeft);
+        Location location = new Location(directory, name);
+        if (!wanted) {
+            return optionalChecks.leavesToLookup(location, file) ? null : Entry.of(file, directoryLeft);
         }
-        Node now = spotCheck(directory, name, file);
-        return now == null ? Entry.of(file, directoryLeft) : entryOf(directory, name, now, directoryLeft);
+        Node now = file.isLarge()
+                ? revalidator.attempt(
+                        checker.question(location), Node.class, () -> checker.lookUp(directory, name, false))
+                : optionalChecks.beforeLookup(location, file);
+        if (now == null) {
+            return Entry.of(file, file.isLarge() ? STALLED_TTL_NANOS : directoryLeft);
+        }
+        return entryOf(directory, name, now, directoryLeft);
     }
 
     private boolean isTrustworthy(FileNode file) {
-        return file.isSettled() && !index.edits().outdate(file.attributes());
+        return file.isSettled() && !changes.outdates(file.attributes());
     }
 
     private long remaining(FileNode file) {
@@ -218,33 +234,11 @@ final class Lookups {
                 checker.checkedAtNanos(file), file.isLarge() ? Math.min(ttlNanos, LARGE_FILE_TTL_NANOS) : ttlNanos);
     }
 
-    /** Checks a file if the budget allows; null if it was not checked. */
-    private @Nullable Node spotCheck(Directory directory, Name name, FileNode file) throws IOException {
-        long now = clock.nanos();
-        if (!budget.offers(file.id(), now) || revalidator.isStalled()) {
-            return null;
-        }
-        Patience.BRIEF.require();
-        try {
-            return budget.take(now) ? recheck(directory, name) : null;
-        } catch (ErrnoException e) {
-            if (e.isDenied()) {
-                throw e;
-            }
-            return null; // a check that could not be made is no worse than one there was no token for
-        }
-    }
-
-    private @Nullable Node recheck(Directory directory, Name name) throws IOException {
-        return revalidator.attempt(
-                new Location(directory, name), Node.class, () -> checker.check(directory, name, false));
-    }
-
     private Entry ask(Directory directory, Name name, long directoryLeft) throws IOException {
-        Node node = checker.check(directory, name, isLive(directory, name));
+        Node node = checker.lookUp(directory, name, isLive(directory, name));
         counters.sourceLookups.increment();
         if (node == Node.Absent.ABSENT) {
-            directory.misses.incrementAndGet();
+            directory.questionsAListingAnswers.incrementAndGet();
         }
         return entryOf(directory, name, node, directoryLeft);
     }

@@ -4,10 +4,12 @@ import static java.util.Objects.requireNonNull;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.index.ChangeLog;
 import io.balefs.pack.Contents;
 import io.balefs.pack.PackDamage;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackIndex;
+import io.balefs.source.Faults;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
@@ -17,6 +19,8 @@ import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.Warnings;
 import java.io.IOException;
+import java.util.ArrayDeque;
+import java.util.Deque;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -29,10 +33,12 @@ import org.jspecify.annotations.Nullable;
 final class MountedPack {
     private static final long FLAG = 1L << 62;
     private static final int ORDINAL_BITS = 31;
+    private static final long CLOCK_MARGIN_MILLIS = 2000;
     private static final long MASK = (1L << ORDINAL_BITS) - 1;
 
     private final PackStore store;
     private final PackIndex index;
+    private final long publishedAtMillis;
     private final long stamp;
     private final long idBase;
     private final boolean alone;
@@ -49,6 +55,7 @@ final class MountedPack {
     MountedPack(PackPlace.Pack pack, long stamp, boolean alone, Warnings warnings) {
         this.store = pack.store();
         this.index = pack.index();
+        this.publishedAtMillis = pack.publishedAtMillis();
         this.stamp = stamp;
         this.alone = alone;
         this.warnings = warnings;
@@ -74,7 +81,24 @@ final class MountedPack {
     }
 
     PackPlace.Pack opened() {
-        return new PackPlace.Pack(store, index);
+        return new PackPlace.Pack(store, index, publishedAtMillis);
+    }
+
+    /** Stands for this pack in the {@link ChangeLog}. */
+    long digest() {
+        return Name.of(generation()).hash();
+    }
+
+    /** Whether the pack could hold what a refresh was meant to get rid of. */
+    boolean mayBeOlderThan(ChangeLog.Refresh refresh) {
+        // A refresh first takes the newest pack into use. So if it met another pack, only a clearly later time counts.
+        long marginMillis = refresh.pack() == ChangeLog.NO_PACK ? 0 : CLOCK_MARGIN_MILLIS;
+        return refresh.pack() == digest() || refresh.epochMicros() / 1000 >= publishedAtMillis + marginMillis;
+    }
+
+    /** Whether this node took the pack into use at or after a stamp. */
+    boolean isNewerThan(long otherStamp) {
+        return stamp >= otherStamp;
     }
 
     /** What stands in for the source's answer when there is no source. */
@@ -102,10 +126,12 @@ final class MountedPack {
 
     /** Whether the pack's entries for a directory can be believed without asking about each. */
     boolean isTrustedFor(Directory directory) {
-        return alone
-                ? covers(directory)
-                : stamp >= directory.packFloor()
-                        && listing(directory).version.sameVersion(directory.record.attributes());
+        return alone ? covers(directory) : stamp >= directory.packFloor() && matches(directory);
+    }
+
+    /** Whether the pack lists the version that the directory was last seen in. */
+    boolean matches(Directory directory) {
+        return listing(directory).version.sameVersion(directory.record.attributes());
     }
 
     /** Whether the pack has a listing of this directory, of whatever version. */
@@ -133,7 +159,7 @@ final class MountedPack {
     @Nullable
     Attributes subdirectory(Directory directory, Name name) {
         try {
-            PackEntry entry = subdirectoryEntry(directory, name);
+            PackEntry entry = subdirectoryEntry(listing(directory), name);
             return entry == null ? null : entry.attributes();
         } catch (IOException e) {
             failed(directory, e);
@@ -170,8 +196,11 @@ final class MountedPack {
         try {
             int ordinal = (int) (id & MASK);
             return file(new PackIndex.Found(ordinal, index.entry(ordinal)));
-        } catch (PackDamage e) {
+        } catch (IOException e) {
             warn(e);
+            if (alone && !(e instanceof PackDamage)) {
+                throw e;
+            }
             return null;
         }
     }
@@ -179,7 +208,7 @@ final class MountedPack {
     SourcePath pathOf(PackEntry entry) throws IOException {
         try {
             return index.pathOf(entry);
-        } catch (PackDamage e) {
+        } catch (IOException e) {
             warn(e);
             throw new ErrnoException(Errno.ESTALE);
         }
@@ -224,30 +253,37 @@ final class MountedPack {
         if (listing != null && listing.stamp == stamp) {
             return listing;
         }
-        try {
-            int number = 0;
-            if (directory.parent != null) {
-                PackEntry entry = subdirectoryEntry(directory.parent, directory.path.name());
-                number = entry == null ? -1 : entry.link();
+        Deque<Directory> unknown = new ArrayDeque<>();
+        Listing above = null;
+        for (Directory next = directory; next != null && above == null; next = next.parent) {
+            listing = next.packed;
+            if (listing != null && listing.stamp == stamp) {
+                above = listing;
+            } else {
+                unknown.push(next);
             }
-            listing = number < 0
-                    ? none
-                    : new Listing(stamp, number, index.self(number).attributes());
-            // An unknown answer for the parent may be a passing failure, which must not stick to its children.
-            Listing above = directory.parent == null ? listing : directory.parent.packed;
-            if (above != null && above.stamp == stamp) {
-                directory.packed = listing;
-            }
-            return listing;
-        } catch (IOException e) {
-            failed(directory, e);
-            return none;
         }
+        for (Directory next : unknown) {
+            try {
+                above = listingBelow(above, next.path.name());
+                next.packed = above;
+            } catch (IOException e) {
+                failed(next, e);
+                return none; // the failure may pass, so nothing is kept for the directories below
+            }
+        }
+        return requireNonNull(above);
     }
 
-    private @Nullable PackEntry subdirectoryEntry(Directory directory, Name name) throws IOException {
-        int number = listing(directory).number;
-        PackIndex.Found found = number < 0 ? null : index.find(number, name);
+    /** The listing of a subdirectory or, without a parent, of the root. */
+    private Listing listingBelow(@Nullable Listing parent, Name name) throws IOException {
+        PackEntry entry = parent == null ? null : subdirectoryEntry(parent, name);
+        int number = parent == null ? 0 : entry == null ? -1 : entry.link();
+        return number < 0 ? none : new Listing(stamp, number, index.self(number).attributes());
+    }
+
+    private @Nullable PackEntry subdirectoryEntry(Listing parent, Name name) throws IOException {
+        PackIndex.Found found = parent.number < 0 ? null : index.find(parent.number, name);
         return found != null && found.entry().kind() == PackEntry.Kind.SUBDIRECTORY ? found.entry() : null;
     }
 
@@ -259,6 +295,9 @@ final class MountedPack {
     }
 
     private void warn(IOException cause) {
+        if (cause instanceof ErrnoException error && Faults.isFault(error)) {
+            return; // the pack is not damaged, and the source's error has been logged where it happened
+        }
         warnings.warn(
                 "pack_damaged",
                 "cannot use part of the pack " + store.location() + (alone ? ": " : ", reading the source instead: ")

@@ -5,6 +5,7 @@ import io.balefs.pack.PackDamage;
 import io.balefs.pack.PackIndex;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
+import io.balefs.source.Faults;
 import io.balefs.source.OpenFiles;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
@@ -33,8 +34,10 @@ public final class PackPlace implements AutoCloseable {
     private final Deque<Source> directories = new ArrayDeque<>();
     private Attributes seen = Attributes.NONE;
 
-    /** A pack that has been opened. */
-    public record Pack(PackStore store, PackIndex index) {}
+    private volatile boolean hiddenByAFault;
+
+    /** A pack that has been opened, with the time at which its manifest was written. */
+    public record Pack(PackStore store, PackIndex index, long publishedAtMillis) {}
 
     /** {@code named} says that the user chose the path, and so trusts whoever owns it. */
     public PackPlace(String path, boolean named, Source source, Stage stage, Warnings warnings) {
@@ -58,9 +61,14 @@ public final class PackPlace implements AutoCloseable {
 
     /** The pack, if its manifest is another than the last time and it can be used; otherwise null, perhaps with a warning. */
     public synchronized @Nullable Pack openIfChanged() {
+        hiddenByAFault = false;
         try {
             return open();
         } catch (IOException e) {
+            if (e instanceof ErrnoException error && Faults.isFault(error)) {
+                hiddenByAFault = true; // the source's error has been logged where it happened
+                return null;
+            }
             boolean none = e instanceof ErrnoException error && (error.isAbsent() || error.is(Errno.ENAMETOOLONG));
             if (!none || named || hasLostItsManifest()) {
                 warnings.warn(
@@ -71,6 +79,11 @@ public final class PackPlace implements AutoCloseable {
             }
             return null;
         }
+    }
+
+    /** Whether the last look failed with an error of the source that may pass. */
+    boolean isHiddenByAFault() {
+        return hiddenByAFault;
     }
 
     private boolean hasLostItsManifest() {
@@ -92,7 +105,7 @@ public final class PackPlace implements AutoCloseable {
         if (root != null && !named) {
             requireTrusted(directory, root.uid());
         }
-        Pack pack = reopen(Manifest.read(directory));
+        Pack pack = reopen(Manifest.read(directory), now.mtimeNanos() / 1_000_000);
         long packedRoot = pack.index.self(0).attributes().inode();
         if (root != null && packedRoot != 0 && packedRoot != root.inode()) {
             warnings.warn(
@@ -106,18 +119,30 @@ public final class PackPlace implements AutoCloseable {
     }
 
     private Source directory() throws IOException {
+        if (source.isGone()) {
+            source.followPath();
+        }
         // A pack that is mounted alone may be covered by its own mount.
         Source latest = Source.open(path, source.isGone() ? source.root().procPath() : path, source.traffic());
         if (!directories.isEmpty() && directories.getFirst().isSameAs(latest)) {
             latest.close();
         } else {
+            // After the filesystem has been mounted again, the pack is opened again, unless someone else has put it
+            // there.
+            int owner = latest.rootAsOpened().uid();
+            latest.follow(new Source.Follower() {
+                @Override
+                public boolean accepts(Attributes newRoot) {
+                    return newRoot.uid() == owner;
+                }
+            });
             directories.push(latest);
         }
         return directories.getFirst();
     }
 
     /** Opens a pack by its manifest, which need not be the current one. */
-    synchronized Pack reopen(Manifest manifest) throws IOException {
+    synchronized Pack reopen(Manifest manifest, long publishedAtMillis) throws IOException {
         Source directory = directories.isEmpty() ? directory() : directories.getFirst();
         PackStore store = new PackStore(
                 new PackReader(
@@ -126,7 +151,7 @@ public final class PackPlace implements AutoCloseable {
                         open,
                         source.isGone() ? PackReader.Use.ALONE : PackReader.Use.BESIDE_A_SOURCE),
                 stage);
-        return new Pack(store, new PackIndex(manifest, store));
+        return new Pack(store, new PackIndex(manifest, store), publishedAtMillis);
     }
 
     void closeIdle() {

@@ -5,9 +5,12 @@ import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.index.Index;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackDamage;
+import io.balefs.source.Faults;
 import io.balefs.source.Patience;
+import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Warnings;
 import java.io.IOException;
+import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -29,6 +32,12 @@ final class Packs {
             .maximumSize(OPEN_EARLIER)
             .executor(Runnable::run)
             .build();
+    /** The packs that could not be opened again, which are left alone for a while. */
+    private final Cache<Long, Boolean> unavailable = Caffeine.newBuilder()
+            .expireAfterWrite(Duration.ofSeconds(10))
+            .executor(Runnable::run)
+            .build();
+
     private volatile @Nullable MountedPack previous;
     private volatile @Nullable MountedPack current;
 
@@ -49,6 +58,16 @@ final class Packs {
         return Stream.of(previous, current).filter(Objects::nonNull).toList();
     }
 
+    boolean isHiddenByAFault() {
+        return place != null && place.isHiddenByAFault();
+    }
+
+    /** Whether an id is a pack's, but not the current pack's. */
+    boolean isOfAnEarlierPack(long id) {
+        MountedPack pack = current;
+        return pack != null && MountedPack.isPackId(id) && pack.idBase() != MountedPack.baseOf(id);
+    }
+
     /** The pack that has been published since the last look, or null. */
     PackPlace.@Nullable Pack successor() {
         PackPlace.Pack next = place == null ? null : place.openIfChanged();
@@ -65,10 +84,17 @@ final class Packs {
     void use(PackPlace.Pack pack, long stamp) {
         MountedPack before = current;
         if (before != null) {
-            earlier.put(before.idBase(), before);
+            retire(before);
         }
         previous = before;
+        warnings.withdraw(PackMismatches.WARNING);
         current = new MountedPack(pack, stamp, alone, warnings);
+    }
+
+    /** The heap has room for the full caches of only one pack's index. */
+    private void retire(MountedPack pack) {
+        pack.opened().index().shrinkCaches();
+        earlier.put(pack.idBase(), pack);
     }
 
     /** Call it before any id of the pack is given out. */
@@ -83,7 +109,7 @@ final class Packs {
         long base = MountedPack.baseOf(id);
         if (pack == null || pack.idBase() != base) {
             pack = earlier.getIfPresent(base);
-            pack = pack != null ? pack : reopen(base);
+            pack = pack != null || unavailable.getIfPresent(base) != null ? pack : reopen(base);
         }
         return pack == null ? null : pack.file(id);
     }
@@ -94,14 +120,18 @@ final class Packs {
             if (place != null && MountedPack.baseFor(stored.getKey()) == base) {
                 try {
                     MountedPack pack = new MountedPack(
-                            place.reopen(Manifest.parse(stored.getValue())), stored.getKey(), alone, warnings);
-                    earlier.put(base, pack);
+                            place.reopen(Manifest.parse(stored.getValue()), 0), stored.getKey(), alone, warnings);
+                    retire(pack);
                     return pack;
-                } catch (PackDamage e) {
-                    return null; // its index has been pruned
+                } catch (PackDamage | ErrnoException e) {
+                    if (alone && e instanceof ErrnoException error && Faults.isFault(error)) {
+                        throw e;
+                    }
+                    // The pack's index has been pruned, or the whole pack deleted.
                 }
             }
         }
+        unavailable.put(base, true);
         return null;
     }
 

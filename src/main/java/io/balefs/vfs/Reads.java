@@ -18,12 +18,13 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Clock;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Io;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.time.Duration;
-import java.util.concurrent.TimeUnit;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicInteger;
 
 /**
@@ -32,17 +33,25 @@ import java.util.concurrent.atomic.AtomicInteger;
  */
 final class Reads implements AutoCloseable {
     private static final long PARTLY_READ_BYTES = 32 << 20;
-    /** A read this soon after the version was seen belongs to the same open, and need not ask the server again. */
-    private static final long SAME_OPEN_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
+    /** How many files above {@link Workspace#KEPT_BYTES} may be on their way to the heap at once. */
+    private static final int MAX_HEAP_COPIES = 4;
+
+    /** The server is asked this often whether a large file that is being read has changed. The client is asked each time. */
+    private static final Duration LARGE_FILE_SYNC_INTERVAL = Duration.ofSeconds(1);
 
     private final Source source;
 
+    private final EarlyOpens earlyOpens;
     private final Stage stage;
     private final Tree tree;
     private final Checker checker;
     private final Lookups lookups;
     private final Invalidations invalidations;
-    private final Clock clock;
+    private final Semaphore heapCopies = new Semaphore(MAX_HEAP_COPIES);
+
+    /** The large files that have been opened, or that the server has vouched for, within the interval. */
+    private final Cache<Long, Boolean> recentlySynced;
+
     private final OpenFiles largeFiles = new OpenFiles();
     private final Flights<Long, Whole> loading = new Flights<>();
     /** Small files that have been loaded and verified whole, while the kernel reads them in pieces. */
@@ -53,13 +62,13 @@ final class Reads implements AutoCloseable {
             .executor(Runnable::run)
             .build();
 
-    private volatile Listener listener = (directory, fromSource) -> {};
+    private volatile Listener listener = (directory, id, fromSource) -> {};
 
     private record Whole(ByteBuffer bytes, AtomicInteger unread) {}
 
     /** Hears of each read of a small file that belongs in the data cache. */
     interface Listener {
-        void noteRead(Directory directory, boolean fromSource);
+        void noteRead(Directory directory, long id, boolean fromSource);
     }
 
     Reads(Layers layers, Checker checker, Lookups lookups, Invalidations invalidations, Clock clock) {
@@ -70,7 +79,12 @@ final class Reads implements AutoCloseable {
         this.checker = checker;
         this.lookups = lookups;
         this.invalidations = invalidations;
-        this.clock = clock;
+        this.earlyOpens = layers.earlyOpens();
+        recentlySynced = Caffeine.newBuilder()
+                .expireAfterWrite(LARGE_FILE_SYNC_INTERVAL)
+                .ticker(clock::nanos)
+                .executor(Runnable::run)
+                .build();
     }
 
     void tell(Listener newListener) {
@@ -106,20 +120,25 @@ final class Reads implements AutoCloseable {
 
     private void readSmall(FileNode file, int offset, NativeBuffer into, int at, int length) throws IOException {
         boolean all = length == file.attributes().size();
+        Directory directory = null;
         if (file.supplier() != null) {
             if (all && readPacked(file, 0, into, at, length)) {
                 return;
             }
         } else {
             Location location = locate(file);
+            directory = location.directory();
             if (isCacheable(file, location) && stage.readStored(blob(file, location), offset, into, at, length)) {
-                listener.noteRead(location.directory(), false);
+                listener.noteRead(directory, file.id(), false);
                 return;
             }
         }
         Whole whole = partlyRead.getIfPresent(file.id());
         if (whole == null) {
             whole = loading.shareIfPatient(file.id(), () -> load(file, all));
+            if (directory != null) {
+                listener.noteRead(directory, file.id(), false); // in case this reader has shared a fetch ahead
+            }
         }
         into.bytes().put(at, whole.bytes, offset, length);
         if (!all && whole.unread.addAndGet(-length) <= 0) {
@@ -138,41 +157,67 @@ final class Reads implements AutoCloseable {
                     Patience.LONG.require();
                     boolean keep = cacheable && stage.admits(blob);
                     if (keep) {
-                        listener.noteRead(location.directory(), true);
+                        listener.noteRead(location.directory(), file.id(), true);
                     }
-                    fetch(file, location, space.buffer(), keep);
+                    fetch(file, location, space, keep);
                 }
             }
-            Whole whole = whole(space.buffer(), size);
-            if (!all) {
+            return copyToHeap(file, space, !all);
+        }
+    }
+
+    private Whole copyToHeap(FileNode file, Workspace space, boolean keep) {
+        int size = (int) file.attributes().size();
+        int permits = space.temporary() ? 1 : 0;
+        heapCopies.acquireUninterruptibly(permits);
+        try {
+            Whole whole = new Whole(ByteBuffer.wrap(space.buffer().toArray(0, size)), new AtomicInteger(size));
+            if (keep) {
                 partlyRead.put(file.id(), whole);
             }
             return whole;
+        } finally {
+            heapCopies.release(permits);
         }
     }
 
-    private static Whole whole(NativeBuffer buffer, int size) {
-        return new Whole(ByteBuffer.wrap(buffer.toArray(0, size)), new AtomicInteger(size));
-    }
-
-    private void fetch(FileNode file, Location location, NativeBuffer into, boolean keep) throws IOException {
-        long checkedAt = checker.checkedAtNanos(file);
-        boolean sync = checkedAt == Directory.NEVER || clock.nanos() - checkedAt > SAME_OPEN_NANOS;
-        for (int attempt = 1; ; attempt++) {
-            try (SourceFile opened = open(location)) {
-                if (opened.readWhole(file.attributes(), into, 0, sync)) {
+    /**
+     * Reads a small file from the source. The version is compared afterwards, because a write moves the timestamps before
+     * it changes a byte. The client answers that without the server, since the open has just brought it up to date.
+     */
+    private void fetch(FileNode file, Location location, Workspace space, boolean keep) throws IOException {
+        int size = (int) file.attributes().size();
+        for (boolean lastAttempt = false; ; lastAttempt = true) {
+            Checker.Start start = checker.start();
+            try (SourceFile opened = open(file, location)) {
+                boolean whole = opened.readsAsFileOf(size, space.buffer(), 0);
+                Attributes now = opened.version(lastAttempt);
+                if (whole && opened.isVersion(now, file.attributes())) {
                     break;
+                }
+                if (whole && now.isRegular() && now.sameData(file.attributes()) && now.links() > 0) {
+                    lastAttempt = true;
+                    passOn(location, checker.recordOpened(location, start, now), space, keep);
                 }
                 throw new ErrnoException(Errno.ESTALE);
             } catch (ErrnoException e) {
-                if (!e.is(Errno.ESTALE) || attempt == 2) {
+                if (!e.is(Errno.ESTALE) || lastAttempt) {
                     throw e;
                 }
-                sync = true;
             }
         }
         if (keep) {
-            stage.store(blob(file, location), into);
+            stage.store(blob(file, location), space.buffer());
+        }
+    }
+
+    /** Keeps bytes that turned out to be another version's. After a mere change of ctime the reader comes back for them. */
+    private void passOn(Location location, Node successor, Workspace space, boolean keep) {
+        if (successor instanceof FileNode file && file.isSettled()) {
+            copyToHeap(file, space, true);
+            if (keep) {
+                stage.store(blob(file, location), space.buffer());
+            }
         }
     }
 
@@ -192,9 +237,9 @@ final class Reads implements AutoCloseable {
                 // A reader may have fetched it since the caller looked.
                 Blob blob = blob(file, location);
                 if (!stage.contains(blob) || !stage.readStored(blob, 0, space.buffer(), 0, size)) {
-                    fetch(file, location, space.buffer(), true);
+                    fetch(file, location, space, true);
                 }
-                return whole(space.buffer(), size);
+                return copyToHeap(file, space, false);
             }
         });
     }
@@ -226,14 +271,25 @@ final class Reads implements AutoCloseable {
 
     private void readLarge(FileNode file, Location location, long offset, NativeBuffer into, int at, int length)
             throws IOException {
-        largeFiles.use(file.id(), () -> open(location), opened -> {
-            if (opened.read(offset, into, at, length) < length || !opened.holds(file.attributes(), true)) {
+        Io<SourceFile> opener = () -> {
+            recentlySynced.put(file.id(), true);
+            return open(file, location);
+        };
+        largeFiles.use(file.id(), opener, opened -> {
+            int count = opened.read(offset, into, at, length);
+            boolean sync = !file.isSettled() || recentlySynced.asMap().putIfAbsent(file.id(), true) == null;
+            if (count < length || !opened.holds(file.attributes(), sync)) {
                 throw new ErrnoException(Errno.ESTALE);
             }
         });
     }
 
-    private SourceFile open(Location location) throws IOException {
+    private SourceFile open(FileNode file, Location location) throws IOException {
+        earlyOpens.noteOpen(location.directory());
+        SourceFile early = earlyOpens.take(file.id());
+        if (early != null) {
+            return early;
+        }
         try {
             return source.openUncached(location.path());
         } catch (ErrnoException e) {
@@ -271,17 +327,23 @@ final class Reads implements AutoCloseable {
         Patience.LONG.require();
         Location location = locate(file);
         Directory directory = location.directory();
-        checker.check(directory, location.name(), lookups.isLive(directory, location.name()));
+        Node known = tree.known(directory, location.name());
+        if (!(known instanceof FileNode other)
+                || other.attributes().ctimeNanos() <= file.attributes().ctimeNanos()) {
+            checker.check(directory, location.name(), lookups.isLive(directory, location.name()));
+        }
         invalidations.dropName(directory.id, location.name(), waitForKernel);
     }
 
     void closeIdle() {
         largeFiles.closeIdle();
+        earlyOpens.closeIdle();
         partlyRead.cleanUp();
     }
 
     @Override
     public void close() {
         largeFiles.close();
+        earlyOpens.close();
     }
 }

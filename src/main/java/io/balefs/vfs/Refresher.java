@@ -1,21 +1,21 @@
 package io.balefs.vfs;
 
-import io.balefs.index.Index;
 import io.balefs.pack.PackIndex;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Clock;
 import io.balefs.sys.Name;
 import io.balefs.sys.Threads;
 import java.io.IOException;
+import java.util.ArrayDeque;
+import java.util.Deque;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 
-/** Makes a mount forget what it believes about a file or a tree, and the kernel with it. */
+/** Makes a mount forget what it believes about a file or a tree, and with it the kernel and later mounts. */
 final class Refresher {
     private static final int BATCH = 1024;
 
-    private final Packs packs;
-    private final Index index;
+    private final Layers layers;
     private final Tree tree;
     private final Checker checker;
     private final Lookups lookups;
@@ -23,8 +23,7 @@ final class Refresher {
     private final Clock clock;
 
     Refresher(Layers layers, Checker checker, Lookups lookups, Invalidations invalidations, Clock clock) {
-        this.packs = layers.packs();
-        this.index = layers.index();
+        this.layers = layers;
         this.tree = layers.tree();
         this.checker = checker;
         this.lookups = lookups;
@@ -34,6 +33,7 @@ final class Refresher {
 
     /** Returns whether the path exists. When it returns, no answer from before the call can be given. */
     boolean refresh(SourcePath path) throws IOException {
+        checker.beginRefresh();
         Node node = checker.check(tree.root());
         for (Name name : path.names()) {
             if (!(node instanceof Directory directory)) {
@@ -42,39 +42,51 @@ final class Refresher {
             }
             // The name may be new, or gone, so the directory's listing is checked too.
             checker.check(directory);
+            layers.makeRoomInLog();
+            layers.changes().putChangedDirectory(directory.subject);
             Node before = tree.lastKnownDirectory(directory, name);
             node = checker.check(directory, name, true);
-            if (!node.equals(before)) {
+            // Dropping a directory's name would take the working directory from the processes inside it.
+            if (!(node instanceof Directory) || !node.equals(before)) {
                 invalidations.kernel().dropName(directory.id, name);
             }
         }
+        layers.makeRoomInLog();
         if (node instanceof Directory directory) {
-            tree.distrust(directory, true);
+            tree.refresh(directory);
             dropFromKernel(directory);
+        } else if (node instanceof FileNode file) {
+            layers.changes().putCurrentVersion(file.attributes());
         }
         Threads.sleep(TimeUnit.NANOSECONDS.toMillis(lookups.missesExpireAtNanos() - clock.nanos()) + 1);
         return node != Node.Absent.ABSENT;
     }
 
     /**
-     * Directories keep their names in the kernel, or a process inside one would lose its working directory. Dropping
-     * their attributes is enough: the kernel asks for those before it goes in.
+     * Makes the kernel ask again about everything in a tree. Directories keep their names, and lose their attributes and
+     * listings: the kernel asks for those before it goes in.
      */
-    private void dropFromKernel(Directory directory) throws IOException {
+    void dropFromKernel(Directory top) throws IOException {
         KernelCache kernel = invalidations.kernel();
-        if (!kernel.dropNode(directory.id, true)) {
+        if (kernel.dropTree(top.id)) {
             return;
         }
-        index.forEachRow(directory.id, (name, row) -> {
-            Directory child = row.directory() ? tree.findDirectory(row.id()) : null;
-            if (child != null) {
-                dropFromKernel(child);
-            } else {
-                kernel.dropName(directory.id, name);
+        Deque<Long> pending = new ArrayDeque<>(List.of(top.id));
+        while (!pending.isEmpty()) {
+            Directory directory = tree.findDirectory(pending.pop());
+            if (directory == null || !kernel.dropNode(directory.id, true)) {
+                continue;
             }
-        });
-        for (MountedPack pack : packs.recent()) {
-            dropPackedNames(directory, pack, kernel);
+            layers.index().forEachRow(directory.id, (name, row) -> {
+                if (row.directory()) {
+                    pending.push(row.id());
+                } else {
+                    kernel.dropName(directory.id, name);
+                }
+            });
+            for (MountedPack pack : layers.packs().recent()) {
+                dropPackedNames(directory, pack, kernel);
+            }
         }
     }
 

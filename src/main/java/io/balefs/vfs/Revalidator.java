@@ -43,23 +43,50 @@ final class Revalidator implements AutoCloseable {
         if (wait) {
             Patience.BRIEF.require();
         }
-        Check mine = new Check(new CompletableFuture<>(), System.nanoTime());
-        Check earlier = underWay.putIfAbsent(key, mine);
-        if (earlier == null) {
-            try {
-                threads.execute(() -> run(key, mine, work));
-            } catch (RejectedExecutionException e) {
-                underWay.remove(key);
-                return null;
-            }
+        Check check = join(key, work);
+        if (check == null) {
+            return null;
         }
-        Check check = earlier != null ? earlier : mine;
         if (wait && Threads.finishesWithin(check.result, check.startedNanos + STALL_NANOS - System.nanoTime())) {
             return type.cast(Threads.await(check.result));
         }
-        stalled |= wait && !check.result.isDone();
+        if (wait) {
+            noteStall(check);
+        }
         warnings.warn("source_stalled", "the source is not answering; serving cached entries past their TTL");
         return null;
+    }
+
+    /** Starts a check that nobody waits for, unless one with this key is under way. */
+    void start(Object key, Io<?> work) {
+        join(key, work);
+    }
+
+    /** The check with this key, which is started unless it is under way; null if too many are waiting. */
+    private @Nullable Check join(Object key, Io<?> work) {
+        Check mine = new Check(new CompletableFuture<>(), System.nanoTime());
+        Check earlier = underWay.putIfAbsent(key, mine);
+        if (earlier != null) {
+            return earlier;
+        }
+        try {
+            threads.execute(() -> run(key, mine, work));
+            return mine;
+        } catch (RejectedExecutionException e) {
+            underWay.remove(key);
+            return null;
+        }
+    }
+
+    /** The lock keeps a check that ends just now from being noted as a stall after it has cleared the flag. */
+    private synchronized void noteStall(Check check) {
+        if (!check.result.isDone()) {
+            stalled = true;
+        }
+    }
+
+    private synchronized void noteEnd() {
+        stalled = false;
     }
 
     private void run(Object key, Check check, Io<?> work) {
@@ -71,7 +98,7 @@ final class Revalidator implements AutoCloseable {
             underWay.remove(key);
             check.result.completeExceptionally(e);
         }
-        stalled = false;
+        noteEnd();
     }
 
     @Override

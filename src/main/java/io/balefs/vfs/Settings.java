@@ -6,7 +6,7 @@ import java.time.Duration;
 /**
  * What the user chose for a mount.
  *
- * @param checksPerSecond this node's share of the check rate
+ * @param checksPerSecond this node's share of the optional checks, for all its mounts of the source together
  * @param checkBurst likewise, of the checks that may be made at once
  * @param fetchAhead how many requests fetching ahead may have at the source at a time; 0 turns it off
  */

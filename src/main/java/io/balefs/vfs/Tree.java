@@ -2,9 +2,11 @@ package io.balefs.vfs;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.index.ChangeLog;
 import io.balefs.index.DirectoryRecord;
 import io.balefs.index.FileRecord;
 import io.balefs.index.Index;
+import io.balefs.index.Listed;
 import io.balefs.index.Row;
 import io.balefs.pack.PackIndex;
 import io.balefs.source.Globs;
@@ -15,6 +17,9 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.vfs.Node.Absent;
 import java.io.IOException;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -26,10 +31,14 @@ final class Tree {
 
     private final Index index;
     private final Packs packs;
+    private final ChangeLog changes;
     private final Key sourceKey;
     private final Globs live;
     private final Invalidations invalidations;
     private final Directory root;
+
+    /** When another directory was found in the root's place. No check from before then counts. */
+    private volatile long rootReplacedAtNanos;
     /** Finds every directory that anything refers to, so that there are never two objects for one. */
     private final Cache<Long, Directory> reachable =
             Caffeine.newBuilder().weakValues().executor(Runnable::run).build();
@@ -46,9 +55,17 @@ final class Tree {
      */
     record Sighting(long stamp, long atNanos, @Nullable Attributes attributes, Name target, boolean settled) {}
 
-    Tree(Index index, Packs packs, Key sourceKey, Globs live, Invalidations invalidations, DirectoryRecord root) {
+    Tree(
+            Index index,
+            Packs packs,
+            ChangeLog changes,
+            Key sourceKey,
+            Globs live,
+            Invalidations invalidations,
+            DirectoryRecord root) {
         this.index = index;
         this.packs = packs;
+        this.changes = changes;
         this.sourceKey = sourceKey;
         this.live = live;
         this.invalidations = invalidations;
@@ -57,6 +74,10 @@ final class Tree {
 
     Directory root() {
         return root;
+    }
+
+    long rootReplacedAtNanos() {
+        return rootReplacedAtNanos;
     }
 
     /** The node with this id; ESTALE if there is none. */
@@ -98,21 +119,64 @@ final class Tree {
         if (directory != null) {
             return directory;
         }
+        Deque<Map.Entry<Long, DirectoryRecord>> missing = new ArrayDeque<>();
         synchronized (reachable) {
-            directory = reachable.getIfPresent(id);
-            if (directory != null) {
-                return keep(directory);
+            for (long next = id; (directory = next == Vfs.ROOT ? root : reachable.getIfPresent(next)) == null; ) {
+                DirectoryRecord record = index.directory(next);
+                if (record == null) {
+                    return null;
+                }
+                missing.push(Map.entry(next, record));
+                next = record.parent();
             }
-            DirectoryRecord record = index.directory(id);
-            Directory parent = record == null ? null : findDirectory(record.parent());
-            return record == null || parent == null ? null : keep(new Directory(id, parent, record, sourceKey, live));
+            for (Map.Entry<Long, DirectoryRecord> below : missing) {
+                directory = load(below.getKey(), directory, below.getValue());
+            }
+            recent.put(id, directory);
+            return directory;
         }
     }
 
-    private Directory keep(Directory directory) {
-        reachable.put(directory.id, directory);
-        recent.put(directory.id, directory);
+    /** Makes the one object for a directory. No other thread can see the object before it has had its refresh. */
+    private Directory load(long id, Directory parent, DirectoryRecord record) throws IOException {
+        Directory directory = new Directory(id, parent, record, sourceKey, live);
+        applyLoggedRefresh(directory);
+        reachable.put(id, directory);
+        recent.put(id, directory);
         return directory;
+    }
+
+    /** Stops believing anything about a directory's tree, in this mount and in later ones. */
+    void refresh(Directory directory) throws IOException {
+        MountedPack pack = packs.current();
+        ChangeLog.Refresh refresh =
+                changes.putRefresh(directory.subject, pack == null ? ChangeLog.NO_PACK : pack.digest());
+        distrust(directory, true);
+        index.putAppliedRefresh(directory.subject, refresh.epochMicros());
+    }
+
+    /** Call this method when a pack has been taken into use, which may be older than a refresh in the log. */
+    void applyLoggedRefreshes() throws IOException {
+        applyLoggedRefresh(root);
+        for (Directory directory : reachable.asMap().values()) {
+            applyLoggedRefresh(directory);
+        }
+    }
+
+    /** Repeats a refresh that this index has missed, or that the index had before it took the pack into use. */
+    private void applyLoggedRefresh(Directory directory) throws IOException {
+        ChangeLog.Refresh refresh = changes.refreshOf(directory.subject);
+        MountedPack pack = packs.current();
+        // Taking a pack into use makes all earlier knowledge lapse, so a pack from after the refresh leaves nothing to
+        // do.
+        if (refresh == null || (pack != null && !pack.mayBeOlderThan(refresh))) {
+            return;
+        }
+        if (index.appliedRefresh(directory.subject) != refresh.epochMicros()
+                || (pack != null && pack.isNewerThan(directory.record.treeDistrusted()))) {
+            distrust(directory, true);
+            index.putAppliedRefresh(directory.subject, refresh.epochMicros());
+        }
     }
 
     /** What a name is believed to lead to, or null if only the source can say. */
@@ -124,11 +188,11 @@ final class Tree {
         }
         MountedPack pack = packs.current();
         if (pack != null && pack.isTrustedFor(directory)) {
-            return unlessOutdated(pack.node(directory, name), row);
+            return isDoubted(directory, row) ? null : unlessOutdated(pack.node(directory, name), row);
         }
         long listing = currentListing(directory);
         boolean missing = listing != 0
-                && !index.listings().contains(directory.id, listing, name)
+                && index.listings().find(directory.id, listing, name) == null
                 && listing == currentListing(directory);
         return missing ? Absent.ABSENT : null;
     }
@@ -137,7 +201,18 @@ final class Tree {
     @Nullable
     Node known(Directory directory, MountedPack pack, PackIndex.Found found) throws IOException {
         Row row = row(directory, found.entry().name());
-        return row != null && row.stamp() >= directory.floor() ? nodeOf(row) : unlessOutdated(pack.file(found), row);
+        if (row != null && row.stamp() >= directory.floor()) {
+            return nodeOf(row);
+        }
+        return isDoubted(directory, row) ? null : unlessOutdated(pack.file(found), row);
+    }
+
+    /**
+     * Whether the source has called a name missing although its directory has not changed since the name was there. A
+     * failing server can say so for a while. Such a row has the negated floor as its stamp, so it is never believed.
+     */
+    private static boolean isDoubted(Directory directory, @Nullable Row row) {
+        return row != null && row.stamp() < 0 && row.stamp() == -directory.floor();
     }
 
     /** A file can be edited after the packer has read it, and be seen here before that pack is published. */
@@ -163,6 +238,24 @@ final class Tree {
     Directory lastKnownDirectory(Directory directory, Name name) throws IOException {
         Row row = row(directory, name);
         return row != null && row.directory() && nodeOf(row) instanceof Directory child ? child : null;
+    }
+
+    /** The attributes of the file that a name last led to, here or in the pack, however long ago. */
+    @Nullable
+    Attributes lastKnownFile(Directory directory, Name name) throws IOException {
+        Row row = row(directory, name);
+        MountedPack pack = packs.current();
+        Node node = row != null && !MountedPack.isPackId(row.id())
+                ? nodeOf(row)
+                : pack == null ? null : pack.node(directory, name);
+        return node instanceof FileNode file ? file.attributes() : null;
+    }
+
+    /** The type bits that the directory's latest local listing gives for a name, however old that is; otherwise 0. */
+    int listedType(Directory directory, Name name) throws IOException {
+        long listing = directory.record.listing();
+        Listed listed = listing == 0 ? null : index.listings().find(directory.id, listing, name);
+        return listed == null ? 0 : listed.type();
     }
 
     /** The stamp of the directory's local listing, or 0 if it has none that can be believed. */
@@ -195,6 +288,7 @@ final class Tree {
         MountedPack pack = packs.current();
         Node inPack = pack == null ? null : pack.node(directory, name);
         boolean packTrusted = pack != null && pack.isTrustedFor(directory);
+        boolean packHasIt = packTrusted && inPack != Absent.ABSENT;
         Node node;
         synchronized (directory) {
             Row before = row(directory, name);
@@ -220,7 +314,8 @@ final class Tree {
             if (old instanceof Directory replaced && !replaced.equals(node)) {
                 replaced.gone = true;
             }
-            Row row = new Row(seen.stamp, idOf(node), node instanceof Directory);
+            boolean doubted = node == Absent.ABSENT && (packHasIt || isKnownToExist(directory, name, before));
+            Row row = new Row(doubted ? -directory.floor() : seen.stamp, idOf(node), node instanceof Directory);
             boolean saysNothingNew = before == null
                     ? (packTrusted && inPack != null && idOf(inPack) == row.id())
                             || (node == Absent.ABSENT && directory.live)
@@ -238,6 +333,13 @@ final class Tree {
         return node;
     }
 
+    private boolean isKnownToExist(Directory directory, Name name, @Nullable Row row) throws IOException {
+        long listing = currentListing(directory);
+        return isDoubted(directory, row)
+                || (row != null && row.id() != 0 && row.stamp() >= directory.floor())
+                || (listing != 0 && index.listings().find(directory.id, listing, name) != null);
+    }
+
     private static long idOf(Node node) {
         return node instanceof Directory directory ? directory.id : node instanceof FileNode file ? file.id() : 0;
     }
@@ -246,7 +348,7 @@ final class Tree {
         long id = index.next();
         DirectoryRecord record = DirectoryRecord.first(parent.id, name, attributes, seen.settled, id);
         index.put(id, record);
-        return keep(new Directory(id, parent, record, sourceKey, live));
+        return load(id, parent, record);
     }
 
     /** Records what the source said of a directory. If it may have changed, what is known of its entries lapses. */
@@ -261,9 +363,18 @@ final class Tree {
                 return;
             }
             DirectoryRecord record = directory.record;
-            if (!record.settled() || !record.attributes().sameVersion(attributes)) {
+            boolean changed = !record.settled() || !record.attributes().sameVersion(attributes);
+            if (changed) {
                 update(directory, record.withVersion(attributes, seen.settled, index.next()));
+            }
+            if (changed || directory.servedOutdatedListing) {
+                directory.servedOutdatedListing = false;
                 invalidations.dropListing(directory.id);
+            }
+            if (directory.parent == null
+                    && directory.checkedAtNanos != Directory.NEVER
+                    && record.attributes().inode() != attributes.inode()) {
+                rootReplacedAtNanos = seen.atNanos;
             }
             directory.checkedStamp = seen.stamp;
             directory.checkedAtNanos = seen.atNanos;

@@ -1,7 +1,10 @@
 package io.balefs.vfs;
 
+import io.balefs.index.ChangeLog;
+import io.balefs.index.FileRecord;
 import io.balefs.index.Index;
 import io.balefs.pack.Acl;
+import io.balefs.source.Patience;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.stage.Blob;
@@ -18,7 +21,12 @@ import io.balefs.sys.Usage;
 import io.balefs.sys.Warnings;
 import java.io.IOException;
 import java.io.InterruptedIOException;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
 import java.util.concurrent.TimeUnit;
+import java.util.function.IntSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -35,7 +43,12 @@ public final class Vfs implements AutoCloseable {
 
     private static final long USAGE_TTL_NANOS = TimeUnit.SECONDS.toNanos(1);
     private static final long TIDY_MILLIS = 250;
-    private static final long LEAST_PACK_MILLIS = 250;
+    private static final int TIDY_ROUNDS_BETWEEN_COUNTS = 8;
+    private static final Duration WAIT_FOR_PACK_AT_RESUME = Duration.ofSeconds(2);
+
+    /** No filesystem that balefs is used on has a lower limit for the length of a name. */
+    private static final int NAME_BYTES_ALWAYS_ALLOWED = 143;
+
     private static final int W_OK = 2;
     private static final int R_OK = 4;
 
@@ -48,15 +61,20 @@ public final class Vfs implements AutoCloseable {
     private final Invalidations invalidations = new Invalidations();
     private final Revalidator revalidator;
     private final Checker checker;
+    private final CheckBudget budget;
+    private final OptionalChecks optionalChecks;
     private final Lookups lookups;
     private final Lister lister;
     private final Reads reads;
     private final FetchAhead fetchAhead;
     private final @Nullable Acls acls;
     private final Thread tidier;
-    private final Thread packWatcher;
+    private final PackWatcher packWatcher;
+    private final IntSupplier mounts;
+    private final boolean mayHaveLostIds;
 
-    private volatile Usage usage;
+    private volatile boolean hasSwappedPack;
+    private volatile @Nullable Usage usage;
     private volatile long usageAtNanos;
 
     /** What a mount has answered so far. */
@@ -67,62 +85,116 @@ public final class Vfs implements AutoCloseable {
             long firstReads,
             long staleFiles,
             long filesFetchedAhead,
-            boolean sourceStalled) {}
+            boolean sourceStalled,
+            CheckFigures checks) {}
 
-    /** What a mount is made of; {@code pack} is what its place holds now. The caller closes each of them after the Vfs. */
+    /**
+     * The optional checks that readers have waited for, for how long in all, and those that nobody waited for.
+     *
+     * @param mounts how many mounts on this node share the budget
+     */
+    public record CheckFigures(long awaited, long awaitedNanos, long inBackground, int mounts) {}
+
+    /**
+     * What a mount is made of. The caller closes each part after the Vfs.
+     *
+     * @param pack what the place holds now; null if there is none, or if the mount is resumed
+     * @param mounts counts the running mounts of this source on the node, which share the budget for checks
+     * @param resumed whether an earlier daemon has served this mount. The source may then be failing or stalled, so the
+     *     Vfs starts without it and looks for the pack by itself
+     */
     public record Parts(
             Source source,
             Key sourceKey,
             @Nullable PackPlace place,
             PackPlace.@Nullable Pack pack,
             Index index,
-            Stage stage) {}
+            ChangeLog changes,
+            Stage stage,
+            IntSupplier mounts,
+            boolean resumed) {}
 
     public Vfs(Parts parts, Settings settings, Clock clock, Warnings warnings) throws IOException {
         this.clock = clock;
         this.warnings = warnings;
-        layers = Layers.assemble(parts, settings, invalidations, clock, warnings);
+        mounts = parts.mounts;
+        parts.index.moveEditsTo(parts.changes);
+        layers = Layers.assemble(parts, settings, invalidations, warnings);
         tree = layers.tree();
-        usage = parts.source.usage();
-        usageAtNanos = clock.nanos();
         revalidator = new Revalidator(warnings);
-        checker = new Checker(layers, settings.freshness(), clock, warnings);
-        lookups = new Lookups(layers, checker, revalidator, settings, clock, counters);
+        checker = new Checker(layers, settings.freshness(), counters, clock, warnings);
+        budget = new CheckBudget(settings.checksPerSecond(), settings.checkBurst(), clock.nanos());
+        budget.shareAmong(mounts.getAsInt());
+        optionalChecks = new OptionalChecks(budget, checker, revalidator, invalidations, clock);
+        lookups = new Lookups(layers, checker, revalidator, optionalChecks, settings, clock, counters);
         lister = new Lister(layers, lookups, invalidations, clock);
         reads = new Reads(layers, checker, lookups, invalidations, clock);
         fetchAhead = new FetchAhead(settings.fetchAhead(), layers, lookups, lister, reads);
         acls = settings.allowOther() ? new Acls(layers, checker, reads, invalidations, warnings) : null;
         reads.tell(fetchAhead::noteRead);
-        lookups.ensureFresh(tree.root());
+        boolean hadPack = !parts.index.manifests().isEmpty();
+        if (parts.resumed) {
+            tree.applyLoggedRefreshes();
+        } else {
+            layers.use(parts.pack);
+            usage = parts.source.usage();
+            usageAtNanos = clock.nanos();
+            lookups.ensureFresh(tree.root());
+        }
         tidier = Threads.start("balefs-tidy", this::tidy);
-        boolean follows = settings.freshness() != Freshness.FROZEN;
-        packWatcher = Threads.start(
-                "balefs-pack",
-                () -> watchPack(
-                        follows ? Math.max(LEAST_PACK_MILLIS, settings.ttl().toMillis() / 2) : Long.MAX_VALUE));
+        packWatcher = new PackWatcher(layers.packs(), this::swapPack, settings, parts.resumed, warnings);
+        if (parts.resumed) {
+            packWatcher.awaitFirstLook(WAIT_FOR_PACK_AT_RESUME);
+        }
+        mayHaveLostIds =
+                parts.index.startedEmpty() || (hadPack && layers.packs().current() == null);
     }
 
     /** Says whom to tell when something that the kernel may hold is no longer true. */
     public void attach(KernelCache kernel) {
         invalidations.attach(kernel);
+        // A successor can find a new pack before it has a way to tell the kernel.
+        if (hasSwappedPack) {
+            dropFrozenTreeInBackground();
+        }
+    }
+
+    private void dropFrozenTreeInBackground() {
+        if (lookups.isFrozen()) {
+            invalidations.runInBackground(() -> refresher().dropFromKernel(tree.root()));
+        }
     }
 
     public Entry lookup(long parent, Name name) throws IOException {
         if (!name.isValid()) {
             throw new ErrnoException(name.bytes().length > Name.MAX_BYTES ? Errno.ENAMETOOLONG : Errno.EINVAL);
         }
+        requirePackIfAlone();
         Directory directory = tree.directory(parent);
         Entry entry = lookups.lookup(directory, name);
-        if (!entry.exists()) {
-            if (name.bytes().length > usage.nameBytes() && usage.nameBytes() > 0) {
+        if (!entry.exists() && name.bytes().length > NAME_BYTES_ALWAYS_ALLOWED) {
+            Usage known = usage;
+            long limit = (known != null ? known : statfs()).nameBytes();
+            if (limit > 0 && name.bytes().length > limit) {
                 throw new ErrnoException(Errno.ENAMETOOLONG);
             }
-            lister.listAfterManyMisses(directory);
         }
+        lister.listAfterManyQuestions(directory);
         return entry;
     }
 
+    /** A pack that is mounted alone is all there is to answer from, so a resumed mount that lacks it looks again at once. */
+    private void requirePackIfAlone() throws IOException {
+        if (layers.source().isGone() && layers.packs().current() == null) {
+            Patience.LONG.require();
+            if (layers.swapPack()) {
+                dropFrozenTreeInBackground();
+            }
+        }
+    }
+
     public Entry getattr(long id) throws IOException {
+        requirePackIfAlone();
         Node node = tree.node(id);
         return node instanceof Directory directory
                 ? Lookups.entryOf(directory, lookups.ensureFresh(directory))
@@ -151,18 +223,26 @@ public final class Vfs implements AutoCloseable {
 
     /** Adds the entries after a cookie until the sink is full. Cookie 0 is the start. */
     public void readdir(long id, long cookie, DirectorySink sink) throws IOException {
+        requirePackIfAlone();
         lister.read(tree.directory(id), cookie, sink);
     }
 
     public Usage statfs() throws IOException {
-        if (clock.nanos() - usageAtNanos > USAGE_TTL_NANOS) {
-            revalidator.attempt(Usage.class, Usage.class, () -> {
-                usage = layers.source().usage();
-                usageAtNanos = clock.nanos();
-                return usage;
-            });
+        Usage known = usage;
+        if (known == null) {
+            return askUsage();
         }
-        return usage;
+        Usage fresh = clock.nanos() - usageAtNanos > USAGE_TTL_NANOS
+                ? revalidator.attempt(Usage.class, Usage.class, this::askUsage)
+                : null;
+        return fresh != null ? fresh : known;
+    }
+
+    private Usage askUsage() throws IOException {
+        Usage now = layers.source().usage();
+        usageAtNanos = clock.nanos();
+        usage = now;
+        return now;
     }
 
     /** Throws unless the mounting user has this access. What mode bits do not grant, the source is asked about. */
@@ -225,7 +305,8 @@ public final class Vfs implements AutoCloseable {
                 counters.firstReads.sum(),
                 checker.staleFiles(),
                 fetchAhead.fetchedFiles(),
-                revalidator.isStalled());
+                revalidator.isStalled(),
+                optionalChecks.figures());
     }
 
     /** The pack in use, if any. */
@@ -238,7 +319,70 @@ public final class Vfs implements AutoCloseable {
     void swapPack() throws IOException {
         // Where nothing expires, nothing else would make the kernel ask again.
         if (layers.swapPack() && lookups.isFrozen()) {
-            refresher().refresh(SourcePath.ROOT);
+            hasSwappedPack = true;
+            refresher().dropFromKernel(tree.root());
+        }
+    }
+
+    boolean isOfAnEarlierPack(long id) {
+        return layers.packs().isOfAnEarlierPack(id);
+    }
+
+    /** What the current pack has for a name, whether or not that is still true; null if it has no such file. */
+    @Nullable
+    Entry findInPack(long directory, Name name) throws IOException {
+        MountedPack pack = layers.packs().current();
+        Directory parent = tree.findDirectory(directory);
+        return pack != null && parent != null && pack.node(parent, name) instanceof FileNode file
+                ? Entry.of(file, 0)
+                : null;
+    }
+
+    /** Whether an id is that of a directory which is not known to be gone. */
+    boolean hasDirectory(long id) throws IOException {
+        Directory directory = tree.findDirectory(id);
+        return directory != null && !directory.gone;
+    }
+
+    /** The directories from below the root down to the one with this id; none if the id is not a directory's. */
+    Deque<Directory> pathTo(long id) {
+        Deque<Directory> path = new ArrayDeque<>();
+        try {
+            for (Directory next = tree.findDirectory(id); next != null && next.parent != null; next = next.parent) {
+                path.push(next);
+            }
+        } catch (IOException e) {
+            // The index has been closed, so the mount is ending.
+        }
+        return path;
+    }
+
+    /** Whether a file is large and had not settled when it was seen, and would have settled by now. */
+    boolean isTimeToCheckAgain(long id) throws IOException {
+        FileRecord file = layers.index().file(id);
+        return file != null
+                && !file.settled()
+                && FileNode.of(file).isLarge()
+                && clock.epochMillis() >= file.attributes().settlesAtEpochMillis();
+    }
+
+    boolean hasStableInodes() throws IOException {
+        return layers.source().isGone() || layers.source().hasStableInodes();
+    }
+
+    /** Makes the kernel look every name up again if the index or the pack that an earlier daemon used may be gone. */
+    void dropNamesIfIdsMayBeLost() {
+        if (mayHaveLostIds) {
+            invalidations.runInBackground(this::dropNamesInRoot);
+        }
+    }
+
+    private void dropNamesInRoot() throws IOException {
+        lookups.ensureFresh(tree.root());
+        List<Lister.Item> items = lister.after(tree.root(), 0);
+        while (!items.isEmpty()) {
+            items.forEach(item -> invalidations.kernel().dropName(ROOT, item.name()));
+            items = lister.after(tree.root(), items.get(items.size() - 1).name().hash());
         }
     }
 
@@ -246,23 +390,14 @@ public final class Vfs implements AutoCloseable {
         return new Refresher(layers, checker, lookups, invalidations, clock);
     }
 
-    private void watchPack(long intervalMillis) {
-        while (!Thread.currentThread().isInterrupted()) {
-            try {
-                Threads.sleep(intervalMillis);
-                swapPack();
-            } catch (InterruptedIOException e) {
-                return;
-            } catch (IOException e) {
-                warnings.warn("pack_damaged", "cannot take the new pack into use: " + e.getMessage());
-            }
-        }
-    }
-
     private void tidy() {
         long writesSeen = -1;
-        while (!Thread.currentThread().isInterrupted()) {
+        for (int round = 1; !Thread.currentThread().isInterrupted(); round++) {
             try {
+                layers.changes().sync();
+                if (round % TIDY_ROUNDS_BETWEEN_COUNTS == 0) {
+                    budget.shareAmong(mounts.getAsInt());
+                }
                 long writes = layers.index().writes();
                 if (writes != writesSeen
                         && !layers.index().isInMemory()
@@ -285,7 +420,7 @@ public final class Vfs implements AutoCloseable {
     @Override
     public void close() {
         tidier.interrupt();
-        packWatcher.interrupt();
+        packWatcher.close();
         fetchAhead.close();
         revalidator.close();
         invalidations.close();

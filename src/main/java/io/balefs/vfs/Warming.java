@@ -11,6 +11,8 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Deque;
 import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.Phaser;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ThreadPoolExecutor;
@@ -24,6 +26,7 @@ public final class Warming {
     private static final int THREADS = 16;
     private static final int EXAMPLES = 20;
     private static final int MOST_SYMLINKS = 40;
+    private static final int LEVELS_A_ROUND = 64;
     private static final long PIECE_BYTES = 4L * Blob.CHUNK_BYTES;
 
     private final Layers layers;
@@ -41,6 +44,10 @@ public final class Warming {
     private final LongAdder failed = new LongAdder();
     private final List<String> missing = Collections.synchronizedList(new ArrayList<>());
     private final List<String> errors = Collections.synchronizedList(new ArrayList<>());
+
+    /** Directories that wait for the next round, so that a deep tree cannot overflow a thread's stack. */
+    private final Queue<Directory> deferred = new ConcurrentLinkedQueue<>();
+
     private volatile boolean cancelled;
 
     /**
@@ -77,7 +84,12 @@ public final class Warming {
             for (String path : paths) {
                 fork(path, () -> warmPath(path));
             }
-            running.arriveAndAwaitAdvance();
+            for (running.arriveAndAwaitAdvance(); !deferred.isEmpty(); running.arriveAndAwaitAdvance()) {
+                for (Directory next; (next = deferred.poll()) != null; ) {
+                    Directory directory = next;
+                    fork(directory.path, () -> warmTree(directory));
+                }
+            }
         } finally {
             threads.shutdown();
         }
@@ -182,7 +194,9 @@ public final class Warming {
                         return;
                     }
                     found.decrement();
-                    if (node instanceof Directory child) {
+                    if (node instanceof Directory child && child.depth % LEVELS_A_ROUND == 0) {
+                        deferred.add(child);
+                    } else if (node instanceof Directory child) {
                         warmTree(child);
                     }
                 });

@@ -5,7 +5,7 @@ import io.balefs.sys.NativeBuffer;
 
 /** Room for one whole small file. Each thread keeps a little; more is mapped for the occasion and given back. */
 record Workspace(NativeBuffer buffer, boolean temporary) implements AutoCloseable {
-    private static final int KEPT_BYTES = 512 << 10;
+    static final int KEPT_BYTES = 512 << 10;
     private static final ThreadLocal<NativeBuffer> KEPT =
             ThreadLocal.withInitial(() -> NativeBuffer.allocate(KEPT_BYTES + 2 * Blob.SLACK_BYTES));
 

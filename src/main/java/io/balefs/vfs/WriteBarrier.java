@@ -1,6 +1,6 @@
 package io.balefs.vfs;
 
-import io.balefs.index.Edits;
+import io.balefs.index.ChangeLog;
 import io.balefs.pack.Acl;
 import io.balefs.pack.PackEntry;
 import io.balefs.source.SourcePath;
@@ -16,14 +16,14 @@ import org.jspecify.annotations.Nullable;
 public final class WriteBarrier {
     private final Layers layers;
     private final Tree tree;
-    private final Edits edits;
+    private final ChangeLog changes;
     private final Checker checker;
     private final Clock clock;
 
     WriteBarrier(Layers layers, Checker checker, Clock clock) {
         this.layers = layers;
         this.tree = layers.tree();
-        this.edits = layers.index().edits();
+        this.changes = layers.changes();
         this.checker = checker;
         this.clock = clock;
     }
@@ -31,32 +31,37 @@ public final class WriteBarrier {
     /** Call it before a file is changed in place. {@code served} says that a version of it has come from the cache. */
     public void beginEdit(Attributes file, boolean served) throws IOException {
         // No cache trusts a version that has not settled, so the files that a job creates take no room.
-        if (served || edits.contains(file) || clock.epochMillis() >= file.settlesAtEpochMillis()) {
-            if (edits.isFull()) {
-                tree.distrust(tree.root(), true);
-                edits.clear();
-            }
-            edits.put(file, Edits.UNDER_WAY);
+        if (served || changes.hasEdit(file) || clock.epochMillis() >= file.settlesAtEpochMillis()) {
+            layers.makeRoomInLog();
+            changes.putEdit(file.number(), ChangeLog.UNDER_WAY);
         }
     }
 
     /** Whether {@link #endEdit} has anything to do. */
     public boolean isEdited(Attributes file) {
-        return edits.contains(file);
+        return changes.hasEdit(file);
     }
 
     public void endEdit(Attributes result) throws IOException {
-        if (edits.contains(result)) {
-            edits.put(result, result.ctimeNanos());
+        if (changes.hasEdit(result)) {
+            changes.putEdit(result.number(), result.ctimeNanos());
         }
     }
 
     public boolean isOutdated(Attributes version) {
-        return edits.outdate(version);
+        return changes.outdates(version);
     }
 
     /** Says that a directory or its entries may have changed. It asks the source nothing, whatever is in there. */
     public void touch(SourcePath path) throws IOException {
+        // NFS keeps a file that is removed while it is open under a hidden name, which would make rmdir fail.
+        layers.earlyOpens().close();
+        long subject = ChangeLog.ROOT;
+        for (Name name : path.names()) {
+            subject = ChangeLog.subjectOf(subject, name);
+        }
+        layers.makeRoomInLog();
+        changes.putChangedDirectory(subject);
         Directory directory = tree.root();
         for (Name name : path.names()) {
             directory = tree.lastKnownDirectory(directory, name);

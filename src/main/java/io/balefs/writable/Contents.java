@@ -43,7 +43,7 @@ public final class Contents {
             return cached;
         }
         return parts.reach().use(handle, caller, open -> {
-            int count = source.call(Call.READ, handle.user, () -> fill(open, offset, into));
+            int count = source.call(Call.READ, open, handle.user, () -> fill(open, offset, into));
             source.traffic().addBytesRead(count);
             // The cache looks for a file by its old path, which a rename above it has ended.
             if (node.bound() != 0 && parts.table().get(id).bound() != 0) {
@@ -70,7 +70,8 @@ public final class Contents {
         int count = parts.reach().use(handle, caller, open -> {
             Lock mode = appending(handle, open, kind == Kind.APPEND);
             try {
-                return source.call(Call.WRITE, handle.user, () -> drain(open, offset, from, kind == Kind.WRITEBACK));
+                return source.call(
+                        Call.WRITE, open, handle.user, () -> drain(open, offset, from, kind == Kind.WRITEBACK));
             } finally {
                 mode.unlock();
             }
@@ -144,7 +145,7 @@ public final class Contents {
     private void call(long id, long handleId, Call kind, Caller caller, Action action) throws IOException {
         Handle handle = parts.handles().get(id, handleId, caller);
         parts.reach().use(handle, caller, open -> {
-            source.run(kind, handle.user, () -> action.apply(open));
+            source.run(kind, open, handle.user, () -> action.apply(open));
             return open;
         });
     }

@@ -1,5 +1,6 @@
 package io.balefs.writable;
 
+import io.balefs.source.Faults;
 import io.balefs.source.Source;
 import io.balefs.source.Traffic.Call;
 import io.balefs.sys.Attributes;
@@ -136,7 +137,11 @@ public final class Finder {
 
     private Entry held(Fd parent, Place place, Caller caller) throws IOException {
         Source source = parts.source();
-        Fd file = source.call(Call.STAT, caller.user(), () -> parent.open(place.name(), Fd.O_PATH | Fd.O_NOFOLLOW, 0));
+        Fd file = source.call(
+                Call.STAT,
+                new Faults.Child(parent, place.name()),
+                caller.user(),
+                () -> parent.open(place.name(), Fd.O_PATH | Fd.O_NOFOLLOW, 0));
         try {
             Entry entry = admission.direct(place, source.stat(file, Fd.SELF, caller.user()));
             parts.reach().holdBriefly(entry.id(), file);

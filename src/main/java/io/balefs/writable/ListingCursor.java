@@ -25,7 +25,7 @@ final class ListingCursor implements AutoCloseable {
             position = cookie;
         }
         if (entries.isEmpty()) {
-            source.call(Call.LIST, user, () -> entries.fill(directory));
+            source.call(Call.LIST, directory, user, () -> entries.fill(directory));
         }
         for (; !entries.isEmpty(); entries.advance()) {
             Dirents.Dirent next = entries.peek();

@@ -77,7 +77,7 @@ public final class Locks {
                         .use(
                                 handle,
                                 claim.caller,
-                                open -> source.call(Call.LOCK, handle.user, () -> open.tryLock(type))));
+                                open -> source.call(Call.LOCK, open, handle.user, () -> open.tryLock(type))));
         boolean holds = granted && type != RangeLock.UNLOCKED;
         synchronized (this) {
             if (holds && !handle.isClosed()) {
@@ -157,7 +157,7 @@ public final class Locks {
                             ? owner.descriptor
                             : parts.reach().use(handle, claim.caller, own -> another(own, handle));
                     owner.descriptor = open;
-                    return source.call(Call.LOCK, handle.user, () -> work.apply(owner, open));
+                    return source.call(Call.LOCK, open, handle.user, () -> work.apply(owner, open));
                 }
             }
         }
@@ -177,7 +177,7 @@ public final class Locks {
     private Fd another(Fd own, Handle handle) throws IOException {
         for (int mode : new int[] {Fd.O_RDWR, handle.writes() ? Fd.O_WRONLY : Fd.O_RDONLY}) {
             try {
-                return source.call(Call.OPEN, handle.user, () -> Inodes.reopen(own, mode));
+                return source.call(Call.OPEN, own, handle.user, () -> Inodes.reopen(own, mode));
             } catch (ErrnoException e) {
                 // The next asks for less.
             }
@@ -231,7 +231,7 @@ public final class Locks {
             owner.ended = true;
             try (Fd open = owner.descriptor) {
                 if (open != null && owner.holds) {
-                    source.call(Call.LOCK, Credentials.OWN, () -> NOTHING.tryOn(open));
+                    source.call(Call.LOCK, open, Credentials.OWN, () -> NOTHING.tryOn(open));
                 }
             } catch (ErrnoException e) {
                 // Closing has released it, unless the descriptor is a duplicate; then closing the handle does.

@@ -92,15 +92,16 @@ public final class Metadata {
     private void apply(Fd file, @Nullable Handle handle, Wish wish, Caller caller) throws IOException {
         Credentials user = caller.user();
         if (wish.uid != UNCHANGED || wish.gid != UNCHANGED) {
-            source.run(Call.CHANGE, user, () -> Inodes.chown(file, wish.uid, wish.gid));
+            source.run(Call.CHANGE, file, user, () -> Inodes.chown(file, wish.uid, wish.gid));
         }
         if (wish.mode != UNCHANGED) {
-            source.run(Call.CHANGE, user, () -> Inodes.chmod(file, wish.mode & ~Attributes.TYPE_MASK));
+            source.run(Call.CHANGE, file, user, () -> Inodes.chmod(file, wish.mode & ~Attributes.TYPE_MASK));
         }
         if (wish.size == UNCHANGED) {
             if (wish.atime.nanos != Inodes.KEEP || wish.mtime.nanos != Inodes.KEEP) {
                 source.run(
                         Call.CHANGE,
+                        file,
                         user,
                         () -> Inodes.setTimes(
                                 file, wish.atime.seconds, wish.atime.nanos, wish.mtime.seconds, wish.mtime.nanos));
@@ -108,7 +109,7 @@ public final class Metadata {
         } else if (handle != null && handle.writes()) {
             parts.reach().use(handle, caller, open -> truncate(open, wish.size, user));
         } else {
-            try (Fd open = source.call(Call.OPEN, user, () -> Inodes.reopen(file, Fd.O_WRONLY))) {
+            try (Fd open = source.call(Call.OPEN, file, user, () -> Inodes.reopen(file, Fd.O_WRONLY))) {
                 truncate(open, wish.size, user);
             }
         }
@@ -116,7 +117,7 @@ public final class Metadata {
 
     /** This moves mtime by itself. Setting it as the kernel also asks would need the caller to own the file. */
     private long truncate(Fd open, long size, Credentials user) throws IOException {
-        source.run(Call.CHANGE, user, () -> open.truncate(size));
+        source.run(Call.CHANGE, open, user, () -> open.truncate(size));
         return size;
     }
 
@@ -188,7 +189,7 @@ public final class Metadata {
                     id,
                     file,
                     caller,
-                    () -> source.run(Call.CHANGE, caller.user(), () -> {
+                    () -> source.run(Call.CHANGE, file, caller.user(), () -> {
                         if (value == null) {
                             Xattrs.remove(file, name);
                         } else {
@@ -201,7 +202,7 @@ public final class Metadata {
 
     private <T> T ask(long id, Call kind, Caller caller, Handle.Use<T> question) throws IOException {
         try (Fd file = parts.reach().anyhow(id, caller)) {
-            return source.call(kind, caller.user(), () -> question.apply(file));
+            return source.call(kind, file, caller.user(), () -> question.apply(file));
         }
     }
 }

@@ -1,5 +1,6 @@
 package io.balefs.writable;
 
+import io.balefs.source.Faults;
 import io.balefs.source.Source;
 import io.balefs.source.Traffic.Call;
 import io.balefs.sys.Attributes;
@@ -56,6 +57,7 @@ public final class Namespace {
         return changes.inDirectory(parent, caller, directory -> {
             source.call(
                     Call.CHANGE,
+                    new Faults.Child(directory, name),
                     caller.user(),
                     () -> Umask.during(umask, () -> {
                         maker.make(directory);
@@ -73,7 +75,11 @@ public final class Namespace {
                         id,
                         file,
                         caller,
-                        () -> source.run(Call.CHANGE, caller.user(), () -> Inodes.link(file, directory, name)));
+                        () -> source.run(
+                                Call.CHANGE,
+                                new Faults.Child(directory, name),
+                                caller.user(),
+                                () -> Inodes.link(file, directory, name)));
                 return admission.direct(place, source.stat(directory, name, caller.user()));
             });
         }
@@ -87,7 +93,11 @@ public final class Namespace {
                     file,
                     true,
                     caller,
-                    () -> source.run(Call.CHANGE, caller.user(), () -> directory.unlink(name, isDirectory)));
+                    () -> source.run(
+                            Call.CHANGE,
+                            new Faults.Child(directory, name),
+                            caller.user(),
+                            () -> directory.unlink(name, isDirectory)));
             table.unlink(file, place);
             return file;
         });
@@ -112,7 +122,11 @@ public final class Namespace {
         Attributes other = occupant(goal, to.name(), caller);
         boolean exchanges = (flags & EXCHANGE) != 0;
         Source.Action rename = () -> parts.renames().during(() -> {
-            source.run(Call.CHANGE, caller.user(), () -> Entries.rename(origin, from.name(), goal, to.name(), flags));
+            source.run(
+                    Call.CHANGE,
+                    new Faults.Child(origin, from.name()),
+                    caller.user(),
+                    () -> Entries.rename(origin, from.name(), goal, to.name(), flags));
             if (other != null && other.number() == moved.number()) {
                 return;
             }

@@ -1,5 +1,6 @@
 package io.balefs.writable;
 
+import io.balefs.source.Faults;
 import io.balefs.source.Patience;
 import io.balefs.source.Source;
 import io.balefs.source.Traffic.Call;
@@ -66,7 +67,7 @@ public final class Opener {
         try (Fd file = parts.reach().byName(id, caller)) {
             return adopt(
                     id,
-                    source.call(Call.OPEN, caller.user(), () -> Inodes.reopen(file, flags & PASSED_ON)),
+                    source.call(Call.OPEN, file, caller.user(), () -> Inodes.reopen(file, flags & PASSED_ON)),
                     flags,
                     caller);
         }
@@ -134,6 +135,7 @@ public final class Opener {
             throws IOException {
         Fd open = source.call(
                 Call.OPEN,
+                new Faults.Child(directory, place.name()),
                 caller.user(),
                 () -> Umask.during(
                         umask,
@@ -159,7 +161,11 @@ public final class Opener {
     /** Another node has made the name since the kernel looked. ESTALE has the kernel deal with anything but a file. */
     private Created openExisting(Fd directory, Place place, int flags, Caller caller) throws IOException {
         Credentials user = caller.user();
-        try (Fd file = source.call(Call.STAT, user, () -> directory.open(place.name(), Fd.O_PATH | Fd.O_NOFOLLOW, 0))) {
+        try (Fd file = source.call(
+                Call.STAT,
+                new Faults.Child(directory, place.name()),
+                user,
+                () -> directory.open(place.name(), Fd.O_PATH | Fd.O_NOFOLLOW, 0))) {
             Attributes found = source.stat(file, Fd.SELF, user);
             if (!found.isRegular()) {
                 throw new ErrnoException(Errno.ESTALE);
@@ -170,7 +176,7 @@ public final class Opener {
                 changes.begin(id, file, caller);
                 opened = adopt(
                         id,
-                        source.call(Call.OPEN, user, () -> Inodes.reopen(file, flags & (PASSED_ON | Fd.O_TRUNC))),
+                        source.call(Call.OPEN, file, user, () -> Inodes.reopen(file, flags & (PASSED_ON | Fd.O_TRUNC))),
                         flags,
                         caller);
                 return new Created(admission.uncached(id, source.stat(file, Fd.SELF, user), 0), opened);
@@ -193,7 +199,7 @@ public final class Opener {
         if (handle.writes()) {
             parts.reach().use(handle, caller, open -> {
                 try {
-                    source.run(Call.SYNC, handle.user, () -> Writes.flush(open));
+                    source.run(Call.SYNC, open, handle.user, () -> Writes.flush(open));
                     return open;
                 } finally {
                     handle.closingAtNanos = System.nanoTime();

@@ -130,7 +130,7 @@ final class Reach {
                 boolean judged = handle.isCached()
                         && source.version(file, Fd.DONT_SYNC, Credentials.OWN).versionDigest()
                                 == table.get(handle.node).stamp();
-                Opener opener = user -> source.call(Call.OPEN, user, () -> Inodes.reopen(file, Fd.O_RDONLY));
+                Opener opener = user -> source.call(Call.OPEN, file, user, () -> Inodes.reopen(file, Fd.O_RDONLY));
                 handle.attach(judged ? asEither(handle.user, opener) : opener.open(handle.user));
             }
         }

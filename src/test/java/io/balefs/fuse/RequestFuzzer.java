@@ -9,6 +9,7 @@ import io.balefs.sys.TemporaryDirectory;
 import io.balefs.vfs.FakeClock;
 import io.balefs.vfs.Freshness;
 import io.balefs.vfs.InProcessMount;
+import io.balefs.vfs.ReadOnlyVfs;
 import io.balefs.vfs.Vfs;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -44,7 +45,7 @@ public final class RequestFuzzer {
                     InProcessMount.settings(Freshness.FROZEN, Duration.ZERO, 0),
                     new FakeClock());
             return new ReadOnlyDispatcher(
-                    mount.vfs(), new Journal(Fd.open(scratch + "/journal", Fd.O_RDWR | Fd.O_CREAT)));
+                    new ReadOnlyVfs(mount.vfs()), new Journal(Fd.open(scratch + "/journal", Fd.O_RDWR | Fd.O_CREAT)));
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }

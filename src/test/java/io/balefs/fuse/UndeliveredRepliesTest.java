@@ -2,6 +2,7 @@ package io.balefs.fuse;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import org.junit.jupiter.api.Timeout;
 import io.balefs.source.Patience;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
@@ -22,6 +23,8 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
 /** The kernel does not take the reply to a request whose caller was killed. Here /dev/full takes no reply at all. */
+// A thread that creates a file leaves its working directory, which other tests of this JVM rely on.
+@Timeout(value = 300, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
 final class UndeliveredRepliesTest {
     private final Lane lane = Lane.start("test", Patience.LONG, 1, Threads::tryStart);
     private final Reply reply = new Reply();
@@ -95,7 +98,7 @@ final class UndeliveredRepliesTest {
         Request request = Requests.with(Requests.of(Opcode.READDIRPLUS, 1, Vfs.ROOT, 1), Wire.READ_IN__FH, handle);
         answer(Requests.with(request, Wire.READ_IN__SIZE_FIELD, 4096));
 
-        assertThat(reply.listedNodes()).containsAll(nodes);
+        assertThat(reply.nodesLookedUp(Opcode.READDIRPLUS)).containsAll(nodes);
         for (long node : nodes) {
             assertThat(mount.knows(node)).isTrue();
             mount.vfs.finder.forget(node, 1);

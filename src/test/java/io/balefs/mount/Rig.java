@@ -181,7 +181,11 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
     }
 
     List<String> warnings() throws IOException {
-        return status("mnt").required("warnings").findValuesAsText("kind");
+        return warnings("mnt");
+    }
+
+    List<String> warnings(String mountPoint) throws IOException {
+        return status(mountPoint).required("warnings").findValuesAsText("kind");
     }
 
     void eventually(String script) throws IOException {
@@ -215,6 +219,17 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
         ok("mkdir -p server shared");
         simulated = new SimulatedFilesystem(
                 PROJECT + "/target/lib/simfs", root + "/server", root + "/shared", root + "/panel", model);
+    }
+
+    /** Ends the simulated filesystem's client under its users, as a restart of a real client does. */
+    void stopSimulating() throws IOException {
+        simulated.close();
+        simulated = null;
+    }
+
+    /** Kills the daemon of a mount, so that its supervisor starts another. */
+    void killDaemon(String mountPoint) throws IOException {
+        ProcessHandle.of(figure(mountPoint, "/pid")).orElseThrow().destroyForcibly();
     }
 
     /** What the simulated filesystem was asked while the work ran. */

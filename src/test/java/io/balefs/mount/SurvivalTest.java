@@ -27,11 +27,6 @@ class SurvivalTest {
     @RegisterExtension
     final Rig rig = new Rig();
 
-    private void killDaemon() throws IOException {
-        ProcessHandle daemon = ProcessHandle.of(rig.figure("/pid")).orElseThrow();
-        daemon.destroyForcibly();
-    }
-
     @ParameterizedTest
     @ValueSource(strings = {"balefs pack src", "true"})
     void readersOutlastKillsAtRandomMoments(String preparation) throws IOException {
@@ -55,7 +50,7 @@ class SurvivalTest {
         Random random = new Random(1);
         for (int i = 0; i < 4; i++) {
             Threads.sleep(random.nextInt(200));
-            killDaemon();
+            rig.killDaemon("mnt");
         }
         done.set(true);
 
@@ -103,25 +98,24 @@ class SurvivalTest {
                 chmod +x jvm/bin/java; JAVA_HOME=$PWD/jvm balefs mount src mnt; touch broken""");
         String log = rig.json("balefs status mnt --json").required("log_file").asText();
 
-        killDaemon();
+        rig.killDaemon("mnt");
 
         rig.eventually("! grep \" $PWD/mnt \" /proc/self/mountinfo");
         assertThat(Path.of(log)).content(UTF_8).contains("cannot get back to serving; unmounting");
     }
 
-    @Test
-    void withItsIndexLostASuccessorGivesNoOldIdToANewFile() throws IOException {
-        rig.ok("cd src; for i in 1 2 3 4 5; do echo $i >$i; done");
+    @ParameterizedTest
+    @ValueSource(strings = {"cache/balefs/index-v1/*/db-*", "cache src.balefs"})
+    void openFilesAndDirectoriesOutlastACrashAfterTheLossOf(String lost) throws IOException {
+        rig.ok("mkdir src/d; cd src/d; for i in 1 2 3 4 5; do echo $i >$i; done");
         rig.settle();
-        rig.ok("balefs mount src mnt");
-        try (InputStream first = Files.newInputStream(rig.path("mnt/1"))) {
-            rig.ok("rm -r cache/balefs/index-v1/*/db-*");
-            killDaemon();
+        rig.ok("balefs pack src; balefs mount src mnt");
 
-            assertThat(rig.ok("cat mnt/[5432]")).isEqualTo("2\n3\n4\n5");
-            assertThatThrownBy(first::readAllBytes).hasMessageContaining("Stale");
-            assertThat(rig.ok("cat mnt/1")).isEqualTo("1");
-        }
+        assertThat(rig.ok("""
+                exec 3<mnt/d/1; rm -r %s
+                cd mnt/d; kill -9 %d
+                cat [5432] - <&3""".formatted(lost, rig.figure("/pid")))).isEqualTo("2\n3\n4\n5\n1");
+        assertThat(rig.figure("/restarts")).isEqualTo(1);
     }
 
     @Test

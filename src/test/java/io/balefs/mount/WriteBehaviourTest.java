@@ -56,7 +56,8 @@ final class WriteBehaviourTest {
         rig.ok("balefs pack src; balefs mount src mnt --writable; balefs mount src mnt2 --writable");
         rig.ok("for seed in 1 2 3 4; do " + PYTHON + "twins.py run $seed 500 {src,twin,mnt,mnt2}/$seed; done");
         rig.ok("cmp mnt/file twin/file; " + PYTHON + "exercise.py 1 1000 {twin,mnt,src}/file");
-        assertThat(rig.warnings()).isEmpty();
+        // The changes have outdated much of the pack.
+        assertThat(rig.warnings()).isSubsetOf("pack_stale");
     }
 
     @Test

@@ -6,43 +6,75 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 class CheckBudgetTest {
-    private static final long SECOND = 1_000_000_000;
+    private static final long MILLISECOND = 1_000_000;
+    private static final long SECOND = 1000 * MILLISECOND;
 
-    private static int drain(CheckBudget budget, long nowNanos) {
-        int taken = 0;
-        while (budget.take(nowNanos)) {
-            taken++;
+    private record Spent(int awaited, int inBackground) {}
+
+    /** Looks up 10,000 files a second for a while, on a server that takes this long for a check. */
+    private static Spent run(CheckBudget budget, long startNanos, int seconds, long checkNanos) {
+        int awaited = 0;
+        int inBackground = 0;
+        for (long now = startNanos; now < startNanos + seconds * SECOND; now += MILLISECOND / 10) {
+            boolean waits = budget.letsReadersWait(now);
+            CheckBudget.Permit permit = waits ? budget.takeForReader(now) : budget.takeForBackground(now, now);
+            if (permit != null) {
+                budget.finish(permit, checkNanos);
+                awaited += waits ? 1 : 0;
+                inBackground += waits ? 0 : 1;
+            }
         }
-        return taken;
+        return new Spent(awaited, inBackground);
     }
 
     @Test
-    void givesABurstAndThenTheRate() {
+    void aFastServerGetsTheBurstAndThenTheRateInTheBackground() {
+        CheckBudget budget = new CheckBudget(10, 200, SECOND);
+        assertThat(run(budget, SECOND, 20, 0).awaited()).isEqualTo(200);
+        Spent steady = run(budget, 21 * SECOND, 100, 0);
+        assertThat(steady.awaited()).isZero();
+        assertThat(steady.inBackground()).isBetween(995, 1005);
+    }
+
+    @ParameterizedTest
+    @CsvSource({"10, 200", "100, 20", "1000, 2"})
+    void aSlowerServerGetsFewerChecks(long checkMillis, int expected) {
         CheckBudget budget = new CheckBudget(50, 200, SECOND);
-        assertThat(drain(budget, SECOND)).isEqualTo(200);
-        assertThat(drain(budget, 2 * SECOND)).isEqualTo(50);
-        assertThat(drain(budget, 1000 * SECOND)).isEqualTo(200);
+        assertThat(run(budget, SECOND, 60, checkMillis * MILLISECOND).awaited())
+                .isEqualTo((int) Math.ceil(250.5 / (double) checkMillis));
+        Spent steady = run(budget, 61 * SECOND, 100, checkMillis * MILLISECOND);
+        assertThat(steady.awaited()).isZero();
+        assertThat(steady.inBackground()).isBetween(expected - 1, expected + 1);
     }
 
     @Test
-    void aRateOfZeroOffersNothing() {
-        assertThat(new CheckBudget(0, 0, SECOND).offers(1, 1000 * SECOND)).isFalse();
+    void afterAQuietSecondAReaderWaitsAgain() {
+        CheckBudget budget = new CheckBudget(50, 200, SECOND);
+        run(budget, SECOND, 1, SECOND);
+        assertThat(run(budget, 4 * SECOND, 1, SECOND).awaited()).isOne();
     }
 
     @Test
-    void underLoadTwoJobsChooseDifferentFiles() {
+    void aRateOfZeroAllowsNothing() {
+        CheckBudget budget = new CheckBudget(0, 0, SECOND);
+        assertThat(run(budget, 1000 * SECOND, 1, 0)).isEqualTo(new Spent(0, 0));
+        assertThat(budget.leavesToLookup(2000 * SECOND)).isFalse();
+    }
+
+    @Test
+    void twoJobsChooseDifferentFilesForTheBackground() {
         List<List<Integer>> choices = new ArrayList<>();
         for (int job = 0; job < 2; job++) {
             CheckBudget budget = new CheckBudget(50, 200, SECOND);
-            assertThat(budget.offers(1, SECOND)).isTrue();
-            drain(budget, SECOND);
-            choices.add(IntStream.range(0, 10_000)
-                    .filter(id -> budget.offers(id, SECOND + SECOND / 2))
+            choices.add(IntStream.range(0, 1000)
+                    .filter(id -> budget.takeForBackground(id, SECOND) != null)
                     .boxed()
                     .toList());
         }
-        assertThat(choices.get(0)).hasSizeBetween(300, 1000).isNotEqualTo(choices.get(1));
+        assertThat(choices.get(0)).hasSizeBetween(30, 100).isNotEqualTo(choices.get(1));
     }
 }

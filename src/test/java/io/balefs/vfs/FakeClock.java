@@ -2,11 +2,23 @@ package io.balefs.vfs;
 
 import io.balefs.sys.Clock;
 import java.time.Duration;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 
 /** Stands still until it is advanced. Its date runs ahead, so that what a test has just written counts as settled. */
 public final class FakeClock implements Clock {
     private final AtomicLong nanos = new AtomicLong(1);
+
+    private volatile long aheadMillis = 5000;
+
+    /** Makes what a test has just written count as too new to be trusted. */
+    void stopRunningAhead() {
+        aheadMillis = -TimeUnit.HOURS.toMillis(1);
+    }
+
+    void runAhead() {
+        aheadMillis = 5000;
+    }
 
     void advance(Duration time) {
         nanos.addAndGet(time.toNanos());
@@ -19,6 +31,6 @@ public final class FakeClock implements Clock {
 
     @Override
     public long epochMillis() {
-        return System.currentTimeMillis() + 5000;
+        return System.currentTimeMillis() + aheadMillis;
     }
 }

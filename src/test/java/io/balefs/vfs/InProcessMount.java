@@ -2,6 +2,7 @@ package io.balefs.vfs;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.balefs.index.ChangeLog;
 import io.balefs.index.Index;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
@@ -12,8 +13,10 @@ import io.balefs.source.Source;
 import io.balefs.source.Traffic;
 import io.balefs.stage.CacheDirectory;
 import io.balefs.stage.Key;
+import io.balefs.stage.MountCount;
 import io.balefs.stage.Stage;
 import io.balefs.sys.Clock;
+import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Placement;
 import io.balefs.sys.Warnings;
 import java.io.Closeable;
@@ -29,31 +32,47 @@ import java.util.OptionalLong;
 public final class InProcessMount implements AutoCloseable {
     private final Deque<Closeable> opened = new ArrayDeque<>();
     private final Warnings warnings = new Warnings();
+    private final Index index;
     private final Vfs vfs;
 
     /** Uses the pack beside the source if there is one. */
     public InProcessMount(Path sourcePath, Path cachePath, OptionalLong cacheBytes, Settings settings, Clock clock)
             throws IOException {
-        Source source = Source.open(sourcePath.toString(), new Traffic());
+        this(Source.open(sourcePath.toString(), new Traffic()), cachePath, cacheBytes, settings, clock, false);
+    }
+
+    /** Takes over the source. With {@code resumed}, it starts as a daemon does after a crash. */
+    InProcessMount(
+            Source source, Path cachePath, OptionalLong cacheBytes, Settings settings, Clock clock, boolean resumed)
+            throws IOException {
         opened.push(source::close);
-        Key key = Key.NONE.with(sourcePath.getFileName().toString().getBytes(UTF_8));
+        source.follow(new Source.Follower() {});
+        Key key = Key.NONE.with(LocalPaths.name(source.location()).getBytes(UTF_8));
         CacheDirectory cache = CacheDirectory.open(cachePath.toString());
         opened.push(cache::close);
         CacheDirectory.Slot slot = cache.claimSlot(key);
         opened.push(slot::close);
+        ChangeLog changes = new ChangeLog(ChangeLog.Files.open(suffix -> cache.openShared(key, suffix)), warnings);
+        opened.push(changes::close);
+        MountCount mounts = new MountCount(cache.openShared(key, MountCount.SUFFIX));
+        opened.push(mounts::close);
         Stage stage = new Stage(cache, key, cacheBytes, warnings);
         opened.push(stage::close);
-        Index index = new Index(slot.directory(), warnings);
+        index = new Index(slot.directory(), warnings);
         opened.push(index::close);
-        boolean alone = PackNames.isPack(source);
+        boolean alone = !resumed && PackNames.isPack(source);
         if (alone) {
             source.markGone();
         }
         PackPlace place = new PackPlace(
                 alone ? source.location() : Packer.defaultPath(source.location()), false, source, stage, warnings);
         opened.push(place::close);
+        PackPlace.Pack pack = resumed ? null : place.openIfChanged();
         vfs = new Vfs(
-                new Vfs.Parts(source, key, place, place.openIfChanged(), index, stage), settings, clock, warnings);
+                new Vfs.Parts(source, key, place, pack, index, changes, stage, mounts::get, resumed),
+                settings,
+                clock,
+                warnings);
         opened.push(vfs::close);
     }
 
@@ -79,6 +98,10 @@ public final class InProcessMount implements AutoCloseable {
 
     public Vfs vfs() {
         return vfs;
+    }
+
+    Index index() {
+        return index;
     }
 
     List<String> warnings() {

@@ -3,7 +3,9 @@ package io.balefs.vfs;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.balefs.pack.Manifest;
+import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackReader;
+import io.balefs.pack.Packer;
 import io.balefs.pack.Unpacker;
 import io.balefs.source.OpenFiles;
 import io.balefs.source.Source;
@@ -12,12 +14,12 @@ import io.balefs.source.Traffic;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
-import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.TemporaryDirectory;
-import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.nio.file.Files;
+import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.HashMap;
@@ -35,8 +37,10 @@ import net.jqwik.api.Provide;
 import net.jqwik.api.constraints.Size;
 
 /**
- * Drives a mount with random edits, packs and remounts. The source is the model. Before the TTL has passed, whatever is
- * read must be a whole version that its path has had; afterwards, the whole tree must be equal.
+ * Drives a mount with random edits, packs, crashes, deleted caches and remounts, and runs every request through the path
+ * that restarts it. The source is the model. Before the TTL has passed, whatever is read must be a whole version that its
+ * path has had; afterwards, the whole tree must be equal. At all times, an id that the kernel holds must give its file's
+ * bytes for as long as that file is unchanged.
  */
 class ModelTest {
     private static final Duration TTL = Duration.ofSeconds(60);
@@ -45,7 +49,14 @@ class ModelTest {
     enum Action {
         EDIT,
         PACK,
+        PACK_AND_PRUNE,
         REMOUNT,
+        CRASH,
+        DELETE_CACHE_AND_CRASH,
+        DELETE_PACK_AND_CRASH,
+        MOVE_INDEX_TO_MEMORY,
+        FORGET,
+        READ_HELD_FILES,
         READ_AT_ONCE,
         COMPARE_WHEN_DUE
     }
@@ -56,7 +67,11 @@ class ModelTest {
     Arbitrary<List<Step>> steps() {
         Arbitrary<Action> actions = Arbitraries.of(Action.values()).withoutEdgeCases();
         return Combinators.combine(
-                        Arbitraries.oneOf(actions, Arbitraries.just(Action.EDIT)),
+                        Arbitraries.oneOf(
+                                actions,
+                                actions,
+                                Arbitraries.just(Action.EDIT),
+                                Arbitraries.of(Action.READ_AT_ONCE, Action.READ_HELD_FILES)),
                         Arbitraries.of(RandomTree.Edit.class),
                         Arbitraries.longs())
                 .as(Step::new)
@@ -67,13 +82,14 @@ class ModelTest {
     void aMountShowsItsSource(
             @ForAll long treeSeed,
             @ForAll Freshness freshness,
-            @ForAll("steps") @Size(min = 10, max = 30) List<Step> steps)
+            @ForAll("steps") @Size(min = 15, max = 40) List<Step> steps)
             throws IOException {
         try (TemporaryDirectory scratch = new TemporaryDirectory("balefs-test-");
                 Trial trial = new Trial(Path.of(scratch.path()), treeSeed, freshness)) {
             for (Step step : steps) {
                 trial.take(step);
             }
+            trial.readHeldFiles();
             trial.compareWhenDue(1);
         }
     }
@@ -90,17 +106,16 @@ class ModelTest {
         }
     }
 
+    /** A file as it was when the kernel was given an id for it. */
+    private record Held(String path, Attributes attributes, String description) {}
+
     private static final class Trial implements AutoCloseable {
         private final FakeClock clock = new FakeClock();
-        private final NativeBuffer buffer = NativeBuffer.allocate((1 << 20) + Vfs.READ_SLACK_BYTES);
         private final Path source;
         private final RandomTree tree;
         private final Freshness freshness;
-
-        /** Every id that has been handed out for a file, with what it gave. */
-        private final Map<Long, String> versions = new HashMap<>();
-
-        private InProcessMount mount;
+        private final Map<Long, Held> held = new HashMap<>();
+        private FakeKernel kernel;
 
         Trial(Path scratch, long seed, Freshness freshness) throws IOException {
             this.freshness = freshness;
@@ -109,7 +124,7 @@ class ModelTest {
             if (seed % 2 == 0) {
                 pack(seed);
             }
-            mount(OptionalLong.empty());
+            kernel = mount(source, ENOUGH_CHECKS);
         }
 
         private void pack(long seed) throws IOException {
@@ -122,12 +137,12 @@ class ModelTest {
             InProcessMount.pack(source, 4096, seed % 3 == 0, full, clock);
         }
 
-        private void mount(OptionalLong cacheBytes) throws IOException {
-            mount = new InProcessMount(
-                    source,
+        private FakeKernel mount(Path path, double checksPerSecond) throws IOException {
+            return new FakeKernel(
+                    path,
                     source.resolveSibling("cache"),
-                    cacheBytes,
-                    InProcessMount.settings(freshness, TTL, ENOUGH_CHECKS),
+                    OptionalLong.empty(),
+                    InProcessMount.settings(freshness, TTL, checksPerSecond),
                     clock);
         }
 
@@ -135,33 +150,64 @@ class ModelTest {
             int entriesAReply = 1 + Math.floorMod(step.seed, 3);
             switch (step.action) {
                 case EDIT -> tree.edit(step.edit, step.seed);
-                case PACK -> {
+                case PACK, PACK_AND_PRUNE -> {
                     pack(step.seed);
+                    if (step.action == Action.PACK_AND_PRUNE) {
+                        Packer.prune(source + ".balefs", Duration.ZERO, new Traffic());
+                    }
                     clock.advance(Duration.ofSeconds(2));
-                    mount.vfs().swapPack();
+                    kernel.mount().vfs().swapPack();
                 }
                 case REMOUNT -> {
-                    mount.close();
-                    mount(step.seed % 4 == 0 ? OptionalLong.of(0) : OptionalLong.empty());
+                    kernel.remount(step.seed % 4 == 0 ? OptionalLong.of(0) : OptionalLong.empty());
+                    held.clear();
                 }
+                case CRASH -> kernel.crash(() -> {});
+                case DELETE_CACHE_AND_CRASH -> kernel.crash(() -> remove("cache"));
+                case DELETE_PACK_AND_CRASH -> kernel.crash(() -> remove("source.balefs"));
+                case MOVE_INDEX_TO_MEMORY -> kernel.mount().index().moveToMemory("a test");
+                case FORGET -> {
+                    kernel.forgetAll();
+                    held.clear();
+                }
+                case READ_HELD_FILES -> readHeldFiles();
                 case READ_AT_ONCE -> walk(Vfs.ROOT, "", entriesAReply, null);
                 case COMPARE_WHEN_DUE -> compareWhenDue(entriesAReply);
+            }
+            assertThat(kernel.vfs().heldInodes()).isEqualTo(kernel.heldInodes());
+        }
+
+        private void remove(String name) throws IOException {
+            Fd.CWD.remove(Name.of(source.resolveSibling(name).toString()));
+        }
+
+        void readHeldFiles() throws IOException {
+            for (Map.Entry<Long, Held> pair : held.entrySet()) {
+                Held file = pair.getValue();
+                Path path = Path.of(source + file.path);
+                if (Files.isRegularFile(path, LinkOption.NOFOLLOW_LINKS)
+                        && path.toRealPath().equals(path)) {
+                    Attributes now = Fd.CWD.stat(Name.of(path.toString()), Fd.NOFOLLOW, 0);
+                    if (now.inode() == file.attributes.inode()
+                            && now.sameData(file.attributes)
+                            && !tree.wasOverwrittenKeepingMtime(now.inode())) {
+                        assertThat(kernel.readAll(pair.getKey(), 1 << 20))
+                                .as("the unchanged file %s", file.path)
+                                .isEqualTo(Files.readAllBytes(path));
+                    }
+                }
             }
         }
 
         void compareWithThePackAlone() throws IOException {
             Files.setAttribute(source, "unix:mode", 0700); // or files that have been made private would stay out
             pack(3);
-            mount.close();
+            kernel.close();
             Path pack = source.resolveSibling("source.balefs");
-            mount = new InProcessMount(
-                    pack,
-                    source.resolveSibling("cache"),
-                    OptionalLong.empty(),
-                    InProcessMount.settings(freshness, TTL, 0),
-                    clock);
-            versions.clear();
+            kernel = mount(pack, 0);
+            held.clear();
             compareWhenDue(2);
+
             Path restored = Files.createDirectory(source.resolveSibling("restored"));
             try (Source from = Source.open(pack.toString(), new Traffic());
                     Source to = Source.open(restored.toString(), new Traffic());
@@ -175,28 +221,28 @@ class ModelTest {
         void compareWhenDue(int entriesAReply) throws IOException {
             clock.advance(TTL);
             if (freshness == Freshness.FROZEN) {
-                mount.vfs().refresh(SourcePath.ROOT);
+                kernel.mount().vfs().refresh(SourcePath.ROOT);
             }
             Map<String, String> seen = new TreeMap<>();
-            seen.put("/", RandomTree.describe(mount.vfs().getattr(Vfs.ROOT).attributes(), new byte[0]));
+            seen.put("/", RandomTree.describe(kernel.getattr(Vfs.ROOT).attributes(), new byte[0]));
             walk(Vfs.ROOT, "", entriesAReply, seen);
             assertThat(seen).isEqualTo(tree.snapshot());
-            assertThat(mount.warnings()).isSubsetOf("source_edited");
+            // A pack that has been pruned or deleted under a mount counts as damaged.
+            assertThat(kernel.mount().warnings())
+                    .isSubsetOf("source_edited", "pack_stale", "pack_damaged", "cache_disk");
         }
 
         /** With {@code seen}, everything must be current and is put there. Without, things may have gone. */
         private void walk(long directory, String path, int entriesAReply, Map<String, String> seen) throws IOException {
             Map<String, Entry> listed = new HashMap<>();
             try {
-                listed = list(directory, entriesAReply);
+                listed = kernel.list(directory, entriesAReply);
             } catch (ErrnoException e) {
                 allowIfGone(e, seen);
             }
             for (String name : RandomTree.names()) {
                 try {
-                    Entry entry = listed.get(name) != null
-                            ? listed.get(name)
-                            : mount.vfs().lookup(directory, Name.of(name));
+                    Entry entry = listed.get(name) != null ? listed.get(name) : kernel.lookup(directory, name);
                     if (seen != null) {
                         assertThat(entry.exists()).as("%s/%s", path, name).isEqualTo(listed.containsKey(name));
                     }
@@ -217,18 +263,23 @@ class ModelTest {
 
         private void visit(Entry entry, String path, int entriesAReply, Map<String, String> seen) throws IOException {
             Attributes attributes = entry.attributes();
+            int piece = entry.size() > 100_000 ? 300_001 : entry.id() % 2 == 0 ? 1 << 20 : 3000;
             byte[] content = attributes.isRegular()
-                    ? read(entry)
-                    : attributes.isSymlink() ? mount.vfs().readlink(entry.id()) : new byte[0];
+                    ? kernel.readAll(entry.id(), piece)
+                    : attributes.isSymlink()
+                            ? FakeKernel.request(() -> kernel.vfs().readlink(entry.id()))
+                            : new byte[0];
             String description = RandomTree.describe(attributes, content);
+            // Such a write looks like a change of ctime alone, through which a reader goes on, as on the raw path.
+            boolean racesAWrite = tree.wasOverwrittenKeepingMtime(attributes.inode());
             if (attributes.isDirectory()) {
                 walk(entry.id(), path, entriesAReply, seen);
-            } else {
-                assertThat(versions.computeIfAbsent(entry.id(), id -> description))
+            } else if (!racesAWrite) {
+                assertThat(held.computeIfAbsent(entry.id(), id -> new Held(path, attributes, description)).description)
                         .as("the version that the id of %s names", path)
                         .isEqualTo(description);
             }
-            if (attributes.isRegular()) {
+            if (attributes.isRegular() && !(racesAWrite && entry.size() > PackEntry.MOST_SMALL_BYTES)) {
                 assertThat(tree.everHeld(path, content))
                         .as("%s has had the bytes read", path)
                         .isTrue();
@@ -238,49 +289,9 @@ class ModelTest {
             }
         }
 
-        private byte[] read(Entry file) throws IOException {
-            ByteArrayOutputStream content = new ByteArrayOutputStream();
-            int piece = file.size() > 100_000 ? 300_001 : file.id() % 2 == 0 ? 1 << 20 : 3000;
-            for (int count; (count = mount.vfs().read(file.id(), content.size(), buffer, 0, piece)) > 0; ) {
-                content.writeBytes(buffer.toArray(0, count));
-            }
-            return content.toByteArray();
-        }
-
-        /** The names, each with the entry that came with it, if any. */
-        private Map<String, Entry> list(long directory, int entriesAReply) throws IOException {
-            TinySink sink = new TinySink();
-            do {
-                sink.room = entriesAReply;
-                mount.vfs().readdir(directory, sink.cookie, sink);
-            } while (sink.room < entriesAReply);
-            assertThat(sink.entries).containsKeys(".", "..");
-            return sink.entries;
-        }
-
         @Override
         public void close() throws IOException {
-            mount.close();
-            buffer.close();
-        }
-    }
-
-    private static final class TinySink implements DirectorySink {
-        final Map<String, Entry> entries = new HashMap<>();
-        int room;
-        long cookie;
-
-        @Override
-        public boolean fits(Name name) {
-            return room > 0;
-        }
-
-        @Override
-        public void add(Name name, long next, int type, long inode, Entry entry) {
-            assertThat(entries).doesNotContainKey(name.toString());
-            entries.put(name.toString(), entry);
-            cookie = next;
-            room--;
+            kernel.close();
         }
     }
 }

@@ -35,6 +35,9 @@ final class RandomTree {
     private final Path root;
     private final Map<String, Set<Long>> history = new HashMap<>();
 
+    /** The inodes whose bytes have changed with no trace but the ctime. */
+    private final Set<Long> overwritten = new HashSet<>();
+
     enum Edit {
         CREATE,
         OVERWRITE_KEEPING_MTIME,
@@ -60,6 +63,10 @@ final class RandomTree {
         Threads.sleep(TICK_MILLIS);
         change(edit, new Random(seed));
         remember();
+    }
+
+    boolean wasOverwrittenKeepingMtime(long inode) {
+        return overwritten.contains(inode);
     }
 
     boolean everHeld(String path, byte[] content) {
@@ -105,6 +112,7 @@ final class RandomTree {
             byte[] sameSize = new byte[(int) Files.size(file)];
             random.nextBytes(sameSize);
             Files.setLastModifiedTime(Files.write(file, sameSize), before);
+            overwritten.add((Long) Files.getAttribute(file, "unix:ino"));
         } else if (!file.startsWith(free)) {
             Files.createLink(cleared(free), file);
         }

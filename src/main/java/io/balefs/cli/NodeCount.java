@@ -1,0 +1,75 @@
+package io.balefs.cli;
+
+import io.balefs.sys.FdStreams;
+import io.balefs.sys.Text;
+import java.io.IOException;
+import java.util.List;
+import java.util.Set;
+import java.util.function.UnaryOperator;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/** Finds out on how many nodes a job runs, so that each node can take its share of {@code --check-rate}. */
+final class NodeCount {
+    /** Set by Slurm, Torque, Grid Engine, Open MPI 4 and torchrun. */
+    private static final List<String> COUNTS = List.of(
+            "SLURM_JOB_NUM_NODES",
+            "SLURM_NNODES",
+            "PBS_NUM_NODES",
+            "NHOSTS",
+            "OMPI_MCA_orte_num_nodes",
+            "GROUP_WORLD_SIZE",
+            "PET_NNODES");
+
+    /** The ranks of the job and of this node, as Open MPI, MPICH and PyTorch's launchers give them. */
+    private static final List<List<String>> RANK_COUNTS = List.of(
+            List.of("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
+            List.of("PMI_SIZE", "MPI_LOCALNRANKS"),
+            List.of("WORLD_SIZE", "LOCAL_WORLD_SIZE"));
+
+    /** PBS and LSF name a file that has a line for each of the job's slots, with that slot's host. */
+    private static final List<String> HOST_FILES = List.of("PBS_NODEFILE", "LSB_DJOB_HOSTFILE");
+
+    /** A count, or torchrun's MIN:MAX for an elastic job. */
+    private static final Pattern COUNT = Pattern.compile("(?:\\d+:)?([1-9]\\d{0,6})");
+
+    /** The options of torchrun, DeepSpeed and Accelerate, which set their variables only for the ranks that they start. */
+    private static final Pattern OPTION = Pattern.compile("--(?:nnodes|num[-_]nodes|num[-_]machines)[= ]+(\\S+)");
+
+    private NodeCount() {}
+
+    /** The largest count that a variable or the job's command gives; 1 if none does. */
+    static int of(UnaryOperator<@Nullable String> variables, List<String> command) {
+        int nodes = 1;
+        for (String name : COUNTS) {
+            nodes = Math.max(nodes, parse(variables.apply(name)));
+        }
+        for (List<String> names : RANK_COUNTS) {
+            int here = parse(variables.apply(names.get(1)));
+            nodes = here == 0 ? nodes : Math.max(nodes, (parse(variables.apply(names.get(0))) + here - 1) / here);
+        }
+        for (String name : HOST_FILES) {
+            nodes = Math.max(nodes, hostsIn(variables.apply(name)));
+        }
+        for (Matcher option = OPTION.matcher(String.join(" ", command)); option.find(); ) {
+            nodes = Math.max(nodes, parse(option.group(1)));
+        }
+        return nodes;
+    }
+
+    private static int parse(@Nullable String text) {
+        Matcher count = COUNT.matcher(String.valueOf(text));
+        return count.matches() ? Integer.parseInt(count.group(1)) : 0;
+    }
+
+    private static int hostsIn(@Nullable String path) {
+        try {
+            return path == null
+                    ? 0
+                    : Set.copyOf(Text.split(FdStreams.readText(path), '\n')).size();
+        } catch (IOException e) {
+            return 0; // PBS keeps the file only on the job's first node
+        }
+    }
+}

@@ -1,0 +1,319 @@
+package io.balefs.index;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.sys.Attributes;
+import io.balefs.sys.ByteLocks;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.sys.Warnings;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.time.Duration;
+import java.time.Instant;
+import java.time.temporal.ChronoUnit;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The changes to one source that mounts on this node have made or been told of: writes through a writable mount, and
+ * refreshes. A pack or an index can be older than such a change, and nothing in a directory's times shows an edit in
+ * place. So the log is kept outside every index, where all later mounts with the same cache directory find it.
+ *
+ * <p>A mount reads the log once, when it starts. Each subject has one record, which is rewritten in place. A change that
+ * cannot be recorded, because the disk or the log is full, sets the <em>overflow mark</em>. The mark takes no space, and
+ * counts as a refresh of the whole source.
+ *
+ * <pre>
+ * Record   0 u32 CRC-32C of the rest   4 u32 kind   8 u64 subject   16 i64 value   24 u64 pack
+ * </pre>
+ */
+public final class ChangeLog implements AutoCloseable {
+    /** The ctime that is recorded for a file while it is being changed. */
+    public static final long UNDER_WAY = Long.MAX_VALUE;
+
+    /** The subject that stands for the source's root. */
+    public static final long ROOT = 1;
+
+    /** In place of a pack's digest, for a refresh that was made without a pack. */
+    public static final long NO_PACK = 0;
+
+    public static final String RECORDS_SUFFIX = ".changes";
+
+    private static final int EDIT = 1;
+    private static final int DIRECTORY = 2;
+    private static final int REFRESH = 3;
+    private static final int RECORD_BYTES = 32;
+    private static final int MAX_RECORDS = 100_000;
+    private static final Duration LOCK_TIMEOUT = Duration.ofSeconds(1);
+    private static final long NOT_STORED = -1;
+
+    /** Null if there is no cache directory. The log then lasts only as long as this process. */
+    private final @Nullable Files files;
+
+    private final Warnings warnings;
+    private final NativeBuffer buffer = NativeBuffer.allocate(RECORD_BYTES);
+
+    // These maps are changed under this object's lock, and read without it.
+    private final Map<Long, Item> edits = new ConcurrentHashMap<>();
+    private final Map<Long, Item> directories = new ConcurrentHashMap<>();
+    private final Map<Long, Item> refreshes = new ConcurrentHashMap<>();
+
+    private volatile boolean unsynced;
+
+    /** The log's two files. The mark is set when its size is 1, and its mtime says when that last happened. */
+    public record Files(Fd records, Fd overflowMark) {
+        public static Files open(Opener opener) throws ErrnoException {
+            Fd records = opener.open(RECORDS_SUFFIX);
+            try {
+                return new Files(records, opener.open(".overflow"));
+            } catch (ErrnoException e) {
+                records.close();
+                throw e;
+            }
+        }
+    }
+
+    /** Opens or creates the source's file whose name ends in a suffix. */
+    public interface Opener {
+        Fd open(String suffix) throws ErrnoException;
+    }
+
+    /**
+     * The latest refresh of a directory's tree.
+     *
+     * @param epochMicros when it was made, which also tells one refresh from another
+     * @param pack a digest of the generation of the pack that was in use, or {@link #NO_PACK}
+     */
+    public record Refresh(long epochMicros, long pack) {}
+
+    private record Item(long offset, long value, long pack) {}
+
+    /** Takes over the files. */
+    public ChangeLog(@Nullable Files files, Warnings warnings) {
+        this.files = files;
+        this.warnings = warnings;
+        if (files != null) {
+            try {
+                load(files);
+            } catch (IOException e) {
+                warnings.warn("cache_damaged", "cannot read the log of changes: " + e.getMessage());
+                noteUnknownChanges();
+            }
+        }
+    }
+
+    private void load(Files from) throws IOException {
+        int length = (int)
+                Math.min(2L * MAX_RECORDS * RECORD_BYTES, from.records.stat().size());
+        boolean damaged = false;
+        try (NativeBuffer all = NativeBuffer.allocate(length + RECORD_BYTES)) {
+            int count = from.records.readAt(0, all, 0, length);
+            for (int at = 0; at + RECORD_BYTES <= count; at += RECORD_BYTES) {
+                ByteBuffer in = all.bytes();
+                Map<Long, Item> items = isSound(all, at) ? itemsOf(in.getInt(at + 4)) : null;
+                damaged |= items == null;
+                if (items != null) {
+                    Item item = new Item(at, in.getLong(at + 16), in.getLong(at + 24));
+                    items.merge(
+                            in.getLong(at + 8), item, (first, second) -> first.value > second.value ? first : second);
+                }
+            }
+        }
+        if (damaged) {
+            warnings.warn("cache_damaged", "the log of changes is damaged, so every file will be checked once");
+            startOver();
+        }
+        Attributes mark = from.overflowMark.stat();
+        Item root = refreshes.get(ROOT);
+        if (mark.size() > 0 && (root == null || root.value < mark.mtimeNanos() / 1000)) {
+            refreshes.put(ROOT, new Item(root == null ? NOT_STORED : root.offset, mark.mtimeNanos() / 1000, NO_PACK));
+        }
+    }
+
+    private static boolean isSound(NativeBuffer records, int at) {
+        return records.bytes().getInt(at) == records.crc32c(at + 4, RECORD_BYTES - 4);
+    }
+
+    private @Nullable Map<Long, Item> itemsOf(int kind) {
+        return kind == EDIT ? edits : kind == DIRECTORY ? directories : kind == REFRESH ? refreshes : null;
+    }
+
+    /** The subject that stands for a subdirectory. Subjects are digests of paths, so they are the same in every mount. */
+    public static long subjectOf(long parent, Name name) {
+        return Long.rotateLeft(parent * 0x9E3779B97F4A7C15L, 29) ^ name.hash();
+    }
+
+    public boolean hasEdit(Attributes file) {
+        return edits.containsKey(file.number());
+    }
+
+    /** Whether the file has been changed in place since it had this version, or is being changed. */
+    public boolean outdates(Attributes version) {
+        Item edit = edits.isEmpty() ? null : edits.get(version.number());
+        return edit != null && version.ctimeNanos() < edit.value;
+    }
+
+    /** Records that the versions of a file whose ctime is below the given one are gone. */
+    public void putEdit(long inodeNumber, long leastCtimeNanos) {
+        put(EDIT, inodeNumber, leastCtimeNanos, NO_PACK);
+    }
+
+    /** Records that the versions before this one are gone, unless a change is under way. */
+    public synchronized void putCurrentVersion(Attributes file) {
+        if (!outdates(file)) {
+            putEdit(file.number(), file.ctimeNanos());
+        }
+    }
+
+    /** Whether even a frozen mount has to check this directory once, because its entries have changed. */
+    public boolean isChangedDirectory(long subject) {
+        return directories.containsKey(subject);
+    }
+
+    public void putChangedDirectory(long subject) {
+        put(DIRECTORY, subject, 0, NO_PACK);
+    }
+
+    public @Nullable Refresh refreshOf(long subject) {
+        Item item = refreshes.get(subject);
+        return item == null ? null : new Refresh(item.value, item.pack);
+    }
+
+    public Refresh putRefresh(long subject, long pack) {
+        Refresh refresh = new Refresh(nowMicros(), pack);
+        put(REFRESH, subject, refresh.epochMicros, pack);
+        return refresh;
+    }
+
+    /** Says that changes may have been made of which there is no record. */
+    public synchronized void noteUnknownChanges() {
+        refreshes.put(ROOT, new Item(NOT_STORED, nowMicros(), NO_PACK));
+        setOverflowMark();
+    }
+
+    private static long nowMicros() {
+        return ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now());
+    }
+
+    public boolean isFull() {
+        return edits.size() + directories.size() + refreshes.size() >= MAX_RECORDS;
+    }
+
+    /**
+     * Replaces all records by the overflow mark. The caller must have stopped believing what its own mount has cached.
+     * The changes that are under way stay in memory, unless they alone would fill half of the log.
+     */
+    public synchronized void startOver() {
+        long underWay =
+                edits.values().stream().filter(edit -> edit.value == UNDER_WAY).count();
+        edits.values().removeIf(edit -> edit.value != UNDER_WAY || underWay > MAX_RECORDS / 2);
+        directories.clear();
+        refreshes.clear();
+        setOverflowMark();
+        if (files != null) {
+            try {
+                files.records.truncate(0);
+            } catch (ErrnoException e) {
+                warnUnwritable(e);
+            }
+        }
+        setOverflowMark(); // again, for the records that other mounts added meanwhile
+    }
+
+    private synchronized void put(int kind, long subject, long value, long pack) {
+        Map<Long, Item> items = requireNonNull(itemsOf(kind));
+        Item before = items.get(subject);
+        long offset = NOT_STORED;
+        if (files != null) {
+            try {
+                offset = store(files.records, before == null ? NOT_STORED : before.offset, kind, subject, value, pack);
+            } catch (ErrnoException e) {
+                warnUnwritable(e);
+            }
+            if (offset == NOT_STORED) {
+                setOverflowMark();
+            }
+        }
+        items.put(subject, new Item(offset, value, pack));
+    }
+
+    /** Returns where the record now lies, or {@link #NOT_STORED}. Another mount may have emptied the log meanwhile. */
+    private long store(Fd records, long oldOffset, int kind, long subject, long value, long pack)
+            throws ErrnoException {
+        ByteLocks lock = new ByteLocks(records);
+        if (!lock.lock(0, LOCK_TIMEOUT)) {
+            return NOT_STORED;
+        }
+        try {
+            ByteBuffer bytes = buffer.bytes();
+            boolean inPlace = oldOffset != NOT_STORED
+                    && records.readAt(oldOffset, buffer, 0, RECORD_BYTES) == RECORD_BYTES
+                    && bytes.getInt(4) == kind
+                    && bytes.getLong(8) == subject;
+            if (inPlace && bytes.getLong(16) >= value && bytes.getLong(16) != UNDER_WAY) {
+                return oldOffset;
+            }
+            long offset = inPlace ? oldOffset : records.stat().size() / RECORD_BYTES * RECORD_BYTES;
+            if (offset >= 2L * MAX_RECORDS * RECORD_BYTES) {
+                return NOT_STORED;
+            }
+            bytes.putInt(4, kind).putLong(8, subject).putLong(16, value).putLong(24, pack);
+            bytes.putInt(0, buffer.crc32c(4, RECORD_BYTES - 4));
+            records.writeAt(offset, buffer, 0, RECORD_BYTES);
+            unsynced = true;
+            return offset;
+        } finally {
+            lock.unlock(0);
+        }
+    }
+
+    private void setOverflowMark() {
+        if (files != null) {
+            try {
+                files.overflowMark.truncate(1);
+                files.overflowMark.touch();
+                unsynced = true;
+            } catch (ErrnoException e) {
+                warnings.warn(
+                        "change_unrecorded",
+                        "the cache directory cannot record a change (" + e.getMessage()
+                                + "), so a later mount may serve the older copy until balefs refresh");
+            }
+        }
+    }
+
+    /** Makes what has been recorded outlast a power cut. Callers do not wait for this; a background thread does it. */
+    public void sync() {
+        if (unsynced && files != null) {
+            unsynced = false;
+            try {
+                files.records.sync();
+                files.overflowMark.sync();
+            } catch (ErrnoException e) {
+                warnUnwritable(e);
+                setOverflowMark();
+                unsynced = false;
+            }
+        }
+    }
+
+    private void warnUnwritable(ErrnoException cause) {
+        warnings.warn(
+                "cache_disk",
+                "the cache directory cannot hold the log of changes (" + cause.getMessage()
+                        + "), so later mounts will check every file once");
+    }
+
+    @Override
+    public void close() {
+        sync();
+        if (files != null) {
+            files.records.close();
+            files.overflowMark.close();
+        }
+    }
+}

@@ -1,0 +1,94 @@
+package io.balefs.vfs;
+
+import io.balefs.source.Patience;
+import io.balefs.sys.Clock;
+import io.balefs.sys.ErrnoException;
+import java.io.IOException;
+import java.util.concurrent.atomic.LongAdder;
+import org.jspecify.annotations.Nullable;
+
+/** Makes the checks of small files that the {@link CheckBudget} allows, with a reader waiting or in the background. */
+final class OptionalChecks {
+    private final CheckBudget budget;
+    private final Checker checker;
+    private final Revalidator revalidator;
+    private final Invalidations invalidations;
+    private final Clock clock;
+    private final LongAdder awaited = new LongAdder();
+    private final LongAdder awaitedNanos = new LongAdder();
+    private final LongAdder inBackground = new LongAdder();
+
+    OptionalChecks(
+            CheckBudget budget, Checker checker, Revalidator revalidator, Invalidations invalidations, Clock clock) {
+        this.budget = budget;
+        this.checker = checker;
+        this.revalidator = revalidator;
+        this.invalidations = invalidations;
+        this.clock = clock;
+    }
+
+    /** What the name leads to now, or null if the lookup has to go on without a check. */
+    @Nullable
+    Node beforeLookup(Location location, FileNode file) throws IOException {
+        long startNanos = clock.nanos();
+        if (!budget.letsReadersWait(startNanos) || revalidator.isStalled()) {
+            sample(location, file, startNanos);
+            return null;
+        }
+        Patience.BRIEF.require();
+        CheckBudget.Permit permit = budget.takeForReader(startNanos);
+        if (permit == null) {
+            return null;
+        }
+        try {
+            return revalidator.attempt(checker.question(location), Node.class, () -> check(location));
+        } catch (ErrnoException e) {
+            if (e.isDenied()) {
+                throw e;
+            }
+            return null; // a check that failed is no worse than one that the budget did not allow
+        } finally {
+            long tookNanos = clock.nanos() - startNanos;
+            budget.finish(permit, tookNanos);
+            awaited.increment();
+            awaitedNanos.add(tookNanos);
+        }
+    }
+
+    /** Whether a listing should leave out the file's attributes, so that a lookup can check it. A listing never waits. */
+    boolean leavesToLookup(Location location, FileNode file) {
+        long nowNanos = clock.nanos();
+        if (budget.leavesToLookup(nowNanos)) {
+            return true;
+        }
+        sample(location, file, nowNanos);
+        return false;
+    }
+
+    private void sample(Location location, FileNode file, long nowNanos) {
+        CheckBudget.Permit permit = revalidator.isStalled() ? null : budget.takeForBackground(file.id(), nowNanos);
+        if (permit == null) {
+            return;
+        }
+        inBackground.increment();
+        revalidator.start(checker.question(location), () -> {
+            try {
+                Node now = check(location);
+                if (!(now instanceof FileNode same && same.id() == file.id())) {
+                    invalidations.dropName(location.directory().id, location.name(), false);
+                }
+                return now;
+            } finally {
+                budget.finish(permit, clock.nanos() - nowNanos);
+            }
+        });
+    }
+
+    private Node check(Location location) throws IOException {
+        return checker.check(location.directory(), location.name(), false);
+    }
+
+    Vfs.CheckFigures figures() {
+        return new Vfs.CheckFigures(awaited.sum(), awaitedNanos.sum(), inBackground.sum(), budget.mounts());
+    }
+}

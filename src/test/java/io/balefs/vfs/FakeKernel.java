@@ -1,0 +1,237 @@
+package io.balefs.vfs;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.balefs.source.Patience;
+import io.balefs.source.Source;
+import io.balefs.source.Traffic;
+import io.balefs.sys.Clock;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Inodes;
+import io.balefs.sys.Io;
+import io.balefs.sys.Name;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.sys.Text;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.OptionalLong;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
+
+/**
+ * Calls a read-only mount as the kernel and the request loop do: each request starts on a thread that may not wait, and
+ * is run again with more patience when it asks for that. The inode table outlasts {@link #crash}, as the supervisor's
+ * memory does.
+ */
+final class FakeKernel implements KernelCache, AutoCloseable {
+    final FakeSource source = new FakeSource();
+
+    /** The names that the mount has told the kernel to drop. */
+    final List<String> droppedNames = new CopyOnWriteArrayList<>();
+
+    /** The ids whose listings or pages the mount has told the kernel to drop. */
+    final List<Long> droppedPages = new CopyOnWriteArrayList<>();
+
+    private final Path sourcePath;
+    private final Path cachePath;
+    private final Settings settings;
+    private final Clock clock;
+    private final Fd sourceRoot;
+    private final Fd state;
+    private final Map<Long, Long> lookups = new ConcurrentHashMap<>();
+    private OptionalLong cacheBytes;
+    private InProcessMount mount;
+    private ReadOnlyVfs vfs;
+
+    FakeKernel(Path sourcePath, Path cachePath, OptionalLong cacheBytes, Settings settings, Clock clock)
+            throws IOException {
+        this.sourcePath = sourcePath;
+        this.cachePath = cachePath;
+        this.cacheBytes = cacheBytes;
+        this.settings = settings;
+        this.clock = clock;
+        Path stateFile = Files.createTempFile("balefs-test-", ".state");
+        state = Fd.open(stateFile.toString(), Fd.O_RDWR);
+        Files.delete(stateFile);
+        sourceRoot = Fd.open(sourcePath.toString(), Fd.O_RDONLY);
+        start(false);
+    }
+
+    private void start(boolean resumed) throws IOException {
+        Traffic traffic = new Traffic();
+        traffic.intercept(source);
+        Source root = Source.inherit(sourcePath.toString(), Inodes.reopen(sourceRoot, Fd.O_RDONLY), traffic);
+        mount = new InProcessMount(root, cachePath, cacheBytes, settings, clock, resumed);
+        vfs = new ReadOnlyVfs(mount.vfs(), state, 0, !resumed);
+        vfs.attach(this);
+    }
+
+    InProcessMount mount() {
+        return mount;
+    }
+
+    ReadOnlyVfs vfs() {
+        return vfs;
+    }
+
+    /** Replaces the daemon, and does something while there is none. */
+    void crash(Source.Action meanwhile) throws IOException {
+        mount.close();
+        meanwhile.run();
+        start(true);
+    }
+
+    /** Unmounts and mounts again. */
+    void remount(OptionalLong newCacheBytes) throws IOException {
+        mount.close();
+        state.truncate(0);
+        lookups.clear();
+        cacheBytes = newCacheBytes;
+        start(false);
+    }
+
+    static <T> T request(Io<T> work) throws IOException {
+        try {
+            for (Patience patience = Patience.NONE; ; ) {
+                patience.adopt();
+                try {
+                    return work.run();
+                } catch (Patience.Exceeded e) {
+                    assertThat(e.needed()).isGreaterThan(patience);
+                    patience = e.needed();
+                }
+            }
+        } finally {
+            Patience.LONG.adopt();
+        }
+    }
+
+    Entry lookup(long parent, String name) throws IOException {
+        return counted(request(() -> vfs.lookup(parent, Name.of(name))));
+    }
+
+    private Entry counted(Entry entry) {
+        if (entry.exists()) {
+            lookups.merge(entry.id(), 1L, Long::sum);
+        }
+        return entry;
+    }
+
+    /** Looks up each name of a path. */
+    Entry find(String path) throws IOException {
+        Entry entry = getattr(Vfs.ROOT);
+        for (String name : Text.split(path, '/')) {
+            entry = entry.exists() ? lookup(entry.id(), name) : entry;
+        }
+        return entry;
+    }
+
+    Entry getattr(long id) throws IOException {
+        return request(() -> vfs.getattr(id));
+    }
+
+    byte[] read(long id, long offset, int length) throws IOException {
+        try (NativeBuffer buffer = NativeBuffer.allocate(length + Vfs.READ_SLACK_BYTES)) {
+            return buffer.toArray(0, request(() -> vfs.read(id, offset, buffer, 0, length)));
+        }
+    }
+
+    byte[] readAll(long id, int pieceBytes) throws IOException {
+        ByteArrayOutputStream content = new ByteArrayOutputStream();
+        byte[] piece;
+        do {
+            piece = read(id, content.size(), pieceBytes);
+            content.writeBytes(piece);
+        } while (piece.length > 0);
+        return content.toByteArray();
+    }
+
+    String text(long id) throws IOException {
+        return new String(readAll(id, 1 << 17), UTF_8);
+    }
+
+    String text(String path) throws IOException {
+        return text(find(path).id());
+    }
+
+    /** The names in a directory, each with the entry that came with it, if any. */
+    Map<String, Entry> list(long directory, int entriesAReply) throws IOException {
+        Map<String, Entry> all = new HashMap<>();
+        long[] cookie = {0};
+        for (Reply reply; ; cookie[0] = reply.cookie) {
+            reply = request(() -> {
+                Reply fresh = new Reply(entriesAReply);
+                vfs.readdir(directory, cookie[0], true, fresh);
+                return fresh;
+            });
+            if (reply.entries.isEmpty()) {
+                assertThat(all).containsKeys(".", "..");
+                return all;
+            }
+            reply.entries.forEach((name, entry) -> {
+                assertThat(all).doesNotContainKey(name);
+                all.put(name, entry == null ? null : counted(entry));
+            });
+        }
+    }
+
+    /** Forgets every inode, as the kernel does when memory is short. */
+    void forgetAll() {
+        lookups.forEach(vfs::forget);
+        lookups.clear();
+    }
+
+    int heldInodes() {
+        return lookups.size();
+    }
+
+    @Override
+    public boolean dropNode(long id, boolean withPages) {
+        if (withPages) {
+            droppedPages.add(id);
+        }
+        return id == Vfs.ROOT || lookups.containsKey(id);
+    }
+
+    @Override
+    public void dropName(long directory, Name name) {
+        if (directory == Vfs.ROOT || lookups.containsKey(directory)) {
+            droppedNames.add(name.toString());
+        }
+    }
+
+    @Override
+    public void close() throws IOException {
+        mount.close();
+        state.close();
+        sourceRoot.close();
+    }
+
+    private static final class Reply implements DirectorySink {
+        final Map<String, Entry> entries = new HashMap<>();
+        final int room;
+        long cookie;
+
+        Reply(int room) {
+            this.room = room;
+        }
+
+        @Override
+        public boolean fits(Name name) {
+            return entries.size() < room;
+        }
+
+        @Override
+        public void add(Name name, long next, int type, long inode, Entry entry) {
+            assertThat(entries).doesNotContainKey(name.toString());
+            entries.put(name.toString(), entry);
+            cookie = next;
+        }
+    }
+}

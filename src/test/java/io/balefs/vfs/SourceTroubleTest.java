@@ -1,0 +1,224 @@
+package io.balefs.vfs;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.balefs.source.Faults;
+import io.balefs.source.Source;
+import io.balefs.source.SourcePath;
+import io.balefs.source.Traffic;
+import io.balefs.source.Traffic.Call;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Io;
+import io.balefs.sys.Name;
+import io.balefs.sys.Subprocess;
+import io.balefs.sys.Threads;
+import io.balefs.sys.Warnings;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Single calls to the source that fail, or whose answers are overtaken by a change. */
+final class SourceTroubleTest {
+    @RegisterExtension
+    final Dataset data = new Dataset();
+
+    @Test
+    void aListingThatBeganBeforeAChangeIsNotServedAfterIt() throws IOException {
+        data.write("d/first", "");
+        FakeKernel kernel = data.mount(Freshness.AUTO);
+        long directory = kernel.find("d").id();
+        FakeSource.Gate slowListing = kernel.source.hold(Call.LIST, "d");
+        Future<Map<String, Entry>> early = Dataset.inBackground(() -> kernel.list(directory, 10));
+        slowListing.awaitCall();
+        data.write("d/added", "");
+        data.clock.advance(Dataset.TTL);
+        Future<Map<String, Entry>> late = Dataset.inBackground(() -> kernel.list(directory, 10));
+        Dataset.await(late::isDone);
+        slowListing.open();
+        assertThat(Threads.await(late)).containsKeys("first", "added");
+        assertThat(Threads.await(early)).as("the kernel would keep this reply").containsKeys("first", "added");
+        assertThat(kernel.list(directory, 1)).containsOnlyKeys(".", "..", "first", "added");
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"", "file"})
+    void aLookupThatBeganBeforeARefreshDoesNotGiveTheOlderAnswer(String refreshed) throws IOException {
+        data.write("file", "old");
+        FakeKernel kernel = data.mount(Freshness.FROZEN);
+        FakeSource.Gate slowStat = kernel.source.hold(Call.STAT, "file");
+        Future<Entry> early = Dataset.inBackground(() -> kernel.find("file"));
+        slowStat.awaitCall();
+        data.write("file", "newer");
+        Future<Boolean> refresh =
+                Dataset.inBackground(() -> kernel.mount().vfs().refresh(SourcePath.of(refreshed)));
+        Dataset.await(refresh::isDone);
+        slowStat.open();
+        assertThat(Threads.await(early).size()).isEqualTo(5);
+        assertThat(kernel.text("file")).isEqualTo("newer");
+    }
+
+    @ParameterizedTest
+    @CsvSource({"., true", "d, true", "d, false", "d/file, true", "d/file, false"})
+    void aPassingEnoentHidesNothingForGood(String path, boolean packed) throws IOException {
+        data.write("d/file", "text");
+        if (packed) {
+            data.pack();
+        }
+        FakeKernel kernel = data.mount(Freshness.STRICT);
+        long file = kernel.find("d/file").id();
+        long directory = kernel.find("d").id();
+        data.clock.advance(Dataset.TTL);
+        kernel.source.fail(
+                Call.STAT, path, Collections.nCopies(20, Errno.ENOENT).toArray(Integer[]::new));
+        for (int attempt = 0; attempt < 2; attempt++) {
+            try {
+                assertThat(kernel.find("d/file").exists()).isFalse();
+            } catch (ErrnoException e) {
+                assertThat(e.errno()).isEqualTo(Errno.ESTALE);
+            }
+        }
+        kernel.source.fail(Call.STAT, path);
+        assertThat(kernel.text(file)).isEqualTo("text");
+        assertThat(kernel.list(directory, 10)).containsKey("file");
+        assertThat(kernel.text("d/file")).isEqualTo("text");
+    }
+
+    @ParameterizedTest
+    @EnumSource(Freshness.class)
+    void aRootThatIsSwappedIsFollowed(Freshness freshness) throws IOException {
+        data.write("d/labels", "v1");
+        data.pack();
+        FakeKernel kernel = data.mount(freshness);
+        long directory = kernel.find("d").id();
+        assertThat(kernel.text("d/labels")).isEqualTo("v1");
+        Files.move(data.path(""), data.beside("old"));
+        data.write("d/labels", "v2");
+        data.clock.advance(Dataset.TTL);
+        if (freshness == Freshness.FROZEN) {
+            kernel.mount().vfs().refresh(SourcePath.ROOT);
+        }
+        assertThat(kernel.text("d/labels")).isEqualTo("v2");
+        assertThat(kernel.find("d").id()).isEqualTo(directory);
+    }
+
+    @Test
+    void aRootThatIsReplacedByASymlinkIsNotFollowed() throws IOException {
+        data.write("labels", "v1");
+        FakeKernel kernel = data.mount(Freshness.STRICT);
+        Files.move(data.path(""), data.beside("old"));
+        Files.writeString(Files.createDirectory(data.beside("elsewhere")).resolve("labels"), "secret");
+        Files.createSymbolicLink(data.path(""), data.beside("elsewhere"));
+        data.clock.advance(Dataset.TTL);
+        assertThat(kernel.text("labels")).isEqualTo("v1");
+    }
+
+    @Test
+    void aSuccessorStartsWhileTheSourceFailsAndFindsThePackAfterwards() throws IOException {
+        data.write("d/file", "text");
+        data.pack();
+        FakeKernel kernel = data.mount(Freshness.FROZEN);
+        long file = kernel.find("d/file").id();
+        kernel.crash(() -> kernel.source.failAll(Errno.EIO));
+        assertThatThrownBy(() -> kernel.text(file)).hasMessageContaining("Input/output error");
+        kernel.source.failAll(0);
+        assertThat(kernel.text(file)).isEqualTo("text");
+        Dataset.await(() -> kernel.mount().vfs().pack() != null);
+    }
+
+    @Test
+    void aSuccessorStartsWhileTheSourceStalls() throws IOException {
+        data.write("file", "text");
+        FakeKernel kernel = data.mount(Freshness.FROZEN);
+        long file = kernel.find("file").id();
+        kernel.text(file);
+        FakeSource.Gate stall =
+                kernel.source.hold(Call.OPEN, data.beside("source.balefs").toString());
+        kernel.crash(() -> {});
+        stall.awaitCall();
+        assertThat(kernel.text(file)).isEqualTo("text");
+        stall.open();
+    }
+
+    @Test
+    void aStallEndsWithTheCheckThatCausedIt() throws IOException {
+        data.write("d/file", "text");
+        FakeKernel kernel = data.mount(Freshness.AUTO);
+        kernel.text("d/file");
+        data.clock.advance(Dataset.TTL);
+        FakeSource.Gate stall = kernel.source.hold(Call.STAT, "d");
+        assertThat(kernel.text("d/file")).isEqualTo("text");
+        assertThat(kernel.mount().vfs().figures().sourceStalled()).isTrue();
+        stall.open();
+        Dataset.await(() -> !kernel.mount().vfs().figures().sourceStalled());
+    }
+
+    @Test
+    void aVeryDeepTreeIsRefreshedWarmedFoundAgainAndForgotten() throws IOException {
+        String deep = "d/".repeat(900);
+        data.write("file", "");
+        data.pack();
+        assertThat(Subprocess.run(List.of("mkdir", "-p", data.path(deep).toString()))
+                        .succeeded())
+                .isTrue();
+        FakeKernel kernel = data.mount(Freshness.AUTO);
+        long bottom = kernel.find(deep).id();
+        FutureTask<Boolean> onASmallStack = new FutureTask<>(() -> {
+            kernel.mount().vfs().attach(new KernelCache() {
+                @Override
+                public boolean dropNode(long id, boolean withPages) {
+                    return kernel.dropNode(id, withPages);
+                }
+
+                @Override
+                public void dropName(long directory, Name name) {}
+            });
+            kernel.mount().vfs().refresh(SourcePath.ROOT);
+            assertThat(kernel.droppedPages).contains(bottom);
+            kernel.crash(() -> {});
+            assertThat(kernel.getattr(bottom).attributes().isDirectory()).isTrue();
+            Warming warming = kernel.mount().vfs().warming(false, 0);
+            warming.run(List.of(""));
+            assertThat(warming.progress().errors()).isEmpty();
+            Files.move(data.path("d"), data.beside("source/moved"));
+            data.clock.advance(Dataset.TTL);
+            return kernel.find("d").exists();
+        });
+        new Thread(null, onASmallStack, "small-stack", 160 << 10).start();
+        assertThat(Threads.await(onASmallStack)).isFalse();
+    }
+
+    @Test
+    void theSourcesFaultsAreCountedAndLoggedWithTheirCallAndPath() throws IOException {
+        Warnings warnings = new Warnings();
+        Traffic traffic = new Traffic();
+        FakeSource failing = new FakeSource();
+        traffic.intercept(new Traffic.Interceptor() {
+            @Override
+            public <T> T around(Call call, Object path, Io<T> work) throws IOException {
+                return Faults.loggingTo(warnings).around(call, path, () -> failing.around(call, path, work));
+            }
+        });
+        try (Source source = Source.open(data.path("").toString(), traffic)) {
+            assertThat(source.exists(SourcePath.of("missing"))).isFalse();
+            failing.fail(Call.OPEN, "d/file", Errno.EIO);
+            assertThatThrownBy(() -> source.open(SourcePath.of("d/file"))).isInstanceOf(ErrnoException.class);
+        }
+        assertThat(List.of(traffic.faults(Call.STAT), traffic.faults(Call.OPEN)))
+                .containsExactly(0L, 1L);
+        assertThat(warnings.latest())
+                .containsExactly(new Warnings.Warning(
+                        "source_error", "the source failed a call: open d/file: Input/output error", 1));
+    }
+}
