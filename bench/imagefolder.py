@@ -24,9 +24,12 @@ from harness import Figures, Shared
 
 SIDE = 28
 EPOCHS = 2
+CONGESTED = ("-m10000", "-s4", "-d300", "-b1000")
+SUBSET_FILES = 5000
+Outcome = tuple[str, list[float]]
 
 
-def write_pngs(data: Path, root: Path) -> int:
+def write_pngs(data: Path, root: Path, most: int | None = None) -> int:
     count = 0
     for part in ("train", "t10k"):
         pixels = gzip.decompress((data / f"{part}-images-idx3-ubyte.gz").read_bytes())[16:]
@@ -35,14 +38,19 @@ def write_pngs(data: Path, root: Path) -> int:
             image = Image.frombytes("L", (SIDE, SIDE), pixels[i * SIDE * SIDE:(i + 1) * SIDE * SIDE])
             image.save(root / str(label) / f"{part}-{i:05}.png")
             count += 1
+            if count == most:
+                return count
     return count
 
 
-def train(root: Path, shared: Shared, name: str, rows: dict[str, Figures]) -> tuple[str, list[float]]:
-    """An ordinary training loop. Returns a digest of every sample and label in order, and every loss."""
+def train(root: Path, shared: Shared, name: str, rows: dict[str, Figures], start: float) -> Outcome:
+    """An ordinary training loop. Returns a digest of every sample and label in order, and every loss.
+
+    The first epoch counts from `start`, and includes the listing of the dataset.
+    """
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    requests, start = shared.metadata_requests(), time.monotonic()
+    requests = shared.metadata_requests()
     dataset = torchvision.datasets.ImageFolder(root, torchvision.transforms.PILToTensor())
     loader = torch.utils.data.DataLoader(dataset, batch_size=256, shuffle=True, num_workers=2)
     model = torch.nn.Sequential(
@@ -72,27 +80,46 @@ def check_shards(images: Path, count: int) -> None:
         sys.exit(f"webdataset found {len(same)} of {count} samples in the shards")
 
 
+def compare(reference: tuple[str, Path], name: str, shared: Shared, work: Path, rows: dict[str, Figures]) -> None:
+    """Trains on a labelled path, and then through a new mount with default options, whose start-up is timed too."""
+    label, path = reference
+    expected = train(path, shared, f"{name}, {label}", rows, time.monotonic())
+    harness.forget()
+    work.mkdir()
+    start = time.monotonic()
+    with harness.balefs(shared.path / name, work) as root:
+        if train(root, shared, f"{name}, balefs", rows, start) != expected:
+            sys.exit(f"samples, labels or losses differ for {name}")
+    print(f"{name}: the same samples, labels and {len(expected[1])} losses on both paths.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
     data = parser.parse_args().data
-    rows: dict[str, Figures] = {}
     with harness.scratch() as top:
         server = top / "server"
-        count = write_pngs(data, server / "images")
+        count = write_pngs(data, server / "all")
+        write_pngs(data, server / "subset", SUBSET_FILES)
         with harness.simulated(server, harness.INSTANT) as shared:
-            harness.run(harness.BALEFS, "pack", shared.path / "images")
-        check_shards(server / "images", count)
+            for name in ("all", "subset"):
+                harness.run(harness.BALEFS, "pack", shared.path / name)
+        check_shards(server / "all", count)
+        print(f"webdataset reads all {count:,} PNG files from the shards. The subset has {SUBSET_FILES:,} of them.\n")
+
+        rows: dict[str, Figures] = {}
         with harness.simulated(server) as shared:
-            raw = train(shared.path / "images", shared, "raw", rows)
-            harness.forget()
-            with harness.balefs(shared.path / "images", top) as root:
-                mounted = train(root, shared, "balefs", rows)
-    if raw != mounted:
-        sys.exit("samples, labels or losses differ")
-    print(f"{count:,} PNG files: the same samples, labels and {len(raw[1])} losses on both paths.")
-    print("webdataset reads all of them from the shards.", harness.SIMULATED, "\n")
-    harness.print_medians([rows])
+            compare(("raw", shared.path / "all"), "all", shared, top / "slow", rows)
+        print(harness.SIMULATED)
+        harness.print_medians([rows])
+
+        rows = {}
+        with harness.simulated(server, CONGESTED) as shared:
+            compare(("raw", shared.path / "subset"), "subset", shared, top / "congested-subset", rows)
+            # On this server the raw path would take half an hour, so the expected losses come from the server's disk.
+            compare(("local disk", server / "all"), "all", shared, top / "congested-all", rows)
+        print("The same simulated filesystem, congested: 10 ms a metadata request.")
+        harness.print_medians([rows])
 
 
 if __name__ == "__main__":
