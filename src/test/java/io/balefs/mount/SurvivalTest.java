@@ -2,7 +2,6 @@ package io.balefs.mount;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.balefs.sys.Await;
 import io.balefs.sys.Fd;
