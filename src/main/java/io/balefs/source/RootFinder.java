@@ -87,7 +87,7 @@ final class RootFinder {
 
     private boolean hasLeftItsPlace(SourceRoot root) throws IOException {
         try {
-            Attributes now = traffic.measure(Call.STAT, location, root.fd::stat);
+            Attributes now = traffic.measure(Call.STAT, location, () -> root.fd.stat(Fd.SELF, Fd.FORCE_SYNC, 0));
             if (now.ctimeNanos() != ctimeNanosInPlace && !isNamedInParent(root)) {
                 return true;
             }
