@@ -113,6 +113,11 @@ final class Daemon implements AutoCloseable {
     private void identify(MountEntry mount) throws IOException {
         mountPoint = mount.mountPoint();
         device = mount.device();
+        nameSuccessor();
+    }
+
+    /** Tells the supervisor with which arguments to start the next daemon. */
+    void nameSuccessor() throws IOException {
         Supervisor.nameSuccessor(mountPoint, ResumeCommand.arguments(session, options, mountPoint, device, recorder));
     }
 

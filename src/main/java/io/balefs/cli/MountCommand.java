@@ -3,11 +3,13 @@ package io.balefs.cli;
 import io.balefs.fuse.Mounts;
 import io.balefs.index.Index;
 import io.balefs.source.Source;
+import io.balefs.sys.Host;
 import io.balefs.sys.Installation;
 import io.balefs.sys.Threads;
 import io.balefs.vfs.PackPlace;
 import io.balefs.vfs.Settings;
 import java.io.IOException;
+import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
@@ -57,6 +59,7 @@ final class MountCommand implements Callable<Integer> {
         String target = mountPointArgument != null
                 ? mountPointArgument
                 : Objects.requireNonNullElse(configuration.mountPoint, path);
+        options.nodes = NodeCount.of(Host::variable, List.of());
         Settings settings =
                 options.settings(Places.resolve("source", path), Places.resolve("mount point", target), spec);
         Places.clearDeadMounts(target);

@@ -31,7 +31,7 @@ final class MountOptions {
     private static final int REQUESTS_FOR_A_CHECK = 3;
 
     /** On how many nodes the job runs. This is no option: it comes from the environment and the job's command. */
-    int nodes = NodeCount.of(Host::variable, List.of());
+    int nodes = 1;
 
     enum TransportKind {
         KERNEL,

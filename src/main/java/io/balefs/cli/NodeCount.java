@@ -34,7 +34,13 @@ final class NodeCount {
     /** A count, or torchrun's MIN:MAX for an elastic job. */
     private static final Pattern COUNT = Pattern.compile("(?:\\d+:)?([1-9]\\d{0,6})");
 
-    /** The options of torchrun, DeepSpeed and Accelerate, which set their variables only for the ranks that they start. */
+    /**
+     * torchrun, DeepSpeed and Accelerate set their variables only for the ranks that they start. This pattern finds their
+     * own options, which end at the script: a script's {@code --num_nodes} can be the size of a graph.
+     */
+    private static final Pattern LAUNCH = Pattern.compile(
+            "\\b(?:torchrun|torch\\.distributed\\.\\w+|deepspeed|accelerate) (.*?)(?:\\.py\\b|$)", Pattern.DOTALL);
+
     private static final Pattern OPTION = Pattern.compile("--(?:nnodes|num[-_]nodes|num[-_]machines)[= ]+(\\S+)");
 
     private NodeCount() {}
@@ -52,8 +58,9 @@ final class NodeCount {
         for (String name : HOST_FILES) {
             nodes = Math.max(nodes, hostsIn(variables.apply(name)));
         }
-        for (Matcher option = OPTION.matcher(String.join(" ", command)); option.find(); ) {
-            nodes = Math.max(nodes, parse(option.group(1)));
+        for (Matcher launch = LAUNCH.matcher(String.join(" ", command)); launch.find(); ) {
+            Matcher option = OPTION.matcher(launch.group(1));
+            nodes = option.find() ? Math.max(nodes, parse(option.group(1))) : nodes;
         }
         return nodes;
     }

@@ -45,7 +45,8 @@ final class ResumeCommand implements Callable<Integer> {
 
     /** On how many nodes the job runs, which only the first daemon may have been able to see. */
     @Option(names = "--nodes")
-    int nodes = 1;
+    @Nullable
+    Integer nodes;
 
     /** The file of a job that is part of an experiment. */
     @Option(names = "--result")
@@ -79,7 +80,7 @@ final class ResumeCommand implements Callable<Integer> {
     public Integer call() throws IOException {
         Threads.start("balefs-preload", Index::loadLibrary);
         Supervisor.require();
-        options.nodes = Math.max(options.nodes, nodes);
+        options.nodes = nodes != null ? nodes : NodeCount.of(Host::variable, List.of());
         Settings settings = options.settings(sourcePath, mountPoint, spec);
         try (Source source = Source.inherit(sourcePath, Supervisor.Kept.SOURCE.inherited(), new Traffic());
                 Daemon daemon = new Daemon(
@@ -89,6 +90,10 @@ final class ResumeCommand implements Callable<Integer> {
             try {
                 daemon.resume(mountPoint, device);
                 daemon.announce();
+                // An earlier release passed on less. Until the announcement, the supervisor could still go back to it.
+                if (alone == null) {
+                    daemon.nameSuccessor();
+                }
             } catch (IOException | RuntimeException | Error e) {
                 // Closing would unmount, and fail the requests in hand. The supervisor tries again.
                 Console.error("cannot resume: " + e);

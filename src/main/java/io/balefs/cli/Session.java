@@ -160,6 +160,11 @@ final class Session implements AutoCloseable {
         }
 
         @Override
+        public void found() {
+            warnings.withdraw(LOST);
+        }
+
+        @Override
         public void lost(String reason) {
             warnings.warn(
                     LOST,

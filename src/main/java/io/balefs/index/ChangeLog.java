@@ -162,9 +162,13 @@ public final class ChangeLog implements AutoCloseable {
         put(EDIT, inodeNumber, leastCtimeNanos, NO_PACK);
     }
 
-    /** Records that the versions before this one are gone, unless a change is under way. */
+    /** Records that the versions before this one are gone. */
     public synchronized void putCurrentVersion(Attributes file) {
-        if (!outdates(file)) {
+        if (outdates(file)) {
+            // The record of a change under way stays. Another mount may have ended that change, so a second one is
+            // added.
+            persist(NOT_STORED, EDIT, file.number(), file.ctimeNanos(), NO_PACK);
+        } else {
             putEdit(file.number(), file.ctimeNanos());
         }
     }
@@ -227,10 +231,16 @@ public final class ChangeLog implements AutoCloseable {
     private synchronized void put(int kind, long subject, long value, long pack) {
         Map<Long, Item> items = requireNonNull(itemsOf(kind));
         Item before = items.get(subject);
+        long offset = persist(before == null ? NOT_STORED : before.offset, kind, subject, value, pack);
+        items.put(subject, new Item(offset, value, pack));
+    }
+
+    /** Writes a record or, failing that, sets the overflow mark. Returns where the record lies. */
+    private long persist(long oldOffset, int kind, long subject, long value, long pack) {
         long offset = NOT_STORED;
         if (files != null) {
             try {
-                offset = store(files.records, before == null ? NOT_STORED : before.offset, kind, subject, value, pack);
+                offset = store(files.records, oldOffset, kind, subject, value, pack);
             } catch (ErrnoException e) {
                 warnUnwritable(e);
             }
@@ -238,7 +248,7 @@ public final class ChangeLog implements AutoCloseable {
                 setOverflowMark();
             }
         }
-        items.put(subject, new Item(offset, value, pack));
+        return offset;
     }
 
     /** Returns where the record now lies, or {@link #NOT_STORED}. Another mount may have emptied the log meanwhile. */

@@ -95,7 +95,8 @@ final class Census {
             Manifest.Part index = new Manifest.Part(name, writer.finish());
             workshop.complete(file);
             workshop.install(List.of(index));
-            return new Manifest(workshop.generation, index, listed, recipe, audience, complete);
+            return new Manifest(
+                    workshop.generation, index, listed, recipe, audience, complete, workshop.startedAtMillis);
         }
     }
 }

@@ -32,9 +32,16 @@ import org.jspecify.annotations.Nullable;
  * @param generation 32 hex digits, new for each pack written
  * @param audience a digest of who may read it; empty for a pack that was made from archives
  * @param complete whether it holds everything, and so can stand alone
+ * @param startedAtMillis when the run that wrote it began; 0 if an earlier release wrote it
  */
 public record Manifest(
-        String generation, Part index, List<Shard> shards, Recipe recipe, String audience, boolean complete) {
+        String generation,
+        Part index,
+        List<Shard> shards,
+        Recipe recipe,
+        String audience,
+        boolean complete,
+        long startedAtMillis) {
     public static final int FORMAT = 1;
     public static final Name FILE = Name.of("manifest.json");
 
@@ -127,7 +134,8 @@ public record Manifest(
                 shards,
                 recipe,
                 field(top, "audience", String.class),
-                field(top, "complete", Boolean.class));
+                field(top, "complete", Boolean.class),
+                top.containsKey("started_at_millis") ? size(top, "started_at_millis") : 0);
     }
 
     private static Part part(Map<?, ?> fields) throws PackDamage {
@@ -209,6 +217,7 @@ public record Manifest(
             out.writeStartObject();
             out.writeNumberField("format", FORMAT);
             out.writeStringField("generation", generation);
+            out.writeNumberField("started_at_millis", startedAtMillis);
             out.writeBooleanField("complete", complete);
             out.writeStringField("audience", audience);
             out.writeNumberField("shard_size_bytes", recipe.shardBytes);

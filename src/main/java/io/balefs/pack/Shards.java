@@ -43,6 +43,6 @@ final class Shards {
         List<Manifest.Shard> all = IntStream.range(0, names.size())
                 .mapToObj(number -> whole.getOrDefault(number, new Manifest.Shard(names.get(number), 0, 0, 0, "", 0)))
                 .toList();
-        return new Manifest("", new Manifest.Part("", 0), all, Manifest.Recipe.DEFAULT, "", false);
+        return new Manifest("", new Manifest.Part("", 0), all, Manifest.Recipe.DEFAULT, "", false, 0);
     }
 }

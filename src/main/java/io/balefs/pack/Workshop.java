@@ -39,6 +39,7 @@ final class Workshop implements AutoCloseable {
     final PackDirectory directory;
     final Audience audience;
     final String generation = UUID.randomUUID().toString().replace("-", "");
+    final long startedAtMillis = System.currentTimeMillis();
 
     private final Name own = Name.of(name("work", ""));
     private final boolean created;

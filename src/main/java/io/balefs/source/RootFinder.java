@@ -34,25 +34,63 @@ final class RootFinder {
         ctimeNanosInPlace = root.attributes.ctimeNanos();
     }
 
-    /** The directory to use from now on, or null to keep the current one. One thread calls this method at a time. */
+    /**
+     * The directory to use from now on, or null to keep the current one. One thread calls this method at a time.
+     *
+     * @param failed whether a call in the current directory has just failed as it would on a dead mount
+     */
     @Nullable
-    SourceRoot replacementFor(SourceRoot current) throws IOException {
+    SourceRoot replacementFor(SourceRoot current, boolean failed) throws IOException {
         // The path would lead into a balefs mount, most likely into the very one that is asking.
         if (MountEntry.holding(location).filter(MountEntry::isBalefs).isPresent()) {
             if (hasLeftItsPlace(current)) {
                 follower.lost("it was moved, removed or unmounted, and a balefs mount covers its path");
+            } else {
+                follower.found();
             }
             return null;
         }
         try {
-            Attributes found = traffic.measure(Call.STAT, location, () -> Fd.CWD.stat(Name.of(location), Fd.FOLLOW, 0));
-            return current.isSameDirectory(found) ? null : openIfSuitable(current);
+            Attributes found = traffic.measure(Call.STAT, location, () -> statByPath(failed));
+            // Lustre derives its device number from the server, so a new mount of it looks the same as the dead one.
+            if (!current.isSameDirectory(found) || (failed && isDead(current))) {
+                return openIfSuitable(current);
+            }
+            follower.found();
         } catch (ErrnoException e) {
             if (e.isAbsent()) {
-                follower.lost("its path leads nowhere");
+                follower.lost("its path leads nowhere, or through a symlink");
             }
-            return null;
         }
+        return null;
+    }
+
+    /** Follows no symlink, because one could lead into the very mount that is asking. */
+    private Attributes statByPath(boolean sync) throws ErrnoException {
+        Fd directory = Fd.open("/", Source.WALK);
+        try {
+            for (String name : Text.split(location, '/')) {
+                Fd next = directory.open(Name.of(name), Source.WALK, 0);
+                directory.close();
+                directory = next;
+            }
+            return directory.stat(Fd.SELF, sync ? Fd.FORCE_SYNC : 0, 0);
+        } finally {
+            directory.close();
+        }
+    }
+
+    private boolean isDead(SourceRoot root) throws IOException {
+        try {
+            askServerAbout(root);
+            return false;
+        } catch (ErrnoException e) {
+            return Faults.mayMeanDeadRoot(e);
+        }
+    }
+
+    private Attributes askServerAbout(SourceRoot root) throws IOException {
+        return traffic.measure(Call.STAT, location, () -> root.fd.stat(Fd.SELF, Fd.FORCE_SYNC, 0));
     }
 
     private @Nullable SourceRoot openIfSuitable(SourceRoot current) throws IOException {
@@ -87,7 +125,7 @@ final class RootFinder {
 
     private boolean hasLeftItsPlace(SourceRoot root) throws IOException {
         try {
-            Attributes now = traffic.measure(Call.STAT, location, () -> root.fd.stat(Fd.SELF, Fd.FORCE_SYNC, 0));
+            Attributes now = askServerAbout(root);
             if (now.ctimeNanos() != ctimeNanosInPlace && !isNamedInParent(root)) {
                 return true;
             }

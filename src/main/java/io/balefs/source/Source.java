@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Source implements AutoCloseable {
     private static final Name DOT = Name.of(".");
-    private static final int WALK = Fd.O_PATH | Fd.O_DIRECTORY | Fd.O_NOFOLLOW;
+    static final int WALK = Fd.O_PATH | Fd.O_DIRECTORY | Fd.O_NOFOLLOW;
     private static final int O_NOCTTY = 0400;
 
     /** O_NONBLOCK keeps the open from waiting if the name has become a FIFO since it was looked up. */
@@ -46,6 +46,9 @@ public final class Source implements AutoCloseable {
         }
 
         default void reopened(Fd newRoot) {}
+
+        /** Says that the path still leads to the directory that is open, or does so again. */
+        default void found() {}
 
         /** Says why the old directory stays in use although the path does not lead to it. */
         default void lost(String reason) {}
@@ -94,10 +97,10 @@ public final class Source implements AutoCloseable {
 
     /** Checks that the path still leads to the open root. Returns whether another directory has taken its place. */
     public boolean followPath() throws IOException {
-        return followPath(root);
+        return followPath(root, false);
     }
 
-    private boolean followPath(SourceRoot suspect) throws IOException {
+    private boolean followPath(SourceRoot suspect, boolean failed) throws IOException {
         RootFinder way = finder;
         return way != null
                 && following.share(suspect, () -> {
@@ -105,7 +108,7 @@ public final class Source implements AutoCloseable {
                         return true;
                     }
                     try (suspect) {
-                        SourceRoot next = way.replacementFor(suspect);
+                        SourceRoot next = way.replacementFor(suspect, failed);
                         if (next != null) {
                             root = next;
                             suspect.close();
@@ -337,7 +340,7 @@ public final class Source implements AutoCloseable {
         try (first) {
             return work.apply(first);
         } catch (ErrnoException e) {
-            if (!Faults.mayMeanDeadRoot(e) || !followPath(first)) {
+            if (!Faults.mayMeanDeadRoot(e) || !followPath(first, true)) {
                 throw e;
             }
         }

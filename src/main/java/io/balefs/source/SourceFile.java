@@ -70,6 +70,11 @@ public final class SourceFile implements Descriptors.Open {
         }
     }
 
+    /** When the file was made, as far as the client knows; otherwise 0. */
+    public long birthNanos() {
+        return fd.birthNanos();
+    }
+
     /** An extended attribute; empty if there is none. */
     public byte[] xattr(String name) throws IOException {
         return traffic.measure(Call.XATTR, path, () -> fd.xattr(name));

@@ -43,6 +43,7 @@ final class Checker {
     private final Tree tree;
     private final PackMismatches mismatches;
     private final Freshness freshness;
+    private final Runnable onNewRoot;
     private final Clock clock;
     private final Warnings warnings;
     private final Flights<Question, Node> names = new Flights<>();
@@ -63,7 +64,9 @@ final class Checker {
      */
     record Question(Object subject, long changed, long refreshes) {}
 
-    Checker(Layers layers, Freshness freshness, Counters counters, Clock clock, Warnings warnings) {
+    /** {@code onNewRoot} runs when another directory is found in the place of the source's root. */
+    Checker(Layers layers, Freshness freshness, Counters counters, Runnable onNewRoot, Clock clock, Warnings warnings) {
+        this.onNewRoot = onNewRoot;
         this.layers = layers;
         this.source = layers.source();
         this.index = layers.index();
@@ -102,7 +105,11 @@ final class Checker {
 
     Directory check(Directory directory) throws IOException {
         return directories.share(question(directory), () -> {
+            long replacedAtNanos = tree.rootReplacedAtNanos();
             tree.observe(directory, directory.parent == null ? lookAtRoot() : look(directory.path, true));
+            if (directory.parent == null && tree.rootReplacedAtNanos() != replacedAtNanos) {
+                onNewRoot.run();
+            }
             return directory;
         });
     }
@@ -185,8 +192,7 @@ final class Checker {
             if (!now.isRegular()) {
                 return null;
             }
-            // Cached bytes of an unchanged small file are served for long, so the client's cache must not vouch for
-            // them.
+            // An unchanged small file's cached bytes are served for long, so the server has to vouch for them.
             boolean confirm =
                     !exact && last != null && last.sameVersion(now) && now.size() <= PackEntry.MOST_SMALL_BYTES;
             Node node = record(location, believed, start.sighting(confirm ? file.version(true) : now, Fd.SELF));

@@ -61,6 +61,15 @@ final class Directory implements Node {
         liveListing = live || globs.matchesEntriesOf(path);
     }
 
+    /** Whether this directory or one above it has been found gone. A name that comes back gets a new object. */
+    boolean isGone() {
+        Directory above = this;
+        while (above != null && !above.gone) {
+            above = above.parent;
+        }
+        return above != null;
+    }
+
     /** The stamp below which nothing in its tree is believed, because of a refresh or of edits found. */
     long treeFloor() {
         long floor = 0;

@@ -7,11 +7,23 @@ import io.balefs.sys.Attributes;
  *
  * @param size as it is to be shown; for a symlink, the exact length of the target
  * @param lasting whether this is a version of a file that the cache may keep, as opposed to one that is in flux
+ * @param contentDigest tells versions apart where the attributes cannot, which is for files from archives; otherwise 0
  */
 public record Entry(
-        long id, Attributes attributes, long size, long nameTtlNanos, long attributesTtlNanos, boolean lasting) {
+        long id,
+        Attributes attributes,
+        long size,
+        long nameTtlNanos,
+        long attributesTtlNanos,
+        boolean lasting,
+        long contentDigest) {
     /** Longer than any mount lasts. */
     public static final long FOREVER = Long.MAX_VALUE / 4;
+
+    public Entry(
+            long id, Attributes attributes, long size, long nameTtlNanos, long attributesTtlNanos, boolean lasting) {
+        this(id, attributes, size, nameTtlNanos, attributesTtlNanos, lasting, 0);
+    }
 
     public static Entry absent(long ttlNanos) {
         return new Entry(0, Attributes.NONE, 0, ttlNanos, 0, false);
@@ -26,11 +38,19 @@ public record Entry(
         long size = file.attributes().isSymlink()
                 ? file.target().bytes().length
                 : file.attributes().size();
-        return new Entry(file.id(), file.attributes(), size, ttlNanos, FOREVER, lasting);
+        return new Entry(file.id(), file.attributes(), size, ttlNanos, FOREVER, lasting, file.contentDigest());
     }
 
     Entry withId(long newId) {
-        return newId == id ? this : new Entry(newId, attributes, size, nameTtlNanos, attributesTtlNanos, lasting);
+        return newId == id
+                ? this
+                : new Entry(newId, attributes, size, nameTtlNanos, attributesTtlNanos, lasting, contentDigest);
+    }
+
+    Entry withNameTtlAtMost(long nanos) {
+        return nameTtlNanos <= nanos
+                ? this
+                : new Entry(id, attributes, size, nanos, attributesTtlNanos, lasting, contentDigest);
     }
 
     public boolean exists() {

@@ -43,6 +43,11 @@ record FileNode(
         return pack != null && pack.supplies(this) ? pack : null;
     }
 
+    /** See {@link Entry#contentDigest}. */
+    long contentDigest() {
+        return pack == null || packed == null ? 0 : pack.contentDigestOf(packed);
+    }
+
     boolean isLarge() {
         return attributes.size() > PackEntry.MOST_SMALL_BYTES;
     }

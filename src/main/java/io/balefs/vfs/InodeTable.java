@@ -30,8 +30,8 @@ import org.jspecify.annotations.Nullable;
  *
  * <pre>
  * Header   0 u32 layout   4 u32 1 if the table has every inode that the kernel holds   8 u32 units used
- * Record   0 u64 id, 0 if free   8 u64 parent's id   16 u64 cache id   24 u64 inode number   32 u64 digest of type, size
- *          and mtime   40 i64 ctime   48 u32 lookups   52 u32 next by id, or next free   56 u32 next by name
+ * Record   0 u64 id, 0 if free   8 u64 parent's id   16 u64 cache id   24 u64 inode number   32 u64 digest of type, size,
+ *          mtime and content   40 i64 ctime   48 u32 lookups   52 u32 next by id, or next free   56 u32 next by name
  *         60 u8 length in units   61 u8 flags   62 u16 length of the name   64 name
  * </pre>
  */
@@ -88,12 +88,14 @@ final class InodeTable {
             return (flags & DIRECTORY) != 0;
         }
 
-        boolean hasSameData(Attributes file) {
+        boolean hasSameData(Entry file) {
             return dataDigest == dataDigestOf(file);
         }
 
-        boolean hasSameVersion(Attributes file) {
-            return hasSameData(file) && number == file.number() && ctimeNanos == file.ctimeNanos();
+        boolean hasSameVersion(Entry file) {
+            return hasSameData(file)
+                    && number == file.inode()
+                    && ctimeNanos == file.attributes().ctimeNanos();
         }
     }
 
@@ -131,6 +133,11 @@ final class InodeTable {
         return getInt(0, COMPLETE) != 0;
     }
 
+    /** Says that the kernel has been made to look up every name again. */
+    synchronized void markComplete() {
+        putInt(0, COMPLETE, 1);
+    }
+
     synchronized int size() {
         return count;
     }
@@ -142,7 +149,7 @@ final class InodeTable {
     synchronized long hold(long parent, Name name, Entry entry) {
         int record = byId(entry.id());
         if (record == 0) {
-            record = entry.attributes().isDirectory() || entry.lasting() ? byName(parent, name, entry.attributes()) : 0;
+            record = entry.attributes().isDirectory() || entry.lasting() ? byName(parent, name, entry) : 0;
         }
         if (record == 0) {
             add(parent, name, entry);
@@ -150,6 +157,12 @@ final class InodeTable {
         }
         if (!entry.attributes().isDirectory()) {
             putLong(record, CACHE_ID, entry.id());
+        }
+        // A record can outlast its parent's, because what the kernel forgets during a crash is never counted.
+        if (getLong(record, PARENT) != parent) {
+            unlink(nameBucket(getLong(record, PARENT), nameOf(record)), record, NEXT_BY_NAME);
+            putLong(record, PARENT, parent);
+            push(nameBucket(parent, nameOf(record)), record, NEXT_BY_NAME);
         }
         // A count that has reached its limit stays there, and its record with it.
         int lookups = getInt(record, LOOKUPS);
@@ -217,9 +230,10 @@ final class InodeTable {
         return record;
     }
 
-    private static long dataDigestOf(Attributes file) {
-        return Long.rotateLeft((file.size() ^ ((long) file.type() << 47)) * 0x9E3779B97F4A7C15L, 31)
-                ^ file.mtimeNanos();
+    private static long dataDigestOf(Entry entry) {
+        Attributes file = entry.attributes();
+        long digest = Long.rotateLeft((file.size() ^ ((long) file.type() << 47)) * 0x9E3779B97F4A7C15L, 31);
+        return (digest ^ file.mtimeNanos()) * 0x9E3779B97F4A7C15L + entry.contentDigest();
     }
 
     private int byId(long id) {
@@ -231,8 +245,8 @@ final class InodeTable {
     }
 
     /** The record of this version under a name. A null version, like any directory's, finds the directory. */
-    private int byName(long parent, Name name, @Nullable Attributes version) {
-        boolean directory = version == null || version.isDirectory();
+    private int byName(long parent, Name name, @Nullable Entry version) {
+        boolean directory = version == null || version.attributes().isDirectory();
         for (int record = buckets.bytes().getInt(nameBucket(parent, name));
                 record != 0;
                 record = getInt(record, NEXT_BY_NAME)) {
@@ -258,7 +272,7 @@ final class InodeTable {
         putLong(record, PARENT, parent);
         putLong(record, CACHE_ID, entry.id());
         putLong(record, INODE, file.number());
-        putLong(record, DATA_DIGEST, dataDigestOf(file));
+        putLong(record, DATA_DIGEST, dataDigestOf(entry));
         putLong(record, CTIME, file.ctimeNanos());
         putInt(record, LOOKUPS, 1);
         memory(record)

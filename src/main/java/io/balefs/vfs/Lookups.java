@@ -67,7 +67,7 @@ final class Lookups {
     /** Checks a directory if it is due, and returns for how long it can be believed. ESTALE if it is gone. */
     long ensureFresh(Directory directory) throws IOException {
         long left = remaining(directory);
-        if (left == 0 && !directory.gone) {
+        if (left == 0 && !directory.isGone()) {
             if (freshness == Freshness.STRICT || mustWaitFor(directory)) {
                 checker.check(directory);
             } else if (revalidator.attempt(checker.question(directory), Directory.class, () -> checker.check(directory))
@@ -76,7 +76,7 @@ final class Lookups {
             }
             left = remaining(directory);
         }
-        if (directory.gone) {
+        if (directory.isGone()) {
             throw new ErrnoException(Errno.ESTALE);
         }
         return left;
@@ -92,7 +92,7 @@ final class Lookups {
     /** For how long a directory can be believed without a check; 0 if it is due. */
     long remaining(Directory directory) {
         DirectoryRecord record = directory.record;
-        if (directory.liveListing || !record.settled() || directory.gone) {
+        if (directory.liveListing || !record.settled() || directory.isGone()) {
             return 0;
         }
         if (Math.max(directory.checkedStamp, freshness == Freshness.FROZEN ? record.changed() : 0)
@@ -130,13 +130,18 @@ final class Lookups {
             entry = absent(directoryLeft);
         }
         if (entry == null) {
-            return ask(directory, name, directoryLeft);
+            return withinRootsTtl(directory, ask(directory, name, directoryLeft), directoryLeft);
         }
         counters.cachedLookups.increment();
         if (MountedPack.isPackId(entry.id())) {
             counters.packLookups.increment();
         }
-        return entry;
+        return withinRootsTtl(directory, entry, directoryLeft);
+    }
+
+    /** Only the root's own check notices that the source's path leads elsewhere, so no name may outlast that check. */
+    private static Entry withinRootsTtl(Directory directory, Entry entry, long directoryLeft) {
+        return directory.parent == null ? entry.withNameTtlAtMost(directoryLeft) : entry;
     }
 
     /** The entry to send with a name in a listing, or null to send the name alone. Listing does not stat. */
@@ -147,17 +152,17 @@ final class Lookups {
         }
         if (node instanceof Directory child) {
             long left = remaining(child);
-            return left == 0 ? null : entryOf(child, left);
+            return left == 0 ? null : withinRootsTtl(directory, entryOf(child, left), directoryLeft);
         }
         Entry entry = node instanceof FileNode file ? serve(directory, name, file, directoryLeft, false) : null;
-        return entry != null && entry.exists() ? entry : null;
+        return entry != null && entry.exists() ? withinRootsTtl(directory, entry, directoryLeft) : null;
     }
 
     /** Whether the directory changed so lately that checking it again could not make its entries believable. */
     boolean isChanging(Directory directory) {
         DirectoryRecord record = directory.record;
         return !record.settled()
-                && !directory.gone
+                && !directory.isGone()
                 && clock.epochMillis() < record.attributes().settlesAtEpochMillis();
     }
 

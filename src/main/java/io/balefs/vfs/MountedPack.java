@@ -6,6 +6,7 @@ import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.index.ChangeLog;
 import io.balefs.pack.Contents;
+import io.balefs.pack.Manifest;
 import io.balefs.pack.PackDamage;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackIndex;
@@ -33,12 +34,11 @@ import org.jspecify.annotations.Nullable;
 final class MountedPack {
     private static final long FLAG = 1L << 62;
     private static final int ORDINAL_BITS = 31;
-    private static final long CLOCK_MARGIN_MILLIS = 2000;
     private static final long MASK = (1L << ORDINAL_BITS) - 1;
 
     private final PackStore store;
     private final PackIndex index;
-    private final long publishedAtMillis;
+    private final long startedAtMillis;
     private final long stamp;
     private final long idBase;
     private final boolean alone;
@@ -55,7 +55,7 @@ final class MountedPack {
     MountedPack(PackPlace.Pack pack, long stamp, boolean alone, Warnings warnings) {
         this.store = pack.store();
         this.index = pack.index();
-        this.publishedAtMillis = pack.publishedAtMillis();
+        this.startedAtMillis = pack.startedAtMillis();
         this.stamp = stamp;
         this.alone = alone;
         this.warnings = warnings;
@@ -81,7 +81,7 @@ final class MountedPack {
     }
 
     PackPlace.Pack opened() {
-        return new PackPlace.Pack(store, index, publishedAtMillis);
+        return new PackPlace.Pack(store, index, startedAtMillis);
     }
 
     /** Stands for this pack in the {@link ChangeLog}. */
@@ -91,9 +91,24 @@ final class MountedPack {
 
     /** Whether the pack could hold what a refresh was meant to get rid of. */
     boolean mayBeOlderThan(ChangeLog.Refresh refresh) {
-        // A refresh first takes the newest pack into use. So if it met another pack, only a clearly later time counts.
-        long marginMillis = refresh.pack() == ChangeLog.NO_PACK ? 0 : CLOCK_MARGIN_MILLIS;
-        return refresh.pack() == digest() || refresh.epochMicros() / 1000 >= publishedAtMillis + marginMillis;
+        return refresh.pack() == digest() || refresh.epochMicros() / 1000 >= startedAtMillis;
+    }
+
+    /**
+     * An import makes up each member's inode number and ctime, so a corrected archive can give other bytes the same
+     * attributes. A small file is then told by its checksum, and a large one by its place in a shard.
+     */
+    long contentDigestOf(PackEntry entry) {
+        Manifest manifest = store.manifest();
+        if (!manifest.audience().isEmpty()) {
+            return 0;
+        }
+        if (entry.kind() != PackEntry.Kind.PACKED) {
+            return entry.target().hash();
+        }
+        return entry.attributes().size() <= PackEntry.MOST_SMALL_BYTES
+                ? entry.crc()
+                : Name.of(manifest.shards().get(entry.link()).name()).hash() + entry.offset();
     }
 
     /** Whether this node took the pack into use at or after a stamp. */

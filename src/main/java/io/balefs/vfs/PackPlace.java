@@ -36,8 +36,8 @@ public final class PackPlace implements AutoCloseable {
 
     private volatile boolean hiddenByAFault;
 
-    /** A pack that has been opened, with the time at which its manifest was written. */
-    public record Pack(PackStore store, PackIndex index, long publishedAtMillis) {}
+    /** A pack that has been opened, with the time at which its packer began to read the source. */
+    public record Pack(PackStore store, PackIndex index, long startedAtMillis) {}
 
     /** {@code named} says that the user chose the path, and so trusts whoever owns it. */
     public PackPlace(String path, boolean named, Source source, Stage stage, Warnings warnings) {
@@ -105,7 +105,10 @@ public final class PackPlace implements AutoCloseable {
         if (root != null && !named) {
             requireTrusted(directory, root.uid());
         }
-        Pack pack = reopen(Manifest.read(directory), now.mtimeNanos() / 1_000_000);
+        Manifest manifest = Manifest.read(directory);
+        // An earlier release's manifest tells only when its packer finished.
+        Pack pack = reopen(
+                manifest, manifest.startedAtMillis() != 0 ? manifest.startedAtMillis() : now.mtimeNanos() / 1_000_000);
         long packedRoot = pack.index.self(0).attributes().inode();
         if (root != null && packedRoot != 0 && packedRoot != root.inode()) {
             warnings.warn(
@@ -142,7 +145,7 @@ public final class PackPlace implements AutoCloseable {
     }
 
     /** Opens a pack by its manifest, which need not be the current one. */
-    synchronized Pack reopen(Manifest manifest, long publishedAtMillis) throws IOException {
+    synchronized Pack reopen(Manifest manifest, long startedAtMillis) throws IOException {
         Source directory = directories.isEmpty() ? directory() : directories.getFirst();
         PackStore store = new PackStore(
                 new PackReader(
@@ -151,7 +154,7 @@ public final class PackPlace implements AutoCloseable {
                         open,
                         source.isGone() ? PackReader.Use.ALONE : PackReader.Use.BESIDE_A_SOURCE),
                 stage);
-        return new Pack(store, new PackIndex(manifest, store), publishedAtMillis);
+        return new Pack(store, new PackIndex(manifest, store), startedAtMillis);
     }
 
     void closeIdle() {

@@ -37,6 +37,10 @@ final class PackWatcher implements AutoCloseable {
         Threads.finishesWithin(firstLook, limit.toNanos());
     }
 
+    void afterFirstLook(Runnable action) {
+        var unused = firstLook.thenRun(action);
+    }
+
     private void watch(boolean lookAtOnce) {
         long retryMillis = MIN_INTERVAL_MILLIS;
         for (boolean atOnce = lookAtOnce; !Thread.currentThread().isInterrupted(); atOnce = false) {

@@ -62,6 +62,11 @@ final class Packs {
         return place != null && place.isHiddenByAFault();
     }
 
+    /** Whether there is a place for a pack, and the last look found none there. */
+    boolean isMissing() {
+        return place != null && current == null && !place.isHiddenByAFault();
+    }
+
     /** Whether an id is a pack's, but not the current pack's. */
     boolean isOfAnEarlierPack(long id) {
         MountedPack pack = current;

@@ -14,6 +14,7 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -34,6 +35,7 @@ public final class ReadOnlyVfs {
 
     private final Vfs vfs;
     private final InodeTable table;
+    private final AtomicLong treeDrops = new AtomicLong();
     private volatile KernelCache kernel = KernelCache.NONE;
 
     private interface Call<T> {
@@ -62,14 +64,15 @@ public final class ReadOnlyVfs {
         vfs.attach(new ByCacheId());
         // An older release kept no inode table, so its ids resolve only from its pack and its index.
         if (!table.isComplete()) {
-            vfs.dropNamesIfIdsMayBeLost();
+            vfs.dropNamesIfIdsAreLost(table::markComplete);
         }
     }
 
     /** Counts one lookup of the entry's id, which {@link #forget} takes back. */
     public Entry lookup(long parent, Name name) throws IOException {
+        long dropsAtStart = treeDrops.get();
         Entry entry = call(parent, directory -> vfs.lookup(directory, name));
-        return entry.exists() ? hold(parent, name, entry) : entry;
+        return entry.exists() ? hold(parent, name, entry, dropsAtStart) : entry;
     }
 
     public void forget(long id, long lookups) {
@@ -129,7 +132,15 @@ public final class ReadOnlyVfs {
     }
 
     public byte[] getxattr(long id, Name name) throws IOException {
-        return call(id, cacheId -> vfs.getxattr(cacheId, name));
+        return call(id, cacheId -> {
+            // The kernel keeps the mode that it was first given, and one version's mode with another's ACL could let in
+            // someone whom neither does. After ESTALE the kernel looks the name up again.
+            Inode inode = table.get(id);
+            if (inode != null && !inode.isDirectory() && !inode.hasSameVersion(vfs.getattr(cacheId))) {
+                throw new ErrnoException(Errno.ESTALE);
+            }
+            return vfs.getxattr(cacheId, name);
+        });
     }
 
     /** How many inodes the kernel holds, apart from the root. */
@@ -137,12 +148,15 @@ public final class ReadOnlyVfs {
         return table.size();
     }
 
-    private Entry hold(long parent, Name name, Entry entry) {
+    private Entry hold(long parent, Name name, Entry entry, long dropsAtStart) {
         long id = table.hold(parent, name, entry);
         if (id != entry.id() && entry.attributes().isDirectory() && table.cacheIdOf(id) != entry.id()) {
             bindDirectory(id, entry.id());
         }
-        return entry.withId(id);
+        // A refresh that has run since the request began could not find this name in the table.
+        return treeDrops.get() == dropsAtStart
+                ? entry.withId(id)
+                : entry.withId(id).withNameTtlAtMost(0);
     }
 
     /** The {@code Vfs} meets the directory anew, so it could not tell the kernel of a change that came before. */
@@ -190,7 +204,7 @@ public final class ReadOnlyVfs {
             }
             cacheId = entry.id();
             if (!inode.isDirectory()) {
-                table.bind(inode.id(), cacheId, inode.hasSameVersion(entry.attributes()), !entry.lasting());
+                table.bind(inode.id(), cacheId, inode.hasSameVersion(entry), !entry.lasting());
             } else if (cacheId != inode.cacheId()) {
                 bindDirectory(inode.id(), cacheId);
             }
@@ -208,20 +222,31 @@ public final class ReadOnlyVfs {
         if (inode.isDirectory() || !entry.exists()) {
             return now.isDirectory() ? entry : null;
         }
-        boolean sameFile =
-                now.number() == inode.number() || (now.ctimeNanos() == inode.ctimeNanos() && !vfs.hasStableInodes());
-        return sameFile && inode.hasSameData(now) ? entry : null;
+        if (!inode.hasSameData(entry)) {
+            return null;
+        }
+        // A file that replaces another can be given its inode number, and an archive's mtime. Its birth is later,
+        // though.
+        boolean sameFile = now.ctimeNanos() == inode.ctimeNanos()
+                ? now.number() == inode.number() || !vfs.hasStableInodes()
+                : now.number() == inode.number() && vfs.birthNanos(entry.id()) <= inode.ctimeNanos();
+        return sameFile ? entry : null;
     }
 
     /** A file that a new pack has in the same version is read from that pack, whose shards will not be pruned. */
     private long moveToCurrentPack(long id, long cacheId) throws IOException {
         Inode inode = table.get(id);
-        Entry packed = inode == null ? null : vfs.findInPack(table.cacheIdOf(inode.parent()), inode.name());
-        if (inode == null || packed == null || !inode.hasSameVersion(packed.attributes())) {
+        Entry packed = inode == null ? null : findUnchangedInPack(inode);
+        if (packed == null) {
             return cacheId;
         }
         table.bind(id, packed.id(), true, false);
         return packed.id();
+    }
+
+    private @Nullable Entry findUnchangedInPack(Inode inode) throws IOException {
+        Entry packed = vfs.findInPack(table.cacheIdOf(inode.parent()), inode.name());
+        return packed != null && inode.hasSameVersion(packed) ? packed : null;
     }
 
     /** A large file that was opened just after a change becomes cacheable once its timestamps have settled. */
@@ -247,6 +272,7 @@ public final class ReadOnlyVfs {
         private final boolean withEntries;
         private final DirectorySink reply;
         private final List<Long> held = new ArrayList<>();
+        private final long dropsAtStart = treeDrops.get();
         private long lastCookie;
 
         HoldingSink(long directory, long cookie, boolean withEntries, DirectorySink reply) {
@@ -263,7 +289,7 @@ public final class ReadOnlyVfs {
 
         @Override
         public void add(Name name, long cookie, int type, long inode, @Nullable Entry entry) throws IOException {
-            Entry shown = entry != null && withEntries ? hold(directory, name, entry) : null;
+            Entry shown = entry != null && withEntries ? hold(directory, name, entry, dropsAtStart) : null;
             if (shown != null) {
                 held.add(shown.id());
             }
@@ -286,6 +312,7 @@ public final class ReadOnlyVfs {
 
         @Override
         public boolean dropTree(long directory) {
+            treeDrops.incrementAndGet();
             long top = idOf(directory);
             kernel.dropNode(top, true);
             List<Inode> batch = new ArrayList<>();
@@ -299,12 +326,21 @@ public final class ReadOnlyVfs {
                     }
                     if (inode.isDirectory()) {
                         kernel.dropNode(inode.id(), true);
-                    } else {
+                    } else if (!isVouchedForByPack(inode)) {
                         kernel.dropName(inode.parent(), inode.name());
                     }
                 }
             } while (position != 0);
             return table.isComplete();
+        }
+
+        /** Dropping a file's name costs its pages. A pack that is mounted alone shows which files have not changed. */
+        private boolean isVouchedForByPack(Inode inode) {
+            try {
+                return vfs.isPackAlone() && findUnchangedInPack(inode) != null;
+            } catch (IOException e) {
+                return false;
+            }
         }
 
         private boolean isBelow(Inode inode, long directory) {

@@ -196,7 +196,7 @@ final class Reads implements AutoCloseable {
                     break;
                 }
                 if (whole && now.isRegular() && now.sameData(file.attributes()) && now.links() > 0) {
-                    lastAttempt = true;
+                    lastAttempt = true; // the answer is clear, so the ESTALE below is not retried
                     passOn(location, checker.recordOpened(location, start, now), space, keep);
                 }
                 throw new ErrnoException(Errno.ESTALE);

@@ -167,8 +167,7 @@ final class Tree {
     private void applyLoggedRefresh(Directory directory) throws IOException {
         ChangeLog.Refresh refresh = changes.refreshOf(directory.subject);
         MountedPack pack = packs.current();
-        // Taking a pack into use makes all earlier knowledge lapse, so a pack from after the refresh leaves nothing to
-        // do.
+        // Taking a pack into use makes all earlier knowledge lapse, so a later pack leaves nothing to do.
         if (refresh == null || (pack != null && !pack.mayBeOlderThan(refresh))) {
             return;
         }

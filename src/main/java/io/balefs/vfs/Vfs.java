@@ -6,6 +6,7 @@ import io.balefs.index.Index;
 import io.balefs.pack.Acl;
 import io.balefs.source.Patience;
 import io.balefs.source.Source;
+import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.stage.Blob;
 import io.balefs.stage.Key;
@@ -71,7 +72,8 @@ public final class Vfs implements AutoCloseable {
     private final Thread tidier;
     private final PackWatcher packWatcher;
     private final IntSupplier mounts;
-    private final boolean mayHaveLostIds;
+    private final boolean indexStartedEmpty;
+    private final boolean hadPack;
 
     private volatile boolean hasSwappedPack;
     private volatile @Nullable Usage usage;
@@ -122,7 +124,7 @@ public final class Vfs implements AutoCloseable {
         layers = Layers.assemble(parts, settings, invalidations, warnings);
         tree = layers.tree();
         revalidator = new Revalidator(warnings);
-        checker = new Checker(layers, settings.freshness(), counters, clock, warnings);
+        checker = new Checker(layers, settings.freshness(), counters, this::dropTreeInBackground, clock, warnings);
         budget = new CheckBudget(settings.checksPerSecond(), settings.checkBurst(), clock.nanos());
         budget.shareAmong(mounts.getAsInt());
         optionalChecks = new OptionalChecks(budget, checker, revalidator, invalidations, clock);
@@ -132,7 +134,8 @@ public final class Vfs implements AutoCloseable {
         fetchAhead = new FetchAhead(settings.fetchAhead(), layers, lookups, lister, reads);
         acls = settings.allowOther() ? new Acls(layers, checker, reads, invalidations, warnings) : null;
         reads.tell(fetchAhead::noteRead);
-        boolean hadPack = !parts.index.manifests().isEmpty();
+        indexStartedEmpty = parts.index.startedEmpty();
+        hadPack = !parts.index.manifests().isEmpty();
         if (parts.resumed) {
             tree.applyLoggedRefreshes();
         } else {
@@ -146,8 +149,6 @@ public final class Vfs implements AutoCloseable {
         if (parts.resumed) {
             packWatcher.awaitFirstLook(WAIT_FOR_PACK_AT_RESUME);
         }
-        mayHaveLostIds =
-                parts.index.startedEmpty() || (hadPack && layers.packs().current() == null);
     }
 
     /** Says whom to tell when something that the kernel may hold is no longer true. */
@@ -155,14 +156,12 @@ public final class Vfs implements AutoCloseable {
         invalidations.attach(kernel);
         // A successor can find a new pack before it has a way to tell the kernel.
         if (hasSwappedPack) {
-            dropFrozenTreeInBackground();
+            dropTreeInBackground();
         }
     }
 
-    private void dropFrozenTreeInBackground() {
-        if (lookups.isFrozen()) {
-            invalidations.runInBackground(() -> refresher().dropFromKernel(tree.root()));
-        }
+    private void dropTreeInBackground() {
+        invalidations.runInBackground(() -> refresher().dropFromKernel(tree.root()));
     }
 
     public Entry lookup(long parent, Name name) throws IOException {
@@ -185,10 +184,10 @@ public final class Vfs implements AutoCloseable {
 
     /** A pack that is mounted alone is all there is to answer from, so a resumed mount that lacks it looks again at once. */
     private void requirePackIfAlone() throws IOException {
-        if (layers.source().isGone() && layers.packs().current() == null) {
+        if (isPackAlone() && layers.packs().current() == null) {
             Patience.LONG.require();
             if (layers.swapPack()) {
-                dropFrozenTreeInBackground();
+                dropTreeInBackground();
             }
         }
     }
@@ -341,7 +340,7 @@ public final class Vfs implements AutoCloseable {
     /** Whether an id is that of a directory which is not known to be gone. */
     boolean hasDirectory(long id) throws IOException {
         Directory directory = tree.findDirectory(id);
-        return directory != null && !directory.gone;
+        return directory != null && !directory.isGone();
     }
 
     /** The directories from below the root down to the one with this id; none if the id is not a directory's. */
@@ -367,14 +366,38 @@ public final class Vfs implements AutoCloseable {
     }
 
     boolean hasStableInodes() throws IOException {
-        return layers.source().isGone() || layers.source().hasStableInodes();
+        return isPackAlone() || layers.source().hasStableInodes();
     }
 
-    /** Makes the kernel look every name up again if the index or the pack that an earlier daemon used may be gone. */
-    void dropNamesIfIdsMayBeLost() {
-        if (mayHaveLostIds) {
-            invalidations.runInBackground(this::dropNamesInRoot);
+    /** When a file was made; 0 if the source does not say. */
+    long birthNanos(long id) throws IOException {
+        if (isPackAlone()) {
+            return 0;
         }
+        try (SourceFile file = layers.source().locate(reads.pathOf(tree.node(id)))) {
+            return file.birthNanos();
+        } catch (ErrnoException e) {
+            throw e.isAbsent() ? new ErrnoException(Errno.ESTALE) : e;
+        }
+    }
+
+    boolean isPackAlone() {
+        return layers.source().isGone();
+    }
+
+    /**
+     * Makes the kernel look every name up again if the index or the pack that an earlier daemon used has gone, and then
+     * runs {@code afterwards}. This is a last resort, since it takes the working directory from running processes.
+     */
+    void dropNamesIfIdsAreLost(Runnable afterwards) {
+        packWatcher.afterFirstLook(() -> {
+            if (indexStartedEmpty || (hadPack && layers.packs().isMissing())) {
+                invalidations.runInBackground(() -> {
+                    dropNamesInRoot();
+                    afterwards.run();
+                });
+            }
+        });
     }
 
     private void dropNamesInRoot() throws IOException {

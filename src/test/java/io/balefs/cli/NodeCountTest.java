@@ -27,6 +27,8 @@ final class NodeCountTest {
             PBS_NODEFILE=/nonexistent                               | ''                              | 1
             ''                                                      | torchrun --nnodes 4 train.py    | 4
             ''                                                      | torchrun --nnodes=2:32 train.py | 32
+            ''                                                      | python a.py --num_nodes 9000    | 1
+            ''                                                      | torchrun a.py --num_nodes 9000  | 1
             SLURM_NNODES=2                                          | deepspeed --num_nodes=6 a.py    | 6
             """)
     void isTakenFromTheLauncher(String environment, String command, int expected) {

@@ -56,6 +56,30 @@ final class RecoveryTest {
     }
 
     @Test
+    void theSourcesPathBecomesASymlinkToTheMountForAWhile() throws IOException {
+        rig.ok("echo text >src/file; balefs mount src mnt --freshness strict --ttl 300ms");
+
+        assertThat(rig.ok("mv src before; ln -s mnt src; sleep 0.4; cat src/file"))
+                .isEqualTo("text");
+        assertThat(rig.warnings()).containsExactly("source_lost");
+
+        rig.ok("rm src; mv before src; sleep 1.5; cat mnt/file");
+        assertThat(rig.warnings()).isEmpty();
+    }
+
+    @Test
+    void aCorrectedArchiveWithTheSameAttributesReplacesOnlyTheFileThatDiffers() throws IOException {
+        String archive = "tar -cf data.tar -C src --mtime @1000 --sort name .; balefs pack --from data.tar --packs packed; ";
+        rig.ok("echo old >src/labels; echo same >src/other; " + archive + "balefs mount packed mnt; cat mnt/*");
+        long reads = rig.figure("/kernel_requests/read");
+
+        assertThat(rig.ok(
+                        "exec 3<mnt/labels; echo new >src/labels; " + archive + "balefs refresh mnt; cat mnt/* - <&3"))
+                .endsWith("new\nsame\nold");
+        assertThat(rig.figure("/kernel_requests/read")).isEqualTo(reads + 1);
+    }
+
+    @Test
     void theDaemonCrashesWhileTheSourceGivesErrors() throws IOException {
         rig.simulate();
         rig.ok("mkdir server/data; echo one >server/data/one; balefs mount shared/data mnt");

@@ -75,7 +75,8 @@ class HostileIndexTest {
                 List.of(new Manifest.Shard("shard", 1, 1, 8, "/tar", 1)),
                 new Manifest.Recipe(1, 1, List.of("*.tmp")),
                 "",
-                true);
+                true,
+                1);
     }
 
     /** Takes every checksum as passed, and refuses ranges outside the file as the real store does. */

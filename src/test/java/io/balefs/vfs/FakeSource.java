@@ -8,6 +8,7 @@ import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
@@ -41,7 +42,7 @@ final class FakeSource implements Traffic.Interceptor {
         return call + " " + path;
     }
 
-    /** Makes the next calls of one kind on one path fail, each with the next of these errors. */
+    /** Makes the next calls of one kind on one path fail, each with the next of these errors. 0 lets one pass. */
     void fail(Call call, String path, Integer... errnos) {
         failures.put(key(call, path), new ConcurrentLinkedQueue<>(List.of(errnos)));
     }
@@ -73,9 +74,10 @@ final class FakeSource implements Traffic.Interceptor {
         String key = key(call, path);
         calls.add(key);
         duringEachCall.run();
-        Integer errno = failures.getOrDefault(key, new ArrayDeque<>()).poll();
-        if (errno != null || failureOfAll != 0) {
-            throw new ErrnoException(errno != null ? errno : failureOfAll);
+        int errno = Objects.requireNonNullElse(
+                failures.getOrDefault(key, new ArrayDeque<>()).poll(), 0);
+        if (errno != 0 || failureOfAll != 0) {
+            throw new ErrnoException(errno != 0 ? errno : failureOfAll);
         }
         Gate gate = gates.remove(key);
         try {

@@ -3,12 +3,19 @@ package io.balefs.vfs;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.balefs.pack.Acl;
 import io.balefs.pack.PackEntry;
+import io.balefs.source.Globs;
 import io.balefs.source.SourcePath;
+import io.balefs.source.Traffic.Call;
+import io.balefs.sys.Errno;
+import io.balefs.sys.Name;
 import io.balefs.sys.Text;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.StandardCopyOption;
+import java.nio.file.attribute.FileTime;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.OptionalLong;
 import java.util.Random;
@@ -144,6 +151,73 @@ final class HeldIdsTest {
         Files.move(data.path("other"), data.path("file"), StandardCopyOption.ATOMIC_MOVE);
         assertThatThrownBy(() -> kernel.text(opened)).hasMessageContaining("Stale");
         assertThat(kernel.text("file")).isEqualTo("other");
+    }
+
+    @Test
+    void aFileThatTakesOverTheInodeNumberIsNotTakenForTheOneThatIsOpen() throws IOException {
+        data.write("file", "first");
+        FileTime mtime = Files.getLastModifiedTime(data.path("file"));
+        FakeKernel kernel = data.mount(Freshness.AUTO);
+        long opened = kernel.find("file").id();
+        Files.delete(data.path("file"));
+        data.write("file", "other");
+        Files.setLastModifiedTime(data.path("file"), mtime);
+        assertThatThrownBy(() -> kernel.text(opened)).hasMessageContaining("Stale");
+        assertThat(kernel.text("file")).isEqualTo("other");
+    }
+
+    @Test
+    void theKernelNeverGetsANewVersionsAclForAnOldVersionsMode() throws IOException {
+        data.write("file", "text");
+        FakeKernel kernel = data.mount(
+                new Settings(Freshness.AUTO, Dataset.TTL, 0, 0, new Globs(List.of()), 0, true), OptionalLong.empty());
+        long listed = kernel.find("file").id();
+        Dataset.tick();
+        Files.setAttribute(data.path("file"), "unix:mode", 0600);
+        Name acl = Name.of(Acl.POSIX);
+        assertThatThrownBy(() -> kernel.vfs().getxattr(listed, acl)).hasMessageContaining("Stale");
+        assertThat(kernel.text(listed)).isEqualTo("text");
+        assertThatThrownBy(() -> kernel.vfs().getxattr(listed, acl)).hasMessageContaining("Stale");
+        assertThatThrownBy(() -> kernel.vfs().getxattr(kernel.find("file").id(), acl))
+                .hasMessageContaining("No data");
+    }
+
+    @Test
+    void aListingThatARefreshOvertakesGivesTheKernelNoNameToKeep() throws IOException {
+        data.writeFiles("d", 3);
+        data.pack();
+        FakeKernel kernel = data.mount(Freshness.FROZEN);
+        List<Long> ttls = new ArrayList<>();
+        kernel.vfs().readdir(kernel.find("d").id(), 0, true, new DirectorySink() {
+            @Override
+            public boolean fits(Name name) {
+                return true;
+            }
+
+            @Override
+            public void add(Name name, long cookie, int type, long inode, Entry entry) throws IOException {
+                if (entry != null && ttls.isEmpty()) {
+                    kernel.mount().vfs().refresh(SourcePath.ROOT);
+                }
+                if (entry != null) {
+                    ttls.add(entry.nameTtlNanos());
+                }
+            }
+        });
+        assertThat(ttls).containsExactly(Entry.FOREVER, 0L, 0L);
+    }
+
+    @Test
+    void aProcessBelowADirectoryThatCameBackFollowsARefresh() throws IOException {
+        data.write("d/e/file", "old");
+        FakeKernel kernel = data.mount(Freshness.FROZEN);
+        long standingIn = kernel.find("d/e").id();
+        assertThat(kernel.text("d/e/file")).isEqualTo("old");
+        kernel.source.fail(Call.STAT, "d", Errno.ENOENT);
+        assertThat(kernel.mount().vfs().refresh(SourcePath.of("d"))).isFalse();
+        data.write("d/e/file", "new");
+        assertThat(kernel.mount().vfs().refresh(SourcePath.of("d"))).isTrue();
+        assertThat(kernel.text(kernel.lookup(standingIn, "file").id())).isEqualTo("new");
     }
 
     @Test

@@ -9,6 +9,8 @@ import io.balefs.sys.Name;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.FileTime;
+import java.time.Instant;
 import java.util.OptionalLong;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeEach;
@@ -84,6 +86,31 @@ final class LaterMountsTest {
         data.write("d/e/file", "new");
         writer.mount().vfs().refresh(SourcePath.of(path));
         assertEveryLaterMountReads("d/e/file", "new");
+    }
+
+    @Test
+    void aRefreshWhileAPackerWasAtWork() throws IOException {
+        data.write("added", "added");
+        data.pack();
+        Path manifest = data.beside("source.balefs/manifest.json");
+        Path unpublished = Files.move(manifest, data.beside("manifest"));
+        data.write("d/e/file", "new");
+        writer.mount().vfs().refresh(SourcePath.ROOT);
+        Files.move(unpublished, manifest);
+        Files.setLastModifiedTime(manifest, FileTime.from(Instant.now().plusSeconds(600)));
+        assertEveryLaterMountReads("d/e/file", "new");
+    }
+
+    @Test
+    void aRefreshThroughAMountThatStartedDuringAnEdit() throws IOException {
+        writer.mount().vfs().writeBarrier().beginEdit(writer.find("d/e/file").attributes(), true);
+        FakeKernel startedMeanwhile = data.mount(Freshness.FROZEN);
+        editThroughTheMount();
+        first.remount(OptionalLong.empty());
+        assertThat(first.text("d/e/file")).isEqualTo("new");
+        data.write("d/e/file", "end");
+        startedMeanwhile.mount().vfs().refresh(SourcePath.of("d/e/file"));
+        assertEveryLaterMountReads("d/e/file", "end");
     }
 
     @Test

@@ -17,6 +17,7 @@ import io.balefs.sys.Threads;
 import io.balefs.sys.Warnings;
 import java.io.IOException;
 import java.nio.file.Files;
+import java.time.Duration;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
@@ -162,6 +163,40 @@ final class SourceTroubleTest {
         assertThat(kernel.mount().vfs().figures().sourceStalled()).isTrue();
         stall.open();
         Dataset.await(() -> !kernel.mount().vfs().figures().sourceStalled());
+    }
+
+    @Test
+    void aDeadRootIsOpenedAgainEvenIfTheNewOneHasTheSameNumbers() throws IOException {
+        Traffic traffic = new Traffic();
+        FakeSource client = new FakeSource();
+        traffic.intercept(client);
+        data.write("file", "text");
+        String path = data.path("").toString();
+        try (Source source = Source.open(path, traffic)) {
+            source.follow(new Source.Follower() {});
+            int dead = source.root().number();
+            client.fail(Call.STAT, "file", Errno.EIO);
+            client.fail(Call.STAT, path, 0, Errno.EIO);
+            assertThat(source.stat(SourcePath.of("file"), false).size()).isEqualTo(4);
+            assertThat(source.root().number()).isNotEqualTo(dead);
+        }
+    }
+
+    @Test
+    void noNameInTheRootOutlastsTheRootsCheckAndASwapDropsThemAll() throws IOException {
+        data.write("d/file", "old");
+        FakeKernel kernel = data.mount(Freshness.AUTO);
+        data.clock.advance(Dataset.TTL.minusSeconds(1));
+        assertThat(kernel.find("d").nameTtlNanos()).isBetween(1L, 1_000_000_000L);
+        kernel.find("d/file");
+
+        Files.move(data.path(""), data.beside("before"));
+        data.write("d/file", "new");
+        data.clock.advance(Duration.ofSeconds(2));
+        kernel.find("d");
+
+        Dataset.await(() -> kernel.droppedNames.contains("file"));
+        assertThat(kernel.text("d/file")).isEqualTo("new");
     }
 
     @Test
