@@ -46,6 +46,7 @@ public final class Fd implements AutoCloseable {
     private static final int STATX_ATIME = 0x20;
     private static final int STATX_BTIME = 0x800;
     private static final int LOCK_NB = 4;
+    private static final int F_DUPFD_CLOEXEC = 1030;
     private static final int F_SETFL = 4;
     private static final int POSIX_FADV_RANDOM = 1;
     private static final int POSIX_FADV_DONTNEED = 4;
@@ -318,6 +319,11 @@ public final class Fd implements AutoCloseable {
             }
             throw e;
         }
+    }
+
+    /** Another descriptor of the same open file. */
+    public Fd duplicate() throws ErrnoException {
+        return new Fd((int) Syscall.FCNTL.call(number, F_DUPFD_CLOEXEC, 0));
     }
 
     /** Makes another descriptor number refer to this file. */

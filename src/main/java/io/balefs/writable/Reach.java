@@ -138,18 +138,27 @@ final class Reach {
 
     private @Nullable Fd throughHandle(long id) throws IOException {
         for (Handle handle : handles.on(id)) {
-            try {
-                Fd file = handle.use(open -> Inodes.reopen(open, Fd.O_PATH));
-                if (file != null) {
-                    return file;
-                }
-            } catch (ErrnoException e) {
-                if (!e.is(Errno.ESTALE)) {
-                    throw e;
-                }
+            Fd file = handle.use(Reach::sameInode);
+            if (file != null) {
+                return file;
             }
         }
         return null;
+    }
+
+    /**
+     * Closing a duplicate makes a network client flush the file, so a duplicate is the second choice. NFS needs one for a
+     * file that another node has removed: the open file stays usable, but its path in /proc gives ESTALE.
+     */
+    private static Fd sameInode(Fd open) throws ErrnoException {
+        try {
+            return Inodes.reopen(open, Fd.O_PATH);
+        } catch (ErrnoException e) {
+            if (!e.is(Errno.ESTALE)) {
+                throw e;
+            }
+            return open.duplicate();
+        }
     }
 
     private @Nullable Fd search(Node node, Caller caller) throws IOException {
