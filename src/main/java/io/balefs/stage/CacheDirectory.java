@@ -145,6 +145,14 @@ public final class CacheDirectory implements AutoCloseable {
         return data.open(Name.of(subject.hex() + suffix), Fd.O_RDWR | Fd.O_CREAT | Fd.O_NOFOLLOW, 0600);
     }
 
+    boolean isHeld(Name slot) throws IOException {
+        try (Slot free = tryClaim(slot)) {
+            return free == null;
+        } catch (ErrnoException e) {
+            return false; // the slot has just been removed, or is not a directory
+        }
+    }
+
     /** The slot, unless someone holds it. */
     @Nullable
     Slot tryClaim(Name name) throws IOException {

@@ -190,11 +190,24 @@ final class Space implements AutoCloseable {
         Set<Key> all = survey.sources();
         Set<Key> evictable = new HashSet<>();
         for (Key candidate : all) {
-            if (!neighbours.serveWithLargerLimit(candidate)) {
+            if (!neighbours.serveWithLargerLimit(candidate) && !isBetweenDaemons(candidate, survey)) {
                 evictable.add(candidate);
             }
         }
         return evictable.equals(all) ? survey : survey.only(evictable);
+    }
+
+    /** Whether a mount of this source has no daemon at the moment. Its supervisor still holds the lock of its slot. */
+    private boolean isBetweenDaemons(Key candidate, Survey survey) throws IOException {
+        if (neighbours.serve(candidate)) {
+            return false;
+        }
+        int heldSlots = 0;
+        for (Survey.Slot slot : survey.slots()) {
+            heldSlots += slot.source().equals(candidate) && cache.isHeld(slot.name()) ? 1 : 0;
+        }
+        int ownSlots = candidate.high() == source.high() ? 1 : 0;
+        return heldSlots > ownSlots;
     }
 
     private synchronized void warnIfCrowded(long sparedBytes) {

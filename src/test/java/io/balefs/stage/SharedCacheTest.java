@@ -113,6 +113,20 @@ final class SharedCacheTest {
     }
 
     @Test
+    void aMountKeepsItsDataWhileItsDaemonRestarts() throws IOException {
+        Mount large = new Mount("large", 64);
+        large.cached("file", 24);
+        Mount small = new Mount("small", 16);
+        try (CacheDirectory.Slot keptBySupervisor = large.index(0)) {
+            large.close();
+            assertThat(small.stage.makeRoomForIndex()).isTrue();
+            assertThat(small.warm(small.file("other", 2), FAR_FUTURE)).isFalse();
+            assertThat(Path.of(keptBySupervisor.path())).exists();
+        }
+        assertThat(new Mount("large", 64).sourceMib()).isEqualTo(24);
+    }
+
+    @Test
     void aSmallMountKeepsItsDataAndItsIndexWhenALargeOneFillsTheDirectory() throws IOException {
         Mount small = new Mount("small", 16);
         small.cached("file", 6);
