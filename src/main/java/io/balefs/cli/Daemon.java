@@ -154,6 +154,7 @@ final class Daemon implements AutoCloseable {
     void await() throws IOException {
         Host.leaveWorkingDirectory();
         jobStarted.release();
+        requireNonNull(transport).addOptionalThreads();
         requireNonNull(transport).awaitUnmount();
         device = ""; // the number may already belong to a new mount
         if (recorder != null) {

@@ -42,14 +42,14 @@ final class Launcher {
 
     /**
      * Reports the exit status. Unless the outcome has been {@code explained} to the user, the supervisor concludes that
-     * the JVM could not start, and a job falls back to the raw path if it asked to.
+     * the JVM could not start and reports the status itself, and a job falls back to the raw path if it asked to.
      */
     static void exiting(int status, boolean explained) {
         try {
             if (explained && System.getenv("BALEFS_SUPERVISED") != null) {
                 Link.SUPERVISOR.send('Q', List.of(), null);
+                report(status);
             }
-            report(status);
         } catch (IOException e) {
             // Nobody is waiting any more.
         }

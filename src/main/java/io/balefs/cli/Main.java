@@ -2,6 +2,7 @@ package io.balefs.cli;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import java.io.UncheckedIOException;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Cleanup;
 import io.balefs.sys.ErrnoException;
@@ -185,7 +186,7 @@ public final class Main {
         }
         internalError = !(error instanceof IOException);
         Console.error(
-                internalError
+                internalError && !(error instanceof UncheckedIOException)
                         ? "internal error: " + error + (verbose ? "" : " (--verbose shows where)")
                         : String.valueOf(error.getMessage()));
         if (verbose) {

@@ -1,5 +1,6 @@
 package io.balefs.cli;
 
+import java.io.UncheckedIOException;
 import io.balefs.experiment.Recorder;
 import io.balefs.fuse.Mounts;
 import io.balefs.fuse.Terms;
@@ -120,7 +121,7 @@ final class RunCommand implements Callable<Integer> {
             try {
                 runMounted(path, options.settings(path, path, spec), recorder);
                 return 0;
-            } catch (IOException e) {
+            } catch (IOException | UncheckedIOException e) {
                 if (committed) {
                     throw e;
                 }

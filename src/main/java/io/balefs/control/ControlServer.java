@@ -29,9 +29,12 @@ import java.util.concurrent.locks.LockSupport;
 public final class ControlServer implements AutoCloseable {
     private static final int THREADS = 16;
 
+    /** One long {@code warm} must not hold up {@code status}, however few threads the system allows. */
+    private static final int ESSENTIAL_THREADS = 2;
+
     private final UnixSocket listener;
     private final Handler handler;
-    private final ThreadPoolExecutor threads = Threads.pool("balefs-control", THREADS, 256);
+    private final ThreadPoolExecutor threads = Threads.pool("balefs-control", ESSENTIAL_THREADS, THREADS, 256);
 
     /** Answers requests. Results and progress are records. */
     public interface Handler {

@@ -44,6 +44,7 @@ public final class KernelTransport implements Transport {
     private final Fd device;
     private final Journal journal;
     private final Dispatcher dispatcher;
+    private final int extraReaders;
     private final Warnings warnings;
     private final Responder responder;
     private final Waiting waiting;
@@ -57,7 +58,8 @@ public final class KernelTransport implements Transport {
     /** A connection, new or left by a predecessor, with its mount's device number. */
     public record Connection(Fd device, String number, Journal journal) {}
 
-    private KernelTransport(Connection connection, Dispatcher dispatcher, Lanes lanes, Warnings warnings) {
+    private KernelTransport(Connection connection, Dispatcher dispatcher, Lanes lanes, int extraReaders, Warnings warnings) {
+        this.extraReaders = extraReaders;
         this.device = connection.device;
         this.journal = connection.journal;
         this.dispatcher = dispatcher;
@@ -80,41 +82,46 @@ public final class KernelTransport implements Transport {
 
     static Transport start(Connection connection, Dispatcher dispatcher, boolean writable, Warnings warnings)
             throws IOException {
-        KernelTransport transport = new KernelTransport(connection, dispatcher, Lanes.start(writable), warnings);
-        transport.begin(writable ? WRITERS : 0);
+        KernelTransport transport = new KernelTransport(connection, dispatcher, Lanes.start(writable), writable ? WRITERS : 0, warnings);
+        transport.begin();
         raiseReadahead(connection.number);
         return transport;
     }
 
-    private void begin(int extraReaders) throws IOException {
+    private void begin() throws IOException {
         if (journal.agreedFlags() != 0) {
             responder.initialized.complete(true);
         }
         Reply reply = new Reply();
         journal.recover().forEach(left -> deferred.resume(left, reply));
         Threads.start("balefs-monitor", this::monitor);
-        startReaders(extraReaders);
+        for (int reader = 0; reader < ESSENTIAL_READERS; reader++) {
+            Threads.start("balefs-request", reader(reader, false));
+        }
         if (!Threads.await(responder.initialized)) {
             throw new Failure("the kernel's FUSE driver did not accept the mount; dmesg may say why");
         }
     }
 
     /** Each extra reader that does start lets one reader at a time wait for the source with a write. */
-    private void startReaders(int extraReaders) {
+    @Override
+    public void addOptionalThreads() {
         int readers = Math.min(Journal.MOST_READERS, READERS + extraReaders);
-        for (int reader = 0; reader < readers; reader++) {
-            int slot = journal.readerSlot(reader);
+        for (int reader = ESSENTIAL_READERS; reader < readers; reader++) {
             boolean extra = reader >= readers - extraReaders;
-            Reply reply = new Reply();
-            Runnable serving = () -> serve(slot, extra, reply);
-            if (reader < ESSENTIAL_READERS) {
-                Threads.start("balefs-request", serving);
-            } else if (!Threads.tryStart("balefs-request", serving)) {
+            if (!Threads.tryStart("balefs-request", reader(reader, extra))) {
                 return;
-            } else if (extra) {
+            }
+            if (extra) {
                 writers.release();
             }
         }
+    }
+
+    private Runnable reader(int number, boolean extra) {
+        int slot = journal.readerSlot(number);
+        Reply reply = new Reply();
+        return () -> serve(slot, extra, reply);
     }
 
     /** INIT can only lower it. Root can raise it afterwards, which makes an eighth as many requests of large files. */

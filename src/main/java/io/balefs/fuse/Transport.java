@@ -5,6 +5,9 @@ import java.util.Map;
 
 /** A mounted filesystem that is being served. */
 public interface Transport {
+    /** Starts the threads that only add speed. Call it last, so that they cannot take the place of an essential one. */
+    default void addOptionalThreads() {}
+
     /** Returns when the kernel has let go of the mount. */
     void awaitUnmount() throws InterruptedIOException;
 

@@ -54,7 +54,12 @@ public final class Threads {
      * essential and starts now. Its others are optional, so no task may wait for a task that is queued behind it.
      */
     public static ThreadPoolExecutor pool(String name, int threads, int backlog) {
-        return BudgetedPool.start(name, threads, backlog, Shared.BUDGET);
+        return pool(name, 1, threads, backlog);
+    }
+
+    /** As {@link #pool(String, int, int)}, with more than one essential thread. */
+    public static ThreadPoolExecutor pool(String name, int essential, int threads, int backlog) {
+        return BudgetedPool.start(name, essential, threads, backlog, Shared.BUDGET);
     }
 
     /** Starts the JDK's thread for {@link CompletableFuture#delayedExecutor}, which would otherwise start at first use. */

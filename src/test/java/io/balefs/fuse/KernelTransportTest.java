@@ -78,6 +78,7 @@ final class KernelTransportTest implements Dispatcher {
     private void start(boolean writable) throws IOException {
         transport = KernelTransport.start(
                 new KernelTransport.Connection(ends.get(1).fd(), "none", journal), this, writable, new Warnings());
+        transport.addOptionalThreads();
     }
 
     /** The socket would join two requests, so this waits until a reader has the request. */

@@ -34,7 +34,7 @@ final class ThreadBudgetTest {
     @Test
     void aPoolThatIsRefusedThreadsRunsEachTaskOnceOnThoseThatItHas() throws IOException {
         allowedBySystem.set(0);
-        ThreadPoolExecutor pool = BudgetedPool.start("test", 8, 5, budget(100));
+        ThreadPoolExecutor pool = BudgetedPool.start("test", 1, 8, 5, budget(100));
         AtomicInteger runs = new AtomicInteger();
         Runnable task = () -> {
             runs.incrementAndGet();
