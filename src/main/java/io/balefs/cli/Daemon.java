@@ -147,7 +147,19 @@ final class Daemon implements AutoCloseable {
         if (Supervisor.servesAJob()) {
             Threads.start("balefs-job", job);
         }
-        Supervisor.serving(requireNonNull(transport), session.warnings);
+        Supervisor.serving(this::isAnswering, session.warnings);
+    }
+
+    /**
+     * Requests may wait for the source for any time, but not for anything else. On a writable mount they also wait for
+     * locks, and a restart would fail its writers, so there it is enough that new requests are taken.
+     */
+    private boolean isAnswering() {
+        Transport serving = requireNonNull(transport);
+        return serving.hasTakenRequests()
+                && (options.writable
+                        || serving.hasAnsweredWaitingRequests()
+                        || session.source.traffic().isBusy());
     }
 
     /** Returns when the mount has gone. When a job ends first, so does the process. */

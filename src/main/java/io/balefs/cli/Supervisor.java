@@ -1,6 +1,6 @@
 package io.balefs.cli;
 
-import io.balefs.fuse.Transport;
+import java.util.function.BooleanSupplier;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
@@ -80,24 +80,24 @@ final class Supervisor {
         Link.SUPERVISOR.send('O', List.of(), file);
     }
 
-    /** Says that the mount is being served, now and for as long as the transport takes requests. */
-    static void serving(Transport transport, Warnings warnings) throws ErrnoException {
-        Threads.start("balefs-heartbeat", () -> beat(transport, warnings));
+    /** Says that the mount is being served, now and for as long as {@code healthy} says so. */
+    static void serving(BooleanSupplier healthy, Warnings warnings) throws ErrnoException {
+        Threads.start("balefs-heartbeat", () -> beat(healthy, warnings));
         Link.SUPERVISOR.send('S', List.of(), null);
     }
 
     /** The supervisor replaces a daemon that it has not heard from for two minutes. */
-    private static void beat(Transport transport, Warnings warnings) {
+    private static void beat(BooleanSupplier healthy, Warnings warnings) {
         try {
             for (int missed = 0; ; ) {
                 LockSupport.parkNanos(HEARTBEAT_NANOS);
-                if (transport.hasTakenRequests()) {
+                if (healthy.getAsBoolean()) {
                     missed = 0;
                     Link.SUPERVISOR.send('S', List.of(), null);
                 } else if (++missed >= MISSED_BEATS_BEFORE_WARNING) {
                     warnings.warn(
                             "requests_stuck",
-                            "every thread that takes requests is stuck; the daemon will be replaced unless one recovers");
+                            "requests are not being answered, and the source is not to blame; the daemon will be replaced unless it recovers");
                 }
             }
         } catch (ErrnoException e) {

@@ -223,6 +223,11 @@ public final class KernelTransport implements Transport {
     }
 
     @Override
+    public boolean hasAnsweredWaitingRequests() {
+        return waiting.hasMoved();
+    }
+
+    @Override
     public void awaitUnmount() throws InterruptedIOException {
         try {
             unmounted.await();

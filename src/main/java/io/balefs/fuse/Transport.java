@@ -17,6 +17,11 @@ public interface Transport {
      */
     boolean hasTakenRequests();
 
+    /** Whether no request is waiting, or one that waited has been answered since the last call. */
+    default boolean hasAnsweredWaitingRequests() {
+        return true;
+    }
+
     /** How many requests of each kind have arrived. */
     Map<String, Long> requests();
 }

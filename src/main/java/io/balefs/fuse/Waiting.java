@@ -41,6 +41,7 @@ final class Waiting {
     private final IntFunction<CallerState> callerStates;
     private final AtomicInteger waitingReads = new AtomicInteger();
     private volatile boolean readAnswered;
+    private volatile boolean anyRemoved;
     private int pollsWithoutAnswer;
 
     /** One waiting request. */
@@ -89,7 +90,15 @@ final class Waiting {
         }
     }
 
+    /** Whether no request is waiting, or one has left since the last call. */
+    boolean hasMoved() {
+        boolean moved = anyRemoved || waiters.isEmpty();
+        anyRemoved = false;
+        return moved;
+    }
+
     void remove(Waiter waiter) {
+        anyRemoved = true;
         if (waiters.remove(waiter.unique) != null && waiter.fillsPageCache) {
             waitingReads.decrementAndGet();
         }
@@ -129,8 +138,7 @@ final class Waiting {
 
     /** The oldest reads are the ones left, since they are in the hands of the source or next in line. */
     private void releaseReadahead() {
-        // The list is complete before any state is read, so each state is later than that caller's requests in the
-        // list.
+        // The list is complete before any state is read, so each state is later than that caller's requests.
         List<Waiter> surplus = waiters.values().stream()
                 .filter(waiter -> waiter.fillsPageCache)
                 .sorted(Comparator.comparingLong(waiter -> waiter.unique))

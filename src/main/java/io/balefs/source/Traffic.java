@@ -12,6 +12,7 @@ public final class Traffic {
     private final LongAdder[] calls = adders();
     private final LongAdder[] nanos = adders();
     private final LongAdder[] faults = adders();
+    private final LongAdder underWay = new LongAdder();
     private final LongAdder bytesRead = new LongAdder();
     private final LongAdder bytesWritten = new LongAdder();
 
@@ -59,6 +60,7 @@ public final class Traffic {
         Patience.LONG.require();
         long start = System.nanoTime();
         Interceptor around = interceptor;
+        underWay.increment();
         try {
             return around == null ? work.run() : around.around(call, path, work);
         } catch (ErrnoException e) {
@@ -67,9 +69,15 @@ public final class Traffic {
             }
             throw e;
         } finally {
+            underWay.decrement();
             calls[call.index()].increment();
             nanos[call.index()].add(System.nanoTime() - start);
         }
+    }
+
+    /** Whether a call is waiting for the source's answer. */
+    public boolean isBusy() {
+        return underWay.sum() > 0;
     }
 
     public void addBytesWritten(int count) {

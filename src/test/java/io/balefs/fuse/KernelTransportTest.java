@@ -143,6 +143,19 @@ final class KernelTransportTest implements Dispatcher {
     }
 
     @Test
+    void aRequestThatStaysUnansweredShows() throws IOException {
+        start(false);
+        assertThat(transport.hasAnsweredWaitingRequests()).isTrue();
+
+        send(Opcode.LOOKUP, 1, NEEDS_SOURCE);
+        Await.until("the waiting request shows", () -> !transport.hasAnsweredWaitingRequests());
+
+        gate.release();
+        assertThat(replies(1)).isEqualTo(Map.of(1L, 0));
+        Await.until("the answer shows", transport::hasAnsweredWaitingRequests);
+    }
+
+    @Test
     void aSuccessorRepeatsReadsButNeitherChangesNorForgets() throws IOException {
         long unique = 0;
         for (Opcode opcode : List.of(Opcode.READ, Opcode.MKDIR, Opcode.FORGET)) {
