@@ -81,7 +81,7 @@ final class TarFormat implements Archive.Format {
             data.drain();
             if (member.type() != Attributes.REGULAR || member.hardLink()) {
                 tar.forgetEntry();
-                if (hasBody(entry, pax)) {
+                if (hasBody(entry)) {
                     new MemberStream(tap, (entry.getSize() + BLOCK - 1) & -BLOCK).drain();
                 }
             }
@@ -91,11 +91,11 @@ final class TarFormat implements Archive.Format {
     /**
      * Whether data follows the header of a member that is not a regular file. Some writers put the file's size in the
      * header of a link or a directory with no data after it, so the size alone does not say. Data does follow a directory
-     * in an incremental dump, where it lists the names, and pax may repeat a file's data after each of its hard links.
+     * in an incremental dump, where it lists the names, and some writers repeat a file's data after each of its hard links.
      */
-    private boolean hasBody(TarArchiveEntry entry, Map<String, String> pax) throws Refusal {
+    private boolean hasBody(TarArchiveEntry entry) throws Refusal {
         return entry.getSize() > 0
-                && (entry.getLinkFlag() == DUMPED_DIRECTORY || (entry.isLink() && !pax.isEmpty() && !tap.isAtHeader()));
+                && (entry.getLinkFlag() == DUMPED_DIRECTORY || (entry.isLink() && !tap.isAtHeader()));
     }
 
     /** Reading to the very end also checks the compressor's own checksum. */

@@ -122,6 +122,14 @@ class ImporterTest {
     }
 
     @Test
+    void aPlainHardLinkMayRepeatTheData() throws IOException {
+        byte[] link = member("link", TarConstants.LF_LINK, "a", LONG_TEXT.length(), LONG_TEXT);
+        importAll(false, false, tar("a.tar", file("a", LONG_TEXT), link, file("c", "c")));
+
+        assertThat(unpacked()).isEqualTo(Map.of("a", LONG_TEXT, "link", LONG_TEXT, "c", "c"));
+    }
+
+    @Test
     void onlyMembersThatAreLostCountAsHidden() throws IOException {
         Tally tally = importAll(
                 false,
