@@ -31,7 +31,7 @@ class ProgressDisplayTest {
     @Test
     void terabytesOverHoursDoNotOverflow() {
         assertThat(ProgressDisplay.render(
-                        "Packing", Reading.ofBytes(50L << 40, 100L << 40), Duration.ofHours(30), false))
-                .endsWith("50.0 TiB of 100.0 TiB, 30:00:00, 30:00:00 left");
+                        "Packing", Reading.ofBytes(50L << 40, 100L << 40), Duration.ofHours(90), false))
+                .endsWith("50.0 TiB of 100.0 TiB, 90:00:00, 90:00:00 left");
     }
 }
