@@ -80,11 +80,11 @@ $(LIB)/balefs-supervisor: $(wildcard native/supervisor/*) | build-packages
 	mkdir -p $(LIB)
 	gcc $(CFLAGS) $(call static_if,libc.a) -o $@.new $(filter %.c,$^) && mv $@.new $@
 
-$(LIB)/simfs: native/simfs.c | build-packages
+$(LIB)/simfs: native/simfs.c Makefile | build-packages
 	mkdir -p $(LIB)
 	gcc $(CFLAGS) $(call static_if,libfuse3.a) -o $@ $< $$(pkg-config --static --cflags --libs fuse3)
 
-$(LIB)/loader: bench/loader.c | build-packages
+$(LIB)/loader: bench/loader.c Makefile | build-packages
 	mkdir -p $(LIB)
 	gcc $(CFLAGS) $(call static_if,libc.a) -pthread -o $@ $<
 

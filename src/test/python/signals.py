@@ -1,5 +1,6 @@
 """Signals a job of `balefs run` as schedulers and shells do. usage: signals.py SCENARIO, where src/file exists"""
 
+import contextlib
 import json
 import os
 import signal
@@ -34,6 +35,9 @@ def family(pid):
 
 class Run:
     def __init__(self):
+        # The runner holds a signal for a quarter of a second. Other tests must not starve it or its sender that long.
+        with contextlib.suppress(PermissionError):
+            os.nice(-19)
         self.runner = subprocess.Popen(["balefs", "run", "src", "--", sys.executable, "-B", __file__, "job"], text=True,
                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, preexec_fn=self.prepare)
         self.pid = self.runner.pid
