@@ -2,7 +2,6 @@ package io.balefs.cli;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import java.io.UncheckedIOException;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Cleanup;
 import io.balefs.sys.ErrnoException;
@@ -18,6 +17,7 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.PrintStream;
 import java.io.PrintWriter;
+import java.io.UncheckedIOException;
 import java.util.Arrays;
 import java.util.List;
 import picocli.CommandLine;

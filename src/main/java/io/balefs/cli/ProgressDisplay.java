@@ -77,7 +77,10 @@ final class ProgressDisplay implements AutoCloseable {
         // Below one percent, the time spent on starting would make up most of an estimate.
         return totalIsGrowing || percent == 0 || percent == 100
                 ? line
-                : line + ", " + clock(Duration.ofMillis(Math.round((double) elapsed.toMillis() * (reading.total - done) / done))) + " left";
+                : line + ", "
+                        + clock(Duration.ofMillis(
+                                Math.round((double) elapsed.toMillis() * (reading.total - done) / done)))
+                        + " left";
     }
 
     private static String clock(Duration time) {

@@ -1,6 +1,5 @@
 package io.balefs.cli;
 
-import java.io.UncheckedIOException;
 import io.balefs.experiment.Recorder;
 import io.balefs.fuse.Mounts;
 import io.balefs.fuse.Terms;
@@ -18,6 +17,7 @@ import io.balefs.sys.Threads;
 import io.balefs.vfs.Settings;
 import java.io.IOException;
 import java.io.InterruptedIOException;
+import java.io.UncheckedIOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Callable;

@@ -1,6 +1,5 @@
 package io.balefs.cli;
 
-import java.util.function.BooleanSupplier;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
@@ -12,6 +11,7 @@ import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.BooleanSupplier;
 import java.util.stream.Stream;
 
 /** This daemon's parent, native/supervisor, which keeps what a successor needs and starts one after a crash. */

@@ -58,7 +58,8 @@ public final class KernelTransport implements Transport {
     /** A connection, new or left by a predecessor, with its mount's device number. */
     public record Connection(Fd device, String number, Journal journal) {}
 
-    private KernelTransport(Connection connection, Dispatcher dispatcher, Lanes lanes, int extraReaders, Warnings warnings) {
+    private KernelTransport(
+            Connection connection, Dispatcher dispatcher, Lanes lanes, int extraReaders, Warnings warnings) {
         this.extraReaders = extraReaders;
         this.device = connection.device;
         this.journal = connection.journal;
@@ -82,7 +83,8 @@ public final class KernelTransport implements Transport {
 
     static Transport start(Connection connection, Dispatcher dispatcher, boolean writable, Warnings warnings)
             throws IOException {
-        KernelTransport transport = new KernelTransport(connection, dispatcher, Lanes.start(writable), writable ? WRITERS : 0, warnings);
+        KernelTransport transport =
+                new KernelTransport(connection, dispatcher, Lanes.start(writable), writable ? WRITERS : 0, warnings);
         transport.begin();
         raiseReadahead(connection.number);
         return transport;

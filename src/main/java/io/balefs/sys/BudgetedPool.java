@@ -26,8 +26,8 @@ final class BudgetedPool extends ThreadPoolExecutor {
         pool.setThreadFactory(pool::newThread);
         try {
             for (int i = 0; i < essential; i++) {
- pool.prestartCoreThread();
-}
+                pool.prestartCoreThread();
+            }
         } catch (OutOfMemoryError e) {
             throw Threads.refused(e);
         }

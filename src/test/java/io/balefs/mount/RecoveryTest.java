@@ -69,7 +69,8 @@ final class RecoveryTest {
 
     @Test
     void aCorrectedArchiveWithTheSameAttributesReplacesOnlyTheFileThatDiffers() throws IOException {
-        String archive = "tar -cf data.tar -C src --mtime @1000 --sort name .; balefs pack --from data.tar --packs packed; ";
+        String archive =
+                "tar -cf data.tar -C src --mtime @1000 --sort name .; balefs pack --from data.tar --packs packed; ";
         rig.ok("echo old >src/labels; echo same >src/other; " + archive + "balefs mount packed mnt; cat mnt/*");
         long reads = rig.figure("/kernel_requests/read");
 
