@@ -36,6 +36,8 @@ final class Reads implements AutoCloseable {
     /** How many files above {@link Workspace#KEPT_BYTES} may be on their way to the heap at once. */
     private static final int MAX_HEAP_COPIES = 4;
 
+    private static final int MAX_RENAMED_FILES = 1024;
+
     /** The server is asked this often whether a large file that is being read has changed. The client is asked each time. */
     private static final Duration LARGE_FILE_SYNC_INTERVAL = Duration.ofSeconds(1);
 
@@ -51,6 +53,11 @@ final class Reads implements AutoCloseable {
 
     /** The large files that have been opened, or that the server has vouched for, within the interval. */
     private final Cache<Long, Boolean> recentlySynced;
+
+    private final Cache<Long, Boolean> renamed = Caffeine.newBuilder()
+            .maximumSize(MAX_RENAMED_FILES)
+            .executor(Runnable::run)
+            .build();
 
     private final OpenFiles largeFiles = new OpenFiles();
     private final Flights<Long, Whole> loading = new Flights<>();
@@ -278,10 +285,30 @@ final class Reads implements AutoCloseable {
         largeFiles.use(file.id(), opener, opened -> {
             int count = opened.read(offset, into, at, length);
             boolean sync = !file.isSettled() || recentlySynced.asMap().putIfAbsent(file.id(), true) == null;
-            if (count < length || !opened.holds(file.attributes(), sync)) {
+            Attributes now = opened.version(sync);
+            if (count < length || !(opened.isVersion(now, file.attributes()) || hasLeftItsName(file, location, now))) {
                 throw new ErrnoException(Errno.ESTALE);
             }
         });
+    }
+
+    /**
+     * Whether a file that is open on the source has the same bytes, but has been renamed. After any other change of ctime
+     * the reader finds the new version by its name. After this one, only the open descriptor still leads to the file.
+     */
+    private boolean hasLeftItsName(FileNode file, Location location, Attributes now) throws IOException {
+        if (now.number() != file.attributes().number() || !now.sameData(file.attributes())) {
+            return false;
+        }
+        if (renamed.getIfPresent(file.id()) == null) {
+            Node named = checker.check(location.directory(), location.name(), true);
+            if (named instanceof FileNode other && other.attributes().number() == now.number()) {
+                return false;
+            }
+            invalidations.dropName(location.directory().id, location.name(), false);
+            renamed.put(file.id(), true);
+        }
+        return true;
     }
 
     private SourceFile open(FileNode file, Location location) throws IOException {

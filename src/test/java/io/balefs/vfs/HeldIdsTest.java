@@ -16,6 +16,7 @@ import java.nio.file.Files;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.attribute.FileTime;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.OptionalLong;
 import java.util.Random;
@@ -139,6 +140,21 @@ final class HeldIdsTest {
         Entry reopened = kernel.find("file");
         assertThat(reopened.id()).isNotEqualTo(opened.id());
         assertThat(reopened.attributes().links()).isEqualTo(2);
+    }
+
+    @Test
+    void aLargeFileThatIsRenamedWhileItIsReadIsReadToItsEnd() throws IOException {
+        byte[] content = new byte[3 * LARGE_BYTES];
+        new Random(1).nextBytes(content);
+        Files.write(data.path("weights"), content);
+        FakeKernel kernel = data.mount(Freshness.FROZEN);
+        long opened = kernel.find("weights").id();
+        kernel.read(opened, 0, 4096);
+        Dataset.tick();
+        Files.move(data.path("weights"), data.path("weights.old"));
+        data.write("weights", "new");
+        assertThat(Arrays.mismatch(kernel.readAll(opened, 1 << 20), content)).isEqualTo(-1);
+        assertThat(kernel.text("weights")).isEqualTo("new");
     }
 
     @Test
