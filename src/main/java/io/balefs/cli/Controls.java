@@ -185,7 +185,7 @@ final class Controls implements ControlServer.Handler {
             calls.put(Units.nameOf(call), traffic.calls(call));
             seconds.put(Units.nameOf(call), traffic.nanos(call) / 1e9);
             errors.put(Units.nameOf(call), traffic.faults(call));
-            if (call != Traffic.Call.READ && call != Traffic.Call.WRITE) {
+            if (call != Traffic.Call.READ && call != Traffic.Call.WRITE && call != Traffic.Call.FSTAT) {
                 metadata += traffic.calls(call);
                 metadataNanos += traffic.nanos(call);
             }

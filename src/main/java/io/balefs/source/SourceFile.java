@@ -35,7 +35,8 @@ public final class SourceFile implements Descriptors.Open {
 
     /** The attributes that make up a version. With {@code sync} they come from the server. */
     public Attributes version(boolean sync) throws IOException {
-        return traffic.measure(Call.STAT, path, () -> fd.version(sync ? Fd.FORCE_SYNC : 0, homeDevice));
+        return traffic.measure(
+                sync ? Call.STAT : Call.FSTAT, path, () -> fd.version(sync ? Fd.FORCE_SYNC : 0, homeDevice));
     }
 
     /** Whether the file still has the bytes of that version. Being unlinked moves ctime, but changes no byte. */

@@ -27,6 +27,8 @@ public final class Traffic {
     /** The kinds of call. */
     public enum Call {
         STAT,
+        /** A stat of a file that has just been opened or read, which a network client answers from its own cache. */
+        FSTAT,
         OPEN,
         LIST,
         READLINK,

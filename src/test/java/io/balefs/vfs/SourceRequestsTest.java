@@ -139,7 +139,10 @@ final class SourceRequestsTest {
             kernel.source.takeCalls();
             assertThat(kernel.text(file)).isEqualTo(file);
             List<String> calls = kernel.source.takeCalls();
-            assertThat(calls).startsWith("OPEN " + file).containsOnlyOnce("OPEN " + file);
+            assertThat(calls)
+                    .startsWith("OPEN " + file)
+                    .containsOnlyOnce("OPEN " + file)
+                    .doesNotContain("STAT " + file);
         }
         assertThat(kernel.mount().warnings().contains("pack_stale")).isEqualTo(state.equals("stale pack"));
     }
