@@ -250,7 +250,8 @@ int supervise(char **command, int runner_socket) {
   if (job_is_over()) end_leftovers();
   if (has_served || has_reported || was_told_to_end(status) || job_is_over()) return status;
   if (status != NOT_FOUND_STATUS) {
-    warnx("the daemon ended with status %d before it was serving. Check the limits on %s.", status, describe_limits());
+    warnx("the daemon ended with status %d before it was serving. Check %sthe limits on %s.", status,
+          getenv("BALEFS_JAVA_OPTS") != NULL ? "BALEFS_JAVA_OPTS, and " : "", describe_limits());
   }
   return NOT_STARTED;
 }

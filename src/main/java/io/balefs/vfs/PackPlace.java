@@ -113,8 +113,8 @@ public final class PackPlace implements AutoCloseable {
         if (root != null && packedRoot != 0 && packedRoot != root.inode()) {
             warnings.warn(
                     "pack_foreign",
-                    "the pack " + path
-                            + " was made from another directory, so it may serve nothing; run balefs pack --rebind");
+                    "the pack " + path + " was made from another directory, so it may serve nothing; run balefs pack "
+                            + source.location());
         }
         // Two manifests within one tick of the server's clock could look the same.
         seen = System.currentTimeMillis() < now.settlesAtEpochMillis() ? now.withIdentity(0, 0) : now;
