@@ -18,6 +18,10 @@ public final class Credit {
         }
     }
 
+    public boolean covers(long amount) {
+        return balance.get() >= amount;
+    }
+
     /** Spends the amount if that leaves at least {@code reserve}. */
     public boolean spend(long amount, long reserve) {
         while (true) {

@@ -33,6 +33,10 @@ final class FetchAhead implements AutoCloseable {
     private static final long FILES_ALLOWED_AT_FIRST = 64;
     private static final long MOST_FILES_EARNED = 100_000;
     private static final int FILES_A_TURN = 32;
+
+    /** A turn reads a batch of the directory's listing, which costs too much to do for every single file. */
+    private static final int FILES_TO_START_A_TURN = 16;
+
     private static final int WAITING_DIRECTORIES = 4096;
 
     private final boolean enabled;
@@ -87,6 +91,7 @@ final class FetchAhead implements AutoCloseable {
         credit.earn(wasFetchedAhead ? READS_TO_EARN_A_FILE + 1 : 1);
         if (enabled
                 && progress.reads.incrementAndGet() >= READS_OF_A_BUSY_DIRECTORY
+                && credit.covers(FILES_TO_START_A_TURN * READS_TO_EARN_A_FILE)
                 && progress.finishedAtFloor != directory.floor()) {
             progress.starved = false;
             queueTurn(directory);
