@@ -116,9 +116,11 @@ final class Controls implements ControlServer.Handler {
         Stage.Figures stage = session.stage.figures();
         PackPlace.Pack pack = session.vfs.pack();
         Status.SourceLoad load = sourceLoad(session.source.traffic(), vfs.sourceStalled());
-        // The raw path makes a request for each lookup and each open. What the kernel answered itself is not known.
-        long saved =
-                Math.max(0, vfs.cachedLookups() + vfs.sourceLookups() + vfs.firstReads() - load.metadataRequests());
+        // The raw path makes at least one request for each file that is looked up or opened: on Lustre an open does
+        // both.
+        // What the kernel answered itself is not known.
+        long lookups = vfs.cachedLookups() + vfs.sourceLookups() - vfs.filesFetchedAhead();
+        long saved = Math.max(0, Math.max(lookups, vfs.firstReads()) - load.metadataRequests());
         Status.Served served = new Status.Served(
                 vfs.cachedLookups(),
                 vfs.packLookups(),

@@ -64,6 +64,18 @@ final class SourceLoadTest {
     }
 
     @Test
+    void aFirstEpochWithoutAPackClaimsNoSavingAndShowsOneRequestAFile() throws IOException {
+        List<String> names = rig.images("server/data", 400, 2000);
+        rig.settle();
+        rig.ok("balefs mount shared/data mnt");
+
+        rig.epoch("mnt", "server/data", names);
+
+        assertThat(rig.figure("/served/requests_saved")).isZero();
+        assertThat(rig.figure("/source_load/metadata_requests")).isBetween(400L, 750L);
+    }
+
+    @Test
     void aCompleteListingAnswersMisses() throws IOException {
         dataset(100, 100);
         rig.ok("balefs mount shared/data mnt; ls mnt/class000");
