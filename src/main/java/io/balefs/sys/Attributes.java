@@ -89,6 +89,27 @@ public record Attributes(
                 in.getInt(at + 4));
     }
 
+    /** Reads the kernel's {@code struct stat}, whose first fields are in another order on Arm. */
+    static Attributes fromStat(ByteBuffer in, int at, int homeDevice) {
+        return new Attributes(
+                in.getInt(at + (Host.ARM ? 16 : 24)),
+                in.getInt(at + (Host.ARM ? 24 : 28)),
+                in.getInt(at + (Host.ARM ? 28 : 32)),
+                in.getInt(at + (Host.ARM ? 20 : 16)),
+                in.getInt(at) ^ homeDevice,
+                in.getInt(at + (Host.ARM ? 32 : 40)),
+                in.getLong(at + 8),
+                in.getLong(at + 48),
+                in.getLong(at + 64),
+                in.getLong(at + 72),
+                in.getLong(at + 88),
+                in.getLong(at + 104),
+                in.getInt(at + 80),
+                in.getInt(at + 96),
+                in.getInt(at + 112),
+                in.getInt(at + 56));
+    }
+
     public static int encodeDevice(int major, int minor) {
         return (minor & 0xFF) | (major << 8) | ((minor & ~0xFF) << 12);
     }

@@ -143,8 +143,29 @@ public final class Fd implements AutoCloseable {
     private Attributes statx(Name name, int flags, int mask, int homeDevice) throws ErrnoException {
         Scratch scratch = Scratch.begin();
         int result = scratch.reserve(Attributes.STATX_BYTES);
-        Syscall.STATX.call(number, scratch.string(name.bytes()), flags | AT_EMPTY_PATH, mask, scratch.address(result));
+        try {
+            Syscall.STATX.call(
+                    number, scratch.string(name.bytes()), flags | AT_EMPTY_PATH, mask, scratch.address(result));
+        } catch (ErrnoException e) {
+            // Even an empty path is walked, and NFS fails that walk for a file that another node has removed
+            // (nfs_weak_revalidate). The file can still be read while it is open, and fstat walks no path.
+            if (!e.is(Errno.ESTALE) || name.bytes().length > 0) {
+                throw e;
+            }
+            Attributes removed = fstat(homeDevice);
+            if (removed.links() > 0 || !removed.isRegular()) {
+                throw e;
+            }
+            return removed;
+        }
         return Attributes.fromStatx(scratch.bytes(), result, homeDevice);
+    }
+
+    Attributes fstat(int homeDevice) throws ErrnoException {
+        Scratch scratch = Scratch.begin();
+        int result = scratch.reserve(Attributes.STATX_BYTES);
+        Syscall.FSTAT.call(number, scratch.address(result));
+        return Attributes.fromStat(scratch.bytes(), result, homeDevice);
     }
 
     /** When the file was made, as far as the client knows without asking; otherwise 0. */

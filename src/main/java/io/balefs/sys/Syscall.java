@@ -24,6 +24,7 @@ public enum Syscall {
 
     FDATASYNC(75, 83),
     FLOCK(73, 32),
+    FSTAT(5, 80),
     FSTATFS(138, 44),
     FSYNC(74, 82),
     FTRUNCATE(77, 46),

@@ -58,7 +58,7 @@ public final class Metadata {
             return admission.renumbered(id, cached);
         }
         try (Fd held = parts.reach().anyhow(id, caller)) {
-            Attributes file = stat(held, handle != 0, caller);
+            Attributes file = source.stat(held, Fd.SELF, caller.user());
             if (node.isBoundFile()) {
                 requireContents(node, file);
             }
@@ -67,21 +67,6 @@ public final class Metadata {
                     && file.size() > LARGE_BYTES
                     && System.currentTimeMillis() >= file.settlesAtEpochMillis();
             return admission.uncached(id, file, streamed ? parts.briefNanos() : admission.ttlNanos(node));
-        }
-    }
-
-    /**
-     * The kernel asks for an open file's attributes before it reads, and an error would fail that read. An NFS client can
-     * fail the question with ESTALE just as another node replaces the file, and still read the file.
-     */
-    private Attributes stat(Fd file, boolean forOpenFile, Caller caller) throws IOException {
-        try {
-            return source.stat(file, Fd.SELF, caller.user());
-        } catch (ErrnoException e) {
-            if (!forOpenFile || !e.is(Errno.ESTALE)) {
-                throw e;
-            }
-            return source.statAsKnown(file, caller.user());
         }
     }
 

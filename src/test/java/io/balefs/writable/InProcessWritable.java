@@ -36,10 +36,9 @@ public final class InProcessWritable implements AutoCloseable, Pages {
     /** Runs when an open is about to load a small file, which is after it has found that the cache serves the file. */
     volatile Runnable beforeLoading = () -> {};
 
-    final Source source;
-
     private final Path sourcePath;
     private final InProcessMount mount;
+    private final Source source;
     private final Fd state;
     private final boolean stores;
 

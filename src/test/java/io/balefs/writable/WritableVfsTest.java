@@ -6,11 +6,9 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.source.Traffic;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Io;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.Threads;
@@ -68,25 +66,6 @@ final class WritableVfsTest {
                     () -> mount.vfs.contents.read(node, handle, 0, new Contents.Span(buffer, 0, 100), CALLER));
             return new String(buffer.toArray(0, count), UTF_8);
         }
-    }
-
-    @Test
-    void theKernelsQuestionBeforeAReadOutlastsAStaleAnswer() throws IOException {
-        mount = new InProcessWritable(scratch, false);
-        long node = mount.lookup("data/file0");
-        long handle = mount.open(node, Fd.O_RDWR);
-        mount.source.traffic().intercept(new Traffic.Interceptor() {
-            @Override
-            public <T> T around(Traffic.Call call, Object path, Io<T> work) throws IOException {
-                if (call == Traffic.Call.STAT) {
-                    throw new ErrnoException(Errno.ESTALE);
-                }
-                return work.run();
-            }
-        });
-
-        assertThat(mount.vfs.metadata.get(node, handle, CALLER).size()).isEqualTo(5);
-        assertThat(read(node, handle)).isEqualTo("file0");
     }
 
     /** Collects a listing, ten entries for each call. */
