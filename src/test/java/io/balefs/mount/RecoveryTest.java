@@ -2,8 +2,11 @@ package io.balefs.mount;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.fasterxml.jackson.databind.JsonNode;
 import io.balefs.sys.Errno;
 import java.io.IOException;
+import java.nio.file.Files;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -71,13 +74,24 @@ final class RecoveryTest {
     void aCorrectedArchiveWithTheSameAttributesReplacesOnlyTheFileThatDiffers() throws IOException {
         String archive =
                 "tar -cf data.tar -C src --mtime @1000 --sort name .; balefs pack --from data.tar --packs packed; ";
-        rig.ok("echo old >src/labels; echo same >src/other; " + archive + "balefs mount packed mnt; cat mnt/*");
-        long reads = rig.figure("/kernel_requests/read");
+        rig.ok("echo old >src/labels; echo same >src/other; " + archive + "balefs mount packed mnt");
+        // The kernel may evict an idle file at any time. It keeps one that is open and locked in memory, until balefs
+        // tells it to drop the file's name or pages.
+        String counts = "balefs status mnt --json >";
+        Files.writeString(
+                rig.path("correct"),
+                "cat mnt/*; " + counts + "before; exec 3<mnt/labels; echo new >src/labels; " + archive
+                        + "balefs refresh mnt; cat mnt/labels mnt/other - <&3; " + counts + "after");
 
-        assertThat(rig.ok(
-                        "exec 3<mnt/labels; echo new >src/labels; " + archive + "balefs refresh mnt; cat mnt/* - <&3"))
+        assertThat(rig.ok("python3 $PROJECT/src/test/python/locked.py mnt/labels mnt/other -- bash -e correct"))
                 .endsWith("new\nsame\nold");
-        assertThat(rig.figure("/kernel_requests/read")).isEqualTo(reads + 1);
+        JsonNode before = rig.json("cat before").required("kernel_requests");
+        JsonNode after = rig.json("cat after").required("kernel_requests");
+        for (String kind : List.of("lookup", "read")) {
+            assertThat(after.required(kind).asLong())
+                    .as(kind)
+                    .isEqualTo(before.required(kind).asLong() + 1);
+        }
     }
 
     @Test

@@ -6,6 +6,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.balefs.sys.Await;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -131,7 +132,8 @@ final class WritableVfsTest {
             }
         }
 
-        assertThat(mount.openFiles()).isEmpty();
+        // These reads start fetches in the background, whose files stay open for a moment longer.
+        Await.until("every file is closed", () -> mount.openFiles().isEmpty());
         for (Map.Entry<Long, Long> counted : lookups.entrySet()) {
             mount.vfs.finder.forget(counted.getKey(), counted.getValue() - 1);
             assertThat(mount.knows(counted.getKey())).isTrue();
