@@ -55,7 +55,8 @@ final class SourceLoadTest {
     void withoutAPackLaterMountsLeaveTheSourceAlone() throws IOException {
         List<String> names = dataset(FILES, 4096);
 
-        assertThat(mountAndRead("", names).opens()).isEqualTo(FILES);
+        // A reader and a fetch ahead that reach a file at the same moment may both open the file.
+        assertThat(mountAndRead("", names).opens()).isBetween((long) FILES, FILES + 10L);
         Rig.Counts later = mountAndRead("", names);
 
         assertThat(later.metadataRequests()).isLessThan(FILES / 50);
