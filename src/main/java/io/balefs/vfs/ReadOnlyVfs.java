@@ -90,7 +90,7 @@ public final class ReadOnlyVfs {
     /** Fills the range unless the file ends first, and returns the count. */
     public int read(long id, long offset, NativeBuffer into, int at, int length) throws IOException {
         long cacheId = table.cacheIdOf(id);
-        if (vfs.isOfAnEarlierPack(cacheId)) {
+        if (vfs.queries().isOfAnEarlierPack(cacheId)) {
             cacheId = moveToCurrentPack(id, cacheId);
         } else if (offset > 0 && table.isUnsettled(id)) {
             cacheId = moveToSettledVersion(id, cacheId);
@@ -195,7 +195,7 @@ public final class ReadOnlyVfs {
             }
             lost.push(inode);
             next = inode.parent();
-            cacheId = vfs.hasDirectory(table.cacheIdOf(next)) ? table.cacheIdOf(next) : 0;
+            cacheId = vfs.queries().hasDirectory(table.cacheIdOf(next)) ? table.cacheIdOf(next) : 0;
         }
         for (Inode inode : lost) {
             Entry entry = lookUpAgain(cacheId, inode);
@@ -228,8 +228,8 @@ public final class ReadOnlyVfs {
         // A file that replaces another can be given its inode number, and an archive's mtime. Its birth is later,
         // though.
         boolean sameFile = now.ctimeNanos() == inode.ctimeNanos()
-                ? now.number() == inode.number() || !vfs.hasStableInodes()
-                : now.number() == inode.number() && vfs.birthNanos(entry.id()) <= inode.ctimeNanos();
+                ? now.number() == inode.number() || !vfs.queries().hasStableInodes()
+                : now.number() == inode.number() && vfs.queries().birthNanos(entry.id()) <= inode.ctimeNanos();
         return sameFile ? entry : null;
     }
 
@@ -245,13 +245,13 @@ public final class ReadOnlyVfs {
     }
 
     private @Nullable Entry findUnchangedInPack(Inode inode) throws IOException {
-        Entry packed = vfs.findInPack(table.cacheIdOf(inode.parent()), inode.name());
+        Entry packed = vfs.queries().findInPack(table.cacheIdOf(inode.parent()), inode.name());
         return packed != null && inode.hasSameVersion(packed) ? packed : null;
     }
 
     /** A large file that was opened just after a change becomes cacheable once its timestamps have settled. */
     private long moveToSettledVersion(long id, long cacheId) throws IOException {
-        if (!vfs.isTimeToCheckAgain(cacheId)) {
+        if (!vfs.queries().isTimeToCheckAgain(cacheId)) {
             return cacheId;
         }
         Patience.LONG.require();
@@ -337,7 +337,7 @@ public final class ReadOnlyVfs {
         /** Dropping a file's name costs its pages. A pack that is mounted alone shows which files have not changed. */
         private boolean isVouchedForByPack(Inode inode) {
             try {
-                return vfs.isPackAlone() && findUnchangedInPack(inode) != null;
+                return vfs.queries().isPackAlone() && findUnchangedInPack(inode) != null;
             } catch (IOException e) {
                 return false;
             }
@@ -358,7 +358,7 @@ public final class ReadOnlyVfs {
             }
             long id = cacheId;
             long parent = Vfs.ROOT;
-            for (Directory directory : vfs.pathTo(cacheId)) {
+            for (Directory directory : vfs.queries().pathTo(cacheId)) {
                 long held = table.directoryAt(parent, directory.path.name());
                 id = held != 0 ? held : directory.id;
                 parent = id;

@@ -1,12 +1,10 @@
 package io.balefs.vfs;
 
 import io.balefs.index.ChangeLog;
-import io.balefs.index.FileRecord;
 import io.balefs.index.Index;
 import io.balefs.pack.Acl;
 import io.balefs.source.Patience;
 import io.balefs.source.Source;
-import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.stage.Blob;
 import io.balefs.stage.Key;
@@ -17,14 +15,10 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.Threads;
 import io.balefs.sys.Usage;
 import io.balefs.sys.Warnings;
 import java.io.IOException;
-import java.io.InterruptedIOException;
 import java.time.Duration;
-import java.util.ArrayDeque;
-import java.util.Deque;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.function.IntSupplier;
@@ -43,8 +37,6 @@ public final class Vfs implements AutoCloseable {
     public static final int READ_SLACK_BYTES = Blob.SLACK_BYTES;
 
     private static final long USAGE_TTL_NANOS = TimeUnit.SECONDS.toNanos(1);
-    private static final long TIDY_MILLIS = 250;
-    private static final int TIDY_ROUNDS_BETWEEN_COUNTS = 8;
     private static final Duration WAIT_FOR_PACK_AT_RESUME = Duration.ofSeconds(2);
 
     /** No filesystem that balefs is used on has a lower limit for the length of a name. */
@@ -56,22 +48,20 @@ public final class Vfs implements AutoCloseable {
     private final Layers layers;
     private final Tree tree;
     private final Clock clock;
-    private final Warnings warnings;
     private final Identity identity = new Identity();
     private final Counters counters = new Counters();
     private final Invalidations invalidations = new Invalidations();
     private final Revalidator revalidator;
     private final Checker checker;
-    private final CheckBudget budget;
     private final OptionalChecks optionalChecks;
     private final Lookups lookups;
     private final Lister lister;
     private final Reads reads;
     private final FetchAhead fetchAhead;
     private final @Nullable Acls acls;
-    private final Thread tidier;
+    private final NodeQueries queries;
+    private final Housekeeping housekeeping;
     private final PackWatcher packWatcher;
-    private final IntSupplier mounts;
     private final boolean indexStartedEmpty;
     private final boolean hadPack;
 
@@ -118,19 +108,18 @@ public final class Vfs implements AutoCloseable {
 
     public Vfs(Parts parts, Settings settings, Clock clock, Warnings warnings) throws IOException {
         this.clock = clock;
-        this.warnings = warnings;
-        mounts = parts.mounts;
         parts.index.moveEditsTo(parts.changes);
         layers = Layers.assemble(parts, settings, invalidations, warnings);
         tree = layers.tree();
         revalidator = new Revalidator(warnings);
         checker = new Checker(layers, settings.freshness(), counters, this::dropTreeInBackground, clock, warnings);
-        budget = new CheckBudget(settings.checksPerSecond(), settings.checkBurst(), clock.nanos());
-        budget.shareAmong(mounts.getAsInt());
+        CheckBudget budget = new CheckBudget(settings.checksPerSecond(), settings.checkBurst(), clock.nanos());
+        budget.shareAmong(parts.mounts.getAsInt());
         optionalChecks = new OptionalChecks(budget, checker, revalidator, invalidations, clock);
         lookups = new Lookups(layers, checker, revalidator, optionalChecks, settings, clock, counters);
         lister = new Lister(layers, lookups, invalidations, clock);
         reads = new Reads(layers, checker, lookups, invalidations, clock);
+        queries = new NodeQueries(layers, reads, clock);
         fetchAhead = new FetchAhead(settings.fetchAhead(), layers, lookups, lister, reads);
         acls = settings.allowOther() ? new Acls(layers, checker, reads, invalidations, warnings) : null;
         reads.tell(fetchAhead::noteRead);
@@ -144,7 +133,7 @@ public final class Vfs implements AutoCloseable {
             usageAtNanos = clock.nanos();
             lookups.ensureFresh(tree.root());
         }
-        tidier = Threads.start("balefs-tidy", this::tidy);
+        housekeeping = new Housekeeping(layers, reads, budget, parts.mounts, warnings);
         packWatcher = new PackWatcher(layers.packs(), this::swapPack, settings, parts.resumed, warnings);
         if (parts.resumed) {
             packWatcher.awaitFirstLook(WAIT_FOR_PACK_AT_RESUME);
@@ -184,7 +173,7 @@ public final class Vfs implements AutoCloseable {
 
     /** A pack that is mounted alone is all there is to answer from, so a resumed mount that lacks it looks again at once. */
     private void requirePackIfAlone() throws IOException {
-        if (isPackAlone() && layers.packs().current() == null) {
+        if (queries.isPackAlone() && layers.packs().current() == null) {
             Patience.LONG.require();
             if (layers.swapPack()) {
                 dropTreeInBackground();
@@ -323,66 +312,8 @@ public final class Vfs implements AutoCloseable {
         }
     }
 
-    boolean isOfAnEarlierPack(long id) {
-        return layers.packs().isOfAnEarlierPack(id);
-    }
-
-    /** What the current pack has for a name, whether or not that is still true; null if it has no such file. */
-    @Nullable
-    Entry findInPack(long directory, Name name) throws IOException {
-        MountedPack pack = layers.packs().current();
-        Directory parent = tree.findDirectory(directory);
-        return pack != null && parent != null && pack.node(parent, name) instanceof FileNode file
-                ? Entry.of(file, 0)
-                : null;
-    }
-
-    /** Whether an id is that of a directory which is not known to be gone. */
-    boolean hasDirectory(long id) throws IOException {
-        Directory directory = tree.findDirectory(id);
-        return directory != null && !directory.isGone();
-    }
-
-    /** The directories from below the root down to the one with this id; none if the id is not a directory's. */
-    Deque<Directory> pathTo(long id) {
-        Deque<Directory> path = new ArrayDeque<>();
-        try {
-            for (Directory next = tree.findDirectory(id); next != null && next.parent != null; next = next.parent) {
-                path.push(next);
-            }
-        } catch (IOException e) {
-            // The index has been closed, so the mount is ending.
-        }
-        return path;
-    }
-
-    /** Whether a file is large and had not settled when it was seen, and would have settled by now. */
-    boolean isTimeToCheckAgain(long id) throws IOException {
-        FileRecord file = layers.index().file(id);
-        return file != null
-                && !file.settled()
-                && FileNode.of(file).isLarge()
-                && clock.epochMillis() >= file.attributes().settlesAtEpochMillis();
-    }
-
-    boolean hasStableInodes() throws IOException {
-        return isPackAlone() || layers.source().hasStableInodes();
-    }
-
-    /** When a file was made; 0 if the source does not say. */
-    long birthNanos(long id) throws IOException {
-        if (isPackAlone()) {
-            return 0;
-        }
-        try (SourceFile file = layers.source().locate(reads.pathOf(tree.node(id)))) {
-            return file.birthNanos();
-        } catch (ErrnoException e) {
-            throw e.isAbsent() ? new ErrnoException(Errno.ESTALE) : e;
-        }
-    }
-
-    boolean isPackAlone() {
-        return layers.source().isGone();
+    NodeQueries queries() {
+        return queries;
     }
 
     /**
@@ -413,36 +344,9 @@ public final class Vfs implements AutoCloseable {
         return new Refresher(layers, checker, lookups, invalidations, clock);
     }
 
-    private void tidy() {
-        long writesSeen = -1;
-        for (int round = 1; !Thread.currentThread().isInterrupted(); round++) {
-            try {
-                layers.changes().sync();
-                if (round % TIDY_ROUNDS_BETWEEN_COUNTS == 0) {
-                    budget.shareAmong(mounts.getAsInt());
-                }
-                long writes = layers.index().writes();
-                if (writes != writesSeen
-                        && !layers.index().isInMemory()
-                        && !layers.stage().makeRoomForIndex()) {
-                    layers.index().moveToMemory("--cache-size is too small for it");
-                }
-                writesSeen = writes;
-                layers.stage().closeUnused();
-                reads.closeIdle();
-                layers.packs().closeIdle();
-                Threads.sleep(TIDY_MILLIS);
-            } catch (InterruptedIOException e) {
-                return;
-            } catch (IOException e) {
-                warnings.warn("cache_disk", "cannot keep the cache directory within its size: " + e.getMessage());
-            }
-        }
-    }
-
     @Override
     public void close() {
-        tidier.interrupt();
+        housekeeping.close();
         packWatcher.close();
         fetchAhead.close();
         revalidator.close();
