@@ -1,7 +1,5 @@
 package io.balefs.vfs;
 
-import static org.assertj.core.api.Assertions.assertThat;
-
 import io.balefs.pack.Packer;
 import io.balefs.source.Globs;
 import io.balefs.source.Traffic;
@@ -114,13 +112,5 @@ final class Dataset implements BeforeEachCallback, AfterEachCallback {
         FutureTask<T> task = new FutureTask<>(work::run);
         Threads.start("test", task);
         return task;
-    }
-
-    /** Waits for work in the background to have an effect. */
-    static void await(Io<Boolean> condition) throws IOException {
-        for (int waits = 0; !condition.run(); waits++) {
-            assertThat(waits).as("the condition comes true").isLessThan(6000);
-            Threads.sleep(10);
-        }
     }
 }

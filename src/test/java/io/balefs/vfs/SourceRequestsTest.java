@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.balefs.source.Globs;
 import io.balefs.source.Traffic.Call;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.Await;
 import io.balefs.sys.Errno;
 import io.balefs.sys.Subprocess;
 import java.io.IOException;
@@ -97,7 +98,7 @@ final class SourceRequestsTest {
             data.clock.advance(Duration.ofMillis(12));
             kernel.find(file);
         }
-        Dataset.await(() -> !kernel.droppedNames.isEmpty());
+        Await.until("a name is dropped", () -> !kernel.droppedNames.isEmpty());
         assertThat(kernel.mount().vfs().figures().checks().awaited()).isEqualTo(awaited);
         assertThat(kernel.text("d/f400")).isEqualTo("edited");
     }
@@ -196,7 +197,9 @@ final class SourceRequestsTest {
         for (String file : files.subList(0, 400)) {
             kernel.text(file);
         }
-        Dataset.await(() -> kernel.mount().vfs().figures().filesFetchedAhead() >= 100);
+        Await.until(
+                "100 files are fetched ahead",
+                () -> kernel.mount().vfs().figures().filesFetchedAhead() >= 100);
         data.unmount(kernel);
         assertThat(count(kernel.source.takeCalls(), "OPEN d/")).isLessThanOrEqualTo(400 + 400 / 4 + 64 + 32);
     }

@@ -8,6 +8,7 @@ import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.source.Traffic;
 import io.balefs.source.Traffic.Call;
+import io.balefs.sys.Await;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Io;
@@ -46,7 +47,7 @@ final class SourceTroubleTest {
         data.write("d/added", "");
         data.clock.advance(Dataset.TTL);
         Future<Map<String, Entry>> late = Dataset.inBackground(() -> kernel.list(directory, 10));
-        Dataset.await(late::isDone);
+        Await.until("the later listing ends", late::isDone);
         slowListing.open();
         assertThat(Threads.await(late)).containsKeys("first", "added");
         assertThat(Threads.await(early)).as("the kernel would keep this reply").containsKeys("first", "added");
@@ -64,7 +65,7 @@ final class SourceTroubleTest {
         data.write("file", "newer");
         Future<Boolean> refresh =
                 Dataset.inBackground(() -> kernel.mount().vfs().refresh(SourcePath.of(refreshed)));
-        Dataset.await(refresh::isDone);
+        Await.until("the refresh ends", refresh::isDone);
         slowStat.open();
         assertThat(Threads.await(early).size()).isEqualTo(5);
         assertThat(kernel.text("file")).isEqualTo("newer");
@@ -135,7 +136,7 @@ final class SourceTroubleTest {
         assertThatThrownBy(() -> kernel.text(file)).hasMessageContaining("Input/output error");
         kernel.source.failAll(0);
         assertThat(kernel.text(file)).isEqualTo("text");
-        Dataset.await(() -> kernel.mount().vfs().pack() != null);
+        Await.until("the pack is in use", () -> kernel.mount().vfs().pack() != null);
     }
 
     @Test
@@ -162,7 +163,7 @@ final class SourceTroubleTest {
         assertThat(kernel.text("d/file")).isEqualTo("text");
         assertThat(kernel.mount().vfs().figures().sourceStalled()).isTrue();
         stall.open();
-        Dataset.await(() -> !kernel.mount().vfs().figures().sourceStalled());
+        Await.until("the stall is over", () -> !kernel.mount().vfs().figures().sourceStalled());
     }
 
     @Test
@@ -195,7 +196,7 @@ final class SourceTroubleTest {
         data.clock.advance(Duration.ofSeconds(2));
         kernel.find("d");
 
-        Dataset.await(() -> kernel.droppedNames.contains("file"));
+        Await.until("the name is dropped", () -> kernel.droppedNames.contains("file"));
         assertThat(kernel.text("d/file")).isEqualTo("new");
     }
 
