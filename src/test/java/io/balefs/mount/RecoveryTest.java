@@ -2,11 +2,9 @@ package io.balefs.mount;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import io.balefs.sys.Errno;
+import io.balefs.sys.LockedFile;
 import java.io.IOException;
-import java.nio.file.Files;
-import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -71,26 +69,23 @@ final class RecoveryTest {
     }
 
     @Test
+    @SuppressWarnings("try") // the locked files only have to stay open
     void aCorrectedArchiveWithTheSameAttributesReplacesOnlyTheFileThatDiffers() throws IOException {
         String archive =
                 "tar -cf data.tar -C src --mtime @1000 --sort name .; balefs pack --from data.tar --packs packed; ";
         rig.ok("echo old >src/labels; echo same >src/other; " + archive + "balefs mount packed mnt");
-        // The kernel may evict an idle file at any time. It keeps one that is open and locked in memory, until balefs
-        // tells it to drop the file's name or pages.
-        String counts = "balefs status mnt --json >";
-        Files.writeString(
-                rig.path("correct"),
-                "cat mnt/*; " + counts + "before; exec 3<mnt/labels; echo new >src/labels; " + archive
-                        + "balefs refresh mnt; cat mnt/labels mnt/other - <&3; " + counts + "after");
+        // The kernel may evict an idle file at any time, which would add requests to the counts below.
+        try (LockedFile labels = new LockedFile(rig.path("mnt/labels"));
+                LockedFile other = new LockedFile(rig.path("mnt/other"))) {
+            rig.ok("cat mnt/*");
+            long lookups = rig.figure("/kernel_requests/lookup");
+            long reads = rig.figure("/kernel_requests/read");
 
-        assertThat(rig.ok("python3 $PROJECT/src/test/python/locked.py mnt/labels mnt/other -- bash -e correct"))
-                .endsWith("new\nsame\nold");
-        JsonNode before = rig.json("cat before").required("kernel_requests");
-        JsonNode after = rig.json("cat after").required("kernel_requests");
-        for (String kind : List.of("lookup", "read")) {
-            assertThat(after.required(kind).asLong())
-                    .as(kind)
-                    .isEqualTo(before.required(kind).asLong() + 1);
+            assertThat(rig.ok("exec 3<mnt/labels; echo new >src/labels; " + archive
+                            + "balefs refresh mnt; cat mnt/labels mnt/other - <&3"))
+                    .endsWith("new\nsame\nold");
+            assertThat(rig.figure("/kernel_requests/lookup")).isEqualTo(lookups + 1);
+            assertThat(rig.figure("/kernel_requests/read")).isEqualTo(reads + 1);
         }
     }
 
