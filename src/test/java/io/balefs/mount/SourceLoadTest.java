@@ -55,7 +55,7 @@ final class SourceLoadTest {
     void withoutAPackLaterMountsLeaveTheSourceAlone() throws IOException {
         List<String> names = dataset(FILES, 4096);
 
-        // A reader and a fetch ahead that reach a file at the same moment may both open the file.
+        // A reader and a thread that fetches files ahead may reach a file together, and both open the file.
         assertThat(mountAndRead("", names).opens()).isBetween((long) FILES, FILES + 10L);
         Rig.Counts later = mountAndRead("", names);
 
