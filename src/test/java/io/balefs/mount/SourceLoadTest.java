@@ -183,8 +183,9 @@ final class SourceLoadTest {
     void eightRanksLoadingOneFileCauseOneFetch(String how) throws IOException {
         rig.ok("mkdir server/data; head -c 96M /dev/urandom >server/data/weights");
         rig.settle();
-        String load =
-                "python3 -c 'import mmap, sys, zlib; f = open(sys.argv[1], \"rb\"); print(zlib.crc32(" + how + "))' ";
+        // The ranks share one output file, and an unbuffered print would write the number and the newline separately.
+        String load = "python3 -c 'import mmap, sys, zlib; f = open(sys.argv[1], \"rb\"); "
+                + "sys.stdout.write(\"%d\\n\" % zlib.crc32(" + how + "))' ";
         String ranks = "balefs mount shared/data mnt; (for rank in {1..8}; do " + load
                 + "mnt/weights & done; wait) >sums; balefs unmount mnt";
 
