@@ -1,9 +1,9 @@
 package io.balefs.archive;
 
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
+import io.balefs.sys.UserError;
 import java.io.BufferedInputStream;
 import java.io.IOException;
 import java.io.InputStream;
@@ -25,7 +25,7 @@ public final class Archive {
     private static final int BUFFER_BYTES = 1 << 20;
     private static final int MOST_DICTIONARY_KIB = 1 << 20;
 
-    /** Takes each member in turn. It may throw a {@link Refusal}. */
+    /** Takes each member in turn. It may throw a {@link ArchiveException}. */
     public interface Visitor {
         void visit(ArchiveMember member, InputStream data) throws IOException;
     }
@@ -51,7 +51,7 @@ public final class Archive {
         try {
             file = Fd.open(path, Fd.O_RDONLY);
         } catch (ErrnoException e) {
-            throw new Failure("cannot read " + path, e);
+            throw new UserError("cannot read " + path, e);
         }
         Format format = null;
         String compression = null;
@@ -61,18 +61,18 @@ public final class Archive {
             boolean zip = !isTar(start) && start[0] == 'P' && start[1] == 'K';
             compression = isTar(start) ? null : compressionOf(start);
             if (onlyPlainTar && (zip || compression != null)) {
-                throw new Failure(path + " is " + (zip ? "a zip" : "compressed")
+                throw new UserError(path + " is " + (zip ? "a zip" : "compressed")
                         + ", and only a plain tar can be indexed where it lies; leave out --index-only");
             }
             try (InputStream in = compression == null ? raw : decompress(compression, raw)) {
                 if (!zip && !isTar(peek(in))) {
-                    throw new Refusal("it is not a tar (plain, gzip, bzip2, xz or zstd) or a zip");
+                    throw new ArchiveException("it is not a tar (plain, gzip, bzip2, xz or zstd) or a zip");
                 }
                 format = zip ? new ZipFormat(file, progress) : new TarFormat(in, compression == null);
                 format.read(visitor);
             }
-        } catch (Refusal e) {
-            throw new Failure("cannot import " + path + ": at byte " + (format == null ? 0 : format.offset())
+        } catch (ArchiveException e) {
+            throw new UserError("cannot import " + path + ": at byte " + (format == null ? 0 : format.offset())
                     + (compression == null ? "" : " after decompression") + ", " + e.getMessage());
         }
     }
@@ -90,9 +90,9 @@ public final class Archive {
     }
 
     /** The next block of a stream that supports marks, padded with zeros where the stream ends. */
-    static byte[] peek(InputStream in) throws Refusal {
+    static byte[] peek(InputStream in) throws ArchiveException {
         in.mark(BLOCK_BYTES);
-        return Refusal.guard(() -> {
+        return ArchiveException.guard(() -> {
             byte[] start = in.readNBytes(BLOCK_BYTES);
             in.reset();
             return Arrays.copyOf(start, BLOCK_BYTES);
@@ -119,9 +119,9 @@ public final class Archive {
     }
 
     /** Parallel compressors write several streams in a row. */
-    private static InputStream decompress(String compression, InputStream raw) throws Refusal {
+    private static InputStream decompress(String compression, InputStream raw) throws ArchiveException {
         return new BufferedInputStream(
-                Refusal.guard(() -> new CompressorStreamFactory(true, MOST_DICTIONARY_KIB)
+                ArchiveException.guard(() -> new CompressorStreamFactory(true, MOST_DICTIONARY_KIB)
                         .createCompressorInputStream(compression, raw)),
                 BUFFER_BYTES);
     }

@@ -4,7 +4,7 @@ import io.balefs.sys.Attributes;
 import java.time.Instant;
 
 /**
- * One member of an archive. Names are {@link Text}, as they stand in it.
+ * One member of an archive. Names are {@link ByteStrings}, as they stand in it.
  *
  * @param mode with the type bits
  * @param uid -1 where the format has no owners; likewise {@code gid}

@@ -1,8 +1,8 @@
 package io.balefs.archive;
 
 import io.balefs.sys.BlockInput;
-import io.balefs.sys.Text;
-import io.balefs.sys.Words;
+import io.balefs.sys.ByteStrings;
+import io.balefs.sys.HumanFormat;
 import java.io.IOException;
 import java.io.InputStream;
 import java.util.ArrayDeque;
@@ -31,12 +31,13 @@ final class SparseStream extends BlockInput {
         this.stored = stored;
         String listed = records.get(KEY + "map");
         if (listed != null) {
-            Text.split(listed, ',').forEach(number -> map.add(Long.valueOf(number)));
+            ByteStrings.split(listed, ',').forEach(number -> map.add(Long.valueOf(number)));
             return;
         }
         long count = 2 * readNumber();
         if (count < 0 || count > MOST_NUMBERS) {
-            throw new Refusal("a sparse member is beyond the limit of " + Words.count(MOST_NUMBERS / 2) + " pieces");
+            throw new ArchiveException(
+                    "a sparse member is beyond the limit of " + HumanFormat.count(MOST_NUMBERS / 2) + " pieces");
         }
         while (map.size() < count) {
             map.add(readNumber());
@@ -61,7 +62,7 @@ final class SparseStream extends BlockInput {
             dataStart = map.isEmpty() ? Long.MAX_VALUE : map.remove();
             dataEnd = dataStart == Long.MAX_VALUE ? dataStart : dataStart + map.remove();
             if (dataStart < position || dataEnd < dataStart) {
-                throw new Refusal("it is corrupt: the pieces of a sparse member overlap");
+                throw new ArchiveException("it is corrupt: the pieces of a sparse member overlap");
             }
         }
         boolean hole = position < dataStart;

@@ -3,7 +3,7 @@ package io.balefs.archive;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import io.balefs.sys.Attributes;
-import io.balefs.sys.Text;
+import io.balefs.sys.ByteStrings;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
@@ -31,7 +31,7 @@ final class TarFormat implements Archive.Format {
     private static final byte DUMPED_DIRECTORY = 'D';
     private static final byte CONTINUATION = 'M';
 
-    private final TarTap tap;
+    private final TarHeaderFilter tap;
     private final boolean plain;
     private long offset;
 
@@ -47,7 +47,7 @@ final class TarFormat implements Archive.Format {
     }
 
     TarFormat(InputStream in, boolean plain) {
-        this.tap = new TarTap(in);
+        this.tap = new TarHeaderFilter(in);
         this.plain = plain;
     }
 
@@ -64,17 +64,18 @@ final class TarFormat implements Archive.Format {
             offset = tap.position + padding;
             ByteArrayOutputStream seen = new ByteArrayOutputStream();
             tap.copy = seen;
-            TarArchiveEntry entry = Refusal.guard(tar::getNextEntry);
+            TarArchiveEntry entry = ArchiveException.guard(tar::getNextEntry);
             tap.copy = null;
             byte[] headers = Arrays.copyOfRange(seen.toByteArray(), Math.min(padding, seen.size()), seen.size());
             if (entry == null) {
                 checkEnd(headers);
                 return;
             }
-            Map<String, String> pax = Refusal.guard(() -> paxRecords(headers));
-            ArchiveMember member = Refusal.guard(() -> describe(entry, pax));
+            Map<String, String> pax = ArchiveException.guard(() -> paxRecords(headers));
+            ArchiveMember member = ArchiveException.guard(() -> describe(entry, pax));
             MemberStream data = new MemberStream(
-                    sparseSize(pax) == null ? tar : Refusal.guard(() -> new SparseStream(tar, pax)), member.size());
+                    sparseSize(pax) == null ? tar : ArchiveException.guard(() -> new SparseStream(tar, pax)),
+                    member.size());
             if (entry.getLinkFlag() != VOLUME_LABEL) {
                 visitor.visit(member, data);
             }
@@ -93,26 +94,27 @@ final class TarFormat implements Archive.Format {
      * header of a link or a directory with no data after it, so the size alone does not say. Data does follow a directory
      * in an incremental dump, where it lists the names, and some writers repeat a file's data after each of its hard links.
      */
-    private boolean hasBody(TarArchiveEntry entry) throws Refusal {
+    private boolean hasBody(TarArchiveEntry entry) throws ArchiveException {
         return entry.getSize() > 0
                 && (entry.getLinkFlag() == DUMPED_DIRECTORY || (entry.isLink() && !tap.isAtHeader()));
     }
 
     /** Reading to the very end also checks the compressor's own checksum. */
-    private void checkEnd(byte[] marker) throws Refusal {
+    private void checkEnd(byte[] marker) throws ArchiveException {
         if (marker.length < BLOCK) {
-            throw new Refusal("it is truncated: it ends without tar's end marker");
+            throw new ArchiveException("it is truncated: it ends without tar's end marker");
         }
-        for (byte[] rest = marker; rest.length > 0; rest = Refusal.guard(() -> tap.readNBytes(64 << 10))) {
+        for (byte[] rest = marker; rest.length > 0; rest = ArchiveException.guard(() -> tap.readNBytes(64 << 10))) {
             if (!Arrays.equals(rest, new byte[rest.length])) {
-                throw new Refusal("it is corrupt, or several tars were joined: more data follows an end marker");
+                throw new ArchiveException(
+                        "it is corrupt, or several tars were joined: more data follows an end marker");
             }
         }
     }
 
-    private ArchiveMember describe(TarArchiveEntry entry, Map<String, String> pax) throws Refusal {
+    private ArchiveMember describe(TarArchiveEntry entry, Map<String, String> pax) throws ArchiveException {
         if (!entry.isCheckSumOK() || entry.getLinkFlag() == CONTINUATION) {
-            throw new Refusal(
+            throw new ArchiveException(
                     entry.isCheckSumOK()
                             ? "it is a later volume of a multi-volume tar"
                             : "it is corrupt: a header fails its checksum");
@@ -130,7 +132,8 @@ final class TarFormat implements Archive.Format {
         return new ArchiveMember(
                 pax.getOrDefault(
                         SparseStream.KEY + "name",
-                        pax.getOrDefault("path", Text.decode(entry.getName().getBytes(ISO_8859_1)))),
+                        pax.getOrDefault(
+                                "path", ByteStrings.decode(entry.getName().getBytes(ISO_8859_1)))),
                 type | (entry.getMode() & 07777),
                 (int) entry.getLongUserId(),
                 (int) entry.getLongGroupId(),
@@ -139,7 +142,8 @@ final class TarFormat implements Archive.Format {
                         ? 0
                         : sparseSize == null ? entry.getRealSize() : Long.parseLong(sparseSize),
                 entry.getLastModifiedTime().toInstant(),
-                pax.getOrDefault("linkpath", Text.decode(entry.getLinkName().getBytes(ISO_8859_1))),
+                pax.getOrDefault(
+                        "linkpath", ByteStrings.decode(entry.getLinkName().getBytes(ISO_8859_1))),
                 entry.isLink(),
                 plain && !entry.isSparse() && sparseSize == null ? tap.position : -1);
     }
@@ -149,12 +153,12 @@ final class TarFormat implements Archive.Format {
     }
 
     /** The records of a member's pax headers, each of which is "LENGTH KEY=VALUE\n". */
-    private static Map<String, String> paxRecords(byte[] headers) throws Refusal {
+    private static Map<String, String> paxRecords(byte[] headers) throws ArchiveException {
         Map<String, String> records = new HashMap<>();
         List<String> pieces = new ArrayList<>();
         for (int at = 0; at + BLOCK <= headers.length && "xXgLK".indexOf(headers[at + TYPE_FIELD]) >= 0; ) {
             if (!TarUtils.verifyCheckSum(Arrays.copyOfRange(headers, at, at + BLOCK))) {
-                throw new Refusal("it is corrupt: a header fails its checksum");
+                throw new ArchiveException("it is corrupt: a header fails its checksum");
             }
             int size = Math.toIntExact(TarUtils.parseOctalOrBinary(headers, at + SIZE_FIELD, TarConstants.SIZELEN));
             String text = Character.toLowerCase(headers[at + TYPE_FIELD]) == 'x'
@@ -165,7 +169,8 @@ final class TarFormat implements Archive.Format {
                 int equals = text.indexOf('=', space);
                 end = start + Integer.parseInt(text.substring(start, space));
                 String key = text.substring(space + 1, equals);
-                String value = Text.decode(text.substring(equals + 1, end - 1).getBytes(ISO_8859_1));
+                String value =
+                        ByteStrings.decode(text.substring(equals + 1, end - 1).getBytes(ISO_8859_1));
                 if (key.equals(SparseStream.KEY + "offset") || key.equals(SparseStream.KEY + "numbytes")) {
                     pieces.add(value);
                 } else {

@@ -3,8 +3,8 @@ package io.balefs.archive;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import io.balefs.sys.Attributes;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Text;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Path;
@@ -38,7 +38,7 @@ final class ZipFormat implements Archive.Format {
     @Override
     public void read(Archive.Visitor visitor) throws IOException {
         offset = file.stat().size(); // the directory is at the end
-        try (ZipFile zip = Refusal.guard(
+        try (ZipFile zip = ArchiveException.guard(
                 () -> ZipFile.builder().setPath(Path.of(file.procPath())).get())) {
             List<ZipArchiveEntry> entries = Collections.list(zip.getEntriesInPhysicalOrder());
             checkDirectoryIsWhole(entries.size());
@@ -46,24 +46,27 @@ final class ZipFormat implements Archive.Format {
                 offset = entry.getLocalHeaderOffset();
                 progress.accept(offset);
                 if (entry.getGeneralPurposeBit().usesEncryption()) {
-                    throw new Refusal(
+                    throw new ArchiveException(
                             nameOf(entry) + " is encrypted. Extract the zip with its password, and pack the result.");
                 }
                 if (!zip.canReadEntryData(entry)) {
-                    throw new Refusal(nameOf(entry) + " uses compression method " + entry.getMethod()
+                    throw new ArchiveException(nameOf(entry) + " uses compression method " + entry.getMethod()
                             + ", which balefs cannot read");
                 }
                 try (CheckedInputStream in =
-                        new CheckedInputStream(Refusal.guard(() -> zip.getInputStream(entry)), new CRC32())) {
+                        new CheckedInputStream(ArchiveException.guard(() -> zip.getInputStream(entry)), new CRC32())) {
                     MemberStream data = new MemberStream(in, entry.getSize());
                     visitor.visit(
                             describe(
                                     entry,
-                                    entry.isUnixSymlink() ? Text.decode(data.readNBytes(MOST_TARGET_BYTES)) : ""),
+                                    entry.isUnixSymlink()
+                                            ? ByteStrings.decode(data.readNBytes(MOST_TARGET_BYTES))
+                                            : ""),
                             data);
                     data.drain();
-                    if (Refusal.guard(in::read) >= 0 || in.getChecksum().getValue() != entry.getCrc()) {
-                        throw new Refusal("it is corrupt: " + nameOf(entry) + " fails its checksum");
+                    if (ArchiveException.guard(in::read) >= 0
+                            || in.getChecksum().getValue() != entry.getCrc()) {
+                        throw new ArchiveException("it is corrupt: " + nameOf(entry) + " fails its checksum");
                     }
                 }
             }
@@ -71,15 +74,15 @@ final class ZipFormat implements Archive.Format {
     }
 
     /** Commons Compress takes a damaged entry of the directory for its end. The JDK's reader counts them. */
-    private void checkDirectoryIsWhole(int found) throws Refusal {
+    private void checkDirectoryIsWhole(int found) throws ArchiveException {
         try (java.util.zip.ZipFile counted = new java.util.zip.ZipFile(new File(file.procPath()), ISO_8859_1)) {
             if (counted.size() != found) {
-                throw new Refusal("it is corrupt: its directory is damaged");
+                throw new ArchiveException("it is corrupt: its directory is damaged");
             }
         } catch (IOException e) {
             // What it cannot decrypt or decompress is reported for the member itself.
             if (!String.valueOf(e.getMessage()).matches(".*(encrypted|compression method|entry name).*")) {
-                throw Refusal.of(e);
+                throw ArchiveException.of(e);
             }
         }
     }
@@ -87,7 +90,7 @@ final class ZipFormat implements Archive.Format {
     private static String nameOf(ZipArchiveEntry entry) {
         String name = entry.getNameSource() == ZipArchiveEntry.NameSource.UNICODE_EXTRA_FIELD
                 ? entry.getName()
-                : Text.decode(entry.getRawName());
+                : ByteStrings.decode(entry.getRawName());
         return entry.getPlatform() == ZipArchiveEntry.PLATFORM_FAT && !name.contains("/")
                 ? name.replace('\\', '/')
                 : name;

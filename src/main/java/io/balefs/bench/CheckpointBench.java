@@ -2,19 +2,19 @@ package io.balefs.bench;
 
 import io.balefs.probe.Probe;
 import io.balefs.probe.StorageProbe;
-import io.balefs.report.Case;
-import io.balefs.report.Draft;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
+import io.balefs.report.ReportRow;
+import io.balefs.report.RunBuilder;
 import io.balefs.report.Trial;
 import io.balefs.sys.Cleanup;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.TemporaryDirectory;
 import io.balefs.sys.Threads;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -27,7 +27,7 @@ import java.util.stream.Stream;
 public final class CheckpointBench {
     private static final int BLOCK_BYTES = 8 << 20;
 
-    private final Bench bench;
+    private final BenchContext bench;
     private final Plan plan;
     private final long bytesEach;
     private final LongAdder moved = new LongAdder();
@@ -41,7 +41,7 @@ public final class CheckpointBench {
     public record Plan(
             String directory, double fullBytes, double scaleDown, int writers, Duration interval, int repeats) {}
 
-    public CheckpointBench(Bench bench, Plan plan) {
+    public CheckpointBench(BenchContext bench, Plan plan) {
         this.bench = bench;
         this.plan = plan;
         bytesEach = (long) Math.max(
@@ -60,51 +60,54 @@ public final class CheckpointBench {
     }
 
     public void run() throws IOException {
-        Draft draft = bench.draft();
+        RunBuilder draft = bench.draft();
         long writers = (long) plan.writers * bench.ranks().size();
         draft.subject.put("directory", plan.directory);
-        draft.settings.put("checkpoint", Words.decimalSize(plan.fullBytes));
+        draft.settings.put("checkpoint", HumanFormat.decimalSize(plan.fullBytes));
         draft.settings.put(
-                "written", Words.count(writers, "file", "files") + " of " + Words.decimalSize((double) bytesEach));
-        draft.settings.put("interval", Words.seconds(plan.interval.toMillis() / 1e3));
+                "written",
+                HumanFormat.count(writers, "file", "files") + " of " + HumanFormat.decimalSize((double) bytesEach));
+        draft.settings.put("interval", HumanFormat.seconds(plan.interval.toMillis() / 1e3));
         try (TemporaryDirectory scratch = new TemporaryDirectory(plan.directory, ".balefs-bench-", "DIR")) {
-            Bench.requireRoom(scratch.path(), (long) ((double) bytesEach * writers), writers, "raise --scale-down");
+            BenchContext.requireRoom(
+                    scratch.path(), (long) ((double) bytesEach * writers), writers, "raise --scale-down");
             for (int repeat = 1; repeat <= plan.repeats; repeat++) {
                 bench.progress("Repeat " + repeat + " of " + plan.repeats + ": " + draft.settings.get("written"));
                 repeat(scratch.path());
             }
         }
-        Case flush = draft.cases().get(0);
-        Case resume = draft.cases().get(1);
+        ReportRow flush = draft.cases().get(0);
+        ReportRow resume = draft.cases().get(1);
         draft.findings.put("checkpoint_bytes", Math.round(plan.fullBytes));
-        draft.findings.put("flush_seconds", flush.mean(Figure.FULL_SIZE_SECONDS));
-        draft.findings.put("gpu_time_lost_percent", flush.mean(Figure.GPU_TIME_LOST_PERCENT));
-        draft.findings.put("resume_seconds", resume.mean(Figure.FULL_SIZE_SECONDS));
-        draft.verdict.add("A checkpoint of " + Words.decimalSize(plan.fullBytes) + " flushes in "
-                + Words.seconds(flush.mean(Figure.FULL_SIZE_SECONDS)) + ", which after every "
+        draft.findings.put("flush_seconds", flush.mean(Metric.FULL_SIZE_SECONDS));
+        draft.findings.put("gpu_time_lost_percent", flush.mean(Metric.GPU_TIME_LOST_PERCENT));
+        draft.findings.put("resume_seconds", resume.mean(Metric.FULL_SIZE_SECONDS));
+        draft.verdict.add("A checkpoint of " + HumanFormat.decimalSize(plan.fullBytes) + " flushes in "
+                + HumanFormat.seconds(flush.mean(Metric.FULL_SIZE_SECONDS)) + ", which after every "
                 + draft.settings.get("interval") + " of training costs "
-                + Words.percent(flush.mean(Figure.GPU_TIME_LOST_PERCENT)) + " of GPU time. A cold resume reads it in "
-                + Words.seconds(resume.mean(Figure.FULL_SIZE_SECONDS)) + ".");
+                + HumanFormat.percent(flush.mean(Metric.GPU_TIME_LOST_PERCENT))
+                + " of GPU time. A cold resume reads it in "
+                + HumanFormat.seconds(resume.mean(Metric.FULL_SIZE_SECONDS)) + ".");
         if (plan.scaleDown != 1) {
-            draft.verdict.add("These times are extrapolated from a checkpoint " + Words.number(plan.scaleDown)
+            draft.verdict.add("These times are extrapolated from a checkpoint " + HumanFormat.number(plan.scaleDown)
                     + " times smaller, which a storage system's write cache can flatter.");
         }
         draft.note("Before each resume, the files' pages were dropped. Not dropped: the storage servers' caches.");
     }
 
     private void repeat(String scratch) throws IOException {
-        Trial flush = trial(scratch, Figure.WRITE_BYTES_PER_SECOND, this::write);
-        double seconds = flush.get(Figure.FULL_SIZE_SECONDS);
+        Trial flush = trial(scratch, Metric.WRITE_BYTES_PER_SECOND, this::write);
+        double seconds = flush.get(Metric.FULL_SIZE_SECONDS);
         bench.draft()
                 .repeats("flush", "")
                 .add(flush.with(Map.of(
-                        Figure.GPU_TIME_LOST_PERCENT, 100 * seconds / (seconds + plan.interval.toMillis() / 1e3))));
+                        Metric.GPU_TIME_LOST_PERCENT, 100 * seconds / (seconds + plan.interval.toMillis() / 1e3))));
         for (int writer = 0; writer < plan.writers; writer++) {
             try (Fd file = Fd.open(scratch + "/" + writer, Fd.O_RDONLY)) {
                 file.dropPages();
             }
         }
-        bench.draft().repeats("resume", "cold").add(trial(scratch, Figure.READ_BYTES_PER_SECOND, this::read));
+        bench.draft().repeats("resume", "cold").add(trial(scratch, Metric.READ_BYTES_PER_SECOND, this::read));
         for (int writer = 0; writer < plan.writers; writer++) {
             Fd.CWD.remove(Name.of(scratch + "/" + writer));
         }
@@ -114,7 +117,7 @@ public final class CheckpointBench {
         void run(String path, NativeBuffer block) throws IOException;
     }
 
-    private Trial trial(String scratch, Figure rate, Transfer transfer) throws IOException {
+    private Trial trial(String scratch, Metric rate, Transfer transfer) throws IOException {
         List<NativeBuffer> blocks =
                 Stream.generate(() -> noise(BLOCK_BYTES)).limit(plan.writers).toList();
         Trial trial = bench.measure(
@@ -126,14 +129,14 @@ public final class CheckpointBench {
                             transfer.run(scratch + "/" + writer, block);
                             return true;
                         } catch (ErrnoException e) {
-                            throw new Failure("cannot use " + scratch, e);
+                            throw new UserError("cannot use " + scratch, e);
                         }
                     });
                     return Map.of();
                 });
-        double seconds = trial.get(Figure.SECONDS);
+        double seconds = trial.get(Metric.SECONDS);
         return trial.with(Map.of(
-                Figure.FULL_SIZE_SECONDS, seconds * plan.scaleDown, rate, plan.fullBytes / plan.scaleDown / seconds));
+                Metric.FULL_SIZE_SECONDS, seconds * plan.scaleDown, rate, plan.fullBytes / plan.scaleDown / seconds));
     }
 
     private void write(String path, NativeBuffer block) throws IOException {

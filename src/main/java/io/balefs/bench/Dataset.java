@@ -1,15 +1,15 @@
 package io.balefs.bench;
 
-import io.balefs.report.Draft;
+import io.balefs.report.RunBuilder;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.sys.Threads;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -63,7 +63,7 @@ public final class Dataset {
             });
         } catch (ErrnoException e) {
             if (prefix.isEmpty() || !e.isDenied()) {
-                throw new Failure("cannot list " + LocalPaths.join(root, prefix), e);
+                throw new UserError("cannot list " + LocalPaths.join(root, prefix), e);
             }
         }
         listing.files.sort((a, b) -> Arrays.compare(a.bytes(), b.bytes()));
@@ -82,7 +82,7 @@ public final class Dataset {
     }
 
     private void sampleSizes(String root) throws IOException {
-        Order order = new Order(files.size(), true, 1, 0, 1);
+        ShuffleOrder order = new ShuffleOrder(files.size(), true, 1, 0, 1);
         List<Name> sample =
                 Arrays.stream(order.next(SIZE_SAMPLE)).mapToObj(files::get).toList();
         Long[] sizes = new Long[sample.size()];
@@ -108,7 +108,7 @@ public final class Dataset {
                         visitor.visit(directory, index);
                     } catch (ErrnoException e) {
                         next.set(names.size());
-                        throw new Failure(
+                        throw new UserError(
                                 "cannot read "
                                         + LocalPaths.join(root, names.get(index).toString()),
                                 e);
@@ -119,11 +119,11 @@ public final class Dataset {
         }
     }
 
-    static Fd openRoot(String root) throws Failure {
+    static Fd openRoot(String root) throws UserError {
         try {
             return Fd.open(root, Fd.O_RDONLY | Fd.O_DIRECTORY);
         } catch (ErrnoException e) {
-            throw new Failure("cannot read " + root, e);
+            throw new UserError("cannot read " + root, e);
         }
     }
 
@@ -142,21 +142,22 @@ public final class Dataset {
     }
 
     /** Puts the dataset's size into a report, and fails if it has no file. */
-    void describe(String root, Bench bench) throws IOException {
+    void describe(String root, BenchContext bench) throws IOException {
         if (files.isEmpty()) {
-            throw new Failure(root + " holds no files to read");
+            throw new UserError(root + " holds no files to read");
         }
-        Draft draft = bench.draft();
-        draft.settings.put("files", Words.count(files.size()));
-        draft.subject.put("dataset size", "about " + Words.size(estimatedBytes()));
+        RunBuilder draft = bench.draft();
+        draft.settings.put("files", HumanFormat.count(files.size()));
+        draft.subject.put("dataset size", "about " + HumanFormat.size(estimatedBytes()));
         if (cut) {
-            draft.note("Only the first " + Words.count(files.size()) + " files were read (--max-files).");
+            draft.note("Only the first " + HumanFormat.count(files.size()) + " files were read (--max-files).");
         }
         boolean fits = estimatedBytes() < Host.memoryBytes();
         draft.findings.put("fits_in_ram", fits);
         if (fits) {
-            draft.note("The data (about " + Words.size(estimatedBytes()) + ") fits in this node's RAM ("
-                    + Words.size(Host.memoryBytes()) + "), so a file read twice comes from memory, not from storage.");
+            draft.note("The data (about " + HumanFormat.size(estimatedBytes()) + ") fits in this node's RAM ("
+                    + HumanFormat.size(Host.memoryBytes())
+                    + "), so a file read twice comes from memory, not from storage.");
         }
     }
 }

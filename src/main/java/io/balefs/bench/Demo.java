@@ -1,9 +1,9 @@
 package io.balefs.bench;
 
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.Installation;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.TemporaryDirectory;
-import io.balefs.sys.Words;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -21,7 +21,7 @@ public final class Demo {
     private Demo() {}
 
     /** The hardware must be simulated. */
-    public static void run(Bench bench, Hardware hardware) throws IOException {
+    public static void run(BenchContext bench, RankGpus hardware) throws IOException {
         try (TemporaryDirectory scratch = new TemporaryDirectory("balefs-demo-")) {
             String shared = scratch.path() + "/shared";
             String source = shared + "/images";
@@ -31,11 +31,11 @@ public final class Demo {
             // Packing is not what is measured, so it gets a filesystem without delays.
             SimulatedFilesystem quick = simulate(scratch.path(), SimulatedFilesystem.Model.INSTANT);
             try (quick) {
-                Commands.balefs(List.of("pack", source));
+                BalefsCommands.balefs(List.of("pack", source));
             }
             bench.draft()
                     .note("The simulated metadata server answers " + MODEL.metadataSlots() + " requests at a time, in "
-                            + Words.seconds(MODEL.metadataMicros() / 1e6) + " each.");
+                            + HumanFormat.seconds(MODEL.metadataMicros() / 1e6) + " each.");
             SimulatedFilesystem slow = simulate(scratch.path(), MODEL);
             try (slow) {
                 new Ladder(

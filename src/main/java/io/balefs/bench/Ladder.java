@@ -4,12 +4,12 @@ import static java.util.Objects.requireNonNull;
 
 import io.balefs.control.ControlClient;
 import io.balefs.probe.StorageProbe;
-import io.balefs.report.Draft;
+import io.balefs.report.RunBuilder;
 import io.balefs.report.Trial;
-import io.balefs.sys.Failure;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.sys.TemporaryDirectory;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -25,8 +25,8 @@ public final class Ladder {
     /** Tar's headers and padding, and the index, for each file. */
     private static final int PACK_OVERHEAD_BYTES = 1200;
 
-    private final Bench bench;
-    private final Draft draft;
+    private final BenchContext bench;
+    private final RunBuilder draft;
     private final Plan plan;
     private final Dataset dataset;
 
@@ -57,7 +57,7 @@ public final class Ladder {
         Trial run(String root, StorageProbe storage) throws IOException;
     }
 
-    public Ladder(Bench bench, Plan plan) throws IOException {
+    public Ladder(BenchContext bench, Plan plan) throws IOException {
         this.bench = bench;
         this.draft = bench.draft();
         this.plan = plan;
@@ -80,7 +80,7 @@ public final class Ladder {
                 .anyMatch(known -> known.name().equals(rung));
     }
 
-    public void run(Hardware hardware) throws IOException {
+    public void run(RankGpus hardware) throws IOException {
         int accelerators = plan.accelerators > 0 ? plan.accelerators : hardware.defaultCount();
         Job job;
         if (plan.command.isEmpty()) {
@@ -121,13 +121,13 @@ public final class Ladder {
                 .mapToLong(size -> PACK_OVERHEAD_BYTES + (size <= 4 << 20 ? size : 0))
                 .average()
                 .orElse(0);
-        Bench.requireRoom(
+        BenchContext.requireRoom(
                 scratch,
                 (long) (packedBytes * dataset.files().size()),
                 0,
                 "choose another place for the pack with --scratch");
         bench.progress("Packing into " + scratch + ", for this run only");
-        Commands.balefs(List.of("pack", plan.source, "--packs", scratch + "/pack"));
+        BalefsCommands.balefs(List.of("pack", plan.source, "--packs", scratch + "/pack"));
         return scratch + "/pack";
     }
 
@@ -142,9 +142,9 @@ public final class Ladder {
             for (Rung rung : rungs) {
                 bench.progress("Repeat " + repeat + " of " + plan.repeats + ": " + rung.name());
                 if (warmed.remove(rung.path())) {
-                    Chill.pages(bench, rung.path(), dataset.files());
+                    CacheDropper.pages(bench, rung.path(), dataset.files());
                 }
-                Chill.pages(bench, pack, packFiles);
+                CacheDropper.pages(bench, pack, packFiles);
                 rung.use(plan.cacheParent, root -> tryRung(rung, root, job, packFiles.size()));
             }
             // No rung always follows the same one, and drift falls on all alike.
@@ -157,13 +157,13 @@ public final class Ladder {
         StorageProbe mounted = StorageProbe.of(root);
         if (rung.options() != null
                 && new ControlClient(mounted.mount()).status().pack() == null) {
-            throw new Failure(
+            throw new UserError(
                     "the pack cannot be used, so the rungs would not differ; run balefs pack again, or give --packs");
         }
         if (below.mount().type().equals(StorageProbe.SIMULATED)) {
             draft.simulated("The shared filesystem is simulated.");
         }
-        Chill.names(bench);
+        CacheDropper.names(bench);
         try {
             for (String state : List.of("cold", "warm")) {
                 Trial trial = job.run(root, below.isReadable() ? below : mounted);
@@ -171,7 +171,7 @@ public final class Ladder {
             }
         } catch (UserCommand.Failed e) {
             if (draft.cases().isEmpty()) {
-                throw new Failure("on the raw path " + e.getMessage() + ", so there is nothing to measure");
+                throw new UserError("on the raw path " + e.getMessage() + ", so there is nothing to measure");
             }
             draft.failed("On " + rung.name() + " " + e.getMessage() + "; that trial is not counted.");
         }

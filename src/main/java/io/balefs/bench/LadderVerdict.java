@@ -1,11 +1,11 @@
 package io.balefs.bench;
 
-import io.balefs.report.Case;
 import io.balefs.report.Comparison;
-import io.balefs.report.Draft;
 import io.balefs.report.Estimate;
-import io.balefs.report.Figure;
-import io.balefs.sys.Words;
+import io.balefs.report.Metric;
+import io.balefs.report.ReportRow;
+import io.balefs.report.RunBuilder;
+import io.balefs.sys.HumanFormat;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -16,7 +16,7 @@ import java.util.Optional;
 public final class LadderVerdict {
     private static final int HOURS_A_DAY = 24;
 
-    private final Draft draft;
+    private final RunBuilder draft;
     private final Stakes stakes;
     private final int gpus;
     private final boolean triedCandidates;
@@ -31,7 +31,7 @@ public final class LadderVerdict {
     public record Stakes(double targetPercent, int gpus, double price) {}
 
     /** A gain is judged by samples/s, or else by the time taken; never by utilization, which waiting can inflate. */
-    LadderVerdict(Draft draft, Stakes stakes, int measuredGpus, boolean triedCandidates, boolean bySamples) {
+    LadderVerdict(RunBuilder draft, Stakes stakes, int measuredGpus, boolean triedCandidates, boolean bySamples) {
         this.draft = draft;
         this.stakes = stakes;
         this.gpus = stakes.gpus > 0 ? stakes.gpus : measuredGpus;
@@ -42,7 +42,7 @@ public final class LadderVerdict {
     void write() {
         draft.findings.put("target_percent", stakes.targetPercent);
         for (String state : List.of("cold", "warm")) {
-            List<Case> rungs = draft.cases().stream()
+            List<ReportRow> rungs = draft.cases().stream()
                     .filter(row -> row.state().equals(state))
                     .toList();
             if (!rungs.isEmpty() && rungs.get(0).name().equals(Rung.RAW)) {
@@ -50,7 +50,7 @@ public final class LadderVerdict {
                         + judge(rungs.get(0), rungs.subList(1, rungs.size())));
             }
         }
-        if (draft.cases().stream().anyMatch(row -> row.values(Figure.SECONDS).size() == 1)) {
+        if (draft.cases().stream().anyMatch(row -> row.values(Metric.SECONDS).size() == 1)) {
             draft.verdict.add("One trial gives no interval, so any difference may be noise; add --repeats.");
         }
         draft.findings.put(
@@ -61,20 +61,20 @@ public final class LadderVerdict {
                         .toList());
     }
 
-    private static Map<String, Object> summary(Case rung) {
+    private static Map<String, Object> summary(ReportRow rung) {
         Map<String, Object> figures = new LinkedHashMap<>(Map.of("name", rung.name()));
         rung.figures().forEach((figure, estimate) -> figures.put(figure.key(), estimate.mean()));
         return figures;
     }
 
-    private String judge(Case raw, List<Case> others) {
-        List<Case> faster = others.stream()
+    private String judge(ReportRow raw, List<ReportRow> others) {
+        List<ReportRow> faster = others.stream()
                 .filter(rung -> gain(raw, rung).sign(Comparison.LEAST_CHANGE_PERCENT) > 0)
                 .toList();
         List<String> slower = others.stream()
                 .filter(rung -> gain(raw, rung).sign(Comparison.LEAST_CHANGE_PERCENT) < 0)
-                .map(rung ->
-                        rung.name() + " (by " + Words.percent(-gain(raw, rung).mean()) + ")")
+                .map(rung -> rung.name() + " (by "
+                        + HumanFormat.percent(-gain(raw, rung).mean()) + ")")
                 .toList();
         String slowerOnes = slower.isEmpty() ? "" : " These are slower than raw: " + String.join(", ", slower) + ".";
         if (faster.isEmpty()) {
@@ -87,57 +87,58 @@ public final class LadderVerdict {
                             : unsure
                                     ? "Some rungs look faster, but the trials vary too much to tell; add --repeats."
                                     : "No rung is faster than the raw path"
-                                            + (raw.has(Figure.UTILIZATION_PERCENT)
+                                            + (raw.has(Metric.UTILIZATION_PERCENT)
                                                     ? ", which gives " + utilization(raw)
                                                     : "")
                                             + ". " + nextRung())
                     + slowerOnes;
         }
-        Case best = faster.stream()
+        ReportRow best = faster.stream()
                 .max(Comparator.comparingDouble(rung -> gain(raw, rung).mean()))
                 .orElseThrow();
-        Optional<Case> enough = faster.stream().filter(this::reaches).findFirst();
-        Case chosen = enough.orElseGet(() -> faster.stream()
+        Optional<ReportRow> enough = faster.stream().filter(this::reaches).findFirst();
+        ReportRow chosen = enough.orElseGet(() -> faster.stream()
                 .filter(rung -> gain(rung, best).mean() < Comparison.LEAST_CHANGE_PERCENT)
                 .findFirst()
                 .orElseThrow());
         double speedup = 1 + gain(raw, chosen).mean() / 100;
         double hours = HOURS_A_DAY * gpus * (1 - 1 / speedup);
         record("gain", chosen.name(), hours);
-        String effect = Words.number(speedup) + " times as fast as raw";
-        String text = !chosen.has(Figure.UTILIZATION_PERCENT) || !raw.has(Figure.UTILIZATION_PERCENT)
+        String effect = HumanFormat.number(speedup) + " times as fast as raw";
+        String text = !chosen.has(Metric.UTILIZATION_PERCENT) || !raw.has(Metric.UTILIZATION_PERCENT)
                 ? chosen.name() + " is the cheapest of the fastest rungs, " + effect + "."
                 : (enough.isPresent()
                                 ? chosen.name() + " is the cheapest rung that reaches "
-                                        + Words.percent(stakes.targetPercent) + ": "
-                                : "no rung reaches " + Words.percent(stakes.targetPercent)
+                                        + HumanFormat.percent(stakes.targetPercent) + ": "
+                                : "no rung reaches " + HumanFormat.percent(stakes.targetPercent)
                                         + ". The best for its cost is " + chosen.name() + ": ")
-                        + utilization(chosen) + " against " + Words.percent(raw.mean(Figure.UTILIZATION_PERCENT)) + ", "
+                        + utilization(chosen) + " against " + HumanFormat.percent(raw.mean(Metric.UTILIZATION_PERCENT))
+                        + ", "
                         + effect + ".";
         return text
                 + returned(hours)
-                + (enough.isEmpty() && chosen.has(Figure.UTILIZATION_PERCENT) ? " " + nextRung() : "")
+                + (enough.isEmpty() && chosen.has(Metric.UTILIZATION_PERCENT) ? " " + nextRung() : "")
                 + slowerOnes;
     }
 
-    private Estimate gain(Case base, Case rung) {
+    private Estimate gain(ReportRow base, ReportRow rung) {
         return Estimate.change(speeds(base), speeds(rung));
     }
 
-    private List<Double> speeds(Case rung) {
+    private List<Double> speeds(ReportRow rung) {
         return bySamples
-                ? rung.values(Figure.SAMPLES_PER_SECOND)
-                : rung.values(Figure.SECONDS).stream()
+                ? rung.values(Metric.SAMPLES_PER_SECOND)
+                : rung.values(Metric.SECONDS).stream()
                         .map(seconds -> 1 / seconds)
                         .toList();
     }
 
-    private boolean reaches(Case rung) {
-        return rung.has(Figure.UTILIZATION_PERCENT) && rung.mean(Figure.UTILIZATION_PERCENT) >= stakes.targetPercent;
+    private boolean reaches(ReportRow rung) {
+        return rung.has(Metric.UTILIZATION_PERCENT) && rung.mean(Metric.UTILIZATION_PERCENT) >= stakes.targetPercent;
     }
 
-    private String utilization(Case rung) {
-        return Words.percent(rung.mean(Figure.UTILIZATION_PERCENT))
+    private String utilization(ReportRow rung) {
+        return HumanFormat.percent(rung.mean(Metric.UTILIZATION_PERCENT))
                 + (rung.gpus().isEmpty() && draft.isSimulated() ? " simulated" : "") + " utilization";
     }
 
@@ -145,10 +146,11 @@ public final class LadderVerdict {
         if (gpus == 0) {
             return " Give --gpus to see the GPU hours that this returns.";
         }
-        return " That returns " + Words.number(hours) + " GPU hours a day on " + Words.count(gpus, "GPU", "GPUs")
+        return " That returns " + HumanFormat.number(hours) + " GPU hours a day on "
+                + HumanFormat.count(gpus, "GPU", "GPUs")
                 + (stakes.price > 0
-                        ? ", worth " + Words.number(hours * stakes.price) + " at " + Words.number(stakes.price)
-                                + " an hour."
+                        ? ", worth " + HumanFormat.number(hours * stakes.price) + " at "
+                                + HumanFormat.number(stakes.price) + " an hour."
                         : ".");
     }
 

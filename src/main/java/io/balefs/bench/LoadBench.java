@@ -6,18 +6,18 @@ import io.balefs.gpu.CuFile;
 import io.balefs.gpu.CudaDevice;
 import io.balefs.probe.Probe;
 import io.balefs.probe.StorageProbe;
-import io.balefs.report.Case;
-import io.balefs.report.Draft;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
+import io.balefs.report.ReportRow;
+import io.balefs.report.RunBuilder;
 import io.balefs.report.Trial;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.Threads;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -34,10 +34,10 @@ public final class LoadBench {
     private static final double BUDGET_PERCENT = 20;
     private static final String DIRECT = "GPUDirect Storage";
 
-    private final Bench bench;
-    private final Draft draft;
+    private final BenchContext bench;
+    private final RunBuilder draft;
     private final List<ModelFile> files = new ArrayList<>();
-    private final Hardware hardware;
+    private final RankGpus hardware;
     private final LongAdder loaded = new LongAdder();
     private List<CudaDevice> devices = List.of();
 
@@ -47,7 +47,7 @@ public final class LoadBench {
 
     private record Method(String name, List<ModelFile> files, Way way) {}
 
-    public LoadBench(Bench bench, List<String> paths, Hardware hardware) throws IOException {
+    public LoadBench(BenchContext bench, List<String> paths, RankGpus hardware) throws IOException {
         this.bench = bench;
         this.draft = bench.draft();
         this.hardware = hardware;
@@ -55,7 +55,7 @@ public final class LoadBench {
             files.add(ModelFile.examine(path));
         }
         draft.subject.put("files", String.join(", ", paths));
-        draft.settings.put("size", Words.decimalSize((double)
+        draft.settings.put("size", HumanFormat.decimalSize((double)
                 files.stream().mapToLong(ModelFile::size).sum()));
         draft.settings.put("into", hardware.hasGpu() ? "GPU memory" : "host memory");
         draft.note("Each loader reads all the files of its format into " + draft.settings.get("into")
@@ -81,24 +81,25 @@ public final class LoadBench {
                                     startup == null
                                             ? trial
                                             : trial.with(Map.of(
-                                                    Figure.STARTUP_SHARE_PERCENT,
-                                                    100 * trial.get(Figure.SECONDS) / (startup.toNanos() / 1e9))));
+                                                    Metric.STARTUP_SHARE_PERCENT,
+                                                    100 * trial.get(Metric.SECONDS) / (startup.toNanos() / 1e9))));
                 }
             }
         }
         for (int loaders : new LinkedHashSet<>(List.of(Collections.max(sweep), Collections.min(sweep)))) {
-            Case best = methods.stream()
-                    .map(method -> Case.of(method.name, "", repeats(method, loaders)))
-                    .min(Comparator.comparingDouble(row -> row.mean(Figure.SECONDS)))
+            ReportRow best = methods.stream()
+                    .map(method -> ReportRow.of(method.name, "", repeats(method, loaders)))
+                    .min(Comparator.comparingDouble(row -> row.mean(Metric.SECONDS)))
                     .orElseThrow();
             String text = "With " + loaders(loaders) + ", " + best.name() + " is fastest: "
-                    + Words.seconds(best.mean(Figure.SECONDS)) + ".";
-            draft.findings.putIfAbsent("load_seconds", best.mean(Figure.SECONDS));
+                    + HumanFormat.seconds(best.mean(Metric.SECONDS)) + ".";
+            draft.findings.putIfAbsent("load_seconds", best.mean(Metric.SECONDS));
             if (startup != null) {
-                double share = best.mean(Figure.STARTUP_SHARE_PERCENT);
+                double share = best.mean(Metric.STARTUP_SHARE_PERCENT);
                 draft.findings.putIfAbsent("within_budget", share <= BUDGET_PERCENT);
-                text += " That is " + Words.percent(share) + " of a start-up of "
-                        + Words.seconds(startup.toNanos() / 1e9) + ", " + (share <= BUDGET_PERCENT ? "within" : "over")
+                text += " That is " + HumanFormat.percent(share) + " of a start-up of "
+                        + HumanFormat.seconds(startup.toNanos() / 1e9) + ", "
+                        + (share <= BUDGET_PERCENT ? "within" : "over")
                         + " the budget of 20 %.";
             }
             draft.verdict.add(text);
@@ -139,7 +140,7 @@ public final class LoadBench {
     /** Tries a page of each file first, since cuFile refuses many filesystems. */
     private Method direct(List<ModelFile> model) throws IOException {
         if (devices.isEmpty()) {
-            throw new Failure("it needs a GPU, and " + hardware.whyNone());
+            throw new UserError("it needs a GPU, and " + hardware.whyNone());
         }
         CuFile cuFile = new CuFile();
         for (ModelFile file : model) {
@@ -151,10 +152,10 @@ public final class LoadBench {
 
     private void readDirect(CuFile cuFile, ModelFile model, long bytes, CudaDevice device) throws IOException {
         try (Fd file = Fd.open(model.path(), Fd.O_RDONLY | Fd.O_DIRECT)) {
-            cuFile.read(file, bytes, device, Hardware.DEVICE_BYTES);
+            cuFile.read(file, bytes, device, RankGpus.DEVICE_BYTES);
             loaded.add(bytes);
         } catch (ErrnoException e) {
-            throw new Failure("cannot open " + model.path() + " with O_DIRECT", e);
+            throw new UserError("cannot open " + model.path() + " with O_DIRECT", e);
         }
     }
 
@@ -168,7 +169,7 @@ public final class LoadBench {
     }
 
     private String loaders(int count) {
-        return Words.count((long) count * bench.ranks().size(), "loader", "loaders");
+        return HumanFormat.count((long) count * bench.ranks().size(), "loader", "loaders");
     }
 
     private List<Trial> repeats(Method method, int loaders) {
@@ -177,9 +178,9 @@ public final class LoadBench {
 
     private Trial trial(Method method, int loaders) throws IOException {
         for (ModelFile file : method.files) {
-            Chill.pages(bench, LocalPaths.parent(file.path()), List.of(Name.of(LocalPaths.name(file.path()))));
+            CacheDropper.pages(bench, LocalPaths.parent(file.path()), List.of(Name.of(LocalPaths.name(file.path()))));
         }
-        Probe progress = () -> Probe.Reading.ofTotals(Map.of(Figure.READ_BYTES_PER_SECOND, loaded.doubleValue()));
+        Probe progress = () -> Probe.Reading.ofTotals(Map.of(Metric.READ_BYTES_PER_SECOND, loaded.doubleValue()));
         return bench.measure(StorageProbe.of(method.files.get(0).path()), List.of(progress), () -> {
             Threads.together("balefs-loader", loaders, loader -> () -> {
                 try (NativeBuffer piece = NativeBuffer.allocate(ModelFile.PIECE_BYTES)) {

@@ -1,19 +1,19 @@
 package io.balefs.bench;
 
-import io.balefs.report.Case;
-import io.balefs.report.Draft;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
+import io.balefs.report.ReportRow;
+import io.balefs.report.RunBuilder;
 import io.balefs.report.Trial;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.TemporaryDirectory;
 import io.balefs.sys.Threads;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -34,8 +34,8 @@ public final class MetadataBench {
     private static final int LISTINGS = 10;
     private static final int DIGITS = 2;
 
-    private final Bench bench;
-    private final Draft draft;
+    private final BenchContext bench;
+    private final RunBuilder draft;
     private final int files;
     private final List<Long> sizes;
     private final String path;
@@ -51,7 +51,7 @@ public final class MetadataBench {
     }
 
     /** {@code files} is for each client. Their sizes are drawn from the dataset at {@code path}. */
-    public MetadataBench(Bench bench, String path, int files) throws IOException {
+    public MetadataBench(BenchContext bench, String path, int files) throws IOException {
         this.bench = bench;
         this.draft = bench.draft();
         this.files = files;
@@ -62,12 +62,12 @@ public final class MetadataBench {
                 ? List.of(DEFAULT_FILE_BYTES)
                 : sampled.stream().map(size -> Math.min(size, MOST_FILE_BYTES)).toList();
         draft.subject.put("path", path);
-        draft.settings.put("files a client", Words.count(files));
-        draft.settings.put("mean file size", Words.size(meanBytes()));
+        draft.settings.put("files a client", HumanFormat.count(files));
+        draft.settings.put("mean file size", HumanFormat.size(meanBytes()));
         draft.note(
                 empty
                         ? "The path holds no files to take sizes from, so each file has 12 KiB."
-                        : "Sizes are drawn from " + Words.count(sizes.size())
+                        : "Sizes are drawn from " + HumanFormat.count(sizes.size())
                                 + " of the dataset's files, up to 4 MiB; create includes writing them.");
         draft.note(
                 "Each client is a thread with a directory of its own. stat goes past the client's attribute cache. readdir counts names; its latency is that of a whole listing.");
@@ -81,7 +81,7 @@ public final class MetadataBench {
     private String defaultScratch() throws IOException {
         String parent = LocalPaths.parent(path);
         if (!empty && !MountEntry.holding(parent).equals(MountEntry.holding(path))) {
-            throw new Failure("there is no place beside " + path
+            throw new UserError("there is no place beside " + path
                     + " on the same filesystem; name one for scratch files with --scratch");
         }
         return empty ? path : parent;
@@ -92,7 +92,7 @@ public final class MetadataBench {
         bench.ranks().meet(); // everyone has seen the path as it was
         try (TemporaryDirectory scratch = new TemporaryDirectory(parent, ".balefs-bench-", "--scratch")) {
             long most = (long) Collections.max(sweep) * bench.ranks().size() * files;
-            Bench.requireRoom(
+            BenchContext.requireRoom(
                     scratch.path(),
                     most * (meanBytes() + NativeBuffer.PAGE_BYTES),
                     most,
@@ -113,14 +113,15 @@ public final class MetadataBench {
             }
         }
         for (Operation operation : Operation.values()) {
-            Case best = sweep.stream()
-                    .map(clients -> Case.of(clients(clients), "", repeats(operation, clients)))
-                    .max(Comparator.comparingDouble(row -> row.mean(Figure.OPERATIONS_PER_SECOND)))
+            ReportRow best = sweep.stream()
+                    .map(clients -> ReportRow.of(clients(clients), "", repeats(operation, clients)))
+                    .max(Comparator.comparingDouble(row -> row.mean(Metric.OPERATIONS_PER_SECOND)))
                     .orElseThrow();
-            draft.findings.put(name(operation) + "_peak_per_second", best.mean(Figure.OPERATIONS_PER_SECOND));
-            draft.verdict.add(name(operation) + " peaks at " + Words.number(best.mean(Figure.OPERATIONS_PER_SECOND))
-                    + " a second with " + best.name() + "; 99 % take at most "
-                    + Words.seconds(best.mean(Figure.LATENCY_P99_SECONDS)) + ".");
+            draft.findings.put(name(operation) + "_peak_per_second", best.mean(Metric.OPERATIONS_PER_SECOND));
+            draft.verdict.add(
+                    name(operation) + " peaks at " + HumanFormat.number(best.mean(Metric.OPERATIONS_PER_SECOND))
+                            + " a second with " + best.name() + "; 99 % take at most "
+                            + HumanFormat.seconds(best.mean(Metric.LATENCY_P99_SECONDS)) + ".");
         }
         Collections.swap(draft.verdict, 0, 2); // a dataset's readers depend most on open
     }
@@ -130,7 +131,7 @@ public final class MetadataBench {
     }
 
     private String clients(int count) {
-        return Words.count((long) count * bench.ranks().size(), "client", "clients");
+        return HumanFormat.count((long) count * bench.ranks().size(), "client", "clients");
     }
 
     private List<Trial> repeats(Operation operation, int clients) {
@@ -159,12 +160,12 @@ public final class MetadataBench {
                     ByteBuffer.wrap(Base64.getDecoder().decode(rank.latencies)), 0));
         }
         return Trial.of(Map.of(
-                Figure.OPERATIONS_PER_SECOND,
+                Metric.OPERATIONS_PER_SECOND,
                         all.getTotalCount() * (operation == Operation.READDIR ? files : 1) / seconds,
-                Figure.LATENCY_P50_SECONDS, all.getValueAtPercentile(50) / 1e9,
-                Figure.LATENCY_P90_SECONDS, all.getValueAtPercentile(90) / 1e9,
-                Figure.LATENCY_P99_SECONDS, all.getValueAtPercentile(99) / 1e9,
-                Figure.LATENCY_MAX_SECONDS, all.getMaxValue() / 1e9));
+                Metric.LATENCY_P50_SECONDS, all.getValueAtPercentile(50) / 1e9,
+                Metric.LATENCY_P90_SECONDS, all.getValueAtPercentile(90) / 1e9,
+                Metric.LATENCY_P99_SECONDS, all.getValueAtPercentile(99) / 1e9,
+                Metric.LATENCY_MAX_SECONDS, all.getMaxValue() / 1e9));
     }
 
     private record Stint(long startNanos, long endNanos, Histogram latencies) {}
@@ -183,7 +184,7 @@ public final class MetadataBench {
                         sizes.get((int) (((long) client * files + i) % sizes.size()))
                                 .intValue());
             } catch (ErrnoException e) {
-                throw new Failure("cannot " + name(operation) + " in " + directory, e);
+                throw new UserError("cannot " + name(operation) + " in " + directory, e);
             }
             latencies.recordValue(System.nanoTime() - start);
         }

@@ -5,10 +5,10 @@ import com.fasterxml.jackson.databind.JsonNode;
 import io.balefs.control.Json;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteBuffer;
@@ -36,7 +36,7 @@ record ModelFile(String path, long size, boolean safetensors) {
         try (Fd file = Fd.open(path, Fd.O_RDONLY | Fd.O_NONBLOCK)) {
             Attributes attributes = file.stat();
             if (!attributes.isRegular()) {
-                throw new Failure(path + " is not a file; name the .safetensors or .bin files");
+                throw new UserError(path + " is not a file; name the .safetensors or .bin files");
             }
             ByteBuffer start = ByteBuffer.wrap(
                             Arrays.copyOf(FdStreams.input(file).readNBytes(9), 9))
@@ -45,7 +45,7 @@ record ModelFile(String path, long size, boolean safetensors) {
             if (!model.safetensors) {
                 model.openZip(file).close();
             } else if (start.get(8) != '{') {
-                throw new Failure(path + " is neither safetensors nor the zip that PyTorch has written since 1.6");
+                throw new UserError(path + " is neither safetensors nor the zip that PyTorch has written since 1.6");
             } else {
                 try (Fd again = Fd.open(path, Fd.O_RDONLY)) {
                     model.readHeader(again);
@@ -53,7 +53,7 @@ record ModelFile(String path, long size, boolean safetensors) {
             }
             return model;
         } catch (ErrnoException e) {
-            throw new Failure("cannot read " + path, e);
+            throw new UserError("cannot read " + path, e);
         }
     }
 
@@ -64,17 +64,17 @@ record ModelFile(String path, long size, boolean safetensors) {
                 .order(ByteOrder.LITTLE_ENDIAN)
                 .getLong();
         if (length < 2 || length > Math.min(MOST_HEADER_BYTES, size - Long.BYTES)) {
-            throw new Failure(path + " has a safetensors header of an impossible length");
+            throw new UserError(path + " has a safetensors header of an impossible length");
         }
         long start = Long.BYTES + length;
         try {
             for (JsonNode tensor : Json.MAPPER.readTree(in.readNBytes((int) length))) {
                 if (tensor.path("data_offsets").path(1).asLong() > size - start) {
-                    throw new Failure(path + " is cut short: its header names tensors beyond its end");
+                    throw new UserError(path + " is cut short: its header names tensors beyond its end");
                 }
             }
         } catch (JsonProcessingException e) {
-            throw new Failure(path + " has a safetensors header that is not JSON");
+            throw new UserError(path + " has a safetensors header that is not JSON");
         }
         return start;
     }
@@ -86,7 +86,7 @@ record ModelFile(String path, long size, boolean safetensors) {
                     .setIgnoreLocalFileHeader(true)
                     .get();
         } catch (IOException e) {
-            throw new Failure(path + " is a damaged or incomplete zip file");
+            throw new UserError(path + " is a damaged or incomplete zip file");
         }
     }
 

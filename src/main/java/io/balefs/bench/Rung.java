@@ -1,10 +1,10 @@
 package io.balefs.bench;
 
 import io.balefs.sys.Cleanup;
-import io.balefs.sys.Failure;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.TemporaryDirectory;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -59,7 +59,7 @@ record Rung(String name, String path, @Nullable List<String> options) {
             LocalPaths.createDirectories(mountPoint, 0700);
             Cleanup unmount = new Cleanup(() -> unmount(mountPoint));
             try (unmount) {
-                Commands.balefs(Stream.concat(
+                BalefsCommands.balefs(Stream.concat(
                                 Stream.of("mount", path, mountPoint, "--cache-dir", scratch.path() + "/cache"),
                                 options.stream())
                         .toList());
@@ -71,9 +71,9 @@ record Rung(String name, String path, @Nullable List<String> options) {
     private static void unmount(String mountPoint) throws IOException {
         if (MountEntry.at(mountPoint).isPresent()) {
             try {
-                Commands.balefs(List.of("unmount", mountPoint));
-            } catch (Failure e) {
-                Commands.balefs(List.of("unmount", "--lazy", mountPoint));
+                BalefsCommands.balefs(List.of("unmount", mountPoint));
+            } catch (UserError e) {
+                BalefsCommands.balefs(List.of("unmount", "--lazy", mountPoint));
             }
         }
     }

@@ -1,13 +1,13 @@
 package io.balefs.bench;
 
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Subprocess;
 import io.balefs.sys.Threads;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
@@ -39,13 +39,13 @@ public final class SimulatedFilesystem implements AutoCloseable {
         try (Fd log = Fd.open(panel + ".log", Fd.O_RDWR | Fd.O_CREAT | Fd.O_TRUNC)) {
             process = new Subprocess(command, Host.environment(Map.of()), log, log, log);
         } catch (ErrnoException e) {
-            throw new Failure("cannot run " + program, e);
+            throw new UserError("cannot run " + program, e);
         }
         long deadline = System.nanoTime() + START_TIMEOUT_NANOS;
         while (MountEntry.at(mountPoint).isEmpty()) {
             if (!process.isAlive() || System.nanoTime() - deadline > 0) {
                 process.close();
-                throw new Failure("the simulated filesystem did not mount: "
+                throw new UserError("the simulated filesystem did not mount: "
                         + FdStreams.readText(panel + ".log").strip());
             }
             Threads.sleep(5);

@@ -1,11 +1,11 @@
 package io.balefs.bench;
 
 import io.balefs.probe.StorageProbe;
-import io.balefs.report.Case;
-import io.balefs.report.Draft;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
+import io.balefs.report.ReportRow;
+import io.balefs.report.RunBuilder;
 import io.balefs.report.Trial;
-import io.balefs.sys.Words;
+import io.balefs.sys.HumanFormat;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -17,14 +17,14 @@ public final class TrainBench {
     private static final int MOST_ACCELERATORS = 64;
     private static final Duration SEARCH_TRIAL = Duration.ofSeconds(10);
 
-    private final Bench bench;
-    private final Draft draft;
+    private final BenchContext bench;
+    private final RunBuilder draft;
     private final String root;
     private final Workload workload;
-    private final Hardware hardware;
+    private final RankGpus hardware;
     private final Dataset dataset;
 
-    public TrainBench(Bench bench, String root, int mostFiles, Workload workload, Hardware hardware)
+    public TrainBench(BenchContext bench, String root, int mostFiles, Workload workload, RankGpus hardware)
             throws IOException {
         this.bench = bench;
         this.draft = bench.draft();
@@ -57,7 +57,7 @@ public final class TrainBench {
     public void endure(int accelerators, Duration duration) throws IOException {
         int count = settle(accelerators);
         Training training = new Training(bench, dataset, workload, hardware, count);
-        draft.settings.put("duration", Words.seconds(duration.toMillis() / 1e3));
+        draft.settings.put("duration", HumanFormat.seconds(duration.toMillis() / 1e3));
         chill();
         bench.progress("Reading for " + draft.settings.get("duration"));
         Trial trial = training.run(root, StorageProbe.of(root), count, new Training.Length(0, duration));
@@ -67,13 +67,13 @@ public final class TrainBench {
                 * workload.batch()
                 * count
                 * bench.ranks().size()
-                / trial.get(Figure.SAMPLES_PER_SECOND);
-        List<Dips.Dip> dips = Dips.find(trial.timeline(), Math.max(1, 2 * roundSeconds));
+                / trial.get(Metric.SAMPLES_PER_SECOND);
+        List<ThroughputDips.Dip> dips = ThroughputDips.find(trial.timeline(), Math.max(1, 2 * roundSeconds));
         draft.findings.put("dips", dips);
         draft.verdict.addAll(
                 dips.isEmpty()
                         ? List.of("Throughput had no dip.")
-                        : dips.stream().map(Dips.Dip::describe).toList());
+                        : dips.stream().map(ThroughputDips.Dip::describe).toList());
     }
 
     /** Doubles the accelerators of each rank until they fall below the mark, and then bisects. */
@@ -83,12 +83,12 @@ public final class TrainBench {
         int passed = 0;
         for (int failed = MOST_ACCELERATORS + 1; failed - passed > 1; ) {
             int count = failed > MOST_ACCELERATORS ? Math.max(1, 2 * passed) : (passed + failed) / 2;
-            String name = Words.count((long) count * bench.ranks().size(), "accelerator", "accelerators");
+            String name = HumanFormat.count((long) count * bench.ranks().size(), "accelerator", "accelerators");
             chill();
             bench.progress("Trying " + name);
             Trial trial = training.run(root, StorageProbe.of(root), count, length);
             draft.repeats(name, "").add(trial);
-            if (trial.get(Figure.UTILIZATION_PERCENT) >= workload.passMark()) {
+            if (trial.get(Metric.UTILIZATION_PERCENT) >= workload.passMark()) {
                 passed = count;
             } else {
                 failed = count;
@@ -97,8 +97,8 @@ public final class TrainBench {
         long most = (long) passed * bench.ranks().size();
         draft.findings.put("max_accelerators", most);
         draft.verdict.add((passed == MOST_ACCELERATORS ? "At least " : "At most ")
-                + Words.count(most, "simulated accelerator stays", "simulated accelerators stay")
-                + " above the mark of " + Words.percent(workload.passMark()) + ".");
+                + HumanFormat.count(most, "simulated accelerator stays", "simulated accelerators stay")
+                + " above the mark of " + HumanFormat.percent(workload.passMark()) + ".");
     }
 
     private int settle(int accelerators) {
@@ -109,20 +109,21 @@ public final class TrainBench {
     }
 
     private void chill() throws IOException {
-        Chill.pages(bench, root, dataset.files());
-        Chill.names(bench);
+        CacheDropper.pages(bench, root, dataset.files());
+        CacheDropper.names(bench);
     }
 
     private void judge() {
-        for (Case row : draft.cases()) {
-            boolean passed = row.mean(Figure.UTILIZATION_PERCENT) >= workload.passMark();
+        for (ReportRow row : draft.cases()) {
+            boolean passed = row.mean(Metric.UTILIZATION_PERCENT) >= workload.passMark();
             draft.findings.putIfAbsent("passed", passed);
-            draft.findings.putIfAbsent(Figure.UTILIZATION_PERCENT.key(), row.mean(Figure.UTILIZATION_PERCENT));
+            draft.findings.putIfAbsent(Metric.UTILIZATION_PERCENT.key(), row.mean(Metric.UTILIZATION_PERCENT));
             draft.verdict.add((passed ? "Pass" : "Below the mark") + " (" + row.title() + "): "
                     + (hardware.hasGpu() ? "GPU" : "simulated") + " utilization is "
-                    + Words.percent(row.mean(Figure.UTILIZATION_PERCENT)) + " against a mark of "
-                    + Words.percent(workload.passMark()) + ", at " + Words.number(row.mean(Figure.SAMPLES_PER_SECOND))
-                    + " samples/s with " + Words.percent(row.mean(Figure.DATA_WAIT_PERCENT)) + " data wait.");
+                    + HumanFormat.percent(row.mean(Metric.UTILIZATION_PERCENT)) + " against a mark of "
+                    + HumanFormat.percent(workload.passMark()) + ", at "
+                    + HumanFormat.number(row.mean(Metric.SAMPLES_PER_SECOND))
+                    + " samples/s with " + HumanFormat.percent(row.mean(Metric.DATA_WAIT_PERCENT)) + " data wait.");
         }
     }
 }

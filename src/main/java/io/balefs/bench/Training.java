@@ -4,12 +4,12 @@ import io.balefs.gpu.CudaDevice;
 import io.balefs.probe.GpuProbe;
 import io.balefs.probe.Probe;
 import io.balefs.probe.StorageProbe;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import io.balefs.report.Trial;
 import io.balefs.sys.Clock;
-import io.balefs.sys.Failure;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.Threads;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -23,17 +23,18 @@ import org.jspecify.annotations.Nullable;
 
 /** A data loader over real files, feeding real or simulated accelerators. They do not wait for each other. */
 final class Training {
-    private final Bench bench;
+    private final BenchContext bench;
     private final Dataset dataset;
     private final Workload workload;
-    private final Hardware hardware;
+    private final RankGpus hardware;
     private final List<CudaDevice> devices;
 
     /** How long a trial lasts: a number of epochs, or with a duration, as many as that takes. */
     record Length(int epochs, @Nullable Duration duration) {}
 
     /** Opens GPUs for this many accelerators, if there are any. */
-    Training(Bench bench, Dataset dataset, Workload workload, Hardware hardware, int accelerators) throws IOException {
+    Training(BenchContext bench, Dataset dataset, Workload workload, RankGpus hardware, int accelerators)
+            throws IOException {
         this.bench = bench;
         this.dataset = dataset;
         this.workload = workload;
@@ -48,9 +49,10 @@ final class Training {
     }
 
     Trial run(String root, StorageProbe storage, int accelerators, Length length) throws IOException {
-        Feed.Input input =
-                new Feed.Input(root, dataset.files(), length.duration != null, new LongAdder(), new LongAdder());
-        List<Pace> paces = Stream.generate(() -> new Pace(workload.computeTime().toNanos()))
+        DataLoader.Input input =
+                new DataLoader.Input(root, dataset.files(), length.duration != null, new LongAdder(), new LongAdder());
+        List<StepClock> paces = Stream.generate(
+                        () -> new StepClock(workload.computeTime().toNanos()))
                 .limit(accelerators)
                 .toList();
         List<Probe> gpus = hardware.probes();
@@ -59,13 +61,14 @@ final class Training {
         Trial trial = bench.measure(storage, probes, () -> {
             long deadline = length.duration == null ? Long.MAX_VALUE : Clock.SYSTEM.nanos() + length.duration.toNanos();
             Threads.together("balefs-accelerator", accelerators, i -> () -> {
-                Order order = new Order(
+                ShuffleOrder order = new ShuffleOrder(
                         dataset.files().size(),
                         workload.shuffle(),
                         length.duration == null ? length.epochs : Integer.MAX_VALUE,
                         bench.ranks().rank() * accelerators + i,
                         bench.ranks().size() * accelerators);
-                try (Feed feed = new Feed(input, order, workload, devices.isEmpty() ? 0 : Hardware.DEVICE_BYTES)) {
+                try (DataLoader feed =
+                        new DataLoader(input, order, workload, devices.isEmpty() ? 0 : RankGpus.DEVICE_BYTES)) {
                     return train(feed, paces.get(i), devices.isEmpty() ? null : devices.get(i), deadline);
                 }
             });
@@ -73,15 +76,16 @@ final class Training {
         });
         if (input.errors().sum() > 0) {
             bench.draft()
-                    .note(Words.count(input.errors().sum(), "read", "reads")
+                    .note(HumanFormat.count(input.errors().sum(), "read", "reads")
                             + " failed, and other files were read instead.");
         }
         return trial;
     }
 
-    private boolean train(Feed feed, Pace pace, @Nullable CudaDevice device, long deadline) throws IOException {
+    private boolean train(DataLoader feed, StepClock pace, @Nullable CudaDevice device, long deadline)
+            throws IOException {
         long compute = workload.computeTime().toNanos();
-        for (Feed.Batch batch; Clock.SYSTEM.nanos() < deadline && (batch = feed.take(deadline)) != null; ) {
+        for (DataLoader.Batch batch; Clock.SYSTEM.nanos() < deadline && (batch = feed.take(deadline)) != null; ) {
             long end = pace.begin(batch.readyNanos()) + compute;
             if (device != null) {
                 device.copyIn(batch.data(), 0, batch.bytes());
@@ -100,37 +104,37 @@ final class Training {
         return true;
     }
 
-    private Probe.Reading progress(List<Pace> paces, Feed.Input input, boolean withUtilization) {
+    private Probe.Reading progress(List<StepClock> paces, DataLoader.Input input, boolean withUtilization) {
         long now = Clock.SYSTEM.nanos();
         double steps = paces.stream().mapToDouble(pace -> pace.stepsBy(now)).sum();
-        Map<Figure, Double> totals = new EnumMap<>(Map.of(
-                Figure.SAMPLES_PER_SECOND,
+        Map<Metric, Double> totals = new EnumMap<>(Map.of(
+                Metric.SAMPLES_PER_SECOND,
                 steps * workload.batch(),
-                Figure.READ_BYTES_PER_SECOND,
+                Metric.READ_BYTES_PER_SECOND,
                 input.bytesRead().doubleValue()));
         if (withUtilization) {
             totals.put(
-                    Figure.UTILIZATION_PERCENT,
+                    Metric.UTILIZATION_PERCENT,
                     100 * steps * workload.computeTime().toNanos() / 1e9 / paces.size());
         }
         return Probe.Reading.ofTotals(totals);
     }
 
-    private Map<Figure, Double> figures(List<Pace> paces, boolean sampledByNvml) throws Failure {
+    private Map<Metric, Double> figures(List<StepClock> paces, boolean sampledByNvml) throws UserError {
         if (paces.stream().anyMatch(pace -> pace.steps() < 2)) {
-            throw new Failure("an accelerator got fewer than two batches of " + workload.batch() + " from "
-                    + Words.count(dataset.files().size(), "file", "files")
+            throw new UserError("an accelerator got fewer than two batches of " + workload.batch() + " from "
+                    + HumanFormat.count(dataset.files().size(), "file", "files")
                     + "; use a smaller --batch, more files, or a longer run");
         }
-        Map<Figure, Double> figures = new EnumMap<>(Figure.class);
+        Map<Metric, Double> figures = new EnumMap<>(Metric.class);
         figures.put(
-                Figure.DATA_WAIT_PERCENT,
-                paces.stream().mapToDouble(Pace::dataWaitPercent).average().orElseThrow());
+                Metric.DATA_WAIT_PERCENT,
+                paces.stream().mapToDouble(StepClock::dataWaitPercent).average().orElseThrow());
         if (!sampledByNvml) {
             figures.put(
-                    Figure.UTILIZATION_PERCENT,
+                    Metric.UTILIZATION_PERCENT,
                     paces.stream()
-                            .mapToDouble(Pace::utilizationPercent)
+                            .mapToDouble(StepClock::utilizationPercent)
                             .average()
                             .orElseThrow());
             if (!devices.isEmpty()) {

@@ -4,15 +4,15 @@ import com.fasterxml.jackson.databind.JsonNode;
 import io.balefs.control.Json;
 import io.balefs.probe.HostCounters;
 import io.balefs.probe.StorageProbe;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import io.balefs.report.Trial;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
-import io.balefs.sys.SavedText;
+import io.balefs.sys.LineReader;
 import io.balefs.sys.Subprocess;
 import io.balefs.sys.TemporaryDirectory;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.EnumMap;
 import java.util.List;
@@ -24,9 +24,9 @@ final class UserCommand {
     static final String PLACEHOLDER = "{}";
     private static final int MOST_REPORT_BYTES = 64 << 10;
 
-    private final Bench bench;
+    private final BenchContext bench;
     private final List<String> command;
-    private final Hardware hardware;
+    private final RankGpus hardware;
 
     /** A trial whose command did not succeed on every rank. */
     static final class Failed extends IOException {
@@ -35,7 +35,7 @@ final class UserCommand {
         }
     }
 
-    UserCommand(Bench bench, List<String> command, Hardware hardware) {
+    UserCommand(BenchContext bench, List<String> command, RankGpus hardware) {
         this.bench = bench;
         this.command = command;
         this.hardware = hardware;
@@ -59,11 +59,11 @@ final class UserCommand {
                         new Subprocess(words, environment, nothing, Fd.STANDARD_ERROR, Fd.STANDARD_ERROR)) {
                     status.set(child.await());
                 } catch (ErrnoException e) {
-                    throw new Failure("cannot run " + words.get(0), e);
+                    throw new UserError("cannot run " + words.get(0), e);
                 }
                 double seconds = (System.nanoTime() - start) / 1e9;
-                Map<Figure, Double> figures = reported(report, seconds);
-                figures.put(Figure.READ_BYTES_PER_SECOND, (bytesRead() - before) / seconds);
+                Map<Metric, Double> figures = reported(report, seconds);
+                figures.put(Metric.READ_BYTES_PER_SECOND, (bytesRead() - before) / seconds);
                 return figures;
             });
         }
@@ -80,16 +80,16 @@ final class UserCommand {
     }
 
     /** Only the command knows its samples and its waits. */
-    private Map<Figure, Double> reported(String path, double seconds) {
-        Map<Figure, Double> figures = new EnumMap<>(Figure.class);
+    private Map<Metric, Double> reported(String path, double seconds) {
+        Map<Metric, Double> figures = new EnumMap<>(Metric.class);
         try {
-            JsonNode report = Json.MAPPER.readTree(SavedText.read(path, MOST_REPORT_BYTES));
+            JsonNode report = Json.MAPPER.readTree(LineReader.read(path, MOST_REPORT_BYTES));
             if (report.path("samples").isNumber()) {
-                figures.put(Figure.SAMPLES_PER_SECOND, report.path("samples").asDouble() / seconds);
+                figures.put(Metric.SAMPLES_PER_SECOND, report.path("samples").asDouble() / seconds);
             }
             if (report.path("data_wait_seconds").isNumber()) {
                 figures.put(
-                        Figure.DATA_WAIT_PERCENT,
+                        Metric.DATA_WAIT_PERCENT,
                         100 * report.path("data_wait_seconds").asDouble() / seconds);
             }
         } catch (IOException e) {

@@ -1,7 +1,7 @@
 package io.balefs.bench;
 
-import io.balefs.report.Draft;
-import io.balefs.sys.Words;
+import io.balefs.report.RunBuilder;
+import io.balefs.sys.HumanFormat;
 import java.time.Duration;
 
 /**
@@ -20,16 +20,17 @@ public record Workload(
         long recordBytes,
         boolean shuffle,
         double passMark) {
-    void describe(Draft draft) {
+    void describe(RunBuilder draft) {
         draft.settings.put(
                 "load",
-                "batches of " + Words.count(batch) + " in " + Words.seconds(computeTime.toNanos() / 1e9) + " ("
-                        + Words.number(batch * 1e9 / computeTime.toNanos()) + " samples/s an accelerator)");
+                "batches of " + HumanFormat.count(batch) + " in " + HumanFormat.seconds(computeTime.toNanos() / 1e9)
+                        + " (" + HumanFormat.number(batch * 1e9 / computeTime.toNanos())
+                        + " samples/s an accelerator)");
         draft.settings.put(
                 "loader",
-                Words.count(workers, "worker", "workers") + ", prefetch " + prefetch
+                HumanFormat.count(workers, "worker", "workers") + ", prefetch " + prefetch
                         + (shuffle ? ", shuffled" : ", in order")
-                        + (recordBytes > 0 ? ", records of " + Words.size(recordBytes) : ""));
+                        + (recordBytes > 0 ? ", records of " + HumanFormat.size(recordBytes) : ""));
         draft.note("The load: " + draft.settings.get("load") + "; " + draft.settings.get("loader") + ".");
     }
 }

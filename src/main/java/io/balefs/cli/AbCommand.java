@@ -1,9 +1,9 @@
 package io.balefs.cli;
 
 import io.balefs.experiment.AbReport;
-import io.balefs.report.Draft;
 import io.balefs.report.Environment;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
+import io.balefs.report.RunBuilder;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.Callable;
@@ -33,20 +33,20 @@ final class AbCommand {
         @Option(
                 names = "--gpus",
                 paramLabel = "N",
-                converter = Units.Count.class,
+                converter = OptionValues.Count.class,
                 description = "GPUs of a job in which none was seen.")
         int gpus;
 
         @Mixin
-        Results results;
+        ResultsOptions results;
 
         @Override
         public Integer call() throws IOException {
-            Draft draft = new Draft("ab report");
-            String ending = AbReport.read(Places.directory("results directory", directory), name, gpus, draft)
+            RunBuilder draft = new RunBuilder("ab report");
+            String ending = AbReport.read(PathArguments.directory("results directory", directory), name, gpus, draft)
                     .write();
             results.prepare(List.of());
-            results.publish(draft.finish(Figure.CHANGE_PERCENT, Environment.capture(1, List.of(), "")));
+            results.publish(draft.finish(Metric.CHANGE_PERCENT, Environment.capture(1, List.of(), "")));
             if (!results.json) {
                 List.of("", ending).forEach(Console::result);
             }

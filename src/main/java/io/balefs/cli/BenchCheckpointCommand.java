@@ -1,7 +1,7 @@
 package io.balefs.cli;
 
 import io.balefs.bench.CheckpointBench;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -25,47 +25,47 @@ final class BenchCheckpointCommand implements Callable<Integer> {
     @Option(
             names = "--parameters",
             paramLabel = "N",
-            converter = Units.Parameters.class,
+            converter = OptionValues.Parameters.class,
             description = "The model's size, such as 70B or 70e9 (default: 100M).")
     double parameters = 100e6;
 
     @Option(
             names = "--bytes-per-parameter",
             paramLabel = "N",
-            converter = Units.Positive.class,
+            converter = OptionValues.Positive.class,
             description = "Weights and optimizer state (default: 14, which is 2 + 12).")
     double bytesPerParameter = 14;
 
     @Option(
             names = "--scale-down",
             paramLabel = "FACTOR",
-            converter = Units.Positive.class,
+            converter = OptionValues.Positive.class,
             description = "Write this many times less, and extrapolate (default: 1).")
     double scaleDown = 1;
 
     @Option(
             names = "--writers",
             paramLabel = "N",
-            converter = Units.Few.class,
+            converter = OptionValues.Few.class,
             description = "For each rank (default: 8, or 1 under a launcher).")
     int writers;
 
     @Option(
             names = "--interval",
             paramLabel = "DURATION",
-            converter = Units.Span.class,
+            converter = OptionValues.Span.class,
             description = "Training time between checkpoints (default: 10m).")
     Duration interval = Duration.ofMinutes(10);
 
     @Mixin
-    Repeats repeats;
+    RepeatsOption repeats;
 
     @Mixin
-    Results results;
+    ResultsOptions results;
 
     @Override
     public Integer call() throws IOException {
-        String root = Places.directory("directory", directory);
+        String root = PathArguments.directory("directory", directory);
         return BenchCommand.conduct("bench checkpoint", results, root, List.of(), true, (bench, hardware) -> {
             int each = writers > 0 ? writers : bench.ranks().size() > 1 ? 1 : 8;
             new CheckpointBench(
@@ -73,7 +73,7 @@ final class BenchCheckpointCommand implements Callable<Integer> {
                             new CheckpointBench.Plan(
                                     root, parameters * bytesPerParameter, scaleDown, each, interval, repeats.count))
                     .run();
-            return Figure.SECONDS;
+            return Metric.SECONDS;
         });
     }
 }

@@ -1,13 +1,13 @@
 package io.balefs.cli;
 
-import io.balefs.bench.Bench;
-import io.balefs.bench.Hardware;
-import io.balefs.bench.Ranks;
+import io.balefs.bench.BenchContext;
+import io.balefs.bench.RankExchange;
+import io.balefs.bench.RankGpus;
 import io.balefs.probe.StorageProbe;
-import io.balefs.report.Draft;
 import io.balefs.report.Environment;
-import io.balefs.report.Figure;
-import io.balefs.sys.Placement;
+import io.balefs.report.Metric;
+import io.balefs.report.RunBuilder;
+import io.balefs.sys.TaskRank;
 import java.io.IOException;
 import java.util.List;
 import picocli.CommandLine.Command;
@@ -26,7 +26,7 @@ import picocli.CommandLine.Command;
 final class BenchCommand {
     interface Body {
         /** Fills the draft, and returns its headline. */
-        Figure run(Bench bench, Hardware hardware) throws IOException;
+        Metric run(BenchContext bench, RankGpus hardware) throws IOException;
     }
 
     private record Notes(List<String> all) {}
@@ -37,17 +37,18 @@ final class BenchCommand {
      * @param path where the measured filesystem is
      * @param datasets what must not be written to
      */
-    static int conduct(String kind, Results results, String path, List<String> datasets, boolean simulate, Body body)
+    static int conduct(
+            String kind, ResultsOptions results, String path, List<String> datasets, boolean simulate, Body body)
             throws IOException {
-        Draft draft = new Draft(kind);
-        try (Ranks ranks = new Ranks(
-                kind.equals("demo") ? Placement.ALONE : Placement.fromEnvironment(), results.prepare(datasets))) {
-            Bench bench = new Bench(draft, ranks, Console::note);
+        RunBuilder draft = new RunBuilder(kind);
+        try (RankExchange ranks = new RankExchange(
+                kind.equals("demo") ? TaskRank.ALONE : TaskRank.fromEnvironment(), results.prepare(datasets))) {
+            BenchContext bench = new BenchContext(draft, ranks, Console::note);
             if (!path.isEmpty() && StorageProbe.of(path).mount().type().equals(StorageProbe.SIMULATED)) {
                 draft.simulated("The shared filesystem is simulated.");
             }
-            try (Hardware hardware = new Hardware(bench, simulate)) {
-                Figure headline = body.run(bench, hardware);
+            try (RankGpus hardware = new RankGpus(bench, simulate)) {
+                Metric headline = body.run(bench, hardware);
                 ranks.gather(new Notes(draft.notes()), Notes.class).forEach(notes -> notes.all.forEach(draft::note));
                 ranks.finish();
                 if (ranks.isFirst()) {

@@ -1,9 +1,9 @@
 package io.balefs.cli;
 
 import io.balefs.report.Comparison;
-import io.balefs.report.Draft;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import io.balefs.report.Run;
+import io.balefs.report.RunBuilder;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.Callable;
@@ -20,16 +20,16 @@ final class BenchCompareCommand implements Callable<Integer> {
     String after;
 
     @Mixin
-    Results results;
+    ResultsOptions results;
 
     @Override
     public Integer call() throws IOException {
         Run later = Run.read(after);
-        Draft draft = Comparison.of(Run.read(before), later);
+        RunBuilder draft = Comparison.of(Run.read(before), later);
         draft.subject.put("before", before);
         draft.subject.put("after", after);
         results.prepare(List.of());
-        results.publish(draft.finish(Figure.CHANGE_PERCENT, later.environment()));
+        results.publish(draft.finish(Metric.CHANGE_PERCENT, later.environment()));
         return 0;
     }
 }

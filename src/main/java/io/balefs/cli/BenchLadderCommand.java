@@ -3,8 +3,8 @@ package io.balefs.cli;
 import io.balefs.bench.Ladder;
 import io.balefs.bench.LadderVerdict;
 import io.balefs.bench.Workload;
-import io.balefs.fuse.Mounts;
-import io.balefs.report.Figure;
+import io.balefs.fuse.Mounter;
+import io.balefs.report.Metric;
 import io.balefs.sys.LocalPaths;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -46,14 +46,14 @@ final class BenchLadderCommand implements Callable<Integer> {
     @Option(
             names = "--gpus",
             paramLabel = "N",
-            converter = Units.Count.class,
+            converter = OptionValues.Count.class,
             description = "GPUs to count the returned hours for (default: those measured).")
     int gpus;
 
     @Option(
             names = {"--gpu-price", "--price"},
             paramLabel = "AMOUNT",
-            converter = Units.Rate.class,
+            converter = OptionValues.Rate.class,
             description = "What a GPU costs an hour.")
     double price;
 
@@ -79,10 +79,10 @@ final class BenchLadderCommand implements Callable<Integer> {
     WorkloadOptions.Choice choice;
 
     @Mixin
-    Repeats repeats;
+    RepeatsOption repeats;
 
     @Mixin
-    Results results;
+    ResultsOptions results;
 
     @Spec
     CommandSpec spec;
@@ -93,20 +93,22 @@ final class BenchLadderCommand implements Callable<Integer> {
             throw new ParameterException(spec.commandLine(), "the command must have {} where the dataset's path goes");
         }
         Workload workload = choice.workload(spec);
-        String source = Places.realSource(sourceArgument);
+        String source = PathArguments.realSource(sourceArgument);
         Map<String, String> others = new LinkedHashMap<>();
         for (Map.Entry<String, String> candidate : candidates.entrySet()) {
             if (candidate.getKey().isEmpty() || Ladder.isBuiltIn(candidate.getKey())) {
                 throw new ParameterException(
                         spec.commandLine(), "--candidate needs a name of its own, not '" + candidate.getKey() + "'");
             }
-            others.put(candidate.getKey(), Places.directory("candidate", candidate.getValue()));
+            others.put(candidate.getKey(), PathArguments.directory("candidate", candidate.getValue()));
         }
         Ladder.Plan plan = new Ladder.Plan(
                 source,
-                packs == null ? null : Places.directory("pack", packs),
-                scratch == null ? LocalPaths.parent(source) : Places.outside(source, "scratch directory", scratch),
-                cacheDir == null ? null : Places.outside(source, "cache directory", cacheDir),
+                packs == null ? null : PathArguments.directory("pack", packs),
+                scratch == null
+                        ? LocalPaths.parent(source)
+                        : PathArguments.outside(source, "scratch directory", scratch),
+                cacheDir == null ? null : PathArguments.outside(source, "cache directory", cacheDir),
                 others,
                 command,
                 workload,
@@ -114,15 +116,15 @@ final class BenchLadderCommand implements Callable<Integer> {
                 choice.mostFiles,
                 repeats.count,
                 new LadderVerdict.Stakes(workload.passMark(), gpus, price));
-        Mounts.requireFuse();
+        Mounter.requireFuse();
         List<String> datasets =
                 Stream.concat(Stream.of(source), others.values().stream()).toList();
         return BenchCommand.conduct(
                 "bench ladder", results, source, datasets, choice.simulate || !command.isEmpty(), (bench, hardware) -> {
                     new Ladder(bench, plan).run(hardware);
-                    return bench.draft().cases().get(0).has(Figure.UTILIZATION_PERCENT)
-                            ? Figure.UTILIZATION_PERCENT
-                            : Figure.SECONDS;
+                    return bench.draft().cases().get(0).has(Metric.UTILIZATION_PERCENT)
+                            ? Metric.UTILIZATION_PERCENT
+                            : Metric.SECONDS;
                 });
     }
 }

@@ -1,7 +1,7 @@
 package io.balefs.cli;
 
 import io.balefs.bench.LoadBench;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -27,7 +27,7 @@ final class BenchLoadCommand implements Callable<Integer> {
             names = "--loaders",
             paramLabel = "N",
             split = ",",
-            converter = Units.Few.class,
+            converter = OptionValues.Few.class,
             defaultValue = "1,4,8,16,32",
             description = "The sweep, for each rank (default: 1,4,8,16,32).")
     List<Integer> loaders = new ArrayList<>();
@@ -35,7 +35,7 @@ final class BenchLoadCommand implements Callable<Integer> {
     @Option(
             names = "--startup-time",
             paramLabel = "DURATION",
-            converter = Units.Span.class,
+            converter = OptionValues.Span.class,
             description = "A replica's whole start-up, of which storage should take at most a fifth.")
     @Nullable
     Duration startup;
@@ -44,20 +44,20 @@ final class BenchLoadCommand implements Callable<Integer> {
     boolean noGpu;
 
     @Mixin
-    Repeats repeats;
+    RepeatsOption repeats;
 
     @Mixin
-    Results results;
+    ResultsOptions results;
 
     @Override
     public Integer call() throws IOException {
         List<String> paths = new ArrayList<>();
         for (String file : files) {
-            paths.add(Places.resolve("file", file));
+            paths.add(PathArguments.resolve("file", file));
         }
         return BenchCommand.conduct("bench load", results, paths.get(0), List.of(), noGpu, (bench, hardware) -> {
             new LoadBench(bench, paths, hardware).run(List.copyOf(new TreeSet<>(loaders)), startup, repeats.count);
-            return Figure.SECONDS;
+            return Metric.SECONDS;
         });
     }
 }

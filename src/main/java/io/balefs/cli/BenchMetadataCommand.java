@@ -1,7 +1,7 @@
 package io.balefs.cli;
 
 import io.balefs.bench.MetadataBench;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -27,7 +27,7 @@ final class BenchMetadataCommand implements Callable<Integer> {
             names = "--clients",
             paramLabel = "N",
             split = ",",
-            converter = Units.Few.class,
+            converter = OptionValues.Few.class,
             defaultValue = "1,4,16",
             description = "The sweep, for each rank (default: 1,4,16).")
     List<Integer> clients = new ArrayList<>();
@@ -35,7 +35,7 @@ final class BenchMetadataCommand implements Callable<Integer> {
     @Option(
             names = "--files",
             paramLabel = "N",
-            converter = Units.Count.class,
+            converter = OptionValues.Count.class,
             description = "Files for each client (default: 500).")
     int files = 500;
 
@@ -44,15 +44,15 @@ final class BenchMetadataCommand implements Callable<Integer> {
     String scratch;
 
     @Mixin
-    Repeats repeats;
+    RepeatsOption repeats;
 
     @Mixin
-    Results results;
+    ResultsOptions results;
 
     @Override
     public Integer call() throws IOException {
-        String root = Places.directory("dataset", path);
-        String parent = scratch == null ? null : Places.outside(root, "scratch directory", scratch);
+        String root = PathArguments.directory("dataset", path);
+        String parent = scratch == null ? null : PathArguments.outside(root, "scratch directory", scratch);
         return BenchCommand.conduct(
                 "bench metadata",
                 results,
@@ -62,7 +62,7 @@ final class BenchMetadataCommand implements Callable<Integer> {
                 (bench, hardware) -> {
                     new MetadataBench(bench, root, files)
                             .run(parent, List.copyOf(new TreeSet<>(clients)), repeats.count);
-                    return Figure.OPERATIONS_PER_SECOND;
+                    return Metric.OPERATIONS_PER_SECOND;
                 });
     }
 }

@@ -2,7 +2,7 @@ package io.balefs.cli;
 
 import io.balefs.bench.TrainBench;
 import io.balefs.bench.Workload;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -30,7 +30,7 @@ final class BenchTrainCommand implements Callable<Integer> {
     @Option(
             names = "--duration",
             paramLabel = "DURATION",
-            converter = Units.Span.class,
+            converter = OptionValues.Span.class,
             description =
                     "Read for this long, through failures, and report each dip. With --find-max, each trial's length.")
     @Nullable
@@ -40,10 +40,10 @@ final class BenchTrainCommand implements Callable<Integer> {
     boolean findMost;
 
     @Mixin
-    Repeats repeats;
+    RepeatsOption repeats;
 
     @Mixin
-    Results results;
+    ResultsOptions results;
 
     @Spec
     CommandSpec spec;
@@ -51,7 +51,7 @@ final class BenchTrainCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         Workload workload = choice.workload(spec);
-        String root = Places.directory("dataset", path);
+        String root = PathArguments.directory("dataset", path);
         return BenchCommand.conduct(
                 "bench train", results, root, List.of(root), choice.simulate || findMost, (bench, hardware) -> {
                     TrainBench train = new TrainBench(bench, root, choice.mostFiles, workload, hardware);
@@ -62,7 +62,7 @@ final class BenchTrainCommand implements Callable<Integer> {
                     } else {
                         train.epochs(choice.accelerators, repeats.count);
                     }
-                    return Figure.UTILIZATION_PERCENT;
+                    return Metric.UTILIZATION_PERCENT;
                 });
     }
 }

@@ -2,11 +2,11 @@ package io.balefs.cli;
 
 import io.balefs.control.Json;
 import io.balefs.pack.Findings;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.Name;
-import io.balefs.sys.Text;
-import io.balefs.sys.Words;
 import java.io.IOException;
 
 /** Results go to standard output, everything else to standard error. Users' text is shown, never interpreted. */
@@ -16,7 +16,7 @@ final class Console {
     private Console() {}
 
     static void result(String line) {
-        System.out.println(Text.printable(line));
+        System.out.println(ByteStrings.printable(line));
     }
 
     static void json(Object report) throws IOException {
@@ -32,7 +32,7 @@ final class Console {
 
     static boolean isTerminal(Fd stream) {
         try {
-            String file = Text.decode(Fd.CWD.readlink(Name.of(stream.procPath())));
+            String file = ByteStrings.decode(Fd.CWD.readlink(Name.of(stream.procPath())));
             return file.startsWith("/dev/pts/") || file.startsWith("/dev/tty");
         } catch (ErrnoException e) {
             return false;
@@ -54,15 +54,15 @@ final class Console {
 
     /** A count under a heading, with a few of its paths. */
     static void group(String heading, Findings.Group<?> group) {
-        result(heading + ": " + Words.count(group.count()));
+        result(heading + ": " + HumanFormat.count(group.count()));
         group.examples().stream().limit(EXAMPLES_SHOWN).forEach(path -> result("  " + path));
         if (group.count() > EXAMPLES_SHOWN) {
-            result("  and " + Words.count(group.count() - EXAMPLES_SHOWN) + " more");
+            result("  and " + HumanFormat.count(group.count() - EXAMPLES_SHOWN) + " more");
         }
     }
 
     static void note(String line) {
-        System.err.println(Text.printable(line));
+        System.err.println(ByteStrings.printable(line));
     }
 
     static void error(String message) {

@@ -3,24 +3,24 @@ package io.balefs.cli;
 import static java.util.Objects.requireNonNull;
 
 import io.balefs.control.ControlServer;
-import io.balefs.control.Metrics;
+import io.balefs.control.PrometheusMetrics;
 import io.balefs.experiment.Recorder;
 import io.balefs.fuse.JnrFuseTransport;
-import io.balefs.fuse.Journal;
+import io.balefs.fuse.KernelMountOptions;
 import io.balefs.fuse.KernelTransport;
-import io.balefs.fuse.Mounts;
+import io.balefs.fuse.Mounter;
 import io.balefs.fuse.Notifier;
-import io.balefs.fuse.Terms;
+import io.balefs.fuse.RequestJournal;
 import io.balefs.fuse.Transport;
 import io.balefs.probe.StorageProbe;
 import io.balefs.sys.Cleanup;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
 import io.balefs.sys.Threads;
+import io.balefs.sys.UserError;
 import io.balefs.vfs.ReadOnlyVfs;
 import io.balefs.writable.WritableVfs;
 import java.io.Closeable;
@@ -33,7 +33,7 @@ import org.jspecify.annotations.Nullable;
 
 /** One process's time of serving a mount. Closing it, or a signal, unmounts. */
 final class Daemon implements AutoCloseable {
-    private final Session session;
+    private final Mount session;
     private final MountOptions options;
     private final @Nullable Recorder recorder;
     private final Cleanup shutdown = new Cleanup(this::shutDown);
@@ -49,16 +49,16 @@ final class Daemon implements AutoCloseable {
     private volatile @Nullable WritableVfs writable;
 
     /** Takes over the session. The recorder is for a job that is part of an experiment. */
-    Daemon(Session session, MountOptions options, @Nullable Recorder recorder) {
+    Daemon(Mount session, MountOptions options, @Nullable Recorder recorder) {
         this.recorder = recorder;
         this.session = session;
         this.options = options;
     }
 
-    Terms terms(boolean inNamespace) {
+    KernelMountOptions terms(boolean inNamespace) {
         // In a user namespace other owners show as nobody, so the kernel would refuse what a group allows.
         // Whether a write is allowed is for the source to say.
-        return new Terms(
+        return new KernelMountOptions(
                 options.allowOther,
                 !inNamespace && !options.writable && session.vfs.modeBitsSuffice(),
                 options.writable);
@@ -68,11 +68,11 @@ final class Daemon implements AutoCloseable {
     void mount(String path) throws IOException {
         String source = session.source.location();
         if (options.transport == MountOptions.TransportKind.KERNEL) {
-            Fd connection = Mounts.mount(source, path, terms(false));
-            adopt(connection, Places.mountAt(path));
+            Fd connection = Mounter.mount(source, path, terms(false));
+            adopt(connection, PathArguments.mountAt(path));
         } else {
             transport = JnrFuseTransport.mount(new ReadOnlyVfs(session.vfs), source, path, session.warnings);
-            identify(Places.mountAt(path));
+            identify(PathArguments.mountAt(path));
         }
     }
 
@@ -90,9 +90,9 @@ final class Daemon implements AutoCloseable {
     private void serve(Fd kernel, String path, String number, boolean newMount) throws IOException {
         Threads.startTimer();
         KernelTransport.Connection connection =
-                new KernelTransport.Connection(kernel, number, new Journal(Supervisor.MEMORY));
+                new KernelTransport.Connection(kernel, number, new RequestJournal(Supervisor.MEMORY));
         if (!options.writable) {
-            ReadOnlyVfs vfs = new ReadOnlyVfs(session.vfs, Supervisor.MEMORY, Journal.BYTES, newMount);
+            ReadOnlyVfs vfs = new ReadOnlyVfs(session.vfs, Supervisor.MEMORY, RequestJournal.BYTES, newMount);
             transport = KernelTransport.start(connection, vfs, session.warnings);
             return;
         }
@@ -101,8 +101,8 @@ final class Daemon implements AutoCloseable {
         WritableVfs vfs = new WritableVfs(
                 session.source,
                 session.vfs,
-                new WritableVfs.Setting(
-                        Supervisor.MEMORY, Journal.BYTES, options.ttl, options.freshness, inUserNamespace),
+                new WritableVfs.Options(
+                        Supervisor.MEMORY, RequestJournal.BYTES, options.ttl, options.freshness, inUserNamespace),
                 notifier,
                 notifier);
         services.push(vfs::close);
@@ -130,13 +130,13 @@ final class Daemon implements AutoCloseable {
 
     /** Opens the control socket and the metrics, and tells the supervisor. */
     void announce() throws IOException {
-        Controls controls = new Controls(session, options, mountPoint, requireNonNull(transport), writable);
+        ControlHandler controls = new ControlHandler(session, options, mountPoint, requireNonNull(transport), writable);
         services.push(ControlServer.start(device, controls)::close);
         try {
             if (options.metrics != null) {
-                services.push(Metrics.serve(options.metrics, controls::status));
+                services.push(PrometheusMetrics.serve(options.metrics, controls::status));
             }
-        } catch (Failure e) {
+        } catch (UserError e) {
             // A port that is taken must not cost a running job its mount, nor the second job on a node its own.
             if (Supervisor.restarts() == 0 && !Supervisor.servesAJob()) {
                 throw e;
@@ -159,7 +159,7 @@ final class Daemon implements AutoCloseable {
         return serving.hasTakenRequests()
                 && (options.writable
                         || serving.hasAnsweredWaitingRequests()
-                        || session.source.traffic().isBusy());
+                        || session.source.metrics().isBusy());
     }
 
     /** Returns when the mount has gone. When a job ends first, so does the process. */
@@ -178,7 +178,7 @@ final class Daemon implements AutoCloseable {
         jobStarted.acquireUninterruptibly();
         try (shutdown) {
             ExperimentOptions.awaitJob(
-                    recorder, () -> StorageProbe.ofMount(Controls.sourceLoad(session.source.traffic(), false)));
+                    recorder, () -> StorageProbe.ofMount(ControlHandler.sourceLoad(session.source.metrics(), false)));
         } catch (IOException e) {
             Console.error(String.valueOf(e.getMessage()));
         }
@@ -191,7 +191,7 @@ final class Daemon implements AutoCloseable {
                     && MountEntry.at(mountPoint)
                             .filter(mount -> mount.device().equals(device))
                             .isPresent()) {
-                Mounts.unmount(mountPoint, true);
+                Mounter.unmount(mountPoint, true);
             }
             if (Supervisor.servesAJob() && LocalPaths.name(mountPoint).startsWith(RunCommand.MOUNT_POINT_PREFIX)) {
                 Fd.CWD.unlink(Name.of(mountPoint), true);

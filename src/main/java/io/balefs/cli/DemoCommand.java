@@ -1,8 +1,8 @@
 package io.balefs.cli;
 
 import io.balefs.bench.Demo;
-import io.balefs.fuse.Mounts;
-import io.balefs.report.Figure;
+import io.balefs.fuse.Mounter;
+import io.balefs.report.Metric;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.Callable;
@@ -14,14 +14,14 @@ import picocli.CommandLine.Mixin;
                 "Climb the ladder on a simulated shared filesystem, with a simulated accelerator. Takes about a minute.")
 final class DemoCommand implements Callable<Integer> {
     @Mixin
-    Results results;
+    ResultsOptions results;
 
     @Override
     public Integer call() throws IOException {
-        Mounts.requireFuse();
+        Mounter.requireFuse();
         return BenchCommand.conduct("demo", results, "", List.of(), true, (bench, hardware) -> {
             Demo.run(bench, hardware);
-            return Figure.UTILIZATION_PERCENT;
+            return Metric.UTILIZATION_PERCENT;
         });
     }
 }

@@ -1,19 +1,19 @@
 package io.balefs.cli;
 
-import io.balefs.diagnose.Label;
+import io.balefs.diagnose.JobWatcher;
 import io.balefs.diagnose.Observations;
-import io.balefs.diagnose.Watcher;
-import io.balefs.report.Draft;
+import io.balefs.diagnose.RunLabel;
 import io.balefs.report.Environment;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
+import io.balefs.report.RunBuilder;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Subprocess;
 import io.balefs.sys.Threads;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -52,7 +52,7 @@ final class DiagnoseCommand implements Callable<Integer> {
     @Option(
             names = "--duration",
             paramLabel = "DURATION",
-            converter = Units.Span.class,
+            converter = OptionValues.Span.class,
             description = "How long to watch --pid (default: 60s).")
     @Nullable
     Duration duration;
@@ -83,7 +83,7 @@ final class DiagnoseCommand implements Callable<Integer> {
             paramLabel = "LABEL",
             converter = LabelChoice.class,
             description = "This run's conditions: cold or warm, checkpoint-on or -off, N-nodes; joined by commas.")
-    Label label = Label.NONE;
+    RunLabel label = RunLabel.NONE;
 
     @Option(
             names = "--path",
@@ -107,15 +107,15 @@ final class DiagnoseCommand implements Callable<Integer> {
     List<String> fabricInterfaces = new ArrayList<>();
 
     @Mixin
-    Results results;
+    ResultsOptions results;
 
     @Spec
     CommandSpec spec;
 
-    static final class LabelChoice implements ITypeConverter<Label> {
+    static final class LabelChoice implements ITypeConverter<RunLabel> {
         @Override
-        public Label convert(String text) {
-            Label parsed = Label.parse(text);
+        public RunLabel convert(String text) {
+            RunLabel parsed = RunLabel.parse(text);
             if (parsed == null) {
                 throw new TypeConversionException(
                         "'" + text + "' is not a label such as cold, warm,checkpoint-off or 8-nodes");
@@ -125,7 +125,7 @@ final class DiagnoseCommand implements Callable<Integer> {
     }
 
     private interface Input {
-        void add(Label label, String path) throws IOException;
+        void add(RunLabel label, String path) throws IOException;
     }
 
     @Override
@@ -142,16 +142,16 @@ final class DiagnoseCommand implements Callable<Integer> {
                             ? "give --pid or a command, not both"
                             : "--duration is for --pid; a command is watched to its end");
         }
-        String dataset = path == null ? null : Places.directory("dataset", path);
-        Draft draft = new Draft("diagnose");
+        String dataset = path == null ? null : PathArguments.directory("dataset", path);
+        RunBuilder draft = new RunBuilder("diagnose");
         Observations runs = new Observations(draft);
-        addAll(earlier, Label.NONE, runs::addSaved);
+        addAll(earlier, RunLabel.NONE, runs::addSaved);
         results.prepare(dataset == null ? List.of() : List.of(dataset));
         List<String> gpus = watches ? watch(dataset, runs, draft) : List.of();
         try {
             addAll(traces, label, runs::addTrace);
             addAll(steps, label, runs::addSteps);
-        } catch (Failure e) {
+        } catch (UserError e) {
             if (!watches) {
                 throw e;
             }
@@ -161,26 +161,26 @@ final class DiagnoseCommand implements Callable<Integer> {
         }
         Map.of("command", command, "traces", traces, "steps", steps)
                 .forEach((name, words) -> draft.subject.put(name, String.join(" ", words)));
-        Figure headline = runs.conclude();
+        Metric headline = runs.conclude();
         results.publish(draft.finish(headline, Environment.capture(1, gpus, dataset == null ? "" : dataset)));
         return draft.hasFailed() ? Main.FAILED : 0;
     }
 
-    private static void addAll(List<String> arguments, Label base, Input input) throws IOException {
+    private static void addAll(List<String> arguments, RunLabel base, Input input) throws IOException {
         for (String argument : arguments) {
-            Label own = null;
+            RunLabel own = null;
             int split = argument.length();
             while (own == null && !LocalPaths.exists(argument) && (split = argument.lastIndexOf('=', split - 1)) > 0) {
-                own = Label.parse(argument.substring(0, split));
+                own = RunLabel.parse(argument.substring(0, split));
             }
             input.add(own == null ? base : base.with(own), own == null ? argument : argument.substring(split + 1));
         }
     }
 
     /** Returns the names of the GPUs. */
-    private List<String> watch(@Nullable String dataset, Observations runs, Draft draft) throws IOException {
-        try (Watcher.Scene scene =
-                new Watcher.Scene(dataset, namedDirectory(), storageInterfaces, fabricInterfaces, draft)) {
+    private List<String> watch(@Nullable String dataset, Observations runs, RunBuilder draft) throws IOException {
+        try (JobWatcher.Scene scene =
+                new JobWatcher.Scene(dataset, namedDirectory(), storageInterfaces, fabricInterfaces, draft)) {
             if (pid != null) {
                 watchProcess(pid, scene, runs, draft);
             } else {
@@ -200,13 +200,13 @@ final class DiagnoseCommand implements Callable<Integer> {
         return null;
     }
 
-    private void watchProcess(long id, Watcher.Scene scene, Observations runs, Draft draft) throws IOException {
+    private void watchProcess(long id, JobWatcher.Scene scene, Observations runs, RunBuilder draft) throws IOException {
         if (id <= 0 || !Host.isRunning(id)) {
-            throw new Failure("there is no process " + id);
+            throw new UserError("there is no process " + id);
         }
         Duration limit = Objects.requireNonNullElse(duration, DEFAULT_DURATION);
-        Console.note("Watching process " + id + " for up to " + Words.seconds(limit.toMillis() / 1e3));
-        try (Watcher watcher = new Watcher(id, scene, draft)) {
+        Console.note("Watching process " + id + " for up to " + HumanFormat.seconds(limit.toMillis() / 1e3));
+        try (JobWatcher watcher = new JobWatcher(id, scene, draft)) {
             for (long start = System.nanoTime(); Host.isRunning(id) && System.nanoTime() - start < limit.toNanos(); ) {
                 Threads.sleep(POLL_MILLIS);
             }
@@ -214,15 +214,15 @@ final class DiagnoseCommand implements Callable<Integer> {
         }
     }
 
-    private void watchCommand(Watcher.Scene scene, Observations runs, Draft draft) throws IOException {
+    private void watchCommand(JobWatcher.Scene scene, Observations runs, RunBuilder draft) throws IOException {
         Subprocess job;
         try {
             job = new Subprocess(command, Host.environment(Map.of()), new Fd(0), Fd.STANDARD_ERROR, Fd.STANDARD_ERROR);
         } catch (ErrnoException e) {
-            throw new Failure("cannot run " + command.get(0), e);
+            throw new UserError("cannot run " + command.get(0), e);
         }
         try (job;
-                Watcher watcher = new Watcher(job.pid(), scene, draft)) {
+                JobWatcher watcher = new JobWatcher(job.pid(), scene, draft)) {
             int status = job.await();
             watcher.stop(runs, label);
             draft.findings.put("exit_status", status);

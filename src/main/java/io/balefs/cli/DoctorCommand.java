@@ -1,11 +1,11 @@
 package io.balefs.cli;
 
 import io.balefs.control.Json;
-import io.balefs.fuse.Mounts;
+import io.balefs.fuse.Mounter;
 import io.balefs.gpu.Nvml;
 import io.balefs.pack.Manifest;
-import io.balefs.pack.PackDamage;
 import io.balefs.pack.PackDrift;
+import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.Packer;
 import io.balefs.probe.StorageProbe;
@@ -14,17 +14,17 @@ import io.balefs.source.SourcePath;
 import io.balefs.stage.CacheDirectory;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.Installation;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
+import io.balefs.sys.StatFs;
 import io.balefs.sys.Subprocess;
-import io.balefs.sys.Usage;
-import io.balefs.sys.Words;
-import io.balefs.vfs.PackPlace;
+import io.balefs.sys.UserError;
+import io.balefs.vfs.PackLocator;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -69,7 +69,7 @@ final class DoctorCommand implements Callable<Integer> {
         fuse();
         helper();
         supervisor();
-        cache(Places.resolve("cache directory", cacheDir != null ? cacheDir : CacheDirectory.defaultPath()));
+        cache(PathArguments.resolve("cache directory", cacheDir != null ? cacheDir : CacheDirectory.defaultPath()));
         if (sourceArgument != null) {
             source(sourceArgument);
         }
@@ -97,29 +97,29 @@ final class DoctorCommand implements Callable<Integer> {
 
     private void fuse() {
         try {
-            Fd.open(Mounts.DEVICE, Fd.O_RDWR).close();
-            ok("fuse", Mounts.DEVICE + " opens, on Linux " + System.getProperty("os.version"));
+            Fd.open(Mounter.DEVICE, Fd.O_RDWR).close();
+            ok("fuse", Mounter.DEVICE + " opens, on Linux " + System.getProperty("os.version"));
         } catch (ErrnoException e) {
-            problem("fuse", true, "cannot open " + Mounts.DEVICE + ": " + e.getMessage(), Mounts.remedy(e));
+            problem("fuse", true, "cannot open " + Mounter.DEVICE + ": " + e.getMessage(), Mounter.remedy(e));
         }
     }
 
     private void helper() throws IOException {
-        String path = Mounts.findHelper();
+        String path = Mounter.findHelper();
         if (path == null) {
             problem(
-                    Mounts.HELPER,
+                    Mounter.HELPER,
                     Host.uid() != 0,
                     "not on the PATH, so only root can use balefs mount",
                     "Install the fuse3 package, or use balefs run.");
         } else if ((Fd.CWD.stat(Name.of(path), Fd.FOLLOW, 0).mode() & 04000) == 0) {
             problem(
-                    Mounts.HELPER,
+                    Mounter.HELPER,
                     false,
                     path + " is not setuid, so it may not be able to mount",
                     "Put the system's own fusermount3 first on the PATH, or use balefs run.");
         } else {
-            ok(Mounts.HELPER, Hazards.helperVersion());
+            ok(Mounter.HELPER, MountPointChecks.helperVersion());
         }
     }
 
@@ -167,9 +167,9 @@ final class DoctorCommand implements Callable<Integer> {
         String fix = "Name a directory on a local disk with --cache-dir.";
         try (Fd directory = Fd.open(nearestExisting(path), Fd.O_PATH | Fd.O_DIRECTORY)) {
             directory.access(Name.of("."), 03);
-            Usage usage = directory.usage();
+            StatFs usage = directory.usage();
             String type = StorageProbe.of(path).mount().type();
-            String finding = path + " is on " + type + ", with " + Words.size(usage.availableBytes()) + " free";
+            String finding = path + " is on " + type + ", with " + HumanFormat.size(usage.availableBytes()) + " free";
             if (usage.isRemote() || type.equals("tmpfs") || usage.availableBytes() < LITTLE_SPACE_BYTES) {
                 problem(
                         "cache",
@@ -196,7 +196,7 @@ final class DoctorCommand implements Callable<Integer> {
     }
 
     private void source(String argument) throws IOException {
-        try (Source source = Places.openSource(argument, true)) {
+        try (Source source = PathArguments.openSource(argument, true)) {
             String path = source.location();
             String type = MountEntry.beneathBalefs(path).map(MountEntry::type).orElse("an unknown filesystem");
             if (source.usage().isRemote()) {
@@ -208,12 +208,12 @@ final class DoctorCommand implements Callable<Integer> {
                         path + " is on " + type + ", a local filesystem",
                         "balefs is unlikely to be faster; balefs bench ladder shows whether it is.");
             }
-            String hazard = Hazards.find(path);
+            String hazard = MountPointChecks.find(path);
             if (hazard != null) {
                 problem("in place", false, "an ordinary user cannot mount over " + path, hazard);
             }
             pack(source);
-        } catch (Failure e) {
+        } catch (UserError e) {
             problem("source", true, e.getMessage(), "Check the path and its permissions.");
         }
     }
@@ -222,20 +222,20 @@ final class DoctorCommand implements Callable<Integer> {
         boolean alone = PackNames.isPack(source);
         String path = alone ? source.location() : Packer.defaultPath(source.location());
         String fix = "Run balefs pack " + source.location();
-        try (Source directory = Source.open(path, source.traffic())) {
+        try (Source directory = Source.open(path, source.metrics())) {
             Manifest manifest = Manifest.read(directory);
             for (Manifest.Part part : manifest.parts()) {
                 if (directory.stat(SourcePath.of(part.name()), false).size() != part.sizeBytes()) {
-                    throw new PackDamage(part.name() + " does not have the size that the manifest gives");
+                    throw new PackFormatException(part.name() + " does not have the size that the manifest gives");
                 }
             }
-            PackPlace.requireTrusted(
+            PackLocator.requireTrusted(
                     directory, source.stat(SourcePath.ROOT, false).uid());
             PackDrift drift = alone ? null : PackDrift.sample(source, directory, manifest);
             if (drift != null && drift.isStale()) {
                 problem("pack", false, path + " no longer matches the source: " + drift.describe(), fix);
             } else {
-                ok("pack", path + " has " + Words.count(manifest.shards().size(), "shard", "shards"));
+                ok("pack", path + " has " + HumanFormat.count(manifest.shards().size(), "shard", "shards"));
             }
         } catch (IOException e) {
             boolean none = !LocalPaths.exists(path);
@@ -254,10 +254,10 @@ final class DoctorCommand implements Callable<Integer> {
         try (Nvml nvml = new Nvml(notes::add)) {
             ok(
                     "nvml",
-                    (Words.count(nvml.gpus().size(), "GPU", "GPUs") + ": "
+                    (HumanFormat.count(nvml.gpus().size(), "GPU", "GPUs") + ": "
                                     + nvml.gpus().get(0).name() + ". " + String.join(" ", notes))
                             .strip());
-        } catch (Failure e) {
+        } catch (UserError e) {
             problem(
                     "nvml",
                     false,

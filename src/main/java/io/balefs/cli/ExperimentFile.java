@@ -7,10 +7,10 @@ import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.balefs.control.Json;
 import io.balefs.experiment.Experiment;
-import io.balefs.sys.Failure;
+import io.balefs.sys.ByteStrings;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.LocalPaths;
-import io.balefs.sys.Text;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.DoubleSummaryStatistics;
@@ -103,7 +103,7 @@ final class ExperimentFile {
     }
 
     /** Either [arms.NAME], or [[arms]] with a name in each. */
-    private Map<String, JsonNode> arms(JsonNode listed) throws Failure {
+    private Map<String, JsonNode> arms(JsonNode listed) throws UserError {
         Map<String, JsonNode> arms = new LinkedHashMap<>();
         listed.properties().forEach(arm -> arms.put(arm.getKey(), arm.getValue()));
         for (JsonNode arm : listed.isArray() ? listed : List.<JsonNode>of()) {
@@ -118,14 +118,15 @@ final class ExperimentFile {
     }
 
     /** An arm's own keys, with those of its table of options or its list of flags. */
-    private ObjectNode options(String name, JsonNode arm) throws Failure {
+    private ObjectNode options(String name, JsonNode arm) throws UserError {
         ObjectNode options = ((ObjectNode) arm.deepCopy()).remove(ARM_KEYS);
         JsonNode more = arm.path("options");
         if (more instanceof ObjectNode table) {
             return options.setAll(table);
         }
-        List<String> words =
-                more.isArray() ? more.valueStream().map(JsonNode::asText).toList() : Text.split(more.asText(), ' ');
+        List<String> words = more.isArray()
+                ? more.valueStream().map(JsonNode::asText).toList()
+                : ByteStrings.split(more.asText(), ' ');
         try {
             for (CommandLine.Model.OptionSpec option : new CommandLine(new MountOptions())
                     .setExpandAtFiles(false)
@@ -142,7 +143,7 @@ final class ExperimentFile {
 
     /** As parts of 1. Bare numbers are percentages, unless none is above 1 and they are written or add up as fractions. */
     private Map<String, Double> shares(Map<String, JsonNode> arms, List<String> raws, Consumer<String> warnings)
-            throws Failure {
+            throws UserError {
         Map<String, Double> numbers = new HashMap<>();
         Set<String> percentages = new HashSet<>();
         boolean anyFraction = false;
@@ -170,23 +171,23 @@ final class ExperimentFile {
         Double raw = raws.isEmpty() ? null : numbers.remove(raws.get(0));
         double treated = all - (raw == null ? 0 : raw);
         if (treated > 1 + 1e-9) {
-            throw problem("the shares of the arms that mount add up to " + Words.percent(100 * treated));
+            throw problem("the shares of the arms that mount add up to " + HumanFormat.percent(100 * treated));
         }
         if (raw != null && treated > 0 && Math.abs(all - 1) > 1e-6) {
-            warnings.accept(path + ": the shares add up to " + Words.percent(100 * all)
-                    + "; the raw arm gets what the others leave, " + Words.percent(100 - 100 * treated));
+            warnings.accept(path + ": the shares add up to " + HumanFormat.percent(100 * all)
+                    + "; the raw arm gets what the others leave, " + HumanFormat.percent(100 - 100 * treated));
         }
         return numbers;
     }
 
-    private String text(JsonNode table, String key, String otherwise) throws Failure {
+    private String text(JsonNode table, String key, String otherwise) throws UserError {
         if (table.has(key) && !table.get(key).isTextual()) {
             throw problem(key + " must be text in quotes");
         }
         return table.path(key).asText(otherwise);
     }
 
-    private Failure problem(String what) {
-        return new Failure(path + ": " + what);
+    private UserError problem(String what) {
+        return new UserError(path + ": " + what);
     }
 }

@@ -6,9 +6,9 @@ import io.balefs.experiment.Experiment;
 import io.balefs.experiment.JobIdentity;
 import io.balefs.experiment.Recorder;
 import io.balefs.probe.StorageLoad;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Host;
 import io.balefs.sys.Threads;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.List;
 import java.util.Objects;
@@ -91,13 +91,13 @@ final class ExperimentOptions {
         if (recorder != null) {
             recorder.watchGpus();
         }
-        Link.Message end = Link.RUNNER.receive();
+        SupervisorSocket.Message end = SupervisorSocket.RUNNER.receive();
         try {
             if (recorder != null) {
                 // Without a word, the runner has been killed, and the job with it.
                 recorder.finish(end.kind() == 'E' ? Integer.parseInt(end.word()) : 128 + 9, mount.get());
             }
-        } catch (Failure e) {
+        } catch (UserError e) {
             warn(String.valueOf(e.getMessage()));
         }
     }

@@ -8,12 +8,12 @@ import io.balefs.pack.Manifest;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.Packer;
-import io.balefs.source.OpenFiles;
+import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.LocalPaths;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -36,10 +36,10 @@ record InspectionReport(
         void run() throws IOException;
     }
 
-    static PackReader reader(Source pack, OpenFiles open) throws IOException {
+    static PackReader reader(Source pack, OpenFileCache open) throws IOException {
         if (!pack.exists(SourcePath.ROOT.child(Manifest.FILE)) && !PackNames.hasShardsAndNoPacker(pack)) {
             String beside = Packer.defaultPath(pack.location());
-            throw new Failure(pack.location()
+            throw new UserError(pack.location()
                     + (LocalPaths.exists(beside)
                             ? " is not a pack; its pack is " + beside
                             : " has no manifest: it is not a pack, or packing it has not finished"));
@@ -51,8 +51,8 @@ record InspectionReport(
         }
     }
 
-    static Failure unusable(Source pack, IOException cause) {
-        return new Failure("cannot use the pack " + pack.location() + ": "
+    static UserError unusable(Source pack, IOException cause) {
+        return new UserError("cannot use the pack " + pack.location() + ": "
                 + (cause instanceof ErrnoException ? "cannot read its manifest: " : "") + cause.getMessage()
                 + ". balefs pack rebuilds a lost manifest or index from the shards.");
     }

@@ -47,7 +47,7 @@ final class Launcher {
     static void exiting(int status, boolean explained) {
         try {
             if (explained && System.getenv("BALEFS_SUPERVISED") != null) {
-                Link.SUPERVISOR.send('Q', List.of(), null);
+                SupervisorSocket.SUPERVISOR.send('Q', List.of(), null);
                 report(status);
             }
         } catch (IOException e) {

@@ -3,12 +3,12 @@ package io.balefs.cli;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.balefs.sys.Attributes;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Cleanup;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Installation;
 import io.balefs.sys.Signals;
-import io.balefs.sys.Text;
 import io.balefs.sys.Threads;
 import java.io.FileDescriptor;
 import java.io.FileInputStream;
@@ -158,7 +158,7 @@ public final class Main {
     /** The JVM decodes arguments by the locale, and loses bytes that do not fit it. */
     private static String[] exactArguments(String[] decoded) {
         try (InputStream in = new FileInputStream("/proc/self/cmdline")) {
-            String[] all = Text.decode(in.readAllBytes()).split("\0", -1);
+            String[] all = ByteStrings.decode(in.readAllBytes()).split("\0", -1);
             return Arrays.copyOfRange(all, all.length - 1 - decoded.length, all.length - 1);
         } catch (IOException e) {
             return decoded;

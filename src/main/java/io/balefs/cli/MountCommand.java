@@ -1,13 +1,13 @@
 package io.balefs.cli;
 
-import io.balefs.fuse.Mounts;
-import io.balefs.index.Index;
+import io.balefs.fuse.Mounter;
+import io.balefs.index.MetadataIndex;
 import io.balefs.source.Source;
 import io.balefs.sys.Host;
 import io.balefs.sys.Installation;
 import io.balefs.sys.Threads;
-import io.balefs.vfs.PackPlace;
-import io.balefs.vfs.Settings;
+import io.balefs.vfs.PackLocator;
+import io.balefs.vfs.VfsSettings;
 import java.io.IOException;
 import java.util.List;
 import java.util.Objects;
@@ -41,7 +41,7 @@ final class MountCommand implements Callable<Integer> {
     MountOptions options;
 
     @Mixin
-    Configuration configuration;
+    MountConfigFile configuration;
 
     /** bin/balefs acts on this, by not starting the process in the background. */
     @Option(names = "--foreground", description = "Stay attached and log to standard error.")
@@ -52,7 +52,7 @@ final class MountCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        Threads.start("balefs-preload", Index::loadLibrary);
+        Threads.start("balefs-preload", MetadataIndex::loadLibrary);
         Supervisor.require();
         configuration.apply(options, spec);
         String path = configuration.source(sourceArgument, spec);
@@ -60,20 +60,20 @@ final class MountCommand implements Callable<Integer> {
                 ? mountPointArgument
                 : Objects.requireNonNullElse(configuration.mountPoint, path);
         options.nodes = NodeCount.of(Host::variable, List.of());
-        Settings settings =
-                options.settings(Places.resolve("source", path), Places.resolve("mount point", target), spec);
-        Places.clearDeadMounts(target);
-        try (Source source = Places.openSource(path, false)) {
-            String mountPoint = Places.mountPoint(target, source.location());
-            Mounts.requireFuse();
-            Hazards.refuse(mountPoint);
-            Places.requireUncovered("balefs", Installation.launcher(), mountPoint);
-            Places.requireUncovered("Java", System.getProperty("java.home"), mountPoint);
-            Session session = new Session(source, mountPoint, options, settings, null);
+        VfsSettings settings = options.settings(
+                PathArguments.resolve("source", path), PathArguments.resolve("mount point", target), spec);
+        PathArguments.clearDeadMounts(target);
+        try (Source source = PathArguments.openSource(path, false)) {
+            String mountPoint = PathArguments.mountPoint(target, source.location());
+            Mounter.requireFuse();
+            MountPointChecks.refuse(mountPoint);
+            PathArguments.requireUncovered("balefs", Installation.launcher(), mountPoint);
+            PathArguments.requireUncovered("Java", System.getProperty("java.home"), mountPoint);
+            Mount session = new Mount(source, mountPoint, options, settings, null);
             try (Daemon daemon = new Daemon(session, options, null)) {
                 daemon.mount(mountPoint);
                 daemon.announce();
-                PackPlace.Pack pack = session.vfs.pack();
+                PackLocator.OpenedPack pack = session.vfs.pack();
                 Console.note("Mounted " + source.location() + " on " + mountPoint
                         + (pack == null
                                 ? ", without a pack"

@@ -4,7 +4,7 @@ import io.balefs.source.Globs;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.vfs.Freshness;
-import io.balefs.vfs.Settings;
+import io.balefs.vfs.VfsSettings;
 import java.io.IOException;
 import java.math.BigDecimal;
 import java.net.InetSocketAddress;
@@ -48,7 +48,7 @@ final class MountOptions {
     @Option(
             names = "--cache-size",
             paramLabel = "SIZE",
-            converter = Units.Size.class,
+            converter = OptionValues.Size.class,
             description = "Limit for the whole cache directory (default: half the free space; 0 caches no data).")
     @Nullable
     Long cacheSize;
@@ -70,14 +70,14 @@ final class MountOptions {
     @Option(
             names = "--ttl",
             paramLabel = "DURATION",
-            converter = Units.Time.class,
+            converter = OptionValues.Time.class,
             description = "How long a change may go unseen (default: 60s).")
     Duration ttl = Duration.ofSeconds(60);
 
     @Option(
             names = "--check-rate",
             paramLabel = "N",
-            converter = Units.Rate.class,
+            converter = OptionValues.Rate.class,
             description =
                     "Requests a second for checking files for edits under auto, over all of a job's nodes (default: 50).")
     double checkRate = 50;
@@ -88,7 +88,7 @@ final class MountOptions {
     @Option(
             names = "--fetch-ahead",
             paramLabel = "N",
-            converter = Units.Concurrency.class,
+            converter = OptionValues.Concurrency.class,
             description =
                     "Source requests at a time for fetching a busy directory's unpacked files ahead (default: 8; 0 turns it off).")
     int fetchAhead = 8;
@@ -109,7 +109,7 @@ final class MountOptions {
     @Option(
             names = "--metrics",
             paramLabel = "HOST:PORT",
-            converter = Units.Address.class,
+            converter = OptionValues.Address.class,
             description = "Serve Prometheus metrics there (default: off).")
     @Nullable
     InetSocketAddress metrics;
@@ -117,14 +117,14 @@ final class MountOptions {
     static final class FreshnessChoice implements ITypeConverter<Freshness> {
         @Override
         public Freshness convert(String text) {
-            return Units.choice(text, List.of(Freshness.values()));
+            return OptionValues.choice(text, List.of(Freshness.values()));
         }
     }
 
     static final class TransportChoice implements ITypeConverter<TransportKind> {
         @Override
         public TransportKind convert(String text) {
-            return Units.choice(text, List.of(TransportKind.values()));
+            return OptionValues.choice(text, List.of(TransportKind.values()));
         }
     }
 
@@ -133,9 +133,9 @@ final class MountOptions {
         Map<String, Object> values = new LinkedHashMap<>();
         values.put("cache-dir", cachePath);
         values.put("cache-size", cacheSize);
-        values.put("packs", packs == null ? null : Places.resolve("pack", packs));
+        values.put("packs", packs == null ? null : PathArguments.resolve("pack", packs));
         values.put("no-packs", noPacks);
-        values.put("freshness", Units.nameOf(freshness));
+        values.put("freshness", OptionValues.nameOf(freshness));
         values.put("ttl", BigDecimal.valueOf(ttl.toNanos(), 9).toPlainString());
         values.put("check-rate", String.format(Locale.ROOT, "%.9f", checkRate));
         values.put("fetch-ahead", fetchAhead);
@@ -150,7 +150,7 @@ final class MountOptions {
     }
 
     /** Refuses options that do not go together. */
-    Settings settings(String sourcePath, String mountPoint, CommandSpec spec) {
+    VfsSettings settings(String sourcePath, String mountPoint, CommandSpec spec) {
         if (noPacks && packs != null) {
             throw new ParameterException(spec.commandLine(), "--packs and --no-packs contradict each other");
         }
@@ -174,7 +174,7 @@ final class MountOptions {
         }
         double rate = checkRate / nodes;
         try {
-            return new Settings(
+            return new VfsSettings(
                     freshness,
                     ttl,
                     rate / REQUESTS_FOR_A_CHECK,

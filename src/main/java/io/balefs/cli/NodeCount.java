@@ -1,7 +1,7 @@
 package io.balefs.cli;
 
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.FdStreams;
-import io.balefs.sys.Text;
 import java.io.IOException;
 import java.util.List;
 import java.util.Set;
@@ -74,7 +74,8 @@ final class NodeCount {
         try {
             return path == null
                     ? 0
-                    : Set.copyOf(Text.split(FdStreams.readText(path), '\n')).size();
+                    : Set.copyOf(ByteStrings.split(FdStreams.readText(path), '\n'))
+                            .size();
         } catch (IOException e) {
             return 0; // PBS keeps the file only on the job's first node
         }

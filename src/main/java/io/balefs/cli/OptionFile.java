@@ -8,8 +8,8 @@ import com.fasterxml.jackson.databind.node.NumericNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import com.fasterxml.jackson.dataformat.toml.TomlMapper;
 import io.balefs.control.Json;
-import io.balefs.sys.Failure;
-import io.balefs.sys.SavedText;
+import io.balefs.sys.LineReader;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.math.BigDecimal;
 import java.util.ArrayList;
@@ -32,11 +32,11 @@ final class OptionFile {
     private OptionFile() {}
 
     static ObjectNode read(String path) throws IOException {
-        return parse(path, SavedText.read(path, MOST_BYTES));
+        return parse(path, LineReader.read(path, MOST_BYTES));
     }
 
     /** Every number in the result is finite, and short enough to be written out in digits. */
-    static ObjectNode parse(String name, String toml) throws Failure {
+    static ObjectNode parse(String name, String toml) throws UserError {
         JsonNode tree;
         try {
             tree = new TomlMapper().readTree(toml);
@@ -47,7 +47,7 @@ final class OptionFile {
                             || e.getCause() instanceof StreamConstraintsException)) {
                 throw unusableNumber(name, keyBefore(toml, where.getCharOffset()));
             }
-            throw new Failure(
+            throw new UserError(
                     name + " is not valid TOML" + (where == null ? "" : " at line " + where.getLineNr()) + ": "
                             + e.getOriginalMessage()
                             + ". A line should read like ttl = \"60s\", with plain spaces and straight quotes.");
@@ -67,7 +67,7 @@ final class OptionFile {
     }
 
     /** TOML has inf and nan, and numbers such as 1e999999999 whose digits would not fit in memory. */
-    private static void checkNumbers(String name, String key, JsonNode value) throws Failure {
+    private static void checkNumbers(String name, String key, JsonNode value) throws UserError {
         if (value.isNumber() && !isUsable(value)) {
             throw unusableNumber(name, key);
         }
@@ -87,14 +87,14 @@ final class OptionFile {
         return value.scale() <= MAX_DIGITS && (long) value.precision() - value.scale() <= MAX_DIGITS;
     }
 
-    private static Failure unusableNumber(String name, String key) {
-        return new Failure(name + ": Invalid value for key '" + key + "': a number must be finite, with at most "
+    private static UserError unusableNumber(String name, String key) {
+        return new UserError(name + ": Invalid value for key '" + key + "': a number must be finite, with at most "
                 + MAX_DIGITS + " digits before and after the point");
     }
 
     /** Sets the options of an annotated object from a table, except those that the command line has given. The other keys are the caller's. */
     static void apply(String name, JsonNode table, Object options, List<String> otherKeys, Predicate<String> given)
-            throws Failure {
+            throws UserError {
         CommandLine line = new CommandLine(options).setExpandAtFiles(false);
         List<String> known = line.getCommandSpec().options().stream()
                 .map(option -> option.longestName().substring(2))
@@ -106,7 +106,7 @@ final class OptionFile {
                 continue;
             }
             if (!known.contains(key)) {
-                throw new Failure(name + ": unknown key '" + entry.getKey() + "'. Did you mean '"
+                throw new UserError(name + ": unknown key '" + entry.getKey() + "'. Did you mean '"
                         + nearest(
                                 key,
                                 Stream.concat(known.stream(), otherKeys.stream())
@@ -114,7 +114,7 @@ final class OptionFile {
             }
             for (JsonNode value : entry.getValue().isArray() ? entry.getValue() : List.of(entry.getValue())) {
                 if (!value.isValueNode()) {
-                    throw new Failure(name + ": " + entry.getKey() + " takes a value, not a table");
+                    throw new UserError(name + ": " + entry.getKey() + " takes a value, not a table");
                 }
                 if (!given.test("--" + key)) {
                     arguments.add("--" + key + "="
@@ -125,7 +125,7 @@ final class OptionFile {
         try {
             line.parseArgs(arguments.toArray(String[]::new));
         } catch (ParameterException e) {
-            throw new Failure(name + ": " + String.valueOf(e.getMessage()).replace("option '--", "key '"));
+            throw new UserError(name + ": " + String.valueOf(e.getMessage()).replace("option '--", "key '"));
         }
     }
 

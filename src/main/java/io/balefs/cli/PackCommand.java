@@ -3,19 +3,19 @@ package io.balefs.cli;
 import io.balefs.pack.Importer;
 import io.balefs.pack.IndexRebuilder;
 import io.balefs.pack.Manifest;
-import io.balefs.pack.Outcome;
 import io.balefs.pack.PackNames;
+import io.balefs.pack.PackProgress;
+import io.balefs.pack.PackResult;
 import io.balefs.pack.Packer;
-import io.balefs.pack.Tally;
 import io.balefs.source.Globs;
 import io.balefs.source.Source;
-import io.balefs.source.Traffic;
+import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Clock;
-import io.balefs.sys.Failure;
-import io.balefs.sys.Io;
+import io.balefs.sys.IoSupplier;
 import io.balefs.sys.LocalPaths;
-import io.balefs.sys.Placement;
+import io.balefs.sys.TaskRank;
 import io.balefs.sys.TemporaryDirectory;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -57,7 +57,7 @@ final class PackCommand implements Callable<Integer> {
     @Option(
             names = "--shard-size",
             paramLabel = "SIZE",
-            converter = Units.Size.class,
+            converter = OptionValues.Size.class,
             description = "Start a new shard after about this much (default: as before, or 256M).")
     @Nullable
     Long shardBytes;
@@ -65,7 +65,7 @@ final class PackCommand implements Callable<Integer> {
     @Option(
             names = "--max-file-size",
             paramLabel = "SIZE",
-            converter = Units.Size.class,
+            converter = OptionValues.Size.class,
             description = "Leave larger files on the source (default: as before, or 4M).")
     @Nullable
     Long mostFileBytes;
@@ -97,7 +97,7 @@ final class PackCommand implements Callable<Integer> {
     @Option(
             names = "--grace",
             paramLabel = "DURATION",
-            converter = Units.Time.class,
+            converter = OptionValues.Time.class,
             description = "How long readers may still need such files (default: 24h).")
     Duration grace = Duration.ofDays(1);
 
@@ -129,12 +129,12 @@ final class PackCommand implements Callable<Integer> {
     @Option(
             names = "--max-expansion",
             paramLabel = "SIZE",
-            converter = Units.Size.class,
+            converter = OptionValues.Size.class,
             description = "With --from, what the archives may expand to beyond 2,000 times their size (default: 64G).")
     long allowanceBytes = 64L << 30;
 
     @Mixin
-    Configuration configuration;
+    MountConfigFile configuration;
 
     @Option(names = "--json", description = "Print JSON.")
     boolean json;
@@ -173,10 +173,10 @@ final class PackCommand implements Callable<Integer> {
         if (indexOnly || separate) {
             throw usage((indexOnly ? "--index-only" : "--separate") + " needs --from");
         }
-        try (Source source = Places.openSource(configuration.source(sourceArgument, spec), true)) {
+        try (Source source = PathArguments.openSource(configuration.source(sourceArgument, spec), true)) {
             if (PackNames.isPack(source)) {
                 if (dryRun || compact || full || rebind) {
-                    throw new Failure(
+                    throw new UserError(
                             source.location()
                                     + " is a pack, for which only --prune and rebuilding a lost index can be done; give its source for the rest");
                 }
@@ -184,12 +184,13 @@ final class PackCommand implements Callable<Integer> {
                 return report(
                         source.location(),
                         source.location(),
-                        rebuilder::tally,
+                        rebuilder::progress,
                         () -> pruned(rebuilder.rebuild(source), source.location()));
             }
-            String path = Places.outside(
+            String path = PathArguments.outside(
                     source.location(), "pack directory", packs != null ? packs : Packer.defaultPath(source.location()));
-            Places.outside(source.location(), "temporary directory (TMPDIR)", TemporaryDirectory.defaultParent());
+            PathArguments.outside(
+                    source.location(), "temporary directory (TMPDIR)", TemporaryDirectory.defaultParent());
             UnaryOperator<Manifest.Recipe> recipe = before -> new Manifest.Recipe(
                     Objects.requireNonNullElse(shardBytes, before.shardBytes()),
                     all ? Long.MAX_VALUE : Objects.requireNonNullElse(mostFileBytes, before.mostFileBytes()),
@@ -198,7 +199,7 @@ final class PackCommand implements Callable<Integer> {
                     source,
                     new Packer.Options(recipe, full, compact, rebind, dryRun, prune ? grace : null, placement()),
                     Clock.SYSTEM);
-            return report(source.location(), path, packer::tally, () -> packer.pack(path));
+            return report(source.location(), path, packer::progress, () -> packer.pack(path));
         }
     }
 
@@ -207,37 +208,37 @@ final class PackCommand implements Callable<Integer> {
             throw usage(
                     "--from needs --packs DIR, and takes no SOURCE, --compact, --rebind, --task or --max-file-size");
         }
-        if (Placement.fromEnvironment().rank() > 0) {
+        if (TaskRank.fromEnvironment().rank() > 0) {
             Console.note("Archives are imported by the first task alone.");
             return 0;
         }
         List<Importer.Input> inputs = new ArrayList<>();
         for (String pattern : archives) {
-            for (String path : Braces.expand(pattern)) {
-                inputs.add(new Importer.Input(Places.file("archive", path), LocalPaths.name(path)));
+            for (String path : BraceExpansion.expand(pattern)) {
+                inputs.add(new Importer.Input(PathArguments.file("archive", path), LocalPaths.name(path)));
             }
         }
-        String path = Places.resolve("pack directory", packs);
-        return report(null, path, importer::tally, () -> pruned(importer.importAll(inputs, path), path));
+        String path = PathArguments.resolve("pack directory", packs);
+        return report(null, path, importer::progress, () -> pruned(importer.importAll(inputs, path), path));
     }
 
-    private Outcome pruned(Outcome outcome, String path) throws IOException {
+    private PackResult pruned(PackResult result, String path) throws IOException {
         if (prune && !dryRun) {
-            outcome.notes().add(Packer.prune(path, grace, new Traffic()));
+            result.notes().add(Packer.prune(path, grace, new SourceMetrics()));
         }
-        return outcome;
+        return result;
     }
 
-    private Placement placement() throws Failure {
+    private TaskRank placement() throws UserError {
         if (task == null) {
-            return Placement.withArrays();
+            return TaskRank.withArrays();
         }
         Matcher parts = TASK.matcher(task);
         if (!parts.matches() || Integer.parseInt(parts.group(1)) >= Integer.parseInt(parts.group(2))) {
             throw usage(
                     "Invalid value for option '--task': '" + task + "' is not a rank and a larger count, such as 0/4");
         }
-        return new Placement(Integer.parseInt(parts.group(1)), Integer.parseInt(parts.group(2)), "");
+        return new TaskRank(Integer.parseInt(parts.group(1)), Integer.parseInt(parts.group(2)), "");
     }
 
     private ParameterException usage(String message) {
@@ -245,25 +246,25 @@ final class PackCommand implements Callable<Integer> {
     }
 
     /** An import cannot know how many members are still to come, so its progress is in bytes. */
-    private static ProgressDisplay.Reading progress(Tally tally) {
-        return tally.archiveBytes() + tally.archiveBytesRead() > 0
-                ? ProgressDisplay.Reading.ofBytes(tally.archiveBytesRead(), tally.archiveBytes())
-                : ProgressDisplay.Reading.ofFiles(tally.done(), tally.found());
+    private static ProgressDisplay.Reading progress(PackProgress progress) {
+        return progress.archiveBytes() + progress.archiveBytesRead() > 0
+                ? ProgressDisplay.Reading.ofBytes(progress.archiveBytesRead(), progress.archiveBytes())
+                : ProgressDisplay.Reading.ofFiles(progress.done(), progress.found());
     }
 
-    private int report(@Nullable String source, String path, Supplier<Tally> tally, Io<Outcome> work)
+    private int report(@Nullable String source, String path, Supplier<PackProgress> tally, IoSupplier<PackResult> work)
             throws IOException {
         long start = System.nanoTime();
-        Outcome outcome;
+        PackResult result;
         ProgressDisplay display = new ProgressDisplay("Packing", () -> progress(tally.get()));
         try (display) {
-            outcome = work.run();
+            result = work.run();
         }
-        PackReport report = PackReport.of(source, path, outcome, tally.get(), (System.nanoTime() - start) / 1e9);
+        PackReport report = PackReport.of(source, path, result, tally.get(), (System.nanoTime() - start) / 1e9);
         if (json) {
             Console.json(report);
         } else {
-            report.describe(outcome.state(), tally.get());
+            report.describe(result.state(), tally.get());
         }
         return 0;
     }

@@ -1,9 +1,9 @@
 package io.balefs.cli;
 
 import io.balefs.control.Json;
-import io.balefs.pack.Outcome;
-import io.balefs.pack.Tally;
-import io.balefs.sys.Words;
+import io.balefs.pack.PackProgress;
+import io.balefs.pack.PackResult;
+import io.balefs.sys.HumanFormat;
 import java.util.List;
 import java.util.Locale;
 import org.jspecify.annotations.Nullable;
@@ -29,37 +29,38 @@ record PackReport(
         List<String> notes) {
     record LeftOut(String reason, long count, List<String> examples) {}
 
-    static PackReport of(@Nullable String source, String path, Outcome outcome, Tally tally, double seconds) {
-        List<LeftOut> leftOut = tally.leftOut().groups().stream()
-                .map(group -> new LeftOut(Units.nameOf(group.kind()), group.count(), group.examples()))
+    static PackReport of(
+            @Nullable String source, String path, PackResult result, PackProgress progress, double seconds) {
+        List<LeftOut> leftOut = progress.leftOut().groups().stream()
+                .map(group -> new LeftOut(OptionValues.nameOf(group.kind()), group.count(), group.examples()))
                 .toList();
         return new PackReport(
                 Json.SCHEMA,
                 source,
                 path,
-                outcome.state().name().toLowerCase(Locale.ROOT),
-                outcome.files(),
-                outcome.bytes(),
-                tally.writtenFiles(),
-                tally.writtenBytes(),
-                outcome.packBytesWritten(),
-                tally.directories(),
-                outcome.shards(),
-                tally.hiddenMembers(),
-                outcome.complete(),
+                result.state().name().toLowerCase(Locale.ROOT),
+                result.files(),
+                result.bytes(),
+                progress.writtenFiles(),
+                progress.writtenBytes(),
+                result.packBytesWritten(),
+                progress.directories(),
+                result.shards(),
+                progress.hiddenMembers(),
+                result.complete(),
                 seconds,
-                outcome.whyPrivate(),
+                result.whyPrivate(),
                 leftOut,
-                outcome.notes());
+                result.notes());
     }
 
-    void describe(Outcome.State how, Tally tally) {
+    void describe(PackResult.State how, PackProgress progress) {
         String all = files(packedFiles, packedBytes);
         String written = files(writtenFiles, writtenBytes);
         Console.result(
                 switch (how) {
                     case PUBLISHED ->
-                        "Packed " + all + " into " + Words.count(shards, "shard", "shards") + " in " + pack
+                        "Packed " + all + " into " + HumanFormat.count(shards, "shard", "shards") + " in " + pack
                                 + (writtenFiles < packedFiles ? "; this run wrote " + written : "");
                     case UNCHANGED -> pack + " is up to date, with " + all;
                     case PLANNED -> "Would write " + written + ", after which " + pack + " would hold " + all;
@@ -68,13 +69,13 @@ record PackReport(
         if (privateBecause != null) {
             Console.result("Only you can read the pack, because " + privateBecause + ".");
         }
-        tally.leftOut()
+        progress.leftOut()
                 .groups()
                 .forEach(group -> Console.group("Left unpacked, " + group.kind().description(), group));
         notes.forEach(Console::result);
     }
 
     private static String files(long count, long bytes) {
-        return Words.count(count, "file", "files") + " (" + Words.size(bytes) + ")";
+        return HumanFormat.count(count, "file", "files") + " (" + HumanFormat.size(bytes) + ")";
     }
 }

@@ -1,9 +1,8 @@
 package io.balefs.cli;
 
 import io.balefs.control.ControlClient;
-import io.balefs.fuse.Mounts;
+import io.balefs.fuse.Mounter;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
@@ -11,6 +10,7 @@ import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
 import io.balefs.sys.TemporaryDirectory;
 import io.balefs.sys.Threads;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.UUID;
@@ -28,13 +28,13 @@ final class PrivateMounts {
     /** Mounts on a new directory, and returns its path. */
     static String mount(Daemon daemon) throws IOException {
         String mountPoint = LocalPaths.join(
-                Places.directory("temporary directory (TMPDIR)", TemporaryDirectory.defaultParent()),
+                PathArguments.directory("temporary directory (TMPDIR)", TemporaryDirectory.defaultParent()),
                 RunCommand.MOUNT_POINT_PREFIX + UUID.randomUUID());
-        Hazards.refuse(mountPoint);
+        MountPointChecks.refuse(mountPoint);
         try {
             Fd.CWD.mkdir(Name.of(mountPoint), 0700);
         } catch (ErrnoException e) {
-            throw new Failure("cannot create " + mountPoint + " (TMPDIR chooses another place)", e);
+            throw new UserError("cannot create " + mountPoint + " (TMPDIR chooses another place)", e);
         }
         try {
             daemon.mount(mountPoint);
@@ -65,7 +65,7 @@ final class PrivateMounts {
             // Looking for the control socket first spares a live mount the request that isDead sends.
             if (Threads.within(
                     PROBE_TIMEOUT, path, () -> new ControlClient(mount).pid().isEmpty() && mount.isDead())) {
-                Mounts.unmount(path, true);
+                Mounter.unmount(path, true);
                 Fd.CWD.unlink(Name.of(path), true);
             }
         } catch (IOException e) {

@@ -2,8 +2,8 @@ package io.balefs.cli;
 
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.Threads;
-import io.balefs.sys.Words;
 import java.io.InterruptedIOException;
 import java.time.Duration;
 import java.util.Locale;
@@ -44,11 +44,11 @@ final class ProgressDisplay implements AutoCloseable {
      */
     record Reading(long done, long total, LongFunction<String> format) {
         static Reading ofFiles(long done, long total) {
-            return new Reading(done, total, Words::count);
+            return new Reading(done, total, HumanFormat::count);
         }
 
         static Reading ofBytes(long done, long total) {
-            return new Reading(done, total, Words::size);
+            return new Reading(done, total, HumanFormat::size);
         }
     }
 
@@ -58,7 +58,7 @@ final class ProgressDisplay implements AutoCloseable {
         poller = Threads.start("balefs-progress", this::poll);
     }
 
-    /** A line such as {@code Packing  25% [====            ] 250 of 1,000, 0:10, 0:30 left}. The time left is shown only once the total has stopped growing. */
+    /** A line such as {@code PackFixture  25% [====            ] 250 of 1,000, 0:10, 0:30 left}. The time left is shown only once the total has stopped growing. */
     static String render(String task, Reading reading, Duration elapsed, boolean totalIsGrowing) {
         if (reading.total <= 0) {
             return task + " " + reading.format.apply(reading.done) + ", " + clock(elapsed);

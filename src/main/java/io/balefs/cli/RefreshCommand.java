@@ -1,7 +1,7 @@
 package io.balefs.cli;
 
 import io.balefs.control.ControlClient;
-import io.balefs.control.Request;
+import io.balefs.control.ControlRequest;
 import java.io.IOException;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
@@ -14,9 +14,9 @@ final class RefreshCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        Places.Mounted place = Places.inMount(path);
-        boolean exists =
-                new ControlClient(place.mount()).ask(Request.of(Request.REFRESH, place.relative()), Boolean.class);
+        PathArguments.Mounted place = PathArguments.inMount(path);
+        boolean exists = new ControlClient(place.mount())
+                .ask(ControlRequest.of(ControlRequest.REFRESH, place.relative()), Boolean.class);
         Console.note("Refreshed " + path + (exists ? "" : ", which does not exist on the source"));
         return 0;
     }

@@ -1,11 +1,11 @@
 package io.balefs.cli;
 
 import io.balefs.control.ControlClient;
-import io.balefs.control.Request;
+import io.balefs.control.ControlRequest;
 import io.balefs.control.Status;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Installation;
 import io.balefs.sys.Threads;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.Objects;
 import java.util.concurrent.Callable;
@@ -22,16 +22,16 @@ final class RestartCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        ControlClient daemon = new ControlClient(Places.mountAt(mountPoint));
+        ControlClient daemon = new ControlClient(PathArguments.mountAt(mountPoint));
         Status before = daemon.status();
-        daemon.ask(Request.of(Request.RESTART, Installation.launcher()), Boolean.class);
+        daemon.ask(ControlRequest.of(ControlRequest.RESTART, Installation.launcher()), Boolean.class);
         for (long start = System.nanoTime();
                 daemon.pid().orElse(0) == before.pid() && System.nanoTime() - start < TIMEOUT_NANOS; ) {
             Threads.sleep(20);
         }
         Status after = daemon.status();
         if (after.restarts() != before.restarts() + 1) {
-            throw new Failure("this balefs did not start as the daemon; " + after.version() + " is serving. See "
+            throw new UserError("this balefs did not start as the daemon; " + after.version() + " is serving. See "
                     + Objects.requireNonNullElse(after.logFile(), "its log") + ".");
         }
         Console.note("Restarted " + mountPoint + " with balefs " + after.version());

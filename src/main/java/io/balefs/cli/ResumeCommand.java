@@ -1,13 +1,13 @@
 package io.balefs.cli;
 
 import io.balefs.experiment.Recorder;
-import io.balefs.index.Index;
+import io.balefs.index.MetadataIndex;
 import io.balefs.source.Source;
-import io.balefs.source.Traffic;
+import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Threads;
-import io.balefs.vfs.Settings;
+import io.balefs.vfs.VfsSettings;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -60,7 +60,7 @@ final class ResumeCommand implements Callable<Integer> {
     CommandSpec spec;
 
     static List<String> arguments(
-            Session session, MountOptions options, String mountPoint, String device, @Nullable Recorder recorder)
+            Mount session, MountOptions options, String mountPoint, String device, @Nullable Recorder recorder)
             throws IOException {
         List<String> arguments = new ArrayList<>(List.of(
                 "resume", "--source=" + session.source.location(), "--mountpoint=" + mountPoint, "--device=" + device));
@@ -78,13 +78,13 @@ final class ResumeCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        Threads.start("balefs-preload", Index::loadLibrary);
+        Threads.start("balefs-preload", MetadataIndex::loadLibrary);
         Supervisor.require();
         options.nodes = nodes != null ? nodes : NodeCount.of(Host::variable, List.of());
-        Settings settings = options.settings(sourcePath, mountPoint, spec);
-        try (Source source = Source.inherit(sourcePath, Supervisor.Kept.SOURCE.inherited(), new Traffic());
+        VfsSettings settings = options.settings(sourcePath, mountPoint, spec);
+        try (Source source = Source.inherit(sourcePath, Supervisor.Kept.SOURCE.inherited(), new SourceMetrics());
                 Daemon daemon = new Daemon(
-                        new Session(source, mountPoint, options, settings, new Session.Predecessor(slot, alone)),
+                        new Mount(source, mountPoint, options, settings, new Mount.Predecessor(slot, alone)),
                         options,
                         recorder())) {
             try {

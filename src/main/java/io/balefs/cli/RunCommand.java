@@ -1,20 +1,20 @@
 package io.balefs.cli;
 
 import io.balefs.experiment.Recorder;
-import io.balefs.fuse.Mounts;
-import io.balefs.fuse.Terms;
-import io.balefs.index.Index;
+import io.balefs.fuse.KernelMountOptions;
+import io.balefs.fuse.Mounter;
+import io.balefs.index.MetadataIndex;
 import io.balefs.source.Source;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
 import io.balefs.sys.Threads;
-import io.balefs.vfs.Settings;
+import io.balefs.sys.UserError;
+import io.balefs.vfs.VfsSettings;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.io.UncheckedIOException;
@@ -59,7 +59,7 @@ final class RunCommand implements Callable<Integer> {
     MountOptions options;
 
     @Mixin
-    Configuration configuration;
+    MountConfigFile configuration;
 
     @Option(
             names = "--fallback",
@@ -90,24 +90,24 @@ final class RunCommand implements Callable<Integer> {
     static final class FallbackChoice implements ITypeConverter<Fallback> {
         @Override
         public Fallback convert(String text) {
-            return Units.choice(text, List.of(Fallback.values()));
+            return OptionValues.choice(text, List.of(Fallback.values()));
         }
     }
 
     @Override
     public Integer call() throws IOException {
-        Threads.start("balefs-preload", Index::loadLibrary);
-        String path = Places.resolve("source", sourceArgument);
+        Threads.start("balefs-preload", MetadataIndex::loadLibrary);
+        String path = PathArguments.resolve("source", sourceArgument);
         configuration.apply(options, spec);
         options.nodes = NodeCount.of(Host::variable, command);
-        Settings settings = options.settings(path, path, spec);
+        VfsSettings settings = options.settings(path, path, spec);
         if (options.allowOther && Host.uid() != 0) {
             throw new ParameterException(
                     spec.commandLine(), "a job's mount is its own; --allow-other is for balefs mount");
         }
         // The runner learns of the fallback first, so that it also covers a process that is unfit to be a daemon.
         if (Supervisor.servesAJob() && (fallback == Fallback.RAW || experiment.file != null)) {
-            Link.RUNNER.send('F', words(path), null);
+            SupervisorSocket.RUNNER.send('F', words(path), null);
         }
         Supervisor.require();
         keepOffStandardOutput();
@@ -129,7 +129,7 @@ final class RunCommand implements Callable<Integer> {
                 recorder.noteMountFailed();
             }
         }
-        Link.RUNNER.send('X', words(path), null);
+        SupervisorSocket.RUNNER.send('X', words(path), null);
         Host.leaveWorkingDirectory();
         if (recorder != null) {
             ExperimentOptions.awaitJob(recorder, () -> null);
@@ -143,10 +143,10 @@ final class RunCommand implements Callable<Integer> {
         Supervisor.logTo(Fd.STANDARD_ERROR);
     }
 
-    private void runMounted(String path, Settings settings, @Nullable Recorder recorder) throws IOException {
+    private void runMounted(String path, VfsSettings settings, @Nullable Recorder recorder) throws IOException {
         PrivateMounts.clearDead();
-        try (Source source = Places.openSource(sourceArgument, false);
-                Daemon daemon = new Daemon(new Session(source, path, options, settings, null), options, recorder)) {
+        try (Source source = PathArguments.openSource(sourceArgument, false);
+                Daemon daemon = new Daemon(new Mount(source, path, options, settings, null), options, recorder)) {
             String whyNot = noNamespace
                     ? "--no-namespace was given"
                     : options.transport != MountOptions.TransportKind.KERNEL
@@ -156,7 +156,7 @@ final class RunCommand implements Callable<Integer> {
             String root = whyNot == null ? path : mountPrivately(daemon, whyNot);
             daemon.announce();
             committed = true;
-            Link.RUNNER.send('X', words(root), null);
+            SupervisorSocket.RUNNER.send('X', words(root), null);
             daemon.await();
         }
     }
@@ -170,10 +170,11 @@ final class RunCommand implements Callable<Integer> {
 
     /** Returns why it could not be done, or null. */
     private @Nullable String mountInNamespace(Daemon daemon, String path) throws IOException {
-        Terms terms = daemon.terms(true);
-        Link.RUNNER.send('M', List.of(path, Integer.toString(terms.flags()), terms.kernelOptions()), null);
-        Link.Message reply = Link.RUNNER.receive();
-        Fd namespace = reply.kind() == 'C' ? Link.RUNNER.receive().descriptor() : null;
+        KernelMountOptions kernelOptions = daemon.terms(true);
+        SupervisorSocket.RUNNER.send(
+                'M', List.of(path, Integer.toString(kernelOptions.flags()), kernelOptions.kernelOptions()), null);
+        SupervisorSocket.Message reply = SupervisorSocket.RUNNER.receive();
+        Fd namespace = reply.kind() == 'C' ? SupervisorSocket.RUNNER.receive().descriptor() : null;
         if (reply.kind() == 'D') {
             return reply.word();
         }
@@ -187,14 +188,14 @@ final class RunCommand implements Callable<Integer> {
         daemon.adopt(
                 reply.descriptor(),
                 MountEntry.at(path, reply.word())
-                        .orElseThrow(() -> new Failure("the mount did not appear in the job's namespace")));
+                        .orElseThrow(() -> new UserError("the mount did not appear in the job's namespace")));
         return null;
     }
 
     private String mountPrivately(Daemon daemon, String whyNot) throws IOException {
-        Mounts.requireFuse();
+        Mounter.requireFuse();
         if (command.stream().noneMatch(RunCommand::canLearnThePath)) {
-            throw new Failure("the mount cannot be at the dataset's own path (" + whyNot
+            throw new UserError("the mount cannot be at the dataset's own path (" + whyNot
                     + "), and the command would not learn of another. Put {} in it where the path goes, or use $"
                     + ROOT_VARIABLE + "."
                     + NamespaceAdvice.SYSTEM.remedy(whyNot).map(" "::concat).orElse(""));

@@ -1,7 +1,7 @@
 package io.balefs.cli;
 
-import io.balefs.sizing.Sheet;
 import io.balefs.sizing.Sizing;
+import io.balefs.sizing.SizingReport;
 import java.io.IOException;
 import java.util.List;
 import java.util.Objects;
@@ -55,7 +55,7 @@ final class SizeCommand implements Callable<Integer> {
         if (problem != null) {
             throw new ParameterException(spec.commandLine(), problem);
         }
-        Sheet sheet = Sizing.of(options.needs());
+        SizingReport sheet = Sizing.of(options.needs());
         if (json) {
             Console.json(sheet.toJson());
         } else {

@@ -3,12 +3,12 @@ package io.balefs.cli;
 import io.balefs.control.ControlClient;
 import io.balefs.control.Json;
 import io.balefs.control.Status;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Threads;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -53,7 +53,7 @@ final class StatusCommand implements Callable<Integer> {
 
     private int show() throws IOException {
         if (mountPoint != null) {
-            Status status = new ControlClient(Places.inMount(mountPoint).mount()).status();
+            Status status = new ControlClient(PathArguments.inMount(mountPoint).mount()).status();
             print(status, List.of(status));
             return 0;
         }
@@ -64,7 +64,7 @@ final class StatusCommand implements Callable<Integer> {
             if (mount.isBalefs() && (Host.uid() == 0 || mount.owner() == Host.uid()) && seen.add(mount.device())) {
                 try {
                     all.add(new ControlClient(mount).status());
-                } catch (Failure e) {
+                } catch (UserError e) {
                     Console.error(String.valueOf(e.getMessage()));
                     exit = Main.FAILED;
                 }
@@ -102,27 +102,28 @@ final class StatusCommand implements Callable<Integer> {
                 "daemon",
                 "pid " + status.pid() + ", " + status.transport() + " transport, up "
                         + Math.round(status.uptimeSeconds()) + " s, "
-                        + Words.count(status.restarts(), "restart", "restarts"));
+                        + HumanFormat.count(status.restarts(), "restart", "restarts"));
         row(
                 "freshness",
-                status.freshness() + ", TTL " + Words.seconds(status.ttlSeconds()) + ", "
-                        + Words.count(served.staleFilesFound(), "stale file", "stale files") + " found");
+                status.freshness() + ", TTL " + HumanFormat.seconds(status.ttlSeconds()) + ", "
+                        + HumanFormat.count(served.staleFilesFound(), "stale file", "stale files") + " found");
         Status.Checks checks = status.checks();
         if (checks != null && status.freshness().equals("auto")) {
             row(
                     "checks",
-                    Words.count(checks.awaited()) + " that readers waited " + Words.seconds(checks.awaitedSeconds())
-                            + " for in all, " + Words.count(checks.inBackground())
+                    HumanFormat.count(checks.awaited()) + " that readers waited "
+                            + HumanFormat.seconds(checks.awaitedSeconds())
+                            + " for in all, " + HumanFormat.count(checks.inBackground())
                             + " in the background; budget shared by "
-                            + Words.count(checks.nodes(), "node", "nodes") + " and "
-                            + Words.count(checks.mounts(), "mount", "mounts") + " here");
+                            + HumanFormat.count(checks.nodes(), "node", "nodes") + " and "
+                            + HumanFormat.count(checks.mounts(), "mount", "mounts") + " here");
         }
         row(
                 "pack",
                 pack == null
                         ? "none"
-                        : pack.path() + ", " + Words.count(pack.shards(), "shard", "shards") + ", about "
-                                + Math.round(pack.stagedPercent()) + " % of " + Words.size(pack.sizeBytes())
+                        : pack.path() + ", " + HumanFormat.count(pack.shards(), "shard", "shards") + ", about "
+                                + Math.round(pack.stagedPercent()) + " % of " + HumanFormat.size(pack.sizeBytes())
                                 + " staged");
         row(
                 "cache",
@@ -131,26 +132,27 @@ final class StatusCommand implements Callable<Integer> {
                         : cache.path() + ", "
                                 + (cache.limitBytes() == 0
                                         ? "no data cached"
-                                        : Words.size(cache.usedBytes()) + " of " + Words.size(cache.limitBytes())));
+                                        : HumanFormat.size(cache.usedBytes()) + " of "
+                                                + HumanFormat.size(cache.limitBytes())));
         row(
                 "lookups",
-                Words.count(served.lookupsFromCache() + served.lookupsFromSource())
+                HumanFormat.count(served.lookupsFromCache() + served.lookupsFromSource())
                         + share(hits.packIndexPercent(), "the pack's index")
                         + share(hits.metadataCachePercent(), "the cache"));
         row(
                 "reads",
-                Words.count(served.readsFromCache() + served.readsFromSource())
+                HumanFormat.count(served.readsFromCache() + served.readsFromSource())
                         + share(hits.dataCachePercent(), "the cache")
                         + share(hits.shardsPercent(), "shards on the source"));
         row(
                 "source",
-                Words.count(load.metadataRequests()) + " metadata requests of "
-                        + Words.seconds(load.metadataSeconds() / Math.max(1, load.metadataRequests())) + " each, "
-                        + Words.size(load.bytesRead()) + " read"
-                        + (status.writable() ? ", " + Words.size(load.bytesWritten()) + " written" : "")
-                        + (errors > 0 ? ", " + Words.count(errors, "error", "errors") : "")
+                HumanFormat.count(load.metadataRequests()) + " metadata requests of "
+                        + HumanFormat.seconds(load.metadataSeconds() / Math.max(1, load.metadataRequests())) + " each, "
+                        + HumanFormat.size(load.bytesRead()) + " read"
+                        + (status.writable() ? ", " + HumanFormat.size(load.bytesWritten()) + " written" : "")
+                        + (errors > 0 ? ", " + HumanFormat.count(errors, "error", "errors") : "")
                         + (load.stalled() ? ", NOT ANSWERING" : ""));
-        row("saved", "at least " + Words.count(served.requestsSaved()) + " metadata requests");
+        row("saved", "at least " + HumanFormat.count(served.requestsSaved()) + " metadata requests");
         status.warnings()
                 .forEach(warning -> row(
                         "warning",
@@ -158,7 +160,7 @@ final class StatusCommand implements Callable<Integer> {
     }
 
     private static String share(@Nullable Double percent, String layer) {
-        return percent == null ? "" : ", " + Words.percent(percent) + " from " + layer;
+        return percent == null ? "" : ", " + HumanFormat.percent(percent) + " from " + layer;
     }
 
     private static void row(String label, String text) {

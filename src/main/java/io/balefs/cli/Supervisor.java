@@ -1,10 +1,10 @@
 package io.balefs.cli;
 
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.Threads;
+import io.balefs.sys.UserError;
 import io.balefs.sys.Warnings;
 import java.io.IOException;
 import java.util.List;
@@ -41,7 +41,7 @@ final class Supervisor {
         }
 
         void keep(Fd descriptor) throws ErrnoException {
-            Link.SUPERVISOR.send('K', List.of(Integer.toString(index)), descriptor);
+            SupervisorSocket.SUPERVISOR.send('K', List.of(Integer.toString(index)), descriptor);
         }
 
         /** What a predecessor left. */
@@ -55,7 +55,7 @@ final class Supervisor {
     /** Checks that this process can be a daemon. RocksDB would abort the process if it were refused a thread. */
     static void require() throws IOException {
         if (Host.variable("BALEFS_SUPERVISED") == null) {
-            throw new Failure("a daemon needs its supervisor; start it with the balefs command");
+            throw new UserError("a daemon needs its supervisor; start it with the balefs command");
         }
         if (restarts() == 0) {
             Threads.requireRoomFor(ESSENTIAL_THREADS);
@@ -72,18 +72,18 @@ final class Supervisor {
     }
 
     static void nameSuccessor(String mountPoint, List<String> arguments) throws ErrnoException {
-        Link.SUPERVISOR.send(
+        SupervisorSocket.SUPERVISOR.send(
                 'A', Stream.concat(Stream.of(mountPoint), arguments.stream()).toList(), null);
     }
 
     static void logTo(Fd file) throws ErrnoException {
-        Link.SUPERVISOR.send('O', List.of(), file);
+        SupervisorSocket.SUPERVISOR.send('O', List.of(), file);
     }
 
     /** Says that the mount is being served, now and for as long as {@code healthy} says so. */
     static void serving(BooleanSupplier healthy, Warnings warnings) throws ErrnoException {
         Threads.start("balefs-heartbeat", () -> beat(healthy, warnings));
-        Link.SUPERVISOR.send('S', List.of(), null);
+        SupervisorSocket.SUPERVISOR.send('S', List.of(), null);
     }
 
     /** The supervisor replaces a daemon that it has not heard from for two minutes. */
@@ -93,7 +93,7 @@ final class Supervisor {
                 LockSupport.parkNanos(HEARTBEAT_NANOS);
                 if (healthy.getAsBoolean()) {
                     missed = 0;
-                    Link.SUPERVISOR.send('S', List.of(), null);
+                    SupervisorSocket.SUPERVISOR.send('S', List.of(), null);
                 } else if (++missed >= MISSED_BEATS_BEFORE_WARNING) {
                     warnings.warn(
                             "requests_stuck",
@@ -108,11 +108,11 @@ final class Supervisor {
     }
 
     /** Has the next daemon started by another launcher. */
-    static void upgradeTo(String launcher) throws Failure {
+    static void upgradeTo(String launcher) throws UserError {
         try {
-            Link.SUPERVISOR.send('U', List.of(launcher), null);
+            SupervisorSocket.SUPERVISOR.send('U', List.of(launcher), null);
         } catch (ErrnoException e) {
-            throw new Failure("the supervisor has gone, so the daemon cannot be restarted; unmount and mount again");
+            throw new UserError("the supervisor has gone, so the daemon cannot be restarted; unmount and mount again");
         }
     }
 

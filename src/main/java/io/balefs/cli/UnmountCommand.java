@@ -1,11 +1,11 @@
 package io.balefs.cli;
 
 import io.balefs.control.ControlClient;
-import io.balefs.fuse.Mounts;
-import io.balefs.sys.Failure;
+import io.balefs.fuse.Mounter;
 import io.balefs.sys.Host;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Threads;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -31,7 +31,7 @@ final class UnmountCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        MountEntry mount = Places.mountAt(mountPoint);
+        MountEntry mount = PathArguments.mountAt(mountPoint);
         OptionalInt pid = new ControlClient(mount).pid();
         // The supervisor holds the cache's slot until it has ended too.
         List<Long> processes = new ArrayList<>();
@@ -42,16 +42,16 @@ final class UnmountCommand implements Callable<Integer> {
                     .ifPresent(parent -> processes.add(parent.pid()));
         });
         try {
-            Mounts.unmount(mount.mountPoint(), lazy);
-        } catch (Failure e) {
+            Mounter.unmount(mount.mountPoint(), lazy);
+        } catch (UserError e) {
             if (!String.valueOf(e.getMessage()).contains("busy")) {
                 throw e;
             }
             if (pid.isPresent()) {
-                throw new Failure(
+                throw new UserError(
                         mountPoint + " is busy. Stop what uses it (fuser -vm shows that), or unmount with --lazy.");
             }
-            Mounts.unmount(mount.mountPoint(), true); // its daemon is dead, so its users have nothing to lose
+            Mounter.unmount(mount.mountPoint(), true); // its daemon is dead, so its users have nothing to lose
         }
         long deadline = System.nanoTime() + EXIT_TIMEOUT_NANOS;
         while (!lazy && processes.stream().anyMatch(Host::isRunning) && System.nanoTime() - deadline < 0) {

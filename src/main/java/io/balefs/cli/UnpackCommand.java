@@ -1,15 +1,15 @@
 package io.balefs.cli;
 
-import io.balefs.pack.PackDamage;
+import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.Unpacker;
-import io.balefs.source.OpenFiles;
+import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
+import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
-import io.balefs.source.Traffic;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.LocalPaths;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
@@ -29,10 +29,10 @@ final class UnpackCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        try (Source pack = Places.openPack(packs);
-                OpenFiles open = new OpenFiles()) {
+        try (Source pack = PathArguments.openPack(packs);
+                OpenFileCache open = new OpenFileCache()) {
             PackReader files = InspectionReport.reader(pack, open);
-            try (Source target = openEmpty(Places.outside(pack.location(), "directory", directory))) {
+            try (Source target = openEmpty(PathArguments.outside(pack.location(), "directory", directory))) {
                 Unpacker unpacker = new Unpacker(files, target);
                 InspectionReport report = InspectionReport.of("Unpacking", unpacker, unpacker::run);
                 report.print(
@@ -41,7 +41,7 @@ final class UnpackCommand implements Callable<Integer> {
                         (report.standsAlone() ? "Restored the whole tree in " : "Restored only part of the tree in ")
                                 + target.location());
                 return report.standsAlone() ? 0 : Main.FAILED;
-            } catch (PackDamage e) {
+            } catch (PackFormatException e) {
                 throw InspectionReport.unusable(pack, e);
             }
         }
@@ -50,16 +50,16 @@ final class UnpackCommand implements Callable<Integer> {
     private Source openEmpty(String path) throws IOException {
         try {
             LocalPaths.createDirectories(path, 0777);
-            Source target = Source.open(path, new Traffic());
+            Source target = Source.open(path, new SourceMetrics());
             target.list(SourcePath.ROOT, (name, type, inode) -> {
                 if (!name.toString().equals("lost+found")) {
-                    throw new Failure(
+                    throw new UserError(
                             directory + " is not empty, and unpack overwrites nothing; choose a new directory");
                 }
             });
             return target;
         } catch (ErrnoException e) {
-            throw new Failure("cannot unpack into " + directory, e);
+            throw new UserError("cannot unpack into " + directory, e);
         }
     }
 }

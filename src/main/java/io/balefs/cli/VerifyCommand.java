@@ -3,7 +3,7 @@ package io.balefs.cli;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.Packer;
 import io.balefs.pack.Verifier;
-import io.balefs.source.OpenFiles;
+import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
 import java.io.IOException;
 import java.util.concurrent.Callable;
@@ -29,12 +29,12 @@ final class VerifyCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        try (Source given = Places.openSource(path, true)) {
+        try (Source given = PathArguments.openSource(path, true)) {
             boolean alone = PackNames.isPack(given);
             try (Source pack = alone
                             ? null
-                            : Places.openPack(packs != null ? packs : Packer.defaultPath(given.location()));
-                    OpenFiles open = new OpenFiles()) {
+                            : PathArguments.openPack(packs != null ? packs : Packer.defaultPath(given.location()));
+                    OpenFileCache open = new OpenFileCache()) {
                 Verifier verifier = new Verifier(
                         InspectionReport.reader(pack == null ? given : pack, open), alone ? null : given, deep);
                 InspectionReport report = InspectionReport.of("Verifying", verifier, verifier::run);

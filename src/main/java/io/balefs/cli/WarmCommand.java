@@ -1,17 +1,17 @@
 package io.balefs.cli;
 
 import io.balefs.control.ControlClient;
+import io.balefs.control.ControlRequest;
 import io.balefs.control.Json;
-import io.balefs.control.Request;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
+import io.balefs.sys.HumanFormat;
+import io.balefs.sys.LineReader;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
-import io.balefs.sys.SavedText;
-import io.balefs.sys.Words;
-import io.balefs.vfs.Warming;
+import io.balefs.sys.UserError;
+import io.balefs.vfs.WarmJob;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -69,22 +69,22 @@ final class WarmCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        Places.Mounted place = Places.inMount(path);
+        PathArguments.Mounted place = PathArguments.inMount(path);
         ProgressDisplay display = new ProgressDisplay("Warming", () -> reading);
         try (display) {
             if (list != null) {
                 warmList(place, list);
             } else if (!send(place, List.of(place.relative())).isEmpty()) {
-                throw new Failure(path + " does not exist");
+                throw new UserError(path + " does not exist");
             }
         }
         report();
         return notCached + missingCount + failedCount == 0 ? 0 : Main.FAILED;
     }
 
-    private void warmList(Places.Mounted place, String name) throws IOException {
+    private void warmList(PathArguments.Mounted place, String name) throws IOException {
         try (Fd file = Fd.open(name.equals("-") ? "/dev/stdin" : name, Fd.O_RDONLY)) {
-            SavedText lines = new SavedText(name, FdStreams.input(file));
+            LineReader lines = new LineReader(name, FdStreams.input(file));
             List<String> batch = new ArrayList<>();
             for (String line; (line = lines.nextFilled()) != null; ) {
                 batch.add(line);
@@ -95,12 +95,12 @@ final class WarmCommand implements Callable<Integer> {
             }
             warmLines(place, batch);
         } catch (ErrnoException e) {
-            throw new Failure("cannot read the list " + name, e);
+            throw new UserError("cannot read the list " + name, e);
         }
     }
 
     /** Each line is tried as it stands, then tidied, then as a path from the working directory. */
-    private void warmLines(Places.Mounted place, List<String> lines) throws IOException {
+    private void warmLines(PathArguments.Mounted place, List<String> lines) throws IOException {
         List<String> left = tryLines(place, lines, line -> inMount(place, line));
         left = tryLines(place, left, line -> tidied(line).equals(line) ? null : inMount(place, tidied(line)));
         left = tryLines(place, left, line -> resolved(place, tidied(line)));
@@ -121,7 +121,7 @@ final class WarmCommand implements Callable<Integer> {
     }
 
     /** Warms the lines under one reading, and returns those that name nothing under it. */
-    private List<String> tryLines(Places.Mounted place, List<String> lines, Reading how) throws IOException {
+    private List<String> tryLines(PathArguments.Mounted place, List<String> lines, Reading how) throws IOException {
         Map<String, String> paths = new LinkedHashMap<>();
         for (String line : lines) {
             String relative = how.pathOf(line);
@@ -138,18 +138,18 @@ final class WarmCommand implements Callable<Integer> {
     }
 
     /** An absolute path may be under the mount point, or under the source that it stands for. */
-    private static @Nullable String inMount(Places.Mounted place, String line) {
+    private static @Nullable String inMount(PathArguments.Mounted place, String line) {
         MountEntry mount = place.mount();
         if (!line.startsWith("/")) {
             return place.relative() + "/" + line;
         }
         if (LocalPaths.isWithin(line, mount.mountPoint())) {
-            return Places.belowRoot(mount, LocalPaths.relative(line, mount.mountPoint()));
+            return PathArguments.belowRoot(mount, LocalPaths.relative(line, mount.mountPoint()));
         }
         return LocalPaths.isWithin(line, mount.source()) ? LocalPaths.relative(line, mount.source()) : null;
     }
 
-    private static @Nullable String resolved(Places.Mounted place, String line) {
+    private static @Nullable String resolved(PathArguments.Mounted place, String line) {
         try {
             return inMount(place, LocalPaths.real(line));
         } catch (ErrnoException e) {
@@ -158,11 +158,11 @@ final class WarmCommand implements Callable<Integer> {
     }
 
     /** Returns the paths that do not exist. */
-    private List<String> send(Places.Mounted place, List<String> paths) throws IOException {
-        Warming.Progress result = new ControlClient(place.mount())
+    private List<String> send(PathArguments.Mounted place, List<String> paths) throws IOException {
+        WarmJob.Progress result = new ControlClient(place.mount())
                 .ask(
-                        new Request(Request.WARM, paths, metadataOnly, startedAtMillis),
-                        Warming.Progress.class,
+                        new ControlRequest(ControlRequest.WARM, paths, metadataOnly, startedAtMillis),
+                        WarmJob.Progress.class,
                         this::show);
         show(result);
         files += result.doneFiles();
@@ -173,7 +173,7 @@ final class WarmCommand implements Callable<Integer> {
         return result.missing();
     }
 
-    private void show(Warming.Progress progress) {
+    private void show(WarmJob.Progress progress) {
         reading = ProgressDisplay.Reading.ofFiles(files + progress.doneFiles(), files + progress.foundFiles());
     }
 
@@ -183,18 +183,19 @@ final class WarmCommand implements Callable<Integer> {
             return;
         }
         Console.result("Warmed " + (metadataOnly ? "the metadata of " : "")
-                + Words.count(files - notCached, "file", "files") + (metadataOnly ? "" : ", " + Words.size(bytes)));
+                + HumanFormat.count(files - notCached, "file", "files")
+                + (metadataOnly ? "" : ", " + HumanFormat.size(bytes)));
         if (notCached > 0) {
-            Console.error(Words.count(notCached, "file was", "files were")
+            Console.error(HumanFormat.count(notCached, "file was", "files were")
                     + " not cached: beyond --cache-size, live, or changed a moment ago");
         }
         if (missingCount > 0) {
-            Console.error(
-                    Words.count(missingCount, "listed path does", "listed paths do") + " not exist in the mount:");
+            Console.error(HumanFormat.count(missingCount, "listed path does", "listed paths do")
+                    + " not exist in the mount:");
             examples(missing, missingCount);
         }
         if (failedCount > 0) {
-            Console.error(Words.count(failedCount, "path", "paths") + " could not be read:");
+            Console.error(HumanFormat.count(failedCount, "path", "paths") + " could not be read:");
             examples(errors, failedCount);
         }
     }
@@ -202,7 +203,7 @@ final class WarmCommand implements Callable<Integer> {
     private static void examples(List<String> lines, long count) {
         lines.stream().limit(EXAMPLES_SHOWN).forEach(line -> Console.note("  " + line));
         if (count > EXAMPLES_SHOWN) {
-            Console.note("  and " + Words.count(count - EXAMPLES_SHOWN) + " more");
+            Console.note("  and " + HumanFormat.count(count - EXAMPLES_SHOWN) + " more");
         }
     }
 }

@@ -18,34 +18,38 @@ import picocli.CommandLine.ParameterException;
 final class WorkloadOptions {
     static final String PROFILES = "images, retinanet, unet3d, resnet50, cosmoflow";
 
-    @Option(names = "--batch", paramLabel = "N", converter = Units.Count.class, description = "Samples in a batch.")
+    @Option(
+            names = "--batch",
+            paramLabel = "N",
+            converter = OptionValues.Count.class,
+            description = "Samples in a batch.")
     int batch = 256;
 
     @Option(
             names = "--compute-time",
             paramLabel = "DURATION",
-            converter = Units.Span.class,
+            converter = OptionValues.Span.class,
             description = "What an accelerator takes for a batch.")
     Duration computeTime = Duration.ofMillis(50);
 
     @Option(
             names = "--workers",
             paramLabel = "N",
-            converter = Units.Few.class,
+            converter = OptionValues.Few.class,
             description = "Loader threads for each accelerator.")
     int workers = 8;
 
     @Option(
             names = "--prefetch",
             paramLabel = "N",
-            converter = Units.Few.class,
+            converter = OptionValues.Few.class,
             description = "Batches that each worker may have ready.")
     int prefetch = 2;
 
     @Option(
             names = "--record-size",
             paramLabel = "SIZE",
-            converter = Units.Size.class,
+            converter = OptionValues.Size.class,
             description = "The size of a sample where a file holds many (0: each file is one).")
     long recordBytes;
 
@@ -60,7 +64,7 @@ final class WorkloadOptions {
     @Option(
             names = {"--pass-mark", "--target"},
             paramLabel = "PERCENT",
-            converter = Units.Percent.class,
+            converter = OptionValues.Percent.class,
             description = "The utilization to reach.")
     double passMark = 90;
 
@@ -78,7 +82,7 @@ final class WorkloadOptions {
         @Option(
                 names = "--accelerators",
                 paramLabel = "N",
-                converter = Units.Few.class,
+                converter = OptionValues.Few.class,
                 description = "For each rank (default: the visible GPUs, or 1).")
         int accelerators;
 
@@ -88,7 +92,7 @@ final class WorkloadOptions {
         @Option(
                 names = "--max-files",
                 paramLabel = "N",
-                converter = Units.Count.class,
+                converter = OptionValues.Count.class,
                 description = "Read only the first so many (default: 1000000).")
         int mostFiles = 1_000_000;
 

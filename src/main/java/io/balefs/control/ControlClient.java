@@ -4,12 +4,12 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Threads;
 import io.balefs.sys.UnixSocket;
+import io.balefs.sys.UserError;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
@@ -40,22 +40,22 @@ public final class ControlClient {
     }
 
     public Status status() throws IOException {
-        return ask(Request.of(Request.STATUS), Status.class);
+        return ask(ControlRequest.of(ControlRequest.STATUS), Status.class);
     }
 
-    public <T> T ask(Request request, Class<T> type) throws IOException {
+    public <T> T ask(ControlRequest request, Class<T> type) throws IOException {
         return ask(request, type, progress -> {});
     }
 
     /** Progress has the same type as the result. */
-    public <T> T ask(Request request, Class<T> type, Consumer<T> progress) throws IOException {
+    public <T> T ask(ControlRequest request, Class<T> type, Consumer<T> progress) throws IOException {
         try (UnixSocket socket = connect()) {
             ControlServer.writeLine(socket, request);
             BufferedReader in = new BufferedReader(new InputStreamReader(FdStreams.input(socket.fd()), UTF_8));
             for (String line; (line = in.readLine()) != null; ) {
                 JsonNode reply = Json.MAPPER.readTree(line);
                 if (reply.has("error")) {
-                    throw new Failure(reply.get("error").asText());
+                    throw new UserError(reply.get("error").asText());
                 }
                 if (reply.has("result")) {
                     return Json.MAPPER.treeToValue(reply.get("result"), type);
@@ -63,14 +63,14 @@ public final class ControlClient {
                 progress.accept(Json.MAPPER.treeToValue(reply.get("progress"), type));
             }
         } catch (ErrnoException e) {
-            throw new Failure("lost the daemon of " + mount.mountPoint(), e);
+            throw new UserError("lost the daemon of " + mount.mountPoint(), e);
         }
-        throw new Failure("the daemon of " + mount.mountPoint() + " ended without answering");
+        throw new UserError("the daemon of " + mount.mountPoint() + " ended without answering");
     }
 
     private UnixSocket connect() throws IOException {
         if (Host.uid() != 0 && Host.uid() != mount.owner()) {
-            throw new Failure(mount.mountPoint() + " was mounted by another user; only they and root can control it");
+            throw new UserError(mount.mountPoint() + " was mounted by another user; only they and root can control it");
         }
         UnixSocket socket = find();
         // While a daemon is being restarted, the mount's own calls wait for it. The socket follows a moment later.
@@ -79,7 +79,7 @@ public final class ControlClient {
             socket = find();
         }
         if (socket == null) {
-            throw new Failure("no daemon answers for " + mount.mountPoint()
+            throw new UserError("no daemon answers for " + mount.mountPoint()
                     + ". If it has died, run balefs unmount, or mount again.");
         }
         return socket;

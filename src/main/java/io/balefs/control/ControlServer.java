@@ -38,7 +38,7 @@ public final class ControlServer implements AutoCloseable {
 
     /** Answers requests. Results and progress are records. */
     public interface Handler {
-        Object handle(Request request, Progress progress) throws IOException;
+        Object handle(ControlRequest request, Progress progress) throws IOException;
     }
 
     /** Throws once the client has gone. */
@@ -103,7 +103,7 @@ public final class ControlServer implements AutoCloseable {
                 return;
             }
             try {
-                Request request = Json.MAPPER.readValue(line, Request.class);
+                ControlRequest request = Json.MAPPER.readValue(line, ControlRequest.class);
                 send(client, "result", handler.handle(request, progress -> send(client, "progress", progress)));
             } catch (IOException | RuntimeException e) {
                 send(client, "error", String.valueOf(e.getMessage()));

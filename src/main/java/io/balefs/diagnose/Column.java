@@ -1,7 +1,7 @@
 package io.balefs.diagnose;
 
-import io.balefs.sys.Failure;
-import io.balefs.sys.Text;
+import io.balefs.sys.ByteStrings;
+import io.balefs.sys.UserError;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
@@ -76,7 +76,7 @@ record Column(String heading, Role role, @Nullable Phase phase, double unitSecon
         if (RATE.matcher(heading).matches()) {
             return new Column(heading, Role.OTHER, null, 0, false);
         }
-        List<String> words = new ArrayList<>(Text.split(
+        List<String> words = new ArrayList<>(ByteStrings.split(
                 heading.replaceAll("(?<=\\p{Ll}{2})(?=\\p{Lu})", " ")
                         .toLowerCase(Locale.ROOT)
                         .replaceAll("[^\\p{L}\\d%]+", " "),
@@ -126,7 +126,7 @@ record Column(String heading, Role role, @Nullable Phase phase, double unitSecon
     }
 
     /** A whole header, with at most one column for the step. Only forward and backward may both stand for a phase. */
-    static List<Column> all(List<String> headings) throws Failure {
+    static List<Column> all(List<String> headings) throws UserError {
         List<Column> columns = new ArrayList<>(headings.stream().map(Column::of).toList());
         Column whole = columns.stream()
                 .filter(Column::isWhole)
@@ -143,7 +143,7 @@ record Column(String heading, Role role, @Nullable Phase phase, double unitSecon
         for (Column one : timers) {
             for (Column other : timers.subList(timers.indexOf(one) + 1, timers.size())) {
                 if (one.role == other.role && one.phase == other.phase && !one.isPass()) {
-                    throw new Failure("'" + one.heading + "' and '" + other.heading
+                    throw new UserError("'" + one.heading + "' and '" + other.heading
                             + "' seem to be the same timer; rename or remove one");
                 }
             }

@@ -1,11 +1,11 @@
 package io.balefs.diagnose;
 
-import io.balefs.report.Case;
-import io.balefs.report.Draft;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
+import io.balefs.report.ReportRow;
+import io.balefs.report.RunBuilder;
 import io.balefs.report.Trial;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.MountEntry;
-import io.balefs.sys.Words;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -22,25 +22,25 @@ final class Diagnosis {
     private static final int LEAST_STEPS = 5;
     private static final int MOST_ROWS = 16;
 
-    private final List<Reading> runs;
-    private final Draft draft;
+    private final List<RunAnalysis> runs;
+    private final RunBuilder draft;
 
     /** The run that is most like production: warm, with its checkpoints, on the most nodes. */
-    private final Reading main;
+    private final RunAnalysis main;
 
-    Diagnosis(List<Reading> runs, Draft draft) {
+    Diagnosis(List<RunAnalysis> runs, RunBuilder draft) {
         this.runs = runs;
         this.draft = draft;
         main = Collections.max(
                 runs,
-                Comparator.comparing((Reading run) -> !run.wasCold())
+                Comparator.comparing((RunAnalysis run) -> !run.wasCold())
                         .thenComparing(run -> !run.label().saysNoCheckpoints())
                         .thenComparing(
                                 run -> Objects.requireNonNullElse(run.label().nodes(), 0)));
     }
 
-    Figure write() {
-        List<Finding> contrasts = Contrasts.among(runs);
+    Metric write() {
+        List<Finding> contrasts = RunComparisons.among(runs);
         Finding finding = choose(contrasts);
         draft.verdict.add(switch (finding.bound()) {
                     case STORAGE ->
@@ -65,18 +65,18 @@ final class Diagnosis {
         writeTreatment(finding);
         writeConfidence(finding);
         draft.findings.put("step_count", main.steps() == 0 ? null : main.steps());
-        draft.findings.put(Figure.STEP_SECONDS.key(), main.get(Figure.STEP_SECONDS));
-        Stream.concat(Arrays.stream(Phase.values()).map(phase -> phase.figure), Stream.of(Figure.IDLE_PERCENT))
+        draft.findings.put(Metric.STEP_SECONDS.key(), main.get(Metric.STEP_SECONDS));
+        Stream.concat(Arrays.stream(Phase.values()).map(phase -> phase.figure), Stream.of(Metric.IDLE_PERCENT))
                 .forEach(figure -> draft.findings.put(figure.key(), main.get(figure)));
         draft.findings.putIfAbsent("missing", List.of());
         draft.findings.put("runs", runs);
         runs.forEach(this::addRows);
         return main.ranks().isEmpty()
-                ? Figure.STORAGE_WAIT_PERCENT
-                : Stream.of(Figure.DATA_WAIT_PERCENT, Figure.EXPOSED_COMMUNICATION_PERCENT)
+                ? Metric.STORAGE_WAIT_PERCENT
+                : Stream.of(Metric.DATA_WAIT_PERCENT, Metric.EXPOSED_COMMUNICATION_PERCENT)
                         .filter(main.figures()::containsKey)
                         .findFirst()
-                        .orElse(Figure.STEP_SECONDS);
+                        .orElse(Metric.STEP_SECONDS);
     }
 
     /** The largest bottleneck. One that only a cold run has gives way to any that stays. */
@@ -86,18 +86,18 @@ final class Diagnosis {
                 .toList();
         List<Finding> lasting =
                 candidates.stream().filter(finding -> !finding.coldOnly()).toList();
-        boolean anyStays = lasting.stream().anyMatch(finding -> finding.bound() != Bound.INPUT);
+        boolean anyStays = lasting.stream().anyMatch(finding -> finding.bound() != Bottleneck.INPUT);
         // A contrast that explains a wait goes before the bare wait, though it may be somewhat smaller.
         return (anyStays ? lasting : candidates)
                 .stream()
                         .max(Comparator.comparingDouble(finding ->
-                                finding.percent() * (finding.bound() == Bound.INPUT && !finding.firm() ? 0.5 : 1)))
+                                finding.percent() * (finding.bound() == Bottleneck.INPUT && !finding.firm() ? 0.5 : 1)))
                         .orElse(main.finding());
     }
 
     /** The storage share takes in decoding, so it goes by another name once that is known to be the cause. */
     private void writeShares(Finding finding) {
-        String storageName = finding.bound() == Bound.INPUT && finding.firm() ? "input" : "storage";
+        String storageName = finding.bound() == Bottleneck.INPUT && finding.firm() ? "input" : "storage";
         Double storage = main.storagePercent();
         Double network = main.networkPercent();
         double larger = Math.max(storage == null ? 0 : storage, network == null ? 0 : network);
@@ -121,24 +121,27 @@ final class Diagnosis {
     }
 
     private static String share(@Nullable Double percent) {
-        return percent == null ? "not recorded" : Words.percent(percent);
+        return percent == null ? "not recorded" : HumanFormat.percent(percent);
     }
 
     private void writeTreatment(Finding finding) {
         StoragePattern pattern = finding.pattern();
         StoragePattern.Treatment treatment = null;
         if (pattern != null) {
-            Optional<Watched> watched = Stream.concat(Stream.of(main), runs.stream())
-                    .map(Reading::watched)
+            Optional<JobObservation> watched = Stream.concat(Stream.of(main), runs.stream())
+                    .map(RunAnalysis::watched)
                     .filter(Objects::nonNull)
                     .findFirst();
             treatment = pattern.treatment(
-                    watched.map(pattern == StoragePattern.CHECKPOINT ? Watched::writtenTo : Watched::readFrom)
+                    watched.map(
+                                    pattern == StoragePattern.CHECKPOINT
+                                            ? JobObservation::writtenTo
+                                            : JobObservation::readFrom)
                             .orElse(""),
-                    watched.map(Watched::filesystem)
+                    watched.map(JobObservation::filesystem)
                             .filter(MountEntry.BALEFS::equals)
                             .isPresent());
-        } else if (finding.bound() == Bound.STORAGE) {
+        } else if (finding.bound() == Bottleneck.STORAGE) {
             treatment = new StoragePattern.Treatment(
                     "staging",
                     "Watching the job would name the pattern; the ladder tries each rung",
@@ -153,10 +156,10 @@ final class Diagnosis {
     }
 
     private void writeConfidence(Finding finding) {
-        String doubt = runs.stream().allMatch(Reading::wasCold)
+        String doubt = runs.stream().allMatch(RunAnalysis::wasCold)
                 ? "a cold first epoch alone never settles it; add a warm run"
                 : main.steps() > 0 && main.steps() < LEAST_STEPS
-                        ? "only " + Words.count(main.steps(), "step is", "steps are") + " recorded"
+                        ? "only " + HumanFormat.count(main.steps(), "step is", "steps are") + " recorded"
                         : !finding.firm() ? "part of the step is not measured" : "";
         boolean warm = runs.stream().anyMatch(run -> run.label().saysWarm());
         String confidence = !doubt.isEmpty() ? "low" : warm ? "high" : "medium";
@@ -168,19 +171,19 @@ final class Diagnosis {
     }
 
     /** The mean, and the ranks that wait most for data. */
-    private void addRows(Reading run) {
-        String prefix = run.label().equals(Label.NONE) ? "" : run.label() + ": ";
+    private void addRows(RunAnalysis run) {
+        String prefix = run.label().equals(RunLabel.NONE) ? "" : run.label() + ": ";
         if (run.ranks().size() > 1) {
             addRow(prefix + "mean", run.figures());
         }
         run.ranks().stream()
-                .sorted(Comparator.comparingDouble(rank -> -rank.figures().getOrDefault(Figure.DATA_WAIT_PERCENT, 0.0)))
+                .sorted(Comparator.comparingDouble(rank -> -rank.figures().getOrDefault(Metric.DATA_WAIT_PERCENT, 0.0)))
                 .limit(MOST_ROWS)
-                .sorted(Comparator.comparingInt(Reading.Rank::rank))
+                .sorted(Comparator.comparingInt(RunAnalysis.Rank::rank))
                 .forEach(rank -> addRow(prefix + "rank " + rank.rank(), rank.figures()));
     }
 
-    private void addRow(String name, Map<Figure, Double> figures) {
-        draft.add(Case.of(name, "", List.of(Trial.of(figures))));
+    private void addRow(String name, Map<Metric, Double> figures) {
+        draft.add(ReportRow.of(name, "", List.of(Trial.of(figures))));
     }
 }

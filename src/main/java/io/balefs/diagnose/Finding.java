@@ -9,7 +9,7 @@ import org.jspecify.annotations.Nullable;
  * @param firm whether it rests on measured waits, and not on signs of them
  */
 record Finding(
-        Bound bound,
+        Bottleneck bound,
         @Nullable StoragePattern pattern,
         double percent,
         boolean firm,
@@ -18,11 +18,11 @@ record Finding(
     /** A smaller share of the step is called no bottleneck. */
     static final double LEAST_PERCENT = 10;
 
-    Finding(Bound bound, @Nullable StoragePattern pattern, double percent, boolean firm, String sentence) {
+    Finding(Bottleneck bound, @Nullable StoragePattern pattern, double percent, boolean firm, String sentence) {
         this(bound, pattern, percent, firm, sentence, false);
     }
 
     boolean limits() {
-        return bound != Bound.COMPUTE && bound != Bound.UNKNOWN;
+        return bound != Bottleneck.COMPUTE && bound != Bottleneck.UNKNOWN;
     }
 }

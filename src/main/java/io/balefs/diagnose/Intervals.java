@@ -1,8 +1,8 @@
 package io.balefs.diagnose;
 
-import io.balefs.sys.Failure;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.util.Arrays;
 
 /**
@@ -26,7 +26,7 @@ final class Intervals {
         private boolean isEmpty = true;
         private Intervals all = new Intervals();
 
-        void add(long start, long end) throws Failure {
+        void add(long start, long end) throws UserError {
             if (pending == BATCH) {
                 build();
             } else if (pending == starts.length) {
@@ -43,7 +43,7 @@ final class Intervals {
         }
 
         /** Pairing the sorted starts with the sorted ends covers the same times. */
-        Intervals build() throws Failure {
+        Intervals build() throws UserError {
             Arrays.sort(starts, 0, pending);
             Arrays.sort(ends, 0, pending);
             boolean follows = pending == 0 || all.count == 0 || starts[0] >= all.start(all.count - 1);
@@ -71,7 +71,7 @@ final class Intervals {
     }
 
     /** It must not start before the last. */
-    private void append(long start, long end) throws Failure {
+    private void append(long start, long end) throws UserError {
         if (count > 0 && start <= end(count - 1)) {
             pairs.bytes().putLong(count * PAIR_BYTES - Long.BYTES, Math.max(end, end(count - 1)));
         } else if (end > start) {
@@ -83,9 +83,10 @@ final class Intervals {
         }
     }
 
-    private void grow() throws Failure {
+    private void grow() throws UserError {
         if (count >= MOST) {
-            throw new Failure("it has more than " + Words.count(MOST) + " events of one kind; profile fewer steps");
+            throw new UserError(
+                    "it has more than " + HumanFormat.count(MOST) + " events of one kind; profile fewer steps");
         }
         try (NativeBuffer smaller = pairs) {
             pairs = NativeBuffer.allocate(2 * smaller.capacity());
@@ -93,7 +94,7 @@ final class Intervals {
         }
     }
 
-    Intervals plus(Intervals other) throws Failure {
+    Intervals plus(Intervals other) throws UserError {
         Intervals sum = new Intervals();
         for (int i = 0, j = 0; i < count || j < other.count; ) {
             if (j == other.count || (i < count && start(i) <= other.start(j))) {
@@ -105,7 +106,7 @@ final class Intervals {
         return sum;
     }
 
-    Intervals minus(Intervals other) throws Failure {
+    Intervals minus(Intervals other) throws UserError {
         Intervals rest = new Intervals();
         for (int i = 0, j = 0; i < count; i++) {
             long from = start(i);

@@ -4,14 +4,14 @@ import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.DeserializationFeature;
 import com.fasterxml.jackson.databind.JsonNode;
 import io.balefs.control.Json;
-import io.balefs.report.Draft;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
+import io.balefs.report.RunBuilder;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
+import io.balefs.sys.LineReader;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
-import io.balefs.sys.SavedText;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -28,40 +28,40 @@ public final class Observations {
     private static final Pattern TRACE_NAME = Pattern.compile(".*\\.json(\\.gz)?");
     private static final int MOST_RESULT_BYTES = 64 << 20;
 
-    private final Draft draft;
-    private final Map<Label, Run> runs = new LinkedHashMap<>();
-    private final List<Reading> saved = new ArrayList<>();
+    private final RunBuilder draft;
+    private final Map<RunLabel, Run> runs = new LinkedHashMap<>();
+    private final List<RunAnalysis> saved = new ArrayList<>();
 
     /** One run's records. */
     static final class Run {
-        final Map<Integer, Split> traced = new TreeMap<>();
-        final Map<Integer, Split> timed = new TreeMap<>();
+        final Map<Integer, StepBreakdown> traced = new TreeMap<>();
+        final Map<Integer, StepBreakdown> timed = new TreeMap<>();
 
         @Nullable
-        Watched watched;
+        JobObservation watched;
 
         boolean firstEpoch;
         int worldSize;
 
         /** The record with more ranks, completed by the other. */
-        List<Split> ranks() {
-            Map<Integer, Split> main = timed.size() > traced.size() ? timed : traced;
-            Map<Integer, Split> other = timed.size() > traced.size() ? traced : timed;
-            Map<Phase, Double> mean = Split.mean(List.copyOf(other.values()));
+        List<StepBreakdown> ranks() {
+            Map<Integer, StepBreakdown> main = timed.size() > traced.size() ? timed : traced;
+            Map<Integer, StepBreakdown> other = timed.size() > traced.size() ? traced : timed;
+            Map<Phase, Double> mean = StepBreakdown.mean(List.copyOf(other.values()));
             return main.values().stream()
                     .map(split -> split.completedBy(Optional.ofNullable(other.get(split.rank()))
-                            .map(Split::percent)
+                            .map(StepBreakdown::percent)
                             .orElse(mean)))
                     .toList();
         }
     }
 
-    public Observations(Draft draft) {
+    public Observations(RunBuilder draft) {
         this.draft = draft;
     }
 
     /** A directory stands for the traces in it. */
-    public void addTrace(Label label, String path) throws IOException {
+    public void addTrace(RunLabel label, String path) throws IOException {
         List<String> files = List.of(path);
         try (Fd directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
             files = directory.names().stream()
@@ -74,7 +74,7 @@ public final class Observations {
             // Reading it says what is wrong, if anything is.
         }
         if (files.isEmpty()) {
-            throw new Failure(path + " holds no .json or .json.gz file");
+            throw new UserError(path + " holds no .json or .json.gz file");
         }
         for (String file : files) {
             TraceReader.Trace trace = TraceReader.read(file, draft::note);
@@ -84,18 +84,18 @@ public final class Observations {
         }
     }
 
-    public void addSteps(Label label, String path) throws IOException {
+    public void addSteps(RunLabel label, String path) throws IOException {
         for (StepTimers.Run found : StepTimers.read(path, draft::note)) {
             Run run = run(label.with(found.label()));
             run.firstEpoch |= found.firstEpoch();
-            for (Split split : found.ranks()) {
+            for (StepBreakdown split : found.ranks()) {
                 put(run.timed, split, path);
             }
         }
     }
 
     /** Records that name no rank are numbered as they come. */
-    private static void put(Map<Integer, Split> ranks, Split split, String path) throws Failure {
+    private static void put(Map<Integer, StepBreakdown> ranks, StepBreakdown split, String path) throws UserError {
         int rank = split.rank() >= 0
                 ? split.rank()
                 : IntStream.iterate(0, next -> next + 1)
@@ -103,50 +103,50 @@ public final class Observations {
                         .findFirst()
                         .orElseThrow();
         if (ranks.putIfAbsent(rank, split.asRank(rank)) != null) {
-            throw new Failure(path + " is a second record of rank " + rank
+            throw new UserError(path + " is a second record of rank " + rank
                     + ". Give one for each rank, or label the runs, as in cold=FILE warm=FILE.");
         }
     }
 
-    void add(Label label, Watched watched) {
+    void add(RunLabel label, JobObservation watched) {
         run(label).watched = watched;
     }
 
     /** Takes the runs of an earlier diagnosis. The label adds to theirs. */
-    public void addSaved(Label label, String path) throws IOException {
+    public void addSaved(RunLabel label, String path) throws IOException {
         try {
-            JsonNode result = Json.MAPPER.readTree(SavedText.read(path, MOST_RESULT_BYTES));
+            JsonNode result = Json.MAPPER.readTree(LineReader.read(path, MOST_RESULT_BYTES));
             if (result.path("schema").asInt() > Json.SCHEMA) {
-                throw new Failure(path + " was saved by a newer balefs; upgrade to read it");
+                throw new UserError(path + " was saved by a newer balefs; upgrade to read it");
             }
             if (!result.path("kind").asText().equals("diagnose")
                     || result.path("runs").isEmpty()) {
-                throw new Failure(path + " is not the saved result of balefs diagnose");
+                throw new UserError(path + " is not the saved result of balefs diagnose");
             }
             for (JsonNode run : result.get("runs")) {
                 saved.add(Json.MAPPER
-                        .readerFor(Reading.class)
+                        .readerFor(RunAnalysis.class)
                         .with(DeserializationFeature.FAIL_ON_MISSING_CREATOR_PROPERTIES)
-                        .<Reading>readValue(run)
+                        .<RunAnalysis>readValue(run)
                         .labelled(label));
             }
             if (result.path("simulated").asBoolean()) {
                 draft.simulated("Some of these figures are simulated.");
             }
         } catch (JsonProcessingException e) {
-            throw new Failure(path + " is not the saved JSON of balefs diagnose: "
+            throw new UserError(path + " is not the saved JSON of balefs diagnose: "
                     + e.getOriginalMessage().lines().findFirst().orElse(""));
         }
     }
 
-    private Run run(Label label) {
+    private Run run(RunLabel label) {
         return runs.computeIfAbsent(label, key -> new Run());
     }
 
     /** Writes the diagnosis into the draft, and returns its headline. */
-    public Figure conclude() {
-        List<Reading> readings = new ArrayList<>(saved);
-        runs.forEach((label, run) -> readings.add(new Judge(label, run).reading()));
+    public Metric conclude() {
+        List<RunAnalysis> readings = new ArrayList<>(saved);
+        runs.forEach((label, run) -> readings.add(new RunClassifier(label, run).reading()));
         return new Diagnosis(readings, draft).write();
     }
 }

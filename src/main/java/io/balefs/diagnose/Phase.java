@@ -1,18 +1,18 @@
 package io.balefs.diagnose;
 
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 
 /** The parts of a training step. */
 enum Phase {
-    DATA_WAIT(Figure.DATA_WAIT_PERCENT),
-    COMPUTE(Figure.COMPUTE_PERCENT),
-    OPTIMIZER(Figure.OPTIMIZER_PERCENT),
-    COLLECTIVES(Figure.EXPOSED_COMMUNICATION_PERCENT),
-    CHECKPOINT(Figure.CHECKPOINT_PERCENT);
+    DATA_WAIT(Metric.DATA_WAIT_PERCENT),
+    COMPUTE(Metric.COMPUTE_PERCENT),
+    OPTIMIZER(Metric.OPTIMIZER_PERCENT),
+    COLLECTIVES(Metric.EXPOSED_COMMUNICATION_PERCENT),
+    CHECKPOINT(Metric.CHECKPOINT_PERCENT);
 
-    final Figure figure;
+    final Metric figure;
 
-    Phase(Figure figure) {
+    Phase(Metric figure) {
         this.figure = figure;
     }
 }

@@ -6,10 +6,10 @@ import com.fasterxml.jackson.databind.DeserializationFeature;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectReader;
 import io.balefs.control.Json;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
-import io.balefs.sys.SavedText;
+import io.balefs.sys.LineReader;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.text.Normalizer;
@@ -42,17 +42,17 @@ final class StepFile {
                     JsonReadFeature.ALLOW_SINGLE_QUOTES,
                     JsonReadFeature.ALLOW_TRAILING_COMMA);
 
-    private final SavedText lines;
+    private final LineReader lines;
     private final Consumer<String> notes;
     private final Tally tally;
     private int skipped;
 
     /** Receives each row's cells. */
     interface Tally {
-        void add(List<Column> columns, List<String> cells, long line) throws Failure;
+        void add(List<Column> columns, List<String> cells, long line) throws UserError;
     }
 
-    private StepFile(SavedText lines, Tally tally, Consumer<String> notes) {
+    private StepFile(LineReader lines, Tally tally, Consumer<String> notes) {
         this.lines = lines;
         this.tally = tally;
         this.notes = notes;
@@ -60,7 +60,7 @@ final class StepFile {
 
     static void read(String path, Tally tally, Consumer<String> notes) throws IOException {
         try (Fd file = Fd.open(path, Fd.O_RDONLY)) {
-            new StepFile(new SavedText("it", FdStreams.input(file)), tally, notes).read();
+            new StepFile(new LineReader("it", FdStreams.input(file)), tally, notes).read();
         }
     }
 
@@ -76,7 +76,7 @@ final class StepFile {
                 return;
             }
         }
-        throw new Failure(
+        throw new UserError(
                 "no header names the timers. It should be CSV with columns such as step_ms and data_wait_ms, or JSON Lines with such keys");
     }
 
@@ -153,7 +153,7 @@ final class StepFile {
                 continue;
             }
             if (cells.stream().skip(columns.size()).anyMatch(cell -> !cell.isEmpty())) {
-                throw new Failure(
+                throw new UserError(
                         "line " + number + " has " + cells.size() + " cells for " + columns.size() + " columns"
                                 + (separator.equals(",") ? ". Decimal commas need quotes, or another separator" : ""));
             }
@@ -191,7 +191,7 @@ final class StepFile {
             }
             text += " " + more;
         }
-        throw new Failure("a quote in line " + number + " is never closed");
+        throw new UserError("a quote in line " + number + " is never closed");
     }
 
     private void readObjects(String first) throws IOException {
@@ -211,7 +211,7 @@ final class StepFile {
                     continue;
                 }
                 if (!timed || lines.nextFilled() != null) {
-                    throw new Failure("line " + number + " is not one whole JSON object: "
+                    throw new UserError("line " + number + " is not one whole JSON object: "
                             + e.getOriginalMessage().lines().findFirst().orElse(""));
                 }
                 skip(number, line);
@@ -228,7 +228,7 @@ final class StepFile {
             }
         }
         if (!timed) {
-            throw new Failure("no key names a timer, as step_ms or data_wait_ms would; the last line has "
+            throw new UserError("no key names a timer, as step_ms or data_wait_ms would; the last line has "
                     + String.join(", ", lastKeys));
         }
     }

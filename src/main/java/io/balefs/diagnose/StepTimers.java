@@ -1,7 +1,7 @@
 package io.balefs.diagnose;
 
-import io.balefs.sys.Failure;
-import io.balefs.sys.Words;
+import io.balefs.sys.HumanFormat;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.EnumMap;
@@ -40,9 +40,9 @@ final class StepTimers {
     private long incomplete;
 
     /** The ranks of one run. Rank -1 says that the file names none. */
-    record Run(Label label, List<Split> ranks, boolean firstEpoch) {}
+    record Run(RunLabel label, List<StepBreakdown> ranks, boolean firstEpoch) {}
 
-    private record Key(Label label, int rank) {}
+    private record Key(RunLabel label, int rank) {}
 
     private static final class Sums {
         final Map<Phase, Double> phases = new EnumMap<>(Phase.class);
@@ -96,12 +96,12 @@ final class StepTimers {
             StepFile.read(path, timers::add, notes);
             return timers.finish(notes);
         } catch (IOException e) {
-            throw new Failure("cannot read step timers " + path, e);
+            throw new UserError("cannot read step timers " + path, e);
         }
     }
 
-    private void add(List<Column> columns, List<String> cells, long line) throws Failure {
-        Label label = Label.NONE;
+    private void add(List<Column> columns, List<String> cells, long line) throws UserError {
+        RunLabel label = RunLabel.NONE;
         int rank = -1;
         Map<Column, String> timers = new LinkedHashMap<>();
         boolean hasWhole = columns.stream().anyMatch(Column::isWhole);
@@ -124,8 +124,8 @@ final class StepTimers {
                     }
                 }
                 case RANK -> rank = whole(column, cell, line);
-                case NODES -> label = label.with(new Label(null, null, whole(column, cell, line)));
-                case LABEL -> label = label.with(Objects.requireNonNullElse(Label.parse(cell), Label.NONE));
+                case NODES -> label = label.with(new RunLabel(null, null, whole(column, cell, line)));
+                case LABEL -> label = label.with(Objects.requireNonNullElse(RunLabel.parse(cell), RunLabel.NONE));
                 case EPOCH -> epochs.add(epochs.size() < 2 ? cell.replaceFirst("[.,].*", "") : "more");
                 default -> {}
             }
@@ -151,7 +151,7 @@ final class StepTimers {
         for (Way way : List.copyOf(ways)) {
             try {
                 add(way, new Key(label, rank), timers, line);
-            } catch (Failure e) {
+            } catch (UserError e) {
                 ways.remove(way);
                 if (ways.isEmpty()) {
                     throw e;
@@ -166,16 +166,17 @@ final class StepTimers {
         }
     }
 
-    private static int whole(Column column, String cell, long line) throws Failure {
+    private static int whole(Column column, String cell, long line) throws UserError {
         if (!cell.matches("\\d{1,7}([.,]0*)?")) {
-            throw new Failure("line " + line + ": '" + cell + "' under " + column.heading() + " is not a whole number");
+            throw new UserError(
+                    "line " + line + ": '" + cell + "' under " + column.heading() + " is not a whole number");
         }
         return Integer.parseInt(cell.replaceFirst("[.,].*", ""));
     }
 
-    private void add(Way way, Key key, Map<Column, String> timers, long line) throws Failure {
+    private void add(Way way, Key key, Map<Column, String> timers, long line) throws UserError {
         if (way.sums.size() > MOST_GROUPS) {
-            throw new Failure("it has more than " + Words.count(MOST_GROUPS) + " ranks and runs");
+            throw new UserError("it has more than " + HumanFormat.count(MOST_GROUPS) + " ranks and runs");
         }
         Sums sums = way.sums.computeIfAbsent(key, absent -> new Sums());
         double total = -1;
@@ -202,16 +203,16 @@ final class StepTimers {
             return;
         }
         if (total < 0 && !sums.phases.containsKey(Phase.COMPUTE)) {
-            throw new Failure(
+            throw new UserError(
                     "it times neither the whole step nor its compute, so shares cannot be worked out; add a column such as step_ms");
         }
         sums.seconds += total < 0 ? parts : total;
-        if (sums.steps++ < Split.MOST_STALLS && way.sums.size() <= 256) {
+        if (sums.steps++ < StepBreakdown.MOST_STALLS && way.sums.size() <= 256) {
             sums.stalls.add(stall);
         }
     }
 
-    private double seconds(Way way, Column column, String cell, long line) throws Failure {
+    private double seconds(Way way, Column column, String cell, long line) throws UserError {
         Matcher parts = CELL.matcher(cell);
         String digits = parts.matches() ? parts.group(1) : "";
         double value = way.read(digits);
@@ -221,7 +222,7 @@ final class StepTimers {
         if (!Double.isFinite(value) || (unit == 0 && parts.group(2) != null)) {
             boolean otherWay = Double.isFinite(new Way(/* point= */ way.group, /* group= */ way.point).read(digits))
                     && Double.isNaN(value);
-            throw new Failure("line " + line + ": '" + cell + "' under " + column.heading()
+            throw new UserError("line " + line + ": '" + cell + "' under " + column.heading()
                     + (otherWay
                             ? " has another decimal mark than the cells before it"
                             : " is not a time of 0 or more"));
@@ -236,17 +237,17 @@ final class StepTimers {
         return value * (unit == 0 ? 1 : unit);
     }
 
-    private List<Run> finish(Consumer<String> notes) throws Failure {
+    private List<Run> finish(Consumer<String> notes) throws UserError {
         if (ways.size() > 1 && withComma != null) {
-            throw new Failure(
+            throw new UserError(
                     withComma
                             + " could have a decimal comma or a thousands separator, and no other cell settles it; write it with a decimal point");
         }
         if (ways.get(0).sums.isEmpty()) {
-            throw new Failure("it has no rows with all their timers");
+            throw new UserError("it has no rows with all their timers");
         }
         if (anyUnit && !withoutUnit.isEmpty()) {
-            throw new Failure("'" + withoutUnit.iterator().next()
+            throw new UserError("'" + withoutUnit.iterator().next()
                     + "' names no unit, though other timers do; add _ms or _s to its name");
         }
         remarks.forEach(notes);
@@ -255,12 +256,12 @@ final class StepTimers {
                     "A step file names no unit, so its times are taken as seconds. The shares do not depend on that.");
         }
         if (incomplete > 0) {
-            notes.accept("Rows of a step file that lack a timer are left out: " + Words.count(incomplete) + ".");
+            notes.accept("Rows of a step file that lack a timer are left out: " + HumanFormat.count(incomplete) + ".");
         }
         boolean firstEpoch = epochs.equals(Set.of("0")) || epochs.equals(Set.of("1"));
-        Map<Label, List<Split>> runs = new LinkedHashMap<>();
+        Map<RunLabel, List<StepBreakdown>> runs = new LinkedHashMap<>();
         for (Map.Entry<Key, Sums> group : ways.get(0).sums.entrySet()) {
-            Label label = group.getKey().label;
+            RunLabel label = group.getKey().label;
             runs.computeIfAbsent(label, key -> new ArrayList<>())
                     .add(split(group.getKey().rank, group.getValue(), notes));
         }
@@ -269,13 +270,13 @@ final class StepTimers {
                 .toList();
     }
 
-    private static Split split(int rank, Sums sums, Consumer<String> notes) throws Failure {
+    private static StepBreakdown split(int rank, Sums sums, Consumer<String> notes) throws UserError {
         double inside =
                 sums.phases.values().stream().mapToDouble(Double::doubleValue).sum();
         double saving = sums.phases.getOrDefault(Phase.CHECKPOINT, 0.0);
         double timed = sums.stepSeconds(inside - saving);
         if (timed == 0) {
-            throw new Failure("its steps take no time");
+            throw new UserError("its steps take no time");
         }
         // Many loops stop the step's timer before they save.
         boolean savesOutside = inside > 1.02 * timed && inside - saving <= 1.02 * timed;
@@ -283,7 +284,7 @@ final class StepTimers {
         Map<Phase, Double> percent = new EnumMap<>(Phase.class);
         for (Map.Entry<Phase, Double> phase : sums.phases.entrySet()) {
             if (phase.getValue() > 1.02 * seconds) {
-                throw new Failure(
+                throw new UserError(
                         "its " + phase.getKey().figure.label()
                                 + " adds up to more than its steps; the step's timer must cover it, and the units must be right");
             }
@@ -294,7 +295,7 @@ final class StepTimers {
         } else if (inside > 1.05 * seconds) {
             notes.accept("A step file's phases add up to more than its steps, so some of them overlap.");
         }
-        return new Split(
+        return new StepBreakdown(
                 rank, sums.steps, seconds, percent, 0, sums.stalls.size() == sums.steps ? sums.stalls : List.of());
     }
 }

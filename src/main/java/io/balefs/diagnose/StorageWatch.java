@@ -4,11 +4,11 @@ import io.balefs.probe.NetworkPort;
 import io.balefs.probe.Probe;
 import io.balefs.probe.StorageProbe;
 import io.balefs.probe.ThreadSampler;
-import io.balefs.report.Figure;
-import io.balefs.sys.Failure;
+import io.balefs.report.Metric;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Threads;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.Comparator;
 import java.util.EnumMap;
@@ -43,8 +43,8 @@ final class StorageWatch implements Probe, AutoCloseable {
     private final Thread timer;
 
     // The sampler's lock guards these. Totals go on across a change of filesystem.
-    private final Map<Figure, Double> totals = new EnumMap<>(Figure.class);
-    private final Map<Figure, Double> last = new EnumMap<>(Figure.class);
+    private final Map<Metric, Double> totals = new EnumMap<>(Metric.class);
+    private final Map<Metric, Double> last = new EnumMap<>(Metric.class);
     private final Set<String> missing = new LinkedHashSet<>();
     private volatile List<NetworkPort> ports = List.of();
     private volatile ThreadSampler.@Nullable Place place;
@@ -73,7 +73,7 @@ final class StorageWatch implements Probe, AutoCloseable {
                         .max(Comparator.comparingDouble(ThreadSampler.Place::seconds))
                         .orElse(guessed);
         if (now == null) {
-            return add(NetworkPort.probe(givenPorts, Figure.STORAGE_NETWORK_BYTES_PER_SECOND)
+            return add(NetworkPort.probe(givenPorts, Metric.STORAGE_NETWORK_BYTES_PER_SECOND)
                     .read()
                     .totals());
         }
@@ -87,20 +87,20 @@ final class StorageWatch implements Probe, AutoCloseable {
                     ? List.of()
                     : givenPorts.isEmpty() ? NetworkPort.serving(SYSFS, beneath(mount)) : givenPorts;
         }
-        Map<Figure, Double> counters = new EnumMap<>(Figure.class);
+        Map<Metric, Double> counters = new EnumMap<>(Metric.class);
         try {
             counters.putAll(new StorageProbe(mount).load().totals());
             needsTiming = false;
-        } catch (Failure e) {
+        } catch (UserError e) {
             missing.add(String.valueOf(e.getMessage()));
             needsTiming =
                     WITHOUT_COUNTERS.contains(mount.type()) || mount.type().startsWith("fuse");
         }
         try {
-            counters.putAll(NetworkPort.probe(ports, Figure.STORAGE_NETWORK_BYTES_PER_SECOND)
+            counters.putAll(NetworkPort.probe(ports, Metric.STORAGE_NETWORK_BYTES_PER_SECOND)
                     .read()
                     .totals());
-        } catch (Failure e) {
+        } catch (UserError e) {
             missing.add(String.valueOf(e.getMessage()));
         }
         return add(counters);
@@ -111,13 +111,13 @@ final class StorageWatch implements Probe, AutoCloseable {
         return mount.isBalefs() ? MountEntry.beneathBalefs(mount.source()).orElse(mount) : mount;
     }
 
-    private Reading add(Map<Figure, Double> counters) {
+    private Reading add(Map<Metric, Double> counters) {
         counters.forEach((figure, value) -> totals.merge(
                 figure, Math.max(0, value - Objects.requireNonNullElse(last.put(figure, value), value)), Double::sum));
-        Map<Figure, Double> known = new EnumMap<>(totals);
+        Map<Metric, Double> known = new EnumMap<>(totals);
         known.keySet().retainAll(counters.keySet());
         return new Reading(
-                known, needsTiming && timedSeconds > 0 ? Map.of(Figure.LOOKUP_SECONDS, timedSeconds) : Map.of());
+                known, needsTiming && timedSeconds > 0 ? Map.of(Metric.LOOKUP_SECONDS, timedSeconds) : Map.of());
     }
 
     /** On a thread of its own, which a stalled server may keep. */

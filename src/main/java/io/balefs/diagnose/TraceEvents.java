@@ -1,6 +1,6 @@
 package io.balefs.diagnose;
 
-import io.balefs.sys.Failure;
+import io.balefs.sys.UserError;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.EnumMap;
@@ -41,7 +41,7 @@ final class TraceEvents {
 
     private record Step(long start, long end) {}
 
-    void add(String category, String name, long start, long end) throws Failure {
+    void add(String category, String name, long start, long end) throws UserError {
         // The GPU's timeline repeats the annotations, and "Trace" spans the profiler's own start-up.
         if (category.equals("gpu_user_annotation") || category.equals("trace")) {
             return;
@@ -70,16 +70,16 @@ final class TraceEvents {
         }
     }
 
-    private void addStep(long start, long end) throws Failure {
+    private void addStep(long start, long end) throws UserError {
         stepTimes.add(start, end);
-        if (steps++ < Split.MOST_STALLS) {
+        if (steps++ < StepBreakdown.MOST_STALLS) {
             firstSteps.add(new Step(start, end));
         }
     }
 
-    Split split(int rank, Consumer<String> notes) throws Failure {
+    StepBreakdown split(int rank, Consumer<String> notes) throws UserError {
         if (first >= last) {
-            throw new Failure("it has no timed events, so it is no trace of the PyTorch profiler");
+            throw new UserError("it has no timed events, so it is no trace of the PyTorch profiler");
         }
         if (steps == 0) {
             notes.accept(
@@ -89,7 +89,7 @@ final class TraceEvents {
         Intervals span = stepTimes.build();
         long total = span.nanosWithin(first, last);
         if (total == 0) {
-            throw new Failure("its steps take no time");
+            throw new UserError("its steps take no time");
         }
         ToDoubleFunction<Intervals> share = times -> 100.0 * times.nanosWithin(span) / total;
         Intervals computing = (hasGpu ? kernels : operators).build();
@@ -134,13 +134,13 @@ final class TraceEvents {
         }
         Intervals stalled = starved.plus(checkpoint);
         firstSteps.sort(Comparator.comparingLong(Step::start));
-        return new Split(
+        return new StepBreakdown(
                 rank,
                 steps,
                 total / 1e9,
                 percent,
                 share.applyAsDouble(waiting) - share.applyAsDouble(starved),
-                steps > Split.MOST_STALLS
+                steps > StepBreakdown.MOST_STALLS
                         ? List.of()
                         : firstSteps.stream()
                                 .map(step -> stalled.nanosWithin(step.start, step.end) / 1e9)

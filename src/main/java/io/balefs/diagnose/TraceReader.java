@@ -6,9 +6,9 @@ import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.core.JsonToken;
 import com.fasterxml.jackson.core.io.JsonEOFException;
 import com.fasterxml.jackson.core.json.JsonReadFeature;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
+import io.balefs.sys.UserError;
 import java.io.BufferedInputStream;
 import java.io.EOFException;
 import java.io.IOException;
@@ -35,7 +35,7 @@ final class TraceReader {
     private int worldSize;
 
     /** A rank of -1 says that the trace names none; so does a world size of 0. */
-    record Trace(Split split, int worldSize) {}
+    record Trace(StepBreakdown split, int worldSize) {}
 
     private TraceReader() {}
 
@@ -46,15 +46,16 @@ final class TraceReader {
             reader.readTop(json);
             return new Trace(reader.events.split(reader.rank, notes), reader.worldSize);
         } catch (JsonEOFException | EOFException e) {
-            throw new Failure("trace " + path + " is cut short; was the job ended while the profiler was writing it?");
+            throw new UserError(
+                    "trace " + path + " is cut short; was the job ended while the profiler was writing it?");
         } catch (JsonProcessingException e) {
-            throw new Failure("trace " + path + " is not valid JSON"
+            throw new UserError("trace " + path + " is not valid JSON"
                     + (e.getLocation() == null
                             ? ""
                             : " at line " + e.getLocation().getLineNr()) + ": "
                     + e.getOriginalMessage().lines().findFirst().orElse(""));
         } catch (IOException e) {
-            throw new Failure("cannot read trace " + path, e);
+            throw new UserError("cannot read trace " + path, e);
         }
     }
 

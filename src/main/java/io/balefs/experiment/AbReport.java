@@ -1,15 +1,15 @@
 package io.balefs.experiment;
 
-import io.balefs.report.Case;
 import io.balefs.report.Comparison;
-import io.balefs.report.Draft;
 import io.balefs.report.Estimate;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
+import io.balefs.report.ReportRow;
+import io.balefs.report.RunBuilder;
 import io.balefs.sys.Attributes;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.LocalPaths;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -31,7 +31,7 @@ public final class AbReport {
     private static final int MOST_FILES = 500_000;
     private static final int SKIPPED_NAMED = 3;
 
-    private final Draft draft;
+    private final RunBuilder draft;
     private final List<Job> jobs;
     private final int assumedGpus;
 
@@ -44,38 +44,38 @@ public final class AbReport {
             long moreRunsNeeded) {}
 
     /** {@code assumedGpus} is for jobs in which none was seen, and may be 0. */
-    AbReport(List<Job> jobs, int assumedGpus, Draft draft) {
+    AbReport(List<Job> jobs, int assumedGpus, RunBuilder draft) {
         this.jobs = jobs;
         this.assumedGpus = assumedGpus;
         this.draft = draft;
     }
 
-    public static AbReport read(String directory, @Nullable String experiment, int assumedGpus, Draft draft)
+    public static AbReport read(String directory, @Nullable String experiment, int assumedGpus, RunBuilder draft)
             throws IOException {
-        List<Outcome> outcomes = new ArrayList<>();
+        List<RunRecord> outcomes = new ArrayList<>();
         List<String> skipped = new ArrayList<>();
         try (Fd results = Fd.open(directory, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
             results.list((name, type, inode) -> {
                 if (outcomes.size() + skipped.size() == MOST_FILES) {
-                    throw new Failure(
-                            directory + " has more than " + Words.count(MOST_FILES) + " results; move older ones away");
+                    throw new UserError(directory + " has more than " + HumanFormat.count(MOST_FILES)
+                            + " results; move older ones away");
                 }
                 try {
                     if (name.toString().matches("(?s)[^.].*\\.json") && type != Attributes.FIFO) {
-                        outcomes.add(Outcome.read(LocalPaths.join(directory, name.toString())));
+                        outcomes.add(RunRecord.read(LocalPaths.join(directory, name.toString())));
                     }
-                } catch (Failure e) {
+                } catch (UserError e) {
                     skipped.add(name + " is left out: " + e.getMessage() + ".");
                 }
             });
         }
         skipped.stream().sorted().limit(SKIPPED_NAMED).forEach(draft::note);
         if (skipped.size() > SKIPPED_NAMED) {
-            draft.note("So are " + Words.count(skipped.size() - SKIPPED_NAMED) + " more files.");
+            draft.note("So are " + HumanFormat.count(skipped.size() - SKIPPED_NAMED) + " more files.");
         }
-        Set<String> names = outcomes.stream().map(Outcome::experiment).collect(Collectors.toCollection(TreeSet::new));
+        Set<String> names = outcomes.stream().map(RunRecord::experiment).collect(Collectors.toCollection(TreeSet::new));
         if (experiment == null ? names.size() > 1 : !names.contains(experiment)) {
-            throw new Failure(directory + " holds results of the experiments '" + String.join("', '", names)
+            throw new UserError(directory + " holds results of the experiments '" + String.join("', '", names)
                     + "'; choose one with --name");
         }
         outcomes.removeIf(run -> experiment != null && !run.experiment().equals(experiment));
@@ -103,9 +103,9 @@ public final class AbReport {
                         ? " " + chosen.arm
                         : chosen.isNegligible()
                                 ? " for a change: any difference is under "
-                                        + Words.number(Comparison.LEAST_CHANGE_PERCENT)
+                                        + HumanFormat.number(Comparison.LEAST_CHANGE_PERCENT)
                                         + " %, and more runs will not alter that"
-                                : ": about " + Words.count(main.moreRunsNeeded) + " more runs are needed");
+                                : ": about " + HumanFormat.count(main.moreRunsNeeded) + " more runs are needed");
         draft.verdict.add("Verdict: " + ending + ".");
         for (int i = 0; i < arms.size(); i++) {
             draft.verdict.add(arms.get(i) + ": " + verdicts.get(i).reason + "."
@@ -151,8 +151,8 @@ public final class AbReport {
 
     private static String returned(ArmSummary arm) {
         return arm.gpuHoursReturned != null
-                ? " GPU hours returned so far: " + Words.number(arm.gpuHoursReturned) + "."
-                : " Job hours returned so far: " + Words.number(arm.jobHoursReturned)
+                ? " GPU hours returned so far: " + HumanFormat.number(arm.gpuHoursReturned) + "."
+                : " Job hours returned so far: " + HumanFormat.number(arm.jobHoursReturned)
                         + "; no GPU was seen, so give --gpus for GPU hours.";
     }
 
@@ -164,19 +164,19 @@ public final class AbReport {
                 job -> groups.computeIfAbsent(job, key -> new ArrayList<>()).add(job));
         groups.forEach((first, group) -> {
             List<Job> succeeded = group.stream().filter(job -> !job.failed()).toList();
-            Map<Figure, Estimate> figures = new EnumMap<>(Figure.class);
-            Figure.collect(succeeded.stream().map(Job::figures).toList())
+            Map<Metric, Estimate> figures = new EnumMap<>(Metric.class);
+            Metric.collect(succeeded.stream().map(Job::figures).toList())
                     .forEach((figure, values) -> figures.put(figure, Estimate.of(values)));
             if (!succeeded.isEmpty()) {
                 figures.put(
-                        Figure.SECONDS,
+                        Metric.SECONDS,
                         Estimate.of(succeeded.stream().map(Job::seconds).toList()));
             }
-            figures.put(Figure.JOBS, new Estimate(group.size(), null, null));
+            figures.put(Metric.JOBS, new Estimate(group.size(), null, null));
             ConfidenceInterval failures =
                     new WilsonScoreInterval().createInterval(group.size(), group.size() - succeeded.size(), 0.95);
             figures.put(
-                    Figure.FAILURE_PERCENT,
+                    Metric.FAILURE_PERCENT,
                     new Estimate(
                             ArmVerdict.failurePercent(group),
                             Math.max(0, 100 * failures.getLowerBound()),
@@ -185,8 +185,8 @@ public final class AbReport {
                     .filter(verdict -> !first.raw() && verdict.arm.equals(first.arm()))
                     .map(verdict -> verdict.byWorkload.get(first.workload()))
                     .filter(Objects::nonNull)
-                    .forEach(effect -> figures.put(Figure.CHANGE_PERCENT, effect.percent()));
-            draft.add(Case.calculated(first.workload() + ": " + first.arm(), figures));
+                    .forEach(effect -> figures.put(Metric.CHANGE_PERCENT, effect.percent()));
+            draft.add(ReportRow.calculated(first.workload() + ": " + first.arm(), figures));
         });
     }
 }

@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.balefs.report.Comparison;
 import io.balefs.report.Estimate;
-import io.balefs.sys.Words;
+import io.balefs.sys.HumanFormat;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -71,8 +71,8 @@ final class ArmVerdict {
                 .findFirst();
         if (chanceOfFailures() < FAILURE_RISK / treatments) {
             advice = Advice.ROLL_BACK;
-            reason = "more of its jobs fail: " + Words.percent(failurePercent(treated)) + " against "
-                    + Words.percent(failurePercent(raw)) + " raw";
+            reason = "more of its jobs fail: " + HumanFormat.percent(failurePercent(treated)) + " against "
+                    + HumanFormat.percent(failurePercent(raw)) + " raw";
         } else if (overall == null) {
             advice = Advice.NOT_ENOUGH_DATA;
             reason = "no workload has two successful jobs in both arms";
@@ -105,8 +105,9 @@ final class ArmVerdict {
 
     private static String describe(Effect effect) {
         Estimate change = effect.percent();
-        return Words.percent(change.mean()) + " (95 % interval " + Words.percent(requireNonNull(change.low())) + " to "
-                + Words.percent(requireNonNull(change.high())) + ")";
+        return HumanFormat.percent(change.mean()) + " (95 % interval "
+                + HumanFormat.percent(requireNonNull(change.low())) + " to "
+                + HumanFormat.percent(requireNonNull(change.high())) + ")";
     }
 
     static double failurePercent(List<Job> jobs) {

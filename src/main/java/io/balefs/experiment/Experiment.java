@@ -1,7 +1,7 @@
 package io.balefs.experiment;
 
 import com.fasterxml.jackson.databind.JsonNode;
-import io.balefs.sys.Text;
+import io.balefs.sys.ByteStrings;
 import java.util.List;
 import org.apache.commons.codec.digest.MurmurHash3;
 import org.jspecify.annotations.Nullable;
@@ -28,7 +28,7 @@ public record Experiment(
      * share keeps treated jobs treated, and with one or two treatments keeps each in its arm.
      */
     public @Nullable Arm assign(String unit) {
-        double point = (MurmurHash3.hash128x64(Text.encode(name + '\0' + unit))[0] >>> 11) / (double) (1L << 53);
+        double point = (MurmurHash3.hash128x64(ByteStrings.encode(name + '\0' + unit))[0] >>> 11) / (double) (1L << 53);
         double low = 0;
         double high = 1;
         for (int i = 0; i < treatments.size(); i++) {

@@ -1,7 +1,7 @@
 package io.balefs.experiment;
 
-import io.balefs.report.Figure;
-import io.balefs.sys.Words;
+import io.balefs.report.Metric;
+import io.balefs.sys.HumanFormat;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.EnumMap;
@@ -26,15 +26,15 @@ record Job(
         double seconds,
         boolean failed,
         int gpus,
-        Map<Figure, Double> figures) {
+        Map<Metric, Double> figures) {
     /** A run without an end is taken to have been killed once it is this many times older than any took. */
     private static final int OVERDUE_FACTOR = 3;
 
     /** Leaves out, and says so, what cannot be an observation. */
-    static List<Job> of(List<Outcome> outcomes, long nowMillis, Consumer<String> notes) {
-        Map<List<String>, List<Outcome>> byJob = new LinkedHashMap<>();
+    static List<Job> of(List<RunRecord> outcomes, long nowMillis, Consumer<String> notes) {
+        Map<List<String>, List<RunRecord>> byJob = new LinkedHashMap<>();
         Map<String, Double> longest = new HashMap<>();
-        for (Outcome run : outcomes) {
+        for (RunRecord run : outcomes) {
             byJob.computeIfAbsent(List.of(run.workload(), run.job()), key -> new ArrayList<>())
                     .add(run);
             if (run.durationSeconds() != null) {
@@ -43,11 +43,11 @@ record Job(
         }
         List<Job> jobs = new ArrayList<>();
         Map<String, Integer> remarks = new TreeMap<>();
-        for (List<Outcome> runs : byJob.values()) {
+        for (List<RunRecord> runs : byJob.values()) {
             double limit = OVERDUE_FACTOR * longest.getOrDefault(runs.get(0).workload(), Double.POSITIVE_INFINITY) + 60;
-            List<Outcome> open =
+            List<RunRecord> open =
                     runs.stream().filter(run -> run.exitStatus() == null).toList();
-            if (runs.stream().map(Outcome::arm).distinct().count() > 1) {
+            if (runs.stream().map(RunRecord::arm).distinct().count() > 1) {
                 remarks.merge("Left out, since their ranks were in different arms", 1, Integer::sum);
             } else if (open.stream().anyMatch(run -> (nowMillis - run.startedAtMillis()) / 1e3 < limit)) {
                 remarks.merge("Left out, since they may still be running", 1, Integer::sum);
@@ -55,36 +55,36 @@ record Job(
                 remarks.merge("Counted as failed, since they never ended", open.isEmpty() ? 0 : 1, Integer::sum);
                 remarks.merge(
                         "Counted in their own arm, though the mount failed and they ran raw",
-                        runs.stream().anyMatch(Outcome::mountFailed) ? 1 : 0,
+                        runs.stream().anyMatch(RunRecord::mountFailed) ? 1 : 0,
                         Integer::sum);
                 jobs.add(merge(runs));
             }
         }
         remarks.forEach((remark, count) -> {
             if (count > 0) {
-                notes.accept(remark + ": " + Words.count(count, "job.", "jobs."));
+                notes.accept(remark + ": " + HumanFormat.count(count, "job.", "jobs."));
             }
         });
         return jobs;
     }
 
-    private static Job merge(List<Outcome> runs) {
-        Outcome first = runs.get(0);
-        Map<Figure, Double> figures = new EnumMap<>(Figure.class);
+    private static Job merge(List<RunRecord> runs) {
+        RunRecord first = runs.get(0);
+        Map<Metric, Double> figures = new EnumMap<>(Metric.class);
         runs.stream()
-                .map(Outcome::gpuUtilizationPercent)
+                .map(RunRecord::gpuUtilizationPercent)
                 .filter(Objects::nonNull)
                 .mapToDouble(Double::doubleValue)
                 .average()
-                .ifPresent(mean -> figures.put(Figure.UTILIZATION_PERCENT, mean));
+                .ifPresent(mean -> figures.put(Metric.UTILIZATION_PERCENT, mean));
         // These counters are the node's, so the ranks on one node repeat them.
         Map<String, Double> requests = new HashMap<>();
-        for (Outcome run : runs) {
+        for (RunRecord run : runs) {
             if (run.storage() != null && run.storage().metadataRequests() != null) {
                 requests.merge(run.host(), run.storage().metadataRequests(), Math::max);
             }
         }
-        requests.values().forEach(count -> figures.merge(Figure.SOURCE_METADATA_REQUESTS, count, Double::sum));
+        requests.values().forEach(count -> figures.merge(Metric.SOURCE_METADATA_REQUESTS, count, Double::sum));
         return new Job(
                 first.workload(),
                 first.arm(),
@@ -98,11 +98,11 @@ record Job(
                 figures);
     }
 
-    private static double busySeconds(List<Outcome> runs) {
+    private static double busySeconds(List<RunRecord> runs) {
         double seconds = 0;
         double end = 0;
-        for (Outcome run : runs.stream()
-                .sorted(Comparator.comparingLong(Outcome::startedAtMillis))
+        for (RunRecord run : runs.stream()
+                .sorted(Comparator.comparingLong(RunRecord::startedAtMillis))
                 .toList()) {
             double start = run.startedAtMillis() / 1e3;
             double stop = Math.max(end, start + Objects.requireNonNullElse(run.durationSeconds(), 0.0));

@@ -7,12 +7,12 @@ import io.balefs.probe.GpuProbe;
 import io.balefs.probe.Sampler;
 import io.balefs.probe.StorageLoad;
 import io.balefs.probe.StorageProbe;
-import io.balefs.report.Figure;
-import io.balefs.sys.Failure;
+import io.balefs.report.Metric;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Threads;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -31,7 +31,7 @@ public final class Recorder {
     public static final Duration PATIENCE = Duration.ofSeconds(10);
 
     private final String path;
-    private final Outcome start;
+    private final RunRecord start;
     private final String sourcePath;
     private final Set<String> missing = ConcurrentHashMap.newKeySet();
     private final CompletableFuture<Gauges> gauges = new CompletableFuture<>();
@@ -43,7 +43,7 @@ public final class Recorder {
 
     private record Gauges(List<String> gpus, Sampler sampler) {}
 
-    private Recorder(String path, Outcome start, String sourcePath) {
+    private Recorder(String path, RunRecord start, String sourcePath) {
         this.path = path;
         this.start = start;
         this.sourcePath = sourcePath;
@@ -54,9 +54,9 @@ public final class Recorder {
         String name = entry.job.replaceAll("[^\\w.-]", "_");
         String path = LocalPaths.join(
                 directory, "job-" + name.substring(0, Math.min(60, name.length())) + "-" + UUID.randomUUID() + ".json");
-        Outcome start = new Outcome(
+        RunRecord start = new RunRecord(
                 Json.SCHEMA,
-                Outcome.KIND,
+                RunRecord.KIND,
                 entry.experiment,
                 entry.arm,
                 entry.raw,
@@ -80,7 +80,7 @@ public final class Recorder {
 
     /** For a daemon's successor, which knows nothing of the counters so far. */
     public static Recorder resume(String path, String sourcePath) throws IOException {
-        Recorder recorder = new Recorder(path, Outcome.read(path), sourcePath);
+        Recorder recorder = new Recorder(path, RunRecord.read(path), sourcePath);
         recorder.missing.add("what was counted before the daemon was restarted");
         return recorder;
     }
@@ -100,7 +100,7 @@ public final class Recorder {
                 List<Gpu> gpus = new Nvml(missing::add).gpus();
                 gauges.complete(new Gauges(
                         gpus.stream().map(Gpu::uuid).toList(), new Sampler(List.of(new GpuProbe(gpus)), missing::add)));
-            } catch (Failure e) {
+            } catch (UserError e) {
                 missing.add("GPU utilization: " + e.getMessage());
             }
         });
@@ -110,7 +110,7 @@ public final class Recorder {
         double seconds = (System.currentTimeMillis() - start.startedAtMillis()) / 1e3;
         Gauges watched = gauges.getNow(null);
         StorageLoad after = before == null ? null : load();
-        write(new Outcome(
+        write(new RunRecord(
                 start.schema(),
                 start.kind(),
                 start.experiment(),
@@ -124,7 +124,7 @@ public final class Recorder {
                 seconds,
                 exitStatus,
                 watched == null ? List.of() : watched.gpus,
-                watched == null ? null : watched.sampler.stop().figures().get(Figure.UTILIZATION_PERCENT),
+                watched == null ? null : watched.sampler.stop().figures().get(Metric.UTILIZATION_PERCENT),
                 after == null || before == null ? null : after.since(before),
                 mount,
                 missing.stream().sorted().toList()));
@@ -139,7 +139,7 @@ public final class Recorder {
         }
     }
 
-    private void write(Outcome outcome) throws IOException {
+    private void write(RunRecord outcome) throws IOException {
         byte[] json = Json.MAPPER.writeValueAsBytes(outcome);
         try {
             Threads.within(PATIENCE, "it", () -> {
@@ -148,7 +148,7 @@ public final class Recorder {
                 return path;
             });
         } catch (IOException e) {
-            throw new Failure("cannot write to the results directory " + LocalPaths.parent(path), e);
+            throw new UserError("cannot write to the results directory " + LocalPaths.parent(path), e);
         }
     }
 }

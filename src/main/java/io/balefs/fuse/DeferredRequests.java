@@ -1,77 +1,82 @@
 package io.balefs.fuse;
 
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.sys.Errno;
 import io.balefs.sys.Warnings;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 
 /**
- * Runs the requests that have to wait, on lanes. Each stays in the {@link Journal} and in {@link Waiting} until it has
+ * Runs the requests that have to wait, on lanes. Each stays in the {@link RequestJournal} and in {@link InterruptTracker} until it has
  * been answered. Handing a request over never waits, however many are waiting already.
  */
 final class DeferredRequests {
     private static final long FIRST_PAUSE_MILLIS = 2;
     private static final long LONGEST_PAUSE_MILLIS = 100;
 
-    private final Journal journal;
-    private final Lanes lanes;
+    private final RequestJournal journal;
+    private final WorkerPools pools;
     private final Responder responder;
-    private final Waiting waiting;
+    private final InterruptTracker interrupts;
     private final Warnings warnings;
 
-    DeferredRequests(Journal journal, Lanes lanes, Responder responder, Waiting waiting, Warnings warnings) {
+    DeferredRequests(
+            RequestJournal journal,
+            WorkerPools pools,
+            Responder responder,
+            InterruptTracker interrupts,
+            Warnings warnings) {
         this.journal = journal;
-        this.lanes = lanes;
+        this.pools = pools;
         this.responder = responder;
-        this.waiting = waiting;
+        this.interrupts = interrupts;
         this.warnings = warnings;
     }
 
     /** Takes over a request from the thread that read it. That thread may reuse its buffer once this returns. */
-    void add(Request request, Patience needed) {
+    void add(Request request, BlockingPolicy needed) {
         int slot = journal.hold(request.bytes(), request.length());
-        if (slot == Journal.NO_SLOT) {
+        if (slot == RequestJournal.NO_SLOT) {
             warnings.warn("kernel", "so many requests are waiting that the latest would not outlast a crash");
         }
         new Deferred(request.copy(), slot, needed).start();
     }
 
     /** Takes over what a predecessor left. Nobody knows whether it made a change, or counted what the kernel forgot. */
-    void resume(Journal.Left left, Reply reply) {
-        Request request = left.request();
+    void resume(RequestJournal.Unanswered unanswered, Reply reply) {
+        Request request = unanswered.request();
         if (request.opcode().isChange()) {
             responder.fail(request.unique(), Errno.EIO, reply);
         }
         if (request.opcode().isChange() || request.opcode().isForget()) {
-            journal.release(left.slot());
+            journal.release(unanswered.slot());
         } else {
-            new Deferred(request, left.slot(), Patience.LONG).start();
+            new Deferred(request, unanswered.slot(), BlockingPolicy.LONG).start();
         }
     }
 
     /** One request. It is queued on one lane, is running there, or is pausing between two attempts to get a lock. */
-    private final class Deferred implements Lane.Task {
+    private final class Deferred implements WorkerPool.Task {
         private final Request request;
         private final int slot;
         private final int thread;
         private final boolean closes;
-        private final Waiting.Waiter waiter;
-        private volatile Lane lane;
+        private final InterruptTracker.Waiter waiter;
+        private volatile WorkerPool pool;
         private long pausedMillis;
 
-        Deferred(Request request, int slot, Patience needed) {
+        Deferred(Request request, int slot, BlockingPolicy needed) {
             this.request = request;
             this.slot = slot;
             thread = request.thread();
             closes = request.opcode().isClose();
-            lane = lanes.forRequest(request, needed);
-            waiter = new Waiting.Waiter(request, this::withdraw);
+            pool = pools.forRequest(request, needed);
+            waiter = new InterruptTracker.Waiter(request, this::withdraw);
         }
 
         void start() {
-            waiting.add(waiter);
-            lane.execute(thread, this);
+            interrupts.add(waiter);
+            pool.execute(thread, this);
         }
 
         @Override
@@ -88,14 +93,14 @@ final class DeferredRequests {
             }
             try {
                 if (responder.answer(request, reply)) {
-                    waiting.noteAnswered(waiter);
+                    interrupts.noteAnswered(waiter);
                     finish();
                 } else {
                     pause();
                 }
-            } catch (Patience.Exceeded e) {
-                lane = lanes.forRequest(request, e.needed());
-                lane.execute(thread, this);
+            } catch (BlockingPolicy.WouldBlockException e) {
+                pool = pools.forRequest(request, e.needed());
+                pool.execute(thread, this);
             }
         }
 
@@ -103,18 +108,18 @@ final class DeferredRequests {
         private void pause() {
             pausedMillis = Math.max(FIRST_PAUSE_MILLIS, Math.min(LONGEST_PAUSE_MILLIS, pausedMillis * 3 / 2));
             CompletableFuture.delayedExecutor(pausedMillis, TimeUnit.MILLISECONDS, Runnable::run)
-                    .execute(() -> lane.execute(thread, this));
+                    .execute(() -> pool.execute(thread, this));
         }
 
         /** Frees a queued request whose caller has been let go, so that a long stall does not collect such requests. */
         private void withdraw() {
-            if (!closes && lane.remove(thread, this)) {
+            if (!closes && pool.remove(thread, this)) {
                 finish();
             }
         }
 
         private void finish() {
-            waiting.remove(waiter);
+            interrupts.remove(waiter);
             journal.release(slot);
             request.free();
         }

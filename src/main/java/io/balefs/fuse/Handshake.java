@@ -9,7 +9,7 @@ final class Handshake {
     /**
      * Readahead, direct reads, writeback and RELEASE are background requests, and all of them wait in the kernel once this
      * many are unanswered. For a daemon without CAP_SYS_ADMIN the kernel lowers the number to its max_user_bgreq, which is
-     * about 330 for each GiB of memory (process_init_limits). {@link Waiting} keeps readahead from using them up.
+     * about 330 for each GiB of memory (process_init_limits). {@link InterruptTracker} keeps readahead from using them up.
      */
     private static final short MAX_BACKGROUND = 16_384;
 
@@ -56,7 +56,9 @@ final class Handshake {
                 .putShort(at + Wire.INIT_OUT__CONGESTION_THRESHOLD, CONGESTION_THRESHOLD)
                 .putInt(
                         at + Wire.INIT_OUT__MAX_WRITE,
-                        (agreed & Wire.FUSE_BIG_WRITES) != 0 ? Journal.MOST_WRITE_BYTES : NativeBuffer.PAGE_BYTES)
+                        (agreed & Wire.FUSE_BIG_WRITES) != 0
+                                ? RequestJournal.MOST_WRITE_BYTES
+                                : NativeBuffer.PAGE_BYTES)
                 .putInt(at + Wire.INIT_OUT__TIME_GRAN, 1)
                 .putShort(at + Wire.INIT_OUT__MAX_PAGES, MAX_PAGES);
         return agreed;

@@ -5,15 +5,15 @@ import static java.util.Objects.requireNonNull;
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
-import io.balefs.sys.Io;
+import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.Text;
+import io.balefs.sys.StatFs;
 import io.balefs.sys.Threads;
-import io.balefs.sys.Usage;
+import io.balefs.sys.UserError;
 import io.balefs.sys.Warnings;
 import io.balefs.vfs.DirectorySink;
 import io.balefs.vfs.Entry;
@@ -70,24 +70,25 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
         try {
             transport = new JnrFuseTransport(vfs, warnings);
         } catch (UnsatisfiedLinkError e) {
-            throw new Failure("--transport jnr-fuse needs libfuse 2. Install libfuse2, or use the default transport.");
+            throw new UserError(
+                    "--transport jnr-fuse needs libfuse 2. Install libfuse2, or use the default transport.");
         }
         String[] arguments = {
             "balefs",
             "-f",
             "-o",
-            forLibfuse(Mounts.namingOptions(source, false) + "," + OPTIONS),
+            forLibfuse(Mounter.namingOptions(source, false) + "," + OPTIONS),
             forLibfuse(mountPoint)
         };
         Threads.start("balefs-libfuse", () -> transport.loop(arguments));
         if (!Threads.await(transport.initialized)) {
-            throw new Failure("cannot mount on " + mountPoint + ": libfuse 2 refused");
+            throw new UserError("cannot mount on " + mountPoint + ": libfuse 2 refused");
         }
         return transport;
     }
 
     private static String forLibfuse(String text) {
-        return new String(Text.encode(text), Charset.defaultCharset());
+        return new String(ByteStrings.encode(text), Charset.defaultCharset());
     }
 
     private void loop(String[] arguments) {
@@ -102,15 +103,15 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
     }
 
     /** jffi would turn an exception that escapes a callback into 0, which means success. */
-    static int guard(Warnings warnings, Io<Integer> callback) {
+    static int guard(Warnings warnings, IoSupplier<Integer> callback) {
         try {
             return callback.run();
         } catch (Throwable e) {
-            return -Failures.errnoOf(e, warnings);
+            return -ErrorBoundary.errnoOf(e, warnings);
         }
     }
 
-    private int serve(Opcode opcode, Io<Integer> callback) {
+    private int serve(Opcode opcode, IoSupplier<Integer> callback) {
         counts.add(opcode);
         return guard(warnings, callback);
     }
@@ -285,7 +286,7 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
     @Override
     public int statfs(String path, Statvfs out) {
         return serve(Opcode.STATFS, () -> {
-            Usage usage = vfs.statfs();
+            StatFs usage = vfs.statfs();
             out.f_bsize.set(usage.blockBytes());
             out.f_frsize.set(usage.fragmentBytes());
             out.f_blocks.set(usage.blocks());

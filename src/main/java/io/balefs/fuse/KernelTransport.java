@@ -2,14 +2,14 @@ package io.balefs.fuse;
 
 import static java.nio.charset.StandardCharsets.US_ASCII;
 
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.Threads;
+import io.balefs.sys.UserError;
 import io.balefs.sys.Warnings;
 import io.balefs.vfs.ReadOnlyVfs;
 import io.balefs.writable.WritableVfs;
@@ -30,9 +30,9 @@ import java.util.concurrent.atomic.AtomicBoolean;
 public final class KernelTransport implements Transport {
     private static final int ESSENTIAL_READERS = 4;
     private static final int PROCESSORS = Runtime.getRuntime().availableProcessors();
-    static final int READERS = Math.max(ESSENTIAL_READERS, Math.min(Journal.MOST_READERS, PROCESSORS));
+    static final int READERS = Math.max(ESSENTIAL_READERS, Math.min(RequestJournal.MOST_READERS, PROCESSORS));
     /** A writable mount has this many more, which may wait for the source. Handing on a write would mean copying it. */
-    private static final int WRITERS = Journal.MOST_READERS / 2;
+    private static final int WRITERS = RequestJournal.MOST_READERS / 2;
 
     private static final long POLL_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
     /** A poll of thousands of waiting callers takes time, so the monitor then pauses for this many times as long. */
@@ -42,33 +42,34 @@ public final class KernelTransport implements Transport {
     private static final String READ_AHEAD_KB = "1024";
 
     private final Fd device;
-    private final Journal journal;
+    private final RequestJournal journal;
     private final Dispatcher dispatcher;
     private final int extraReaders;
     private final Warnings warnings;
     private final Responder responder;
-    private final Waiting waiting;
+    private final InterruptTracker interrupts;
     private final DeferredRequests deferred;
     private final RequestCounts counts = new RequestCounts();
-    private final Listeners listeners = new Listeners(Math.max(1, PROCESSORS / 8));
+    private final ReaderParking parking = new ReaderParking(Math.max(1, PROCESSORS / 8));
     private final Semaphore writers = new Semaphore(0);
     private final AtomicBoolean tookRequests = new AtomicBoolean(true);
     private final CountDownLatch unmounted = new CountDownLatch(1);
 
     /** A connection, new or left by a predecessor, with its mount's device number. */
-    public record Connection(Fd device, String number, Journal journal) {}
+    public record Connection(Fd device, String number, RequestJournal journal) {}
 
     private KernelTransport(
-            Connection connection, Dispatcher dispatcher, Lanes lanes, int extraReaders, Warnings warnings) {
+            Connection connection, Dispatcher dispatcher, WorkerPools pools, int extraReaders, Warnings warnings) {
         this.extraReaders = extraReaders;
         this.device = connection.device;
         this.journal = connection.journal;
         this.dispatcher = dispatcher;
         this.warnings = warnings;
-        responder = new Responder(device, dispatcher, lanes.patient(), warnings);
+        responder = new Responder(device, dispatcher, pools.patient(), warnings);
         Reply monitorsReply = new Reply();
-        waiting = new Waiting(unique -> responder.fail(unique, Errno.EINTR, monitorsReply), CallerState::of);
-        deferred = new DeferredRequests(journal, lanes, responder, waiting, warnings);
+        interrupts =
+                new InterruptTracker(unique -> responder.fail(unique, Errno.EINTR, monitorsReply), CallerState::of);
+        deferred = new DeferredRequests(journal, pools, responder, interrupts, warnings);
     }
 
     /** Returns once requests are being answered. */
@@ -83,8 +84,8 @@ public final class KernelTransport implements Transport {
 
     static Transport start(Connection connection, Dispatcher dispatcher, boolean writable, Warnings warnings)
             throws IOException {
-        KernelTransport transport =
-                new KernelTransport(connection, dispatcher, Lanes.start(writable), writable ? WRITERS : 0, warnings);
+        KernelTransport transport = new KernelTransport(
+                connection, dispatcher, WorkerPools.start(writable), writable ? WRITERS : 0, warnings);
         transport.begin();
         raiseReadahead(connection.number);
         return transport;
@@ -95,20 +96,20 @@ public final class KernelTransport implements Transport {
             responder.initialized.complete(true);
         }
         Reply reply = new Reply();
-        journal.recover().forEach(left -> deferred.resume(left, reply));
+        journal.recover().forEach(unanswered -> deferred.resume(unanswered, reply));
         Threads.start("balefs-monitor", this::monitor);
         for (int reader = 0; reader < ESSENTIAL_READERS; reader++) {
             Threads.start("balefs-request", reader(reader, false));
         }
         if (!Threads.await(responder.initialized)) {
-            throw new Failure("the kernel's FUSE driver did not accept the mount; dmesg may say why");
+            throw new UserError("the kernel's FUSE driver did not accept the mount; dmesg may say why");
         }
     }
 
     /** Each extra reader that does start lets one reader at a time wait for the source with a write. */
     @Override
     public void addOptionalThreads() {
-        int readers = Math.min(Journal.MOST_READERS, READERS + extraReaders);
+        int readers = Math.min(RequestJournal.MOST_READERS, READERS + extraReaders);
         for (int reader = ESSENTIAL_READERS; reader < readers; reader++) {
             boolean extra = reader >= readers - extraReaders;
             if (!Threads.tryStart("balefs-request", reader(reader, extra))) {
@@ -136,17 +137,17 @@ public final class KernelTransport implements Transport {
     }
 
     private void serve(int slot, boolean extra, Reply reply) {
-        Patience.NONE.adopt();
-        Listeners.Shift shift = listeners.join(extra);
+        BlockingPolicy.NONE.adopt();
+        ReaderParking.ReaderState state = parking.join(extra);
         ByteBuffer bytes = journal.view(slot);
         try {
             for (int length; (length = receive(slot)) > 0; ) {
                 Request request = new Request(bytes, length, journal.memory, slot);
                 Opcode opcode = request.opcode();
                 counts.add(opcode);
-                shift.begin(dispatcher.isTrifle(request));
+                state.begin(dispatcher.isTrifle(request));
                 if (opcode == Opcode.INTERRUPT) {
-                    waiting.interrupt(request.u64(Wire.INTERRUPT_IN__UNIQUE));
+                    interrupts.interrupt(request.u64(Wire.INTERRUPT_IN__UNIQUE));
                 }
                 if (opcode == Opcode.WRITE && writers.tryAcquire()) {
                     answerPatiently(request, reply);
@@ -154,7 +155,7 @@ public final class KernelTransport implements Transport {
                     answerOrDefer(request, reply);
                 }
                 bytes.putInt(0, 0); // so that a successor does not take it up
-                shift.end();
+                state.end();
             }
         } catch (IOException | RuntimeException | Error e) {
             crash(e);
@@ -167,10 +168,10 @@ public final class KernelTransport implements Transport {
         try {
             for (long pause = POLL_NANOS; !unmounted.await(pause, TimeUnit.NANOSECONDS); ) {
                 long start = System.nanoTime();
-                if (listeners.poll()) {
+                if (parking.poll()) {
                     tookRequests.set(true);
                 }
-                waiting.poll();
+                interrupts.poll();
                 pause = POLL_NANOS + PAUSE_PER_POLL_TIME * Math.min(System.nanoTime() - start, 10 * POLL_NANOS);
             }
         } catch (InterruptedException | RuntimeException | Error e) {
@@ -188,7 +189,7 @@ public final class KernelTransport implements Transport {
     private int receive(int slot) throws ErrnoException {
         while (true) {
             try {
-                return device.read(journal.memory, slot, Journal.REQUEST_BYTES);
+                return device.read(journal.memory, slot, RequestJournal.REQUEST_BYTES);
             } catch (ErrnoException e) {
                 if (e.is(Errno.ENOENT) || e.is(Errno.EAGAIN)) {
                     continue; // the request was withdrawn
@@ -202,19 +203,19 @@ public final class KernelTransport implements Transport {
     }
 
     private void answerPatiently(Request request, Reply reply) {
-        Waiting.Waiter waiter = new Waiting.Waiter(request, () -> {});
-        waiting.add(waiter);
-        Patience.LONG.adopt();
+        InterruptTracker.Waiter waiter = new InterruptTracker.Waiter(request, () -> {});
+        interrupts.add(waiter);
+        BlockingPolicy.LONG.adopt();
         responder.answer(request, reply);
-        Patience.NONE.adopt();
-        waiting.remove(waiter);
+        BlockingPolicy.NONE.adopt();
+        interrupts.remove(waiter);
         writers.release();
     }
 
     private void answerOrDefer(Request request, Reply reply) {
         try {
             responder.answer(request, reply);
-        } catch (Patience.Exceeded e) {
+        } catch (BlockingPolicy.WouldBlockException e) {
             deferred.add(request, e.needed());
         }
     }
@@ -226,7 +227,7 @@ public final class KernelTransport implements Transport {
 
     @Override
     public boolean hasAnsweredWaitingRequests() {
-        return waiting.hasMoved();
+        return interrupts.hasMoved();
     }
 
     @Override

@@ -6,17 +6,17 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.Warnings;
 import io.balefs.vfs.KernelCache;
-import io.balefs.writable.Contents;
-import io.balefs.writable.Pages;
+import io.balefs.writable.DataOps;
+import io.balefs.writable.PageCache;
 import java.util.Arrays;
 
 /** Sends the kernel invalidations and data. Each thread has a buffer for these alone, since it may be building a reply. */
-public final class Notifier implements KernelCache, Pages {
+public final class Notifier implements KernelCache, PageCache {
     private static final ThreadLocal<Reply> MESSAGE = ThreadLocal.withInitial(Reply::new);
     private static final ThreadLocal<Reply> DATA = ThreadLocal.withInitial(Reply::new);
 
     private final Fd device;
-    private final Journal journal;
+    private final RequestJournal journal;
     private final Warnings warnings;
 
     public Notifier(KernelTransport.Connection connection, Warnings warnings) {
@@ -70,8 +70,8 @@ public final class Notifier implements KernelCache, Pages {
     }
 
     @Override
-    public Contents.Span room() {
-        return new Contents.Span(DATA.get().buffer, Reply.BODY + Wire.NOTIFY_STORE_OUT__SIZE, MOST_BYTES);
+    public DataOps.Span room() {
+        return new DataOps.Span(DATA.get().buffer, Reply.BODY + Wire.NOTIFY_STORE_OUT__SIZE, MOST_BYTES);
     }
 
     @Override

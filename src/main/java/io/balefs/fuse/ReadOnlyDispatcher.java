@@ -13,9 +13,9 @@ final class ReadOnlyDispatcher implements Dispatcher {
             Wire.FUSE_ASYNC_DIO | Wire.FUSE_NO_OPEN_SUPPORT | Wire.FUSE_CACHE_SYMLINKS | Wire.FUSE_NO_OPENDIR_SUPPORT;
 
     private final ReadOnlyVfs vfs;
-    private final Journal journal;
+    private final RequestJournal journal;
 
-    ReadOnlyDispatcher(ReadOnlyVfs vfs, Journal journal) {
+    ReadOnlyDispatcher(ReadOnlyVfs vfs, RequestJournal journal) {
         this.vfs = vfs;
         this.journal = journal;
     }

@@ -7,7 +7,7 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.RangeLock;
-import io.balefs.sys.Usage;
+import io.balefs.sys.StatFs;
 import io.balefs.vfs.DirectorySink;
 import io.balefs.vfs.Entry;
 import io.balefs.vfs.Vfs;
@@ -115,7 +115,7 @@ final class Reply implements DirectorySink {
         out.putLong(at + Wire.FILE_LOCK__END, lock.length() == 0 ? Long.MAX_VALUE : lock.start() + lock.length() - 1);
     }
 
-    void usage(Usage usage) {
+    void usage(StatFs usage) {
         int at = append(Wire.KSTATFS__SIZE);
         out.putLong(at + Wire.KSTATFS__BLOCKS, usage.blocks());
         out.putLong(at + Wire.KSTATFS__BFREE, usage.freeBlocks());

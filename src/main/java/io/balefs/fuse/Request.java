@@ -6,7 +6,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.writable.Contents;
+import io.balefs.writable.DataOps;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import org.jspecify.annotations.Nullable;
@@ -86,11 +86,11 @@ record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int 
         return new Name(array(offset, count));
     }
 
-    Contents.Span span(int offset, int count) throws ErrnoException {
+    DataOps.Span span(int offset, int count) throws ErrnoException {
         if (memory == null) {
             throw new ErrnoException(Errno.EINVAL);
         }
-        return new Contents.Span(memory, at + index(offset, count), count);
+        return new DataOps.Span(memory, at + index(offset, count), count);
     }
 
     /** Whether this is a READ for the page cache, as opposed to one for a caller that uses O_DIRECT. */

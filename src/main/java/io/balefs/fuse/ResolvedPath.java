@@ -1,9 +1,9 @@
 package io.balefs.fuse;
 
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
-import io.balefs.sys.Text;
 import io.balefs.vfs.Entry;
 import io.balefs.vfs.ReadOnlyVfs;
 import io.balefs.vfs.Vfs;
@@ -20,7 +20,7 @@ final class ResolvedPath implements AutoCloseable {
     ResolvedPath(ReadOnlyVfs vfs, String path) throws IOException {
         this.vfs = vfs;
         try {
-            for (String part : Text.split(path, '/')) {
+            for (String part : ByteStrings.split(path, '/')) {
                 long parent = steps.isEmpty() ? Vfs.ROOT : entry().id();
                 steps.add(vfs.lookup(parent, new Name(part.getBytes(Charset.defaultCharset()))));
                 if (!entry().exists()) {

@@ -1,6 +1,6 @@
 package io.balefs.fuse;
 
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.source.Source;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -15,11 +15,11 @@ final class Responder {
 
     private final Fd device;
     private final Dispatcher dispatcher;
-    private final Lane undoLane;
+    private final WorkerPool undoLane;
     private final Warnings warnings;
 
     /** Taking back a request's effects can wait for the source, so that is done on {@code undoLane}. */
-    Responder(Fd device, Dispatcher dispatcher, Lane undoLane, Warnings warnings) {
+    Responder(Fd device, Dispatcher dispatcher, WorkerPool undoLane, Warnings warnings) {
         this.device = device;
         this.dispatcher = dispatcher;
         this.undoLane = undoLane;
@@ -28,16 +28,16 @@ final class Responder {
 
     /**
      * Returns false, without a reply, if the request waits for a lock. The only exception that this throws is
-     * {@link Patience.Exceeded}.
+     * {@link BlockingPolicy.WouldBlockException}.
      */
     boolean answer(Request request, Reply reply) {
         int result;
         try {
             result = dispatcher.dispatch(request, reply);
-        } catch (Patience.Exceeded e) {
+        } catch (BlockingPolicy.WouldBlockException e) {
             throw e;
         } catch (Throwable e) {
-            result = -Failures.errnoOf(e, warnings);
+            result = -ErrorBoundary.errnoOf(e, warnings);
         }
         if (result <= 0 && !send(reply, request.unique(), result) && result == 0) {
             Source.Action undo = dispatcher.undoing(request, reply);

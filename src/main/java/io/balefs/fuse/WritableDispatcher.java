@@ -1,18 +1,18 @@
 package io.balefs.fuse;
 
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.source.Source;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Inodes;
+import io.balefs.sys.InodeCalls;
 import io.balefs.sys.RangeLock;
+import io.balefs.writable.AttributeOps;
 import io.balefs.writable.Caller;
-import io.balefs.writable.Contents;
-import io.balefs.writable.Locks;
-import io.balefs.writable.Metadata;
-import io.balefs.writable.Opener;
+import io.balefs.writable.DataOps;
+import io.balefs.writable.LockOps;
+import io.balefs.writable.OpenOps;
 import io.balefs.writable.WritableVfs;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -34,10 +34,10 @@ final class WritableDispatcher implements Dispatcher {
             | Wire.FUSE_INIT_EXT;
 
     private final WritableVfs vfs;
-    private final Journal journal;
+    private final RequestJournal journal;
     private final boolean shared;
 
-    WritableDispatcher(WritableVfs vfs, Journal journal) {
+    WritableDispatcher(WritableVfs vfs, RequestJournal journal) {
         this.vfs = vfs;
         this.journal = journal;
         this.shared = vfs.isShared();
@@ -51,19 +51,19 @@ final class WritableDispatcher implements Dispatcher {
         Caller caller = new Caller(shared ? in.user() : Credentials.OWN, in.thread());
         switch (opcode) {
             case OPEN, OPENDIR ->
-                opened(vfs.opener.open(node, in.u32(Wire.OPEN_IN__FLAGS), caller), opcode == Opcode.OPENDIR, reply);
-            case RELEASE, RELEASEDIR -> vfs.opener.release(in.u64(Wire.RELEASE_IN__FH));
-            case FLUSH -> vfs.opener.flush(node, in.u64(Wire.FLUSH_IN__FH), in.u64(Wire.FLUSH_IN__LOCK_OWNER), caller);
-            case LOOKUP -> reply.entry(vfs.finder.lookup(node, in.name(0), caller));
+                opened(vfs.openOps.open(node, in.u32(Wire.OPEN_IN__FLAGS), caller), opcode == Opcode.OPENDIR, reply);
+            case RELEASE, RELEASEDIR -> vfs.openOps.release(in.u64(Wire.RELEASE_IN__FH));
+            case FLUSH -> vfs.openOps.flush(node, in.u64(Wire.FLUSH_IN__FH), in.u64(Wire.FLUSH_IN__LOCK_OWNER), caller);
+            case LOOKUP -> reply.entry(vfs.lookupOps.lookup(node, in.name(0), caller));
             case READ ->
-                reply.setLength(vfs.contents.read(
+                reply.setLength(vfs.dataOps.read(
                         node,
                         in.u64(Wire.READ_IN__FH),
                         in.readOffset(),
-                        new Contents.Span(reply.buffer, Reply.BODY, in.readSize()),
+                        new DataOps.Span(reply.buffer, Reply.BODY, in.readSize()),
                         caller));
             case GETATTR ->
-                reply.attributes(vfs.metadata.get(
+                reply.attributes(vfs.attributeOps.get(
                         node,
                         has(in.u32(Wire.GETATTR_IN__GETATTR_FLAGS), Wire.FUSE_GETATTR_FH)
                                 ? in.u64(Wire.GETATTR_IN__FH)
@@ -71,7 +71,7 @@ final class WritableDispatcher implements Dispatcher {
                         caller));
             case READDIR, READDIRPLUS -> {
                 boolean plus = opcode == Opcode.READDIRPLUS;
-                vfs.listings.read(
+                vfs.directoryOps.read(
                         node,
                         in.u64(Wire.READ_IN__FH),
                         in.readOffset(),
@@ -79,19 +79,20 @@ final class WritableDispatcher implements Dispatcher {
                         reply.listing(in.readSize(), plus),
                         caller);
             }
-            case READLINK -> reply.append(vfs.metadata.readlink(node, caller));
-            case STATFS -> reply.usage(vfs.metadata.statfs());
-            case ACCESS -> vfs.metadata.access(node, in.u32(Wire.ACCESS_IN__MASK), caller);
+            case READLINK -> reply.append(vfs.attributeOps.readlink(node, caller));
+            case STATFS -> reply.usage(vfs.attributeOps.statfs());
+            case ACCESS -> vfs.attributeOps.access(node, in.u32(Wire.ACCESS_IN__MASK), caller);
             case GETXATTR ->
                 reply.xattr(
-                        vfs.metadata.getXattr(node, in.name(Wire.GETXATTR_IN__SIZE), caller),
+                        vfs.attributeOps.getXattr(node, in.name(Wire.GETXATTR_IN__SIZE), caller),
                         in.u32(Wire.GETXATTR_IN__SIZE_FIELD));
-            case LISTXATTR -> reply.xattr(vfs.metadata.listXattrs(node, caller), in.u32(Wire.GETXATTR_IN__SIZE_FIELD));
+            case LISTXATTR ->
+                reply.xattr(vfs.attributeOps.listXattrs(node, caller), in.u32(Wire.GETXATTR_IN__SIZE_FIELD));
             case GETLK, SETLK, SETLKW -> {
                 return lock(in, caller, reply);
             }
             case FORGET, BATCH_FORGET, INTERRUPT -> {
-                in.forEachForgotten(vfs.finder::forget);
+                in.forEachForgotten(vfs.lookupOps::forget);
                 return NO_REPLY;
             }
             case INIT -> journal.agree(Handshake.answer(in, WANTED, shared, reply));
@@ -105,12 +106,12 @@ final class WritableDispatcher implements Dispatcher {
     }
 
     private void change(Request in, Caller caller, Reply reply) throws IOException {
-        Patience.LONG.require();
+        BlockingPolicy.LONG.require();
         long node = in.node();
         switch (in.opcode()) {
             case WRITE -> write(in, caller, reply);
             case CREATE -> {
-                Opener.Created created = vfs.opener.create(
+                OpenOps.Created created = vfs.openOps.create(
                         node,
                         in.name(Wire.CREATE_IN__SIZE),
                         in.u32(Wire.CREATE_IN__FLAGS),
@@ -121,19 +122,19 @@ final class WritableDispatcher implements Dispatcher {
                 opened(created.opened(), false, reply);
             }
             case SETATTR ->
-                reply.attributes(vfs.metadata.set(
+                reply.attributes(vfs.attributeOps.set(
                         node,
                         has(in.u32(Wire.SETATTR_IN__VALID), Wire.FATTR_FH) ? in.u64(Wire.SETATTR_IN__FH) : 0,
                         wish(in),
                         caller));
             case FSYNC, FSYNCDIR ->
-                vfs.contents.sync(
+                vfs.dataOps.sync(
                         node,
                         in.u64(Wire.FSYNC_IN__FH),
                         has(in.u32(Wire.FSYNC_IN__FSYNC_FLAGS), Wire.FUSE_FSYNC_FDATASYNC),
                         caller);
             case FALLOCATE ->
-                vfs.contents.allocate(
+                vfs.dataOps.allocate(
                         node,
                         in.u64(Wire.FALLOCATE_IN__FH),
                         in.u32(Wire.FALLOCATE_IN__MODE),
@@ -141,14 +142,14 @@ final class WritableDispatcher implements Dispatcher {
                         in.u64(Wire.FALLOCATE_IN__LENGTH),
                         caller);
             case MKDIR ->
-                reply.entry(vfs.namespace.mkdir(
+                reply.entry(vfs.namespaceOps.mkdir(
                         node,
                         in.name(Wire.MKDIR_IN__SIZE),
                         in.u32(Wire.MKDIR_IN__MODE),
                         in.u32(Wire.MKDIR_IN__UMASK),
                         caller));
             case MKNOD ->
-                reply.entry(vfs.namespace.mknod(
+                reply.entry(vfs.namespaceOps.mknod(
                         node,
                         in.name(Wire.MKNOD_IN__SIZE),
                         in.u32(Wire.MKNOD_IN__MODE),
@@ -156,32 +157,32 @@ final class WritableDispatcher implements Dispatcher {
                         in.u32(Wire.MKNOD_IN__UMASK),
                         caller));
             case SYMLINK ->
-                reply.entry(vfs.namespace.symlink(
+                reply.entry(vfs.namespaceOps.symlink(
                         node, in.name(0), in.name(after(in, 0)).bytes(), caller));
             case LINK ->
-                reply.entry(
-                        vfs.namespace.link(in.u64(Wire.LINK_IN__OLDNODEID), node, in.name(Wire.LINK_IN__SIZE), caller));
-            case UNLINK, RMDIR -> vfs.namespace.remove(node, in.name(0), in.opcode() == Opcode.RMDIR, caller);
+                reply.entry(vfs.namespaceOps.link(
+                        in.u64(Wire.LINK_IN__OLDNODEID), node, in.name(Wire.LINK_IN__SIZE), caller));
+            case UNLINK, RMDIR -> vfs.namespaceOps.remove(node, in.name(0), in.opcode() == Opcode.RMDIR, caller);
             case RENAME -> rename(in, Wire.RENAME_IN__SIZE, 0, caller);
             case RENAME2 -> rename(in, Wire.RENAME2_IN__SIZE, in.u32(Wire.RENAME2_IN__FLAGS), caller);
             case SETXATTR ->
-                vfs.metadata.setXattr(
+                vfs.attributeOps.setXattr(
                         node,
                         in.name(Wire.FUSE_COMPAT_SETXATTR_IN_SIZE),
                         in.array(after(in, Wire.FUSE_COMPAT_SETXATTR_IN_SIZE), in.u32(Wire.SETXATTR_IN__SIZE_FIELD)),
                         in.u32(Wire.SETXATTR_IN__FLAGS),
                         caller);
-            case REMOVEXATTR -> vfs.metadata.setXattr(node, in.name(0), null, 0, caller);
+            case REMOVEXATTR -> vfs.attributeOps.setXattr(node, in.name(0), null, 0, caller);
             default -> throw new IllegalArgumentException(in.opcode() + " is no change");
         }
     }
 
     private void write(Request in, Caller caller, Reply reply) throws IOException {
         int flags = in.u32(Wire.WRITE_IN__FLAGS);
-        Contents.Kind kind = in.isWriteback()
-                ? Contents.Kind.WRITEBACK
-                : has(flags, Fd.O_APPEND) ? Contents.Kind.APPEND : Contents.Kind.AT_OFFSET;
-        int count = vfs.contents.write(
+        DataOps.Kind kind = in.isWriteback()
+                ? DataOps.Kind.WRITEBACK
+                : has(flags, Fd.O_APPEND) ? DataOps.Kind.APPEND : DataOps.Kind.AT_OFFSET;
+        int count = vfs.dataOps.write(
                 in.node(),
                 in.u64(Wire.WRITE_IN__FH),
                 in.u64(Wire.WRITE_IN__OFFSET),
@@ -192,7 +193,7 @@ final class WritableDispatcher implements Dispatcher {
     }
 
     private void rename(Request in, int names, int flags, Caller caller) throws IOException {
-        vfs.namespace.rename(
+        vfs.namespaceOps.rename(
                 in.node(), in.name(names), in.u64(Wire.RENAME_IN__NEWDIR), in.name(after(in, names)), flags, caller);
     }
 
@@ -201,13 +202,13 @@ final class WritableDispatcher implements Dispatcher {
         return offset + in.name(offset).bytes().length + 1;
     }
 
-    private static Metadata.Wish wish(Request in) throws ErrnoException {
+    private static AttributeOps.SetAttr wish(Request in) throws ErrnoException {
         int valid = in.u32(Wire.SETATTR_IN__VALID);
-        return new Metadata.Wish(
-                has(valid, Wire.FATTR_SIZE) ? in.u64(Wire.SETATTR_IN__SIZE_FIELD) : Metadata.UNCHANGED,
-                has(valid, Wire.FATTR_MODE) ? in.u32(Wire.SETATTR_IN__MODE) : Metadata.UNCHANGED,
-                has(valid, Wire.FATTR_UID) ? in.u32(Wire.SETATTR_IN__UID) : Metadata.UNCHANGED,
-                has(valid, Wire.FATTR_GID) ? in.u32(Wire.SETATTR_IN__GID) : Metadata.UNCHANGED,
+        return new AttributeOps.SetAttr(
+                has(valid, Wire.FATTR_SIZE) ? in.u64(Wire.SETATTR_IN__SIZE_FIELD) : AttributeOps.UNCHANGED,
+                has(valid, Wire.FATTR_MODE) ? in.u32(Wire.SETATTR_IN__MODE) : AttributeOps.UNCHANGED,
+                has(valid, Wire.FATTR_UID) ? in.u32(Wire.SETATTR_IN__UID) : AttributeOps.UNCHANGED,
+                has(valid, Wire.FATTR_GID) ? in.u32(Wire.SETATTR_IN__GID) : AttributeOps.UNCHANGED,
                 time(
                         has(valid, Wire.FATTR_ATIME),
                         has(valid, Wire.FATTR_ATIME_NOW),
@@ -220,11 +221,11 @@ final class WritableDispatcher implements Dispatcher {
                         in.u32(Wire.SETATTR_IN__MTIMENSEC)));
     }
 
-    private static Metadata.Time time(boolean set, boolean now, long seconds, int nanos) {
-        return new Metadata.Time(seconds, now ? Inodes.NOW : set ? nanos : Inodes.KEEP);
+    private static AttributeOps.Time time(boolean set, boolean now, long seconds, int nanos) {
+        return new AttributeOps.Time(seconds, now ? InodeCalls.NOW : set ? nanos : InodeCalls.KEEP);
     }
 
-    private void opened(Opener.Opened opened, boolean directory, Reply reply) {
+    private void opened(OpenOps.Opened opened, boolean directory, Reply reply) {
         reply.opened(
                 opened.handle(),
                 switch (opened.caching()) {
@@ -235,8 +236,8 @@ final class WritableDispatcher implements Dispatcher {
     }
 
     private int lock(Request in, Caller caller, Reply reply) throws IOException {
-        Patience.LONG.require();
-        Locks.Claim claim = new Locks.Claim(
+        BlockingPolicy.LONG.require();
+        LockOps.Claim claim = new LockOps.Claim(
                 in.node(), in.u64(Wire.LK_IN__FH), in.u64(Wire.LK_IN__OWNER), in.opcode() == Opcode.SETLKW, caller);
         long start = in.u64(Wire.LK_IN__LK + Wire.FILE_LOCK__START);
         long last = in.u64(Wire.LK_IN__LK + Wire.FILE_LOCK__END);
@@ -244,12 +245,12 @@ final class WritableDispatcher implements Dispatcher {
                 in.u32(Wire.LK_IN__LK + Wire.FILE_LOCK__TYPE), start, last == Long.MAX_VALUE ? 0 : last - start + 1, 0);
         try {
             if (in.opcode() == Opcode.GETLK) {
-                reply.lock(vfs.locks.test(claim, wanted));
+                reply.lock(vfs.lockOps.test(claim, wanted));
                 return 0;
             }
             boolean granted = has(in.u32(Wire.LK_IN__LK_FLAGS), Wire.FUSE_LK_FLOCK)
-                    ? vfs.locks.flock(claim, wanted.type())
-                    : vfs.locks.lock(claim, wanted);
+                    ? vfs.lockOps.flock(claim, wanted.type())
+                    : vfs.lockOps.lock(claim, wanted);
             return granted ? 0 : claim.patient() ? AGAIN : -Errno.EAGAIN;
         } catch (ErrnoException e) {
             // Lustre without its flock option says this, and libraries then fall back on lock files.
@@ -264,7 +265,7 @@ final class WritableDispatcher implements Dispatcher {
     public boolean isTrifle(Request request) {
         return switch (request.opcode()) {
             case RELEASE, IOCTL, GETATTR -> true;
-            case OPEN -> !vfs.opener.isUnread(request.node());
+            case OPEN -> !vfs.openOps.isUnread(request.node());
             default -> false;
         };
     }
@@ -285,10 +286,10 @@ final class WritableDispatcher implements Dispatcher {
         return () -> {
             try {
                 if (handle != 0) {
-                    vfs.opener.release(handle);
+                    vfs.openOps.release(handle);
                 }
             } finally {
-                nodes.forEach(node -> vfs.finder.forget(node, 1));
+                nodes.forEach(node -> vfs.lookupOps.forget(node, 1));
             }
         };
     }

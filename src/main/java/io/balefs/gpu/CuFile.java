@@ -1,8 +1,8 @@
 package io.balefs.gpu;
 
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.sys.UserError;
 
 /** GPUDirect Storage: reads from a file into GPU memory. The driver stays open until the process ends. */
 public final class CuFile {
@@ -14,13 +14,13 @@ public final class CuFile {
     private final CuFileLibrary library;
 
     /** Fails with the reason where it is unavailable. */
-    public CuFile() throws Failure {
+    public CuFile() throws UserError {
         library = Libraries.load(CuFileLibrary.class, "libcufile.so.0");
         check("cuFileDriverOpen", (int) library.cuFileDriverOpen());
     }
 
     /** Reads a whole file, opened with O_DIRECT, into the device's memory a piece at a time. */
-    public void read(Fd file, long size, CudaDevice device, int pieceBytes) throws Failure {
+    public void read(Fd file, long size, CudaDevice device, int pieceBytes) throws UserError {
         device.enter();
         try (NativeBuffer out = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES)) {
             out.bytes().putInt(DESCRIPTION, OPAQUE_FD).putInt(DESCRIPTION + 8, file.number());
@@ -31,7 +31,7 @@ public final class CuFile {
                     long count = library.cuFileRead(
                             handle, device.memory(pieceBytes), Math.min(pieceBytes, size - offset), offset, 0);
                     if (count <= 0) {
-                        throw new Failure("cuFileRead returned " + count + " at byte " + offset);
+                        throw new UserError("cuFileRead returned " + count + " at byte " + offset);
                     }
                     offset += count;
                 }
@@ -41,7 +41,7 @@ public final class CuFile {
         }
     }
 
-    private static void check(String call, int status) throws Failure {
+    private static void check(String call, int status) throws UserError {
         if (status != 0) {
             String meaning =
                     switch (status) {
@@ -50,7 +50,7 @@ public final class CuFile {
                         case 5008, 5018 -> ": this file or filesystem is not supported";
                         default -> "";
                     };
-            throw new Failure(call + " failed with " + status + meaning);
+            throw new UserError(call + " failed with " + status + meaning);
         }
     }
 }

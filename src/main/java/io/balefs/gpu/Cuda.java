@@ -1,7 +1,7 @@
 package io.balefs.gpu;
 
-import io.balefs.sys.Failure;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.sys.UserError;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
@@ -14,7 +14,7 @@ public final class Cuda {
     private final List<String> uuids = new ArrayList<>();
 
     /** Fails with the reason if there is no device. */
-    public Cuda() throws Failure {
+    public Cuda() throws UserError {
         library = Libraries.load(CudaLibrary.class, "libcuda.so.1");
         try (NativeBuffer out = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES)) {
             check("cuInit", library.cuInit(0));
@@ -28,7 +28,7 @@ public final class Cuda {
             }
         }
         if (devices.isEmpty()) {
-            throw new Failure("no GPU is visible");
+            throw new UserError("no GPU is visible");
         }
     }
 
@@ -46,15 +46,15 @@ public final class Cuda {
         return uuids;
     }
 
-    public CudaDevice open(int ordinal, int memoryBytes) throws Failure {
+    public CudaDevice open(int ordinal, int memoryBytes) throws UserError {
         return new CudaDevice(this, devices.get(ordinal), memoryBytes);
     }
 
-    void check(String call, int status) throws Failure {
+    void check(String call, int status) throws UserError {
         if (status != 0) {
             try (NativeBuffer out = NativeBuffer.allocate(Long.BYTES)) {
                 boolean named = library.cuGetErrorName(status, out.address(0)) == 0;
-                throw new Failure(call + " failed with "
+                throw new UserError(call + " failed with "
                         + (named ? NativeBuffer.stringAt(out.bytes().getLong(0)) : "status " + status));
             }
         }

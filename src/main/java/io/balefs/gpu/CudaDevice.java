@@ -3,8 +3,8 @@ package io.balefs.gpu;
 import static java.nio.charset.StandardCharsets.US_ASCII;
 import static java.util.Objects.requireNonNull;
 
-import io.balefs.sys.Failure;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.io.InputStream;
 import java.util.Objects;
@@ -27,7 +27,7 @@ public final class CudaDevice implements AutoCloseable {
     private final long memory;
     private final int memoryBytes;
 
-    CudaDevice(Cuda cuda, int device, int memoryBytes) throws Failure {
+    CudaDevice(Cuda cuda, int device, int memoryBytes) throws UserError {
         this.cuda = cuda;
         this.library = cuda.library;
         this.device = device;
@@ -46,21 +46,21 @@ public final class CudaDevice implements AutoCloseable {
         memory = result("cuMemAlloc", library.cuMemAlloc_v2(out.address(0), memoryBytes));
     }
 
-    private static String ptx() throws Failure {
+    private static String ptx() throws UserError {
         try (InputStream in = requireNonNull(CudaDevice.class.getResourceAsStream("/spin.ptx"))) {
             return new String(in.readAllBytes(), US_ASCII);
         } catch (IOException e) {
-            throw new Failure("cannot read the timed kernel", e);
+            throw new UserError("cannot read the timed kernel", e);
         }
     }
 
-    private long result(String call, int status) throws Failure {
+    private long result(String call, int status) throws UserError {
         cuda.check(call, status);
         return out.bytes().getLong(0);
     }
 
     /** The current context belongs to a thread. */
-    void enter() throws Failure {
+    void enter() throws UserError {
         cuda.check("cuCtxSetCurrent", library.cuCtxSetCurrent(context));
     }
 
@@ -70,13 +70,13 @@ public final class CudaDevice implements AutoCloseable {
         return memory;
     }
 
-    public void copyIn(NativeBuffer from, int at, int bytes) throws Failure {
+    public void copyIn(NativeBuffer from, int at, int bytes) throws UserError {
         enter();
         cuda.check("cuMemcpyHtoD", library.cuMemcpyHtoD_v2(memory(bytes), from.address(at, bytes), bytes));
     }
 
     /** Runs a warp on every SM for this long, and waits for it. */
-    public void spin(long nanos) throws Failure {
+    public void spin(long nanos) throws UserError {
         enter();
         out.bytes().putLong(0, nanos).putLong(8, out.address(0));
         cuda.check(

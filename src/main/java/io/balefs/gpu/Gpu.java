@@ -14,7 +14,7 @@ public final class Gpu {
     private final String uuid;
     private final String name;
     private final Consumer<String> notes;
-    private final @Nullable Activity activity;
+    private final @Nullable SmActivity activity;
     private final boolean partitioned;
     private boolean lost;
 
@@ -37,7 +37,7 @@ public final class Gpu {
         partitioned = instance
                 || (library.nvmlDeviceGetMigMode(handle, out.address(0), out.address(4)) == NvmlLibrary.OK
                         && out.bytes().getInt(0) == 1);
-        activity = Activity.open(library, handle, instance);
+        activity = SmActivity.open(library, handle, instance);
         if (partitioned) {
             notes.accept(uuid + " is under MIG, where NVML gives no utilization"
                     + (activity == null ? "." : "; GPM's share of time with any work stands in."));
@@ -63,7 +63,7 @@ public final class Gpu {
         Double power = succeeds("power", library.nvmlDeviceGetPowerUsage(handle, out.address(0)))
                 ? Double.valueOf(out.bytes().getInt(0) / 1000.0)
                 : null;
-        Activity.Shares shares = activity == null || lost ? Activity.Shares.UNKNOWN : activity.read();
+        SmActivity.Shares shares = activity == null || lost ? SmActivity.Shares.UNKNOWN : activity.read();
         return new Reading(partitioned ? shares.anyWork() : utilization, shares.smsBusy(), memory, power);
     }
 

@@ -1,8 +1,8 @@
 package io.balefs.gpu;
 
-import io.balefs.sys.Failure;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.Text;
+import io.balefs.sys.UserError;
 import java.util.Map;
 import jnr.ffi.LibraryLoader;
 import jnr.ffi.LibraryOption;
@@ -12,18 +12,18 @@ final class Libraries {
     private Libraries() {}
 
     /** A function that the library lacks throws UnsatisfiedLinkError when it is called. */
-    static <T> T load(Class<T> functions, String file) throws Failure {
+    static <T> T load(Class<T> functions, String file) throws UserError {
         try {
             return LibraryLoader.loadLibrary(
                     functions, Map.of(LibraryOption.LoadNow, true, LibraryOption.IgnoreError, true), file);
         } catch (UnsatisfiedLinkError e) {
-            throw new Failure(file + " is not installed");
+            throw new UserError(file + " is not installed");
         }
     }
 
     /** Puts a C string into a buffer, and returns its address. */
     static long string(NativeBuffer buffer, int at, String text) {
-        buffer.bytes().put(at, Text.encode(text + '\0'));
+        buffer.bytes().put(at, ByteStrings.encode(text + '\0'));
         return buffer.address(at);
     }
 }

@@ -1,9 +1,9 @@
 package io.balefs.gpu;
 
-import io.balefs.sys.Failure;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Host;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.Text;
+import io.balefs.sys.UserError;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;
@@ -18,19 +18,19 @@ public final class Nvml implements AutoCloseable {
     private final List<Gpu> gpus = new ArrayList<>();
 
     /** Fails with the reason if there is no GPU to watch. {@code notes} hears of each that cannot be. */
-    public Nvml(Consumer<String> notes) throws Failure {
+    public Nvml(Consumer<String> notes) throws UserError {
         this.notes = notes;
         library = Libraries.load(NvmlLibrary.class, "libnvidia-ml.so.1");
         int status = library.nvmlInit_v2();
         if (status != NvmlLibrary.OK) {
-            throw new Failure("NVML did not start: " + describe(library, status));
+            throw new UserError("NVML did not start: " + describe(library, status));
         }
         for (String uuid : visible()) {
             open(uuid);
         }
         if (gpus.isEmpty()) {
             close();
-            throw new Failure("no GPU is visible");
+            throw new UserError("no GPU is visible");
         }
     }
 
@@ -45,11 +45,11 @@ public final class Nvml implements AutoCloseable {
     /** CUDA's numbers need not be NVML's, so CUDA is asked for UUIDs wherever it can be. */
     private List<String> visible() {
         List<String> listed = Host.variableOrEmpty("CUDA_VISIBLE_DEVICES")
-                .map(text -> Text.split(text, ','))
+                .map(text -> ByteStrings.split(text, ','))
                 .orElse(null);
         try {
             return new Cuda().uuids();
-        } catch (Failure e) {
+        } catch (UserError e) {
             List<String> all = byIndex();
             return listed == null ? all.stream().filter(uuid -> !uuid.isEmpty()).toList() : choose(listed, all);
         }

@@ -55,7 +55,7 @@ public record DirectoryRecord(
     }
 
     static DirectoryRecord decode(byte[] stored) {
-        ByteBuffer in = Keys.value(stored);
+        ByteBuffer in = IndexKeys.value(stored);
         int flags = in.get(128);
         return new DirectoryRecord(
                 in.getLong(Attributes.BYTES),
@@ -70,7 +70,7 @@ public record DirectoryRecord(
     }
 
     byte[] encode() {
-        ByteBuffer out = Keys.value(NAME + name.bytes().length);
+        ByteBuffer out = IndexKeys.value(NAME + name.bytes().length);
         attributes.write(out);
         return out.putLong(parent)
                 .putLong(changed)

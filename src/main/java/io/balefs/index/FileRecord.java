@@ -21,7 +21,7 @@ public record FileRecord(
     private static final int TEXT = 99;
 
     static FileRecord decode(long id, byte[] stored) {
-        ByteBuffer in = Keys.value(stored);
+        ByteBuffer in = IndexKeys.value(stored);
         int flags = in.get(96);
         int nameEnd = TEXT + in.getShort(97);
         return new FileRecord(
@@ -35,7 +35,7 @@ public record FileRecord(
     }
 
     byte[] encode() {
-        ByteBuffer out = Keys.value(TEXT + name.bytes().length + target.bytes().length);
+        ByteBuffer out = IndexKeys.value(TEXT + name.bytes().length + target.bytes().length);
         attributes.write(out);
         return out.putLong(parent)
                 .put((byte) ((settled ? 1 : 0) | (edited ? 2 : 0)))

@@ -1,47 +1,47 @@
 package io.balefs.pack;
 
 import io.balefs.pack.PackEntry.Kind;
-import io.balefs.pack.Tally.Reason;
-import io.balefs.pack.Worktable.Member;
+import io.balefs.pack.PackProgress.Reason;
+import io.balefs.pack.ScratchDb.Member;
 import io.balefs.source.Source;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 
 /** Lists the source's directories in parallel, a depth at a time, so that their numbers do not depend on timing. */
 final class Crawler {
-    private final Survey survey;
+    private final PackContext context;
     private final Source source;
-    private final Worktable table;
+    private final ScratchDb table;
     private int nextNumber;
 
-    Crawler(Survey survey, Worktable table) {
-        this.survey = survey;
-        this.source = survey.source();
+    Crawler(PackContext context, ScratchDb table) {
+        this.context = context;
+        this.source = context.source();
         this.table = table;
     }
 
     void crawl() throws IOException {
         table.addDirectory(0, 0, SourcePath.ROOT);
-        try (Crew crew = new Crew()) {
+        try (OrderedExecutor executor = new OrderedExecutor()) {
             for (int depth = 0, numbered = -1; numbered < nextNumber; depth++) {
                 numbered = nextNumber;
                 int below = depth + 1;
                 table.forEachDirectory(depth, directory -> {
                     int number = nextNumber++;
-                    crew.submit(() -> visit(directory, number, below));
+                    executor.submit(() -> visit(directory, number, below));
                 });
-                crew.finish();
+                executor.finish();
             }
         }
     }
 
     private boolean visit(Member directory, int number, int below) throws IOException {
         SourcePath path = directory.path();
-        if (survey.excludes(path)) {
+        if (context.excludes(path)) {
             return leaveOut(directory, Reason.EXCLUDED);
         }
         try {
@@ -50,12 +50,13 @@ final class Crawler {
                 return leaveOut(directory, Reason.CHANGED);
             }
             try (SourceFile opened = source.open(path)) {
-                if (!path.isRoot() && survey.audience().access(attributes, opened) == Audience.Access.RESTRICTED) {
+                if (!path.isRoot()
+                        && context.permissions().access(attributes, opened) == PackPermissions.Access.RESTRICTED) {
                     return leaveOut(directory, Reason.RESTRICTED);
                 }
             }
             // A listing without a version is never trusted, but the files in it still can be.
-            Attributes version = Reader.awaitSettled(attributes, survey.clock()) ? attributes : Attributes.NONE;
+            Attributes version = MemberLoader.awaitSettled(attributes, context.clock()) ? attributes : Attributes.NONE;
             source.list(path, (name, type, inode) -> add(number, path.child(name), type, below));
             table.addMember(new Member(number, path, attributes, 0));
             table.addEntry(PackEntry.withoutData(number, Kind.SELF, path.name(), version, directory.directory()));
@@ -63,13 +64,13 @@ final class Crawler {
                 table.addEntry(PackEntry.withoutData(
                         directory.directory(), Kind.SUBDIRECTORY, path.name(), attributes, number));
             }
-            survey.tally().directories.increment();
+            context.progress().directories.increment();
             return true;
         } catch (ErrnoException e) {
             if (path.isRoot()) {
-                throw new Failure("cannot list " + source.location(), e);
+                throw new UserError("cannot list " + source.location(), e);
             }
-            return leaveOut(directory, Reader.reasonFor(e, source, path));
+            return leaveOut(directory, MemberLoader.reasonFor(e, source, path));
         }
     }
 
@@ -78,7 +79,7 @@ final class Crawler {
             table.addDirectory(depth, directory, path);
         } else {
             table.addMember(new Member(directory, path, null, 0));
-            survey.tally().found.increment();
+            context.progress().found.increment();
         }
     }
 
@@ -91,7 +92,7 @@ final class Crawler {
     }
 
     private boolean leaveOut(Member directory, Reason reason) throws IOException {
-        survey.leaveOut(reason, directory.path());
+        context.leaveOut(reason, directory.path());
         table.addEntry(PackEntry.withoutData(
                 directory.directory(), Kind.NAME_ONLY, directory.path().name(), Attributes.NONE, 0));
         return false;

@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class HardLinks implements AutoCloseable {
     private @Nullable TemporaryDirectory scratch;
-    private @Nullable Worktable table;
+    private @Nullable ScratchDb table;
 
     /** Null if no name of this file has been restored yet. */
     @Nullable
@@ -23,7 +23,7 @@ final class HardLinks implements AutoCloseable {
     void add(Attributes file, SourcePath path) throws IOException {
         if (table == null) {
             scratch = new TemporaryDirectory("balefs-unpack-");
-            table = new Worktable(scratch.procPath());
+            table = new ScratchDb(scratch.procPath());
         }
         table.putFirstName(file, path);
     }

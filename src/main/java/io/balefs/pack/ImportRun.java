@@ -1,16 +1,16 @@
 package io.balefs.pack;
 
+import io.balefs.archive.ArchiveException;
 import io.balefs.archive.ArchiveMember;
-import io.balefs.archive.Refusal;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.TemporaryDirectory;
-import io.balefs.sys.Text;
-import io.balefs.sys.Words;
 import java.io.IOException;
 import java.time.Instant;
 import java.util.ArrayList;
@@ -20,8 +20,8 @@ import org.jspecify.annotations.Nullable;
 /** Turns a sequence of archive members into a published pack. The members come from archives, or from a pack's own shards. */
 final class ImportRun {
     private final Importer.Options options;
-    private final Tally tally;
-    private final Shards shards;
+    private final PackProgress progress;
+    private final ShardTable shards;
     private long allowedBytes;
 
     /** Says where a regular file's bytes are, once they are somewhere. */
@@ -31,13 +31,13 @@ final class ImportRun {
 
     interface Filling {
         /** Returns whether the tree is known to be whole. */
-        boolean fill(ImportTree tree, Worktable table) throws IOException;
+        boolean fill(ImportTree tree, ScratchDb table) throws IOException;
     }
 
     /** {@code allowedBytes} limits the total size of the members. */
-    ImportRun(Importer.Options options, Tally tally, Shards shards, long allowedBytes) {
+    ImportRun(Importer.Options options, PackProgress progress, ShardTable shards, long allowedBytes) {
         this.options = options;
-        this.tally = tally;
+        this.progress = progress;
         this.shards = shards;
         this.allowedBytes = allowedBytes;
     }
@@ -45,7 +45,7 @@ final class ImportRun {
     /** A member's attributes as extracting would leave them: only root keeps other owners. */
     static Attributes attributesOf(ArchiveMember member, long inode) {
         boolean owners = Host.uid() == 0 && member.uid() != -1;
-        long size = member.type() == Attributes.SYMLINK ? Text.encode(member.link()).length : member.size();
+        long size = member.type() == Attributes.SYMLINK ? ByteStrings.encode(member.link()).length : member.size();
         int mode = member.type() == Attributes.SYMLINK
                 ? Attributes.SYMLINK | 0777
                 : owners ? member.mode() : member.mode() & ~07000;
@@ -76,18 +76,18 @@ final class ImportRun {
         SourcePath path = tree.pathOf(member.name());
         allowedBytes -= member.size();
         if (member.size() < 0 || allowedBytes < 0) {
-            throw new Refusal(
+            throw new ArchiveException(
                     "with " + path + " the archives expand beyond 2,000 times their size plus --max-expansion ("
-                            + Words.size(options.allowanceBytes()) + ")");
+                            + HumanFormat.size(options.allowanceBytes()) + ")");
         }
         if (isExcluded(path)) {
-            tally.leaveOut(Tally.Reason.EXCLUDED, path);
+            progress.leaveOut(PackProgress.Reason.EXCLUDED, path);
             return;
         }
         PackEntry linked = member.hardLink() ? tree.target(path, member.link()) : null;
         PackEntry old = tree.prepare(path, member.type() == Attributes.DIRECTORY);
         Attributes attributes = attributesOf(member, tree.nextInode());
-        Name target = new Name(linked != null ? tree.pathOf(member.link()).bytes() : Text.encode(member.link()));
+        Name target = new Name(linked != null ? tree.pathOf(member.link()).bytes() : ByteStrings.encode(member.link()));
         if (linked != null) {
             tree.addLink(path, linked);
         } else if (attributes.isDirectory()) {
@@ -97,13 +97,13 @@ final class ImportRun {
                     path,
                     PackEntry.withoutData(0, PackEntry.Kind.PACKED, path.name(), attributes, 0)
                             .at(placer.place(path, attributes)));
-            tally.writtenFiles.increment();
-            tally.writtenBytes.add(attributes.size());
+            progress.writtenFiles.increment();
+            progress.writtenBytes.add(attributes.size());
         } else if (attributes.isSymlink()
                 && (attributes.size() == 0
                         || attributes.size() >= PackEntry.MOST_TARGET_BYTES
                         || member.link().indexOf('\0') >= 0)) {
-            throw new Refusal("the symlink " + path
+            throw new ArchiveException("the symlink " + path
                     + " has a target that is empty, has a NUL, or is beyond the limit of 4,095 bytes");
         } else {
             tree.add(
@@ -122,8 +122,8 @@ final class ImportRun {
         if (names != null && !path.isRoot() && (linked != null || attributes.isDirectory() || attributes.isSymlink())) {
             names.writeName(path, attributes, target.bytes());
         }
-        tally.found.increment();
-        tally.done.increment();
+        progress.found.increment();
+        progress.done.increment();
     }
 
     private boolean isExcluded(SourcePath path) {
@@ -131,9 +131,10 @@ final class ImportRun {
                 && (options.excluded().matches(path.parent(), path.name()) || isExcluded(path.parent()));
     }
 
-    Outcome build(@Nullable Workshop workshop, @Nullable Manifest base, Filling filling) throws IOException {
+    PackResult build(@Nullable WorkDirectory workDirectory, @Nullable Manifest base, Filling filling)
+            throws IOException {
         try (TemporaryDirectory scratch = new TemporaryDirectory("balefs-pack-");
-                Worktable table = new Worktable(scratch.procPath())) {
+                ScratchDb table = new ScratchDb(scratch.procPath())) {
             ImportTree tree = new ImportTree(
                     table,
                     attributesOf(
@@ -141,27 +142,31 @@ final class ImportRun {
                                     "", Attributes.DIRECTORY | 0755, -1, -1, 0, 0, Instant.now(), "", false, -1),
                             0));
             boolean whole = filling.fill(tree, table);
-            tree.finish(tally);
-            Census census = new Census(table, shards);
+            tree.finish(progress);
+            IndexBuilder indexBuilder = new IndexBuilder(table, shards);
             if (!whole) {
-                census.markIncomplete();
+                indexBuilder.markIncomplete();
             }
             List<String> notes = new ArrayList<>(
                     tree.sawAbsolute() ? List.of("A leading / was dropped from members' names.") : List.of());
-            if (workshop == null) {
-                return new Outcome(Outcome.State.PLANNED, census.files(), census.bytes(), 0, 0, true, null, notes);
+            if (workDirectory == null) {
+                return new PackResult(
+                        PackResult.State.PLANNED, indexBuilder.files(), indexBuilder.bytes(), 0, 0, true, null, notes);
             }
-            Manifest manifest = census.write(
-                    workshop, shard -> true, new Manifest.Recipe(options.shardBytes(), Long.MAX_VALUE, List.of()), "");
-            workshop.publish(manifest, base);
-            return new Outcome(
-                    Outcome.State.PUBLISHED,
-                    census.files(),
-                    census.bytes(),
+            Manifest manifest = indexBuilder.write(
+                    workDirectory,
+                    shard -> true,
+                    new Manifest.Recipe(options.shardBytes(), Long.MAX_VALUE, List.of()),
+                    "");
+            workDirectory.publish(manifest, base);
+            return new PackResult(
+                    PackResult.State.PUBLISHED,
+                    indexBuilder.files(),
+                    indexBuilder.bytes(),
                     manifest.shards().size(),
-                    workshop.writtenBytes(),
+                    workDirectory.writtenBytes(),
                     whole,
-                    workshop.audience.whyPrivate(),
+                    workDirectory.permissions.whyPrivate(),
                     notes);
         }
     }

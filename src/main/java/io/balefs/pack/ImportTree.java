@@ -2,12 +2,12 @@ package io.balefs.pack;
 
 import static java.util.Objects.requireNonNull;
 
+import io.balefs.archive.ArchiveException;
 import io.balefs.archive.ArchiveMember;
-import io.balefs.archive.Refusal;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Text;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -22,7 +22,7 @@ final class ImportTree {
     static final int MOST_PATH_BYTES = 4096;
     static final int MOST_DEPTH = 256;
 
-    private final Worktable table;
+    private final ScratchDb table;
     private final Attributes implied;
     private Attributes root;
     private SourcePath lastParent = SourcePath.ROOT;
@@ -30,7 +30,7 @@ final class ImportTree {
     private boolean sawAbsolute;
 
     /** {@code implied} is what a directory gets that has no member of its own. */
-    ImportTree(Worktable table, Attributes implied) {
+    ImportTree(ScratchDb table, Attributes implied) {
         this.table = table;
         this.implied = implied;
         root = implied.withIdentity(1, 2);
@@ -45,19 +45,21 @@ final class ImportTree {
     }
 
     /** Where a member's name leads. */
-    SourcePath pathOf(String name) throws Refusal {
+    SourcePath pathOf(String name) throws ArchiveException {
         String shown = name.length() > 200 ? name.substring(0, 200) + "..." : name;
-        if (name.length() > MOST_PATH_BYTES || Text.encode(name).length > MOST_PATH_BYTES) {
-            throw new Refusal("the path " + shown + " is beyond the limit of " + MOST_PATH_BYTES + " bytes");
+        if (name.length() > MOST_PATH_BYTES || ByteStrings.encode(name).length > MOST_PATH_BYTES) {
+            throw new ArchiveException("the path " + shown + " is beyond the limit of " + MOST_PATH_BYTES + " bytes");
         }
-        List<String> parts =
-                Text.split(name, '/').stream().filter(part -> !part.equals(".")).toList();
+        List<String> parts = ByteStrings.split(name, '/').stream()
+                .filter(part -> !part.equals("."))
+                .toList();
         if (parts.contains("..") || name.indexOf('\0') >= 0) {
-            throw new Refusal(
+            throw new ArchiveException(
                     "the member " + shown + (parts.contains("..") ? " climbs out with .." : " has a NUL in its name"));
         }
-        if (parts.size() > MOST_DEPTH || parts.stream().anyMatch(part -> Text.encode(part).length > MOST_NAME_BYTES)) {
-            throw new Refusal("the member " + shown + " is beyond the limit of " + MOST_DEPTH + " levels, or "
+        if (parts.size() > MOST_DEPTH
+                || parts.stream().anyMatch(part -> ByteStrings.encode(part).length > MOST_NAME_BYTES)) {
+            throw new ArchiveException("the member " + shown + " is beyond the limit of " + MOST_DEPTH + " levels, or "
                     + MOST_NAME_BYTES + " bytes in a name");
         }
         sawAbsolute |= name.startsWith("/");
@@ -86,7 +88,7 @@ final class ImportTree {
     PackEntry prepare(SourcePath path, boolean directory) throws IOException {
         if (path.parent() == null) {
             if (!directory) {
-                throw new Refusal("a member that is not a directory has no name");
+                throw new ArchiveException("a member that is not a directory has no name");
             }
             return null;
         }
@@ -97,7 +99,7 @@ final class ImportTree {
             return old;
         }
         if (old.attributes().isDirectory() && table.hasNodesIn(path)) {
-            throw new Refusal("the member " + path + " would replace a directory that is not empty");
+            throw new ArchiveException("the member " + path + " would replace a directory that is not empty");
         }
         table.count(
                 old.attributes().isDirectory()
@@ -116,7 +118,7 @@ final class ImportTree {
             ensureDirectory(directory.parent(), member);
             addDirectory(directory, implied, null);
         } else if (!known.attributes().isDirectory()) {
-            throw new Refusal("the member " + member + " leads through " + directory + ", which is "
+            throw new ArchiveException("the member " + member + " leads through " + directory + ", which is "
                     + (known.attributes().isSymlink() ? "a symlink" : "not a directory"));
         }
     }
@@ -155,7 +157,8 @@ final class ImportTree {
         SourcePath path = pathOf(name);
         PackEntry target = path.isRoot() ? null : table.node(path);
         if (target == null || target.attributes().isDirectory()) {
-            throw new Refusal("the hard link " + link + " leads to " + path + ", which is not a file before it");
+            throw new ArchiveException(
+                    "the hard link " + link + " leads to " + path + ", which is not a file before it");
         }
         return target;
     }
@@ -166,9 +169,9 @@ final class ImportTree {
     }
 
     /** Numbers the directories, parents first, and makes the index's entries. */
-    void finish(Tally tally) throws IOException {
+    void finish(PackProgress progress) throws IOException {
         table.addEntry(PackEntry.withoutData(0, PackEntry.Kind.SELF, Fd.SELF, counted(root), 0));
-        tally.directories.increment();
+        progress.directories.increment();
         AtomicInteger numbers = new AtomicInteger();
         table.forEachNode((path, node) -> {
             SourcePath above = requireNonNull(path.parent());
@@ -180,7 +183,7 @@ final class ImportTree {
                 table.addEntry(PackEntry.withoutData(number, PackEntry.Kind.SELF, path.name(), attributes, parent));
                 table.addEntry(
                         PackEntry.withoutData(parent, PackEntry.Kind.SUBDIRECTORY, path.name(), attributes, number));
-                tally.directories.increment();
+                progress.directories.increment();
             } else {
                 table.addEntry(node.named(parent, path.name(), attributes));
             }

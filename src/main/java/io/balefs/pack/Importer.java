@@ -2,16 +2,16 @@ package io.balefs.pack;
 
 import io.balefs.archive.Archive;
 import io.balefs.source.Globs;
+import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
-import io.balefs.source.Traffic;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.io.OutputStream;
 import java.util.List;
@@ -25,9 +25,9 @@ public final class Importer {
     static final String SEPARATE_MARK = "-separate";
 
     private final Options options;
-    private final Tally tally = new Tally();
-    private final Traffic traffic = new Traffic();
-    private final Shards shards = new Shards();
+    private final PackProgress progress = new PackProgress();
+    private final SourceMetrics metrics = new SourceMetrics();
+    private final ShardTable shards = new ShardTable();
     private @Nullable SourcePath firstHidden;
 
     /**
@@ -57,36 +57,36 @@ public final class Importer {
         this.options = options;
     }
 
-    public Tally tally() {
-        return tally;
+    public PackProgress progress() {
+        return progress;
     }
 
     /** Replaces whatever pack of archives is at the path. If it fails, that one stays. */
-    public Outcome importAll(List<Input> archives, String packPath) throws IOException {
+    public PackResult importAll(List<Input> archives, String packPath) throws IOException {
         for (Input input : archives) {
             String archive = input.path;
             if (options.indexOnly && LocalPaths.isWithin(archive, packPath)) {
-                throw new Failure(archive
+                throw new UserError(archive
                         + " is inside the pack directory, where pruning could take it; to recover a pack, run balefs pack "
                         + packPath);
             }
-            tally.archiveBytes.addAndGet(
+            progress.archiveBytes.addAndGet(
                     Fd.CWD.stat(Name.of(archive), Fd.FOLLOW, 0).size());
         }
         ImportRun run =
-                new ImportRun(options, tally, shards, options.allowanceBytes + MOST_RATIO * tally.archiveBytes());
-        Outcome outcome = options.dryRun ? plan(run, archives, packPath) : write(run, archives, packPath);
+                new ImportRun(options, progress, shards, options.allowanceBytes + MOST_RATIO * progress.archiveBytes());
+        PackResult result = options.dryRun ? plan(run, archives, packPath) : write(run, archives, packPath);
         if (firstHidden != null) {
-            outcome.notes()
-                    .add(Words.count(tally.hiddenMembers(), "member is", "members are")
+            result.notes()
+                    .add(HumanFormat.count(progress.hiddenMembers(), "member is", "members are")
                             + " hidden by a later one with the same path, such as " + firstHidden
                             + ". To keep them all, add --separate, which gives each archive a directory of its own.");
         }
-        return outcome;
+        return result;
     }
 
-    private Outcome plan(ImportRun run, List<Input> archives, String packPath) throws IOException {
-        try (PackDirectory existing = LocalPaths.exists(packPath) ? new PackDirectory(packPath, traffic) : null) {
+    private PackResult plan(ImportRun run, List<Input> archives, String packPath) throws IOException {
+        try (PackDirectory existing = LocalPaths.exists(packPath) ? new PackDirectory(packPath, metrics) : null) {
             requireReplaceable(existing == null ? null : existing.current(), packPath);
         }
         return run.build(null, null, (tree, table) -> {
@@ -103,49 +103,50 @@ public final class Importer {
         });
     }
 
-    private Outcome write(ImportRun run, List<Input> archives, String packPath) throws IOException {
+    private PackResult write(ImportRun run, List<Input> archives, String packPath) throws IOException {
         List<String> paths = archives.stream().map(Input::path).toList();
-        try (Workshop workshop = new Workshop(packPath, Host.uid(), Audience.ofArchives(paths, packPath), traffic)) {
-            Manifest base = workshop.directory.current();
+        try (WorkDirectory workDirectory =
+                new WorkDirectory(packPath, Host.uid(), PackPermissions.ofArchives(paths, packPath), metrics)) {
+            Manifest base = workDirectory.directory.current();
             requireReplaceable(base, packPath);
-            ShardWriter writer = new ShardWriter(workshop, shards, options.shardBytes, shard -> {});
-            return run.build(workshop, base, (tree, table) -> {
+            ShardWriter writer = new ShardWriter(workDirectory, shards, options.shardBytes, shard -> {});
+            return run.build(workDirectory, base, (tree, table) -> {
                 ArchiveDirectories directories = new ArchiveDirectories(tree);
                 for (int i = 0; i < archives.size(); i++) {
-                    String name = workshop.name("external", "-" + i + (options.separate ? SEPARATE_MARK : ""));
-                    read(run, archives.get(i), name, workshop, writer, tree, directories);
+                    String name = workDirectory.name("external", "-" + i + (options.separate ? SEPARATE_MARK : ""));
+                    read(run, archives.get(i), name, workDirectory, writer, tree, directories);
                 }
                 writer.finish();
                 return true;
             });
         } catch (ErrnoException e) {
-            throw new Failure("cannot write the pack in " + packPath, e);
+            throw new UserError("cannot write the pack in " + packPath, e);
         }
     }
 
     /** Hands each member to the visitor under the name that it gets in the pack, and counts those that hide another. */
     private void readMembers(Input archive, ImportTree tree, ArchiveDirectories directories, Archive.Visitor visitor)
             throws IOException {
-        long readBefore = tally.archiveBytesRead();
+        long readBefore = progress.archiveBytesRead();
         if (options.separate) {
             directories.beginArchive(archive.fileName);
         }
         Archive.read(
                 archive.path,
                 options.indexOnly,
-                position -> tally.archiveBytesRead.set(readBefore + position),
+                position -> progress.archiveBytesRead.set(readBefore + position),
                 (member, data) -> {
                     if (!options.separate && tree.wouldHide(member)) {
-                        tally.hiddenMembers.increment();
+                        progress.hiddenMembers.increment();
                         firstHidden = firstHidden != null ? firstHidden : tree.pathOf(member.name());
                     }
                     visitor.visit(options.separate ? directories.relocate(member) : member, data);
                 });
     }
 
-    private void requireReplaceable(@Nullable Manifest base, String packPath) throws Failure {
+    private void requireReplaceable(@Nullable Manifest base, String packPath) throws UserError {
         if (base != null && !base.audience().isEmpty() && !options.full) {
-            throw new Failure(
+            throw new UserError(
                     packPath + " holds the pack of a directory; replace it with --full, or choose another place");
         }
     }
@@ -154,14 +155,14 @@ public final class Importer {
             ImportRun run,
             Input input,
             String name,
-            Workshop workshop,
+            WorkDirectory workDirectory,
             ShardWriter writer,
             ImportTree tree,
             ArchiveDirectories directories)
             throws IOException {
         String archive = input.path;
         Attributes before = Fd.CWD.stat(Name.of(archive), Fd.FOLLOW, 0);
-        Summer summer = new Summer(() -> workshop.create(name + ".sums"));
+        ChecksumWriter checksums = new ChecksumWriter(() -> workDirectory.create(name + ".sums"));
         int number = options.indexOnly ? shards.numberOf(name) : 0;
         readMembers(
                 input,
@@ -175,15 +176,15 @@ public final class Importer {
                                 ? new ShardWriter.Placed(
                                         number,
                                         member.offset(),
-                                        summer.copy(data, member.size(), OutputStream.nullOutputStream()))
+                                        checksums.copy(data, member.size(), OutputStream.nullOutputStream()))
                                 : writer.writeFile(path, attributes, data)));
         if (before.isRegular()
                 && !Fd.CWD.stat(Name.of(archive), Fd.FORCE_SYNC, 0).sameData(before)) {
-            throw new Failure(archive + " changed while it was being read");
+            throw new UserError(archive + " changed while it was being read");
         }
         if (options.indexOnly) {
-            Manifest.Shard shard = summer.finish(name, before.size(), LocalPaths.real(archive), before.mtimeNanos());
-            workshop.install(shard.parts());
+            Manifest.Shard shard = checksums.finish(name, before.size(), LocalPaths.real(archive), before.mtimeNanos());
+            workDirectory.install(shard.parts());
             shards.add(shard);
         }
     }

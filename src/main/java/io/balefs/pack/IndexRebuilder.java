@@ -1,46 +1,46 @@
 package io.balefs.pack;
 
-import io.balefs.source.OpenFiles;
+import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
-import io.balefs.source.Traffic;
+import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Attributes;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Host;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 
 /** Gives a pack whose source is gone a new index, from its shards alone. */
 public final class IndexRebuilder {
-    private final Tally tally = new Tally();
-    private final Traffic traffic = new Traffic();
-    private final Shards shards = new Shards();
+    private final PackProgress progress = new PackProgress();
+    private final SourceMetrics metrics = new SourceMetrics();
+    private final ShardTable shards = new ShardTable();
     private final ImportRun run;
 
     public IndexRebuilder(Importer.Options options) {
-        run = new ImportRun(options, tally, shards, Long.MAX_VALUE);
+        run = new ImportRun(options, progress, shards, Long.MAX_VALUE);
     }
 
-    public Tally tally() {
-        return tally;
+    public PackProgress progress() {
+        return progress;
     }
 
     /** Changes nothing if the index is sound. */
-    public Outcome rebuild(Source pack) throws IOException {
-        try (Workshop workshop =
-                        new Workshop(pack.location(), Host.uid(), Audience.of(pack, pack.location()), traffic);
-                OpenFiles open = new OpenFiles()) {
-            Manifest base = workshop.directory.current();
+    public PackResult rebuild(Source pack) throws IOException {
+        try (WorkDirectory workDirectory = new WorkDirectory(
+                        pack.location(), Host.uid(), PackPermissions.of(pack, pack.location()), metrics);
+                OpenFileCache open = new OpenFileCache()) {
+            Manifest base = workDirectory.directory.current();
             try {
                 if (base != null) {
                     new PackIndex(base, new PackReader(pack, base, open, PackReader.Use.ONCE)).scan((path, entry) -> {
                         if (entry.kind() == PackEntry.Kind.PACKED) {
-                            tally.found.increment();
+                            progress.found.increment();
                         }
                     });
-                    return new Outcome(
-                            Outcome.State.UNCHANGED,
-                            tally.found(),
+                    return new PackResult(
+                            PackResult.State.UNCHANGED,
+                            progress.found(),
                             base.sizeBytes(),
                             base.shards().size(),
                             0,
@@ -48,51 +48,52 @@ public final class IndexRebuilder {
                             null,
                             new ArrayList<>());
                 }
-            } catch (PackDamage e) {
-                tally.found.reset();
+            } catch (PackFormatException e) {
+                progress.found.reset();
             }
-            List<Manifest.Shard> found = Salvage.shardsOf(workshop.directory, base);
+            List<Manifest.Shard> found = ShardScanner.shardsOf(workDirectory.directory, base);
             if (found.stream().anyMatch(shard -> shard.name().endsWith(Importer.SEPARATE_MARK))) {
-                throw new Failure(pack.location()
+                throw new UserError(pack.location()
                         + " was made with --index-only and --separate, so its tars do not say where their members belong;"
                         + " run that import again");
             }
-            tally.archiveBytes.set(
+            progress.archiveBytes.set(
                     found.stream().mapToLong(Manifest.Shard::sizeBytes).sum());
-            Outcome outcome = run.build(workshop, base, (tree, table) -> {
+            PackResult result = run.build(workDirectory, base, (tree, table) -> {
                 if (base != null) {
                     keepWhatIsLeft(new PackReader(pack, base, open, PackReader.Use.ONCE), table);
                 }
                 for (Manifest.Shard shard : found) {
-                    salvage(workshop.directory, shard, tree, table);
-                    tally.archiveBytesRead.addAndGet(shard.sizeBytes());
+                    salvage(workDirectory.directory, shard, tree, table);
+                    progress.archiveBytesRead.addAndGet(shard.sizeBytes());
                 }
                 return base != null && base.complete();
             });
-            outcome.notes()
+            result.notes()
                     .add(
                             "The index was rebuilt from the shards. Where its checksums were lost, earlier damage can no longer be found. Times are whole seconds, and deleted files may be back.");
-            return outcome;
+            return result;
         }
     }
 
-    private static void keepWhatIsLeft(PackReader old, Worktable table) throws IOException {
+    private static void keepWhatIsLeft(PackReader old, ScratchDb table) throws IOException {
         try {
             new PackIndex(old.manifest(), old)
                     .scan(
-                            (path, entry) -> table.putKnown(path, new Memory.Known(entry, Memory.UNVOUCHED)),
+                            (path, entry) ->
+                                    table.putKnown(path, new PreviousPack.Known(entry, PreviousPack.UNVOUCHED)),
                             damage -> {});
-        } catch (PackDamage e) {
+        } catch (PackFormatException e) {
             // Nothing is left.
         }
     }
 
     /** A checksum that is left is kept, since a new one would vouch for whatever the shard holds now. */
-    private void salvage(PackDirectory directory, Manifest.Shard shard, ImportTree tree, Worktable table)
+    private void salvage(PackDirectory directory, Manifest.Shard shard, ImportTree tree, ScratchDb table)
             throws IOException {
         int number = shards.numberOf(shard.name());
-        shards.add(Salvage.read(directory, shard, (member, offset, crc) -> {
-            Memory.Known known = member.type() == Attributes.REGULAR && !member.hardLink()
+        shards.add(ShardScanner.read(directory, shard, (member, offset, crc) -> {
+            PreviousPack.Known known = member.type() == Attributes.REGULAR && !member.hardLink()
                     ? table.known(tree.pathOf(member.name()))
                     : null;
             if (known == null

@@ -1,9 +1,9 @@
 package io.balefs.pack;
 
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.sys.UserError;
 import java.io.BufferedOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
@@ -34,7 +34,7 @@ final class IndexWriter {
 
     void add(PackEntry entry) throws IOException {
         if (++entries > IndexLayout.MOST_ENTRIES) {
-            throw new Failure("a pack holds at most 2 billion entries; pack the subdirectories separately");
+            throw new UserError("a pack holds at most 2 billion entries; pack the subdirectories separately");
         }
         block.add(entry);
         if (block.size() == IndexLayout.BLOCK_ENTRIES) {

@@ -3,7 +3,7 @@ package io.balefs.pack;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.concurrent.atomic.LongAdder;
 
@@ -57,7 +57,7 @@ public abstract class Inspection {
     }
 
     /** Runs the work for one entry of the index, and then counts the entry as done. */
-    void process(SourcePath path, Crew.Task task) throws IOException {
+    void process(SourcePath path, OrderedExecutor.Task task) throws IOException {
         attempt(path, task);
         done.increment();
     }
@@ -70,14 +70,14 @@ public abstract class Inspection {
     }
 
     /** Runs work on one path, and notes its failure. */
-    void attempt(SourcePath path, Crew.Task task) throws IOException {
+    void attempt(SourcePath path, OrderedExecutor.Task task) throws IOException {
         try {
             task.run();
-        } catch (PackDamage e) {
+        } catch (PackFormatException e) {
             findings.add(Problem.DAMAGED, path + ": " + e.getMessage());
         } catch (ErrnoException e) {
             if (e.is(Errno.ENOSPC) || e.is(Errno.EDQUOT)) {
-                throw new Failure("cannot write " + path, e);
+                throw new UserError("cannot write " + path, e);
             }
             findings.add(Problem.FAILED, path + ": " + e.getMessage());
         }

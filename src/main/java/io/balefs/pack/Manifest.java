@@ -11,9 +11,9 @@ import io.balefs.source.Source;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.sys.UserError;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -103,7 +103,7 @@ public record Manifest(
         try (SourceFile file = pack.open(SourcePath.ROOT.child(FILE))) {
             Attributes attributes = file.version(false);
             if (!attributes.isRegular() || attributes.size() == 0 || attributes.size() > MOST_BYTES) {
-                throw new PackDamage(FILE + " is not a regular file of 1 byte to 32 MiB");
+                throw new PackFormatException(FILE + " is not a regular file of 1 byte to 32 MiB");
             }
             try (NativeBuffer text = NativeBuffer.allocate((int) attributes.size())) {
                 return parse(text.toArray(0, file.read(0, text, 0, text.capacity())));
@@ -111,11 +111,12 @@ public record Manifest(
         }
     }
 
-    public static Manifest parse(byte[] json) throws PackDamage {
+    public static Manifest parse(byte[] json) throws PackFormatException {
         Map<?, ?> top = tree(json);
         long format = field(top, "format", Long.class);
         if (format > FORMAT) {
-            throw new PackDamage.Newer("it has format " + format + ", newer than this balefs reads; upgrade balefs");
+            throw new PackFormatException.Newer(
+                    "it has format " + format + ", newer than this balefs reads; upgrade balefs");
         }
         String generation = field(top, "generation", String.class);
         expect(format == FORMAT && GENERATION.matcher(generation).matches());
@@ -138,13 +139,13 @@ public record Manifest(
                 top.containsKey("started_at_millis") ? size(top, "started_at_millis") : 0);
     }
 
-    private static Part part(Map<?, ?> fields) throws PackDamage {
+    private static Part part(Map<?, ?> fields) throws PackFormatException {
         String name = field(fields, "name", String.class);
         expect(PLAIN_NAME.matcher(name).matches());
         return new Part(name, size(fields, "size_bytes"));
     }
 
-    private static Shard shard(Map<?, ?> fields) throws PackDamage {
+    private static Shard shard(Map<?, ?> fields) throws PackFormatException {
         Part tar = part(fields);
         boolean external = fields.containsKey("external");
         expect(!external || field(fields, "external", String.class).startsWith("/"));
@@ -157,34 +158,34 @@ public record Manifest(
                 external ? field(fields, "external_mtime_nanoseconds", Long.class) : 0);
     }
 
-    private static long size(Map<?, ?> fields, String key) throws PackDamage {
+    private static long size(Map<?, ?> fields, String key) throws PackFormatException {
         long size = field(fields, key, Long.class);
         expect(size >= 0);
         return size;
     }
 
-    private static <T> T field(Map<?, ?> fields, String key, Class<T> type) throws PackDamage {
+    private static <T> T field(Map<?, ?> fields, String key, Class<T> type) throws PackFormatException {
         return as(fields.get(key), type);
     }
 
-    private static <T> T as(@Nullable Object value, Class<T> type) throws PackDamage {
+    private static <T> T as(@Nullable Object value, Class<T> type) throws PackFormatException {
         expect(type.isInstance(value));
         return type.cast(requireNonNull(value));
     }
 
-    private static void expect(boolean condition) throws PackDamage {
+    private static void expect(boolean condition) throws PackFormatException {
         if (!condition) {
-            throw new PackDamage(FILE + " is damaged: a field is missing or has an invalid value");
+            throw new PackFormatException(FILE + " is damaged: a field is missing or has an invalid value");
         }
     }
 
-    private static Map<?, ?> tree(byte[] json) throws PackDamage {
+    private static Map<?, ?> tree(byte[] json) throws PackFormatException {
         try (JsonParser in = new JsonFactory().createParser(json)) {
             return as(value(in, in.nextToken(), 0, new AtomicInteger()), Map.class);
-        } catch (PackDamage e) {
+        } catch (PackFormatException e) {
             throw e;
         } catch (IOException e) {
-            throw new PackDamage(FILE + " is damaged: "
+            throw new PackFormatException(FILE + " is damaged: "
                     + (e instanceof JsonProcessingException bad ? bad.getOriginalMessage() : e.getMessage()));
         }
     }
@@ -244,7 +245,7 @@ public record Manifest(
             out.writeRaw('\n');
         }
         if (json.size() > MOST_BYTES) {
-            throw new Failure("a manifest holds at most about 200,000 shards; use a larger --shard-size");
+            throw new UserError("a manifest holds at most about 200,000 shards; use a larger --shard-size");
         }
         return json.toByteArray();
     }

@@ -1,15 +1,15 @@
 package io.balefs.pack;
 
 import io.balefs.source.Source;
+import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
-import io.balefs.source.Traffic;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.Threads;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -42,9 +42,9 @@ final class PackDirectory implements AutoCloseable {
         }
     }
 
-    PackDirectory(String path, Traffic traffic) throws IOException {
+    PackDirectory(String path, SourceMetrics metrics) throws IOException {
         this.path = path;
-        reader = Source.open(path, traffic);
+        reader = Source.open(path, metrics);
         fd = reader.root();
     }
 
@@ -54,9 +54,9 @@ final class PackDirectory implements AutoCloseable {
         try {
             reader.stat(SourcePath.ROOT.child(Manifest.FILE), true);
             return Manifest.read(reader);
-        } catch (PackDamage.Newer e) {
-            throw new Failure("cannot change the pack " + path, e);
-        } catch (PackDamage e) {
+        } catch (PackFormatException.Newer e) {
+            throw new UserError("cannot change the pack " + path, e);
+        } catch (PackFormatException e) {
             return null;
         } catch (ErrnoException e) {
             if (e.isAbsent()) {
@@ -109,11 +109,11 @@ final class PackDirectory implements AutoCloseable {
             }
         }
         for (Name name : names(PackNames.WORK)) {
-            if (!name.equals(own) && !Workshop.isInUse(this, name)) {
+            if (!name.equals(own) && !WorkDirectory.isInUse(this, name)) {
                 removeIfPermitted(name);
             }
         }
-        return names(PackNames.WORK).stream().anyMatch(name -> !name.equals(own) && Workshop.isInUse(this, name));
+        return names(PackNames.WORK).stream().anyMatch(name -> !name.equals(own) && WorkDirectory.isInUse(this, name));
     }
 
     /** Removes the marks of tasks whose launch has found nothing to publish. */

@@ -2,7 +2,7 @@ package io.balefs.pack;
 
 import static java.util.Objects.requireNonNull;
 
-import io.balefs.source.OpenFiles;
+import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -23,9 +23,9 @@ import java.util.Set;
 public record PackDrift(int files, int changedFiles, int directories, int changedDirectories) {
     private static final int MAX_FILES = 20;
 
-    /** Compares a sample of the pack in {@code packDirectory} with the source. Throws {@link PackDamage} for a bad index. */
+    /** Compares a sample of the pack in {@code packDirectory} with the source. Throws {@link PackFormatException} for a bad index. */
     public static PackDrift sample(Source source, Source packDirectory, Manifest manifest) throws IOException {
-        try (OpenFiles open = new OpenFiles()) {
+        try (OpenFileCache open = new OpenFileCache()) {
             PackIndex index =
                     new PackIndex(manifest, new PackReader(packDirectory, manifest, open, PackReader.Use.ONCE));
             Set<Integer> directories = new HashSet<>();

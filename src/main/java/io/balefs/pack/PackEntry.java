@@ -87,7 +87,7 @@ public record PackEntry(
         return out.array();
     }
 
-    static PackEntry decode(byte[] encoded) throws PackDamage {
+    static PackEntry decode(byte[] encoded) throws PackFormatException {
         return read(ByteBuffer.wrap(encoded).order(ByteOrder.LITTLE_ENDIAN), 0);
     }
 
@@ -116,13 +116,13 @@ public record PackEntry(
     }
 
     /** Reads an entry, refusing any that could mislead the kernel or lead out of the tree. */
-    static PackEntry read(ByteBuffer in, int at) throws PackDamage {
+    static PackEntry read(ByteBuffer in, int at) throws PackFormatException {
         int code = Short.toUnsignedInt(in.getShort(at + 12));
         int nameBytes = Short.toUnsignedInt(in.getShort(at + 14));
         int textAt = in.getInt(at + 16);
         int targetBytes = Short.toUnsignedInt(in.getShort(at + 36));
         if (code >= Kind.BY_CODE.size() || textAt < 0 || textAt > in.limit() - nameBytes - targetBytes) {
-            throw new PackDamage("the index has an entry that reaches outside its block");
+            throw new PackFormatException("the index has an entry that reaches outside its block");
         }
         PackEntry entry = new PackEntry(
                 in.getInt(at + 8),
@@ -135,7 +135,7 @@ public record PackEntry(
                 in.getInt(at + 32),
                 (in.getShort(at + 38) & 1) != 0);
         if (entry.hash() != in.getLong(at) || !entry.isSound()) {
-            throw new PackDamage("the index has an invalid entry");
+            throw new PackFormatException("the index has an invalid entry");
         }
         return entry;
     }

@@ -2,11 +2,11 @@ package io.balefs.pack;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
-import io.balefs.source.Flights;
+import io.balefs.source.SingleFlight;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Host;
-import io.balefs.sys.Io;
+import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import java.io.IOException;
@@ -33,7 +33,7 @@ public final class PackIndex {
     private final int entries;
     private final int blockCount;
     private final long pagesOffset;
-    private final Flights<Long, ByteBuffer> reading = new Flights<>();
+    private final SingleFlight<Long, ByteBuffer> reading = new SingleFlight<>();
     private final Cache<Integer, ByteBuffer> pages = Caffeine.newBuilder()
             .maximumSize(CACHED_PAGES)
             .executor(Runnable::run)
@@ -52,13 +52,13 @@ public final class PackIndex {
         this.files = files;
         ByteBuffer header = load(0, IndexLayout.HEADER_BYTES);
         if (header.getLong(0) != IndexLayout.MAGIC || header.getInt(8) != IndexLayout.FORMAT) {
-            throw new PackDamage("its index has a format that this balefs does not read");
+            throw new PackFormatException("its index has a format that this balefs does not read");
         }
         entries = header.getInt(12);
         pagesOffset = header.getLong(16);
         if (entries <= 0
                 || entries > Math.min(IndexLayout.MOST_ENTRIES, manifest.index().sizeBytes() / PackEntry.BYTES)) {
-            throw new PackDamage("its index has an invalid header");
+            throw new PackFormatException("its index has an invalid header");
         }
         blockCount = (entries + IndexLayout.BLOCK_ENTRIES - 1) / IndexLayout.BLOCK_ENTRIES;
     }
@@ -80,7 +80,7 @@ public final class PackIndex {
 
     public PackEntry entry(int ordinal) throws IOException {
         if (ordinal < 0 || ordinal >= entries) {
-            throw new PackDamage("the index ends before an entry that it should have");
+            throw new PackFormatException("the index ends before an entry that it should have");
         }
         return PackEntry.read(
                 block(ordinal / IndexLayout.BLOCK_ENTRIES), ordinal % IndexLayout.BLOCK_ENTRIES * PackEntry.BYTES);
@@ -90,7 +90,7 @@ public final class PackIndex {
     public PackEntry self(int directory) throws IOException {
         PackEntry self = entry(seek(directory, 0));
         if (self.directory() != directory || self.kind() != PackEntry.Kind.SELF) {
-            throw new PackDamage("the index lacks a directory that it refers to");
+            throw new PackFormatException("the index lacks a directory that it refers to");
         }
         return self;
     }
@@ -142,7 +142,7 @@ public final class PackIndex {
     }
 
     /** Visits every entry that can be read. A run of those that cannot is reported once. */
-    void scan(Visitor visitor, Worktable.Visitor<PackDamage> onDamage) throws IOException {
+    void scan(Visitor visitor, ScratchDb.Visitor<PackFormatException> onDamage) throws IOException {
         int directory = -1;
         SourcePath path = SourcePath.ROOT;
         boolean inDamage = false;
@@ -158,7 +158,7 @@ public final class PackIndex {
                     directory = entry.directory();
                 }
                 inDamage = false;
-            } catch (PackDamage e) {
+            } catch (PackFormatException e) {
                 if (!inDamage) {
                     onDamage.visit(e);
                 }
@@ -206,7 +206,7 @@ public final class PackIndex {
                 break;
             }
             if (entry.hash() < least) {
-                throw new PackDamage("the index is out of order");
+                throw new PackFormatException("the index is out of order");
             }
             least = entry.hash();
             found.add(new Found(ordinal, entry));
@@ -275,7 +275,7 @@ public final class PackIndex {
             int length = page.getInt(at + 12);
             if (length < entriesIn(number) * PackEntry.BYTES + IndexLayout.CRC_BYTES
                     || length > IndexLayout.MOST_BLOCK_BYTES) {
-                throw new PackDamage("the index has a block of an impossible length");
+                throw new PackFormatException("the index has a block of an impossible length");
             }
             block = load(page.getLong(at + 16), length);
             blocks.put(number, block);
@@ -284,7 +284,7 @@ public final class PackIndex {
     }
 
     private ByteBuffer load(long offset, int length) throws IOException {
-        Io<ByteBuffer> read = () -> {
+        IoSupplier<ByteBuffer> read = () -> {
             NativeBuffer memory = PIECE.get();
             ByteBuffer piece = IndexLayout.buffer(length);
             files.read(PackFiles.INDEX, offset, memory, 0, length, () -> {
@@ -296,7 +296,7 @@ public final class PackIndex {
         };
         ByteBuffer piece = reading.shareIfPatient(offset, read);
         if (piece.capacity() != length) {
-            throw new PackDamage("the index has overlapping blocks");
+            throw new PackFormatException("the index has overlapping blocks");
         }
         return piece;
     }

@@ -2,7 +2,7 @@ package io.balefs.pack;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
-import io.balefs.source.OpenFiles;
+import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
@@ -21,7 +21,7 @@ public final class PackReader implements PackFiles {
 
     private final Source directory;
     private final Manifest manifest;
-    private final OpenFiles open;
+    private final OpenFileCache open;
     private final Use use;
     private final Cache<Integer, String> missing = Caffeine.newBuilder()
             .maximumSize(16_384)
@@ -39,7 +39,7 @@ public final class PackReader implements PackFiles {
         ONCE
     }
 
-    public PackReader(Source directory, Manifest manifest, OpenFiles open, Use use) {
+    public PackReader(Source directory, Manifest manifest, OpenFileCache open, Use use) {
         this.directory = directory;
         this.manifest = manifest;
         this.open = open;
@@ -59,29 +59,29 @@ public final class PackReader implements PackFiles {
         describe(part, offset, length);
         readUnchecked(part, offset, into, at, length);
         if (!check.passes()) {
-            throw new PackDamage(nameOf(part) + " fails its checksum at byte " + offset);
+            throw new PackFormatException(nameOf(part) + " fails its checksum at byte " + offset);
         }
     }
 
     /** The file that a range lies in. */
-    public Manifest.Part describe(int part, long offset, long length) throws PackDamage {
+    public Manifest.Part describe(int part, long offset, long length) throws PackFormatException {
         Manifest.Part file = part == INDEX
                 ? manifest.index()
                 : part >= 0 ? shard(part).tar() : shard(PackFiles.sumsOf(part)).sums();
         if (offset < 0 || offset > file.sizeBytes() - length) {
-            throw new PackDamage("the index points outside " + file.name());
+            throw new PackFormatException("the index points outside " + file.name());
         }
         return file;
     }
 
-    private Manifest.Shard shard(int number) throws PackDamage {
+    private Manifest.Shard shard(int number) throws PackFormatException {
         if (number >= manifest.shards().size()) {
-            throw new PackDamage("the index names a shard that the manifest does not");
+            throw new PackFormatException("the index names a shard that the manifest does not");
         }
         return manifest.shards().get(number);
     }
 
-    private String nameOf(int part) throws PackDamage {
+    private String nameOf(int part) throws PackFormatException {
         return part >= 0 && !shard(part).external().isEmpty()
                 ? shard(part).external()
                 : describe(part, 0, 0).name();
@@ -90,16 +90,17 @@ public final class PackReader implements PackFiles {
     public void readUnchecked(int part, long offset, NativeBuffer into, int at, int length) throws IOException {
         String known = missing.getIfPresent(part);
         if (known != null) {
-            throw new PackDamage(known);
+            throw new PackFormatException(known);
         }
         try {
             open.use(describe(part, 0, 0).name(), () -> open(part), file -> {
                 if (file.read(offset, into, at, length) < length) {
-                    throw new PackDamage(nameOf(part) + " is shorter than the manifest says");
+                    throw new PackFormatException(nameOf(part) + " is shorter than the manifest says");
                 }
                 // Someone else's tar can be rewritten at any time.
                 if (part >= 0 && !shard(part).external().isEmpty() && !isAsIndexed(shard(part), file.version(false))) {
-                    throw new PackDamage(nameOf(part) + " has been rewritten since it was indexed; index it again");
+                    throw new PackFormatException(
+                            nameOf(part) + " has been rewritten since it was indexed; index it again");
                 }
             });
         } catch (ErrnoException e) {
@@ -108,7 +109,7 @@ public final class PackReader implements PackFiles {
             }
             String reason = "cannot open " + nameOf(part) + ": " + e.getMessage();
             missing.put(part, reason);
-            throw new PackDamage(reason);
+            throw new PackFormatException(reason);
         }
     }
 
@@ -122,10 +123,10 @@ public final class PackReader implements PackFiles {
             return open(directory, nameOf(part));
         }
         if (use == Use.BESIDE_A_SOURCE) {
-            throw new PackDamage(
+            throw new PackFormatException(
                     "it names a file outside itself, which is followed only when a pack is mounted on its own");
         }
-        try (Source parent = Source.open(LocalPaths.parent(external), directory.traffic())) {
+        try (Source parent = Source.open(LocalPaths.parent(external), directory.metrics())) {
             return open(parent, LocalPaths.name(external));
         }
     }

@@ -6,12 +6,12 @@ import static java.util.Objects.requireNonNull;
 import io.balefs.source.Globs;
 import io.balefs.source.Source;
 import io.balefs.sys.Clock;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.Name;
-import io.balefs.sys.Placement;
+import io.balefs.sys.TaskRank;
 import io.balefs.sys.TemporaryDirectory;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.HashSet;
@@ -33,14 +33,14 @@ final class PackRun implements AutoCloseable {
 
     private final Packer.Options options;
     private final @Nullable PackDirectory directory;
-    private final @Nullable Workshop workshop;
+    private final @Nullable WorkDirectory workDirectory;
     private final @Nullable Manifest base;
     private final Manifest.Recipe recipe;
     private final TemporaryDirectory scratch = new TemporaryDirectory("balefs-pack-");
-    private final Worktable table = new Worktable(scratch.procPath());
-    private final Shards shards = new Shards();
-    private final Memory memory;
-    private final Survey survey;
+    private final ScratchDb table = new ScratchDb(scratch.procPath());
+    private final ShardTable shards = new ShardTable();
+    private final PreviousPack previous;
+    private final PackContext context;
     private final List<String> notes = new ArrayList<>();
     private boolean namesRewritten;
 
@@ -49,63 +49,64 @@ final class PackRun implements AutoCloseable {
             Source source,
             Packer.Options options,
             @Nullable PackDirectory directory,
-            @Nullable Workshop workshop,
-            Audience audience,
-            Tally tally,
+            @Nullable WorkDirectory workDirectory,
+            PackPermissions permissions,
+            PackProgress progress,
             Clock clock,
             AtomicBoolean exposed)
             throws IOException {
         this.options = options;
         this.namesRewritten = options.full();
         this.directory = directory;
-        this.workshop = workshop;
+        this.workDirectory = workDirectory;
         base = directory == null ? null : directory.current();
         recipe = options.recipe().apply(base == null ? Manifest.Recipe.DEFAULT : base.recipe());
-        memory = new Memory(table, shards, directory);
-        survey = new Survey(source, audience, excluded(recipe), memory, tally, clock, exposed);
+        previous = new PreviousPack(table, shards, directory);
+        context = new PackContext(source, permissions, excluded(recipe), previous, progress, clock, exposed);
     }
 
     /** The patterns may come from the manifest, which a mount reads without ever compiling them. */
-    private static Globs excluded(Manifest.Recipe recipe) throws Failure {
+    private static Globs excluded(Manifest.Recipe recipe) throws UserError {
         try {
             return new Globs(recipe.excludes());
         } catch (IllegalArgumentException e) {
-            throw new Failure("the pack's manifest has a pattern that --exclude must replace", e);
+            throw new UserError("the pack's manifest has a pattern that --exclude must replace", e);
         }
     }
 
-    Outcome run(Placement task) throws IOException {
-        String audience = survey.audience().digest();
+    PackResult run(TaskRank task) throws IOException {
+        String audience = context.permissions().digest();
         if (base != null && base.audience().isEmpty() && !options.full()) {
-            throw new Failure(requireNonNull(directory).path
+            throw new UserError(requireNonNull(directory).path
                     + " was made from archives, and may be the only copy of them; replace it with --full");
         }
         if (directory != null) {
-            if (!memory.load(base, base != null && !base.audience().equals(audience))) {
+            if (!previous.load(base, base != null && !base.audience().equals(audience))) {
                 notes.add("The index was lost, and has been rebuilt from the shards and the source.");
             }
-            Ledger.readAll(directory, memory, audience, "");
+            ResumeLog.readAll(directory, previous, audience, "");
         }
-        Ledger ledger = workshop == null ? null : new Ledger(workshop, shards, task.job());
-        ShardWriter writer = workshop == null
+        ResumeLog resumeLog = workDirectory == null ? null : new ResumeLog(workDirectory, shards, task.job());
+        ShardWriter writer = workDirectory == null
                 ? null
-                : new ShardWriter(workshop, shards, recipe.shardBytes(), requireNonNull(ledger)::complete);
-        Copier copier = new Copier(survey, new Reader(survey, options, recipe.mostFileBytes()), table, writer, ledger);
-        new Crawler(survey, table).crawl();
+                : new ShardWriter(workDirectory, shards, recipe.shardBytes(), requireNonNull(resumeLog)::complete);
+        MemberCopier copier = new MemberCopier(
+                context, new MemberLoader(context, options, recipe.mostFileBytes()), table, writer, resumeLog);
+        new Crawler(context, table).crawl();
 
-        boolean shared = ledger != null && task.size() > 1;
+        boolean shared = resumeLog != null && task.size() > 1;
         if (shared) {
             copier.copy(member -> taskOf(member, task) == task.rank(), options.full(), true);
-            requireNonNull(ledger).complete();
+            requireNonNull(resumeLog).complete();
             if (!isLastToFinish(task)) {
                 return outcome(
-                        Outcome.State.SHARE_DONE,
-                        survey.tally().writtenFiles(),
-                        survey.tally().writtenBytes(),
+                        PackResult.State.SHARE_DONE,
+                        context.progress().writtenFiles(),
+                        context.progress().writtenBytes(),
                         0,
                         false);
             }
-            Ledger.readAll(requireNonNull(directory), memory, audience, task.job());
+            ResumeLog.readAll(requireNonNull(directory), previous, audience, task.job());
         }
         copier.copy(
                 member -> !shared || (taskOf(member, task) != task.rank() && member.ofDirectory() == null),
@@ -115,11 +116,11 @@ final class PackRun implements AutoCloseable {
     }
 
     /** The members of one sample go to one task. */
-    private static int taskOf(Worktable.Member member, Placement task) {
+    private static int taskOf(ScratchDb.Member member, TaskRank task) {
         return (int) (new Name(ShardWriter.sampleKey(member.path()).getBytes(ISO_8859_1)).hash() % task.size());
     }
 
-    private boolean isLastToFinish(Placement task) throws IOException {
+    private boolean isLastToFinish(TaskRank task) throws IOException {
         PackDirectory pack = requireNonNull(directory);
         Name meeting = Name.of("tasks-" + PackNames.id(base) + "-of-" + task.size());
         pack.fd.mkdir(meeting, 0700);
@@ -141,23 +142,25 @@ final class PackRun implements AutoCloseable {
     }
 
     /** Packs again the files of shards that are mostly dead, or that hold what their readers may no longer see. */
-    private Census rewriteSpoiled(Copier copier) throws IOException {
-        Census census = new Census(table, shards);
+    private IndexBuilder rewriteSpoiled(MemberCopier copier) throws IOException {
+        IndexBuilder indexBuilder = new IndexBuilder(table, shards);
         Set<Integer> spoiled = new HashSet<>(
-                survey.exposed().get() ? census.used() : options.compact() ? census.usedBelow(0.5) : Set.of());
-        if (base != null && !base.audience().equals(survey.audience().digest())) {
-            spoiled.addAll(census.usedBelow(1)); // new readers never could see what is dead in them
+                context.exposed().get()
+                        ? indexBuilder.used()
+                        : options.compact() ? indexBuilder.usedBelow(0.5) : Set.of());
+        if (base != null && !base.audience().equals(context.permissions().digest())) {
+            spoiled.addAll(indexBuilder.usedBelow(1)); // new readers never could see what is dead in them
         }
         spoiled.removeIf(number -> !shards.isWhole(number) || isOwn(shards.nameOf(number)));
-        if (survey.exposed().get()) {
+        if (context.exposed().get()) {
             notes.add(
                     "Some packed files have become more restricted than the pack, so its older shards are replaced and deleted at once.");
         } else if (options.compact()) {
-            notes.add(Words.count(spoiled.size(), "shard is", "shards are") + " mostly dead"
+            notes.add(HumanFormat.count(spoiled.size(), "shard is", "shards are") + " mostly dead"
                     + (spoiled.isEmpty() || options.dryRun() ? "." : ", and rewritten."));
         }
         if (spoiled.isEmpty()) {
-            return census;
+            return indexBuilder;
         }
         namesRewritten = true;
         copier.copy(
@@ -171,87 +174,88 @@ final class PackRun implements AutoCloseable {
                 },
                 true,
                 false);
-        return new Census(table, shards);
+        return new IndexBuilder(table, shards);
     }
 
     private boolean isOwn(String shard) {
-        return workshop != null && shard.startsWith(workshop.name("shard", ""));
+        return workDirectory != null && shard.startsWith(workDirectory.name("shard", ""));
     }
 
-    private Outcome conclude(Census census, String audience) throws IOException {
+    private PackResult conclude(IndexBuilder indexBuilder, String audience) throws IOException {
         if ((base == null || base.complete())
                 && !options.full()
-                && survey.tally().leftOut().count(Tally.Reason.EXCLUDED) == 0
-                && survey.tally().found() * SUSPICIOUS_LOSS < memory.baseFiles()) {
-            throw new Failure("the source has " + Words.count(survey.tally().found()) + " of the pack's "
-                    + Words.count(memory.baseFiles())
-                    + " files left, so the pack may be their only copy; replace it with --full");
+                && context.progress().leftOut().count(PackProgress.Reason.EXCLUDED) == 0
+                && context.progress().found() * SUSPICIOUS_LOSS < previous.baseFiles()) {
+            throw new UserError(
+                    "the source has " + HumanFormat.count(context.progress().found()) + " of the pack's "
+                            + HumanFormat.count(previous.baseFiles())
+                            + " files left, so the pack may be their only copy; replace it with --full");
         }
-        if (workshop == null) {
+        if (workDirectory == null) {
             if (directory != null && options.grace() != null) {
                 notes.add("Would prune "
                         + Packer.describe(directory.unreferenced(directory.names(PackNames.PART), options.grace()))
                         + ".");
             }
             return outcome(
-                    Outcome.State.PLANNED,
-                    census.files(),
-                    census.bytes(),
-                    census.used().stream().filter(shards::isWhole).count(),
-                    census.isComplete());
+                    PackResult.State.PLANNED,
+                    indexBuilder.files(),
+                    indexBuilder.bytes(),
+                    indexBuilder.used().stream().filter(shards::isWhole).count(),
+                    indexBuilder.isComplete());
         }
         if (base != null
-                && census.digest() == memory.baseDigest()
-                && workshop.writtenBytes() == 0
+                && indexBuilder.digest() == previous.baseDigest()
+                && workDirectory.writtenBytes() == 0
                 && recipe.equals(base.recipe())
                 && audience.equals(base.audience())) {
-            workshop.concludeUnchanged();
+            workDirectory.concludeUnchanged();
             return outcome(
-                    Outcome.State.UNCHANGED,
-                    census.files(),
-                    census.bytes(),
+                    PackResult.State.UNCHANGED,
+                    indexBuilder.files(),
+                    indexBuilder.bytes(),
                     base.shards().size(),
                     base.complete());
         }
         // A shard of directories and symlinks alone has no file to keep it in use. It stays until those are written
         // again.
-        Manifest manifest = census.write(
-                workshop,
+        Manifest manifest = indexBuilder.write(
+                workDirectory,
                 shard -> shard.payloadBytes() == 0 && (isOwn(shard.name()) || !namesRewritten),
                 recipe,
                 audience);
         if (base == null || !audience.equals(base.audience())) {
-            workshop.protect(manifest.parts());
+            workDirectory.protect(manifest.parts());
         }
-        if (base != null && survey.exposed().get()) {
-            workshop.conceal(base.parts().stream()
+        if (base != null && context.exposed().get()) {
+            workDirectory.conceal(base.parts().stream()
                     .filter(part -> !manifest.parts().contains(part))
                     .toList()); // in case pruning has to wait
         }
-        workshop.publish(manifest, base);
+        workDirectory.publish(manifest, base);
         return outcome(
-                Outcome.State.PUBLISHED,
-                census.files(),
-                census.bytes(),
+                PackResult.State.PUBLISHED,
+                indexBuilder.files(),
+                indexBuilder.bytes(),
                 manifest.shards().size(),
                 manifest.complete());
     }
 
-    private Outcome outcome(Outcome.State state, long files, long bytes, long shardCount, boolean complete) {
-        return new Outcome(
+    private PackResult outcome(PackResult.State state, long files, long bytes, long shardCount, boolean complete) {
+        return new PackResult(
                 state,
                 files,
                 bytes,
                 shardCount,
-                workshop == null ? 0 : workshop.writtenBytes(),
+                workDirectory == null ? 0 : workDirectory.writtenBytes(),
                 complete,
-                survey.audience().whyPrivate(),
+                context.permissions().whyPrivate(),
                 notes);
     }
 
     @Override
     public void close() throws IOException {
-        memory.close();
+        previous.close();
         table.close();
         scratch.close();
     }

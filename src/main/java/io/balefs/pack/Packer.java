@@ -3,14 +3,14 @@ package io.balefs.pack;
 import static java.util.Objects.requireNonNull;
 
 import io.balefs.source.Source;
+import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
-import io.balefs.source.Traffic;
 import io.balefs.sys.Clock;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.LocalPaths;
-import io.balefs.sys.Placement;
-import io.balefs.sys.Words;
+import io.balefs.sys.TaskRank;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -27,7 +27,7 @@ public final class Packer {
     private final Source source;
     private final Options options;
     private final Clock clock;
-    private volatile Tally tally = new Tally();
+    private volatile PackProgress progress = new PackProgress();
 
     /**
      * What the user asked for.
@@ -44,7 +44,7 @@ public final class Packer {
             boolean rebind,
             boolean dryRun,
             @Nullable Duration grace,
-            Placement task) {}
+            TaskRank task) {}
 
     public Packer(Source source, Options options, Clock clock) {
         this.source = source;
@@ -57,60 +57,67 @@ public final class Packer {
         return sourcePath + SUFFIX;
     }
 
-    public Tally tally() {
-        return tally;
+    public PackProgress progress() {
+        return progress;
     }
 
     /** If it fails, or the process is stopped, the pack before stays, and finished shards wait for the next run. */
-    public Outcome pack(String packPath) throws IOException {
-        Audience audience = Audience.of(source, packPath);
+    public PackResult pack(String packPath) throws IOException {
+        PackPermissions permissions = PackPermissions.of(source, packPath);
         try {
             if (!options.full) {
                 SourceCheck.requireOwnTree(source, packPath, options.rebind);
             }
             if (options.dryRun) {
                 try (PackDirectory existing =
-                                LocalPaths.exists(packPath) ? new PackDirectory(packPath, source.traffic()) : null;
+                                LocalPaths.exists(packPath) ? new PackDirectory(packPath, source.metrics()) : null;
                         PackRun run = new PackRun(
-                                source, options, existing, null, audience, tally, clock, new AtomicBoolean())) {
-                    return run.run(Placement.ALONE);
+                                source, options, existing, null, permissions, progress, clock, new AtomicBoolean())) {
+                    return run.run(TaskRank.ALONE);
                 }
             }
             for (int attempt = 1; ; attempt++) {
                 try {
-                    return write(packPath, audience, attempt == 1 ? options.task : Placement.ALONE);
+                    return write(packPath, permissions, attempt == 1 ? options.task : TaskRank.ALONE);
                 } catch (PackDirectory.Overtaken e) {
                     if (attempt == ATTEMPTS) {
                         throw e;
                     }
-                    tally = new Tally();
+                    progress = new PackProgress();
                 }
             }
         } catch (ErrnoException e) {
-            throw new Failure("cannot write the pack in " + packPath + " (--packs chooses another place)", e);
+            throw new UserError("cannot write the pack in " + packPath + " (--packs chooses another place)", e);
         }
     }
 
-    private Outcome write(String packPath, Audience audience, Placement task) throws IOException {
-        Outcome outcome;
+    private PackResult write(String packPath, PackPermissions permissions, TaskRank task) throws IOException {
+        PackResult result;
         AtomicBoolean exposed = new AtomicBoolean();
-        try (Workshop workshop = new Workshop(
-                        packPath, source.stat(SourcePath.ROOT, false).uid(), audience, source.traffic());
+        try (WorkDirectory workDirectory = new WorkDirectory(
+                        packPath, source.stat(SourcePath.ROOT, false).uid(), permissions, source.metrics());
                 PackRun run = new PackRun(
-                        source, options, workshop.directory, workshop, workshop.audience, tally, clock, exposed)) {
-            outcome = run.run(task);
+                        source,
+                        options,
+                        workDirectory.directory,
+                        workDirectory,
+                        workDirectory.permissions,
+                        progress,
+                        clock,
+                        exposed)) {
+            result = run.run(task);
         }
-        if (outcome.state() != Outcome.State.SHARE_DONE && (options.grace != null || exposed.get())) {
-            outcome.notes()
+        if (result.state() != PackResult.State.SHARE_DONE && (options.grace != null || exposed.get())) {
+            result.notes()
                     .add(prune(
-                            packPath, exposed.get() ? Duration.ZERO : requireNonNull(options.grace), source.traffic()));
+                            packPath, exposed.get() ? Duration.ZERO : requireNonNull(options.grace), source.metrics()));
         }
-        return outcome;
+        return result;
     }
 
     /** Deletes the files that no manifest has named for the grace period, and says what came of it. */
-    public static String prune(String packPath, Duration grace, Traffic traffic) throws IOException {
-        try (PackDirectory directory = new PackDirectory(packPath, traffic)) {
+    public static String prune(String packPath, Duration grace, SourceMetrics metrics) throws IOException {
+        try (PackDirectory directory = new PackDirectory(packPath, metrics)) {
             List<Manifest.Part> pruned = directory.prune(grace);
             if (pruned == null) {
                 return "Nothing was pruned, because another packer is at work. Run with --prune again later.";
@@ -121,12 +128,13 @@ public final class Packer {
             return "Pruned " + describe(pruned)
                     + (waiting == 0
                             ? "."
-                            : "; " + Words.count(waiting) + " more are within the grace period (--grace).");
+                            : "; " + HumanFormat.count(waiting) + " more are within the grace period (--grace).");
         }
     }
 
     static String describe(List<Manifest.Part> parts) {
-        return Words.count(parts.size(), "unreferenced file", "unreferenced files") + " ("
-                + Words.size(parts.stream().mapToLong(Manifest.Part::sizeBytes).sum()) + ")";
+        return HumanFormat.count(parts.size(), "unreferenced file", "unreferenced files") + " ("
+                + HumanFormat.size(
+                        parts.stream().mapToLong(Manifest.Part::sizeBytes).sum()) + ")";
     }
 }

@@ -16,10 +16,10 @@ import org.jspecify.annotations.Nullable;
 
 /** Writes members to GNU tar files, starting a new one between two WebDataset samples once the last is full. */
 final class ShardWriter {
-    private final Workshop workshop;
-    private final Shards shards;
+    private final WorkDirectory workDirectory;
+    private final ShardTable shards;
     private final long shardBytes;
-    private final Worktable.Visitor<Manifest.Shard> finished;
+    private final ScratchDb.Visitor<Manifest.Shard> finished;
     private @Nullable Open current;
     private String sample = "";
     private int started;
@@ -29,11 +29,15 @@ final class ShardWriter {
         static final Placed NOWHERE = new Placed(0, 0, 0);
     }
 
-    private record Open(String name, TarArchiveOutputStream tar, Summer summer) {}
+    private record Open(String name, TarArchiveOutputStream tar, ChecksumWriter checksums) {}
 
     /** {@code finished} hears of each shard once it is safe on disk. */
-    ShardWriter(Workshop workshop, Shards shards, long shardBytes, Worktable.Visitor<Manifest.Shard> finished) {
-        this.workshop = workshop;
+    ShardWriter(
+            WorkDirectory workDirectory,
+            ShardTable shards,
+            long shardBytes,
+            ScratchDb.Visitor<Manifest.Shard> finished) {
+        this.workDirectory = workDirectory;
         this.shards = shards;
         this.shardBytes = shardBytes;
         this.finished = finished;
@@ -64,7 +68,7 @@ final class ShardWriter {
         header.setSize(attributes.size());
         Open shard = begin(path, header, attributes);
         long offset = shard.tar.getBytesWritten();
-        int crc = shard.summer.copy(data, attributes.size(), shard.tar);
+        int crc = shard.checksums.copy(data, attributes.size(), shard.tar);
         shard.tar.closeArchiveEntry();
         return new Placed(shards.numberOf(shard.name), offset, crc);
     }
@@ -86,11 +90,11 @@ final class ShardWriter {
         }
         sample = key;
         if (current == null) {
-            String name = workshop.name("shard", String.format(Locale.ROOT, "-%06d.tar", started++));
+            String name = workDirectory.name("shard", String.format(Locale.ROOT, "-%06d.tar", started++));
             current = new Open(
                     name,
-                    new TarArchiveOutputStream(workshop.create(name), ISO_8859_1.name()),
-                    new Summer(() -> workshop.create(name + ".sums")));
+                    new TarArchiveOutputStream(workDirectory.create(name), ISO_8859_1.name()),
+                    new ChecksumWriter(() -> workDirectory.create(name + ".sums")));
             current.tar.setLongFileMode(TarArchiveOutputStream.LONGFILE_GNU);
             current.tar.setBigNumberMode(TarArchiveOutputStream.BIGNUMBER_STAR);
         }
@@ -107,9 +111,9 @@ final class ShardWriter {
     void finish() throws IOException {
         if (current != null) {
             current.tar.close();
-            Manifest.Shard shard = current.summer.finish(current.name, current.tar.getBytesWritten(), "", 0);
+            Manifest.Shard shard = current.checksums.finish(current.name, current.tar.getBytesWritten(), "", 0);
             current = null;
-            workshop.install(shard.parts());
+            workDirectory.install(shard.parts());
             shards.add(shard);
             finished.visit(shard);
         }

@@ -1,16 +1,16 @@
 package io.balefs.pack;
 
-import io.balefs.source.OpenFiles;
+import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
-import io.balefs.sys.Words;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.List;
 
@@ -44,8 +44,8 @@ final class SourceCheck {
         if (!LocalPaths.exists(packPath) || (!rebind && packPath.equals(Packer.defaultPath(source.location())))) {
             return;
         }
-        try (PackDirectory directory = new PackDirectory(packPath, source.traffic());
-                OpenFiles open = new OpenFiles()) {
+        try (PackDirectory directory = new PackDirectory(packPath, source.metrics());
+                OpenFileCache open = new OpenFileCache()) {
             Manifest manifest = directory.current();
             // A pack of archives has no source, and the packer refuses to replace it in any case.
             if (manifest == null || manifest.audience().isEmpty()) {
@@ -56,7 +56,7 @@ final class SourceCheck {
             if (rebind || check.belongsToNeighbour(packPath)) {
                 check.requireMostFiles(packPath);
             }
-        } catch (PackDamage e) {
+        } catch (PackFormatException e) {
             // No mount can use a pack with a damaged index, and the packer is about to rebuild it.
         }
     }
@@ -92,8 +92,8 @@ final class SourceCheck {
             }
         }
         if (2 * same < sample.size()) {
-            throw new Failure(source.location() + " is not the tree that " + packPath + " was made from: it has "
-                    + same + " of " + Words.count(sample.size(), "sampled file", "sampled files")
+            throw new UserError(source.location() + " is not the tree that " + packPath + " was made from: it has "
+                    + same + " of " + HumanFormat.count(sample.size(), "sampled file", "sampled files")
                     + " at the same path with the same bytes. Give the packed directory or its copy, or replace the"
                     + " pack with --full.");
         }
@@ -109,18 +109,18 @@ final class SourceCheck {
                     && (entry.kind() != PackEntry.Kind.PACKED || startsLikePacked(path, entry));
         } catch (ErrnoException e) {
             // A path that this user may not read says nothing against the tree. Other errors end the run.
-            return Reader.reasonFor(e, source, path) == Tally.Reason.UNREADABLE;
+            return MemberLoader.reasonFor(e, source, path) == PackProgress.Reason.UNREADABLE;
         }
     }
 
     private boolean startsLikePacked(SourcePath path, PackEntry entry) throws IOException {
         try (SourceFile file = source.open(path)) {
-            return Contents.matches(
+            return VerifiedContents.matches(
                     files,
                     entry,
                     file,
                     Math.min(COMPARED_BYTES, entry.attributes().size()));
-        } catch (PackDamage e) {
+        } catch (PackFormatException e) {
             return true; // with the shard damaged, the path and the size have to do
         }
     }

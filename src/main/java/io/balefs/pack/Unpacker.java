@@ -3,14 +3,14 @@ package io.balefs.pack;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
-import io.balefs.sys.Entries;
+import io.balefs.sys.EntryCalls;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.Name;
 import io.balefs.sys.SparseOutput;
-import io.balefs.sys.Writes;
+import io.balefs.sys.UserError;
+import io.balefs.sys.WriteCalls;
 import java.io.IOException;
 
 /**
@@ -35,7 +35,7 @@ public final class Unpacker extends Inspection {
         // Linux 5.8 it does not report writes that a server has refused.
         syncsEachFile = target.usage().isRemote();
         try (HardLinks links = new HardLinks();
-                Crew crew = new Crew()) {
+                OrderedExecutor executor = new OrderedExecutor()) {
             scan(index, (path, entry) -> {
                 if (entry.needsSource()) {
                     process(path, () -> findings.add(Problem.NOT_PACKED, path.toString()));
@@ -46,17 +46,17 @@ public final class Unpacker extends Inspection {
                 } else if (entry.attributes().links() > 1) {
                     process(path, () -> restoreLinked(links, path, entry));
                 } else {
-                    crew.submit(() -> process(path, () -> restore(path, entry)));
+                    executor.submit(() -> process(path, () -> restore(path, entry)));
                 }
             });
-            crew.finish();
+            executor.finish();
         }
         finishDirectories(index);
         noteUnnamedGaps();
         try {
             target.root().syncFilesystem();
         } catch (ErrnoException e) {
-            throw new Failure("cannot write the restored tree in " + target.location() + " to disk", e);
+            throw new UserError("cannot write the restored tree in " + target.location() + " to disk", e);
         }
     }
 
@@ -70,7 +70,7 @@ public final class Unpacker extends Inspection {
         target.inParent(
                 first,
                 (from, existing) -> target.inParent(path, (directory, name) -> {
-                    Entries.link(from, existing, directory, name);
+                    EntryCalls.link(from, existing, directory, name);
                     return true;
                 }));
     }
@@ -81,9 +81,9 @@ public final class Unpacker extends Inspection {
             if (attributes.isRegular()) {
                 writeFile(directory, name, entry);
             } else if (attributes.isSymlink()) {
-                Entries.symlink(directory, name, entry.target().bytes());
+                EntryCalls.symlink(directory, name, entry.target().bytes());
             } else {
-                Entries.mknod(directory, name, attributes.type() | 0600, attributes.rdev());
+                EntryCalls.mknod(directory, name, attributes.type() | 0600, attributes.rdev());
             }
             return setAttributes(directory, name, attributes);
         });
@@ -93,7 +93,7 @@ public final class Unpacker extends Inspection {
     private void writeFile(Fd directory, Name name, PackEntry entry) throws IOException {
         Fd file = directory.open(name, Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL, 0600);
         try (file) {
-            Contents.stream(files, entry, (offset, bytes, length) -> {
+            VerifiedContents.stream(files, entry, (offset, bytes, length) -> {
                 if (!SparseOutput.isHole(bytes, length)) {
                     file.writeAt(offset, bytes, 0, length);
                 } else if (offset + length == entry.attributes().size()) {
@@ -103,7 +103,7 @@ public final class Unpacker extends Inspection {
             if (syncsEachFile) {
                 file.sync();
             }
-            Writes.flush(file);
+            WriteCalls.flush(file);
         } catch (IOException e) {
             directory.unlink(name, false);
             throw e;
@@ -112,14 +112,14 @@ public final class Unpacker extends Inspection {
 
     private static boolean setAttributes(Fd directory, Name name, Attributes attributes) throws IOException {
         try {
-            Entries.chown(directory, name, Host.uid() == 0 ? attributes.uid() : -1, attributes.gid());
+            EntryCalls.chown(directory, name, Host.uid() == 0 ? attributes.uid() : -1, attributes.gid());
         } catch (ErrnoException e) {
             // As with tar, only root restores owners, and others only their own groups.
         }
         if (!attributes.isSymlink()) {
-            Entries.chmod(directory, name, attributes.mode() & 07777);
+            EntryCalls.chmod(directory, name, attributes.mode() & 07777);
         }
-        Entries.setTimes(directory, name, attributes);
+        EntryCalls.setTimes(directory, name, attributes);
         return true;
     }
 
@@ -138,7 +138,7 @@ public final class Unpacker extends Inspection {
                                         && setAttributes(parent, own, entry.attributes());
                             }));
                 }
-            } catch (PackDamage e) {
+            } catch (PackFormatException e) {
                 // The scan has reported it.
             }
         }

@@ -21,16 +21,16 @@ public final class Verifier extends Inspection {
     }
 
     public void run() throws IOException {
-        try (Crew crew = new Crew()) {
+        try (OrderedExecutor executor = new OrderedExecutor()) {
             for (int i = 0; i < files.manifest().shards().size(); i++) {
                 int shard = i;
-                crew.submit(() -> attempt(SourcePath.of("shard " + shard), () -> files.checkPresent(shard)));
+                executor.submit(() -> attempt(SourcePath.of("shard " + shard), () -> files.checkPresent(shard)));
             }
             PackIndex index = new PackIndex(files.manifest(), files);
-            scan(index, (path, entry) -> crew.submit(() -> process(path, () -> check(index, path, entry))));
-            crew.finish();
+            scan(index, (path, entry) -> executor.submit(() -> process(path, () -> check(index, path, entry))));
+            executor.finish();
             noteUnnamedGaps();
-        } catch (PackDamage e) {
+        } catch (PackFormatException e) {
             findings.add(Problem.DAMAGED, "the index: " + e.getMessage());
         }
     }
@@ -56,7 +56,7 @@ public final class Verifier extends Inspection {
             }
         }
         if (withData) {
-            Contents.stream(files, entry, (offset, bytes, length) -> {});
+            VerifiedContents.stream(files, entry, (offset, bytes, length) -> {});
         }
     }
 
@@ -66,11 +66,12 @@ public final class Verifier extends Inspection {
      */
     private boolean compareBytes(Source original, SourcePath path, PackEntry entry) throws IOException {
         try (SourceFile file = original.open(path)) {
-            if (Contents.matches(files, entry, file, entry.attributes().size())) {
+            if (VerifiedContents.matches(files, entry, file, entry.attributes().size())) {
                 return true;
             }
             if (file.holds(entry.attributes(), true)) {
-                throw new PackDamage("its packed bytes differ from the source's, although the file has not changed");
+                throw new PackFormatException(
+                        "its packed bytes differ from the source's, although the file has not changed");
             }
             findings.add(Problem.CHANGED, path.toString());
             return false;

@@ -1,7 +1,7 @@
 package io.balefs.probe;
 
 import io.balefs.gpu.Gpu;
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import io.balefs.report.Trial;
 import java.util.ArrayList;
 import java.util.EnumMap;
@@ -12,7 +12,7 @@ import java.util.Map;
 /** The mean over some GPUs, which also keeps the figures of each. */
 public final class GpuProbe implements Probe {
     private final List<Gpu> gpus;
-    private final Map<String, Map<Figure, java.util.DoubleSummaryStatistics>> seen = new LinkedHashMap<>();
+    private final Map<String, Map<Metric, java.util.DoubleSummaryStatistics>> seen = new LinkedHashMap<>();
     private int readings;
 
     public GpuProbe(List<Gpu> gpus) {
@@ -21,35 +21,35 @@ public final class GpuProbe implements Probe {
 
     @Override
     public synchronized Reading read() {
-        List<Map<Figure, Double>> all = new ArrayList<>();
+        List<Map<Metric, Double>> all = new ArrayList<>();
         for (Gpu gpu : gpus) {
             Gpu.Reading now = gpu.read();
-            Map<Figure, Double> figures = new EnumMap<>(Figure.class);
-            figures.compute(Figure.UTILIZATION_PERCENT, (figure, none) -> now.utilizationPercent());
-            figures.compute(Figure.SM_ACTIVITY_PERCENT, (figure, none) -> now.smActivityPercent());
-            figures.compute(Figure.GPU_MEMORY_BYTES, (figure, none) -> now.memoryBytes());
-            figures.compute(Figure.GPU_POWER_WATTS, (figure, none) -> now.powerWatts());
+            Map<Metric, Double> figures = new EnumMap<>(Metric.class);
+            figures.compute(Metric.UTILIZATION_PERCENT, (figure, none) -> now.utilizationPercent());
+            figures.compute(Metric.SM_ACTIVITY_PERCENT, (figure, none) -> now.smActivityPercent());
+            figures.compute(Metric.GPU_MEMORY_BYTES, (figure, none) -> now.memoryBytes());
+            figures.compute(Metric.GPU_POWER_WATTS, (figure, none) -> now.powerWatts());
             all.add(figures);
             // The first readings are of the time before the trial.
             if (readings >= Sampler.READINGS_BEFORE_THE_START) {
-                figures.forEach((figure, value) -> seen.computeIfAbsent(gpu.uuid(), uuid -> new EnumMap<>(Figure.class))
+                figures.forEach((figure, value) -> seen.computeIfAbsent(gpu.uuid(), uuid -> new EnumMap<>(Metric.class))
                         .computeIfAbsent(figure, key -> new java.util.DoubleSummaryStatistics())
                         .accept(value));
             }
         }
         readings++;
-        return new Reading(Map.of(), Figure.merge(all));
+        return new Reading(Map.of(), Metric.merge(all));
     }
 
     public synchronized boolean hasUtilization() {
-        return seen.values().stream().anyMatch(figures -> figures.containsKey(Figure.UTILIZATION_PERCENT));
+        return seen.values().stream().anyMatch(figures -> figures.containsKey(Metric.UTILIZATION_PERCENT));
     }
 
     /** The trial with the means of each GPU. */
     public synchronized Trial addTo(Trial trial) {
-        Map<String, Map<Figure, Double>> each = new LinkedHashMap<>();
+        Map<String, Map<Metric, Double>> each = new LinkedHashMap<>();
         seen.forEach((uuid, figures) -> figures.forEach((figure, values) ->
-                each.computeIfAbsent(uuid, key -> new EnumMap<>(Figure.class)).put(figure, values.getAverage())));
+                each.computeIfAbsent(uuid, key -> new EnumMap<>(Metric.class)).put(figure, values.getAverage())));
         return new Trial(trial.figures(), trial.timeline(), each);
     }
 }

@@ -1,10 +1,10 @@
 package io.balefs.probe;
 
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.FdStreams;
-import io.balefs.sys.Text;
 import java.io.IOException;
 import java.util.HashMap;
 import java.util.List;
@@ -20,10 +20,10 @@ public final class HostCounters {
 
     /** The time that the machine's processors have been busy: user, nice, system and interrupts. */
     public static Probe.Reading cpu() throws IOException {
-        List<String> ticks =
-                Text.split(Text.split(FdStreams.readText("/proc/stat"), '\n').get(0), ' ');
+        List<String> ticks = ByteStrings.split(
+                ByteStrings.split(FdStreams.readText("/proc/stat"), '\n').get(0), ' ');
         return Probe.Reading.ofTotals(Map.of(
-                Figure.HOST_CPU_CORES,
+                Metric.HOST_CPU_CORES,
                 IntStream.of(1, 2, 3, 6, 7)
                                 .mapToDouble(field -> Double.parseDouble(ticks.get(field)))
                                 .sum()
@@ -33,7 +33,7 @@ public final class HostCounters {
     /** The counters of /proc/PID/io. Those of children that have been waited for are included. */
     public static Map<String, Double> io(long pid) throws IOException {
         Map<String, Double> counters = new HashMap<>();
-        for (String line : Text.split(FdStreams.readText("/proc/" + pid + "/io"), '\n')) {
+        for (String line : ByteStrings.split(FdStreams.readText("/proc/" + pid + "/io"), '\n')) {
             counters.put(line.substring(0, line.indexOf(':')), Double.valueOf(line.substring(line.indexOf(':') + 1)));
         }
         return counters;
@@ -45,6 +45,6 @@ public final class HostCounters {
         if (line.isEmpty()) {
             throw new ErrnoException(Errno.ENOENT);
         }
-        return Text.split(line.substring(line.lastIndexOf(')') + 1), ' ');
+        return ByteStrings.split(line.substring(line.lastIndexOf(')') + 1), ' ');
     }
 }

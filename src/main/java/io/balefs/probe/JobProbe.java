@@ -1,6 +1,6 @@
 package io.balefs.probe;
 
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import io.balefs.sys.ErrnoException;
 import java.io.IOException;
 import java.util.EnumMap;
@@ -35,18 +35,18 @@ public final class JobProbe implements Probe {
                                 .flatMap(ProcessHandle::descendants)
                                 .map(ProcessHandle::pid))
                 .toList();
-        Map<Figure, Double> totals = new EnumMap<>(Figure.class);
+        Map<Metric, Double> totals = new EnumMap<>(Metric.class);
         for (long pid : processes) {
             try {
                 for (String ticks : HostCounters.stat("/proc/" + pid).subList(FIRST_TIME, FIRST_TIME + TIMES)) {
                     totals.merge(
-                            Figure.JOB_CPU_CORES,
+                            Metric.JOB_CPU_CORES,
                             Double.parseDouble(ticks) / HostCounters.TICKS_PER_SECOND,
                             Double::sum);
                 }
                 Map<String, Double> io = HostCounters.io(pid);
-                totals.merge(Figure.READ_BYTES_PER_SECOND, io.getOrDefault("rchar", 0.0), Double::sum);
-                totals.merge(Figure.WRITE_BYTES_PER_SECOND, io.getOrDefault("wchar", 0.0), Double::sum);
+                totals.merge(Metric.READ_BYTES_PER_SECOND, io.getOrDefault("rchar", 0.0), Double::sum);
+                totals.merge(Metric.WRITE_BYTES_PER_SECOND, io.getOrDefault("wchar", 0.0), Double::sum);
             } catch (ErrnoException e) {
                 // It has ended, or is another user's. Whoever reads the result names what it lacks.
             }

@@ -1,11 +1,11 @@
 package io.balefs.probe;
 
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Name;
-import io.balefs.sys.Text;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.HashMap;
 import java.util.List;
@@ -30,7 +30,8 @@ final class LustreCounters {
         String llite = concatenate(roots, "llite", name + "-[0-9a-f]+");
         String mdc = concatenate(roots, "mdc", name + "-MDT.*");
         if (llite.isEmpty() && mdc.isEmpty()) {
-            throw new Failure("its stats files cannot be read; from Lustre 2.12 they are in debugfs, which needs root");
+            throw new UserError(
+                    "its stats files cannot be read; from Lustre 2.12 they are in debugfs, which needs root");
         }
         Map<String, Counter> calls = parse(llite);
         Counter requests = parse(mdc).getOrDefault("req_waittime", ZERO);
@@ -45,7 +46,7 @@ final class LustreCounters {
     /** Counters that appear more than once are added. */
     static Map<String, Counter> parse(String stats) {
         Map<String, Counter> counters = new HashMap<>();
-        for (String line : Text.split(stats, '\n')) {
+        for (String line : ByteStrings.split(stats, '\n')) {
             Matcher counter = COUNTER.matcher(line.strip());
             if (counter.matches()) {
                 counters.merge(

@@ -1,13 +1,13 @@
 package io.balefs.probe;
 
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.net.DatagramSocket;
 import java.net.InetAddress;
@@ -36,7 +36,7 @@ public record NetworkPort(String name, String directory, boolean infiniband) {
                 .filter(port -> port.name.equals(name) || port.name.startsWith(name + ":"))
                 .toList();
         if (ports.isEmpty()) {
-            throw new Failure("there is no network interface or InfiniBand port called '" + name
+            throw new UserError("there is no network interface or InfiniBand port called '" + name
                     + "'; ip link and ibstat list them");
         }
         return ports;
@@ -86,7 +86,7 @@ public record NetworkPort(String name, String directory, boolean infiniband) {
     }
 
     /** The traffic of some ports in both directions. */
-    public static Probe probe(List<NetworkPort> ports, Figure figure) {
+    public static Probe probe(List<NetworkPort> ports, Metric figure) {
         return () -> {
             double bytes = 0;
             for (NetworkPort port : ports) {
@@ -102,17 +102,17 @@ public record NetworkPort(String name, String directory, boolean infiniband) {
     public double bytesPerSecond() {
         try {
             return Math.max(0, infiniband ? number("rate") * 1e9 / 8 : number("speed") * 1e6 / 8);
-        } catch (Failure e) {
+        } catch (UserError e) {
             return 0;
         }
     }
 
-    private double number(String file) throws Failure {
+    private double number(String file) throws UserError {
         try {
             return Double.parseDouble(
                     FdStreams.readText(directory + "/" + file).strip().replaceFirst(" .*", ""));
         } catch (IOException | NumberFormatException e) {
-            throw new Failure("the counters of " + name + ": its " + file + " cannot be read");
+            throw new UserError("the counters of " + name + ": its " + file + " cannot be read");
         }
     }
 }

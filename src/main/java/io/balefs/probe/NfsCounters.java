@@ -1,8 +1,8 @@
 package io.balefs.probe;
 
-import io.balefs.sys.Failure;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.MountEntry;
-import io.balefs.sys.Text;
+import io.balefs.sys.UserError;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -23,11 +23,11 @@ final class NfsCounters {
     private NfsCounters() {}
 
     /** The counters of the topmost mount at a path. */
-    static StorageLoad parse(String mountstats, String mountPoint) throws Failure {
+    static StorageLoad parse(String mountstats, String mountPoint) throws UserError {
         Map<String, List<String>> lines = block(mountstats, mountPoint);
         List<String> bytes = lines.get("bytes");
         if (bytes == null || bytes.size() <= SERVER_WRITTEN) {
-            throw new Failure("mountstats has none for it");
+            throw new UserError("mountstats has none for it");
         }
         double requests = 0;
         double millis = 0;
@@ -57,9 +57,9 @@ final class NfsCounters {
     private static Map<String, List<String>> block(String mountstats, String mountPoint) {
         Map<String, List<String>> lines = new HashMap<>();
         boolean inside = false;
-        for (String line : Text.split(mountstats, '\n')) {
+        for (String line : ByteStrings.split(mountstats, '\n')) {
             Matcher device = DEVICE.matcher(line);
-            List<String> words = Text.split(line.replace('\t', ' '), ' ');
+            List<String> words = ByteStrings.split(line.replace('\t', ' '), ' ');
             if (device.matches()) {
                 inside = MountEntry.unescape(device.group(1)).equals(mountPoint) && line.contains("statvers=");
             } else if (inside && !words.isEmpty() && words.get(0).endsWith(":")) {

@@ -1,6 +1,6 @@
 package io.balefs.probe;
 
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import java.io.IOException;
 import java.util.Map;
 
@@ -12,8 +12,8 @@ public interface Probe {
      * @param totals running totals, each under the figure that is its rate
      * @param levels values as they are now
      */
-    record Reading(Map<Figure, Double> totals, Map<Figure, Double> levels) {
-        public static Reading ofTotals(Map<Figure, Double> totals) {
+    record Reading(Map<Metric, Double> totals, Map<Metric, Double> levels) {
+        public static Reading ofTotals(Map<Metric, Double> totals) {
             return new Reading(totals, Map.of());
         }
     }

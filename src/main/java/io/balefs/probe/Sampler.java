@@ -2,7 +2,7 @@ package io.balefs.probe;
 
 import static java.util.Objects.requireNonNull;
 
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import io.balefs.report.Trial;
 import io.balefs.sys.Threads;
 import java.io.IOException;
@@ -27,7 +27,7 @@ public final class Sampler implements AutoCloseable {
 
     // Guarded by this.
     private final List<Trial.Point> timeline = new ArrayList<>();
-    private final Map<Figure, Total> last = new EnumMap<>(Figure.class);
+    private final Map<Metric, Total> last = new EnumMap<>(Metric.class);
     private final long startNanos;
     private long intervalNanos = FIRST_INTERVAL_NANOS;
     private boolean stopped;
@@ -74,8 +74,8 @@ public final class Sampler implements AutoCloseable {
         return intervalNanos;
     }
 
-    private synchronized Map<Figure, Double> read(long now) {
-        Map<Figure, Double> figures = new EnumMap<>(Figure.class);
+    private synchronized Map<Metric, Double> read(long now) {
+        Map<Metric, Double> figures = new EnumMap<>(Metric.class);
         for (Probe probe : probes) {
             try {
                 Probe.Reading reading = probe.read();
@@ -95,9 +95,9 @@ public final class Sampler implements AutoCloseable {
     }
 
     /** Each figure's mean over the time for which it is known. */
-    private static Map<Figure, Double> means(List<Trial.Point> points, double fromSeconds) {
-        Map<Figure, Double> sums = new EnumMap<>(Figure.class);
-        Map<Figure, Double> weights = new EnumMap<>(Figure.class);
+    private static Map<Metric, Double> means(List<Trial.Point> points, double fromSeconds) {
+        Map<Metric, Double> sums = new EnumMap<>(Metric.class);
+        Map<Metric, Double> weights = new EnumMap<>(Metric.class);
         for (Trial.Point point : points) {
             double weight = point.seconds() - fromSeconds;
             point.figures().forEach((figure, value) -> {
@@ -114,8 +114,8 @@ public final class Sampler implements AutoCloseable {
     public synchronized Trial stop() {
         sample();
         close();
-        Map<Figure, Double> figures = means(timeline, 0);
-        figures.put(Figure.SECONDS, timeline.get(timeline.size() - 1).seconds());
+        Map<Metric, Double> figures = means(timeline, 0);
+        figures.put(Metric.SECONDS, timeline.get(timeline.size() - 1).seconds());
         return new Trial(figures, List.copyOf(timeline), Map.of());
     }
 

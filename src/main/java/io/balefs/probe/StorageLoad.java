@@ -1,6 +1,6 @@
 package io.balefs.probe;
 
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import java.util.EnumMap;
 import java.util.Map;
 import java.util.Set;
@@ -18,18 +18,18 @@ public record StorageLoad(
         @Nullable Double bytesRead,
         @Nullable Double bytesWritten) {
     Probe.Reading reading() {
-        Map<Figure, Double> totals = totals();
-        totals.keySet().retainAll(Set.of(Figure.SOURCE_METADATA_REQUESTS_PER_SECOND, Figure.SOURCE_BYTES_PER_SECOND));
+        Map<Metric, Double> totals = totals();
+        totals.keySet().retainAll(Set.of(Metric.SOURCE_METADATA_REQUESTS_PER_SECOND, Metric.SOURCE_BYTES_PER_SECOND));
         return Probe.Reading.ofTotals(totals);
     }
 
     /** Each counter under the figure that is its rate. */
-    public Map<Figure, Double> totals() {
-        Map<Figure, Double> totals = new EnumMap<>(Figure.class);
-        totals.compute(Figure.SOURCE_METADATA_REQUESTS_PER_SECOND, (figure, none) -> metadataRequests);
-        totals.compute(Figure.SOURCE_METADATA_REQUESTS_IN_FLIGHT, (figure, none) -> metadataSeconds);
-        totals.compute(Figure.SOURCE_OPENS_PER_SECOND, (figure, none) -> opens);
-        totals.compute(Figure.SOURCE_BYTES_PER_SECOND, (figure, none) -> bytesRead);
+    public Map<Metric, Double> totals() {
+        Map<Metric, Double> totals = new EnumMap<>(Metric.class);
+        totals.compute(Metric.SOURCE_METADATA_REQUESTS_PER_SECOND, (figure, none) -> metadataRequests);
+        totals.compute(Metric.SOURCE_METADATA_REQUESTS_IN_FLIGHT, (figure, none) -> metadataSeconds);
+        totals.compute(Metric.SOURCE_OPENS_PER_SECOND, (figure, none) -> opens);
+        totals.compute(Metric.SOURCE_BYTES_PER_SECOND, (figure, none) -> bytesRead);
         return totals;
     }
 

@@ -2,10 +2,10 @@ package io.balefs.probe;
 
 import io.balefs.control.ControlClient;
 import io.balefs.control.Status;
-import io.balefs.sys.Failure;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -18,7 +18,7 @@ public record StorageProbe(MountEntry mount) implements Probe {
 
     public static StorageProbe of(String realPath) throws IOException {
         return new StorageProbe(MountEntry.holding(realPath)
-                .orElseThrow(() -> new Failure("cannot find the filesystem of " + realPath)));
+                .orElseThrow(() -> new UserError("cannot find the filesystem of " + realPath)));
     }
 
     public boolean isReadable() {
@@ -48,12 +48,12 @@ public record StorageProbe(MountEntry mount) implements Probe {
                 case SIMULATED ->
                     ofPanel(ByteBuffer.wrap(FdStreams.readAll(mount.source())).order(ByteOrder.nativeOrder()));
                 case "wekafs" ->
-                    throw new Failure(
+                    throw new UserError(
                             "Weka's client bypasses the interface counters, and the format of its own is not known to balefs");
-                default -> throw new Failure("balefs knows none for " + mount.type());
+                default -> throw new UserError("balefs knows none for " + mount.type());
             };
         } catch (IOException | NumberFormatException e) {
-            throw new Failure("the request counters of " + mount.mountPoint(), e);
+            throw new UserError("the request counters of " + mount.mountPoint(), e);
         }
     }
 

@@ -2,13 +2,13 @@ package io.balefs.probe;
 
 import static java.util.Objects.requireNonNull;
 
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
-import io.balefs.sys.Text;
 import io.balefs.sys.Threads;
 import java.io.IOException;
 import java.util.ArrayDeque;
@@ -42,7 +42,7 @@ public final class ThreadSampler implements Probe, AutoCloseable {
     private final long startNanos = System.nanoTime();
 
     // Guarded by this. Times are in seconds.
-    private final Map<Activity, Double> threadTime = new EnumMap<>(Activity.class);
+    private final Map<ThreadActivity, Double> threadTime = new EnumMap<>(ThreadActivity.class);
     private final Map<String, Life> living = new HashMap<>();
     private final Totals ended = new Totals();
     private final List<Double> readingBySecond = new ArrayList<>();
@@ -65,14 +65,14 @@ public final class ThreadSampler implements Probe, AutoCloseable {
      */
     public record Summary(
             long looks,
-            Map<Activity, Double> threadSeconds,
+            Map<ThreadActivity, Double> threadSeconds,
             double waitPercent,
             double busyWaitPercent,
             double activeWaitPercent,
             double runPercent,
             boolean inline,
             boolean earlyReads) {
-        public double seconds(Activity activity) {
+        public double seconds(ThreadActivity activity) {
             return threadSeconds.getOrDefault(activity, 0.0);
         }
     }
@@ -85,7 +85,7 @@ public final class ThreadSampler implements Probe, AutoCloseable {
         double seen;
         double waiting;
         double running;
-        Activity last = Activity.RESTING;
+        ThreadActivity last = ThreadActivity.RESTING;
 
         /** The time during waits and just after them. */
         double nearWaits;
@@ -145,7 +145,7 @@ public final class ThreadSampler implements Probe, AutoCloseable {
                     see(pid, tasks + id, mounts, sights);
                 }
                 // A shell's commands can be over before the next reading would find them.
-                Text.split(FdStreams.readText(tasks + pid + "/children"), ' ').stream()
+                ByteStrings.split(FdStreams.readText(tasks + pid + "/children"), ' ').stream()
                         .map(Long::valueOf)
                         .filter(known::add)
                         .forEach(todo::add);
@@ -159,8 +159,8 @@ public final class ThreadSampler implements Probe, AutoCloseable {
     private void see(long pid, String task, JobMounts mounts, Map<String, Sight> sights) {
         try {
             Life life = lifeOf(task);
-            ThreadState state = ThreadState.of(task, life == null ? Activity.RESTING : life.last);
-            if (state.activity() != Activity.RESTING
+            ThreadState state = ThreadState.of(task, life == null ? ThreadActivity.RESTING : life.last);
+            if (state.activity() != ThreadActivity.RESTING
                     && FdStreams.readText(task + "/comm").startsWith("balefs-")) {
                 return; // the daemon of balefs run waits on the job's behalf
             }
@@ -194,16 +194,16 @@ public final class ThreadSampler implements Probe, AutoCloseable {
             return gone;
         });
         sights.forEach((task, sight) -> {
-            Activity activity = sight.state.activity();
+            ThreadActivity activity = sight.state.activity();
             Life life = living.computeIfAbsent(task, key -> new Life());
             life.leads = sight.leads;
             life.seen += seconds;
-            life.running += activity == Activity.RUNNING ? seconds : 0;
+            life.running += activity == ThreadActivity.RUNNING ? seconds : 0;
             threadTime.merge(activity, seconds, Double::sum);
             life.sinceWait = activity.isStorage() ? 0 : life.sinceWait + seconds;
             if (life.sinceWait < NEAR_SECONDS) {
                 life.nearWaits += seconds;
-                life.runningNearWaits += activity == Activity.RUNNING ? seconds : 0;
+                life.runningNearWaits += activity == ThreadActivity.RUNNING ? seconds : 0;
             }
             if (activity.isStorage()) {
                 life.waiting += seconds;
@@ -221,15 +221,15 @@ public final class ThreadSampler implements Probe, AutoCloseable {
 
     private void addFile(Sight sight, double seconds) {
         String file = sight.state.file();
-        if (sight.state.activity() == Activity.READING) {
+        if (sight.state.activity() == ThreadActivity.READING) {
             int second = (int) TimeUnit.NANOSECONDS.toSeconds(System.nanoTime() - startNanos);
             readingBySecond.addAll(Collections.nCopies(Math.max(0, second + 1 - readingBySecond.size()), 0.0));
             readingBySecond.set(second, readingBySecond.get(second) + seconds);
             readingModels +=
                     file != null && MODEL_FILE.matcher(LocalPaths.name(file)).matches() ? seconds : 0;
         }
-        if (file != null && sight.mount != null && sight.state.activity() != Activity.METADATA) {
-            requireNonNull(places.get(sight.state.activity() == Activity.WRITING))
+        if (file != null && sight.mount != null && sight.state.activity() != ThreadActivity.METADATA) {
+            requireNonNull(places.get(sight.state.activity() == ThreadActivity.WRITING))
                     .merge(
                             sight.mount.mountPoint(),
                             new Place(sight.mount, LocalPaths.parent(file), seconds),
@@ -249,7 +249,7 @@ public final class ThreadSampler implements Probe, AutoCloseable {
 
     @Override
     public synchronized Reading read() {
-        return Reading.ofTotals(Map.of(Figure.STORAGE_WAIT_PERCENT, 100 * anyWaiting));
+        return Reading.ofTotals(Map.of(Metric.STORAGE_WAIT_PERCENT, 100 * anyWaiting));
     }
 
     public synchronized Summary summary() {
@@ -259,8 +259,8 @@ public final class ThreadSampler implements Probe, AutoCloseable {
                 .filter(time -> time.getKey().isStorage())
                 .mapToDouble(Map.Entry::getValue)
                 .sum();
-        double running = threadTime.getOrDefault(Activity.RUNNING, 0.0);
-        double reading = threadTime.getOrDefault(Activity.READING, 0.0);
+        double running = threadTime.getOrDefault(ThreadActivity.RUNNING, 0.0);
+        double reading = threadTime.getOrDefault(ThreadActivity.READING, 0.0);
         double early = readingBySecond.stream()
                 .limit((long) (watched * 0.6))
                 .mapToDouble(Double::doubleValue)

@@ -1,11 +1,11 @@
 package io.balefs.probe;
 
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.Name;
-import io.balefs.sys.Text;
 import java.io.IOException;
 import java.util.List;
 import java.util.Set;
@@ -18,9 +18,9 @@ import org.jspecify.annotations.Nullable;
  *
  * @param file the path of the file that it waits for, where that is known
  */
-record ThreadState(Activity activity, @Nullable String file) {
-    private static final ThreadState RUNNING = new ThreadState(Activity.RUNNING, null);
-    private static final ThreadState RESTING = new ThreadState(Activity.RESTING, null);
+record ThreadState(ThreadActivity activity, @Nullable String file) {
+    private static final ThreadState RUNNING = new ThreadState(ThreadActivity.RUNNING, null);
+    private static final ThreadState RESTING = new ThreadState(ThreadActivity.RESTING, null);
 
     private static final int OPENAT = Host.ARM ? 56 : 257;
     private static final int CLOSE = Host.ARM ? 57 : 3;
@@ -46,10 +46,10 @@ record ThreadState(Activity activity, @Nullable String file) {
             Pattern.compile("request_wait_answer|fuse_|rpc_wait|ptlrpc|ldlm_|cl_sync_io");
 
     /** {@code task} is the thread's directory. A close is slow for the reason that its last call was. */
-    static ThreadState of(String task, Activity before) throws IOException {
+    static ThreadState of(String task, ThreadActivity before) throws IOException {
         List<String> call;
         try {
-            call = Text.split(FdStreams.readText(task + "/syscall").strip(), ' ');
+            call = ByteStrings.split(FdStreams.readText(task + "/syscall").strip(), ' ');
         } catch (ErrnoException e) {
             if (e.isDenied()) {
                 return withoutCall(task);
@@ -61,31 +61,31 @@ record ThreadState(Activity activity, @Nullable String file) {
         }
         int number = Integer.parseInt(call.get(0));
         if (number < 0) {
-            return state(task) == 'D' ? new ThreadState(Activity.READING, null) : RESTING; // a page fault
+            return state(task) == 'D' ? new ThreadState(ThreadActivity.READING, null) : RESTING; // a page fault
         }
-        Activity activity = activityOf(number, call, before);
+        ThreadActivity activity = activityOf(number, call, before);
         String file = null;
         if (QUERIES.contains(number) || READS.contains(number) || WRITES.contains(number)) {
-            file = Text.decode(Fd.CWD.readlink(Name.of(task + "/fd/" + (int) argument(call, 0))));
+            file = ByteStrings.decode(Fd.CWD.readlink(Name.of(task + "/fd/" + (int) argument(call, 0))));
         }
         boolean waitsForFile =
                 activity.isStorage() && (file == null || !NO_FILE.matcher(file).matches()) && !waitsIn(task, PIPE_WAIT);
         return waitsForFile ? new ThreadState(activity, file) : RESTING;
     }
 
-    private static Activity activityOf(int number, List<String> call, Activity before) {
+    private static ThreadActivity activityOf(int number, List<String> call, ThreadActivity before) {
         if (WRITES.contains(number)
                 || CHANGES.contains(number)
-                || (number == CLOSE && before == Activity.WRITING)
+                || (number == CLOSE && before == ThreadActivity.WRITING)
                 || (number == OPENAT && (argument(call, 2) & Fd.O_CREAT) != 0)) {
-            return Activity.WRITING;
+            return ThreadActivity.WRITING;
         }
         if (READS.contains(number)) {
-            return Activity.READING;
+            return ThreadActivity.READING;
         }
         return LOOKUPS.contains(number) || QUERIES.contains(number) || number == CLOSE
-                ? Activity.METADATA
-                : Activity.RESTING;
+                ? ThreadActivity.METADATA
+                : ThreadActivity.RESTING;
     }
 
     private static long argument(List<String> call, int index) {
@@ -97,7 +97,7 @@ record ThreadState(Activity activity, @Nullable String file) {
         char state = state(task);
         return state == 'R'
                 ? RUNNING
-                : state == 'D' || waitsIn(task, REMOTE_WAIT) ? new ThreadState(Activity.BLOCKED, null) : RESTING;
+                : state == 'D' || waitsIn(task, REMOTE_WAIT) ? new ThreadState(ThreadActivity.BLOCKED, null) : RESTING;
     }
 
     private static char state(String task) throws IOException {

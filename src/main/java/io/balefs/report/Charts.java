@@ -2,8 +2,8 @@ package io.balefs.report;
 
 import static java.util.Objects.requireNonNull;
 
-import io.balefs.sys.Text;
-import io.balefs.sys.Words;
+import io.balefs.sys.ByteStrings;
+import io.balefs.sys.HumanFormat;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
@@ -12,38 +12,39 @@ import java.util.Objects;
 
 /** The geometry of a report's charts, in percent of their boxes. All timelines of a run share their scales. */
 final class Charts {
-    private static final List<Figure> DRAWN = List.of(
-            Figure.UTILIZATION_PERCENT,
-            Figure.SAMPLES_PER_SECOND,
-            Figure.STORAGE_WAIT_PERCENT,
-            Figure.JOB_CPU_CORES,
-            Figure.SOURCE_METADATA_REQUESTS_PER_SECOND,
-            Figure.SOURCE_BYTES_PER_SECOND,
-            Figure.READ_BYTES_PER_SECOND,
-            Figure.WRITE_BYTES_PER_SECOND,
-            Figure.STORAGE_NETWORK_BYTES_PER_SECOND,
-            Figure.FABRIC_BYTES_PER_SECOND);
+    private static final List<Metric> DRAWN = List.of(
+            Metric.UTILIZATION_PERCENT,
+            Metric.SAMPLES_PER_SECOND,
+            Metric.STORAGE_WAIT_PERCENT,
+            Metric.JOB_CPU_CORES,
+            Metric.SOURCE_METADATA_REQUESTS_PER_SECOND,
+            Metric.SOURCE_BYTES_PER_SECOND,
+            Metric.READ_BYTES_PER_SECOND,
+            Metric.WRITE_BYTES_PER_SECOND,
+            Metric.STORAGE_NETWORK_BYTES_PER_SECOND,
+            Metric.FABRIC_BYTES_PER_SECOND);
 
     private Charts() {}
 
     /** The headline of each case, with its interval. */
     static List<Map<String, String>> bars(Run run) {
-        Figure figure = run.headline();
-        List<Case> rows = run.cases().stream().filter(row -> row.has(figure)).toList();
+        Metric figure = run.headline();
+        List<ReportRow> rows =
+                run.cases().stream().filter(row -> row.has(figure)).toList();
         double least = Math.min(
                 0, rows.stream().mapToDouble(row -> row.mean(figure)).min().orElse(0));
         double most = rows.stream()
                 .mapToDouble(row -> row.mean(figure))
                 .reduce(figure.isPercent() ? 100 : Double.MIN_NORMAL, Math::max);
         List<Map<String, String>> bars = new ArrayList<>();
-        for (Case row : rows) {
+        for (ReportRow row : rows) {
             Estimate value = requireNonNull(row.figures().get(figure));
             Estimate drawn = value.map(x -> Math.max(0, Math.min(100, 100 * (x - least) / (most - least))));
             double zero = -100 * least / (most - least);
             double low = Objects.requireNonNullElse(drawn.low(), drawn.mean());
             double high = Objects.requireNonNullElse(drawn.high(), drawn.mean());
             bars.add(Map.of(
-                    "name", Text.printable(row.title()),
+                    "name", ByteStrings.printable(row.title()),
                     "state", row.state().equals("warm") ? "warm" : "cold",
                     "value", value.format(figure),
                     "left", coordinate(Math.min(zero, drawn.mean())),
@@ -59,12 +60,12 @@ final class Charts {
         List<Trial.Point> all =
                 run.cases().stream().flatMap(row -> row.timeline().stream()).toList();
         double seconds = all.stream().mapToDouble(Trial.Point::seconds).max().orElse(0);
-        Map<Figure, List<Double>> values =
-                Figure.collect(all.stream().map(Trial.Point::figures).toList());
+        Map<Metric, List<Double>> values =
+                Metric.collect(all.stream().map(Trial.Point::figures).toList());
         List<Map<String, Object>> charts = new ArrayList<>();
-        for (Case row : run.cases()) {
+        for (ReportRow row : run.cases()) {
             List<Map<String, String>> panels = new ArrayList<>();
-            for (Figure figure : DRAWN) {
+            for (Metric figure : DRAWN) {
                 double top = values.getOrDefault(figure, List.of()).stream()
                         .reduce(figure.isPercent() ? 100.0 : 1.0, Math::max);
                 String path = steps(row.timeline(), figure, seconds, figure.isPercent() ? 100 : top);
@@ -83,18 +84,18 @@ final class Charts {
             if (!panels.isEmpty()) {
                 charts.add(Map.of(
                         "name",
-                        Text.printable(row.title()),
+                        ByteStrings.printable(row.title()),
                         "panels",
                         panels,
                         "ticks",
-                        List.of("0", Words.seconds(seconds / 2), Words.seconds(seconds))));
+                        List.of("0", HumanFormat.seconds(seconds / 2), HumanFormat.seconds(seconds))));
             }
         }
         return charts;
     }
 
     /** An SVG path with a column for each interval. One without the figure leaves a gap. */
-    private static String steps(List<Trial.Point> timeline, Figure figure, double seconds, double top) {
+    private static String steps(List<Trial.Point> timeline, Metric figure, double seconds, double top) {
         StringBuilder path = new StringBuilder();
         double from = 0;
         for (Trial.Point point : timeline) {

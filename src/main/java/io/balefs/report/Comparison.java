@@ -1,6 +1,6 @@
 package io.balefs.report;
 
-import io.balefs.sys.Failure;
+import io.balefs.sys.UserError;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
@@ -16,12 +16,12 @@ public final class Comparison {
 
     private Comparison() {}
 
-    public static Draft of(Run before, Run after) throws Failure {
+    public static RunBuilder of(Run before, Run after) throws UserError {
         if (!before.kind().equals(after.kind())) {
-            throw new Failure(
+            throw new UserError(
                     "these runs are not comparable: one is of " + before.kind() + " and the other of " + after.kind());
         }
-        Draft draft = new Draft("bench compare");
+        RunBuilder draft = new RunBuilder("bench compare");
         if (before.simulated() || after.simulated()) {
             draft.simulated("Some of these figures are simulated.");
         }
@@ -31,10 +31,10 @@ public final class Comparison {
         }
         differ(before.settings(), after.settings(), differences);
         differ(before.environment().conditions(), after.environment().conditions(), differences);
-        Map<String, Case> later = new LinkedHashMap<>();
+        Map<String, ReportRow> later = new LinkedHashMap<>();
         after.cases().forEach(row -> later.put(row.title(), row));
-        for (Case first : before.cases()) {
-            Case second = later.remove(first.title());
+        for (ReportRow first : before.cases()) {
+            ReportRow second = later.remove(first.title());
             if (second == null) {
                 draft.note(first.title() + " is only in the first run.");
             } else {
@@ -43,7 +43,7 @@ public final class Comparison {
         }
         later.keySet().forEach(title -> draft.note(title + " is only in the second run."));
         if (draft.verdict.isEmpty()) {
-            throw new Failure("these runs are not comparable: they have no measurement in common");
+            throw new UserError("these runs are not comparable: they have no measurement in common");
         }
         if (!differences.isEmpty()) {
             draft.verdict.add(0, "Warning: these runs are not comparable: " + String.join("; ", differences) + ".");
@@ -63,32 +63,32 @@ public final class Comparison {
         }
     }
 
-    private static void compare(Case first, Case second, Figure headline, Draft draft) {
+    private static void compare(ReportRow first, ReportRow second, Metric headline, RunBuilder draft) {
         first.trials().forEach((figure, before) -> {
             List<Double> after = second.values(figure);
             if (before.isEmpty() || after.isEmpty() || Estimate.of(before).mean() <= 0) {
                 return;
             }
             Estimate change = Estimate.change(before, after);
-            draft.add(Case.calculated(
+            draft.add(ReportRow.calculated(
                     first.title() + ": " + figure.key(),
                     Map.of(
-                            Figure.BEFORE,
+                            Metric.BEFORE,
                             Estimate.of(before),
-                            Figure.AFTER,
+                            Metric.AFTER,
                             Estimate.of(after),
-                            Figure.CHANGE_PERCENT,
+                            Metric.CHANGE_PERCENT,
                             change)));
             if (change.low() == null) {
                 draft.note("A run with one repeat gives no interval, so its differences may be noise.");
             }
             if (figure == headline) {
-                int gain = change.sign(LEAST_CHANGE_PERCENT) * (figure == Figure.SECONDS ? -1 : 1);
+                int gain = change.sign(LEAST_CHANGE_PERCENT) * (figure == Metric.SECONDS ? -1 : 1);
                 draft.verdict.add(first.title() + ": " + (gain > 0 ? "faster" : gain < 0 ? "slower" : "no gain") + "; "
                         + figure.label() + " went from "
                         + figure.format(Estimate.of(before).mean()) + " to "
                         + figure.format(Estimate.of(after).mean()) + ", a change of "
-                        + change.format(Figure.CHANGE_PERCENT) + ".");
+                        + change.format(Metric.CHANGE_PERCENT) + ".");
             }
         });
     }

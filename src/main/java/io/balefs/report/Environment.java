@@ -1,9 +1,9 @@
 package io.balefs.report;
 
 import io.balefs.sys.Host;
+import io.balefs.sys.HumanFormat;
 import io.balefs.sys.Installation;
 import io.balefs.sys.MountEntry;
-import io.balefs.sys.Words;
 import java.io.IOException;
 import java.time.Instant;
 import java.util.LinkedHashMap;
@@ -53,7 +53,7 @@ public record Environment(
         all.put("host", host);
         all.put("ranks", Integer.toString(ranks));
         all.put("processors", Integer.toString(processors));
-        all.put("memory", Words.size(memoryBytes));
+        all.put("memory", HumanFormat.size(memoryBytes));
         all.put("GPUs", gpus.isEmpty() ? "none" : String.join(", ", gpus));
         all.put("kernel", kernel);
         return all;

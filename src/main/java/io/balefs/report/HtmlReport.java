@@ -3,7 +3,7 @@ package io.balefs.report;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.github.mustachejava.DefaultMustacheFactory;
-import io.balefs.sys.Text;
+import io.balefs.sys.ByteStrings;
 import java.io.StringWriter;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -15,8 +15,8 @@ import java.util.stream.Stream;
 
 /** A run as one page that needs no script and no other file. The template escapes every value. */
 public final class HtmlReport {
-    private static final List<Figure> GPU_FIGURES = List.of(
-            Figure.UTILIZATION_PERCENT, Figure.SM_ACTIVITY_PERCENT, Figure.GPU_POWER_WATTS, Figure.GPU_MEMORY_BYTES);
+    private static final List<Metric> GPU_FIGURES = List.of(
+            Metric.UTILIZATION_PERCENT, Metric.SM_ACTIVITY_PERCENT, Metric.GPU_POWER_WATTS, Metric.GPU_MEMORY_BYTES);
 
     private HtmlReport() {}
 
@@ -32,7 +32,7 @@ public final class HtmlReport {
         List<Map<String, Object>> charts = Charts.timelines(run);
         page.put("hasCharts", !charts.isEmpty());
         page.put("charts", charts);
-        page.put("columns", run.columns().stream().map(Figure::label).toList());
+        page.put("columns", run.columns().stream().map(Metric::label).toList());
         page.put(
                 "rows",
                 run.cases().stream()
@@ -44,9 +44,9 @@ public final class HtmlReport {
                         .forEach((uuid, figures) -> gpus.add(row(
                                 row.title() + ": " + uuid,
                                 GPU_FIGURES,
-                                Case.of("", "", List.of(Trial.of(figures))).figures()))));
+                                ReportRow.of("", "", List.of(Trial.of(figures))).figures()))));
         page.put("hasGpus", !gpus.isEmpty());
-        page.put("gpuColumns", GPU_FIGURES.stream().map(Figure::label).toList());
+        page.put("gpuColumns", GPU_FIGURES.stream().map(Metric::label).toList());
         page.put("gpus", gpus);
         page.put("notes", printable(run.notes().stream()));
         page.put("facts", facts(run));
@@ -56,13 +56,13 @@ public final class HtmlReport {
     }
 
     private static List<String> printable(Stream<String> lines) {
-        return lines.map(Text::printable).toList();
+        return lines.map(ByteStrings::printable).toList();
     }
 
-    private static Map<String, Object> row(String name, List<Figure> columns, Map<Figure, Estimate> figures) {
+    private static Map<String, Object> row(String name, List<Metric> columns, Map<Metric, Estimate> figures) {
         return Map.of(
                 "name",
-                Text.printable(name),
+                ByteStrings.printable(name),
                 "cells",
                 columns.stream()
                         .map(figure -> Optional.ofNullable(figures.get(figure))
@@ -81,7 +81,8 @@ public final class HtmlReport {
         all.put("started", environment.startedAt());
         return all.entrySet().stream()
                 .filter(fact -> !fact.getValue().isEmpty())
-                .map(fact -> Map.of("name", Text.printable(fact.getKey()), "value", Text.printable(fact.getValue())))
+                .map(fact -> Map.of(
+                        "name", ByteStrings.printable(fact.getKey()), "value", ByteStrings.printable(fact.getValue())))
                 .toList();
     }
 }

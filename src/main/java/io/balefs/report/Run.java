@@ -4,8 +4,8 @@ import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.balefs.control.Json;
-import io.balefs.sys.Failure;
-import io.balefs.sys.SavedText;
+import io.balefs.sys.LineReader;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.EnumSet;
 import java.util.List;
@@ -30,8 +30,8 @@ public record Run(
         Map<String, String> subject,
         Map<String, String> settings,
         Environment environment,
-        Figure headline,
-        List<Case> cases) {
+        Metric headline,
+        List<ReportRow> cases) {
     private static final int MOST_BYTES = 64 << 20;
 
     public ObjectNode toJson() {
@@ -42,12 +42,12 @@ public record Run(
     /** Reads a saved result, without its findings. */
     public static Run read(String path) throws IOException {
         try {
-            JsonNode json = Json.MAPPER.readTree(SavedText.read(path, MOST_BYTES));
+            JsonNode json = Json.MAPPER.readTree(LineReader.read(path, MOST_BYTES));
             if (json.path("schema").asInt() > Json.SCHEMA) {
-                throw new Failure(path + " was saved by a newer balefs; upgrade to read it");
+                throw new UserError(path + " was saved by a newer balefs; upgrade to read it");
             }
             if (!json.has("cases")) {
-                throw new Failure(path + " is not the saved result of a benchmark");
+                throw new UserError(path + " is not the saved result of a benchmark");
             }
             ((ObjectNode) json).putObject("findings");
             return Json.MAPPER
@@ -55,17 +55,17 @@ public record Run(
                     .with(com.fasterxml.jackson.databind.DeserializationFeature.FAIL_ON_MISSING_CREATOR_PROPERTIES)
                     .readValue(json);
         } catch (JsonProcessingException e) {
-            throw new Failure(path + " is not the saved JSON of a benchmark: "
+            throw new UserError(path + " is not the saved JSON of a benchmark: "
                     + e.getOriginalMessage().lines().findFirst().orElse(""));
         }
     }
 
     /** The figures that any case has. Beside a trial's utilization always stand samples/s and data wait, known or not. */
-    List<Figure> columns() {
-        Set<Figure> all = EnumSet.noneOf(Figure.class);
+    List<Metric> columns() {
+        Set<Metric> all = EnumSet.noneOf(Metric.class);
         cases.forEach(row -> all.addAll(row.figures().keySet()));
-        if (all.contains(Figure.UTILIZATION_PERCENT) && !all.contains(Figure.JOBS)) {
-            all.addAll(List.of(Figure.SAMPLES_PER_SECOND, Figure.DATA_WAIT_PERCENT));
+        if (all.contains(Metric.UTILIZATION_PERCENT) && !all.contains(Metric.JOBS)) {
+            all.addAll(List.of(Metric.SAMPLES_PER_SECOND, Metric.DATA_WAIT_PERCENT));
         }
         return List.copyOf(all);
     }

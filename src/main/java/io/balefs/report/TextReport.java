@@ -1,6 +1,6 @@
 package io.balefs.report;
 
-import io.balefs.sys.Text;
+import io.balefs.sys.ByteStrings;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
@@ -10,15 +10,15 @@ public final class TextReport {
     private static final int MOST_COLUMNS = 6;
 
     /** What is left to the JSON and the page, first to last, while the table is too wide. */
-    private static final List<Figure> DETAILS =
-            List.of(Figure.HOST_CPU_CORES, Figure.GPU_MEMORY_BYTES, Figure.SOURCE_METADATA_REQUESTS, Figure.SECONDS);
+    private static final List<Metric> DETAILS =
+            List.of(Metric.HOST_CPU_CORES, Metric.GPU_MEMORY_BYTES, Metric.SOURCE_METADATA_REQUESTS, Metric.SECONDS);
 
     private TextReport() {}
 
     public static List<String> lines(Run run) {
         List<String> lines = new ArrayList<>(run.verdict());
-        List<Figure> columns = new ArrayList<>(run.columns());
-        for (Figure detail : DETAILS) {
+        List<Metric> columns = new ArrayList<>(run.columns());
+        for (Metric detail : DETAILS) {
             if (columns.size() > MOST_COLUMNS && detail != run.headline()) {
                 columns.remove(detail);
             }
@@ -26,11 +26,11 @@ public final class TextReport {
         List<List<String>> rows = new ArrayList<>();
         rows.add(Stream.concat(
                         Stream.of(run.simulated() ? "simulated" : ""),
-                        columns.stream().map(Figure::label))
+                        columns.stream().map(Metric::label))
                 .toList());
-        for (Case row : run.cases()) {
-            List<String> cells = new ArrayList<>(List.of(Text.printable(row.title())));
-            for (Figure figure : columns) {
+        for (ReportRow row : run.cases()) {
+            List<String> cells = new ArrayList<>(List.of(ByteStrings.printable(row.title())));
+            for (Metric figure : columns) {
                 Estimate estimate = row.figures().get(figure);
                 cells.add(
                         estimate == null

@@ -14,22 +14,22 @@ import java.util.Map;
  *
  * @param gpus the figures of each GPU, by its UUID
  */
-public record Trial(Map<Figure, Double> figures, List<Point> timeline, Map<String, Map<Figure, Double>> gpus) {
+public record Trial(Map<Metric, Double> figures, List<Point> timeline, Map<String, Map<Metric, Double>> gpus) {
     /** The figures of the interval that ends at this time. */
-    public record Point(double seconds, Map<Figure, Double> figures) {}
+    public record Point(double seconds, Map<Metric, Double> figures) {}
 
-    public static Trial of(Map<Figure, Double> figures) {
+    public static Trial of(Map<Metric, Double> figures) {
         return new Trial(figures, List.of(), Map.of());
     }
 
     /** A figure that it is known to have. */
-    public double get(Figure figure) {
+    public double get(Metric figure) {
         return requireNonNull(figures.get(figure));
     }
 
     /** With figures added or replaced. */
-    public Trial with(Map<Figure, Double> more) {
-        Map<Figure, Double> all = new EnumMap<>(Figure.class);
+    public Trial with(Map<Metric, Double> more) {
+        Map<Metric, Double> all = new EnumMap<>(Metric.class);
         all.putAll(figures);
         all.putAll(more);
         return new Trial(all, timeline, gpus);
@@ -46,13 +46,13 @@ public record Trial(Map<Figure, Double> figures, List<Point> timeline, Map<Strin
             int index = i;
             timeline.add(new Point(
                     longest.get(i).seconds,
-                    Figure.merge(ranks.stream()
+                    Metric.merge(ranks.stream()
                             .filter(rank -> index < rank.timeline.size())
                             .map(rank -> rank.timeline.get(index).figures)
                             .toList())));
         }
-        Map<String, Map<Figure, Double>> gpus = new LinkedHashMap<>();
+        Map<String, Map<Metric, Double>> gpus = new LinkedHashMap<>();
         ranks.forEach(rank -> gpus.putAll(rank.gpus));
-        return new Trial(Figure.merge(ranks.stream().map(Trial::figures).toList()), timeline, gpus);
+        return new Trial(Metric.merge(ranks.stream().map(Trial::figures).toList()), timeline, gpus);
     }
 }

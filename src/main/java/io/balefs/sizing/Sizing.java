@@ -1,6 +1,6 @@
 package io.balefs.sizing;
 
-import io.balefs.sys.Words;
+import io.balefs.sys.HumanFormat;
 
 /** Works out the storage that a cluster needs. The constants are rules of thumb, which the sheet states. */
 public final class Sizing {
@@ -9,24 +9,24 @@ public final class Sizing {
     private static final int LEAST_PARALLEL_HOSTS = 6;
     private static final double ONE_PORT_RATE = 25e9;
     private static final double TWO_PORT_RATE = 40e9;
-    private static final Needs.Protection USUAL = new Needs.Protection(6, 2);
+    private static final Requirements.Protection USUAL = new Requirements.Protection(6, 2);
 
-    private final Needs needs;
-    private final Needs.Storage storage;
-    private final Sheet sheet = new Sheet();
-    private final Demand demand;
+    private final Requirements needs;
+    private final Requirements.Storage storage;
+    private final SizingReport sheet = new SizingReport();
+    private final BandwidthDemand demand;
     private final boolean parallel;
 
-    private Sizing(Needs needs) {
+    private Sizing(Requirements needs) {
         this.needs = needs;
         storage = needs.storage();
-        demand = new Demand(needs, sheet);
+        demand = new BandwidthDemand(needs, sheet);
         parallel = (!needs.servingOnly() && needs.gpus() > MOST_GPUS_FOR_NFS)
                 || storage.protection() != null
                 || storage.racks() > 0;
     }
 
-    public static Sheet of(Needs needs) {
+    public static SizingReport of(Requirements needs) {
         Sizing sizing = new Sizing(needs);
         sizing.advise();
         long hosts = sizing.hosts();
@@ -38,7 +38,7 @@ public final class Sizing {
     }
 
     private void advise() {
-        String gpus = Words.count(needs.gpus(), "GPU", "GPUs");
+        String gpus = HumanFormat.count(needs.gpus(), "GPU", "GPUs");
         if (needs.servingOnly()) {
             sheet.advise("nfs", "Plain NFS will do for serving weights only. A node-local cache makes restarts quick.");
         } else if (needs.gpus() >= LEAST_GPUS_FOR_PARALLEL) {
@@ -81,7 +81,7 @@ public final class Sizing {
                 (double) hosts,
                 storage.hosts() > 0
                         ? "as given"
-                        : Demand.size(peak()) + "/s / " + Demand.size(each) + "/s a host, rounded up"
+                        : BandwidthDemand.size(peak()) + "/s / " + BandwidthDemand.size(each) + "/s a host, rounded up"
                                 + (parallel ? "; at least 6 for a parallel filesystem" : "")
                                 + (stripe > least ? ", and " + stripe + " for the stripe" : ""));
         sheet.assume(
@@ -92,7 +92,8 @@ public final class Sizing {
                     hosts >= Math.max(needed, least),
                     true,
                     "The peak" + (parallel ? ", and a parallel filesystem's least of 6, need " : " needs ")
-                            + Words.count(Math.max(needed, least), "host", "hosts") + "; there are " + hosts + ".");
+                            + HumanFormat.count(Math.max(needed, least), "host", "hosts") + "; there are " + hosts
+                            + ".");
         }
         if (!parallel && needed > 1) {
             sheet.check(
@@ -121,11 +122,11 @@ public final class Sizing {
     }
 
     private void protect(long hosts) {
-        Needs.Protection scheme = storage.protection() != null
+        Requirements.Protection scheme = storage.protection() != null
                 ? storage.protection()
                 : hosts >= USUAL.width()
                         ? USUAL
-                        : new Needs.Protection((int) Math.max(1, hosts - USUAL.parity()), USUAL.parity());
+                        : new Requirements.Protection((int) Math.max(1, hosts - USUAL.parity()), USUAL.parity());
         double usable = sheet.add(
                 "usable_capacity_percent",
                 "Usable capacity",
@@ -139,12 +140,12 @@ public final class Sizing {
                     "raw_capacity_bytes",
                     "Raw capacity",
                     demand.hotBytes * 100 / usable,
-                    Demand.size(demand.hotBytes) + " / " + Words.percent(usable));
+                    BandwidthDemand.size(demand.hotBytes) + " / " + HumanFormat.percent(usable));
             sheet.add(
                     "raw_capacity_bytes_per_host",
                     "  in each host",
                     raw / hosts,
-                    Demand.size(raw) + " / " + hosts + " hosts");
+                    BandwidthDemand.size(raw) + " / " + hosts + " hosts");
         }
         boolean fits = scheme.width() <= hosts;
         sheet.check(
@@ -167,7 +168,7 @@ public final class Sizing {
                     "rack_loss",
                     lost <= scheme.parity(),
                     true,
-                    "Losing one of " + Words.count(storage.racks(), "rack", "racks") + " loses " + lost
+                    "Losing one of " + HumanFormat.count(storage.racks(), "rack", "racks") + " loses " + lost
                             + " hosts, and the parity covers " + scheme.parity()
                             + (lost <= scheme.parity() ? "." : ". Spread them over " + racks + " racks."));
         }
@@ -179,10 +180,11 @@ public final class Sizing {
                 "fabric_ports",
                 "Storage fabric ports, 400G",
                 (double) (hosts * storage.ports() + each * needs.servers()),
-                Words.count(hosts, "host", "hosts") + " x " + storage.ports()
+                HumanFormat.count(hosts, "host", "hosts") + " x " + storage.ports()
                         + (each == 0
                                 ? ""
-                                : " + " + Words.count(needs.servers(), "GPU server", "GPU servers") + " x " + each));
+                                : " + " + HumanFormat.count(needs.servers(), "GPU server", "GPU servers") + " x "
+                                        + each));
         if (needs.gpus() > 0) {
             sheet.assume("A GPU server has " + needs.gpusPerServer()
                     + " GPUs. The ports leave out the training fabric and links between switches.");

@@ -1,7 +1,7 @@
 package io.balefs.source;
 
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Name;
-import io.balefs.sys.Text;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.regex.Pattern;
@@ -19,7 +19,7 @@ public final class Globs {
     /** Throws IllegalArgumentException, with the reason, for a pattern that is not valid. */
     public Globs(List<String> globs) {
         for (String glob : globs) {
-            List<String> parts = new ArrayList<>(Text.split(glob, '/'));
+            List<String> parts = new ArrayList<>(ByteStrings.split(glob, '/'));
             boolean anchored = parts.size() > 1 || glob.startsWith("/");
             parts.removeIf("."::equals);
             if (parts.isEmpty() || parts.contains("..")) {

@@ -1,14 +1,14 @@
 package io.balefs.source;
 
-import io.balefs.source.Traffic.Call;
+import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Io;
+import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
-import io.balefs.sys.Usage;
+import io.balefs.sys.StatFs;
 import java.io.IOException;
 import java.util.Deque;
 import org.jspecify.annotations.Nullable;
@@ -26,11 +26,11 @@ public final class Source implements AutoCloseable {
     private static final int READ = Fd.O_RDONLY | Fd.O_NOFOLLOW | Fd.O_NONBLOCK | O_NOCTTY;
 
     private final String location;
-    private final Traffic traffic;
-    private final Flights<SourceRoot, Boolean> following = new Flights<>();
+    private final SourceMetrics metrics;
+    private final SingleFlight<SourceRoot, Boolean> following = new SingleFlight<>();
     private volatile SourceRoot root;
-    private volatile @Nullable RootFinder finder;
-    private volatile Follower follower = new Follower() {};
+    private volatile @Nullable RootReopener finder;
+    private volatile RootListener listener = new RootListener() {};
     private volatile boolean gone;
 
     /** Something done with a name in a directory. */
@@ -39,7 +39,7 @@ public final class Source implements AutoCloseable {
     }
 
     /** Is consulted and told when the source's path no longer leads to the directory that is open. */
-    public interface Follower {
+    public interface RootListener {
         /** Whether the directory that the path now leads to may take the old one's place. */
         default boolean accepts(Attributes newRoot) {
             return true;
@@ -62,37 +62,37 @@ public final class Source implements AutoCloseable {
         T apply(SourceRoot root, Fd directory, Name name) throws IOException;
     }
 
-    private Source(String location, SourceRoot root, Traffic traffic) {
+    private Source(String location, SourceRoot root, SourceMetrics metrics) {
         this.location = location;
         this.root = root;
-        this.traffic = traffic;
+        this.metrics = metrics;
     }
 
     /** Opens a directory that this user can list and enter. */
-    public static Source open(String realPath, Traffic traffic) throws IOException {
-        return open(realPath, realPath, traffic);
+    public static Source open(String realPath, SourceMetrics metrics) throws IOException {
+        return open(realPath, realPath, metrics);
     }
 
     /** Opens it by another path, as when its own is covered by a mount. */
-    public static Source open(String realPath, String way, Traffic traffic) throws IOException {
-        return new Source(realPath, SourceRoot.open(way, traffic), traffic);
+    public static Source open(String realPath, String way, SourceMetrics metrics) throws IOException {
+        return new Source(realPath, SourceRoot.open(way, metrics), metrics);
     }
 
     /** Takes over the root that an earlier daemon had open. The server is not asked, since it may be failing. */
-    public static Source inherit(String realPath, Fd root, Traffic traffic) {
+    public static Source inherit(String realPath, Fd root, SourceMetrics metrics) {
         Attributes known;
         try {
             known = root.stat(Fd.SELF, Fd.DONT_SYNC, 0);
         } catch (ErrnoException e) {
             known = Attributes.NONE; // the first check of the path will open the directory again
         }
-        return new Source(realPath, new SourceRoot(root, known), traffic);
+        return new Source(realPath, new SourceRoot(root, known), metrics);
     }
 
     /** From now on, the source is opened again by its path after errors that suggest a dead root, and on request. */
-    public void follow(Follower newFollower) {
-        follower = newFollower;
-        finder = new RootFinder(location, traffic, newFollower, root);
+    public void follow(RootListener newFollower) {
+        listener = newFollower;
+        finder = new RootReopener(location, metrics, newFollower, root);
     }
 
     /** Checks that the path still leads to the open root. Returns whether another directory has taken its place. */
@@ -101,7 +101,7 @@ public final class Source implements AutoCloseable {
     }
 
     private boolean followPath(SourceRoot suspect, boolean failed) throws IOException {
-        RootFinder way = finder;
+        RootReopener way = finder;
         return way != null
                 && following.share(suspect, () -> {
                     if (!suspect.equals(root) || !suspect.retain()) {
@@ -112,7 +112,7 @@ public final class Source implements AutoCloseable {
                         if (next != null) {
                             root = next;
                             suspect.close();
-                            follower.reopened(next.fd);
+                            listener.reopened(next.fd);
                         }
                         return next != null;
                     }
@@ -149,15 +149,15 @@ public final class Source implements AutoCloseable {
 
     /** Whether a file keeps its inode number for as long as it exists. */
     public boolean hasStableInodes() throws IOException {
-        return inRoot(top -> top.filesystem(traffic)).hasStableInodes();
+        return inRoot(top -> top.filesystem(metrics)).hasStableInodes();
     }
 
     public boolean isNfs() throws IOException {
-        return inRoot(top -> top.filesystem(traffic)).isNfs();
+        return inRoot(top -> top.filesystem(metrics)).isNfs();
     }
 
-    public Traffic traffic() {
-        return traffic;
+    public SourceMetrics metrics() {
+        return metrics;
     }
 
     /** With {@code sync}, the answer comes from the server and not from the client's attribute cache. */
@@ -205,8 +205,8 @@ public final class Source implements AutoCloseable {
         });
     }
 
-    public Usage usage() throws IOException {
-        return retrying(top -> traffic.measure(Call.STATFS, SourcePath.ROOT, top.fd::usage));
+    public StatFs usage() throws IOException {
+        return retrying(top -> metrics.measure(Call.STATFS, SourcePath.ROOT, top.fd::usage));
     }
 
     /** Opens a file, or a directory to ask for its ACL. */
@@ -225,7 +225,7 @@ public final class Source implements AutoCloseable {
                 file.close();
                 throw e;
             }
-            return new SourceFile(file, path, top.attributes.device(), directFlag != 0, stableInodes, traffic);
+            return new SourceFile(file, path, top.attributes.device(), directFlag != 0, stableInodes, metrics);
         });
     }
 
@@ -236,7 +236,7 @@ public final class Source implements AutoCloseable {
                 Call.STAT,
                 path,
                 (top, directory, name) -> new SourceFile(
-                        pin(path, directory, name), path, top.attributes.device(), false, stableInodes, traffic));
+                        pin(path, directory, name), path, top.attributes.device(), false, stableInodes, metrics));
     }
 
     /**
@@ -244,7 +244,7 @@ public final class Source implements AutoCloseable {
      * so where the source allows, O_DIRECT keeps the client from making a third copy.
      */
     public SourceFile openUncached(SourcePath path) throws IOException {
-        if (root.refusesDirectReads() || !inRoot(top -> top.filesystem(traffic)).isRemote()) {
+        if (root.refusesDirectReads() || !inRoot(top -> top.filesystem(metrics)).isRemote()) {
             return open(path);
         }
         try {
@@ -273,8 +273,8 @@ public final class Source implements AutoCloseable {
     }
 
     /** Makes a call on descriptors of this source, for a user. A fault is logged with the path of {@code subject}. */
-    public <T> T call(Call kind, Object subject, Credentials user, Io<T> work) throws IOException {
-        return traffic.measure(kind, subject, () -> user.run(work));
+    public <T> T call(Call kind, Object subject, Credentials user, IoSupplier<T> work) throws IOException {
+        return metrics.measure(kind, subject, () -> user.run(work));
     }
 
     public void run(Call kind, Object subject, Credentials user, Action action) throws IOException {
@@ -293,7 +293,10 @@ public final class Source implements AutoCloseable {
     /** The attributes of a name in one of this source's directories, or with {@link Fd#SELF} of the descriptor's file. */
     public Attributes stat(Fd directory, Name name, Credentials user) throws IOException {
         return call(
-                Call.STAT, new Faults.Child(directory, name), user, () -> directory.stat(name, Fd.NOFOLLOW, device()));
+                Call.STAT,
+                new SourceErrors.Child(directory, name),
+                user,
+                () -> directory.stat(name, Fd.NOFOLLOW, device()));
     }
 
     /** The attributes that came with the answer to an open. */
@@ -303,7 +306,7 @@ public final class Source implements AutoCloseable {
 
     /** As {@link Fd#version}. With DONT_SYNC the client answers by itself, so that is not counted. */
     public Attributes version(Fd file, int flags, Credentials user) throws IOException {
-        Io<Attributes> work = () -> file.version(flags, device());
+        IoSupplier<Attributes> work = () -> file.version(flags, device());
         return flags == Fd.DONT_SYNC ? user.run(work) : call(Call.STAT, file, user, work);
     }
 
@@ -319,7 +322,7 @@ public final class Source implements AutoCloseable {
         if (gone) {
             throw new ErrnoException(call == Call.ACCESS ? Errno.EACCES : Errno.EIO);
         }
-        return retrying(top -> traffic.measure(call, path, () -> walk(top, path, operation)));
+        return retrying(top -> metrics.measure(call, path, () -> walk(top, path, operation)));
     }
 
     /** After ESTALE the client has dropped a handle that the server no longer knows, so a second walk can succeed. */
@@ -340,7 +343,7 @@ public final class Source implements AutoCloseable {
         try (first) {
             return work.apply(first);
         } catch (ErrnoException e) {
-            if (!Faults.mayMeanDeadRoot(e) || !followPath(first, true)) {
+            if (!SourceErrors.mayMeanDeadRoot(e) || !followPath(first, true)) {
                 throw e;
             }
         }

@@ -1,6 +1,6 @@
 package io.balefs.source;
 
-import io.balefs.source.Traffic.Call;
+import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
@@ -9,7 +9,7 @@ import io.balefs.sys.NativeBuffer;
 import java.io.IOException;
 
 /** A file open for reading on the source. Threads may share it. */
-public final class SourceFile implements Descriptors.Open {
+public final class SourceFile implements FdCache.OpenFile {
     /** Lustre wants direct reads aligned to the machine's real page. */
     private static final int PAGE = NativeBuffer.SYSTEM_PAGE_BYTES;
 
@@ -21,21 +21,21 @@ public final class SourceFile implements Descriptors.Open {
     private final SourcePath path;
     private final int homeDevice;
     private final boolean stableInodes;
-    private final Traffic traffic;
+    private final SourceMetrics metrics;
     private volatile boolean direct;
 
-    SourceFile(Fd fd, SourcePath path, int homeDevice, boolean direct, boolean stableInodes, Traffic traffic) {
+    SourceFile(Fd fd, SourcePath path, int homeDevice, boolean direct, boolean stableInodes, SourceMetrics metrics) {
         this.fd = fd;
         this.path = path;
         this.homeDevice = homeDevice;
         this.direct = direct;
         this.stableInodes = stableInodes;
-        this.traffic = traffic;
+        this.metrics = metrics;
     }
 
     /** The attributes that make up a version. With {@code sync} they come from the server. */
     public Attributes version(boolean sync) throws IOException {
-        return traffic.measure(
+        return metrics.measure(
                 sync ? Call.STAT : Call.FSTAT, path, () -> fd.version(sync ? Fd.FORCE_SYNC : 0, homeDevice));
     }
 
@@ -78,7 +78,7 @@ public final class SourceFile implements Descriptors.Open {
 
     /** An extended attribute; empty if there is none. */
     public byte[] xattr(String name) throws IOException {
-        return traffic.measure(Call.XATTR, path, () -> fd.xattr(name));
+        return metrics.measure(Call.XATTR, path, () -> fd.xattr(name));
     }
 
     /**
@@ -127,8 +127,8 @@ public final class SourceFile implements Descriptors.Open {
     }
 
     private int pread(long offset, NativeBuffer into, int at, int length) throws IOException {
-        int count = traffic.measure(Call.READ, path, () -> fd.readAt(offset, into, at, length));
-        traffic.addBytesRead(count);
+        int count = metrics.measure(Call.READ, path, () -> fd.readAt(offset, into, at, length));
+        metrics.addBytesRead(count);
         return count;
     }
 

@@ -1,8 +1,8 @@
 package io.balefs.source;
 
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
-import io.balefs.sys.Text;
 import java.io.ByteArrayOutputStream;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -15,7 +15,7 @@ public record SourcePath(@Nullable SourcePath parent, Name name) {
     /** Parses a relative path with slashes. */
     public static SourcePath of(String text) {
         SourcePath path = ROOT;
-        for (String part : Text.split(text, '/')) {
+        for (String part : ByteStrings.split(text, '/')) {
             path = path.child(Name.of(part));
         }
         return path;
@@ -52,6 +52,6 @@ public record SourcePath(@Nullable SourcePath parent, Name name) {
 
     @Override
     public String toString() {
-        return isRoot() ? "." : Text.decode(bytes());
+        return isRoot() ? "." : ByteStrings.decode(bytes());
     }
 }

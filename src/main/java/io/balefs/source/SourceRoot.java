@@ -1,9 +1,9 @@
 package io.balefs.source;
 
-import io.balefs.source.Traffic.Call;
+import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Usage;
+import io.balefs.sys.StatFs;
 import java.io.IOException;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
@@ -21,7 +21,7 @@ final class SourceRoot implements AutoCloseable {
     /** The source counts as one user, and so does each call that is under way. */
     private final AtomicInteger users = new AtomicInteger(1);
 
-    private volatile @Nullable Usage filesystem;
+    private volatile @Nullable StatFs filesystem;
     private volatile boolean refusesDirectReads;
 
     SourceRoot(Fd fd, Attributes attributes) {
@@ -30,10 +30,10 @@ final class SourceRoot implements AutoCloseable {
     }
 
     /** Opens a directory that this user can list and enter. */
-    static SourceRoot open(String path, Traffic traffic) throws IOException {
-        Fd fd = traffic.measure(Call.OPEN, path, () -> Fd.open(path + "/.", Fd.O_RDONLY | Fd.O_DIRECTORY));
+    static SourceRoot open(String path, SourceMetrics metrics) throws IOException {
+        Fd fd = metrics.measure(Call.OPEN, path, () -> Fd.open(path + "/.", Fd.O_RDONLY | Fd.O_DIRECTORY));
         try {
-            return new SourceRoot(fd, traffic.measure(Call.STAT, path, fd::stat));
+            return new SourceRoot(fd, metrics.measure(Call.STAT, path, fd::stat));
         } catch (IOException e) {
             fd.close();
             throw e;
@@ -45,10 +45,10 @@ final class SourceRoot implements AutoCloseable {
     }
 
     /** The filesystem's figures as they were at the first call. Only their type is meant to be used. */
-    Usage filesystem(Traffic traffic) throws IOException {
-        Usage known = filesystem;
+    StatFs filesystem(SourceMetrics metrics) throws IOException {
+        StatFs known = filesystem;
         if (known == null) {
-            known = traffic.measure(Call.STATFS, SourcePath.ROOT, fd::usage);
+            known = metrics.measure(Call.STATFS, SourcePath.ROOT, fd::usage);
             filesystem = known;
         }
         return known;

@@ -4,7 +4,7 @@ import io.balefs.sys.NativeBuffer;
 import java.io.IOException;
 
 /** A file on the source whose bytes never change under its key. It is cached in chunks. */
-public record Blob(Key key, long size, Kind kind, Origin origin) {
+public record Blob(CacheKey key, long size, Kind kind, Origin origin) {
     public static final int CHUNK_BYTES = 2 << 20;
 
     /** A buffer that holds data for the cache needs this much room after it, for checksums and alignment. */
@@ -34,13 +34,13 @@ public record Blob(Key key, long size, Kind kind, Origin origin) {
     }
 
     /** One unit of caching. */
-    record Chunk(Blob blob, long index, Key key, int length) {
+    record Chunk(Blob blob, long index, CacheKey key, int length) {
         long start() {
             return index * CHUNK_BYTES;
         }
 
         int storedBytes() {
-            return blob.kind.checksItself() ? length : length + Sums.bytesFor(length);
+            return blob.kind.checksItself() ? length : length + PieceChecksums.bytesFor(length);
         }
     }
 

@@ -2,11 +2,11 @@ package io.balefs.stage;
 
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Failure;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -94,7 +94,7 @@ public final class CacheDirectory implements AutoCloseable {
             given.mkdir(Name.of(ownName()), PRIVATE);
             try (Fd own = given.openDirectory(Name.of(ownName()))) {
                 if (own.stat().uid() != Host.uid()) {
-                    throw new Failure("cache directory " + inner + " belongs to another user; choose another with"
+                    throw new UserError("cache directory " + inner + " belongs to another user; choose another with"
                             + " --cache-dir");
                 }
                 return new CacheDirectory(inner, own);
@@ -117,7 +117,7 @@ public final class CacheDirectory implements AutoCloseable {
     }
 
     /** Takes the first of this source's slots that no other mount holds. */
-    public Slot claimSlot(Key source) throws IOException {
+    public Slot claimSlot(CacheKey source) throws IOException {
         for (int i = 0; i < MOST_SLOTS; i++) {
             Name name = Name.of(source.hex() + "-" + i);
             indexes.mkdir(name, PRIVATE);
@@ -126,7 +126,7 @@ public final class CacheDirectory implements AutoCloseable {
                 return slot;
             }
         }
-        throw new Failure(MOST_SLOTS + " mounts of this source already use " + path + "; give --cache-dir another");
+        throw new UserError(MOST_SLOTS + " mounts of this source already use " + path + "; give --cache-dir another");
     }
 
     /** The slot of a daemon that has ended, whose lock was kept for its successor. */
@@ -136,12 +136,12 @@ public final class CacheDirectory implements AutoCloseable {
     }
 
     /** Whether {@link #openShared} has made this file before. */
-    public boolean hasShared(Key subject, String suffix) {
+    public boolean hasShared(CacheKey subject, String suffix) {
         return LocalPaths.exists(LocalPaths.join(data.procPath(), subject.hex() + suffix));
     }
 
     /** Opens or creates a file that all mounts with this cache directory share, and that is never evicted. */
-    public Fd openShared(Key subject, String suffix) throws ErrnoException {
+    public Fd openShared(CacheKey subject, String suffix) throws ErrnoException {
         return data.open(Name.of(subject.hex() + suffix), Fd.O_RDWR | Fd.O_CREAT | Fd.O_NOFOLLOW, 0600);
     }
 

@@ -1,10 +1,10 @@
 package io.balefs.stage;
 
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.stage.Blob.Chunk;
-import io.balefs.stage.ChunkPool.Loan;
+import io.balefs.stage.ChunkBufferPool.Lease;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Io;
+import io.balefs.sys.IoSupplier;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.Threads;
 import java.io.IOException;
@@ -19,62 +19,62 @@ import org.jspecify.annotations.Nullable;
 final class Readahead implements AutoCloseable {
     private static final int THREADS = 12;
 
-    private final @Nullable Shelf shelf;
-    private final Credit credit;
-    private final ChunkPool pool = new ChunkPool();
-    private final Streams streams = new Streams();
-    private final ThreadPoolExecutor fetchers = Threads.pool("balefs-readahead", THREADS, ChunkPool.BUFFERS);
+    private final @Nullable DiskChunkStore diskStore;
+    private final PrefetchBudget budget;
+    private final ChunkBufferPool pool = new ChunkBufferPool();
+    private final SequentialReadDetector detector = new SequentialReadDetector();
+    private final ThreadPoolExecutor fetchers = Threads.pool("balefs-readahead", THREADS, ChunkBufferPool.BUFFERS);
 
-    Readahead(@Nullable Shelf shelf, Credit credit) {
-        this.shelf = shelf;
-        this.credit = credit;
+    Readahead(@Nullable DiskChunkStore diskStore, PrefetchBudget budget) {
+        this.diskStore = diskStore;
+        this.budget = budget;
     }
 
     /** Reads from a chunk that has arrived in memory; returns false if it has not. */
     boolean readArrived(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
-        Loan loan = pool.find(chunk.key());
-        if (loan != null && !loan.filled.isDone()) {
-            pool.giveBack(loan, 0);
+        Lease lease = pool.find(chunk.key());
+        if (lease != null && !lease.filled.isDone()) {
+            pool.giveBack(lease, 0);
             return false;
         }
-        return loan != null && copy(loan, offset, into, at, length);
+        return lease != null && copy(lease, offset, into, at, length);
     }
 
     /** Waits for the chunk if it is on its way, or worth fetching whole; otherwise returns false. */
     boolean readAwaited(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
-        Patience.LONG.require();
-        Shelf disk = diskFor(chunk);
+        BlockingPolicy.LONG.require();
+        DiskChunkStore disk = diskFor(chunk);
         boolean keep = disk != null && disk.admits(chunk, length);
-        Loan loan = pool.find(chunk.key());
-        if (loan == null && keep) {
+        Lease lease = pool.find(chunk.key());
+        if (lease == null && keep) {
             start(chunk, true);
-            loan = pool.find(chunk.key());
+            lease = pool.find(chunk.key());
         }
-        return loan != null && copy(loan, offset, into, at, length);
+        return lease != null && copy(lease, offset, into, at, length);
     }
 
-    private boolean copy(Loan loan, int offset, NativeBuffer into, int at, int length) throws IOException {
+    private boolean copy(Lease lease, int offset, NativeBuffer into, int at, int length) throws IOException {
         try {
-            Threads.await(loan.filled);
-            loan.buffer.copyTo(offset, into, at, length);
+            Threads.await(lease.filled);
+            lease.buffer.copyTo(offset, into, at, length);
             return true;
         } catch (ErrnoException e) {
             return false; // the reader's own range may be fine; if it is not, its read will say so
         } finally {
-            pool.giveBack(loan, length);
+            pool.giveBack(lease, length);
         }
     }
 
     /** Notes a read, and fetches ahead if it is part of a stream. */
     void follow(Chunk chunk, int length) {
-        int ahead = streams.note(chunk, length);
+        int ahead = detector.note(chunk, length);
         for (int i = 1; i <= Math.abs(ahead); i++) {
             long index = chunk.index() + (ahead > 0 ? i : -i);
             if (index < 0 || index >= chunk.blob().chunks()) {
                 return;
             }
             Chunk next = chunk.blob().chunk(index);
-            Shelf disk = diskFor(next);
+            DiskChunkStore disk = diskFor(next);
             if (disk == null || !disk.contains(next)) {
                 start(next, false);
             }
@@ -82,42 +82,42 @@ final class Readahead implements AutoCloseable {
     }
 
     private void start(Chunk chunk, boolean awaited) {
-        if (!credit.spend(chunk.length(), 0)) {
+        if (!budget.spend(chunk.length(), 0)) {
             return;
         }
-        Loan loan = pool.lend(chunk.key(), chunk.length(), awaited);
-        if (loan == null) {
-            credit.earn(chunk.length());
+        Lease lease = pool.lend(chunk.key(), chunk.length(), awaited);
+        if (lease == null) {
+            budget.earn(chunk.length());
         } else {
-            fetchers.execute(() -> fill(chunk, loan));
+            fetchers.execute(() -> fill(chunk, lease));
         }
     }
 
-    private void fill(Chunk chunk, Loan loan) {
+    private void fill(Chunk chunk, Lease lease) {
         AtomicBoolean onDisk = new AtomicBoolean();
-        Shelf disk = diskFor(chunk);
-        Io<Boolean> fetch = () -> {
-            chunk.blob().origin().read(chunk.start(), loan.buffer, 0, chunk.length());
-            loan.filled.complete(true);
-            onDisk.set(disk != null && disk.hasRoom(chunk.length()) && disk.store(chunk, loan.buffer));
+        DiskChunkStore disk = diskFor(chunk);
+        IoSupplier<Boolean> fetch = () -> {
+            chunk.blob().origin().read(chunk.start(), lease.buffer, 0, chunk.length());
+            lease.filled.complete(true);
+            onDisk.set(disk != null && disk.hasRoom(chunk.length()) && disk.store(chunk, lease.buffer));
             return true;
         };
         try {
             if (disk == null) {
                 fetch.run();
             } else if (!disk.fetchOnce(chunk, fetch)) {
-                onDisk.set(disk.read(chunk, 0, loan.buffer, 0, chunk.length()));
-                loan.filled.complete(onDisk.get() || fetch.run());
+                onDisk.set(disk.read(chunk, 0, lease.buffer, 0, chunk.length()));
+                lease.filled.complete(onDisk.get() || fetch.run());
             }
         } catch (IOException | RuntimeException | Error e) {
-            loan.filled.completeExceptionally(e);
+            lease.filled.completeExceptionally(e);
         } finally {
-            pool.giveBack(loan, onDisk.get() ? chunk.length() : 0);
+            pool.giveBack(lease, onDisk.get() ? chunk.length() : 0);
         }
     }
 
-    private @Nullable Shelf diskFor(Chunk chunk) {
-        return chunk.blob().kind() == Blob.Kind.VOLATILE_FILE ? null : shelf;
+    private @Nullable DiskChunkStore diskFor(Chunk chunk) {
+        return chunk.blob().kind() == Blob.Kind.VOLATILE_FILE ? null : diskStore;
     }
 
     @Override

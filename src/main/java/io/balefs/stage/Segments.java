@@ -1,6 +1,6 @@
 package io.balefs.stage;
 
-import io.balefs.source.Descriptors;
+import io.balefs.source.FdCache;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -23,17 +23,17 @@ final class Segments implements AutoCloseable {
     private static final int ALIGN_ABOVE_BYTES = 256 << 10;
 
     private final Fd directory;
-    private final Key source;
-    private final Space space;
+    private final CacheKey source;
+    private final CacheQuota quota;
     private final long segmentBytes;
-    private final Descriptors<Integer, Segment> open = new Descriptors<>(2 * Host.descriptorShare());
+    private final FdCache<Integer, Segment> open = new FdCache<>(2 * Host.descriptorShare());
 
     // The segment being appended to. Guarded by this.
     private int tail;
     private long usedBytes;
     private long reservedBytes;
 
-    private static final class Segment implements Descriptors.Open {
+    private static final class Segment implements FdCache.OpenFile {
         final Fd fd;
         volatile long markedAtMillis;
 
@@ -55,20 +55,20 @@ final class Segments implements AutoCloseable {
         }
     }
 
-    Segments(CacheDirectory cache, Key source, Space space) {
+    Segments(CacheDirectory cache, CacheKey source, CacheQuota quota) {
         this.directory = cache.data();
         this.source = source;
-        this.space = space;
+        this.quota = quota;
         // A segment's last record can take it a little past this size, which the limit on file size must allow for.
         long mostBytes = Math.min(MOST_BYTES, Host.fileSizeLimitBytes() - LEAST_BYTES);
-        this.segmentBytes = Math.max(LEAST_BYTES, Math.min(mostBytes, space.limitBytes() / SEGMENTS_IN_A_FULL_CACHE));
+        this.segmentBytes = Math.max(LEAST_BYTES, Math.min(mostBytes, quota.limitBytes() / SEGMENTS_IN_A_FULL_CACHE));
     }
 
     /** Reads a range of the record at a location; returns false if it is not all there. */
     boolean read(long location, int offset, NativeBuffer into, int at, int length) throws IOException {
-        try (Descriptors.Lease<Segment> lease = lease(Catalog.segmentOf(location))) {
+        try (FdCache.Lease<Segment> lease = lease(ChunkCatalog.segmentOf(location))) {
             lease.file().markUsed();
-            return lease.file().fd.readAt(Catalog.offsetOf(location) + offset, into, at, length) == length;
+            return lease.file().fd.readAt(ChunkCatalog.offsetOf(location) + offset, into, at, length) == length;
         } catch (ErrnoException e) {
             if (e.is(Errno.ENOENT)) {
                 return false;
@@ -77,16 +77,16 @@ final class Segments implements AutoCloseable {
         }
     }
 
-    /** Writes a record and returns its location, or {@link Catalog#NOWHERE} if there is no room. */
+    /** Writes a record and returns its location, or {@link ChunkCatalog#NOWHERE} if there is no room. */
     long append(NativeBuffer from, int length) throws IOException {
         long location = allocate(length);
-        if (location != Catalog.NOWHERE) {
-            try (Descriptors.Lease<Segment> lease = lease(Catalog.segmentOf(location))) {
-                lease.file().fd.writeAt(Catalog.offsetOf(location), from, 0, length);
+        if (location != ChunkCatalog.NOWHERE) {
+            try (FdCache.Lease<Segment> lease = lease(ChunkCatalog.segmentOf(location))) {
+                lease.file().fd.writeAt(ChunkCatalog.offsetOf(location), from, 0, length);
             } catch (ErrnoException e) {
-                abandon(Catalog.segmentOf(location));
+                abandon(ChunkCatalog.segmentOf(location));
                 if (e.is(Errno.ENOENT)) {
-                    return Catalog.NOWHERE;
+                    return ChunkCatalog.NOWHERE;
                 }
                 throw e;
             }
@@ -95,12 +95,12 @@ final class Segments implements AutoCloseable {
     }
 
     private synchronized long allocate(int length) throws IOException {
-        if (!makeRoom(length, Space.NO_EVIDENCE)) {
-            return Catalog.NOWHERE;
+        if (!makeRoom(length, CacheQuota.NO_EVIDENCE)) {
+            return ChunkCatalog.NOWHERE;
         }
         int start = startOf(length);
         usedBytes = (long) start + length;
-        return Catalog.location(tail, start);
+        return ChunkCatalog.location(tail, start);
     }
 
     private int startOf(int length) {
@@ -110,7 +110,7 @@ final class Segments implements AutoCloseable {
     /** Sees to it that a record of this length can be appended, evicting what is out of use. */
     synchronized boolean makeRoom(int length, long unusedSinceMillis) throws IOException {
         long end = (long) startOf(length) + length;
-        if (tail != 0 && end <= reservedBytes && !space.isEvicted(tail)) {
+        if (tail != 0 && end <= reservedBytes && !quota.isEvicted(tail)) {
             return true;
         }
         if (tail != 0 && (end > segmentBytes + LEAST_BYTES / 16 || !tailExists())) {
@@ -120,14 +120,14 @@ final class Segments implements AutoCloseable {
         long needed = end - reservedBytes;
         long step = Math.min(
                 Math.max(LEAST_BYTES, Math.min(reservedBytes, MOST_GROWTH_BYTES)), segmentBytes - reservedBytes);
-        return space.reserve(needed, Math.max(needed, step), unusedSinceMillis, tail, this::grow);
+        return quota.reserve(needed, Math.max(needed, step), unusedSinceMillis, tail, this::grow);
     }
 
     private void grow(long bytes) throws IOException {
         if (tail == 0) {
-            int id = space.newSegmentId();
+            int id = quota.newSegmentId();
             directory
-                    .open(Survey.segmentName(source, id), Fd.O_RDWR | Fd.O_CREAT | Fd.O_EXCL, 0600)
+                    .open(CacheUsageScan.segmentName(source, id), Fd.O_RDWR | Fd.O_CREAT | Fd.O_EXCL, 0600)
                     .close();
             tail = id;
         }
@@ -136,7 +136,7 @@ final class Segments implements AutoCloseable {
     }
 
     private void resizeTail(long bytes) throws IOException {
-        try (Descriptors.Lease<Segment> lease = lease(tail)) {
+        try (FdCache.Lease<Segment> lease = lease(tail)) {
             lease.file().fd.truncate(bytes);
             reservedBytes = bytes;
         }
@@ -145,7 +145,7 @@ final class Segments implements AutoCloseable {
     private boolean tailExists() {
         try {
             return directory
-                    .stat(Survey.segmentName(source, tail), Fd.NOFOLLOW, 0)
+                    .stat(CacheUsageScan.segmentName(source, tail), Fd.NOFOLLOW, 0)
                     .isRegular();
         } catch (ErrnoException e) {
             return false;
@@ -171,12 +171,12 @@ final class Segments implements AutoCloseable {
         }
     }
 
-    private Descriptors.Lease<Segment> lease(int id) throws IOException {
-        Descriptors.Lease<Segment> lease = open.find(id);
+    private FdCache.Lease<Segment> lease(int id) throws IOException {
+        FdCache.Lease<Segment> lease = open.find(id);
         if (lease != null) {
             return lease;
         }
-        Fd fd = directory.open(Survey.segmentName(source, id), Fd.O_RDWR | Fd.O_NOFOLLOW, 0);
+        Fd fd = directory.open(CacheUsageScan.segmentName(source, id), Fd.O_RDWR | Fd.O_NOFOLLOW, 0);
         lease = open.add(id, new Segment(fd));
         try {
             fd.adviseRandom();
@@ -189,7 +189,7 @@ final class Segments implements AutoCloseable {
 
     /** Closes idle and evicted segments; a deleted file keeps its space for as long as it is open. */
     void closeUnused() {
-        open.dropIf(space::isEvicted);
+        open.dropIf(quota::isEvicted);
         open.closeIdle();
     }
 

@@ -38,7 +38,7 @@ public final class Credentials {
     }
 
     /** The work must only make system calls: a thread or a cache file made meanwhile would belong to the caller. */
-    public <T> T run(Io<T> work) throws IOException {
+    public <T> T run(IoSupplier<T> work) throws IOException {
         if (equals(OWN)) {
             return work.run();
         }
@@ -59,7 +59,7 @@ public final class Credentials {
     }
 
     private static void setGroups(int primary, int[] secondary) throws ErrnoException {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int list = scratch.reserve(secondary.length * Integer.BYTES);
         for (int i = 0; i < secondary.length; i++) {
             scratch.bytes().putInt(list + i * Integer.BYTES, secondary[i]);
@@ -72,7 +72,7 @@ public final class Credentials {
     private static int[] groupsOf(String process) {
         try {
             Matcher line = GROUPS.matcher(FdStreams.readText("/proc/" + process + "/status"));
-            return Text.split(line.find() ? line.group(1).strip() : "", ' ').stream()
+            return ByteStrings.split(line.find() ? line.group(1).strip() : "", ' ').stream()
                     .mapToInt(Integer::parseUnsignedInt)
                     .toArray();
         } catch (IOException e) {

@@ -70,7 +70,7 @@ public final class Fd implements AutoCloseable {
     }
 
     public Fd open(Name name, int flags, int mode) throws ErrnoException {
-        long path = Scratch.begin().string(name.bytes());
+        long path = CallBuffer.begin().string(name.bytes());
         int opened;
         do {
             opened = Libc.C.openat(number, path, flags | O_CLOEXEC, mode);
@@ -141,7 +141,7 @@ public final class Fd implements AutoCloseable {
     }
 
     private Attributes statx(Name name, int flags, int mask, int homeDevice) throws ErrnoException {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int result = scratch.reserve(Attributes.STATX_BYTES);
         try {
             Syscall.STATX.call(
@@ -162,7 +162,7 @@ public final class Fd implements AutoCloseable {
     }
 
     Attributes fstat(int homeDevice) throws ErrnoException {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int result = scratch.reserve(Attributes.STATX_BYTES);
         Syscall.FSTAT.call(number, scratch.address(result));
         return Attributes.fromStat(scratch.bytes(), result, homeDevice);
@@ -170,7 +170,7 @@ public final class Fd implements AutoCloseable {
 
     /** When the file was made, as far as the client knows without asking; otherwise 0. */
     public long birthNanos() {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int at = scratch.reserve(Attributes.STATX_BYTES);
         try {
             Syscall.STATX.call(number, scratch.string(""), DONT_SYNC | AT_EMPTY_PATH, STATX_BTIME, scratch.address(at));
@@ -181,22 +181,22 @@ public final class Fd implements AutoCloseable {
         return (in.getInt(at) & STATX_BTIME) == 0 ? 0 : in.getLong(at + 80) * 1_000_000_000 + in.getInt(at + 88);
     }
 
-    public Usage usage() throws ErrnoException {
-        Scratch scratch = Scratch.begin();
-        int result = scratch.reserve(Usage.STATFS_BYTES);
+    public StatFs usage() throws ErrnoException {
+        CallBuffer scratch = CallBuffer.begin();
+        int result = scratch.reserve(StatFs.STATFS_BYTES);
         Syscall.FSTATFS.call(number, scratch.address(result));
-        return Usage.fromStatfs(scratch.bytes(), result);
+        return StatFs.fromStatfs(scratch.bytes(), result);
     }
 
     public byte[] readlink(Name name) throws ErrnoException {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int result = scratch.reserve(PATH_MAX);
         long length = Syscall.READLINKAT.call(number, scratch.string(name.bytes()), scratch.address(result), PATH_MAX);
         return scratch.toArray(result, (int) length);
     }
 
     public void access(Name name, int mask) throws ErrnoException {
-        Syscall.FACCESSAT.call(number, Scratch.begin().string(name.bytes()), mask);
+        Syscall.FACCESSAT.call(number, CallBuffer.begin().string(name.bytes()), mask);
     }
 
     /** Visits every entry but "." and "..", from the descriptor's current position. */
@@ -223,7 +223,7 @@ public final class Fd implements AutoCloseable {
     /** Creates a directory; returns false if the name is taken. */
     public boolean mkdir(Name name, int mode) throws ErrnoException {
         try {
-            Entries.mkdir(this, name, mode);
+            EntryCalls.mkdir(this, name, mode);
             return true;
         } catch (ErrnoException e) {
             if (e.is(Errno.EEXIST)) {
@@ -253,17 +253,17 @@ public final class Fd implements AutoCloseable {
     }
 
     public void unlink(Name name, boolean directory) throws ErrnoException {
-        Syscall.UNLINKAT.call(number, Scratch.begin().string(name.bytes()), directory ? AT_REMOVEDIR : 0);
+        Syscall.UNLINKAT.call(number, CallBuffer.begin().string(name.bytes()), directory ? AT_REMOVEDIR : 0);
     }
 
     public void rename(Name from, Name to) throws ErrnoException {
-        Entries.rename(this, from, this, to, 0);
+        EntryCalls.rename(this, from, this, to, 0);
     }
 
     /** An extended attribute; empty if the file has none by that name. */
     public byte[] xattr(String name) throws ErrnoException {
         try {
-            return Xattrs.get(this, Name.of(name));
+            return XattrCalls.get(this, Name.of(name));
         } catch (ErrnoException e) {
             if (e.is(Errno.ENODATA) || e.is(Errno.EOPNOTSUPP)) {
                 return new byte[0];
@@ -275,9 +275,9 @@ public final class Fd implements AutoCloseable {
     /** Sets an extended attribute; an empty value removes it. */
     public void setXattr(String name, byte[] value) throws ErrnoException {
         if (value.length > 0) {
-            Xattrs.set(this, Name.of(name), value, 0);
+            XattrCalls.set(this, Name.of(name), value, 0);
         } else if (xattr(name).length > 0) {
-            Xattrs.remove(this, Name.of(name));
+            XattrCalls.remove(this, Name.of(name));
         }
     }
 
@@ -352,7 +352,7 @@ public final class Fd implements AutoCloseable {
         Syscall.DUP3.call(number, target, 0);
     }
 
-    /** Ignores errors. Call {@link Writes#commit} first on a file whose contents someone will rely on. */
+    /** Ignores errors. Call {@link WriteCalls#commit} first on a file whose contents someone will rely on. */
     @Override
     public void close() {
         Libc.C.close(number);

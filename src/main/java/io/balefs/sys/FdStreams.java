@@ -22,7 +22,7 @@ public final class FdStreams {
 
     /** As {@link #readAll}, for a file of the kernel's. */
     public static String readText(String path) throws IOException {
-        return Text.decode(readAll(path));
+        return ByteStrings.decode(readAll(path));
     }
 
     /** Writes a file so that it appears whole or not at all, and is on disk when this returns. */
@@ -31,10 +31,10 @@ public final class FdStreams {
         try {
             try (Fd file = Fd.CWD.open(unfinished, Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL, 0666)) {
                 output(file).write(content);
-                Writes.commit(file);
+                WriteCalls.commit(file);
             }
             Fd.CWD.rename(unfinished, Name.of(path));
-            Writes.syncDirectory(LocalPaths.parent(path));
+            WriteCalls.syncDirectory(LocalPaths.parent(path));
         } catch (ErrnoException e) {
             Fd.CWD.remove(unfinished);
             throw e;

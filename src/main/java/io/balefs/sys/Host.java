@@ -51,7 +51,7 @@ public final class Host {
 
     /** A daemon must not keep the directory it was started in busy. */
     public static void leaveWorkingDirectory() {
-        infallible(Syscall.CHDIR, Scratch.begin().string("/"));
+        infallible(Syscall.CHDIR, CallBuffer.begin().string("/"));
     }
 
     /** A process that has ended but that nobody has reaped has no executable. Another user's cannot be looked into. */
@@ -80,7 +80,7 @@ public final class Host {
     }
 
     private static long limit(int resource) {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int limits = scratch.reserve(16);
         infallible(Syscall.PRLIMIT64, 0, resource, 0, scratch.address(limits));
         long soft = scratch.bytes().getLong(limits);
@@ -94,13 +94,13 @@ public final class Host {
 
     /** As {@link #variable}, where being empty is not the same as being unset. */
     public static Optional<String> variableOrEmpty(String name) {
-        long value = Libc.C.getenv(Scratch.begin().string(name));
+        long value = Libc.C.getenv(CallBuffer.begin().string(name));
         return value == 0 ? Optional.empty() : Optional.of(NativeBuffer.stringAt(value));
     }
 
     /** The environment that the user started balefs with, as NAME=VALUE with exact bytes, and with some variables set. */
     public static List<String> environment(Map<String, String> changes) throws IOException {
-        List<String> own = Text.split(FdStreams.readText("/proc/self/environ"), '\0');
+        List<String> own = ByteStrings.split(FdStreams.readText("/proc/self/environ"), '\0');
         List<String> all = new ArrayList<>(own);
         for (String saved : own) {
             int equals = saved.indexOf('=');
@@ -125,8 +125,8 @@ public final class Host {
 
     public static long memoryBytes() throws IOException {
         return 1024
-                * Long.parseLong(
-                        Text.split(FdStreams.readText("/proc/meminfo"), ' ').get(1));
+                * Long.parseLong(ByteStrings.split(FdStreams.readText("/proc/meminfo"), ' ')
+                        .get(1));
     }
 
     /** Makes a call that can fail only through a mistake in its arguments. */

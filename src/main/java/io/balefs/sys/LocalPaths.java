@@ -3,7 +3,7 @@ package io.balefs.sys;
 import java.util.ArrayDeque;
 import java.util.Deque;
 
-/** Absolute paths on this machine, held as {@link Text}. */
+/** Absolute paths on this machine, held as {@link ByteStrings}. */
 public final class LocalPaths {
     private static final int PATH_MAX = 4096;
 
@@ -11,7 +11,7 @@ public final class LocalPaths {
 
     /** The absolute path without symlinks or dots. The file must exist. */
     public static String real(String path) throws ErrnoException {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         long resolved = Libc.C.realpath(scratch.string(path), scratch.address(scratch.reserve(PATH_MAX)));
         if (resolved == 0) {
             throw new ErrnoException(Errno.last());
@@ -35,7 +35,7 @@ public final class LocalPaths {
     /** The absolute path with dots removed, found without touching the file. */
     public static String lexical(String path) throws ErrnoException {
         Deque<String> parts = new ArrayDeque<>();
-        for (String part : Text.split(path.startsWith("/") ? path : join(real("."), path), '/')) {
+        for (String part : ByteStrings.split(path.startsWith("/") ? path : join(real("."), path), '/')) {
             if (part.equals("..")) {
                 parts.pollLast();
             } else if (!part.equals(".")) {

@@ -27,7 +27,7 @@ public record MountEntry(String device, String root, String mountPoint, String t
     /** As the process with this id sees them. */
     public static List<MountEntry> all(String process) throws IOException {
         List<MountEntry> mounts = new ArrayList<>();
-        for (String line : Text.split(FdStreams.readText("/proc/" + process + "/mountinfo"), '\n')) {
+        for (String line : ByteStrings.split(FdStreams.readText("/proc/" + process + "/mountinfo"), '\n')) {
             List<String> fields = Arrays.asList(line.split(" ", -1));
             int rest = fields.indexOf("-") + 1;
             mounts.add(new MountEntry(
@@ -85,7 +85,7 @@ public record MountEntry(String device, String root, String mountPoint, String t
 
     /** The user who made a FUSE mount. */
     public int owner() {
-        return Text.split(options, ',').stream()
+        return ByteStrings.split(options, ',').stream()
                 .filter(option -> option.startsWith("user_id="))
                 .mapToInt(option -> Integer.parseUnsignedInt(option.substring("user_id=".length())))
                 .findFirst()

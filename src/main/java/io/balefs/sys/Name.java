@@ -25,7 +25,7 @@ public final class Name {
     }
 
     public static Name of(String text) {
-        return new Name(Text.encode(text));
+        return new Name(ByteStrings.encode(text));
     }
 
     /** The name's own array, which callers must not change. */
@@ -60,6 +60,6 @@ public final class Name {
 
     @Override
     public String toString() {
-        return Text.decode(bytes);
+        return ByteStrings.decode(bytes);
     }
 }

@@ -75,7 +75,7 @@ public final class NativeBuffer implements AutoCloseable {
 
     /** The C string at an address. */
     public static String stringAt(long address) {
-        return Text.decode(MemoryIO.getInstance().getZeroTerminatedByteArray(address));
+        return ByteStrings.decode(MemoryIO.getInstance().getZeroTerminatedByteArray(address));
     }
 
     private static void unmap(long address, int capacity) {

@@ -36,7 +36,7 @@ public record RangeLock(int type, long start, long length, int pid) {
     }
 
     private RangeLock control(Fd file, int command) throws ErrnoException {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         // struct flock: i16 type @0, i16 whence @2, i64 start @8, i64 length @16, i32 pid @24
         int at = scratch.reserve(FLOCK_BYTES);
         ByteBuffer lock = scratch.bytes()

@@ -18,7 +18,7 @@ public final class Signals {
      * another process lands. Only the flight recorder's sampler needs the handler.
      */
     public static void ignoreJvmSuspendSignal() {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int action = scratch.reserve(SIGACTION_BYTES);
         scratch.bytes().putLong(action, SIG_IGN); // the handler is the first field, and the others stay zero
         Host.infallible(Syscall.RT_SIGACTION, JVM_SUSPEND, scratch.address(action), 0, SIGSET_BYTES);
@@ -29,7 +29,7 @@ public final class Signals {
      * works on any thread, so the calling thread can stay unblocked.
      */
     static void unblockQuit() {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int set = scratch.reserve(SIGSET_BYTES);
         scratch.bytes().putLong(set, 1L << (SIGQUIT - 1));
         Host.infallible(Syscall.RT_SIGPROCMASK, SIG_UNBLOCK, scratch.address(set), 0, SIGSET_BYTES);

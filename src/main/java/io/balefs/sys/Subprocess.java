@@ -46,8 +46,8 @@ public final class Subprocess implements AutoCloseable {
                 child = new Subprocess(command, environment, standardInput, theirs.fd(), theirs.fd());
             }
             try (child) {
-                String output =
-                        Text.decode(FdStreams.input(ours.fd()).readAllBytes()).strip();
+                String output = ByteStrings.decode(FdStreams.input(ours.fd()).readAllBytes())
+                        .strip();
                 return new Outcome(child.await() == 0, output);
             }
         }
@@ -67,7 +67,7 @@ public final class Subprocess implements AutoCloseable {
     }
 
     private int reap() throws ErrnoException {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int at = scratch.reserve(4);
         Syscall.WAIT4.call(pid, scratch.address(at));
         int status = scratch.bytes().getInt(at);
@@ -88,7 +88,7 @@ public final class Subprocess implements AutoCloseable {
 
     private static int spawn(List<String> command, List<String> environment, List<Fd> standard) throws ErrnoException {
         Signals.unblockQuit();
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int pid = scratch.reserve(4);
         long actions = scratch.address(scratch.reserve(FILE_ACTIONS_BYTES));
         Libc.C.posix_spawn_file_actions_init(actions);

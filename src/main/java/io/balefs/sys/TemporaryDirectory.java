@@ -26,7 +26,8 @@ public final class TemporaryDirectory implements AutoCloseable {
             directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY);
         } catch (ErrnoException e) {
             removal.cancel();
-            throw new Failure("cannot create a directory in " + parent + " (" + setting + " chooses another place)", e);
+            throw new UserError(
+                    "cannot create a directory in " + parent + " (" + setting + " chooses another place)", e);
         }
     }
 
@@ -58,7 +59,7 @@ public final class TemporaryDirectory implements AutoCloseable {
                 return;
             } catch (ErrnoException e) {
                 if (attempt == REMOVAL_ATTEMPTS) {
-                    throw new Failure("cannot remove " + doomed, e);
+                    throw new UserError("cannot remove " + doomed, e);
                 }
                 Threads.sleep(100L << attempt);
             }

@@ -33,7 +33,7 @@ public final class Threads {
         static final ThreadBudget BUDGET = ThreadBudget.ofThisProcess();
     }
 
-    /** Starts an essential thread. If the system refuses, this throws an UncheckedIOException around a {@link Failure}. */
+    /** Starts an essential thread. If the system refuses, this throws an UncheckedIOException around a {@link UserError}. */
     public static Thread start(String name, Runnable work) {
         Thread thread = daemon(name, work);
         try {
@@ -81,8 +81,8 @@ public final class Threads {
                 started.add(start("balefs-probe", end::acquireUninterruptibly));
             }
         } catch (UncheckedIOException e) {
-            throw new Failure("a mount needs " + count + " more threads, and the system allows " + started.size() + "; "
-                    + REMEDY);
+            throw new UserError("a mount needs " + count + " more threads, and the system allows " + started.size()
+                    + "; " + REMEDY);
         } finally {
             end.release(count);
         }
@@ -96,7 +96,7 @@ public final class Threads {
     }
 
     static UncheckedIOException refused(OutOfMemoryError cause) {
-        Failure failure = new Failure("cannot start a thread; " + REMEDY);
+        UserError failure = new UserError("cannot start a thread; " + REMEDY);
         failure.initCause(cause);
         return new UncheckedIOException(failure.getMessage(), failure);
     }
@@ -136,7 +136,7 @@ public final class Threads {
     }
 
     /** Runs {@code count} tasks at once, each on its own thread, and returns their results in order. */
-    public static <T> List<T> together(String name, int count, IntFunction<Io<T>> tasks) throws IOException {
+    public static <T> List<T> together(String name, int count, IntFunction<IoSupplier<T>> tasks) throws IOException {
         List<FutureTask<T>> running = new ArrayList<>();
         for (int i = 0; i < count; i++) {
             FutureTask<T> task = new FutureTask<>(tasks.apply(i)::run);
@@ -186,11 +186,11 @@ public final class Threads {
     }
 
     /** Does work that a stalled filesystem could hold for ever, and gives up on it in time. */
-    public static <T> T within(Duration limit, String what, Io<T> work) throws IOException {
+    public static <T> T within(Duration limit, String what, IoSupplier<T> work) throws IOException {
         FutureTask<T> task = new FutureTask<>(work::run);
         start("balefs-bounded", task);
         if (!finishesWithin(task, limit.toNanos())) {
-            throw new Failure(what + " does not answer");
+            throw new UserError(what + " does not answer");
         }
         return await(task);
     }

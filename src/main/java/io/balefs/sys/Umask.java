@@ -9,7 +9,7 @@ public final class Umask {
 
     private Umask() {}
 
-    public static <T> T during(int mask, Io<T> work) throws IOException {
+    public static <T> T during(int mask, IoSupplier<T> work) throws IOException {
         if (PRIVATE.get()) {
             return apply(mask, work);
         }
@@ -18,7 +18,7 @@ public final class Umask {
         }
     }
 
-    private static <T> T apply(int mask, Io<T> work) throws IOException {
+    private static <T> T apply(int mask, IoSupplier<T> work) throws IOException {
         long before = Syscall.UMASK.call(mask);
         try {
             return work.run();

@@ -47,7 +47,7 @@ public final class UnixSocket implements AutoCloseable {
     }
 
     public static List<UnixSocket> pair() throws ErrnoException {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int ends = scratch.reserve(8);
         Syscall.SOCKETPAIR.call(AF_UNIX, STREAM_CLOEXEC, 0, scratch.address(ends));
         return List.of(
@@ -58,7 +58,7 @@ public final class UnixSocket implements AutoCloseable {
     private static UnixSocket attach(Syscall how, String abstractName) throws ErrnoException {
         UnixSocket socket = new UnixSocket(Syscall.SOCKET.call(AF_UNIX, STREAM_CLOEXEC));
         byte[] name = abstractName.getBytes(US_ASCII);
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         // sockaddr_un: u16 family, a NUL that marks the name as abstract, the name
         int address = scratch.reserve(3 + name.length);
         scratch.bytes().putShort(address, (short) AF_UNIX).put(address + 3, name);
@@ -85,7 +85,7 @@ public final class UnixSocket implements AutoCloseable {
     }
 
     public Peer peer() throws ErrnoException {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int credentials = scratch.reserve(12);
         int length = scratch.reserve(4);
         ByteBuffer bytes = scratch.bytes().putInt(length, 12);
@@ -95,7 +95,7 @@ public final class UnixSocket implements AutoCloseable {
     }
 
     public Packet receive() throws ErrnoException {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         int text = scratch.reserve(MOST_RECEIVED_BYTES);
         int control = scratch.reserve(CONTROL_BYTES);
         long length = Syscall.RECVMSG.call(
@@ -103,14 +103,14 @@ public final class UnixSocket implements AutoCloseable {
                 header(scratch, scratch.address(text), MOST_RECEIVED_BYTES, control, CONTROL_BYTES),
                 MSG_CMSG_CLOEXEC);
         return new Packet(
-                Text.decode(scratch.toArray(text, (int) length)),
+                ByteStrings.decode(scratch.toArray(text, (int) length)),
                 scratch.bytes().getLong(control) == 0
                         ? null
                         : new Fd(scratch.bytes().getInt(control + 16)));
     }
 
     public void send(byte[] packet, @Nullable Fd descriptor) throws ErrnoException {
-        Scratch scratch = Scratch.begin();
+        CallBuffer scratch = CallBuffer.begin();
         // cmsghdr: u64 length @0, level and type @8, the descriptor @16
         int control = scratch.reserve(CONTROL_BYTES);
         if (descriptor != null) {
@@ -127,7 +127,7 @@ public final class UnixSocket implements AutoCloseable {
     }
 
     /** A msghdr: vectors @16, their count @24, control @32, its length @40. */
-    private static long header(Scratch scratch, long data, int length, int control, int controlLength) {
+    private static long header(CallBuffer scratch, long data, int length, int control, int controlLength) {
         int vector = scratch.reserve(16);
         int message = scratch.reserve(56);
         scratch.bytes().putLong(vector, data).putLong(vector + 8, length);

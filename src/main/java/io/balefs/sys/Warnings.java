@@ -26,7 +26,8 @@ public final class Warnings {
     public synchronized void warn(String kind, String message, @Nullable Throwable cause) {
         Kind before = kinds.get(kind);
         long now = System.nanoTime();
-        Warning warning = new Warning(kind, Text.printable(message), before == null ? 1 : before.latest.count + 1);
+        Warning warning =
+                new Warning(kind, ByteStrings.printable(message), before == null ? 1 : before.latest.count + 1);
         if (before != null && now - before.loggedAtNanos < QUIET_NANOS) {
             kinds.put(kind, new Kind(warning, before.loggedAtNanos));
             return;

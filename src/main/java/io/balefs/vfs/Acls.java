@@ -2,7 +2,7 @@ package io.balefs.vfs;
 
 import io.balefs.index.DirectoryRecord;
 import io.balefs.pack.Acl;
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -21,14 +21,14 @@ final class Acls {
     private static final int VERSION_BYTES = Long.BYTES + Integer.BYTES;
 
     private final Layers layers;
-    private final Checker checker;
-    private final Reads reads;
+    private final Revalidator revalidator;
+    private final FileReads reads;
     private final Invalidations invalidations;
     private final Warnings warnings;
 
-    Acls(Layers layers, Checker checker, Reads reads, Invalidations invalidations, Warnings warnings) {
+    Acls(Layers layers, Revalidator revalidator, FileReads reads, Invalidations invalidations, Warnings warnings) {
         this.layers = layers;
-        this.checker = checker;
+        this.revalidator = revalidator;
         this.reads = reads;
         this.invalidations = invalidations;
         this.warnings = warnings;
@@ -38,10 +38,10 @@ final class Acls {
     byte[] of(long id) throws IOException {
         if (layers.source().isGone()) {
             // Everything in a pack is open to all who can enter its directory.
-            Patience.LONG.require();
+            BlockingPolicy.LONG.require();
             return id == Vfs.ROOT ? layers.source().root().xattr(Acl.POSIX) : new byte[0];
         }
-        Node node = layers.tree().node(id);
+        Node node = layers.metadata().node(id);
         if (node instanceof FileNode file
                 && file.packed() != null
                 && file.packed().plain()) {
@@ -96,7 +96,7 @@ final class Acls {
             }
         }
         if (node instanceof Directory directory) {
-            checker.check(directory);
+            revalidator.check(directory);
             invalidations.dropAttributes(directory.id);
         } else {
             reads.retire((FileNode) node, false);

@@ -4,7 +4,7 @@ import io.balefs.index.ChangeLog;
 import io.balefs.index.DirectoryRecord;
 import io.balefs.source.Globs;
 import io.balefs.source.SourcePath;
-import io.balefs.stage.Key;
+import io.balefs.stage.CacheKey;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
@@ -25,7 +25,7 @@ final class Directory implements Node {
     /** What stands for this directory in the {@link ChangeLog}. */
     final long subject;
     /** What the cached data of its files is named under. */
-    final Key key;
+    final CacheKey key;
     /** Whether nothing in it may be cached. */
     final boolean live;
     /** Whether its own version must be asked for every time. */
@@ -34,7 +34,7 @@ final class Directory implements Node {
     /** Counts the misses, and the lookups of names of unknown type, that went to the source for want of a listing. */
     final AtomicInteger questionsAListingAnswers = new AtomicInteger();
 
-    final FetchAhead.Progress fetched = new FetchAhead.Progress();
+    final DirectoryPrefetcher.Progress fetched = new DirectoryPrefetcher.Progress();
 
     volatile DirectoryRecord record;
     /** What the pack has for it; null until that has been looked up. */
@@ -49,7 +49,7 @@ final class Directory implements Node {
     /** Set once its name is found to lead to no directory. */
     volatile boolean gone;
 
-    Directory(long id, @Nullable Directory parent, DirectoryRecord record, Key sourceKey, Globs globs) {
+    Directory(long id, @Nullable Directory parent, DirectoryRecord record, CacheKey sourceKey, Globs globs) {
         this.id = id;
         this.parent = parent;
         this.record = record;

@@ -15,13 +15,13 @@ final class Housekeeping implements AutoCloseable {
     private static final int ROUNDS_BETWEEN_COUNTS = 8;
 
     private final Layers layers;
-    private final Reads reads;
+    private final FileReads reads;
     private final CheckBudget budget;
     private final IntSupplier mounts;
     private final Warnings warnings;
     private final Thread thread;
 
-    Housekeeping(Layers layers, Reads reads, CheckBudget budget, IntSupplier mounts, Warnings warnings) {
+    Housekeeping(Layers layers, FileReads reads, CheckBudget budget, IntSupplier mounts, Warnings warnings) {
         this.layers = layers;
         this.reads = reads;
         this.budget = budget;
@@ -41,11 +41,11 @@ final class Housekeeping implements AutoCloseable {
                 long writes = layers.index().writes();
                 if (writes != writesSeen
                         && !layers.index().isInMemory()
-                        && !layers.stage().makeRoomForIndex()) {
+                        && !layers.dataCache().makeRoomForIndex()) {
                     layers.index().moveToMemory("--cache-size is too small for it");
                 }
                 writesSeen = writes;
-                layers.stage().closeUnused();
+                layers.dataCache().closeUnused();
                 reads.closeIdle();
                 layers.packs().closeIdle();
                 Threads.sleep(INTERVAL_MILLIS);

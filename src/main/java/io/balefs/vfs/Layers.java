@@ -2,9 +2,9 @@ package io.balefs.vfs;
 
 import io.balefs.index.ChangeLog;
 import io.balefs.index.DirectoryRecord;
-import io.balefs.index.Index;
+import io.balefs.index.MetadataIndex;
 import io.balefs.source.Source;
-import io.balefs.stage.Stage;
+import io.balefs.stage.DataCache;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Warnings;
@@ -13,31 +13,39 @@ import org.jspecify.annotations.Nullable;
 
 /** The places where a mount finds its answers, from the source up. */
 record Layers(
-        Source source, EarlyOpens earlyOpens, Packs packs, ChangeLog changes, Index index, Stage stage, Tree tree) {
+        Source source,
+        EarlyOpens earlyOpens,
+        PackGenerations packs,
+        ChangeLog changes,
+        MetadataIndex index,
+        DataCache dataCache,
+        MetadataCache metadata) {
     /** Asks the source nothing, and takes no pack into use. */
-    static Layers assemble(Vfs.Parts parts, Settings settings, Invalidations invalidations, Warnings warnings)
+    static Layers assemble(Vfs.Parts parts, VfsSettings settings, Invalidations invalidations, Warnings warnings)
             throws IOException {
-        Index index = parts.index();
+        MetadataIndex index = parts.index();
         DirectoryRecord root = index.directory(Vfs.ROOT);
         if (root == null) {
             root = DirectoryRecord.first(0, Fd.SELF, Attributes.NONE, false, index.next());
             index.put(Vfs.ROOT, root);
         }
-        Packs packs = new Packs(parts.place(), index, parts.source().isGone(), warnings);
-        Tree tree = new Tree(index, packs, parts.changes(), parts.sourceKey(), settings.live(), invalidations, root);
-        return new Layers(parts.source(), new EarlyOpens(), packs, parts.changes(), index, parts.stage(), tree);
+        PackGenerations packs =
+                new PackGenerations(parts.place(), index, parts.source().isGone(), warnings);
+        MetadataCache metadata = new MetadataCache(
+                index, packs, parts.changes(), parts.sourceKey(), settings.live(), invalidations, root);
+        return new Layers(parts.source(), new EarlyOpens(), packs, parts.changes(), index, parts.dataCache(), metadata);
     }
 
     /** Takes a newly published pack into use, if there is one. Returns whether the index had not met that pack yet. */
     boolean swapPack() throws IOException {
         synchronized (packs) {
-            PackPlace.Pack next = packs.successor();
+            PackLocator.OpenedPack next = packs.successor();
             return next != null && use(next);
         }
     }
 
     /** Serves from this pack, or from none. Returns whether the index last went with another. */
-    boolean use(PackPlace.@Nullable Pack pack) throws IOException {
+    boolean use(PackLocator.@Nullable OpenedPack pack) throws IOException {
         String generation = pack == null ? "" : pack.store().manifest().generation();
         long known = index.packStamp(generation);
         long stamp = known != 0 ? known : index.next();
@@ -49,20 +57,20 @@ record Layers(
         }
         if (known == 0) {
             // What was learned under another pack may be older than this one, and may refer to the other's entries.
-            Directory root = tree.root();
+            Directory root = metadata.root();
             synchronized (root) {
-                tree.update(root, root.record.withDistrust(Math.max(stamp, root.record.distrusted()), true));
+                metadata.update(root, root.record.withDistrust(Math.max(stamp, root.record.distrusted()), true));
             }
             index.setPackStamp(generation, stamp);
         }
-        tree.applyLoggedRefreshes();
+        metadata.applyLoggedRefreshes();
         return known == 0;
     }
 
     /** Makes room for one more record in the log of changes. */
     void makeRoomInLog() throws IOException {
         if (changes.isFull()) {
-            tree.distrust(tree.root(), true);
+            metadata.distrust(metadata.root(), true);
             changes.startOver();
         }
     }

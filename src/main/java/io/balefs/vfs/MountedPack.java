@@ -5,12 +5,12 @@ import static java.util.Objects.requireNonNull;
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.index.ChangeLog;
-import io.balefs.pack.Contents;
 import io.balefs.pack.Manifest;
-import io.balefs.pack.PackDamage;
 import io.balefs.pack.PackEntry;
+import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackIndex;
-import io.balefs.source.Faults;
+import io.balefs.pack.VerifiedContents;
+import io.balefs.source.SourceErrors;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
@@ -36,7 +36,7 @@ final class MountedPack {
     private static final int ORDINAL_BITS = 31;
     private static final long MASK = (1L << ORDINAL_BITS) - 1;
 
-    private final PackStore store;
+    private final CachedPackFiles store;
     private final PackIndex index;
     private final long startedAtMillis;
     private final long stamp;
@@ -52,7 +52,7 @@ final class MountedPack {
     record Listing(long stamp, int number, Attributes version) {}
 
     /** {@code alone} says that there is no source to ask instead. */
-    MountedPack(PackPlace.Pack pack, long stamp, boolean alone, Warnings warnings) {
+    MountedPack(PackLocator.OpenedPack pack, long stamp, boolean alone, Warnings warnings) {
         this.store = pack.store();
         this.index = pack.index();
         this.startedAtMillis = pack.startedAtMillis();
@@ -80,8 +80,8 @@ final class MountedPack {
         return store.manifest().generation();
     }
 
-    PackPlace.Pack opened() {
-        return new PackPlace.Pack(store, index, startedAtMillis);
+    PackLocator.OpenedPack opened() {
+        return new PackLocator.OpenedPack(store, index, startedAtMillis);
     }
 
     /** Stands for this pack in the {@link ChangeLog}. */
@@ -117,19 +117,19 @@ final class MountedPack {
     }
 
     /** What stands in for the source's answer when there is no source. */
-    Tree.Sighting look(SourcePath path, long atStamp, long atNanos) throws IOException {
+    MetadataCache.StatResult look(SourcePath path, long atStamp, long atNanos) throws IOException {
         try {
             PackEntry entry = path.isRoot() ? null : index.find(path);
             if (entry != null && entry.kind() == PackEntry.Kind.NAME_ONLY) {
                 throw new ErrnoException(Errno.EIO);
             }
-            return new Tree.Sighting(
+            return new MetadataCache.StatResult(
                     atStamp,
                     atNanos,
                     path.isRoot() ? index.rootAttributes() : entry == null ? null : entry.attributes(),
                     entry == null ? Fd.SELF : entry.target(),
                     true);
-        } catch (PackDamage e) {
+        } catch (PackFormatException e) {
             warn(e);
             throw new ErrnoException(Errno.EIO);
         }
@@ -213,7 +213,7 @@ final class MountedPack {
             return file(new PackIndex.Found(ordinal, index.entry(ordinal)));
         } catch (IOException e) {
             warn(e);
-            if (alone && !(e instanceof PackDamage)) {
+            if (alone && !(e instanceof PackFormatException)) {
                 throw e;
             }
             return null;
@@ -232,7 +232,7 @@ final class MountedPack {
     /** Reads and verifies a range of a large file, or the whole of a small one. Returns false if the pack cannot supply it. */
     boolean read(FileNode file, long offset, NativeBuffer into, int at, int length) {
         try {
-            Contents.read(store, requireNonNull(file.packed()), offset, into, at, length);
+            VerifiedContents.read(store, requireNonNull(file.packed()), offset, into, at, length);
             return true;
         } catch (IOException e) {
             failed(file, e);
@@ -252,7 +252,7 @@ final class MountedPack {
     }
 
     private void failed(FileNode file, IOException cause) {
-        if (cause instanceof PackDamage && !alone) {
+        if (cause instanceof PackFormatException && !alone) {
             damagedFiles.put(file.id(), true);
         }
         warn(cause);
@@ -303,14 +303,14 @@ final class MountedPack {
     }
 
     private void failed(Directory directory, IOException cause) {
-        if (cause instanceof PackDamage && !alone) {
+        if (cause instanceof PackFormatException && !alone) {
             directory.packed = none;
         }
         warn(cause);
     }
 
     private void warn(IOException cause) {
-        if (cause instanceof ErrnoException error && Faults.isFault(error)) {
+        if (cause instanceof ErrnoException error && SourceErrors.isFault(error)) {
             return; // the pack is not damaged, and the source's error has been logged where it happened
         }
         warnings.warn(

@@ -14,13 +14,13 @@ import org.jspecify.annotations.Nullable;
 /** Answers the questions about nodes that {@link ReadOnlyVfs} asks when it binds a kernel's id to another cache id. */
 final class NodeQueries {
     private final Layers layers;
-    private final Tree tree;
-    private final Reads reads;
+    private final MetadataCache metadata;
+    private final FileReads reads;
     private final Clock clock;
 
-    NodeQueries(Layers layers, Reads reads, Clock clock) {
+    NodeQueries(Layers layers, FileReads reads, Clock clock) {
         this.layers = layers;
-        this.tree = layers.tree();
+        this.metadata = layers.metadata();
         this.reads = reads;
         this.clock = clock;
     }
@@ -33,7 +33,7 @@ final class NodeQueries {
     @Nullable
     Entry findInPack(long directory, Name name) throws IOException {
         MountedPack pack = layers.packs().current();
-        Directory parent = tree.findDirectory(directory);
+        Directory parent = metadata.findDirectory(directory);
         return pack != null && parent != null && pack.node(parent, name) instanceof FileNode file
                 ? Entry.of(file, 0)
                 : null;
@@ -41,7 +41,7 @@ final class NodeQueries {
 
     /** Whether an id is that of a directory which is not known to be gone. */
     boolean hasDirectory(long id) throws IOException {
-        Directory directory = tree.findDirectory(id);
+        Directory directory = metadata.findDirectory(id);
         return directory != null && !directory.isGone();
     }
 
@@ -49,7 +49,7 @@ final class NodeQueries {
     Deque<Directory> pathTo(long id) {
         Deque<Directory> path = new ArrayDeque<>();
         try {
-            for (Directory next = tree.findDirectory(id); next != null && next.parent != null; next = next.parent) {
+            for (Directory next = metadata.findDirectory(id); next != null && next.parent != null; next = next.parent) {
                 path.push(next);
             }
         } catch (IOException e) {
@@ -76,7 +76,7 @@ final class NodeQueries {
         if (isPackAlone()) {
             return 0;
         }
-        try (SourceFile file = layers.source().locate(reads.pathOf(tree.node(id)))) {
+        try (SourceFile file = layers.source().locate(reads.pathOf(metadata.node(id)))) {
             return file.birthNanos();
         } catch (ErrnoException e) {
             throw e.isAbsent() ? new ErrnoException(Errno.ESTALE) : e;

@@ -1,6 +1,6 @@
 package io.balefs.vfs;
 
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.sys.Clock;
 import io.balefs.sys.ErrnoException;
 import java.io.IOException;
@@ -10,8 +10,8 @@ import org.jspecify.annotations.Nullable;
 /** Makes the checks of small files that the {@link CheckBudget} allows, with a reader waiting or in the background. */
 final class OptionalChecks {
     private final CheckBudget budget;
-    private final Checker checker;
     private final Revalidator revalidator;
+    private final StallGuard stallGuard;
     private final Invalidations invalidations;
     private final Clock clock;
     private final LongAdder awaited = new LongAdder();
@@ -19,10 +19,14 @@ final class OptionalChecks {
     private final LongAdder inBackground = new LongAdder();
 
     OptionalChecks(
-            CheckBudget budget, Checker checker, Revalidator revalidator, Invalidations invalidations, Clock clock) {
+            CheckBudget budget,
+            Revalidator revalidator,
+            StallGuard stallGuard,
+            Invalidations invalidations,
+            Clock clock) {
         this.budget = budget;
-        this.checker = checker;
         this.revalidator = revalidator;
+        this.stallGuard = stallGuard;
         this.invalidations = invalidations;
         this.clock = clock;
     }
@@ -31,17 +35,17 @@ final class OptionalChecks {
     @Nullable
     Node beforeLookup(Location location, FileNode file) throws IOException {
         long startNanos = clock.nanos();
-        if (!budget.letsReadersWait(startNanos) || revalidator.isStalled()) {
+        if (!budget.letsReadersWait(startNanos) || stallGuard.isStalled()) {
             sample(location, file, startNanos);
             return null;
         }
-        Patience.BRIEF.require();
+        BlockingPolicy.BRIEF.require();
         CheckBudget.Permit permit = budget.takeForReader(startNanos);
         if (permit == null) {
             return null;
         }
         try {
-            return revalidator.attempt(checker.question(location), Node.class, () -> check(location));
+            return stallGuard.attempt(revalidator.question(location), Node.class, () -> check(location));
         } catch (ErrnoException e) {
             if (e.isDenied()) {
                 throw e;
@@ -66,12 +70,12 @@ final class OptionalChecks {
     }
 
     private void sample(Location location, FileNode file, long nowNanos) {
-        CheckBudget.Permit permit = revalidator.isStalled() ? null : budget.takeForBackground(file.id(), nowNanos);
+        CheckBudget.Permit permit = stallGuard.isStalled() ? null : budget.takeForBackground(file.id(), nowNanos);
         if (permit == null) {
             return;
         }
         inBackground.increment();
-        revalidator.start(checker.question(location), () -> {
+        stallGuard.start(revalidator.question(location), () -> {
             try {
                 Node now = check(location);
                 if (!(now instanceof FileNode same && same.id() == file.id())) {
@@ -85,10 +89,10 @@ final class OptionalChecks {
     }
 
     private Node check(Location location) throws IOException {
-        return checker.check(location.directory(), location.name(), false);
+        return revalidator.check(location.directory(), location.name(), false);
     }
 
-    Vfs.CheckFigures figures() {
-        return new Vfs.CheckFigures(awaited.sum(), awaitedNanos.sum(), inBackground.sum(), budget.mounts());
+    Vfs.CheckStats figures() {
+        return new Vfs.CheckStats(awaited.sum(), awaitedNanos.sum(), inBackground.sum(), budget.mounts());
     }
 }

@@ -12,14 +12,14 @@ final class PackMismatches {
     private static final int MATCHES_TO_FORGIVE = 10 * MISMATCHES_TO_WARN;
 
     private final Layers layers;
-    private final Counters counters;
+    private final LookupCounters counters;
     private final Warnings warnings;
 
     // Guarded by this.
     private int mismatches;
     private long packLookupsAtStart;
 
-    PackMismatches(Layers layers, Counters counters, Warnings warnings) {
+    PackMismatches(Layers layers, LookupCounters counters, Warnings warnings) {
         this.layers = layers;
         this.counters = counters;
         this.warnings = warnings;

@@ -14,7 +14,7 @@ final class PackWatcher implements AutoCloseable {
     private static final long MIN_INTERVAL_MILLIS = 250;
     private static final long MAX_RETRY_MILLIS = TimeUnit.SECONDS.toMillis(30);
 
-    private final Packs packs;
+    private final PackGenerations packs;
     private final Source.Action swap;
     private final long intervalMillis;
     private final Warnings warnings;
@@ -22,7 +22,8 @@ final class PackWatcher implements AutoCloseable {
     private final Thread thread;
 
     /** With {@code lookAtOnce}, the first look is not left until an interval has passed. */
-    PackWatcher(Packs packs, Source.Action swap, Settings settings, boolean lookAtOnce, Warnings warnings) {
+    PackWatcher(
+            PackGenerations packs, Source.Action swap, VfsSettings settings, boolean lookAtOnce, Warnings warnings) {
         this.packs = packs;
         this.swap = swap;
         this.warnings = warnings;

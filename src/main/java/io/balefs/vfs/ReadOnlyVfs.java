@@ -1,14 +1,14 @@
 package io.balefs.vfs;
 
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.Usage;
-import io.balefs.vfs.InodeTable.Inode;
+import io.balefs.sys.StatFs;
+import io.balefs.vfs.KernelIdTable.HeldId;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -21,7 +21,7 @@ import org.jspecify.annotations.Nullable;
  * A {@link Vfs} as a read-only mount shows it to the kernel, with ids that last for as long as the kernel holds them.
  *
  * <p>An id of the {@code Vfs}, called a cache id here, is a place in a pack or a key of the local index. It stops
- * resolving when that pack is pruned, when the index is lost, and when the file's ctime moves. So the {@link InodeTable}
+ * resolving when that pack is pruned, when the index is lost, and when the file's ctime moves. So the {@link KernelIdTable}
  * keeps the name and the version of every inode that the kernel holds. When a cache id fails with ESTALE, this class looks
  * the name up again, and if the name still leads to the same bytes, binds the kernel's id to the new cache id.
  *
@@ -34,7 +34,7 @@ public final class ReadOnlyVfs {
     private static final int SCAN_BATCH = 1024;
 
     private final Vfs vfs;
-    private final InodeTable table;
+    private final KernelIdTable table;
     private final AtomicLong treeDrops = new AtomicLong();
     private volatile KernelCache kernel = KernelCache.NONE;
 
@@ -49,13 +49,13 @@ public final class ReadOnlyVfs {
      */
     public ReadOnlyVfs(Vfs vfs, Fd state, long stateOffset, boolean newMount) throws IOException {
         this.vfs = vfs;
-        table = new InodeTable(state, stateOffset, newMount);
+        table = new KernelIdTable(state, stateOffset, newMount);
     }
 
     /** Serves a mount that ends with this process. */
     public ReadOnlyVfs(Vfs vfs) throws IOException {
         this.vfs = vfs;
-        table = new InodeTable(null, 0, true);
+        table = new KernelIdTable(null, 0, true);
     }
 
     /** Says whom to tell when something that the kernel may hold is no longer true. */
@@ -115,7 +115,7 @@ public final class ReadOnlyVfs {
         }
     }
 
-    public Usage statfs() throws IOException {
+    public StatFs statfs() throws IOException {
         return vfs.statfs();
     }
 
@@ -135,7 +135,7 @@ public final class ReadOnlyVfs {
         return call(id, cacheId -> {
             // The kernel keeps the mode that it was first given, and one version's mode with another's ACL could let in
             // someone whom neither does. After ESTALE the kernel looks the name up again.
-            Inode inode = table.get(id);
+            HeldId inode = table.get(id);
             if (inode != null && !inode.isDirectory() && !inode.hasSameVersion(vfs.getattr(cacheId))) {
                 throw new ErrnoException(Errno.ESTALE);
             }
@@ -186,10 +186,10 @@ public final class ReadOnlyVfs {
 
     /** Finds an inode again by its name, and returns its new cache id; 0 if the name leads to something else now. */
     private long rebind(long id) throws IOException {
-        Deque<Inode> lost = new ArrayDeque<>();
+        Deque<HeldId> lost = new ArrayDeque<>();
         long cacheId = 0;
         for (long next = id; cacheId == 0; ) {
-            Inode inode = table.get(next);
+            HeldId inode = table.get(next);
             if (inode == null) {
                 return 0;
             }
@@ -197,7 +197,7 @@ public final class ReadOnlyVfs {
             next = inode.parent();
             cacheId = vfs.queries().hasDirectory(table.cacheIdOf(next)) ? table.cacheIdOf(next) : 0;
         }
-        for (Inode inode : lost) {
+        for (HeldId inode : lost) {
             Entry entry = lookUpAgain(cacheId, inode);
             if (entry == null) {
                 return 0;
@@ -216,7 +216,7 @@ public final class ReadOnlyVfs {
      * What the inode's name leads to, if that is still a directory or still has the file's bytes. The ctime alone does
      * not count, since a hard link, a chmod and a migration between storage targets all move it.
      */
-    private @Nullable Entry lookUpAgain(long parentCacheId, Inode inode) throws IOException {
+    private @Nullable Entry lookUpAgain(long parentCacheId, HeldId inode) throws IOException {
         Entry entry = vfs.lookup(parentCacheId, inode.name());
         Attributes now = entry.attributes();
         if (inode.isDirectory() || !entry.exists()) {
@@ -235,7 +235,7 @@ public final class ReadOnlyVfs {
 
     /** A file that a new pack has in the same version is read from that pack, whose shards will not be pruned. */
     private long moveToCurrentPack(long id, long cacheId) throws IOException {
-        Inode inode = table.get(id);
+        HeldId inode = table.get(id);
         Entry packed = inode == null ? null : findUnchangedInPack(inode);
         if (packed == null) {
             return cacheId;
@@ -244,7 +244,7 @@ public final class ReadOnlyVfs {
         return packed.id();
     }
 
-    private @Nullable Entry findUnchangedInPack(Inode inode) throws IOException {
+    private @Nullable Entry findUnchangedInPack(HeldId inode) throws IOException {
         Entry packed = vfs.queries().findInPack(table.cacheIdOf(inode.parent()), inode.name());
         return packed != null && inode.hasSameVersion(packed) ? packed : null;
     }
@@ -254,7 +254,7 @@ public final class ReadOnlyVfs {
         if (!vfs.queries().isTimeToCheckAgain(cacheId)) {
             return cacheId;
         }
-        Patience.LONG.require();
+        BlockingPolicy.LONG.require();
         long settled = 0;
         try {
             settled = rebind(id);
@@ -315,12 +315,12 @@ public final class ReadOnlyVfs {
             treeDrops.incrementAndGet();
             long top = idOf(directory);
             kernel.dropNode(top, true);
-            List<Inode> batch = new ArrayList<>();
+            List<HeldId> batch = new ArrayList<>();
             int position = 0;
             do {
                 batch.clear();
                 position = table.scan(position, SCAN_BATCH, batch);
-                for (Inode inode : batch) {
+                for (HeldId inode : batch) {
                     if (!isBelow(inode, top)) {
                         continue;
                     }
@@ -335,7 +335,7 @@ public final class ReadOnlyVfs {
         }
 
         /** Dropping a file's name costs its pages. A pack that is mounted alone shows which files have not changed. */
-        private boolean isVouchedForByPack(Inode inode) {
+        private boolean isVouchedForByPack(HeldId inode) {
             try {
                 return vfs.queries().isPackAlone() && findUnchangedInPack(inode) != null;
             } catch (IOException e) {
@@ -343,8 +343,8 @@ public final class ReadOnlyVfs {
             }
         }
 
-        private boolean isBelow(Inode inode, long directory) {
-            Inode step = inode;
+        private boolean isBelow(HeldId inode, long directory) {
+            HeldId step = inode;
             while (directory != Vfs.ROOT && step != null && step.parent() != directory) {
                 step = table.get(step.parent());
             }

@@ -16,36 +16,41 @@ final class Refresher {
     private static final int BATCH = 1024;
 
     private final Layers layers;
-    private final Tree tree;
-    private final Checker checker;
-    private final Lookups lookups;
+    private final MetadataCache metadata;
+    private final Revalidator revalidator;
+    private final FreshnessPolicy freshnessPolicy;
     private final Invalidations invalidations;
     private final Clock clock;
 
-    Refresher(Layers layers, Checker checker, Lookups lookups, Invalidations invalidations, Clock clock) {
+    Refresher(
+            Layers layers,
+            Revalidator revalidator,
+            FreshnessPolicy freshnessPolicy,
+            Invalidations invalidations,
+            Clock clock) {
         this.layers = layers;
-        this.tree = layers.tree();
-        this.checker = checker;
-        this.lookups = lookups;
+        this.metadata = layers.metadata();
+        this.revalidator = revalidator;
+        this.freshnessPolicy = freshnessPolicy;
         this.invalidations = invalidations;
         this.clock = clock;
     }
 
     /** Returns whether the path exists. When it returns, no answer from before the call can be given. */
     boolean refresh(SourcePath path) throws IOException {
-        checker.beginRefresh();
-        Node node = checker.check(tree.root());
+        revalidator.beginRefresh();
+        Node node = revalidator.check(metadata.root());
         for (Name name : path.names()) {
             if (!(node instanceof Directory directory)) {
                 node = Node.Absent.ABSENT;
                 break;
             }
             // The name may be new, or gone, so the directory's listing is checked too.
-            checker.check(directory);
+            revalidator.check(directory);
             layers.makeRoomInLog();
             layers.changes().putChangedDirectory(directory.subject);
-            Node before = tree.lastKnownDirectory(directory, name);
-            node = checker.check(directory, name, true);
+            Node before = metadata.lastKnownDirectory(directory, name);
+            node = revalidator.check(directory, name, true);
             // Dropping a directory's name would take the working directory from the processes inside it.
             if (!(node instanceof Directory) || !node.equals(before)) {
                 invalidations.kernel().dropName(directory.id, name);
@@ -53,12 +58,12 @@ final class Refresher {
         }
         layers.makeRoomInLog();
         if (node instanceof Directory directory) {
-            tree.refresh(directory);
+            metadata.refresh(directory);
             dropFromKernel(directory);
         } else if (node instanceof FileNode file) {
             layers.changes().putCurrentVersion(file.attributes());
         }
-        Threads.sleep(TimeUnit.NANOSECONDS.toMillis(lookups.missesExpireAtNanos() - clock.nanos()) + 1);
+        Threads.sleep(TimeUnit.NANOSECONDS.toMillis(freshnessPolicy.missesExpireAtNanos() - clock.nanos()) + 1);
         return node != Node.Absent.ABSENT;
     }
 
@@ -73,13 +78,13 @@ final class Refresher {
         }
         Deque<Long> pending = new ArrayDeque<>(List.of(top.id));
         while (!pending.isEmpty()) {
-            Directory directory = tree.findDirectory(pending.pop());
+            Directory directory = metadata.findDirectory(pending.pop());
             if (directory == null || !kernel.dropNode(directory.id, true)) {
                 continue;
             }
-            layers.index().forEachRow(directory.id, (name, row) -> {
-                if (row.directory()) {
-                    pending.push(row.id());
+            layers.index().forEachRow(directory.id, (name, dentry) -> {
+                if (dentry.directory()) {
+                    pending.push(dentry.id());
                 } else {
                     kernel.dropName(directory.id, name);
                 }

@@ -1,21 +1,21 @@
 package io.balefs.vfs;
 
 import io.balefs.index.ChangeLog;
-import io.balefs.index.Index;
+import io.balefs.index.MetadataIndex;
 import io.balefs.pack.Acl;
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.stage.Blob;
-import io.balefs.stage.Key;
-import io.balefs.stage.Stage;
+import io.balefs.stage.CacheKey;
+import io.balefs.stage.DataCache;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Clock;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.Usage;
+import io.balefs.sys.StatFs;
 import io.balefs.sys.Warnings;
 import java.io.IOException;
 import java.time.Duration;
@@ -27,7 +27,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * A read-only view of a source, by node id. Transports translate requests into these calls and decide nothing.
  *
- * <p>Any thread may call. One with less than {@link Patience#LONG} may get {@link Patience.Exceeded}, and should then
+ * <p>Any thread may call. One with less than {@link BlockingPolicy#LONG} may get {@link BlockingPolicy.WouldBlockException}, and should then
  * hand the request on. Expected failures are {@link ErrnoException}s.
  */
 public final class Vfs implements AutoCloseable {
@@ -46,18 +46,18 @@ public final class Vfs implements AutoCloseable {
     private static final int R_OK = 4;
 
     private final Layers layers;
-    private final Tree tree;
+    private final MetadataCache metadata;
     private final Clock clock;
-    private final Identity identity = new Identity();
-    private final Counters counters = new Counters();
+    private final DaemonUser identity = new DaemonUser();
+    private final LookupCounters counters = new LookupCounters();
     private final Invalidations invalidations = new Invalidations();
+    private final StallGuard stallGuard;
     private final Revalidator revalidator;
-    private final Checker checker;
     private final OptionalChecks optionalChecks;
-    private final Lookups lookups;
-    private final Lister lister;
-    private final Reads reads;
-    private final FetchAhead fetchAhead;
+    private final FreshnessPolicy freshnessPolicy;
+    private final DirectoryLister lister;
+    private final FileReads reads;
+    private final DirectoryPrefetcher fetchAhead;
     private final @Nullable Acls acls;
     private final NodeQueries queries;
     private final Housekeeping housekeeping;
@@ -66,11 +66,11 @@ public final class Vfs implements AutoCloseable {
     private final boolean hadPack;
 
     private volatile boolean hasSwappedPack;
-    private volatile @Nullable Usage usage;
+    private volatile @Nullable StatFs usage;
     private volatile long usageAtNanos;
 
     /** What a mount has answered so far. */
-    public record Figures(
+    public record Stats(
             long cachedLookups,
             long packLookups,
             long sourceLookups,
@@ -78,14 +78,14 @@ public final class Vfs implements AutoCloseable {
             long staleFiles,
             long filesFetchedAhead,
             boolean sourceStalled,
-            CheckFigures checks) {}
+            CheckStats checks) {}
 
     /**
      * The optional checks that readers have waited for, for how long in all, and those that nobody waited for.
      *
      * @param mounts how many mounts on this node share the budget
      */
-    public record CheckFigures(long awaited, long awaitedNanos, long inBackground, int mounts) {}
+    public record CheckStats(long awaited, long awaitedNanos, long inBackground, int mounts) {}
 
     /**
      * What a mount is made of. The caller closes each part after the Vfs.
@@ -97,41 +97,43 @@ public final class Vfs implements AutoCloseable {
      */
     public record Parts(
             Source source,
-            Key sourceKey,
-            @Nullable PackPlace place,
-            PackPlace.@Nullable Pack pack,
-            Index index,
+            CacheKey sourceKey,
+            @Nullable PackLocator place,
+            PackLocator.@Nullable OpenedPack pack,
+            MetadataIndex index,
             ChangeLog changes,
-            Stage stage,
+            DataCache dataCache,
             IntSupplier mounts,
             boolean resumed) {}
 
-    public Vfs(Parts parts, Settings settings, Clock clock, Warnings warnings) throws IOException {
+    public Vfs(Parts parts, VfsSettings settings, Clock clock, Warnings warnings) throws IOException {
         this.clock = clock;
         parts.index.moveEditsTo(parts.changes);
         layers = Layers.assemble(parts, settings, invalidations, warnings);
-        tree = layers.tree();
-        revalidator = new Revalidator(warnings);
-        checker = new Checker(layers, settings.freshness(), counters, this::dropTreeInBackground, clock, warnings);
+        metadata = layers.metadata();
+        stallGuard = new StallGuard(warnings);
+        revalidator =
+                new Revalidator(layers, settings.freshness(), counters, this::dropTreeInBackground, clock, warnings);
         CheckBudget budget = new CheckBudget(settings.checksPerSecond(), settings.checkBurst(), clock.nanos());
         budget.shareAmong(parts.mounts.getAsInt());
-        optionalChecks = new OptionalChecks(budget, checker, revalidator, invalidations, clock);
-        lookups = new Lookups(layers, checker, revalidator, optionalChecks, settings, clock, counters);
-        lister = new Lister(layers, lookups, invalidations, clock);
-        reads = new Reads(layers, checker, lookups, invalidations, clock);
+        optionalChecks = new OptionalChecks(budget, revalidator, stallGuard, invalidations, clock);
+        freshnessPolicy =
+                new FreshnessPolicy(layers, revalidator, stallGuard, optionalChecks, settings, clock, counters);
+        lister = new DirectoryLister(layers, freshnessPolicy, invalidations, clock);
+        reads = new FileReads(layers, revalidator, freshnessPolicy, invalidations, clock);
         queries = new NodeQueries(layers, reads, clock);
-        fetchAhead = new FetchAhead(settings.fetchAhead(), layers, lookups, lister, reads);
-        acls = settings.allowOther() ? new Acls(layers, checker, reads, invalidations, warnings) : null;
+        fetchAhead = new DirectoryPrefetcher(settings.fetchAhead(), layers, freshnessPolicy, lister, reads);
+        acls = settings.allowOther() ? new Acls(layers, revalidator, reads, invalidations, warnings) : null;
         reads.tell(fetchAhead::noteRead);
         indexStartedEmpty = parts.index.startedEmpty();
         hadPack = !parts.index.manifests().isEmpty();
         if (parts.resumed) {
-            tree.applyLoggedRefreshes();
+            metadata.applyLoggedRefreshes();
         } else {
             layers.use(parts.pack);
             usage = parts.source.usage();
             usageAtNanos = clock.nanos();
-            lookups.ensureFresh(tree.root());
+            freshnessPolicy.ensureFresh(metadata.root());
         }
         housekeeping = new Housekeeping(layers, reads, budget, parts.mounts, warnings);
         packWatcher = new PackWatcher(layers.packs(), this::swapPack, settings, parts.resumed, warnings);
@@ -150,7 +152,7 @@ public final class Vfs implements AutoCloseable {
     }
 
     private void dropTreeInBackground() {
-        invalidations.runInBackground(() -> refresher().dropFromKernel(tree.root()));
+        invalidations.runInBackground(() -> refresher().dropFromKernel(metadata.root()));
     }
 
     public Entry lookup(long parent, Name name) throws IOException {
@@ -158,10 +160,10 @@ public final class Vfs implements AutoCloseable {
             throw new ErrnoException(name.bytes().length > Name.MAX_BYTES ? Errno.ENAMETOOLONG : Errno.EINVAL);
         }
         requirePackIfAlone();
-        Directory directory = tree.directory(parent);
-        Entry entry = lookups.lookup(directory, name);
+        Directory directory = metadata.directory(parent);
+        Entry entry = freshnessPolicy.lookup(directory, name);
         if (!entry.exists() && name.bytes().length > NAME_BYTES_ALWAYS_ALLOWED) {
-            Usage known = usage;
+            StatFs known = usage;
             long limit = (known != null ? known : statfs()).nameBytes();
             if (limit > 0 && name.bytes().length > limit) {
                 throw new ErrnoException(Errno.ENAMETOOLONG);
@@ -174,7 +176,7 @@ public final class Vfs implements AutoCloseable {
     /** A pack that is mounted alone is all there is to answer from, so a resumed mount that lacks it looks again at once. */
     private void requirePackIfAlone() throws IOException {
         if (queries.isPackAlone() && layers.packs().current() == null) {
-            Patience.LONG.require();
+            BlockingPolicy.LONG.require();
             if (layers.swapPack()) {
                 dropTreeInBackground();
             }
@@ -183,14 +185,14 @@ public final class Vfs implements AutoCloseable {
 
     public Entry getattr(long id) throws IOException {
         requirePackIfAlone();
-        Node node = tree.node(id);
+        Node node = metadata.node(id);
         return node instanceof Directory directory
-                ? Lookups.entryOf(directory, lookups.ensureFresh(directory))
+                ? FreshnessPolicy.entryOf(directory, freshnessPolicy.ensureFresh(directory))
                 : Entry.of((FileNode) node, 0);
     }
 
     public byte[] readlink(long id) throws IOException {
-        if (tree.node(id) instanceof FileNode file && file.attributes().isSymlink()) {
+        if (metadata.node(id) instanceof FileNode file && file.attributes().isSymlink()) {
             return file.target().bytes();
         }
         throw new ErrnoException(Errno.EINVAL);
@@ -198,7 +200,7 @@ public final class Vfs implements AutoCloseable {
 
     /** Fills the range unless the file ends first, and returns the count. */
     public int read(long id, long offset, NativeBuffer into, int at, int length) throws IOException {
-        Node node = tree.node(id);
+        Node node = metadata.node(id);
         if (node instanceof FileNode file && file.attributes().isRegular() && offset >= 0) {
             int count = reads.read(file, offset, into, at, length);
             if (offset == 0) {
@@ -212,22 +214,22 @@ public final class Vfs implements AutoCloseable {
     /** Adds the entries after a cookie until the sink is full. Cookie 0 is the start. */
     public void readdir(long id, long cookie, DirectorySink sink) throws IOException {
         requirePackIfAlone();
-        lister.read(tree.directory(id), cookie, sink);
+        lister.read(metadata.directory(id), cookie, sink);
     }
 
-    public Usage statfs() throws IOException {
-        Usage known = usage;
+    public StatFs statfs() throws IOException {
+        StatFs known = usage;
         if (known == null) {
             return askUsage();
         }
-        Usage fresh = clock.nanos() - usageAtNanos > USAGE_TTL_NANOS
-                ? revalidator.attempt(Usage.class, Usage.class, this::askUsage)
+        StatFs fresh = clock.nanos() - usageAtNanos > USAGE_TTL_NANOS
+                ? stallGuard.attempt(StatFs.class, StatFs.class, this::askUsage)
                 : null;
         return fresh != null ? fresh : known;
     }
 
-    private Usage askUsage() throws IOException {
-        Usage now = layers.source().usage();
+    private StatFs askUsage() throws IOException {
+        StatFs now = layers.source().usage();
         usageAtNanos = clock.nanos();
         usage = now;
         return now;
@@ -239,7 +241,7 @@ public final class Vfs implements AutoCloseable {
             throw new ErrnoException(Errno.EROFS);
         }
         if (!identity.isGrantedByMode(getattr(id).attributes(), mask)) {
-            layers.source().access(reads.pathOf(tree.node(id)), mask);
+            layers.source().access(reads.pathOf(metadata.node(id)), mask);
         }
     }
 
@@ -262,7 +264,7 @@ public final class Vfs implements AutoCloseable {
 
     /** Whether mode bits explain this user's access to the source. If an ACL does, the kernel cannot judge for it. */
     public boolean modeBitsSuffice() {
-        return identity.isGrantedByMode(tree.root().record.attributes(), 5);
+        return identity.isGrantedByMode(metadata.root().record.attributes(), 5);
     }
 
     /** Whether the mode alone lets the mounting user read this. */
@@ -270,8 +272,8 @@ public final class Vfs implements AutoCloseable {
         return identity.isGrantedByMode(file, R_OK);
     }
 
-    public WriteBarrier writeBarrier() {
-        return new WriteBarrier(layers, checker, clock);
+    public CacheCoherence writeBarrier() {
+        return new CacheCoherence(layers, revalidator, clock);
     }
 
     /** Forgets what is known of a file or a tree. Returns whether the path exists. */
@@ -281,24 +283,24 @@ public final class Vfs implements AutoCloseable {
     }
 
     /** Prepares to warm. Cached data that has not been used since the given time gives way if there is no room. */
-    public Warming warming(boolean withData, long unusedSinceMillis) {
-        return new Warming(layers, lookups, lister, reads, withData, unusedSinceMillis);
+    public WarmJob warming(boolean withData, long unusedSinceMillis) {
+        return new WarmJob(layers, freshnessPolicy, lister, reads, withData, unusedSinceMillis);
     }
 
-    public Figures figures() {
-        return new Figures(
+    public Stats figures() {
+        return new Stats(
                 counters.cachedLookups.sum(),
                 counters.packLookups.sum(),
                 counters.sourceLookups.sum(),
                 counters.firstReads.sum(),
-                checker.staleFiles(),
+                revalidator.staleFiles(),
                 fetchAhead.fetchedFiles(),
-                revalidator.isStalled(),
+                stallGuard.isStalled(),
                 optionalChecks.figures());
     }
 
     /** The pack in use, if any. */
-    public PackPlace.@Nullable Pack pack() {
+    public PackLocator.@Nullable OpenedPack pack() {
         MountedPack current = layers.packs().current();
         return current == null ? null : current.opened();
     }
@@ -306,9 +308,9 @@ public final class Vfs implements AutoCloseable {
     /** Takes a newly published pack into use. */
     void swapPack() throws IOException {
         // Where nothing expires, nothing else would make the kernel ask again.
-        if (layers.swapPack() && lookups.isFrozen()) {
+        if (layers.swapPack() && freshnessPolicy.isFrozen()) {
             hasSwappedPack = true;
-            refresher().dropFromKernel(tree.root());
+            refresher().dropFromKernel(metadata.root());
         }
     }
 
@@ -332,16 +334,17 @@ public final class Vfs implements AutoCloseable {
     }
 
     private void dropNamesInRoot() throws IOException {
-        lookups.ensureFresh(tree.root());
-        List<Lister.Item> items = lister.after(tree.root(), 0);
+        freshnessPolicy.ensureFresh(metadata.root());
+        List<DirectoryLister.Item> items = lister.after(metadata.root(), 0);
         while (!items.isEmpty()) {
             items.forEach(item -> invalidations.kernel().dropName(ROOT, item.name()));
-            items = lister.after(tree.root(), items.get(items.size() - 1).name().hash());
+            items = lister.after(
+                    metadata.root(), items.get(items.size() - 1).name().hash());
         }
     }
 
     private Refresher refresher() {
-        return new Refresher(layers, checker, lookups, invalidations, clock);
+        return new Refresher(layers, revalidator, freshnessPolicy, invalidations, clock);
     }
 
     @Override
@@ -349,7 +352,7 @@ public final class Vfs implements AutoCloseable {
         housekeeping.close();
         packWatcher.close();
         fetchAhead.close();
-        revalidator.close();
+        stallGuard.close();
         invalidations.close();
         reads.close();
     }

@@ -1,7 +1,7 @@
 package io.balefs.writable;
 
-import io.balefs.source.Patience;
-import io.balefs.sys.Io;
+import io.balefs.source.BlockingPolicy;
+import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Threads;
 import io.balefs.vfs.Entry;
 import java.io.IOException;
@@ -27,7 +27,7 @@ final class BoundedLookups implements AutoCloseable {
     private final Consumer<Entry> discard;
 
     // Guarded by this. The set has the places that have a lookup under way for which nobody waits.
-    private final Set<Place> abandoned = new HashSet<>();
+    private final Set<Link> abandoned = new HashSet<>();
     private boolean stalled;
 
     /** {@code discard} is given each result that comes after its caller has given up. */
@@ -38,43 +38,43 @@ final class BoundedLookups implements AutoCloseable {
 
     /** Returns the result of the lookup, or null if the source is stalling. */
     @Nullable
-    Entry attempt(Place place, Io<Entry> lookup) throws IOException {
+    Entry attempt(Link link, IoSupplier<Entry> lookup) throws IOException {
         CompletableFuture<Entry> result = new CompletableFuture<>();
         synchronized (this) {
             if (stalled) {
                 // A lookup that nobody waits for is what finds out that the stall is over.
                 result.cancel(false);
-                if (!abandoned.contains(place) && submit(place, lookup, result)) {
-                    abandoned.add(place);
+                if (!abandoned.contains(link) && submit(link, lookup, result)) {
+                    abandoned.add(link);
                 }
                 return null;
             }
         }
-        Patience.BRIEF.require();
-        if (!submit(place, lookup, result)) {
+        BlockingPolicy.BRIEF.require();
+        if (!submit(link, lookup, result)) {
             return lookup.run();
         }
         Threads.finishesWithin(result, limitNanos);
         synchronized (this) {
             if (result.cancel(false)) {
                 stalled = true;
-                abandoned.add(place);
+                abandoned.add(link);
                 return null;
             }
         }
         return Threads.await(result);
     }
 
-    private boolean submit(Place place, Io<Entry> lookup, CompletableFuture<Entry> result) {
+    private boolean submit(Link link, IoSupplier<Entry> lookup, CompletableFuture<Entry> result) {
         try {
-            threads.execute(() -> run(place, lookup, result));
+            threads.execute(() -> run(link, lookup, result));
             return true;
         } catch (RejectedExecutionException e) {
             return false;
         }
     }
 
-    private void run(Place place, Io<Entry> lookup, CompletableFuture<Entry> result) {
+    private void run(Link link, IoSupplier<Entry> lookup, CompletableFuture<Entry> result) {
         Entry unwanted = null;
         try {
             Entry entry = lookup.run();
@@ -84,7 +84,7 @@ final class BoundedLookups implements AutoCloseable {
         }
         synchronized (this) {
             stalled = false;
-            abandoned.remove(place);
+            abandoned.remove(link);
         }
         if (unwanted != null) {
             discard.accept(unwanted);

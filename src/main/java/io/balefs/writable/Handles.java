@@ -25,19 +25,19 @@ final class Handles {
     private static final long UNANNOUNCED_CLOSE_NANOS = TimeUnit.MILLISECONDS.toNanos(5);
     private static final long POLL_NANOS = 100_000;
 
-    private final Cells cells;
+    private final SharedSlab slab;
     private final long daemon;
     private final Map<Long, Handle> byId = new HashMap<>();
     private final Map<Long, List<Handle>> byNode = new HashMap<>();
     private final Map<Long, Integer> lockers = new HashMap<>();
     private int count;
 
-    Handles(Cells cells) {
-        this.cells = cells;
-        daemon = cells.advance(Cells.STARTS) % Short.MAX_VALUE + 1;
-        for (int cell = 1; cell < cells.end(); cell++) {
-            if (cells.kind(cell) == Cells.LOCKER) {
-                lockers.put(cells.getLong(cell, HANDLE), cell);
+    Handles(SharedSlab slab) {
+        this.slab = slab;
+        daemon = slab.advance(SharedSlab.STARTS) % Short.MAX_VALUE + 1;
+        for (int cell = 1; cell < slab.end(); cell++) {
+            if (slab.kind(cell) == SharedSlab.LOCKER) {
+                lockers.put(slab.getLong(cell, HANDLE), cell);
             }
         }
     }
@@ -89,9 +89,9 @@ final class Handles {
 
     synchronized void noteLocked(long id) throws ErrnoException {
         if (byId.containsKey(id) && !lockers.containsKey(id)) {
-            int cell = cells.take();
-            cells.putLong(cell, HANDLE, id);
-            cells.publish(cell, Cells.LOCKER);
+            int cell = slab.take();
+            slab.putLong(cell, HANDLE, id);
+            slab.publish(cell, SharedSlab.LOCKER);
             lockers.put(id, cell);
         }
     }
@@ -99,7 +99,7 @@ final class Handles {
     synchronized void noteUnlocked(long id) {
         Integer cell = lockers.remove(id);
         if (cell != null) {
-            cells.free(cell);
+            slab.free(cell);
         }
     }
 

@@ -1,7 +1,7 @@
 package io.balefs.writable;
 
 import io.balefs.source.Source;
-import io.balefs.source.Traffic.Call;
+import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Dirents;

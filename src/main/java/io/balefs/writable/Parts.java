@@ -1,9 +1,9 @@
 package io.balefs.writable;
 
 import io.balefs.source.Source;
+import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Invalidations;
 import io.balefs.vfs.Vfs;
-import io.balefs.vfs.WriteBarrier;
 
 /**
  * What the operations of a writable mount share.
@@ -13,13 +13,13 @@ import io.balefs.vfs.WriteBarrier;
 record Parts(
         Source source,
         Vfs vfs,
-        WriteBarrier barrier,
-        NodeTable table,
+        CacheCoherence barrier,
+        InodeTable table,
         Handles handles,
-        Renames renames,
-        Reach reach,
-        Bindings bindings,
+        PendingRenames renames,
+        InodeResolver resolver,
+        CacheBindings bindings,
         Invalidations kernel,
-        Pages pages,
+        PageCache pageCache,
         long briefNanos,
         boolean inUserNamespace) {}

@@ -2,11 +2,11 @@ package io.balefs.writable;
 
 import io.balefs.source.Source;
 import io.balefs.sys.Fd;
+import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Freshness;
 import io.balefs.vfs.Invalidations;
 import io.balefs.vfs.KernelCache;
 import io.balefs.vfs.Vfs;
-import io.balefs.vfs.WriteBarrier;
 import java.io.IOException;
 import java.time.Duration;
 import org.jspecify.annotations.Nullable;
@@ -20,13 +20,13 @@ public final class WritableVfs implements AutoCloseable {
     private static final Duration BRIEF = Duration.ofSeconds(1);
     private static final Duration STALL = Duration.ofSeconds(2);
 
-    public final Finder finder;
-    public final Metadata metadata;
-    public final Namespace namespace;
-    public final Opener opener;
-    public final Contents contents;
-    public final Listings listings;
-    public final Locks locks;
+    public final LookupOps lookupOps;
+    public final AttributeOps attributeOps;
+    public final NamespaceOps namespaceOps;
+    public final OpenOps openOps;
+    public final DataOps dataOps;
+    public final DirectoryOps directoryOps;
+    public final LockOps lockOps;
 
     private final Parts parts;
     private final @Nullable BoundedLookups bounded;
@@ -37,14 +37,15 @@ public final class WritableVfs implements AutoCloseable {
      * @param state a file whose contents from {@code stateOffset} on reach a successor
      * @param inUserNamespace whether the kernel knows no ids but the mounting user's
      */
-    public record Setting(Fd state, long stateOffset, Duration ttl, Freshness freshness, boolean inUserNamespace) {}
+    public record Options(Fd state, long stateOffset, Duration ttl, Freshness freshness, boolean inUserNamespace) {}
 
-    public WritableVfs(Source source, Vfs vfs, Setting setting, KernelCache kernel, Pages pages) throws IOException {
-        Cells cells = new Cells(setting.state, setting.stateOffset);
-        NodeTable table = new NodeTable(cells);
-        Handles handles = new Handles(cells);
-        Renames renames = new Renames();
-        WriteBarrier barrier = vfs.writeBarrier();
+    public WritableVfs(Source source, Vfs vfs, Options setting, KernelCache kernel, PageCache pageCache)
+            throws IOException {
+        SharedSlab slab = new SharedSlab(setting.state, setting.stateOffset);
+        InodeTable table = new InodeTable(slab);
+        Handles handles = new Handles(slab);
+        PendingRenames renames = new PendingRenames();
+        CacheCoherence barrier = vfs.writeBarrier();
         parts = new Parts(
                 source,
                 vfs,
@@ -52,25 +53,25 @@ public final class WritableVfs implements AutoCloseable {
                 table,
                 handles,
                 renames,
-                new Reach(source, table, handles, renames, barrier),
-                new Bindings(vfs, barrier, table),
+                new InodeResolver(source, table, handles, renames, barrier),
+                new CacheBindings(vfs, barrier, table),
                 new Invalidations(),
-                pages,
+                pageCache,
                 Math.min(BRIEF.toNanos(), setting.ttl.toNanos()),
                 setting.inUserNamespace);
-        Admission admission = new Admission(parts);
-        Primer primer = new Primer(parts);
-        Changes changes = new Changes(parts, primer);
+        InodeRegistrar registrar = new InodeRegistrar(parts);
+        PageCachePreloader preloader = new PageCachePreloader(parts);
+        ChangeTracker changes = new ChangeTracker(parts, preloader);
         bounded = setting.freshness == Freshness.STRICT
                 ? null
                 : new BoundedLookups(STALL, entry -> table.forget(entry.id(), 1));
-        finder = new Finder(parts, admission, bounded);
-        metadata = new Metadata(parts, admission, changes);
-        namespace = new Namespace(parts, admission, changes);
-        contents = new Contents(parts);
-        listings = new Listings(parts, admission);
-        locks = new Locks(parts, changes);
-        opener = new Opener(parts, admission, changes, locks, primer);
+        lookupOps = new LookupOps(parts, registrar, bounded);
+        attributeOps = new AttributeOps(parts, registrar, changes);
+        namespaceOps = new NamespaceOps(parts, registrar, changes);
+        dataOps = new DataOps(parts);
+        directoryOps = new DirectoryOps(parts, registrar);
+        lockOps = new LockOps(parts, changes);
+        openOps = new OpenOps(parts, registrar, changes, lockOps, preloader);
         parts.kernel().attach(kernel);
         vfs.attach(parts.bindings().translating(kernel));
     }

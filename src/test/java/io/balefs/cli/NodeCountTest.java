@@ -2,7 +2,7 @@ package io.balefs.cli;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.sys.Text;
+import io.balefs.sys.ByteStrings;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -33,10 +33,13 @@ final class NodeCountTest {
             """)
     void isTakenFromTheLauncher(String environment, String command, int expected) {
         Map<String, String> variables = new HashMap<>();
-        for (String pair : Text.split(environment, ' ')) {
-            variables.put(Text.split(pair, '=').get(0), Text.split(pair, '=').get(1));
+        for (String pair : ByteStrings.split(environment, ' ')) {
+            variables.put(
+                    ByteStrings.split(pair, '=').get(0),
+                    ByteStrings.split(pair, '=').get(1));
         }
-        assertThat(NodeCount.of(variables::get, Text.split(command, ' '))).isEqualTo(expected);
+        assertThat(NodeCount.of(variables::get, ByteStrings.split(command, ' ')))
+                .isEqualTo(expected);
     }
 
     @Test

@@ -3,7 +3,7 @@ package io.balefs.cli;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.sys.Failure;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -36,7 +36,7 @@ class OptionFileTest {
                 "9".repeat(2000));
     }
 
-    private static void apply(String toml, Object options) throws Failure {
+    private static void apply(String toml, Object options) throws UserError {
         OptionFile.apply("f.toml", OptionFile.parse("f.toml", toml), options, List.of(), option -> false);
     }
 
@@ -59,7 +59,7 @@ class OptionFileTest {
             assertThat(numericOptions(new CommandLine(kind.get()))).isNotEmpty().allSatisfy(option -> {
                 String key = option.longestName().substring(2);
                 assertThatThrownBy(() -> apply("# a = 1\n" + key + " = " + number, kind.get()))
-                        .isInstanceOf(Failure.class)
+                        .isInstanceOf(UserError.class)
                         .hasMessageContainingAll("f.toml", "'" + key + "'");
             });
         }
@@ -88,7 +88,7 @@ class OptionFileTest {
     }
 
     @Test
-    void exponentsAndUnderscoresAreOrdinaryNumbers() throws Failure {
+    void exponentsAndUnderscoresAreOrdinaryNumbers() throws UserError {
         SizeOptions options = new SizeOptions();
 
         apply("parameters = 7e10\nsteps-per-second = 2.5e-3\ngpus = 1_024", options);

@@ -3,15 +3,15 @@ package io.balefs.cli;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
-import io.balefs.sizing.Sheet;
 import io.balefs.sizing.Sizing;
+import io.balefs.sizing.SizingReport;
 import java.util.Map;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import picocli.CommandLine;
 
 class SizeTest {
-    private static Sheet size(String flags) {
+    private static SizingReport size(String flags) {
         SizeOptions options = CommandLine.populateCommand(new SizeOptions(), flags.split(" ", -1));
         assertThat(options.problem()).isNull();
         return Sizing.of(options.needs());
@@ -62,7 +62,7 @@ class SizeTest {
         "--gpus 64 --hosts 8 --racks 3, parallel, true, Spread them over 4 racks"
     })
     void adviceAndChecks(String flags, String filesystem, boolean problem, String words) {
-        Sheet sheet = size(flags);
+        SizingReport sheet = size(flags);
         assertThat(sheet.toJson()).containsEntry("filesystem", filesystem);
         assertThat(sheet.hasProblem()).isEqualTo(problem);
         assertThat(String.join("\n", sheet.toText())).contains(words);

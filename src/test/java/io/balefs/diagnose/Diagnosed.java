@@ -1,26 +1,26 @@
 package io.balefs.diagnose;
 
 import com.fasterxml.jackson.databind.JsonNode;
-import io.balefs.report.Draft;
 import io.balefs.report.Environment;
+import io.balefs.report.RunBuilder;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
 
 /** Runs a diagnosis on files, as the command does. */
 final class Diagnosed {
-    private final Draft draft = new Draft("diagnose");
+    private final RunBuilder draft = new RunBuilder("diagnose");
     private final Observations runs = new Observations(draft);
 
     Diagnosed trace(Path... files) throws IOException {
         for (Path file : files) {
-            runs.addTrace(Label.NONE, file.toString());
+            runs.addTrace(RunLabel.NONE, file.toString());
         }
         return this;
     }
 
     Diagnosed steps(String label, Path file) throws IOException {
-        runs.addSteps(label.isEmpty() ? Label.NONE : Label.parse(label), file.toString());
+        runs.addSteps(label.isEmpty() ? RunLabel.NONE : RunLabel.parse(label), file.toString());
         return this;
     }
 

@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
 import com.fasterxml.jackson.databind.JsonNode;
-import io.balefs.sys.Text;
+import io.balefs.sys.ByteStrings;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -105,7 +105,7 @@ class StepTimersTest {
             })
     void labelledRunsAreReadTogether(String runs, String bound, String confidence, String words) throws IOException {
         Diagnosed diagnosed = new Diagnosed();
-        for (String run : Text.split(runs, ';')) {
+        for (String run : ByteStrings.split(runs, ';')) {
             int split = run.indexOf(' ');
             diagnosed.steps(
                     run.substring(0, split),

@@ -3,7 +3,7 @@ package io.balefs.experiment;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
-import io.balefs.report.Draft;
+import io.balefs.report.RunBuilder;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -43,7 +43,7 @@ class AbReportTest {
     }
 
     private static Map<String, Object> report(List<Job> jobs) {
-        Draft draft = new Draft("ab report");
+        RunBuilder draft = new RunBuilder("ab report");
         new AbReport(jobs, 0, draft).write();
         return draft.findings;
     }
@@ -92,10 +92,10 @@ class AbReportTest {
                 .isBetween(600L, 950L);
     }
 
-    private static Outcome run(String job, String arm, int rank, Double seconds, long startedMillis) {
-        return new Outcome(
+    private static RunRecord run(String job, String arm, int rank, Double seconds, long startedMillis) {
+        return new RunRecord(
                 1,
-                Outcome.KIND,
+                RunRecord.KIND,
                 "",
                 arm,
                 arm.equals("raw"),
@@ -135,7 +135,7 @@ class AbReportTest {
     @Test
     void ranksMakeOneObservationAndGpuHoursFollow() {
         long now = 1_000_000_000;
-        List<Outcome> runs = new ArrayList<>(List.of(
+        List<RunRecord> runs = new ArrayList<>(List.of(
                 run("killed", "raw", 0, null, 0),
                 run("running", "a", 0, null, now),
                 run("mixed", "a", 0, 1.0, 0),

@@ -2,7 +2,7 @@ package io.balefs.fuse;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.sys.Await;
 import io.balefs.sys.Errno;
 import io.balefs.sys.Fd;
@@ -37,7 +37,7 @@ final class KernelTransportTest implements Dispatcher {
     private final Semaphore gate = new Semaphore(0);
     private final Set<Long> dispatched = ConcurrentHashMap.newKeySet();
     private List<UnixSocket> ends;
-    private Journal journal;
+    private RequestJournal journal;
     private Transport transport;
 
     @Override
@@ -45,7 +45,7 @@ final class KernelTransportTest implements Dispatcher {
         reply.reset();
         dispatched.add(request.unique());
         if (request.node() == NEEDS_SOURCE) {
-            Patience.LONG.require();
+            BlockingPolicy.LONG.require();
         }
         if (request.node() != CACHED) {
             gate.acquireUninterruptibly();
@@ -62,7 +62,7 @@ final class KernelTransportTest implements Dispatcher {
     void connect(@TempDir Path scratch) throws IOException {
         ends = UnixSocket.pair();
         try (Fd file = Fd.open(scratch + "/journal", Fd.O_RDWR | Fd.O_CREAT)) {
-            journal = new Journal(file);
+            journal = new RequestJournal(file);
         }
         journal.agree(Wire.FUSE_ASYNC_READ);
     }

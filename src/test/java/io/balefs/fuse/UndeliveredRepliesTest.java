@@ -2,7 +2,7 @@ package io.balefs.fuse;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Threads;
@@ -26,7 +26,7 @@ import org.junit.jupiter.params.provider.EnumSource;
 // A thread that creates a file leaves its working directory, which other tests of this JVM rely on.
 @Timeout(value = 300, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
 final class UndeliveredRepliesTest {
-    private final Lane lane = Lane.start("test", Patience.LONG, 1, Threads::tryStart);
+    private final WorkerPool pool = WorkerPool.start("test", BlockingPolicy.LONG, 1, Threads::tryStart);
     private final Reply reply = new Reply();
     private InProcessWritable mount;
     private Fd device;
@@ -42,7 +42,7 @@ final class UndeliveredRepliesTest {
         device = Fd.open("/dev/full", Fd.O_WRONLY);
         try (Fd journal = Fd.open(scratch + "/journal", Fd.O_RDWR | Fd.O_CREAT)) {
             responder = new Responder(
-                    device, new WritableDispatcher(mount.vfs, new Journal(journal)), lane, new Warnings());
+                    device, new WritableDispatcher(mount.vfs, new RequestJournal(journal)), pool, new Warnings());
         }
     }
 
@@ -56,7 +56,7 @@ final class UndeliveredRepliesTest {
     private void answer(Request request) throws IOException {
         InProcessWritable.restarting(() -> responder.answer(request, reply));
         CompletableFuture<Boolean> drained = new CompletableFuture<>();
-        lane.execute(request.thread(), unused -> drained.complete(true));
+        pool.execute(request.thread(), unused -> drained.complete(true));
         Threads.await(drained);
     }
 
@@ -85,7 +85,7 @@ final class UndeliveredRepliesTest {
         long node = reply.bytes().getLong(Reply.BODY + Wire.ENTRY_OUT__NODEID);
 
         assertThat(mount.knows(file)).isTrue();
-        mount.vfs.finder.forget(file, 1);
+        mount.vfs.lookupOps.forget(file, 1);
         assertThat(node).isNotZero();
         assertThat(mount.knows(node)).isFalse();
         assertThat(mount.openFiles()).isEmpty();
@@ -101,7 +101,7 @@ final class UndeliveredRepliesTest {
         assertThat(reply.nodesLookedUp(Opcode.READDIRPLUS)).containsAll(nodes);
         for (long node : nodes) {
             assertThat(mount.knows(node)).isTrue();
-            mount.vfs.finder.forget(node, 1);
+            mount.vfs.lookupOps.forget(node, 1);
             assertThat(mount.knows(node)).isFalse();
         }
     }

@@ -39,13 +39,13 @@ public class IndexBenchmark {
     private final Name[] inDirectory = new Name[NAMES_A_DIRECTORY];
     private TemporaryDirectory scratch;
     private Fd slot;
-    private Index index;
+    private MetadataIndex index;
 
     @Setup
     public void fill() throws IOException {
         scratch = new TemporaryDirectory("balefs-bench-");
         slot = Fd.open(scratch.path(), Fd.O_RDONLY | Fd.O_DIRECTORY);
-        index = new Index(slot, new Warnings());
+        index = new MetadataIndex(slot, new Warnings());
         Arrays.setAll(inDirectory, i -> Name.of("image" + i + ".jpg"));
         for (int i = 0; i < names; i++) {
             put(i);
@@ -67,7 +67,7 @@ public class IndexBenchmark {
                 directory,
                 name,
                 null,
-                new Row(id, id, false),
+                new Dentry(id, id, false),
                 new FileRecord(id, directory, name, Attributes.NONE, Fd.SELF, true, false));
     }
 

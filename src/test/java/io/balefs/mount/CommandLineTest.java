@@ -3,7 +3,7 @@ package io.balefs.mount;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.fasterxml.jackson.databind.JsonNode;
-import io.balefs.sys.Text;
+import io.balefs.sys.ByteStrings;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -126,7 +126,7 @@ final class CommandLineTest {
         rig.ok("balefs pack src && balefs mount src mnt && cat mnt/file");
         JsonNode status = rig.json("balefs status mnt --json");
 
-        for (String key : Text.split("""
+        for (String key : ByteStrings.split("""
                 schema pid source mountpoint transport freshness ttl_seconds uptime_seconds log_file warnings \
                 pack/path pack/generation pack/entries pack/shards cache/path cache/limit_bytes cache/used_bytes \
                 cache/staged_bytes cache/queued_chunks cache/index_in_memory served/lookups_from_cache \

@@ -2,7 +2,7 @@ package io.balefs.mount;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.pack.Packing;
+import io.balefs.pack.PackFixture;
 import io.balefs.sys.Clock;
 import java.io.IOException;
 import java.util.List;
@@ -35,7 +35,7 @@ final class DamageTest {
 
     /** The packer waits until the files' timestamps have settled. */
     private void pack() throws IOException {
-        Packing.pack(rig.path("src"), 3 << 20, Clock.SYSTEM);
+        PackFixture.pack(rig.path("src"), 3 << 20, Clock.SYSTEM);
     }
 
     @ParameterizedTest

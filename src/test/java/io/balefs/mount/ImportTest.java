@@ -4,8 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.fasterxml.jackson.databind.JsonNode;
-import io.balefs.pack.Packing;
-import io.balefs.sys.Failure;
+import io.balefs.pack.PackFixture;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -133,8 +133,9 @@ class ImportTest {
     void aBadArchiveIsRefusedWithItsNameAndLeavesNothing(String making, String message) throws IOException {
         rig.ok(PYTHON + making);
 
-        assertThatThrownBy(() -> Packing.importAll(Packing.importing(false, false), rig.path("p"), rig.path("a.tar")))
-                .isInstanceOf(Failure.class)
+        assertThatThrownBy(() ->
+                        PackFixture.importAll(PackFixture.importing(false, false), rig.path("p"), rig.path("a.tar")))
+                .isInstanceOf(UserError.class)
                 .hasMessageContainingAll("a.tar: at byte", message);
         assertThat(rig.path("p")).doesNotExist();
     }
@@ -157,7 +158,7 @@ class ImportTest {
         assertThat(merged.required("hidden_members").asInt()).isEqualTo(2);
         assertThat(merged.required("notes").toString()).contains("2 members are hidden", "such as tool", "--separate");
         assertThat(separate.required("hidden_members").asInt()).isZero();
-        assertThat(Packing.unpack(rig.path("p"), rig.path("expected"))).isEmpty();
+        assertThat(PackFixture.unpack(rig.path("p"), rig.path("expected"))).isEmpty();
         assertThat(rig.ok("cd expected; echo */*")).isEqualTo("a/nothing a/tool b/nothing b/tool");
     }
 

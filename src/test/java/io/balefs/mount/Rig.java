@@ -9,13 +9,13 @@ import io.balefs.bench.SimulatedFilesystem;
 import io.balefs.bench.SyntheticDataset;
 import io.balefs.control.ControlClient;
 import io.balefs.control.Json;
-import io.balefs.fuse.Mounts;
-import io.balefs.sys.Failure;
+import io.balefs.fuse.Mounter;
 import io.balefs.sys.Host;
-import io.balefs.sys.Io;
+import io.balefs.sys.IoSupplier;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Threads;
+import io.balefs.sys.UserError;
 import java.io.File;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -59,8 +59,8 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
     @Override
     public void beforeEach(ExtensionContext context) throws IOException {
         try {
-            Mounts.requireFuse();
-        } catch (Failure e) {
+            Mounter.requireFuse();
+        } catch (UserError e) {
             assumeTrue("true".equals(System.getenv("CI")), e.getMessage());
             throw e;
         }
@@ -80,7 +80,7 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
         for (int i = mounts.size() - 1; i >= 0; i--) {
             String path = mounts.get(i).mountPoint();
             if (!mounts.get(i).isBalefs() || sh("balefs unmount '" + path + "'").status() != 0) {
-                Mounts.unmount(path, true);
+                Mounter.unmount(path, true);
             }
         }
         if (simulated != null) {
@@ -233,7 +233,7 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
     }
 
     /** What the simulated filesystem was asked while the work ran. */
-    Counts load(Io<?> work) throws IOException {
+    Counts load(IoSupplier<?> work) throws IOException {
         ByteBuffer before = panel();
         work.run();
         ByteBuffer after = panel();

@@ -83,7 +83,7 @@ class HostileIndexTest {
     private static PackIndex open(byte[] file) throws IOException {
         return new PackIndex(manifestOf("index", file.length), (part, offset, into, at, length, check) -> {
             if (offset < 0 || offset > file.length - length) {
-                throw new PackDamage("outside the file");
+                throw new PackFormatException("outside the file");
             }
             into.bytes().put(at, file, (int) offset, length);
             check.passes();
@@ -106,7 +106,7 @@ class HostileIndexTest {
     @MethodSource("hostileEntries")
     void anEntryThatCouldMisleadIsRefused(PackEntry hostile) throws IOException {
         PackIndex index = open(write(List.of(ROOT, hostile)));
-        assertThatThrownBy(() -> index.after(0, 0, 10)).isInstanceOf(PackDamage.class);
+        assertThatThrownBy(() -> index.after(0, 0, 10)).isInstanceOf(PackFormatException.class);
     }
 
     @Test
@@ -125,7 +125,7 @@ class HostileIndexTest {
         ByteBuffer.wrap(file).order(ByteOrder.LITTLE_ENDIAN).putInt(at, value);
         try {
             assertThat(readAll(file)).noneMatch(path -> ("/" + path + "/").contains("/../") || path.startsWith("/"));
-        } catch (PackDamage e) {
+        } catch (PackFormatException e) {
             assertThat(e).message().isNotBlank();
         }
     }
@@ -149,7 +149,7 @@ class HostileIndexTest {
         String manifest = new String(manifestOf("NAME", 1).toJson(), UTF_8);
         assertThat(Manifest.parse(manifest.getBytes(UTF_8)).index().name()).isEqualTo("NAME");
         assertThatThrownBy(() -> Manifest.parse(manifest.replace("NAME", name).getBytes(UTF_8)))
-                .isInstanceOf(PackDamage.class);
+                .isInstanceOf(PackFormatException.class);
     }
 
     @ParameterizedTest
@@ -158,6 +158,6 @@ class HostileIndexTest {
         byte[] json = new String(manifestOf("index", 1).toJson(), UTF_8)
                 .replace(sound, unusable)
                 .getBytes(UTF_8);
-        assertThatThrownBy(() -> Manifest.parse(json)).isInstanceOf(PackDamage.class);
+        assertThatThrownBy(() -> Manifest.parse(json)).isInstanceOf(PackFormatException.class);
     }
 }

@@ -64,14 +64,14 @@ class ImporterTest {
         return Files.write(scratch.resolve(name), out.toByteArray());
     }
 
-    private Tally importAll(boolean indexOnly, boolean separate, Path... archives) throws IOException {
-        return Packing.importAll(Packing.importing(indexOnly, separate), scratch.resolve("pack"), archives);
+    private PackProgress importAll(boolean indexOnly, boolean separate, Path... archives) throws IOException {
+        return PackFixture.importAll(PackFixture.importing(indexOnly, separate), scratch.resolve("pack"), archives);
     }
 
     /** The text of each regular file in the pack, by its path. */
     private Map<String, String> unpacked() throws IOException {
         Path out = Files.createTempDirectory(scratch, "out");
-        assertThat(Packing.unpack(scratch.resolve("pack"), out)).isEmpty();
+        assertThat(PackFixture.unpack(scratch.resolve("pack"), out)).isEmpty();
         Map<String, String> texts = new TreeMap<>();
         try (Stream<Path> paths = Files.walk(out)) {
             for (Path path : paths.filter(Files::isRegularFile).toList()) {
@@ -82,10 +82,10 @@ class ImporterTest {
     }
 
     private void loseTheIndexAndRebuild() throws IOException {
-        try (Source pack = Packing.open(scratch.resolve("pack"))) {
+        try (Source pack = PackFixture.open(scratch.resolve("pack"))) {
             Files.delete(
                     scratch.resolve("pack").resolve(Manifest.read(pack).index().name()));
-            new IndexRebuilder(Packing.importing(false, false)).rebuild(pack);
+            new IndexRebuilder(PackFixture.importing(false, false)).rebuild(pack);
         }
     }
 
@@ -131,21 +131,23 @@ class ImporterTest {
 
     @Test
     void onlyMembersThatAreLostCountAsHidden() throws IOException {
-        Tally tally = importAll(
+        PackProgress progress = importAll(
                 false,
                 false,
                 tar("a.tar", directory("d/"), file("d/0", "a0"), file("d/1", "a1"), hardLink("d/1", "d/1")),
                 tar("b.tar", directory("d/"), file("./d/0", "b0"), file("d/2", "b2"), hardLink("d/2", "d/1")));
 
-        assertThat(tally.hiddenMembers()).isEqualTo(2);
-        assertThat(tally.archiveBytesRead()).isEqualTo(tally.archiveBytes()).isPositive();
+        assertThat(progress.hiddenMembers()).isEqualTo(2);
+        assertThat(progress.archiveBytesRead())
+                .isEqualTo(progress.archiveBytes())
+                .isPositive();
         assertThat(unpacked()).isEqualTo(Map.of("d/0", "b0", "d/1", "a1", "d/2", "a1"));
     }
 
     @ParameterizedTest
     @ValueSource(booleans = {false, true})
     void separateDirectoriesKeepEveryMember(boolean indexOnly) throws IOException {
-        Tally tally = importAll(
+        PackProgress progress = importAll(
                 indexOnly,
                 true,
                 tar("x/s.tar", directory("./"), file("0.jpg", "x0"), hardLink("twin", "./0.jpg")),
@@ -160,7 +162,7 @@ class ImporterTest {
                 "s-3/0.jpg", "again",
                 "s-3/b", "a",
                 "s-2-2/0.jpg", "z0");
-        assertThat(tally.hiddenMembers()).isZero();
+        assertThat(progress.hiddenMembers()).isZero();
         assertThat(unpacked()).isEqualTo(expected);
         if (indexOnly) {
             assertThatThrownBy(this::loseTheIndexAndRebuild).hasMessageContaining("run that import again");

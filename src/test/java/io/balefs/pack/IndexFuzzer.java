@@ -17,7 +17,7 @@ public final class IndexFuzzer {
         try {
             assertThat(HostileIndexTest.readAll(index))
                     .noneMatch(path -> ("/" + path + "/").contains("/../") || path.startsWith("/"));
-        } catch (PackDamage e) {
+        } catch (PackFormatException e) {
             assertThat(e.getMessage()).isNotBlank();
         }
     }

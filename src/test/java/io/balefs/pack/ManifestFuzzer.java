@@ -18,7 +18,7 @@ public final class ManifestFuzzer {
         Manifest manifest;
         try {
             manifest = Manifest.parse(json);
-        } catch (PackDamage e) {
+        } catch (PackFormatException e) {
             return;
         }
         assertThat(manifest.parts()).allMatch(part -> Name.of(part.name()).isValid() && part.sizeBytes() >= 0);

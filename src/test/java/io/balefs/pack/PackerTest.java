@@ -4,12 +4,12 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.source.OpenFiles;
+import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
+import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
-import io.balefs.source.Traffic;
-import io.balefs.sys.Failure;
-import io.balefs.sys.Placement;
+import io.balefs.sys.TaskRank;
+import io.balefs.sys.UserError;
 import io.balefs.vfs.FakeClock;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -56,22 +56,22 @@ class PackerTest {
         return output;
     }
 
-    private static Tally pack(Path from, Path to, boolean rebind) throws IOException {
+    private static PackProgress pack(Path from, Path to, boolean rebind) throws IOException {
         return pack(from, to, rebind, false);
     }
 
-    private static Tally pack(Path from, Path to, boolean rebind, boolean full) throws IOException {
+    private static PackProgress pack(Path from, Path to, boolean rebind, boolean full) throws IOException {
         Manifest.Recipe all = new Manifest.Recipe(1 << 20, Long.MAX_VALUE, List.of());
-        return Packing.pack(
+        return PackFixture.pack(
                 from,
                 to,
-                new Packer.Options(before -> all, full, false, rebind, false, null, Placement.ALONE),
+                new Packer.Options(before -> all, full, false, rebind, false, null, TaskRank.ALONE),
                 new FakeClock());
     }
 
     private PackDrift drift() throws IOException {
-        try (Source original = Packing.open(source);
-                Source directory = Packing.open(pack)) {
+        try (Source original = PackFixture.open(source);
+                Source directory = PackFixture.open(pack)) {
             return PackDrift.sample(original, directory, Manifest.read(directory));
         }
     }
@@ -91,7 +91,7 @@ class PackerTest {
 
         assertThat(pack(source, pack, false).writtenFiles()).isZero();
 
-        assertThat(Packing.verify(source, pack)).isEmpty();
+        assertThat(PackFixture.verify(source, pack)).isEmpty();
         assertThat(drift().changedFiles() + drift().changedDirectories()).isZero();
     }
 
@@ -106,7 +106,7 @@ class PackerTest {
 
         assertThat(pack(source, pack, false).writtenFiles()).isEqualTo(3);
 
-        assertThat(Packing.verify(source, pack)).isEmpty();
+        assertThat(PackFixture.verify(source, pack)).isEmpty();
     }
 
     @Test
@@ -115,7 +115,7 @@ class PackerTest {
 
         assertThat(pack(source, pack, false).writtenFiles()).isEqualTo(1);
 
-        assertThat(Packing.verify(source, pack)).isEmpty();
+        assertThat(PackFixture.verify(source, pack)).isEmpty();
     }
 
     @Test
@@ -123,25 +123,26 @@ class PackerTest {
         // The pack gets the old bytes of one file under its current attributes, as a faulty read would leave it.
         sh("printf 'TRAIN a10' >data/set/train/a/10");
         SourcePath path = SourcePath.of("train/a/10");
-        try (Source original = Packing.open(source);
-                Workshop workshop =
-                        new Workshop(pack.toString(), 0, Audience.of(original, pack.toString()), new Traffic());
-                OpenFiles open = new OpenFiles();
-                Worktable table = new Worktable(
+        try (Source original = PackFixture.open(source);
+                WorkDirectory workDirectory = new WorkDirectory(
+                        pack.toString(), 0, PackPermissions.of(original, pack.toString()), new SourceMetrics());
+                OpenFileCache open = new OpenFileCache();
+                ScratchDb table = new ScratchDb(
                         Files.createDirectory(scratch.resolve("table")).toString())) {
-            Manifest base = workshop.directory.current();
-            Shards shards = new Shards();
+            Manifest base = workDirectory.directory.current();
+            ShardTable shards = new ShardTable();
             base.shards().forEach(shards::add);
-            new PackIndex(base, new PackReader(workshop.directory.reader, base, open, PackReader.Use.ONCE))
+            new PackIndex(base, new PackReader(workDirectory.directory.reader, base, open, PackReader.Use.ONCE))
                     .scan((at, entry) -> table.addEntry(
                             at.equals(path)
                                     ? entry.named(entry.directory(), entry.name(), original.stat(path, true))
                                     : entry));
-            workshop.publish(
-                    new Census(table, shards).write(workshop, shard -> true, base.recipe(), base.audience()), base);
+            workDirectory.publish(
+                    new IndexBuilder(table, shards).write(workDirectory, shard -> true, base.recipe(), base.audience()),
+                    base);
         }
 
-        assertThat(Packing.verify(source, pack)).singleElement().satisfies(found -> {
+        assertThat(PackFixture.verify(source, pack)).singleElement().satisfies(found -> {
             assertThat(found.kind()).isEqualTo(Inspection.Problem.DAMAGED);
             assertThat(found.examples()).singleElement().asString().startsWith("train/a/10: its packed bytes differ");
         });
@@ -151,7 +152,7 @@ class PackerTest {
     void aFileThatBecomesRestrictedLeavesTheShardsAlthoughItsBytesAreTheSame() throws IOException {
         sh("chmod -R g+w data/set; chmod 600 data/set/train/a/10");
 
-        assertThat(pack(source, pack, false).leftOut().count(Tally.Reason.RESTRICTED))
+        assertThat(pack(source, pack, false).leftOut().count(PackProgress.Reason.RESTRICTED))
                 .isEqualTo(1);
 
         assertThat(sh("cat data/set.balefs/* | grep -ao 'train a1[01]'")).isEqualTo("train a11");
@@ -171,13 +172,13 @@ class PackerTest {
 
         for (boolean rebind : List.of(true, false)) {
             assertThatThrownBy(() -> pack(scratch.resolve(other), pack, rebind))
-                    .isInstanceOf(Failure.class)
+                    .isInstanceOf(UserError.class)
                     .hasMessageContainingAll(other + " is not the tree that " + pack + " was made from", "--full");
         }
 
         assertThat(sh(PACK_STATE)).isEqualTo(before);
         pack(scratch.resolve("data/set/val"), pack, true, true);
-        assertThat(Packing.verify(scratch.resolve("data/set/val"), pack)).isEmpty();
+        assertThat(PackFixture.verify(scratch.resolve("data/set/val"), pack)).isEmpty();
     }
 
     @ParameterizedTest
@@ -191,7 +192,7 @@ class PackerTest {
 
         assertThat(pack(scratch.resolve("new"), pack, true).writtenFiles()).isEqualTo(written);
 
-        assertThat(Packing.verify(scratch.resolve("new"), pack)).isEmpty();
+        assertThat(PackFixture.verify(scratch.resolve("new"), pack)).isEmpty();
     }
 
     @Test
@@ -226,7 +227,7 @@ class PackerTest {
         sh("cp -al data/set/train data/set/again; mkdir out");
         pack(source, pack, false);
 
-        assertThat(Packing.unpack(pack, scratch.resolve("out"))).isEmpty();
+        assertThat(PackFixture.unpack(pack, scratch.resolve("out"))).isEmpty();
 
         assertThat(sh("diff -r data/set out; find out -type f -links 2 | wc -l"))
                 .isEqualTo("60");

@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
-import io.balefs.sys.Failure;
+import io.balefs.sys.UserError;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -31,7 +31,7 @@ class CountersTest {
         assertThat(NfsCounters.parse(stats, "/my data"))
                 .isEqualTo(new StorageLoad(7.0, 2.0, 3.0, 1.8446743919241605e19, 6.0));
         assertThat(NfsCounters.parse(stats, "/other").opens()).isNull();
-        assertThatThrownBy(() -> NfsCounters.parse(stats, "/proc")).isInstanceOf(Failure.class);
+        assertThatThrownBy(() -> NfsCounters.parse(stats, "/proc")).isInstanceOf(UserError.class);
     }
 
     @Test

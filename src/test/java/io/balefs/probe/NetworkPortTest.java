@@ -3,7 +3,7 @@ package io.balefs.probe;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.report.Figure;
+import io.balefs.report.Metric;
 import io.balefs.sys.MountEntry;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -23,10 +23,10 @@ class NetworkPortTest {
     }
 
     private double bytes(String name) throws IOException {
-        return NetworkPort.probe(NetworkPort.named(sysfs.toString(), name), Figure.FABRIC_BYTES_PER_SECOND)
+        return NetworkPort.probe(NetworkPort.named(sysfs.toString(), name), Metric.FABRIC_BYTES_PER_SECOND)
                 .read()
                 .totals()
-                .get(Figure.FABRIC_BYTES_PER_SECOND);
+                .get(Metric.FABRIC_BYTES_PER_SECOND);
     }
 
     @Test

@@ -2,10 +2,10 @@ package io.balefs.stage;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.Text;
 import io.balefs.sys.Warnings;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -33,21 +33,21 @@ final class SharedCacheTest {
 
     private final class Mount {
         final Warnings warnings = new Warnings();
-        final Key source;
+        final CacheKey source;
         final CacheDirectory cache;
-        final Stage stage;
+        final DataCache dataCache;
 
         Mount(String sourceName, int limitMib) throws IOException {
-            source = Key.NONE.with(Text.encode(sourceName));
+            source = CacheKey.NONE.with(ByteStrings.encode(sourceName));
             cache = CacheDirectory.open(directory.resolve("cache").toString());
-            stage = new Stage(cache, source, OptionalLong.of((long) limitMib * MIB), warnings);
+            dataCache = new DataCache(cache, source, OptionalLong.of((long) limitMib * MIB), warnings);
             mounts.add(this);
         }
 
         /** A file in which each aligned long holds its own offset. */
         Blob file(String name, int sizeMib) {
             return new Blob(
-                    source.with(Text.encode(name)),
+                    source.with(ByteStrings.encode(name)),
                     (long) sizeMib * MIB,
                     Blob.Kind.LARGE_FILE,
                     (offset, into, at, length) -> {
@@ -58,12 +58,12 @@ final class SharedCacheTest {
         }
 
         boolean warm(Blob file, long unusedSinceMillis) throws IOException {
-            return stage.warm(file, 0, file.size(), unusedSinceMillis);
+            return dataCache.warm(file, 0, file.size(), unusedSinceMillis);
         }
 
         Blob cached(String name, int sizeMib) throws IOException {
             Blob file = file(name, sizeMib);
-            assertThat(warm(file, Space.NO_EVIDENCE)).isTrue();
+            assertThat(warm(file, CacheQuota.NO_EVIDENCE)).isTrue();
             return file;
         }
 
@@ -76,7 +76,7 @@ final class SharedCacheTest {
 
         /** The data on disk. The stage itself can still read an evicted segment that it has open. */
         long sourceMib() {
-            return stage.figures().sourceBytes() / MIB;
+            return dataCache.figures().sourceBytes() / MIB;
         }
 
         List<String> warningKinds() {
@@ -85,7 +85,7 @@ final class SharedCacheTest {
 
         void close() {
             if (mounts.remove(this)) {
-                stage.close();
+                dataCache.close();
                 cache.close();
             }
         }
@@ -103,7 +103,7 @@ final class SharedCacheTest {
         large.cached("file", 24);
         Mount small = new Mount(smallSource, 16);
 
-        assertThat(small.stage.makeRoomForIndex()).isTrue();
+        assertThat(small.dataCache.makeRoomForIndex()).isTrue();
         assertThat(small.warm(small.file("other", 2), FAR_FUTURE)).isFalse();
 
         assertThat(large.sourceMib()).isEqualTo(24);
@@ -119,7 +119,7 @@ final class SharedCacheTest {
         Mount small = new Mount("small", 16);
         try (CacheDirectory.Slot keptBySupervisor = large.index(0)) {
             large.close();
-            assertThat(small.stage.makeRoomForIndex()).isTrue();
+            assertThat(small.dataCache.makeRoomForIndex()).isTrue();
             assertThat(small.warm(small.file("other", 2), FAR_FUTURE)).isFalse();
             assertThat(Path.of(keptBySupervisor.path())).exists();
         }
@@ -134,7 +134,7 @@ final class SharedCacheTest {
         large.cached("file", 24);
 
         try (CacheDirectory.Slot largeIndex = large.index(20)) {
-            assertThat(small.stage.makeRoomForIndex()).isTrue();
+            assertThat(small.dataCache.makeRoomForIndex()).isTrue();
             assertThat(small.warm(small.file("other", 6), FAR_FUTURE)).isFalse();
             assertThat(Path.of(largeIndex.path(), "table")).exists();
         }
@@ -148,9 +148,10 @@ final class SharedCacheTest {
         Mount small = new Mount("small", 32);
 
         small.cached("fits", 10);
-        assertThat(small.warm(small.file("too much", 20), Space.NO_EVIDENCE)).isFalse();
+        assertThat(small.warm(small.file("too much", 20), CacheQuota.NO_EVIDENCE))
+                .isFalse();
 
-        assertThat(small.stage.figures().usedBytes()).isLessThanOrEqualTo(32 * MIB);
+        assertThat(small.dataCache.figures().usedBytes()).isLessThanOrEqualTo(32 * MIB);
         assertThat(large.sourceMib()).isEqualTo(8);
     }
 
@@ -161,10 +162,10 @@ final class SharedCacheTest {
         Mount small = new Mount("small", 16);
         large.close();
 
-        assertThat(small.stage.makeRoomForIndex()).isTrue();
+        assertThat(small.dataCache.makeRoomForIndex()).isTrue();
         small.cached("file", 8);
 
-        assertThat(small.stage.figures().usedBytes()).isLessThanOrEqualTo(16 * MIB);
+        assertThat(small.dataCache.figures().usedBytes()).isLessThanOrEqualTo(16 * MIB);
     }
 
     @Test
@@ -174,11 +175,11 @@ final class SharedCacheTest {
         Mount second = new Mount("second", 32);
         Blob file = second.file("file", 16);
 
-        assertThat(second.warm(file, Space.NO_EVIDENCE)).isFalse();
+        assertThat(second.warm(file, CacheQuota.NO_EVIDENCE)).isFalse();
         assertThat(first.sourceMib()).isEqualTo(24);
         assertThat(second.warm(file, FAR_FUTURE)).isTrue();
 
-        assertThat(second.stage.figures().usedBytes()).isLessThanOrEqualTo(32 * MIB);
+        assertThat(second.dataCache.figures().usedBytes()).isLessThanOrEqualTo(32 * MIB);
         assertThat(second.warningKinds()).isEmpty();
     }
 
@@ -188,11 +189,11 @@ final class SharedCacheTest {
         mount.cached("file", 16);
 
         try (CacheDirectory.Slot slot = mount.index(10)) {
-            assertThat(mount.stage.makeRoomForIndex()).isTrue();
-            assertThat(mount.stage.figures().usedBytes()).isLessThanOrEqualTo(24 * MIB);
+            assertThat(mount.dataCache.makeRoomForIndex()).isTrue();
+            assertThat(mount.dataCache.figures().usedBytes()).isLessThanOrEqualTo(24 * MIB);
 
             Files.write(Path.of(slot.path(), "table"), new byte[24 * MIB]);
-            assertThat(mount.stage.makeRoomForIndex()).isFalse();
+            assertThat(mount.dataCache.makeRoomForIndex()).isFalse();
         }
     }
 
@@ -205,12 +206,12 @@ final class SharedCacheTest {
         Mount later = new Mount("dataset", 64);
         later.cached("later", 6);
 
-        assertThat(mount.stage.makeRoomForIndex()).isTrue();
-        mount.stage.closeUnused();
+        assertThat(mount.dataCache.makeRoomForIndex()).isTrue();
+        mount.dataCache.closeUnused();
         try (NativeBuffer buffer = NativeBuffer.allocate(MIB + Blob.SLACK_BYTES)) {
             for (Blob file : List.of(before, mount.file("after", 12))) {
                 for (long offset = 0; offset < file.size(); offset += MIB) {
-                    mount.stage.read(file, offset, buffer, 0, MIB);
+                    mount.dataCache.read(file, offset, buffer, 0, MIB);
                     assertThat(buffer.bytes().getLong(MIB - Long.BYTES)).isEqualTo(offset + MIB - Long.BYTES);
                 }
             }

@@ -9,7 +9,7 @@ public final class Await {
 
     private Await() {}
 
-    public static void until(String description, Io<Boolean> condition) throws IOException {
+    public static void until(String description, IoSupplier<Boolean> condition) throws IOException {
         for (long start = System.nanoTime(); !condition.run(); Threads.sleep(1)) {
             if (System.nanoTime() - start > PATIENCE_NANOS) {
                 throw new AssertionError("never happened: " + description);

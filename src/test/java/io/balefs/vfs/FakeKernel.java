@@ -3,16 +3,16 @@ package io.balefs.vfs;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.source.Source;
-import io.balefs.source.Traffic;
+import io.balefs.source.SourceMetrics;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Clock;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Inodes;
-import io.balefs.sys.Io;
+import io.balefs.sys.InodeCalls;
+import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.Text;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -40,7 +40,7 @@ final class FakeKernel implements KernelCache, AutoCloseable {
 
     private final Path sourcePath;
     private final Path cachePath;
-    private final Settings settings;
+    private final VfsSettings settings;
     private final Clock clock;
     private final Fd sourceRoot;
     private final Fd state;
@@ -49,7 +49,7 @@ final class FakeKernel implements KernelCache, AutoCloseable {
     private InProcessMount mount;
     private ReadOnlyVfs vfs;
 
-    FakeKernel(Path sourcePath, Path cachePath, OptionalLong cacheBytes, Settings settings, Clock clock)
+    FakeKernel(Path sourcePath, Path cachePath, OptionalLong cacheBytes, VfsSettings settings, Clock clock)
             throws IOException {
         this.sourcePath = sourcePath;
         this.cachePath = cachePath;
@@ -64,9 +64,9 @@ final class FakeKernel implements KernelCache, AutoCloseable {
     }
 
     private void start(boolean resumed) throws IOException {
-        Traffic traffic = new Traffic();
-        traffic.intercept(source);
-        Source root = Source.inherit(sourcePath.toString(), Inodes.reopen(sourceRoot, Fd.O_RDONLY), traffic);
+        SourceMetrics metrics = new SourceMetrics();
+        metrics.intercept(source);
+        Source root = Source.inherit(sourcePath.toString(), InodeCalls.reopen(sourceRoot, Fd.O_RDONLY), metrics);
         mount = new InProcessMount(root, cachePath, cacheBytes, settings, clock, resumed);
         vfs = new ReadOnlyVfs(mount.vfs(), state, 0, !resumed);
         vfs.attach(this);
@@ -96,19 +96,19 @@ final class FakeKernel implements KernelCache, AutoCloseable {
         start(false);
     }
 
-    static <T> T request(Io<T> work) throws IOException {
+    static <T> T request(IoSupplier<T> work) throws IOException {
         try {
-            for (Patience patience = Patience.NONE; ; ) {
-                patience.adopt();
+            for (BlockingPolicy policy = BlockingPolicy.NONE; ; ) {
+                policy.adopt();
                 try {
                     return work.run();
-                } catch (Patience.Exceeded e) {
-                    assertThat(e.needed()).isGreaterThan(patience);
-                    patience = e.needed();
+                } catch (BlockingPolicy.WouldBlockException e) {
+                    assertThat(e.needed()).isGreaterThan(policy);
+                    policy = e.needed();
                 }
             }
         } finally {
-            Patience.LONG.adopt();
+            BlockingPolicy.LONG.adopt();
         }
     }
 
@@ -126,7 +126,7 @@ final class FakeKernel implements KernelCache, AutoCloseable {
     /** Looks up each name of a path. */
     Entry find(String path) throws IOException {
         Entry entry = getattr(Vfs.ROOT);
-        for (String name : Text.split(path, '/')) {
+        for (String name : ByteStrings.split(path, '/')) {
             entry = entry.exists() ? lookup(entry.id(), name) : entry;
         }
         return entry;

@@ -1,9 +1,9 @@
 package io.balefs.vfs;
 
-import io.balefs.source.Traffic;
-import io.balefs.source.Traffic.Call;
+import io.balefs.source.SourceMetrics;
+import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Io;
+import io.balefs.sys.IoSupplier;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.List;
@@ -17,7 +17,7 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.TimeUnit;
 
 /** Stands between a mount and a real directory. It records every call, and can fail, hold or slow any one of them. */
-final class FakeSource implements Traffic.Interceptor {
+final class FakeSource implements SourceMetrics.Interceptor {
     private final List<String> calls = new CopyOnWriteArrayList<>();
     private final Map<String, Queue<Integer>> failures = new ConcurrentHashMap<>();
     private final Map<String, Gate> gates = new ConcurrentHashMap<>();
@@ -70,7 +70,7 @@ final class FakeSource implements Traffic.Interceptor {
     }
 
     @Override
-    public <T> T around(Call call, Object path, Io<T> work) throws IOException {
+    public <T> T around(Call call, Object path, IoSupplier<T> work) throws IOException {
         String key = key(call, path);
         calls.add(key);
         duringEachCall.run();

@@ -27,7 +27,7 @@ import org.junit.jupiter.params.provider.ValueSource;
  * CONTRIBUTING.md describes.
  */
 public class FixturesTest {
-    private static final Settings SETTINGS = InProcessMount.settings(Freshness.FROZEN, Duration.ZERO, 0);
+    private static final VfsSettings SETTINGS = InProcessMount.settings(Freshness.FROZEN, Duration.ZERO, 0);
     private static final byte[] LARGE = "large ".repeat(700_000).getBytes(UTF_8);
 
     /** Fills a directory with a source, its pack and a cache that has read both packed and unpacked files. */

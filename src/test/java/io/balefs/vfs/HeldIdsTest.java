@@ -6,11 +6,11 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.balefs.pack.Acl;
 import io.balefs.pack.PackEntry;
 import io.balefs.source.Globs;
+import io.balefs.source.SourceMetrics.Call;
 import io.balefs.source.SourcePath;
-import io.balefs.source.Traffic.Call;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Errno;
 import io.balefs.sys.Name;
-import io.balefs.sys.Text;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.StandardCopyOption;
@@ -30,7 +30,7 @@ final class HeldIdsTest {
     private static final int LARGE_BYTES = 3 * PackEntry.MOST_SMALL_BYTES;
 
     @RegisterExtension
-    final Dataset data = new Dataset();
+    final TestDataset data = new TestDataset();
 
     @Test
     void aNewPackKeepsTheIdsOfUnchangedFilesAndTheyOutlastPruning() throws IOException {
@@ -65,7 +65,7 @@ final class HeldIdsTest {
         long packed = kernel.find("a/b/packed").id();
         long unpacked = kernel.find("c/unpacked").id();
         kernel.crash(() -> {
-            for (String name : Text.split(lost, ' ')) {
+            for (String name : ByteStrings.split(lost, ' ')) {
                 data.remove(name);
             }
         });
@@ -128,7 +128,7 @@ final class HeldIdsTest {
         Files.write(data.path("file"), content);
         FakeKernel kernel = data.mount(Freshness.FROZEN);
         Entry opened = kernel.find("file");
-        Dataset.tick();
+        TestDataset.tick();
         Files.createLink(data.beside("snapshot"), data.path("file"));
         Files.setAttribute(data.path("file"), "unix:mode", 0640);
         kernel.source.takeCalls();
@@ -150,7 +150,7 @@ final class HeldIdsTest {
         FakeKernel kernel = data.mount(Freshness.FROZEN);
         long opened = kernel.find("weights").id();
         kernel.read(opened, 0, 4096);
-        Dataset.tick();
+        TestDataset.tick();
         Files.move(data.path("weights"), data.path("weights.old"));
         data.write("weights", "new");
         assertThat(Arrays.mismatch(kernel.readAll(opened, 1 << 20), content)).isEqualTo(-1);
@@ -186,9 +186,10 @@ final class HeldIdsTest {
     void theKernelNeverGetsANewVersionsAclForAnOldVersionsMode() throws IOException {
         data.write("file", "text");
         FakeKernel kernel = data.mount(
-                new Settings(Freshness.AUTO, Dataset.TTL, 0, 0, new Globs(List.of()), 0, true), OptionalLong.empty());
+                new VfsSettings(Freshness.AUTO, TestDataset.TTL, 0, 0, new Globs(List.of()), 0, true),
+                OptionalLong.empty());
         long listed = kernel.find("file").id();
-        Dataset.tick();
+        TestDataset.tick();
         Files.setAttribute(data.path("file"), "unix:mode", 0600);
         Name acl = Name.of(Acl.POSIX);
         assertThatThrownBy(() -> kernel.vfs().getxattr(listed, acl)).hasMessageContaining("Stale");
@@ -240,7 +241,7 @@ final class HeldIdsTest {
     void theTableHoldsWhatTheKernelHoldsAndNoMore() throws IOException {
         List<String> files = data.writeFiles("d", 300);
         data.pack();
-        FakeKernel kernel = data.mount(InProcessMount.settings(Freshness.AUTO, Dataset.TTL, 0), OptionalLong.of(0));
+        FakeKernel kernel = data.mount(InProcessMount.settings(Freshness.AUTO, TestDataset.TTL, 0), OptionalLong.of(0));
         kernel.list(kernel.find("d").id(), 100);
         kernel.crash(() -> {});
         for (String file : files) {

@@ -3,21 +3,21 @@ package io.balefs.vfs;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.balefs.index.ChangeLog;
-import io.balefs.index.Index;
+import io.balefs.index.MetadataIndex;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.Packer;
 import io.balefs.source.Globs;
 import io.balefs.source.Source;
-import io.balefs.source.Traffic;
+import io.balefs.source.SourceMetrics;
 import io.balefs.stage.CacheDirectory;
-import io.balefs.stage.Key;
+import io.balefs.stage.CacheKey;
+import io.balefs.stage.DataCache;
 import io.balefs.stage.MountCount;
-import io.balefs.stage.Stage;
 import io.balefs.sys.Clock;
 import io.balefs.sys.LocalPaths;
-import io.balefs.sys.Placement;
+import io.balefs.sys.TaskRank;
 import io.balefs.sys.Warnings;
 import java.io.Closeable;
 import java.io.IOException;
@@ -32,22 +32,22 @@ import java.util.OptionalLong;
 public final class InProcessMount implements AutoCloseable {
     private final Deque<Closeable> opened = new ArrayDeque<>();
     private final Warnings warnings = new Warnings();
-    private final Index index;
+    private final MetadataIndex index;
     private final Vfs vfs;
 
     /** Uses the pack beside the source if there is one. */
-    public InProcessMount(Path sourcePath, Path cachePath, OptionalLong cacheBytes, Settings settings, Clock clock)
+    public InProcessMount(Path sourcePath, Path cachePath, OptionalLong cacheBytes, VfsSettings settings, Clock clock)
             throws IOException {
-        this(Source.open(sourcePath.toString(), new Traffic()), cachePath, cacheBytes, settings, clock, false);
+        this(Source.open(sourcePath.toString(), new SourceMetrics()), cachePath, cacheBytes, settings, clock, false);
     }
 
     /** Takes over the source. With {@code resumed}, it starts as a daemon does after a crash. */
     InProcessMount(
-            Source source, Path cachePath, OptionalLong cacheBytes, Settings settings, Clock clock, boolean resumed)
+            Source source, Path cachePath, OptionalLong cacheBytes, VfsSettings settings, Clock clock, boolean resumed)
             throws IOException {
         opened.push(source::close);
-        source.follow(new Source.Follower() {});
-        Key key = Key.NONE.with(LocalPaths.name(source.location()).getBytes(UTF_8));
+        source.follow(new Source.RootListener() {});
+        CacheKey key = CacheKey.NONE.with(LocalPaths.name(source.location()).getBytes(UTF_8));
         CacheDirectory cache = CacheDirectory.open(cachePath.toString());
         opened.push(cache::close);
         CacheDirectory.Slot slot = cache.claimSlot(key);
@@ -56,33 +56,33 @@ public final class InProcessMount implements AutoCloseable {
         opened.push(changes::close);
         MountCount mounts = new MountCount(cache.openShared(key, MountCount.SUFFIX));
         opened.push(mounts::close);
-        Stage stage = new Stage(cache, key, cacheBytes, warnings);
-        opened.push(stage::close);
-        index = new Index(slot.directory(), warnings);
+        DataCache dataCache = new DataCache(cache, key, cacheBytes, warnings);
+        opened.push(dataCache::close);
+        index = new MetadataIndex(slot.directory(), warnings);
         opened.push(index::close);
         boolean alone = !resumed && PackNames.isPack(source);
         if (alone) {
             source.markGone();
         }
-        PackPlace place = new PackPlace(
-                alone ? source.location() : Packer.defaultPath(source.location()), false, source, stage, warnings);
+        PackLocator place = new PackLocator(
+                alone ? source.location() : Packer.defaultPath(source.location()), false, source, dataCache, warnings);
         opened.push(place::close);
-        PackPlace.Pack pack = resumed ? null : place.openIfChanged();
+        PackLocator.OpenedPack pack = resumed ? null : place.openIfChanged();
         vfs = new Vfs(
-                new Vfs.Parts(source, key, place, pack, index, changes, stage, mounts::get, resumed),
+                new Vfs.Parts(source, key, place, pack, index, changes, dataCache, mounts::get, resumed),
                 settings,
                 clock,
                 warnings);
         opened.push(vfs::close);
     }
 
-    public static Settings settings(Freshness freshness, Duration ttl, double checksPerSecond) {
-        return new Settings(freshness, ttl, checksPerSecond, checksPerSecond, new Globs(List.of()), 2, false);
+    public static VfsSettings settings(Freshness freshness, Duration ttl, double checksPerSecond) {
+        return new VfsSettings(freshness, ttl, checksPerSecond, checksPerSecond, new Globs(List.of()), 2, false);
     }
 
     public static void pack(Path sourcePath, long shardBytes, boolean all, boolean full, Clock clock)
             throws IOException {
-        try (Source source = Source.open(sourcePath.toString(), new Traffic())) {
+        try (Source source = Source.open(sourcePath.toString(), new SourceMetrics())) {
             Packer.Options options = new Packer.Options(
                     before -> new Manifest.Recipe(
                             shardBytes, all ? Long.MAX_VALUE : PackEntry.MOST_SMALL_BYTES, List.of()),
@@ -91,7 +91,7 @@ public final class InProcessMount implements AutoCloseable {
                     false,
                     false,
                     null,
-                    Placement.ALONE);
+                    TaskRank.ALONE);
             new Packer(source, options, clock).pack(Packer.defaultPath(source.location()));
         }
     }
@@ -100,7 +100,7 @@ public final class InProcessMount implements AutoCloseable {
         return vfs;
     }
 
-    Index index() {
+    MetadataIndex index() {
         return index;
     }
 

@@ -22,7 +22,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** What one mount has written or refreshed is hidden from no later mount with the same cache directory. */
 final class LaterMountsTest {
     @RegisterExtension
-    final Dataset data = new Dataset();
+    final TestDataset data = new TestDataset();
 
     private FakeKernel writer;
 
@@ -40,7 +40,7 @@ final class LaterMountsTest {
     }
 
     private void editThroughTheMount() throws IOException {
-        WriteBarrier barrier = writer.mount().vfs().writeBarrier();
+        CacheCoherence barrier = writer.mount().vfs().writeBarrier();
         barrier.beginEdit(writer.find("d/e/file").attributes(), true);
         data.write("d/e/file", "new");
         barrier.endEdit(Fd.CWD.stat(Name.of(data.path("d/e/file").toString()), Fd.NOFOLLOW, 0));
@@ -160,7 +160,7 @@ final class LaterMountsTest {
     @Test
     void anEditThatAFullLogHasDropped() throws IOException {
         editThroughTheMount();
-        WriteBarrier barrier = writer.mount().vfs().writeBarrier();
+        CacheCoherence barrier = writer.mount().vfs().writeBarrier();
         for (int i = 0; i < 100_000; i++) {
             barrier.touch(SourcePath.of("checkpoint-" + i));
         }

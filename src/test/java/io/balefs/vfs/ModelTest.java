@@ -7,10 +7,10 @@ import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.Packer;
 import io.balefs.pack.Unpacker;
-import io.balefs.source.OpenFiles;
+import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
+import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
-import io.balefs.source.Traffic;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
@@ -153,7 +153,7 @@ class ModelTest {
                 case PACK, PACK_AND_PRUNE -> {
                     pack(step.seed);
                     if (step.action == Action.PACK_AND_PRUNE) {
-                        Packer.prune(source + ".balefs", Duration.ZERO, new Traffic());
+                        Packer.prune(source + ".balefs", Duration.ZERO, new SourceMetrics());
                     }
                     clock.advance(Duration.ofSeconds(2));
                     kernel.mount().vfs().swapPack();
@@ -209,9 +209,9 @@ class ModelTest {
             compareWhenDue(2);
 
             Path restored = Files.createDirectory(source.resolveSibling("restored"));
-            try (Source from = Source.open(pack.toString(), new Traffic());
-                    Source to = Source.open(restored.toString(), new Traffic());
-                    OpenFiles open = new OpenFiles()) {
+            try (Source from = Source.open(pack.toString(), new SourceMetrics());
+                    Source to = Source.open(restored.toString(), new SourceMetrics());
+                    OpenFileCache open = new OpenFileCache()) {
                 new Unpacker(new PackReader(from, Manifest.read(from), open, PackReader.Use.ONCE), to).run();
             }
             assertThat(RandomTree.snapshot(restored, RandomTree::describeCopy))

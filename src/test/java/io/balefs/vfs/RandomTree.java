@@ -2,9 +2,9 @@ package io.balefs.vfs;
 
 import io.balefs.pack.PackEntry;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
-import io.balefs.sys.Text;
 import io.balefs.sys.Threads;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -156,7 +156,7 @@ final class RandomTree {
             byte[] content = attributes.isRegular()
                     ? Files.readAllBytes(path)
                     : attributes.isSymlink()
-                            ? Text.encode(Files.readSymbolicLink(path).toString())
+                            ? ByteStrings.encode(Files.readSymbolicLink(path).toString())
                             : new byte[0];
             all.put("/" + root.relativize(path), description.apply(attributes, content));
         }

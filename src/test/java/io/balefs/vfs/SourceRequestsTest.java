@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.balefs.source.Globs;
-import io.balefs.source.Traffic.Call;
+import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Await;
 import io.balefs.sys.Errno;
@@ -29,12 +29,12 @@ final class SourceRequestsTest {
     private static final Duration CONGESTED = Duration.ofMillis(20);
 
     @RegisterExtension
-    final Dataset data = new Dataset();
+    final TestDataset data = new TestDataset();
 
     private FakeKernel mount(double checksPerSecond, int fetchAhead) throws IOException {
         return data.mount(
-                new Settings(
-                        Freshness.AUTO, Dataset.TTL, checksPerSecond, 200, new Globs(List.of()), fetchAhead, false),
+                new VfsSettings(
+                        Freshness.AUTO, TestDataset.TTL, checksPerSecond, 200, new Globs(List.of()), fetchAhead, false),
                 OptionalLong.empty());
     }
 
@@ -90,7 +90,7 @@ final class SourceRequestsTest {
             kernel.find(file);
         }
         long awaited = kernel.mount().vfs().figures().checks().awaited();
-        Dataset.tick();
+        TestDataset.tick();
         for (String file : files) {
             Files.writeString(data.path(file), "edited");
         }
@@ -123,7 +123,7 @@ final class SourceRequestsTest {
         List<String> files = data.writeFiles("d", 300);
         if (state.equals("stale pack")) {
             data.pack();
-            Dataset.tick();
+            TestDataset.tick();
             assertThat(Subprocess.run(
                                     List.of("chmod", "-R", "u+r", data.path("").toString()))
                             .succeeded())

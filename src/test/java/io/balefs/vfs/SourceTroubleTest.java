@@ -3,15 +3,15 @@ package io.balefs.vfs;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.source.Faults;
 import io.balefs.source.Source;
+import io.balefs.source.SourceErrors;
+import io.balefs.source.SourceMetrics;
+import io.balefs.source.SourceMetrics.Call;
 import io.balefs.source.SourcePath;
-import io.balefs.source.Traffic;
-import io.balefs.source.Traffic.Call;
 import io.balefs.sys.Await;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Io;
+import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.Subprocess;
 import io.balefs.sys.Threads;
@@ -34,7 +34,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** Single calls to the source that fail, or whose answers are overtaken by a change. */
 final class SourceTroubleTest {
     @RegisterExtension
-    final Dataset data = new Dataset();
+    final TestDataset data = new TestDataset();
 
     @Test
     void aListingThatBeganBeforeAChangeIsNotServedAfterIt() throws IOException {
@@ -42,11 +42,11 @@ final class SourceTroubleTest {
         FakeKernel kernel = data.mount(Freshness.AUTO);
         long directory = kernel.find("d").id();
         FakeSource.Gate slowListing = kernel.source.hold(Call.LIST, "d");
-        Future<Map<String, Entry>> early = Dataset.inBackground(() -> kernel.list(directory, 10));
+        Future<Map<String, Entry>> early = TestDataset.inBackground(() -> kernel.list(directory, 10));
         slowListing.awaitCall();
         data.write("d/added", "");
-        data.clock.advance(Dataset.TTL);
-        Future<Map<String, Entry>> late = Dataset.inBackground(() -> kernel.list(directory, 10));
+        data.clock.advance(TestDataset.TTL);
+        Future<Map<String, Entry>> late = TestDataset.inBackground(() -> kernel.list(directory, 10));
         Await.until("the later listing ends", late::isDone);
         slowListing.open();
         assertThat(Threads.await(late)).containsKeys("first", "added");
@@ -60,11 +60,11 @@ final class SourceTroubleTest {
         data.write("file", "old");
         FakeKernel kernel = data.mount(Freshness.FROZEN);
         FakeSource.Gate slowStat = kernel.source.hold(Call.STAT, "file");
-        Future<Entry> early = Dataset.inBackground(() -> kernel.find("file"));
+        Future<Entry> early = TestDataset.inBackground(() -> kernel.find("file"));
         slowStat.awaitCall();
         data.write("file", "newer");
         Future<Boolean> refresh =
-                Dataset.inBackground(() -> kernel.mount().vfs().refresh(SourcePath.of(refreshed)));
+                TestDataset.inBackground(() -> kernel.mount().vfs().refresh(SourcePath.of(refreshed)));
         Await.until("the refresh ends", refresh::isDone);
         slowStat.open();
         assertThat(Threads.await(early).size()).isEqualTo(5);
@@ -81,7 +81,7 @@ final class SourceTroubleTest {
         FakeKernel kernel = data.mount(Freshness.STRICT);
         long file = kernel.find("d/file").id();
         long directory = kernel.find("d").id();
-        data.clock.advance(Dataset.TTL);
+        data.clock.advance(TestDataset.TTL);
         kernel.source.fail(
                 Call.STAT, path, Collections.nCopies(20, Errno.ENOENT).toArray(Integer[]::new));
         for (int attempt = 0; attempt < 2; attempt++) {
@@ -107,7 +107,7 @@ final class SourceTroubleTest {
         assertThat(kernel.text("d/labels")).isEqualTo("v1");
         Files.move(data.path(""), data.beside("old"));
         data.write("d/labels", "v2");
-        data.clock.advance(Dataset.TTL);
+        data.clock.advance(TestDataset.TTL);
         if (freshness == Freshness.FROZEN) {
             kernel.mount().vfs().refresh(SourcePath.ROOT);
         }
@@ -122,7 +122,7 @@ final class SourceTroubleTest {
         Files.move(data.path(""), data.beside("old"));
         Files.writeString(Files.createDirectory(data.beside("elsewhere")).resolve("labels"), "secret");
         Files.createSymbolicLink(data.path(""), data.beside("elsewhere"));
-        data.clock.advance(Dataset.TTL);
+        data.clock.advance(TestDataset.TTL);
         assertThat(kernel.text("labels")).isEqualTo("v1");
     }
 
@@ -158,7 +158,7 @@ final class SourceTroubleTest {
         data.write("d/file", "text");
         FakeKernel kernel = data.mount(Freshness.AUTO);
         kernel.text("d/file");
-        data.clock.advance(Dataset.TTL);
+        data.clock.advance(TestDataset.TTL);
         FakeSource.Gate stall = kernel.source.hold(Call.STAT, "d");
         assertThat(kernel.text("d/file")).isEqualTo("text");
         assertThat(kernel.mount().vfs().figures().sourceStalled()).isTrue();
@@ -168,13 +168,13 @@ final class SourceTroubleTest {
 
     @Test
     void aDeadRootIsOpenedAgainEvenIfTheNewOneHasTheSameNumbers() throws IOException {
-        Traffic traffic = new Traffic();
+        SourceMetrics metrics = new SourceMetrics();
         FakeSource client = new FakeSource();
-        traffic.intercept(client);
+        metrics.intercept(client);
         data.write("file", "text");
         String path = data.path("").toString();
-        try (Source source = Source.open(path, traffic)) {
-            source.follow(new Source.Follower() {});
+        try (Source source = Source.open(path, metrics)) {
+            source.follow(new Source.RootListener() {});
             int dead = source.root().number();
             client.fail(Call.STAT, "file", Errno.EIO);
             client.fail(Call.STAT, path, 0, Errno.EIO);
@@ -187,7 +187,7 @@ final class SourceTroubleTest {
     void noNameInTheRootOutlastsTheRootsCheckAndASwapDropsThemAll() throws IOException {
         data.write("d/file", "old");
         FakeKernel kernel = data.mount(Freshness.AUTO);
-        data.clock.advance(Dataset.TTL.minusSeconds(1));
+        data.clock.advance(TestDataset.TTL.minusSeconds(1));
         assertThat(kernel.find("d").nameTtlNanos()).isBetween(1L, 1_000_000_000L);
         kernel.find("d/file");
 
@@ -224,11 +224,11 @@ final class SourceTroubleTest {
             assertThat(kernel.droppedPages).contains(bottom);
             kernel.crash(() -> {});
             assertThat(kernel.getattr(bottom).attributes().isDirectory()).isTrue();
-            Warming warming = kernel.mount().vfs().warming(false, 0);
+            WarmJob warming = kernel.mount().vfs().warming(false, 0);
             warming.run(List.of(""));
             assertThat(warming.progress().errors()).isEmpty();
             Files.move(data.path("d"), data.beside("source/moved"));
-            data.clock.advance(Dataset.TTL);
+            data.clock.advance(TestDataset.TTL);
             return kernel.find("d").exists();
         });
         new Thread(null, onASmallStack, "small-stack", 160 << 10).start();
@@ -238,20 +238,20 @@ final class SourceTroubleTest {
     @Test
     void theSourcesFaultsAreCountedAndLoggedWithTheirCallAndPath() throws IOException {
         Warnings warnings = new Warnings();
-        Traffic traffic = new Traffic();
+        SourceMetrics metrics = new SourceMetrics();
         FakeSource failing = new FakeSource();
-        traffic.intercept(new Traffic.Interceptor() {
+        metrics.intercept(new SourceMetrics.Interceptor() {
             @Override
-            public <T> T around(Call call, Object path, Io<T> work) throws IOException {
-                return Faults.loggingTo(warnings).around(call, path, () -> failing.around(call, path, work));
+            public <T> T around(Call call, Object path, IoSupplier<T> work) throws IOException {
+                return SourceErrors.loggingTo(warnings).around(call, path, () -> failing.around(call, path, work));
             }
         });
-        try (Source source = Source.open(data.path("").toString(), traffic)) {
+        try (Source source = Source.open(data.path("").toString(), metrics)) {
             assertThat(source.exists(SourcePath.of("missing"))).isFalse();
             failing.fail(Call.OPEN, "d/file", Errno.EIO);
             assertThatThrownBy(() -> source.open(SourcePath.of("d/file"))).isInstanceOf(ErrnoException.class);
         }
-        assertThat(List.of(traffic.faults(Call.STAT), traffic.faults(Call.OPEN)))
+        assertThat(List.of(metrics.faults(Call.STAT), metrics.faults(Call.OPEN)))
                 .containsExactly(0L, 1L);
         assertThat(warnings.latest())
                 .containsExactly(new Warnings.Warning(

@@ -3,11 +3,11 @@ package io.balefs.writable;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.sys.Await;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Io;
+import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.vfs.Entry;
 import java.io.IOException;
@@ -20,14 +20,14 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 
 final class BoundedLookupsTest {
-    private static final Place PLACE = new Place(1, Name.of("data"));
+    private static final Link PLACE = new Link(1, Name.of("data"));
     private static final Entry FOUND = Entry.absent(0);
 
     private final List<Entry> discarded = new CopyOnWriteArrayList<>();
 
     @AfterEach
     void restorePatience() {
-        Patience.LONG.adopt();
+        BlockingPolicy.LONG.adopt();
     }
 
     @Test
@@ -47,14 +47,14 @@ final class BoundedLookupsTest {
     void duringAStallNobodyWaitsOrAsksAgainAndTheLateResultIsDiscarded() throws IOException {
         Semaphore gate = new Semaphore(0);
         AtomicInteger asked = new AtomicInteger();
-        Io<Entry> stalling = () -> {
+        IoSupplier<Entry> stalling = () -> {
             asked.incrementAndGet();
             gate.acquireUninterruptibly();
             return FOUND;
         };
         try (BoundedLookups lookups = new BoundedLookups(Duration.ofMillis(10), discarded::add)) {
             assertThat(lookups.attempt(PLACE, stalling)).isNull();
-            Patience.NONE.adopt();
+            BlockingPolicy.NONE.adopt();
             assertThat(lookups.attempt(PLACE, stalling)).isNull();
 
             gate.release(2);
@@ -62,7 +62,7 @@ final class BoundedLookupsTest {
             assertThat(asked).hasValue(1);
             assertThatThrownBy(() -> lookups.attempt(PLACE, stalling))
                     .as("callers wait for the source again")
-                    .isInstanceOf(Patience.Exceeded.class);
+                    .isInstanceOf(BlockingPolicy.WouldBlockException.class);
         }
     }
 }

@@ -1,13 +1,13 @@
 package io.balefs.writable;
 
-import io.balefs.source.Patience;
+import io.balefs.source.BlockingPolicy;
 import io.balefs.source.Source;
-import io.balefs.source.Traffic;
+import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Io;
+import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.vfs.FakeClock;
@@ -26,7 +26,7 @@ import java.util.List;
 import java.util.OptionalLong;
 
 /** A {@link WritableVfs} over {@code SCRATCH/source} that is called directly, with no kernel. */
-public final class InProcessWritable implements AutoCloseable, Pages {
+public final class InProcessWritable implements AutoCloseable, PageCache {
     public static final Caller CALLER = new Caller(Credentials.OWN, 1);
 
     private static final Duration TTL = Duration.ofHours(1);
@@ -52,29 +52,29 @@ public final class InProcessWritable implements AutoCloseable, Pages {
                 OptionalLong.empty(),
                 InProcessMount.settings(Freshness.FROZEN, TTL, 0),
                 new FakeClock());
-        source = Source.open(sourcePath.toString(), new Traffic());
+        source = Source.open(sourcePath.toString(), new SourceMetrics());
         state = Fd.open(scratch + "/state", Fd.O_RDWR | Fd.O_CREAT);
         vfs = new WritableVfs(
                 source,
                 mount.vfs(),
-                new WritableVfs.Setting(state, 0, TTL, Freshness.FROZEN, false),
+                new WritableVfs.Options(state, 0, TTL, Freshness.FROZEN, false),
                 KernelCache.NONE,
                 this);
     }
 
     /** Makes a call as the request loop does: first without waiting, and then with as much patience as it asks for. */
-    public static <T> T restarting(Io<T> call) throws IOException {
+    public static <T> T restarting(IoSupplier<T> call) throws IOException {
         try {
-            for (Patience patience = Patience.NONE; ; ) {
-                patience.adopt();
+            for (BlockingPolicy policy = BlockingPolicy.NONE; ; ) {
+                policy.adopt();
                 try {
                     return call.run();
-                } catch (Patience.Exceeded e) {
-                    patience = e.needed();
+                } catch (BlockingPolicy.WouldBlockException e) {
+                    policy = e.needed();
                 }
             }
         } finally {
-            Patience.LONG.adopt();
+            BlockingPolicy.LONG.adopt();
         }
     }
 
@@ -83,19 +83,19 @@ public final class InProcessWritable implements AutoCloseable, Pages {
         long node = Vfs.ROOT;
         for (String name : path.split("/", -1)) {
             long parent = node;
-            node = restarting(() -> vfs.finder.lookup(parent, Name.of(name), CALLER))
+            node = restarting(() -> vfs.lookupOps.lookup(parent, Name.of(name), CALLER))
                     .id();
         }
         return node;
     }
 
     public long open(long node, int flags) throws IOException {
-        return restarting(() -> vfs.opener.open(node, flags, CALLER)).handle();
+        return restarting(() -> vfs.openOps.open(node, flags, CALLER)).handle();
     }
 
     public void release(long handle) throws IOException {
         restarting(() -> {
-            vfs.opener.release(handle);
+            vfs.openOps.release(handle);
             return handle;
         });
     }
@@ -103,7 +103,7 @@ public final class InProcessWritable implements AutoCloseable, Pages {
     /** Whether the table still has a node. */
     public boolean knows(long node) throws IOException {
         try {
-            return vfs.metadata.get(node, 0, CALLER).exists();
+            return vfs.attributeOps.get(node, 0, CALLER).exists();
         } catch (ErrnoException e) {
             if (e.is(Errno.ESTALE)) {
                 return false;
@@ -142,9 +142,9 @@ public final class InProcessWritable implements AutoCloseable, Pages {
     }
 
     @Override
-    public Contents.Span room() {
+    public DataOps.Span room() {
         beforeLoading.run();
-        return new Contents.Span(NativeBuffer.allocate(MOST_BYTES + 2 * Vfs.READ_SLACK_BYTES), 0, MOST_BYTES);
+        return new DataOps.Span(NativeBuffer.allocate(MOST_BYTES + 2 * Vfs.READ_SLACK_BYTES), 0, MOST_BYTES);
     }
 
     @Override

@@ -63,8 +63,8 @@ final class WritableVfsTest {
 
     private String read(long node, long handle) throws IOException {
         try (NativeBuffer buffer = NativeBuffer.allocate(100 + 2 * Vfs.READ_SLACK_BYTES)) {
-            int count = restarting(
-                    () -> mount.vfs.contents.read(node, handle, 0, new Contents.Span(buffer, 0, 100), CALLER));
+            int count =
+                    restarting(() -> mount.vfs.dataOps.read(node, handle, 0, new DataOps.Span(buffer, 0, 100), CALLER));
             return new String(buffer.toArray(0, count), UTF_8);
         }
     }
@@ -97,7 +97,7 @@ final class WritableVfsTest {
         long cookie = listing.cookie;
         listing.room = 10;
         return restarting(() -> {
-            mount.vfs.listings.read(directory, handle, cookie, true, listing, CALLER);
+            mount.vfs.directoryOps.read(directory, handle, cookie, true, listing, CALLER);
             return listing.room < 10;
         });
     }
@@ -108,7 +108,7 @@ final class WritableVfsTest {
         mount = new InProcessWritable(scratch, true);
         long directory = mount.lookup("data");
         if (written) {
-            mount.vfs.namespace.mkdir(directory, Name.of("new"), 0755, 0, CALLER);
+            mount.vfs.namespaceOps.mkdir(directory, Name.of("new"), 0755, 0, CALLER);
         }
         Map<Long, Long> lookups = new HashMap<>();
         for (int round = 0; round < 2; round++) {
@@ -135,9 +135,9 @@ final class WritableVfsTest {
         // These reads start fetches in the background, whose files stay open for a moment longer.
         Await.until("every file is closed", () -> mount.openFiles().isEmpty());
         for (Map.Entry<Long, Long> counted : lookups.entrySet()) {
-            mount.vfs.finder.forget(counted.getKey(), counted.getValue() - 1);
+            mount.vfs.lookupOps.forget(counted.getKey(), counted.getValue() - 1);
             assertThat(mount.knows(counted.getKey())).isTrue();
-            mount.vfs.finder.forget(counted.getKey(), 1);
+            mount.vfs.lookupOps.forget(counted.getKey(), 1);
             assertThat(mount.knows(counted.getKey())).isFalse();
         }
     }
@@ -157,8 +157,8 @@ final class WritableVfsTest {
             }
         };
 
-        Opener.Opened opened = restarting(() -> mount.vfs.opener.open(node, Fd.O_RDONLY, CALLER));
-        assertThat(opened.caching()).isEqualTo(Opener.Caching.RENEW);
+        OpenOps.Opened opened = restarting(() -> mount.vfs.openOps.open(node, Fd.O_RDONLY, CALLER));
+        assertThat(opened.caching()).isEqualTo(OpenOps.Caching.RENEW);
         assertThat(read(node, opened.handle())).isEqualTo("written");
         mount.release(opened.handle());
         assertThat(mount.openFiles()).isEmpty();
@@ -193,13 +193,13 @@ final class WritableVfsTest {
     void aListingOutlastsTheReleaseOfItsHandle() throws IOException {
         mount = new InProcessWritable(scratch, false);
         long directory = mount.lookup("data");
-        mount.vfs.namespace.mkdir(directory, Name.of("new"), 0755, 0, CALLER);
+        mount.vfs.namespaceOps.mkdir(directory, Name.of("new"), 0755, 0, CALLER);
         long handle = mount.open(directory, Fd.O_RDONLY);
         Listing listing = new Listing() {
             @Override
             public void add(Name name, long next, int type, long inode, Entry entry) throws IOException {
                 super.add(name, next, type, inode, entry);
-                mount.vfs.opener.release(handle);
+                mount.vfs.openOps.release(handle);
             }
         };
 
@@ -219,7 +219,7 @@ final class WritableVfsTest {
         Files.createLink(scratch.resolve("snapshot"), data.resolve("file0"));
         Files.setPosixFilePermissions(data.resolve("file0"), PosixFilePermissions.fromString("r--------"));
         Files.setLastModifiedTime(Files.writeString(data.resolve("file1"), "other"), FileTime.fromMillis(0));
-        mount.vfs.namespace.rename(Vfs.ROOT, Name.of("data"), Vfs.ROOT, Name.of("moved"), 0, CALLER);
+        mount.vfs.namespaceOps.rename(Vfs.ROOT, Name.of("data"), Vfs.ROOT, Name.of("moved"), 0, CALLER);
 
         assertThat(read(linked, linkedHandle)).isEqualTo("file0");
         assertThatThrownBy(() -> read(rewritten, rewrittenHandle))
@@ -236,9 +236,9 @@ final class WritableVfsTest {
         mount = new InProcessWritable(scratch, false);
         long node = mount.lookup(deep);
         mount.lookup("data");
-        mount.vfs.namespace.rename(Vfs.ROOT, Name.of("data"), Vfs.ROOT, Name.of("moved"), 0, CALLER);
+        mount.vfs.namespaceOps.rename(Vfs.ROOT, Name.of("data"), Vfs.ROOT, Name.of("moved"), 0, CALLER);
 
-        FutureTask<Entry> asking = new FutureTask<>(() -> mount.vfs.metadata.get(node, 0, CALLER));
+        FutureTask<Entry> asking = new FutureTask<>(() -> mount.vfs.attributeOps.get(node, 0, CALLER));
         new Thread(null, asking, "small-stack", 144 << 10).start();
         assertThat(Threads.await(asking).inode()).isEqualTo(Files.getAttribute(bottom, "unix:ino"));
     }

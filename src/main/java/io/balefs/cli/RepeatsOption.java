@@ -1,0 +1,13 @@
+package io.balefs.cli;
+
+import picocli.CommandLine.Option;
+
+/** The option that every benchmark has. */
+final class RepeatsOption {
+    @Option(
+            names = "--repeats",
+            paramLabel = "N",
+            converter = OptionValues.Few.class,
+            description = "How often to repeat each trial; two or more give intervals (default: 3).")
+    int count = 3;
+}

@@ -1,0 +1,25 @@
+package io.balefs.control;
+
+import java.util.List;
+
+/**
+ * What a client asks of a mount.
+ *
+ * @param paths relative to the mount's root
+ * @param startedAtMillis when a warm began, which may have taken several requests
+ */
+public record ControlRequest(String command, List<String> paths, boolean metadataOnly, long startedAtMillis) {
+    public static final String STATUS = "status";
+    public static final String REFRESH = "refresh";
+    public static final String WARM = "warm";
+
+    /** Its one path is the launcher of the next daemon. */
+    public static final String RESTART = "restart";
+
+    /** The result is a path to the source that no mount can cover. */
+    public static final String SOURCE = "source";
+
+    public static ControlRequest of(String command, String... paths) {
+        return new ControlRequest(command, List.of(paths), false, 0);
+    }
+}

@@ -1,0 +1,140 @@
+package io.balefs.control;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.sys.ByteStrings;
+import io.balefs.sys.UserError;
+import io.balefs.sys.Warnings;
+import io.prometheus.metrics.exporter.httpserver.HTTPServer;
+import io.prometheus.metrics.model.registry.MultiCollector;
+import io.prometheus.metrics.model.registry.PrometheusRegistry;
+import io.prometheus.metrics.model.snapshots.CounterSnapshot;
+import io.prometheus.metrics.model.snapshots.GaugeSnapshot;
+import io.prometheus.metrics.model.snapshots.Labels;
+import io.prometheus.metrics.model.snapshots.MetricSnapshot;
+import io.prometheus.metrics.model.snapshots.MetricSnapshots;
+import java.io.Closeable;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Supplier;
+import java.util.stream.Collectors;
+
+/** A mount's status as Prometheus metrics. docs/operations.md lists them. */
+public final class PrometheusMetrics {
+    private final Labels mount;
+    private final List<MetricSnapshot> all = new ArrayList<>();
+
+    private PrometheusMetrics(Status status) {
+        mount = Labels.of("mountpoint", ByteStrings.printable(status.mountpoint()));
+        Status.Served served = status.served();
+        Status.SourceLoad load = status.sourceLoad();
+        counters(
+                "lookups",
+                "Lookups that reached the daemon",
+                "layer",
+                Map.of(
+                        "pack",
+                        served.lookupsFromPack(),
+                        "cache",
+                        served.lookupsFromCache() - served.lookupsFromPack(),
+                        "source",
+                        served.lookupsFromSource()));
+        counters(
+                "reads",
+                "Reads that reached the daemon",
+                "layer",
+                Map.of(
+                        "cache",
+                        served.readsFromCache(),
+                        "pack",
+                        served.readsFromPack(),
+                        "source",
+                        served.readsFromSource() - served.readsFromPack()));
+        counters("kernel_requests", "Requests from the kernel", "opcode", status.kernelRequests());
+        counters("source_calls", "Calls to the shared filesystem", "call", load.calls());
+        counters("source_call_seconds", "Time in calls to the shared filesystem", "call", load.callSeconds());
+        counters("source_errors", "Calls that the shared filesystem failed", "call", requireNonNull(load.errors()));
+        Status.Checks checks = requireNonNull(status.checks());
+        counters(
+                "checks",
+                "Optional checks of files for edits",
+                "mode",
+                Map.of("awaited", checks.awaited(), "background", checks.inBackground()));
+        counters(
+                "warnings",
+                "Warnings",
+                "kind",
+                status.warnings().stream().collect(Collectors.toMap(Warnings.Warning::kind, Warnings.Warning::count)));
+        counter("source_read_bytes", "Bytes read from the shared filesystem", load.bytesRead());
+        counter("source_written_bytes", "Bytes written to the shared filesystem", load.bytesWritten());
+        counter(
+                "staged_bytes",
+                "Bytes added to the cache directory",
+                status.cache().stagedBytes());
+        counter("stale_files", "Files found to have changed", served.staleFilesFound());
+        counter("restarts", "Restarts of the daemon", status.restarts());
+        gauge(
+                "requests_saved",
+                "Metadata requests that the shared filesystem was spared, at least",
+                served.requestsSaved());
+        gauge("cache_used_bytes", "Size of the cache directory", status.cache().usedBytes());
+        gauge(
+                "cache_limit_bytes",
+                "Limit of the cache directory",
+                status.cache().limitBytes());
+        gauge("source_stalled", "1 while the shared filesystem does not answer", load.stalled() ? 1 : 0);
+    }
+
+    /** Serves /metrics until it is closed. */
+    public static Closeable serve(InetSocketAddress address, Supplier<Status> status) throws UserError {
+        PrometheusRegistry registry = new PrometheusRegistry();
+        registry.register((MultiCollector) () -> new MetricSnapshots(new PrometheusMetrics(status.get()).all));
+        try {
+            return HTTPServer.builder()
+                    .inetAddress(InetAddress.getByName(address.getHostString()))
+                    .port(address.getPort())
+                    .registry(registry)
+                    .buildAndStart();
+        } catch (IOException e) {
+            throw new UserError("cannot serve --metrics on " + address.getHostString() + ":" + address.getPort(), e);
+        }
+    }
+
+    private void counter(String name, String help, long value) {
+        all.add(CounterSnapshot.builder()
+                .name("balefs_" + name)
+                .help(help)
+                .dataPoint(point(mount, value))
+                .build());
+    }
+
+    private void counters(String name, String help, String label, Map<String, ? extends Number> values) {
+        CounterSnapshot.Builder counter =
+                CounterSnapshot.builder().name("balefs_" + name).help(help);
+        values.forEach((key, value) -> counter.dataPoint(point(mount.add(label, key), value)));
+        all.add(counter.build());
+    }
+
+    private static CounterSnapshot.CounterDataPointSnapshot point(Labels labels, Number value) {
+        // The parts of a sum are read at slightly different times.
+        return CounterSnapshot.CounterDataPointSnapshot.builder()
+                .labels(labels)
+                .value(Math.max(0, value.doubleValue()))
+                .build();
+    }
+
+    private void gauge(String name, String help, long value) {
+        all.add(GaugeSnapshot.builder()
+                .name("balefs_" + name)
+                .help(help)
+                .dataPoint(GaugeSnapshot.GaugeDataPointSnapshot.builder()
+                        .labels(mount)
+                        .value((double) value)
+                        .build())
+                .build());
+    }
+}

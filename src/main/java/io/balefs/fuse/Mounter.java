@@ -1,0 +1,141 @@
+package io.balefs.fuse;
+
+import io.balefs.sys.ByteStrings;
+import io.balefs.sys.CallBuffer;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.MountEntry;
+import io.balefs.sys.Name;
+import io.balefs.sys.Subprocess;
+import io.balefs.sys.Syscall;
+import io.balefs.sys.UnixSocket;
+import io.balefs.sys.UserError;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/** Attaches and detaches FUSE mounts: by system call where permitted, otherwise through fusermount3. */
+public final class Mounter {
+    public static final String DEVICE = "/dev/fuse";
+    public static final String HELPER = "fusermount3";
+
+    private static final int MNT_DETACH = 2;
+    private static final int UMOUNT_NOFOLLOW = 8;
+
+    private Mounter() {}
+
+    /** Fails, with the remedy, unless this user can use FUSE. */
+    public static void requireFuse() throws UserError {
+        if (Host.uid() != 0 && findHelper() == null) {
+            throw new UserError(
+                    HELPER + " is not on the PATH, and without root it is needed to mount. Install the fuse3 package.");
+        }
+        try {
+            Fd.open(DEVICE, Fd.O_RDWR).close();
+        } catch (ErrnoException e) {
+            throw new UserError("cannot open " + DEVICE + ": " + e.getMessage() + ". " + remedy(e));
+        }
+    }
+
+    /** What to do when the device does not open. */
+    public static String remedy(ErrnoException error) {
+        return error.isDenied()
+                ? "Ask an administrator to make it readable and writable by all (mode 0666)."
+                : "Load the module (modprobe fuse), or start the container with --device /dev/fuse.";
+    }
+
+    /** The helper's place on the PATH, or null. */
+    public static @Nullable String findHelper() {
+        for (String directory :
+                ByteStrings.split(Objects.requireNonNullElse(Host.variable("PATH"), "/bin:/usr/bin"), ':')) {
+            try {
+                Fd.CWD.access(Name.of(LocalPaths.join(directory, HELPER)), 1);
+                return LocalPaths.join(directory, HELPER);
+            } catch (ErrnoException e) {
+                // Not in this directory.
+            }
+        }
+        return null;
+    }
+
+    /** Returns the connection of the new mount. */
+    public static Fd mount(String source, String mountPoint, KernelMountOptions kernelOptions) throws IOException {
+        if (Host.uid() == 0) {
+            Fd device = Fd.open(DEVICE, Fd.O_RDWR);
+            String all = "fd=" + device.number() + "," + kernelOptions.kernelOptions();
+            try {
+                CallBuffer text = CallBuffer.begin();
+                Syscall.MOUNT.call(
+                        text.string(source),
+                        text.string(mountPoint),
+                        text.string(MountEntry.BALEFS),
+                        kernelOptions.flags(),
+                        text.string(all));
+                return device;
+            } catch (ErrnoException e) {
+                device.close();
+                String hint = e.isDenied() ? " (a container needs CAP_SYS_ADMIN to mount)" : "";
+                throw new UserError("cannot mount on " + mountPoint + hint, e);
+            }
+        }
+        List<UnixSocket> ends = UnixSocket.pair();
+        try (UnixSocket ours = ends.get(0)) {
+            try (UnixSocket theirs = ends.get(1)) {
+                // The helper sends the connection over the socket, where it waits to be received.
+                runHelper(
+                        "cannot mount on " + mountPoint,
+                        theirs.fd(),
+                        "-o",
+                        namingOptions(source, kernelOptions.writable()) + "," + kernelOptions.options(),
+                        "--",
+                        mountPoint);
+            }
+            Fd device = ours.receive().descriptor();
+            if (device == null) {
+                throw new UserError("cannot mount on " + mountPoint + ": " + HELPER + " did not hand over the mount");
+            }
+            return device;
+        }
+    }
+
+    /** The options that libfuse and its helper take to restrict a mount and name it. */
+    static String namingOptions(String source, boolean writable) {
+        return (writable ? "rw" : "ro") + ",nosuid,nodev,subtype=balefs,fsname="
+                + source.replace("\\", "\\\\").replace(",", "\\,");
+    }
+
+    /** With {@code lazy}, it is detached even while in use, and ends when its last user does. */
+    public static void unmount(String mountPoint, boolean lazy) throws IOException {
+        String what = "cannot unmount " + mountPoint;
+        if (Host.uid() != 0) {
+            try (Fd nothing = Fd.open("/dev/null", Fd.O_RDONLY)) {
+                runHelper(what, nothing, lazy ? "-uz" : "-u", "--", mountPoint);
+            }
+            return;
+        }
+        try {
+            Syscall.UMOUNT2.call(CallBuffer.begin().string(mountPoint), UMOUNT_NOFOLLOW | (lazy ? MNT_DETACH : 0));
+        } catch (ErrnoException e) {
+            throw new UserError(what, e);
+        }
+    }
+
+    private static void runHelper(String what, Fd socket, String... arguments) throws IOException {
+        List<String> command = new ArrayList<>(List.of(HELPER));
+        command.addAll(List.of(arguments));
+        Subprocess.Outcome outcome;
+        try {
+            outcome = Subprocess.run(command, List.of("_FUSE_COMMFD=0"), socket);
+        } catch (ErrnoException e) {
+            throw new UserError(
+                    what + ": cannot run " + HELPER + " (" + e.getMessage() + "). Install the fuse3 package.");
+        }
+        if (!outcome.succeeded()) {
+            throw new UserError(what + ": " + outcome.output().replace("\n", "; "));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+package io.balefs.source;
+
+import io.balefs.source.SourceMetrics.Call;
+import io.balefs.sys.ByteStrings;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.IoSupplier;
+import io.balefs.sys.Name;
+import io.balefs.sys.Warnings;
+import java.io.IOException;
+import java.util.Locale;
+import java.util.Set;
+
+/** Tells the errors that mean trouble with the source from those that are ordinary answers, such as a missing name. */
+public final class SourceErrors {
+    private static final int ENXIO = 6;
+    private static final int EXDEV = 18;
+    private static final int ESHUTDOWN = 108;
+
+    private static final Set<Integer> ORDINARY = Set.of(
+            Errno.EPERM,
+            Errno.ENOENT,
+            Errno.EINTR,
+            ENXIO,
+            Errno.EAGAIN,
+            Errno.EACCES,
+            Errno.EEXIST,
+            EXDEV,
+            Errno.ENOTDIR,
+            Errno.EISDIR,
+            Errno.EINVAL,
+            Errno.ESPIPE,
+            Errno.ERANGE,
+            Errno.ENAMETOOLONG,
+            Errno.ENOSYS,
+            Errno.ENOTEMPTY,
+            Errno.ELOOP,
+            Errno.ENODATA,
+            Errno.EOPNOTSUPP);
+
+    /** What the clients of FUSE, NFS and Lustre answer through a descriptor whose mount or directory has gone. */
+    private static final Set<Integer> OF_A_DEAD_ROOT =
+            Set.of(Errno.ENOTCONN, Errno.ECONNABORTED, Errno.ENODEV, Errno.ESTALE, Errno.EIO, ESHUTDOWN);
+
+    /** The subject of a call on a name in an open directory. Its path is worked out only if the call fails. */
+    public record Child(Fd directory, Name name) {
+        @Override
+        public String toString() {
+            return describe(directory) + (name.equals(Fd.SELF) ? "" : "/" + name);
+        }
+    }
+
+    private SourceErrors() {}
+
+    public static boolean isFault(ErrnoException error) {
+        return !ORDINARY.contains(error.errno());
+    }
+
+    static boolean mayMeanDeadRoot(ErrnoException error) {
+        return OF_A_DEAD_ROOT.contains(error.errno());
+    }
+
+    /**
+     * Logs each fault with its call and path. ESTALE is only counted, since a network client gives that error whenever
+     * another node has replaced a file.
+     */
+    public static SourceMetrics.Interceptor loggingTo(Warnings warnings) {
+        return new SourceMetrics.Interceptor() {
+            @Override
+            public <T> T around(Call call, Object path, IoSupplier<T> work) throws IOException {
+                try {
+                    return work.run();
+                } catch (ErrnoException e) {
+                    if (isFault(e) && !e.is(Errno.ESTALE)) {
+                        warnings.warn(
+                                "source_error",
+                                "the source failed a call: " + call.name().toLowerCase(Locale.ROOT) + " "
+                                        + describe(path) + ": " + e.getMessage());
+                    }
+                    throw e;
+                }
+            }
+        };
+    }
+
+    private static String describe(Object path) {
+        try {
+            return path instanceof Fd file
+                    ? ByteStrings.decode(Fd.CWD.readlink(Name.of(file.procPath())))
+                    : path.toString();
+        } catch (ErrnoException e) {
+            return "of an open file";
+        }
+    }
+}

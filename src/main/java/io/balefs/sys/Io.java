@@ -1,8 +1,0 @@
-package io.balefs.sys;
-
-import java.io.IOException;
-
-/** Work that gives a value and may fail like I/O. */
-public interface Io<T> {
-    T run() throws IOException;
-}

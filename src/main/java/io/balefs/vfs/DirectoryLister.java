@@ -1,0 +1,226 @@
+package io.balefs.vfs;
+
+import io.balefs.index.Dentry;
+import io.balefs.index.ListingEntry;
+import io.balefs.index.MetadataIndex;
+import io.balefs.pack.PackIndex;
+import io.balefs.source.BlockingPolicy;
+import io.balefs.source.SingleFlight;
+import io.balefs.source.Source;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Clock;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Name;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.sys.UserError;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Reads directories, from the pack where it is trusted and otherwise from a local listing made once. Both are in hash
+ * order and an entry's cookie is its hash, so a reader carries on correctly even if the listing is replaced under it.
+ */
+final class DirectoryLister {
+    private static final Name DOT = Name.of(".");
+    private static final Name DOT_DOT = Name.of("..");
+    private static final int BATCH = 64;
+    private static final long LAST_DOT_COOKIE = 2;
+    private static final int QUESTIONS_BEFORE_LISTING = 32;
+    private static final long CONTINUATION_NANOS = TimeUnit.SECONDS.toNanos(60);
+
+    private final Source source;
+    private final PackGenerations packs;
+    private final MetadataIndex index;
+    private final MetadataCache metadata;
+    private final FreshnessPolicy freshnessPolicy;
+    private final Invalidations invalidations;
+    private final Clock clock;
+    private final SingleFlight<Wanted, Long> listing = new SingleFlight<>();
+
+    /** A listing that began before the directory's floor was raised is not shared with those who ask afterwards. */
+    private record Wanted(long directory, long floor) {}
+
+    /** An entry of a listing, with its node if that is known. */
+    record Item(Name name, int type, long inode, @Nullable Node node) {}
+
+    DirectoryLister(Layers layers, FreshnessPolicy freshnessPolicy, Invalidations invalidations, Clock clock) {
+        this.source = layers.source();
+        this.packs = layers.packs();
+        this.index = layers.index();
+        this.metadata = layers.metadata();
+        this.freshnessPolicy = freshnessPolicy;
+        this.invalidations = invalidations;
+        this.clock = clock;
+    }
+
+    void read(Directory directory, long cookie, DirectorySink sink) throws IOException {
+        boolean continuing = cookie > LAST_DOT_COOKIE;
+        long left = continuing && (directory.liveListing || freshnessPolicy.isChanging(directory))
+                ? 0
+                : freshnessPolicy.ensureFresh(directory);
+        if (cookie < 0 || cookie == Long.MAX_VALUE) {
+            return;
+        }
+        List<Item> items = after(directory, cookie);
+        if (!addDots(directory, cookie, sink)) {
+            return;
+        }
+        while (!items.isEmpty()) {
+            for (Item item : items) {
+                if (!sink.fits(item.name)) {
+                    return;
+                }
+                Entry entry = freshnessPolicy.listed(directory, item.name, item.node, left);
+                if (entry == null) {
+                    sink.add(item.name, item.name.hash(), item.type, item.inode, null);
+                } else {
+                    sink.add(item.name, item.name.hash(), entry.attributes().type(), entry.inode(), entry);
+                }
+            }
+            items = items.size() < BATCH
+                    ? List.of()
+                    : after(directory, items.get(BATCH - 1).name.hash());
+        }
+    }
+
+    private static boolean addDots(Directory directory, long cookie, DirectorySink sink) throws IOException {
+        for (long next = cookie + 1; next <= LAST_DOT_COOKIE; next++) {
+            Name name = next == 1 ? DOT : DOT_DOT;
+            Directory named = next == 1 || directory.parent == null ? directory : directory.parent;
+            if (!sink.fits(name)) {
+                return false;
+            }
+            sink.add(
+                    name,
+                    next,
+                    Attributes.DIRECTORY,
+                    FreshnessPolicy.entryOf(named, 0).inode(),
+                    null);
+        }
+        return true;
+    }
+
+    /** The next few entries after a cookie; none at the end. The directory should be fresh. */
+    List<Item> after(Directory directory, long cookie) throws IOException {
+        List<Item> items = new ArrayList<>();
+        MountedPack pack = packs.current();
+        List<PackIndex.Found> packed = pack != null && !directory.live && pack.isTrustedFor(directory)
+                ? pack.after(directory, cookie, BATCH)
+                : null;
+        if (pack != null && packed != null) {
+            for (PackIndex.Found found : packed) {
+                Attributes attributes = found.entry().attributes();
+                items.add(new Item(
+                        found.entry().name(),
+                        attributes.type(),
+                        attributes.number(),
+                        metadata.known(directory, pack, found)));
+            }
+            return items;
+        }
+        int device = directory.record.attributes().device();
+        for (ListingEntry listed : localAfter(directory, cookie)) {
+            items.add(new Item(
+                    listed.name(),
+                    listed.type(),
+                    Attributes.number(device, listed.inode()),
+                    metadata.knownLocally(directory, listed.name())));
+        }
+        return items;
+    }
+
+    private List<ListingEntry> localAfter(Directory directory, long cookie) throws IOException {
+        long stamp = metadata.currentListing(directory);
+        // A directory that keeps changing is listed once for each reader, not once for each of its requests.
+        long age = clock.nanos() - directory.listedAtNanos;
+        if (stamp == 0
+                && cookie > LAST_DOT_COOKIE
+                && directory.listedAtNanos != Directory.NEVER
+                && age < CONTINUATION_NANOS) {
+            stamp = directory.record.listing();
+        }
+        for (int lost = 0; lost < 3; ) {
+            if (stamp < Math.max(1, index.completeSince())) {
+                stamp = list(directory);
+                // The kernel would keep this reply as the listing of the version that it has heard of meanwhile.
+                stamp = stamp < directory.floor() && !freshnessPolicy.isChanging(directory) ? list(directory) : stamp;
+            }
+            List<ListingEntry> entries = index.listings().after(directory.id, stamp, cookie, BATCH);
+            if (stamp < index.completeSince()) {
+                lost++;
+            } else if (stamp == directory.record.listing()) {
+                if (stamp < directory.floor()) {
+                    directory.servedOutdatedListing = true;
+                }
+                return entries;
+            }
+            stamp = directory.record.listing(); // the one that was read may have been removed meanwhile
+        }
+        throw new UserError("directory " + directory.path + " is too large to list without a working cache directory");
+    }
+
+    /**
+     * Lists a directory about which the source keeps being asked. A complete listing answers all further misses, and says
+     * which names are regular files that a lookup may open.
+     */
+    void listAfterManyQuestions(Directory directory) throws IOException {
+        // The size of a directory grows with its entries, and so does the cost of listing it.
+        long enough = QUESTIONS_BEFORE_LISTING + directory.record.attributes().size() / NativeBuffer.PAGE_BYTES;
+        if (directory.questionsAListingAnswers.get() >= enough && BlockingPolicy.LONG.isAllowed()) {
+            directory.questionsAListingAnswers.set(0);
+            try {
+                if (freshnessPolicy.remaining(directory) > 0 && metadata.currentListing(directory) == 0) {
+                    list(directory);
+                }
+            } catch (ErrnoException e) {
+                // A directory can be searchable without being readable. The questions themselves were answered.
+            }
+        }
+    }
+
+    private long list(Directory directory) throws IOException {
+        return listing.share(new Wanted(directory.id, directory.floor()), () -> {
+            long stamp = index.next();
+            index.listings().write(directory.id, stamp, visitor -> source.list(directory.path, visitor));
+            long newest;
+            synchronized (directory) {
+                newest = Math.max(stamp, directory.record.listing());
+                metadata.update(directory, directory.record.withListing(newest));
+            }
+            directory.listedAtNanos = clock.nanos();
+            index.listings().removeBefore(directory.id, newest);
+            if (newest != stamp) {
+                return newest; // a listing that began later has ended sooner
+            }
+            if (directory.record.hasRows()) {
+                index.forEachRow(directory.id, (name, dentry) -> forgetIfRemoved(directory, stamp, name, dentry));
+            }
+            return stamp;
+        });
+    }
+
+    private void forgetIfRemoved(Directory directory, long stamp, Name name, Dentry dentry) throws IOException {
+        if (dentry.stamp() >= stamp || index.listings().find(directory.id, stamp, name) != null) {
+            return;
+        }
+        synchronized (directory) {
+            // A newer listing removes the entries of this one, which would make every name look removed.
+            if (stamp < index.completeSince()
+                    || stamp != directory.record.listing()
+                    || !dentry.equals(index.row(directory.id, name))) {
+                return;
+            }
+            Directory removed = dentry.directory() ? metadata.findDirectory(dentry.id()) : null;
+            if (removed != null) {
+                removed.gone = true;
+            }
+            index.remove(directory.id, name, dentry);
+        }
+        if (dentry.id() != 0) {
+            invalidations.dropName(directory.id, name, false);
+        }
+    }
+}

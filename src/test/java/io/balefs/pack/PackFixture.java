@@ -1,0 +1,90 @@
+package io.balefs.pack;
+
+import io.balefs.source.Globs;
+import io.balefs.source.OpenFileCache;
+import io.balefs.source.Source;
+import io.balefs.source.SourceMetrics;
+import io.balefs.sys.Clock;
+import io.balefs.sys.TaskRank;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+
+/** Packs, imports, verifies and unpacks in the test's own JVM, which saves starting balefs for each step. */
+public final class PackFixture {
+    private static final long ALLOWANCE_BYTES = 64L << 30;
+
+    private PackFixture() {}
+
+    /** Packs a source into the default place beside it. */
+    public static void pack(Path source, long shardBytes, Clock clock) throws IOException {
+        Manifest.Recipe recipe = new Manifest.Recipe(shardBytes, PackEntry.MOST_SMALL_BYTES, List.of());
+        pack(
+                source,
+                Path.of(Packer.defaultPath(source.toString())),
+                new Packer.Options(before -> recipe, false, false, false, false, null, TaskRank.ALONE),
+                clock);
+    }
+
+    static PackProgress pack(Path source, Path pack, Packer.Options options, Clock clock) throws IOException {
+        try (Source opened = open(source)) {
+            Packer packer = new Packer(opened, options, clock);
+            packer.pack(pack.toString());
+            return packer.progress();
+        }
+    }
+
+    /** The options of {@code balefs pack --from} with only these two flags. */
+    public static Importer.Options importing(boolean indexOnly, boolean separate) {
+        return new Importer.Options(
+                indexOnly,
+                separate,
+                Manifest.Recipe.DEFAULT.shardBytes(),
+                new Globs(List.of()),
+                ALLOWANCE_BYTES,
+                false,
+                false);
+    }
+
+    public static PackProgress importAll(Importer.Options options, Path pack, Path... archives) throws IOException {
+        Importer importer = new Importer(options);
+        importer.importAll(
+                Arrays.stream(archives)
+                        .map(path -> new Importer.Input(
+                                path.toString(), path.getFileName().toString()))
+                        .toList(),
+                pack.toString());
+        return importer.progress();
+    }
+
+    /** What {@code balefs verify --deep} finds. */
+    static List<Findings.Group<Inspection.Problem>> verify(Path source, Path pack) throws IOException {
+        try (Source original = open(source);
+                Source directory = open(pack);
+                OpenFileCache open = new OpenFileCache()) {
+            Verifier verifier = new Verifier(reader(directory, open), original, true);
+            verifier.run();
+            return verifier.findings().groups();
+        }
+    }
+
+    /** Unpacks into a directory that exists, and returns what could not be restored. */
+    public static List<Findings.Group<Inspection.Problem>> unpack(Path pack, Path target) throws IOException {
+        try (Source directory = open(pack);
+                Source into = open(target);
+                OpenFileCache open = new OpenFileCache()) {
+            Unpacker unpacker = new Unpacker(reader(directory, open), into);
+            unpacker.run();
+            return unpacker.findings().groups();
+        }
+    }
+
+    static Source open(Path directory) throws IOException {
+        return Source.open(directory.toString(), new SourceMetrics());
+    }
+
+    private static PackReader reader(Source directory, OpenFileCache open) throws IOException {
+        return new PackReader(directory, Manifest.read(directory), open, PackReader.Use.ONCE);
+    }
+}

@@ -1,0 +1,116 @@
+package io.balefs.vfs;
+
+import io.balefs.pack.Packer;
+import io.balefs.source.Globs;
+import io.balefs.source.SourceMetrics;
+import io.balefs.sys.Fd;
+import io.balefs.sys.IoSupplier;
+import io.balefs.sys.Name;
+import io.balefs.sys.Subprocess;
+import io.balefs.sys.TemporaryDirectory;
+import io.balefs.sys.Threads;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.OptionalLong;
+import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.extension.AfterEachCallback;
+import org.junit.jupiter.api.extension.BeforeEachCallback;
+import org.junit.jupiter.api.extension.ExtensionContext;
+
+/** A source in a scratch directory, with a clock, a cache directory and the mounts that a test makes of it. */
+final class TestDataset implements BeforeEachCallback, AfterEachCallback {
+    static final Duration TTL = Duration.ofSeconds(60);
+
+    /** Longer than a tick of the kernel's clock, so that a change shows in the timestamps. */
+    private static final int TICK_MILLIS = 11;
+
+    final FakeClock clock = new FakeClock();
+    private final List<FakeKernel> mounts = new ArrayList<>();
+    private TemporaryDirectory scratch;
+
+    @Override
+    public void beforeEach(ExtensionContext context) throws IOException {
+        scratch = new TemporaryDirectory("balefs-test-");
+        Files.createDirectory(path(""));
+    }
+
+    @Override
+    public void afterEach(ExtensionContext context) throws IOException {
+        for (FakeKernel mount : mounts) {
+            mount.close();
+        }
+        Subprocess.run(List.of("rm", "-rf", path("").toString())); // some trees are too deep for a recursive removal
+        scratch.close();
+    }
+
+    Path path(String relative) {
+        return beside("source").resolve(relative);
+    }
+
+    /** A path in the directory that holds the source, the pack and the cache. */
+    Path beside(String name) {
+        return Path.of(scratch.path(), name);
+    }
+
+    void remove(String nameBesideSource) throws IOException {
+        Fd.CWD.remove(Name.of(beside(nameBesideSource).toString()));
+    }
+
+    static void tick() throws IOException {
+        Threads.sleep(TICK_MILLIS);
+    }
+
+    void write(String relative, String text) throws IOException {
+        tick();
+        Files.createDirectories(path(relative).getParent());
+        Files.writeString(path(relative), text);
+    }
+
+    /** Writes files that each hold their own path, and returns those paths. */
+    List<String> writeFiles(String directory, int count) throws IOException {
+        Files.createDirectories(path(directory));
+        List<String> paths =
+                IntStream.range(0, count).mapToObj(i -> directory + "/f" + i).toList();
+        for (String file : paths) {
+            Files.writeString(path(file), file);
+        }
+        return paths;
+    }
+
+    void pack() throws IOException {
+        InProcessMount.pack(path(""), 1 << 20, false, false, clock);
+    }
+
+    /** Deletes whatever only earlier packs used. */
+    void prune() throws IOException {
+        Packer.prune(beside("source.balefs").toString(), Duration.ZERO, new SourceMetrics());
+    }
+
+    /** A mount that makes no optional checks and fetches nothing ahead. */
+    FakeKernel mount(Freshness freshness) throws IOException {
+        return mount(new VfsSettings(freshness, TTL, 0, 0, new Globs(List.of()), 0, false), OptionalLong.empty());
+    }
+
+    FakeKernel mount(VfsSettings settings, OptionalLong cacheBytes) throws IOException {
+        FakeKernel mount = new FakeKernel(path(""), beside("cache"), cacheBytes, settings, clock);
+        mounts.add(mount);
+        return mount;
+    }
+
+    void unmount(FakeKernel mount) throws IOException {
+        mounts.remove(mount);
+        mount.close();
+    }
+
+    static <T> Future<T> inBackground(IoSupplier<T> work) {
+        FutureTask<T> task = new FutureTask<>(work::run);
+        Threads.start("test", task);
+        return task;
+    }
+}
