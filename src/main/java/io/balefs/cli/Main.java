@@ -2,14 +2,35 @@ package io.balefs.cli;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.balefs.cli.common.Console;
+import io.balefs.cli.common.OptionFile;
+import io.balefs.cli.measure.AbCommand;
+import io.balefs.cli.measure.BenchCommand;
+import io.balefs.cli.measure.DemoCommand;
+import io.balefs.cli.measure.DiagnoseCommand;
+import io.balefs.cli.measure.SizeCommand;
+import io.balefs.cli.mount.DoctorCommand;
+import io.balefs.cli.mount.MountCommand;
+import io.balefs.cli.mount.RefreshCommand;
+import io.balefs.cli.mount.RestartCommand;
+import io.balefs.cli.mount.ResumeCommand;
+import io.balefs.cli.mount.RunCommand;
+import io.balefs.cli.mount.StatusCommand;
+import io.balefs.cli.mount.UnmountCommand;
+import io.balefs.cli.mount.WarmCommand;
+import io.balefs.cli.pack.PackCommand;
+import io.balefs.cli.pack.UnpackCommand;
+import io.balefs.cli.pack.VerifyCommand;
+import io.balefs.mount.supervisor.Launcher;
+import io.balefs.mount.supervisor.Supervisor;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ByteStrings;
-import io.balefs.sys.Cleanup;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Installation;
 import io.balefs.sys.Signals;
-import io.balefs.sys.Threads;
+import io.balefs.util.Cleanup;
+import io.balefs.util.Installation;
+import io.balefs.util.Threads;
 import java.io.FileDescriptor;
 import java.io.FileInputStream;
 import java.io.FileOutputStream;
@@ -33,10 +54,10 @@ import picocli.CommandLine.ScopeType;
         synopsisSubcommandLabel = "COMMAND",
         versionProvider = Main.Version.class)
 public final class Main {
-    static final int FAILED = 1;
+    public static final int FAILED = 1;
     static final int WRONG_USAGE = 2;
 
-    static final List<String> COMMANDS = List.of(
+    public static final List<String> COMMANDS = List.of(
             "mount",
             "unmount",
             "restart",
@@ -80,7 +101,7 @@ public final class Main {
         }
     }
 
-    Main() {}
+    public Main() {}
 
     public static void main(String[] decoded) {
         System.setOut(new PrintStream(new FileOutputStream(FileDescriptor.out), true, UTF_8));
@@ -113,7 +134,7 @@ public final class Main {
         }
     }
 
-    static CommandLine commandLine(Main main, List<String> commands) {
+    public static CommandLine commandLine(Main main, List<String> commands) {
         CommandLine line = new CommandLine(main);
         commands.forEach(name -> line.addSubcommand(name, command(name)));
         return line;

@@ -3,8 +3,8 @@ package io.balefs.control;
 import static java.util.Objects.requireNonNull;
 
 import io.balefs.sys.ByteStrings;
-import io.balefs.sys.UserError;
-import io.balefs.sys.Warnings;
+import io.balefs.util.UserError;
+import io.balefs.util.Warnings;
 import io.prometheus.metrics.exporter.httpserver.HTTPServer;
 import io.prometheus.metrics.model.registry.MultiCollector;
 import io.prometheus.metrics.model.registry.PrometheusRegistry;

@@ -1,6 +1,6 @@
 package io.balefs.control;
 
-import io.balefs.sys.Warnings;
+import io.balefs.util.Warnings;
 import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;

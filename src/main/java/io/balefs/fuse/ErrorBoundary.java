@@ -2,17 +2,17 @@ package io.balefs.fuse;
 
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Warnings;
+import io.balefs.util.Warnings;
 import java.io.IOException;
 
 /** Turns whatever a request threw into an errno, for both transports. */
-final class ErrorBoundary {
+public final class ErrorBoundary {
     /** The kernel refuses replies with larger numbers. */
     private static final int LARGEST_ERRNO = 511;
 
     private ErrorBoundary() {}
 
-    static int errnoOf(Throwable failure, Warnings warnings) {
+    public static int errnoOf(Throwable failure, Warnings warnings) {
         if (failure instanceof ErrnoException e) {
             // ENOSYS would make the kernel stop sending that kind of request.
             return e.is(Errno.ENOSYS) || e.errno() <= 0 || e.errno() > LARGEST_ERRNO ? Errno.EIO : e.errno();

@@ -1,5 +1,6 @@
 package io.balefs.fuse;
 
+import io.balefs.fuse.wire.Reply;
 import io.balefs.sys.Host;
 
 /**

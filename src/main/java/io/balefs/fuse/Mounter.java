@@ -8,10 +8,10 @@ import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
-import io.balefs.sys.Subprocess;
 import io.balefs.sys.Syscall;
 import io.balefs.sys.UnixSocket;
-import io.balefs.sys.UserError;
+import io.balefs.util.Subprocess;
+import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -103,7 +103,7 @@ public final class Mounter {
     }
 
     /** The options that libfuse and its helper take to restrict a mount and name it. */
-    static String namingOptions(String source, boolean writable) {
+    public static String namingOptions(String source, boolean writable) {
         return (writable ? "rw" : "ro") + ",nosuid,nodev,subtype=balefs,fsname="
                 + source.replace("\\", "\\\\").replace(",", "\\,");
     }

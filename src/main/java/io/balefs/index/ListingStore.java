@@ -1,5 +1,7 @@
 package io.balefs.index;
 
+import io.balefs.db.Batch;
+import io.balefs.db.RecoveringDatabase;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import java.io.IOException;

@@ -4,9 +4,11 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.db.Batch;
+import io.balefs.db.RecoveringDatabase;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
-import io.balefs.sys.Warnings;
+import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;

@@ -15,7 +15,7 @@ public final class Findings<K extends Enum<K>> {
     /** All that was found of one kind. */
     public record Group<K>(K kind, long count, List<String> examples) {}
 
-    synchronized void add(K kind, String example) {
+    public synchronized void add(K kind, String example) {
         if (counts.merge(kind, 1L, Long::sum) <= EXAMPLES) {
             examples.computeIfAbsent(kind, key -> new ArrayList<>()).add(example);
         }

@@ -18,27 +18,27 @@ import java.util.zip.CRC32C;
  * Fence   0 u64 hash and 8 u32 directory of the block's first entry   12 u32 block length   16 u64 block offset
  * </pre>
  */
-final class IndexLayout {
-    static final long MAGIC = 0x0A58_4449_454C_4142L;
-    static final int FORMAT = 1;
-    static final int CRC_BYTES = 4;
-    static final int HEADER_BYTES = 24 + CRC_BYTES;
-    static final int BLOCK_ENTRIES = 32;
+public final class IndexLayout {
+    public static final long MAGIC = 0x0A58_4449_454C_4142L;
+    public static final int FORMAT = 1;
+    public static final int CRC_BYTES = 4;
+    public static final int HEADER_BYTES = 24 + CRC_BYTES;
+    public static final int BLOCK_ENTRIES = 32;
     static final int MOST_BLOCK_BYTES =
             BLOCK_ENTRIES * (PackEntry.BYTES + Name.MAX_BYTES + PackEntry.MOST_TARGET_BYTES) + CRC_BYTES;
-    static final int FENCE_BYTES = 24;
+    public static final int FENCE_BYTES = 24;
     static final int PAGE_FENCES = 128;
-    static final int PAGE_BYTES = PAGE_FENCES * FENCE_BYTES + CRC_BYTES;
-    static final int MOST_ENTRIES = 2_000_000_000;
+    public static final int PAGE_BYTES = PAGE_FENCES * FENCE_BYTES + CRC_BYTES;
+    public static final int MOST_ENTRIES = 2_000_000_000;
 
     private IndexLayout() {}
 
-    static ByteBuffer buffer(int length) {
+    public static ByteBuffer buffer(int length) {
         return ByteBuffer.allocate(length).order(ByteOrder.LITTLE_ENDIAN);
     }
 
     /** The checksum of a piece, leaving out its last four bytes. */
-    static int checksum(String generation, long offset, byte[] piece) {
+    public static int checksum(String generation, long offset, byte[] piece) {
         CRC32C crc = new CRC32C();
         crc.update(generation.getBytes(US_ASCII));
         crc.update(buffer(Long.BYTES).putLong(offset).array());

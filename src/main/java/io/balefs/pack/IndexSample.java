@@ -6,13 +6,13 @@ import java.util.List;
 import java.util.function.Predicate;
 
 /** Picks a few entries that are spread evenly over a pack's index, reading only a bounded part of it. */
-final class IndexSample {
+public final class IndexSample {
     private static final int MAX_SCANNED_PER_PICK = 2 * IndexLayout.BLOCK_ENTRIES;
 
     private IndexSample() {}
 
     /** Divides the index into {@code count} ranges, and takes the first wanted entry near the start of each. */
-    static List<PackEntry> of(PackIndex index, int count, Predicate<PackEntry> wanted) throws IOException {
+    public static List<PackEntry> of(PackIndex index, int count, Predicate<PackEntry> wanted) throws IOException {
         List<PackEntry> sample = new ArrayList<>();
         for (long range = 0; range < count; range++) {
             long start = range * index.entries() / count;

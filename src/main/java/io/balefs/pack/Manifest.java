@@ -13,7 +13,7 @@ import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.UserError;
+import io.balefs.util.UserError;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -72,7 +72,7 @@ public record Manifest(
         }
 
         /** Its files in the pack directory. */
-        List<Part> parts() {
+        public List<Part> parts() {
             return Stream.concat(
                             external.isEmpty() ? Stream.of(tar()) : Stream.empty(),
                             sumsBytes > 0 ? Stream.of(sums()) : Stream.empty())

@@ -1,5 +1,6 @@
 package io.balefs.pack;
 
+import io.balefs.pack.build.ShardWriter;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
@@ -33,8 +34,8 @@ public record PackEntry(
     /** A larger file is read and checked in pieces, and by default stays on the source. */
     public static final int MOST_SMALL_BYTES = 4 << 20;
 
-    static final int BYTES = 128;
-    static final int MOST_TARGET_BYTES = 4096;
+    public static final int BYTES = 128;
+    public static final int MOST_TARGET_BYTES = 4096;
 
     /** What an entry says. The order is part of the format. */
     public enum Kind {
@@ -50,44 +51,44 @@ public record PackEntry(
         private static final List<Kind> BY_CODE = List.of(values());
     }
 
-    static PackEntry withoutData(int directory, Kind kind, Name name, Attributes attributes, int link) {
+    public static PackEntry withoutData(int directory, Kind kind, Name name, Attributes attributes, int link) {
         return new PackEntry(directory, kind, name, attributes, Fd.SELF, link, 0, 0, false);
     }
 
-    PackEntry at(ShardWriter.Placed place) {
+    public PackEntry at(ShardWriter.Placed place) {
         return new PackEntry(
                 directory, kind, name, attributes, target, place.shard(), place.offset(), place.crc(), plain);
     }
 
-    PackEntry inShard(int shard) {
+    public PackEntry inShard(int shard) {
         return at(new ShardWriter.Placed(shard, offset, crc));
     }
 
-    PackEntry named(int newDirectory, Name newName, Attributes newAttributes) {
+    public PackEntry named(int newDirectory, Name newName, Attributes newAttributes) {
         return new PackEntry(newDirectory, kind, newName, newAttributes, target, link, offset, crc, plain);
     }
 
     /** Whether the pack lacks its attributes or its bytes. */
-    boolean needsSource() {
+    public boolean needsSource() {
         return kind == Kind.NAME_ONLY
                 || (kind == Kind.UNPACKED && (attributes.isRegular() || attributes.isDirectory()));
     }
 
     /** Equal for entries that say the same, whatever the number of their shard. */
-    long digest(String shard) {
+    public long digest(String shard) {
         return Name.of(directory + "/" + kind + "/" + name.hash() + "/" + attributes.versionDigest() + "/" + shard + "/"
                         + offset)
                 .hash();
     }
 
     /** On its own, outside any block. */
-    byte[] encode() {
+    public byte[] encode() {
         ByteBuffer out = IndexLayout.buffer(BYTES + textBytes());
         write(out, BYTES);
         return out.array();
     }
 
-    static PackEntry decode(byte[] encoded) throws PackFormatException {
+    public static PackEntry decode(byte[] encoded) throws PackFormatException {
         return read(ByteBuffer.wrap(encoded).order(ByteOrder.LITTLE_ENDIAN), 0);
     }
 
@@ -96,12 +97,12 @@ public record PackEntry(
         return kind == Kind.SELF ? 0 : name.hash();
     }
 
-    int textBytes() {
+    public int textBytes() {
         return name.bytes().length + target.bytes().length;
     }
 
     /** Writes the fixed part at the buffer's position, and the text at {@code textAt}. */
-    void write(ByteBuffer out, int textAt) {
+    public void write(ByteBuffer out, int textAt) {
         out.putLong(hash()).putInt(directory);
         out.putShort((short) Kind.BY_CODE.indexOf(kind))
                 .putShort((short) name.bytes().length)

@@ -9,7 +9,7 @@ public class PackFormatException extends IOException {
     }
 
     /** It may be sound, but of a later format, and so must not be repaired. */
-    static final class Newer extends PackFormatException {
+    public static final class Newer extends PackFormatException {
         Newer(String message) {
             super(message);
         }

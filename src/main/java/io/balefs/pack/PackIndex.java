@@ -2,13 +2,14 @@ package io.balefs.pack;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
-import io.balefs.source.SingleFlight;
+import io.balefs.pack.build.ScratchDb;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Host;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.SingleFlight;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
@@ -64,7 +65,7 @@ public final class PackIndex {
     }
 
     /** Takes an entry with its path. That of a directory's own entry is the directory's. */
-    interface Visitor {
+    public interface Visitor {
         void visit(SourcePath path, PackEntry entry) throws IOException;
     }
 
@@ -135,14 +136,14 @@ public final class PackIndex {
     }
 
     /** Visits every entry in order, and stops at damage. */
-    void scan(Visitor visitor) throws IOException {
+    public void scan(Visitor visitor) throws IOException {
         scan(visitor, damage -> {
             throw damage;
         });
     }
 
     /** Visits every entry that can be read. A run of those that cannot is reported once. */
-    void scan(Visitor visitor, ScratchDb.Visitor<PackFormatException> onDamage) throws IOException {
+    public void scan(Visitor visitor, ScratchDb.Visitor<PackFormatException> onDamage) throws IOException {
         int directory = -1;
         SourcePath path = SourcePath.ROOT;
         boolean inDamage = false;

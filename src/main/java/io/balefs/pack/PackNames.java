@@ -1,5 +1,6 @@
 package io.balefs.pack;
 
+import io.balefs.pack.build.Packer;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Name;
@@ -12,18 +13,18 @@ import org.jspecify.annotations.Nullable;
 
 /** The names in a pack directory. Each but the manifest's carries the first 12 digits of a generation. */
 public final class PackNames {
-    static final Pattern PART = Pattern.compile("(shard|index|external)-[0-9a-f]{12}[-.].*");
-    static final Pattern SHARD = Pattern.compile("shard-[0-9a-f]{12}-\\d+\\.tar");
-    static final Pattern WORK = Pattern.compile("work-[0-9a-f]{12}");
-    static final Pattern MEETING = Pattern.compile("(next|tasks)-([0-9a-f]{12})(-of-\\d+)?");
+    public static final Pattern PART = Pattern.compile("(shard|index|external)-[0-9a-f]{12}[-.].*");
+    public static final Pattern SHARD = Pattern.compile("shard-[0-9a-f]{12}-\\d+\\.tar");
+    public static final Pattern WORK = Pattern.compile("work-[0-9a-f]{12}");
+    public static final Pattern MEETING = Pattern.compile("(next|tasks)-([0-9a-f]{12})(-of-\\d+)?");
 
     private PackNames() {}
 
-    static String id(@Nullable Manifest manifest) {
+    public static String id(@Nullable Manifest manifest) {
         return manifest == null ? "0".repeat(12) : manifest.generation().substring(0, 12);
     }
 
-    static boolean isOwn(Name name) {
+    public static boolean isOwn(Name name) {
         return name.equals(Manifest.FILE)
                 || name.toString().equals("lost+found")
                 || Stream.of(PART, WORK, MEETING)

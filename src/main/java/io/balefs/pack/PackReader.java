@@ -136,7 +136,7 @@ public final class PackReader implements PackFiles {
     }
 
     /** Fails unless a shard and its checksums are there, at their full size. */
-    void checkPresent(int number) throws IOException {
+    public void checkPresent(int number) throws IOException {
         try (NativeBuffer last = NativeBuffer.allocate(2 * NativeBuffer.PAGE_BYTES)) {
             for (int part : List.of(number, PackFiles.sumsOf(number))) {
                 long size = describe(part, 0, 0).sizeBytes();

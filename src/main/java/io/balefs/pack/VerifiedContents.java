@@ -11,8 +11,8 @@ import java.util.stream.IntStream;
  * file of sums: u32 CRC-32C, then its complement. Its entry gives the number of the first.
  */
 public final class VerifiedContents {
-    static final int PIECE_BYTES = 128 << 10;
-    static final int SUM_BYTES = 8;
+    public static final int PIECE_BYTES = 128 << 10;
+    public static final int SUM_BYTES = 8;
 
     private static final int SPAN_BYTES = 8 * PIECE_BYTES;
     private static final ThreadLocal<NativeBuffer> SPAN = buffer(SPAN_BYTES);
@@ -20,7 +20,7 @@ public final class VerifiedContents {
     private static final ThreadLocal<NativeBuffer> WHOLE = buffer(PackEntry.MOST_SMALL_BYTES);
 
     /** Takes a file's bytes in order, from the start of a buffer. */
-    interface Sink {
+    public interface Sink {
         void accept(long offset, NativeBuffer bytes, int length) throws IOException;
     }
 
@@ -72,7 +72,7 @@ public final class VerifiedContents {
                                 == span.crc32c(i * PIECE_BYTES, Math.min(PIECE_BYTES, length - i * PIECE_BYTES))));
     }
 
-    static void stream(PackFiles files, PackEntry entry, Sink sink) throws IOException {
+    public static void stream(PackFiles files, PackEntry entry, Sink sink) throws IOException {
         long size = entry.attributes().size();
         for (long offset = 0; offset < size; offset += PackEntry.MOST_SMALL_BYTES) {
             int length = (int) Math.min(PackEntry.MOST_SMALL_BYTES, size - offset);
@@ -82,7 +82,7 @@ public final class VerifiedContents {
     }
 
     /** Whether a file on the source has the same first {@code length} bytes as the packed file. */
-    static boolean matches(PackFiles files, PackEntry entry, SourceFile file, long length) throws IOException {
+    public static boolean matches(PackFiles files, PackEntry entry, SourceFile file, long length) throws IOException {
         NativeBuffer packed = WHOLE.get();
         NativeBuffer original = SPAN.get();
         for (long offset = 0; offset < length; offset += PackEntry.MOST_SMALL_BYTES) {

@@ -4,6 +4,9 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Host;
 import io.balefs.sys.IoSupplier;
+import io.balefs.util.BlockingPolicy;
+import io.balefs.util.FdCache;
+import io.balefs.util.SingleFlight;
 import java.io.IOException;
 
 /** Keeps shards and large files open between reads, within a share of the descriptor limit. */

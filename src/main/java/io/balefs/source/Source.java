@@ -9,6 +9,7 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.StatFs;
+import io.balefs.util.SingleFlight;
 import java.io.IOException;
 import java.util.Deque;
 import org.jspecify.annotations.Nullable;

@@ -7,7 +7,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
-import io.balefs.sys.Warnings;
+import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.util.Locale;
 import java.util.Set;

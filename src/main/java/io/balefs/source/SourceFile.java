@@ -6,6 +6,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.FdCache;
 import java.io.IOException;
 
 /** A file open for reading on the source. Threads may share it. */

@@ -2,6 +2,7 @@ package io.balefs.source;
 
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.IoSupplier;
+import io.balefs.util.BlockingPolicy;
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.concurrent.atomic.LongAdder;

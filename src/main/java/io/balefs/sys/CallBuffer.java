@@ -19,7 +19,7 @@ public final class CallBuffer {
     }
 
     /** Sets aside zeroed space and returns its index. */
-    int reserve(int length) {
+    public int reserve(int length) {
         int at = used;
         used += (length + 7) & ~7;
         for (int i = at; i < used; i += Long.BYTES) {
@@ -40,7 +40,7 @@ public final class CallBuffer {
     }
 
     /** The address of a NULL-terminated array of strings. */
-    long strings(List<String> texts) {
+    public long strings(List<String> texts) {
         int at = reserve((texts.size() + 1) * Long.BYTES);
         for (int i = 0; i < texts.size(); i++) {
             memory.bytes().putLong(at + i * Long.BYTES, string(texts.get(i)));
@@ -48,11 +48,11 @@ public final class CallBuffer {
         return memory.address(at);
     }
 
-    long address(int at) {
+    public long address(int at) {
         return memory.address(at);
     }
 
-    ByteBuffer bytes() {
+    public ByteBuffer bytes() {
         return memory.bytes();
     }
 

@@ -28,7 +28,7 @@ public final class Signals {
      * The JVM blocks SIGQUIT in every Java thread, and a program started from one would inherit that. The JVM's handler
      * works on any thread, so the calling thread can stay unblocked.
      */
-    static void unblockQuit() {
+    public static void unblockQuit() {
         CallBuffer scratch = CallBuffer.begin();
         int set = scratch.reserve(SIGSET_BYTES);
         scratch.bytes().putLong(set, 1L << (SIGQUIT - 1));

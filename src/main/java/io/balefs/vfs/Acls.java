@@ -1,14 +1,14 @@
 package io.balefs.vfs;
 
 import io.balefs.index.DirectoryRecord;
-import io.balefs.pack.Acl;
-import io.balefs.source.BlockingPolicy;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
+import io.balefs.sys.Acl;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Warnings;
+import io.balefs.util.BlockingPolicy;
+import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.Arrays;

@@ -1,13 +1,13 @@
 package io.balefs.vfs;
 
 import io.balefs.index.ChangeLog;
-import io.balefs.pack.Acl;
 import io.balefs.pack.PackEntry;
 import io.balefs.source.SourcePath;
+import io.balefs.sys.Acl;
 import io.balefs.sys.Attributes;
-import io.balefs.sys.Clock;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
+import io.balefs.util.Clock;
 import java.io.IOException;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;

@@ -4,13 +4,13 @@ import static java.nio.charset.StandardCharsets.US_ASCII;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.cache.DataCache;
+import io.balefs.cache.chunk.Blob;
+import io.balefs.cache.chunk.CacheKey;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFiles;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackReader;
-import io.balefs.stage.Blob;
-import io.balefs.stage.CacheKey;
-import io.balefs.stage.DataCache;
 import io.balefs.sys.NativeBuffer;
 import java.io.IOException;
 

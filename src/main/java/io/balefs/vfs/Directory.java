@@ -1,10 +1,10 @@
 package io.balefs.vfs;
 
+import io.balefs.cache.chunk.CacheKey;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.DirectoryRecord;
 import io.balefs.source.Globs;
 import io.balefs.source.SourcePath;
-import io.balefs.stage.CacheKey;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 

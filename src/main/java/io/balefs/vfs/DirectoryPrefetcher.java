@@ -2,11 +2,11 @@ package io.balefs.vfs;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
-import io.balefs.stage.DataCache;
-import io.balefs.stage.PrefetchBudget;
+import io.balefs.cache.DataCache;
+import io.balefs.cache.prefetch.PrefetchBudget;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
-import io.balefs.sys.Threads;
+import io.balefs.util.Threads;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;

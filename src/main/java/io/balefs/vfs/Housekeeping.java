@@ -1,7 +1,7 @@
 package io.balefs.vfs;
 
-import io.balefs.sys.Threads;
-import io.balefs.sys.Warnings;
+import io.balefs.util.Threads;
+import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.util.function.IntSupplier;

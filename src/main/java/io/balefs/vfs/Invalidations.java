@@ -2,7 +2,7 @@ package io.balefs.vfs;
 
 import io.balefs.source.Source;
 import io.balefs.sys.Name;
-import io.balefs.sys.Threads;
+import io.balefs.util.Threads;
 import java.io.IOException;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;

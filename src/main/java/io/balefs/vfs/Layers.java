@@ -1,13 +1,13 @@
 package io.balefs.vfs;
 
+import io.balefs.cache.DataCache;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.DirectoryRecord;
 import io.balefs.index.MetadataIndex;
 import io.balefs.source.Source;
-import io.balefs.stage.DataCache;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Warnings;
+import io.balefs.util.Warnings;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 

@@ -2,6 +2,7 @@ package io.balefs.vfs;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.cache.chunk.CacheKey;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.Dentry;
 import io.balefs.index.DirectoryRecord;
@@ -10,7 +11,6 @@ import io.balefs.index.ListingEntry;
 import io.balefs.index.MetadataIndex;
 import io.balefs.pack.PackIndex;
 import io.balefs.source.Globs;
-import io.balefs.stage.CacheKey;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;

@@ -18,7 +18,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.Warnings;
+import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;

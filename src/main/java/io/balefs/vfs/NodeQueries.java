@@ -2,10 +2,10 @@ package io.balefs.vfs;
 
 import io.balefs.index.FileRecord;
 import io.balefs.source.SourceFile;
-import io.balefs.sys.Clock;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
+import io.balefs.util.Clock;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;

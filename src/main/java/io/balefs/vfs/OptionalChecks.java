@@ -1,8 +1,8 @@
 package io.balefs.vfs;
 
-import io.balefs.source.BlockingPolicy;
-import io.balefs.sys.Clock;
 import io.balefs.sys.ErrnoException;
+import io.balefs.util.BlockingPolicy;
+import io.balefs.util.Clock;
 import java.io.IOException;
 import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;

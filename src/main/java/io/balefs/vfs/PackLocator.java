@@ -1,5 +1,6 @@
 package io.balefs.vfs;
 
+import io.balefs.cache.DataCache;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackIndex;
@@ -9,12 +10,11 @@ import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourcePath;
-import io.balefs.stage.DataCache;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Host;
-import io.balefs.sys.Warnings;
+import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;

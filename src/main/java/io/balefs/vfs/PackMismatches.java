@@ -1,6 +1,6 @@
 package io.balefs.vfs;
 
-import io.balefs.sys.Warnings;
+import io.balefs.util.Warnings;
 
 /** Warns when so many of the files in use differ from the pack that packing again would help. */
 final class PackMismatches {

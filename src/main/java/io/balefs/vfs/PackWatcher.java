@@ -1,8 +1,8 @@
 package io.balefs.vfs;
 
 import io.balefs.source.Source;
-import io.balefs.sys.Threads;
-import io.balefs.sys.Warnings;
+import io.balefs.util.Threads;
+import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.time.Duration;

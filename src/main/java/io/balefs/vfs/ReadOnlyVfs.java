@@ -1,6 +1,5 @@
 package io.balefs.vfs;
 
-import io.balefs.source.BlockingPolicy;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
@@ -8,6 +7,7 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.StatFs;
+import io.balefs.util.BlockingPolicy;
 import io.balefs.vfs.KernelIdTable.HeldId;
 import java.io.IOException;
 import java.util.ArrayDeque;

@@ -2,9 +2,9 @@ package io.balefs.vfs;
 
 import io.balefs.pack.PackIndex;
 import io.balefs.source.SourcePath;
-import io.balefs.sys.Clock;
 import io.balefs.sys.Name;
-import io.balefs.sys.Threads;
+import io.balefs.util.Clock;
+import io.balefs.util.Threads;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;

@@ -1,6 +1,6 @@
 package io.balefs.vfs;
 
-import io.balefs.stage.Blob;
+import io.balefs.cache.chunk.Blob;
 import io.balefs.sys.NativeBuffer;
 
 /** Room for one whole small file. Each thread keeps a little; more is mapped for the occasion and given back. */

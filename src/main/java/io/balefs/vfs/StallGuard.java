@@ -1,9 +1,9 @@
 package io.balefs.vfs;
 
-import io.balefs.source.BlockingPolicy;
 import io.balefs.sys.IoSupplier;
-import io.balefs.sys.Threads;
-import io.balefs.sys.Warnings;
+import io.balefs.util.BlockingPolicy;
+import io.balefs.util.Threads;
+import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;

@@ -1,10 +1,10 @@
 package io.balefs.vfs;
 
-import io.balefs.stage.Blob;
+import io.balefs.cache.chunk.Blob;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Name;
-import io.balefs.sys.Threads;
-import io.balefs.sys.UserError;
+import io.balefs.util.Threads;
+import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.ArrayList;

@@ -15,6 +15,8 @@ import io.balefs.sys.XattrCalls;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Entry;
 import io.balefs.vfs.Vfs;
+import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Inode;
 import java.io.IOException;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;

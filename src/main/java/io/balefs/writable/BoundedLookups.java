@@ -1,9 +1,10 @@
 package io.balefs.writable;
 
-import io.balefs.source.BlockingPolicy;
 import io.balefs.sys.IoSupplier;
-import io.balefs.sys.Threads;
+import io.balefs.util.BlockingPolicy;
+import io.balefs.util.Threads;
 import io.balefs.vfs.Entry;
+import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.HashSet;

@@ -8,6 +8,10 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.IoSupplier;
 import io.balefs.vfs.CacheCoherence;
+import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Inode;
+import io.balefs.writable.inode.InodeTable;
+import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import java.util.List;
 

@@ -6,6 +6,8 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.WriteCalls;
+import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Inode;
 import java.io.IOException;
 import java.util.concurrent.locks.Lock;
 

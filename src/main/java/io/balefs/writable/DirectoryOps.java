@@ -1,11 +1,14 @@
 package io.balefs.writable;
 
-import io.balefs.source.BlockingPolicy;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
+import io.balefs.util.BlockingPolicy;
 import io.balefs.vfs.DirectorySink;
 import io.balefs.vfs.Entry;
+import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Inode;
+import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 

@@ -6,6 +6,10 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.vfs.Entry;
+import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Inode;
+import io.balefs.writable.inode.InodeTable;
+import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 

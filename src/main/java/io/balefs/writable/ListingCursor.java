@@ -10,7 +10,7 @@ import io.balefs.vfs.DirectorySink;
 import java.io.IOException;
 
 /** A handle's position in a directory of the source, with the entries that have been read but not yet passed on. */
-final class ListingCursor implements AutoCloseable {
+public final class ListingCursor implements AutoCloseable {
     private static final int BATCH_BYTES = 64 * 1024;
 
     private final Dirents entries = new Dirents(BATCH_BYTES);

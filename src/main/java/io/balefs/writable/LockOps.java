@@ -1,6 +1,5 @@
 package io.balefs.writable;
 
-import io.balefs.source.BlockingPolicy;
 import io.balefs.source.Source;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Credentials;
@@ -11,6 +10,8 @@ import io.balefs.sys.InodeCalls;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.RangeLock;
 import io.balefs.sys.WriteCalls;
+import io.balefs.util.BlockingPolicy;
+import io.balefs.writable.inode.Handle;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.HashMap;

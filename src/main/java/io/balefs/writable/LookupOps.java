@@ -10,6 +10,9 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Entry;
+import io.balefs.writable.inode.Inode;
+import io.balefs.writable.inode.InodeTable;
+import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 

@@ -12,6 +12,8 @@ import io.balefs.sys.InodeCalls;
 import io.balefs.sys.Name;
 import io.balefs.sys.Umask;
 import io.balefs.vfs.Entry;
+import io.balefs.writable.inode.InodeTable;
+import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 

@@ -1,6 +1,5 @@
 package io.balefs.writable;
 
-import io.balefs.source.BlockingPolicy;
 import io.balefs.source.Source;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourceMetrics.Call;
@@ -13,7 +12,12 @@ import io.balefs.sys.InodeCalls;
 import io.balefs.sys.Name;
 import io.balefs.sys.Umask;
 import io.balefs.sys.WriteCalls;
+import io.balefs.util.BlockingPolicy;
 import io.balefs.vfs.Entry;
+import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Handles;
+import io.balefs.writable.inode.Inode;
+import io.balefs.writable.inode.Link;
 import java.io.IOException;
 
 /** Opens and closes files and directories. Opening what the cache serves, for reading, asks the source nothing. */

@@ -1,6 +1,8 @@
 package io.balefs.writable;
 
 import io.balefs.sys.ErrnoException;
+import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Inode;
 import java.io.IOException;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;

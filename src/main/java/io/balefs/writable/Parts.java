@@ -4,6 +4,8 @@ import io.balefs.source.Source;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Invalidations;
 import io.balefs.vfs.Vfs;
+import io.balefs.writable.inode.Handles;
+import io.balefs.writable.inode.InodeTable;
 
 /**
  * What the operations of a writable mount share.

@@ -1,7 +1,7 @@
 package io.balefs.writable;
 
 import io.balefs.source.Source;
-import io.balefs.sys.Threads;
+import io.balefs.util.Threads;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;

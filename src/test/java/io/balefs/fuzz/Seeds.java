@@ -1,6 +1,6 @@
 package io.balefs.fuzz;
 
-import io.balefs.fuse.RequestFuzzer;
+import io.balefs.fuse.kernel.RequestFuzzer;
 import io.balefs.pack.IndexFuzzer;
 import io.balefs.pack.ManifestFuzzer;
 import java.io.IOException;

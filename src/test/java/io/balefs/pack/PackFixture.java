@@ -1,11 +1,17 @@
 package io.balefs.pack;
 
+import io.balefs.pack.build.PackProgress;
+import io.balefs.pack.build.Packer;
+import io.balefs.pack.importer.Importer;
+import io.balefs.pack.inspect.Inspection;
+import io.balefs.pack.inspect.Unpacker;
+import io.balefs.pack.inspect.Verifier;
 import io.balefs.source.Globs;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
 import io.balefs.source.SourceMetrics;
-import io.balefs.sys.Clock;
-import io.balefs.sys.TaskRank;
+import io.balefs.util.Clock;
+import io.balefs.util.TaskRank;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.Arrays;
@@ -27,7 +33,7 @@ public final class PackFixture {
                 clock);
     }
 
-    static PackProgress pack(Path source, Path pack, Packer.Options options, Clock clock) throws IOException {
+    public static PackProgress pack(Path source, Path pack, Packer.Options options, Clock clock) throws IOException {
         try (Source opened = open(source)) {
             Packer packer = new Packer(opened, options, clock);
             packer.pack(pack.toString());
@@ -59,7 +65,7 @@ public final class PackFixture {
     }
 
     /** What {@code balefs verify --deep} finds. */
-    static List<Findings.Group<Inspection.Problem>> verify(Path source, Path pack) throws IOException {
+    public static List<Findings.Group<Inspection.Problem>> verify(Path source, Path pack) throws IOException {
         try (Source original = open(source);
                 Source directory = open(pack);
                 OpenFileCache open = new OpenFileCache()) {
@@ -80,7 +86,7 @@ public final class PackFixture {
         }
     }
 
-    static Source open(Path directory) throws IOException {
+    public static Source open(Path directory) throws IOException {
         return Source.open(directory.toString(), new SourceMetrics());
     }
 

@@ -1,6 +1,6 @@
 package io.balefs.vfs;
 
-import io.balefs.sys.Clock;
+import io.balefs.util.Clock;
 import java.time.Duration;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;

@@ -3,16 +3,16 @@ package io.balefs.vfs;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.source.BlockingPolicy;
 import io.balefs.source.Source;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.ByteStrings;
-import io.balefs.sys.Clock;
 import io.balefs.sys.Fd;
 import io.balefs.sys.InodeCalls;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.BlockingPolicy;
+import io.balefs.util.Clock;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.nio.file.Files;

@@ -3,13 +3,13 @@ package io.balefs.vfs;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.report.Comparison;
-import io.balefs.report.Run;
+import io.balefs.measure.report.Comparison;
+import io.balefs.measure.report.Run;
 import io.balefs.source.SourcePath;
-import io.balefs.sys.Clock;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.Subprocess;
+import io.balefs.util.Clock;
+import io.balefs.util.Subprocess;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

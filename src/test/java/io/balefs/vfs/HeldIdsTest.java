@@ -3,11 +3,11 @@ package io.balefs.vfs;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.pack.Acl;
 import io.balefs.pack.PackEntry;
 import io.balefs.source.Globs;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.source.SourcePath;
+import io.balefs.sys.Acl;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Errno;
 import io.balefs.sys.Name;

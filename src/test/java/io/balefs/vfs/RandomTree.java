@@ -5,7 +5,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
-import io.balefs.sys.Threads;
+import io.balefs.util.Threads;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.LinkOption;

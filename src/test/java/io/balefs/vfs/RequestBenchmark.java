@@ -1,11 +1,11 @@
 package io.balefs.vfs;
 
-import io.balefs.bench.SyntheticDataset;
+import io.balefs.measure.bench.SyntheticDataset;
 import io.balefs.pack.Manifest;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.sys.TemporaryDirectory;
+import io.balefs.util.TemporaryDirectory;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Duration;

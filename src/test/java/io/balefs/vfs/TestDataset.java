@@ -1,14 +1,14 @@
 package io.balefs.vfs;
 
-import io.balefs.pack.Packer;
+import io.balefs.pack.build.Packer;
 import io.balefs.source.Globs;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Fd;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
-import io.balefs.sys.Subprocess;
-import io.balefs.sys.TemporaryDirectory;
-import io.balefs.sys.Threads;
+import io.balefs.util.Subprocess;
+import io.balefs.util.TemporaryDirectory;
+import io.balefs.util.Threads;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -3,13 +3,14 @@ package io.balefs.writable;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.source.BlockingPolicy;
-import io.balefs.sys.Await;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
+import io.balefs.util.Await;
+import io.balefs.util.BlockingPolicy;
 import io.balefs.vfs.Entry;
+import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;

@@ -1,6 +1,5 @@
 package io.balefs.writable;
 
-import io.balefs.source.BlockingPolicy;
 import io.balefs.source.Source;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Credentials;
@@ -10,6 +9,7 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.BlockingPolicy;
 import io.balefs.vfs.FakeClock;
 import io.balefs.vfs.Freshness;
 import io.balefs.vfs.InProcessMount;

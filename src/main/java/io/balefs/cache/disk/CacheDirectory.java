@@ -1,0 +1,189 @@
+package io.balefs.cache.disk;
+
+import io.balefs.cache.chunk.CacheKey;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Name;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The node's cache directory, which is private to one user and shared by that user's mounts. Its subdirectories carry
+ * their format's version in their names.
+ */
+public final class CacheDirectory implements AutoCloseable {
+    static final Name DATA = Name.of("data-v1");
+    static final Name INDEXES = Name.of("index-v1");
+    static final Name LOCK = Name.of("lock");
+
+    private static final Pattern OWN_NAME = Pattern.compile("(data|index)-v\\d+|lost\\+found");
+    private static final int PRIVATE = 0700;
+    private static final int MOST_SLOTS = 4096;
+
+    private final String path;
+    private final Fd data;
+    private final Fd indexes;
+
+    /** A directory for one mount's metadata index and log, held until it is closed. */
+    public record Slot(String path, Fd directory, Fd lock) implements AutoCloseable {
+        @Override
+        public void close() {
+            lock.close();
+            directory.close();
+        }
+    }
+
+    private CacheDirectory(String path, Fd root) throws IOException {
+        this.path = path;
+        root.chmod(PRIVATE);
+        root.mkdir(DATA, PRIVATE);
+        root.mkdir(INDEXES, PRIVATE);
+        data = root.openDirectory(DATA);
+        indexes = root.openDirectory(INDEXES);
+    }
+
+    /** The first of the usual places that is on a local filesystem and can be written. */
+    public static String defaultPath() throws IOException {
+        String xdg = Host.variable("XDG_CACHE_HOME");
+        String home = Host.variable("HOME");
+        List<String> candidates = new ArrayList<>();
+        if (xdg != null && xdg.startsWith("/")) {
+            candidates.add(xdg + "/balefs");
+        } else if (home != null && home.startsWith("/")) {
+            candidates.add(home + "/.cache/balefs");
+        }
+        candidates.add("/var/tmp/" + ownName());
+        for (String candidate : candidates) {
+            if (isLocalAndWritable(candidate)) {
+                return candidate;
+            }
+        }
+        return "/tmp/" + ownName();
+    }
+
+    private static boolean isLocalAndWritable(String path) {
+        try (Fd directory = Fd.open(path, Fd.O_PATH | Fd.O_DIRECTORY)) {
+            directory.access(Name.of("."), 03);
+            return !directory.usage().isRemote();
+        } catch (ErrnoException e) {
+            return e.is(Errno.ENOENT) && isLocalAndWritable(LocalPaths.parent(path));
+        }
+    }
+
+    private static String ownName() {
+        return "balefs-" + Integer.toUnsignedString(Host.uid());
+    }
+
+    /**
+     * Opens or creates the directory. One that belongs to someone else or holds other things, such as a node's scratch
+     * disk, is left as it is, and a private directory inside it is used.
+     */
+    public static CacheDirectory open(String realPath) throws IOException {
+        LocalPaths.createDirectories(realPath, PRIVATE);
+        try (Fd given = Fd.open(realPath, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+            if (given.stat().uid() == Host.uid() && holdsOnlyCache(given.names())) {
+                return new CacheDirectory(realPath, given);
+            }
+            String inner = LocalPaths.join(realPath, ownName());
+            given.mkdir(Name.of(ownName()), PRIVATE);
+            try (Fd own = given.openDirectory(Name.of(ownName()))) {
+                if (own.stat().uid() != Host.uid()) {
+                    throw new UserError("cache directory " + inner + " belongs to another user; choose another with"
+                            + " --cache-dir");
+                }
+                return new CacheDirectory(inner, own);
+            }
+        }
+    }
+
+    private static boolean holdsOnlyCache(List<Name> names) {
+        return names.contains(INDEXES)
+                || names.stream()
+                        .allMatch(name -> OWN_NAME.matcher(name.toString()).matches());
+    }
+
+    public String path() {
+        return path;
+    }
+
+    public boolean isRemote() throws IOException {
+        return data.usage().isRemote();
+    }
+
+    /** Takes the first of this source's slots that no other mount holds. */
+    public Slot claimSlot(CacheKey source) throws IOException {
+        for (int i = 0; i < MOST_SLOTS; i++) {
+            Name name = Name.of(source.hex() + "-" + i);
+            indexes.mkdir(name, PRIVATE);
+            Slot slot = tryClaim(name);
+            if (slot != null) {
+                return slot;
+            }
+        }
+        throw new UserError(MOST_SLOTS + " mounts of this source already use " + path + "; give --cache-dir another");
+    }
+
+    /** The slot of a daemon that has ended, whose lock was kept for its successor. */
+    public Slot resumeSlot(Name name, Fd lock) throws IOException {
+        indexes.mkdir(name, PRIVATE);
+        return new Slot(path + "/" + INDEXES + "/" + name, indexes.openDirectory(name), lock);
+    }
+
+    /** Whether {@link #openShared} has made this file before. */
+    public boolean hasShared(CacheKey subject, String suffix) {
+        return LocalPaths.exists(LocalPaths.join(data.procPath(), subject.hex() + suffix));
+    }
+
+    /** Opens or creates a file that all mounts with this cache directory share, and that is never evicted. */
+    public Fd openShared(CacheKey subject, String suffix) throws ErrnoException {
+        return data.open(Name.of(subject.hex() + suffix), Fd.O_RDWR | Fd.O_CREAT | Fd.O_NOFOLLOW, 0600);
+    }
+
+    boolean isHeld(Name slot) throws IOException {
+        try (Slot free = tryClaim(slot)) {
+            return free == null;
+        } catch (ErrnoException e) {
+            return false; // the slot has just been removed, or is not a directory
+        }
+    }
+
+    /** The slot, unless someone holds it. */
+    @Nullable
+    Slot tryClaim(Name name) throws IOException {
+        Fd directory = indexes.openDirectory(name);
+        Slot slot;
+        try {
+            slot = new Slot(
+                    path + "/" + INDEXES + "/" + name, directory, directory.open(LOCK, Fd.O_RDWR | Fd.O_CREAT, 0600));
+        } catch (ErrnoException e) {
+            directory.close();
+            throw e;
+        }
+        if (slot.lock.tryLock()) {
+            return slot;
+        }
+        slot.close();
+        return null;
+    }
+
+    Fd data() {
+        return data;
+    }
+
+    Fd indexes() {
+        return indexes;
+    }
+
+    @Override
+    public void close() {
+        data.close();
+        indexes.close();
+    }
+}

@@ -1,0 +1,174 @@
+package io.balefs.cache.disk;
+
+import io.balefs.cache.chunk.CacheKey;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
+import io.balefs.sys.Name;
+import io.balefs.sys.NativeBuffer;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+
+/**
+ * Where each record lies: a hash table in one file that all mounts share, so it costs no memory and needs no loading.
+ * It is only a hint. Whatever is read through it is checksummed, so a torn, lost or raced entry costs one more fetch.
+ *
+ * <pre>
+ * Levels follow each other. Level n has 64 * 4^n buckets of 32 entries; the file grows by a level when a bucket fills.
+ * Entry: 0 u64 the key's high half   8 u32 offset   12 u32 segment, 0 if the entry is free
+ * </pre>
+ */
+final class ChunkCatalog implements AutoCloseable {
+    /** Locations are {@code segment << 32 | offset}; this is none. */
+    static final long NOWHERE = 0;
+
+    private static final Name FILE = Name.of("catalog");
+    private static final int ENTRY_BYTES = 16;
+    private static final int BUCKET_ENTRIES = 32;
+    private static final int BUCKET_BYTES = ENTRY_BYTES * BUCKET_ENTRIES;
+    private static final int FIRST_LEVEL_BUCKETS = 64;
+    private static final int MOST_LEVELS = 12;
+    private static final ThreadLocal<NativeBuffer> BUCKET =
+            ThreadLocal.withInitial(() -> NativeBuffer.allocate(BUCKET_BYTES));
+
+    private final Fd file;
+    private final CacheQuota quota;
+    private volatile int levels;
+
+    ChunkCatalog(CacheDirectory cache, CacheQuota quota) throws IOException {
+        this.quota = quota;
+        file = cache.data().open(FILE, Fd.O_RDWR | Fd.O_CREAT, 0600);
+        file.adviseRandom();
+        countLevels();
+    }
+
+    static long location(int segment, int offset) {
+        return (long) segment << 32 | offset;
+    }
+
+    static int segmentOf(long location) {
+        return (int) (location >>> 32);
+    }
+
+    static long offsetOf(long location) {
+        return location & 0xFFFFFFFFL;
+    }
+
+    long find(CacheKey key) throws IOException {
+        int known = levels;
+        for (int level = known - 1; level >= 0; level--) {
+            long location = findIn(level, key);
+            if (location != NOWHERE) {
+                return location;
+            }
+        }
+        // Another mount may have added a level.
+        return known < MOST_LEVELS && readBucket(known, key) && countLevels() > known ? find(key) : NOWHERE;
+    }
+
+    private long findIn(int level, CacheKey key) throws IOException {
+        ByteBuffer bucket = BUCKET.get().bytes();
+        if (readBucket(level, key)) {
+            for (int at = 0; at < BUCKET_BYTES; at += ENTRY_BYTES) {
+                if (bucket.getLong(at) == key.high() && isLive(bucket.getLong(at + 8))) {
+                    return bucket.getLong(at + 8);
+                }
+            }
+        }
+        return NOWHERE;
+    }
+
+    /** Adds an entry, unless its buckets are full and there is no space for another level. */
+    synchronized void add(CacheKey key, long location) throws IOException {
+        while (true) {
+            for (int level = levels - 1; level >= 0; level--) {
+                if (addIn(level, key, location)) {
+                    return;
+                }
+            }
+            int had = levels;
+            long growth = start(had + 1) - start(had);
+            if (countLevels() == had
+                    && (had == MOST_LEVELS
+                            || start(had + 1) > Host.fileSizeLimitBytes()
+                            || !quota.reserve(growth, growth, CacheQuota.NO_EVIDENCE, 0, bytes -> grow(had)))) {
+                return;
+            }
+        }
+    }
+
+    private void grow(int had) throws IOException {
+        if (countLevels() == had) {
+            file.truncate(start(had + 1));
+            levels = had + 1;
+        }
+    }
+
+    private boolean addIn(int level, CacheKey key, long location) throws IOException {
+        ByteBuffer bucket = BUCKET.get().bytes();
+        if (!readBucket(level, key)) {
+            return false;
+        }
+        // Starting at a place that depends on the key makes two mounts less likely to pick the same entry.
+        int first = (int) key.low();
+        for (int i = 0; i < BUCKET_ENTRIES; i++) {
+            int at = ((first + i) & (BUCKET_ENTRIES - 1)) * ENTRY_BYTES;
+            if (!isLive(bucket.getLong(at + 8))) {
+                writeEntry(level, key, at, location);
+                return true;
+            }
+        }
+        return false;
+    }
+
+    synchronized void remove(CacheKey key) throws IOException {
+        for (int level = 0; level < levels; level++) {
+            boolean present = readBucket(level, key);
+            for (int at = 0; present && at < BUCKET_BYTES; at += ENTRY_BYTES) {
+                if (BUCKET.get().bytes().getLong(at) == key.high()) {
+                    writeEntry(level, key, at, NOWHERE);
+                }
+            }
+        }
+    }
+
+    private boolean isLive(long location) {
+        return segmentOf(location) > 0 && !quota.isEvicted(segmentOf(location));
+    }
+
+    private boolean readBucket(int level, CacheKey key) throws IOException {
+        return file.readAt(position(level, key), BUCKET.get(), 0, BUCKET_BYTES) == BUCKET_BYTES;
+    }
+
+    private void writeEntry(int level, CacheKey key, int at, long location) throws IOException {
+        NativeBuffer bucket = BUCKET.get();
+        bucket.bytes().putLong(at, key.high()).putLong(at + 8, location);
+        file.writeAt(position(level, key) + at, bucket, at, ENTRY_BYTES);
+    }
+
+    private int countLevels() throws IOException {
+        long size = file.stat().size();
+        int count = 0;
+        while (count < MOST_LEVELS && start(count + 1) <= size) {
+            count++;
+        }
+        levels = count;
+        return count;
+    }
+
+    private static long position(int level, CacheKey key) {
+        return start(level) + (key.high() & (buckets(level) - 1)) * BUCKET_BYTES;
+    }
+
+    private static long buckets(int level) {
+        return (long) FIRST_LEVEL_BUCKETS << (2 * level);
+    }
+
+    private static long start(int level) {
+        return (buckets(level) - FIRST_LEVEL_BUCKETS) / 3 * BUCKET_BYTES;
+    }
+
+    @Override
+    public void close() {
+        file.close();
+    }
+}

@@ -1,0 +1,205 @@
+package io.balefs.cache.disk;
+
+import io.balefs.cache.chunk.CacheKey;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.util.FdCache;
+import java.io.IOException;
+
+/**
+ * The files that hold one source's cached data. A mount reads any of them and appends to one of its own, so writers
+ * never meet. Bytes once written are not changed, and a segment is evicted whole.
+ */
+final class Segments implements AutoCloseable {
+    /** How closely a segment's modification time follows its use. */
+    static final long USE_RESOLUTION_MILLIS = 400;
+
+    private static final long LEAST_BYTES = 4 << 20;
+    private static final long MOST_BYTES = 256 << 20;
+    private static final long MOST_GROWTH_BYTES = 64 << 20;
+    private static final int SEGMENTS_IN_A_FULL_CACHE = 32;
+    private static final int ALIGN_ABOVE_BYTES = 256 << 10;
+
+    private final Fd directory;
+    private final CacheKey source;
+    private final CacheQuota quota;
+    private final long segmentBytes;
+    private final FdCache<Integer, Segment> open = new FdCache<>(2 * Host.descriptorShare());
+
+    // The segment being appended to. Guarded by this.
+    private int tail;
+    private long usedBytes;
+    private long reservedBytes;
+
+    private static final class Segment implements FdCache.OpenFile {
+        final Fd fd;
+        volatile long markedAtMillis;
+
+        Segment(Fd fd) {
+            this.fd = fd;
+        }
+
+        void markUsed() throws IOException {
+            long now = System.currentTimeMillis();
+            if (Math.abs(now - markedAtMillis) >= USE_RESOLUTION_MILLIS) {
+                markedAtMillis = now;
+                fd.touch();
+            }
+        }
+
+        @Override
+        public void close() {
+            fd.close();
+        }
+    }
+
+    Segments(CacheDirectory cache, CacheKey source, CacheQuota quota) {
+        this.directory = cache.data();
+        this.source = source;
+        this.quota = quota;
+        // A segment's last record can take it a little past this size, which the limit on file size must allow for.
+        long mostBytes = Math.min(MOST_BYTES, Host.fileSizeLimitBytes() - LEAST_BYTES);
+        this.segmentBytes = Math.max(LEAST_BYTES, Math.min(mostBytes, quota.limitBytes() / SEGMENTS_IN_A_FULL_CACHE));
+    }
+
+    /** Reads a range of the record at a location; returns false if it is not all there. */
+    boolean read(long location, int offset, NativeBuffer into, int at, int length) throws IOException {
+        try (FdCache.Lease<Segment> lease = lease(ChunkCatalog.segmentOf(location))) {
+            lease.file().markUsed();
+            return lease.file().fd.readAt(ChunkCatalog.offsetOf(location) + offset, into, at, length) == length;
+        } catch (ErrnoException e) {
+            if (e.is(Errno.ENOENT)) {
+                return false;
+            }
+            throw e;
+        }
+    }
+
+    /** Writes a record and returns its location, or {@link ChunkCatalog#NOWHERE} if there is no room. */
+    long append(NativeBuffer from, int length) throws IOException {
+        long location = allocate(length);
+        if (location != ChunkCatalog.NOWHERE) {
+            try (FdCache.Lease<Segment> lease = lease(ChunkCatalog.segmentOf(location))) {
+                lease.file().fd.writeAt(ChunkCatalog.offsetOf(location), from, 0, length);
+            } catch (ErrnoException e) {
+                abandon(ChunkCatalog.segmentOf(location));
+                if (e.is(Errno.ENOENT)) {
+                    return ChunkCatalog.NOWHERE;
+                }
+                throw e;
+            }
+        }
+        return location;
+    }
+
+    private synchronized long allocate(int length) throws IOException {
+        if (!makeRoom(length, CacheQuota.NO_EVIDENCE)) {
+            return ChunkCatalog.NOWHERE;
+        }
+        int start = startOf(length);
+        usedBytes = (long) start + length;
+        return ChunkCatalog.location(tail, start);
+    }
+
+    private int startOf(int length) {
+        return length > ALIGN_ABOVE_BYTES ? NativeBuffer.roundUpToPage((int) usedBytes) : (int) usedBytes;
+    }
+
+    /** Sees to it that a record of this length can be appended, evicting what is out of use. */
+    synchronized boolean makeRoom(int length, long unusedSinceMillis) throws IOException {
+        long end = (long) startOf(length) + length;
+        if (tail != 0 && end <= reservedBytes && !quota.isEvicted(tail)) {
+            return true;
+        }
+        if (tail != 0 && (end > segmentBytes + LEAST_BYTES / 16 || !tailExists())) {
+            seal();
+            end = length;
+        }
+        long needed = end - reservedBytes;
+        long step = Math.min(
+                Math.max(LEAST_BYTES, Math.min(reservedBytes, MOST_GROWTH_BYTES)), segmentBytes - reservedBytes);
+        return quota.reserve(needed, Math.max(needed, step), unusedSinceMillis, tail, this::grow);
+    }
+
+    private void grow(long bytes) throws IOException {
+        if (tail == 0) {
+            int id = quota.newSegmentId();
+            directory
+                    .open(CacheUsageScan.segmentName(source, id), Fd.O_RDWR | Fd.O_CREAT | Fd.O_EXCL, 0600)
+                    .close();
+            tail = id;
+        }
+        // The file's length is the reservation that other mounts see.
+        resizeTail(reservedBytes + bytes);
+    }
+
+    private void resizeTail(long bytes) throws IOException {
+        try (FdCache.Lease<Segment> lease = lease(tail)) {
+            lease.file().fd.truncate(bytes);
+            reservedBytes = bytes;
+        }
+    }
+
+    private boolean tailExists() {
+        try {
+            return directory
+                    .stat(CacheUsageScan.segmentName(source, tail), Fd.NOFOLLOW, 0)
+                    .isRegular();
+        } catch (ErrnoException e) {
+            return false;
+        }
+    }
+
+    private synchronized void abandon(int segment) throws IOException {
+        if (tail == segment) {
+            seal();
+        }
+    }
+
+    /** Stops appending to the tail, and gives back what it did not use. */
+    private void seal() throws IOException {
+        try {
+            if (tail != 0 && reservedBytes > usedBytes && tailExists()) {
+                resizeTail(usedBytes);
+            }
+        } finally {
+            tail = 0;
+            usedBytes = 0;
+            reservedBytes = 0;
+        }
+    }
+
+    private FdCache.Lease<Segment> lease(int id) throws IOException {
+        FdCache.Lease<Segment> lease = open.find(id);
+        if (lease != null) {
+            return lease;
+        }
+        Fd fd = directory.open(CacheUsageScan.segmentName(source, id), Fd.O_RDWR | Fd.O_NOFOLLOW, 0);
+        lease = open.add(id, new Segment(fd));
+        try {
+            fd.adviseRandom();
+        } catch (ErrnoException e) {
+            lease.close();
+            throw e;
+        }
+        return lease;
+    }
+
+    /** Closes idle and evicted segments; a deleted file keeps its space for as long as it is open. */
+    void closeUnused() {
+        open.dropIf(quota::isEvicted);
+        open.closeIdle();
+    }
+
+    @Override
+    public synchronized void close() throws IOException {
+        try {
+            seal();
+        } finally {
+            open.close();
+        }
+    }
+}

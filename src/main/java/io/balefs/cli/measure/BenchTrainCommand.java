@@ -1,0 +1,70 @@
+package io.balefs.cli.measure;
+
+import io.balefs.cli.common.OptionValues;
+import io.balefs.measure.bench.TrainBench;
+import io.balefs.measure.bench.Workload;
+import io.balefs.measure.report.Metric;
+import io.balefs.mount.PathArguments;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
+import picocli.CommandLine.Spec;
+
+@Command(
+        name = "train",
+        description = "Feed accelerators from real files, and measure their utilization.",
+        sortOptions = false,
+        abbreviateSynopsis = true)
+final class BenchTrainCommand implements Callable<Integer> {
+    @Parameters(paramLabel = "PATH", description = "The dataset's directory.")
+    String path;
+
+    @Mixin
+    WorkloadOptions.Choice choice;
+
+    @Option(
+            names = "--duration",
+            paramLabel = "DURATION",
+            converter = OptionValues.Span.class,
+            description =
+                    "Read for this long, through failures, and report each dip. With --find-max, each trial's length.")
+    @Nullable
+    Duration duration;
+
+    @Option(names = "--find-max", description = "Find the most simulated accelerators that stay above the mark.")
+    boolean findMost;
+
+    @Mixin
+    RepeatsOption repeats;
+
+    @Mixin
+    ResultsOptions results;
+
+    @Spec
+    CommandSpec spec;
+
+    @Override
+    public Integer call() throws IOException {
+        Workload workload = choice.workload(spec);
+        String root = PathArguments.directory("dataset", path);
+        return BenchCommand.conduct(
+                "bench train", results, root, List.of(root), choice.simulate || findMost, (bench, hardware) -> {
+                    TrainBench train = new TrainBench(bench, root, choice.mostFiles, workload, hardware);
+                    if (findMost) {
+                        train.findMost(duration);
+                    } else if (duration != null) {
+                        train.endure(choice.accelerators, duration);
+                    } else {
+                        train.epochs(choice.accelerators, repeats.count);
+                    }
+                    return Metric.UTILIZATION_PERCENT;
+                });
+    }
+}

@@ -1,0 +1,14 @@
+package io.balefs.cli.measure;
+
+import io.balefs.cli.common.OptionValues;
+import picocli.CommandLine.Option;
+
+/** The option that every benchmark has. */
+final class RepeatsOption {
+    @Option(
+            names = "--repeats",
+            paramLabel = "N",
+            converter = OptionValues.Few.class,
+            description = "How often to repeat each trial; two or more give intervals (default: 3).")
+    int count = 3;
+}

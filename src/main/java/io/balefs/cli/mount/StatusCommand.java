@@ -1,0 +1,172 @@
+package io.balefs.cli.mount;
+
+import io.balefs.cli.Main;
+import io.balefs.cli.common.Console;
+import io.balefs.control.ControlClient;
+import io.balefs.control.Status;
+import io.balefs.mount.PathArguments;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
+import io.balefs.sys.MountEntry;
+import io.balefs.util.HumanFormat;
+import io.balefs.util.Json;
+import io.balefs.util.Threads;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Locale;
+import java.util.Set;
+import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
+
+@Command(description = "Show what a mount has served and asked of the source.")
+public final class StatusCommand implements Callable<Integer> {
+    private static final long WATCH_MILLIS = 1000;
+    private static final String CLEAR_SCREEN = "\u001B[H\u001B[2J";
+
+    @Parameters(
+            arity = "0..1",
+            paramLabel = "MOUNTPOINT",
+            description = "A mount, or a path in one (default: all of yours).")
+    @Nullable
+    String mountPoint;
+
+    @Option(names = "--watch", description = "Show it again every second. With --json, each is one line.")
+    boolean watch;
+
+    @Option(names = "--json", description = "Print JSON.")
+    boolean json;
+
+    record AllMounts(int schema, List<Status> mounts) {}
+
+    @Override
+    public Integer call() throws IOException {
+        int exit = show();
+        while (watch && !System.out.checkError()) {
+            Threads.sleep(WATCH_MILLIS);
+            exit = show();
+        }
+        return exit;
+    }
+
+    private int show() throws IOException {
+        if (mountPoint != null) {
+            Status status = new ControlClient(PathArguments.inMount(mountPoint).mount()).status();
+            print(status, List.of(status));
+            return 0;
+        }
+        List<Status> all = new ArrayList<>();
+        Set<String> seen = new HashSet<>();
+        int exit = 0;
+        for (MountEntry mount : MountEntry.all()) {
+            if (mount.isBalefs() && (Host.uid() == 0 || mount.owner() == Host.uid()) && seen.add(mount.device())) {
+                try {
+                    all.add(new ControlClient(mount).status());
+                } catch (UserError e) {
+                    Console.error(String.valueOf(e.getMessage()));
+                    exit = Main.FAILED;
+                }
+            }
+        }
+        print(new AllMounts(Json.SCHEMA, all), all);
+        if (seen.isEmpty() && !json) {
+            Console.result("No balefs mounts.");
+        }
+        return exit;
+    }
+
+    private void print(Object report, List<Status> mounts) throws IOException {
+        if (json) {
+            Console.json(report, !watch);
+            return;
+        }
+        if (watch) {
+            System.out.print(Console.isTerminal(Fd.STANDARD_OUTPUT) ? CLEAR_SCREEN : "\n");
+        }
+        mounts.forEach(StatusCommand::describe);
+    }
+
+    private static void describe(Status status) {
+        Status.PackInfo pack = status.pack();
+        Status.CacheInfo cache = status.cache();
+        Status.Served served = status.served();
+        Status.HitRates hits = status.hitRates();
+        Status.SourceLoad load = status.sourceLoad();
+        long errors = load.errors() == null
+                ? 0
+                : load.errors().values().stream().mapToLong(Long::longValue).sum();
+        Console.result(status.source() + " on " + status.mountpoint() + (status.writable() ? ", writable" : ""));
+        row(
+                "daemon",
+                "pid " + status.pid() + ", " + status.transport() + " transport, up "
+                        + Math.round(status.uptimeSeconds()) + " s, "
+                        + HumanFormat.count(status.restarts(), "restart", "restarts"));
+        row(
+                "freshness",
+                status.freshness() + ", TTL " + HumanFormat.seconds(status.ttlSeconds()) + ", "
+                        + HumanFormat.count(served.staleFilesFound(), "stale file", "stale files") + " found");
+        Status.Checks checks = status.checks();
+        if (checks != null && status.freshness().equals("auto")) {
+            row(
+                    "checks",
+                    HumanFormat.count(checks.awaited()) + " that readers waited "
+                            + HumanFormat.seconds(checks.awaitedSeconds())
+                            + " for in all, " + HumanFormat.count(checks.inBackground())
+                            + " in the background; budget shared by "
+                            + HumanFormat.count(checks.nodes(), "node", "nodes") + " and "
+                            + HumanFormat.count(checks.mounts(), "mount", "mounts") + " here");
+        }
+        row(
+                "pack",
+                pack == null
+                        ? "none"
+                        : pack.path() + ", " + HumanFormat.count(pack.shards(), "shard", "shards") + ", about "
+                                + Math.round(pack.stagedPercent()) + " % of " + HumanFormat.size(pack.sizeBytes())
+                                + " staged");
+        row(
+                "cache",
+                cache.path() == null
+                        ? "in memory only"
+                        : cache.path() + ", "
+                                + (cache.limitBytes() == 0
+                                        ? "no data cached"
+                                        : HumanFormat.size(cache.usedBytes()) + " of "
+                                                + HumanFormat.size(cache.limitBytes())));
+        row(
+                "lookups",
+                HumanFormat.count(served.lookupsFromCache() + served.lookupsFromSource())
+                        + share(hits.packIndexPercent(), "the pack's index")
+                        + share(hits.metadataCachePercent(), "the cache"));
+        row(
+                "reads",
+                HumanFormat.count(served.readsFromCache() + served.readsFromSource())
+                        + share(hits.dataCachePercent(), "the cache")
+                        + share(hits.shardsPercent(), "shards on the source"));
+        row(
+                "source",
+                HumanFormat.count(load.metadataRequests()) + " metadata requests of "
+                        + HumanFormat.seconds(load.metadataSeconds() / Math.max(1, load.metadataRequests())) + " each, "
+                        + HumanFormat.size(load.bytesRead()) + " read"
+                        + (status.writable() ? ", " + HumanFormat.size(load.bytesWritten()) + " written" : "")
+                        + (errors > 0 ? ", " + HumanFormat.count(errors, "error", "errors") : "")
+                        + (load.stalled() ? ", NOT ANSWERING" : ""));
+        row("saved", "at least " + HumanFormat.count(served.requestsSaved()) + " metadata requests");
+        status.warnings()
+                .forEach(warning -> row(
+                        "warning",
+                        warning.message() + (warning.count() > 1 ? " (" + warning.count() + " times)" : "")));
+    }
+
+    private static String share(@Nullable Double percent, String layer) {
+        return percent == null ? "" : ", " + HumanFormat.percent(percent) + " from " + layer;
+    }
+
+    private static void row(String label, String text) {
+        Console.result(String.format(Locale.ROOT, "  %-10s %s", label, text));
+    }
+}

@@ -1,0 +1,277 @@
+package io.balefs.cli.pack;
+
+import io.balefs.cli.common.Console;
+import io.balefs.cli.common.OptionValues;
+import io.balefs.cli.common.ProgressDisplay;
+import io.balefs.cli.mount.MountConfigFile;
+import io.balefs.cli.mount.MountOptions;
+import io.balefs.mount.PathArguments;
+import io.balefs.pack.Manifest;
+import io.balefs.pack.PackNames;
+import io.balefs.pack.build.PackProgress;
+import io.balefs.pack.build.PackResult;
+import io.balefs.pack.build.Packer;
+import io.balefs.pack.importer.Importer;
+import io.balefs.pack.importer.IndexRebuilder;
+import io.balefs.source.Globs;
+import io.balefs.source.Source;
+import io.balefs.source.SourceMetrics;
+import io.balefs.sys.IoSupplier;
+import io.balefs.sys.LocalPaths;
+import io.balefs.util.Clock;
+import io.balefs.util.TaskRank;
+import io.balefs.util.TemporaryDirectory;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import java.util.concurrent.Callable;
+import java.util.function.Supplier;
+import java.util.function.UnaryOperator;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.Parameters;
+import picocli.CommandLine.Spec;
+
+@Command(
+        description =
+                "Pack a dataset's small files into tar shards beside it, or update its pack. The dataset is not changed.",
+        sortOptions = false,
+        abbreviateSynopsis = true)
+public final class PackCommand implements Callable<Integer> {
+    private static final Pattern TASK = Pattern.compile("(\\d{1,6})/(\\d{1,6})");
+
+    @Parameters(
+            arity = "0..1",
+            paramLabel = "SOURCE",
+            description = "The dataset's directory; or a pack, to rebuild its index or prune it.")
+    @Nullable
+    String sourceArgument;
+
+    @Option(names = "--packs", paramLabel = "DIR", description = "Where to write (default: SOURCE.balefs).")
+    @Nullable
+    String packs;
+
+    @Option(
+            names = "--shard-size",
+            paramLabel = "SIZE",
+            converter = OptionValues.Size.class,
+            description = "Start a new shard after about this much (default: as before, or 256M).")
+    @Nullable
+    Long shardBytes;
+
+    @Option(
+            names = "--max-file-size",
+            paramLabel = "SIZE",
+            converter = OptionValues.Size.class,
+            description = "Leave larger files on the source (default: as before, or 4M).")
+    @Nullable
+    Long mostFileBytes;
+
+    @Option(names = "--all", description = "Pack files of any size, so that the pack can stand alone.")
+    boolean all;
+
+    @Option(
+            names = "--exclude",
+            paramLabel = "GLOB",
+            description = "Leave out what matches. May be repeated (default: as before; '' for nothing).")
+    @Nullable
+    List<String> excludes;
+
+    @Option(names = "--compact", description = "Rewrite shards of which less than half is in use.")
+    boolean compact;
+
+    @Option(names = "--full", description = "Pack everything again.")
+    boolean full;
+
+    @Option(
+            names = "--rebind",
+            description = "After a copy or a move: update the pack only if SOURCE is the tree that was packed.")
+    boolean rebind;
+
+    @Option(names = "--prune", description = "Then delete the files that no manifest has named for the grace period.")
+    boolean prune;
+
+    @Option(
+            names = "--grace",
+            paramLabel = "DURATION",
+            converter = OptionValues.Time.class,
+            description = "How long readers may still need such files (default: 24h).")
+    Duration grace = Duration.ofDays(1);
+
+    @Option(names = "--dry-run", description = "Show the plan, and write nothing.")
+    boolean dryRun;
+
+    @Option(
+            names = "--task",
+            paramLabel = "RANK/COUNT",
+            description = "Pack one task's share, counting from 0 (default: from the launcher).")
+    @Nullable
+    String task;
+
+    @Option(
+            names = "--from",
+            paramLabel = "ARCHIVE",
+            arity = "1..*",
+            description = "Make a pack that stands alone from tar or zip files. shard-{000..127}.tar works.")
+    List<String> archives = new ArrayList<>();
+
+    @Option(names = "--index-only", description = "With --from, index plain tars where they lie.")
+    boolean indexOnly;
+
+    @Option(
+            names = "--separate",
+            description = "With --from, give each archive a directory of its own, so that equal names hide nothing.")
+    boolean separate;
+
+    @Option(
+            names = "--max-expansion",
+            paramLabel = "SIZE",
+            converter = OptionValues.Size.class,
+            description = "With --from, what the archives may expand to beyond 2,000 times their size (default: 64G).")
+    long allowanceBytes = 64L << 30;
+
+    @Mixin
+    MountConfigFile configuration;
+
+    @Option(names = "--json", description = "Print JSON.")
+    boolean json;
+
+    @Spec
+    CommandSpec spec;
+
+    @Override
+    public Integer call() throws IOException {
+        MountOptions configured = new MountOptions();
+        configuration.apply(configured, spec);
+        packs = packs != null ? packs : configured.packs;
+        List<String> globs = excludes == null
+                ? null
+                : excludes.stream().filter(glob -> !glob.isEmpty()).toList();
+        Globs excluded;
+        try {
+            excluded = new Globs(Objects.requireNonNullElse(globs, List.of()));
+        } catch (IllegalArgumentException e) {
+            throw usage("Invalid value for option '--exclude': " + e.getMessage());
+        }
+        if (all && mostFileBytes != null) {
+            throw usage("--all and --max-file-size contradict each other");
+        }
+        Importer.Options importing = new Importer.Options(
+                indexOnly,
+                separate,
+                Objects.requireNonNullElse(shardBytes, Manifest.Recipe.DEFAULT.shardBytes()),
+                excluded,
+                allowanceBytes,
+                full,
+                dryRun);
+        if (!archives.isEmpty()) {
+            return importArchives(new Importer(importing));
+        }
+        if (indexOnly || separate) {
+            throw usage((indexOnly ? "--index-only" : "--separate") + " needs --from");
+        }
+        try (Source source = PathArguments.openSource(configuration.source(sourceArgument, spec), true)) {
+            if (PackNames.isPack(source)) {
+                if (dryRun || compact || full || rebind) {
+                    throw new UserError(
+                            source.location()
+                                    + " is a pack, for which only --prune and rebuilding a lost index can be done; give its source for the rest");
+                }
+                IndexRebuilder rebuilder = new IndexRebuilder(importing);
+                return report(
+                        source.location(),
+                        source.location(),
+                        rebuilder::progress,
+                        () -> pruned(rebuilder.rebuild(source), source.location()));
+            }
+            String path = PathArguments.outside(
+                    source.location(), "pack directory", packs != null ? packs : Packer.defaultPath(source.location()));
+            PathArguments.outside(
+                    source.location(), "temporary directory (TMPDIR)", TemporaryDirectory.defaultParent());
+            UnaryOperator<Manifest.Recipe> recipe = before -> new Manifest.Recipe(
+                    Objects.requireNonNullElse(shardBytes, before.shardBytes()),
+                    all ? Long.MAX_VALUE : Objects.requireNonNullElse(mostFileBytes, before.mostFileBytes()),
+                    Objects.requireNonNullElse(globs, before.excludes()));
+            Packer packer = new Packer(
+                    source,
+                    new Packer.Options(recipe, full, compact, rebind, dryRun, prune ? grace : null, placement()),
+                    Clock.SYSTEM);
+            return report(source.location(), path, packer::progress, () -> packer.pack(path));
+        }
+    }
+
+    private int importArchives(Importer importer) throws IOException {
+        if (packs == null || sourceArgument != null || compact || rebind || task != null || mostFileBytes != null) {
+            throw usage(
+                    "--from needs --packs DIR, and takes no SOURCE, --compact, --rebind, --task or --max-file-size");
+        }
+        if (TaskRank.fromEnvironment().rank() > 0) {
+            Console.note("Archives are imported by the first task alone.");
+            return 0;
+        }
+        List<Importer.Input> inputs = new ArrayList<>();
+        for (String pattern : archives) {
+            for (String path : BraceExpansion.expand(pattern)) {
+                inputs.add(new Importer.Input(PathArguments.file("archive", path), LocalPaths.name(path)));
+            }
+        }
+        String path = PathArguments.resolve("pack directory", packs);
+        return report(null, path, importer::progress, () -> pruned(importer.importAll(inputs, path), path));
+    }
+
+    private PackResult pruned(PackResult result, String path) throws IOException {
+        if (prune && !dryRun) {
+            result.notes().add(Packer.prune(path, grace, new SourceMetrics()));
+        }
+        return result;
+    }
+
+    private TaskRank placement() throws UserError {
+        if (task == null) {
+            return TaskRank.withArrays();
+        }
+        Matcher parts = TASK.matcher(task);
+        if (!parts.matches() || Integer.parseInt(parts.group(1)) >= Integer.parseInt(parts.group(2))) {
+            throw usage(
+                    "Invalid value for option '--task': '" + task + "' is not a rank and a larger count, such as 0/4");
+        }
+        return new TaskRank(Integer.parseInt(parts.group(1)), Integer.parseInt(parts.group(2)), "");
+    }
+
+    private ParameterException usage(String message) {
+        return new ParameterException(spec.commandLine(), message);
+    }
+
+    /** An import cannot know how many members are still to come, so its progress is in bytes. */
+    private static ProgressDisplay.Reading progress(PackProgress progress) {
+        return progress.archiveBytes() + progress.archiveBytesRead() > 0
+                ? ProgressDisplay.Reading.ofBytes(progress.archiveBytesRead(), progress.archiveBytes())
+                : ProgressDisplay.Reading.ofFiles(progress.done(), progress.found());
+    }
+
+    private int report(@Nullable String source, String path, Supplier<PackProgress> tally, IoSupplier<PackResult> work)
+            throws IOException {
+        long start = System.nanoTime();
+        PackResult result;
+        ProgressDisplay display = new ProgressDisplay("Packing", () -> progress(tally.get()));
+        try (display) {
+            result = work.run();
+        }
+        PackReport report = PackReport.of(source, path, result, tally.get(), (System.nanoTime() - start) / 1e9);
+        if (json) {
+            Console.json(report);
+        } else {
+            report.describe(result.state(), tally.get());
+        }
+        return 0;
+    }
+}

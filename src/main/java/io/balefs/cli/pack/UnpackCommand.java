@@ -1,0 +1,67 @@
+package io.balefs.cli.pack;
+
+import io.balefs.cli.Main;
+import io.balefs.mount.PathArguments;
+import io.balefs.pack.PackFormatException;
+import io.balefs.pack.PackReader;
+import io.balefs.pack.inspect.Unpacker;
+import io.balefs.source.OpenFileCache;
+import io.balefs.source.Source;
+import io.balefs.source.SourceMetrics;
+import io.balefs.source.SourcePath;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.LocalPaths;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.util.concurrent.Callable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.Parameters;
+
+@Command(description = "Restore a pack's tree. Exits with 1 if anything is missing from it or damaged.")
+public final class UnpackCommand implements Callable<Integer> {
+    @Parameters(index = "0", paramLabel = "PACKS", description = "The pack's directory.")
+    String packs;
+
+    @Parameters(index = "1", paramLabel = "DIR", description = "An empty or new directory.")
+    String directory;
+
+    @Option(names = "--json", description = "Print JSON.")
+    boolean json;
+
+    @Override
+    public Integer call() throws IOException {
+        try (Source pack = PathArguments.openPack(packs);
+                OpenFileCache open = new OpenFileCache()) {
+            PackReader files = InspectionReport.reader(pack, open);
+            try (Source target = openEmpty(PathArguments.outside(pack.location(), "directory", directory))) {
+                Unpacker unpacker = new Unpacker(files, target);
+                InspectionReport report = InspectionReport.of("Unpacking", unpacker, unpacker::run);
+                report.print(
+                        json,
+                        unpacker,
+                        (report.standsAlone() ? "Restored the whole tree in " : "Restored only part of the tree in ")
+                                + target.location());
+                return report.standsAlone() ? 0 : Main.FAILED;
+            } catch (PackFormatException e) {
+                throw InspectionReport.unusable(pack, e);
+            }
+        }
+    }
+
+    private Source openEmpty(String path) throws IOException {
+        try {
+            LocalPaths.createDirectories(path, 0777);
+            Source target = Source.open(path, new SourceMetrics());
+            target.list(SourcePath.ROOT, (name, type, inode) -> {
+                if (!name.toString().equals("lost+found")) {
+                    throw new UserError(
+                            directory + " is not empty, and unpack overwrites nothing; choose a new directory");
+                }
+            });
+            return target;
+        } catch (ErrnoException e) {
+            throw new UserError("cannot unpack into " + directory, e);
+        }
+    }
+}

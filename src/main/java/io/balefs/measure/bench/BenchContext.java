@@ -1,0 +1,79 @@
+package io.balefs.measure.bench;
+
+import io.balefs.measure.probe.GpuProbe;
+import io.balefs.measure.probe.HostCounters;
+import io.balefs.measure.probe.Probe;
+import io.balefs.measure.probe.Sampler;
+import io.balefs.measure.probe.StorageProbe;
+import io.balefs.measure.report.Metric;
+import io.balefs.measure.report.RunBuilder;
+import io.balefs.measure.report.Trial;
+import io.balefs.sys.Fd;
+import io.balefs.sys.IoSupplier;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.StatFs;
+import io.balefs.util.HumanFormat;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Consumer;
+
+/** What every benchmark works with: the report being written, the other ranks, and where progress goes. */
+public record BenchContext(RunBuilder draft, RankExchange ranks, Consumer<String> log) {
+    /** Runs work on all ranks at once, and merges what they measured. The work's own figures win over sampled ones. */
+    Trial measure(StorageProbe storage, List<Probe> probes, IoSupplier<Map<Metric, Double>> work) throws IOException {
+        List<Probe> all = new ArrayList<>(probes);
+        // These count for the whole node, except that a balefs mount in a ladder is one rank's own.
+        if (ranks.localRank() == 0) {
+            all.add(HostCounters::cpu);
+        }
+        if (ranks.localRank() == 0 || Rung.hasMade(storage.mount())) {
+            all.add(storage);
+        }
+        ranks.meet();
+        Trial mine;
+        try (Sampler sampler = new Sampler(all, draft::note)) {
+            Map<Metric, Double> own = work.run();
+            mine = sampler.stop().with(own);
+        }
+        for (Probe probe : probes) {
+            mine = probe instanceof GpuProbe gpus ? gpus.addTo(mine) : mine;
+        }
+        Double requests = mine.figures().get(Metric.SOURCE_METADATA_REQUESTS_PER_SECOND);
+        if (requests != null) {
+            mine = mine.with(Map.of(Metric.SOURCE_METADATA_REQUESTS, Math.rint(requests * mine.get(Metric.SECONDS))));
+        }
+        Trial merged = Trial.merge(ranks.gather(mine, Trial.class));
+        double bytes = merged.figures().getOrDefault(Metric.READ_BYTES_PER_SECOND, 0.0)
+                + merged.figures().getOrDefault(Metric.WRITE_BYTES_PER_SECOND, 0.0);
+        return bytes == 0
+                ? merged
+                : merged.with(Map.of(
+                        Metric.HOST_CPU_SECONDS_PER_GIGABYTE, merged.get(Metric.HOST_CPU_CORES) / (bytes / 1e9)));
+    }
+
+    void progress(String line) {
+        if (ranks.isFirst()) {
+            log.accept(line);
+        }
+    }
+
+    /** Fails at once unless there is room for what all the ranks will write. */
+    static void requireRoom(String directory, long bytes, long files, String remedy) throws IOException {
+        try (Fd place = Fd.open(directory, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+            StatFs usage = place.usage();
+            if (usage.blocks() > 0 && bytes > usage.availableBytes() * 0.9) {
+                throw new UserError(
+                        "this would write " + HumanFormat.size(bytes) + " in " + LocalPaths.parent(directory)
+                                + ", which has " + HumanFormat.size(usage.availableBytes()) + " free; " + remedy);
+            }
+            if (usage.files() > 0 && files > usage.freeFiles()) {
+                throw new UserError(
+                        "this would create " + HumanFormat.count(files) + " files in " + LocalPaths.parent(directory)
+                                + ", which has " + HumanFormat.count(usage.freeFiles()) + " free inodes; " + remedy);
+            }
+        }
+    }
+}

@@ -1,0 +1,53 @@
+package io.balefs.measure.bench;
+
+import io.balefs.measure.probe.StorageProbe;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
+import io.balefs.sys.MountEntry;
+import io.balefs.sys.Name;
+import java.io.IOException;
+import java.util.List;
+
+/** Empties this node's caches of some files, as far as the user may, and tells the report what stayed. */
+final class CacheDropper {
+    private CacheDropper() {}
+
+    /** Drops the pages of files below a directory. It needs no privilege, but opens each. */
+    static void pages(BenchContext bench, String root, List<Name> files) throws IOException {
+        if (bench.ranks().localRank() > 0) {
+            return;
+        }
+        try (Fd directory = Dataset.openRoot(root)) {
+            directory.syncFilesystem(); // pages that have not been written cannot be dropped
+        }
+        Dataset.forEach(root, files, (directory, index) -> {
+            try (Fd file = directory.open(files.get(index), Fd.O_RDONLY, 0)) {
+                file.dropPages();
+            }
+        });
+        String type = StorageProbe.of(root).mount().type();
+        if (type.equals("tmpfs") || type.equals("ramfs")) {
+            bench.draft().note("Not dropped: " + root + " is on " + type + ", so it is always in memory.");
+        } else if (type.equals(MountEntry.BALEFS)) {
+            bench.draft().note("Not dropped: the cache directory of the balefs mount at " + root + ".");
+        }
+    }
+
+    /** Drops the node's cached names and attributes, where the user may. */
+    static void names(BenchContext bench) throws IOException {
+        if (bench.ranks().localRank() > 0) {
+            return;
+        }
+        try (Fd control = Fd.open("/proc/sys/vm/drop_caches", Fd.O_WRONLY)) {
+            FdStreams.output(control).write('2');
+            bench.draft()
+                    .note(
+                            "Before each cold trial, the files' pages and the node's cached names and attributes were dropped. Not dropped: the storage servers' caches.");
+        } catch (ErrnoException e) {
+            bench.draft()
+                    .note(
+                            "Before each cold trial, the files' pages were dropped. Not dropped: the node's cached names and attributes (that needs root), and the storage servers' caches.");
+        }
+    }
+}

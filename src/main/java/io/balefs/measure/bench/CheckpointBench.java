@@ -1,0 +1,163 @@
+package io.balefs.measure.bench;
+
+import io.balefs.measure.probe.Probe;
+import io.balefs.measure.probe.StorageProbe;
+import io.balefs.measure.report.Metric;
+import io.balefs.measure.report.ReportRow;
+import io.balefs.measure.report.RunBuilder;
+import io.balefs.measure.report.Trial;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.util.Cleanup;
+import io.balefs.util.HumanFormat;
+import io.balefs.util.TemporaryDirectory;
+import io.balefs.util.Threads;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.SplittableRandom;
+import java.util.concurrent.atomic.LongAdder;
+import java.util.stream.Stream;
+
+/** {@code bench checkpoint}: every writer saves its share at once with fsync, and then reads it back cold. */
+public final class CheckpointBench {
+    private static final int BLOCK_BYTES = 8 << 20;
+
+    private final BenchContext bench;
+    private final Plan plan;
+    private final long bytesEach;
+    private final LongAdder moved = new LongAdder();
+
+    /**
+     * What to write.
+     *
+     * @param fullBytes the real checkpoint's size, of which one part in {@code scaleDown} is written
+     * @param writers for each rank
+     */
+    public record Plan(
+            String directory, double fullBytes, double scaleDown, int writers, Duration interval, int repeats) {}
+
+    public CheckpointBench(BenchContext bench, Plan plan) {
+        this.bench = bench;
+        this.plan = plan;
+        bytesEach = (long) Math.max(
+                1,
+                plan.fullBytes / plan.scaleDown / plan.writers / bench.ranks().size());
+    }
+
+    /** Bytes that storage cannot compress. */
+    static NativeBuffer noise(int bytes) {
+        NativeBuffer buffer = NativeBuffer.allocate(bytes);
+        SplittableRandom random = new SplittableRandom();
+        for (int at = 0; at < bytes; at += Long.BYTES) {
+            buffer.bytes().putLong(at, random.nextLong());
+        }
+        return buffer;
+    }
+
+    public void run() throws IOException {
+        RunBuilder draft = bench.draft();
+        long writers = (long) plan.writers * bench.ranks().size();
+        draft.subject.put("directory", plan.directory);
+        draft.settings.put("checkpoint", HumanFormat.decimalSize(plan.fullBytes));
+        draft.settings.put(
+                "written",
+                HumanFormat.count(writers, "file", "files") + " of " + HumanFormat.decimalSize((double) bytesEach));
+        draft.settings.put("interval", HumanFormat.seconds(plan.interval.toMillis() / 1e3));
+        try (TemporaryDirectory scratch = new TemporaryDirectory(plan.directory, ".balefs-bench-", "DIR")) {
+            BenchContext.requireRoom(
+                    scratch.path(), (long) ((double) bytesEach * writers), writers, "raise --scale-down");
+            for (int repeat = 1; repeat <= plan.repeats; repeat++) {
+                bench.progress("Repeat " + repeat + " of " + plan.repeats + ": " + draft.settings.get("written"));
+                repeat(scratch.path());
+            }
+        }
+        ReportRow flush = draft.cases().get(0);
+        ReportRow resume = draft.cases().get(1);
+        draft.findings.put("checkpoint_bytes", Math.round(plan.fullBytes));
+        draft.findings.put("flush_seconds", flush.mean(Metric.FULL_SIZE_SECONDS));
+        draft.findings.put("gpu_time_lost_percent", flush.mean(Metric.GPU_TIME_LOST_PERCENT));
+        draft.findings.put("resume_seconds", resume.mean(Metric.FULL_SIZE_SECONDS));
+        draft.verdict.add("A checkpoint of " + HumanFormat.decimalSize(plan.fullBytes) + " flushes in "
+                + HumanFormat.seconds(flush.mean(Metric.FULL_SIZE_SECONDS)) + ", which after every "
+                + draft.settings.get("interval") + " of training costs "
+                + HumanFormat.percent(flush.mean(Metric.GPU_TIME_LOST_PERCENT))
+                + " of GPU time. A cold resume reads it in "
+                + HumanFormat.seconds(resume.mean(Metric.FULL_SIZE_SECONDS)) + ".");
+        if (plan.scaleDown != 1) {
+            draft.verdict.add("These times are extrapolated from a checkpoint " + HumanFormat.number(plan.scaleDown)
+                    + " times smaller, which a storage system's write cache can flatter.");
+        }
+        draft.note("Before each resume, the files' pages were dropped. Not dropped: the storage servers' caches.");
+    }
+
+    private void repeat(String scratch) throws IOException {
+        Trial flush = trial(scratch, Metric.WRITE_BYTES_PER_SECOND, this::write);
+        double seconds = flush.get(Metric.FULL_SIZE_SECONDS);
+        bench.draft()
+                .repeats("flush", "")
+                .add(flush.with(Map.of(
+                        Metric.GPU_TIME_LOST_PERCENT, 100 * seconds / (seconds + plan.interval.toMillis() / 1e3))));
+        for (int writer = 0; writer < plan.writers; writer++) {
+            try (Fd file = Fd.open(scratch + "/" + writer, Fd.O_RDONLY)) {
+                file.dropPages();
+            }
+        }
+        bench.draft().repeats("resume", "cold").add(trial(scratch, Metric.READ_BYTES_PER_SECOND, this::read));
+        for (int writer = 0; writer < plan.writers; writer++) {
+            Fd.CWD.remove(Name.of(scratch + "/" + writer));
+        }
+    }
+
+    private interface Transfer {
+        void run(String path, NativeBuffer block) throws IOException;
+    }
+
+    private Trial trial(String scratch, Metric rate, Transfer transfer) throws IOException {
+        List<NativeBuffer> blocks =
+                Stream.generate(() -> noise(BLOCK_BYTES)).limit(plan.writers).toList();
+        Trial trial = bench.measure(
+                StorageProbe.of(scratch),
+                List.of(() -> Probe.Reading.ofTotals(Map.of(rate, moved.doubleValue()))),
+                () -> {
+                    Threads.together("balefs-writer", plan.writers, writer -> () -> {
+                        try (NativeBuffer block = blocks.get(writer)) {
+                            transfer.run(scratch + "/" + writer, block);
+                            return true;
+                        } catch (ErrnoException e) {
+                            throw new UserError("cannot use " + scratch, e);
+                        }
+                    });
+                    return Map.of();
+                });
+        double seconds = trial.get(Metric.SECONDS);
+        return trial.with(Map.of(
+                Metric.FULL_SIZE_SECONDS, seconds * plan.scaleDown, rate, plan.fullBytes / plan.scaleDown / seconds));
+    }
+
+    private void write(String path, NativeBuffer block) throws IOException {
+        try (Fd file = Fd.open(path, Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL)) {
+            for (long done = 0; done < bytesEach && !Cleanup.isStopping(); done += BLOCK_BYTES) {
+                for (int page = 0; page < BLOCK_BYTES; page += NativeBuffer.PAGE_BYTES) {
+                    block.bytes().putLong(page, done); // or storage could deduplicate the blocks
+                }
+                int length = (int) Math.min(BLOCK_BYTES, bytesEach - done);
+                file.write(block, 0, length);
+                moved.add(length);
+            }
+            file.sync();
+        }
+    }
+
+    private void read(String path, NativeBuffer block) throws IOException {
+        try (Fd file = Fd.open(path, Fd.O_RDONLY)) {
+            for (int count; (count = file.read(block, 0, BLOCK_BYTES)) > 0; ) {
+                moved.add(count);
+            }
+        }
+    }
+}

@@ -1,0 +1,163 @@
+package io.balefs.measure.bench;
+
+import io.balefs.measure.report.RunBuilder;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Name;
+import io.balefs.util.HumanFormat;
+import io.balefs.util.Threads;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.Deque;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.Stream;
+
+/** The regular files below a directory, by their relative paths, in an order that every rank agrees on. */
+public final class Dataset {
+    private static final int THREADS = 16;
+    private static final int SIZE_SAMPLE = 500;
+
+    private final List<Name> files = new ArrayList<>();
+    private final List<Long> sampledSizes = new ArrayList<>();
+    private boolean cut;
+
+    private record Listing(List<Name> files, List<String> directories) {}
+
+    /** Lists breadth first, and stops at {@code most} files. Hidden names are left out, as data loaders leave them. */
+    Dataset(String root, int most) throws IOException {
+        Deque<String> waiting = new ArrayDeque<>(List.of(""));
+        while (!waiting.isEmpty() && files.size() <= most) {
+            List<String> batch = Stream.generate(waiting::remove)
+                    .limit(Math.min(THREADS, waiting.size()))
+                    .toList();
+            for (Listing listing : Threads.together("balefs-list", batch.size(), i -> () -> list(root, batch.get(i)))) {
+                files.addAll(listing.files);
+                waiting.addAll(listing.directories);
+            }
+        }
+        cut = files.size() > most;
+        files.subList(Math.min(most, files.size()), files.size()).clear();
+        sampleSizes(root);
+    }
+
+    private static Listing list(String root, String prefix) throws IOException {
+        Listing listing = new Listing(new ArrayList<>(), new ArrayList<>());
+        try (Fd directory = Fd.open(LocalPaths.join(root, prefix), Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+            directory.list((name, listed, inode) -> {
+                int type = name.bytes()[0] == '.'
+                        ? 0
+                        : listed == 0 || listed == Attributes.SYMLINK ? typeOf(directory, name) : listed;
+                if (type == Attributes.REGULAR) {
+                    listing.files.add(Name.of(prefix + name));
+                } else if (type == Attributes.DIRECTORY) {
+                    listing.directories.add(prefix + name + "/");
+                }
+            });
+        } catch (ErrnoException e) {
+            if (prefix.isEmpty() || !e.isDenied()) {
+                throw new UserError("cannot list " + LocalPaths.join(root, prefix), e);
+            }
+        }
+        listing.files.sort((a, b) -> Arrays.compare(a.bytes(), b.bytes()));
+        Collections.sort(listing.directories);
+        return listing;
+    }
+
+    /** A symlink counts if it leads to a file. One to a directory could loop. */
+    private static int typeOf(Fd directory, Name name) {
+        try {
+            Attributes own = directory.stat(name, Fd.NOFOLLOW, 0);
+            return own.isSymlink() && directory.stat(name, Fd.FOLLOW, 0).isRegular() ? Attributes.REGULAR : own.type();
+        } catch (ErrnoException e) {
+            return 0;
+        }
+    }
+
+    private void sampleSizes(String root) throws IOException {
+        ShuffleOrder order = new ShuffleOrder(files.size(), true, 1, 0, 1);
+        List<Name> sample =
+                Arrays.stream(order.next(SIZE_SAMPLE)).mapToObj(files::get).toList();
+        Long[] sizes = new Long[sample.size()];
+        forEach(
+                root,
+                sample,
+                (directory, index) -> sizes[index] =
+                        directory.stat(sample.get(index), Fd.FOLLOW, 0).size());
+        sampledSizes.addAll(Arrays.asList(sizes));
+    }
+
+    interface Visitor {
+        void visit(Fd root, int index) throws IOException;
+    }
+
+    /** Visits files from several threads. */
+    static void forEach(String root, List<Name> names, Visitor visitor) throws IOException {
+        AtomicInteger next = new AtomicInteger();
+        try (Fd directory = openRoot(root)) {
+            Threads.together("balefs-files", THREADS, thread -> () -> {
+                for (int index; (index = next.getAndIncrement()) < names.size(); ) {
+                    try {
+                        visitor.visit(directory, index);
+                    } catch (ErrnoException e) {
+                        next.set(names.size());
+                        throw new UserError(
+                                "cannot read "
+                                        + LocalPaths.join(root, names.get(index).toString()),
+                                e);
+                    }
+                }
+                return true;
+            });
+        }
+    }
+
+    static Fd openRoot(String root) throws UserError {
+        try {
+            return Fd.open(root, Fd.O_RDONLY | Fd.O_DIRECTORY);
+        } catch (ErrnoException e) {
+            throw new UserError("cannot read " + root, e);
+        }
+    }
+
+    List<Name> files() {
+        return files;
+    }
+
+    /** The sizes of some files chosen at random. */
+    List<Long> sampledSizes() {
+        return sampledSizes;
+    }
+
+    long estimatedBytes() {
+        return Math.round(
+                sampledSizes.stream().mapToLong(Long::longValue).average().orElse(0) * files.size());
+    }
+
+    /** Puts the dataset's size into a report, and fails if it has no file. */
+    void describe(String root, BenchContext bench) throws IOException {
+        if (files.isEmpty()) {
+            throw new UserError(root + " holds no files to read");
+        }
+        RunBuilder draft = bench.draft();
+        draft.settings.put("files", HumanFormat.count(files.size()));
+        draft.subject.put("dataset size", "about " + HumanFormat.size(estimatedBytes()));
+        if (cut) {
+            draft.note("Only the first " + HumanFormat.count(files.size()) + " files were read (--max-files).");
+        }
+        boolean fits = estimatedBytes() < Host.memoryBytes();
+        draft.findings.put("fits_in_ram", fits);
+        if (fits) {
+            draft.note("The data (about " + HumanFormat.size(estimatedBytes()) + ") fits in this node's RAM ("
+                    + HumanFormat.size(Host.memoryBytes())
+                    + "), so a file read twice comes from memory, not from storage.");
+        }
+    }
+}

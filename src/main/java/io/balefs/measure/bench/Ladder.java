@@ -1,0 +1,185 @@
+package io.balefs.measure.bench;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.control.ControlClient;
+import io.balefs.measure.probe.StorageProbe;
+import io.balefs.measure.report.RunBuilder;
+import io.balefs.measure.report.Trial;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Name;
+import io.balefs.util.TemporaryDirectory;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/** {@code bench ladder}: the same job on each rung, cold and then warm, with the repeats interleaved. */
+public final class Ladder {
+    /** Tar's headers and padding, and the index, for each file. */
+    private static final int PACK_OVERHEAD_BYTES = 1200;
+
+    private final BenchContext bench;
+    private final RunBuilder draft;
+    private final Plan plan;
+    private final Dataset dataset;
+
+    /** The paths whose files may have pages in memory. */
+    private final Set<String> warmed = new HashSet<>();
+
+    /**
+     * What to run.
+     *
+     * @param pack null to use the source's own, or else make one for the occasion in {@code scratch}
+     * @param command the user's; empty for the built-in loader
+     * @param accelerators for each rank; 0 means the default
+     */
+    public record Plan(
+            String source,
+            @Nullable String pack,
+            String scratch,
+            @Nullable String cacheParent,
+            Map<String, String> candidates,
+            List<String> command,
+            Workload workload,
+            int accelerators,
+            int mostFiles,
+            int repeats,
+            LadderVerdict.Stakes stakes) {}
+
+    private interface Job {
+        Trial run(String root, StorageProbe storage) throws IOException;
+    }
+
+    public Ladder(BenchContext bench, Plan plan) throws IOException {
+        this.bench = bench;
+        this.draft = bench.draft();
+        this.plan = plan;
+        bench.progress("Listing " + plan.source);
+        dataset = new Dataset(plan.source, plan.mostFiles);
+        dataset.describe(plan.source, bench);
+        draft.subject.put("source", plan.source);
+        plan.candidates.forEach((name, path) -> draft.subject.put("candidate " + name, path));
+        warmed.add(plan.source);
+        warmed.addAll(plan.candidates.values());
+    }
+
+    public static boolean namesThePath(List<String> command) {
+        return command.stream()
+                .anyMatch(word -> word.contains(UserCommand.PLACEHOLDER) || word.contains("BALEFS_ROOT"));
+    }
+
+    public static boolean isBuiltIn(String rung) {
+        return Rung.ladder("", "", Map.of()).stream()
+                .anyMatch(known -> known.name().equals(rung));
+    }
+
+    public void run(RankGpus hardware) throws IOException {
+        int accelerators = plan.accelerators > 0 ? plan.accelerators : hardware.defaultCount();
+        Job job;
+        if (plan.command.isEmpty()) {
+            Training training = new Training(bench, dataset, plan.workload, hardware, accelerators);
+            draft.settings.put(
+                    "accelerators",
+                    Integer.toString(accelerators * bench.ranks().size()));
+            job = (root, storage) -> training.run(root, storage, accelerators, new Training.Length(1, null));
+        } else {
+            job = new UserCommand(bench, plan.command, hardware)::run;
+        }
+        String own = plan.source + ".balefs";
+        if (plan.pack != null || LocalPaths.exists(own + "/manifest.json")) {
+            climb(Objects.requireNonNullElse(plan.pack, own), job);
+        } else {
+            try (TemporaryDirectory scratch = bench.ranks().isFirst()
+                    ? new TemporaryDirectory(plan.scratch, ".balefs-bench-", "--scratch")
+                    : null) {
+                climb(
+                        bench.ranks()
+                                .gather(scratch == null ? "" : pack(scratch.path()), String.class)
+                                .get(0),
+                        job);
+                bench.ranks().meet(); // the others have unmounted
+            }
+        }
+        int gpus = plan.command.isEmpty()
+                ? accelerators * bench.ranks().size()
+                : (int) draft.cases().stream()
+                        .mapToLong(row -> row.gpus().size())
+                        .max()
+                        .orElse(0);
+        new LadderVerdict(draft, plan.stakes, gpus, !plan.candidates.isEmpty(), plan.command.isEmpty()).write();
+    }
+
+    private String pack(String scratch) throws IOException {
+        double packedBytes = dataset.sampledSizes().stream()
+                .mapToLong(size -> PACK_OVERHEAD_BYTES + (size <= 4 << 20 ? size : 0))
+                .average()
+                .orElse(0);
+        BenchContext.requireRoom(
+                scratch,
+                (long) (packedBytes * dataset.files().size()),
+                0,
+                "choose another place for the pack with --scratch");
+        bench.progress("Packing into " + scratch + ", for this run only");
+        BalefsCommands.balefs(List.of("pack", plan.source, "--packs", scratch + "/pack"));
+        return scratch + "/pack";
+    }
+
+    private void climb(String pack, Job job) throws IOException {
+        List<Rung> rungs = new ArrayList<>(Rung.ladder(plan.source, pack, plan.candidates));
+        for (String state : List.of("cold", "warm")) {
+            rungs.forEach(rung -> draft.repeats(rung.name(), state));
+        }
+        List<Name> packFiles = new Dataset(pack, Integer.MAX_VALUE)
+                .files().stream().filter(name -> !name.toString().contains("/")).toList();
+        for (int repeat = 1; repeat <= plan.repeats; repeat++) {
+            for (Rung rung : rungs) {
+                bench.progress("Repeat " + repeat + " of " + plan.repeats + ": " + rung.name());
+                if (warmed.remove(rung.path())) {
+                    CacheDropper.pages(bench, rung.path(), dataset.files());
+                }
+                CacheDropper.pages(bench, pack, packFiles);
+                rung.use(plan.cacheParent, root -> tryRung(rung, root, job, packFiles.size()));
+            }
+            // No rung always follows the same one, and drift falls on all alike.
+            Collections.reverse(rungs);
+        }
+    }
+
+    private void tryRung(Rung rung, String root, Job job, int packFiles) throws IOException {
+        StorageProbe below = StorageProbe.of(rung.path());
+        StorageProbe mounted = StorageProbe.of(root);
+        if (rung.options() != null
+                && new ControlClient(mounted.mount()).status().pack() == null) {
+            throw new UserError(
+                    "the pack cannot be used, so the rungs would not differ; run balefs pack again, or give --packs");
+        }
+        if (below.mount().type().equals(StorageProbe.SIMULATED)) {
+            draft.simulated("The shared filesystem is simulated.");
+        }
+        CacheDropper.names(bench);
+        try {
+            for (String state : List.of("cold", "warm")) {
+                Trial trial = job.run(root, below.isReadable() ? below : mounted);
+                draft.repeats(rung.name(), state).add(trial);
+            }
+        } catch (UserCommand.Failed e) {
+            if (draft.cases().isEmpty()) {
+                throw new UserError("on the raw path " + e.getMessage() + ", so there is nothing to measure");
+            }
+            draft.failed("On " + rung.name() + " " + e.getMessage() + "; that trial is not counted.");
+        }
+        // A mount that opened more than the pack has read some files from the source.
+        boolean touched =
+                rung.options() == null || requireNonNull(mounted.load().opens()) > 4L * packFiles + 8;
+        if (bench.ranks().gather(touched, Boolean.class).contains(true)) {
+            warmed.add(rung.path());
+        }
+    }
+}

@@ -1,0 +1,174 @@
+package io.balefs.measure.bench;
+
+import io.balefs.measure.report.Comparison;
+import io.balefs.measure.report.Estimate;
+import io.balefs.measure.report.Metric;
+import io.balefs.measure.report.ReportRow;
+import io.balefs.measure.report.RunBuilder;
+import io.balefs.util.HumanFormat;
+import java.util.Comparator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+
+/** Says which rung to take. Cold and warm are judged apart; cold comes first, being the state of any large dataset. */
+public final class LadderVerdict {
+    private static final int HOURS_A_DAY = 24;
+
+    private final RunBuilder draft;
+    private final Stakes stakes;
+    private final int gpus;
+    private final boolean triedCandidates;
+    private final boolean bySamples;
+
+    /**
+     * What the user is after.
+     *
+     * @param gpus how many GPUs run this job; 0 for as many as were measured
+     * @param price of one GPU for an hour; 0 if not known
+     */
+    public record Stakes(double targetPercent, int gpus, double price) {}
+
+    /** A gain is judged by samples/s, or else by the time taken; never by utilization, which waiting can inflate. */
+    LadderVerdict(RunBuilder draft, Stakes stakes, int measuredGpus, boolean triedCandidates, boolean bySamples) {
+        this.draft = draft;
+        this.stakes = stakes;
+        this.gpus = stakes.gpus > 0 ? stakes.gpus : measuredGpus;
+        this.triedCandidates = triedCandidates;
+        this.bySamples = bySamples;
+    }
+
+    void write() {
+        draft.findings.put("target_percent", stakes.targetPercent);
+        for (String state : List.of("cold", "warm")) {
+            List<ReportRow> rungs = draft.cases().stream()
+                    .filter(row -> row.state().equals(state))
+                    .toList();
+            if (!rungs.isEmpty() && rungs.get(0).name().equals(Rung.RAW)) {
+                draft.verdict.add((state.equals("cold") ? "Cold: " : "Warm: ")
+                        + judge(rungs.get(0), rungs.subList(1, rungs.size())));
+            }
+        }
+        if (draft.cases().stream().anyMatch(row -> row.values(Metric.SECONDS).size() == 1)) {
+            draft.verdict.add("One trial gives no interval, so any difference may be noise; add --repeats.");
+        }
+        draft.findings.put(
+                "rungs",
+                draft.cases().stream()
+                        .filter(row -> row.state().equals("cold"))
+                        .map(LadderVerdict::summary)
+                        .toList());
+    }
+
+    private static Map<String, Object> summary(ReportRow rung) {
+        Map<String, Object> figures = new LinkedHashMap<>(Map.of("name", rung.name()));
+        rung.figures().forEach((figure, estimate) -> figures.put(figure.key(), estimate.mean()));
+        return figures;
+    }
+
+    private String judge(ReportRow raw, List<ReportRow> others) {
+        List<ReportRow> faster = others.stream()
+                .filter(rung -> gain(raw, rung).sign(Comparison.LEAST_CHANGE_PERCENT) > 0)
+                .toList();
+        List<String> slower = others.stream()
+                .filter(rung -> gain(raw, rung).sign(Comparison.LEAST_CHANGE_PERCENT) < 0)
+                .map(rung -> rung.name() + " (by "
+                        + HumanFormat.percent(-gain(raw, rung).mean()) + ")")
+                .toList();
+        String slowerOnes = slower.isEmpty() ? "" : " These are slower than raw: " + String.join(", ", slower) + ".";
+        if (faster.isEmpty()) {
+            record(!others.isEmpty() && slower.size() == others.size() ? "slower" : "no gain", Rung.RAW, 0);
+            boolean unsure =
+                    others.stream().anyMatch(rung -> gain(raw, rung).mean() > 4 * Comparison.LEAST_CHANGE_PERCENT);
+            return "no gain. "
+                    + (reaches(raw)
+                            ? "The raw path already gives " + utilization(raw) + "."
+                            : unsure
+                                    ? "Some rungs look faster, but the trials vary too much to tell; add --repeats."
+                                    : "No rung is faster than the raw path"
+                                            + (raw.has(Metric.UTILIZATION_PERCENT)
+                                                    ? ", which gives " + utilization(raw)
+                                                    : "")
+                                            + ". " + nextRung())
+                    + slowerOnes;
+        }
+        ReportRow best = faster.stream()
+                .max(Comparator.comparingDouble(rung -> gain(raw, rung).mean()))
+                .orElseThrow();
+        Optional<ReportRow> enough = faster.stream().filter(this::reaches).findFirst();
+        ReportRow chosen = enough.orElseGet(() -> faster.stream()
+                .filter(rung -> gain(rung, best).mean() < Comparison.LEAST_CHANGE_PERCENT)
+                .findFirst()
+                .orElseThrow());
+        double speedup = 1 + gain(raw, chosen).mean() / 100;
+        double hours = HOURS_A_DAY * gpus * (1 - 1 / speedup);
+        record("gain", chosen.name(), hours);
+        String effect = HumanFormat.number(speedup) + " times as fast as raw";
+        String text = !chosen.has(Metric.UTILIZATION_PERCENT) || !raw.has(Metric.UTILIZATION_PERCENT)
+                ? chosen.name() + " is the cheapest of the fastest rungs, " + effect + "."
+                : (enough.isPresent()
+                                ? chosen.name() + " is the cheapest rung that reaches "
+                                        + HumanFormat.percent(stakes.targetPercent) + ": "
+                                : "no rung reaches " + HumanFormat.percent(stakes.targetPercent)
+                                        + ". The best for its cost is " + chosen.name() + ": ")
+                        + utilization(chosen) + " against " + HumanFormat.percent(raw.mean(Metric.UTILIZATION_PERCENT))
+                        + ", "
+                        + effect + ".";
+        return text
+                + returned(hours)
+                + (enough.isEmpty() && chosen.has(Metric.UTILIZATION_PERCENT) ? " " + nextRung() : "")
+                + slowerOnes;
+    }
+
+    private Estimate gain(ReportRow base, ReportRow rung) {
+        return Estimate.change(speeds(base), speeds(rung));
+    }
+
+    private List<Double> speeds(ReportRow rung) {
+        return bySamples
+                ? rung.values(Metric.SAMPLES_PER_SECOND)
+                : rung.values(Metric.SECONDS).stream()
+                        .map(seconds -> 1 / seconds)
+                        .toList();
+    }
+
+    private boolean reaches(ReportRow rung) {
+        return rung.has(Metric.UTILIZATION_PERCENT) && rung.mean(Metric.UTILIZATION_PERCENT) >= stakes.targetPercent;
+    }
+
+    private String utilization(ReportRow rung) {
+        return HumanFormat.percent(rung.mean(Metric.UTILIZATION_PERCENT))
+                + (rung.gpus().isEmpty() && draft.isSimulated() ? " simulated" : "") + " utilization";
+    }
+
+    private String returned(double hours) {
+        if (gpus == 0) {
+            return " Give --gpus to see the GPU hours that this returns.";
+        }
+        return " That returns " + HumanFormat.number(hours) + " GPU hours a day on "
+                + HumanFormat.count(gpus, "GPU", "GPUs")
+                + (stakes.price > 0
+                        ? ", worth " + HumanFormat.number(hours * stakes.price) + " at "
+                                + HumanFormat.number(stakes.price) + " an hour."
+                        : ".");
+    }
+
+    private String nextRung() {
+        return triedCandidates
+                ? "Next, try distributed metadata as a --candidate, unless the loader itself is the limit."
+                : "Next, try faster metadata storage as a --candidate, unless the loader itself is the limit.";
+    }
+
+    /** The findings are those of the first state judged. */
+    private void record(String outcome, String rung, double hours) {
+        draft.findings.putIfAbsent("outcome", outcome);
+        draft.findings.putIfAbsent("recommended_rung", rung);
+        if (gpus > 0) {
+            draft.findings.putIfAbsent("gpu_hours_returned_per_day", hours);
+            if (stakes.price > 0) {
+                draft.findings.putIfAbsent("money_returned_per_day", hours * stakes.price);
+            }
+        }
+    }
+}

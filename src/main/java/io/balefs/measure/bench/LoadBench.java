@@ -1,0 +1,196 @@
+package io.balefs.measure.bench;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.measure.gpu.CuFile;
+import io.balefs.measure.gpu.CudaDevice;
+import io.balefs.measure.probe.Probe;
+import io.balefs.measure.probe.StorageProbe;
+import io.balefs.measure.report.Metric;
+import io.balefs.measure.report.ReportRow;
+import io.balefs.measure.report.RunBuilder;
+import io.balefs.measure.report.Trial;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Name;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.util.HumanFormat;
+import io.balefs.util.Threads;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.atomic.LongAdder;
+import org.jspecify.annotations.Nullable;
+
+/** {@code bench load}: how long replicas that start together take to read a model, cold, by each method. */
+public final class LoadBench {
+    private static final double BUDGET_PERCENT = 20;
+    private static final String DIRECT = "GPUDirect Storage";
+
+    private final BenchContext bench;
+    private final RunBuilder draft;
+    private final List<ModelFile> files = new ArrayList<>();
+    private final RankGpus hardware;
+    private final LongAdder loaded = new LongAdder();
+    private List<CudaDevice> devices = List.of();
+
+    private interface Way {
+        void load(ModelFile file, NativeBuffer piece, @Nullable CudaDevice device) throws IOException;
+    }
+
+    private record Method(String name, List<ModelFile> files, Way way) {}
+
+    public LoadBench(BenchContext bench, List<String> paths, RankGpus hardware) throws IOException {
+        this.bench = bench;
+        this.draft = bench.draft();
+        this.hardware = hardware;
+        for (String path : paths) {
+            files.add(ModelFile.examine(path));
+        }
+        draft.subject.put("files", String.join(", ", paths));
+        draft.settings.put("size", HumanFormat.decimalSize((double)
+                files.stream().mapToLong(ModelFile::size).sum()));
+        draft.settings.put("into", hardware.hasGpu() ? "GPU memory" : "host memory");
+        draft.note("Each loader reads all the files of its format into " + draft.settings.get("into")
+                + (hardware.hasGpu() ? "" : " (" + hardware.whyNone() + ")")
+                + ", a piece at a time. Loaders on one node share its page cache.");
+        draft.note("Before each trial, the files' pages were dropped. Not dropped: the storage servers' caches.");
+    }
+
+    /** {@code startup} is the whole time that a replica may take to start, if the user has one. */
+    public void run(List<Integer> sweep, @Nullable Duration startup, int repeats) throws IOException {
+        if (hardware.hasGpu()) {
+            devices = hardware.open(Collections.max(sweep), true);
+        }
+        List<Method> methods = methods();
+        methods.forEach(method -> sweep.forEach(loaders -> repeats(method, loaders)));
+        for (int repeat = 1; repeat <= repeats; repeat++) {
+            for (int loaders : sweep) {
+                bench.progress("Repeat " + repeat + " of " + repeats + ": " + loaders(loaders));
+                for (Method method : methods) {
+                    Trial trial = trial(method, loaders);
+                    repeats(method, loaders)
+                            .add(
+                                    startup == null
+                                            ? trial
+                                            : trial.with(Map.of(
+                                                    Metric.STARTUP_SHARE_PERCENT,
+                                                    100 * trial.get(Metric.SECONDS) / (startup.toNanos() / 1e9))));
+                }
+            }
+        }
+        for (int loaders : new LinkedHashSet<>(List.of(Collections.max(sweep), Collections.min(sweep)))) {
+            ReportRow best = methods.stream()
+                    .map(method -> ReportRow.of(method.name, "", repeats(method, loaders)))
+                    .min(Comparator.comparingDouble(row -> row.mean(Metric.SECONDS)))
+                    .orElseThrow();
+            String text = "With " + loaders(loaders) + ", " + best.name() + " is fastest: "
+                    + HumanFormat.seconds(best.mean(Metric.SECONDS)) + ".";
+            draft.findings.putIfAbsent("load_seconds", best.mean(Metric.SECONDS));
+            if (startup != null) {
+                double share = best.mean(Metric.STARTUP_SHARE_PERCENT);
+                draft.findings.putIfAbsent("within_budget", share <= BUDGET_PERCENT);
+                text += " That is " + HumanFormat.percent(share) + " of a start-up of "
+                        + HumanFormat.seconds(startup.toNanos() / 1e9) + ", "
+                        + (share <= BUDGET_PERCENT ? "within" : "over")
+                        + " the budget of 20 %.";
+            }
+            draft.verdict.add(text);
+        }
+    }
+
+    private List<Method> methods() throws IOException {
+        List<ModelFile> safetensors =
+                files.stream().filter(ModelFile::safetensors).toList();
+        List<ModelFile> zips =
+                files.stream().filter(file -> !file.safetensors()).toList();
+        List<Method> methods = new ArrayList<>(List.of(
+                new Method(
+                        "safetensors by mmap", safetensors, (file, piece, device) -> file.byMmap(piece, into(device))),
+                new Method(
+                        "safetensors by read", safetensors, (file, piece, device) -> file.byRead(piece, into(device))),
+                new Method("PyTorch .bin", zips, (file, piece, device) -> file.byZip(piece, into(device)))));
+        methods.removeIf(method -> method.files.isEmpty());
+        String whyNot = "";
+        Method direct = null;
+        try {
+            direct = direct(safetensors.isEmpty() ? zips : safetensors);
+        } catch (IOException e) {
+            whyNot = String.valueOf(e.getMessage());
+        }
+        whyNot = Collections.max(bench.ranks().gather(whyNot, String.class));
+        if (direct != null && whyNot.isEmpty()) {
+            methods.add(direct);
+        }
+        draft.findings.put("gpudirect_storage", whyNot.isEmpty() ? "available" : "unavailable: " + whyNot);
+        draft.note(
+                whyNot.isEmpty()
+                        ? "cuFile may fall back to host memory without saying so; gdscheck shows whether this path is direct."
+                        : DIRECT + " is unavailable: " + whyNot + ".");
+        return methods;
+    }
+
+    /** Tries a page of each file first, since cuFile refuses many filesystems. */
+    private Method direct(List<ModelFile> model) throws IOException {
+        if (devices.isEmpty()) {
+            throw new UserError("it needs a GPU, and " + hardware.whyNone());
+        }
+        CuFile cuFile = new CuFile();
+        for (ModelFile file : model) {
+            readDirect(cuFile, file, Math.min(file.size(), NativeBuffer.PAGE_BYTES), devices.get(0));
+        }
+        return new Method(
+                DIRECT, model, (file, piece, device) -> readDirect(cuFile, file, file.size(), requireNonNull(device)));
+    }
+
+    private void readDirect(CuFile cuFile, ModelFile model, long bytes, CudaDevice device) throws IOException {
+        try (Fd file = Fd.open(model.path(), Fd.O_RDONLY | Fd.O_DIRECT)) {
+            cuFile.read(file, bytes, device, RankGpus.DEVICE_BYTES);
+            loaded.add(bytes);
+        } catch (ErrnoException e) {
+            throw new UserError("cannot open " + model.path() + " with O_DIRECT", e);
+        }
+    }
+
+    private ModelFile.Sink into(@Nullable CudaDevice device) {
+        return (from, at, length) -> {
+            if (device != null) {
+                device.copyIn(from, at, length);
+            }
+            loaded.add(length);
+        };
+    }
+
+    private String loaders(int count) {
+        return HumanFormat.count((long) count * bench.ranks().size(), "loader", "loaders");
+    }
+
+    private List<Trial> repeats(Method method, int loaders) {
+        return draft.repeats(method.name + ", " + loaders(loaders), "");
+    }
+
+    private Trial trial(Method method, int loaders) throws IOException {
+        for (ModelFile file : method.files) {
+            CacheDropper.pages(bench, LocalPaths.parent(file.path()), List.of(Name.of(LocalPaths.name(file.path()))));
+        }
+        Probe progress = () -> Probe.Reading.ofTotals(Map.of(Metric.READ_BYTES_PER_SECOND, loaded.doubleValue()));
+        return bench.measure(StorageProbe.of(method.files.get(0).path()), List.of(progress), () -> {
+            Threads.together("balefs-loader", loaders, loader -> () -> {
+                try (NativeBuffer piece = NativeBuffer.allocate(ModelFile.PIECE_BYTES)) {
+                    for (ModelFile file : method.files) {
+                        method.way.load(file, piece, devices.isEmpty() ? null : devices.get(loader));
+                    }
+                }
+                return true;
+            });
+            return Map.of();
+        });
+    }
+}

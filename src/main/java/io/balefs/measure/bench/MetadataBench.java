@@ -1,0 +1,211 @@
+package io.balefs.measure.bench;
+
+import io.balefs.measure.report.Metric;
+import io.balefs.measure.report.ReportRow;
+import io.balefs.measure.report.RunBuilder;
+import io.balefs.measure.report.Trial;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.MountEntry;
+import io.balefs.sys.Name;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.util.HumanFormat;
+import io.balefs.util.TemporaryDirectory;
+import io.balefs.util.Threads;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+import java.util.Base64;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import org.HdrHistogram.Histogram;
+import org.jspecify.annotations.Nullable;
+
+/** {@code bench metadata}: the rate and latency of each metadata operation, with more and more clients. */
+public final class MetadataBench {
+    private static final int MOST_FILE_BYTES = 4 << 20;
+    private static final long DEFAULT_FILE_BYTES = 12 << 10;
+    private static final int SAMPLED_FILES = 100_000;
+    private static final int LISTINGS = 10;
+    private static final int DIGITS = 2;
+
+    private final BenchContext bench;
+    private final RunBuilder draft;
+    private final int files;
+    private final List<Long> sizes;
+    private final String path;
+    private final boolean empty;
+    private final NativeBuffer content = CheckpointBench.noise(MOST_FILE_BYTES);
+
+    private enum Operation {
+        CREATE,
+        STAT,
+        OPEN,
+        READDIR,
+        UNLINK
+    }
+
+    /** {@code files} is for each client. Their sizes are drawn from the dataset at {@code path}. */
+    public MetadataBench(BenchContext bench, String path, int files) throws IOException {
+        this.bench = bench;
+        this.draft = bench.draft();
+        this.files = files;
+        this.path = path;
+        List<Long> sampled = new Dataset(path, SAMPLED_FILES).sampledSizes();
+        empty = sampled.isEmpty();
+        sizes = empty
+                ? List.of(DEFAULT_FILE_BYTES)
+                : sampled.stream().map(size -> Math.min(size, MOST_FILE_BYTES)).toList();
+        draft.subject.put("path", path);
+        draft.settings.put("files a client", HumanFormat.count(files));
+        draft.settings.put("mean file size", HumanFormat.size(meanBytes()));
+        draft.note(
+                empty
+                        ? "The path holds no files to take sizes from, so each file has 12 KiB."
+                        : "Sizes are drawn from " + HumanFormat.count(sizes.size())
+                                + " of the dataset's files, up to 4 MiB; create includes writing them.");
+        draft.note(
+                "Each client is a thread with a directory of its own. stat goes past the client's attribute cache. readdir counts names; its latency is that of a whole listing.");
+    }
+
+    private long meanBytes() {
+        return Math.round(sizes.stream().mapToLong(Long::longValue).average().orElseThrow());
+    }
+
+    /** Scratch files go beside the dataset, never into it. */
+    private String defaultScratch() throws IOException {
+        String parent = LocalPaths.parent(path);
+        if (!empty && !MountEntry.holding(parent).equals(MountEntry.holding(path))) {
+            throw new UserError("there is no place beside " + path
+                    + " on the same filesystem; name one for scratch files with --scratch");
+        }
+        return empty ? path : parent;
+    }
+
+    public void run(@Nullable String scratchParent, List<Integer> sweep, int repeats) throws IOException {
+        String parent = scratchParent != null ? scratchParent : defaultScratch();
+        bench.ranks().meet(); // everyone has seen the path as it was
+        try (TemporaryDirectory scratch = new TemporaryDirectory(parent, ".balefs-bench-", "--scratch")) {
+            long most = (long) Collections.max(sweep) * bench.ranks().size() * files;
+            BenchContext.requireRoom(
+                    scratch.path(),
+                    most * (meanBytes() + NativeBuffer.PAGE_BYTES),
+                    most,
+                    "use fewer --files or --clients");
+            for (Operation operation : Operation.values()) {
+                sweep.forEach(clients -> repeats(operation, clients));
+            }
+            for (int client = 0; client < Collections.max(sweep); client++) {
+                LocalPaths.createDirectories(scratch.path() + "/" + client, 0700);
+            }
+            for (int repeat = 1; repeat <= repeats; repeat++) {
+                for (int clients : sweep) {
+                    bench.progress("Repeat " + repeat + " of " + repeats + ": " + clients(clients));
+                    for (Operation operation : Operation.values()) {
+                        repeats(operation, clients).add(trial(scratch.path(), operation, clients));
+                    }
+                }
+            }
+        }
+        for (Operation operation : Operation.values()) {
+            ReportRow best = sweep.stream()
+                    .map(clients -> ReportRow.of(clients(clients), "", repeats(operation, clients)))
+                    .max(Comparator.comparingDouble(row -> row.mean(Metric.OPERATIONS_PER_SECOND)))
+                    .orElseThrow();
+            draft.findings.put(name(operation) + "_peak_per_second", best.mean(Metric.OPERATIONS_PER_SECOND));
+            draft.verdict.add(
+                    name(operation) + " peaks at " + HumanFormat.number(best.mean(Metric.OPERATIONS_PER_SECOND))
+                            + " a second with " + best.name() + "; 99 % take at most "
+                            + HumanFormat.seconds(best.mean(Metric.LATENCY_P99_SECONDS)) + ".");
+        }
+        Collections.swap(draft.verdict, 0, 2); // a dataset's readers depend most on open
+    }
+
+    private static String name(Operation operation) {
+        return operation.name().toLowerCase(Locale.ROOT);
+    }
+
+    private String clients(int count) {
+        return HumanFormat.count((long) count * bench.ranks().size(), "client", "clients");
+    }
+
+    private List<Trial> repeats(Operation operation, int clients) {
+        return draft.repeats(name(operation) + ", " + clients(clients), "");
+    }
+
+    /** The latencies are a histogram in Base64. */
+    private record Tally(double seconds, String latencies) {}
+
+    private Trial trial(String scratch, Operation operation, int clients) throws IOException {
+        bench.ranks().meet();
+        List<Stint> each = Threads.together(
+                "balefs-client", clients, client -> () -> client(scratch + "/" + client, operation, client));
+        double seconds = (each.stream().mapToLong(Stint::endNanos).max().orElseThrow()
+                        - each.stream().mapToLong(Stint::startNanos).min().orElseThrow())
+                / 1e9;
+        Histogram all = new Histogram(DIGITS);
+        each.forEach(stint -> all.add(stint.latencies));
+        ByteBuffer encoded = ByteBuffer.allocate(all.getNeededByteBufferCapacity());
+        int length = all.encodeIntoByteBuffer(encoded);
+        String text = Base64.getEncoder().encodeToString(Arrays.copyOf(encoded.array(), length));
+        all.reset();
+        for (Tally rank : bench.ranks().gather(new Tally(seconds, text), Tally.class)) {
+            seconds = Math.max(seconds, rank.seconds);
+            all.add(Histogram.decodeFromByteBuffer(
+                    ByteBuffer.wrap(Base64.getDecoder().decode(rank.latencies)), 0));
+        }
+        return Trial.of(Map.of(
+                Metric.OPERATIONS_PER_SECOND,
+                        all.getTotalCount() * (operation == Operation.READDIR ? files : 1) / seconds,
+                Metric.LATENCY_P50_SECONDS, all.getValueAtPercentile(50) / 1e9,
+                Metric.LATENCY_P90_SECONDS, all.getValueAtPercentile(90) / 1e9,
+                Metric.LATENCY_P99_SECONDS, all.getValueAtPercentile(99) / 1e9,
+                Metric.LATENCY_MAX_SECONDS, all.getMaxValue() / 1e9));
+    }
+
+    private record Stint(long startNanos, long endNanos, Histogram latencies) {}
+
+    private Stint client(String directory, Operation operation, int client) throws IOException {
+        Histogram latencies = new Histogram(DIGITS);
+        long began = System.nanoTime();
+        for (int i = 0; i < (operation == Operation.READDIR ? LISTINGS : files); i++) {
+            Name file = Name.of(directory + "/" + i);
+            long start = System.nanoTime();
+            try {
+                perform(
+                        operation,
+                        directory,
+                        file,
+                        sizes.get((int) (((long) client * files + i) % sizes.size()))
+                                .intValue());
+            } catch (ErrnoException e) {
+                throw new UserError("cannot " + name(operation) + " in " + directory, e);
+            }
+            latencies.recordValue(System.nanoTime() - start);
+        }
+        return new Stint(began, System.nanoTime(), latencies);
+    }
+
+    private void perform(Operation operation, String directory, Name file, int size) throws IOException {
+        switch (operation) {
+            case CREATE -> {
+                try (Fd created = Fd.CWD.open(file, Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL, 0600)) {
+                    created.write(content, 0, size);
+                }
+            }
+            case STAT -> Fd.CWD.stat(file, Fd.FORCE_SYNC, 0);
+            case OPEN -> Fd.CWD.open(file, Fd.O_RDONLY, 0).close();
+            case READDIR -> {
+                try (Fd listed = Fd.open(directory, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+                    listed.list((name, type, inode) -> {});
+                }
+            }
+            case UNLINK -> Fd.CWD.unlink(file, false);
+        }
+    }
+}

@@ -1,0 +1,196 @@
+package io.balefs.measure.bench;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.balefs.sys.ByteStrings;
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
+import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Name;
+import io.balefs.util.Cleanup;
+import io.balefs.util.Json;
+import io.balefs.util.TaskRank;
+import io.balefs.util.Threads;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Set;
+import java.util.UUID;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Lets the tasks of one launch wait for each other and share results, through files in a directory that they all see.
+ *
+ * <p>In each round every rank posts a file, and rank 0 answers with one that holds them all. Files are found by listing,
+ * since a network client would remember a failed lookup. An answer counts only if it holds the rank's own random token,
+ * so what an earlier launch left behind misleads nobody.
+ */
+public final class RankExchange implements AutoCloseable {
+    private static final String FAILED = "failed";
+    private static final long LEAST_PATIENCE_MILLIS = TimeUnit.MINUTES.toMillis(5);
+    private static final long POLL_MILLIS = 40;
+
+    /** Time for every rank to see an answer, so that all go on at the same moment. */
+    private static final long HEAD_START_MILLIS = 250;
+
+    private final TaskRank placement;
+    private final String directory;
+    private final String token = UUID.randomUUID().toString();
+    private final int localRank;
+    private final Cleanup farewell = new Cleanup(this::reportFailure);
+    private int round;
+    private long lastRoundMillis = System.currentTimeMillis();
+
+    private record Post(String token, JsonNode value) {}
+
+    private record Answer(long goAtMillis, List<Post> posts) {}
+
+    /** Returns when every rank has arrived. */
+    public RankExchange(TaskRank placement, String sharedDirectory) throws IOException {
+        this.placement = placement;
+        directory = LocalPaths.join(sharedDirectory, ".ranks-" + placement.job());
+        if (size() > 1 && isFirst()) {
+            Fd.CWD.remove(Name.of(directory));
+            LocalPaths.createDirectories(directory, 0700);
+        }
+        String host = Host.name();
+        localRank = Collections.frequency(gather(host, String.class).subList(0, rank()), host);
+    }
+
+    public int rank() {
+        return placement.rank();
+    }
+
+    public int size() {
+        return placement.size();
+    }
+
+    public boolean isFirst() {
+        return rank() == 0;
+    }
+
+    /** The place among the ranks on this node. */
+    int localRank() {
+        return localRank;
+    }
+
+    void meet() throws IOException {
+        gather(true, Boolean.class);
+    }
+
+    /** Every rank's value, by rank. */
+    public <T> List<T> gather(T mine, Class<T> type) throws IOException {
+        if (size() == 1) {
+            return List.of(mine);
+        }
+        round++;
+        Post post = new Post(token, Json.MAPPER.valueToTree(mine));
+        Answer answer = await(names -> isFirst() ? collect(names, post) : answerTo(names, post));
+        Threads.sleep(Math.min(HEAD_START_MILLIS, answer.goAtMillis - System.currentTimeMillis()));
+        lastRoundMillis = System.currentTimeMillis();
+        List<T> all = new ArrayList<>();
+        for (Post theirs : answer.posts) {
+            all.add(Json.MAPPER.treeToValue(theirs.value, type));
+        }
+        return all;
+    }
+
+    private interface Attempt<T> {
+        @Nullable
+        T make(Set<String> names) throws IOException;
+    }
+
+    /** The others may take as long again as this rank's share of the work took, and a few minutes. */
+    private <T> T await(Attempt<T> attempt) throws IOException {
+        long deadline =
+                2 * System.currentTimeMillis() - lastRoundMillis + (round == 1 ? 1 : 12) * LEAST_PATIENCE_MILLIS;
+        while (System.currentTimeMillis() < deadline) {
+            try (Fd shared = Fd.open(directory, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+                Set<String> names = shared.names().stream().map(Name::toString).collect(Collectors.toSet());
+                if (round > 1 && names.contains(FAILED)) {
+                    farewell.cancel();
+                    throw new UserError(FdStreams.readText(path(FAILED)) + " has failed or been stopped");
+                }
+                T result = attempt.make(names);
+                if (result != null) {
+                    return result;
+                }
+            } catch (ErrnoException e) {
+                if (!e.isAbsent() && !e.is(Errno.ESTALE)) {
+                    throw new UserError("cannot reach the other ranks through " + directory, e);
+                }
+            }
+            Threads.sleep(POLL_MILLIS);
+        }
+        throw new UserError("gave up waiting for the other ranks; all " + size()
+                + " need the same --output, on a shared filesystem");
+    }
+
+    private @Nullable Answer collect(Set<String> names, Post own) throws IOException {
+        if (!haveAllPosted(names)) {
+            return null;
+        }
+        List<Post> posts = new ArrayList<>(List.of(own));
+        for (int other = 1; other < size(); other++) {
+            posts.add(Json.MAPPER.readValue(FdStreams.readAll(path(round + "-" + other)), Post.class));
+        }
+        for (String name : names) {
+            if (name.startsWith((round - 1) + "-")) {
+                Fd.CWD.remove(Name.of(path(name)));
+            }
+        }
+        Answer answer = new Answer(System.currentTimeMillis() + HEAD_START_MILLIS, posts);
+        FdStreams.publish(path(round + "-all"), Json.MAPPER.writeValueAsBytes(answer));
+        return answer;
+    }
+
+    private boolean haveAllPosted(Set<String> names) {
+        return IntStream.range(1, size()).allMatch(other -> names.contains(round + "-" + other));
+    }
+
+    private @Nullable Answer answerTo(Set<String> names, Post own) throws IOException {
+        if (!names.contains(round + "-" + rank())) {
+            FdStreams.publish(path(round + "-" + rank()), Json.MAPPER.writeValueAsBytes(own));
+        }
+        if (!names.contains(round + "-all")) {
+            return null;
+        }
+        Answer answer = Json.MAPPER.readValue(FdStreams.readAll(path(round + "-all")), Answer.class);
+        return answer.posts.stream().anyMatch(post -> post.token.equals(token)) ? answer : null;
+    }
+
+    private String path(String name) {
+        return LocalPaths.join(directory, name);
+    }
+
+    /** Leaves in good order. Rank 0 waits for the others, and removes the directory. */
+    public void finish() throws IOException {
+        round++;
+        if (!isFirst()) {
+            Fd.open(path(round + "-" + rank()), Fd.O_WRONLY | Fd.O_CREAT).close();
+        } else if (size() > 1) {
+            await(names -> haveAllPosted(names) ? true : null);
+            Fd.CWD.remove(Name.of(directory));
+        }
+        farewell.cancel();
+    }
+
+    private void reportFailure() throws IOException {
+        if (size() > 1) {
+            FdStreams.publish(path(FAILED), ByteStrings.encode("rank " + rank()));
+        }
+    }
+
+    /** Without {@link #finish}, tells the others to give up. */
+    @Override
+    public void close() throws IOException {
+        farewell.close();
+    }
+}

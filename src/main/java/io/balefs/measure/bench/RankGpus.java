@@ -1,0 +1,100 @@
+package io.balefs.measure.bench;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.measure.gpu.Cuda;
+import io.balefs.measure.gpu.CudaDevice;
+import io.balefs.measure.gpu.Gpu;
+import io.balefs.measure.gpu.Nvml;
+import io.balefs.measure.probe.GpuProbe;
+import io.balefs.measure.probe.Probe;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
+
+/** The GPUs that this rank drives and watches, if it has any. */
+public final class RankGpus implements AutoCloseable {
+    /** How much of a batch, or of a model, is in GPU memory at a time. */
+    static final int DEVICE_BYTES = 64 << 20;
+
+    private final BenchContext bench;
+    private final List<CudaDevice> devices = new ArrayList<>();
+    private final List<Gpu> watched = new ArrayList<>();
+    private @Nullable Cuda cuda;
+    private @Nullable Nvml nvml;
+    private String whyNone = "no GPU was asked for";
+
+    public RankGpus(BenchContext bench, boolean simulate) {
+        this.bench = bench;
+        if (!simulate) {
+            try {
+                cuda = new Cuda();
+            } catch (UserError e) {
+                whyNone = String.valueOf(e.getMessage());
+            }
+        }
+    }
+
+    boolean hasGpu() {
+        return cuda != null;
+    }
+
+    String whyNone() {
+        return whyNone;
+    }
+
+    /** All the visible GPUs, unless several ranks are likely to divide them. */
+    int defaultCount() {
+        return cuda == null || bench.ranks().size() > 1 ? 1 : cuda.uuids().size();
+    }
+
+    /** Opens this rank's share of the GPUs and watches those. With {@code wrap}, a GPU may be opened several times. */
+    List<CudaDevice> open(int count, boolean wrap) throws IOException {
+        List<String> uuids = requireNonNull(cuda).uuids();
+        if (count > uuids.size() && !wrap) {
+            throw new UserError("there " + (uuids.size() == 1 ? "is 1 GPU" : "are " + uuids.size() + " GPUs") + " for "
+                    + count + " accelerators; ask for fewer, or add --simulate");
+        }
+        Set<String> used = new HashSet<>();
+        for (int i = 0; i < count; i++) {
+            int ordinal = (bench.ranks().localRank() * count + i) % uuids.size();
+            devices.add(cuda.open(ordinal, DEVICE_BYTES));
+            used.add(uuids.get(ordinal));
+        }
+        watch(gpu -> used.contains(gpu.uuid().substring("GPU-".length())));
+        return devices;
+    }
+
+    /** Watches the visible GPUs that are wanted. */
+    void watch(Predicate<Gpu> wanted) {
+        try {
+            nvml = new Nvml(bench.draft()::note);
+            nvml.gpus().stream().filter(wanted).forEach(watched::add);
+        } catch (UserError e) {
+            bench.draft().note("No GPU was sampled: " + e.getMessage() + ".");
+        }
+    }
+
+    /** New probes for one trial. */
+    List<Probe> probes() {
+        return watched.isEmpty() ? List.of() : List.of(new GpuProbe(watched));
+    }
+
+    /** The model of each GPU that is watched. */
+    public List<String> names() {
+        return watched.stream().map(Gpu::name).toList();
+    }
+
+    @Override
+    public void close() {
+        devices.forEach(CudaDevice::close);
+        if (nvml != null) {
+            nvml.close();
+        }
+    }
+}

@@ -1,0 +1,80 @@
+package io.balefs.measure.bench;
+
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.MountEntry;
+import io.balefs.util.Cleanup;
+import io.balefs.util.TemporaryDirectory;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One way of reading a dataset: a path as it is, or a balefs mount of it.
+ *
+ * @param options those of the mount; null for a plain path
+ */
+record Rung(String name, String path, @Nullable List<String> options) {
+    static final String RAW = "raw";
+
+    private static final String SCRATCH_PREFIX = "balefs-rung-";
+
+    /** Work on the dataset at some path. */
+    interface Use {
+        void accept(String root) throws IOException;
+    }
+
+    /** From cheap to heavy. */
+    static List<Rung> ladder(String source, String pack, Map<String, String> candidates) {
+        List<Rung> rungs = new ArrayList<>(List.of(
+                new Rung(RAW, source, null),
+                // With no TTL at all, each directory on a path would be asked about too, which the raw path is spared.
+                new Rung(
+                        "packed",
+                        source,
+                        List.of("--packs", pack, "--cache-size", "0", "--freshness", "strict", "--ttl", "1s")),
+                new Rung("metadata-cache", source, List.of("--packs", pack, "--cache-size", "0")),
+                new Rung("staging", source, List.of("--packs", pack))));
+        candidates.forEach((name, path) -> rungs.add(new Rung(name, path, null)));
+        return rungs;
+    }
+
+    static boolean hasMade(MountEntry mount) {
+        return LocalPaths.name(LocalPaths.parent(mount.mountPoint())).startsWith(SCRATCH_PREFIX);
+    }
+
+    /** A mount is new and has an empty cache, under {@code cacheParent} or else TMPDIR. */
+    void use(@Nullable String cacheParent, Use use) throws IOException {
+        if (options == null) {
+            use.accept(path);
+            return;
+        }
+        try (TemporaryDirectory scratch = cacheParent == null
+                ? new TemporaryDirectory(SCRATCH_PREFIX)
+                : new TemporaryDirectory(cacheParent, SCRATCH_PREFIX, "--cache-dir")) {
+            String mountPoint = scratch.path() + "/mount";
+            LocalPaths.createDirectories(mountPoint, 0700);
+            Cleanup unmount = new Cleanup(() -> unmount(mountPoint));
+            try (unmount) {
+                BalefsCommands.balefs(Stream.concat(
+                                Stream.of("mount", path, mountPoint, "--cache-dir", scratch.path() + "/cache"),
+                                options.stream())
+                        .toList());
+                use.accept(mountPoint);
+            }
+        }
+    }
+
+    private static void unmount(String mountPoint) throws IOException {
+        if (MountEntry.at(mountPoint).isPresent()) {
+            try {
+                BalefsCommands.balefs(List.of("unmount", mountPoint));
+            } catch (UserError e) {
+                BalefsCommands.balefs(List.of("unmount", "--lazy", mountPoint));
+            }
+        }
+    }
+}

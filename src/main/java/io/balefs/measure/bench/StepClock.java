@@ -1,0 +1,56 @@
+package io.balefs.measure.bench;
+
+/**
+ * One accelerator's steps. A step starts when its batch is ready and the step before has ended, so the figures do not
+ * depend on how promptly a thread wakes. As in MLPerf Storage, utilization is compute time over all time, without the
+ * first step.
+ */
+final class StepClock {
+    private final long computeNanos;
+    private long steps;
+    private long firstEndNanos;
+    private long lastStartNanos;
+    private long lastEndNanos;
+    private long waitedNanos;
+
+    StepClock(long computeNanos) {
+        this.computeNanos = computeNanos;
+    }
+
+    /** Starts a step on a batch that was ready at this time, and returns when it starts. */
+    synchronized long begin(long readyNanos) {
+        lastStartNanos = Math.max(readyNanos, lastEndNanos);
+        waitedNanos += steps++ == 0 ? 0 : lastStartNanos - lastEndNanos;
+        return lastStartNanos;
+    }
+
+    synchronized void end(long nanos) {
+        lastEndNanos = nanos;
+        firstEndNanos = steps == 1 ? nanos : firstEndNanos;
+    }
+
+    /** The run ended while this was waiting for a batch. */
+    synchronized void starveUntil(long nanos) {
+        if (steps > 0 && nanos > lastEndNanos) {
+            waitedNanos += nanos - lastEndNanos;
+            lastEndNanos = nanos;
+        }
+    }
+
+    /** With the part of the current step that has been computed. */
+    synchronized double stepsBy(long nanos) {
+        return steps == 0 ? 0 : steps - 1 + Math.max(0, Math.min(1, (nanos - lastStartNanos) / (double) computeNanos));
+    }
+
+    synchronized long steps() {
+        return steps;
+    }
+
+    synchronized double utilizationPercent() {
+        return 100.0 * (steps - 1) * computeNanos / (lastEndNanos - firstEndNanos);
+    }
+
+    synchronized double dataWaitPercent() {
+        return 100.0 * waitedNanos / (lastEndNanos - firstEndNanos);
+    }
+}

@@ -1,0 +1,129 @@
+package io.balefs.measure.bench;
+
+import io.balefs.measure.probe.StorageProbe;
+import io.balefs.measure.report.Metric;
+import io.balefs.measure.report.ReportRow;
+import io.balefs.measure.report.RunBuilder;
+import io.balefs.measure.report.Trial;
+import io.balefs.util.HumanFormat;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.List;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/** {@code bench train}: whether a path keeps accelerators fed, and how many. */
+public final class TrainBench {
+    private static final int MOST_ACCELERATORS = 64;
+    private static final Duration SEARCH_TRIAL = Duration.ofSeconds(10);
+
+    private final BenchContext bench;
+    private final RunBuilder draft;
+    private final String root;
+    private final Workload workload;
+    private final RankGpus hardware;
+    private final Dataset dataset;
+
+    public TrainBench(BenchContext bench, String root, int mostFiles, Workload workload, RankGpus hardware)
+            throws IOException {
+        this.bench = bench;
+        this.draft = bench.draft();
+        this.root = root;
+        this.workload = workload;
+        this.hardware = hardware;
+        bench.progress("Listing " + root);
+        dataset = new Dataset(root, mostFiles);
+        dataset.describe(root, bench);
+        draft.subject.put("path", root);
+        draft.findings.put("pass_mark_percent", workload.passMark());
+    }
+
+    /** A cold trial and then a warm one, for each repeat. 0 accelerators means the default. */
+    public void epochs(int accelerators, int repeats) throws IOException {
+        int count = settle(accelerators);
+        Training training = new Training(bench, dataset, workload, hardware, count);
+        for (int repeat = 1; repeat <= repeats; repeat++) {
+            chill();
+            for (String state : List.of("cold", "warm")) {
+                bench.progress("Repeat " + repeat + " of " + repeats + ": " + state + " epoch");
+                draft.repeats("epoch", state)
+                        .add(training.run(root, StorageProbe.of(root), count, new Training.Length(1, null)));
+            }
+        }
+        judge();
+    }
+
+    /** One long trial, in which failed reads are counted and dips are found. */
+    public void endure(int accelerators, Duration duration) throws IOException {
+        int count = settle(accelerators);
+        Training training = new Training(bench, dataset, workload, hardware, count);
+        draft.settings.put("duration", HumanFormat.seconds(duration.toMillis() / 1e3));
+        chill();
+        bench.progress("Reading for " + draft.settings.get("duration"));
+        Trial trial = training.run(root, StorageProbe.of(root), count, new Training.Length(0, duration));
+        draft.repeats("whole run", "").add(trial);
+        judge();
+        double roundSeconds = (double) workload.workers()
+                * workload.batch()
+                * count
+                * bench.ranks().size()
+                / trial.get(Metric.SAMPLES_PER_SECOND);
+        List<ThroughputDips.Dip> dips = ThroughputDips.find(trial.timeline(), Math.max(1, 2 * roundSeconds));
+        draft.findings.put("dips", dips);
+        draft.verdict.addAll(
+                dips.isEmpty()
+                        ? List.of("Throughput had no dip.")
+                        : dips.stream().map(ThroughputDips.Dip::describe).toList());
+    }
+
+    /** Doubles the accelerators of each rank until they fall below the mark, and then bisects. */
+    public void findMost(@Nullable Duration duration) throws IOException {
+        Training training = new Training(bench, dataset, workload, hardware, 1);
+        Training.Length length = new Training.Length(0, Objects.requireNonNullElse(duration, SEARCH_TRIAL));
+        int passed = 0;
+        for (int failed = MOST_ACCELERATORS + 1; failed - passed > 1; ) {
+            int count = failed > MOST_ACCELERATORS ? Math.max(1, 2 * passed) : (passed + failed) / 2;
+            String name = HumanFormat.count((long) count * bench.ranks().size(), "accelerator", "accelerators");
+            chill();
+            bench.progress("Trying " + name);
+            Trial trial = training.run(root, StorageProbe.of(root), count, length);
+            draft.repeats(name, "").add(trial);
+            if (trial.get(Metric.UTILIZATION_PERCENT) >= workload.passMark()) {
+                passed = count;
+            } else {
+                failed = count;
+            }
+        }
+        long most = (long) passed * bench.ranks().size();
+        draft.findings.put("max_accelerators", most);
+        draft.verdict.add((passed == MOST_ACCELERATORS ? "At least " : "At most ")
+                + HumanFormat.count(most, "simulated accelerator stays", "simulated accelerators stay")
+                + " above the mark of " + HumanFormat.percent(workload.passMark()) + ".");
+    }
+
+    private int settle(int accelerators) {
+        int count = accelerators > 0 ? accelerators : hardware.defaultCount();
+        draft.settings.put(
+                "accelerators", Integer.toString(count * bench.ranks().size()));
+        return count;
+    }
+
+    private void chill() throws IOException {
+        CacheDropper.pages(bench, root, dataset.files());
+        CacheDropper.names(bench);
+    }
+
+    private void judge() {
+        for (ReportRow row : draft.cases()) {
+            boolean passed = row.mean(Metric.UTILIZATION_PERCENT) >= workload.passMark();
+            draft.findings.putIfAbsent("passed", passed);
+            draft.findings.putIfAbsent(Metric.UTILIZATION_PERCENT.key(), row.mean(Metric.UTILIZATION_PERCENT));
+            draft.verdict.add((passed ? "Pass" : "Below the mark") + " (" + row.title() + "): "
+                    + (hardware.hasGpu() ? "GPU" : "simulated") + " utilization is "
+                    + HumanFormat.percent(row.mean(Metric.UTILIZATION_PERCENT)) + " against a mark of "
+                    + HumanFormat.percent(workload.passMark()) + ", at "
+                    + HumanFormat.number(row.mean(Metric.SAMPLES_PER_SECOND))
+                    + " samples/s with " + HumanFormat.percent(row.mean(Metric.DATA_WAIT_PERCENT)) + " data wait.");
+        }
+    }
+}

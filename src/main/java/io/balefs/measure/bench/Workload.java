@@ -1,0 +1,36 @@
+package io.balefs.measure.bench;
+
+import io.balefs.measure.report.RunBuilder;
+import io.balefs.util.HumanFormat;
+import java.time.Duration;
+
+/**
+ * What a training job asks of storage.
+ *
+ * @param workers loader threads for each accelerator
+ * @param prefetch batches that each worker may have ready
+ * @param recordBytes the size of a sample where files hold many; 0 where each file is one
+ * @param passMark the utilization, in percent, that counts as keeping up
+ */
+public record Workload(
+        int workers,
+        int prefetch,
+        int batch,
+        Duration computeTime,
+        long recordBytes,
+        boolean shuffle,
+        double passMark) {
+    void describe(RunBuilder draft) {
+        draft.settings.put(
+                "load",
+                "batches of " + HumanFormat.count(batch) + " in " + HumanFormat.seconds(computeTime.toNanos() / 1e9)
+                        + " (" + HumanFormat.number(batch * 1e9 / computeTime.toNanos())
+                        + " samples/s an accelerator)");
+        draft.settings.put(
+                "loader",
+                HumanFormat.count(workers, "worker", "workers") + ", prefetch " + prefetch
+                        + (shuffle ? ", shuffled" : ", in order")
+                        + (recordBytes > 0 ? ", records of " + HumanFormat.size(recordBytes) : ""));
+        draft.note("The load: " + draft.settings.get("load") + "; " + draft.settings.get("loader") + ".");
+    }
+}

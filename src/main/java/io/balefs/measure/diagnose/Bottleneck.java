@@ -1,0 +1,18 @@
+package io.balefs.measure.diagnose;
+
+import java.util.Locale;
+
+/** What holds a job back. */
+enum Bottleneck {
+    STORAGE,
+    NETWORK,
+    /** It waits for data, and nothing shows that storage is the cause. */
+    INPUT,
+    COMPUTE,
+    UNKNOWN;
+
+    @com.fasterxml.jackson.annotation.JsonValue
+    String key() {
+        return name().toLowerCase(Locale.ROOT);
+    }
+}

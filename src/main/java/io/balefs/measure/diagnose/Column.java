@@ -1,0 +1,172 @@
+package io.balefs.measure.diagnose;
+
+import io.balefs.sys.ByteStrings;
+import io.balefs.util.UserError;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Set;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What a heading of a step-timer file stands for.
+ *
+ * @param phase for a column of {@link Role#PHASE}
+ * @param unitSeconds 0 if the heading names no unit
+ * @param timed whether the heading says that it is a time
+ */
+record Column(String heading, Role role, @Nullable Phase phase, double unitSeconds, boolean timed) {
+    private static final Map<Pattern, Double> UNITS = Map.of(
+            Pattern.compile("s|secs?|seconds?"), 1.0,
+            Pattern.compile("ms|msecs?|millis|milliseconds?"), 1e-3,
+            Pattern.compile("[uµμ]s|usecs?|micros|microseconds?"), 1e-6,
+            Pattern.compile("ns|nanos|nanoseconds?"), 1e-9,
+            Pattern.compile("mins?|minutes?"), 60.0);
+
+    private static final Map<Pattern, Phase> PHASES = Map.of(
+            Pattern.compile(
+                            "data(wait(ing)?|load(er|ing)?(wait)?|fetch)?|(io|input|loader)(wait)?|load(ing)?|wait|fetch|(get|next|load|fetch)batch|batch(load|fetch|wait)(ing)?"),
+                    Phase.DATA_WAIT,
+            Pattern.compile("(gpu)?comput(e|ation)|gpu|(forward|fwd)?(backward|bwd)|forward|fwd"), Phase.COMPUTE,
+            Pattern.compile("opt(im(i[sz]er)?)?(step)?"), Phase.OPTIMIZER,
+            Pattern.compile(
+                            "(exposed)?(comms?|communication|collectives?|allreduce|grad(ient)?sync|nccl|network)(wait|exposed)?"),
+                    Phase.COLLECTIVES,
+            Pattern.compile("(save)?(checkpoint(ing)?|ckpt)(save|write)?|save"), Phase.CHECKPOINT);
+
+    private static final Set<String> FILLERS = Set.of(
+            "time",
+            "times",
+            "duration",
+            "latency",
+            "t",
+            "in",
+            "per",
+            "train",
+            "timer",
+            "timers",
+            "timing",
+            "timings",
+            "perf");
+    private static final Pattern RATE = Pattern.compile("(?i).*(/ ?|per.?)(s|secs?|second)\\W*");
+    private static final Pattern CLOCK =
+            Pattern.compile(".*(stamp|start|end|eta|remaining|cumul|date|clock|uptime|since|epoch).*");
+    private static final Pattern COUNTER = Pattern.compile("(global)?(step|iter|iteration|batch)(id|index|no|number)?");
+
+    enum Role {
+        /** The whole step. */
+        TOTAL,
+        /** Just "total" or "time": the whole step unless another column is, and perhaps a clock that only rises. */
+        TIME,
+        PHASE,
+        /** A timer that is not known. */
+        EXTRA,
+        INDEX,
+        RANK,
+        EPOCH,
+        LABEL,
+        NODES,
+        OTHER
+    }
+
+    static Column of(String heading) {
+        if (RATE.matcher(heading).matches()) {
+            return new Column(heading, Role.OTHER, null, 0, false);
+        }
+        List<String> words = new ArrayList<>(ByteStrings.split(
+                heading.replaceAll("(?<=\\p{Ll}{2})(?=\\p{Lu})", " ")
+                        .toLowerCase(Locale.ROOT)
+                        .replaceAll("[^\\p{L}\\d%]+", " "),
+                ' '));
+        double unit = 0;
+        if (words.size() > 1
+                && unit(words.get(0)) > 0
+                && COUNTER.matcher(words.get(words.size() - 1)).matches()) {
+            words.add(words.remove(0)); // as in ms/step
+        }
+        while (words.size() > 1 && unit(words.get(words.size() - 1)) > 0) {
+            unit = unit(words.remove(words.size() - 1));
+        }
+        boolean timed = words.removeIf(FILLERS::contains) || unit > 0;
+        String joined = String.join("", words);
+        String key = joined.replaceFirst("(?<=.)time$", "");
+        timed |= !key.equals(joined);
+        for (Map.Entry<Pattern, Phase> phase : PHASES.entrySet()) {
+            if (phase.getKey().matcher(key).matches() && (timed || !key.equals("gpu"))) {
+                return new Column(heading, Role.PHASE, phase.getValue(), unit, timed);
+            }
+        }
+        Role role =
+                switch (key) {
+                    case "totalstep", "steptotal" -> Role.TOTAL;
+                    case "total" -> Role.TIME;
+                    case "", "wall", "elapsed" -> timed ? Role.TIME : Role.OTHER;
+                    case "rank", "globalrank" -> Role.RANK;
+                    case "epoch" -> timed ? Role.OTHER : Role.EPOCH;
+                    case "label", "run" -> Role.LABEL;
+                    case "nodes", "numnodes", "nnodes", "nodecount" -> Role.NODES;
+                    default ->
+                        COUNTER.matcher(key).matches()
+                                ? timed ? Role.TOTAL : Role.INDEX
+                                : timed && !CLOCK.matcher(key).matches() ? Role.EXTRA : Role.OTHER;
+                };
+        return new Column(heading, role, null, unit, timed);
+    }
+
+    /** The seconds that a unit stands for, or 0. */
+    static double unit(String word) {
+        return UNITS.entrySet().stream()
+                .filter(unit -> unit.getKey().matcher(word).matches())
+                .mapToDouble(Map.Entry::getValue)
+                .findAny()
+                .orElse(0);
+    }
+
+    /** A whole header, with at most one column for the step. Only forward and backward may both stand for a phase. */
+    static List<Column> all(List<String> headings) throws UserError {
+        List<Column> columns = new ArrayList<>(headings.stream().map(Column::of).toList());
+        Column whole = columns.stream()
+                .filter(Column::isWhole)
+                .max(Comparator.comparing((Column column) -> column.role == Role.TOTAL)
+                        .thenComparing(column ->
+                                column.heading.toLowerCase(Locale.ROOT).contains("total")))
+                .orElse(null);
+        boolean hasCompute = columns.stream().anyMatch(column -> column.phase == Phase.COMPUTE && !column.isPass());
+        columns.replaceAll(
+                column -> (column.role == Role.TIME && !column.equals(whole)) || (hasCompute && column.isPass())
+                        ? new Column(column.heading, Role.OTHER, null, 0, false)
+                        : column);
+        List<Column> timers = columns.stream().filter(Column::isTimer).toList();
+        for (Column one : timers) {
+            for (Column other : timers.subList(timers.indexOf(one) + 1, timers.size())) {
+                if (one.role == other.role && one.phase == other.phase && !one.isPass()) {
+                    throw new UserError("'" + one.heading + "' and '" + other.heading
+                            + "' seem to be the same timer; rename or remove one");
+                }
+            }
+        }
+        return columns;
+    }
+
+    /** Whether these columns are enough to give shares of a step. */
+    static boolean suffice(List<String> headings) {
+        return headings.stream().map(Column::of).filter(Column::isTimer).count() >= 2
+                || (headings.size() > 1
+                        && headings.stream().map(Column::of).anyMatch(column -> column.role == Role.TOTAL));
+    }
+
+    boolean isTimer() {
+        return isWhole() || role == Role.PHASE;
+    }
+
+    boolean isWhole() {
+        return role == Role.TOTAL || role == Role.TIME;
+    }
+
+    private boolean isPass() {
+        return phase == Phase.COMPUTE && heading.toLowerCase(Locale.ROOT).matches("(?s).*(ward|wd).*");
+    }
+}

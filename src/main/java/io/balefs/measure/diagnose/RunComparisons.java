@@ -1,0 +1,162 @@
+package io.balefs.measure.diagnose;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.measure.report.Metric;
+import io.balefs.util.HumanFormat;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/** What runs show beside each other. Two are compared only if their labels differ in one condition alone. */
+final class RunComparisons {
+    private static final double LEAST = Finding.LEAST_PERCENT;
+
+    private RunComparisons() {}
+
+    static List<Finding> among(List<RunAnalysis> runs) {
+        List<Finding> findings = new ArrayList<>();
+        for (RunAnalysis one : runs) {
+            RunLabel a = one.label();
+            for (RunAnalysis other : runs) {
+                RunLabel b = other.label();
+                // A step's time says nothing beside a whole job's.
+                if ((one.steps() == 0) != (other.steps() == 0) || one.seconds() == 0 || other.seconds() == 0) {
+                    continue;
+                }
+                boolean sameCache = a.saysCold() == b.saysCold();
+                boolean sameSaving = a.saysNoCheckpoints() == b.saysNoCheckpoints();
+                boolean sameNodes = Objects.equals(a.nodes(), b.nodes());
+                if (a.saysCold() && b.saysWarm() && sameNodes && (sameSaving || a.checkpoints() == null)) {
+                    findings.add(byCache(one, other));
+                } else if (!a.saysNoCheckpoints() && b.saysNoCheckpoints() && sameCache && sameNodes) {
+                    findings.add(byCheckpoints(one, other));
+                } else if (a.nodes() != null
+                        && b.nodes() != null
+                        && a.nodes() < b.nodes()
+                        && sameCache
+                        && sameSaving
+                        && areEnds(a, b, runs)) {
+                    findings.add(byNodes(one, other));
+                }
+            }
+            if (a.saysWarm() && a.saysNoCheckpoints()) {
+                remainingIdle(one).ifPresent(findings::add);
+            }
+        }
+        return findings;
+    }
+
+    /** Whether these have the fewest and the most nodes among their like. */
+    private static boolean areEnds(RunLabel few, RunLabel many, List<RunAnalysis> runs) {
+        return runs.stream()
+                .map(RunAnalysis::label)
+                .filter(label ->
+                        label.saysCold() == few.saysCold() && label.saysNoCheckpoints() == few.saysNoCheckpoints())
+                .map(RunLabel::nodes)
+                .filter(Objects::nonNull)
+                .allMatch(nodes -> nodes >= requireNonNull(few.nodes()) && nodes <= requireNonNull(many.nodes()));
+    }
+
+    private static Finding byCache(RunAnalysis cold, RunAnalysis warm) {
+        Double coldWait = cold.get(Metric.DATA_WAIT_PERCENT);
+        Double warmWait = warm.get(Metric.DATA_WAIT_PERCENT);
+        double saved = coldWait == null || warmWait == null
+                ? shortening(cold, warm)
+                : coldWait - warmWait * warm.seconds() / cold.seconds();
+        if (saved >= LEAST) {
+            StoragePattern pattern = cold.watched() == null ? null : new StorageEvidence(cold.watched()).pattern(false);
+            return new Finding(
+                    Bottleneck.STORAGE,
+                    pattern,
+                    saved,
+                    true,
+                    "Warm caches remove " + HumanFormat.percent(saved)
+                            + " of the cold run's time, so that part is storage. Every epoch is cold if the dataset does not fit in memory.",
+                    true);
+        }
+        return remark(
+                warmWait != null && warmWait >= LEAST
+                        ? "The data wait stays when warm, so either decoding is the limit or the dataset does not fit in the caches."
+                        : "Cold and warm runs take about as long, so reading is not the limit.");
+    }
+
+    private static Finding byCheckpoints(RunAnalysis on, RunAnalysis off) {
+        double cost = shortening(on, off);
+        return cost >= LEAST
+                ? new Finding(
+                        Bottleneck.STORAGE,
+                        StoragePattern.CHECKPOINT,
+                        cost,
+                        true,
+                        "Turning checkpoints off removes " + HumanFormat.percent(cost) + " of the time.")
+                : remark("Turning checkpoints off changes little.");
+    }
+
+    private static Finding byNodes(RunAnalysis few, RunAnalysis many) {
+        double growth = shortening(many, few);
+        String change = "From " + few.label().nodes() + " to " + many.label().nodes() + " nodes the "
+                + (few.steps() == 0 ? "run" : "step") + " goes from " + HumanFormat.seconds(few.seconds()) + " to "
+                + HumanFormat.seconds(many.seconds());
+        Double before = storagePercent(few);
+        Double after = storagePercent(many);
+        if (growth < LEAST) {
+            return remark(change + ", so it scales.");
+        }
+        if (before == null || after == null) {
+            return remark(change + ". Time the data wait too, to tell storage from the network.");
+        }
+        double inStorage = after - before * few.seconds() / many.seconds();
+        return inStorage > growth / 2
+                ? new Finding(
+                        Bottleneck.STORAGE,
+                        many.finding().pattern(),
+                        after,
+                        true,
+                        change + ", mostly in I/O. Decoding does not slow down with more nodes; shared storage does.")
+                : new Finding(
+                        Bottleneck.NETWORK,
+                        null,
+                        growth - Math.max(0, inStorage),
+                        true,
+                        change + " while I/O stays flat, which points at the network.");
+    }
+
+    private static @Nullable Double storagePercent(RunAnalysis run) {
+        return run.storagePercent() != null || run.watched() == null
+                ? run.storagePercent()
+                : Double.valueOf(run.watched().threads().waitPercent());
+    }
+
+    /** Collectives that were timed speak for themselves, in the run's own finding. */
+    private static Optional<Finding> remainingIdle(RunAnalysis run) {
+        Double gpu = run.watched() == null ? null : run.watched().get(Metric.UTILIZATION_PERCENT);
+        Double network = run.networkPercent();
+        double unexplained = run.figures()
+                .getOrDefault(
+                        Metric.IDLE_PERCENT,
+                        gpu == null ? 0 : 100 - gpu - Objects.requireNonNullElse(storagePercent(run), 0.0));
+        double idle = unexplained + (network == null ? 0 : network);
+        String sentence = HumanFormat.percent(idle)
+                + " of the time is still idle when warm with checkpoints off, which points at collectives or host synchronisation, not storage.";
+        if (idle < LEAST) {
+            return Optional.empty();
+        }
+        return Optional.of(
+                network == null || network >= LEAST
+                        ? new Finding(
+                                Bottleneck.NETWORK, null, network == null ? idle : network, network != null, sentence)
+                        : remark(sentence));
+    }
+
+    /** How much of the first's time the second does without. */
+    private static double shortening(RunAnalysis slow, RunAnalysis fast) {
+        return 100 * (1 - fast.seconds() / slow.seconds());
+    }
+
+    private static Finding remark(String sentence) {
+        return new Finding(Bottleneck.UNKNOWN, null, 0, false, sentence);
+    }
+}

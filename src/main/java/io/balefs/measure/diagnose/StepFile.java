@@ -1,0 +1,255 @@
+package io.balefs.measure.diagnose;
+
+import com.fasterxml.jackson.core.JsonProcessingException;
+import com.fasterxml.jackson.core.json.JsonReadFeature;
+import com.fasterxml.jackson.databind.DeserializationFeature;
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectReader;
+import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
+import io.balefs.util.Json;
+import io.balefs.util.LineReader;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.text.Normalizer;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.function.Consumer;
+import java.util.regex.Pattern;
+import java.util.stream.IntStream;
+import org.apache.commons.csv.CSVFormat;
+import org.apache.commons.csv.CSVParser;
+import org.jspecify.annotations.Nullable;
+
+/** Reads the rows of a step-timer file, CSV or JSON Lines, as people save it. It is streamed. */
+final class StepFile {
+    private static final int MOST_TITLE_LINES = 200;
+    private static final int MOST_LINES_OF_A_ROW = 50;
+    private static final List<String> SEPARATORS = List.of(",", ";", "\t", "|", "  ", " ");
+    private static final Pattern RULE = Pattern.compile("[-=+|:,;\"`\\]\\s]*");
+    private static final Pattern SUMMARY =
+            Pattern.compile("(?i)(grand |sub)?(totals?|sum|mean|average|avg|median|min|max|std)\\b.*");
+
+    /** Python writes NaN, and prints a dict with single quotes. */
+    private static final ObjectReader OBJECTS = Json.MAPPER
+            .reader()
+            .with(DeserializationFeature.FAIL_ON_TRAILING_TOKENS)
+            .withFeatures(
+                    JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS,
+                    JsonReadFeature.ALLOW_SINGLE_QUOTES,
+                    JsonReadFeature.ALLOW_TRAILING_COMMA);
+
+    private final LineReader lines;
+    private final Consumer<String> notes;
+    private final Tally tally;
+    private int skipped;
+
+    /** Receives each row's cells. */
+    interface Tally {
+        void add(List<Column> columns, List<String> cells, long line) throws UserError;
+    }
+
+    private StepFile(LineReader lines, Tally tally, Consumer<String> notes) {
+        this.lines = lines;
+        this.tally = tally;
+        this.notes = notes;
+    }
+
+    static void read(String path, Tally tally, Consumer<String> notes) throws IOException {
+        try (Fd file = Fd.open(path, Fd.O_RDONLY)) {
+            new StepFile(new LineReader("it", FdStreams.input(file)), tally, notes).read();
+        }
+    }
+
+    private void read() throws IOException {
+        for (String line; lines.lineNumber() < MOST_TITLE_LINES && (line = lines.nextFilled()) != null; ) {
+            if (line.strip().startsWith("{")) {
+                readObjects(line);
+                return;
+            }
+            String separator = separatorOf(line);
+            if (separator != null) {
+                readRows(line, separator);
+                return;
+            }
+        }
+        throw new UserError(
+                "no header names the timers. It should be CSV with columns such as step_ms and data_wait_ms, or JSON Lines with such keys");
+    }
+
+    /** The one that makes the line a header with the most timers, if any does. Spaces do only where all cells mean something. */
+    private static @Nullable String separatorOf(String line) {
+        String best = null;
+        long most = 0;
+        for (String separator : SEPARATORS) {
+            List<String> headings = cells(line, separator);
+            long known = headings.stream()
+                    .filter(heading -> Column.of(heading).role() != Column.Role.OTHER)
+                    .count();
+            boolean spaced = separator.startsWith(" ");
+            if (known > most
+                    && Column.suffice(headings)
+                    && (!spaced || (best == null && line.matches("[^,;|\t]*_[^,;|\t]*|.*\\S  +\\S.*")))) {
+                best = separator;
+                most = known;
+            }
+        }
+        return best;
+    }
+
+    /** Empty if a quote is left open. */
+    private static List<String> cells(String line, String separator) {
+        boolean spaced = separator.startsWith(" ");
+        CSVFormat format = CSVFormat.DEFAULT
+                .builder()
+                .setDelimiter(spaced ? "\t" : separator)
+                .setIgnoreSurroundingSpaces(true)
+                .setTrailingData(true)
+                .get();
+        try (CSVParser parser =
+                CSVParser.parse(spaced ? line.strip().replaceAll(separator + "+", "\t") : line, format)) {
+            return parser.stream()
+                    .findFirst()
+                    .map(row -> row.stream()
+                            .map(cell -> Normalizer.normalize(cell, Normalizer.Form.NFKC)
+                                    .strip())
+                            .toList())
+                    .orElse(List.of());
+        } catch (IOException | UncheckedIOException e) {
+            return List.of();
+        }
+    }
+
+    private void readRows(String header, String separator) throws IOException {
+        List<String> headings = cells(header, separator);
+        boolean begun = false;
+        List<Column> columns = Column.all(headings);
+
+        for (String line; (line = lines.nextFilled()) != null; ) {
+            long number = lines.lineNumber();
+            if (RULE.matcher(line).matches() || line.startsWith("#")) {
+                continue;
+            }
+            // A title can name timers too.
+            String other = begun || number > MOST_TITLE_LINES ? null : separatorOf(line);
+            if (other != null) {
+                readRows(line, other);
+                return;
+            }
+            begun = true;
+            List<String> cells = row(line, separator, number);
+            String first =
+                    cells.stream().filter(cell -> !cell.isEmpty()).findFirst().orElse("");
+            if (cells.equals(headings) || SUMMARY.matcher(first).matches()) {
+                continue;
+            }
+            if (isUnits(cells, headings.size())) {
+                columns = Column.all(IntStream.range(0, headings.size())
+                        .mapToObj(i -> headings.get(i) + (i < cells.size() ? " " + cells.get(i) : ""))
+                        .toList());
+                continue;
+            }
+            if (cells.stream().skip(columns.size()).anyMatch(cell -> !cell.isEmpty())) {
+                throw new UserError(
+                        "line " + number + " has " + cells.size() + " cells for " + columns.size() + " columns"
+                                + (separator.equals(",") ? ". Decimal commas need quotes, or another separator" : ""));
+            }
+            if (columns.stream()
+                            .skip(cells.size())
+                            .anyMatch(column -> column.isTimer() && column.phase() != Phase.CHECKPOINT)
+                    || cells.stream().filter(cell -> !cell.isEmpty()).count() == 1) {
+                skip(number, first);
+            } else {
+                tally.add(columns, cells, number);
+            }
+        }
+    }
+
+    /** A row under the header that gives the units. */
+    private static boolean isUnits(List<String> cells, int columns) {
+        return cells.size() <= columns
+                && cells.stream().noneMatch(cell -> cell.chars().anyMatch(Character::isDigit))
+                && cells.stream()
+                        .anyMatch(cell ->
+                                Column.unit(cell.replaceAll("\\P{L}", "").toLowerCase(Locale.ROOT)) > 0);
+    }
+
+    /** A quoted cell can hold line ends. */
+    private List<String> row(String first, String separator, long number) throws IOException {
+        String text = first;
+        for (int count = 0; count < MOST_LINES_OF_A_ROW; count++) {
+            List<String> cells = cells(text, separator);
+            String more = cells.isEmpty() ? lines.next() : null;
+            if (!cells.isEmpty()) {
+                return cells;
+            }
+            if (more == null) {
+                break;
+            }
+            text += " " + more;
+        }
+        throw new UserError("a quote in line " + number + " is never closed");
+    }
+
+    private void readObjects(String first) throws IOException {
+        boolean timed = false;
+        List<String> lastKeys = List.of();
+        List<Column> columns = List.of();
+        for (String line = first; line != null; line = lines.nextFilled()) {
+            long number = lines.lineNumber();
+            JsonNode object;
+            try {
+                object = OBJECTS.readTree(line.replaceFirst(",\\s*$", ""));
+            } catch (JsonProcessingException e) {
+                if (!line.strip().startsWith("{")) {
+                    if (!RULE.matcher(line).matches()) {
+                        skip(number, line);
+                    }
+                    continue;
+                }
+                if (!timed || lines.nextFilled() != null) {
+                    throw new UserError("line " + number + " is not one whole JSON object: "
+                            + e.getOriginalMessage().lines().findFirst().orElse(""));
+                }
+                skip(number, line);
+                return;
+            }
+            Map<String, String> values = new LinkedHashMap<>();
+            flatten(object, values);
+            List<String> keys = List.copyOf(values.keySet());
+            columns = keys.equals(lastKeys) ? columns : Column.all(keys);
+            lastKeys = keys;
+            if (columns.stream().anyMatch(column -> column.isTimer() && column.role() != Column.Role.TIME)) {
+                timed = true;
+                tally.add(columns, List.copyOf(values.values()), number);
+            }
+        }
+        if (!timed) {
+            throw new UserError("no key names a timer, as step_ms or data_wait_ms would; the last line has "
+                    + String.join(", ", lastKeys));
+        }
+    }
+
+    private static void flatten(JsonNode object, Map<String, String> values) {
+        for (Map.Entry<String, JsonNode> entry : object.properties()) {
+            if (entry.getValue().isObject()) {
+                flatten(entry.getValue(), values);
+            } else {
+                values.put(
+                        entry.getKey(),
+                        entry.getValue().isNull() ? "" : entry.getValue().asText());
+            }
+        }
+    }
+
+    /** A remark, or what a job was writing when it was killed. */
+    private void skip(long number, String text) {
+        if (skipped++ < 3) {
+            notes.accept("Line " + number + " of a step file is no whole row, and is left out: "
+                    + text.substring(0, Math.min(40, text.length())));
+        }
+    }
+}

@@ -1,0 +1,238 @@
+package io.balefs.measure.diagnose;
+
+import io.balefs.measure.probe.ThreadActivity;
+import io.balefs.measure.probe.ThreadSampler;
+import io.balefs.measure.report.Metric;
+import io.balefs.util.HumanFormat;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** What a watched job's threads and counters say about storage. */
+final class StorageEvidence {
+    /** Workers that fetch ahead may wait for up to half their time without holding anything up. */
+    private static final double WORKER_PERCENT = 50;
+
+    private static final double INLINE_PERCENT = 15;
+    private static final double SMALL_FILE_BYTES = 1 << 20;
+    private static final double BUSY_GPU_PERCENT = 85;
+    private static final double BUSY_FABRIC_BYTES_PER_SECOND = 100e6;
+    private static final int LEAST_LOOKS = 30;
+
+    private final JobObservation watched;
+    private final ThreadSampler.Summary threads;
+
+    StorageEvidence(JobObservation watched) {
+        this.watched = watched;
+        this.threads = watched.threads();
+    }
+
+    boolean suffice() {
+        return threads.looks() >= LEAST_LOOKS;
+    }
+
+    /**
+     * Whether waiting for reads accounts for so many seconds of data wait, in steps that took so long. The timed steps may be
+     * any part of the run, so it has to be enough both in all and while the loaders were at work.
+     */
+    boolean explainDataWait(double waitSeconds, double stepsSeconds) {
+        double all = waited(ThreadActivity.values());
+        double reading = all - threads.seconds(ThreadActivity.WRITING);
+        if (!suffice()
+                || reading == 0
+                || reading < waitSeconds / 2
+                || (pattern(false) == StoragePattern.MODEL_LOAD && showBusyThreads())) {
+            return false;
+        }
+        // A main thread also trains, but a worker that runs is decoding.
+        return threads.busyWaitPercent() * reading / all >= 100 * waitSeconds / stepsSeconds / 2
+                && (threads.inline() || threads.activeWaitPercent() >= WORKER_PERCENT);
+    }
+
+    /** What a loader waits for is no model, however early it comes. */
+    @Nullable
+    StoragePattern loaderPattern() {
+        StoragePattern pattern = pattern(false);
+        return pattern == StoragePattern.MODEL_LOAD ? StoragePattern.BANDWIDTH : pattern;
+    }
+
+    boolean showBusyThreads() {
+        return suffice() && threads.runPercent() >= Math.max(2 * Finding.LEAST_PERCENT, threads.waitPercent());
+    }
+
+    private double waited(ThreadActivity... activities) {
+        return Arrays.stream(activities)
+                .filter(ThreadActivity::isStorage)
+                .mapToDouble(threads::seconds)
+                .sum();
+    }
+
+    /** Null if the calls could not be seen and the counters do not tell. */
+    @Nullable
+    StoragePattern pattern(boolean withWrites) {
+        double metadata = threads.seconds(ThreadActivity.METADATA);
+        double reading = threads.seconds(ThreadActivity.READING);
+        boolean unseen = threads.seconds(ThreadActivity.BLOCKED)
+                > waited(ThreadActivity.METADATA, ThreadActivity.READING, ThreadActivity.WRITING);
+        Double writtenForEachRead = watched.ratio(Metric.WRITE_BYTES_PER_SECOND, Metric.READ_BYTES_PER_SECOND);
+        if (withWrites
+                && (unseen
+                        ? writtenForEachRead != null && writtenForEachRead > 1
+                        : threads.seconds(ThreadActivity.WRITING) > metadata + reading)) {
+            return StoragePattern.CHECKPOINT;
+        }
+        Double bytesPerOpen = bytesPerOpen();
+        if (unseen) {
+            return bytesPerOpen == null
+                    ? null
+                    : bytesPerOpen < SMALL_FILE_BYTES ? StoragePattern.METADATA : StoragePattern.BANDWIDTH;
+        }
+        if (2 * metadata >= reading
+                || (bytesPerOpen != null && bytesPerOpen < SMALL_FILE_BYTES / 4 && 10 * metadata >= reading)) {
+            return StoragePattern.METADATA;
+        }
+        return threads.earlyReads() ? StoragePattern.MODEL_LOAD : StoragePattern.BANDWIDTH;
+    }
+
+    private @Nullable Double bytesPerOpen() {
+        return watched.ratio(Metric.SOURCE_BYTES_PER_SECOND, Metric.SOURCE_OPENS_PER_SECOND);
+    }
+
+    /** The finding where no timer says what the steps waited for. */
+    Finding alone() {
+        Double gpu = watched.get(Metric.UTILIZATION_PERCENT);
+        double waiting = threads.waitPercent();
+        StoragePattern pattern = pattern(true);
+        boolean fabricIsBusy =
+                watched.figures().getOrDefault(Metric.FABRIC_BYTES_PER_SECOND, 0.0) > BUSY_FABRIC_BYTES_PER_SECOND;
+        boolean gpuIsBusy = gpu != null && gpu >= BUSY_GPU_PERCENT;
+        if (!suffice()) {
+            return new Finding(
+                    Bottleneck.UNKNOWN,
+                    null,
+                    0,
+                    false,
+                    "The job ended too soon to tell; watch it for some seconds at least.");
+        }
+        boolean holdsUp =
+                waiting >= (threads.inline() || pattern == StoragePattern.CHECKPOINT ? INLINE_PERCENT : WORKER_PERCENT);
+        // A main thread that mostly computes is the limit itself, unless what it waits for comes on top of training.
+        boolean outweighed = threads.runPercent() > 2 * waiting
+                && (pattern == StoragePattern.METADATA || pattern == StoragePattern.BANDWIDTH);
+        if (holdsUp && !outweighed && (!gpuIsBusy || fabricIsBusy)) {
+            return new Finding(
+                    Bottleneck.STORAGE,
+                    pattern,
+                    waiting,
+                    threads.inline() || gpu != null,
+                    "The job's " + (threads.inline() ? "main thread" : "workers") + " waited for storage "
+                            + HumanFormat.percent(waiting) + " of the time.");
+        }
+        if (gpuIsBusy) {
+            return fabricIsBusy
+                    ? new Finding(
+                            Bottleneck.UNKNOWN,
+                            null,
+                            0,
+                            false,
+                            "The GPUs read busy, but so does one that waits in a collective; a --trace tells them apart.")
+                    : new Finding(
+                            Bottleneck.COMPUTE,
+                            null,
+                            0,
+                            false,
+                            "The GPUs were busy, and storage did not hold them up.");
+        }
+        if (showBusyThreads()) {
+            return gpu == null
+                    ? new Finding(
+                            Bottleneck.COMPUTE,
+                            null,
+                            0,
+                            false,
+                            "The job's threads were computing, not waiting for storage. --steps or --trace would tell decoding from training.")
+                    : new Finding(
+                            Bottleneck.INPUT,
+                            null,
+                            100 - gpu,
+                            false,
+                            "The GPUs idled while the job's threads were computing, not waiting for storage: decoding or other host work is the limit.");
+        }
+        return new Finding(
+                Bottleneck.UNKNOWN,
+                null,
+                0,
+                false,
+                (waiting >= INLINE_PERCENT
+                                ? "The job's workers waited for storage " + HumanFormat.percent(waiting)
+                                        + " of the time, and may have kept up."
+                                : "The job hardly waited for storage or computed.")
+                        + " --steps or --trace would show what it waits for.");
+    }
+
+    List<String> evidence() {
+        List<String> lines = new ArrayList<>();
+        double all = waited(ThreadActivity.values());
+        lines.add(
+                "In " + HumanFormat.count(threads.looks()) + " looks, the threads that use storage were waiting for it "
+                        + HumanFormat.percent(threads.waitPercent()) + " of the time, and the busy ones were running "
+                        + HumanFormat.percent(threads.runPercent()) + ".");
+        if (threads.waitPercent() >= 1 && threads.seconds(ThreadActivity.BLOCKED) < all / 2) {
+            lines.add("Of that waiting, " + HumanFormat.percent(100 * threads.seconds(ThreadActivity.METADATA) / all)
+                    + " was for opens and stats, which follow the file count and not the size; "
+                    + HumanFormat.percent(100 * threads.seconds(ThreadActivity.READING) / all) + " was for reads and "
+                    + HumanFormat.percent(100 * threads.seconds(ThreadActivity.WRITING) / all) + " for writes.");
+        }
+        add(
+                lines,
+                "The job ",
+                describe(Metric.READ_BYTES_PER_SECOND, "read %s/s" + (watched.steady() ? " at a flat rate" : "")),
+                describe(Metric.WRITE_BYTES_PER_SECOND, "wrote %s/s"),
+                describe(Metric.JOB_CPU_CORES, "kept %s cores busy"));
+        Double latency =
+                watched.ratio(Metric.SOURCE_METADATA_REQUESTS_IN_FLIGHT, Metric.SOURCE_METADATA_REQUESTS_PER_SECOND);
+        Double bytesPerOpen = bytesPerOpen();
+        add(
+                lines,
+                "The filesystem (" + watched.filesystem() + ") ",
+                describe(
+                        Metric.SOURCE_METADATA_REQUESTS_PER_SECOND,
+                        "took %s metadata requests/s"
+                                + (latency == null ? "" : " of " + HumanFormat.seconds(latency) + " each")),
+                describe(
+                        Metric.SOURCE_BYTES_PER_SECOND,
+                        "sent %s/s"
+                                + (bytesPerOpen == null
+                                        ? ""
+                                        : " (" + HumanFormat.decimalSize(bytesPerOpen) + " for each open)")),
+                describe(Metric.LOOKUP_SECONDS, "answered a timed lookup in %s"));
+        double link = watched.storageLinkBytesPerSecond();
+        add(
+                lines,
+                "The network carried ",
+                describe(
+                        Metric.STORAGE_NETWORK_BYTES_PER_SECOND,
+                        "%s/s for storage" + (link == 0 ? "" : " on links of " + HumanFormat.decimalSize(link) + "/s")),
+                describe(Metric.FABRIC_BYTES_PER_SECOND, "%s/s on the training fabric"));
+        add(
+                lines,
+                "The GPUs had ",
+                describe(Metric.UTILIZATION_PERCENT, "%s utilization"),
+                describe(Metric.SM_ACTIVITY_PERCENT, "%s SM activity"));
+        return lines;
+    }
+
+    private String describe(Metric figure, String words) {
+        Double value = watched.get(figure);
+        return value == null ? "" : words.replace("%s", figure.format(value));
+    }
+
+    private static void add(List<String> lines, String subject, String... clauses) {
+        List<String> known =
+                Arrays.stream(clauses).filter(clause -> !clause.isEmpty()).toList();
+        if (!known.isEmpty()) {
+            lines.add(subject + String.join(", ", known) + ".");
+        }
+    }
+}

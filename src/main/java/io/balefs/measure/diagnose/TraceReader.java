@@ -1,0 +1,134 @@
+package io.balefs.measure.diagnose;
+
+import com.fasterxml.jackson.core.JsonFactory;
+import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.core.JsonProcessingException;
+import com.fasterxml.jackson.core.JsonToken;
+import com.fasterxml.jackson.core.io.JsonEOFException;
+import com.fasterxml.jackson.core.json.JsonReadFeature;
+import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
+import io.balefs.util.UserError;
+import java.io.BufferedInputStream;
+import java.io.EOFException;
+import java.io.IOException;
+import java.io.InputStream;
+import java.util.Locale;
+import java.util.function.Consumer;
+import java.util.zip.GZIPInputStream;
+
+/** Streams a PyTorch profiler trace, gzipped or not, into {@link TraceEvents}. Nothing but the event in hand is on the heap. */
+final class TraceReader {
+    private static final int GZIP_MAGIC = 0x1f8b;
+    private static final int BUFFER_BYTES = 1 << 16;
+
+    /** Kineto writes kernels' names and some numbers without escaping them. */
+    private static final JsonFactory JSON = JsonFactory.builder()
+            .enable(
+                    JsonReadFeature.ALLOW_UNESCAPED_CONTROL_CHARS,
+                            JsonReadFeature.ALLOW_BACKSLASH_ESCAPING_ANY_CHARACTER,
+                    JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS, JsonReadFeature.ALLOW_TRAILING_COMMA)
+            .build();
+
+    private final TraceEvents events = new TraceEvents();
+    private int rank = -1;
+    private int worldSize;
+
+    /** A rank of -1 says that the trace names none; so does a world size of 0. */
+    record Trace(StepBreakdown split, int worldSize) {}
+
+    private TraceReader() {}
+
+    static Trace read(String path, Consumer<String> notes) throws IOException {
+        TraceReader reader = new TraceReader();
+        try (Fd file = Fd.open(path, Fd.O_RDONLY);
+                JsonParser json = JSON.createParser(inflated(FdStreams.input(file)))) {
+            reader.readTop(json);
+            return new Trace(reader.events.split(reader.rank, notes), reader.worldSize);
+        } catch (JsonEOFException | EOFException e) {
+            throw new UserError(
+                    "trace " + path + " is cut short; was the job ended while the profiler was writing it?");
+        } catch (JsonProcessingException e) {
+            throw new UserError("trace " + path + " is not valid JSON"
+                    + (e.getLocation() == null
+                            ? ""
+                            : " at line " + e.getLocation().getLineNr()) + ": "
+                    + e.getOriginalMessage().lines().findFirst().orElse(""));
+        } catch (IOException e) {
+            throw new UserError("cannot read trace " + path, e);
+        }
+    }
+
+    private static InputStream inflated(InputStream stream) throws IOException {
+        InputStream in = new BufferedInputStream(stream, BUFFER_BYTES);
+        in.mark(2);
+        boolean gzipped = ((in.read() << 8) | in.read()) == GZIP_MAGIC;
+        in.reset();
+        return gzipped ? new GZIPInputStream(in, BUFFER_BYTES) : in;
+    }
+
+    private void readTop(JsonParser json) throws IOException {
+        if (json.nextToken() == JsonToken.START_ARRAY) {
+            readEvents(json);
+            return;
+        }
+        for (String key; json.currentToken() != null && (key = json.nextFieldName()) != null; ) {
+            JsonToken value = json.nextToken();
+            if (key.equals("traceEvents") && value == JsonToken.START_ARRAY) {
+                readEvents(json);
+            } else if (key.equals("distributedInfo") && value == JsonToken.START_OBJECT) {
+                readPlacement(json);
+            } else {
+                json.skipChildren();
+            }
+        }
+    }
+
+    private void readPlacement(JsonParser json) throws IOException {
+        for (String key; (key = json.nextFieldName()) != null; json.skipChildren()) {
+            json.nextToken();
+            rank = key.equals("rank") ? json.getValueAsInt(-1) : rank;
+            worldSize = key.equals("world_size") ? json.getValueAsInt() : worldSize;
+        }
+    }
+
+    private void readEvents(JsonParser json) throws IOException {
+        for (JsonToken token; (token = json.nextToken()) != JsonToken.END_ARRAY; ) {
+            if (token == JsonToken.START_OBJECT) {
+                readEvent(json);
+            } else {
+                json.skipChildren();
+            }
+        }
+    }
+
+    private void readEvent(JsonParser json) throws IOException {
+        boolean complete = false;
+        String category = "";
+        String name = "";
+        long start = Long.MIN_VALUE;
+        long duration = -1;
+        for (String key; (key = json.nextFieldName()) != null; json.skipChildren()) {
+            json.nextToken();
+            switch (key) {
+                case "ph" -> complete = json.getValueAsString("").equals("X");
+                case "cat" -> category = json.getValueAsString("");
+                case "name" -> name = json.getValueAsString("");
+                case "ts" -> start = nanos(json);
+                case "dur" -> duration = nanos(json);
+                default -> {}
+            }
+        }
+        if (complete && start != Long.MIN_VALUE && duration >= 0 && start + duration >= start) {
+            events.add(category.toLowerCase(Locale.ROOT), name, start, start + duration);
+        }
+    }
+
+    /** Microseconds since 1970 leave a double no room for nanoseconds, so the fraction is scaled apart. */
+    private static long nanos(JsonParser json) throws IOException {
+        double micros = json.getValueAsDouble(Double.NaN);
+        return Math.abs(micros) < 9e15
+                ? ((long) micros) * 1000 + Math.round((micros - (double) (long) micros) * 1000)
+                : Long.MIN_VALUE;
+    }
+}

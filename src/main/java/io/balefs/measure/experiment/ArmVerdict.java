@@ -1,0 +1,171 @@
+package io.balefs.measure.experiment;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.measure.report.Comparison;
+import io.balefs.measure.report.Estimate;
+import io.balefs.util.HumanFormat;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.TreeMap;
+import java.util.function.ToDoubleFunction;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.apache.commons.math3.distribution.NormalDistribution;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Compares one treatment with the raw arm, within each workload. Three tests can recommend a change, and they share the
+ * 5 % of experiments in which that may happen by chance: run time over all workloads, in either direction (2.5 %);
+ * one workload being slower (0.5 %); and more failures (1 %). The rest is for Welch's test being too sure of small
+ * samples. With several treatments each gets its part of that.
+ */
+final class ArmVerdict {
+    private static final double TIME_RISK = 0.025;
+    private static final double WORKLOAD_RISK = 0.005;
+    private static final double FAILURE_RISK = 0.01;
+    private static final int LEAST_JOBS = 3;
+    private static final double POWER = 0.8;
+    private static final double LEAST_SOUGHT = Math.log(1.05);
+    private static final double ASSUMED_SPREAD = 0.1;
+    private static final NormalDistribution NORMAL = new NormalDistribution(null, 0, 1);
+
+    final String arm;
+    final Map<String, Effect> byWorkload = new TreeMap<>();
+    final @Nullable Effect overall;
+    final Advice advice;
+    final String reason;
+
+    private final List<Job> raw;
+    private final List<Job> treated;
+    private final int treatments;
+
+    enum Advice {
+        ROLL_FORWARD,
+        ROLL_BACK,
+        NOT_ENOUGH_DATA;
+
+        @com.fasterxml.jackson.annotation.JsonValue
+        @Override
+        public String toString() {
+            return name().toLowerCase(Locale.ROOT).replace('_', ' ');
+        }
+    }
+
+    ArmVerdict(String arm, List<Job> jobs, int treatments) {
+        this.arm = arm;
+        this.treatments = treatments;
+        raw = jobs.stream().filter(Job::raw).toList();
+        treated =
+                jobs.stream().filter(job -> !job.raw() && job.arm().equals(arm)).toList();
+        Map<String, List<Double>> rawTimes = times(raw);
+        times(treated)
+                .forEach((workload, times) -> byWorkload.compute(
+                        workload, (key, none) -> Effect.of(rawTimes.getOrDefault(workload, List.of()), times)));
+        overall = Effect.pool(List.copyOf(byWorkload.values()));
+        Optional<String> harmed = byWorkload.entrySet().stream()
+                .filter(one -> one.getValue().mean() > 0 && isSure(one.getValue(), WORKLOAD_RISK / byWorkload.size()))
+                .map(Map.Entry::getKey)
+                .findFirst();
+        if (chanceOfFailures() < FAILURE_RISK / treatments) {
+            advice = Advice.ROLL_BACK;
+            reason = "more of its jobs fail: " + HumanFormat.percent(failurePercent(treated)) + " against "
+                    + HumanFormat.percent(failurePercent(raw)) + " raw";
+        } else if (overall == null) {
+            advice = Advice.NOT_ENOUGH_DATA;
+            reason = "no workload has two successful jobs in both arms";
+        } else {
+            boolean losesHours = overall.mean() < 0 && hoursReturned(job -> Math.max(1, job.gpus())) < 0;
+            boolean sure = isSure(overall, TIME_RISK / 2);
+            advice = harmed.isPresent() || (sure && overall.mean() > 0)
+                    ? Advice.ROLL_BACK
+                    : sure && !losesHours ? Advice.ROLL_FORWARD : Advice.NOT_ENOUGH_DATA;
+            reason = "run time changes by " + describe(overall)
+                    + (byWorkload.size() > 1 && harmed.isPresent()
+                            ? ", and for " + harmed.get() + " by "
+                                    + describe(requireNonNull(byWorkload.get(harmed.get())))
+                            : losesHours ? ", but the longer workloads seem to lose more hours than that saves" : "");
+        }
+    }
+
+    /** A failed job's time says nothing about speed. */
+    private static Map<String, List<Double>> times(List<Job> jobs) {
+        return jobs.stream()
+                .filter(job -> !job.failed())
+                .collect(Collectors.groupingBy(Job::workload, Collectors.mapping(Job::seconds, Collectors.toList())));
+    }
+
+    private boolean isSure(Effect effect, double risk) {
+        return effect.weight() >= LEAST_JOBS / 2.0
+                && effect.chance() < risk / treatments
+                && Math.abs(effect.percent().mean()) >= Comparison.LEAST_CHANGE_PERCENT;
+    }
+
+    private static String describe(Effect effect) {
+        Estimate change = effect.percent();
+        return HumanFormat.percent(change.mean()) + " (95 % interval "
+                + HumanFormat.percent(requireNonNull(change.low())) + " to "
+                + HumanFormat.percent(requireNonNull(change.high())) + ")";
+    }
+
+    static double failurePercent(List<Job> jobs) {
+        return 100.0 * jobs.stream().filter(Job::failed).count() / Math.max(1, jobs.size());
+    }
+
+    /** By Mantel and Haenszel's test over the workloads: the chance of so many treated failures, if the arms were alike. */
+    private double chanceOfFailures() {
+        double excess = 0;
+        double variance = 0;
+        for (List<Job> workload : Stream.concat(raw.stream(), treated.stream())
+                .collect(Collectors.groupingBy(Job::workload))
+                .values()) {
+            double all = workload.size();
+            double ours = (double) workload.stream().filter(job -> !job.raw()).count();
+            double failed = (double) workload.stream().filter(Job::failed).count();
+            excess += (double) workload.stream()
+                            .filter(job -> !job.raw() && job.failed())
+                            .count()
+                    - ours * failed / all;
+            variance += all < 2 ? 0 : ours * (all - ours) * failed * (all - failed) / (all * all * (all - 1));
+        }
+        return variance == 0 ? 1 : NORMAL.cumulativeProbability((0.5 - excess) / Math.sqrt(variance));
+    }
+
+    /** Whether the interval rules out any change worth having. */
+    boolean isNegligible() {
+        return overall != null
+                && overall.weight() >= LEAST_JOBS / 2.0
+                && Math.max(
+                                -requireNonNull(overall.percent().low()),
+                                requireNonNull(overall.percent().high()))
+                        < Comparison.LEAST_CHANGE_PERCENT;
+    }
+
+    /** Over both arms at the present shares, to find the change seen so far, or 5 % if that is less, four times in five. */
+    long moreRunsNeeded() {
+        if (advice != Advice.NOT_ENOUGH_DATA || isNegligible()) {
+            return 0;
+        }
+        double z = NORMAL.inverseCumulativeProbability(1 - TIME_RISK / 2 / treatments)
+                + NORMAL.inverseCumulativeProbability(POWER);
+        int jobs = raw.size() + treated.size();
+        double wanted = overall == null
+                ? 4 * Math.pow(z * ASSUMED_SPREAD / Math.log(1.1), 2) + jobs
+                : jobs * overall.variance() * Math.pow(z / Math.max(LEAST_SOUGHT, Math.abs(overall.mean())), 2);
+        return (long) Math.max(Math.max(2, 2 * LEAST_JOBS - jobs), Math.ceil(wanted - jobs));
+    }
+
+    /** What the treated jobs would have taken raw, less what they took. Each job's hours count {@code weight} times. */
+    double hoursReturned(ToDoubleFunction<Job> weight) {
+        return treated.stream()
+                .filter(job -> !job.failed() && byWorkload.containsKey(job.workload()))
+                .mapToDouble(job -> weight.applyAsDouble(job)
+                        * job.seconds()
+                        / 3600
+                        * Math.expm1(
+                                -requireNonNull(byWorkload.get(job.workload())).mean()))
+                .sum();
+    }
+}

@@ -1,0 +1,114 @@
+package io.balefs.measure.experiment;
+
+import io.balefs.measure.report.Metric;
+import io.balefs.util.HumanFormat;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.EnumMap;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
+import java.util.function.Consumer;
+
+/**
+ * One observation: all the ranks and steps of one job of one workload.
+ *
+ * @param seconds during which any of its runs was going
+ * @param gpus 0 if none was seen
+ */
+record Job(
+        String workload,
+        String arm,
+        boolean raw,
+        double seconds,
+        boolean failed,
+        int gpus,
+        Map<Metric, Double> figures) {
+    /** A run without an end is taken to have been killed once it is this many times older than any took. */
+    private static final int OVERDUE_FACTOR = 3;
+
+    /** Leaves out, and says so, what cannot be an observation. */
+    static List<Job> of(List<RunRecord> outcomes, long nowMillis, Consumer<String> notes) {
+        Map<List<String>, List<RunRecord>> byJob = new LinkedHashMap<>();
+        Map<String, Double> longest = new HashMap<>();
+        for (RunRecord run : outcomes) {
+            byJob.computeIfAbsent(List.of(run.workload(), run.job()), key -> new ArrayList<>())
+                    .add(run);
+            if (run.durationSeconds() != null) {
+                longest.merge(run.workload(), run.durationSeconds(), Math::max);
+            }
+        }
+        List<Job> jobs = new ArrayList<>();
+        Map<String, Integer> remarks = new TreeMap<>();
+        for (List<RunRecord> runs : byJob.values()) {
+            double limit = OVERDUE_FACTOR * longest.getOrDefault(runs.get(0).workload(), Double.POSITIVE_INFINITY) + 60;
+            List<RunRecord> open =
+                    runs.stream().filter(run -> run.exitStatus() == null).toList();
+            if (runs.stream().map(RunRecord::arm).distinct().count() > 1) {
+                remarks.merge("Left out, since their ranks were in different arms", 1, Integer::sum);
+            } else if (open.stream().anyMatch(run -> (nowMillis - run.startedAtMillis()) / 1e3 < limit)) {
+                remarks.merge("Left out, since they may still be running", 1, Integer::sum);
+            } else {
+                remarks.merge("Counted as failed, since they never ended", open.isEmpty() ? 0 : 1, Integer::sum);
+                remarks.merge(
+                        "Counted in their own arm, though the mount failed and they ran raw",
+                        runs.stream().anyMatch(RunRecord::mountFailed) ? 1 : 0,
+                        Integer::sum);
+                jobs.add(merge(runs));
+            }
+        }
+        remarks.forEach((remark, count) -> {
+            if (count > 0) {
+                notes.accept(remark + ": " + HumanFormat.count(count, "job.", "jobs."));
+            }
+        });
+        return jobs;
+    }
+
+    private static Job merge(List<RunRecord> runs) {
+        RunRecord first = runs.get(0);
+        Map<Metric, Double> figures = new EnumMap<>(Metric.class);
+        runs.stream()
+                .map(RunRecord::gpuUtilizationPercent)
+                .filter(Objects::nonNull)
+                .mapToDouble(Double::doubleValue)
+                .average()
+                .ifPresent(mean -> figures.put(Metric.UTILIZATION_PERCENT, mean));
+        // These counters are the node's, so the ranks on one node repeat them.
+        Map<String, Double> requests = new HashMap<>();
+        for (RunRecord run : runs) {
+            if (run.storage() != null && run.storage().metadataRequests() != null) {
+                requests.merge(run.host(), run.storage().metadataRequests(), Math::max);
+            }
+        }
+        requests.values().forEach(count -> figures.merge(Metric.SOURCE_METADATA_REQUESTS, count, Double::sum));
+        return new Job(
+                first.workload(),
+                first.arm(),
+                first.raw(),
+                Math.max(1e-3, busySeconds(runs)),
+                runs.stream().anyMatch(run -> !Integer.valueOf(0).equals(run.exitStatus())),
+                (int) runs.stream()
+                        .flatMap(run -> run.gpus().stream())
+                        .distinct()
+                        .count(),
+                figures);
+    }
+
+    private static double busySeconds(List<RunRecord> runs) {
+        double seconds = 0;
+        double end = 0;
+        for (RunRecord run : runs.stream()
+                .sorted(Comparator.comparingLong(RunRecord::startedAtMillis))
+                .toList()) {
+            double start = run.startedAtMillis() / 1e3;
+            double stop = Math.max(end, start + Objects.requireNonNullElse(run.durationSeconds(), 0.0));
+            seconds += stop - Math.max(start, end);
+            end = stop;
+        }
+        return seconds;
+    }
+}

@@ -1,0 +1,43 @@
+package io.balefs.measure.experiment;
+
+import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
+import java.util.List;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/** What the ranks of a job have in common. */
+public final class JobIdentity {
+    private static final List<String> IDS = List.of(
+            "BALEFS_JOB_ID",
+            "SLURM_JOB_ID",
+            "SLURM_JOBID",
+            "PBS_JOBID",
+            "LSB_JOBID",
+            "JOB_ID",
+            "TORCHELASTIC_RUN_ID",
+            "PMIX_NAMESPACE");
+    private static final Pattern STARTER =
+            Pattern.compile("-.*|\\d+|\\w+=.*|env|srun|mpirun|torchrun|(ba|z)?sh|python[\\d.]*");
+
+    private JobIdentity() {}
+
+    /** Null if no scheduler gives one. torchrun's default is "none". */
+    public static @Nullable String id() {
+        return IDS.stream()
+                .map(Host::variable)
+                .filter(id -> id != null && !id.equals("none"))
+                .findFirst()
+                .orElse(null);
+    }
+
+    /** The name of the program or script that a command runs. */
+    public static String workload(List<String> command) {
+        return command.stream()
+                .filter(word -> !word.contains(" "))
+                .map(LocalPaths::name)
+                .filter(word -> !word.isEmpty() && !STARTER.matcher(word).matches())
+                .findFirst()
+                .orElse(LocalPaths.name(command.get(0)));
+    }
+}

@@ -1,0 +1,154 @@
+package io.balefs.measure.experiment;
+
+import io.balefs.measure.gpu.Gpu;
+import io.balefs.measure.gpu.Nvml;
+import io.balefs.measure.probe.GpuProbe;
+import io.balefs.measure.probe.Sampler;
+import io.balefs.measure.probe.StorageLoad;
+import io.balefs.measure.probe.StorageProbe;
+import io.balefs.measure.report.Metric;
+import io.balefs.sys.FdStreams;
+import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
+import io.balefs.util.Json;
+import io.balefs.util.Threads;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.List;
+import java.util.Set;
+import java.util.UUID;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Measures one run, the same way in every arm. Its file is written when the run starts and replaced when it ends, so a
+ * job that is killed with its daemon still counts. Each run has a name of its own, so nothing is locked.
+ */
+public final class Recorder {
+    /** How long a job waits for the files of an experiment. */
+    public static final Duration PATIENCE = Duration.ofSeconds(10);
+
+    private final String path;
+    private final RunRecord start;
+    private final String sourcePath;
+    private final Set<String> missing = ConcurrentHashMap.newKeySet();
+    private final CompletableFuture<Gauges> gauges = new CompletableFuture<>();
+    private @Nullable StorageLoad before;
+    private volatile boolean mountFailed;
+
+    /** Who is running, in which arm. */
+    public record Entry(String experiment, String arm, boolean raw, String workload, String job) {}
+
+    private record Gauges(List<String> gpus, Sampler sampler) {}
+
+    private Recorder(String path, RunRecord start, String sourcePath) {
+        this.path = path;
+        this.start = start;
+        this.sourcePath = sourcePath;
+    }
+
+    /** Fails if the directory cannot be written, or does not answer. */
+    public static Recorder start(String directory, Entry entry, String sourcePath) throws IOException {
+        String name = entry.job.replaceAll("[^\\w.-]", "_");
+        String path = LocalPaths.join(
+                directory, "job-" + name.substring(0, Math.min(60, name.length())) + "-" + UUID.randomUUID() + ".json");
+        RunRecord start = new RunRecord(
+                Json.SCHEMA,
+                RunRecord.KIND,
+                entry.experiment,
+                entry.arm,
+                entry.raw,
+                false,
+                entry.workload,
+                entry.job,
+                Host.name(),
+                System.currentTimeMillis(),
+                null,
+                null,
+                List.of(),
+                null,
+                null,
+                null,
+                List.of());
+        Recorder recorder = new Recorder(path, start, sourcePath);
+        recorder.write(start);
+        recorder.before = recorder.load();
+        return recorder;
+    }
+
+    /** For a daemon's successor, which knows nothing of the counters so far. */
+    public static Recorder resume(String path, String sourcePath) throws IOException {
+        Recorder recorder = new Recorder(path, RunRecord.read(path), sourcePath);
+        recorder.missing.add("what was counted before the daemon was restarted");
+        return recorder;
+    }
+
+    public String path() {
+        return path;
+    }
+
+    public void noteMountFailed() {
+        mountFailed = true;
+    }
+
+    /** NVML takes a while to start, which the job does not wait for. */
+    public void watchGpus() {
+        Threads.start("balefs-gpus", () -> {
+            try {
+                List<Gpu> gpus = new Nvml(missing::add).gpus();
+                gauges.complete(new Gauges(
+                        gpus.stream().map(Gpu::uuid).toList(), new Sampler(List.of(new GpuProbe(gpus)), missing::add)));
+            } catch (UserError e) {
+                missing.add("GPU utilization: " + e.getMessage());
+            }
+        });
+    }
+
+    public void finish(int exitStatus, @Nullable StorageLoad mount) throws IOException {
+        double seconds = (System.currentTimeMillis() - start.startedAtMillis()) / 1e3;
+        Gauges watched = gauges.getNow(null);
+        StorageLoad after = before == null ? null : load();
+        write(new RunRecord(
+                start.schema(),
+                start.kind(),
+                start.experiment(),
+                start.arm(),
+                start.raw(),
+                mountFailed,
+                start.workload(),
+                start.job(),
+                start.host(),
+                start.startedAtMillis(),
+                seconds,
+                exitStatus,
+                watched == null ? List.of() : watched.gpus,
+                watched == null ? null : watched.sampler.stop().figures().get(Metric.UTILIZATION_PERCENT),
+                after == null || before == null ? null : after.since(before),
+                mount,
+                missing.stream().sorted().toList()));
+    }
+
+    private @Nullable StorageLoad load() {
+        try {
+            return StorageProbe.of(sourcePath).load();
+        } catch (IOException e) {
+            missing.add(String.valueOf(e.getMessage()));
+            return null;
+        }
+    }
+
+    private void write(RunRecord outcome) throws IOException {
+        byte[] json = Json.MAPPER.writeValueAsBytes(outcome);
+        try {
+            Threads.within(PATIENCE, "it", () -> {
+                LocalPaths.createDirectories(LocalPaths.parent(path), 0777);
+                FdStreams.publish(path, json);
+                return path;
+            });
+        } catch (IOException e) {
+            throw new UserError("cannot write to the results directory " + LocalPaths.parent(path), e);
+        }
+    }
+}

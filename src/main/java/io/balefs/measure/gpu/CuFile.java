@@ -1,0 +1,56 @@
+package io.balefs.measure.gpu;
+
+import io.balefs.sys.Fd;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.util.UserError;
+
+/** GPUDirect Storage: reads from a file into GPU memory. The driver stays open until the process ends. */
+public final class CuFile {
+    /** CUfileDescr_t: i32 type @0, i32 descriptor @8, 24 bytes. */
+    private static final int DESCRIPTION = 8;
+
+    private static final int OPAQUE_FD = 1;
+
+    private final CuFileLibrary library;
+
+    /** Fails with the reason where it is unavailable. */
+    public CuFile() throws UserError {
+        library = Libraries.load(CuFileLibrary.class, "libcufile.so.0");
+        check("cuFileDriverOpen", (int) library.cuFileDriverOpen());
+    }
+
+    /** Reads a whole file, opened with O_DIRECT, into the device's memory a piece at a time. */
+    public void read(Fd file, long size, CudaDevice device, int pieceBytes) throws UserError {
+        device.enter();
+        try (NativeBuffer out = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES)) {
+            out.bytes().putInt(DESCRIPTION, OPAQUE_FD).putInt(DESCRIPTION + 8, file.number());
+            check("cuFileHandleRegister", (int) library.cuFileHandleRegister(out.address(0), out.address(DESCRIPTION)));
+            long handle = out.bytes().getLong(0);
+            try {
+                for (long offset = 0; offset < size; ) {
+                    long count = library.cuFileRead(
+                            handle, device.memory(pieceBytes), Math.min(pieceBytes, size - offset), offset, 0);
+                    if (count <= 0) {
+                        throw new UserError("cuFileRead returned " + count + " at byte " + offset);
+                    }
+                    offset += count;
+                }
+            } finally {
+                library.cuFileHandleDeregister(handle);
+            }
+        }
+    }
+
+    private static void check(String call, int status) throws UserError {
+        if (status != 0) {
+            String meaning =
+                    switch (status) {
+                        case 5001 -> ": the nvidia-fs driver is not loaded";
+                        case 5007 -> ": the platform is not supported";
+                        case 5008, 5018 -> ": this file or filesystem is not supported";
+                        default -> "";
+                    };
+            throw new UserError(call + " failed with " + status + meaning);
+        }
+    }
+}

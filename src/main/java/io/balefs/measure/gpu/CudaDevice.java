@@ -1,0 +1,95 @@
+package io.balefs.measure.gpu;
+
+import static java.nio.charset.StandardCharsets.US_ASCII;
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.sys.NativeBuffer;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.io.InputStream;
+import java.util.Objects;
+
+/** A GPU with some of its memory and a kernel that keeps it busy for a set time. One thread at a time may use it. */
+public final class CudaDevice implements AutoCloseable {
+    private static final int BLOCKING_SYNC = 4;
+    private static final int MULTIPROCESSOR_COUNT = 16;
+    private static final int WARP = 32;
+    private static final int TEXT = 64;
+
+    private final Cuda cuda;
+    private final CudaLibrary library;
+    private final NativeBuffer out = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES);
+    private final int device;
+    private final long context;
+    private final long module;
+    private final long function;
+    private final int multiprocessors;
+    private final long memory;
+    private final int memoryBytes;
+
+    CudaDevice(Cuda cuda, int device, int memoryBytes) throws UserError {
+        this.cuda = cuda;
+        this.library = cuda.library;
+        this.device = device;
+        this.memoryBytes = memoryBytes;
+        // By default a waiting thread spins, which would count as the host's CPU time.
+        library.cuDevicePrimaryCtxSetFlags_v2(device, BLOCKING_SYNC);
+        context = result("cuDevicePrimaryCtxRetain", library.cuDevicePrimaryCtxRetain(out.address(0), device));
+        enter();
+        module = result(
+                "cuModuleLoadData", library.cuModuleLoadData(out.address(0), Libraries.string(out, TEXT, ptx())));
+        function = result(
+                "cuModuleGetFunction",
+                library.cuModuleGetFunction(out.address(0), module, Libraries.string(out, TEXT, "spin")));
+        multiprocessors = (int) result(
+                "cuDeviceGetAttribute", library.cuDeviceGetAttribute(out.address(0), MULTIPROCESSOR_COUNT, device));
+        memory = result("cuMemAlloc", library.cuMemAlloc_v2(out.address(0), memoryBytes));
+    }
+
+    private static String ptx() throws UserError {
+        try (InputStream in = requireNonNull(CudaDevice.class.getResourceAsStream("/spin.ptx"))) {
+            return new String(in.readAllBytes(), US_ASCII);
+        } catch (IOException e) {
+            throw new UserError("cannot read the timed kernel", e);
+        }
+    }
+
+    private long result(String call, int status) throws UserError {
+        cuda.check(call, status);
+        return out.bytes().getLong(0);
+    }
+
+    /** The current context belongs to a thread. */
+    void enter() throws UserError {
+        cuda.check("cuCtxSetCurrent", library.cuCtxSetCurrent(context));
+    }
+
+    /** The device address of this much of the memory. */
+    long memory(int bytes) {
+        Objects.checkFromIndexSize(0, bytes, memoryBytes);
+        return memory;
+    }
+
+    public void copyIn(NativeBuffer from, int at, int bytes) throws UserError {
+        enter();
+        cuda.check("cuMemcpyHtoD", library.cuMemcpyHtoD_v2(memory(bytes), from.address(at, bytes), bytes));
+    }
+
+    /** Runs a warp on every SM for this long, and waits for it. */
+    public void spin(long nanos) throws UserError {
+        enter();
+        out.bytes().putLong(0, nanos).putLong(8, out.address(0));
+        cuda.check(
+                "cuLaunchKernel",
+                library.cuLaunchKernel(function, multiprocessors, 1, 1, WARP, 1, 1, 0, 0, out.address(8), 0));
+        cuda.check("cuCtxSynchronize", library.cuCtxSynchronize());
+    }
+
+    @Override
+    public void close() {
+        library.cuCtxSetCurrent(context);
+        library.cuMemFree_v2(memory);
+        library.cuModuleUnload(module);
+        library.cuDevicePrimaryCtxRelease_v2(device);
+    }
+}

@@ -1,0 +1,29 @@
+package io.balefs.measure.gpu;
+
+import io.balefs.sys.ByteStrings;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.util.UserError;
+import java.util.Map;
+import jnr.ffi.LibraryLoader;
+import jnr.ffi.LibraryOption;
+
+/** Loads NVIDIA's libraries, which are there only on some machines. */
+final class Libraries {
+    private Libraries() {}
+
+    /** A function that the library lacks throws UnsatisfiedLinkError when it is called. */
+    static <T> T load(Class<T> functions, String file) throws UserError {
+        try {
+            return LibraryLoader.loadLibrary(
+                    functions, Map.of(LibraryOption.LoadNow, true, LibraryOption.IgnoreError, true), file);
+        } catch (UnsatisfiedLinkError e) {
+            throw new UserError(file + " is not installed");
+        }
+    }
+
+    /** Puts a C string into a buffer, and returns its address. */
+    static long string(NativeBuffer buffer, int at, String text) {
+        buffer.bytes().put(at, ByteStrings.encode(text + '\0'));
+        return buffer.address(at);
+    }
+}

@@ -1,0 +1,116 @@
+package io.balefs.measure.gpu;
+
+import io.balefs.sys.ByteStrings;
+import io.balefs.sys.Host;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.util.UserError;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.function.Consumer;
+
+/** The GPUs that a job started from this process would see. NVML itself ignores CUDA_VISIBLE_DEVICES. */
+public final class Nvml implements AutoCloseable {
+    private static final int TEXT = 64;
+
+    private final NvmlLibrary library;
+    private final NativeBuffer out = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES);
+    private final Consumer<String> notes;
+    private final List<Gpu> gpus = new ArrayList<>();
+
+    /** Fails with the reason if there is no GPU to watch. {@code notes} hears of each that cannot be. */
+    public Nvml(Consumer<String> notes) throws UserError {
+        this.notes = notes;
+        library = Libraries.load(NvmlLibrary.class, "libnvidia-ml.so.1");
+        int status = library.nvmlInit_v2();
+        if (status != NvmlLibrary.OK) {
+            throw new UserError("NVML did not start: " + describe(library, status));
+        }
+        for (String uuid : visible()) {
+            open(uuid);
+        }
+        if (gpus.isEmpty()) {
+            close();
+            throw new UserError("no GPU is visible");
+        }
+    }
+
+    static String describe(NvmlLibrary library, int status) {
+        return NativeBuffer.stringAt(library.nvmlErrorString(status));
+    }
+
+    public List<Gpu> gpus() {
+        return gpus;
+    }
+
+    /** CUDA's numbers need not be NVML's, so CUDA is asked for UUIDs wherever it can be. */
+    private List<String> visible() {
+        List<String> listed = Host.variableOrEmpty("CUDA_VISIBLE_DEVICES")
+                .map(text -> ByteStrings.split(text, ','))
+                .orElse(null);
+        try {
+            return new Cuda().uuids();
+        } catch (UserError e) {
+            List<String> all = byIndex();
+            return listed == null ? all.stream().filter(uuid -> !uuid.isEmpty()).toList() : choose(listed, all);
+        }
+    }
+
+    /** As CUDA reads the variable: the first item that names nothing ends the list. */
+    private static List<String> choose(List<String> items, List<String> all) {
+        List<String> chosen = new ArrayList<>();
+        for (String item : items.stream().map(String::strip).toList()) {
+            List<String> matches = item.matches("\\d{1,4}")
+                    ? all.stream().skip(Integer.parseInt(item)).limit(1).toList()
+                    : item.startsWith("MIG-")
+                            ? List.of(item)
+                            : all.stream().filter(uuid -> uuid.startsWith(item)).toList();
+            if (matches.size() != 1) {
+                break;
+            }
+            if (!matches.get(0).isEmpty()) {
+                chosen.add(matches.get(0));
+            }
+        }
+        return chosen;
+    }
+
+    /** The UUID of each GPU; empty for one that may not be opened. */
+    private List<String> byIndex() {
+        List<String> all = new ArrayList<>();
+        int count = library.nvmlDeviceGetCount_v2(out.address(0)) == NvmlLibrary.OK
+                ? out.bytes().getInt(0)
+                : 0;
+        for (int index = 0; index < count; index++) {
+            int status = library.nvmlDeviceGetHandleByIndex_v2(index, out.address(0));
+            if (status == NvmlLibrary.OK) {
+                status = library.nvmlDeviceGetUUID(out.bytes().getLong(0), out.address(TEXT), NvmlLibrary.TEXT_BYTES);
+            }
+            if (status != NvmlLibrary.OK) {
+                notes.accept("GPU " + index + " is left out: " + describe(library, status) + ".");
+            }
+            all.add(status == NvmlLibrary.OK ? NativeBuffer.stringAt(out.address(TEXT)) : "");
+        }
+        return all;
+    }
+
+    /** CUDA does not say whether a UUID is a whole GPU's or a MIG instance's. */
+    private void open(String uuid) {
+        int first = NvmlLibrary.OK;
+        for (String full : uuid.matches("(GPU|MIG)-.*") ? List.of(uuid) : List.of("GPU-" + uuid, "MIG-" + uuid)) {
+            long text = Libraries.string(out, TEXT, full.substring(0, Math.min(full.length(), NvmlLibrary.TEXT_BYTES)));
+            int status = library.nvmlDeviceGetHandleByUUID(text, out.address(0));
+            if (status == NvmlLibrary.OK) {
+                gpus.add(new Gpu(library, out.bytes().getLong(0), full, notes));
+                return;
+            }
+            first = first == NvmlLibrary.OK ? status : first;
+        }
+        notes.accept("GPU " + uuid + " is left out: " + describe(library, first) + ".");
+    }
+
+    @Override
+    public void close() {
+        gpus.forEach(Gpu::close);
+        library.nvmlShutdown();
+    }
+}

@@ -1,0 +1,56 @@
+package io.balefs.measure.probe;
+
+import io.balefs.measure.report.Metric;
+import io.balefs.sys.ErrnoException;
+import java.io.IOException;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+
+/** The processor time and the I/O of a process and its descendants. */
+public final class JobProbe implements Probe {
+    private static final int FIRST_TIME = 11;
+    private static final int TIMES = 4;
+
+    private final long root;
+    private volatile List<Long> processes;
+
+    public JobProbe(long root) {
+        this.root = root;
+        processes = List.of(root);
+    }
+
+    /** As of the last reading. */
+    List<Long> processes() {
+        return processes;
+    }
+
+    /** A parent's figures take in those of the children that it has waited for, so the sums only grow. */
+    @Override
+    public Reading read() throws IOException {
+        processes = Stream.concat(
+                        Stream.of(root),
+                        ProcessHandle.of(root).stream()
+                                .flatMap(ProcessHandle::descendants)
+                                .map(ProcessHandle::pid))
+                .toList();
+        Map<Metric, Double> totals = new EnumMap<>(Metric.class);
+        for (long pid : processes) {
+            try {
+                for (String ticks : HostCounters.stat("/proc/" + pid).subList(FIRST_TIME, FIRST_TIME + TIMES)) {
+                    totals.merge(
+                            Metric.JOB_CPU_CORES,
+                            Double.parseDouble(ticks) / HostCounters.TICKS_PER_SECOND,
+                            Double::sum);
+                }
+                Map<String, Double> io = HostCounters.io(pid);
+                totals.merge(Metric.READ_BYTES_PER_SECOND, io.getOrDefault("rchar", 0.0), Double::sum);
+                totals.merge(Metric.WRITE_BYTES_PER_SECOND, io.getOrDefault("wchar", 0.0), Double::sum);
+            } catch (ErrnoException e) {
+                // It has ended, or is another user's. Whoever reads the result names what it lacks.
+            }
+        }
+        return Reading.ofTotals(totals);
+    }
+}

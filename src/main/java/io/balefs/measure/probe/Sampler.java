@@ -1,0 +1,127 @@
+package io.balefs.measure.probe;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.measure.report.Metric;
+import io.balefs.measure.report.Trial;
+import io.balefs.util.Threads;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
+
+/** Reads probes on one clock, from its creation until {@link #stop}. A long run is sampled less and less often. */
+public final class Sampler implements AutoCloseable {
+    static final int READINGS_BEFORE_THE_START = 2;
+
+    private static final long FIRST_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
+    private static final int MOST_POINTS = 2000;
+
+    private final List<Probe> probes;
+    private final Consumer<String> notes;
+    private final Thread thread;
+
+    // Guarded by this.
+    private final List<Trial.Point> timeline = new ArrayList<>();
+    private final Map<Metric, Total> last = new EnumMap<>(Metric.class);
+    private final long startNanos;
+    private long intervalNanos = FIRST_INTERVAL_NANOS;
+    private boolean stopped;
+
+    private record Total(double value, long atNanos) {}
+
+    public Sampler(List<Probe> probes, Consumer<String> notes) {
+        this.probes = probes;
+        this.notes = notes;
+        read(System.nanoTime()); // the first is slow, since it loads classes
+        startNanos = System.nanoTime();
+        read(startNanos);
+        thread = Threads.start("balefs-sampler", this::run);
+    }
+
+    private void run() {
+        for (long next = startNanos + FIRST_INTERVAL_NANOS;
+                !Thread.currentThread().isInterrupted(); ) {
+            LockSupport.parkNanos(next - System.nanoTime());
+            if (System.nanoTime() - next >= 0) {
+                next = Math.max(next + sample(), System.nanoTime() + FIRST_INTERVAL_NANOS / 2);
+            }
+        }
+    }
+
+    /** Adds a point, and returns the time to the next. */
+    private synchronized long sample() {
+        if (!stopped) {
+            long now = System.nanoTime();
+            timeline.add(new Trial.Point((now - startNanos) / 1e9, read(now)));
+        }
+        if (timeline.size() == MOST_POINTS) {
+            List<Trial.Point> points = List.copyOf(timeline);
+            timeline.clear();
+            for (int i = 0; i < MOST_POINTS; i += 2) {
+                timeline.add(new Trial.Point(
+                        points.get(i + 1).seconds(),
+                        means(
+                                points.subList(i, i + 2),
+                                i == 0 ? 0 : points.get(i - 1).seconds())));
+            }
+            intervalNanos *= 2;
+        }
+        return intervalNanos;
+    }
+
+    private synchronized Map<Metric, Double> read(long now) {
+        Map<Metric, Double> figures = new EnumMap<>(Metric.class);
+        for (Probe probe : probes) {
+            try {
+                Probe.Reading reading = probe.read();
+                reading.totals().forEach((figure, value) -> {
+                    Total before = last.put(figure, new Total(value, now));
+                    // A total that went back has been reset, and says nothing about this interval.
+                    if (before != null && value >= before.value) {
+                        figures.put(figure, (value - before.value) / ((now - before.atNanos) / 1e9));
+                    }
+                });
+                figures.putAll(reading.levels());
+            } catch (IOException e) {
+                notes.accept("Missing: " + e.getMessage() + ".");
+            }
+        }
+        return figures;
+    }
+
+    /** Each figure's mean over the time for which it is known. */
+    private static Map<Metric, Double> means(List<Trial.Point> points, double fromSeconds) {
+        Map<Metric, Double> sums = new EnumMap<>(Metric.class);
+        Map<Metric, Double> weights = new EnumMap<>(Metric.class);
+        for (Trial.Point point : points) {
+            double weight = point.seconds() - fromSeconds;
+            point.figures().forEach((figure, value) -> {
+                sums.merge(figure, value * weight, Double::sum);
+                weights.merge(figure, weight, Double::sum);
+            });
+            fromSeconds = point.seconds();
+        }
+        sums.replaceAll((figure, sum) -> sum / requireNonNull(weights.get(figure)));
+        return sums;
+    }
+
+    /** The means, the time taken and the timeline. */
+    public synchronized Trial stop() {
+        sample();
+        close();
+        Map<Metric, Double> figures = means(timeline, 0);
+        figures.put(Metric.SECONDS, timeline.get(timeline.size() - 1).seconds());
+        return new Trial(figures, List.copyOf(timeline), Map.of());
+    }
+
+    @Override
+    public synchronized void close() {
+        stopped = true;
+        thread.interrupt();
+    }
+}

@@ -1,0 +1,49 @@
+package io.balefs.measure.probe;
+
+import io.balefs.measure.report.Metric;
+import java.util.EnumMap;
+import java.util.Map;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What this node has asked of a filesystem so far. What its client does not count is null.
+ *
+ * @param metadataSeconds the time that the metadata requests took
+ */
+public record StorageLoad(
+        @Nullable Double metadataRequests,
+        @Nullable Double metadataSeconds,
+        @Nullable Double opens,
+        @Nullable Double bytesRead,
+        @Nullable Double bytesWritten) {
+    Probe.Reading reading() {
+        Map<Metric, Double> totals = totals();
+        totals.keySet().retainAll(Set.of(Metric.SOURCE_METADATA_REQUESTS_PER_SECOND, Metric.SOURCE_BYTES_PER_SECOND));
+        return Probe.Reading.ofTotals(totals);
+    }
+
+    /** Each counter under the figure that is its rate. */
+    public Map<Metric, Double> totals() {
+        Map<Metric, Double> totals = new EnumMap<>(Metric.class);
+        totals.compute(Metric.SOURCE_METADATA_REQUESTS_PER_SECOND, (figure, none) -> metadataRequests);
+        totals.compute(Metric.SOURCE_METADATA_REQUESTS_IN_FLIGHT, (figure, none) -> metadataSeconds);
+        totals.compute(Metric.SOURCE_OPENS_PER_SECOND, (figure, none) -> opens);
+        totals.compute(Metric.SOURCE_BYTES_PER_SECOND, (figure, none) -> bytesRead);
+        return totals;
+    }
+
+    public StorageLoad since(StorageLoad before) {
+        return new StorageLoad(
+                growth(before.metadataRequests, metadataRequests),
+                growth(before.metadataSeconds, metadataSeconds),
+                growth(before.opens, opens),
+                growth(before.bytesRead, bytesRead),
+                growth(before.bytesWritten, bytesWritten));
+    }
+
+    /** A counter that went back has been reset. */
+    private static @Nullable Double growth(@Nullable Double before, @Nullable Double after) {
+        return before == null || after == null || after < before ? null : after - before;
+    }
+}

@@ -1,0 +1,77 @@
+package io.balefs.measure.probe;
+
+import io.balefs.control.ControlClient;
+import io.balefs.control.Status;
+import io.balefs.sys.FdStreams;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.MountEntry;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.List;
+
+/** The counters of the filesystem that holds a path. They cover the whole node, not one job. */
+public record StorageProbe(MountEntry mount) implements Probe {
+    /** The type of native/simfs.c, which names its file of counters as the mount's source. */
+    public static final String SIMULATED = "fuse.simfs";
+
+    public static StorageProbe of(String realPath) throws IOException {
+        return new StorageProbe(MountEntry.holding(realPath)
+                .orElseThrow(() -> new UserError("cannot find the filesystem of " + realPath)));
+    }
+
+    public boolean isReadable() {
+        try {
+            load();
+            return true;
+        } catch (IOException e) {
+            return false;
+        }
+    }
+
+    @Override
+    public Reading read() throws IOException {
+        return load().reading();
+    }
+
+    public StorageLoad load() throws IOException {
+        try {
+            return switch (mount.type()) {
+                case "nfs", "nfs4" ->
+                    NfsCounters.parse(FdStreams.readText("/proc/self/mountstats"), mount.mountPoint());
+                case "lustre" ->
+                    LustreCounters.read(
+                            List.of("/sys/kernel/debug/lustre", "/proc/fs/lustre"), LocalPaths.name(mount.source()));
+                case MountEntry.BALEFS ->
+                    ofMount(new ControlClient(mount).status().sourceLoad());
+                case SIMULATED ->
+                    ofPanel(ByteBuffer.wrap(FdStreams.readAll(mount.source())).order(ByteOrder.nativeOrder()));
+                case "wekafs" ->
+                    throw new UserError(
+                            "Weka's client bypasses the interface counters, and the format of its own is not known to balefs");
+                default -> throw new UserError("balefs knows none for " + mount.type());
+            };
+        } catch (IOException | NumberFormatException e) {
+            throw new UserError("the request counters of " + mount.mountPoint(), e);
+        }
+    }
+
+    public static StorageLoad ofMount(Status.SourceLoad load) {
+        return new StorageLoad(
+                (double) load.metadataRequests(),
+                load.metadataSeconds(),
+                (double) load.calls().getOrDefault("open", 0L),
+                (double) load.bytesRead(),
+                (double) load.bytesWritten());
+    }
+
+    private static StorageLoad ofPanel(ByteBuffer words) {
+        return new StorageLoad(
+                (double) words.getLong(0),
+                words.getLong(56) / 1e9,
+                (double) words.getLong(8),
+                (double) words.getLong(24),
+                (double) words.getLong(48));
+    }
+}

@@ -1,0 +1,116 @@
+package io.balefs.measure.report;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.sys.ByteStrings;
+import io.balefs.util.HumanFormat;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Objects;
+
+/** The geometry of a report's charts, in percent of their boxes. All timelines of a run share their scales. */
+final class Charts {
+    private static final List<Metric> DRAWN = List.of(
+            Metric.UTILIZATION_PERCENT,
+            Metric.SAMPLES_PER_SECOND,
+            Metric.STORAGE_WAIT_PERCENT,
+            Metric.JOB_CPU_CORES,
+            Metric.SOURCE_METADATA_REQUESTS_PER_SECOND,
+            Metric.SOURCE_BYTES_PER_SECOND,
+            Metric.READ_BYTES_PER_SECOND,
+            Metric.WRITE_BYTES_PER_SECOND,
+            Metric.STORAGE_NETWORK_BYTES_PER_SECOND,
+            Metric.FABRIC_BYTES_PER_SECOND);
+
+    private Charts() {}
+
+    /** The headline of each case, with its interval. */
+    static List<Map<String, String>> bars(Run run) {
+        Metric figure = run.headline();
+        List<ReportRow> rows =
+                run.cases().stream().filter(row -> row.has(figure)).toList();
+        double least = Math.min(
+                0, rows.stream().mapToDouble(row -> row.mean(figure)).min().orElse(0));
+        double most = rows.stream()
+                .mapToDouble(row -> row.mean(figure))
+                .reduce(figure.isPercent() ? 100 : Double.MIN_NORMAL, Math::max);
+        List<Map<String, String>> bars = new ArrayList<>();
+        for (ReportRow row : rows) {
+            Estimate value = requireNonNull(row.figures().get(figure));
+            Estimate drawn = value.map(x -> Math.max(0, Math.min(100, 100 * (x - least) / (most - least))));
+            double zero = -100 * least / (most - least);
+            double low = Objects.requireNonNullElse(drawn.low(), drawn.mean());
+            double high = Objects.requireNonNullElse(drawn.high(), drawn.mean());
+            bars.add(Map.of(
+                    "name", ByteStrings.printable(row.title()),
+                    "state", row.state().equals("warm") ? "warm" : "cold",
+                    "value", value.format(figure),
+                    "left", coordinate(Math.min(zero, drawn.mean())),
+                    "width", coordinate(Math.abs(drawn.mean() - zero)),
+                    "low", coordinate(low),
+                    "span", coordinate(high - low)));
+        }
+        return bars;
+    }
+
+    /** For each case that has a timeline, a panel for each figure. */
+    static List<Map<String, Object>> timelines(Run run) {
+        List<Trial.Point> all =
+                run.cases().stream().flatMap(row -> row.timeline().stream()).toList();
+        double seconds = all.stream().mapToDouble(Trial.Point::seconds).max().orElse(0);
+        Map<Metric, List<Double>> values =
+                Metric.collect(all.stream().map(Trial.Point::figures).toList());
+        List<Map<String, Object>> charts = new ArrayList<>();
+        for (ReportRow row : run.cases()) {
+            List<Map<String, String>> panels = new ArrayList<>();
+            for (Metric figure : DRAWN) {
+                double top = values.getOrDefault(figure, List.of()).stream()
+                        .reduce(figure.isPercent() ? 100.0 : 1.0, Math::max);
+                String path = steps(row.timeline(), figure, seconds, figure.isPercent() ? 100 : top);
+                if (!path.isEmpty()) {
+                    panels.add(Map.of(
+                            "label",
+                            figure.label(),
+                            "key",
+                            figure.key(),
+                            "top",
+                            figure.format(figure.isPercent() ? 100 : top),
+                            "path",
+                            path));
+                }
+            }
+            if (!panels.isEmpty()) {
+                charts.add(Map.of(
+                        "name",
+                        ByteStrings.printable(row.title()),
+                        "panels",
+                        panels,
+                        "ticks",
+                        List.of("0", HumanFormat.seconds(seconds / 2), HumanFormat.seconds(seconds))));
+            }
+        }
+        return charts;
+    }
+
+    /** An SVG path with a column for each interval. One without the figure leaves a gap. */
+    private static String steps(List<Trial.Point> timeline, Metric figure, double seconds, double top) {
+        StringBuilder path = new StringBuilder();
+        double from = 0;
+        for (Trial.Point point : timeline) {
+            Double value = point.figures().get(figure);
+            double to = 100 * point.seconds() / seconds;
+            if (value != null) {
+                path.append("M" + coordinate(from) + " 100V" + coordinate(100 - 100 * Math.min(1, value / top)) + "H"
+                        + coordinate(to) + "V100z");
+            }
+            from = to;
+        }
+        return path.toString();
+    }
+
+    private static String coordinate(double value) {
+        return String.format(Locale.ROOT, "%.2f", value);
+    }
+}

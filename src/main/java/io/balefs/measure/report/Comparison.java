@@ -1,0 +1,95 @@
+package io.balefs.measure.report;
+
+import io.balefs.util.UserError;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+
+/** The differences between two saved runs. */
+public final class Comparison {
+    /** A smaller change is called none, however sure it is. */
+    public static final double LEAST_CHANGE_PERCENT = 3;
+
+    private Comparison() {}
+
+    public static RunBuilder of(Run before, Run after) throws UserError {
+        if (!before.kind().equals(after.kind())) {
+            throw new UserError(
+                    "these runs are not comparable: one is of " + before.kind() + " and the other of " + after.kind());
+        }
+        RunBuilder draft = new RunBuilder("bench compare");
+        if (before.simulated() || after.simulated()) {
+            draft.simulated("Some of these figures are simulated.");
+        }
+        List<String> differences = new ArrayList<>();
+        if (before.simulated() != after.simulated()) {
+            differences.add("only one is simulated");
+        }
+        differ(before.settings(), after.settings(), differences);
+        differ(before.environment().conditions(), after.environment().conditions(), differences);
+        Map<String, ReportRow> later = new LinkedHashMap<>();
+        after.cases().forEach(row -> later.put(row.title(), row));
+        for (ReportRow first : before.cases()) {
+            ReportRow second = later.remove(first.title());
+            if (second == null) {
+                draft.note(first.title() + " is only in the first run.");
+            } else {
+                compare(first, second, before.headline(), draft);
+            }
+        }
+        later.keySet().forEach(title -> draft.note(title + " is only in the second run."));
+        if (draft.verdict.isEmpty()) {
+            throw new UserError("these runs are not comparable: they have no measurement in common");
+        }
+        if (!differences.isEmpty()) {
+            draft.verdict.add(0, "Warning: these runs are not comparable: " + String.join("; ", differences) + ".");
+        }
+        draft.findings.put("comparable", differences.isEmpty());
+        return draft;
+    }
+
+    private static void differ(Map<String, String> before, Map<String, String> after, List<String> differences) {
+        Set<String> names = new LinkedHashSet<>(before.keySet());
+        names.addAll(after.keySet());
+        for (String name : names) {
+            if (!Objects.equals(before.get(name), after.get(name))) {
+                differences.add(name + " was " + before.getOrDefault(name, "not set") + " and is "
+                        + after.getOrDefault(name, "not set"));
+            }
+        }
+    }
+
+    private static void compare(ReportRow first, ReportRow second, Metric headline, RunBuilder draft) {
+        first.trials().forEach((figure, before) -> {
+            List<Double> after = second.values(figure);
+            if (before.isEmpty() || after.isEmpty() || Estimate.of(before).mean() <= 0) {
+                return;
+            }
+            Estimate change = Estimate.change(before, after);
+            draft.add(ReportRow.calculated(
+                    first.title() + ": " + figure.key(),
+                    Map.of(
+                            Metric.BEFORE,
+                            Estimate.of(before),
+                            Metric.AFTER,
+                            Estimate.of(after),
+                            Metric.CHANGE_PERCENT,
+                            change)));
+            if (change.low() == null) {
+                draft.note("A run with one repeat gives no interval, so its differences may be noise.");
+            }
+            if (figure == headline) {
+                int gain = change.sign(LEAST_CHANGE_PERCENT) * (figure == Metric.SECONDS ? -1 : 1);
+                draft.verdict.add(first.title() + ": " + (gain > 0 ? "faster" : gain < 0 ? "slower" : "no gain") + "; "
+                        + figure.label() + " went from "
+                        + figure.format(Estimate.of(before).mean()) + " to "
+                        + figure.format(Estimate.of(after).mean()) + ", a change of "
+                        + change.format(Metric.CHANGE_PERCENT) + ".");
+            }
+        });
+    }
+}

@@ -1,0 +1,123 @@
+package io.balefs.measure.report;
+
+import io.balefs.util.HumanFormat;
+import java.util.ArrayList;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+
+/** Everything that is measured. A constant's name in lower case is its JSON key, so names never change. */
+public enum Metric {
+    UTILIZATION_PERCENT("utilization", Unit.PERCENT, Merge.MEAN),
+    SAMPLES_PER_SECOND("samples/s", Unit.NUMBER, Merge.SUM),
+    STEP_SECONDS("step", Unit.SECONDS, Merge.MEAN),
+    DATA_WAIT_PERCENT("data wait", Unit.PERCENT, Merge.MEAN),
+    COMPUTE_PERCENT("compute", Unit.PERCENT, Merge.MEAN),
+    OPTIMIZER_PERCENT("optimizer", Unit.PERCENT, Merge.MEAN),
+    EXPOSED_COMMUNICATION_PERCENT("collectives", Unit.PERCENT, Merge.MEAN),
+    CHECKPOINT_PERCENT("checkpoint", Unit.PERCENT, Merge.MEAN),
+    IDLE_PERCENT("other", Unit.PERCENT, Merge.MEAN),
+    STORAGE_WAIT_PERCENT("storage wait", Unit.PERCENT, Merge.MEAN),
+    JOBS("jobs", Unit.NUMBER, Merge.SUM),
+    FAILURE_PERCENT("failed", Unit.PERCENT, Merge.MEAN),
+    SM_ACTIVITY_PERCENT("SM activity", Unit.PERCENT, Merge.MEAN),
+    GPU_POWER_WATTS("GPU watts", Unit.NUMBER, Merge.MEAN),
+    GPU_MEMORY_BYTES("GPU memory", Unit.BYTES, Merge.MEAN),
+    SECONDS("time", Unit.SECONDS, Merge.MOST),
+    OPERATIONS_PER_SECOND("operations/s", Unit.NUMBER, Merge.SUM),
+    LATENCY_P50_SECONDS("median", Unit.SECONDS, Merge.MOST),
+    LATENCY_P90_SECONDS("p90", Unit.SECONDS, Merge.MOST),
+    LATENCY_P99_SECONDS("p99", Unit.SECONDS, Merge.MOST),
+    LATENCY_MAX_SECONDS("slowest", Unit.SECONDS, Merge.MOST),
+    FULL_SIZE_SECONDS("at full size", Unit.SECONDS, Merge.MOST),
+    GPU_TIME_LOST_PERCENT("GPU time lost", Unit.PERCENT, Merge.MOST),
+    STARTUP_SHARE_PERCENT("share of start-up", Unit.PERCENT, Merge.MOST),
+    READ_BYTES_PER_SECOND("read/s", Unit.BYTES, Merge.SUM),
+    WRITE_BYTES_PER_SECOND("written/s", Unit.BYTES, Merge.SUM),
+    SOURCE_METADATA_REQUESTS("source requests", Unit.NUMBER, Merge.SUM),
+    SOURCE_METADATA_REQUESTS_PER_SECOND("source requests/s", Unit.NUMBER, Merge.SUM),
+    SOURCE_BYTES_PER_SECOND("source bytes/s", Unit.BYTES, Merge.SUM),
+    SOURCE_METADATA_REQUESTS_IN_FLIGHT("source requests in flight", Unit.NUMBER, Merge.SUM),
+    SOURCE_OPENS_PER_SECOND("source opens/s", Unit.NUMBER, Merge.SUM),
+    LOOKUP_SECONDS("timed lookup", Unit.SECONDS, Merge.MOST),
+    STORAGE_NETWORK_BYTES_PER_SECOND("storage network bytes/s", Unit.BYTES, Merge.SUM),
+    FABRIC_BYTES_PER_SECOND("fabric bytes/s", Unit.BYTES, Merge.SUM),
+    JOB_CPU_CORES("the job's cores", Unit.NUMBER, Merge.SUM),
+    HOST_CPU_CORES("busy cores", Unit.NUMBER, Merge.SUM),
+    HOST_CPU_SECONDS_PER_GIGABYTE("CPU s/GB", Unit.NUMBER, Merge.MEAN),
+    BEFORE("before", Unit.NUMBER, Merge.MEAN),
+    AFTER("after", Unit.NUMBER, Merge.MEAN),
+    CHANGE_PERCENT("change", Unit.PERCENT, Merge.MEAN);
+
+    private final String label;
+    private final Unit unit;
+    private final Merge merge;
+
+    private enum Unit {
+        NUMBER,
+        PERCENT,
+        SECONDS,
+        BYTES
+    }
+
+    /** How the values of several ranks make one. */
+    private enum Merge {
+        SUM,
+        MEAN,
+        MOST
+    }
+
+    Metric(String label, Unit unit, Merge merge) {
+        this.label = label;
+        this.unit = unit;
+        this.merge = merge;
+    }
+
+    @com.fasterxml.jackson.annotation.JsonValue
+    public String key() {
+        return name().toLowerCase(Locale.ROOT);
+    }
+
+    public String label() {
+        return label;
+    }
+
+    boolean isPercent() {
+        return unit == Unit.PERCENT;
+    }
+
+    public String format(double value) {
+        return switch (unit) {
+            case NUMBER -> HumanFormat.number(value);
+            case PERCENT -> HumanFormat.percent(value);
+            case SECONDS -> HumanFormat.seconds(value);
+            case BYTES -> HumanFormat.decimalSize(value);
+        };
+    }
+
+    double merge(List<Double> values) {
+        java.util.DoubleSummaryStatistics all =
+                values.stream().mapToDouble(Double::doubleValue).summaryStatistics();
+        return switch (merge) {
+            case SUM -> all.getSum();
+            case MEAN -> all.getAverage();
+            case MOST -> all.getMax();
+        };
+    }
+
+    /** Merges each figure over the maps that have it. */
+    public static Map<Metric, Double> merge(java.util.Collection<Map<Metric, Double>> parts) {
+        Map<Metric, Double> merged = new EnumMap<>(Metric.class);
+        collect(parts).forEach((figure, values) -> merged.put(figure, figure.merge(values)));
+        return merged;
+    }
+
+    /** The values of each figure, over the maps that have it. */
+    public static Map<Metric, List<Double>> collect(java.util.Collection<Map<Metric, Double>> parts) {
+        Map<Metric, List<Double>> all = new EnumMap<>(Metric.class);
+        parts.forEach(part -> part.forEach((figure, value) ->
+                all.computeIfAbsent(figure, key -> new ArrayList<>()).add(value)));
+        return all;
+    }
+}

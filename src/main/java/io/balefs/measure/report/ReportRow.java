@@ -1,0 +1,51 @@
+package io.balefs.measure.report;
+
+import static java.util.Objects.requireNonNull;
+
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * One row of a report: the repeats of one measurement. The timeline and the GPUs are those of the last.
+ *
+ * @param state "cold" or "warm", or empty where that does not apply
+ * @param trials each figure's value in each repeat
+ */
+public record ReportRow(
+        String name,
+        String state,
+        Map<Metric, Estimate> figures,
+        Map<Metric, List<Double>> trials,
+        List<Trial.Point> timeline,
+        Map<String, Map<Metric, Double>> gpus) {
+    public static ReportRow of(String name, String state, List<Trial> repeats) {
+        Map<Metric, List<Double>> trials =
+                Metric.collect(repeats.stream().map(Trial::figures).toList());
+        Map<Metric, Estimate> figures = new EnumMap<>(Metric.class);
+        trials.forEach((figure, values) -> figures.put(figure, Estimate.of(values)));
+        Trial last = repeats.get(repeats.size() - 1);
+        return new ReportRow(name, state, figures, trials, last.timeline(), last.gpus());
+    }
+
+    /** A row that was calculated, not measured. */
+    public static ReportRow calculated(String name, Map<Metric, Estimate> figures) {
+        return new ReportRow(name, "", new EnumMap<>(figures), Map.of(), List.of(), Map.of());
+    }
+
+    public String title() {
+        return state.isEmpty() ? name : name + ", " + state;
+    }
+
+    public boolean has(Metric figure) {
+        return figures.containsKey(figure);
+    }
+
+    public double mean(Metric figure) {
+        return requireNonNull(figures.get(figure)).mean();
+    }
+
+    public List<Double> values(Metric figure) {
+        return trials.getOrDefault(figure, List.of());
+    }
+}

@@ -1,0 +1,70 @@
+package io.balefs.measure.report;
+
+import io.balefs.sys.ByteStrings;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.Stream;
+
+/** A run as lines for a terminal. Only the headline shows its interval, to keep the table narrow. */
+public final class TextReport {
+    private static final int MOST_COLUMNS = 6;
+
+    /** What is left to the JSON and the page, first to last, while the table is too wide. */
+    private static final List<Metric> DETAILS =
+            List.of(Metric.HOST_CPU_CORES, Metric.GPU_MEMORY_BYTES, Metric.SOURCE_METADATA_REQUESTS, Metric.SECONDS);
+
+    private TextReport() {}
+
+    public static List<String> lines(Run run) {
+        List<String> lines = new ArrayList<>(run.verdict());
+        List<Metric> columns = new ArrayList<>(run.columns());
+        for (Metric detail : DETAILS) {
+            if (columns.size() > MOST_COLUMNS && detail != run.headline()) {
+                columns.remove(detail);
+            }
+        }
+        List<List<String>> rows = new ArrayList<>();
+        rows.add(Stream.concat(
+                        Stream.of(run.simulated() ? "simulated" : ""),
+                        columns.stream().map(Metric::label))
+                .toList());
+        for (ReportRow row : run.cases()) {
+            List<String> cells = new ArrayList<>(List.of(ByteStrings.printable(row.title())));
+            for (Metric figure : columns) {
+                Estimate estimate = row.figures().get(figure);
+                cells.add(
+                        estimate == null
+                                ? "n/a"
+                                : figure == run.headline() ? estimate.format(figure) : figure.format(estimate.mean()));
+            }
+            rows.add(cells);
+        }
+        if (!run.cases().isEmpty()) {
+            lines.add("");
+            lines.addAll(table(rows));
+        }
+        if (!run.notes().isEmpty()) {
+            lines.add("");
+            run.notes().forEach(note -> lines.add("- " + note));
+        }
+        return lines;
+    }
+
+    private static List<String> table(List<List<String>> rows) {
+        List<StringBuilder> lines =
+                rows.stream().map(row -> new StringBuilder()).toList();
+        for (int i = 0; i < rows.get(0).size(); i++) {
+            int column = i;
+            int width = rows.stream()
+                    .mapToInt(row -> row.get(column).length())
+                    .max()
+                    .orElseThrow();
+            for (int row = 0; row < rows.size(); row++) {
+                String cell = rows.get(row).get(column);
+                String padding = " ".repeat(width - cell.length());
+                lines.get(row).append(column == 0 ? cell + padding : "  " + padding + cell);
+            }
+        }
+        return lines.stream().map(StringBuilder::toString).toList();
+    }
+}

@@ -1,0 +1,58 @@
+package io.balefs.measure.report;
+
+import static java.util.Objects.requireNonNull;
+
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.EnumMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * One measurement.
+ *
+ * @param gpus the figures of each GPU, by its UUID
+ */
+public record Trial(Map<Metric, Double> figures, List<Point> timeline, Map<String, Map<Metric, Double>> gpus) {
+    /** The figures of the interval that ends at this time. */
+    public record Point(double seconds, Map<Metric, Double> figures) {}
+
+    public static Trial of(Map<Metric, Double> figures) {
+        return new Trial(figures, List.of(), Map.of());
+    }
+
+    /** A figure that it is known to have. */
+    public double get(Metric figure) {
+        return requireNonNull(figures.get(figure));
+    }
+
+    /** With figures added or replaced. */
+    public Trial with(Map<Metric, Double> more) {
+        Map<Metric, Double> all = new EnumMap<>(Metric.class);
+        all.putAll(figures);
+        all.putAll(more);
+        return new Trial(all, timeline, gpus);
+    }
+
+    /** Joins the trials that several ranks ran at once. */
+    public static Trial merge(List<Trial> ranks) {
+        List<Point> longest = ranks.stream()
+                .map(Trial::timeline)
+                .max(Comparator.comparingInt(List::size))
+                .orElseThrow();
+        List<Point> timeline = new ArrayList<>();
+        for (int i = 0; i < longest.size(); i++) {
+            int index = i;
+            timeline.add(new Point(
+                    longest.get(i).seconds,
+                    Metric.merge(ranks.stream()
+                            .filter(rank -> index < rank.timeline.size())
+                            .map(rank -> rank.timeline.get(index).figures)
+                            .toList())));
+        }
+        Map<String, Map<Metric, Double>> gpus = new LinkedHashMap<>();
+        ranks.forEach(rank -> gpus.putAll(rank.gpus));
+        return new Trial(Metric.merge(ranks.stream().map(Trial::figures).toList()), timeline, gpus);
+    }
+}

@@ -1,0 +1,90 @@
+package io.balefs.mount;
+
+import io.balefs.fuse.Mounter;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
+import io.balefs.sys.IoSupplier;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.MountEntry;
+import io.balefs.sys.Name;
+import io.balefs.util.Subprocess;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/** Mount points that fusermount3 is known to refuse, or worse, to mount and then not unmount. */
+public final class MountPointChecks {
+    private static final Pattern VERSION = Pattern.compile("version:? (\\d+)\\.(\\d+)");
+    private static final String ALTERNATIVES = "Use balefs run, or a mount point on a local disk";
+
+    /** fusermount3 mounts only on the filesystems in a list of its own. These joined the list late, by mount type. */
+    private static final Map<String, LateAddition> LATE_ADDITIONS =
+            Map.of("panfs", new LateAddition("PanFS", 17), "wekafs", new LateAddition("Weka", 18));
+
+    /** A filesystem that fusermount3 accepts from version 3.{@code firstMinor} on. */
+    private record LateAddition(String name, int firstMinor) {}
+
+    private MountPointChecks() {}
+
+    public static void refuse(String mountPoint) throws IOException {
+        String hazard = Host.uid() == 0 ? null : find(mountPoint);
+        if (hazard != null) {
+            throw new UserError(hazard);
+        }
+    }
+
+    /** What would go wrong for an ordinary user, with the way out; null if nothing is known to. */
+    public static @Nullable String find(String mountPoint) throws IOException {
+        Optional<MountEntry> holder = MountEntry.holding(mountPoint);
+        return holder.isEmpty() ? null : find(mountPoint, holder.get(), MountPointChecks::helperVersion);
+    }
+
+    static @Nullable String find(String mountPoint, MountEntry holder, IoSupplier<String> helperVersion)
+            throws IOException {
+        if (holder.type().equals("beegfs")) {
+            return "fusermount3 does not mount on BeeGFS. " + ALTERNATIVES + ".";
+        }
+        LateAddition late = LATE_ADDITIONS.get(holder.type());
+        if (late != null) {
+            Matcher version = VERSION.matcher(helperVersion.run());
+            if (version.find()
+                    && version.group(1).equals("3")
+                    && Integer.parseInt(version.group(2)) < late.firstMinor) {
+                return "fusermount3 3." + version.group(2) + " does not mount on " + late.name + "; that came with 3."
+                        + late.firstMinor + ". " + ALTERNATIVES + ".";
+            }
+        }
+        // The helper runs as root, which nearly every export squashes. A client cannot tell whether this one does.
+        for (String path = mountPoint;
+                holder.type().startsWith("nfs") && LocalPaths.isWithin(path, holder.mountPoint()) && !path.equals("/");
+                path = LocalPaths.parent(path)) {
+            if (isClosedToOthers(path)) {
+                return path + " is on NFS and closed to others, so under root_squash fusermount3 could not "
+                        + (path.equals(mountPoint) ? "mount on it. " : "unmount " + mountPoint + " again. ")
+                        + ALTERNATIVES + ", or chmod o+x " + path + ".";
+            }
+        }
+        return null;
+    }
+
+    private static boolean isClosedToOthers(String path) {
+        try {
+            return (Fd.CWD.stat(Name.of(path), Fd.FOLLOW, 0).mode() & 1) == 0;
+        } catch (ErrnoException e) {
+            return false;
+        }
+    }
+
+    /** What the helper prints as its version; empty if the helper is not installed. */
+    public static String helperVersion() throws IOException {
+        return Mounter.findHelper() == null
+                ? ""
+                : Subprocess.run(List.of(Mounter.HELPER, "--version")).output();
+    }
+}

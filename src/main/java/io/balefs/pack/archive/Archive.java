@@ -1,0 +1,128 @@
+package io.balefs.pack.archive;
+
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
+import io.balefs.util.UserError;
+import java.io.BufferedInputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.util.Arrays;
+import java.util.function.LongConsumer;
+import org.apache.commons.compress.archivers.tar.TarUtils;
+import org.apache.commons.compress.compressors.CompressorStreamFactory;
+import org.apache.commons.compress.compressors.bzip2.BZip2CompressorInputStream;
+import org.apache.commons.compress.compressors.gzip.GzipCompressorInputStream;
+import org.apache.commons.compress.compressors.xz.XZCompressorInputStream;
+import org.apache.commons.compress.compressors.zstandard.ZstdUtils;
+import org.apache.commons.io.input.ProxyInputStream;
+import org.jspecify.annotations.Nullable;
+
+/** Reads a tar, plain or compressed, or a zip. The format is recognised by content. */
+public final class Archive {
+    static final int BLOCK_BYTES = 512;
+
+    private static final int BUFFER_BYTES = 1 << 20;
+    private static final int MOST_DICTIONARY_KIB = 1 << 20;
+
+    /** Takes each member in turn. It may throw a {@link ArchiveException}. */
+    public interface Visitor {
+        void visit(ArchiveMember member, InputStream data) throws IOException;
+    }
+
+    /** A reader of one format. */
+    interface Format {
+        void read(Visitor visitor) throws IOException;
+
+        /** How far it has got. */
+        long offset();
+    }
+
+    private Archive() {}
+
+    /**
+     * Fails with the archive's name and an offset unless it is whole.
+     *
+     * @param progress is told from time to time how many bytes of the archive's file have been read
+     */
+    public static void read(String path, boolean onlyPlainTar, LongConsumer progress, Visitor visitor)
+            throws IOException {
+        Fd file;
+        try {
+            file = Fd.open(path, Fd.O_RDONLY);
+        } catch (ErrnoException e) {
+            throw new UserError("cannot read " + path, e);
+        }
+        Format format = null;
+        String compression = null;
+        try (file) {
+            InputStream raw = new BufferedInputStream(counted(FdStreams.input(file), progress), BUFFER_BYTES);
+            byte[] start = peek(raw);
+            boolean zip = !isTar(start) && start[0] == 'P' && start[1] == 'K';
+            compression = isTar(start) ? null : compressionOf(start);
+            if (onlyPlainTar && (zip || compression != null)) {
+                throw new UserError(path + " is " + (zip ? "a zip" : "compressed")
+                        + ", and only a plain tar can be indexed where it lies; leave out --index-only");
+            }
+            try (InputStream in = compression == null ? raw : decompress(compression, raw)) {
+                if (!zip && !isTar(peek(in))) {
+                    throw new ArchiveException("it is not a tar (plain, gzip, bzip2, xz or zstd) or a zip");
+                }
+                format = zip ? new ZipFormat(file, progress) : new TarFormat(in, compression == null);
+                format.read(visitor);
+            }
+        } catch (ArchiveException e) {
+            throw new UserError("cannot import " + path + ": at byte " + (format == null ? 0 : format.offset())
+                    + (compression == null ? "" : " after decompression") + ", " + e.getMessage());
+        }
+    }
+
+    private static InputStream counted(InputStream in, LongConsumer progress) {
+        return new ProxyInputStream(in) {
+            private long position;
+
+            @Override
+            protected void afterRead(int count) {
+                position += Math.max(0, count);
+                progress.accept(position);
+            }
+        };
+    }
+
+    /** The next block of a stream that supports marks, padded with zeros where the stream ends. */
+    static byte[] peek(InputStream in) throws ArchiveException {
+        in.mark(BLOCK_BYTES);
+        return ArchiveException.guard(() -> {
+            byte[] start = in.readNBytes(BLOCK_BYTES);
+            in.reset();
+            return Arrays.copyOf(start, BLOCK_BYTES);
+        });
+    }
+
+    /** A tar without members starts with zeros. */
+    static boolean isTar(byte[] block) {
+        try {
+            return Arrays.equals(block, new byte[BLOCK_BYTES]) || TarUtils.verifyCheckSum(block);
+        } catch (IllegalArgumentException e) {
+            return false;
+        }
+    }
+
+    private static @Nullable String compressionOf(byte[] start) {
+        return GzipCompressorInputStream.matches(start, start.length)
+                ? CompressorStreamFactory.GZIP
+                : BZip2CompressorInputStream.matches(start, start.length)
+                        ? CompressorStreamFactory.BZIP2
+                        : XZCompressorInputStream.matches(start, start.length)
+                                ? CompressorStreamFactory.XZ
+                                : ZstdUtils.matches(start, start.length) ? CompressorStreamFactory.ZSTANDARD : null;
+    }
+
+    /** Parallel compressors write several streams in a row. */
+    private static InputStream decompress(String compression, InputStream raw) throws ArchiveException {
+        return new BufferedInputStream(
+                ArchiveException.guard(() -> new CompressorStreamFactory(true, MOST_DICTIONARY_KIB)
+                        .createCompressorInputStream(compression, raw)),
+                BUFFER_BYTES);
+    }
+}

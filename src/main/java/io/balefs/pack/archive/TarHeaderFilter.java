@@ -1,0 +1,94 @@
+package io.balefs.pack.archive;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
+import io.balefs.sys.BlockInput;
+import java.io.ByteArrayInputStream;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.util.Arrays;
+import java.util.regex.Pattern;
+import org.apache.commons.compress.archivers.tar.TarConstants;
+import org.apache.commons.compress.archivers.tar.TarUtils;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The stream under Commons Compress's tar reader. It counts what passes, keeps a bounded copy of a member's headers, and
+ * mends the two kinds of sparse header that the library misreads in large files.
+ */
+final class TarHeaderFilter extends BlockInput {
+    private static final int BLOCK = Archive.BLOCK_BYTES;
+    private static final int MOST_HEADER_BYTES = 4 << 20;
+    private static final int REAL_SIZE_FIELD = 483;
+    private static final Pattern SPARSE_RECORD = Pattern.compile("(?md)^(\\d+ )GNU\\.sparse\\.");
+
+    long position;
+
+    /** Set while headers are being read. */
+    @Nullable
+    ByteArrayOutputStream copy;
+
+    private final InputStream in;
+    private ByteArrayInputStream mended = new ByteArrayInputStream(new byte[0]);
+
+    TarHeaderFilter(InputStream in) {
+        this.in = in;
+    }
+
+    @Override
+    public int read(byte[] into, int at, int length) throws IOException {
+        if (mended.available() == 0 && copy != null && length == BLOCK) {
+            mended = new ByteArrayInputStream(mend(in.readNBytes(BLOCK)));
+        }
+        int count = (mended.available() > 0 ? mended : in).read(into, at, length);
+        position += Math.max(0, count);
+        if (copy != null && count > 0) {
+            copy.write(into, at, count);
+            requireRoom(copy.size());
+        }
+        return count;
+    }
+
+    /** Whether the next block is a member's header or the end marker. The block is not consumed. */
+    boolean isAtHeader() throws ArchiveException {
+        return Archive.isTar(Archive.peek(in));
+    }
+
+    private static void requireRoom(long headerBytes) throws ArchiveException {
+        if (headerBytes > MOST_HEADER_BYTES) {
+            throw new ArchiveException("a member's headers are beyond the limit of 4 MiB");
+        }
+    }
+
+    /** A block as the library should see it, with its records if it is a pax header. */
+    private byte[] mend(byte[] block) throws IOException {
+        byte type = block.length == BLOCK ? block[TarFormat.TYPE_FIELD] : 0;
+        if (type == TarConstants.LF_PAX_EXTENDED_HEADER_LC && Archive.isTar(block)) {
+            long size = TarUtils.parseOctalOrBinary(block, TarFormat.SIZE_FIELD, TarConstants.SIZELEN);
+            requireRoom(size);
+            String records = SPARSE_RECORD
+                    .matcher(new String(in.readNBytes((int) size), ISO_8859_1))
+                    .replaceAll("$1" + SparseStream.KEY);
+            return (new String(block, ISO_8859_1) + records).getBytes(ISO_8859_1);
+        }
+        if (type == TarConstants.LF_GNUTYPE_SPARSE && block[REAL_SIZE_FIELD] < 0 && Archive.isTar(block)) {
+            writeRealSizeInOctal(block);
+        }
+        return block;
+    }
+
+    /** From 8 GiB tar writes it in binary, which the library does not expect here. */
+    private static void writeRealSizeInOctal(byte[] header) throws ArchiveException {
+        long size = TarUtils.parseOctalOrBinary(header, REAL_SIZE_FIELD, TarConstants.SIZELEN);
+        if (size >>> (3 * TarConstants.SIZELEN) != 0) {
+            throw new ArchiveException(
+                    "a sparse member is beyond the limit of 64 GiB for GNU's old format; make the tar with --format=pax");
+        }
+        TarUtils.formatUnsignedOctalString(size, header, REAL_SIZE_FIELD, TarConstants.SIZELEN);
+        Arrays.fill(
+                header, TarConstants.CHKSUM_OFFSET, TarConstants.CHKSUM_OFFSET + TarConstants.CHKSUMLEN, (byte) ' ');
+        TarUtils.formatCheckSumOctalBytes(
+                TarUtils.computeCheckSum(header), header, TarConstants.CHKSUM_OFFSET, TarConstants.CHKSUMLEN);
+    }
+}

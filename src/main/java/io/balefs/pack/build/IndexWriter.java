@@ -1,0 +1,99 @@
+package io.balefs.pack.build;
+
+import io.balefs.pack.IndexLayout;
+import io.balefs.pack.PackEntry;
+import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.util.UserError;
+import java.io.BufferedOutputStream;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
+
+/** Writes the index file from entries given in their sorted order. Fences wait in a file, so memory stays flat. */
+public final class IndexWriter {
+    private final String generation;
+    private final Fd file;
+    private final OutputStream out;
+    private final Fd fenceFile;
+    private final OutputStream fences;
+    private final List<PackEntry> block = new ArrayList<>();
+    private long offset = IndexLayout.HEADER_BYTES;
+    private int entries;
+
+    /** Both files must be empty. The second is scratch space. */
+    public IndexWriter(String generation, Fd file, Fd fenceFile) throws IOException {
+        this.generation = generation;
+        this.file = file;
+        this.fenceFile = fenceFile;
+        out = new BufferedOutputStream(FdStreams.output(file), 1 << 20);
+        fences = new BufferedOutputStream(FdStreams.output(fenceFile));
+        out.write(new byte[IndexLayout.HEADER_BYTES]);
+    }
+
+    public void add(PackEntry entry) throws IOException {
+        if (++entries > IndexLayout.MOST_ENTRIES) {
+            throw new UserError("a pack holds at most 2 billion entries; pack the subdirectories separately");
+        }
+        block.add(entry);
+        if (block.size() == IndexLayout.BLOCK_ENTRIES) {
+            writeBlock();
+        }
+    }
+
+    private void writeBlock() throws IOException {
+        int textAt = block.size() * PackEntry.BYTES;
+        ByteBuffer bytes = IndexLayout.buffer(
+                textAt + block.stream().mapToInt(PackEntry::textBytes).sum() + IndexLayout.CRC_BYTES);
+        for (PackEntry entry : block) {
+            entry.write(bytes, textAt);
+            textAt += entry.textBytes();
+        }
+        fences.write(IndexLayout.buffer(IndexLayout.FENCE_BYTES)
+                .putLong(block.get(0).hash())
+                .putInt(block.get(0).directory())
+                .putInt(bytes.capacity())
+                .putLong(offset)
+                .array());
+        append(bytes);
+        block.clear();
+    }
+
+    /** Completes the file and returns its length. */
+    public long finish() throws IOException {
+        if (!block.isEmpty()) {
+            writeBlock();
+        }
+        fences.flush();
+        ByteBuffer header = IndexLayout.buffer(IndexLayout.HEADER_BYTES)
+                .putLong(IndexLayout.MAGIC)
+                .putInt(IndexLayout.FORMAT)
+                .putInt(entries)
+                .putLong(offset);
+        try (NativeBuffer page = NativeBuffer.allocate(IndexLayout.PAGE_BYTES)) {
+            int count;
+            for (long at = 0;
+                    (count = fenceFile.readAt(at, page, 0, IndexLayout.PAGE_BYTES - IndexLayout.CRC_BYTES)) > 0;
+                    at += count) {
+                append(IndexLayout.buffer(count + IndexLayout.CRC_BYTES).put(page.toArray(0, count)));
+            }
+            out.flush();
+            page.bytes().put(0, sealed(header, 0));
+            file.writeAt(0, page, 0, IndexLayout.HEADER_BYTES);
+        }
+        return offset;
+    }
+
+    private void append(ByteBuffer piece) throws IOException {
+        out.write(sealed(piece, offset));
+        offset += piece.capacity();
+    }
+
+    private byte[] sealed(ByteBuffer piece, long at) {
+        int crc = IndexLayout.checksum(generation, at, piece.array());
+        return piece.putInt(piece.capacity() - IndexLayout.CRC_BYTES, crc).array();
+    }
+}

@@ -1,0 +1,118 @@
+package io.balefs.pack.inspect;
+
+import io.balefs.pack.PackEntry;
+import io.balefs.pack.PackFormatException;
+import io.balefs.pack.PackIndex;
+import io.balefs.pack.PackReader;
+import io.balefs.pack.VerifiedContents;
+import io.balefs.pack.build.OrderedExecutor;
+import io.balefs.source.Source;
+import io.balefs.source.SourceFile;
+import io.balefs.source.SourcePath;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.ErrnoException;
+import java.io.IOException;
+import org.jspecify.annotations.Nullable;
+
+/** Compares a pack with its source, or without one, checks the pack alone. */
+public final class Verifier extends Inspection {
+    private final @Nullable Source source;
+    private final boolean deep;
+
+    /** With {@code deep}, every checksum is checked and every byte compared. */
+    public Verifier(PackReader files, @Nullable Source source, boolean deep) {
+        super(files);
+        this.source = source;
+        this.deep = deep;
+    }
+
+    public void run() throws IOException {
+        try (OrderedExecutor executor = new OrderedExecutor()) {
+            for (int i = 0; i < files.manifest().shards().size(); i++) {
+                int shard = i;
+                executor.submit(() -> attempt(SourcePath.of("shard " + shard), () -> files.checkPresent(shard)));
+            }
+            PackIndex index = new PackIndex(files.manifest(), files);
+            scan(index, (path, entry) -> executor.submit(() -> process(path, () -> check(index, path, entry))));
+            executor.finish();
+            noteUnnamedGaps();
+        } catch (PackFormatException e) {
+            findings.add(Problem.DAMAGED, "the index: " + e.getMessage());
+        }
+    }
+
+    private void check(PackIndex index, SourcePath path, PackEntry entry) throws IOException {
+        if (entry.needsSource()) {
+            findings.add(Problem.NOT_PACKED, path.toString());
+        }
+        boolean withData = deep && entry.kind() == PackEntry.Kind.PACKED;
+        try {
+            if (source != null
+                    && compare(source, index, path, entry)
+                    && withData
+                    && compareBytes(source, path, entry)) {
+                return;
+            }
+        } catch (ErrnoException e) {
+            if (!e.isAbsent()) {
+                throw e;
+            }
+            if (entry.kind() != PackEntry.Kind.SELF) {
+                findings.add(Problem.REMOVED, path.toString());
+            }
+        }
+        if (withData) {
+            VerifiedContents.stream(files, entry, (offset, bytes, length) -> {});
+        }
+    }
+
+    /**
+     * Reads the file as a job would, without O_DIRECT, and returns whether the packed copy is the same. Bytes that differ
+     * under unchanged attributes count as damage, because only a full repack would replace them.
+     */
+    private boolean compareBytes(Source original, SourcePath path, PackEntry entry) throws IOException {
+        try (SourceFile file = original.open(path)) {
+            if (VerifiedContents.matches(files, entry, file, entry.attributes().size())) {
+                return true;
+            }
+            if (file.holds(entry.attributes(), true)) {
+                throw new PackFormatException(
+                        "its packed bytes differ from the source's, although the file has not changed");
+            }
+            findings.add(Problem.CHANGED, path.toString());
+            return false;
+        }
+    }
+
+    /** Returns whether the entry looks current. A directory's times are not compared: what was added or removed is told. */
+    private boolean compare(Source original, PackIndex index, SourcePath path, PackEntry entry) throws IOException {
+        if (entry.kind() == PackEntry.Kind.SELF) {
+            original.list(path, (name, type, inode) -> {
+                if (index.find(entry.directory(), name) == null) {
+                    noteAdded(original, path.child(name), type);
+                }
+            });
+            return true;
+        }
+        Attributes packed = entry.attributes();
+        Attributes now = original.stat(path, true);
+        boolean same = entry.kind() == PackEntry.Kind.NAME_ONLY
+                || (packed.isDirectory()
+                        ? now.mode() == packed.mode() && now.uid() == packed.uid() && now.gid() == packed.gid()
+                        : now.sameVersion(packed));
+        if (!same) {
+            findings.add(Problem.CHANGED, path.toString());
+        }
+        return same;
+    }
+
+    private void noteAdded(Source original, SourcePath path, int type) throws IOException {
+        findings.add(Problem.ADDED, path.toString());
+        attempt(path, () -> {
+            if (type == Attributes.DIRECTORY
+                    || (type == 0 && original.stat(path, false).isDirectory())) {
+                original.list(path, (name, inner, inode) -> noteAdded(original, path.child(name), inner));
+            }
+        });
+    }
+}

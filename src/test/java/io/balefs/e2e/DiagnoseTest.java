@@ -1,0 +1,116 @@
+package io.balefs.e2e;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.balefs.measure.bench.SimulatedFilesystem;
+import java.io.IOException;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** Real jobs on the simulated filesystem, with delays so long that no machine's speed can change the reading. Where it is
+ * permitted they run at a high priority, since waiting for a processor counts as computing. */
+final class DiagnoseTest {
+    private static final String JOB = " -- /usr/bin/python3 -B $PROJECT/src/test/python/jobs.py ";
+
+    @RegisterExtension
+    final Rig rig = new Rig();
+
+    private void simulate() throws IOException {
+        rig.images("server/images", 200, 5000);
+        rig.ok("head -c 64M /dev/zero >server/large");
+        rig.simulate(new SimulatedFilesystem.Model(1000, 4, 300, 50));
+    }
+
+    @ParameterizedTest
+    @CsvSource({
+        "metadata, storage, metadata, storage, balefs pack $/shared",
+        "bandwidth, storage, bandwidth, storage, --cache-dir LOCAL_DISK $/shared",
+        "checkpoint, storage, checkpoint, storage, balefs bench checkpoint $/shared",
+        "decode, input, null, compute, Decoding is the limit"
+    })
+    void eachJobGetsItsReading(String kind, String bound, String pattern, String withoutTimers, String words)
+            throws IOException {
+        simulate();
+        JsonNode timed =
+                rig.json("nice -n -15 balefs diagnose --json --steps steps.csv" + JOB + kind + " shared 2 steps.csv");
+        assertThat(List.of(timed.get("bound_by").asText(), timed.get("pattern").asText()))
+                .as("%s", timed.get("verdict"))
+                .containsExactly(bound, pattern);
+        assertThat(timed.get("verdict").toString())
+                .contains(words.replace("$", rig.path("").toString()));
+        assertThat(timed.get("simulated").asBoolean()).isTrue();
+        assertThat(timed.get("missing").toString()).contains("training fabric");
+
+        JsonNode alone = rig.json("nice -n -15 balefs diagnose --json" + JOB + kind + " shared 2");
+        assertThat(List.of(alone.get("bound_by").asText(), alone.get("pattern").asText()))
+                .as("%s", alone.get("verdict"))
+                .containsExactly(withoutTimers, pattern);
+        assertThat(alone.get("data_wait_percent").isNull()).isTrue();
+    }
+
+    @Test
+    void decodingIsNotBlamedOnStorageWhenFewOfItsStepsAreTimed() throws IOException {
+        simulate();
+        JsonNode result = rig.json("nice -n -15 balefs diagnose --json --steps few.csv -- sh -c \""
+                + JOB.substring(" -- ".length()) + "decode shared 3 all.csv; head -6 all.csv >few.csv\"");
+        assertThat(result.get("bound_by").asText())
+                .as("%s", result.get("verdict"))
+                .isEqualTo("input");
+    }
+
+    @Test
+    void workersThatRestBetweenBatchesCanStillBeWaitingForStorage() throws IOException {
+        simulate();
+        JsonNode result =
+                rig.json("nice -n -15 balefs diagnose --json --steps steps.csv" + JOB + "pool shared 2 steps.csv");
+        assertThat(result.get("pattern").asText())
+                .as("%s", result.get("verdict"))
+                .isEqualTo("metadata");
+    }
+
+    @Test
+    void aSlowStartIsAModelLoadAndASavedRunIsReadBesideANewOne() throws IOException {
+        simulate();
+        JsonNode cold = rig.json(
+                "nice -n -15 balefs diagnose --json --label cold --output cold.json" + JOB + "load shared 2.5");
+        assertThat(cold.get("pattern").asText()).as("%s", cold.get("verdict")).isEqualTo("model_load");
+        assertThat(cold.get("confidence").asText()).isEqualTo("low");
+        assertThat(rig.ok("nice -n -15 balefs diagnose --with cold.json --label warm" + JOB + "none shared 1"))
+                .contains("Warm caches remove", "Confidence: high");
+    }
+
+    @Test
+    void aRunningProcessOnAMountIsWatchedAndLeftRunning() throws IOException {
+        simulate();
+        JsonNode result = rig.json("nice -n -15 balefs run --cache-size 0 --live '*' shared" + JOB + """
+                metadata shared 60 started >/dev/null & job=$!
+                until [ -e started ]; do sleep 0.1; done
+                nice -n -15 balefs diagnose --json --pid $job --duration 2s --fabric-interface lo; kill $job; wait $job || true""");
+        assertThat(result.get("rung").asText()).as("%s", result.get("verdict")).isEqualTo("faster-metadata");
+        assertThat(result.get("evidence").toString()).contains("(fuse.balefs) took", "on the training fabric");
+    }
+
+    @Test
+    void aLongTraceStreamsThroughASmallHeap() throws IOException {
+        assertThat(rig.json("""
+                awk 'BEGIN { print "{\\"traceEvents\\":["; for (i = 0; i < 1200000; i++)
+                  printf "{\\"ph\\":\\"X\\",\\"cat\\":\\"kernel\\",\\"name\\":\\"%s\\",\\"ts\\":%d,\\"dur\\":5},\\n", i % 2 ? "ncclKernel" : "gemm", i * 10
+                  print "{}]}" }' | BALEFS_JAVA_OPTS='-Xms32m -Xmx32m -Xmn8m' balefs diagnose --json --trace /dev/stdin""").get("exposed_communication_percent").asDouble())
+                .isCloseTo(25, within(0.01));
+    }
+
+    @Test
+    void aJobsFailureOrALostFileKeepsWhatWasSeen() throws IOException {
+        Rig.Run run = rig.sh("balefs diagnose --steps absent.csv -- sh -c 'echo noise; exit 3'");
+        assertThat(run.status()).isEqualTo(1);
+        assertThat(run.out())
+                .contains("ended too soon", "exited with status 3", "absent.csv: No such file")
+                .doesNotContain("noise");
+        assertThat(rig.sh("balefs diagnose").status()).isEqualTo(2);
+    }
+}

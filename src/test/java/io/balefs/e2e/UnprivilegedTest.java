@@ -1,0 +1,128 @@
+package io.balefs.e2e;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.util.List;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.extension.RegisterExtension;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Runs as a second user, in a mount namespace where /dev/fuse has the mode that distributions give it. */
+final class UnprivilegedTest {
+    @RegisterExtension
+    final Rig rig = new Rig();
+
+    @BeforeEach
+    void installWhereAnyoneCanRunIt() throws IOException {
+        Rig.requireRoot();
+        rig.ok("""
+                mkdir -p app/target dev cache && cp -a $PROJECT/bin app && cp -a $PROJECT/target/lib app/target
+                chmod -R a+rX app
+                echo hello >src/file && echo secret >src/secret && chmod 600 src/secret
+                chown 61234 mnt cache""");
+    }
+
+    private Rig.Run asUser(String setUp, String script) throws IOException {
+        Files.writeString(rig.path("script"), "PATH=$PWD/app/bin:/usr/bin:/bin\n" + script);
+        // fusermount3 wants a name for the user.
+        return rig.sh("""
+                (cat /etc/passwd; echo stranger:x:61234:61234::/:/bin/sh) >passwd
+                unshare -m sh -ec 'mount --bind passwd /etc/passwd
+                mount -t tmpfs tmpfs dev; mknod -m 666 dev/fuse c 10 229; mount --bind dev/fuse /dev/fuse
+                """ + setUp + "\n" + Rig.AS_STRANGER + "sh -e script'");
+    }
+
+    @Test
+    void aJobKeepsItsUidAndGainsNoAccess() throws IOException {
+        Rig.Run run = asUser(
+                "chgrp -R 61234 src; chmod 750 src; chmod 640 src/file",
+                "balefs run src -- sh -c 'id -u; findmnt -no FSTYPE src; cat src/file src/secret'");
+
+        assertThat(run.out().lines()).containsExactly("61234", "fuse.balefs", "hello");
+        assertThat(run.err()).contains("src/secret: Permission denied");
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"kernel", "jnr-fuse"})
+    void aUserMountsThroughTheHelperAndGainsNoAccess(String transport) throws IOException {
+        rig.ok("balefs pack src");
+        Rig.Run run = asUser("", "balefs mount src mnt --transport " + transport + """
+
+                trap 'balefs unmount mnt' EXIT
+                cat mnt/file
+                balefs status mnt
+                cat mnt/secret || true""");
+
+        assertThat(run.out())
+                .startsWith("hello")
+                .contains("src.balefs, 1 shard")
+                .doesNotContain("secret");
+        assertThat(run.err()).contains("mnt/secret: Permission denied");
+        assertThat(run.status()).isZero();
+    }
+
+    @Test
+    void aUserWritesWhereTheSourceAllowsItAndNowhereElse() throws IOException {
+        rig.ok("chgrp 61234 src/file; chmod 664 src/file; setfacl -m u:61234:rwx src");
+        Rig.Run run = asUser("", """
+    balefs run --writable src -- sh -c 'echo job | tee -a src/file src/new src/secret' || true
+    balefs mount src mnt --writable; trap 'balefs unmount mnt' EXIT
+    echo mount | tee -a mnt/file mnt/secret || true
+    balefs mount src mnt2 --writable --allow-other""");
+        assertThat(run.err()).contains("src/secret: Permission denied", "mnt/secret: Permission denied", "needs root");
+        assertThat(rig.ok("cat src/file src/secret; stat -c %u src/new").lines())
+                .containsExactly("hello", "job", "mount", "secret", "61234");
+    }
+
+    @Test
+    void accessThatOnlyAnAclGivesIsKept() throws IOException {
+        rig.ok("chmod 700 src && setfacl -m u:61234:rx src");
+        Rig.Run run = asUser("", "balefs mount src mnt; trap 'balefs unmount mnt' EXIT; cat mnt/file; cat mnt/secret");
+
+        assertThat(run.out()).isEqualTo("hello");
+        assertThat(run.err()).contains("mnt/secret: Permission denied");
+    }
+
+    /** AppArmor lets the namespace be made and then refuses to open this file, which strace imitates. */
+    @Test
+    void ubuntusLimitOnUserNamespacesIsNamedWithItsRemedy() throws IOException {
+        String restricted =
+                "strace -f --seccomp-bpf -qq -o /dev/null -e trace=openat -P /proc/self/setgroups -e inject=openat:error=EACCES ";
+        Rig.Run run = asUser("""
+                mount -t tmpfs tmpfs /proc/sys/kernel; mkdir /proc/sys/kernel/random; echo test >/proc/sys/kernel/random/uuid
+                echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns""", restricted + "sh -c 'balefs doctor; balefs run src -- true'");
+
+        for (String message : List.of(run.out(), run.err())) {
+            assertThat(message)
+                    .contains("cannot set up a user namespace: Permission denied", "AppArmor", "apparmor-profile");
+        }
+    }
+
+    @Test
+    void aJobFallsBackWhenTheJvmCannotMakeItsThreads() throws IOException {
+        Rig.Run run = asUser("", "prlimit --nproc=10 balefs run --fallback raw src -- cat {}/file");
+
+        assertThat(run.out()).isEqualTo("hello");
+        assertThat(run.err()).contains("threads (ulimit -u 10)", "running on the raw path");
+    }
+
+    @Test
+    void anUnreadableSourceIsNamed() throws IOException {
+        rig.ok("chmod 700 src");
+
+        assertThat(asUser("", "balefs mount src mnt").err())
+                .isEqualTo("balefs: cannot read source src: Permission denied");
+    }
+
+    @Test
+    void aMissingHelperIsNamed() throws IOException {
+        Rig.Run run = asUser("mount --bind passwd $(command -v fusermount3)", "balefs mount src mnt");
+
+        assertThat(run.err()).contains("fusermount3", "Install the fuse3 package");
+        assertThat(run.status()).isEqualTo(1);
+    }
+}

@@ -1,0 +1,31 @@
+package io.balefs.measure.diagnose;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.balefs.measure.report.Environment;
+import io.balefs.measure.report.RunBuilder;
+import java.io.IOException;
+import java.nio.file.Path;
+import java.util.List;
+
+/** Runs a diagnosis on files, as the command does. */
+final class Diagnosed {
+    private final RunBuilder draft = new RunBuilder("diagnose");
+    private final Observations runs = new Observations(draft);
+
+    Diagnosed trace(Path... files) throws IOException {
+        for (Path file : files) {
+            runs.addTrace(RunLabel.NONE, file.toString());
+        }
+        return this;
+    }
+
+    Diagnosed steps(String label, Path file) throws IOException {
+        runs.addSteps(label.isEmpty() ? RunLabel.NONE : RunLabel.parse(label), file.toString());
+        return this;
+    }
+
+    JsonNode result() {
+        return draft.finish(runs.conclude(), new Environment("", "", "", "", "", 1, 1, 1, List.of(), ""))
+                .toJson();
+    }
+}
