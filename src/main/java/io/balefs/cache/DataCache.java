@@ -33,14 +33,14 @@ public final class DataCache implements AutoCloseable {
     private static final long INITIAL_CREDIT_BYTES = 48 << 20;
     private static final int CREDIT_PER_BYTE = 18;
     private static final int CREDIT_PER_INDEX_BYTE = 3;
-    private static final long MOST_CREDIT_BYTES = 16L << 30;
+    private static final long MAX_CREDIT_BYTES = 16L << 30;
     private static final int TAR_OVERHEAD_BYTES = 768;
 
     private final @Nullable DiskChunkStore diskStore;
     private final @Nullable ShardPrefetcher shardPrefetcher;
     private final Readahead readahead;
     private final boolean limitIsGiven;
-    private final PrefetchBudget budget = new PrefetchBudget(INITIAL_CREDIT_BYTES, MOST_CREDIT_BYTES);
+    private final PrefetchBudget budget = new PrefetchBudget(INITIAL_CREDIT_BYTES, MAX_CREDIT_BYTES);
     private final LongAdder localReads = new LongAdder();
     private final LongAdder sourceReads = new LongAdder();
     private final LongAdder shardReads = new LongAdder();
@@ -93,7 +93,7 @@ public final class DataCache implements AutoCloseable {
     private void readPacked(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         boolean local = diskStore != null && diskStore.read(chunk, offset, into, at, length);
         if (!local) {
-            BlockingPolicy.LONG.require();
+            BlockingPolicy.UNBOUNDED.require();
         }
         if (chunk.blob().kind() == Kind.PACK_INDEX) {
             budget.earn((long) length * CREDIT_PER_INDEX_BYTE);
@@ -113,7 +113,7 @@ public final class DataCache implements AutoCloseable {
         boolean local = readahead.readArrived(chunk, offset, into, at, length)
                 || (diskStore != null && diskStore.read(chunk, offset, into, at, length));
         if (!local) {
-            BlockingPolicy.LONG.require();
+            BlockingPolicy.UNBOUNDED.require();
         }
         served(local, length);
         readahead.follow(chunk, length);
@@ -175,7 +175,7 @@ public final class DataCache implements AutoCloseable {
     }
 
     /** Spends credit on fetching something that no reader has asked for yet, if there is credit and room. */
-    public boolean affords(long bytes) {
+    public boolean spendOnPrefetch(long bytes) {
         return diskStore != null && diskStore.hasRoom(bytes) && budget.spend(bytes, 0);
     }
 
@@ -232,7 +232,7 @@ public final class DataCache implements AutoCloseable {
         }
     }
 
-    public Stats figures() {
+    public Stats stats() {
         if (diskStore == null || shardPrefetcher == null) {
             return new Stats(0, 0, 0, 0, 0, localReads.sum(), shardReads.sum(), sourceReads.sum());
         }

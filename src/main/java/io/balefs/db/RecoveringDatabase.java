@@ -19,7 +19,7 @@ import org.rocksdb.Status;
 /**
  * A sorted key-value store that outlives its failures. A damaged store is replaced by an empty one on disk. One that
  * cannot be written is replaced by one in memory, and that in turn whenever it reaches its bound. Each replacement
- * loses the contents and starts a new {@link #era}, except that {@link #recall} still sees the store before.
+ * loses the contents and starts a new {@link #incarnation}, except that {@link #getIncludingAbandoned} still sees the store before.
  */
 public final class RecoveringDatabase implements AutoCloseable {
     private static final String PREFIX = "db-";
@@ -38,7 +38,7 @@ public final class RecoveringDatabase implements AutoCloseable {
     private boolean closed;
 
     private volatile boolean inMemory;
-    private volatile int era;
+    private volatile int incarnation;
 
     private interface Operation<T> {
         T apply(RocksStore store) throws RocksDBException;
@@ -98,7 +98,7 @@ public final class RecoveringDatabase implements AutoCloseable {
     }
 
     /** As {@link #get}, but also finds what the store held before it was last replaced. */
-    public byte @Nullable [] recall(byte[] key) throws IOException {
+    public byte @Nullable [] getIncludingAbandoned(byte[] key) throws IOException {
         byte[] value = get(key);
         replacing.readLock().lock();
         try {
@@ -113,7 +113,7 @@ public final class RecoveringDatabase implements AutoCloseable {
     public void write(Batch batch) throws IOException {
         long before = writes.getAndAdd(batch.size());
         if (inMemory && before / WRITES_BETWEEN_MEASURES != (before + batch.size()) / WRITES_BETWEEN_MEASURES) {
-            int measured = era;
+            int measured = incarnation;
             if (run(RocksStore::tableBytes) > MEMORY_BYTES) {
                 replace(measured, false);
             }
@@ -130,15 +130,15 @@ public final class RecoveringDatabase implements AutoCloseable {
 
     /** Stops using the disk. */
     public void moveToMemory(String reason) throws IOException {
-        int current = era;
+        int current = incarnation;
         if (!inMemory) {
             warnUnwritable(reason);
             replace(current, false);
         }
     }
 
-    public int era() {
-        return era;
+    public int incarnation() {
+        return incarnation;
     }
 
     public long writes() {
@@ -161,7 +161,7 @@ public final class RecoveringDatabase implements AutoCloseable {
                 return operation.apply(store);
             } catch (RocksDBException e) {
                 failure = e;
-                failedEra = era;
+                failedEra = incarnation;
             } finally {
                 replacing.readLock().unlock();
             }
@@ -182,7 +182,7 @@ public final class RecoveringDatabase implements AutoCloseable {
     private void replace(int failedEra, boolean onDisk) throws IOException {
         replacing.writeLock().lock();
         try {
-            if (era != failedEra || closed) {
+            if (incarnation != failedEra || closed) {
                 return;
             }
             RocksStore next = null;
@@ -200,7 +200,7 @@ public final class RecoveringDatabase implements AutoCloseable {
             previous = store;
             previous.freeze();
             store = next;
-            era = failedEra + 1;
+            incarnation = failedEra + 1;
             removeAbandonedStores();
         } finally {
             replacing.writeLock().unlock();
@@ -208,7 +208,7 @@ public final class RecoveringDatabase implements AutoCloseable {
     }
 
     /**
-     * A store that was left behind lacks whatever is learned afterwards, so no later daemon may open it. {@link #recall}
+     * A store that was left behind lacks whatever is learned afterwards, so no later daemon may open it. {@link #getIncludingAbandoned}
      * can still read those of its files that are open.
      */
     private void removeAbandonedStores() {

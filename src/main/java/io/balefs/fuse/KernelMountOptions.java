@@ -24,7 +24,7 @@ public record KernelMountOptions(boolean allowOther, boolean kernelChecks, boole
     }
 
     String options() {
-        return "max_read=" + Reply.MOST_BODY_BYTES + (allowOther ? ",allow_other" : "")
+        return "max_read=" + Reply.MAX_BODY_BYTES + (allowOther ? ",allow_other" : "")
                 + (allowOther || kernelChecks ? ",default_permissions" : "");
     }
 }

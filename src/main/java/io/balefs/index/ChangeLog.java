@@ -143,17 +143,17 @@ public final class ChangeLog implements AutoCloseable {
     }
 
     /** The subject that stands for a subdirectory. Subjects are digests of paths, so they are the same in every mount. */
-    public static long subjectOf(long parent, Name name) {
+    public static long directoryKey(long parent, Name name) {
         return Long.rotateLeft(parent * 0x9E3779B97F4A7C15L, 29) ^ name.hash();
     }
 
     public boolean hasEdit(Attributes file) {
-        return edits.containsKey(file.number());
+        return edits.containsKey(file.visibleInode());
     }
 
     /** Whether the file has been changed in place since it had this version, or is being changed. */
     public boolean outdates(Attributes version) {
-        Item edit = edits.isEmpty() ? null : edits.get(version.number());
+        Item edit = edits.isEmpty() ? null : edits.get(version.visibleInode());
         return edit != null && version.ctimeNanos() < edit.value;
     }
 
@@ -167,9 +167,9 @@ public final class ChangeLog implements AutoCloseable {
         if (outdates(file)) {
             // The record of a change under way stays. Another mount may have ended that change, so a second one is
             // added.
-            persist(NOT_STORED, EDIT, file.number(), file.ctimeNanos(), NO_PACK);
+            persist(NOT_STORED, EDIT, file.visibleInode(), file.ctimeNanos(), NO_PACK);
         } else {
-            putEdit(file.number(), file.ctimeNanos());
+            putEdit(file.visibleInode(), file.ctimeNanos());
         }
     }
 

@@ -9,7 +9,7 @@ import java.nio.ByteBuffer;
  * 0 u64 stamp   8 u64 node id, 0 for a miss   16 u8 1 if it is a directory
  * </pre>
  */
-public record Dentry(long stamp, long id, boolean directory) {
+public record Dentry(long sequence, long id, boolean directory) {
     static Dentry decode(byte[] stored) {
         ByteBuffer in = IndexKeys.value(stored);
         return new Dentry(in.getLong(), in.getLong(), in.get() != 0);
@@ -17,7 +17,7 @@ public record Dentry(long stamp, long id, boolean directory) {
 
     byte[] encode() {
         return IndexKeys.value(17)
-                .putLong(stamp)
+                .putLong(sequence)
                 .putLong(id)
                 .put((byte) (directory ? 1 : 0))
                 .array();

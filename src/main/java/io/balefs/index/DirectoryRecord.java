@@ -13,21 +13,21 @@ import java.util.Arrays;
  * 120 u64 listing   128 u8 flags: 1 settled, 2 has rows   129 name
  * </pre>
  *
- * @param changed the stamp at which this version was first seen
- * @param distrusted the stamp before which nothing about its entries is believed, the pack included
- * @param treeDistrusted the same for everything below it
- * @param listing the stamp of its complete listing, or 0
+ * @param changedSequence the stamp at which this version was first seen
+ * @param invalidatedSequence the stamp before which nothing about its entries is believed, the pack included
+ * @param treeInvalidatedSequence the same for everything below it
+ * @param listingSequence the stamp of its complete listing, or 0
  */
 public record DirectoryRecord(
         long parent,
         Name name,
         Attributes attributes,
         boolean settled,
-        long changed,
-        long distrusted,
-        long treeDistrusted,
-        long listing,
-        boolean hasRows) {
+        long changedSequence,
+        long invalidatedSequence,
+        long treeInvalidatedSequence,
+        long listingSequence,
+        boolean hasDentries) {
     private static final int NAME = 129;
 
     public static DirectoryRecord first(long parent, Name name, Attributes attributes, boolean settled, long stamp) {
@@ -36,22 +36,47 @@ public record DirectoryRecord(
 
     public DirectoryRecord withVersion(Attributes version, boolean isSettled, long stamp) {
         return new DirectoryRecord(
-                parent, name, version, isSettled, stamp, distrusted, treeDistrusted, listing, hasRows);
+                parent,
+                name,
+                version,
+                isSettled,
+                stamp,
+                invalidatedSequence,
+                treeInvalidatedSequence,
+                listingSequence,
+                hasDentries);
     }
 
-    public DirectoryRecord withDistrust(long stamp, boolean wholeTree) {
-        long tree = wholeTree ? stamp : treeDistrusted;
-        return new DirectoryRecord(parent, name, attributes, settled, changed, stamp, tree, listing, hasRows);
+    public DirectoryRecord withInvalidation(long stamp, boolean wholeTree) {
+        long tree = wholeTree ? stamp : treeInvalidatedSequence;
+        return new DirectoryRecord(
+                parent, name, attributes, settled, changedSequence, stamp, tree, listingSequence, hasDentries);
     }
 
     public DirectoryRecord withListing(long stamp) {
         return new DirectoryRecord(
-                parent, name, attributes, settled, changed, distrusted, treeDistrusted, stamp, hasRows);
+                parent,
+                name,
+                attributes,
+                settled,
+                changedSequence,
+                invalidatedSequence,
+                treeInvalidatedSequence,
+                stamp,
+                hasDentries);
     }
 
-    public DirectoryRecord withRows() {
+    public DirectoryRecord withDentries() {
         return new DirectoryRecord(
-                parent, name, attributes, settled, changed, distrusted, treeDistrusted, listing, true);
+                parent,
+                name,
+                attributes,
+                settled,
+                changedSequence,
+                invalidatedSequence,
+                treeInvalidatedSequence,
+                listingSequence,
+                true);
     }
 
     static DirectoryRecord decode(byte[] stored) {
@@ -73,11 +98,11 @@ public record DirectoryRecord(
         ByteBuffer out = IndexKeys.value(NAME + name.bytes().length);
         attributes.write(out);
         return out.putLong(parent)
-                .putLong(changed)
-                .putLong(distrusted)
-                .putLong(treeDistrusted)
-                .putLong(listing)
-                .put((byte) ((settled ? 1 : 0) | (hasRows ? 2 : 0)))
+                .putLong(changedSequence)
+                .putLong(invalidatedSequence)
+                .putLong(treeInvalidatedSequence)
+                .putLong(listingSequence)
+                .put((byte) ((settled ? 1 : 0) | (hasDentries ? 2 : 0)))
                 .put(name.bytes())
                 .array();
     }

@@ -26,7 +26,7 @@ import org.rocksdb.RocksDB;
  * What this node has learned about one source: Caffeine over RocksDB, kept between mounts.
  *
  * <p>One durable sequence gives out node ids and stamps, so neither is ever reused. A stamp orders knowledge: take
- * {@link #stamp} before asking the source, and {@link #next} when earlier answers stop being believable.
+ * {@link #currentSequence} before asking the source, and {@link #nextSequence} when earlier answers stop being believable.
  *
  * <p>Safe for many threads, provided that they take turns writing the rows of one directory.
  */
@@ -50,7 +50,7 @@ public final class MetadataIndex implements AutoCloseable {
 
     // Changed under this object's lock.
     private volatile long last;
-    private volatile long completeSince;
+    private volatile long listingsValidFrom;
     private volatile int era;
     private long reserved;
 
@@ -87,12 +87,12 @@ public final class MetadataIndex implements AutoCloseable {
                 .build();
     }
 
-    public long stamp() {
+    public long currentSequence() {
         return last;
     }
 
     /** A number above every earlier id and stamp. */
-    public synchronized long next() throws IOException {
+    public synchronized long nextSequence() throws IOException {
         noticeLoss();
         if (last >= reserved) {
             reserve();
@@ -103,17 +103,17 @@ public final class MetadataIndex implements AutoCloseable {
     }
 
     /** Listings with smaller stamps have been lost with a database that failed. */
-    public long completeSince() throws IOException {
-        if (era != database.era()) {
+    public long listingsValidFrom() throws IOException {
+        if (era != database.incarnation()) {
             noticeLoss();
         }
-        return completeSince;
+        return listingsValidFrom;
     }
 
     private synchronized void noticeLoss() throws IOException {
-        int current = database.era();
+        int current = database.incarnation();
         if (era != current) {
-            completeSince = last + 1;
+            listingsValidFrom = last + 1;
             reserve();
             era = current;
         }
@@ -129,7 +129,7 @@ public final class MetadataIndex implements AutoCloseable {
     }
 
     /** The stamp at which this pack came into use, or 0 if the index last went with another or with none. */
-    public long packStamp(String generation) throws IOException {
+    public long packSequence(String generation) throws IOException {
         byte[] stored = database.get(IndexKeys.PACK);
         if (stored == null || !generation.equals(new String(stored, Long.BYTES, stored.length - Long.BYTES, UTF_8))) {
             return 0;
@@ -137,7 +137,7 @@ public final class MetadataIndex implements AutoCloseable {
         return IndexKeys.value(stored).getLong();
     }
 
-    public void setPackStamp(String generation, long stamp) throws IOException {
+    public void setPackSequence(String generation, long stamp) throws IOException {
         byte[] name = generation.getBytes(UTF_8);
         ByteBuffer value =
                 IndexKeys.value(Long.BYTES + name.length).putLong(stamp).put(name);
@@ -202,7 +202,7 @@ public final class MetadataIndex implements AutoCloseable {
     }
 
     public @Nullable DirectoryRecord directory(long id) throws IOException {
-        byte[] stored = database.recall(IndexKeys.directory(id));
+        byte[] stored = database.getIncludingAbandoned(IndexKeys.directory(id));
         return stored == null ? null : DirectoryRecord.decode(stored);
     }
 
@@ -213,7 +213,7 @@ public final class MetadataIndex implements AutoCloseable {
     public @Nullable FileRecord file(long id) throws IOException {
         FileRecord file = files.getIfPresent(id);
         if (file == null) {
-            byte[] stored = database.recall(IndexKeys.file(id));
+            byte[] stored = database.getIncludingAbandoned(IndexKeys.file(id));
             if (stored == null) {
                 return retired.getIfPresent(id);
             }
@@ -232,10 +232,10 @@ public final class MetadataIndex implements AutoCloseable {
         database.write(new Batch().put(IndexKeys.acl(id), value));
     }
 
-    public @Nullable Dentry row(long directory, Name name) throws IOException {
+    public @Nullable Dentry dentry(long directory, Name name) throws IOException {
         try {
             Dentry dentry = rows.get(new DentryKey(directory, name), this::loadRow);
-            return dentry.stamp() == NO_ROW.stamp() ? null : dentry;
+            return dentry.sequence() == NO_ROW.sequence() ? null : dentry;
         } catch (UncheckedIOException e) {
             throw e.getCause();
         }
@@ -292,7 +292,7 @@ public final class MetadataIndex implements AutoCloseable {
         Deque<Long> pending = new ArrayDeque<>(List.of(top));
         while (!pending.isEmpty()) {
             long directory = pending.pop();
-            forEachRow(directory, (name, child) -> {
+            forEachDentry(directory, (name, child) -> {
                 if (child.directory()) {
                     pending.push(child.id());
                 }
@@ -303,7 +303,7 @@ public final class MetadataIndex implements AutoCloseable {
         }
     }
 
-    public void forEachRow(long directory, DentryVisitor visitor) throws IOException {
+    public void forEachDentry(long directory, DentryVisitor visitor) throws IOException {
         byte[] prefix = IndexKeys.rows(directory);
         byte[] start = prefix;
         List<Map.Entry<byte[], byte[]>> batch;

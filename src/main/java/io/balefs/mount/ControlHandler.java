@@ -76,7 +76,7 @@ final class ControlHandler implements ControlServer.Handler {
         if (options.transport != MountOptions.TransportKind.KERNEL) {
             throw new UserError("only the kernel transport can be restarted; unmount and mount again");
         }
-        long perishable = writable == null ? 0 : writable.perishableHandles();
+        long perishable = writable == null ? 0 : writable.handlesLostOnRestart();
         if (perishable > 0) {
             throw new UserError(HumanFormat.count(perishable, "file is", "files are")
                     + " open for writing or locked, and would fail with EIO; restart when the job has closed them");
@@ -97,11 +97,11 @@ final class ControlHandler implements ControlServer.Handler {
     }
 
     private WarmJob.Progress warm(ControlRequest request, ControlServer.Progress progress) throws IOException {
-        if (!request.metadataOnly() && session.dataCache.figures().limitBytes() == 0) {
+        if (!request.metadataOnly() && session.dataCache.stats().limitBytes() == 0) {
             throw new UserError(
                     mountPoint + " caches no data; mount it with a --cache-size above 0, or use --metadata-only");
         }
-        WarmJob warming = session.vfs.warming(!request.metadataOnly(), request.startedAtMillis());
+        WarmJob warming = session.vfs.newWarmJob(!request.metadataOnly(), request.startedAtMillis());
         FutureTask<Boolean> running = new FutureTask<>(() -> warming.run(request.paths()), true);
         Threads.start("balefs-warm", running);
         try {
@@ -115,8 +115,8 @@ final class ControlHandler implements ControlServer.Handler {
     }
 
     Status status() {
-        Vfs.Stats vfs = session.vfs.figures();
-        DataCache.Stats stage = session.dataCache.figures();
+        Vfs.Stats vfs = session.vfs.stats();
+        DataCache.Stats stage = session.dataCache.stats();
         PackLocator.OpenedPack pack = session.vfs.pack();
         Status.SourceLoad load = sourceLoad(session.source.metrics(), vfs.sourceStalled());
         // The raw path makes at least one request for each file that is looked up or opened: on Lustre an open does

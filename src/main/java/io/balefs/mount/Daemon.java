@@ -66,7 +66,7 @@ public final class Daemon implements AutoCloseable {
         // Whether a write is allowed is for the source to say.
         return new KernelMountOptions(
                 options.allowOther,
-                !inNamespace && !options.writable && session.vfs.modeBitsSuffice(),
+                !inNamespace && !options.writable && session.vfs.kernelCanCheckPermissions(),
                 options.writable);
     }
 

@@ -24,12 +24,12 @@ public final class IndexLayout {
     public static final int CRC_BYTES = 4;
     public static final int HEADER_BYTES = 24 + CRC_BYTES;
     public static final int BLOCK_ENTRIES = 32;
-    static final int MOST_BLOCK_BYTES =
-            BLOCK_ENTRIES * (PackEntry.BYTES + Name.MAX_BYTES + PackEntry.MOST_TARGET_BYTES) + CRC_BYTES;
+    static final int MAX_BLOCK_BYTES =
+            BLOCK_ENTRIES * (PackEntry.BYTES + Name.MAX_BYTES + PackEntry.MAX_TARGET_BYTES) + CRC_BYTES;
     public static final int FENCE_BYTES = 24;
     static final int PAGE_FENCES = 128;
     public static final int PAGE_BYTES = PAGE_FENCES * FENCE_BYTES + CRC_BYTES;
-    public static final int MOST_ENTRIES = 2_000_000_000;
+    public static final int MAX_ENTRIES = 2_000_000_000;
 
     private IndexLayout() {}
 

@@ -45,9 +45,9 @@ public record Manifest(
     public static final int FORMAT = 1;
     public static final Name FILE = Name.of("manifest.json");
 
-    private static final int MOST_BYTES = 32 << 20;
-    private static final int MOST_VALUES = 2_000_000;
-    private static final int MOST_DEPTH = 16;
+    private static final int MAX_BYTES = 32 << 20;
+    private static final int MAX_VALUES = 2_000_000;
+    private static final int MAX_DEPTH = 16;
     private static final Pattern PLAIN_NAME = Pattern.compile("\\w[\\w.-]{0,249}");
     private static final Pattern GENERATION = Pattern.compile("[0-9a-f]{32}");
 
@@ -82,7 +82,7 @@ public record Manifest(
 
     /** How it was packed, which the next run repeats. */
     public record Recipe(long shardBytes, long mostFileBytes, List<String> excludes) {
-        public static final Recipe DEFAULT = new Recipe(256 << 20, PackEntry.MOST_SMALL_BYTES, List.of());
+        public static final Recipe DEFAULT = new Recipe(256 << 20, PackEntry.MAX_SMALL_BYTES, List.of());
     }
 
     /** Its files in the pack directory, other than this one. */
@@ -102,7 +102,7 @@ public record Manifest(
     public static Manifest read(Source pack) throws IOException {
         try (SourceFile file = pack.open(SourcePath.ROOT.child(FILE))) {
             Attributes attributes = file.version(false);
-            if (!attributes.isRegular() || attributes.size() == 0 || attributes.size() > MOST_BYTES) {
+            if (!attributes.isRegular() || attributes.size() == 0 || attributes.size() > MAX_BYTES) {
                 throw new PackFormatException(FILE + " is not a regular file of 1 byte to 32 MiB");
             }
             try (NativeBuffer text = NativeBuffer.allocate((int) attributes.size())) {
@@ -192,7 +192,7 @@ public record Manifest(
 
     private static Object value(JsonParser in, @Nullable JsonToken token, int depth, AtomicInteger values)
             throws IOException {
-        expect(token != null && depth < MOST_DEPTH && values.incrementAndGet() <= MOST_VALUES);
+        expect(token != null && depth < MAX_DEPTH && values.incrementAndGet() <= MAX_VALUES);
         if (token == JsonToken.START_OBJECT) {
             Map<String, Object> fields = new HashMap<>();
             for (String key; (key = in.nextFieldName()) != null; ) {
@@ -244,7 +244,7 @@ public record Manifest(
             out.writeEndObject();
             out.writeRaw('\n');
         }
-        if (json.size() > MOST_BYTES) {
+        if (json.size() > MAX_BYTES) {
             throw new UserError("a manifest holds at most about 200,000 shards; use a larger --shard-size");
         }
         return json.toByteArray();

@@ -32,10 +32,10 @@ public record PackEntry(
         boolean plain) {
 
     /** A larger file is read and checked in pieces, and by default stays on the source. */
-    public static final int MOST_SMALL_BYTES = 4 << 20;
+    public static final int MAX_SMALL_BYTES = 4 << 20;
 
     public static final int BYTES = 128;
-    public static final int MOST_TARGET_BYTES = 4096;
+    public static final int MAX_TARGET_BYTES = 4096;
 
     /** What an entry says. The order is part of the format. */
     public enum Kind {
@@ -166,7 +166,7 @@ public record PackEntry(
 
     private boolean hasSoundType() {
         return switch (attributes.type()) {
-            case Attributes.SYMLINK -> target.bytes().length > 0 && target.bytes().length < MOST_TARGET_BYTES;
+            case Attributes.SYMLINK -> target.bytes().length > 0 && target.bytes().length < MAX_TARGET_BYTES;
             case Attributes.REGULAR,
                     Attributes.DIRECTORY,
                     Attributes.FIFO,

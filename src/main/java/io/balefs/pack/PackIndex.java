@@ -26,8 +26,8 @@ public final class PackIndex {
     private static final long CACHED_BLOCK_BYTES = 40 << 20;
     private static final int CACHED_PAGES = 4096;
     private static final int SHRINK_FACTOR = 16;
-    private static final ThreadLocal<NativeBuffer> PIECE = ThreadLocal.withInitial(
-            () -> NativeBuffer.allocate(IndexLayout.MOST_BLOCK_BYTES + NativeBuffer.PAGE_BYTES));
+    private static final ThreadLocal<NativeBuffer> PIECE =
+            ThreadLocal.withInitial(() -> NativeBuffer.allocate(IndexLayout.MAX_BLOCK_BYTES + NativeBuffer.PAGE_BYTES));
 
     private final Manifest manifest;
     private final PackFiles files;
@@ -58,7 +58,7 @@ public final class PackIndex {
         entries = header.getInt(12);
         pagesOffset = header.getLong(16);
         if (entries <= 0
-                || entries > Math.min(IndexLayout.MOST_ENTRIES, manifest.index().sizeBytes() / PackEntry.BYTES)) {
+                || entries > Math.min(IndexLayout.MAX_ENTRIES, manifest.index().sizeBytes() / PackEntry.BYTES)) {
             throw new PackFormatException("its index has an invalid header");
         }
         blockCount = (entries + IndexLayout.BLOCK_ENTRIES - 1) / IndexLayout.BLOCK_ENTRIES;
@@ -275,7 +275,7 @@ public final class PackIndex {
             int at = number % IndexLayout.PAGE_FENCES * IndexLayout.FENCE_BYTES;
             int length = page.getInt(at + 12);
             if (length < entriesIn(number) * PackEntry.BYTES + IndexLayout.CRC_BYTES
-                    || length > IndexLayout.MOST_BLOCK_BYTES) {
+                    || length > IndexLayout.MAX_BLOCK_BYTES) {
                 throw new PackFormatException("the index has a block of an impossible length");
             }
             block = load(page.getLong(at + 16), length);
@@ -295,7 +295,7 @@ public final class PackIndex {
             });
             return piece;
         };
-        ByteBuffer piece = reading.shareIfPatient(offset, read);
+        ByteBuffer piece = reading.shareIfMayBlock(offset, read);
         if (piece.capacity() != length) {
             throw new PackFormatException("the index has overlapping blocks");
         }

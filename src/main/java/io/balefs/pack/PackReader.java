@@ -34,7 +34,7 @@ public final class PackReader implements PackFiles {
         /** By a mount of its source. The user may not have chosen this pack, so nothing outside it is opened. */
         BESIDE_A_SOURCE,
         /** By a mount of the pack itself. */
-        ALONE,
+        STANDALONE,
         /** Once and mostly in order, which the kernel's cache helps. */
         ONCE
     }

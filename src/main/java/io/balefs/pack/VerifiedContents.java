@@ -17,7 +17,7 @@ public final class VerifiedContents {
     private static final int SPAN_BYTES = 8 * PIECE_BYTES;
     private static final ThreadLocal<NativeBuffer> SPAN = buffer(SPAN_BYTES);
     private static final ThreadLocal<NativeBuffer> SUMS = buffer(NativeBuffer.PAGE_BYTES);
-    private static final ThreadLocal<NativeBuffer> WHOLE = buffer(PackEntry.MOST_SMALL_BYTES);
+    private static final ThreadLocal<NativeBuffer> WHOLE = buffer(PackEntry.MAX_SMALL_BYTES);
 
     /** Takes a file's bytes in order, from the start of a buffer. */
     public interface Sink {
@@ -34,7 +34,7 @@ public final class VerifiedContents {
     public static void read(PackFiles files, PackEntry entry, long offset, NativeBuffer into, int at, int length)
             throws IOException {
         long size = entry.attributes().size();
-        if (size <= PackEntry.MOST_SMALL_BYTES) {
+        if (size <= PackEntry.MAX_SMALL_BYTES) {
             files.read(entry.link(), entry.offset(), into, at, length, () -> into.crc32c(at, length) == entry.crc());
             return;
         }
@@ -74,8 +74,8 @@ public final class VerifiedContents {
 
     public static void stream(PackFiles files, PackEntry entry, Sink sink) throws IOException {
         long size = entry.attributes().size();
-        for (long offset = 0; offset < size; offset += PackEntry.MOST_SMALL_BYTES) {
-            int length = (int) Math.min(PackEntry.MOST_SMALL_BYTES, size - offset);
+        for (long offset = 0; offset < size; offset += PackEntry.MAX_SMALL_BYTES) {
+            int length = (int) Math.min(PackEntry.MAX_SMALL_BYTES, size - offset);
             read(files, entry, offset, WHOLE.get(), 0, length);
             sink.accept(offset, WHOLE.get(), length);
         }
@@ -85,9 +85,9 @@ public final class VerifiedContents {
     public static boolean matches(PackFiles files, PackEntry entry, SourceFile file, long length) throws IOException {
         NativeBuffer packed = WHOLE.get();
         NativeBuffer original = SPAN.get();
-        for (long offset = 0; offset < length; offset += PackEntry.MOST_SMALL_BYTES) {
-            int loaded = (int)
-                    Math.min(PackEntry.MOST_SMALL_BYTES, entry.attributes().size() - offset);
+        for (long offset = 0; offset < length; offset += PackEntry.MAX_SMALL_BYTES) {
+            int loaded =
+                    (int) Math.min(PackEntry.MAX_SMALL_BYTES, entry.attributes().size() - offset);
             read(files, entry, offset, packed, 0, loaded);
             int compared = (int) Math.min(loaded, length - offset);
             for (int at = 0; at < compared; at += SPAN_BYTES) {

@@ -21,7 +21,7 @@ public final class OpenFileCache implements AutoCloseable {
 
     /** Runs {@code use} on the file known by the key. A descriptor that fails is dropped; after ESTALE, reopened once. */
     public void use(Object key, IoSupplier<SourceFile> opener, Use use) throws IOException {
-        BlockingPolicy.LONG.require();
+        BlockingPolicy.UNBOUNDED.require();
         try {
             attempt(key, opener, use);
         } catch (ErrnoException e) {

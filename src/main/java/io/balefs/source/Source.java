@@ -206,8 +206,8 @@ public final class Source implements AutoCloseable {
         });
     }
 
-    public StatFs usage() throws IOException {
-        return retrying(top -> metrics.measure(Call.STATFS, SourcePath.ROOT, top.fd::usage));
+    public StatFs statFs() throws IOException {
+        return retrying(top -> metrics.measure(Call.STATFS, SourcePath.ROOT, top.fd::statFs));
     }
 
     /** Opens a file, or a directory to ask for its ACL. */
@@ -286,7 +286,7 @@ public final class Source implements AutoCloseable {
     }
 
     /** An O_PATH descriptor of whatever is at a path, reached with the user's own rights. */
-    public Fd hold(SourcePath path, Credentials user) throws IOException {
+    public Fd openPathFd(SourcePath path, Credentials user) throws IOException {
         return retrying(top -> call(
                 Call.STAT, path, user, () -> walk(top, path, (same, directory, name) -> pin(path, directory, name))));
     }

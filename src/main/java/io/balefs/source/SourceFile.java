@@ -50,7 +50,7 @@ public final class SourceFile implements FdCache.OpenFile {
         if (stableInodes && now.inode() != expected.inode()) {
             return false;
         }
-        return now.sameStamps(expected)
+        return now.sameVersionIgnoringInode(expected)
                 || (now.links() == 0 && now.inode() == expected.inode() && now.sameData(expected));
     }
 

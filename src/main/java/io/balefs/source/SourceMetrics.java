@@ -60,7 +60,7 @@ public final class SourceMetrics {
 
     /** Every call to the source passes here, so a thread that must not wait never reaches it. */
     <T> T measure(Call call, Object path, IoSupplier<T> work) throws IOException {
-        BlockingPolicy.LONG.require();
+        BlockingPolicy.UNBOUNDED.require();
         long start = System.nanoTime();
         Interceptor around = interceptor;
         underWay.increment();

@@ -48,7 +48,7 @@ final class SourceRoot implements AutoCloseable {
     StatFs filesystem(SourceMetrics metrics) throws IOException {
         StatFs known = filesystem;
         if (known == null) {
-            known = metrics.measure(Call.STATFS, SourcePath.ROOT, fd::usage);
+            known = metrics.measure(Call.STATFS, SourcePath.ROOT, fd::statFs);
             filesystem = known;
         }
         return known;

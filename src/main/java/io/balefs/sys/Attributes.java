@@ -28,9 +28,9 @@ public record Attributes(
         long atime,
         long mtime,
         long ctime,
-        int atimeFraction,
-        int mtimeFraction,
-        int ctimeFraction,
+        int atimeNsec,
+        int mtimeNsec,
+        int ctimeNsec,
         int blockSize) {
 
     public static final int BYTES = 88;
@@ -119,47 +119,19 @@ public record Attributes(
         out.putInt(mode).putInt(uid).putInt(gid).putInt(links).putInt(device).putInt(rdev);
         out.putLong(inode).putLong(size).putLong(blocks);
         out.putLong(atime).putLong(mtime).putLong(ctime);
-        out.putInt(atimeFraction).putInt(mtimeFraction).putInt(ctimeFraction).putInt(blockSize);
+        out.putInt(atimeNsec).putInt(mtimeNsec).putInt(ctimeNsec).putInt(blockSize);
     }
 
     public Attributes withIdentity(long newInode, int newLinks) {
         return new Attributes(
-                mode,
-                uid,
-                gid,
-                newLinks,
-                device,
-                rdev,
-                newInode,
-                size,
-                blocks,
-                atime,
-                mtime,
-                ctime,
-                atimeFraction,
-                mtimeFraction,
-                ctimeFraction,
-                blockSize);
+                mode, uid, gid, newLinks, device, rdev, newInode, size, blocks, atime, mtime, ctime, atimeNsec,
+                mtimeNsec, ctimeNsec, blockSize);
     }
 
     public Attributes withOwner(int newUid, int newGid) {
         return new Attributes(
-                mode,
-                newUid,
-                newGid,
-                links,
-                device,
-                rdev,
-                inode,
-                size,
-                blocks,
-                atime,
-                mtime,
-                ctime,
-                atimeFraction,
-                mtimeFraction,
-                ctimeFraction,
-                blockSize);
+                mode, newUid, newGid, links, device, rdev, inode, size, blocks, atime, mtime, ctime, atimeNsec,
+                mtimeNsec, ctimeNsec, blockSize);
     }
 
     public Attributes withCtimeNanos(long nanos) {
@@ -176,28 +148,28 @@ public record Attributes(
                 atime,
                 mtime,
                 nanos / 1_000_000_000,
-                atimeFraction,
-                mtimeFraction,
+                atimeNsec,
+                mtimeNsec,
                 (int) (nanos % 1_000_000_000),
                 blockSize);
     }
 
     /** The inode number to show. */
-    public long number() {
-        return number(device, inode);
+    public long visibleInode() {
+        return visibleInode(device, inode);
     }
 
     /** The source's own number, unless the file is on another filesystem, whose numbers could clash with it. */
-    public static long number(int device, long inode) {
+    public static long visibleInode(int device, long inode) {
         return device == 0 ? inode : inode ^ (device * 0x9E3779B97F4A7C15L & 0x7FFF_FF00_0000_0000L);
     }
 
     public long ctimeNanos() {
-        return ctime * 1_000_000_000 + ctimeFraction;
+        return ctime * 1_000_000_000 + ctimeNsec;
     }
 
     public long mtimeNanos() {
-        return mtime * 1_000_000_000 + mtimeFraction;
+        return mtime * 1_000_000_000 + mtimeNsec;
     }
 
     /** Equal for one version, and otherwise almost certainly not. */
@@ -208,7 +180,7 @@ public record Attributes(
                 .putLong(size)
                 .putLong(mtimeNanos())
                 .putLong(ctime)
-                .putLong(ctimeFraction);
+                .putLong(ctimeNsec);
         return new Name(fields.array()).hash();
     }
 
@@ -233,16 +205,16 @@ public record Attributes(
      * after two directories swap names, nothing else tells their files of equal size apart.
      */
     public boolean sameVersion(Attributes other) {
-        return inode == other.inode && sameStamps(other);
+        return inode == other.inode && sameVersionIgnoringInode(other);
     }
 
     /** As {@link #sameVersion}, for filesystems that make up inode numbers as they go. */
-    public boolean sameStamps(Attributes other) {
-        return sameData(other) && mode == other.mode && ctime == other.ctime && ctimeFraction == other.ctimeFraction;
+    public boolean sameVersionIgnoringInode(Attributes other) {
+        return sameData(other) && mode == other.mode && ctime == other.ctime && ctimeNsec == other.ctimeNsec;
     }
 
     public boolean sameData(Attributes other) {
-        return size == other.size && mtime == other.mtime && mtimeFraction == other.mtimeFraction;
+        return size == other.size && mtime == other.mtime && mtimeNsec == other.mtimeNsec;
     }
 
     /**
@@ -250,6 +222,6 @@ public record Attributes(
      * the same tick. It allows a second for the server's clock, and another where timestamps are whole seconds.
      */
     public long settlesAtEpochMillis() {
-        return ctime * 1000 + (ctimeFraction == 0 ? 2000 : 1000 + ctimeFraction / 1_000_000);
+        return ctime * 1000 + (ctimeNsec == 0 ? 2000 : 1000 + ctimeNsec / 1_000_000);
     }
 }

@@ -30,14 +30,7 @@ public final class EntryCalls {
 
     /** Sets atime and mtime to those given. */
     public static void setTimes(Fd directory, Name name, Attributes times) throws ErrnoException {
-        setTimes(
-                directory,
-                name,
-                Fd.NOFOLLOW,
-                times.atime(),
-                times.atimeFraction(),
-                times.mtime(),
-                times.mtimeFraction());
+        setTimes(directory, name, Fd.NOFOLLOW, times.atime(), times.atimeNsec(), times.mtime(), times.mtimeNsec());
     }
 
     /** The times are those of two {@code struct timespec}. */

@@ -181,7 +181,7 @@ public final class Fd implements AutoCloseable {
         return (in.getInt(at) & STATX_BTIME) == 0 ? 0 : in.getLong(at + 80) * 1_000_000_000 + in.getInt(at + 88);
     }
 
-    public StatFs usage() throws ErrnoException {
+    public StatFs statFs() throws ErrnoException {
         CallBuffer scratch = CallBuffer.begin();
         int result = scratch.reserve(StatFs.STATFS_BYTES);
         Syscall.FSTATFS.call(number, scratch.address(result));

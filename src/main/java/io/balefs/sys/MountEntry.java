@@ -76,7 +76,7 @@ public record MountEntry(String device, String root, String mountPoint, String t
     public boolean isDead() {
         // stat could be answered from the kernel's cache, but statfs always goes to the daemon.
         try (Fd top = Fd.open(mountPoint, Fd.O_PATH)) {
-            top.usage();
+            top.statFs();
             return false;
         } catch (ErrnoException e) {
             return e.is(Errno.ENOTCONN) || e.is(Errno.ECONNABORTED);

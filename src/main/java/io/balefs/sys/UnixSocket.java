@@ -17,7 +17,7 @@ public final class UnixSocket implements AutoCloseable {
     private static final int BACKLOG = 64;
     private static final int SCM_RIGHTS = 1;
     private static final int MSG_NOSIGNAL = 0x4000;
-    private static final int MOST_RECEIVED_BYTES = 4096;
+    private static final int MAX_RECEIVED_BYTES = 4096;
     private static final int CONTROL_BYTES = 24;
 
     private final Fd fd;
@@ -96,11 +96,11 @@ public final class UnixSocket implements AutoCloseable {
 
     public Packet receive() throws ErrnoException {
         CallBuffer scratch = CallBuffer.begin();
-        int text = scratch.reserve(MOST_RECEIVED_BYTES);
+        int text = scratch.reserve(MAX_RECEIVED_BYTES);
         int control = scratch.reserve(CONTROL_BYTES);
         long length = Syscall.RECVMSG.call(
                 fd.number(),
-                header(scratch, scratch.address(text), MOST_RECEIVED_BYTES, control, CONTROL_BYTES),
+                header(scratch, scratch.address(text), MAX_RECEIVED_BYTES, control, CONTROL_BYTES),
                 MSG_CMSG_CLOEXEC);
         return new Packet(
                 ByteStrings.decode(scratch.toArray(text, (int) length)),

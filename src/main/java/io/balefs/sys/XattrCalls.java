@@ -4,7 +4,7 @@ import java.util.List;
 
 /** Extended attributes, with every error as the filesystem gives it. They go by path, which works for O_PATH too. */
 public final class XattrCalls {
-    private static final int MOST_BYTES = 65_536;
+    private static final int MAX_BYTES = 65_536;
 
     private XattrCalls() {}
 
@@ -13,14 +13,14 @@ public final class XattrCalls {
         long path = scratch.string(file.procPath());
         long key = scratch.string(name.bytes());
         int result = scratch.reserve(0);
-        return scratch.toArray(result, (int) Syscall.GETXATTR.call(path, key, scratch.address(result), MOST_BYTES));
+        return scratch.toArray(result, (int) Syscall.GETXATTR.call(path, key, scratch.address(result), MAX_BYTES));
     }
 
     public static List<String> list(Fd file) throws ErrnoException {
         CallBuffer scratch = CallBuffer.begin();
         long path = scratch.string(file.procPath());
         int result = scratch.reserve(0);
-        long length = Syscall.LISTXATTR.call(path, scratch.address(result), MOST_BYTES);
+        long length = Syscall.LISTXATTR.call(path, scratch.address(result), MAX_BYTES);
         return ByteStrings.split(ByteStrings.decode(scratch.toArray(result, (int) length)), '\0');
     }
 

@@ -8,13 +8,13 @@ package io.balefs.util;
  * <p>It follows that whatever a request does before it waits must be safe to do twice.
  */
 public enum BlockingPolicy {
-    NONE,
+    NEVER,
     /** May wait for a revalidation, which gives up if the source stalls. */
-    BRIEF,
+    BOUNDED,
     /** May wait without limit. Every thread may, unless it says otherwise. */
-    LONG;
+    UNBOUNDED;
 
-    private static final ThreadLocal<BlockingPolicy> OF_THREAD = ThreadLocal.withInitial(() -> LONG);
+    private static final ThreadLocal<BlockingPolicy> OF_THREAD = ThreadLocal.withInitial(() -> UNBOUNDED);
 
     /** Asks for the request to be run again with more patience. */
     public static final class WouldBlockException extends RuntimeException {
@@ -31,7 +31,7 @@ public enum BlockingPolicy {
     }
 
     /** Makes this the current thread's limit. */
-    public void adopt() {
+    public void setForThread() {
         OF_THREAD.set(this);
     }
 

@@ -21,7 +21,7 @@ import org.jspecify.annotations.Nullable;
  * CR line ends. It is streamed, so it can be of any length.
  */
 public final class LineReader {
-    private static final int MOST_LINE_BYTES = 65_536;
+    private static final int MAX_LINE_BYTES = 65_536;
 
     private final String name;
     private final boolean unicode;
@@ -92,7 +92,7 @@ public final class LineReader {
         for (int next; (next = in.read()) >= 0; ) {
             boolean endOfCrLf = afterCarriageReturn && next == '\n';
             afterCarriageReturn = next == '\r';
-            if (next == 0 || line.length() > MOST_LINE_BYTES) {
+            if (next == 0 || line.length() > MAX_LINE_BYTES) {
                 throw new UserError(name + " is not plain text: line " + lineNumber
                         + (next == 0 ? " has a NUL byte" : " is longer than 64 KiB") + ". Save it as UTF-8.");
             }

@@ -11,12 +11,12 @@ public final class SingleFlight<K, V> {
     private final Map<K, CompletableFuture<V>> underWay = new ConcurrentHashMap<>();
 
     /** As {@link #share} on a thread that may wait. Others run the work themselves, in case it needs no waiting. */
-    public V shareIfPatient(K key, IoSupplier<V> work) throws IOException {
-        return BlockingPolicy.LONG.isAllowed() ? share(key, work) : work.run();
+    public V shareIfMayBlock(K key, IoSupplier<V> work) throws IOException {
+        return BlockingPolicy.UNBOUNDED.isAllowed() ? share(key, work) : work.run();
     }
 
     public V share(K key, IoSupplier<V> work) throws IOException {
-        BlockingPolicy.LONG.require();
+        BlockingPolicy.UNBOUNDED.require();
         CompletableFuture<V> mine = new CompletableFuture<>();
         CompletableFuture<V> earlier = underWay.putIfAbsent(key, mine);
         if (earlier != null) {

@@ -38,7 +38,7 @@ final class Acls {
     byte[] of(long id) throws IOException {
         if (layers.source().isGone()) {
             // Everything in a pack is open to all who can enter its directory.
-            BlockingPolicy.LONG.require();
+            BlockingPolicy.UNBOUNDED.require();
             return id == Vfs.ROOT ? layers.source().root().xattr(Acl.POSIX) : new byte[0];
         }
         Node node = layers.metadata().node(id);
@@ -51,7 +51,7 @@ final class Acls {
         Attributes attributes = record != null ? record.attributes() : ((FileNode) node).attributes();
         byte[] version = ByteBuffer.allocate(VERSION_BYTES)
                 .putLong(attributes.ctime())
-                .putInt(attributes.ctimeFraction())
+                .putInt(attributes.ctimeNsec())
                 .array();
         byte[] stored = layers.index().acl(id);
         if (stored != null && Arrays.equals(stored, 0, VERSION_BYTES, version, 0, VERSION_BYTES)) {
@@ -79,7 +79,7 @@ final class Acls {
             Attributes now = file.version(false);
             if (!(attributes.isDirectory()
                     ? now.mode() == attributes.mode() && now.gid() == attributes.gid()
-                    : now.sameStamps(attributes))) {
+                    : now.sameVersionIgnoringInode(attributes))) {
                 throw new ErrnoException(Errno.ESTALE);
             }
             if (opaque) {

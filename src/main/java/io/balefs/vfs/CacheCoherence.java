@@ -33,7 +33,7 @@ public final class CacheCoherence {
         // No cache trusts a version that has not settled, so the files that a job creates take no room.
         if (served || changes.hasEdit(file) || clock.epochMillis() >= file.settlesAtEpochMillis()) {
             layers.makeRoomInLog();
-            changes.putEdit(file.number(), ChangeLog.UNDER_WAY);
+            changes.putEdit(file.visibleInode(), ChangeLog.UNDER_WAY);
         }
     }
 
@@ -44,7 +44,7 @@ public final class CacheCoherence {
 
     public void endEdit(Attributes result) throws IOException {
         if (changes.hasEdit(result)) {
-            changes.putEdit(result.number(), result.ctimeNanos());
+            changes.putEdit(result.visibleInode(), result.ctimeNanos());
         }
     }
 
@@ -53,12 +53,12 @@ public final class CacheCoherence {
     }
 
     /** Says that a directory or its entries may have changed. It asks the source nothing, whatever is in there. */
-    public void touch(SourcePath path) throws IOException {
+    public void invalidateDirectory(SourcePath path) throws IOException {
         // NFS keeps a file that is removed while it is open under a hidden name, which would make rmdir fail.
         layers.earlyOpens().close();
         long subject = ChangeLog.ROOT;
         for (Name name : path.names()) {
-            subject = ChangeLog.subjectOf(subject, name);
+            subject = ChangeLog.directoryKey(subject, name);
         }
         layers.makeRoomInLog();
         changes.putChangedDirectory(subject);
@@ -77,7 +77,7 @@ public final class CacheCoherence {
                     .withCtimeNanos(TimeUnit.MILLISECONDS.toNanos(clock.epochMillis()) + 1);
             metadata.update(
                     directory,
-                    directory.record.withVersion(changing, false, layers.index().next()));
+                    directory.record.withVersion(changing, false, layers.index().nextSequence()));
             directory.checkedAtNanos = clock.nanos();
         }
     }
@@ -132,7 +132,7 @@ public final class CacheCoherence {
 
     /** Visits the names of the files in a directory that the cache has learned of from the source. */
     public void forEachUnpacked(long directory, Names visitor) throws IOException {
-        layers.index().forEachRow(directory, (name, dentry) -> {
+        layers.index().forEachDentry(directory, (name, dentry) -> {
             if (dentry.id() != 0 && !dentry.directory() && !MountedPack.isPackId(dentry.id())) {
                 visitor.accept(name);
             }

@@ -41,7 +41,7 @@ final class Directory implements Node {
     volatile MountedPack.@Nullable Listing packed;
 
     volatile long checkedAtNanos = NEVER;
-    volatile long checkedStamp;
+    volatile long checkedSequence;
     volatile long listedAtNanos = NEVER;
     /** Set when a reply held a listing that a change had overtaken, so that the next check makes the kernel drop it. */
     volatile boolean servedOutdatedListing;
@@ -55,7 +55,7 @@ final class Directory implements Node {
         this.record = record;
         path = parent == null ? SourcePath.ROOT : parent.path.child(record.name());
         depth = parent == null ? 0 : parent.depth + 1;
-        subject = parent == null ? ChangeLog.ROOT : ChangeLog.subjectOf(parent.subject, record.name());
+        subject = parent == null ? ChangeLog.ROOT : ChangeLog.directoryKey(parent.subject, record.name());
         key = parent == null ? sourceKey : parent.key.with(record.name().bytes());
         live = parent != null && (parent.live || globs.matches(parent.path, record.name()));
         liveListing = live || globs.matchesEntriesOf(path);
@@ -71,21 +71,21 @@ final class Directory implements Node {
     }
 
     /** The stamp below which nothing in its tree is believed, because of a refresh or of edits found. */
-    long treeFloor() {
+    long treeValidFrom() {
         long floor = 0;
         for (Directory above = this; above != null; above = above.parent) {
-            floor = Math.max(floor, above.record.treeDistrusted());
+            floor = Math.max(floor, above.record.treeInvalidatedSequence());
         }
         return floor;
     }
 
     /** The stamp below which the pack is not believed about its entries. */
-    long packFloor() {
-        return Math.max(record.distrusted(), treeFloor());
+    long packValidFrom() {
+        return Math.max(record.invalidatedSequence(), treeValidFrom());
     }
 
     /** The stamp below which its rows and its listing are not believed. */
-    long floor() {
-        return Math.max(record.changed(), packFloor());
+    long validFrom() {
+        return Math.max(record.changedSequence(), packValidFrom());
     }
 }

@@ -116,7 +116,7 @@ final class DirectoryLister {
                 items.add(new Item(
                         found.entry().name(),
                         attributes.type(),
-                        attributes.number(),
+                        attributes.visibleInode(),
                         metadata.known(directory, pack, found)));
             }
             return items;
@@ -126,7 +126,7 @@ final class DirectoryLister {
             items.add(new Item(
                     listed.name(),
                     listed.type(),
-                    Attributes.number(device, listed.inode()),
+                    Attributes.visibleInode(device, listed.inode()),
                     metadata.knownLocally(directory, listed.name())));
         }
         return items;
@@ -140,24 +140,26 @@ final class DirectoryLister {
                 && cookie > LAST_DOT_COOKIE
                 && directory.listedAtNanos != Directory.NEVER
                 && age < CONTINUATION_NANOS) {
-            stamp = directory.record.listing();
+            stamp = directory.record.listingSequence();
         }
         for (int lost = 0; lost < 3; ) {
-            if (stamp < Math.max(1, index.completeSince())) {
+            if (stamp < Math.max(1, index.listingsValidFrom())) {
                 stamp = list(directory);
                 // The kernel would keep this reply as the listing of the version that it has heard of meanwhile.
-                stamp = stamp < directory.floor() && !freshnessPolicy.isChanging(directory) ? list(directory) : stamp;
+                stamp = stamp < directory.validFrom() && !freshnessPolicy.isChanging(directory)
+                        ? list(directory)
+                        : stamp;
             }
             List<ListingEntry> entries = index.listings().after(directory.id, stamp, cookie, BATCH);
-            if (stamp < index.completeSince()) {
+            if (stamp < index.listingsValidFrom()) {
                 lost++;
-            } else if (stamp == directory.record.listing()) {
-                if (stamp < directory.floor()) {
+            } else if (stamp == directory.record.listingSequence()) {
+                if (stamp < directory.validFrom()) {
                     directory.servedOutdatedListing = true;
                 }
                 return entries;
             }
-            stamp = directory.record.listing(); // the one that was read may have been removed meanwhile
+            stamp = directory.record.listingSequence(); // the one that was read may have been removed meanwhile
         }
         throw new UserError("directory " + directory.path + " is too large to list without a working cache directory");
     }
@@ -169,7 +171,7 @@ final class DirectoryLister {
     void listAfterManyQuestions(Directory directory) throws IOException {
         // The size of a directory grows with its entries, and so does the cost of listing it.
         long enough = QUESTIONS_BEFORE_LISTING + directory.record.attributes().size() / NativeBuffer.PAGE_BYTES;
-        if (directory.questionsAListingAnswers.get() >= enough && BlockingPolicy.LONG.isAllowed()) {
+        if (directory.questionsAListingAnswers.get() >= enough && BlockingPolicy.UNBOUNDED.isAllowed()) {
             directory.questionsAListingAnswers.set(0);
             try {
                 if (freshnessPolicy.remaining(directory) > 0 && metadata.currentListing(directory) == 0) {
@@ -182,12 +184,12 @@ final class DirectoryLister {
     }
 
     private long list(Directory directory) throws IOException {
-        return listing.share(new Wanted(directory.id, directory.floor()), () -> {
-            long stamp = index.next();
+        return listing.share(new Wanted(directory.id, directory.validFrom()), () -> {
+            long stamp = index.nextSequence();
             index.listings().write(directory.id, stamp, visitor -> source.list(directory.path, visitor));
             long newest;
             synchronized (directory) {
-                newest = Math.max(stamp, directory.record.listing());
+                newest = Math.max(stamp, directory.record.listingSequence());
                 metadata.update(directory, directory.record.withListing(newest));
             }
             directory.listedAtNanos = clock.nanos();
@@ -195,22 +197,22 @@ final class DirectoryLister {
             if (newest != stamp) {
                 return newest; // a listing that began later has ended sooner
             }
-            if (directory.record.hasRows()) {
-                index.forEachRow(directory.id, (name, dentry) -> forgetIfRemoved(directory, stamp, name, dentry));
+            if (directory.record.hasDentries()) {
+                index.forEachDentry(directory.id, (name, dentry) -> forgetIfRemoved(directory, stamp, name, dentry));
             }
             return stamp;
         });
     }
 
     private void forgetIfRemoved(Directory directory, long stamp, Name name, Dentry dentry) throws IOException {
-        if (dentry.stamp() >= stamp || index.listings().find(directory.id, stamp, name) != null) {
+        if (dentry.sequence() >= stamp || index.listings().find(directory.id, stamp, name) != null) {
             return;
         }
         synchronized (directory) {
             // A newer listing removes the entries of this one, which would make every name look removed.
-            if (stamp < index.completeSince()
-                    || stamp != directory.record.listing()
-                    || !dentry.equals(index.row(directory.id, name))) {
+            if (stamp < index.listingsValidFrom()
+                    || stamp != directory.record.listingSequence()
+                    || !dentry.equals(index.dentry(directory.id, name))) {
                 return;
             }
             Directory removed = dentry.directory() ? metadata.findDirectory(dentry.id()) : null;

@@ -31,7 +31,7 @@ final class DirectoryPrefetcher implements AutoCloseable {
     private static final int READS_OF_A_BUSY_DIRECTORY = 12;
     private static final int READS_TO_EARN_A_FILE = 4;
     private static final long FILES_ALLOWED_AT_FIRST = 64;
-    private static final long MOST_FILES_EARNED = 100_000;
+    private static final long MAX_FILES_EARNED = 100_000;
     private static final int FILES_A_TURN = 32;
 
     /** A turn reads a batch of the directory's listing, which costs too much to do for every single file. */
@@ -43,11 +43,11 @@ final class DirectoryPrefetcher implements AutoCloseable {
     private final ThreadPoolExecutor fetchers;
     /** Is counted in reads. */
     private final PrefetchBudget budget =
-            new PrefetchBudget(FILES_ALLOWED_AT_FIRST * READS_TO_EARN_A_FILE, MOST_FILES_EARNED * READS_TO_EARN_A_FILE);
+            new PrefetchBudget(FILES_ALLOWED_AT_FIRST * READS_TO_EARN_A_FILE, MAX_FILES_EARNED * READS_TO_EARN_A_FILE);
 
     /** The ids of the files that have been fetched ahead and not read yet. */
     private final Cache<Long, Boolean> unread = Caffeine.newBuilder()
-            .maximumSize(MOST_FILES_EARNED)
+            .maximumSize(MAX_FILES_EARNED)
             .executor(Runnable::run)
             .build();
 
@@ -93,7 +93,7 @@ final class DirectoryPrefetcher implements AutoCloseable {
         if (enabled
                 && progress.reads.incrementAndGet() >= READS_OF_A_BUSY_DIRECTORY
                 && budget.covers(FILES_TO_START_A_TURN * READS_TO_EARN_A_FILE)
-                && progress.finishedAtFloor != directory.floor()) {
+                && progress.finishedAtFloor != directory.validFrom()) {
             progress.starved = false;
             queueTurn(directory);
         }
@@ -134,7 +134,7 @@ final class DirectoryPrefetcher implements AutoCloseable {
     private boolean choose(Directory directory, List<Name> names) throws IOException {
         Progress progress = directory.fetched;
         freshnessPolicy.ensureFresh(directory);
-        long floor = directory.floor();
+        long floor = directory.validFrom();
         List<DirectoryLister.Item> items = lister.after(directory, progress.cookie);
         if (items.isEmpty()) {
             progress.finishedAtFloor = floor;
@@ -175,7 +175,7 @@ final class DirectoryPrefetcher implements AutoCloseable {
             }
             Location location = new Location(directory, name);
             if (node instanceof FileNode file && isWanted(file, location)) {
-                if (dataCache.affords(file.attributes().size())) {
+                if (dataCache.spendOnPrefetch(file.attributes().size())) {
                     unread.put(file.id(), true);
                     reads.fetchSmall(file, location);
                     fetched.increment();

@@ -58,6 +58,6 @@ public record Entry(
     }
 
     public long inode() {
-        return attributes.number();
+        return attributes.visibleInode();
     }
 }

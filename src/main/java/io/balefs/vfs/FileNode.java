@@ -49,6 +49,6 @@ record FileNode(
     }
 
     boolean isLarge() {
-        return attributes.size() > PackEntry.MOST_SMALL_BYTES;
+        return attributes.size() > PackEntry.MAX_SMALL_BYTES;
     }
 }

@@ -147,7 +147,7 @@ final class FileReads implements AutoCloseable {
         }
         LoadedFile loaded = partlyRead.getIfPresent(file.id());
         if (loaded == null) {
-            loaded = loading.shareIfPatient(file.id(), () -> load(file, all));
+            loaded = loading.shareIfMayBlock(file.id(), () -> load(file, all));
             if (directory != null) {
                 listener.noteRead(directory, file.id(), false); // in case this reader has shared a fetch ahead
             }
@@ -166,7 +166,7 @@ final class FileReads implements AutoCloseable {
                 Blob blob = blob(file, location);
                 boolean cacheable = isCacheable(file, location);
                 if (!cacheable || !dataCache.readStored(blob, 0, space.buffer(), 0, size)) {
-                    BlockingPolicy.LONG.require();
+                    BlockingPolicy.UNBOUNDED.require();
                     boolean keep = cacheable && dataCache.admits(blob);
                     if (keep) {
                         listener.noteRead(location.directory(), file.id(), true);
@@ -272,9 +272,9 @@ final class FileReads implements AutoCloseable {
                         a.inode(),
                         a.size(),
                         a.mtime(),
-                        a.mtimeFraction(),
+                        a.mtimeNsec(),
                         a.ctime(),
-                        a.ctimeFraction(),
+                        a.ctimeNsec(),
                         cacheable ? 0 : file.id());
         Blob.Kind kind =
                 !file.isLarge() ? Blob.Kind.SMALL_FILE : cacheable ? Blob.Kind.LARGE_FILE : Blob.Kind.VOLATILE_FILE;
@@ -303,12 +303,12 @@ final class FileReads implements AutoCloseable {
      * the reader finds the new version by its name. After this one, only the open descriptor still leads to the file.
      */
     private boolean hasLeftItsName(FileNode file, Location location, Attributes now) throws IOException {
-        if (now.number() != file.attributes().number() || !now.sameData(file.attributes())) {
+        if (now.visibleInode() != file.attributes().visibleInode() || !now.sameData(file.attributes())) {
             return false;
         }
         if (renamed.getIfPresent(file.id()) == null) {
             Node named = revalidator.check(location.directory(), location.name(), true);
-            if (named instanceof FileNode other && other.attributes().number() == now.number()) {
+            if (named instanceof FileNode other && other.attributes().visibleInode() == now.visibleInode()) {
                 return false;
             }
             invalidations.dropName(location.directory().id, location.name(), false);
@@ -357,7 +357,7 @@ final class FileReads implements AutoCloseable {
 
     /** Makes sure that the name no longer leads to a version that is gone, here or in the kernel. */
     void retire(FileNode file, boolean waitForKernel) throws IOException {
-        BlockingPolicy.LONG.require();
+        BlockingPolicy.UNBOUNDED.require();
         Location location = locate(file);
         Directory directory = location.directory();
         Node known = metadata.known(directory, location.name());

@@ -87,7 +87,7 @@ final class FreshnessPolicy {
     private static boolean mustWaitFor(Directory directory) {
         return directory.live
                 || directory.checkedAtNanos == Directory.NEVER
-                || directory.checkedStamp < directory.treeFloor();
+                || directory.checkedSequence < directory.treeValidFrom();
     }
 
     /** For how long a directory can be believed without a check; 0 if it is due. */
@@ -96,8 +96,8 @@ final class FreshnessPolicy {
         if (directory.liveListing || !record.settled() || directory.isGone()) {
             return 0;
         }
-        if (Math.max(directory.checkedStamp, freshness == Freshness.FROZEN ? record.changed() : 0)
-                < directory.treeFloor()) {
+        if (Math.max(directory.checkedSequence, freshness == Freshness.FROZEN ? record.changedSequence() : 0)
+                < directory.treeValidFrom()) {
             return 0;
         }
         if (freshness == Freshness.FROZEN) {
@@ -182,7 +182,7 @@ final class FreshnessPolicy {
 
     /** A frozen mount takes the pack's word for a directory, where others would check it. */
     private @Nullable Node packedSubdirectory(Directory directory, Name name) throws IOException {
-        long stamp = index.stamp();
+        long stamp = index.currentSequence();
         MountedPack pack = packs.current();
         Attributes packed = pack != null && pack.isTrustedFor(directory) ? pack.subdirectory(directory, name) : null;
         return packed == null

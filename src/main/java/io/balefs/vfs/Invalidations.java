@@ -13,7 +13,7 @@ import java.util.concurrent.TimeUnit;
 /** Tells the kernel what to forget. Names go through one thread, because dropping one can wait for other requests. */
 public final class Invalidations implements AutoCloseable {
     private static final int BACKLOG = 65_536;
-    private static final long LONGEST_WAIT_NANOS = TimeUnit.SECONDS.toNanos(1);
+    private static final long MAX_WAIT_NANOS = TimeUnit.SECONDS.toNanos(1);
 
     private final ThreadPoolExecutor sender = Threads.pool("balefs-invalidate", 1, BACKLOG);
     private volatile KernelCache kernel = KernelCache.NONE;
@@ -42,7 +42,7 @@ public final class Invalidations implements AutoCloseable {
     public void dropName(long directory, Name name, boolean wait) throws IOException {
         try {
             Future<?> sent = sender.submit(() -> kernel.dropName(directory, name));
-            Threads.finishesWithin(sent, wait ? LONGEST_WAIT_NANOS : 0);
+            Threads.finishesWithin(sent, wait ? MAX_WAIT_NANOS : 0);
         } catch (RejectedExecutionException e) {
             // The name still expires with its timeout.
         }

@@ -271,7 +271,7 @@ final class KernelIdTable {
         Attributes file = entry.attributes();
         putLong(record, PARENT, parent);
         putLong(record, CACHE_ID, entry.id());
-        putLong(record, INODE, file.number());
+        putLong(record, INODE, file.visibleInode());
         putLong(record, DATA_DIGEST, dataDigestOf(entry));
         putLong(record, CTIME, file.ctimeNanos());
         putInt(record, LOOKUPS, 1);

@@ -26,7 +26,7 @@ record Layers(
         MetadataIndex index = parts.index();
         DirectoryRecord root = index.directory(Vfs.ROOT);
         if (root == null) {
-            root = DirectoryRecord.first(0, Fd.SELF, Attributes.NONE, false, index.next());
+            root = DirectoryRecord.first(0, Fd.SELF, Attributes.NONE, false, index.nextSequence());
             index.put(Vfs.ROOT, root);
         }
         PackGenerations packs =
@@ -47,8 +47,8 @@ record Layers(
     /** Serves from this pack, or from none. Returns whether the index last went with another. */
     boolean use(PackLocator.@Nullable OpenedPack pack) throws IOException {
         String generation = pack == null ? "" : pack.store().manifest().generation();
-        long known = index.packStamp(generation);
-        long stamp = known != 0 ? known : index.next();
+        long known = index.packSequence(generation);
+        long stamp = known != 0 ? known : index.nextSequence();
         if (pack != null) {
             if (known == 0) {
                 packs.remember(pack, stamp);
@@ -59,9 +59,10 @@ record Layers(
             // What was learned under another pack may be older than this one, and may refer to the other's entries.
             Directory root = metadata.root();
             synchronized (root) {
-                metadata.update(root, root.record.withDistrust(Math.max(stamp, root.record.distrusted()), true));
+                metadata.update(
+                        root, root.record.withInvalidation(Math.max(stamp, root.record.invalidatedSequence()), true));
             }
-            index.setPackStamp(generation, stamp);
+            index.setPackSequence(generation, stamp);
         }
         metadata.applyLoggedRefreshes();
         return known == 0;
@@ -70,7 +71,7 @@ record Layers(
     /** Makes room for one more record in the log of changes. */
     void makeRoomInLog() throws IOException {
         if (changes.isFull()) {
-            metadata.distrust(metadata.root(), true);
+            metadata.invalidate(metadata.root(), true);
             changes.startOver();
         }
     }

@@ -53,7 +53,7 @@ final class MetadataCache {
      *
      * @param attributes null if the name does not exist
      */
-    record StatResult(long stamp, long atNanos, @Nullable Attributes attributes, Name target, boolean settled) {}
+    record StatResult(long sequence, long atNanos, @Nullable Attributes attributes, Name target, boolean settled) {}
 
     MetadataCache(
             MetadataIndex index,
@@ -151,7 +151,7 @@ final class MetadataCache {
         MountedPack pack = packs.current();
         ChangeLog.Refresh refresh =
                 changes.putRefresh(directory.subject, pack == null ? ChangeLog.NO_PACK : pack.digest());
-        distrust(directory, true);
+        invalidate(directory, true);
         index.putAppliedRefresh(directory.subject, refresh.epochMicros());
     }
 
@@ -172,8 +172,8 @@ final class MetadataCache {
             return;
         }
         if (index.appliedRefresh(directory.subject) != refresh.epochMicros()
-                || (pack != null && pack.isNewerThan(directory.record.treeDistrusted()))) {
-            distrust(directory, true);
+                || (pack != null && pack.isNewerThan(directory.record.treeInvalidatedSequence()))) {
+            invalidate(directory, true);
             index.putAppliedRefresh(directory.subject, refresh.epochMicros());
         }
     }
@@ -182,7 +182,7 @@ final class MetadataCache {
     @Nullable
     Node known(Directory directory, Name name) throws IOException {
         Dentry dentry = row(directory, name);
-        if (dentry != null && dentry.stamp() >= directory.floor()) {
+        if (dentry != null && dentry.sequence() >= directory.validFrom()) {
             return nodeOf(dentry);
         }
         MountedPack pack = packs.current();
@@ -200,7 +200,7 @@ final class MetadataCache {
     @Nullable
     Node known(Directory directory, MountedPack pack, PackIndex.Found found) throws IOException {
         Dentry dentry = row(directory, found.entry().name());
-        if (dentry != null && dentry.stamp() >= directory.floor()) {
+        if (dentry != null && dentry.sequence() >= directory.validFrom()) {
             return nodeOf(dentry);
         }
         return isDoubted(directory, dentry) ? null : unlessOutdated(pack.file(found), dentry);
@@ -211,7 +211,7 @@ final class MetadataCache {
      * failing server can say so for a while. Such a row has the negated floor as its stamp, so it is never believed.
      */
     private static boolean isDoubted(Directory directory, @Nullable Dentry dentry) {
-        return dentry != null && dentry.stamp() < 0 && dentry.stamp() == -directory.floor();
+        return dentry != null && dentry.sequence() < 0 && dentry.sequence() == -directory.validFrom();
     }
 
     /** A file can be edited after the packer has read it, and be seen here before that pack is published. */
@@ -229,7 +229,7 @@ final class MetadataCache {
     @Nullable
     Node knownLocally(Directory directory, Name name) throws IOException {
         Dentry dentry = row(directory, name);
-        return dentry != null && dentry.stamp() >= directory.floor() ? nodeOf(dentry) : null;
+        return dentry != null && dentry.sequence() >= directory.validFrom() ? nodeOf(dentry) : null;
     }
 
     /** The directory that a name last led to, however long ago. */
@@ -252,15 +252,15 @@ final class MetadataCache {
 
     /** The type bits that the directory's latest local listing gives for a name, however old that is; otherwise 0. */
     int listedType(Directory directory, Name name) throws IOException {
-        long listing = directory.record.listing();
+        long listing = directory.record.listingSequence();
         ListingEntry listed = listing == 0 ? null : index.listings().find(directory.id, listing, name);
         return listed == null ? 0 : listed.type();
     }
 
     /** The stamp of the directory's local listing, or 0 if it has none that can be believed. */
     long currentListing(Directory directory) throws IOException {
-        long listing = directory.record.listing();
-        return listing >= Math.max(directory.floor(), index.completeSince()) ? listing : 0;
+        long listing = directory.record.listingSequence();
+        return listing >= Math.max(directory.validFrom(), index.listingsValidFrom()) ? listing : 0;
     }
 
     /** Whether the source has been asked about this name before, by this node or by the packer. */
@@ -270,7 +270,7 @@ final class MetadataCache {
     }
 
     private @Nullable Dentry row(Directory directory, Name name) throws IOException {
-        return directory.record.hasRows() ? index.row(directory.id, name) : null;
+        return directory.record.hasDentries() ? index.dentry(directory.id, name) : null;
     }
 
     private @Nullable Node nodeOf(Dentry dentry) throws IOException {
@@ -307,7 +307,7 @@ final class MetadataCache {
             } else {
                 boolean volatileFile = edited || (old instanceof FileNode file && file.wasEdited());
                 created = new FileRecord(
-                        index.next(), directory.id, name, attributes, seen.target, seen.settled, volatileFile);
+                        index.nextSequence(), directory.id, name, attributes, seen.target, seen.settled, volatileFile);
                 node = FileNode.of(created);
             }
             if (old instanceof Directory replaced && !replaced.equals(node)) {
@@ -315,14 +315,14 @@ final class MetadataCache {
             }
             boolean doubted = node == Absent.ABSENT && (packHasIt || isKnownToExist(directory, name, before));
             Dentry dentry =
-                    new Dentry(doubted ? -directory.floor() : seen.stamp, idOf(node), node instanceof Directory);
+                    new Dentry(doubted ? -directory.validFrom() : seen.sequence, idOf(node), node instanceof Directory);
             boolean saysNothingNew = before == null
                     ? (packTrusted && inPack != null && idOf(inPack) == dentry.id())
                             || (node == Absent.ABSENT && directory.live)
-                    : before.id() == dentry.id() && before.stamp() >= directory.floor();
+                    : before.id() == dentry.id() && before.sequence() >= directory.validFrom();
             if (!saysNothingNew) {
-                if (!directory.record.hasRows()) {
-                    update(directory, directory.record.withRows());
+                if (!directory.record.hasDentries()) {
+                    update(directory, directory.record.withDentries());
                 }
                 index.put(directory.id, name, before, dentry, created);
             }
@@ -336,7 +336,7 @@ final class MetadataCache {
     private boolean isKnownToExist(Directory directory, Name name, @Nullable Dentry dentry) throws IOException {
         long listing = currentListing(directory);
         return isDoubted(directory, dentry)
-                || (dentry != null && dentry.id() != 0 && dentry.stamp() >= directory.floor())
+                || (dentry != null && dentry.id() != 0 && dentry.sequence() >= directory.validFrom())
                 || (listing != 0 && index.listings().find(directory.id, listing, name) != null);
     }
 
@@ -345,7 +345,7 @@ final class MetadataCache {
     }
 
     private Directory create(Directory parent, Name name, StatResult seen, Attributes attributes) throws IOException {
-        long id = index.next();
+        long id = index.nextSequence();
         DirectoryRecord record = DirectoryRecord.first(parent.id, name, attributes, seen.settled, id);
         index.put(id, record);
         return load(id, parent, record);
@@ -365,7 +365,7 @@ final class MetadataCache {
             DirectoryRecord record = directory.record;
             boolean changed = !record.settled() || !record.attributes().sameVersion(attributes);
             if (changed) {
-                update(directory, record.withVersion(attributes, seen.settled, index.next()));
+                update(directory, record.withVersion(attributes, seen.settled, index.nextSequence()));
             }
             if (changed || directory.servedOutdatedListing) {
                 directory.servedOutdatedListing = false;
@@ -376,15 +376,15 @@ final class MetadataCache {
                     && record.attributes().inode() != attributes.inode()) {
                 rootReplacedAtNanos = seen.atNanos;
             }
-            directory.checkedStamp = seen.stamp;
+            directory.checkedSequence = seen.sequence;
             directory.checkedAtNanos = seen.atNanos;
         }
     }
 
     /** Stops believing anything about a directory's entries, or about its whole tree. */
-    void distrust(Directory directory, boolean wholeTree) throws IOException {
+    void invalidate(Directory directory, boolean wholeTree) throws IOException {
         synchronized (directory) {
-            update(directory, directory.record.withDistrust(index.next(), wholeTree));
+            update(directory, directory.record.withInvalidation(index.nextSequence(), wholeTree));
         }
     }
 

@@ -106,7 +106,7 @@ final class MountedPack {
         if (entry.kind() != PackEntry.Kind.PACKED) {
             return entry.target().hash();
         }
-        return entry.attributes().size() <= PackEntry.MOST_SMALL_BYTES
+        return entry.attributes().size() <= PackEntry.MAX_SMALL_BYTES
                 ? entry.crc()
                 : Name.of(manifest.shards().get(entry.link()).name()).hash() + entry.offset();
     }
@@ -141,7 +141,7 @@ final class MountedPack {
 
     /** Whether the pack's entries for a directory can be believed without asking about each. */
     boolean isTrustedFor(Directory directory) {
-        return alone ? covers(directory) : stamp >= directory.packFloor() && matches(directory);
+        return alone ? covers(directory) : stamp >= directory.packValidFrom() && matches(directory);
     }
 
     /** Whether the pack lists the version that the directory was last seen in. */

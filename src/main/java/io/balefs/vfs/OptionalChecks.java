@@ -39,7 +39,7 @@ final class OptionalChecks {
             sample(location, file, startNanos);
             return null;
         }
-        BlockingPolicy.BRIEF.require();
+        BlockingPolicy.BOUNDED.require();
         CheckBudget.Permit permit = budget.takeForReader(startNanos);
         if (permit == null) {
             return null;

@@ -120,7 +120,7 @@ final class PackGenerations {
     }
 
     private @Nullable MountedPack reopen(long base) throws IOException {
-        BlockingPolicy.LONG.require();
+        BlockingPolicy.UNBOUNDED.require();
         for (Map.Entry<Long, byte[]> stored : index.manifests().entrySet()) {
             if (place != null && MountedPack.baseFor(stored.getKey()) == base) {
                 try {

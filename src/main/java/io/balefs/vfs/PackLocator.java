@@ -152,7 +152,7 @@ public final class PackLocator implements AutoCloseable {
                         directory,
                         manifest,
                         open,
-                        source.isGone() ? PackReader.Use.ALONE : PackReader.Use.BESIDE_A_SOURCE),
+                        source.isGone() ? PackReader.Use.STANDALONE : PackReader.Use.BESIDE_A_SOURCE),
                 dataCache);
         return new OpenedPack(store, new PackIndex(manifest, store), startedAtMillis);
     }

@@ -228,8 +228,8 @@ public final class ReadOnlyVfs {
         // A file that replaces another can be given its inode number, and an archive's mtime. Its birth is later,
         // though.
         boolean sameFile = now.ctimeNanos() == inode.ctimeNanos()
-                ? now.number() == inode.number() || !vfs.queries().hasStableInodes()
-                : now.number() == inode.number() && vfs.queries().birthNanos(entry.id()) <= inode.ctimeNanos();
+                ? now.visibleInode() == inode.number() || !vfs.queries().hasStableInodes()
+                : now.visibleInode() == inode.number() && vfs.queries().birthNanos(entry.id()) <= inode.ctimeNanos();
         return sameFile ? entry : null;
     }
 
@@ -254,7 +254,7 @@ public final class ReadOnlyVfs {
         if (!vfs.queries().isTimeToCheckAgain(cacheId)) {
             return cacheId;
         }
-        BlockingPolicy.LONG.require();
+        BlockingPolicy.UNBOUNDED.require();
         long settled = 0;
         try {
             settled = rebind(id);

@@ -82,7 +82,7 @@ final class Refresher {
             if (directory == null || !kernel.dropNode(directory.id, true)) {
                 continue;
             }
-            layers.index().forEachRow(directory.id, (name, dentry) -> {
+            layers.index().forEachDentry(directory.id, (name, dentry) -> {
                 if (dentry.directory()) {
                     pending.push(dentry.id());
                 } else {

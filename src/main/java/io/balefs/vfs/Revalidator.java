@@ -95,11 +95,11 @@ final class Revalidator {
     }
 
     Question question(Directory directory) {
-        return new Question(directory.id, directory.record.changed(), refreshes.get());
+        return new Question(directory.id, directory.record.changedSequence(), refreshes.get());
     }
 
     Question question(Location location) {
-        return new Question(location, location.directory().record.changed(), refreshes.get());
+        return new Question(location, location.directory().record.changedSequence(), refreshes.get());
     }
 
     /** From now on, no answer that was asked for earlier is given out, and none comes from the client's cache. */
@@ -200,7 +200,7 @@ final class Revalidator {
             }
             // An unchanged small file's cached bytes are served for long, so the server has to vouch for them.
             boolean confirm =
-                    !exact && last != null && last.sameVersion(now) && now.size() <= PackEntry.MOST_SMALL_BYTES;
+                    !exact && last != null && last.sameVersion(now) && now.size() <= PackEntry.MAX_SMALL_BYTES;
             Node node = record(location, believed, start.sighting(confirm ? file.version(true) : now, Fd.SELF));
             if (node instanceof FileNode opened) {
                 opens.keep(opened.id(), file);
@@ -249,9 +249,9 @@ final class Revalidator {
         if (now == null || directory.gone || metadata.known(directory, location.name()) == null) {
             return false;
         }
-        metadata.distrust(directory, false);
+        metadata.invalidate(directory, false);
         if (isOneTooMany(directory)) {
-            metadata.distrust(metadata.root(), true);
+            metadata.invalidate(metadata.root(), true);
             warnings.warn(
                     "source_edited",
                     "files in several directories were edited in place; checking every file once before it is served."
@@ -278,7 +278,7 @@ final class Revalidator {
     }
 
     Start start() {
-        return new Start(index.stamp(), clock.nanos(), clock.epochMillis());
+        return new Start(index.currentSequence(), clock.nanos(), clock.epochMillis());
     }
 
     private StatResult look(SourcePath path, boolean sync) throws IOException {

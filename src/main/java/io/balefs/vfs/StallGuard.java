@@ -41,7 +41,7 @@ final class StallGuard implements AutoCloseable {
     <T> @Nullable T attempt(Object key, Class<T> type, IoSupplier<T> work) throws IOException {
         boolean wait = !stalled;
         if (wait) {
-            BlockingPolicy.BRIEF.require();
+            BlockingPolicy.BOUNDED.require();
         }
         Check check = join(key, work);
         if (check == null) {

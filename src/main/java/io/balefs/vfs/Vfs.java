@@ -27,7 +27,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * A read-only view of a source, by node id. Transports translate requests into these calls and decide nothing.
  *
- * <p>Any thread may call. One with less than {@link BlockingPolicy#LONG} may get {@link BlockingPolicy.WouldBlockException}, and should then
+ * <p>Any thread may call. One with less than {@link BlockingPolicy#UNBOUNDED} may get {@link BlockingPolicy.WouldBlockException}, and should then
  * hand the request on. Expected failures are {@link ErrnoException}s.
  */
 public final class Vfs implements AutoCloseable {
@@ -131,7 +131,7 @@ public final class Vfs implements AutoCloseable {
             metadata.applyLoggedRefreshes();
         } else {
             layers.use(parts.pack);
-            usage = parts.source.usage();
+            usage = parts.source.statFs();
             usageAtNanos = clock.nanos();
             freshnessPolicy.ensureFresh(metadata.root());
         }
@@ -176,7 +176,7 @@ public final class Vfs implements AutoCloseable {
     /** A pack that is mounted alone is all there is to answer from, so a resumed mount that lacks it looks again at once. */
     private void requirePackIfAlone() throws IOException {
         if (queries.isPackAlone() && layers.packs().current() == null) {
-            BlockingPolicy.LONG.require();
+            BlockingPolicy.UNBOUNDED.require();
             if (layers.swapPack()) {
                 dropTreeInBackground();
             }
@@ -229,7 +229,7 @@ public final class Vfs implements AutoCloseable {
     }
 
     private StatFs askUsage() throws IOException {
-        StatFs now = layers.source().usage();
+        StatFs now = layers.source().statFs();
         usageAtNanos = clock.nanos();
         usage = now;
         return now;
@@ -263,7 +263,7 @@ public final class Vfs implements AutoCloseable {
     }
 
     /** Whether mode bits explain this user's access to the source. If an ACL does, the kernel cannot judge for it. */
-    public boolean modeBitsSuffice() {
+    public boolean kernelCanCheckPermissions() {
         return identity.isGrantedByMode(metadata.root().record.attributes(), 5);
     }
 
@@ -272,7 +272,7 @@ public final class Vfs implements AutoCloseable {
         return identity.isGrantedByMode(file, R_OK);
     }
 
-    public CacheCoherence writeBarrier() {
+    public CacheCoherence coherence() {
         return new CacheCoherence(layers, revalidator, clock);
     }
 
@@ -283,11 +283,11 @@ public final class Vfs implements AutoCloseable {
     }
 
     /** Prepares to warm. Cached data that has not been used since the given time gives way if there is no room. */
-    public WarmJob warming(boolean withData, long unusedSinceMillis) {
+    public WarmJob newWarmJob(boolean withData, long unusedSinceMillis) {
         return new WarmJob(layers, freshnessPolicy, lister, reads, withData, unusedSinceMillis);
     }
 
-    public Stats figures() {
+    public Stats stats() {
         return new Stats(
                 counters.cachedLookups.sum(),
                 counters.packLookups.sum(),

@@ -25,7 +25,7 @@ import org.jspecify.annotations.Nullable;
 public final class WarmJob {
     private static final int THREADS = 16;
     private static final int EXAMPLES = 20;
-    private static final int MOST_SYMLINKS = 40;
+    private static final int MAX_SYMLINKS = 40;
     private static final int LEVELS_A_ROUND = 64;
     private static final long PIECE_BYTES = 4L * Blob.CHUNK_BYTES;
 
@@ -159,7 +159,7 @@ public final class WarmJob {
                 directory = child;
             } else if (node instanceof FileNode link && link.attributes().isSymlink()) {
                 String target = link.target().toString();
-                if (target.startsWith("/") || ++links > MOST_SYMLINKS) {
+                if (target.startsWith("/") || ++links > MAX_SYMLINKS) {
                     throw new UserError("it leads through a symlink that is absolute or loops");
                 }
                 List<String> parts = ByteStrings.split(target, '/');

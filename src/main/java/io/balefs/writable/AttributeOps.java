@@ -59,7 +59,7 @@ public final class AttributeOps {
         if (cached != null && inode.is(cached.attributes())) {
             return registrar.renumbered(id, cached);
         }
-        try (Fd held = parts.resolver().anyhow(id, caller)) {
+        try (Fd held = parts.resolver().byHandleOrPath(id, caller)) {
             Attributes file = source.stat(held, Fd.SELF, caller.user());
             if (inode.isBoundFile()) {
                 requireContents(inode, file);
@@ -86,7 +86,7 @@ public final class AttributeOps {
         Handle handle = handleId == 0 ? null : parts.handles().get(id, handleId, caller);
         boolean byPath = handle == null && request.size != UNCHANGED;
         try (Fd file =
-                byPath ? parts.resolver().byName(id, caller) : parts.resolver().anyhow(id, caller)) {
+                byPath ? parts.resolver().byName(id, caller) : parts.resolver().byHandleOrPath(id, caller)) {
             changes.inPlace(id, file, caller, () -> apply(file, handle, request, caller));
             return registrar.uncached(id, source.stat(file, Fd.SELF, caller.user()), 0);
         }
@@ -149,7 +149,7 @@ public final class AttributeOps {
 
     public StatFs statfs() throws IOException {
         return parts.table().get(Vfs.ROOT).isMarked()
-                ? source.usage()
+                ? source.statFs()
                 : parts.vfs().statfs();
     }
 
@@ -191,7 +191,7 @@ public final class AttributeOps {
         if (name.toString().startsWith(NOT_PASSED_ON)) {
             throw new ErrnoException(value == null ? Errno.ENODATA : Errno.EOPNOTSUPP);
         }
-        try (Fd file = parts.resolver().anyhow(id, caller)) {
+        try (Fd file = parts.resolver().byHandleOrPath(id, caller)) {
             changes.inPlace(
                     id,
                     file,
@@ -208,7 +208,7 @@ public final class AttributeOps {
     }
 
     private <T> T ask(long id, Call kind, Caller caller, Handle.Use<T> question) throws IOException {
-        try (Fd file = parts.resolver().anyhow(id, caller)) {
+        try (Fd file = parts.resolver().byHandleOrPath(id, caller)) {
             return source.call(kind, file, caller.user(), () -> question.apply(file));
         }
     }

@@ -51,7 +51,7 @@ final class BoundedLookups implements AutoCloseable {
                 return null;
             }
         }
-        BlockingPolicy.BRIEF.require();
+        BlockingPolicy.BOUNDED.require();
         if (!submit(link, lookup, result)) {
             return lookup.run();
         }

@@ -132,7 +132,7 @@ final class CacheBindings {
             return table.getIfPresent(Vfs.ROOT);
         }
         Attributes seen = barrier.lastSeen(directory);
-        Inode inode = seen == null ? null : table.find(seen.number());
+        Inode inode = seen == null ? null : table.find(seen.visibleInode());
         return inode != null && inode.isDirectory() ? inode : null;
     }
 }

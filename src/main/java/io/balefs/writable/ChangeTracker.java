@@ -68,7 +68,7 @@ final class ChangeTracker {
 
     private void touch(long directory) throws IOException {
         for (SourcePath path : table.paths(directory)) {
-            barrier.touch(path);
+            barrier.invalidateDirectory(path);
         }
     }
 
@@ -97,7 +97,7 @@ final class ChangeTracker {
             noteWritten(link.parent());
         }
         detach(id, caller);
-        Inode current = table.find(before.number());
+        Inode current = table.find(before.visibleInode());
         if (current != null && current.id() != id) {
             detach(current.id(), caller);
         }
@@ -125,20 +125,20 @@ final class ChangeTracker {
     }
 
     private boolean isBeingWritten(Attributes file) {
-        Inode inode = table.find(file.number());
+        Inode inode = table.find(file.visibleInode());
         return inode != null
                 && parts.handles().on(inode.id()).stream().anyMatch(handle -> handle.writes() && !handle.isClosed());
     }
 
     /** Renames a file, or with {@code removes} takes a name from it. Its other names show that as a change. */
     void ofName(Attributes file, boolean removes, Caller caller, Source.Action change) throws IOException {
-        Inode inode = table.find(file.number());
+        Inode inode = table.find(file.visibleInode());
         boolean linked = !file.isDirectory() && file.links() > 1;
         if (linked) {
             barrier.beginEdit(file, inode != null && inode.bound() != 0);
         }
         if (inode != null && removes) {
-            parts.resolver().letGo(inode.id());
+            parts.resolver().unpin(inode.id());
             parts.handles().awaitClosing(inode.id(), 0);
         }
         if (inode != null && (removes || !file.isDirectory())) {
@@ -164,7 +164,7 @@ final class ChangeTracker {
         }
         for (Handle handle : parts.handles().on(id)) {
             try {
-                parts.resolver().equip(handle, caller);
+                parts.resolver().ensureOpen(handle, caller);
             } catch (ErrnoException e) {
                 // That handle gets the error if it is used again; it is no reason to refuse the change.
             }

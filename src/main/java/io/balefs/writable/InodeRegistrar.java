@@ -37,7 +37,7 @@ final class InodeRegistrar {
         long stamp = file.isDirectory() ? moves : file.versionDigest();
         long id;
         synchronized (table) {
-            Inode inode = table.find(file.number());
+            Inode inode = table.find(file.visibleInode());
             boolean same;
             if (file.isDirectory()) {
                 same = inode != null && inode.is(file) && !inode.isMarked() && table.isAt(inode, link);
@@ -64,7 +64,7 @@ final class InodeRegistrar {
                     && !same
                     && file.isRegular()
                     && file.size() > 0
-                    && file.size() <= PageCache.MOST_BYTES) {
+                    && file.size() <= PageCache.MAX_BYTES) {
                 table.set(id, Inode.UNREAD, true);
             }
             if (!file.isDirectory()) {
@@ -76,12 +76,12 @@ final class InodeRegistrar {
 
     /** For what the source has just said. */
     Entry direct(Link link, Attributes file) throws IOException {
-        Inode before = table.find(file.number());
+        Inode before = table.find(file.visibleInode());
         boolean reused = before != null && hasHandleOnAnotherFile(before, file);
         Inode inode;
         long id;
         synchronized (table) {
-            inode = table.find(file.number());
+            inode = table.find(file.visibleInode());
             boolean same = inode != null
                     && inode.is(file)
                     && !reused
@@ -109,7 +109,7 @@ final class InodeRegistrar {
     @Nullable
     Entry lastSeen(Link link, Attributes directory) throws ErrnoException {
         synchronized (table) {
-            Inode inode = table.find(directory.number());
+            Inode inode = table.find(directory.visibleInode());
             return inode == null || !inode.isDirectory() || !table.isAt(inode, link)
                     ? null
                     : new Entry(
@@ -156,8 +156,8 @@ final class InodeRegistrar {
             try {
                 Boolean other = handle.use(open -> {
                     Attributes held = parts.source().version(open, Fd.DONT_SYNC, handle.user);
-                    return held.number() != file.number()
-                            || (!held.sameStamps(file)
+                    return held.visibleInode() != file.visibleInode()
+                            || (!held.sameVersionIgnoringInode(file)
                                     && parts.source()
                                                     .version(open, Fd.FORCE_SYNC, handle.user)
                                                     .links()

@@ -34,7 +34,7 @@ import org.jspecify.annotations.Nullable;
  * once. What that second lookup finds is held for a moment, so that a file which is replaced all the time still opens.
  */
 final class InodeResolver {
-    private static final int MOST_ATTEMPTS = 32;
+    private static final int MAX_ATTEMPTS = 32;
     private static final Duration MOMENT = Duration.ofSeconds(1);
 
     private final Source source;
@@ -66,8 +66,8 @@ final class InodeResolver {
     }
 
     /** For calls that may have come by a descriptor, such as {@code fstat}, which the kernel does not repeat. */
-    Fd anyhow(long id, Caller caller) throws IOException {
-        BlockingPolicy.LONG.require();
+    Fd byHandleOrPath(long id, Caller caller) throws IOException {
+        BlockingPolicy.UNBOUNDED.require();
         // A handle on the root may be of a directory that the source's path no longer leads to.
         Fd open = id == Vfs.ROOT ? null : throughHandle(id);
         return open != null ? open : byName(id, caller);
@@ -92,7 +92,7 @@ final class InodeResolver {
             table.set(id, Inode.READABLE, false); // or the cache would go on opening the file
         }
         for (SourcePath path : table.paths(id)) {
-            barrier.touch(Objects.requireNonNullElse(path.parent(), path));
+            barrier.invalidateDirectory(Objects.requireNonNullElse(path.parent(), path));
         }
         throw new ErrnoException(Errno.ESTALE);
     }
@@ -105,16 +105,16 @@ final class InodeResolver {
     void holdBriefly(long id, Fd descriptor) {
         held.add(id, new Held(descriptor)).close();
         CompletableFuture.delayedExecutor(MOMENT.toNanos(), TimeUnit.NANOSECONDS, Runnable::run)
-                .execute(() -> letGo(id));
+                .execute(() -> unpin(id));
     }
 
-    void letGo(long id) {
+    void unpin(long id) {
         held.drop(id);
     }
 
     /** Works on a handle's descriptor, which is opened now if it has none. */
     <T> T use(Handle handle, Caller caller, Handle.Use<T> work) throws IOException {
-        equip(handle, caller);
+        ensureOpen(handle, caller);
         T result = handle.use(work);
         if (result == null) {
             throw new ErrnoException(Errno.EBADF);
@@ -123,10 +123,10 @@ final class InodeResolver {
     }
 
     /** The right to read was judged when the handle was opened. */
-    void equip(Handle handle, Caller caller) throws IOException {
-        BlockingPolicy.LONG.require();
+    void ensureOpen(Handle handle, Caller caller) throws IOException {
+        BlockingPolicy.UNBOUNDED.require();
         if (!handle.hasDescriptor()) {
-            try (Fd file = anyhow(handle.node, caller)) {
+            try (Fd file = byHandleOrPath(handle.node, caller)) {
                 if (!handle.mayBeBornAt(file.birthNanos())) {
                     throw new ErrnoException(Errno.ESTALE);
                 }
@@ -166,8 +166,8 @@ final class InodeResolver {
     }
 
     private @Nullable Fd search(Inode inode, Caller caller) throws IOException {
-        BlockingPolicy.LONG.require();
-        for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+        BlockingPolicy.UNBOUNDED.require();
+        for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
             long stamp = renames.stamp();
             for (SourcePath path : table.paths(inode.id())) {
                 Fd file = at(path, inode, caller);
@@ -186,7 +186,7 @@ final class InodeResolver {
     private @Nullable Fd at(SourcePath path, Inode inode, Caller caller) throws IOException {
         Fd file = null;
         try {
-            file = asEither(caller.user(), user -> source.hold(path, user));
+            file = asEither(caller.user(), user -> source.openPathFd(path, user));
             if (inode.is(source.version(file, Fd.DONT_SYNC, caller.user()))) {
                 return file;
             }

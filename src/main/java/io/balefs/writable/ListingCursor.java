@@ -32,7 +32,7 @@ public final class ListingCursor implements AutoCloseable {
             if (!sink.fits(next.name())) {
                 break;
             }
-            sink.add(next.name(), next.cookie(), next.type(), Attributes.number(device, next.inode()), null);
+            sink.add(next.name(), next.cookie(), next.type(), Attributes.visibleInode(device, next.inode()), null);
             position = next.cookie();
         }
     }

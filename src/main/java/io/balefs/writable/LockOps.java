@@ -149,7 +149,7 @@ public final class LockOps {
 
     private <T> T asOwner(Claim claim, Work<T> work) throws IOException {
         Handle handle = parts.handles().get(claim.node, claim.handle, claim.caller);
-        parts.resolver().equip(handle, claim.caller);
+        parts.resolver().ensureOpen(handle, claim.caller);
         while (true) {
             Owner owner = enrol(new Key(claim.node, claim.owner), handle);
             synchronized (owner) {
@@ -200,7 +200,7 @@ public final class LockOps {
             if (owner == null) {
                 return;
             }
-            BlockingPolicy.LONG.require();
+            BlockingPolicy.UNBOUNDED.require();
             owners.remove(owner.key);
             for (long handle : owner.handles) {
                 ownersOfHandle.getOrDefault(handle, new HashSet<>()).remove(owner);

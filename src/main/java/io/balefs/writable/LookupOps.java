@@ -66,7 +66,7 @@ public final class LookupOps {
             return null;
         }
         Attributes seen = parts.bindings().ask(parent, bound -> barrier.lastSeen(bound, link.name()));
-        Inode inode = seen == null ? null : table.find(seen.number());
+        Inode inode = seen == null ? null : table.find(seen.visibleInode());
         return inode != null && inode.has(Inode.DATASET) && table.isAt(inode, link) ? seen : null;
     }
 
@@ -115,7 +115,7 @@ public final class LookupOps {
     }
 
     private boolean isDataset(Attributes directory) {
-        Inode inode = table.find(directory.number());
+        Inode inode = table.find(directory.visibleInode());
         return inode != null && inode.has(Inode.DATASET) && !inode.isMarked();
     }
 
@@ -157,7 +157,7 @@ public final class LookupOps {
 
     /** A subdirectory that has been seen to change, such as another node's checkpoint, is not left to its TTL. */
     private void tellCache(Inode directory, Name name, Attributes subdirectory) throws IOException {
-        Inode inode = table.find(subdirectory.number());
+        Inode inode = table.find(subdirectory.visibleInode());
         if (inode == null || !inode.has(Inode.WRITTEN)) {
             parts.bindings().ask(directory, bound -> {
                 Attributes known = barrier.lastSeen(bound, name);

@@ -129,7 +129,7 @@ public final class NamespaceOps {
                     new SourceErrors.Child(origin, from.name()),
                     caller.user(),
                     () -> EntryCalls.rename(origin, from.name(), goal, to.name(), flags));
-            if (other != null && other.number() == moved.number()) {
+            if (other != null && other.visibleInode() == moved.visibleInode()) {
                 return;
             }
             table.move(moved, from, to);

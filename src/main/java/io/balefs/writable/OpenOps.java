@@ -23,7 +23,7 @@ import java.io.IOException;
 /** Opens and closes files and directories. Opening what the cache serves, for reading, asks the source nothing. */
 public final class OpenOps {
     private static final int PASSED_ON = Fd.O_ACCMODE | Fd.O_APPEND | Fd.O_SYNC;
-    private static final int MOST_ATTEMPTS = 16;
+    private static final int MAX_ATTEMPTS = 16;
 
     private final Parts parts;
     private final Source source;
@@ -131,7 +131,7 @@ public final class OpenOps {
                 try {
                     return openExisting(directory, link, flags, caller);
                 } catch (ErrnoException e) {
-                    if (!e.is(Errno.ENOENT) || attempt == MOST_ATTEMPTS) {
+                    if (!e.is(Errno.ENOENT) || attempt == MAX_ATTEMPTS) {
                         throw e;
                     }
                 }
@@ -227,7 +227,7 @@ public final class OpenOps {
             return;
         }
         handle.closingAtNanos = System.nanoTime();
-        BlockingPolicy.LONG.require();
+        BlockingPolicy.UNBOUNDED.require();
         try {
             handle.use(open -> {
                 handle.close();

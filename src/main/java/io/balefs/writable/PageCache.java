@@ -3,7 +3,7 @@ package io.balefs.writable;
 /** The way into and out of the kernel's page cache. */
 public interface PageCache {
     /** The largest file that can be stored. The kernel would read as much ahead. */
-    int MOST_BYTES = 128 * 1024;
+    int MAX_BYTES = 128 * 1024;
 
     /** Drops a range of a node's pages. It waits for requests that have any of them locked. */
     void drop(long node, long offset, long length);

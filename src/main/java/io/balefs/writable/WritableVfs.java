@@ -48,7 +48,7 @@ public final class WritableVfs implements AutoCloseable {
         InodeTable table = new InodeTable(slab);
         Handles handles = new Handles(slab);
         PendingRenames renames = new PendingRenames();
-        CacheCoherence barrier = vfs.writeBarrier();
+        CacheCoherence barrier = vfs.coherence();
         parts = new Parts(
                 source,
                 vfs,
@@ -85,7 +85,7 @@ public final class WritableVfs implements AutoCloseable {
     }
 
     /** How many handles are open for writing or hold a lock. They would not outlast a restart. */
-    public long perishableHandles() {
+    public long handlesLostOnRestart() {
         return parts.handles().perishable();
     }
 

@@ -80,7 +80,7 @@ final class SharedCacheTest {
 
         /** The data on disk. The stage itself can still read an evicted segment that it has open. */
         long sourceMib() {
-            return dataCache.figures().sourceBytes() / MIB;
+            return dataCache.stats().sourceBytes() / MIB;
         }
 
         List<String> warningKinds() {
@@ -155,7 +155,7 @@ final class SharedCacheTest {
         assertThat(small.warm(small.file("too much", 20), CacheQuota.NO_EVIDENCE))
                 .isFalse();
 
-        assertThat(small.dataCache.figures().usedBytes()).isLessThanOrEqualTo(32 * MIB);
+        assertThat(small.dataCache.stats().usedBytes()).isLessThanOrEqualTo(32 * MIB);
         assertThat(large.sourceMib()).isEqualTo(8);
     }
 
@@ -169,7 +169,7 @@ final class SharedCacheTest {
         assertThat(small.dataCache.makeRoomForIndex()).isTrue();
         small.cached("file", 8);
 
-        assertThat(small.dataCache.figures().usedBytes()).isLessThanOrEqualTo(16 * MIB);
+        assertThat(small.dataCache.stats().usedBytes()).isLessThanOrEqualTo(16 * MIB);
     }
 
     @Test
@@ -183,7 +183,7 @@ final class SharedCacheTest {
         assertThat(first.sourceMib()).isEqualTo(24);
         assertThat(second.warm(file, FAR_FUTURE)).isTrue();
 
-        assertThat(second.dataCache.figures().usedBytes()).isLessThanOrEqualTo(32 * MIB);
+        assertThat(second.dataCache.stats().usedBytes()).isLessThanOrEqualTo(32 * MIB);
         assertThat(second.warningKinds()).isEmpty();
     }
 
@@ -194,7 +194,7 @@ final class SharedCacheTest {
 
         try (CacheDirectory.Slot slot = mount.index(10)) {
             assertThat(mount.dataCache.makeRoomForIndex()).isTrue();
-            assertThat(mount.dataCache.figures().usedBytes()).isLessThanOrEqualTo(24 * MIB);
+            assertThat(mount.dataCache.stats().usedBytes()).isLessThanOrEqualTo(24 * MIB);
 
             Files.write(Path.of(slot.path(), "table"), new byte[24 * MIB]);
             assertThat(mount.dataCache.makeRoomForIndex()).isFalse();

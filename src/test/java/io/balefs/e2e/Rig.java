@@ -46,7 +46,7 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
     /** Waits for the background jobs that have added their ids to {@code pids}, and fails if any has. */
     static final String AWAIT_PIDS = "for pid in $pids; do wait $pid; done";
 
-    private static final Duration PATIENCE = Duration.ofMinutes(4);
+    private static final Duration TIMEOUT = Duration.ofMinutes(4);
     private static final int FAULT_OFFSET = 32;
 
     private Path root;
@@ -122,7 +122,7 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
                             "TMPDIR", path("tmp").toString(),
                             "LC_ALL", "C"));
             Process process = builder.start();
-            if (!Threads.finishesWithin(process.onExit(), PATIENCE.toNanos())) {
+            if (!Threads.finishesWithin(process.onExit(), TIMEOUT.toNanos())) {
                 process.descendants().forEach(ProcessHandle::destroyForcibly);
                 process.destroyForcibly();
                 throw new AssertionError("no end to: " + script);

@@ -60,7 +60,7 @@ public class IndexBenchmark {
     }
 
     private void put(int number) throws IOException {
-        long id = index.next();
+        long id = index.nextSequence();
         long directory = number / NAMES_A_DIRECTORY;
         Name name = inDirectory[number % NAMES_A_DIRECTORY];
         index.put(
@@ -74,7 +74,7 @@ public class IndexBenchmark {
     @Benchmark
     public FileRecord find() throws IOException {
         int number = random.nextInt(names);
-        return index.file(index.row(number / NAMES_A_DIRECTORY, inDirectory[number % NAMES_A_DIRECTORY])
+        return index.file(index.dentry(number / NAMES_A_DIRECTORY, inDirectory[number % NAMES_A_DIRECTORY])
                 .id());
     }
 

@@ -25,7 +25,7 @@ public final class PackFixture {
 
     /** Packs a source into the default place beside it. */
     public static void pack(Path source, long shardBytes, Clock clock) throws IOException {
-        Manifest.Recipe recipe = new Manifest.Recipe(shardBytes, PackEntry.MOST_SMALL_BYTES, List.of());
+        Manifest.Recipe recipe = new Manifest.Recipe(shardBytes, PackEntry.MAX_SMALL_BYTES, List.of());
         pack(
                 source,
                 Path.of(Packer.defaultPath(source.toString())),

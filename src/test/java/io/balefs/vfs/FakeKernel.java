@@ -98,8 +98,8 @@ final class FakeKernel implements KernelCache, AutoCloseable {
 
     static <T> T request(IoSupplier<T> work) throws IOException {
         try {
-            for (BlockingPolicy policy = BlockingPolicy.NONE; ; ) {
-                policy.adopt();
+            for (BlockingPolicy policy = BlockingPolicy.NEVER; ; ) {
+                policy.setForThread();
                 try {
                     return work.run();
                 } catch (BlockingPolicy.WouldBlockException e) {
@@ -108,7 +108,7 @@ final class FakeKernel implements KernelCache, AutoCloseable {
                 }
             }
         } finally {
-            BlockingPolicy.LONG.adopt();
+            BlockingPolicy.UNBOUNDED.setForThread();
         }
     }
 

@@ -41,7 +41,7 @@ public class FixturesTest {
         Files.writeString(Files.createDirectory(source.resolve("later")).resolve("unpacked"), "unpacked");
         try (InProcessMount mount = new InProcessMount(
                 source, source.resolveSibling("cache"), OptionalLong.empty(), SETTINGS, new FakeClock())) {
-            mount.vfs().warming(true, 0).run(List.of(""));
+            mount.vfs().newWarmJob(true, 0).run(List.of(""));
         }
     }
 

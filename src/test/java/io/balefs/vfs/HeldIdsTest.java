@@ -27,7 +27,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** An id that the kernel holds resolves for as long as its file is unchanged. */
 final class HeldIdsTest {
-    private static final int LARGE_BYTES = 3 * PackEntry.MOST_SMALL_BYTES;
+    private static final int LARGE_BYTES = 3 * PackEntry.MAX_SMALL_BYTES;
 
     @RegisterExtension
     final TestDataset data = new TestDataset();
@@ -114,7 +114,7 @@ final class HeldIdsTest {
         FakeKernel kernel = data.mount(Freshness.AUTO);
         long opened = kernel.find("weights").id();
         data.clock.runAhead();
-        kernel.mount().vfs().warming(true, 0).run(List.of("weights"));
+        kernel.mount().vfs().newWarmJob(true, 0).run(List.of("weights"));
         kernel.source.takeCalls();
         assertThat(kernel.read(opened, LARGE_BYTES / 2, 4096)).hasSize(4096);
         assertThat(kernel.source.takeCalls()).doesNotContain("READ weights");

@@ -85,7 +85,7 @@ public final class InProcessMount implements AutoCloseable {
         try (Source source = Source.open(sourcePath.toString(), new SourceMetrics())) {
             Packer.Options options = new Packer.Options(
                     before -> new Manifest.Recipe(
-                            shardBytes, all ? Long.MAX_VALUE : PackEntry.MOST_SMALL_BYTES, List.of()),
+                            shardBytes, all ? Long.MAX_VALUE : PackEntry.MAX_SMALL_BYTES, List.of()),
                     full,
                     true,
                     false,

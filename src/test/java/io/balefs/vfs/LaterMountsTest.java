@@ -40,7 +40,7 @@ final class LaterMountsTest {
     }
 
     private void editThroughTheMount() throws IOException {
-        CacheCoherence barrier = writer.mount().vfs().writeBarrier();
+        CacheCoherence barrier = writer.mount().vfs().coherence();
         barrier.beginEdit(writer.find("d/e/file").attributes(), true);
         data.write("d/e/file", "new");
         barrier.endEdit(Fd.CWD.stat(Name.of(data.path("d/e/file").toString()), Fd.NOFOLLOW, 0));
@@ -68,14 +68,14 @@ final class LaterMountsTest {
 
     @Test
     void anEditThatWasUnderWayAtACrash() throws IOException {
-        writer.mount().vfs().writeBarrier().beginEdit(writer.find("d/e/file").attributes(), true);
+        writer.mount().vfs().coherence().beginEdit(writer.find("d/e/file").attributes(), true);
         data.write("d/e/file", "new");
         assertEveryLaterMountReads("d/e/file", "new");
     }
 
     @Test
     void aNewName() throws IOException {
-        writer.mount().vfs().writeBarrier().touch(SourcePath.of("d/e"));
+        writer.mount().vfs().coherence().invalidateDirectory(SourcePath.of("d/e"));
         data.write("d/e/added", "added");
         assertEveryLaterMountReads("d/e/added", "added");
     }
@@ -103,7 +103,7 @@ final class LaterMountsTest {
 
     @Test
     void aRefreshThroughAMountThatStartedDuringAnEdit() throws IOException {
-        writer.mount().vfs().writeBarrier().beginEdit(writer.find("d/e/file").attributes(), true);
+        writer.mount().vfs().coherence().beginEdit(writer.find("d/e/file").attributes(), true);
         FakeKernel startedMeanwhile = data.mount(Freshness.FROZEN);
         editThroughTheMount();
         first.remount(OptionalLong.empty());
@@ -160,9 +160,9 @@ final class LaterMountsTest {
     @Test
     void anEditThatAFullLogHasDropped() throws IOException {
         editThroughTheMount();
-        CacheCoherence barrier = writer.mount().vfs().writeBarrier();
+        CacheCoherence barrier = writer.mount().vfs().coherence();
         for (int i = 0; i < 100_000; i++) {
-            barrier.touch(SourcePath.of("checkpoint-" + i));
+            barrier.invalidateDirectory(SourcePath.of("checkpoint-" + i));
         }
         assertThat(writer.text("d/e/file")).isEqualTo("new");
         assertEveryLaterMountReads("d/e/file", "new");

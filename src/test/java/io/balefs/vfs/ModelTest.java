@@ -279,7 +279,7 @@ class ModelTest {
                         .as("the version that the id of %s names", path)
                         .isEqualTo(description);
             }
-            if (attributes.isRegular() && !(racesAWrite && entry.size() > PackEntry.MOST_SMALL_BYTES)) {
+            if (attributes.isRegular() && !(racesAWrite && entry.size() > PackEntry.MAX_SMALL_BYTES)) {
                 assertThat(tree.everHeld(path, content))
                         .as("%s has had the bytes read", path)
                         .isTrue();

@@ -27,7 +27,7 @@ import java.util.zip.CRC32C;
 final class RandomTree {
     private static final List<String> NAMES =
             List.of("a", "b", "c.jpg", "c.cls", ".d", "é ü", "line\nbreak", "n".repeat(200));
-    private static final int[] SIZES = {0, 1, 511, 512, 4096, 70_000, 600_000, PackEntry.MOST_SMALL_BYTES + 1};
+    private static final int[] SIZES = {0, 1, 511, 512, 4096, 70_000, 600_000, PackEntry.MAX_SMALL_BYTES + 1};
 
     /** Longer than a tick of the kernel's clock, so that each edit shows in the timestamps. */
     private static final int TICK_MILLIS = 11;
@@ -164,7 +164,7 @@ final class RandomTree {
     }
 
     static String describe(Attributes file, byte[] content) {
-        return describeCopy(file, content) + List.of(file.inode(), file.size(), file.ctime(), file.ctimeFraction());
+        return describeCopy(file, content) + List.of(file.inode(), file.size(), file.ctime(), file.ctimeNsec());
     }
 
     /** What a faithful copy has in common with its original. */

@@ -63,7 +63,7 @@ public class RequestBenchmark {
                 OptionalLong.empty(),
                 InProcessMount.settings(Freshness.AUTO, Duration.ofHours(1), 0),
                 clock);
-        mount.vfs().warming(true, 0).run(List.of(""));
+        mount.vfs().newWarmJob(true, 0).run(List.of(""));
         for (int i = 0; i < FILES; i++) {
             SourcePath path = SourcePath.of(paths.get(i));
             names[i] = path.name();

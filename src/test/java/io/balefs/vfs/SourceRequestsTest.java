@@ -49,7 +49,7 @@ final class SourceRequestsTest {
         FakeKernel kernel = mount(17, 0);
         long directory = kernel.find("d").id();
         Map<String, Entry> listed = kernel.list(directory, 50);
-        assertThat(kernel.mount().vfs().figures().checks().awaited()).isZero();
+        assertThat(kernel.mount().vfs().stats().checks().awaited()).isZero();
         assertThat(listed.values().stream().filter(Objects::nonNull).count()).isEqualTo(800);
     }
 
@@ -62,7 +62,7 @@ final class SourceRequestsTest {
         for (String file : files) {
             kernel.find(file);
         }
-        assertThat(kernel.mount().vfs().figures().checks().awaited()).isBetween(12L, 14L);
+        assertThat(kernel.mount().vfs().stats().checks().awaited()).isBetween(12L, 14L);
     }
 
     @Test
@@ -89,7 +89,7 @@ final class SourceRequestsTest {
         for (String file : files.subList(0, 300)) {
             kernel.find(file);
         }
-        long awaited = kernel.mount().vfs().figures().checks().awaited();
+        long awaited = kernel.mount().vfs().stats().checks().awaited();
         TestDataset.tick();
         for (String file : files) {
             Files.writeString(data.path(file), "edited");
@@ -99,7 +99,7 @@ final class SourceRequestsTest {
             kernel.find(file);
         }
         Await.until("a name is dropped", () -> !kernel.droppedNames.isEmpty());
-        assertThat(kernel.mount().vfs().figures().checks().awaited()).isEqualTo(awaited);
+        assertThat(kernel.mount().vfs().stats().checks().awaited()).isEqualTo(awaited);
         assertThat(kernel.text("d/f400")).isEqualTo("edited");
     }
 
@@ -114,7 +114,7 @@ final class SourceRequestsTest {
         for (String file : files) {
             fourth.find(file);
         }
-        assertThat(fourth.mount().vfs().figures().checks().awaited()).isEqualTo(50);
+        assertThat(fourth.mount().vfs().stats().checks().awaited()).isEqualTo(50);
     }
 
     @ParameterizedTest
@@ -199,7 +199,7 @@ final class SourceRequestsTest {
         }
         Await.until(
                 "100 files are fetched ahead",
-                () -> kernel.mount().vfs().figures().filesFetchedAhead() >= 100);
+                () -> kernel.mount().vfs().stats().filesFetchedAhead() >= 100);
         data.unmount(kernel);
         assertThat(count(kernel.source.takeCalls(), "OPEN d/")).isLessThanOrEqualTo(400 + 400 / 4 + 64 + 32);
     }

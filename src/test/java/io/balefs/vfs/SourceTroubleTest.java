@@ -161,9 +161,9 @@ final class SourceTroubleTest {
         data.clock.advance(TestDataset.TTL);
         FakeSource.Gate stall = kernel.source.hold(Call.STAT, "d");
         assertThat(kernel.text("d/file")).isEqualTo("text");
-        assertThat(kernel.mount().vfs().figures().sourceStalled()).isTrue();
+        assertThat(kernel.mount().vfs().stats().sourceStalled()).isTrue();
         stall.open();
-        Await.until("the stall is over", () -> !kernel.mount().vfs().figures().sourceStalled());
+        Await.until("the stall is over", () -> !kernel.mount().vfs().stats().sourceStalled());
     }
 
     @Test
@@ -224,7 +224,7 @@ final class SourceTroubleTest {
             assertThat(kernel.droppedPages).contains(bottom);
             kernel.crash(() -> {});
             assertThat(kernel.getattr(bottom).attributes().isDirectory()).isTrue();
-            WarmJob warming = kernel.mount().vfs().warming(false, 0);
+            WarmJob warming = kernel.mount().vfs().newWarmJob(false, 0);
             warming.run(List.of(""));
             assertThat(warming.progress().errors()).isEmpty();
             Files.move(data.path("d"), data.beside("source/moved"));

@@ -28,7 +28,7 @@ final class BoundedLookupsTest {
 
     @AfterEach
     void restorePatience() {
-        BlockingPolicy.LONG.adopt();
+        BlockingPolicy.UNBOUNDED.setForThread();
     }
 
     @Test
@@ -55,7 +55,7 @@ final class BoundedLookupsTest {
         };
         try (BoundedLookups lookups = new BoundedLookups(Duration.ofMillis(10), discarded::add)) {
             assertThat(lookups.attempt(PLACE, stalling)).isNull();
-            BlockingPolicy.NONE.adopt();
+            BlockingPolicy.NEVER.setForThread();
             assertThat(lookups.attempt(PLACE, stalling)).isNull();
 
             gate.release(2);

@@ -65,8 +65,8 @@ public final class InProcessWritable implements AutoCloseable, PageCache {
     /** Makes a call as the request loop does: first without waiting, and then with as much patience as it asks for. */
     public static <T> T restarting(IoSupplier<T> call) throws IOException {
         try {
-            for (BlockingPolicy policy = BlockingPolicy.NONE; ; ) {
-                policy.adopt();
+            for (BlockingPolicy policy = BlockingPolicy.NEVER; ; ) {
+                policy.setForThread();
                 try {
                     return call.run();
                 } catch (BlockingPolicy.WouldBlockException e) {
@@ -74,7 +74,7 @@ public final class InProcessWritable implements AutoCloseable, PageCache {
                 }
             }
         } finally {
-            BlockingPolicy.LONG.adopt();
+            BlockingPolicy.UNBOUNDED.setForThread();
         }
     }
 
@@ -144,7 +144,7 @@ public final class InProcessWritable implements AutoCloseable, PageCache {
     @Override
     public DataOps.Span room() {
         beforeLoading.run();
-        return new DataOps.Span(NativeBuffer.allocate(MOST_BYTES + 2 * Vfs.READ_SLACK_BYTES), 0, MOST_BYTES);
+        return new DataOps.Span(NativeBuffer.allocate(MAX_BYTES + 2 * Vfs.READ_SLACK_BYTES), 0, MAX_BYTES);
     }
 
     @Override

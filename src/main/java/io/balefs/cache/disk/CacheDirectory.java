@@ -25,7 +25,7 @@ public final class CacheDirectory implements AutoCloseable {
 
     private static final Pattern OWN_NAME = Pattern.compile("(data|index)-v\\d+|lost\\+found");
     private static final int PRIVATE = 0700;
-    private static final int MOST_SLOTS = 4096;
+    private static final int MAX_SLOTS = 4096;
 
     private final String path;
     private final Fd data;
@@ -71,7 +71,7 @@ public final class CacheDirectory implements AutoCloseable {
     private static boolean isLocalAndWritable(String path) {
         try (Fd directory = Fd.open(path, Fd.O_PATH | Fd.O_DIRECTORY)) {
             directory.access(Name.of("."), 03);
-            return !directory.usage().isRemote();
+            return !directory.statFs().isRemote();
         } catch (ErrnoException e) {
             return e.is(Errno.ENOENT) && isLocalAndWritable(LocalPaths.parent(path));
         }
@@ -114,12 +114,12 @@ public final class CacheDirectory implements AutoCloseable {
     }
 
     public boolean isRemote() throws IOException {
-        return data.usage().isRemote();
+        return data.statFs().isRemote();
     }
 
     /** Takes the first of this source's slots that no other mount holds. */
     public Slot claimSlot(CacheKey source) throws IOException {
-        for (int i = 0; i < MOST_SLOTS; i++) {
+        for (int i = 0; i < MAX_SLOTS; i++) {
             Name name = Name.of(source.hex() + "-" + i);
             indexes.mkdir(name, PRIVATE);
             Slot slot = tryClaim(name);
@@ -127,7 +127,7 @@ public final class CacheDirectory implements AutoCloseable {
                 return slot;
             }
         }
-        throw new UserError(MOST_SLOTS + " mounts of this source already use " + path + "; give --cache-dir another");
+        throw new UserError(MAX_SLOTS + " mounts of this source already use " + path + "; give --cache-dir another");
     }
 
     /** The slot of a daemon that has ended, whose lock was kept for its successor. */

@@ -33,7 +33,7 @@ public final class CacheQuota implements AutoCloseable {
     private static final Duration LOCK_TIMEOUT = Duration.ofSeconds(2);
     private static final long OTHER_SOURCE_IDLE_MILLIS = TimeUnit.HOURS.toMillis(1);
     private static final long OWN_IDLE_MILLIS = TimeUnit.DAYS.toMillis(1);
-    private static final long MOST_HEADROOM_BYTES = 256 << 20;
+    private static final long MAX_HEADROOM_BYTES = 256 << 20;
 
     /** Losing more than one part in this many of the limit to other mounts is worth a warning. */
     private static final int NOTABLE_FRACTION = 10;
@@ -69,7 +69,7 @@ public final class CacheQuota implements AutoCloseable {
         CacheUsageScan scan = CacheUsageScan.take(cache);
         remember(scan.segments(), scan.totalBytes(), highestId(scan));
         limitBytes =
-                limit.isPresent() ? limit.getAsLong() : (lockFile.usage().availableBytes() + scan.totalBytes()) / 2;
+                limit.isPresent() ? limit.getAsLong() : (lockFile.statFs().availableBytes() + scan.totalBytes()) / 2;
         otherMounts = new OtherMounts(lockFile, source, limitBytes);
         warnIfCrowded(scan.totalBytes() - evictablePart(scan).totalBytes());
     }
@@ -179,7 +179,7 @@ public final class CacheQuota implements AutoCloseable {
 
     /** Room for the index to grow and compact between two surveys. */
     private long headroom(CacheUsageScan scan) {
-        return Math.min(limitBytes / 16, MOST_HEADROOM_BYTES) + scan.indexBytes() / 2;
+        return Math.min(limitBytes / 16, MAX_HEADROOM_BYTES) + scan.indexBytes() / 2;
     }
 
     private interface Rule {

@@ -51,7 +51,7 @@ record CacheUsageScan(List<SegmentUsage> segments, List<SlotUsage> slots, long d
                         Integer.parseInt(parts.group(2)),
                         footprint(file),
                         file.blocks() * 512,
-                        file.mtime() * 1000 + file.mtimeFraction() / 1_000_000));
+                        file.mtime() * 1000 + file.mtimeNsec() / 1_000_000));
             }
         }
         segments.sort(Comparator.comparingLong(SegmentUsage::usedAtMillis));

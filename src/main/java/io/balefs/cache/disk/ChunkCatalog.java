@@ -26,7 +26,7 @@ final class ChunkCatalog implements AutoCloseable {
     private static final int BUCKET_ENTRIES = 32;
     private static final int BUCKET_BYTES = ENTRY_BYTES * BUCKET_ENTRIES;
     private static final int FIRST_LEVEL_BUCKETS = 64;
-    private static final int MOST_LEVELS = 12;
+    private static final int MAX_LEVELS = 12;
     private static final ThreadLocal<NativeBuffer> BUCKET =
             ThreadLocal.withInitial(() -> NativeBuffer.allocate(BUCKET_BYTES));
 
@@ -62,7 +62,7 @@ final class ChunkCatalog implements AutoCloseable {
             }
         }
         // Another mount may have added a level.
-        return known < MOST_LEVELS && readBucket(known, key) && countLevels() > known ? find(key) : NOWHERE;
+        return known < MAX_LEVELS && readBucket(known, key) && countLevels() > known ? find(key) : NOWHERE;
     }
 
     private long findIn(int level, CacheKey key) throws IOException {
@@ -88,7 +88,7 @@ final class ChunkCatalog implements AutoCloseable {
             int had = levels;
             long growth = start(had + 1) - start(had);
             if (countLevels() == had
-                    && (had == MOST_LEVELS
+                    && (had == MAX_LEVELS
                             || start(had + 1) > Host.fileSizeLimitBytes()
                             || !quota.reserve(growth, growth, CacheQuota.NO_EVIDENCE, 0, bytes -> grow(had)))) {
                 return;
@@ -148,7 +148,7 @@ final class ChunkCatalog implements AutoCloseable {
     private int countLevels() throws IOException {
         long size = file.stat().size();
         int count = 0;
-        while (count < MOST_LEVELS && start(count + 1) <= size) {
+        while (count < MAX_LEVELS && start(count + 1) <= size) {
             count++;
         }
         levels = count;

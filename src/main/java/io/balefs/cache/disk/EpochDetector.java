@@ -13,7 +13,7 @@ import java.util.concurrent.ThreadLocalRandom;
 final class EpochDetector {
     private static final int SLOTS = 1 << 16;
     private static final int TAKEOVER_ODDS = 256;
-    private static final long SHORTEST_CYCLE_MILLIS = 2 * Segments.USE_RESOLUTION_MILLIS;
+    private static final long MIN_CYCLE_MILLIS = 2 * Segments.USE_RESOLUTION_MILLIS;
 
     private final long[] keys = new long[SLOTS];
     private final long[] sinceMillis = new long[SLOTS];
@@ -28,7 +28,7 @@ final class EpochDetector {
         int slot = (int) key.low() & (SLOTS - 1);
         long cycleStart = CacheQuota.NO_EVIDENCE;
         if (keys[slot] == key.high()) {
-            if (askedBytes[slot] < cycleBytes || nowMillis - sinceMillis[slot] < SHORTEST_CYCLE_MILLIS) {
+            if (askedBytes[slot] < cycleBytes || nowMillis - sinceMillis[slot] < MIN_CYCLE_MILLIS) {
                 askedBytes[slot] = Math.min(cycleBytes, askedBytes[slot] + asked);
                 return CacheQuota.NO_EVIDENCE;
             }

@@ -17,9 +17,9 @@ final class Segments implements AutoCloseable {
     /** How closely a segment's modification time follows its use. */
     static final long USE_RESOLUTION_MILLIS = 400;
 
-    private static final long LEAST_BYTES = 4 << 20;
-    private static final long MOST_BYTES = 256 << 20;
-    private static final long MOST_GROWTH_BYTES = 64 << 20;
+    private static final long MIN_BYTES = 4 << 20;
+    private static final long MAX_BYTES = 256 << 20;
+    private static final long MAX_GROWTH_BYTES = 64 << 20;
     private static final int SEGMENTS_IN_A_FULL_CACHE = 32;
     private static final int ALIGN_ABOVE_BYTES = 256 << 10;
 
@@ -61,8 +61,8 @@ final class Segments implements AutoCloseable {
         this.source = source;
         this.quota = quota;
         // A segment's last record can take it a little past this size, which the limit on file size must allow for.
-        long mostBytes = Math.min(MOST_BYTES, Host.fileSizeLimitBytes() - LEAST_BYTES);
-        this.segmentBytes = Math.max(LEAST_BYTES, Math.min(mostBytes, quota.limitBytes() / SEGMENTS_IN_A_FULL_CACHE));
+        long mostBytes = Math.min(MAX_BYTES, Host.fileSizeLimitBytes() - MIN_BYTES);
+        this.segmentBytes = Math.max(MIN_BYTES, Math.min(mostBytes, quota.limitBytes() / SEGMENTS_IN_A_FULL_CACHE));
     }
 
     /** Reads a range of the record at a location; returns false if it is not all there. */
@@ -114,13 +114,13 @@ final class Segments implements AutoCloseable {
         if (tail != 0 && end <= reservedBytes && !quota.isEvicted(tail)) {
             return true;
         }
-        if (tail != 0 && (end > segmentBytes + LEAST_BYTES / 16 || !tailExists())) {
+        if (tail != 0 && (end > segmentBytes + MIN_BYTES / 16 || !tailExists())) {
             seal();
             end = length;
         }
         long needed = end - reservedBytes;
-        long step = Math.min(
-                Math.max(LEAST_BYTES, Math.min(reservedBytes, MOST_GROWTH_BYTES)), segmentBytes - reservedBytes);
+        long step =
+                Math.min(Math.max(MIN_BYTES, Math.min(reservedBytes, MAX_GROWTH_BYTES)), segmentBytes - reservedBytes);
         return quota.reserve(needed, Math.max(needed, step), unusedSinceMillis, tail, this::grow);
     }
 

@@ -44,7 +44,7 @@ public final class Readahead implements AutoCloseable {
 
     /** Waits for the chunk if it is on its way, or worth fetching whole; otherwise returns false. */
     public boolean readAwaited(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
-        BlockingPolicy.LONG.require();
+        BlockingPolicy.UNBOUNDED.require();
         DiskChunkStore disk = diskFor(chunk);
         boolean keep = disk != null && disk.admits(chunk, length);
         Lease lease = pool.find(chunk.key());

@@ -13,7 +13,7 @@ import java.util.concurrent.atomic.AtomicInteger;
  * goes backwards.
  */
 final class SequentialReadDetector {
-    private static final int MOST_AHEAD = 12;
+    private static final int MAX_AHEAD = 12;
 
     private final Cache<CacheKey, ChunkProgress> trails = Caffeine.newBuilder()
             .maximumSize(2048)
@@ -37,9 +37,9 @@ final class SequentialReadDetector {
         }
         int forward = runOf(chunk, -1);
         int backward = runOf(chunk, 1);
-        int run = Math.min(Math.max(forward, backward) + 1, MOST_AHEAD);
+        int run = Math.min(Math.max(forward, backward) + 1, MAX_AHEAD);
         progress.run = run;
-        int ahead = Math.min(2 * run, MOST_AHEAD);
+        int ahead = Math.min(2 * run, MAX_AHEAD);
         return backward > forward ? -ahead : ahead;
     }
 

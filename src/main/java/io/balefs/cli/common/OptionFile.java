@@ -26,13 +26,13 @@ import picocli.CommandLine.ParameterException;
 
 /** Options from TOML. A key is a flag without its dashes, and has a flag's values; a flag that repeats takes a list. */
 public final class OptionFile {
-    private static final int MOST_BYTES = 1 << 20;
+    private static final int MAX_BYTES = 1 << 20;
     private static final int MAX_DIGITS = 40;
 
     private OptionFile() {}
 
     public static ObjectNode read(String path) throws IOException {
-        return parse(path, LineReader.read(path, MOST_BYTES));
+        return parse(path, LineReader.read(path, MAX_BYTES));
     }
 
     /** Every number in the result is finite, and short enough to be written out in digits. */

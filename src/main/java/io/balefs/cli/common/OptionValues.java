@@ -16,8 +16,8 @@ public final class OptionValues {
     private static final Pattern QUANTITY =
             Pattern.compile("\\s*(\\d{1,20}(?:\\.\\d{0,20})?|\\.\\d{1,20})\\s*([a-zA-Z]*)\\s*");
     private static final Pattern SIZE_UNIT = Pattern.compile("(?:([kmgtp])(i?))?(b?)");
-    private static final long MOST_BYTES = 1L << 60;
-    private static final long MOST_NANOS = Duration.ofDays(3650).toNanos();
+    private static final long MAX_BYTES = 1L << 60;
+    private static final long MAX_NANOS = Duration.ofDays(3650).toNanos();
     private static final Map<String, Duration> TIME_UNITS = Map.of(
             "", Duration.ofSeconds(1),
             "ms", Duration.ofMillis(1),
@@ -41,7 +41,7 @@ public final class OptionValues {
             }
             int power = unit.group(1) == null ? 0 : "kmgtp".indexOf(unit.group(1)) + 1;
             boolean decimal = "".equals(unit.group(2)) && !unit.group(3).isEmpty();
-            return scaled(quantity, BigDecimal.valueOf(decimal ? 1000 : 1024).pow(power), MOST_BYTES, "1024P");
+            return scaled(quantity, BigDecimal.valueOf(decimal ? 1000 : 1024).pow(power), MAX_BYTES, "1024P");
         }
     }
 
@@ -54,7 +54,7 @@ public final class OptionValues {
             if (unit == null) {
                 throw new TypeConversionException("'" + text + "' is not a duration such as 500ms, 60s or 2h");
             }
-            return Duration.ofNanos(scaled(quantity, BigDecimal.valueOf(unit.toNanos()), MOST_NANOS, "3650d"));
+            return Duration.ofNanos(scaled(quantity, BigDecimal.valueOf(unit.toNanos()), MAX_NANOS, "3650d"));
         }
     }
 

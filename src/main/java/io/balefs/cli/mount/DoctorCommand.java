@@ -172,7 +172,7 @@ public final class DoctorCommand implements Callable<Integer> {
         String fix = "Name a directory on a local disk with --cache-dir.";
         try (Fd directory = Fd.open(nearestExisting(path), Fd.O_PATH | Fd.O_DIRECTORY)) {
             directory.access(Name.of("."), 03);
-            StatFs usage = directory.usage();
+            StatFs usage = directory.statFs();
             String type = StorageProbe.of(path).mount().type();
             String finding = path + " is on " + type + ", with " + HumanFormat.size(usage.availableBytes()) + " free";
             if (usage.isRemote() || type.equals("tmpfs") || usage.availableBytes() < LITTLE_SPACE_BYTES) {
@@ -204,7 +204,7 @@ public final class DoctorCommand implements Callable<Integer> {
         try (Source source = PathArguments.openSource(argument, true)) {
             String path = source.location();
             String type = MountEntry.beneathBalefs(path).map(MountEntry::type).orElse("an unknown filesystem");
-            if (source.usage().isRemote()) {
+            if (source.statFs().isRemote()) {
                 ok("source", path + " is on " + type);
             } else {
                 problem(

@@ -56,7 +56,7 @@ public final class ExperimentOptions {
         try {
             String path = requireNonNull(file);
             Experiment experiment =
-                    Threads.within(Recorder.PATIENCE, path, () -> ExperimentFile.read(path, ExperimentOptions::warn));
+                    Threads.within(Recorder.TIMEOUT, path, () -> ExperimentFile.read(path, ExperimentOptions::warn));
             String id = jobId != null ? jobId : JobIdentity.id();
             Experiment.Arm arm = experiment.assign(id == null || experiment.byHost() ? Host.name() : id);
             if (arm != null) {

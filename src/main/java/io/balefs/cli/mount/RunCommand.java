@@ -52,7 +52,7 @@ public final class RunCommand implements Callable<Integer> {
 
     private static final String ROOT_VARIABLE = "BALEFS_ROOT";
     private static final String PLACEHOLDER = "{}";
-    private static final int MOST_SCRIPT_BYTES = 1 << 20;
+    private static final int MAX_SCRIPT_BYTES = 1 << 20;
 
     @Parameters(index = "0", paramLabel = "SOURCE", description = "The dataset's directory.")
     String sourceArgument;
@@ -220,7 +220,7 @@ public final class RunCommand implements Callable<Integer> {
         try {
             Attributes file = Fd.CWD.stat(Name.of(word), Fd.FOLLOW, 0);
             return file.isRegular()
-                    && file.size() <= MOST_SCRIPT_BYTES
+                    && file.size() <= MAX_SCRIPT_BYTES
                     && FdStreams.readText(word).contains(ROOT_VARIABLE);
         } catch (IOException e) {
             return false;

@@ -12,7 +12,7 @@ import java.util.regex.Pattern;
 /** Numeric ranges in names, as WebDataset and shells write them: shard-{000..127}.tar. */
 final class BraceExpansion {
     private static final Pattern RANGE = Pattern.compile("\\{(\\d{1,9})\\.\\.(\\d{1,9})}");
-    private static final int MOST_NAMES = 200_000;
+    private static final int MAX_NAMES = 200_000;
 
     private BraceExpansion() {}
 
@@ -25,9 +25,9 @@ final class BraceExpansion {
         int first = Integer.parseInt(range.group(1));
         int last = Integer.parseInt(range.group(2));
         List<String> rest = expand(pattern.substring(range.end()));
-        if ((Math.abs(last - first) + 1L) * rest.size() > MOST_NAMES) {
+        if ((Math.abs(last - first) + 1L) * rest.size() > MAX_NAMES) {
             throw new UserError(
-                    pattern + " stands for more than the limit of " + HumanFormat.count(MOST_NAMES) + " archives");
+                    pattern + " stands for more than the limit of " + HumanFormat.count(MAX_NAMES) + " archives");
         }
         List<String> names = new ArrayList<>();
         for (int number = Math.min(first, last); number <= Math.max(first, last); number++) {

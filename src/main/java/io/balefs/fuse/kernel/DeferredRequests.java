@@ -14,7 +14,7 @@ import java.util.concurrent.TimeUnit;
  */
 final class DeferredRequests {
     private static final long FIRST_PAUSE_MILLIS = 2;
-    private static final long LONGEST_PAUSE_MILLIS = 100;
+    private static final long MAX_PAUSE_MILLIS = 100;
 
     private final RequestJournal journal;
     private final WorkerPools pools;
@@ -53,7 +53,7 @@ final class DeferredRequests {
         if (request.opcode().isChange() || request.opcode().isForget()) {
             journal.release(unanswered.slot());
         } else {
-            new Deferred(request, unanswered.slot(), BlockingPolicy.LONG).start();
+            new Deferred(request, unanswered.slot(), BlockingPolicy.UNBOUNDED).start();
         }
     }
 
@@ -108,7 +108,7 @@ final class DeferredRequests {
 
         /** A request that waits for a lock occupies no thread between its attempts. */
         private void pause() {
-            pausedMillis = Math.max(FIRST_PAUSE_MILLIS, Math.min(LONGEST_PAUSE_MILLIS, pausedMillis * 3 / 2));
+            pausedMillis = Math.max(FIRST_PAUSE_MILLIS, Math.min(MAX_PAUSE_MILLIS, pausedMillis * 3 / 2));
             CompletableFuture.delayedExecutor(pausedMillis, TimeUnit.MILLISECONDS, Runnable::run)
                     .execute(() -> pool.execute(thread, this));
         }

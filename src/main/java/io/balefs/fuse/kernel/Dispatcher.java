@@ -18,7 +18,7 @@ interface Dispatcher {
     int dispatch(Request request, Reply reply) throws IOException;
 
     /** Whether a reader answers it, or hands it on, in microseconds. */
-    boolean isTrifle(Request request);
+    boolean isCheap(Request request);
 
     /**
      * For a successful reply that the kernel did not take, returns the action that takes back what the request has set

@@ -59,9 +59,7 @@ final class Handshake {
                 .putShort(at + Wire.INIT_OUT__CONGESTION_THRESHOLD, CONGESTION_THRESHOLD)
                 .putInt(
                         at + Wire.INIT_OUT__MAX_WRITE,
-                        (agreed & Wire.FUSE_BIG_WRITES) != 0
-                                ? RequestJournal.MOST_WRITE_BYTES
-                                : NativeBuffer.PAGE_BYTES)
+                        (agreed & Wire.FUSE_BIG_WRITES) != 0 ? RequestJournal.MAX_WRITE_BYTES : NativeBuffer.PAGE_BYTES)
                 .putInt(at + Wire.INIT_OUT__TIME_GRAN, 1)
                 .putShort(at + Wire.INIT_OUT__MAX_PAGES, MAX_PAGES);
         return agreed;

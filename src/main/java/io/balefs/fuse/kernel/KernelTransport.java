@@ -36,9 +36,9 @@ import java.util.concurrent.atomic.AtomicBoolean;
 public final class KernelTransport implements Transport {
     private static final int ESSENTIAL_READERS = 4;
     private static final int PROCESSORS = Runtime.getRuntime().availableProcessors();
-    static final int READERS = Math.max(ESSENTIAL_READERS, Math.min(RequestJournal.MOST_READERS, PROCESSORS));
+    static final int READERS = Math.max(ESSENTIAL_READERS, Math.min(RequestJournal.MAX_READERS, PROCESSORS));
     /** A writable mount has this many more, which may wait for the source. Handing on a write would mean copying it. */
-    private static final int WRITERS = RequestJournal.MOST_READERS / 2;
+    private static final int WRITERS = RequestJournal.MAX_READERS / 2;
 
     private static final long POLL_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
     /** A poll of thousands of waiting callers takes time, so the monitor then pauses for this many times as long. */
@@ -115,7 +115,7 @@ public final class KernelTransport implements Transport {
     /** Each extra reader that does start lets one reader at a time wait for the source with a write. */
     @Override
     public void addOptionalThreads() {
-        int readers = Math.min(RequestJournal.MOST_READERS, READERS + extraReaders);
+        int readers = Math.min(RequestJournal.MAX_READERS, READERS + extraReaders);
         for (int reader = ESSENTIAL_READERS; reader < readers; reader++) {
             boolean extra = reader >= readers - extraReaders;
             if (!Threads.tryStart("balefs-request", reader(reader, extra))) {
@@ -143,7 +143,7 @@ public final class KernelTransport implements Transport {
     }
 
     private void serve(int slot, boolean extra, Reply reply) {
-        BlockingPolicy.NONE.adopt();
+        BlockingPolicy.NEVER.setForThread();
         ReaderParking.ReaderState state = parking.join(extra);
         ByteBuffer bytes = journal.view(slot);
         try {
@@ -151,7 +151,7 @@ public final class KernelTransport implements Transport {
                 Request request = new Request(bytes, length, journal.memory, slot);
                 Opcode opcode = request.opcode();
                 counts.add(opcode);
-                state.begin(dispatcher.isTrifle(request));
+                state.begin(dispatcher.isCheap(request));
                 if (opcode == Opcode.INTERRUPT) {
                     interrupts.interrupt(request.u64(Wire.INTERRUPT_IN__UNIQUE));
                 }
@@ -211,9 +211,9 @@ public final class KernelTransport implements Transport {
     private void answerPatiently(Request request, Reply reply) {
         InterruptTracker.Waiter waiter = new InterruptTracker.Waiter(request, () -> {});
         interrupts.add(waiter);
-        BlockingPolicy.LONG.adopt();
+        BlockingPolicy.UNBOUNDED.setForThread();
         responder.answer(request, reply);
-        BlockingPolicy.NONE.adopt();
+        BlockingPolicy.NEVER.setForThread();
         interrupts.remove(waiter);
         writers.release();
     }

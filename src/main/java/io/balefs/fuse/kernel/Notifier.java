@@ -73,7 +73,7 @@ public final class Notifier implements KernelCache, PageCache {
 
     @Override
     public DataOps.Span room() {
-        return new DataOps.Span(DATA.get().buffer, Reply.BODY + Wire.NOTIFY_STORE_OUT__SIZE, MOST_BYTES);
+        return new DataOps.Span(DATA.get().buffer, Reply.BODY + Wire.NOTIFY_STORE_OUT__SIZE, MAX_BYTES);
     }
 
     @Override

@@ -69,7 +69,7 @@ final class ReadOnlyDispatcher implements Dispatcher {
     }
 
     @Override
-    public boolean isTrifle(Request request) {
+    public boolean isCheap(Request request) {
         return request.opcode() == Opcode.IOCTL;
     }
 

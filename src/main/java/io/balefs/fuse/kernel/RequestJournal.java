@@ -27,19 +27,19 @@ import java.util.Map;
  * <p>A newer daemon takes this file over from an older one, so no offset may depend on the version or on the machine.
  */
 public final class RequestJournal {
-    static final int MOST_READERS = 32;
-    static final int MOST_WAITING = 32_768;
+    static final int MAX_READERS = 32;
+    static final int MAX_WAITING = 32_768;
     static final int NO_SLOT = -1;
-    static final int MOST_WRITE_BYTES = 1 << 20;
-    static final int REQUEST_BYTES = MOST_WRITE_BYTES + 2 * NativeBuffer.PAGE_BYTES;
+    static final int MAX_WRITE_BYTES = 1 << 20;
+    static final int REQUEST_BYTES = MAX_WRITE_BYTES + 2 * NativeBuffer.PAGE_BYTES;
 
     private static final int LAYOUT = 1;
     private static final int WAITING_BYTES = 2048;
     private static final int FIRST_READER = NativeBuffer.PAGE_BYTES;
-    private static final int FIRST_WAITING = FIRST_READER + MOST_READERS * REQUEST_BYTES;
+    private static final int FIRST_WAITING = FIRST_READER + MAX_READERS * REQUEST_BYTES;
 
     /** What follows in the file is left to the mount's table of inodes. */
-    public static final int BYTES = FIRST_WAITING + MOST_WAITING * WAITING_BYTES;
+    public static final int BYTES = FIRST_WAITING + MAX_WAITING * WAITING_BYTES;
 
     /** Slots are taken lowest first, so only the pages of the deepest backlog ever take memory. */
     private static final int SLOTS_USED = 8;
@@ -97,7 +97,7 @@ public final class RequestJournal {
 
     private synchronized int take() {
         int slot = taken.nextClearBit(0);
-        if (slot == MOST_WAITING) {
+        if (slot == MAX_WAITING) {
             return NO_SLOT;
         }
         taken.set(slot);
@@ -125,7 +125,7 @@ public final class RequestJournal {
                 }
             }
         }
-        for (int reader = 0; reader < MOST_READERS; reader++) {
+        for (int reader = 0; reader < MAX_READERS; reader++) {
             int at = FIRST_READER + reader * REQUEST_BYTES;
             if (bytes.getInt(at) > 0) {
                 // A crash between holding a request and clearing its reader's slot leaves the request in both places.

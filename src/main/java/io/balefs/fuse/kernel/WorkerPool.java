@@ -105,7 +105,7 @@ final class WorkerPool {
     }
 
     private void work(Reply reply) {
-        policy.adopt();
+        policy.setForThread();
         Worker worker = new Worker(new Semaphore(0));
         while (true) {
             Task task = take(worker);

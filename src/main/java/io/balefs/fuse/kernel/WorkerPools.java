@@ -18,23 +18,25 @@ record WorkerPools(WorkerPool brief, WorkerPool patient, WorkerPool writes, Work
     private static final int MANY_THREADS = 64;
 
     static WorkerPools start(boolean writable) {
-        WorkerPool brief = WorkerPool.start("balefs-wait-brief", BlockingPolicy.BRIEF, FEW_THREADS, Threads::tryStart);
-        WorkerPool patient = WorkerPool.start("balefs-wait-long", BlockingPolicy.LONG, MANY_THREADS, Threads::tryStart);
+        WorkerPool brief =
+                WorkerPool.start("balefs-wait-brief", BlockingPolicy.BOUNDED, FEW_THREADS, Threads::tryStart);
+        WorkerPool patient =
+                WorkerPool.start("balefs-wait-long", BlockingPolicy.UNBOUNDED, MANY_THREADS, Threads::tryStart);
         if (!writable) {
             return new WorkerPools(brief, patient, patient, patient);
         }
         return new WorkerPools(
                 brief,
                 patient,
-                WorkerPool.start("balefs-write", BlockingPolicy.LONG, MANY_THREADS, Threads::tryStart),
-                WorkerPool.start("balefs-lock", BlockingPolicy.LONG, FEW_THREADS, Threads::tryStart));
+                WorkerPool.start("balefs-write", BlockingPolicy.UNBOUNDED, MANY_THREADS, Threads::tryStart),
+                WorkerPool.start("balefs-lock", BlockingPolicy.UNBOUNDED, FEW_THREADS, Threads::tryStart));
     }
 
     WorkerPool forRequest(Request request, BlockingPolicy needed) {
         return switch (request.opcode()) {
             case WRITE -> request.isWriteback() ? patient : writes;
             case SETLK, SETLKW -> locks;
-            default -> needed == BlockingPolicy.BRIEF ? brief : patient;
+            default -> needed == BlockingPolicy.BOUNDED ? brief : patient;
         };
     }
 }

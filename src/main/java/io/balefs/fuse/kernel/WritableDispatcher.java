@@ -110,7 +110,7 @@ final class WritableDispatcher implements Dispatcher {
     }
 
     private void change(Request in, Caller caller, Reply reply) throws IOException {
-        BlockingPolicy.LONG.require();
+        BlockingPolicy.UNBOUNDED.require();
         long node = in.node();
         switch (in.opcode()) {
             case WRITE -> write(in, caller, reply);
@@ -240,7 +240,7 @@ final class WritableDispatcher implements Dispatcher {
     }
 
     private int lock(Request in, Caller caller, Reply reply) throws IOException {
-        BlockingPolicy.LONG.require();
+        BlockingPolicy.UNBOUNDED.require();
         LockOps.Claim claim = new LockOps.Claim(
                 in.node(), in.u64(Wire.LK_IN__FH), in.u64(Wire.LK_IN__OWNER), in.opcode() == Opcode.SETLKW, caller);
         long start = in.u64(Wire.LK_IN__LK + Wire.FILE_LOCK__START);
@@ -266,7 +266,7 @@ final class WritableDispatcher implements Dispatcher {
     }
 
     @Override
-    public boolean isTrifle(Request request) {
+    public boolean isCheap(Request request) {
         return switch (request.opcode()) {
             case RELEASE, IOCTL, GETATTR -> true;
             case OPEN -> !vfs.openOps.isUnread(request.node());

@@ -164,11 +164,11 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
         stat.st_blksize.set(file.blockSize());
         stat.st_blocks.set(file.blocks());
         stat.st_atim.tv_sec.set(file.atime());
-        stat.st_atim.tv_nsec.set(file.atimeFraction());
+        stat.st_atim.tv_nsec.set(file.atimeNsec());
         stat.st_mtim.tv_sec.set(file.mtime());
-        stat.st_mtim.tv_nsec.set(file.mtimeFraction());
+        stat.st_mtim.tv_nsec.set(file.mtimeNsec());
         stat.st_ctim.tv_sec.set(file.ctime());
-        stat.st_ctim.tv_nsec.set(file.ctimeFraction());
+        stat.st_ctim.tv_nsec.set(file.ctimeNsec());
         return 0;
     }
 
@@ -244,11 +244,11 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
             long id = entryOf(file).id();
             Attributes own = entryOf(file).attributes();
             Attributes latest = opened.getIfPresent(path);
-            if (latest != null && !(latest.number() == own.number() && latest.sameData(own))) {
+            if (latest != null && !(latest.visibleInode() == own.visibleInode() && latest.sameData(own))) {
                 throw new ErrnoException(Errno.ESTALE);
             }
             NativeBuffer buffer = BUFFER.get().buffer;
-            int count = vfs.read(id, offset, buffer, 0, (int) Math.min(size, Reply.MOST_BODY_BYTES));
+            int count = vfs.read(id, offset, buffer, 0, (int) Math.min(size, Reply.MAX_BODY_BYTES));
             into.put(0, buffer.toArray(0, count), 0, count);
             return count;
         });

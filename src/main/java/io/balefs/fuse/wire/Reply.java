@@ -19,13 +19,13 @@ import org.jspecify.annotations.Nullable;
 
 /** One thread's buffer for messages to the kernel. The body starts on a page, so that direct reads can land in it. */
 public final class Reply implements DirectorySink {
-    public static final int MOST_BODY_BYTES = 1 << 20;
+    public static final int MAX_BODY_BYTES = 1 << 20;
     public static final int BODY = NativeBuffer.SYSTEM_PAGE_BYTES;
 
     private static final int HEADER = BODY - Wire.OUT_HEADER__SIZE;
     private static final long NANOS_PER_SECOND = 1_000_000_000;
 
-    public final NativeBuffer buffer = NativeBuffer.allocate(BODY + MOST_BODY_BYTES + 2 * Vfs.READ_SLACK_BYTES);
+    public final NativeBuffer buffer = NativeBuffer.allocate(BODY + MAX_BODY_BYTES + 2 * Vfs.READ_SLACK_BYTES);
     private final ByteBuffer out = buffer.bytes();
     private int length;
     private int listingLimit;
@@ -82,9 +82,9 @@ public final class Reply implements DirectorySink {
         out.putLong(at + Wire.ATTR__INO, entry.inode());
         out.putLong(at + Wire.ATTR__SIZE_FIELD, entry.size());
         out.putLong(at + Wire.ATTR__BLOCKS, file.blocks());
-        out.putLong(at + Wire.ATTR__ATIME, file.atime()).putInt(at + Wire.ATTR__ATIMENSEC, file.atimeFraction());
-        out.putLong(at + Wire.ATTR__MTIME, file.mtime()).putInt(at + Wire.ATTR__MTIMENSEC, file.mtimeFraction());
-        out.putLong(at + Wire.ATTR__CTIME, file.ctime()).putInt(at + Wire.ATTR__CTIMENSEC, file.ctimeFraction());
+        out.putLong(at + Wire.ATTR__ATIME, file.atime()).putInt(at + Wire.ATTR__ATIMENSEC, file.atimeNsec());
+        out.putLong(at + Wire.ATTR__MTIME, file.mtime()).putInt(at + Wire.ATTR__MTIMENSEC, file.mtimeNsec());
+        out.putLong(at + Wire.ATTR__CTIME, file.ctime()).putInt(at + Wire.ATTR__CTIMENSEC, file.ctimeNsec());
         out.putInt(at + Wire.ATTR__MODE, file.mode());
         out.putInt(at + Wire.ATTR__NLINK, file.links());
         out.putInt(at + Wire.ATTR__UID, file.uid());

@@ -131,7 +131,7 @@ public record Request(
 
     /** The mount's max_read keeps reads within a reply; a larger listing can simply be short. */
     public int readSize() throws ErrnoException {
-        return (int) Math.min(Reply.MOST_BODY_BYTES, Integer.toUnsignedLong(u32(Wire.READ_IN__SIZE_FIELD)));
+        return (int) Math.min(Reply.MAX_BODY_BYTES, Integer.toUnsignedLong(u32(Wire.READ_IN__SIZE_FIELD)));
     }
 
     private int index(int offset, int count) throws ErrnoException {

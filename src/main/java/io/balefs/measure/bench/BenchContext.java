@@ -63,7 +63,7 @@ public record BenchContext(RunBuilder draft, RankExchange ranks, Consumer<String
     /** Fails at once unless there is room for what all the ranks will write. */
     static void requireRoom(String directory, long bytes, long files, String remedy) throws IOException {
         try (Fd place = Fd.open(directory, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
-            StatFs usage = place.usage();
+            StatFs usage = place.statFs();
             if (usage.blocks() > 0 && bytes > usage.availableBytes() * 0.9) {
                 throw new UserError(
                         "this would write " + HumanFormat.size(bytes) + " in " + LocalPaths.parent(directory)

@@ -69,10 +69,10 @@ public final class LadderVerdict {
 
     private String judge(ReportRow raw, List<ReportRow> others) {
         List<ReportRow> faster = others.stream()
-                .filter(rung -> gain(raw, rung).sign(Comparison.LEAST_CHANGE_PERCENT) > 0)
+                .filter(rung -> gain(raw, rung).sign(Comparison.MIN_CHANGE_PERCENT) > 0)
                 .toList();
         List<String> slower = others.stream()
-                .filter(rung -> gain(raw, rung).sign(Comparison.LEAST_CHANGE_PERCENT) < 0)
+                .filter(rung -> gain(raw, rung).sign(Comparison.MIN_CHANGE_PERCENT) < 0)
                 .map(rung -> rung.name() + " (by "
                         + HumanFormat.percent(-gain(raw, rung).mean()) + ")")
                 .toList();
@@ -80,7 +80,7 @@ public final class LadderVerdict {
         if (faster.isEmpty()) {
             record(!others.isEmpty() && slower.size() == others.size() ? "slower" : "no gain", Rung.RAW, 0);
             boolean unsure =
-                    others.stream().anyMatch(rung -> gain(raw, rung).mean() > 4 * Comparison.LEAST_CHANGE_PERCENT);
+                    others.stream().anyMatch(rung -> gain(raw, rung).mean() > 4 * Comparison.MIN_CHANGE_PERCENT);
             return "no gain. "
                     + (reaches(raw)
                             ? "The raw path already gives " + utilization(raw) + "."
@@ -98,7 +98,7 @@ public final class LadderVerdict {
                 .orElseThrow();
         Optional<ReportRow> enough = faster.stream().filter(this::reaches).findFirst();
         ReportRow chosen = enough.orElseGet(() -> faster.stream()
-                .filter(rung -> gain(rung, best).mean() < Comparison.LEAST_CHANGE_PERCENT)
+                .filter(rung -> gain(rung, best).mean() < Comparison.MIN_CHANGE_PERCENT)
                 .findFirst()
                 .orElseThrow());
         double speedup = 1 + gain(raw, chosen).mean() / 100;

@@ -28,7 +28,7 @@ import org.jspecify.annotations.Nullable;
 
 /** {@code bench metadata}: the rate and latency of each metadata operation, with more and more clients. */
 public final class MetadataBench {
-    private static final int MOST_FILE_BYTES = 4 << 20;
+    private static final int MAX_FILE_BYTES = 4 << 20;
     private static final long DEFAULT_FILE_BYTES = 12 << 10;
     private static final int SAMPLED_FILES = 100_000;
     private static final int LISTINGS = 10;
@@ -40,7 +40,7 @@ public final class MetadataBench {
     private final List<Long> sizes;
     private final String path;
     private final boolean empty;
-    private final NativeBuffer content = CheckpointBench.noise(MOST_FILE_BYTES);
+    private final NativeBuffer content = CheckpointBench.noise(MAX_FILE_BYTES);
 
     private enum Operation {
         CREATE,
@@ -60,7 +60,7 @@ public final class MetadataBench {
         empty = sampled.isEmpty();
         sizes = empty
                 ? List.of(DEFAULT_FILE_BYTES)
-                : sampled.stream().map(size -> Math.min(size, MOST_FILE_BYTES)).toList();
+                : sampled.stream().map(size -> Math.min(size, MAX_FILE_BYTES)).toList();
         draft.subject.put("path", path);
         draft.settings.put("files a client", HumanFormat.count(files));
         draft.settings.put("mean file size", HumanFormat.size(meanBytes()));

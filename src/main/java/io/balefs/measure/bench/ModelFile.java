@@ -23,7 +23,7 @@ import org.apache.commons.compress.archivers.zip.ZipFile;
 record ModelFile(String path, long size, boolean safetensors) {
     static final int PIECE_BYTES = 8 << 20;
 
-    private static final int MOST_HEADER_BYTES = 100_000_000;
+    private static final int MAX_HEADER_BYTES = 100_000_000;
     private static final int ZIP_MAGIC = 0x04034B50;
     private static final int WINDOW_BYTES = 1 << 30;
 
@@ -63,7 +63,7 @@ record ModelFile(String path, long size, boolean safetensors) {
         long length = ByteBuffer.wrap(in.readNBytes(Long.BYTES))
                 .order(ByteOrder.LITTLE_ENDIAN)
                 .getLong();
-        if (length < 2 || length > Math.min(MOST_HEADER_BYTES, size - Long.BYTES)) {
+        if (length < 2 || length > Math.min(MAX_HEADER_BYTES, size - Long.BYTES)) {
             throw new UserError(path + " has a safetensors header of an impossible length");
         }
         long start = Long.BYTES + length;

@@ -34,7 +34,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class RankExchange implements AutoCloseable {
     private static final String FAILED = "failed";
-    private static final long LEAST_PATIENCE_MILLIS = TimeUnit.MINUTES.toMillis(5);
+    private static final long MIN_PATIENCE_MILLIS = TimeUnit.MINUTES.toMillis(5);
     private static final long POLL_MILLIS = 40;
 
     /** Time for every rank to see an answer, so that all go on at the same moment. */
@@ -109,8 +109,7 @@ public final class RankExchange implements AutoCloseable {
 
     /** The others may take as long again as this rank's share of the work took, and a few minutes. */
     private <T> T await(Attempt<T> attempt) throws IOException {
-        long deadline =
-                2 * System.currentTimeMillis() - lastRoundMillis + (round == 1 ? 1 : 12) * LEAST_PATIENCE_MILLIS;
+        long deadline = 2 * System.currentTimeMillis() - lastRoundMillis + (round == 1 ? 1 : 12) * MIN_PATIENCE_MILLIS;
         while (System.currentTimeMillis() < deadline) {
             try (Fd shared = Fd.open(directory, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
                 Set<String> names = shared.names().stream().map(Name::toString).collect(Collectors.toSet());

@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 
 /** {@code bench train}: whether a path keeps accelerators fed, and how many. */
 public final class TrainBench {
-    private static final int MOST_ACCELERATORS = 64;
+    private static final int MAX_ACCELERATORS = 64;
     private static final Duration SEARCH_TRIAL = Duration.ofSeconds(10);
 
     private final BenchContext bench;
@@ -81,8 +81,8 @@ public final class TrainBench {
         Training training = new Training(bench, dataset, workload, hardware, 1);
         Training.Length length = new Training.Length(0, Objects.requireNonNullElse(duration, SEARCH_TRIAL));
         int passed = 0;
-        for (int failed = MOST_ACCELERATORS + 1; failed - passed > 1; ) {
-            int count = failed > MOST_ACCELERATORS ? Math.max(1, 2 * passed) : (passed + failed) / 2;
+        for (int failed = MAX_ACCELERATORS + 1; failed - passed > 1; ) {
+            int count = failed > MAX_ACCELERATORS ? Math.max(1, 2 * passed) : (passed + failed) / 2;
             String name = HumanFormat.count((long) count * bench.ranks().size(), "accelerator", "accelerators");
             chill();
             bench.progress("Trying " + name);
@@ -96,7 +96,7 @@ public final class TrainBench {
         }
         long most = (long) passed * bench.ranks().size();
         draft.findings.put("max_accelerators", most);
-        draft.verdict.add((passed == MOST_ACCELERATORS ? "At least " : "At most ")
+        draft.verdict.add((passed == MAX_ACCELERATORS ? "At least " : "At most ")
                 + HumanFormat.count(most, "simulated accelerator stays", "simulated accelerators stay")
                 + " above the mark of " + HumanFormat.percent(workload.passMark()) + ".");
     }

@@ -22,7 +22,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 /** The user's own training command as a trial. Its output goes to standard error, which keeps reports clean. */
 final class UserCommand {
     static final String PLACEHOLDER = "{}";
-    private static final int MOST_REPORT_BYTES = 64 << 10;
+    private static final int MAX_REPORT_BYTES = 64 << 10;
 
     private final BenchContext bench;
     private final List<String> command;
@@ -83,7 +83,7 @@ final class UserCommand {
     private Map<Metric, Double> reported(String path, double seconds) {
         Map<Metric, Double> figures = new EnumMap<>(Metric.class);
         try {
-            JsonNode report = Json.MAPPER.readTree(LineReader.read(path, MOST_REPORT_BYTES));
+            JsonNode report = Json.MAPPER.readTree(LineReader.read(path, MAX_REPORT_BYTES));
             if (report.path("samples").isNumber()) {
                 figures.put(Metric.SAMPLES_PER_SECOND, report.path("samples").asDouble() / seconds);
             }

@@ -19,8 +19,8 @@ import org.jspecify.annotations.Nullable;
 
 /** Puts the readings of all runs into one verdict. docs/diagnose.md lists its keys. */
 final class Diagnosis {
-    private static final int LEAST_STEPS = 5;
-    private static final int MOST_ROWS = 16;
+    private static final int MIN_STEPS = 5;
+    private static final int MAX_ROWS = 16;
 
     private final List<RunAnalysis> runs;
     private final RunBuilder draft;
@@ -101,7 +101,7 @@ final class Diagnosis {
         Double storage = main.storagePercent();
         Double network = main.networkPercent();
         double larger = Math.max(storage == null ? 0 : storage, network == null ? 0 : network);
-        boolean elsewhere = larger < Finding.LEAST_PERCENT && finding.limits();
+        boolean elsewhere = larger < Finding.MIN_PERCENT && finding.limits();
         String primary = elsewhere
                 ? finding.bound().key()
                 : larger == 0 ? null : storage != null && storage == larger ? storageName : "network";
@@ -116,7 +116,7 @@ final class Diagnosis {
                             : " Primary: " + primary
                                     + (elsewhere
                                             ? ", by the other evidence."
-                                            : larger < Finding.LEAST_PERCENT ? ", though it is small." : ".")));
+                                            : larger < Finding.MIN_PERCENT ? ", though it is small." : ".")));
         }
     }
 
@@ -158,7 +158,7 @@ final class Diagnosis {
     private void writeConfidence(Finding finding) {
         String doubt = runs.stream().allMatch(RunAnalysis::wasCold)
                 ? "a cold first epoch alone never settles it; add a warm run"
-                : main.steps() > 0 && main.steps() < LEAST_STEPS
+                : main.steps() > 0 && main.steps() < MIN_STEPS
                         ? "only " + HumanFormat.count(main.steps(), "step is", "steps are") + " recorded"
                         : !finding.firm() ? "part of the step is not measured" : "";
         boolean warm = runs.stream().anyMatch(run -> run.label().saysWarm());
@@ -178,7 +178,7 @@ final class Diagnosis {
         }
         run.ranks().stream()
                 .sorted(Comparator.comparingDouble(rank -> -rank.figures().getOrDefault(Metric.DATA_WAIT_PERCENT, 0.0)))
-                .limit(MOST_ROWS)
+                .limit(MAX_ROWS)
                 .sorted(Comparator.comparingInt(RunAnalysis.Rank::rank))
                 .forEach(rank -> addRow(prefix + "rank " + rank.rank(), rank.figures()));
     }

@@ -16,7 +16,7 @@ record Finding(
         String sentence,
         boolean coldOnly) {
     /** A smaller share of the step is called no bottleneck. */
-    static final double LEAST_PERCENT = 10;
+    static final double MIN_PERCENT = 10;
 
     Finding(Bottleneck bound, @Nullable StoragePattern pattern, double percent, boolean firm, String sentence) {
         this(bound, pattern, percent, firm, sentence, false);

@@ -11,7 +11,7 @@ import java.util.Arrays;
  */
 final class Intervals {
     private static final int PAIR_BYTES = 2 * Long.BYTES;
-    private static final int MOST = 1 << 26;
+    private static final int MAX = 1 << 26;
 
     private NativeBuffer pairs = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES);
     private int count;
@@ -84,9 +84,9 @@ final class Intervals {
     }
 
     private void grow() throws UserError {
-        if (count >= MOST) {
+        if (count >= MAX) {
             throw new UserError(
-                    "it has more than " + HumanFormat.count(MOST) + " events of one kind; profile fewer steps");
+                    "it has more than " + HumanFormat.count(MAX) + " events of one kind; profile fewer steps");
         }
         try (NativeBuffer smaller = pairs) {
             pairs = NativeBuffer.allocate(2 * smaller.capacity());

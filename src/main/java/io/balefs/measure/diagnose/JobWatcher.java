@@ -27,7 +27,7 @@ import org.jspecify.annotations.Nullable;
 /** Samples a running job and what is around it, on one clock, from its creation until {@link #stop}. */
 public final class JobWatcher implements AutoCloseable {
     private static final double STEADY_VARIATION = 0.3;
-    private static final double LEAST_SIGHTED_SECONDS = 0.1;
+    private static final double MIN_SIGHTED_SECONDS = 0.1;
 
     private final RunBuilder draft;
     private final Scene scene;
@@ -179,7 +179,7 @@ public final class JobWatcher implements AutoCloseable {
                         && LocalPaths.isWithin(named, seen.mount().mountPoint()))) {
             return named;
         }
-        return seen.seconds() >= LEAST_SIGHTED_SECONDS ? seen.directory() : "";
+        return seen.seconds() >= MIN_SIGHTED_SECONDS ? seen.directory() : "";
     }
 
     private List<String> missing(Trial trial, String filesystem) {

@@ -26,7 +26,7 @@ import org.jspecify.annotations.Nullable;
 /** Gathers what is known of each run, by its label. */
 public final class Observations {
     private static final Pattern TRACE_NAME = Pattern.compile(".*\\.json(\\.gz)?");
-    private static final int MOST_RESULT_BYTES = 64 << 20;
+    private static final int MAX_RESULT_BYTES = 64 << 20;
 
     private final RunBuilder draft;
     private final Map<RunLabel, Run> runs = new LinkedHashMap<>();
@@ -115,7 +115,7 @@ public final class Observations {
     /** Takes the runs of an earlier diagnosis. The label adds to theirs. */
     public void addSaved(RunLabel label, String path) throws IOException {
         try {
-            JsonNode result = Json.MAPPER.readTree(LineReader.read(path, MOST_RESULT_BYTES));
+            JsonNode result = Json.MAPPER.readTree(LineReader.read(path, MAX_RESULT_BYTES));
             if (result.path("schema").asInt() > Json.SCHEMA) {
                 throw new UserError(path + " was saved by a newer balefs; upgrade to read it");
             }

@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Reads one run by itself. */
 final class RunClassifier {
-    private static final double LEAST = Finding.LEAST_PERCENT;
+    private static final double MIN = Finding.MIN_PERCENT;
 
     private final RunLabel label;
     private final Observations.Run run;
@@ -41,11 +41,11 @@ final class RunClassifier {
                     + HumanFormat.percent(starved.starvedPercent()) + " of its time, against "
                     + HumanFormat.percent(least(StepBreakdown::starvedPercent))
                     + " on the best rank. Its peers wait for it in collectives, which is no fault of the network.");
-        } else if (peersWait >= LEAST / 2) {
+        } else if (peersWait >= MIN / 2) {
             evidence.add("Ranks stall at different times, so " + HumanFormat.percent(peersWait)
                     + " of the step is peers waiting for the slowest, which is no fault of the network.");
         }
-        if (run.worldSize > ranks.size() && exposed != null && exposed >= LEAST) {
+        if (run.worldSize > ranks.size() && exposed != null && exposed >= MIN) {
             evidence.add("Only " + ranks.size() + " of " + run.worldSize
                     + " ranks are recorded. Exposed collectives include waiting for slow ranks among the others.");
         }
@@ -93,7 +93,7 @@ final class RunClassifier {
         double best = least(StepBreakdown::starvedPercent);
         return ranks.stream()
                 .max(Comparator.comparingDouble(StepBreakdown::starvedPercent))
-                .filter(worst -> worst.starvedPercent() >= Math.max(best + LEAST, 2 * best))
+                .filter(worst -> worst.starvedPercent() >= Math.max(best + MIN, 2 * best))
                 .orElse(null);
     }
 
@@ -106,10 +106,10 @@ final class RunClassifier {
                 && watched.percent() > Math.max(stalled, exposed)) {
             return watched;
         }
-        if (stalled >= LEAST && stalled >= exposed) {
+        if (stalled >= MIN && stalled >= exposed) {
             return stall(stalled);
         }
-        if (exposed >= LEAST) {
+        if (exposed >= MIN) {
             boolean recorded = mean.containsKey(Phase.DATA_WAIT);
             return new Finding(
                     Bottleneck.NETWORK,
@@ -128,7 +128,7 @@ final class RunClassifier {
                     Bottleneck.COMPUTE,
                     null,
                     0,
-                    (storage != null && network != null) || working + stalled + exposed >= 100 - LEAST / 2,
+                    (storage != null && network != null) || working + stalled + exposed >= 100 - MIN / 2,
                     "Compute and the optimizer take " + HumanFormat.percent(working)
                             + " of the step, and neither input nor collectives hold it up.");
         }

@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
 
 /** What runs show beside each other. Two are compared only if their labels differ in one condition alone. */
 final class RunComparisons {
-    private static final double LEAST = Finding.LEAST_PERCENT;
+    private static final double MIN = Finding.MIN_PERCENT;
 
     private RunComparisons() {}
 
@@ -66,7 +66,7 @@ final class RunComparisons {
         double saved = coldWait == null || warmWait == null
                 ? shortening(cold, warm)
                 : coldWait - warmWait * warm.seconds() / cold.seconds();
-        if (saved >= LEAST) {
+        if (saved >= MIN) {
             StoragePattern pattern = cold.watched() == null ? null : new StorageEvidence(cold.watched()).pattern(false);
             return new Finding(
                     Bottleneck.STORAGE,
@@ -78,14 +78,14 @@ final class RunComparisons {
                     true);
         }
         return remark(
-                warmWait != null && warmWait >= LEAST
+                warmWait != null && warmWait >= MIN
                         ? "The data wait stays when warm, so either decoding is the limit or the dataset does not fit in the caches."
                         : "Cold and warm runs take about as long, so reading is not the limit.");
     }
 
     private static Finding byCheckpoints(RunAnalysis on, RunAnalysis off) {
         double cost = shortening(on, off);
-        return cost >= LEAST
+        return cost >= MIN
                 ? new Finding(
                         Bottleneck.STORAGE,
                         StoragePattern.CHECKPOINT,
@@ -102,7 +102,7 @@ final class RunComparisons {
                 + HumanFormat.seconds(many.seconds());
         Double before = storagePercent(few);
         Double after = storagePercent(many);
-        if (growth < LEAST) {
+        if (growth < MIN) {
             return remark(change + ", so it scales.");
         }
         if (before == null || after == null) {
@@ -141,11 +141,11 @@ final class RunComparisons {
         double idle = unexplained + (network == null ? 0 : network);
         String sentence = HumanFormat.percent(idle)
                 + " of the time is still idle when warm with checkpoints off, which points at collectives or host synchronisation, not storage.";
-        if (idle < LEAST) {
+        if (idle < MIN) {
             return Optional.empty();
         }
         return Optional.of(
-                network == null || network >= LEAST
+                network == null || network >= MIN
                         ? new Finding(
                                 Bottleneck.NETWORK, null, network == null ? idle : network, network != null, sentence)
                         : remark(sentence));

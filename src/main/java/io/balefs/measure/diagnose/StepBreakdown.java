@@ -14,7 +14,7 @@ import java.util.Map;
  */
 record StepBreakdown(
         int rank, long steps, double seconds, Map<Phase, Double> percent, double hiddenPercent, List<Double> stalls) {
-    static final int MOST_STALLS = 2000;
+    static final int MAX_STALLS = 2000;
 
     double of(Phase phase) {
         return percent.getOrDefault(phase, 0.0);

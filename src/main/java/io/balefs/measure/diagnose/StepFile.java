@@ -26,8 +26,8 @@ import org.jspecify.annotations.Nullable;
 
 /** Reads the rows of a step-timer file, CSV or JSON Lines, as people save it. It is streamed. */
 final class StepFile {
-    private static final int MOST_TITLE_LINES = 200;
-    private static final int MOST_LINES_OF_A_ROW = 50;
+    private static final int MAX_TITLE_LINES = 200;
+    private static final int MAX_LINES_OF_A_ROW = 50;
     private static final List<String> SEPARATORS = List.of(",", ";", "\t", "|", "  ", " ");
     private static final Pattern RULE = Pattern.compile("[-=+|:,;\"`\\]\\s]*");
     private static final Pattern SUMMARY =
@@ -65,7 +65,7 @@ final class StepFile {
     }
 
     private void read() throws IOException {
-        for (String line; lines.lineNumber() < MOST_TITLE_LINES && (line = lines.nextFilled()) != null; ) {
+        for (String line; lines.lineNumber() < MAX_TITLE_LINES && (line = lines.nextFilled()) != null; ) {
             if (line.strip().startsWith("{")) {
                 readObjects(line);
                 return;
@@ -134,7 +134,7 @@ final class StepFile {
                 continue;
             }
             // A title can name timers too.
-            String other = begun || number > MOST_TITLE_LINES ? null : separatorOf(line);
+            String other = begun || number > MAX_TITLE_LINES ? null : separatorOf(line);
             if (other != null) {
                 readRows(line, other);
                 return;
@@ -180,7 +180,7 @@ final class StepFile {
     /** A quoted cell can hold line ends. */
     private List<String> row(String first, String separator, long number) throws IOException {
         String text = first;
-        for (int count = 0; count < MOST_LINES_OF_A_ROW; count++) {
+        for (int count = 0; count < MAX_LINES_OF_A_ROW; count++) {
             List<String> cells = cells(text, separator);
             String more = cells.isEmpty() ? lines.next() : null;
             if (!cells.isEmpty()) {

@@ -27,9 +27,9 @@ final class StepTimers {
     private static final Pattern CELL = Pattern.compile("=?\"?\\+?(.*?)\"?\\h*([\\p{L}]+)?");
     private static final Pattern BLANK = Pattern.compile("(?i)|-|–|n/?a|nan|null|none");
     private static final Pattern FLAG = Pattern.compile("(?i)1|true|false|yes|no");
-    private static final double LEAST_TIMESTAMP = 1e8;
-    private static final int MOST_REMARKS = 10;
-    private static final int MOST_GROUPS = 100_000;
+    private static final double MIN_TIMESTAMP = 1e8;
+    private static final int MAX_REMARKS = 10;
+    private static final int MAX_GROUPS = 100_000;
 
     private final List<Way> ways = new ArrayList<>(List.of(new Way('.', ','), new Way(',', '.')));
     private final Set<String> withoutUnit = new TreeSet<>();
@@ -59,9 +59,9 @@ final class StepTimers {
         double stepSeconds(double inside) {
             double span = (last - first) * (double) steps / (double) (steps - 1);
             return rises
-                            && (steps > 2 || (steps == 2 && first > LEAST_TIMESTAMP))
+                            && (steps > 2 || (steps == 2 && first > MIN_TIMESTAMP))
                             && span >= 0.9 * inside
-                            && (first > LEAST_TIMESTAMP || last > 2 * first)
+                            && (first > MIN_TIMESTAMP || last > 2 * first)
                     ? span
                     : seconds;
         }
@@ -161,7 +161,7 @@ final class StepTimers {
     }
 
     private void remark(String sentence) {
-        if (remarks.size() < MOST_REMARKS) {
+        if (remarks.size() < MAX_REMARKS) {
             remarks.add(sentence);
         }
     }
@@ -175,8 +175,8 @@ final class StepTimers {
     }
 
     private void add(Way way, Key key, Map<Column, String> timers, long line) throws UserError {
-        if (way.sums.size() > MOST_GROUPS) {
-            throw new UserError("it has more than " + HumanFormat.count(MOST_GROUPS) + " ranks and runs");
+        if (way.sums.size() > MAX_GROUPS) {
+            throw new UserError("it has more than " + HumanFormat.count(MAX_GROUPS) + " ranks and runs");
         }
         Sums sums = way.sums.computeIfAbsent(key, absent -> new Sums());
         double total = -1;
@@ -207,7 +207,7 @@ final class StepTimers {
                     "it times neither the whole step nor its compute, so shares cannot be worked out; add a column such as step_ms");
         }
         sums.seconds += total < 0 ? parts : total;
-        if (sums.steps++ < StepBreakdown.MOST_STALLS && way.sums.size() <= 256) {
+        if (sums.steps++ < StepBreakdown.MAX_STALLS && way.sums.size() <= 256) {
             sums.stalls.add(stall);
         }
     }

@@ -18,7 +18,7 @@ final class StorageEvidence {
     private static final double SMALL_FILE_BYTES = 1 << 20;
     private static final double BUSY_GPU_PERCENT = 85;
     private static final double BUSY_FABRIC_BYTES_PER_SECOND = 100e6;
-    private static final int LEAST_LOOKS = 30;
+    private static final int MIN_LOOKS = 30;
 
     private final JobObservation watched;
     private final ThreadSampler.Summary threads;
@@ -29,7 +29,7 @@ final class StorageEvidence {
     }
 
     boolean suffice() {
-        return threads.looks() >= LEAST_LOOKS;
+        return threads.looks() >= MIN_LOOKS;
     }
 
     /**
@@ -58,7 +58,7 @@ final class StorageEvidence {
     }
 
     boolean showBusyThreads() {
-        return suffice() && threads.runPercent() >= Math.max(2 * Finding.LEAST_PERCENT, threads.waitPercent());
+        return suffice() && threads.runPercent() >= Math.max(2 * Finding.MIN_PERCENT, threads.waitPercent());
     }
 
     private double waited(ThreadActivity... activities) {

@@ -72,7 +72,7 @@ final class TraceEvents {
 
     private void addStep(long start, long end) throws UserError {
         stepTimes.add(start, end);
-        if (steps++ < StepBreakdown.MOST_STALLS) {
+        if (steps++ < StepBreakdown.MAX_STALLS) {
             firstSteps.add(new Step(start, end));
         }
     }
@@ -101,7 +101,7 @@ final class TraceEvents {
         Intervals idle = hasGpu ? waiting.minus(computing) : waiting;
         boolean hidden = share.applyAsDouble(idle) < share.applyAsDouble(waiting) / 2;
         Intervals starved = hidden ? idle : waiting;
-        if (hidden && share.applyAsDouble(waiting) >= Finding.LEAST_PERCENT) {
+        if (hidden && share.applyAsDouble(waiting) >= Finding.MIN_PERCENT) {
             notes.accept(
                     "Most of a trace's data wait falls while the GPU still has work. Only the rest counts as a stall.");
         }
@@ -140,7 +140,7 @@ final class TraceEvents {
                 total / 1e9,
                 percent,
                 share.applyAsDouble(waiting) - share.applyAsDouble(starved),
-                steps > StepBreakdown.MOST_STALLS
+                steps > StepBreakdown.MAX_STALLS
                         ? List.of()
                         : firstSteps.stream()
                                 .map(step -> stalled.nanosWithin(step.start, step.end) / 1e9)

@@ -28,7 +28,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Reads an experiment's results, and says what to do about it. docs/rollouts.md lists its keys. */
 public final class AbReport {
-    private static final int MOST_FILES = 500_000;
+    private static final int MAX_FILES = 500_000;
     private static final int SKIPPED_NAMED = 3;
 
     private final RunBuilder draft;
@@ -56,8 +56,8 @@ public final class AbReport {
         List<String> skipped = new ArrayList<>();
         try (Fd results = Fd.open(directory, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
             results.list((name, type, inode) -> {
-                if (outcomes.size() + skipped.size() == MOST_FILES) {
-                    throw new UserError(directory + " has more than " + HumanFormat.count(MOST_FILES)
+                if (outcomes.size() + skipped.size() == MAX_FILES) {
+                    throw new UserError(directory + " has more than " + HumanFormat.count(MAX_FILES)
                             + " results; move older ones away");
                 }
                 try {
@@ -103,7 +103,7 @@ public final class AbReport {
                         ? " " + chosen.arm
                         : chosen.isNegligible()
                                 ? " for a change: any difference is under "
-                                        + HumanFormat.number(Comparison.LEAST_CHANGE_PERCENT)
+                                        + HumanFormat.number(Comparison.MIN_CHANGE_PERCENT)
                                         + " %, and more runs will not alter that"
                                 : ": about " + HumanFormat.count(main.moreRunsNeeded) + " more runs are needed");
         draft.verdict.add("Verdict: " + ending + ".");

@@ -26,9 +26,9 @@ final class ArmVerdict {
     private static final double TIME_RISK = 0.025;
     private static final double WORKLOAD_RISK = 0.005;
     private static final double FAILURE_RISK = 0.01;
-    private static final int LEAST_JOBS = 3;
+    private static final int MIN_JOBS = 3;
     private static final double POWER = 0.8;
-    private static final double LEAST_SOUGHT = Math.log(1.05);
+    private static final double MIN_SOUGHT = Math.log(1.05);
     private static final double ASSUMED_SPREAD = 0.1;
     private static final NormalDistribution NORMAL = new NormalDistribution(null, 0, 1);
 
@@ -98,9 +98,9 @@ final class ArmVerdict {
     }
 
     private boolean isSure(Effect effect, double risk) {
-        return effect.weight() >= LEAST_JOBS / 2.0
+        return effect.weight() >= MIN_JOBS / 2.0
                 && effect.chance() < risk / treatments
-                && Math.abs(effect.percent().mean()) >= Comparison.LEAST_CHANGE_PERCENT;
+                && Math.abs(effect.percent().mean()) >= Comparison.MIN_CHANGE_PERCENT;
     }
 
     private static String describe(Effect effect) {
@@ -136,11 +136,11 @@ final class ArmVerdict {
     /** Whether the interval rules out any change worth having. */
     boolean isNegligible() {
         return overall != null
-                && overall.weight() >= LEAST_JOBS / 2.0
+                && overall.weight() >= MIN_JOBS / 2.0
                 && Math.max(
                                 -requireNonNull(overall.percent().low()),
                                 requireNonNull(overall.percent().high()))
-                        < Comparison.LEAST_CHANGE_PERCENT;
+                        < Comparison.MIN_CHANGE_PERCENT;
     }
 
     /** Over both arms at the present shares, to find the change seen so far, or 5 % if that is less, four times in five. */
@@ -153,8 +153,8 @@ final class ArmVerdict {
         int jobs = raw.size() + treated.size();
         double wanted = overall == null
                 ? 4 * Math.pow(z * ASSUMED_SPREAD / Math.log(1.1), 2) + jobs
-                : jobs * overall.variance() * Math.pow(z / Math.max(LEAST_SOUGHT, Math.abs(overall.mean())), 2);
-        return (long) Math.max(Math.max(2, 2 * LEAST_JOBS - jobs), Math.ceil(wanted - jobs));
+                : jobs * overall.variance() * Math.pow(z / Math.max(MIN_SOUGHT, Math.abs(overall.mean())), 2);
+        return (long) Math.max(Math.max(2, 2 * MIN_JOBS - jobs), Math.ceil(wanted - jobs));
     }
 
     /** What the treated jobs would have taken raw, less what they took. Each job's hours count {@code weight} times. */

@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
  */
 record Effect(double mean, double variance, double freedom, double weight) {
     /** The clock's own uncertainty, so that equal times do not give certainty. */
-    private static final double LEAST_VARIANCE = 1e-8;
+    private static final double MIN_VARIANCE = 1e-8;
 
     /** By Welch's t. Null unless each arm has two times. */
     static @Nullable Effect of(List<Double> raw, List<Double> treated) {
@@ -34,7 +34,7 @@ record Effect(double mean, double variance, double freedom, double weight) {
         SummaryStatistics logs = new SummaryStatistics();
         seconds.forEach(time -> logs.addValue(Math.log(time)));
         return new Effect(
-                logs.getMean(), Math.max(LEAST_VARIANCE, logs.getVariance()) / logs.getN(), logs.getN() - 1.0, 1);
+                logs.getMean(), Math.max(MIN_VARIANCE, logs.getVariance()) / logs.getN(), logs.getN() - 1.0, 1);
     }
 
     /** Null for none. */

@@ -28,7 +28,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Recorder {
     /** How long a job waits for the files of an experiment. */
-    public static final Duration PATIENCE = Duration.ofSeconds(10);
+    public static final Duration TIMEOUT = Duration.ofSeconds(10);
 
     private final String path;
     private final RunRecord start;
@@ -142,7 +142,7 @@ public final class Recorder {
     private void write(RunRecord outcome) throws IOException {
         byte[] json = Json.MAPPER.writeValueAsBytes(outcome);
         try {
-            Threads.within(PATIENCE, "it", () -> {
+            Threads.within(TIMEOUT, "it", () -> {
                 LocalPaths.createDirectories(LocalPaths.parent(path), 0777);
                 FdStreams.publish(path, json);
                 return path;

@@ -40,11 +40,11 @@ public record RunRecord(
         List<String> missing) {
     static final String KIND = "experiment run";
 
-    private static final int MOST_BYTES = 1 << 20;
+    private static final int MAX_BYTES = 1 << 20;
 
     static RunRecord read(String path) throws IOException {
         try {
-            JsonNode json = Json.MAPPER.readTree(LineReader.read(path, MOST_BYTES));
+            JsonNode json = Json.MAPPER.readTree(LineReader.read(path, MAX_BYTES));
             if (json.path("schema").asInt() > Json.SCHEMA) {
                 throw new UserError("it was written by a newer balefs");
             }

@@ -9,7 +9,7 @@ import org.jspecify.annotations.Nullable;
 
 /** The mounts as a job's processes see them, which under {@code balefs run} is not as this process does. For one thread. */
 final class JobMounts {
-    private static final int MOST_PROCESSES = 1024;
+    private static final int MAX_PROCESSES = 1024;
 
     private final Map<Long, List<MountEntry>> byProcess = new HashMap<>();
 
@@ -17,7 +17,7 @@ final class JobMounts {
     MountEntry holding(long pid, String path) throws IOException {
         List<MountEntry> mounts = byProcess.get(pid);
         if (mounts == null) {
-            if (byProcess.size() == MOST_PROCESSES) {
+            if (byProcess.size() == MAX_PROCESSES) {
                 byProcess.clear();
             }
             mounts = MountEntry.all(Long.toString(pid));

@@ -19,7 +19,7 @@ public final class Sampler implements AutoCloseable {
     static final int READINGS_BEFORE_THE_START = 2;
 
     private static final long FIRST_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
-    private static final int MOST_POINTS = 2000;
+    private static final int MAX_POINTS = 2000;
 
     private final List<Probe> probes;
     private final Consumer<String> notes;
@@ -59,10 +59,10 @@ public final class Sampler implements AutoCloseable {
             long now = System.nanoTime();
             timeline.add(new Trial.Point((now - startNanos) / 1e9, read(now)));
         }
-        if (timeline.size() == MOST_POINTS) {
+        if (timeline.size() == MAX_POINTS) {
             List<Trial.Point> points = List.copyOf(timeline);
             timeline.clear();
-            for (int i = 0; i < MOST_POINTS; i += 2) {
+            for (int i = 0; i < MAX_POINTS; i += 2) {
                 timeline.add(new Trial.Point(
                         points.get(i + 1).seconds(),
                         means(

@@ -31,7 +31,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Looks at every thread of a job many times a second, or less often where that would take a twentieth of a core. */
 public final class ThreadSampler implements Probe, AutoCloseable {
-    private static final long LEAST_PAUSE_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
+    private static final long MIN_PAUSE_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
     private static final int PAUSE_FACTOR = 20;
     private static final double NEAR_SECONDS = 0.5;
     private static final Pattern MODEL_FILE =
@@ -129,7 +129,7 @@ public final class ThreadSampler implements Probe, AutoCloseable {
             add(sights, (now - last) / 1e9);
             last = now;
             // An uneven pause keeps the looks from falling in step with the job's loop.
-            long pause = Math.max(LEAST_PAUSE_NANOS, PAUSE_FACTOR * Math.min(now - start, sights.size() * 50_000L));
+            long pause = Math.max(MIN_PAUSE_NANOS, PAUSE_FACTOR * Math.min(now - start, sights.size() * 50_000L));
             LockSupport.parkNanos(ThreadLocalRandom.current().nextLong(pause / 2, pause * 3 / 2));
         }
     }

@@ -12,7 +12,7 @@ import java.util.Set;
 /** The differences between two saved runs. */
 public final class Comparison {
     /** A smaller change is called none, however sure it is. */
-    public static final double LEAST_CHANGE_PERCENT = 3;
+    public static final double MIN_CHANGE_PERCENT = 3;
 
     private Comparison() {}
 
@@ -83,7 +83,7 @@ public final class Comparison {
                 draft.note("A run with one repeat gives no interval, so its differences may be noise.");
             }
             if (figure == headline) {
-                int gain = change.sign(LEAST_CHANGE_PERCENT) * (figure == Metric.SECONDS ? -1 : 1);
+                int gain = change.sign(MIN_CHANGE_PERCENT) * (figure == Metric.SECONDS ? -1 : 1);
                 draft.verdict.add(first.title() + ": " + (gain > 0 ? "faster" : gain < 0 ? "slower" : "no gain") + "; "
                         + figure.label() + " went from "
                         + figure.format(Estimate.of(before).mean()) + " to "

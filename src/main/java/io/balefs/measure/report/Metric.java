@@ -24,15 +24,15 @@ public enum Metric {
     SM_ACTIVITY_PERCENT("SM activity", Unit.PERCENT, Merge.MEAN),
     GPU_POWER_WATTS("GPU watts", Unit.NUMBER, Merge.MEAN),
     GPU_MEMORY_BYTES("GPU memory", Unit.BYTES, Merge.MEAN),
-    SECONDS("time", Unit.SECONDS, Merge.MOST),
+    SECONDS("time", Unit.SECONDS, Merge.MAX),
     OPERATIONS_PER_SECOND("operations/s", Unit.NUMBER, Merge.SUM),
-    LATENCY_P50_SECONDS("median", Unit.SECONDS, Merge.MOST),
-    LATENCY_P90_SECONDS("p90", Unit.SECONDS, Merge.MOST),
-    LATENCY_P99_SECONDS("p99", Unit.SECONDS, Merge.MOST),
-    LATENCY_MAX_SECONDS("slowest", Unit.SECONDS, Merge.MOST),
-    FULL_SIZE_SECONDS("at full size", Unit.SECONDS, Merge.MOST),
-    GPU_TIME_LOST_PERCENT("GPU time lost", Unit.PERCENT, Merge.MOST),
-    STARTUP_SHARE_PERCENT("share of start-up", Unit.PERCENT, Merge.MOST),
+    LATENCY_P50_SECONDS("median", Unit.SECONDS, Merge.MAX),
+    LATENCY_P90_SECONDS("p90", Unit.SECONDS, Merge.MAX),
+    LATENCY_P99_SECONDS("p99", Unit.SECONDS, Merge.MAX),
+    LATENCY_MAX_SECONDS("slowest", Unit.SECONDS, Merge.MAX),
+    FULL_SIZE_SECONDS("at full size", Unit.SECONDS, Merge.MAX),
+    GPU_TIME_LOST_PERCENT("GPU time lost", Unit.PERCENT, Merge.MAX),
+    STARTUP_SHARE_PERCENT("share of start-up", Unit.PERCENT, Merge.MAX),
     READ_BYTES_PER_SECOND("read/s", Unit.BYTES, Merge.SUM),
     WRITE_BYTES_PER_SECOND("written/s", Unit.BYTES, Merge.SUM),
     SOURCE_METADATA_REQUESTS("source requests", Unit.NUMBER, Merge.SUM),
@@ -40,7 +40,7 @@ public enum Metric {
     SOURCE_BYTES_PER_SECOND("source bytes/s", Unit.BYTES, Merge.SUM),
     SOURCE_METADATA_REQUESTS_IN_FLIGHT("source requests in flight", Unit.NUMBER, Merge.SUM),
     SOURCE_OPENS_PER_SECOND("source opens/s", Unit.NUMBER, Merge.SUM),
-    LOOKUP_SECONDS("timed lookup", Unit.SECONDS, Merge.MOST),
+    LOOKUP_SECONDS("timed lookup", Unit.SECONDS, Merge.MAX),
     STORAGE_NETWORK_BYTES_PER_SECOND("storage network bytes/s", Unit.BYTES, Merge.SUM),
     FABRIC_BYTES_PER_SECOND("fabric bytes/s", Unit.BYTES, Merge.SUM),
     JOB_CPU_CORES("the job's cores", Unit.NUMBER, Merge.SUM),
@@ -65,7 +65,7 @@ public enum Metric {
     private enum Merge {
         SUM,
         MEAN,
-        MOST
+        MAX
     }
 
     Metric(String label, Unit unit, Merge merge) {
@@ -102,7 +102,7 @@ public enum Metric {
         return switch (merge) {
             case SUM -> all.getSum();
             case MEAN -> all.getAverage();
-            case MOST -> all.getMax();
+            case MAX -> all.getMax();
         };
     }
 

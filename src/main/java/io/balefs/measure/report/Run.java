@@ -32,7 +32,7 @@ public record Run(
         Environment environment,
         Metric headline,
         List<ReportRow> cases) {
-    private static final int MOST_BYTES = 64 << 20;
+    private static final int MAX_BYTES = 64 << 20;
 
     public ObjectNode toJson() {
         ObjectNode json = Json.MAPPER.valueToTree(this);
@@ -42,7 +42,7 @@ public record Run(
     /** Reads a saved result, without its findings. */
     public static Run read(String path) throws IOException {
         try {
-            JsonNode json = Json.MAPPER.readTree(LineReader.read(path, MOST_BYTES));
+            JsonNode json = Json.MAPPER.readTree(LineReader.read(path, MAX_BYTES));
             if (json.path("schema").asInt() > Json.SCHEMA) {
                 throw new UserError(path + " was saved by a newer balefs; upgrade to read it");
             }

@@ -7,7 +7,7 @@ import java.util.stream.Stream;
 
 /** A run as lines for a terminal. Only the headline shows its interval, to keep the table narrow. */
 public final class TextReport {
-    private static final int MOST_COLUMNS = 6;
+    private static final int MAX_COLUMNS = 6;
 
     /** What is left to the JSON and the page, first to last, while the table is too wide. */
     private static final List<Metric> DETAILS =
@@ -19,7 +19,7 @@ public final class TextReport {
         List<String> lines = new ArrayList<>(run.verdict());
         List<Metric> columns = new ArrayList<>(run.columns());
         for (Metric detail : DETAILS) {
-            if (columns.size() > MOST_COLUMNS && detail != run.headline()) {
+            if (columns.size() > MAX_COLUMNS && detail != run.headline()) {
                 columns.remove(detail);
             }
         }

@@ -4,9 +4,9 @@ import io.balefs.util.HumanFormat;
 
 /** Works out the storage that a cluster needs. The constants are rules of thumb, which the sheet states. */
 public final class Sizing {
-    private static final int MOST_GPUS_FOR_NFS = 32;
-    private static final int LEAST_GPUS_FOR_PARALLEL = 64;
-    private static final int LEAST_PARALLEL_HOSTS = 6;
+    private static final int MAX_GPUS_FOR_NFS = 32;
+    private static final int MIN_GPUS_FOR_PARALLEL = 64;
+    private static final int MIN_PARALLEL_HOSTS = 6;
     private static final double ONE_PORT_RATE = 25e9;
     private static final double TWO_PORT_RATE = 40e9;
     private static final Requirements.Protection USUAL = new Requirements.Protection(6, 2);
@@ -21,7 +21,7 @@ public final class Sizing {
         this.needs = needs;
         storage = needs.storage();
         demand = new BandwidthDemand(needs, sheet);
-        parallel = (!needs.servingOnly() && needs.gpus() > MOST_GPUS_FOR_NFS)
+        parallel = (!needs.servingOnly() && needs.gpus() > MAX_GPUS_FOR_NFS)
                 || storage.protection() != null
                 || storage.racks() > 0;
     }
@@ -41,9 +41,9 @@ public final class Sizing {
         String gpus = HumanFormat.count(needs.gpus(), "GPU", "GPUs");
         if (needs.servingOnly()) {
             sheet.advise("nfs", "Plain NFS will do for serving weights only. A node-local cache makes restarts quick.");
-        } else if (needs.gpus() >= LEAST_GPUS_FOR_PARALLEL) {
+        } else if (needs.gpus() >= MIN_GPUS_FOR_PARALLEL) {
             sheet.advise("parallel", "Use a parallel filesystem: " + gpus + " of continuous training is 64 or more.");
-        } else if (needs.gpus() > MOST_GPUS_FOR_NFS) {
+        } else if (needs.gpus() > MAX_GPUS_FOR_NFS) {
             sheet.advise(
                     "either",
                     "With " + gpus
@@ -62,7 +62,7 @@ public final class Sizing {
                 ? storage.hostBytesPerSecond()
                 : storage.ports() > 1 ? TWO_PORT_RATE : ONE_PORT_RATE;
         long needed = roundUp(peak() / each);
-        long least = parallel ? LEAST_PARALLEL_HOSTS : 1;
+        long least = parallel ? MIN_PARALLEL_HOSTS : 1;
         int stripe = storage.protection() == null ? 0 : storage.protection().width();
         long hosts = storage.hosts() > 0 ? storage.hosts() : Math.max(Math.max(needed, least), stripe);
         if (peak() > 0) {
@@ -108,15 +108,13 @@ public final class Sizing {
             long most = roundUp(needs.servers() / 4.0);
             sheet.check(
                     "hosts_for_servers",
-                    hosts >= fewest && hosts <= Math.max(most, LEAST_PARALLEL_HOSTS),
+                    hosts >= fewest && hosts <= Math.max(most, MIN_PARALLEL_HOSTS),
                     false,
                     "One host for 4 to 8 GPU servers would be " + (fewest == most ? "" : fewest + " to ") + most
                             + " for " + needs.servers() + " servers"
                             + (hosts < fewest
                                     ? "; " + hosts + " leaves little room for other work."
-                                    : hosts > Math.max(most, LEAST_PARALLEL_HOSTS)
-                                            ? "; the peak asks for more."
-                                            : "."));
+                                    : hosts > Math.max(most, MIN_PARALLEL_HOSTS) ? "; the peak asks for more." : "."));
         }
         return hosts;
     }

@@ -23,7 +23,7 @@ public final class Archive {
     static final int BLOCK_BYTES = 512;
 
     private static final int BUFFER_BYTES = 1 << 20;
-    private static final int MOST_DICTIONARY_KIB = 1 << 20;
+    private static final int MAX_DICTIONARY_KIB = 1 << 20;
 
     /** Takes each member in turn. It may throw a {@link ArchiveException}. */
     public interface Visitor {
@@ -121,7 +121,7 @@ public final class Archive {
     /** Parallel compressors write several streams in a row. */
     private static InputStream decompress(String compression, InputStream raw) throws ArchiveException {
         return new BufferedInputStream(
-                ArchiveException.guard(() -> new CompressorStreamFactory(true, MOST_DICTIONARY_KIB)
+                ArchiveException.guard(() -> new CompressorStreamFactory(true, MAX_DICTIONARY_KIB)
                         .createCompressorInputStream(compression, raw)),
                 BUFFER_BYTES);
     }

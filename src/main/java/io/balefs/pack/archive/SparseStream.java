@@ -15,7 +15,7 @@ final class SparseStream extends BlockInput {
     /** What the keys of GNU's pax records start with, once they have been hidden from the library. */
     static final String KEY = "GNU_sparse.";
 
-    private static final int MOST_NUMBERS = 1 << 20;
+    private static final int MAX_NUMBERS = 1 << 20;
 
     private final InputStream stored;
 
@@ -35,9 +35,9 @@ final class SparseStream extends BlockInput {
             return;
         }
         long count = 2 * readNumber();
-        if (count < 0 || count > MOST_NUMBERS) {
+        if (count < 0 || count > MAX_NUMBERS) {
             throw new ArchiveException(
-                    "a sparse member is beyond the limit of " + HumanFormat.count(MOST_NUMBERS / 2) + " pieces");
+                    "a sparse member is beyond the limit of " + HumanFormat.count(MAX_NUMBERS / 2) + " pieces");
         }
         while (map.size() < count) {
             map.add(readNumber());

@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class TarHeaderFilter extends BlockInput {
     private static final int BLOCK = Archive.BLOCK_BYTES;
-    private static final int MOST_HEADER_BYTES = 4 << 20;
+    private static final int MAX_HEADER_BYTES = 4 << 20;
     private static final int REAL_SIZE_FIELD = 483;
     private static final Pattern SPARSE_RECORD = Pattern.compile("(?md)^(\\d+ )GNU\\.sparse\\.");
 
@@ -56,7 +56,7 @@ final class TarHeaderFilter extends BlockInput {
     }
 
     private static void requireRoom(long headerBytes) throws ArchiveException {
-        if (headerBytes > MOST_HEADER_BYTES) {
+        if (headerBytes > MAX_HEADER_BYTES) {
             throw new ArchiveException("a member's headers are beyond the limit of 4 MiB");
         }
     }

@@ -19,7 +19,7 @@ import org.apache.commons.compress.archivers.zip.ZipFile;
 
 /** Zip and zip64, by the central directory, as unzip reads them. That directory is held in memory. */
 final class ZipFormat implements Archive.Format {
-    private static final int MOST_TARGET_BYTES = 4096;
+    private static final int MAX_TARGET_BYTES = 4096;
 
     private final Fd file;
     private final LongConsumer progress;
@@ -59,9 +59,7 @@ final class ZipFormat implements Archive.Format {
                     visitor.visit(
                             describe(
                                     entry,
-                                    entry.isUnixSymlink()
-                                            ? ByteStrings.decode(data.readNBytes(MOST_TARGET_BYTES))
-                                            : ""),
+                                    entry.isUnixSymlink() ? ByteStrings.decode(data.readNBytes(MAX_TARGET_BYTES)) : ""),
                             data);
                     data.drain();
                     if (ArchiveException.guard(in::read) >= 0

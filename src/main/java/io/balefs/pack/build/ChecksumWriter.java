@@ -41,7 +41,7 @@ public final class ChecksumWriter {
             }
             out.write(piece, 0, length);
             crc.update(piece, 0, length);
-            if (size > PackEntry.MOST_SMALL_BYTES) {
+            if (size > PackEntry.MAX_SMALL_BYTES) {
                 sums = sums != null ? sums : opener.run();
                 sums.write(IndexLayout.buffer(VerifiedContents.SUM_BYTES)
                         .putInt((int) crc.getValue())
@@ -52,7 +52,7 @@ public final class ChecksumWriter {
             }
         }
         payloadBytes += footprint(size);
-        return size > PackEntry.MOST_SMALL_BYTES ? first : (int) crc.getValue();
+        return size > PackEntry.MAX_SMALL_BYTES ? first : (int) crc.getValue();
     }
 
     /** Closes the sums, and describes the shard. */

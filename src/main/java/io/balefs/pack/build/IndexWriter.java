@@ -35,7 +35,7 @@ public final class IndexWriter {
     }
 
     public void add(PackEntry entry) throws IOException {
-        if (++entries > IndexLayout.MOST_ENTRIES) {
+        if (++entries > IndexLayout.MAX_ENTRIES) {
             throw new UserError("a pack holds at most 2 billion entries; pack the subdirectories separately");
         }
         block.add(entry);

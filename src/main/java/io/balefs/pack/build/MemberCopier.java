@@ -98,7 +98,7 @@ final class MemberCopier {
     private PackEntry write(ShardWriter shard, MemberLoader.Content content) throws IOException {
         SourcePath path = content.member().path();
         Attributes attributes = content.entry().attributes();
-        if (attributes.size() <= PackEntry.MOST_SMALL_BYTES) {
+        if (attributes.size() <= PackEntry.MAX_SMALL_BYTES) {
             return content.entry()
                     .at(shard.writeFile(
                             path,

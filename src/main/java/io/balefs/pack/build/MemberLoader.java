@@ -25,11 +25,11 @@ import org.jspecify.annotations.Nullable;
 
 /** Finds what becomes of a member: kept where it lies, read as one whole version, or left out. Used by many threads. */
 final class MemberLoader {
-    private static final long LONGEST_SETTLING_MILLIS = 4000;
+    private static final long MAX_SETTLING_MILLIS = 4000;
     private static final Pattern SILLY_RENAME = Pattern.compile("\\.nfs[0-9a-fA-F]{24}");
     private static final ByteBuffer NO_DATA = ByteBuffer.allocate(0);
     private static final ThreadLocal<NativeBuffer> BUFFER =
-            ThreadLocal.withInitial(() -> NativeBuffer.allocate(PackEntry.MOST_SMALL_BYTES + NativeBuffer.PAGE_BYTES));
+            ThreadLocal.withInitial(() -> NativeBuffer.allocate(PackEntry.MAX_SMALL_BYTES + NativeBuffer.PAGE_BYTES));
 
     private final PackContext context;
     private final Source source;
@@ -58,10 +58,10 @@ final class MemberLoader {
     /** Waits until a further change must show in the timestamps. Returns false if that is too far ahead. */
     static boolean awaitSettled(Attributes attributes, Clock clock) throws IOException {
         long wait = attributes.settlesAtEpochMillis() - clock.epochMillis();
-        if (wait > 0 && wait <= LONGEST_SETTLING_MILLIS) {
+        if (wait > 0 && wait <= MAX_SETTLING_MILLIS) {
             Threads.sleep(wait + 1);
         }
-        return wait <= LONGEST_SETTLING_MILLIS;
+        return wait <= MAX_SETTLING_MILLIS;
     }
 
     /** Any error that is not about this one path ends the run, so that a failing source cannot replace a good pack. */
@@ -134,7 +134,7 @@ final class MemberLoader {
         if (known != null && isSame(known, attributes) && known.voucher() != PreviousPack.SUSPECT) {
             return keep(member, known.entry(), attributes, known.entry().plain());
         }
-        boolean small = attributes.size() <= PackEntry.MOST_SMALL_BYTES;
+        boolean small = attributes.size() <= PackEntry.MAX_SMALL_BYTES;
         gate.pass(small ? attributes.size() : 0);
         // A pack must hold the bytes that a job reads. O_DIRECT takes another path through the filesystem's client,
         // which has been seen to return garbage for the holes of a sparse file.

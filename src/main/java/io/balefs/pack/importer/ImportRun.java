@@ -110,7 +110,7 @@ public final class ImportRun {
             progress.writtenBytes.add(attributes.size());
         } else if (attributes.isSymlink()
                 && (attributes.size() == 0
-                        || attributes.size() >= PackEntry.MOST_TARGET_BYTES
+                        || attributes.size() >= PackEntry.MAX_TARGET_BYTES
                         || member.link().indexOf('\0') >= 0)) {
             throw new ArchiveException("the symlink " + path
                     + " has a target that is empty, has a NUL, or is beyond the limit of 4,095 bytes");

@@ -21,9 +21,9 @@ import org.jspecify.annotations.Nullable;
  * Inode numbers count up from the root's 1.
  */
 final class ImportTree {
-    static final int MOST_NAME_BYTES = 255;
-    static final int MOST_PATH_BYTES = 4096;
-    static final int MOST_DEPTH = 256;
+    static final int MAX_NAME_BYTES = 255;
+    static final int MAX_PATH_BYTES = 4096;
+    static final int MAX_DEPTH = 256;
 
     private final ScratchDb table;
     private final Attributes implied;
@@ -50,8 +50,8 @@ final class ImportTree {
     /** Where a member's name leads. */
     SourcePath pathOf(String name) throws ArchiveException {
         String shown = name.length() > 200 ? name.substring(0, 200) + "..." : name;
-        if (name.length() > MOST_PATH_BYTES || ByteStrings.encode(name).length > MOST_PATH_BYTES) {
-            throw new ArchiveException("the path " + shown + " is beyond the limit of " + MOST_PATH_BYTES + " bytes");
+        if (name.length() > MAX_PATH_BYTES || ByteStrings.encode(name).length > MAX_PATH_BYTES) {
+            throw new ArchiveException("the path " + shown + " is beyond the limit of " + MAX_PATH_BYTES + " bytes");
         }
         List<String> parts = ByteStrings.split(name, '/').stream()
                 .filter(part -> !part.equals("."))
@@ -60,10 +60,10 @@ final class ImportTree {
             throw new ArchiveException(
                     "the member " + shown + (parts.contains("..") ? " climbs out with .." : " has a NUL in its name"));
         }
-        if (parts.size() > MOST_DEPTH
-                || parts.stream().anyMatch(part -> ByteStrings.encode(part).length > MOST_NAME_BYTES)) {
-            throw new ArchiveException("the member " + shown + " is beyond the limit of " + MOST_DEPTH + " levels, or "
-                    + MOST_NAME_BYTES + " bytes in a name");
+        if (parts.size() > MAX_DEPTH
+                || parts.stream().anyMatch(part -> ByteStrings.encode(part).length > MAX_NAME_BYTES)) {
+            throw new ArchiveException("the member " + shown + " is beyond the limit of " + MAX_DEPTH + " levels, or "
+                    + MAX_NAME_BYTES + " bytes in a name");
         }
         sawAbsolute |= name.startsWith("/");
         return SourcePath.of(String.join("/", parts));

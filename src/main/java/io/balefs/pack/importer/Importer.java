@@ -28,7 +28,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Makes a pack that stands alone from archives, without creating any of their files. */
 public final class Importer {
-    private static final int MOST_RATIO = 2000;
+    private static final int MAX_RATIO = 2000;
 
     /** Ends the name of a tar that was indexed where it lies, when the pack has its members under other paths. */
     static final String SEPARATE_MARK = "-separate";
@@ -83,7 +83,7 @@ public final class Importer {
                     Fd.CWD.stat(Name.of(archive), Fd.FOLLOW, 0).size());
         }
         ImportRun run =
-                new ImportRun(options, progress, shards, options.allowanceBytes + MOST_RATIO * progress.archiveBytes());
+                new ImportRun(options, progress, shards, options.allowanceBytes + MAX_RATIO * progress.archiveBytes());
         PackResult result = options.dryRun ? plan(run, archives, packPath) : write(run, archives, packPath);
         if (firstHidden != null) {
             result.notes()

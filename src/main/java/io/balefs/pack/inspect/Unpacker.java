@@ -39,7 +39,7 @@ public final class Unpacker extends Inspection {
         PackIndex index = new PackIndex(files.manifest(), files);
         // One syncfs at the end is much cheaper, but it does not reach the server of a FUSE filesystem, and before
         // Linux 5.8 it does not report writes that a server has refused.
-        syncsEachFile = target.usage().isRemote();
+        syncsEachFile = target.statFs().isRemote();
         try (HardLinks links = new HardLinks();
                 OrderedExecutor executor = new OrderedExecutor()) {
             scan(index, (path, entry) -> {

@@ -44,7 +44,7 @@ public record Inode(long id, long number, int type, int flags, long bound, long 
 
     /** The root stands for whichever directory is the source's root now, so it has no inode number of its own. */
     public boolean is(Attributes file) {
-        return (id == Vfs.ROOT || number == file.number()) && type == file.type();
+        return (id == Vfs.ROOT || number == file.visibleInode()) && type == file.type();
     }
 
     /** For a bound file, whether its bytes are still those that it was bound with. A new link or mode does not count. */

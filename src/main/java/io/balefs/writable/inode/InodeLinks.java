@@ -24,7 +24,7 @@ final class InodeLinks {
     private static final int TEXT = 24;
     private static final int TEXT_BYTES = 40;
     /** The kernel looks up again a name of a hard link that has dropped out. */
-    private static final int MOST_PLACES = 16;
+    private static final int MAX_PLACES = 16;
 
     private final SharedSlab slab;
 
@@ -64,11 +64,11 @@ final class InodeLinks {
             first = cell;
         }
         slab.putInt(node, NEXT, first);
-        retain(first, alone ? 0 : MOST_PLACES - 1, link);
+        retain(first, alone ? 0 : MAX_PLACES - 1, link);
     }
 
     void remove(int node, Link link) {
-        retain(node, MOST_PLACES, link);
+        retain(node, MAX_PLACES, link);
     }
 
     void clear(int node) {

@@ -36,8 +36,8 @@ public final class InodeTable {
     private static final int FLAGS = 52;
     private static final int CHAIN = 56;
     private static final int CONTENTS = 60;
-    private static final int MOST_BUCKETS = 1 << 28;
-    private static final int MOST_DEPTH = 4096;
+    private static final int MAX_BUCKETS = 1 << 28;
+    private static final int MAX_DEPTH = 4096;
 
     private final SharedSlab slab;
     private final InodeLinks places;
@@ -85,14 +85,14 @@ public final class InodeTable {
 
     /** Makes a node that the kernel is about to be told of. It takes the place of any with that inode number. */
     public synchronized long add(Link link, Attributes file) throws ErrnoException {
-        Inode earlier = find(file.number());
+        Inode earlier = find(file.visibleInode());
         if (earlier != null) {
             retire(earlier.id());
         }
         int cell = slab.take();
         long id = (slab.advance(SharedSlab.SERIALS) % Integer.MAX_VALUE + 1) << 32 | cell;
         places.add(cell, link, true);
-        fill(cell, id, file.number(), file.type());
+        fill(cell, id, file.visibleInode(), file.type());
         hash(cell);
         if (bucketsWanted() > buckets.capacity() / Integer.BYTES) {
             rehash();
@@ -152,7 +152,7 @@ public final class InodeTable {
 
     /** Records that a file has been given another name. */
     public synchronized void move(Attributes file, Link from, Link to) throws ErrnoException {
-        Inode inode = find(file.number());
+        Inode inode = find(file.visibleInode());
         if (inode != null && !(inode.isDirectory() && isWithin(to.parent(), inode))) {
             name(inode, to);
             places.remove(cellOf(inode.id()), from);
@@ -161,7 +161,7 @@ public final class InodeTable {
 
     /** Records that a name is gone. After its last, the source may give the inode number to another file. */
     public synchronized void unlink(Attributes file, Link link) {
-        Inode inode = find(file.number());
+        Inode inode = find(file.visibleInode());
         if (inode != null) {
             places.remove(cellOf(inode.id()), link);
             if (file.isDirectory() || file.links() <= 1) {
@@ -246,9 +246,7 @@ public final class InodeTable {
         for (Link link : places(id)) {
             Deque<Name> names = new ArrayDeque<>(List.of(link.name()));
             long directory = link.parent();
-            for (List<Link> up = places(directory);
-                    !up.isEmpty() && names.size() < MOST_DEPTH;
-                    up = places(directory)) {
+            for (List<Link> up = places(directory); !up.isEmpty() && names.size() < MAX_DEPTH; up = places(directory)) {
                 names.push(up.get(0).name());
                 directory = up.get(0).parent();
             }
@@ -291,7 +289,7 @@ public final class InodeTable {
     }
 
     private int bucketsWanted() {
-        return Math.min(MOST_BUCKETS, Integer.highestOneBit(slab.end()));
+        return Math.min(MAX_BUCKETS, Integer.highestOneBit(slab.end()));
     }
 
     private void rehash() {

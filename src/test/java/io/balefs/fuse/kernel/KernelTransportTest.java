@@ -51,7 +51,7 @@ final class KernelTransportTest implements Dispatcher {
         reply.reset();
         dispatched.add(request.unique());
         if (request.node() == NEEDS_SOURCE) {
-            BlockingPolicy.LONG.require();
+            BlockingPolicy.UNBOUNDED.require();
         }
         if (request.node() != CACHED) {
             gate.acquireUninterruptibly();
@@ -60,7 +60,7 @@ final class KernelTransportTest implements Dispatcher {
     }
 
     @Override
-    public boolean isTrifle(Request request) {
+    public boolean isCheap(Request request) {
         return false;
     }
 

@@ -46,7 +46,7 @@ final class RequestJournalTest {
         int answered = hold(crashed, 1);
         hold(crashed, 2);
         read(crashed, 0, 3);
-        read(crashed, RequestJournal.MOST_READERS - 1, 4);
+        read(crashed, RequestJournal.MAX_READERS - 1, 4);
         hold(crashed, 4);
         crashed.release(answered);
 
@@ -76,7 +76,7 @@ final class RequestJournalTest {
     @Test
     void aFullJournalHoldsUpNoReaderAndStillYieldsWhatReadersHad() throws IOException {
         RequestJournal journal = open();
-        for (int unique = 0; unique < RequestJournal.MOST_WAITING; unique++) {
+        for (int unique = 0; unique < RequestJournal.MAX_WAITING; unique++) {
             hold(journal, unique);
         }
         assertThat(hold(journal, -1)).isEqualTo(RequestJournal.NO_SLOT);
@@ -84,7 +84,7 @@ final class RequestJournalTest {
         read(journal, 0, -2);
 
         assertThat(uniques(open().recover()))
-                .hasSize(RequestJournal.MOST_WAITING + 1)
+                .hasSize(RequestJournal.MAX_WAITING + 1)
                 .contains(-2L);
     }
 

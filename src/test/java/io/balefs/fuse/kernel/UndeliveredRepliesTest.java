@@ -31,7 +31,7 @@ import org.junit.jupiter.params.provider.EnumSource;
 // A thread that creates a file leaves its working directory, which other tests of this JVM rely on.
 @Timeout(value = 300, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
 final class UndeliveredRepliesTest {
-    private final WorkerPool pool = WorkerPool.start("test", BlockingPolicy.LONG, 1, Threads::tryStart);
+    private final WorkerPool pool = WorkerPool.start("test", BlockingPolicy.UNBOUNDED, 1, Threads::tryStart);
     private final Reply reply = new Reply();
     private InProcessWritable mount;
     private Fd device;
@@ -116,7 +116,7 @@ final class UndeliveredRepliesTest {
         answer(Requests.with(Requests.of(Opcode.OPEN, 1, mount.lookup("file"), 1), Wire.OPEN_IN__FLAGS, Fd.O_WRONLY));
 
         assertThat(reply.bytes().getLong(Reply.BODY + Wire.OPEN_OUT__FH)).isNotZero();
-        assertThat(mount.vfs.perishableHandles()).isZero();
+        assertThat(mount.vfs.handlesLostOnRestart()).isZero();
         assertThat(mount.openFiles()).isEmpty();
     }
 }

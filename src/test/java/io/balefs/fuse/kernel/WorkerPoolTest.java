@@ -20,7 +20,7 @@ final class WorkerPoolTest {
 
     /** The system refuses this lane every thread after its first, and that one waits at the gate. */
     private WorkerPool blockedLane() throws IOException {
-        WorkerPool pool = WorkerPool.start("test", BlockingPolicy.LONG, 8, (name, work) -> false);
+        WorkerPool pool = WorkerPool.start("test", BlockingPolicy.UNBOUNDED, 8, (name, work) -> false);
         pool.execute(0, reply -> gate.acquireUninterruptibly());
         Await.until("the thread is at the gate", gate::hasQueuedThreads);
         return pool;
@@ -56,14 +56,14 @@ final class WorkerPoolTest {
     @Test
     void busyThreadsMakeTheLaneGrowToItsLimitAndEachHasItsPatience() throws IOException {
         AtomicInteger added = new AtomicInteger();
-        WorkerPool pool = WorkerPool.start("test", BlockingPolicy.BRIEF, 3, (name, work) -> {
+        WorkerPool pool = WorkerPool.start("test", BlockingPolicy.BOUNDED, 3, (name, work) -> {
             added.incrementAndGet();
             return Threads.tryStart(name, work);
         });
         for (int i = 0; i < 10; i++) {
             pool.execute(i, reply -> {
                 gate.acquireUninterruptibly();
-                ran.add(BlockingPolicy.BRIEF.isAllowed() + " " + BlockingPolicy.LONG.isAllowed());
+                ran.add(BlockingPolicy.BOUNDED.isAllowed() + " " + BlockingPolicy.UNBOUNDED.isAllowed());
             });
         }
         Await.until("three tasks run at once", () -> gate.getQueueLength() == 3);
@@ -76,7 +76,7 @@ final class WorkerPoolTest {
 
     @Test
     void noTaskIsLostOrRepeatedWhileThreadsFallIdleAndWake() throws IOException {
-        WorkerPool pool = WorkerPool.start("test", BlockingPolicy.LONG, 4, Threads::tryStart);
+        WorkerPool pool = WorkerPool.start("test", BlockingPolicy.UNBOUNDED, 4, Threads::tryStart);
         int each = 2000;
         AtomicIntegerArray runs = new AtomicIntegerArray(4 * each);
         Threads.together("caller", 4, caller -> () -> {
