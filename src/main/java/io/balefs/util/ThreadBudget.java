@@ -1,9 +1,5 @@
 package io.balefs.util;
 
-import io.balefs.sys.FdStreams;
-import java.io.IOException;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
@@ -19,7 +15,6 @@ final class ThreadBudget {
     static final long PAUSE_NANOS = TimeUnit.MINUTES.toNanos(1);
 
     private static final int SHARE_DIVISOR = 4;
-    private static final String PROCESS_LIMIT = "Max processes";
 
     private final long maxThreads;
     private final Consumer<Runnable> starter;
@@ -36,7 +31,7 @@ final class ThreadBudget {
     }
 
     static ThreadBudget ofThisProcess() {
-        return new ThreadBudget(limit("") / SHARE_DIVISOR, Runnable::run, System::nanoTime);
+        return new ThreadBudget(ProcessLimits.threads("") / SHARE_DIVISOR, Runnable::run, System::nanoTime);
     }
 
     /** A thread that has yet to be started, or null if the budget allows none now. */
@@ -85,44 +80,6 @@ final class ThreadBudget {
             } finally {
                 running.decrementAndGet();
             }
-        }
-    }
-
-    /** The lowest of {@code ulimit -u} and the {@code pids.max} of each enclosing cgroup, as read below {@code root}. */
-    static long limit(String root) {
-        List<String> limits = new ArrayList<>();
-        for (String line : lines(root + "/proc/self/limits")) {
-            if (line.startsWith(PROCESS_LIMIT)) {
-                limits.add(line.substring(PROCESS_LIMIT.length()).strip().split(" ", 2)[0]);
-            }
-        }
-        for (String line : lines(root + "/proc/self/cgroup")) {
-            // A line is "ID:CONTROLLERS:PATH", and version 2 of cgroups names no controller.
-            String[] fields = line.split(":", 3);
-            if (fields.length == 3 && (fields[1].isEmpty() || fields[1].equals("pids"))) {
-                String group = root + "/sys/fs/cgroup/" + fields[1];
-                for (String name : fields[2].split("/", -1)) {
-                    group += "/" + name;
-                    limits.addAll(lines(group + "/pids.max"));
-                }
-            }
-        }
-        long lowest = Long.MAX_VALUE;
-        for (String limit : limits) {
-            try {
-                lowest = Math.min(lowest, Long.parseLong(limit));
-            } catch (NumberFormatException e) {
-                // The files say "unlimited" or "max" where there is no limit.
-            }
-        }
-        return lowest;
-    }
-
-    private static List<String> lines(String path) {
-        try {
-            return FdStreams.readText(path).lines().toList();
-        } catch (IOException e) {
-            return List.of();
         }
     }
 }

@@ -78,21 +78,21 @@ final class ThreadBudgetTest {
 
     @Test
     void theLimitIsTheLowestOfUlimitAndEveryEnclosingCgroup(@TempDir Path root) throws IOException {
-        assertThat(ThreadBudget.limit(root.toString())).isEqualTo(Long.MAX_VALUE);
+        assertThat(ProcessLimits.threads(root.toString())).isEqualTo(Long.MAX_VALUE);
 
         write(
                 root,
                 "proc/self/limits",
                 "Max open files   10   10   files\nMax processes    4096   unlimited   processes\n");
-        assertThat(ThreadBudget.limit(root.toString())).isEqualTo(4096);
+        assertThat(ProcessLimits.threads(root.toString())).isEqualTo(4096);
 
         write(root, "proc/self/cgroup", "8:pids:/old\n0::/job/step\n");
         write(root, "sys/fs/cgroup/job/step/pids.max", "max\n");
         write(root, "sys/fs/cgroup/job/pids.max", "300\n");
-        assertThat(ThreadBudget.limit(root.toString())).isEqualTo(300);
+        assertThat(ProcessLimits.threads(root.toString())).isEqualTo(300);
 
         write(root, "sys/fs/cgroup/pids/old/pids.max", "200\n");
-        assertThat(ThreadBudget.limit(root.toString())).isEqualTo(200);
+        assertThat(ProcessLimits.threads(root.toString())).isEqualTo(200);
     }
 
     private static void write(Path root, String name, String text) throws IOException {

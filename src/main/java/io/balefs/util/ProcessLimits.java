@@ -1,0 +1,76 @@
+package io.balefs.util;
+
+import io.balefs.sys.FdStreams;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+
+/** The limits on this process's threads and memory, from its resource limits and from every cgroup that encloses it. */
+final class ProcessLimits {
+    private ProcessLimits() {}
+
+    static long memoryBytes() {
+        return memoryBytes("");
+    }
+
+    /** The lowest of the machine's memory and the cgroups' limits. The files are read below {@code root}. */
+    static long memoryBytes(String root) {
+        long machineKib = lowest(firstWordAfter("MemTotal:", root + "/proc/meminfo"));
+        long machineBytes = Math.min(machineKib, Long.MAX_VALUE / 1024) * 1024;
+        return Math.min(machineBytes, lowest(cgroupValues(root, "memory", "memory.max", "memory.limit_in_bytes")));
+    }
+
+    /** The lowest of {@code ulimit -u} and the cgroups' {@code pids.max}. The files are read below {@code root}. */
+    static long threads(String root) {
+        return Math.min(
+                lowest(firstWordAfter("Max processes", root + "/proc/self/limits")),
+                lowest(cgroupValues(root, "pids", "pids.max", "pids.max")));
+    }
+
+    private static List<String> firstWordAfter(String label, String path) {
+        List<String> words = new ArrayList<>();
+        for (String line : lines(path)) {
+            if (line.startsWith(label)) {
+                words.add(line.substring(label.length()).strip().split(" ", 2)[0]);
+            }
+        }
+        return words;
+    }
+
+    /** The contents of one of a controller's files in the process's cgroup and in each cgroup above that one. */
+    private static List<String> cgroupValues(String root, String controller, String fileInV2, String fileInV1) {
+        List<String> values = new ArrayList<>();
+        for (String line : lines(root + "/proc/self/cgroup")) {
+            // A line is "ID:CONTROLLERS:PATH", and version 2 of cgroups names no controller.
+            String[] fields = line.split(":", 3);
+            if (fields.length == 3 && (fields[1].isEmpty() || fields[1].equals(controller))) {
+                String group = root + "/sys/fs/cgroup/" + fields[1];
+                for (String name : fields[2].split("/", -1)) {
+                    group += "/" + name;
+                    values.addAll(lines(group + "/" + (fields[1].isEmpty() ? fileInV2 : fileInV1)));
+                }
+            }
+        }
+        return values;
+    }
+
+    private static long lowest(List<String> limits) {
+        long lowest = Long.MAX_VALUE;
+        for (String limit : limits) {
+            try {
+                lowest = Math.min(lowest, Long.parseLong(limit));
+            } catch (NumberFormatException e) {
+                // The files say "unlimited" or "max" where there is no limit.
+            }
+        }
+        return lowest;
+    }
+
+    private static List<String> lines(String path) {
+        try {
+            return FdStreams.readText(path).lines().toList();
+        } catch (IOException e) {
+            return List.of();
+        }
+    }
+}

@@ -1,0 +1,294 @@
+package io.balefs.util;
+
+import io.balefs.sys.Host;
+
+/**
+ * Every thread count, queue length, cache size and buffer size that a machine can change, worked out from what the
+ * process may use. Sizes that a stored format or the kernel's protocol fixes are not here; they stand beside that format.
+ *
+ * <p>Threads that wait for the source use almost no processor time, so their counts have a minimum that suits two cores,
+ * and grow with the cores because a larger machine runs more readers. Caches on the Java heap are sized to fill the
+ * default heap of 256 MiB together, and grow with a larger heap. When a daemon has several mounts, {@link MemoryBudget}
+ * divides each of those sizes among the mounts.
+ *
+ * @param processors the cores that the process may run on, after its CPU affinity and its cgroup's quota
+ * @param heapBytes the limit of the Java heap
+ * @param memoryBytes the machine's memory, or the cgroup's limit if that is lower
+ */
+public record Tuning(int processors, long heapBytes, long memoryBytes) {
+    /** The values for this process. */
+    public static final Tuning CURRENT = new Tuning(
+            Runtime.getRuntime().availableProcessors(), Runtime.getRuntime().maxMemory(), ProcessLimits.memoryBytes());
+
+    private static final int MIB = 1 << 20;
+
+    /** The JVM reports a 256 MiB heap as a little less, because it leaves out one survivor space. */
+    private static final long DEFAULT_HEAP_BYTES = 240L * MIB;
+
+    private static final int MAX_HEAP_SCALE = 4;
+
+    // The request loop.
+
+    /** The threads that read requests from /dev/fuse and are started before a mount serves. */
+    public int essentialRequestReaders() {
+        return 4;
+    }
+
+    /** All the threads that read requests from /dev/fuse. The request journal has slots for 32. */
+    public int requestReaders() {
+        return perCore(1, essentialRequestReaders(), 32);
+    }
+
+    /** The request readers that never park, however cheap the requests are. */
+    public int unparkedRequestReaders() {
+        return perCore(1 / 8.0, 1, 32);
+    }
+
+    /** The further request readers of a writable mount, which may wait for the source with a write. */
+    public int writeReaders() {
+        return 16;
+    }
+
+    /** The workers for requests that wait for a bounded time, and likewise the workers for file locks. */
+    public int boundedWorkers() {
+        return perCore(1 / 2.0, 16, 64);
+    }
+
+    /** The workers for requests that wait for the source without limit, and likewise the workers for writes. */
+    public int unboundedWorkers() {
+        return perCore(2, 64, 256);
+    }
+
+    /** The threads that make the calls to the source which a reader may give up on. */
+    public int stallGuardThreads() {
+        return boundedWorkers();
+    }
+
+    /** How many calls may wait for one of the {@link #stallGuardThreads}. */
+    public int stallGuardBacklog() {
+        return 16 * stallGuardThreads();
+    }
+
+    /** How many invalidations may wait to be sent to the kernel. */
+    public int invalidationBacklog() {
+        return 65_536;
+    }
+
+    // Prefetching.
+
+    /** The prefetch threads that a daemon starts before it serves. */
+    public int essentialPrefetchThreads() {
+        return 3;
+    }
+
+    /** The prefetch threads of all of a daemon's mounts together. */
+    public int prefetchThreads() {
+        return perCore(4, 96, 256);
+    }
+
+    /** How many chunks of a pack's shards one mount copies to local disk at a time. */
+    public int shardCopies() {
+        return perCore(1 / 2.0, 4, 16);
+    }
+
+    /** How many chunks may wait for their turn among the {@link #shardCopies}. */
+    public int shardCopyBacklog() {
+        return 16 * shardCopies();
+    }
+
+    /** How many chunks of large files one mount fetches at a time, and how far ahead of a sequential reader. */
+    public int readaheadChunks() {
+        return chunkBuffers() * 3 / 8;
+    }
+
+    /** The daemon's 2 MiB buffers for chunks of large files. They take at most a sixteenth of the memory. */
+    public int chunkBuffers() {
+        return (int) Math.max(8, Math.min(perCore(4, 32, 128), memoryBytes / 16 / (2 * MIB)));
+    }
+
+    /** The {@link #chunkBuffers} that readahead leaves for chunks that a reader is already waiting for. */
+    public int chunkBuffersForWaitingReaders() {
+        return chunkBuffers() * 3 / 16;
+    }
+
+    /** How many busy directories may wait for their small files to be prefetched. */
+    public int directoryPrefetchBacklog() {
+        return 4096;
+    }
+
+    /** How many requests one run of {@code balefs warm} has at the source at a time. */
+    public int warmRequests() {
+        return perCore(1 / 2.0, 16, 32);
+    }
+
+    /** How many steps of {@code balefs warm} may wait for their turn. */
+    public int warmBacklog() {
+        return 4 * warmRequests();
+    }
+
+    // Caches on the heap. A size is a number of entries unless its name says bytes.
+
+    /** Directory entries of the metadata index, and likewise file records. */
+    public long indexEntries() {
+        return onHeap(120_000);
+    }
+
+    /** Versions of files that no name leads to any more, but that a reader may still hold. */
+    public long retiredFiles() {
+        return onHeap(20_000);
+    }
+
+    /** Directories in use, and likewise the directories that have been found in a pack. */
+    public long directories() {
+        return onHeap(50_000);
+    }
+
+    /** Files whose time of the last check against the source is remembered. */
+    public long rememberedChecks() {
+        return onHeap(200_000);
+    }
+
+    /** Files that have been prefetched and not read yet. */
+    public long unreadPrefetchedFiles() {
+        return onHeap(100_000);
+    }
+
+    /** Small files that have been loaded whole, while the kernel reads them in pieces. */
+    public long partlyReadBytes() {
+        return onHeap(32L * MIB);
+    }
+
+    /** How many files above {@link #scratchBufferBytes} may be on their way to the heap at once. */
+    public int concurrentHeapCopies() {
+        return (int) onHeap(4);
+    }
+
+    /** Open large files that are known to have been renamed on the source. */
+    public long renamedFiles() {
+        return onHeap(1024);
+    }
+
+    /** Blocks of a pack's index. */
+    public long packIndexBytes() {
+        return onHeap(40L * MIB);
+    }
+
+    /** The pages of a pack's index that say which block holds a name. */
+    public long packIndexPages() {
+        return onHeap(4096);
+    }
+
+    /** Descriptions of a pack's shards and other files. */
+    public long packParts() {
+        return onHeap(16_384);
+    }
+
+    /** Where chunks lie on local disk. */
+    public long chunkLocations() {
+        return onHeap(65_536);
+    }
+
+    /** Chunks of large files whose reads are followed to recognize sequential readers. */
+    public long followedChunks() {
+        return onHeap(2048);
+    }
+
+    /** The attributes that the jnr-fuse transport remembers. */
+    public long libfuseEntries() {
+        return onHeap(100_000);
+    }
+
+    // Buffers outside the heap.
+
+    /** The buffer that each thread keeps for one whole small file, and likewise for an unaligned direct read. */
+    public int scratchBufferBytes() {
+        return 512 << 10;
+    }
+
+    /** The RocksDB block cache that all of a daemon's indexes share. */
+    public long databaseBlockCacheBytes() {
+        return ofMemory(64, 8 * MIB, onHeap(24L * MIB));
+    }
+
+    /** One RocksDB memtable of a mount's index. */
+    public long databaseWriteBufferBytes() {
+        return ofMemory(128, 4 * MIB, 8 * MIB);
+    }
+
+    /** The buffer through which an archive is read or an unpacked file is written. */
+    public int streamBufferBytes() {
+        return MIB;
+    }
+
+    // Descriptors.
+
+    /** The open shards and large files of one mount, and likewise its open cache segments. */
+    public int openDataFiles() {
+        return 2 * Host.descriptorShare();
+    }
+
+    /** The table files that one RocksDB keeps open, and likewise the inodes that a writable mount keeps open. */
+    public int openMetadataFiles() {
+        return Host.descriptorShare();
+    }
+
+    /** The files that lookups have opened for the reads that are expected to follow. */
+    public int earlyOpens() {
+        return Host.descriptorShare() / 2;
+    }
+
+    // The control socket.
+
+    /** The control threads that start with a mount, so that one long {@code warm} cannot hold up {@code status}. */
+    public int essentialControlThreads() {
+        return 2;
+    }
+
+    /** How many control requests one mount answers at a time. */
+    public int controlThreads() {
+        return 16;
+    }
+
+    /** How many control connections may wait for a thread. */
+    public int controlBacklog() {
+        return 256;
+    }
+
+    /** The threads that a daemon with one mount starts before it serves, RocksDB's among them, and a few to spare. */
+    public int essentialDaemonThreads() {
+        return 32;
+    }
+
+    // Packing, verifying and unpacking.
+
+    /** How many requests the packer, the verifier or the unpacker has at the filesystem at a time. */
+    public int packThreads() {
+        return perCore(1, 24, 48);
+    }
+
+    /** How many files may be queued for the {@link #packThreads}. */
+    public int packBacklog() {
+        return 1024;
+    }
+
+    /** The bytes that the packer has read and not yet written. */
+    public long packBufferedBytes() {
+        return ofMemory(16, 16 * MIB, 64 * MIB);
+    }
+
+    private int perCore(double count, int min, int max) {
+        return (int) Math.max(min, Math.min(max, processors * count));
+    }
+
+    /** A size for the default heap, scaled to this heap. The scale is a whole number above the default. */
+    private long onHeap(long size) {
+        return heapBytes < DEFAULT_HEAP_BYTES
+                ? Math.max(1, size * heapBytes / DEFAULT_HEAP_BYTES)
+                : size * Math.min(MAX_HEAP_SCALE, heapBytes / DEFAULT_HEAP_BYTES);
+    }
+
+    /** One part in {@code divisor} of the memory, within bounds. */
+    private long ofMemory(int divisor, long minBytes, long maxBytes) {
+        return Math.max(minBytes, Math.min(maxBytes, memoryBytes / divisor));
+    }
+}
