@@ -9,13 +9,16 @@ import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.cache.disk.CacheQuota;
 import io.balefs.cache.disk.DiskChunkStore;
+import io.balefs.cache.prefetch.ChunkBufferPool;
 import io.balefs.cache.prefetch.PrefetchBudget;
+import io.balefs.cache.prefetch.PrefetchScheduler;
 import io.balefs.cache.prefetch.Readahead;
 import io.balefs.cache.prefetch.ShardPrefetcher;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MemoryBudget;
 import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.util.OptionalLong;
@@ -57,7 +60,14 @@ public final class DataCache implements AutoCloseable {
             long sourceReads) {}
 
     /** Without a directory, or with a limit of 0, nothing is stored. Without a limit, a share of the disk is used. */
-    public DataCache(@Nullable CacheDirectory cache, CacheKey source, OptionalLong limitBytes, Warnings warnings) {
+    public DataCache(
+            @Nullable CacheDirectory cache,
+            CacheKey source,
+            OptionalLong limitBytes,
+            PrefetchScheduler scheduler,
+            ChunkBufferPool buffers,
+            MemoryBudget.Share memory,
+            Warnings warnings) {
         DiskChunkStore opened = null;
         if (cache != null && limitBytes.orElse(1) > 0) {
             try {

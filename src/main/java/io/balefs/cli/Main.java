@@ -3,6 +3,7 @@ package io.balefs.cli;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.balefs.cli.common.Console;
+import io.balefs.cli.common.ExitStatus;
 import io.balefs.cli.common.OptionFile;
 import io.balefs.cli.measure.AbCommand;
 import io.balefs.cli.measure.BenchCommand;
@@ -54,8 +55,6 @@ import picocli.CommandLine.ScopeType;
         synopsisSubcommandLabel = "COMMAND",
         versionProvider = Main.Version.class)
 public final class Main {
-    public static final int FAILED = 1;
-    static final int WRONG_USAGE = 2;
 
     public static final List<String> COMMANDS = List.of(
             "mount",
@@ -112,7 +111,7 @@ public final class Main {
         int status = main.run(exactArguments(decoded));
         if (status == 0 && hasLostOutput()) {
             Console.error("cannot write all of the results to standard output");
-            status = FAILED;
+            status = ExitStatus.FAILED;
         }
         Launcher.exiting(status, !main.internalError);
         System.exit(status);
@@ -191,7 +190,7 @@ public final class Main {
         String guess = error instanceof CommandLine.UnmatchedArgumentException unknown ? guess(unknown) : "";
         System.err.println(
                 guess + "See '" + error.getCommandLine().getCommandSpec().qualifiedName() + " --help'.");
-        return WRONG_USAGE;
+        return ExitStatus.WRONG_USAGE;
     }
 
     /** picocli offers every option with the same first two letters. */
@@ -203,7 +202,7 @@ public final class Main {
 
     private int failed(Exception error) {
         if (Cleanup.isStopping()) {
-            return FAILED;
+            return ExitStatus.FAILED;
         }
         internalError = !(error instanceof IOException);
         Console.error(
@@ -213,6 +212,6 @@ public final class Main {
         if (verbose) {
             error.printStackTrace();
         }
-        return FAILED;
+        return ExitStatus.FAILED;
     }
 }

@@ -24,4 +24,15 @@ public interface Transport {
 
     /** How many requests of each kind have arrived. */
     Map<String, Long> requests();
+
+    /**
+     * Ends the transport's threads and frees its memory. Call this after {@link #awaitUnmount} has returned. It waits for the
+     * requests that are still being answered, so that the caller may then close whatever those requests use. A request that
+     * is stuck on the source is waited for only a few seconds.
+     *
+     * @return whether every request has ended. If not, the caller must leave the filesystem's descriptors and memory open
+     */
+    default boolean stop() throws InterruptedIOException {
+        return true;
+    }
 }

@@ -5,9 +5,11 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.db.Batch;
+import io.balefs.db.BlockCache;
 import io.balefs.db.RecoveringDatabase;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
+import io.balefs.util.MemoryBudget;
 import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -62,7 +64,8 @@ public final class MetadataIndex implements AutoCloseable {
     }
 
     /** Opens the index in a directory that this process has to itself; without one, in bounded memory. */
-    public MetadataIndex(@Nullable Fd slot, Warnings warnings) throws IOException {
+    public MetadataIndex(@Nullable Fd slot, BlockCache blockCache, MemoryBudget.Share memory, Warnings warnings)
+            throws IOException {
         database = new RecoveringDatabase(slot, warnings);
         listings = new ListingStore(database);
         byte[] stored = database.get(IndexKeys.SEQUENCE);

@@ -6,16 +6,16 @@ import io.balefs.cache.DataCache;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.cache.disk.MountCount;
+import io.balefs.cache.prefetch.ChunkBufferPool;
+import io.balefs.cache.prefetch.PrefetchScheduler;
 import io.balefs.cli.mount.MountOptions;
-import io.balefs.cli.pack.InspectionReport;
+import io.balefs.db.BlockCache;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
 import io.balefs.mount.supervisor.Supervisor;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackNames;
-import io.balefs.pack.build.PackPermissions;
-import io.balefs.pack.build.Packer;
 import io.balefs.source.Source;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourceFile;
@@ -29,7 +29,9 @@ import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
+import io.balefs.util.MemoryBudget;
 import io.balefs.util.Threads;
+import io.balefs.util.Tuning;
 import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.PackLocator;
@@ -98,14 +100,20 @@ public final class Mount implements AutoCloseable {
             boolean hadLog = cache != null && cache.hasShared(location, ChangeLog.RECORDS_SUFFIX);
             ChangeLog changes = openChangeLog(cache, location);
 
-            FutureTask<MetadataIndex> opening =
-                    new FutureTask<>(() -> new MetadataIndex(slot == null ? null : slot.directory(), warnings));
+            FutureTask<MetadataIndex> opening = new FutureTask<>(() -> new MetadataIndex(
+                    slot == null ? null : slot.directory(),
+                    new BlockCache(Tuning.CURRENT.databaseBlockCacheBytes()),
+                    MemoryBudget.undivided(),
+                    warnings));
             Threads.start("balefs-open-index", opening);
             opened.push(() -> closeIfOpened(opening));
             dataCache = new DataCache(
                     cache,
                     key,
                     options.cacheSize == null ? OptionalLong.empty() : OptionalLong.of(options.cacheSize),
+                    PrefetchScheduler.start(Tuning.CURRENT),
+                    new ChunkBufferPool(Tuning.CURRENT),
+                    MemoryBudget.undivided(),
                     warnings);
             opened.push(dataCache::close);
             PackLocator place = placeOfPack(options, alone, predecessor == null ? mountPoint : null);
@@ -221,7 +229,7 @@ public final class Mount implements AutoCloseable {
                                 + " has an NFSv4 ACL, which --allow-other cannot enforce. Let each user mount it, or use balefs run.");
             }
         }
-        String guard = PackPermissions.guardAbove(source.location(), mountPoint);
+        String guard = Acl.guardAbove(source.location(), mountPoint);
         if (guard != null) {
             warnings.warn("guard_bypassed", guard + " keeps some users from the source, but not from " + mountPoint);
         }
@@ -289,7 +297,7 @@ public final class Mount implements AutoCloseable {
         }
         String path = alone
                 ? source.location()
-                : options.packs != null ? options.packs : Packer.defaultPath(source.location());
+                : options.packs != null ? options.packs : PackNames.defaultPath(source.location());
         if (!alone && newMountPoint != null) {
             path = options.packs != null ? PathArguments.resolve("pack", path) : path;
             PathArguments.requireUncovered("the pack", path, newMountPoint);
@@ -320,7 +328,7 @@ public final class Mount implements AutoCloseable {
             }
             return pack;
         } catch (PackFormatException | ErrnoException e) {
-            throw InspectionReport.unusable(source, e);
+            throw PackNames.unusable(source, e);
         }
     }
 

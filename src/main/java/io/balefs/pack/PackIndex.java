@@ -9,7 +9,9 @@ import io.balefs.sys.Host;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MemoryBudget;
 import io.balefs.util.SingleFlight;
+import io.balefs.util.Tuning;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
@@ -23,8 +25,6 @@ import org.jspecify.annotations.Nullable;
  * Nothing in the file is believed before it has been checked. Safe for any number of threads.
  */
 public final class PackIndex {
-    private static final long CACHED_BLOCK_BYTES = 40 << 20;
-    private static final int CACHED_PAGES = 4096;
     private static final int SHRINK_FACTOR = 16;
     private static final ThreadLocal<NativeBuffer> PIECE =
             ThreadLocal.withInitial(() -> NativeBuffer.allocate(IndexLayout.MAX_BLOCK_BYTES + NativeBuffer.PAGE_BYTES));
@@ -36,11 +36,11 @@ public final class PackIndex {
     private final long pagesOffset;
     private final SingleFlight<Long, ByteBuffer> reading = new SingleFlight<>();
     private final Cache<Integer, ByteBuffer> pages = Caffeine.newBuilder()
-            .maximumSize(CACHED_PAGES)
+            .maximumSize(Tuning.CURRENT.packIndexPages())
             .executor(Runnable::run)
             .build();
     private final Cache<Integer, ByteBuffer> blocks = Caffeine.newBuilder()
-            .maximumWeight(CACHED_BLOCK_BYTES)
+            .maximumWeight(Tuning.CURRENT.packIndexBytes())
             .<Integer, ByteBuffer>weigher((number, block) -> block.capacity() + 128)
             .executor(Runnable::run)
             .build();
@@ -69,10 +69,19 @@ public final class PackIndex {
         void visit(SourcePath path, PackEntry entry) throws IOException;
     }
 
-    /** Lets the caches keep only a little from now on, for an index that has been replaced and is seldom read. */
-    public void shrinkCaches() {
-        pages.policy().eviction().orElseThrow().setMaximum(CACHED_PAGES / SHRINK_FACTOR);
-        blocks.policy().eviction().orElseThrow().setMaximum(CACHED_BLOCK_BYTES / SHRINK_FACTOR);
+    /** Keeps the caches within a mount's share of the heap. */
+    public void limitCaches(MemoryBudget.Share memory) {
+        limitCaches(memory, 1);
+    }
+
+    /** Makes the caches much smaller, for a pack that a newer one has replaced. */
+    public void shrinkCaches(MemoryBudget.Share memory) {
+        limitCaches(memory, SHRINK_FACTOR);
+    }
+
+    private void limitCaches(MemoryBudget.Share memory, int divisor) {
+        memory.limit(pages, Tuning.CURRENT.packIndexPages() / divisor);
+        memory.limit(blocks, Tuning.CURRENT.packIndexBytes() / divisor);
     }
 
     public int entries() {

@@ -1,9 +1,10 @@
 package io.balefs.pack;
 
-import io.balefs.pack.build.Packer;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
+import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
+import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -13,6 +14,7 @@ import org.jspecify.annotations.Nullable;
 
 /** The names in a pack directory. Each but the manifest's carries the first 12 digits of a generation. */
 public final class PackNames {
+    public static final String SUFFIX = ".balefs";
     public static final Pattern PART = Pattern.compile("(shard|index|external)-[0-9a-f]{12}[-.].*");
     public static final Pattern SHARD = Pattern.compile("shard-[0-9a-f]{12}-\\d+\\.tar");
     public static final Pattern WORK = Pattern.compile("work-[0-9a-f]{12}");
@@ -43,7 +45,7 @@ public final class PackNames {
     public static boolean isPack(Source directory) throws IOException {
         boolean hasManifest = directory.exists(SourcePath.ROOT.child(Manifest.FILE));
         // Listing a dataset's root could take long, so without a manifest only a pack's usual name earns one.
-        if (!hasManifest && !directory.location().endsWith(Packer.SUFFIX)) {
+        if (!hasManifest && !directory.location().endsWith(SUFFIX)) {
             return false;
         }
         AtomicBoolean hasParts = new AtomicBoolean();
@@ -52,5 +54,17 @@ public final class PackNames {
                 (name, type, inode) -> hasParts.compareAndSet(
                         false, PART.matcher(name.toString()).matches()));
         return hasParts.get();
+    }
+
+    /** Where a source's pack is unless the user says otherwise: beside it, never inside. */
+    public static String defaultPath(String sourcePath) {
+        return sourcePath + SUFFIX;
+    }
+
+    /** The error for a pack that a command needs and cannot open. */
+    public static UserError unusable(Source pack, IOException cause) {
+        return new UserError("cannot use the pack " + pack.location() + ": "
+                + (cause instanceof ErrnoException ? "cannot read its manifest: " : "") + cause.getMessage()
+                + ". balefs pack rebuilds a lost manifest or index from the shards.");
     }
 }

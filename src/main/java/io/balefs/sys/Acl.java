@@ -9,6 +9,7 @@ import java.nio.ByteOrder;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Set;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Who holds some permission on a file, by its POSIX ACL or, where it has none, by its mode.
@@ -140,5 +141,24 @@ public record Acl(
                                 user -> !user.getValue() || user.getKey() == owner || users.containsKey(user.getKey()))
                 && audience.groups.entrySet().stream()
                         .allMatch(group -> !group.getValue() || groups.getOrDefault(group.getKey(), false));
+    }
+
+    /** A directory above the source, but not above another place, may be all that keeps people out. Null if there is none. */
+    public static @Nullable String guardAbove(String sourcePath, String otherPath) {
+        for (String path = LocalPaths.parent(sourcePath);
+                !LocalPaths.isWithin(otherPath, path);
+                path = LocalPaths.parent(path)) {
+            boolean open;
+            try (Fd directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+                open = of(directory.stat(), directory.xattr(POSIX), isOpaque(directory::xattr), 1)
+                        .isOpenToAll();
+            } catch (IOException e) {
+                open = false;
+            }
+            if (!open) {
+                return path;
+            }
+        }
+        return null;
     }
 }

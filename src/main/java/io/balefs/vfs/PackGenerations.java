@@ -8,6 +8,7 @@ import io.balefs.pack.PackFormatException;
 import io.balefs.source.SourceErrors;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MemoryBudget;
 import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.time.Duration;
@@ -98,7 +99,7 @@ final class PackGenerations {
 
     /** The heap has room for the full caches of only one pack's index. */
     private void retire(MountedPack pack) {
-        pack.opened().index().shrinkCaches();
+        pack.opened().index().shrinkCaches(MemoryBudget.undivided());
         earlier.put(pack.idBase(), pack);
     }
 

@@ -6,10 +6,14 @@ import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.cache.disk.CacheQuota;
+import io.balefs.cache.prefetch.ChunkBufferPool;
+import io.balefs.cache.prefetch.PrefetchScheduler;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MemoryBudget;
+import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -44,7 +48,14 @@ final class SharedCacheTest {
         Mount(String sourceName, int limitMib) throws IOException {
             source = CacheKey.NONE.with(ByteStrings.encode(sourceName));
             cache = CacheDirectory.open(directory.resolve("cache").toString());
-            dataCache = new DataCache(cache, source, OptionalLong.of((long) limitMib * MIB), warnings);
+            dataCache = new DataCache(
+                    cache,
+                    source,
+                    OptionalLong.of((long) limitMib * MIB),
+                    PrefetchScheduler.start(Tuning.CURRENT),
+                    new ChunkBufferPool(Tuning.CURRENT),
+                    MemoryBudget.undivided(),
+                    warnings);
             mounts.add(this);
         }
 

@@ -1,9 +1,12 @@
 package io.balefs.index;
 
+import io.balefs.db.BlockCache;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
+import io.balefs.util.MemoryBudget;
 import io.balefs.util.TemporaryDirectory;
+import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.util.Arrays;
@@ -45,7 +48,11 @@ public class IndexBenchmark {
     public void fill() throws IOException {
         scratch = new TemporaryDirectory("balefs-bench-");
         slot = Fd.open(scratch.path(), Fd.O_RDONLY | Fd.O_DIRECTORY);
-        index = new MetadataIndex(slot, new Warnings());
+        index = new MetadataIndex(
+                slot,
+                new BlockCache(Tuning.CURRENT.databaseBlockCacheBytes()),
+                MemoryBudget.undivided(),
+                new Warnings());
         Arrays.setAll(inDirectory, i -> Name.of("image" + i + ".jpg"));
         for (int i = 0; i < names; i++) {
             put(i);

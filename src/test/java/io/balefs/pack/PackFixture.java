@@ -28,7 +28,7 @@ public final class PackFixture {
         Manifest.Recipe recipe = new Manifest.Recipe(shardBytes, PackEntry.MAX_SMALL_BYTES, List.of());
         pack(
                 source,
-                Path.of(Packer.defaultPath(source.toString())),
+                Path.of(PackNames.defaultPath(source.toString())),
                 new Packer.Options(before -> recipe, false, false, false, false, null, TaskRank.ALONE),
                 clock);
     }

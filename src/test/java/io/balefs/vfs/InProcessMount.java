@@ -6,6 +6,9 @@ import io.balefs.cache.DataCache;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.cache.disk.MountCount;
+import io.balefs.cache.prefetch.ChunkBufferPool;
+import io.balefs.cache.prefetch.PrefetchScheduler;
+import io.balefs.db.BlockCache;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
 import io.balefs.pack.Manifest;
@@ -17,7 +20,9 @@ import io.balefs.source.Source;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.Clock;
+import io.balefs.util.MemoryBudget;
 import io.balefs.util.TaskRank;
+import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
 import java.io.Closeable;
 import java.io.IOException;
@@ -56,16 +61,31 @@ public final class InProcessMount implements AutoCloseable {
         opened.push(changes::close);
         MountCount mounts = new MountCount(cache.openShared(key, MountCount.SUFFIX));
         opened.push(mounts::close);
-        DataCache dataCache = new DataCache(cache, key, cacheBytes, warnings);
+        DataCache dataCache = new DataCache(
+                cache,
+                key,
+                cacheBytes,
+                PrefetchScheduler.start(Tuning.CURRENT),
+                new ChunkBufferPool(Tuning.CURRENT),
+                MemoryBudget.undivided(),
+                warnings);
         opened.push(dataCache::close);
-        index = new MetadataIndex(slot.directory(), warnings);
+        index = new MetadataIndex(
+                slot.directory(),
+                new BlockCache(Tuning.CURRENT.databaseBlockCacheBytes()),
+                MemoryBudget.undivided(),
+                warnings);
         opened.push(index::close);
         boolean alone = !resumed && PackNames.isPack(source);
         if (alone) {
             source.markGone();
         }
         PackLocator place = new PackLocator(
-                alone ? source.location() : Packer.defaultPath(source.location()), false, source, dataCache, warnings);
+                alone ? source.location() : PackNames.defaultPath(source.location()),
+                false,
+                source,
+                dataCache,
+                warnings);
         opened.push(place::close);
         PackLocator.OpenedPack pack = resumed ? null : place.openIfChanged();
         vfs = new Vfs(
@@ -92,7 +112,7 @@ public final class InProcessMount implements AutoCloseable {
                     false,
                     null,
                     TaskRank.ALONE);
-            new Packer(source, options, clock).pack(Packer.defaultPath(source.location()));
+            new Packer(source, options, clock).pack(PackNames.defaultPath(source.location()));
         }
     }
 

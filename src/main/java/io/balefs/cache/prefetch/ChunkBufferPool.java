@@ -3,6 +3,7 @@ package io.balefs.cache.prefetch;
 import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.Tuning;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -10,7 +11,7 @@ import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /** A fixed set of buffers for chunks of large files on their way from the source to readers. */
-final class ChunkBufferPool {
+public final class ChunkBufferPool {
     static final int BUFFERS = 32;
 
     /** Readahead leaves this many buffers for chunks that a reader is waiting for. */
@@ -19,6 +20,8 @@ final class ChunkBufferPool {
     private static final long ABANDONED_NANOS = TimeUnit.SECONDS.toNanos(5);
 
     private final List<Lease> loans = new ArrayList<>();
+
+    public ChunkBufferPool(Tuning tuning) {}
 
     /** A buffer lent to one chunk. Everyone who gets it from the pool must give it back. */
     static final class Lease {

@@ -9,6 +9,7 @@ import io.balefs.sys.IoSupplier;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Threads;
+import io.balefs.util.Tuning;
 import java.io.IOException;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -23,7 +24,7 @@ public final class Readahead implements AutoCloseable {
 
     private final @Nullable DiskChunkStore diskStore;
     private final PrefetchBudget budget;
-    private final ChunkBufferPool pool = new ChunkBufferPool();
+    private final ChunkBufferPool pool = new ChunkBufferPool(Tuning.CURRENT);
     private final SequentialReadDetector detector = new SequentialReadDetector();
     private final ThreadPoolExecutor fetchers = Threads.pool("balefs-readahead", THREADS, ChunkBufferPool.BUFFERS);
 

@@ -1,7 +1,7 @@
 package io.balefs.cli.measure;
 
-import io.balefs.cli.Main;
 import io.balefs.cli.common.Console;
+import io.balefs.cli.common.ExitStatus;
 import io.balefs.measure.bench.BenchContext;
 import io.balefs.measure.bench.RankExchange;
 import io.balefs.measure.bench.RankGpus;
@@ -58,6 +58,6 @@ public final class BenchCommand {
                 }
             }
         }
-        return draft.hasFailed() ? Main.FAILED : 0;
+        return draft.hasFailed() ? ExitStatus.FAILED : 0;
     }
 }

@@ -1,7 +1,7 @@
 package io.balefs.cli.measure;
 
-import io.balefs.cli.Main;
 import io.balefs.cli.common.Console;
+import io.balefs.cli.common.ExitStatus;
 import io.balefs.cli.common.OptionValues;
 import io.balefs.measure.diagnose.JobWatcher;
 import io.balefs.measure.diagnose.Observations;
@@ -167,7 +167,7 @@ public final class DiagnoseCommand implements Callable<Integer> {
                 .forEach((name, words) -> draft.subject.put(name, String.join(" ", words)));
         Metric headline = runs.conclude();
         results.publish(draft.finish(headline, Environment.capture(1, gpus, dataset == null ? "" : dataset)));
-        return draft.hasFailed() ? Main.FAILED : 0;
+        return draft.hasFailed() ? ExitStatus.FAILED : 0;
     }
 
     private static void addAll(List<String> arguments, RunLabel base, Input input) throws IOException {

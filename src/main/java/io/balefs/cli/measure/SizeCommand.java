@@ -1,7 +1,7 @@
 package io.balefs.cli.measure;
 
-import io.balefs.cli.Main;
 import io.balefs.cli.common.Console;
+import io.balefs.cli.common.ExitStatus;
 import io.balefs.cli.common.OptionFile;
 import io.balefs.measure.sizing.Sizing;
 import io.balefs.measure.sizing.SizingReport;
@@ -64,6 +64,6 @@ public final class SizeCommand implements Callable<Integer> {
         } else {
             sheet.toText().forEach(Console::result);
         }
-        return sheet.hasProblem() ? Main.FAILED : 0;
+        return sheet.hasProblem() ? ExitStatus.FAILED : 0;
     }
 }

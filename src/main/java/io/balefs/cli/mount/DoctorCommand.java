@@ -1,8 +1,8 @@
 package io.balefs.cli.mount;
 
 import io.balefs.cache.disk.CacheDirectory;
-import io.balefs.cli.Main;
 import io.balefs.cli.common.Console;
+import io.balefs.cli.common.ExitStatus;
 import io.balefs.fuse.Mounter;
 import io.balefs.measure.gpu.Nvml;
 import io.balefs.measure.probe.StorageProbe;
@@ -13,7 +13,6 @@ import io.balefs.pack.Manifest;
 import io.balefs.pack.PackDrift;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackNames;
-import io.balefs.pack.build.Packer;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Errno;
@@ -89,7 +88,7 @@ public final class DoctorCommand implements Callable<Integer> {
                 Console.result(" ".repeat(22) + check.fix);
             }
         }
-        return ok ? 0 : Main.FAILED;
+        return ok ? 0 : ExitStatus.FAILED;
     }
 
     private void ok(String name, String finding) {
@@ -225,7 +224,7 @@ public final class DoctorCommand implements Callable<Integer> {
 
     private void pack(Source source) throws IOException {
         boolean alone = PackNames.isPack(source);
-        String path = alone ? source.location() : Packer.defaultPath(source.location());
+        String path = alone ? source.location() : PackNames.defaultPath(source.location());
         String fix = "Run balefs pack " + source.location();
         try (Source directory = Source.open(path, source.metrics())) {
             Manifest manifest = Manifest.read(directory);

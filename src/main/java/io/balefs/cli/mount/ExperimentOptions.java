@@ -4,7 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import io.balefs.cli.common.Console;
 import io.balefs.cli.common.OptionFile;
-import io.balefs.cli.measure.ExperimentFile;
 import io.balefs.measure.experiment.Experiment;
 import io.balefs.measure.experiment.JobIdentity;
 import io.balefs.measure.experiment.Recorder;

@@ -1,7 +1,7 @@
 package io.balefs.cli.mount;
 
-import io.balefs.cli.Main;
 import io.balefs.cli.common.Console;
+import io.balefs.cli.common.ExitStatus;
 import io.balefs.index.MetadataIndex;
 import io.balefs.measure.experiment.Recorder;
 import io.balefs.mount.Daemon;
@@ -103,7 +103,7 @@ public final class ResumeCommand implements Callable<Integer> {
             } catch (IOException | RuntimeException | Error e) {
                 // Closing would unmount, and fail the requests in hand. The supervisor tries again.
                 Console.error("cannot resume: " + e);
-                Host.exit(Main.FAILED);
+                Host.exit(ExitStatus.FAILED);
             }
             daemon.await();
         }

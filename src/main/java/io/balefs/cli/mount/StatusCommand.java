@@ -1,7 +1,7 @@
 package io.balefs.cli.mount;
 
-import io.balefs.cli.Main;
 import io.balefs.cli.common.Console;
+import io.balefs.cli.common.ExitStatus;
 import io.balefs.control.ControlClient;
 import io.balefs.control.Status;
 import io.balefs.mount.PathArguments;
@@ -69,7 +69,7 @@ public final class StatusCommand implements Callable<Integer> {
                     all.add(new ControlClient(mount).status());
                 } catch (UserError e) {
                     Console.error(String.valueOf(e.getMessage()));
-                    exit = Main.FAILED;
+                    exit = ExitStatus.FAILED;
                 }
             }
         }

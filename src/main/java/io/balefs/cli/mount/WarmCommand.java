@@ -1,7 +1,7 @@
 package io.balefs.cli.mount;
 
-import io.balefs.cli.Main;
 import io.balefs.cli.common.Console;
+import io.balefs.cli.common.ExitStatus;
 import io.balefs.cli.common.ProgressDisplay;
 import io.balefs.control.ControlClient;
 import io.balefs.control.ControlRequest;
@@ -83,7 +83,7 @@ public final class WarmCommand implements Callable<Integer> {
             }
         }
         report();
-        return notCached + missingCount + failedCount == 0 ? 0 : Main.FAILED;
+        return notCached + missingCount + failedCount == 0 ? 0 : ExitStatus.FAILED;
     }
 
     private void warmList(PathArguments.Mounted place, String name) throws IOException {

@@ -6,13 +6,11 @@ import io.balefs.pack.Findings;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
-import io.balefs.pack.build.Packer;
 import io.balefs.pack.inspect.Inspection;
 import io.balefs.pack.inspect.Inspection.Problem;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
-import io.balefs.sys.ErrnoException;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.Json;
 import io.balefs.util.UserError;
@@ -40,7 +38,7 @@ public record InspectionReport(
 
     static PackReader reader(Source pack, OpenFileCache open) throws IOException {
         if (!pack.exists(SourcePath.ROOT.child(Manifest.FILE)) && !PackNames.hasShardsAndNoPacker(pack)) {
-            String beside = Packer.defaultPath(pack.location());
+            String beside = PackNames.defaultPath(pack.location());
             throw new UserError(pack.location()
                     + (LocalPaths.exists(beside)
                             ? " is not a pack; its pack is " + beside
@@ -49,14 +47,8 @@ public record InspectionReport(
         try {
             return new PackReader(pack, Manifest.read(pack), open, PackReader.Use.ONCE);
         } catch (IOException e) {
-            throw unusable(pack, e);
+            throw PackNames.unusable(pack, e);
         }
-    }
-
-    public static UserError unusable(Source pack, IOException cause) {
-        return new UserError("cannot use the pack " + pack.location() + ": "
-                + (cause instanceof ErrnoException ? "cannot read its manifest: " : "") + cause.getMessage()
-                + ". balefs pack rebuilds a lost manifest or index from the shards.");
     }
 
     static InspectionReport of(String doing, Inspection inspection, Work work) throws IOException {

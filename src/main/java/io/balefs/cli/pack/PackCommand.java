@@ -194,7 +194,9 @@ public final class PackCommand implements Callable<Integer> {
                         () -> pruned(rebuilder.rebuild(source), source.location()));
             }
             String path = PathArguments.outside(
-                    source.location(), "pack directory", packs != null ? packs : Packer.defaultPath(source.location()));
+                    source.location(),
+                    "pack directory",
+                    packs != null ? packs : PackNames.defaultPath(source.location()));
             PathArguments.outside(
                     source.location(), "temporary directory (TMPDIR)", TemporaryDirectory.defaultParent());
             UnaryOperator<Manifest.Recipe> recipe = before -> new Manifest.Recipe(

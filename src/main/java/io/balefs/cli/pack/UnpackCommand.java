@@ -1,8 +1,9 @@
 package io.balefs.cli.pack;
 
-import io.balefs.cli.Main;
+import io.balefs.cli.common.ExitStatus;
 import io.balefs.mount.PathArguments;
 import io.balefs.pack.PackFormatException;
+import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.inspect.Unpacker;
 import io.balefs.source.OpenFileCache;
@@ -42,9 +43,9 @@ public final class UnpackCommand implements Callable<Integer> {
                         unpacker,
                         (report.standsAlone() ? "Restored the whole tree in " : "Restored only part of the tree in ")
                                 + target.location());
-                return report.standsAlone() ? 0 : Main.FAILED;
+                return report.standsAlone() ? 0 : ExitStatus.FAILED;
             } catch (PackFormatException e) {
-                throw InspectionReport.unusable(pack, e);
+                throw PackNames.unusable(pack, e);
             }
         }
     }

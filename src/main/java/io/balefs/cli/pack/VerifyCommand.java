@@ -1,9 +1,8 @@
 package io.balefs.cli.pack;
 
-import io.balefs.cli.Main;
+import io.balefs.cli.common.ExitStatus;
 import io.balefs.mount.PathArguments;
 import io.balefs.pack.PackNames;
-import io.balefs.pack.build.Packer;
 import io.balefs.pack.inspect.Verifier;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.Source;
@@ -35,7 +34,7 @@ public final class VerifyCommand implements Callable<Integer> {
             boolean alone = PackNames.isPack(given);
             try (Source pack = alone
                             ? null
-                            : PathArguments.openPack(packs != null ? packs : Packer.defaultPath(given.location()));
+                            : PathArguments.openPack(packs != null ? packs : PackNames.defaultPath(given.location()));
                     OpenFileCache open = new OpenFileCache()) {
                 Verifier verifier = new Verifier(
                         InspectionReport.reader(pack == null ? given : pack, open), alone ? null : given, deep);
@@ -57,7 +56,7 @@ public final class VerifyCommand implements Callable<Integer> {
                                         ? " It holds everything, and can stand alone."
                                         : " It cannot stand alone.")
                                 + (current && !deep ? " Its data was not read; --deep does that." : ""));
-                return current && (!alone || report.standsAlone()) ? 0 : Main.FAILED;
+                return current && (!alone || report.standsAlone()) ? 0 : ExitStatus.FAILED;
             }
         }
     }

@@ -8,7 +8,6 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
-import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import java.io.IOException;
 import java.util.HashSet;
@@ -44,7 +43,7 @@ public final class PackPermissions {
             byte[] posix = directory.xattr(Acl.POSIX);
             PackPermissions shared = new PackPermissions(
                     root, posix, Acl.of(root, posix, Acl.isOpaque(directory::xattr), Acl.LIST_AND_ENTER), null);
-            String guard = guardAbove(source.location(), packPath);
+            String guard = Acl.guardAbove(source.location(), packPath);
             return shared.readers.opaque()
                     ? shared.alone("the source has an NFSv4 ACL, which cannot be copied")
                     : guard == null
@@ -64,7 +63,7 @@ public final class PackPermissions {
                 Attributes attributes = file.stat();
                 byte[] posix = file.xattr(Acl.POSIX);
                 Acl acl = Acl.of(attributes, posix, Acl.isOpaque(file::xattr), Acl.READ);
-                boolean reachable = guardAbove(archive, packPath) == null;
+                boolean reachable = Acl.guardAbove(archive, packPath) == null;
                 everyone &= reachable && acl.isOpenToAll();
                 group &=
                         reachable && posix.length == 0 && !acl.opaque() && Acl.grants(attributes.mode() >> 3, Acl.READ);
@@ -118,25 +117,6 @@ public final class PackPermissions {
         return Long.toHexString(
                 Name.of(new TreeMap<>(readers.users()) + "/" + new TreeMap<>(readers.groups()) + "/" + readers.others())
                         .hash());
-    }
-
-    /** A directory above the source, but not above another place, may be all that keeps people out. Null if there is none. */
-    public static @Nullable String guardAbove(String sourcePath, String otherPath) {
-        for (String path = LocalPaths.parent(sourcePath);
-                !LocalPaths.isWithin(otherPath, path);
-                path = LocalPaths.parent(path)) {
-            boolean open;
-            try (Fd directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
-                open = Acl.of(directory.stat(), directory.xattr(Acl.POSIX), Acl.isOpaque(directory::xattr), 1)
-                        .isOpenToAll();
-            } catch (IOException e) {
-                open = false;
-            }
-            if (!open) {
-                return path;
-            }
-        }
-        return null;
     }
 
     /** Why only the owner can read the pack although others can read the source; null if that is not so. */

@@ -22,7 +22,6 @@ import org.jspecify.annotations.Nullable;
 
 /** Packs a source, keeping whatever earlier runs have packed that is still current. */
 public final class Packer {
-    public static final String SUFFIX = ".balefs";
 
     private static final int ATTEMPTS = 5;
 
@@ -52,11 +51,6 @@ public final class Packer {
         this.source = source;
         this.options = options;
         this.clock = clock;
-    }
-
-    /** Where a source's pack is unless the user says otherwise: beside it, never inside. */
-    public static String defaultPath(String sourcePath) {
-        return sourcePath + SUFFIX;
     }
 
     public PackProgress progress() {

@@ -5,6 +5,7 @@ import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackIndex;
+import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.VerifiedContents;
 import io.balefs.source.OpenFileCache;
@@ -48,7 +49,7 @@ final class SourceCheck {
      * source is checked only when the directory that the pack was made from still lies beside the pack.
      */
     static void requireOwnTree(Source source, String packPath, boolean rebind) throws IOException {
-        if (!LocalPaths.exists(packPath) || (!rebind && packPath.equals(Packer.defaultPath(source.location())))) {
+        if (!LocalPaths.exists(packPath) || (!rebind && packPath.equals(PackNames.defaultPath(source.location())))) {
             return;
         }
         try (PackDirectory directory = new PackDirectory(packPath, source.metrics());
@@ -70,10 +71,10 @@ final class SourceCheck {
 
     /** Whether the pack is DIR.balefs, and DIR is still the directory that was packed and is not this source. */
     private boolean belongsToNeighbour(String packPath) throws IOException {
-        if (!packPath.endsWith(Packer.SUFFIX)) {
+        if (!packPath.endsWith(PackNames.SUFFIX)) {
             return false;
         }
-        String neighbour = packPath.substring(0, packPath.length() - Packer.SUFFIX.length());
+        String neighbour = packPath.substring(0, packPath.length() - PackNames.SUFFIX.length());
         long packedInode = index.self(0).attributes().inode();
         return LocalPaths.exists(neighbour)
                 && Fd.CWD.stat(Name.of(neighbour), Fd.FOLLOW, 0).inode() == packedInode

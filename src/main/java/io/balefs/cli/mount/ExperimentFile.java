@@ -1,4 +1,4 @@
-package io.balefs.cli.measure;
+package io.balefs.cli.mount;
 
 import static java.util.Objects.requireNonNull;
 
@@ -6,7 +6,6 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.balefs.cli.common.OptionFile;
-import io.balefs.cli.mount.MountOptions;
 import io.balefs.measure.experiment.Experiment;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.LocalPaths;

@@ -1,4 +1,4 @@
-package io.balefs.cli.measure;
+package io.balefs.cli.mount;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
