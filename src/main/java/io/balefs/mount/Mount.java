@@ -16,7 +16,7 @@ import io.balefs.mount.supervisor.Supervisor;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackNames;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
@@ -48,7 +48,7 @@ import org.jspecify.annotations.Nullable;
 
 /** Everything that serves one source, wired together. It is closed in the reverse order of opening. */
 public final class Mount implements AutoCloseable {
-    public final Source source;
+    public final PosixSource source;
     public final Warnings warnings = new Warnings();
     public final @Nullable String cachePath;
     public final CacheDirectory.@Nullable Slot slot;
@@ -69,7 +69,7 @@ public final class Mount implements AutoCloseable {
 
     /** A successor asks the source nothing here, because the source may be failing or stalled while readers wait. */
     public Mount(
-            Source source,
+            PosixSource source,
             String mountPoint,
             MountOptions options,
             VfsSettings settings,
@@ -153,7 +153,7 @@ public final class Mount implements AutoCloseable {
     }
 
     /** Hands a root that has been opened again to the supervisor, and warns when the source's path cannot be followed. */
-    private final class RootKeeper implements Source.RootListener {
+    private final class RootKeeper implements PosixSource.RootListener {
         private static final String LOST = "source_lost";
 
         @Override

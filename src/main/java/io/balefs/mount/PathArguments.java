@@ -4,7 +4,7 @@ import io.balefs.cli.common.Console;
 import io.balefs.control.ControlClient;
 import io.balefs.control.ControlRequest;
 import io.balefs.fuse.Mounter;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
@@ -29,7 +29,7 @@ public final class PathArguments {
      *
      * @param mustBeReal whether to fail, and not read through the mount, where that way is closed
      */
-    public static Source openSource(String path, boolean mustBeReal) throws IOException {
+    public static PosixSource openSource(String path, boolean mustBeReal) throws IOException {
         String real = resolve("source", path);
         if (MountEntry.holding(real).filter(MountEntry::isBalefs).isPresent()) {
             Mounted place = inMount(real);
@@ -37,7 +37,7 @@ public final class PathArguments {
                 ControlClient daemon = new ControlClient(place.mount());
                 String location =
                         LocalPaths.lexical(LocalPaths.join(daemon.status().source(), place.relative()));
-                return Source.open(
+                return PosixSource.open(
                         location,
                         daemon.ask(ControlRequest.of(ControlRequest.SOURCE), String.class) + "/" + place.relative(),
                         new SourceMetrics());
@@ -51,14 +51,14 @@ public final class PathArguments {
             }
         }
         try {
-            return Source.open(LocalPaths.real(path), new SourceMetrics());
+            return PosixSource.open(LocalPaths.real(path), new SourceMetrics());
         } catch (ErrnoException e) {
             throw explain("source", path, e);
         }
     }
 
-    public static Source openPack(String path) throws IOException {
-        return Source.open(directory("pack", path), new SourceMetrics());
+    public static PosixSource openPack(String path) throws IOException {
+        return PosixSource.open(directory("pack", path), new SourceMetrics());
     }
 
     /** The real path of something other than a directory. A pipe's is kept as it is. */

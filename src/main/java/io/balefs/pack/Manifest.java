@@ -7,7 +7,7 @@ import com.fasterxml.jackson.core.JsonGenerator;
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.core.JsonToken;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -99,7 +99,7 @@ public record Manifest(
     }
 
     /** Reads the manifest of a pack directory. */
-    public static Manifest read(Source pack) throws IOException {
+    public static Manifest read(PosixSource pack) throws IOException {
         try (SourceFile file = pack.open(SourcePath.ROOT.child(FILE))) {
             Attributes attributes = file.version(false);
             if (!attributes.isRegular() || attributes.size() == 0 || attributes.size() > MAX_BYTES) {

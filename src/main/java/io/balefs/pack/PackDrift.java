@@ -3,7 +3,7 @@ package io.balefs.pack;
 import static java.util.Objects.requireNonNull;
 
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
@@ -24,7 +24,8 @@ public record PackDrift(int files, int changedFiles, int directories, int change
     private static final int MAX_FILES = 20;
 
     /** Compares a sample of the pack in {@code packDirectory} with the source. Throws {@link PackFormatException} for a bad index. */
-    public static PackDrift sample(Source source, Source packDirectory, Manifest manifest) throws IOException {
+    public static PackDrift sample(PosixSource source, PosixSource packDirectory, Manifest manifest)
+            throws IOException {
         try (OpenFileCache open = new OpenFileCache()) {
             PackIndex index =
                     new PackIndex(manifest, new PackReader(packDirectory, manifest, open, PackReader.Use.ONCE));
@@ -50,7 +51,7 @@ public record PackDrift(int files, int changedFiles, int directories, int change
         }
     }
 
-    private static boolean hasChanged(Source source, SourcePath path, Attributes packed) throws IOException {
+    private static boolean hasChanged(PosixSource source, SourcePath path, Attributes packed) throws IOException {
         try {
             return !source.stat(path, true).sameVersion(packed);
         } catch (ErrnoException e) {

@@ -1,6 +1,6 @@
 package io.balefs.pack;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
@@ -34,7 +34,7 @@ public final class PackNames {
     }
 
     /** Whether a missing manifest has been lost, and is not just waiting for a first run to end. */
-    public static boolean hasShardsAndNoPacker(Source directory) throws IOException {
+    public static boolean hasShardsAndNoPacker(PosixSource directory) throws IOException {
         List<Name> names = directory.root().names();
         return names.stream().anyMatch(name -> PART.matcher(name.toString()).matches())
                 && names.stream()
@@ -42,7 +42,7 @@ public final class PackNames {
     }
 
     /** Whether a directory is a pack, whole or damaged. A dataset's own manifest.json does not make it one. */
-    public static boolean isPack(Source directory) throws IOException {
+    public static boolean isPack(PosixSource directory) throws IOException {
         boolean hasManifest = directory.exists(SourcePath.ROOT.child(Manifest.FILE));
         // Listing a dataset's root could take long, so without a manifest only a pack's usual name earns one.
         if (!hasManifest && !directory.location().endsWith(SUFFIX)) {
@@ -62,7 +62,7 @@ public final class PackNames {
     }
 
     /** The error for a pack that a command needs and cannot open. */
-    public static UserError unusable(Source pack, IOException cause) {
+    public static UserError unusable(PosixSource pack, IOException cause) {
         return new UserError("cannot use the pack " + pack.location() + ": "
                 + (cause instanceof ErrnoException ? "cannot read its manifest: " : "") + cause.getMessage()
                 + ". balefs pack rebuilds a lost manifest or index from the shards.");

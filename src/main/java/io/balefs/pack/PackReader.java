@@ -3,7 +3,7 @@ package io.balefs.pack;
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -19,7 +19,7 @@ import java.util.List;
 public final class PackReader implements PackFiles {
     private static final Duration RETRY_MISSING = Duration.ofSeconds(30);
 
-    private final Source directory;
+    private final PosixSource directory;
     private final Manifest manifest;
     private final OpenFileCache open;
     private final Use use;
@@ -39,7 +39,7 @@ public final class PackReader implements PackFiles {
         ONCE
     }
 
-    public PackReader(Source directory, Manifest manifest, OpenFileCache open, Use use) {
+    public PackReader(PosixSource directory, Manifest manifest, OpenFileCache open, Use use) {
         this.directory = directory;
         this.manifest = manifest;
         this.open = open;
@@ -126,12 +126,12 @@ public final class PackReader implements PackFiles {
             throw new PackFormatException(
                     "it names a file outside itself, which is followed only when a pack is mounted on its own");
         }
-        try (Source parent = Source.open(LocalPaths.parent(external), directory.metrics())) {
+        try (PosixSource parent = PosixSource.open(LocalPaths.parent(external), directory.metrics())) {
             return open(parent, LocalPaths.name(external));
         }
     }
 
-    private SourceFile open(Source parent, String name) throws IOException {
+    private SourceFile open(PosixSource parent, String name) throws IOException {
         return use == Use.ONCE ? parent.open(SourcePath.of(name)) : parent.openUncached(SourcePath.of(name));
     }
 

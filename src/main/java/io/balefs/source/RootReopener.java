@@ -22,12 +22,12 @@ final class RootReopener {
 
     private final String location;
     private final SourceMetrics metrics;
-    private final Source.RootListener listener;
+    private final PosixSource.RootListener listener;
 
     /** The root's ctime when its name was last found in its parent. A rename moves the ctime. */
     private long ctimeNanosInPlace;
 
-    RootReopener(String location, SourceMetrics metrics, Source.RootListener listener, SourceRoot root) {
+    RootReopener(String location, SourceMetrics metrics, PosixSource.RootListener listener, SourceRoot root) {
         this.location = location;
         this.metrics = metrics;
         this.listener = listener;
@@ -67,10 +67,10 @@ final class RootReopener {
 
     /** Follows no symlink, because one could lead into the very mount that is asking. */
     private Attributes statByPath(boolean sync) throws ErrnoException {
-        Fd directory = Fd.open("/", Source.WALK);
+        Fd directory = Fd.open("/", PosixSource.WALK);
         try {
             for (String name : ByteStrings.split(location, '/')) {
-                Fd next = directory.open(Name.of(name), Source.WALK, 0);
+                Fd next = directory.open(Name.of(name), PosixSource.WALK, 0);
                 directory.close();
                 directory = next;
             }

@@ -9,7 +9,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The open root directory of a {@link Source}. A mount replaces this object when the source's path comes to lead to
+ * The open root directory of a {@link PosixSource}. A mount replaces this object when the source's path comes to lead to
  * another directory. Calls that are under way hold the old object, and its descriptor is closed after the last of them.
  */
 final class SourceRoot implements AutoCloseable {

@@ -4,7 +4,7 @@ import io.balefs.index.Dentry;
 import io.balefs.index.ListingEntry;
 import io.balefs.index.MetadataIndex;
 import io.balefs.pack.PackIndex;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
@@ -31,7 +31,7 @@ final class DirectoryLister {
     private static final int QUESTIONS_BEFORE_LISTING = 32;
     private static final long CONTINUATION_NANOS = TimeUnit.SECONDS.toNanos(60);
 
-    private final Source source;
+    private final PosixSource source;
     private final PackGenerations packs;
     private final MetadataIndex index;
     private final MetadataCache metadata;

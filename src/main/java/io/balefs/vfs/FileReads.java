@@ -9,7 +9,7 @@ import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.index.FileRecord;
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -41,7 +41,7 @@ final class FileReads implements AutoCloseable {
     /** The server is asked this often whether a large file that is being read has changed. The client is asked each time. */
     private static final Duration LARGE_FILE_SYNC_INTERVAL = Duration.ofSeconds(1);
 
-    private final Source source;
+    private final PosixSource source;
 
     private final EarlyOpens earlyOpens;
     private final DataCache dataCache;

@@ -1,6 +1,6 @@
 package io.balefs.vfs;
 
-import io.balefs.source.Source;
+import io.balefs.sys.IoAction;
 import io.balefs.sys.Name;
 import io.balefs.util.Threads;
 import java.io.IOException;
@@ -49,7 +49,7 @@ public final class Invalidations implements AutoCloseable {
     }
 
     /** Runs work that drops many names, in the background. If the work fails, the names expire with their timeouts. */
-    void runInBackground(Source.Action work) {
+    void runInBackground(IoAction work) {
         try {
             sender.execute(new FutureTask<>(() -> {
                 work.run();

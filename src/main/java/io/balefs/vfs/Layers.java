@@ -4,7 +4,7 @@ import io.balefs.cache.DataCache;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.DirectoryRecord;
 import io.balefs.index.MetadataIndex;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.util.Warnings;
@@ -13,7 +13,7 @@ import org.jspecify.annotations.Nullable;
 
 /** The places where a mount finds its answers, from the source up. */
 record Layers(
-        Source source,
+        PosixSource source,
         EarlyOpens earlyOpens,
         PackGenerations packs,
         ChangeLog changes,

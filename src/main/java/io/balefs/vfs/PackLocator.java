@@ -7,7 +7,7 @@ import io.balefs.pack.PackIndex;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -25,13 +25,13 @@ import org.jspecify.annotations.Nullable;
 public final class PackLocator implements AutoCloseable {
     private final String path;
     private final boolean named;
-    private final Source source;
+    private final PosixSource source;
     private final DataCache dataCache;
     private final Warnings warnings;
     private final OpenFileCache open = new OpenFileCache();
 
     // Guarded by this. A directory that has been replaced stays open, for the readers of its files.
-    private final Deque<Source> directories = new ArrayDeque<>();
+    private final Deque<PosixSource> directories = new ArrayDeque<>();
     private Attributes seen = Attributes.NONE;
 
     private volatile boolean hiddenByAFault;
@@ -40,7 +40,7 @@ public final class PackLocator implements AutoCloseable {
     public record OpenedPack(CachedPackFiles store, PackIndex index, long startedAtMillis) {}
 
     /** {@code named} says that the user chose the path, and so trusts whoever owns it. */
-    public PackLocator(String path, boolean named, Source source, DataCache dataCache, Warnings warnings) {
+    public PackLocator(String path, boolean named, PosixSource source, DataCache dataCache, Warnings warnings) {
         this.path = path;
         this.named = named;
         this.source = source;
@@ -49,7 +49,7 @@ public final class PackLocator implements AutoCloseable {
     }
 
     /** Anyone who can write beside the source could otherwise choose what its readers see. */
-    public static void requireTrusted(Source pack, int sourceOwner) throws IOException {
+    public static void requireTrusted(PosixSource pack, int sourceOwner) throws IOException {
         for (SourcePath file : List.of(SourcePath.ROOT, SourcePath.ROOT.child(Manifest.FILE))) {
             int owner = pack.stat(file, false).uid();
             if (owner != 0 && owner != Host.uid() && owner != sourceOwner) {
@@ -96,7 +96,7 @@ public final class PackLocator implements AutoCloseable {
 
     /** As {@link #openIfChanged}, but it throws what is wrong. */
     public synchronized @Nullable OpenedPack open() throws IOException {
-        Source directory = directory();
+        PosixSource directory = directory();
         Attributes now = directory.stat(SourcePath.ROOT.child(Manifest.FILE), true);
         if (now.sameVersion(seen)) {
             return null;
@@ -121,19 +121,20 @@ public final class PackLocator implements AutoCloseable {
         return pack;
     }
 
-    private Source directory() throws IOException {
+    private PosixSource directory() throws IOException {
         if (source.isGone()) {
             source.followPath();
         }
         // A pack that is mounted alone may be covered by its own mount.
-        Source latest = Source.open(path, source.isGone() ? source.root().procPath() : path, source.metrics());
+        PosixSource latest =
+                PosixSource.open(path, source.isGone() ? source.root().procPath() : path, source.metrics());
         if (!directories.isEmpty() && directories.getFirst().isSameAs(latest)) {
             latest.close();
         } else {
             // After the filesystem has been mounted again, the pack is opened again, unless someone else has put it
             // there.
             int owner = latest.rootAsOpened().uid();
-            latest.follow(new Source.RootListener() {
+            latest.follow(new PosixSource.RootListener() {
                 @Override
                 public boolean accepts(Attributes newRoot) {
                     return newRoot.uid() == owner;
@@ -146,7 +147,7 @@ public final class PackLocator implements AutoCloseable {
 
     /** Opens a pack by its manifest, which need not be the current one. */
     synchronized OpenedPack reopen(Manifest manifest, long startedAtMillis) throws IOException {
-        Source directory = directories.isEmpty() ? directory() : directories.getFirst();
+        PosixSource directory = directories.isEmpty() ? directory() : directories.getFirst();
         CachedPackFiles store = new CachedPackFiles(
                 new PackReader(
                         directory,
@@ -165,6 +166,6 @@ public final class PackLocator implements AutoCloseable {
     @Override
     public void close() {
         open.close();
-        List.copyOf(directories).forEach(Source::close);
+        List.copyOf(directories).forEach(PosixSource::close);
     }
 }

@@ -1,6 +1,6 @@
 package io.balefs.vfs;
 
-import io.balefs.source.Source;
+import io.balefs.sys.IoAction;
 import io.balefs.util.Threads;
 import io.balefs.util.Warnings;
 import java.io.IOException;
@@ -15,15 +15,14 @@ final class PackWatcher implements AutoCloseable {
     private static final long MAX_RETRY_MILLIS = TimeUnit.SECONDS.toMillis(30);
 
     private final PackGenerations packs;
-    private final Source.Action swap;
+    private final IoAction swap;
     private final long intervalMillis;
     private final Warnings warnings;
     private final CompletableFuture<Boolean> firstLook = new CompletableFuture<>();
     private final Thread thread;
 
     /** With {@code lookAtOnce}, the first look is not left until an interval has passed. */
-    PackWatcher(
-            PackGenerations packs, Source.Action swap, VfsSettings settings, boolean lookAtOnce, Warnings warnings) {
+    PackWatcher(PackGenerations packs, IoAction swap, VfsSettings settings, boolean lookAtOnce, Warnings warnings) {
         this.packs = packs;
         this.swap = swap;
         this.warnings = warnings;

@@ -4,7 +4,7 @@ import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.index.MetadataIndex;
 import io.balefs.pack.PackEntry;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
@@ -38,7 +38,7 @@ final class Revalidator {
     private static final long FOLLOW_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
 
     private final Layers layers;
-    private final Source source;
+    private final PosixSource source;
     private final MetadataIndex index;
     private final MetadataCache metadata;
     private final PackMismatches mismatches;

@@ -5,7 +5,7 @@ import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Acl;
 import io.balefs.sys.Attributes;
@@ -96,7 +96,7 @@ public final class Vfs implements AutoCloseable {
      *     Vfs starts without it and looks for the pack by itself
      */
     public record Parts(
-            Source source,
+            PosixSource source,
             CacheKey sourceKey,
             @Nullable PackLocator place,
             PackLocator.@Nullable OpenedPack pack,

@@ -1,6 +1,6 @@
 package io.balefs.writable;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ByteStrings;
@@ -33,7 +33,7 @@ public final class AttributeOps {
     private static final String NOT_PASSED_ON = "security.";
 
     private final Parts parts;
-    private final Source source;
+    private final PosixSource source;
     private final InodeRegistrar registrar;
     private final ChangeTracker changes;
 

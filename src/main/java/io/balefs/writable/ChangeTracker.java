@@ -1,11 +1,11 @@
 package io.balefs.writable;
 
-import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.sys.IoAction;
 import io.balefs.sys.IoSupplier;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.writable.inode.Handle;
@@ -73,7 +73,7 @@ final class ChangeTracker {
     }
 
     /** Changes a file's contents or attributes, or a directory's attributes. */
-    void inPlace(long id, Fd file, Caller caller, Source.Action change) throws IOException {
+    void inPlace(long id, Fd file, Caller caller, IoAction change) throws IOException {
         if (table.get(id).isDirectory()) {
             ofDirectory(id, () -> {
                 change.run();
@@ -131,7 +131,7 @@ final class ChangeTracker {
     }
 
     /** Renames a file, or with {@code removes} takes a name from it. Its other names show that as a change. */
-    void ofName(Attributes file, boolean removes, Caller caller, Source.Action change) throws IOException {
+    void ofName(Attributes file, boolean removes, Caller caller, IoAction change) throws IOException {
         Inode inode = table.find(file.visibleInode());
         boolean linked = !file.isDirectory() && file.links() > 1;
         if (linked) {

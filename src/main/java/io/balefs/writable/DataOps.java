@@ -1,6 +1,6 @@
 package io.balefs.writable;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -17,7 +17,7 @@ public final class DataOps {
     private static final long DROP_BEHIND_BYTES = 4 << 20;
 
     private final Parts parts;
-    private final Source source;
+    private final PosixSource source;
 
     /** A range of native memory. */
     public record Span(NativeBuffer buffer, int at, int length) {}

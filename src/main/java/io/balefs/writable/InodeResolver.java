@@ -2,7 +2,7 @@ package io.balefs.writable;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Credentials;
@@ -37,7 +37,7 @@ final class InodeResolver {
     private static final int MAX_ATTEMPTS = 32;
     private static final Duration MOMENT = Duration.ofSeconds(1);
 
-    private final Source source;
+    private final PosixSource source;
     private final InodeTable table;
     private final Handles handles;
     private final PendingRenames renames;
@@ -57,7 +57,8 @@ final class InodeResolver {
         }
     }
 
-    InodeResolver(Source source, InodeTable table, Handles handles, PendingRenames renames, CacheCoherence barrier) {
+    InodeResolver(
+            PosixSource source, InodeTable table, Handles handles, PendingRenames renames, CacheCoherence barrier) {
         this.source = source;
         this.table = table;
         this.handles = handles;

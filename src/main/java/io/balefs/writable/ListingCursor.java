@@ -1,6 +1,6 @@
 package io.balefs.writable;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Credentials;
@@ -17,7 +17,7 @@ public final class ListingCursor implements AutoCloseable {
     private long position;
 
     /** Adds the entries after a cookie, from at most one batch. */
-    synchronized void read(Source source, Fd directory, Credentials user, long cookie, DirectorySink sink)
+    synchronized void read(PosixSource source, Fd directory, Credentials user, long cookie, DirectorySink sink)
             throws IOException {
         int device = source.version(directory, Fd.DONT_SYNC, user).device();
         if (cookie != position || cookie == 0) {

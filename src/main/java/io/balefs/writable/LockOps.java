@@ -1,6 +1,6 @@
 package io.balefs.writable;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
@@ -33,7 +33,7 @@ public final class LockOps {
     private static final RangeLock NOTHING = new RangeLock(RangeLock.UNLOCKED, 0, 0, 0);
 
     private final Parts parts;
-    private final Source source;
+    private final PosixSource source;
     private final ChangeTracker changes;
 
     // Guarded by this.

@@ -1,6 +1,6 @@
 package io.balefs.writable;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Attributes;
@@ -120,7 +120,7 @@ public final class LookupOps {
     }
 
     private Entry fromSource(Inode directory, Link link, Caller caller) throws IOException {
-        Source source = parts.source();
+        PosixSource source = parts.source();
         try (Fd parent = parts.resolver().byName(directory.id(), caller)) {
             if (parts.resolver().isRepeating(caller)) {
                 return held(parent, link, caller);
@@ -139,7 +139,7 @@ public final class LookupOps {
     }
 
     private Entry held(Fd parent, Link link, Caller caller) throws IOException {
-        Source source = parts.source();
+        PosixSource source = parts.source();
         Fd file = source.call(
                 Call.STAT,
                 new SourceErrors.Child(parent, link.name()),

@@ -1,6 +1,6 @@
 package io.balefs.writable;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Attributes;
@@ -9,6 +9,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.InodeCalls;
+import io.balefs.sys.IoAction;
 import io.balefs.sys.Name;
 import io.balefs.sys.Umask;
 import io.balefs.vfs.Entry;
@@ -23,7 +24,7 @@ public final class NamespaceOps {
     private static final int EXCHANGE = 2;
 
     private final Parts parts;
-    private final Source source;
+    private final PosixSource source;
     private final InodeTable table;
     private final InodeRegistrar registrar;
     private final ChangeTracker changes;
@@ -123,7 +124,7 @@ public final class NamespaceOps {
         Attributes moved = source.stat(origin, from.name(), caller.user());
         Attributes other = occupant(goal, to.name(), caller);
         boolean exchanges = (flags & EXCHANGE) != 0;
-        Source.Action rename = () -> parts.renames().during(() -> {
+        IoAction rename = () -> parts.renames().during(() -> {
             source.run(
                     Call.CHANGE,
                     new SourceErrors.Child(origin, from.name()),

@@ -1,6 +1,6 @@
 package io.balefs.writable;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Attributes;
@@ -26,7 +26,7 @@ public final class OpenOps {
     private static final int MAX_ATTEMPTS = 16;
 
     private final Parts parts;
-    private final Source source;
+    private final PosixSource source;
     private final Handles handles;
     private final InodeRegistrar registrar;
     private final ChangeTracker changes;

@@ -1,6 +1,6 @@
 package io.balefs.writable;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Invalidations;
 import io.balefs.vfs.Vfs;
@@ -13,7 +13,7 @@ import io.balefs.writable.inode.InodeTable;
  * @param briefNanos how long the kernel may keep the few things that bypass the cache and are asked for all the time
  */
 record Parts(
-        Source source,
+        PosixSource source,
         Vfs vfs,
         CacheCoherence barrier,
         InodeTable table,

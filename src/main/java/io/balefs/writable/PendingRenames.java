@@ -1,6 +1,6 @@
 package io.balefs.writable;
 
-import io.balefs.source.Source;
+import io.balefs.sys.IoAction;
 import io.balefs.util.Threads;
 import java.io.IOException;
 import java.util.List;
@@ -14,7 +14,7 @@ final class PendingRenames {
     private final Map<Thread, CompletableFuture<Boolean>> underWay = new ConcurrentHashMap<>();
     private final AtomicLong ended = new AtomicLong();
 
-    void during(Source.Action rename) throws IOException {
+    void during(IoAction rename) throws IOException {
         CompletableFuture<Boolean> mine = new CompletableFuture<>();
         underWay.put(Thread.currentThread(), mine);
         try {

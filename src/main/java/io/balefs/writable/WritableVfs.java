@@ -1,6 +1,6 @@
 package io.balefs.writable;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.sys.Fd;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Freshness;
@@ -42,7 +42,7 @@ public final class WritableVfs implements AutoCloseable {
      */
     public record Options(Fd state, long stateOffset, Duration ttl, Freshness freshness, boolean inUserNamespace) {}
 
-    public WritableVfs(Source source, Vfs vfs, Options setting, KernelCache kernel, PageCache pageCache)
+    public WritableVfs(PosixSource source, Vfs vfs, Options setting, KernelCache kernel, PageCache pageCache)
             throws IOException {
         SharedSlab slab = new SharedSlab(setting.state, setting.stateOffset);
         InodeTable table = new InodeTable(slab);

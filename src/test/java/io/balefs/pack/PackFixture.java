@@ -8,7 +8,7 @@ import io.balefs.pack.inspect.Unpacker;
 import io.balefs.pack.inspect.Verifier;
 import io.balefs.source.Globs;
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.util.Clock;
 import io.balefs.util.TaskRank;
@@ -34,7 +34,7 @@ public final class PackFixture {
     }
 
     public static PackProgress pack(Path source, Path pack, Packer.Options options, Clock clock) throws IOException {
-        try (Source opened = open(source)) {
+        try (PosixSource opened = open(source)) {
             Packer packer = new Packer(opened, options, clock);
             packer.pack(pack.toString());
             return packer.progress();
@@ -66,8 +66,8 @@ public final class PackFixture {
 
     /** What {@code balefs verify --deep} finds. */
     public static List<Findings.Group<Inspection.Problem>> verify(Path source, Path pack) throws IOException {
-        try (Source original = open(source);
-                Source directory = open(pack);
+        try (PosixSource original = open(source);
+                PosixSource directory = open(pack);
                 OpenFileCache open = new OpenFileCache()) {
             Verifier verifier = new Verifier(reader(directory, open), original, true);
             verifier.run();
@@ -77,8 +77,8 @@ public final class PackFixture {
 
     /** Unpacks into a directory that exists, and returns what could not be restored. */
     public static List<Findings.Group<Inspection.Problem>> unpack(Path pack, Path target) throws IOException {
-        try (Source directory = open(pack);
-                Source into = open(target);
+        try (PosixSource directory = open(pack);
+                PosixSource into = open(target);
                 OpenFileCache open = new OpenFileCache()) {
             Unpacker unpacker = new Unpacker(reader(directory, open), into);
             unpacker.run();
@@ -86,11 +86,11 @@ public final class PackFixture {
         }
     }
 
-    public static Source open(Path directory) throws IOException {
-        return Source.open(directory.toString(), new SourceMetrics());
+    public static PosixSource open(Path directory) throws IOException {
+        return PosixSource.open(directory.toString(), new SourceMetrics());
     }
 
-    private static PackReader reader(Source directory, OpenFileCache open) throws IOException {
+    private static PackReader reader(PosixSource directory, OpenFileCache open) throws IOException {
         return new PackReader(directory, Manifest.read(directory), open, PackReader.Use.ONCE);
     }
 }

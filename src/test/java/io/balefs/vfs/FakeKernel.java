@@ -3,11 +3,12 @@ package io.balefs.vfs;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Fd;
 import io.balefs.sys.InodeCalls;
+import io.balefs.sys.IoAction;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
@@ -66,7 +67,8 @@ final class FakeKernel implements KernelCache, AutoCloseable {
     private void start(boolean resumed) throws IOException {
         SourceMetrics metrics = new SourceMetrics();
         metrics.intercept(source);
-        Source root = Source.inherit(sourcePath.toString(), InodeCalls.reopen(sourceRoot, Fd.O_RDONLY), metrics);
+        PosixSource root =
+                PosixSource.inherit(sourcePath.toString(), InodeCalls.reopen(sourceRoot, Fd.O_RDONLY), metrics);
         mount = new InProcessMount(root, cachePath, cacheBytes, settings, clock, resumed);
         vfs = new ReadOnlyVfs(mount.vfs(), state, 0, !resumed);
         vfs.attach(this);
@@ -81,7 +83,7 @@ final class FakeKernel implements KernelCache, AutoCloseable {
     }
 
     /** Replaces the daemon, and does something while there is none. */
-    void crash(Source.Action meanwhile) throws IOException {
+    void crash(IoAction meanwhile) throws IOException {
         mount.close();
         meanwhile.run();
         start(true);

@@ -16,7 +16,7 @@ import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.build.Packer;
 import io.balefs.source.Globs;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.Clock;
@@ -43,15 +43,26 @@ public final class InProcessMount implements AutoCloseable {
     /** Uses the pack beside the source if there is one. */
     public InProcessMount(Path sourcePath, Path cachePath, OptionalLong cacheBytes, VfsSettings settings, Clock clock)
             throws IOException {
-        this(Source.open(sourcePath.toString(), new SourceMetrics()), cachePath, cacheBytes, settings, clock, false);
+        this(
+                PosixSource.open(sourcePath.toString(), new SourceMetrics()),
+                cachePath,
+                cacheBytes,
+                settings,
+                clock,
+                false);
     }
 
     /** Takes over the source. With {@code resumed}, it starts as a daemon does after a crash. */
     InProcessMount(
-            Source source, Path cachePath, OptionalLong cacheBytes, VfsSettings settings, Clock clock, boolean resumed)
+            PosixSource source,
+            Path cachePath,
+            OptionalLong cacheBytes,
+            VfsSettings settings,
+            Clock clock,
+            boolean resumed)
             throws IOException {
         opened.push(source::close);
-        source.follow(new Source.RootListener() {});
+        source.follow(new PosixSource.RootListener() {});
         CacheKey key = CacheKey.NONE.with(LocalPaths.name(source.location()).getBytes(UTF_8));
         CacheDirectory cache = CacheDirectory.open(cachePath.toString());
         opened.push(cache::close);
@@ -102,7 +113,7 @@ public final class InProcessMount implements AutoCloseable {
 
     public static void pack(Path sourcePath, long shardBytes, boolean all, boolean full, Clock clock)
             throws IOException {
-        try (Source source = Source.open(sourcePath.toString(), new SourceMetrics())) {
+        try (PosixSource source = PosixSource.open(sourcePath.toString(), new SourceMetrics())) {
             Packer.Options options = new Packer.Options(
                     before -> new Manifest.Recipe(
                             shardBytes, all ? Long.MAX_VALUE : PackEntry.MAX_SMALL_BYTES, List.of()),

@@ -8,7 +8,7 @@ import io.balefs.pack.PackReader;
 import io.balefs.pack.build.Packer;
 import io.balefs.pack.inspect.Unpacker;
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -209,8 +209,8 @@ class ModelTest {
             compareWhenDue(2);
 
             Path restored = Files.createDirectory(source.resolveSibling("restored"));
-            try (Source from = Source.open(pack.toString(), new SourceMetrics());
-                    Source to = Source.open(restored.toString(), new SourceMetrics());
+            try (PosixSource from = PosixSource.open(pack.toString(), new SourceMetrics());
+                    PosixSource to = PosixSource.open(restored.toString(), new SourceMetrics());
                     OpenFileCache open = new OpenFileCache()) {
                 new Unpacker(new PackReader(from, Manifest.read(from), open, PackReader.Use.ONCE), to).run();
             }

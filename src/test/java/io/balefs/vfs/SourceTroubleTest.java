@@ -3,7 +3,7 @@ package io.balefs.vfs;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourceMetrics.Call;
@@ -173,8 +173,8 @@ final class SourceTroubleTest {
         metrics.intercept(client);
         data.write("file", "text");
         String path = data.path("").toString();
-        try (Source source = Source.open(path, metrics)) {
-            source.follow(new Source.RootListener() {});
+        try (PosixSource source = PosixSource.open(path, metrics)) {
+            source.follow(new PosixSource.RootListener() {});
             int dead = source.root().number();
             client.fail(Call.STAT, "file", Errno.EIO);
             client.fail(Call.STAT, path, 0, Errno.EIO);
@@ -246,7 +246,7 @@ final class SourceTroubleTest {
                 return SourceErrors.loggingTo(warnings).around(call, path, () -> failing.around(call, path, work));
             }
         });
-        try (Source source = Source.open(data.path("").toString(), metrics)) {
+        try (PosixSource source = PosixSource.open(data.path("").toString(), metrics)) {
             assertThat(source.exists(SourcePath.of("missing"))).isFalse();
             failing.fail(Call.OPEN, "d/file", Errno.EIO);
             assertThatThrownBy(() -> source.open(SourcePath.of("d/file"))).isInstanceOf(ErrnoException.class);

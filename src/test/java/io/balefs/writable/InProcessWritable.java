@@ -1,6 +1,6 @@
 package io.balefs.writable;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
@@ -38,7 +38,7 @@ public final class InProcessWritable implements AutoCloseable, PageCache {
 
     private final Path sourcePath;
     private final InProcessMount mount;
-    private final Source source;
+    private final PosixSource source;
     private final Fd state;
     private final boolean stores;
 
@@ -52,7 +52,7 @@ public final class InProcessWritable implements AutoCloseable, PageCache {
                 OptionalLong.empty(),
                 InProcessMount.settings(Freshness.FROZEN, TTL, 0),
                 new FakeClock());
-        source = Source.open(sourcePath.toString(), new SourceMetrics());
+        source = PosixSource.open(sourcePath.toString(), new SourceMetrics());
         state = Fd.open(scratch + "/state", Fd.O_RDWR | Fd.O_CREAT);
         vfs = new WritableVfs(
                 source,

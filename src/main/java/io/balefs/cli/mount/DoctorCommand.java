@@ -13,7 +13,7 @@ import io.balefs.pack.Manifest;
 import io.balefs.pack.PackDrift;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackNames;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
@@ -200,7 +200,7 @@ public final class DoctorCommand implements Callable<Integer> {
     }
 
     private void source(String argument) throws IOException {
-        try (Source source = PathArguments.openSource(argument, true)) {
+        try (PosixSource source = PathArguments.openSource(argument, true)) {
             String path = source.location();
             String type = MountEntry.beneathBalefs(path).map(MountEntry::type).orElse("an unknown filesystem");
             if (source.statFs().isRemote()) {
@@ -222,11 +222,11 @@ public final class DoctorCommand implements Callable<Integer> {
         }
     }
 
-    private void pack(Source source) throws IOException {
+    private void pack(PosixSource source) throws IOException {
         boolean alone = PackNames.isPack(source);
         String path = alone ? source.location() : PackNames.defaultPath(source.location());
         String fix = "Run balefs pack " + source.location();
-        try (Source directory = Source.open(path, source.metrics())) {
+        try (PosixSource directory = PosixSource.open(path, source.metrics())) {
             Manifest manifest = Manifest.read(directory);
             for (Manifest.Part part : manifest.parts()) {
                 if (directory.stat(SourcePath.of(part.name()), false).size() != part.sizeBytes()) {

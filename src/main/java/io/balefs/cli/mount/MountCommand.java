@@ -10,7 +10,7 @@ import io.balefs.mount.NodeCount;
 import io.balefs.mount.PathArguments;
 import io.balefs.mount.supervisor.Launcher;
 import io.balefs.mount.supervisor.Supervisor;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.sys.Host;
 import io.balefs.util.Installation;
 import io.balefs.util.Threads;
@@ -71,7 +71,7 @@ public final class MountCommand implements Callable<Integer> {
         VfsSettings settings = options.settings(
                 PathArguments.resolve("source", path), PathArguments.resolve("mount point", target), spec);
         PathArguments.clearDeadMounts(target);
-        try (Source source = PathArguments.openSource(path, false)) {
+        try (PosixSource source = PathArguments.openSource(path, false)) {
             String mountPoint = PathArguments.mountPoint(target, source.location());
             Mounter.requireFuse();
             MountPointChecks.refuse(mountPoint);

@@ -8,7 +8,7 @@ import io.balefs.mount.Daemon;
 import io.balefs.mount.Mount;
 import io.balefs.mount.NodeCount;
 import io.balefs.mount.supervisor.Supervisor;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
@@ -88,7 +88,8 @@ public final class ResumeCommand implements Callable<Integer> {
         Supervisor.require();
         options.nodes = nodes != null ? nodes : NodeCount.of(Host::variable, List.of());
         VfsSettings settings = options.settings(sourcePath, mountPoint, spec);
-        try (Source source = Source.inherit(sourcePath, Supervisor.Kept.SOURCE.inherited(), new SourceMetrics());
+        try (PosixSource source =
+                        PosixSource.inherit(sourcePath, Supervisor.Kept.SOURCE.inherited(), new SourceMetrics());
                 Daemon daemon = new Daemon(
                         new Mount(source, mountPoint, options, settings, new Mount.Predecessor(slot, alone)),
                         options,

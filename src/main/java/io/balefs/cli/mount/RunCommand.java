@@ -13,7 +13,7 @@ import io.balefs.mount.PathArguments;
 import io.balefs.mount.PrivateMounts;
 import io.balefs.mount.supervisor.Supervisor;
 import io.balefs.mount.supervisor.SupervisorSocket;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -154,7 +154,7 @@ public final class RunCommand implements Callable<Integer> {
 
     private void runMounted(String path, VfsSettings settings, @Nullable Recorder recorder) throws IOException {
         PrivateMounts.clearDead();
-        try (Source source = PathArguments.openSource(sourceArgument, false);
+        try (PosixSource source = PathArguments.openSource(sourceArgument, false);
                 Daemon daemon = new Daemon(new Mount(source, path, options, settings, null), options, recorder)) {
             String whyNot = noNamespace
                     ? "--no-namespace was given"

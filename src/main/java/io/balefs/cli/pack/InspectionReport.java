@@ -9,7 +9,7 @@ import io.balefs.pack.PackReader;
 import io.balefs.pack.inspect.Inspection;
 import io.balefs.pack.inspect.Inspection.Problem;
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.Json;
@@ -36,7 +36,7 @@ public record InspectionReport(
         void run() throws IOException;
     }
 
-    static PackReader reader(Source pack, OpenFileCache open) throws IOException {
+    static PackReader reader(PosixSource pack, OpenFileCache open) throws IOException {
         if (!pack.exists(SourcePath.ROOT.child(Manifest.FILE)) && !PackNames.hasShardsAndNoPacker(pack)) {
             String beside = PackNames.defaultPath(pack.location());
             throw new UserError(pack.location()

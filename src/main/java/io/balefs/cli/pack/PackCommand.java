@@ -14,7 +14,7 @@ import io.balefs.pack.build.Packer;
 import io.balefs.pack.importer.Importer;
 import io.balefs.pack.importer.IndexRebuilder;
 import io.balefs.source.Globs;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.LocalPaths;
@@ -179,7 +179,7 @@ public final class PackCommand implements Callable<Integer> {
         if (indexOnly || separate) {
             throw usage((indexOnly ? "--index-only" : "--separate") + " needs --from");
         }
-        try (Source source = PathArguments.openSource(configuration.source(sourceArgument, spec), true)) {
+        try (PosixSource source = PathArguments.openSource(configuration.source(sourceArgument, spec), true)) {
             if (PackNames.isPack(source)) {
                 if (dryRun || compact || full || rebind) {
                     throw new UserError(

@@ -7,7 +7,7 @@ import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.inspect.Unpacker;
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.ErrnoException;
@@ -32,10 +32,10 @@ public final class UnpackCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        try (Source pack = PathArguments.openPack(packs);
+        try (PosixSource pack = PathArguments.openPack(packs);
                 OpenFileCache open = new OpenFileCache()) {
             PackReader files = InspectionReport.reader(pack, open);
-            try (Source target = openEmpty(PathArguments.outside(pack.location(), "directory", directory))) {
+            try (PosixSource target = openEmpty(PathArguments.outside(pack.location(), "directory", directory))) {
                 Unpacker unpacker = new Unpacker(files, target);
                 InspectionReport report = InspectionReport.of("Unpacking", unpacker, unpacker::run);
                 report.print(
@@ -50,10 +50,10 @@ public final class UnpackCommand implements Callable<Integer> {
         }
     }
 
-    private Source openEmpty(String path) throws IOException {
+    private PosixSource openEmpty(String path) throws IOException {
         try {
             LocalPaths.createDirectories(path, 0777);
-            Source target = Source.open(path, new SourceMetrics());
+            PosixSource target = PosixSource.open(path, new SourceMetrics());
             target.list(SourcePath.ROOT, (name, type, inode) -> {
                 if (!name.toString().equals("lost+found")) {
                     throw new UserError(

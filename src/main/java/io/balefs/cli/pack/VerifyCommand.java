@@ -5,7 +5,7 @@ import io.balefs.mount.PathArguments;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.inspect.Verifier;
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import java.io.IOException;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
@@ -30,9 +30,9 @@ public final class VerifyCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        try (Source given = PathArguments.openSource(path, true)) {
+        try (PosixSource given = PathArguments.openSource(path, true)) {
             boolean alone = PackNames.isPack(given);
-            try (Source pack = alone
+            try (PosixSource pack = alone
                             ? null
                             : PathArguments.openPack(packs != null ? packs : PackNames.defaultPath(given.location()));
                     OpenFileCache open = new OpenFileCache()) {

@@ -2,7 +2,7 @@ package io.balefs.fuse.kernel;
 
 import io.balefs.fuse.wire.Reply;
 import io.balefs.fuse.wire.Request;
-import io.balefs.source.Source;
+import io.balefs.sys.IoAction;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
@@ -24,7 +24,7 @@ interface Dispatcher {
      * For a successful reply that the kernel did not take, returns the action that takes back what the request has set
      * up, or null if there is nothing. The action does not use the request or the reply, and may wait for the source.
      */
-    default Source.@Nullable Action undoing(Request request, Reply reply) {
+    default @Nullable IoAction undoing(Request request, Reply reply) {
         return null;
     }
 }

@@ -4,8 +4,8 @@ import io.balefs.fuse.wire.Opcode;
 import io.balefs.fuse.wire.Reply;
 import io.balefs.fuse.wire.Request;
 import io.balefs.fuse.wire.Wire;
-import io.balefs.source.Source;
 import io.balefs.sys.Errno;
+import io.balefs.sys.IoAction;
 import io.balefs.vfs.ReadOnlyVfs;
 import java.io.IOException;
 import java.util.List;
@@ -74,7 +74,7 @@ final class ReadOnlyDispatcher implements Dispatcher {
     }
 
     @Override
-    public Source.@Nullable Action undoing(Request request, Reply reply) {
+    public @Nullable IoAction undoing(Request request, Reply reply) {
         List<Long> nodes = reply.nodesLookedUp(request.opcode());
         return nodes.isEmpty() ? null : () -> nodes.forEach(node -> vfs.forget(node, 1));
     }

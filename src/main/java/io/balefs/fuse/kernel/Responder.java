@@ -4,9 +4,9 @@ import io.balefs.fuse.ErrorBoundary;
 import io.balefs.fuse.wire.Opcode;
 import io.balefs.fuse.wire.Reply;
 import io.balefs.fuse.wire.Request;
-import io.balefs.source.Source;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.sys.IoAction;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Warnings;
 import java.io.IOException;
@@ -44,7 +44,7 @@ final class Responder {
             result = -ErrorBoundary.errnoOf(e, warnings);
         }
         if (result <= 0 && !send(reply, request.unique(), result) && result == 0) {
-            Source.Action undo = dispatcher.undoing(request, reply);
+            IoAction undo = dispatcher.undoing(request, reply);
             if (undo != null) {
                 undoLane.execute(request.thread(), unused -> run(undo));
             }
@@ -60,7 +60,7 @@ final class Responder {
         send(reply, unique, -errno);
     }
 
-    private void run(Source.Action undo) {
+    private void run(IoAction undo) {
         try {
             undo.run();
         } catch (IOException | RuntimeException e) {

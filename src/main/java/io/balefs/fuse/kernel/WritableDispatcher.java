@@ -4,12 +4,12 @@ import io.balefs.fuse.wire.Opcode;
 import io.balefs.fuse.wire.Reply;
 import io.balefs.fuse.wire.Request;
 import io.balefs.fuse.wire.Wire;
-import io.balefs.source.Source;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.InodeCalls;
+import io.balefs.sys.IoAction;
 import io.balefs.sys.RangeLock;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.writable.AttributeOps;
@@ -275,7 +275,7 @@ final class WritableDispatcher implements Dispatcher {
     }
 
     @Override
-    public Source.@Nullable Action undoing(Request request, Reply reply) {
+    public @Nullable IoAction undoing(Request request, Reply reply) {
         ByteBuffer bytes = reply.bytes();
         List<Long> nodes = reply.nodesLookedUp(request.opcode());
         long handle =

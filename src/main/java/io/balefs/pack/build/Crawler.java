@@ -4,7 +4,7 @@ import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackEntry.Kind;
 import io.balefs.pack.build.PackProgress.Reason;
 import io.balefs.pack.build.ScratchDb.Member;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -15,7 +15,7 @@ import java.io.IOException;
 /** Lists the source's directories in parallel, a depth at a time, so that their numbers do not depend on timing. */
 final class Crawler {
     private final PackContext context;
-    private final Source source;
+    private final PosixSource source;
     private final ScratchDb table;
     private int nextNumber;
 

@@ -6,7 +6,7 @@ import io.balefs.pack.PackFormatException;
 import io.balefs.pack.VerifiedContents;
 import io.balefs.pack.build.PackProgress.Reason;
 import io.balefs.pack.build.ScratchDb.Member;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -32,7 +32,7 @@ final class MemberLoader {
             ThreadLocal.withInitial(() -> NativeBuffer.allocate(PackEntry.MAX_SMALL_BYTES + NativeBuffer.PAGE_BYTES));
 
     private final PackContext context;
-    private final Source source;
+    private final PosixSource source;
     private final Packer.Options options;
     private final long mostFileBytes;
 
@@ -65,7 +65,7 @@ final class MemberLoader {
     }
 
     /** Any error that is not about this one path ends the run, so that a failing source cannot replace a good pack. */
-    static Reason reasonFor(ErrnoException error, Source source, SourcePath path) throws UserError {
+    static Reason reasonFor(ErrnoException error, PosixSource source, SourcePath path) throws UserError {
         if (error.isDenied()) {
             return Reason.UNREADABLE;
         }

@@ -2,7 +2,7 @@ package io.balefs.pack.build;
 
 import io.balefs.pack.PackEntry;
 import io.balefs.source.Globs;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
 import io.balefs.util.Clock;
 import java.io.IOException;
@@ -14,7 +14,7 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * @param exposed set once something that an earlier run packed may no longer be shown to the pack's readers
  */
 record PackContext(
-        Source source,
+        PosixSource source,
         PackPermissions permissions,
         Globs excluded,
         PreviousPack previous,

@@ -3,7 +3,7 @@ package io.balefs.pack.build;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackNames;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -36,7 +36,7 @@ public final class PackDirectory implements AutoCloseable {
 
     public final String path;
     public final Fd fd;
-    final Source reader;
+    final PosixSource reader;
 
     /** Another packer published first. */
     static final class Overtaken extends IOException {
@@ -47,7 +47,7 @@ public final class PackDirectory implements AutoCloseable {
 
     public PackDirectory(String path, SourceMetrics metrics) throws IOException {
         this.path = path;
-        reader = Source.open(path, metrics);
+        reader = PosixSource.open(path, metrics);
         fd = reader.root();
     }
 

@@ -1,6 +1,6 @@
 package io.balefs.pack.build;
 
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Acl;
@@ -37,7 +37,7 @@ public final class PackPermissions {
     }
 
     /** The audience of a source's pack, if the pack directory can be given it. */
-    public static PackPermissions of(Source source, String packPath) throws IOException {
+    public static PackPermissions of(PosixSource source, String packPath) throws IOException {
         Attributes root = source.stat(SourcePath.ROOT, true);
         try (SourceFile directory = source.open(SourcePath.ROOT)) {
             byte[] posix = directory.xattr(Acl.POSIX);

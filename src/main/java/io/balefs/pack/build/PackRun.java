@@ -7,7 +7,7 @@ import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackNames;
 import io.balefs.source.Globs;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
@@ -49,7 +49,7 @@ final class PackRun implements AutoCloseable {
 
     /** A dry run has no workshop, and perhaps no directory. */
     PackRun(
-            Source source,
+            PosixSource source,
             Packer.Options options,
             @Nullable PackDirectory directory,
             @Nullable WorkDirectory workDirectory,

@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackNames;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.ErrnoException;
@@ -25,7 +25,7 @@ public final class Packer {
 
     private static final int ATTEMPTS = 5;
 
-    private final Source source;
+    private final PosixSource source;
     private final Options options;
     private final Clock clock;
     private volatile PackProgress progress = new PackProgress();
@@ -47,7 +47,7 @@ public final class Packer {
             @Nullable Duration grace,
             TaskRank task) {}
 
-    public Packer(Source source, Options options, Clock clock) {
+    public Packer(PosixSource source, Options options, Clock clock) {
         this.source = source;
         this.options = options;
         this.clock = clock;

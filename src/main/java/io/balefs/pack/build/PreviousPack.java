@@ -11,7 +11,7 @@ import io.balefs.pack.PackReader;
 import io.balefs.pack.importer.ImportRun;
 import io.balefs.pack.importer.ShardScanner;
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
@@ -117,7 +117,7 @@ public final class PreviousPack implements AutoCloseable {
     void offer(Manifest.Shard shard) throws IOException {
         for (Manifest.Part part : shard.parts()) {
             SourcePath path = SourcePath.of(part.name());
-            Source pack = requireNonNull(directory).reader;
+            PosixSource pack = requireNonNull(directory).reader;
             if (!pack.exists(path) || pack.stat(path, false).size() != part.sizeBytes()) {
                 return;
             }

@@ -9,7 +9,7 @@ import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.VerifiedContents;
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -34,11 +34,11 @@ final class SourceCheck {
     private static final int SAMPLED_FILES = 64;
     private static final long COMPARED_BYTES = 1 << 20;
 
-    private final Source source;
+    private final PosixSource source;
     private final PackReader files;
     private final PackIndex index;
 
-    private SourceCheck(Source source, PackReader files) throws IOException {
+    private SourceCheck(PosixSource source, PackReader files) throws IOException {
         this.source = source;
         this.files = files;
         this.index = new PackIndex(files.manifest(), files);
@@ -48,7 +48,7 @@ final class SourceCheck {
      * Fails if the pack was made from another tree. Without {@code rebind} a source may have changed completely, so the
      * source is checked only when the directory that the pack was made from still lies beside the pack.
      */
-    static void requireOwnTree(Source source, String packPath, boolean rebind) throws IOException {
+    static void requireOwnTree(PosixSource source, String packPath, boolean rebind) throws IOException {
         if (!LocalPaths.exists(packPath) || (!rebind && packPath.equals(PackNames.defaultPath(source.location())))) {
             return;
         }

@@ -15,7 +15,7 @@ import io.balefs.pack.build.ShardTable;
 import io.balefs.pack.build.ShardWriter;
 import io.balefs.pack.build.WorkDirectory;
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Host;
@@ -40,7 +40,7 @@ public final class IndexRebuilder {
     }
 
     /** Changes nothing if the index is sound. */
-    public PackResult rebuild(Source pack) throws IOException {
+    public PackResult rebuild(PosixSource pack) throws IOException {
         try (WorkDirectory workDirectory = new WorkDirectory(
                         pack.location(), Host.uid(), PackPermissions.of(pack, pack.location()), metrics);
                 OpenFileCache open = new OpenFileCache()) {

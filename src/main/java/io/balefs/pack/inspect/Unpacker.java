@@ -6,7 +6,7 @@ import io.balefs.pack.PackIndex;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.VerifiedContents;
 import io.balefs.pack.build.OrderedExecutor;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.EntryCalls;
@@ -26,10 +26,10 @@ import java.io.IOException;
 public final class Unpacker extends Inspection {
     private static final Name DOT = Name.of(".");
 
-    private final Source target;
+    private final PosixSource target;
     private boolean syncsEachFile;
 
-    public Unpacker(PackReader files, Source target) {
+    public Unpacker(PackReader files, PosixSource target) {
         super(files);
         this.target = target;
     }

@@ -6,7 +6,7 @@ import io.balefs.pack.PackIndex;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.VerifiedContents;
 import io.balefs.pack.build.OrderedExecutor;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -16,11 +16,11 @@ import org.jspecify.annotations.Nullable;
 
 /** Compares a pack with its source, or without one, checks the pack alone. */
 public final class Verifier extends Inspection {
-    private final @Nullable Source source;
+    private final @Nullable PosixSource source;
     private final boolean deep;
 
     /** With {@code deep}, every checksum is checked and every byte compared. */
-    public Verifier(PackReader files, @Nullable Source source, boolean deep) {
+    public Verifier(PackReader files, @Nullable PosixSource source, boolean deep) {
         super(files);
         this.source = source;
         this.deep = deep;
@@ -70,7 +70,7 @@ public final class Verifier extends Inspection {
      * Reads the file as a job would, without O_DIRECT, and returns whether the packed copy is the same. Bytes that differ
      * under unchanged attributes count as damage, because only a full repack would replace them.
      */
-    private boolean compareBytes(Source original, SourcePath path, PackEntry entry) throws IOException {
+    private boolean compareBytes(PosixSource original, SourcePath path, PackEntry entry) throws IOException {
         try (SourceFile file = original.open(path)) {
             if (VerifiedContents.matches(files, entry, file, entry.attributes().size())) {
                 return true;
@@ -85,7 +85,8 @@ public final class Verifier extends Inspection {
     }
 
     /** Returns whether the entry looks current. A directory's times are not compared: what was added or removed is told. */
-    private boolean compare(Source original, PackIndex index, SourcePath path, PackEntry entry) throws IOException {
+    private boolean compare(PosixSource original, PackIndex index, SourcePath path, PackEntry entry)
+            throws IOException {
         if (entry.kind() == PackEntry.Kind.SELF) {
             original.list(path, (name, type, inode) -> {
                 if (index.find(entry.directory(), name) == null) {
@@ -106,7 +107,7 @@ public final class Verifier extends Inspection {
         return same;
     }
 
-    private void noteAdded(Source original, SourcePath path, int type) throws IOException {
+    private void noteAdded(PosixSource original, SourcePath path, int type) throws IOException {
         findings.add(Problem.ADDED, path.toString());
         attempt(path, () -> {
             if (type == Attributes.DIRECTORY

@@ -11,7 +11,7 @@ import io.balefs.pack.PackIndex;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.inspect.Inspection;
 import io.balefs.source.OpenFileCache;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
 import io.balefs.util.TaskRank;
@@ -76,8 +76,8 @@ class PackerTest {
     }
 
     private PackDrift drift() throws IOException {
-        try (Source original = PackFixture.open(source);
-                Source directory = PackFixture.open(pack)) {
+        try (PosixSource original = PackFixture.open(source);
+                PosixSource directory = PackFixture.open(pack)) {
             return PackDrift.sample(original, directory, Manifest.read(directory));
         }
     }
@@ -129,7 +129,7 @@ class PackerTest {
         // The pack gets the old bytes of one file under its current attributes, as a faulty read would leave it.
         sh("printf 'TRAIN a10' >data/set/train/a/10");
         SourcePath path = SourcePath.of("train/a/10");
-        try (Source original = PackFixture.open(source);
+        try (PosixSource original = PackFixture.open(source);
                 WorkDirectory workDirectory = new WorkDirectory(
                         pack.toString(), 0, PackPermissions.of(original, pack.toString()), new SourceMetrics());
                 OpenFileCache open = new OpenFileCache();

@@ -7,7 +7,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFixture;
 import io.balefs.pack.build.PackProgress;
-import io.balefs.source.Source;
+import io.balefs.source.PosixSource;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -85,7 +85,7 @@ class ImporterTest {
     }
 
     private void loseTheIndexAndRebuild() throws IOException {
-        try (Source pack = PackFixture.open(scratch.resolve("pack"))) {
+        try (PosixSource pack = PackFixture.open(scratch.resolve("pack"))) {
             Files.delete(
                     scratch.resolve("pack").resolve(Manifest.read(pack).index().name()));
             new IndexRebuilder(PackFixture.importing(false, false)).rebuild(pack);

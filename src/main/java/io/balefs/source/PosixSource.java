@@ -6,6 +6,7 @@ import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.sys.IoAction;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.StatFs;
@@ -18,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  * A directory tree on the shared filesystem, reached from a descriptor so that it can be mounted over. Paths are
  * walked a component at a time: no symlink is followed, and depth has no limit. Safe for any number of threads.
  */
-public final class Source implements AutoCloseable {
+public final class PosixSource implements AutoCloseable {
     private static final Name DOT = Name.of(".");
     static final int WALK = Fd.O_PATH | Fd.O_DIRECTORY | Fd.O_NOFOLLOW;
     private static final int O_NOCTTY = 0400;
@@ -63,31 +64,31 @@ public final class Source implements AutoCloseable {
         T apply(SourceRoot root, Fd directory, Name name) throws IOException;
     }
 
-    private Source(String location, SourceRoot root, SourceMetrics metrics) {
+    private PosixSource(String location, SourceRoot root, SourceMetrics metrics) {
         this.location = location;
         this.root = root;
         this.metrics = metrics;
     }
 
     /** Opens a directory that this user can list and enter. */
-    public static Source open(String realPath, SourceMetrics metrics) throws IOException {
+    public static PosixSource open(String realPath, SourceMetrics metrics) throws IOException {
         return open(realPath, realPath, metrics);
     }
 
     /** Opens it by another path, as when its own is covered by a mount. */
-    public static Source open(String realPath, String way, SourceMetrics metrics) throws IOException {
-        return new Source(realPath, SourceRoot.open(way, metrics), metrics);
+    public static PosixSource open(String realPath, String way, SourceMetrics metrics) throws IOException {
+        return new PosixSource(realPath, SourceRoot.open(way, metrics), metrics);
     }
 
     /** Takes over the root that an earlier daemon had open. The server is not asked, since it may be failing. */
-    public static Source inherit(String realPath, Fd root, SourceMetrics metrics) {
+    public static PosixSource inherit(String realPath, Fd root, SourceMetrics metrics) {
         Attributes known;
         try {
             known = root.stat(Fd.SELF, Fd.DONT_SYNC, 0);
         } catch (ErrnoException e) {
             known = Attributes.NONE; // the first check of the path will open the directory again
         }
-        return new Source(realPath, new SourceRoot(root, known), metrics);
+        return new PosixSource(realPath, new SourceRoot(root, known), metrics);
     }
 
     /** From now on, the source is opened again by its path after errors that suggest a dead root, and on request. */
@@ -134,7 +135,7 @@ public final class Source implements AutoCloseable {
         return gone;
     }
 
-    public boolean isSameAs(Source other) {
+    public boolean isSameAs(PosixSource other) {
         return root.isSameDirectory(other.root.attributes);
     }
 
@@ -268,17 +269,12 @@ public final class Source implements AutoCloseable {
         }
     }
 
-    /** A call that gives no result. */
-    public interface Action {
-        void run() throws IOException;
-    }
-
     /** Makes a call on descriptors of this source, for a user. A fault is logged with the path of {@code subject}. */
     public <T> T call(Call kind, Object subject, Credentials user, IoSupplier<T> work) throws IOException {
         return metrics.measure(kind, subject, () -> user.run(work));
     }
 
-    public void run(Call kind, Object subject, Credentials user, Action action) throws IOException {
+    public void run(Call kind, Object subject, Credentials user, IoAction action) throws IOException {
         call(kind, subject, user, () -> {
             action.run();
             return kind;
