@@ -26,13 +26,14 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Names the files that make up a pack. It is read with the streaming parser because a mount reads it while starting, when
- * data binding would add a fifth of a second.
+ * The file {@code manifest.json}, which names the other files of a pack. Replacing the manifest is what publishes a
+ * pack. It is read with Jackson's streaming parser because a mount reads it while starting, when data binding would add
+ * a fifth of a second.
  *
- * @param generation 32 hex digits, new for each pack written
- * @param audience a digest of who may read it; empty for a pack that was made from archives
- * @param complete whether it holds everything, and so can stand alone
- * @param startedAtMillis when the run that wrote it began; 0 if an earlier release wrote it
+ * @param generation 32 hex digits, new for each pack that is written
+ * @param audience a digest of the users who may read the pack, or {@link #NO_AUDIENCE}
+ * @param complete whether the pack holds the whole tree, and so can be mounted standalone
+ * @param startedAtMillis when the run that wrote the pack began; 0 if an earlier release wrote it
  */
 public record Manifest(
         String generation,
@@ -45,6 +46,9 @@ public record Manifest(
     public static final int FORMAT = 1;
     public static final Name FILE = Name.of("manifest.json");
 
+    /** The audience of a pack that was made from archives, and so has no source whose readers it could describe. */
+    public static final String NO_AUDIENCE = "";
+
     private static final int MAX_BYTES = 32 << 20;
     private static final int MAX_VALUES = 2_000_000;
     private static final int MAX_DEPTH = 16;
@@ -55,14 +59,24 @@ public record Manifest(
     public record Part(String name, long sizeBytes) {}
 
     /**
-     * A tar file.
+     * A tar file that holds packed files.
      *
      * @param payloadBytes what its files took when it was written, to judge how much of it is still in use
-     * @param sumsBytes the size of the file with the checksums of its large members; 0 if it has none
-     * @param external the path of a tar that was indexed where it lies, or else empty
+     * @param sumsBytes the size of its sums file, which has the checksums of its large files; 0 if it has none
+     * @param external the path of a tar outside the pack that was indexed where it lies, or else empty
+     * @param externalMtimeNanos the mtime of that tar when it was indexed
      */
     public record Shard(
             String name, long sizeBytes, long payloadBytes, long sumsBytes, String external, long externalMtimeNanos) {
+        /** A shard that lies in the pack directory. */
+        public static Shard internal(String name, long sizeBytes, long payloadBytes, long sumsBytes) {
+            return new Shard(name, sizeBytes, payloadBytes, sumsBytes, "", 0);
+        }
+
+        public boolean isExternal() {
+            return !external.isEmpty();
+        }
+
         public Part tar() {
             return new Part(name, sizeBytes);
         }
@@ -71,21 +85,33 @@ public record Manifest(
             return new Part(name + ".sums", sumsBytes);
         }
 
-        /** Its files in the pack directory. */
+        /** The shard's files in the pack directory. An external tar is not among them. */
         public List<Part> parts() {
             return Stream.concat(
-                            external.isEmpty() ? Stream.of(tar()) : Stream.empty(),
+                            isExternal() ? Stream.empty() : Stream.of(tar()),
                             sumsBytes > 0 ? Stream.of(sums()) : Stream.empty())
                     .toList();
         }
     }
 
-    /** How it was packed, which the next run repeats. */
+    /** The settings that the pack was written with, which the next run repeats unless the user changes them. */
     public record Recipe(long shardBytes, long mostFileBytes, List<String> excludes) {
         public static final Recipe DEFAULT = new Recipe(256 << 20, PackEntry.MAX_SMALL_BYTES, List.of());
     }
 
-    /** Its files in the pack directory, other than this one. */
+    public boolean isFromArchives() {
+        return audience.equals(NO_AUDIENCE);
+    }
+
+    /** The shard that an index entry names. */
+    public Shard shard(int number) throws PackFormatException {
+        if (number >= shards.size()) {
+            throw new PackFormatException("the index names a shard that the manifest does not");
+        }
+        return shards.get(number);
+    }
+
+    /** The pack's files in the pack directory, other than the manifest itself. */
     public List<Part> parts() {
         return Stream.concat(shards.stream().flatMap(shard -> shard.parts().stream()), Stream.of(index))
                 .toList();
@@ -190,6 +216,7 @@ public record Manifest(
         }
     }
 
+    /** Reads one JSON value as a map, a list, a Long, a Boolean or a String, within the limits on depth and size. */
     private static Object value(JsonParser in, @Nullable JsonToken token, int depth, AtomicInteger values)
             throws IOException {
         expect(token != null && depth < MAX_DEPTH && values.incrementAndGet() <= MAX_VALUES);
@@ -234,7 +261,7 @@ public record Manifest(
                 writePart(out, shard.tar());
                 out.writeNumberField("payload_bytes", shard.payloadBytes);
                 out.writeNumberField("sums_bytes", shard.sumsBytes);
-                if (!shard.external.isEmpty()) {
+                if (shard.isExternal()) {
                     out.writeStringField("external", shard.external);
                     out.writeNumberField("external_mtime_nanoseconds", shard.externalMtimeNanos);
                 }

@@ -2,88 +2,305 @@ package io.balefs.pack;
 
 import io.balefs.pack.build.ShardWriter;
 import io.balefs.sys.Attributes;
-import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
- * One entry of the pack index. Entries are sorted by directory number, then by the hash of the name.
+ * One entry of a pack's index: a name in a numbered directory, and what the pack knows about that name. Entries are
+ * immutable. The index is sorted by directory number, then by {@link #hash}.
+ *
+ * <p>The format stores different things in the same two fields. Each meaning has an accessor of its own, which throws
+ * {@link IllegalStateException} for an entry of another kind.
  *
  * <pre>
- *  0 u64 hash      8 u32 directory   12 u16 kind   14 u16 name length   16 u32 where in the block the name starts
- * 20 u32 link     24 u64 offset      32 u32 CRC-32C   36 u16 length of the link target, which follows the name
- * 38 u16 flags: 1 plain   40 attributes
+ *  0 u64 hash
+ *  8 u32 number of the directory
+ * 12 u16 kind
+ * 14 u16 length of the name
+ * 16 u32 where the name starts in the block
+ * 20 u32 PACKED: shard.  SUBDIRECTORY: its own directory number.  SELF: the parent's number.  Otherwise 0.
+ * 24 u64 PACKED: offset in the shard
+ * 32 u32 PACKED: CRC-32C of a small file, or position of a large file's first checksum in the sums file
+ * 36 u16 length of a symlink's target, which follows the name
+ * 38 u16 flags: 1 = known to have no ACL
+ * 40     attributes
  * </pre>
- *
- * @param link the shard of a packed file, the number of a subdirectory, or the parent of a directory's own entry
- * @param plain whether it is known to have no ACL
  */
-public record PackEntry(
-        int directory,
-        Kind kind,
-        Name name,
-        Attributes attributes,
-        Name target,
-        int link,
-        long offset,
-        int crc,
-        boolean plain) {
-
+public final class PackEntry {
     /** A larger file is read and checked in pieces, and by default stays on the source. */
     public static final int MAX_SMALL_BYTES = 4 << 20;
 
+    /** The size of an entry without its name and target. */
     public static final int BYTES = 128;
+
     public static final int MAX_TARGET_BYTES = 4096;
 
-    /** What an entry says. The order is part of the format. */
+    /** The number of the root directory. Every other directory has a higher number than its parent. */
+    public static final int ROOT_DIRECTORY = 0;
+
+    /** The {@link #target} of an entry that is not a symlink. It has no bytes, which no symlink's target can have. */
+    public static final Name NO_TARGET = new Name(new byte[0]);
+
+    private static final int NO_ACL_FLAG = 1;
+
+    private final int directory;
+    private final Kind kind;
+    private final Name name;
+    private final Attributes attributes;
+    private final Name target;
+    private final int storedNumber;
+    private final long offset;
+    private final int storedChecksum;
+    private final boolean hasNoAcl;
+
+    /** What an entry says about its name. The order of the constants is part of the format. */
     public enum Kind {
-        /** A directory's own entry, first among its entries: its name, and the version that was listed. */
+        /**
+         * A directory's own entry, which sorts first in it. It has the directory's name and the version that was
+         * listed.
+         */
         SELF,
         /** A name whose attributes must be asked of the source. */
         NAME_ONLY,
-        /** Attributes without data, or a directory without its entries. */
+        /**
+         * Attributes alone: a symlink, a special file, a file without its bytes, or a directory without its entries.
+         */
         UNPACKED,
+        /** A regular file whose bytes are in a shard. */
         PACKED,
+        /** A directory as its parent lists it. The directory's entries are in the index too. */
         SUBDIRECTORY;
 
         private static final List<Kind> BY_CODE = List.of(values());
     }
 
-    public static PackEntry withoutData(int directory, Kind kind, Name name, Attributes attributes, int link) {
-        return new PackEntry(directory, kind, name, attributes, Fd.SELF, link, 0, 0, false);
+    public PackEntry(
+            int directory,
+            Kind kind,
+            Name name,
+            Attributes attributes,
+            Name target,
+            int storedNumber,
+            long offset,
+            int storedChecksum,
+            boolean hasNoAcl) {
+        this.directory = directory;
+        this.kind = kind;
+        this.name = name;
+        this.attributes = attributes;
+        this.target = target;
+        this.storedNumber = storedNumber;
+        this.offset = offset;
+        this.storedChecksum = storedChecksum;
+        this.hasNoAcl = hasNoAcl;
     }
 
+    public static PackEntry self(int directory, Name name, Attributes listedVersion, int parent) {
+        return withoutData(directory, Kind.SELF, name, listedVersion, parent);
+    }
+
+    public static PackEntry subdirectory(int parent, Name name, Attributes attributes, int number) {
+        return withoutData(parent, Kind.SUBDIRECTORY, name, attributes, number);
+    }
+
+    public static PackEntry nameOnly(int directory, Name name) {
+        return withoutData(directory, Kind.NAME_ONLY, name, Attributes.NONE, 0);
+    }
+
+    public static PackEntry unpacked(int directory, Name name, Attributes attributes) {
+        return withoutData(directory, Kind.UNPACKED, name, attributes, 0);
+    }
+
+    public static PackEntry symlink(int directory, Name name, Attributes attributes, Name target) {
+        return new PackEntry(directory, Kind.UNPACKED, name, attributes, target, 0, 0, 0, false);
+    }
+
+    public static PackEntry packed(int directory, Name name, Attributes attributes, DataLocation location) {
+        return withoutData(directory, Kind.PACKED, name, attributes, 0).at(location);
+    }
+
+    public static PackEntry withoutData(int directory, Kind kind, Name name, Attributes attributes, int number) {
+        return new PackEntry(directory, kind, name, attributes, NO_TARGET, number, 0, 0, false);
+    }
+
+    // OLD-BEGIN
     public PackEntry at(ShardWriter.Placed place) {
         return new PackEntry(
-                directory, kind, name, attributes, target, place.shard(), place.offset(), place.crc(), plain);
+                directory, kind, name, attributes, target, place.shard(), place.offset(), place.crc(), hasNoAcl);
     }
 
+    public int link() {
+        return storedNumber;
+    }
+
+    public int crc() {
+        return storedChecksum;
+    }
+
+    public boolean plain() {
+        return hasNoAcl;
+    }
+    // OLD-END
+
+    /** This packed file with its bytes at another location. */
+    public PackEntry at(DataLocation location) {
+        require(Kind.PACKED);
+        int checksum = location.checksums() instanceof Checksums.Whole whole
+                ? whole.crc()
+                : (int) ((Checksums.Pieces) location.checksums()).first();
+        return new PackEntry(
+                directory, kind, name, attributes, target, location.shard(), location.offset(), checksum, hasNoAcl);
+    }
+
+    /** This packed file after its shard has been given another number. */
     public PackEntry inShard(int shard) {
-        return at(new ShardWriter.Placed(shard, offset, crc));
+        return new PackEntry(directory, kind, name, attributes, target, shard, offset, storedChecksum, hasNoAcl);
     }
 
+    /** The same bytes or target under another name, and with other attributes. */
     public PackEntry named(int newDirectory, Name newName, Attributes newAttributes) {
-        return new PackEntry(newDirectory, kind, newName, newAttributes, target, link, offset, crc, plain);
+        return new PackEntry(
+                newDirectory, kind, newName, newAttributes, target, storedNumber, offset, storedChecksum, hasNoAcl);
     }
 
-    /** Whether the pack lacks its attributes or its bytes. */
+    public PackEntry withNoAcl(boolean known) {
+        return new PackEntry(directory, kind, name, attributes, target, storedNumber, offset, storedChecksum, known);
+    }
+
+    /**
+     * The number of the directory that holds this entry. A {@code SELF} entry is held by the directory it describes.
+     */
+    public int directory() {
+        return directory;
+    }
+
+    public Kind kind() {
+        return kind;
+    }
+
+    public boolean isPacked() {
+        return kind == Kind.PACKED;
+    }
+
+    public Name name() {
+        return name;
+    }
+
+    public Attributes attributes() {
+        return attributes;
+    }
+
+    /** What a symlink points to, or {@link #NO_TARGET}. */
+    public Name target() {
+        return target;
+    }
+
+    /** Whether the packer saw that the file has no ACL. False also when the packer did not look. */
+    public boolean hasNoAcl() {
+        return hasNoAcl;
+    }
+
+    /** The number under which the index holds the entries of this {@code SUBDIRECTORY}. */
+    public int subdirectory() {
+        require(Kind.SUBDIRECTORY);
+        return storedNumber;
+    }
+
+    /** The number of the parent of the directory that this {@code SELF} entry describes. */
+    public int parent() {
+        require(Kind.SELF);
+        return storedNumber;
+    }
+
+    /** The number of the shard that holds this packed file. */
+    public int shard() {
+        require(Kind.PACKED);
+        return storedNumber;
+    }
+
+    /** Where this packed file starts in its shard. */
+    public long offset() {
+        return offset;
+    }
+
+    /** Whether the file is small enough to be read whole and to have a single checksum. */
+    public boolean isSmall() {
+        return attributes.size() <= MAX_SMALL_BYTES;
+    }
+
+    /** The CRC-32C of this small packed file. */
+    public int checksum() {
+        if (!isPacked() || !isSmall()) {
+            throw new IllegalStateException("only a small packed file has a single checksum");
+        }
+        return storedChecksum;
+    }
+
+    /** The position of this large packed file's first checksum in its shard's sums file, counted in checksums. */
+    long firstPieceChecksum() {
+        if (!isPacked() || isSmall()) {
+            throw new IllegalStateException("only a large packed file has a checksum for each piece");
+        }
+        return Integer.toUnsignedLong(storedChecksum);
+    }
+
+    public Checksums checksums() {
+        return isSmall() ? new Checksums.Whole(checksum()) : new Checksums.Pieces(firstPieceChecksum());
+    }
+
+    private void require(Kind expected) {
+        if (kind != expected) {
+            throw new IllegalStateException("the entry is " + kind + ", not " + expected);
+        }
+    }
+
+    /** Whether the pack lacks the entry's attributes, a file's bytes or a directory's entries. */
     public boolean needsSource() {
         return kind == Kind.NAME_ONLY
                 || (kind == Kind.UNPACKED && (attributes.isRegular() || attributes.isDirectory()));
     }
 
-    /** Equal for entries that say the same, whatever the number of their shard. */
+    @Override
+    public boolean equals(@Nullable Object other) {
+        return other instanceof PackEntry entry
+                && directory == entry.directory
+                && kind == entry.kind
+                && name.equals(entry.name)
+                && attributes.equals(entry.attributes)
+                && target.equals(entry.target)
+                && storedNumber == entry.storedNumber
+                && offset == entry.offset
+                && storedChecksum == entry.storedChecksum
+                && hasNoAcl == entry.hasNoAcl;
+    }
+
+    @Override
+    public int hashCode() {
+        return 31 * directory + name.hashCode();
+    }
+
+    @Override
+    public String toString() {
+        return kind + " " + name + " in directory " + directory;
+    }
+
+    /**
+     * A digest that is equal for entries that say the same, even in packs that number their shards differently.
+     *
+     * @param shard the name of a packed file's shard; empty for any other entry
+     */
     public long digest(String shard) {
         return Name.of(directory + "/" + kind + "/" + name.hash() + "/" + attributes.versionDigest() + "/" + shard + "/"
                         + offset)
                 .hash();
     }
 
-    /** On its own, outside any block. */
+    /** The entry on its own, outside any block, with its name and target after it. */
     public byte[] encode() {
-        ByteBuffer out = IndexLayout.buffer(BYTES + textBytes());
+        ByteBuffer out = ByteBuffer.allocate(BYTES + textBytes()).order(ByteOrder.LITTLE_ENDIAN);
         write(out, BYTES);
         return out.array();
     }
@@ -97,21 +314,22 @@ public record PackEntry(
         return kind == Kind.SELF ? 0 : name.hash();
     }
 
+    /** The length of the name and the target together. */
     public int textBytes() {
         return name.bytes().length + target.bytes().length;
     }
 
-    /** Writes the fixed part at the buffer's position, and the text at {@code textAt}. */
+    /** Writes the fixed fields at the buffer's position, and the name and target at {@code textAt}. */
     public void write(ByteBuffer out, int textAt) {
         out.putLong(hash()).putInt(directory);
         out.putShort((short) Kind.BY_CODE.indexOf(kind))
                 .putShort((short) name.bytes().length)
                 .putInt(textAt);
-        out.putInt(link)
+        out.putInt(storedNumber)
                 .putLong(offset)
-                .putInt(crc)
+                .putInt(storedChecksum)
                 .putShort((short) target.bytes().length)
-                .putShort((short) (plain ? 1 : 0));
+                .putShort((short) (hasNoAcl ? NO_ACL_FLAG : 0));
         attributes.write(out);
         out.put(textAt, name.bytes()).put(textAt + name.bytes().length, target.bytes());
     }
@@ -134,8 +352,8 @@ public record PackEntry(
                 in.getInt(at + 20),
                 in.getLong(at + 24),
                 in.getInt(at + 32),
-                (in.getShort(at + 38) & 1) != 0);
-        if (entry.hash() != in.getLong(at) || !entry.isSound()) {
+                (in.getShort(at + 38) & NO_ACL_FLAG) != 0);
+        if (entry.hash() != in.getLong(at) || !entry.isValid()) {
             throw new PackFormatException("the index has an invalid entry");
         }
         return entry;
@@ -143,28 +361,28 @@ public record PackEntry(
 
     private static Name text(ByteBuffer in, int at, int length) {
         if (length == 0) {
-            return Fd.SELF;
+            return NO_TARGET; // the only empty name is the root's, which nothing reads
         }
         byte[] bytes = new byte[length];
         in.get(at, bytes);
         return new Name(bytes);
     }
 
-    private boolean isSound() {
+    private boolean isValid() {
         long size = attributes.size();
-        boolean named = name.isValid() && link >= 0;
+        boolean named = name.isValid() && storedNumber >= 0;
         return switch (kind) {
             // Parents are numbered before their children, so following them ends at the root.
-            case SELF -> directory == 0 || (named && link < directory);
+            case SELF -> directory == ROOT_DIRECTORY || (named && storedNumber < directory);
             case NAME_ONLY -> named;
-            case SUBDIRECTORY -> named && attributes.isDirectory() && link > directory;
+            case SUBDIRECTORY -> named && attributes.isDirectory() && storedNumber > directory;
             case PACKED ->
                 named && attributes.isRegular() && size >= 0 && offset >= 0 && offset <= Long.MAX_VALUE - size;
-            case UNPACKED -> named && size >= 0 && hasSoundType();
+            case UNPACKED -> named && size >= 0 && hasValidType();
         };
     }
 
-    private boolean hasSoundType() {
+    private boolean hasValidType() {
         return switch (attributes.type()) {
             case Attributes.SYMLINK -> target.bytes().length > 0 && target.bytes().length < MAX_TARGET_BYTES;
             case Attributes.REGULAR,

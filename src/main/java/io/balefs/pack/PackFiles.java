@@ -3,25 +3,28 @@ package io.balefs.pack;
 import io.balefs.sys.NativeBuffer;
 import java.io.IOException;
 
-/** The bytes of a pack's index and shards. The mount puts its data cache behind this. */
+/**
+ * Reads ranges of a pack's parts. {@link PackReader} reads them from the pack directory, and a mount puts its data
+ * cache in front of that reader. The caller's check is passed down so that a cache can drop a bad copy and read again.
+ */
 public interface PackFiles {
-    /** The part number of the index; shards count from 0. */
     int INDEX = -1;
 
-    /** The part number of a shard's checksums, and the other way round. */
-    static int sumsOf(int shard) {
-        return -2 - shard;
-    }
-
-    /** Decides whether bytes that have been read are the right ones. */
+    /** Decides whether the bytes that have just been read into the buffer are the right ones. */
     interface Check {
         boolean passes();
     }
 
     /**
-     * Reads a range into a buffer that has a page to spare after it.
+     * Reads a range of a part into a buffer, which must have a page to spare after the range.
      *
-     * @throws PackDamage if the range cannot be had in a form that passes the check
+     * @throws PackFormatException if the range cannot be had in a form that passes the check
      */
-    void read(int part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException;
+    default void read(PartId part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException {
+        read(part.toNumber(), offset, into, at, length, check);
+    }
+
+    default void read(int part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException {
+        read(PartId.fromNumber(part), offset, into, at, length, check);
+    }
 }

@@ -2,11 +2,9 @@ package io.balefs.pack;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
-import io.balefs.pack.build.ScratchDb;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Host;
-import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MemoryBudget;
@@ -21,8 +19,11 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Reads a pack's index a block at a time, through a bounded cache. An entry's ordinal is its place in the whole index.
- * Nothing in the file is believed before it has been checked. Safe for any number of threads.
+ * Reads a pack's index a block at a time, through bounded caches. {@link IndexLayout} describes the file. An entry's
+ * <em>ordinal</em> is its position in the whole index.
+ *
+ * <p>The file may be damaged or hostile, so every piece is checked against its checksum and every entry is validated
+ * before use. Any number of threads may read at once.
  */
 public final class PackIndex {
     private static final int SHRINK_FACTOR = 16;
@@ -45,13 +46,25 @@ public final class PackIndex {
             .executor(Runnable::run)
             .build();
 
-    /** An entry and where it is. */
+    /** An entry and its ordinal. */
     public record Found(int ordinal, PackEntry entry) {}
 
+    /** Reads and checks the header of the index that a manifest names. */
+    public static PackIndex open(Manifest manifest, PackFiles files) throws IOException {
+        return new PackIndex(manifest, files, readPiece(manifest, files, 0, IndexLayout.HEADER_BYTES));
+    }
+
+    public static PackIndex open(PackReader reader) throws IOException {
+        return open(reader.manifest(), reader);
+    }
+
     public PackIndex(Manifest manifest, PackFiles files) throws IOException {
+        this(manifest, files, readPiece(manifest, files, 0, IndexLayout.HEADER_BYTES));
+    }
+
+    private PackIndex(Manifest manifest, PackFiles files, ByteBuffer header) throws PackFormatException {
         this.manifest = manifest;
         this.files = files;
-        ByteBuffer header = load(0, IndexLayout.HEADER_BYTES);
         if (header.getLong(0) != IndexLayout.MAGIC || header.getInt(8) != IndexLayout.FORMAT) {
             throw new PackFormatException("its index has a format that this balefs does not read");
         }
@@ -64,9 +77,14 @@ public final class PackIndex {
         blockCount = (entries + IndexLayout.BLOCK_ENTRIES - 1) / IndexLayout.BLOCK_ENTRIES;
     }
 
-    /** Takes an entry with its path. That of a directory's own entry is the directory's. */
+    /** Receives an entry with its path. The path of a directory's own entry is the path of that directory. */
     public interface Visitor {
         void visit(SourcePath path, PackEntry entry) throws IOException;
+    }
+
+    /** Is told of damage that a scan has met. It may throw to end the scan. */
+    public interface DamageListener {
+        void onDamage(PackFormatException damage) throws IOException;
     }
 
     /** Keeps the caches within a mount's share of the heap. */
@@ -105,9 +123,9 @@ public final class PackIndex {
         return self;
     }
 
-    /** The root's attributes, or plain ones if it changed while it was being packed. */
+    /** The root's attributes, or default attributes if the root changed while it was being packed. */
     public Attributes rootAttributes() throws IOException {
-        Attributes root = self(0).attributes();
+        Attributes root = self(PackEntry.ROOT_DIRECTORY).attributes();
         return root.isDirectory()
                 ? root
                 : new Attributes(
@@ -135,7 +153,7 @@ public final class PackIndex {
         for (Name name : path.names()) {
             Found found = entry != null && entry.kind() != PackEntry.Kind.SUBDIRECTORY
                     ? null
-                    : find(entry == null ? 0 : entry.link(), name);
+                    : find(entry == null ? PackEntry.ROOT_DIRECTORY : entry.subdirectory(), name);
             if (found == null) {
                 return null;
             }
@@ -151,8 +169,8 @@ public final class PackIndex {
         });
     }
 
-    /** Visits every entry that can be read. A run of those that cannot is reported once. */
-    public void scan(Visitor visitor, ScratchDb.Visitor<PackFormatException> onDamage) throws IOException {
+    /** Visits every entry that can be read. Consecutive entries that cannot be read are reported once. */
+    public void scan(Visitor visitor, DamageListener listener) throws IOException {
         int directory = -1;
         SourcePath path = SourcePath.ROOT;
         boolean inDamage = false;
@@ -162,15 +180,15 @@ public final class PackIndex {
                 entry = entry(ordinal);
                 if (entry.directory() != directory) {
                     PackEntry self = self(entry.directory());
-                    path = entry.directory() == 0
+                    path = entry.directory() == PackEntry.ROOT_DIRECTORY
                             ? SourcePath.ROOT
-                            : pathOf(self.named(self.link(), self.name(), self.attributes()));
+                            : pathOf(self.parent(), self.name());
                     directory = entry.directory();
                 }
                 inDamage = false;
             } catch (PackFormatException e) {
                 if (!inDamage) {
-                    onDamage.visit(e);
+                    listener.onDamage(e);
                 }
                 inDamage = true;
                 continue;
@@ -180,11 +198,15 @@ public final class PackIndex {
     }
 
     public SourcePath pathOf(PackEntry entry) throws IOException {
-        Deque<Name> names = new ArrayDeque<>(List.of(entry.name()));
-        for (int directory = entry.directory(); directory != 0; ) {
+        return pathOf(entry.directory(), entry.name());
+    }
+
+    private SourcePath pathOf(int parent, Name last) throws IOException {
+        Deque<Name> names = new ArrayDeque<>(List.of(last));
+        for (int directory = parent; directory != PackEntry.ROOT_DIRECTORY; ) {
             PackEntry self = self(directory);
             names.addFirst(self.name());
-            directory = self.link();
+            directory = self.parent();
         }
         SourcePath path = SourcePath.ROOT;
         for (Name name : names) {
@@ -206,25 +228,25 @@ public final class PackIndex {
         return null;
     }
 
-    /** Up to {@code most} of a directory's entries whose hashes are above {@code cookie}. */
-    public List<Found> after(int directory, long cookie, int most) throws IOException {
+    /** Up to {@code maxEntries} of a directory's entries whose hashes are above the readdir cookie. */
+    public List<Found> after(int directory, long cookie, int maxEntries) throws IOException {
         List<Found> found = new ArrayList<>();
-        long least = cookie + 1;
-        for (int ordinal = seek(directory, least); ordinal < entries && found.size() < most; ordinal++) {
+        long minHash = cookie + 1;
+        for (int ordinal = seek(directory, minHash); ordinal < entries && found.size() < maxEntries; ordinal++) {
             PackEntry entry = entry(ordinal);
             if (entry.directory() != directory) {
                 break;
             }
-            if (entry.hash() < least) {
+            if (entry.hash() < minHash) {
                 throw new PackFormatException("the index is out of order");
             }
-            least = entry.hash();
+            minHash = entry.hash();
             found.add(new Found(ordinal, entry));
         }
         return found;
     }
 
-    /** The ordinal of the first entry at or after a key. */
+    /** The ordinal of the first entry at or after a key, found by bisecting the fences and then one block. */
     private int seek(int directory, long hash) throws IOException {
         int low = 0;
         int high = blockCount - 1;
@@ -255,7 +277,7 @@ public final class PackIndex {
         return low * IndexLayout.BLOCK_ENTRIES + first;
     }
 
-    /** Fences and entries begin with the same key. */
+    /** Compares the key of a fence or of an entry, which both begin with a hash and a directory number. */
     private static boolean isBefore(ByteBuffer keys, int at, int directory, long hash) {
         int other = keys.getInt(at + 8);
         return other < directory || (other == directory && keys.getLong(at) < hash);
@@ -293,18 +315,22 @@ public final class PackIndex {
         return block;
     }
 
+    /** Reads the header, a page or a block, and checks its checksum. */
+    private static ByteBuffer readPiece(Manifest manifest, PackFiles files, long offset, int length)
+            throws IOException {
+        NativeBuffer memory = PIECE.get();
+        ByteBuffer piece = IndexLayout.buffer(length);
+        files.read(PartId.INDEX, offset, memory, 0, length, () -> {
+            memory.bytes().get(0, piece.array());
+            return piece.getInt(length - IndexLayout.CRC_BYTES)
+                    == IndexLayout.checksum(manifest.generation(), offset, piece.array());
+        });
+        return piece;
+    }
+
+    /** Reads a piece once for all the threads that miss it at the same time. */
     private ByteBuffer load(long offset, int length) throws IOException {
-        IoSupplier<ByteBuffer> read = () -> {
-            NativeBuffer memory = PIECE.get();
-            ByteBuffer piece = IndexLayout.buffer(length);
-            files.read(PackFiles.INDEX, offset, memory, 0, length, () -> {
-                memory.bytes().get(0, piece.array());
-                return piece.getInt(length - IndexLayout.CRC_BYTES)
-                        == IndexLayout.checksum(manifest.generation(), offset, piece.array());
-            });
-            return piece;
-        };
-        ByteBuffer piece = reading.shareIfMayBlock(offset, read);
+        ByteBuffer piece = reading.shareIfMayBlock(offset, () -> readPiece(manifest, files, offset, length));
         if (piece.capacity() != length) {
             throw new PackFormatException("the index has overlapping blocks");
         }

@@ -11,11 +11,16 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MemoryBudget;
+import io.balefs.util.Tuning;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
 
-/** Reads the files of one manifest straight from the pack directory. Safe for any number of threads. */
+/**
+ * Reads the parts that one manifest names straight from the pack directory. The caller owns the directory and the cache
+ * of open files. Any number of threads may read at once.
+ */
 public final class PackReader implements PackFiles {
     private static final Duration RETRY_MISSING = Duration.ofSeconds(30);
 
@@ -23,8 +28,12 @@ public final class PackReader implements PackFiles {
     private final Manifest manifest;
     private final OpenFileCache open;
     private final Use use;
-    private final Cache<Integer, String> missing = Caffeine.newBuilder()
-            .maximumSize(16_384)
+    /**
+     * Why a part could not be opened, remembered so that each read of a lost shard does not ask the filesystem
+     * again.
+     */
+    private final Cache<PartId, String> missing = Caffeine.newBuilder()
+            .maximumSize(Tuning.CURRENT.packParts())
             .expireAfterWrite(RETRY_MISSING)
             .executor(Runnable::run)
             .build();
@@ -35,7 +44,7 @@ public final class PackReader implements PackFiles {
         BESIDE_A_SOURCE,
         /** By a mount of the pack itself. */
         STANDALONE,
-        /** Once and mostly in order, which the kernel's cache helps. */
+        /** By a command that reads the pack once and mostly in order, which the kernel's page cache helps. */
         ONCE
     }
 
@@ -44,6 +53,19 @@ public final class PackReader implements PackFiles {
         this.manifest = manifest;
         this.open = open;
         this.use = use;
+    }
+
+    /** Keeps the cache of missing parts within a mount's share of the heap. */
+    public void limitCaches(MemoryBudget.Share memory) {
+        memory.limit(missing, Tuning.CURRENT.packParts());
+    }
+
+    public Manifest.Part describe(int part, long offset, long length) throws PackFormatException {
+        return describe(PartId.fromNumber(part), offset, length);
+    }
+
+    public void readUnchecked(int part, long offset, NativeBuffer into, int at, int length) throws IOException {
+        readUnchecked(PartId.fromNumber(part), offset, into, at, length);
     }
 
     public Manifest manifest() {
@@ -55,7 +77,7 @@ public final class PackReader implements PackFiles {
     }
 
     @Override
-    public void read(int part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException {
+    public void read(PartId part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException {
         describe(part, offset, length);
         readUnchecked(part, offset, into, at, length);
         if (!check.passes()) {
@@ -63,31 +85,33 @@ public final class PackReader implements PackFiles {
         }
     }
 
-    /** The file that a range lies in. */
-    public Manifest.Part describe(int part, long offset, long length) throws PackFormatException {
-        Manifest.Part file = part == INDEX
+    /** The name and size of a part. Throws unless the range lies inside it. */
+    public Manifest.Part describe(PartId part, long offset, long length) throws PackFormatException {
+        Manifest.Part file = part.kind() == PartId.Kind.INDEX
                 ? manifest.index()
-                : part >= 0 ? shard(part).tar() : shard(PackFiles.sumsOf(part)).sums();
+                : part.kind() == PartId.Kind.SHARD
+                        ? shard(part).tar()
+                        : shard(part).sums();
         if (offset < 0 || offset > file.sizeBytes() - length) {
             throw new PackFormatException("the index points outside " + file.name());
         }
         return file;
     }
 
-    private Manifest.Shard shard(int number) throws PackFormatException {
-        if (number >= manifest.shards().size()) {
-            throw new PackFormatException("the index names a shard that the manifest does not");
-        }
-        return manifest.shards().get(number);
+    private Manifest.Shard shard(PartId part) throws PackFormatException {
+        return manifest.shard(part.shardNumber());
     }
 
-    private String nameOf(int part) throws PackFormatException {
-        return part >= 0 && !shard(part).external().isEmpty()
-                ? shard(part).external()
-                : describe(part, 0, 0).name();
+    private boolean isExternal(PartId part) throws PackFormatException {
+        return part.kind() == PartId.Kind.SHARD && shard(part).isExternal();
     }
 
-    public void readUnchecked(int part, long offset, NativeBuffer into, int at, int length) throws IOException {
+    private String nameOf(PartId part) throws PackFormatException {
+        return isExternal(part) ? shard(part).external() : describe(part, 0, 0).name();
+    }
+
+    /** Reads a range without checking its bytes, for a cache whose readers check them later. */
+    public void readUnchecked(PartId part, long offset, NativeBuffer into, int at, int length) throws IOException {
         String known = missing.getIfPresent(part);
         if (known != null) {
             throw new PackFormatException(known);
@@ -97,8 +121,8 @@ public final class PackReader implements PackFiles {
                 if (file.read(offset, into, at, length) < length) {
                     throw new PackFormatException(nameOf(part) + " is shorter than the manifest says");
                 }
-                // Someone else's tar can be rewritten at any time.
-                if (part >= 0 && !shard(part).external().isEmpty() && !isAsIndexed(shard(part), file.version(false))) {
+                // An external tar is not under balefs's control, and can be rewritten at any time.
+                if (isExternal(part) && !isAsIndexed(shard(part), file.version(false))) {
                     throw new PackFormatException(
                             nameOf(part) + " has been rewritten since it was indexed; index it again");
                 }
@@ -117,15 +141,15 @@ public final class PackReader implements PackFiles {
         return now.size() == shard.sizeBytes() && now.mtimeNanos() == shard.externalMtimeNanos();
     }
 
-    private SourceFile open(int part) throws IOException {
-        String external = part >= 0 ? shard(part).external() : "";
-        if (external.isEmpty()) {
+    private SourceFile open(PartId part) throws IOException {
+        if (!isExternal(part)) {
             return open(directory, nameOf(part));
         }
         if (use == Use.BESIDE_A_SOURCE) {
             throw new PackFormatException(
                     "it names a file outside itself, which is followed only when a pack is mounted on its own");
         }
+        String external = shard(part).external();
         try (PosixSource parent = PosixSource.open(LocalPaths.parent(external), directory.metrics())) {
             return open(parent, LocalPaths.name(external));
         }
@@ -138,7 +162,7 @@ public final class PackReader implements PackFiles {
     /** Fails unless a shard and its checksums are there, at their full size. */
     public void checkPresent(int number) throws IOException {
         try (NativeBuffer last = NativeBuffer.allocate(2 * NativeBuffer.PAGE_BYTES)) {
-            for (int part : List.of(number, PackFiles.sumsOf(number))) {
+            for (PartId part : List.of(PartId.shard(number), PartId.sumsOf(number))) {
                 long size = describe(part, 0, 0).sizeBytes();
                 if (size > 0) {
                     readUnchecked(part, size - 1, last, 0, 1);

@@ -7,19 +7,24 @@ import java.nio.ByteBuffer;
 import java.util.stream.IntStream;
 
 /**
- * The bytes of packed files, verified. A small file has one checksum. A large one has one for each piece, in its shard's
- * file of sums: u32 CRC-32C, then its complement. Its entry gives the number of the first.
+ * Reads the bytes of packed files and checks them against their checksums. Each thread has its own buffers.
+ *
+ * <p>A small file has one checksum, in its entry. A large file is divided into pieces of {@link #PIECE_BYTES}, and has
+ * a checksum for each piece in its shard's sums file. A checksum there is a u32 CRC-32C followed by its complement, so
+ * that damage to the sums file itself can be recognized.
  */
 public final class VerifiedContents {
     public static final int PIECE_BYTES = 128 << 10;
     public static final int SUM_BYTES = 8;
 
+    /** A span is the run of whole pieces that is read in one call. */
     private static final int SPAN_BYTES = 8 * PIECE_BYTES;
+
     private static final ThreadLocal<NativeBuffer> SPAN = buffer(SPAN_BYTES);
     private static final ThreadLocal<NativeBuffer> SUMS = buffer(NativeBuffer.PAGE_BYTES);
     private static final ThreadLocal<NativeBuffer> WHOLE = buffer(PackEntry.MAX_SMALL_BYTES);
 
-    /** Takes a file's bytes in order, from the start of a buffer. */
+    /** Receives a file's bytes in order. Each call's bytes are at the start of the buffer. */
     public interface Sink {
         void accept(long offset, NativeBuffer bytes, int length) throws IOException;
     }
@@ -34,8 +39,14 @@ public final class VerifiedContents {
     public static void read(PackFiles files, PackEntry entry, long offset, NativeBuffer into, int at, int length)
             throws IOException {
         long size = entry.attributes().size();
-        if (size <= PackEntry.MAX_SMALL_BYTES) {
-            files.read(entry.link(), entry.offset(), into, at, length, () -> into.crc32c(at, length) == entry.crc());
+        if (entry.isSmall()) {
+            files.read(
+                    PartId.shard(entry.shard()),
+                    entry.offset(),
+                    into,
+                    at,
+                    length,
+                    () -> into.crc32c(at, length) == entry.checksum());
             return;
         }
         for (int done = 0; done < length; ) {
@@ -49,20 +60,21 @@ public final class VerifiedContents {
         }
     }
 
+    /** Reads whole pieces into {@link #SPAN}, after their checksums. */
     private static void readPieces(PackFiles files, PackEntry entry, long start, int length) throws IOException {
         int pieces = (length + PIECE_BYTES - 1) / PIECE_BYTES;
         NativeBuffer span = SPAN.get();
         ByteBuffer sums = SUMS.get().bytes();
         files.read(
-                PackFiles.sumsOf(entry.link()),
-                (Integer.toUnsignedLong(entry.crc()) + start / PIECE_BYTES) * SUM_BYTES,
+                PartId.sumsOf(entry.shard()),
+                (entry.firstPieceChecksum() + start / PIECE_BYTES) * SUM_BYTES,
                 SUMS.get(),
                 0,
                 pieces * SUM_BYTES,
                 () -> IntStream.range(0, pieces)
                         .allMatch(i -> sums.getInt(i * SUM_BYTES) == ~sums.getInt(i * SUM_BYTES + 4)));
         files.read(
-                entry.link(),
+                PartId.shard(entry.shard()),
                 entry.offset() + start,
                 span,
                 0,
@@ -72,6 +84,7 @@ public final class VerifiedContents {
                                 == span.crc32c(i * PIECE_BYTES, Math.min(PIECE_BYTES, length - i * PIECE_BYTES))));
     }
 
+    /** Passes a whole file to the sink. */
     public static void stream(PackFiles files, PackEntry entry, Sink sink) throws IOException {
         long size = entry.attributes().size();
         for (long offset = 0; offset < size; offset += PackEntry.MAX_SMALL_BYTES) {

@@ -9,6 +9,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Name;
+import io.balefs.sys.NativeBuffer;
 import io.balefs.util.TemporaryDirectory;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -82,12 +83,16 @@ class HostileIndexTest {
 
     /** Takes every checksum as passed, and refuses ranges outside the file as the real store does. */
     private static PackIndex open(byte[] file) throws IOException {
-        return new PackIndex(manifestOf("index", file.length), (part, offset, into, at, length, check) -> {
-            if (offset < 0 || offset > file.length - length) {
-                throw new PackFormatException("outside the file");
+        return new PackIndex(manifestOf("index", file.length), new PackFiles() {
+            @Override
+            public void read(PartId part, long offset, NativeBuffer into, int at, int length, Check check)
+                    throws IOException {
+                if (offset < 0 || offset > file.length - length) {
+                    throw new PackFormatException("outside the file");
+                }
+                into.bytes().put(at, file, (int) offset, length);
+                check.passes();
             }
-            into.bytes().put(at, file, (int) offset, length);
-            check.passes();
         });
     }
 
