@@ -4,6 +4,7 @@ import io.balefs.sys.ByteStrings;
 import io.balefs.sys.CallBuffer;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
@@ -23,6 +24,7 @@ public final class Mounter {
     public static final String DEVICE = "/dev/fuse";
     public static final String HELPER = "fusermount3";
 
+    private static final int MNT_FORCE = 1;
     private static final int MNT_DETACH = 2;
     private static final int UMOUNT_NOFOLLOW = 8;
 
@@ -121,6 +123,48 @@ public final class Mounter {
             Syscall.UMOUNT2.call(CallBuffer.begin().string(mountPoint), UMOUNT_NOFOLLOW | (lazy ? MNT_DETACH : 0));
         } catch (ErrnoException e) {
             throw new UserError(what, e);
+        }
+    }
+
+    /**
+     * Detaches a balefs mount and aborts its connection, even while the mount is in use. Waiting requests fail, open files
+     * give ENOTCONN, and the transport's readers get ENODEV (fuse_abort_conn).
+     *
+     * @return whether the connection was aborted. An ordinary user needs the fusectl filesystem for that. Without it, the
+     *     mount is only detached, and is served until its last user has gone
+     */
+    public static boolean abort(String mountPoint) throws IOException {
+        MountEntry mount = MountEntry.at(mountPoint)
+                .filter(MountEntry::isBalefs)
+                .orElseThrow(() -> new UserError("cannot unmount " + mountPoint + ": it is not a balefs mount"));
+        if (Host.uid() == 0) {
+            try {
+                Syscall.UMOUNT2.call(CallBuffer.begin().string(mountPoint), UMOUNT_NOFOLLOW | MNT_FORCE | MNT_DETACH);
+                return true;
+            } catch (ErrnoException e) {
+                // The root of a user namespace may be allowed to unmount, but not to force.
+                if (!e.isDenied()) {
+                    throw new UserError("cannot unmount " + mountPoint, e);
+                }
+            }
+        }
+        // The file is opened first, because after the unmount its number may belong to another mount.
+        try (Fd abortFile = openAbortFile(mount)) {
+            unmount(mountPoint, true);
+            if (abortFile != null) {
+                FdStreams.output(abortFile).write(new byte[] {'1'});
+            }
+            return abortFile != null;
+        }
+    }
+
+    /** fusectl names a connection by its device number. The major number of a FUSE mount is 0, which leaves the minor. */
+    private static @Nullable Fd openAbortFile(MountEntry mount) {
+        String minor = mount.device().substring(mount.device().indexOf(':') + 1);
+        try {
+            return Fd.open("/sys/fs/fuse/connections/" + minor + "/abort", Fd.O_WRONLY);
+        } catch (ErrnoException e) {
+            return null;
         }
     }
 

@@ -9,8 +9,9 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 
 /**
- * Runs the requests that have to wait, on lanes. Each stays in the {@link RequestJournal} and in {@link InterruptTracker} until it has
- * been answered. Handing a request over never waits, however many are waiting already.
+ * Runs the requests that have to wait, on the {@link WorkerPools}. Each request stays in the {@link RequestJournal} and in
+ * the {@link InterruptTracker} until it has been answered. Handing a request over never waits, however many are waiting
+ * already. Once the pools have been stopped, requests are dropped without a reply, because the kernel has failed them.
  */
 final class DeferredRequests {
     private static final long FIRST_PAUSE_MILLIS = 2;
@@ -44,7 +45,10 @@ final class DeferredRequests {
         new Deferred(request.copy(), slot, needed).start();
     }
 
-    /** Takes over what a predecessor left. Nobody knows whether it made a change, or counted what the kernel forgot. */
+    /**
+     * Takes over a request that a predecessor left. Nobody knows whether the predecessor carried it out, so a change fails
+     * with EIO and a FORGET is dropped. Any other request is safe to repeat.
+     */
     void resume(RequestJournal.Unanswered unanswered, Reply reply) {
         Request request = unanswered.request();
         if (request.opcode().isChange()) {
@@ -57,7 +61,7 @@ final class DeferredRequests {
         }
     }
 
-    /** One request. It is queued on one lane, is running there, or is pausing between two attempts to get a lock. */
+    /** One request. It is queued in one pool, is running there, or is pausing between two attempts to get a file lock. */
     private final class Deferred implements WorkerPool.Task {
         private final Request request;
         private final int slot;
@@ -65,7 +69,7 @@ final class DeferredRequests {
         private final boolean closes;
         private final InterruptTracker.Waiter waiter;
         private volatile WorkerPool pool;
-        private long pausedMillis;
+        private long pauseMillis;
 
         Deferred(Request request, int slot, BlockingPolicy needed) {
             this.request = request;
@@ -78,17 +82,24 @@ final class DeferredRequests {
 
         void start() {
             interrupts.add(waiter);
-            pool.execute(thread, this);
+            enqueue();
+        }
+
+        private void enqueue() {
+            if (!pool.execute(thread, this)) {
+                finish();
+            }
         }
 
         @Override
         public void run(Reply reply) {
-            // A change whose caller has been let go could undo what others have done since.
-            if (waiter.isReleased() && !closes) {
+            // A change whose caller has already been given an error could overwrite what other callers have done since.
+            if ((waiter.isReleased() || pool.isStopped()) && !closes) {
                 finish();
                 return;
             }
-            if (pausedMillis > 0 && waiter.isSignalled()) {
+            // Any signal ends a wait for a file lock, as it does on a local filesystem.
+            if (pauseMillis > 0 && waiter.isSignalled()) {
                 responder.fail(request.unique(), Errno.EINTR, reply);
                 finish();
                 return;
@@ -102,18 +113,18 @@ final class DeferredRequests {
                 }
             } catch (BlockingPolicy.WouldBlockException e) {
                 pool = pools.forRequest(request, e.needed());
-                pool.execute(thread, this);
+                enqueue();
             }
         }
 
         /** A request that waits for a lock occupies no thread between its attempts. */
         private void pause() {
-            pausedMillis = Math.max(FIRST_PAUSE_MILLIS, Math.min(MAX_PAUSE_MILLIS, pausedMillis * 3 / 2));
-            CompletableFuture.delayedExecutor(pausedMillis, TimeUnit.MILLISECONDS, Runnable::run)
-                    .execute(() -> pool.execute(thread, this));
+            pauseMillis = Math.max(FIRST_PAUSE_MILLIS, Math.min(MAX_PAUSE_MILLIS, pauseMillis * 3 / 2));
+            CompletableFuture.delayedExecutor(pauseMillis, TimeUnit.MILLISECONDS, Runnable::run)
+                    .execute(this::enqueue);
         }
 
-        /** Frees a queued request whose caller has been let go, so that a long stall does not collect such requests. */
+        /** Frees a queued request that has been answered with EINTR, so that a long stall does not collect such requests. */
         private void withdraw() {
             if (!closes && pool.remove(thread, this)) {
                 finish();

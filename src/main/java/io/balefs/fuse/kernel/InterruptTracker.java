@@ -92,7 +92,7 @@ final class InterruptTracker {
     }
 
     /** Whether no request is waiting, or one has left since the last call. */
-    boolean hasMoved() {
+    boolean hasProgressed() {
         boolean moved = anyRemoved || waiters.isEmpty();
         anyRemoved = false;
         return moved;

@@ -15,6 +15,7 @@ import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Threads;
+import io.balefs.util.Tuning;
 import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.ReadOnlyVfs;
@@ -22,6 +23,7 @@ import io.balefs.writable.WritableVfs;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.nio.ByteBuffer;
+import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Semaphore;
@@ -29,125 +31,178 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
- * Speaks the /dev/fuse protocol. A few reader threads take requests and answer those that need no waiting. They hand the
- * rest to {@link DeferredRequests}, so a stalled source holds up only the requests that need it. A monitor thread looks
- * after the readers and the waiting requests.
+ * The request loop: reads one mount's requests from /dev/fuse, has a {@link Dispatcher} carry them out, and replies.
+ *
+ * <p><b>Threads.</b> A few <em>readers</em> take requests from the kernel, and answer those that the caches can serve.
+ * <em>Workers</em> ({@link WorkerPools}) answer the requests that have to wait for the source. One <em>monitor</em> polls
+ * the readers and the waiting requests ten times a second. Each thread has its own {@link Reply} buffer. Waking a reader
+ * costs more than answering a cheap request, so readers that are not needed sleep in {@link ReaderParking}.
+ *
+ * <p><b>The life of a request.</b> A reader reads the request straight into its slot of the {@link RequestJournal}, and
+ * dispatches it under {@link BlockingPolicy#NEVER}. Usually {@link Responder} then sends the reply, and the reader clears its
+ * slot. Code that is about to wait for the source throws {@link BlockingPolicy.WouldBlockException} instead. The reader then
+ * hands a copy to {@link DeferredRequests}, and a worker runs the request <em>again from the start</em>. So whatever a
+ * request does before it waits must be safe to do twice. WRITE is an exception, because handing it over means copying up to
+ * 1 MiB: a writable mount has extra readers, and as many readers as there are extra ones may wait with a WRITE themselves.
+ *
+ * <p><b>Crashes.</b> The supervisor keeps the descriptor and the journal's memory when a daemon dies, and starts a
+ * <em>successor</em>. The kernel does not send a request again by itself, so the successor finds the unanswered ones in the
+ * journal. It repeats those that only read, and fails changes with EIO, because nobody knows whether they were made.
+ *
+ * <p><b>Interrupts.</b> Once a request has been read, the kernel holds its caller until the reply, even through SIGKILL
+ * (request_wait_answer). {@link InterruptTracker} therefore replies EINTR for a caller that is being killed. If a worker
+ * replies later, the kernel refuses that reply with ENOENT (fuse_dev_do_write), and {@link Responder} undoes the lookups
+ * and opens that the reply would have handed over.
+ *
+ * <p><b>Deadlock.</b> A request can wait for other requests. For example, a write asks the kernel to drop pages, and
+ * fuse_reverse_inval_inode waits for the READs that have those pages locked. {@link WorkerPools} orders the pools so that a
+ * request waits only for earlier pools, and each pool has a thread from the start. A request that waits for a file lock
+ * holds no thread between its attempts. Handing a request to a pool never waits.
+ *
+ * <p><b>Unmounting.</b> When the mount has gone or its connection has been aborted, {@code read} fails with ENODEV
+ * (fuse_dev_do_read). The first reader to see that unparks the others and stops the pools. {@link #stop} waits for them all.
+ *
+ * <p><b>Invariants.</b>
+ * <ul>
+ *   <li>The kernel takes exactly one reply for each request that expects one, unless the mount goes first. An unexpected
+ *       throwable becomes EIO. A second reply, after an early EINTR or from a successor, is refused and does no harm.
+ *   <li>A request is in the journal from its {@code read} until its reply, unless all the slots for waiting requests are taken.
+ *   <li>At least {@link Tuning#essentialRequestReaders} readers are never waiting for the source, so a stalled source holds
+ *       up only the requests that need it.
+ *   <li>A {@link Request} that points into a reader's slot is not used after that reader's next {@code read}.
+ * </ul>
  */
 public final class KernelTransport implements Transport {
-    private static final int ESSENTIAL_READERS = 4;
-    private static final int PROCESSORS = Runtime.getRuntime().availableProcessors();
-    static final int READERS = Math.max(ESSENTIAL_READERS, Math.min(RequestJournal.MAX_READERS, PROCESSORS));
-    /** A writable mount has this many more, which may wait for the source. Handing on a write would mean copying it. */
-    private static final int WRITERS = RequestJournal.MAX_READERS / 2;
-
     private static final long POLL_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
     /** A poll of thousands of waiting callers takes time, so the monitor then pauses for this many times as long. */
     private static final int PAUSE_PER_POLL_TIME = 4;
 
-    private static final int BROKEN_STATUS = 70;
+    private static final int CRASH_EXIT_STATUS = 70;
     private static final String READ_AHEAD_KB = "1024";
 
+    private final KernelConnection connection;
     private final Fd device;
     private final RequestJournal journal;
     private final Dispatcher dispatcher;
+    private final WorkerPools pools;
     private final int extraReaders;
     private final Warnings warnings;
     private final Responder responder;
+    private final Reply monitorReply = new Reply();
     private final InterruptTracker interrupts;
     private final DeferredRequests deferred;
     private final RequestCounts counts = new RequestCounts();
-    private final ReaderParking parking = new ReaderParking(Math.max(1, PROCESSORS / 8));
-    private final Semaphore writers = new Semaphore(0);
+    private final ReaderParking parking = new ReaderParking(Tuning.CURRENT.unparkedRequestReaders());
+    private final JoinableThreads readersAndMonitor = new JoinableThreads(Threads::tryStart);
+
+    /** One permit for each extra reader that has started. A reader holds a permit while it waits with a WRITE. */
+    private final Semaphore writePermits = new Semaphore(0);
+
     private final AtomicBoolean tookRequests = new AtomicBoolean(true);
+    private final AtomicBoolean disconnected = new AtomicBoolean();
     private final CountDownLatch unmounted = new CountDownLatch(1);
 
-    /** A connection, new or left by a predecessor, with its mount's device number. */
-    public record Connection(Fd device, String number, RequestJournal journal) {}
+    /** Use {@link KernelConnection}. */
+    public static final class Connection extends KernelConnection {
+        public Connection(Fd device, String deviceNumber, RequestJournal journal) {
+            super(device, deviceNumber, journal);
+        }
+    }
 
     private KernelTransport(
-            Connection connection, Dispatcher dispatcher, WorkerPools pools, int extraReaders, Warnings warnings) {
-        this.extraReaders = extraReaders;
-        this.device = connection.device;
-        this.journal = connection.journal;
+            KernelConnection connection,
+            Dispatcher dispatcher,
+            WorkerPools pools,
+            int extraReaders,
+            Warnings warnings) {
+        this.connection = connection;
+        this.device = connection.device();
+        this.journal = connection.journal();
         this.dispatcher = dispatcher;
+        this.pools = pools;
+        this.extraReaders = extraReaders;
         this.warnings = warnings;
-        responder = new Responder(device, dispatcher, pools.patient(), warnings);
-        Reply monitorsReply = new Reply();
-        interrupts =
-                new InterruptTracker(unique -> responder.fail(unique, Errno.EINTR, monitorsReply), CallerState::of);
+        responder = new Responder(device, dispatcher, pools.unbounded(), warnings);
+        interrupts = new InterruptTracker(unique -> responder.fail(unique, Errno.EINTR, monitorReply), CallerState::of);
         deferred = new DeferredRequests(journal, pools, responder, interrupts, warnings);
     }
 
-    /** Returns once requests are being answered. */
-    public static Transport start(Connection connection, ReadOnlyVfs vfs, Warnings warnings) throws IOException {
+    /** Serves a read-only mount. Returns once requests are being answered. */
+    public static Transport start(KernelConnection connection, ReadOnlyVfs vfs, Warnings warnings) throws IOException {
         vfs.attach(new Notifier(connection, warnings));
-        return start(connection, new ReadOnlyDispatcher(vfs, connection.journal), false, warnings);
+        return start(connection, new ReadOnlyDispatcher(vfs, connection.journal()), false, warnings);
     }
 
-    public static Transport start(Connection connection, WritableVfs vfs, Warnings warnings) throws IOException {
-        return start(connection, new WritableDispatcher(vfs, connection.journal), true, warnings);
+    /** Serves a writable mount, which has been given its {@link Notifier} already. Returns once requests are being answered. */
+    public static Transport start(KernelConnection connection, WritableVfs vfs, Warnings warnings) throws IOException {
+        return start(connection, new WritableDispatcher(vfs, connection.journal()), true, warnings);
     }
 
-    static Transport start(Connection connection, Dispatcher dispatcher, boolean writable, Warnings warnings)
+    static KernelTransport start(
+            KernelConnection connection, Dispatcher dispatcher, boolean writable, Warnings warnings)
             throws IOException {
-        KernelTransport transport = new KernelTransport(
-                connection, dispatcher, WorkerPools.start(writable), writable ? WRITERS : 0, warnings);
-        transport.begin();
-        raiseReadahead(connection.number);
+        int extraReaders = writable ? Tuning.CURRENT.writeReaders() : 0;
+        KernelTransport transport =
+                new KernelTransport(connection, dispatcher, WorkerPools.start(writable), extraReaders, warnings);
+        transport.startServing();
+        raiseReadahead(connection.deviceNumber());
         return transport;
     }
 
-    private void begin() throws IOException {
+    private void startServing() throws IOException {
         if (journal.agreedFlags() != 0) {
-            responder.initialized.complete(true);
+            responder.initialized.complete(true); // A predecessor answered INIT, and the kernel sends it only once.
         }
-        Reply reply = new Reply();
-        journal.recover().forEach(unanswered -> deferred.resume(unanswered, reply));
-        Threads.start("balefs-monitor", this::monitor);
-        for (int reader = 0; reader < ESSENTIAL_READERS; reader++) {
-            Threads.start("balefs-request", reader(reader, false));
+        try (Reply reply = new Reply()) {
+            journal.recover().forEach(unanswered -> deferred.resume(unanswered, reply));
+        }
+        readersAndMonitor.start("balefs-monitor", this::monitor);
+        for (int reader = 0; reader < Tuning.CURRENT.essentialRequestReaders(); reader++) {
+            readersAndMonitor.start("balefs-request", newReader(reader, false));
         }
         if (!Threads.await(responder.initialized)) {
             throw new UserError("the kernel's FUSE driver did not accept the mount; dmesg may say why");
         }
     }
 
-    /** Each extra reader that does start lets one reader at a time wait for the source with a write. */
     @Override
     public void addOptionalThreads() {
-        int readers = Math.min(RequestJournal.MAX_READERS, READERS + extraReaders);
-        for (int reader = ESSENTIAL_READERS; reader < readers; reader++) {
+        int readers = Math.min(RequestJournal.MAX_READERS, Tuning.CURRENT.requestReaders() + extraReaders);
+        for (int reader = Tuning.CURRENT.essentialRequestReaders(); reader < readers; reader++) {
             boolean extra = reader >= readers - extraReaders;
-            if (!Threads.tryStart("balefs-request", reader(reader, extra))) {
+            if (!readersAndMonitor.tryStart("balefs-request", newReader(reader, extra))) {
                 return;
             }
             if (extra) {
-                writers.release();
+                writePermits.release();
             }
         }
     }
 
-    private Runnable reader(int number, boolean extra) {
-        int slot = journal.readerSlot(number);
+    private Runnable newReader(int number, boolean startParked) {
+        int slot = journal.prepareReaderSlot(number);
         Reply reply = new Reply();
-        return () -> serve(slot, extra, reply);
+        return () -> readRequests(slot, startParked, reply);
     }
 
-    /** INIT can only lower it. Root can raise it afterwards, which makes an eighth as many requests of large files. */
-    private static void raiseReadahead(String device) throws IOException {
-        try (Fd setting = Fd.open("/sys/class/bdi/" + device + "/read_ahead_kb", Fd.O_WRONLY)) {
+    /**
+     * The reply to INIT can only lower the kernel's readahead (process_init_reply). Root can raise it afterwards, so that
+     * reading a large file takes an eighth as many requests.
+     */
+    private static void raiseReadahead(String deviceNumber) throws IOException {
+        try (Fd setting = Fd.open("/sys/class/bdi/" + deviceNumber + "/read_ahead_kb", Fd.O_WRONLY)) {
             FdStreams.output(setting).write(READ_AHEAD_KB.getBytes(US_ASCII));
         } catch (ErrnoException e) {
             // Not permitted. The daemon's own readahead still hides the source's latency.
         }
     }
 
-    private void serve(int slot, boolean extra, Reply reply) {
+    private void readRequests(int slot, boolean startParked, Reply reply) {
         BlockingPolicy.NEVER.setForThread();
-        ReaderParking.ReaderState state = parking.join(extra);
+        ReaderParking.ReaderState state = parking.register(startParked);
         ByteBuffer bytes = journal.view(slot);
-        try {
-            for (int length; (length = receive(slot)) > 0; ) {
+        try (reply) {
+            for (int length; !disconnected.get() && (length = receive(slot)) > 0; ) {
                 Request request = new Request(bytes, length, journal.memory, slot);
                 Opcode opcode = request.opcode();
                 counts.add(opcode);
@@ -155,23 +210,32 @@ public final class KernelTransport implements Transport {
                 if (opcode == Opcode.INTERRUPT) {
                     interrupts.interrupt(request.u64(Wire.INTERRUPT_IN__UNIQUE));
                 }
-                if (opcode == Opcode.WRITE && writers.tryAcquire()) {
-                    answerPatiently(request, reply);
+                if (opcode == Opcode.WRITE && writePermits.tryAcquire()) {
+                    answerWriteBlocking(request, reply);
                 } else {
                     answerOrDefer(request, reply);
                 }
-                bytes.putInt(0, 0); // so that a successor does not take it up
+                bytes.putInt(0, 0); // A length of 0 frees the slot, so that a successor does not repeat the request.
                 state.end();
             }
         } catch (IOException | RuntimeException | Error e) {
             crash(e);
         }
-        responder.initialized.complete(false);
-        unmounted.countDown();
+        disconnect();
+    }
+
+    /** Tells every thread to end. Each reader calls this when the kernel has no more requests, and the first call counts. */
+    private void disconnect() {
+        if (!disconnected.getAndSet(true)) {
+            responder.initialized.complete(false);
+            parking.stop();
+            pools.stop();
+            unmounted.countDown();
+        }
     }
 
     private void monitor() {
-        try {
+        try (monitorReply) {
             for (long pause = POLL_NANOS; !unmounted.await(pause, TimeUnit.NANOSECONDS); ) {
                 long start = System.nanoTime();
                 if (parking.poll()) {
@@ -185,20 +249,20 @@ public final class KernelTransport implements Transport {
         }
     }
 
-    /** Ending in the ordinary way would unmount. After a crash, a successor answers the requests that have been taken. */
+    /** Exits at once, because an orderly shutdown would unmount. A successor then answers the requests in the journal. */
     private void crash(Throwable cause) {
         warnings.warn("kernel", "cannot go on taking requests: " + cause, cause);
-        Host.exit(BROKEN_STATUS);
+        Host.exit(CRASH_EXIT_STATUS);
     }
 
-    /** The length of the next request; 0 when there will be no more. */
+    /** Reads the next request into a slot of the journal and returns its length, or 0 if there will be no more. */
     private int receive(int slot) throws ErrnoException {
         while (true) {
             try {
                 return device.read(journal.memory, slot, RequestJournal.REQUEST_BYTES);
             } catch (ErrnoException e) {
                 if (e.is(Errno.ENOENT) || e.is(Errno.EAGAIN)) {
-                    continue; // the request was withdrawn
+                    continue; // The kernel withdrew the request before it could be read.
                 }
                 if (!e.is(Errno.ENODEV) && !e.is(Errno.ECONNABORTED)) {
                     throw e;
@@ -208,14 +272,14 @@ public final class KernelTransport implements Transport {
         }
     }
 
-    private void answerPatiently(Request request, Reply reply) {
+    private void answerWriteBlocking(Request request, Reply reply) {
         InterruptTracker.Waiter waiter = new InterruptTracker.Waiter(request, () -> {});
         interrupts.add(waiter);
         BlockingPolicy.UNBOUNDED.setForThread();
         responder.answer(request, reply);
         BlockingPolicy.NEVER.setForThread();
         interrupts.remove(waiter);
-        writers.release();
+        writePermits.release();
     }
 
     private void answerOrDefer(Request request, Reply reply) {
@@ -233,7 +297,7 @@ public final class KernelTransport implements Transport {
 
     @Override
     public boolean hasAnsweredWaitingRequests() {
-        return interrupts.hasMoved();
+        return interrupts.hasProgressed();
     }
 
     @Override
@@ -243,6 +307,22 @@ public final class KernelTransport implements Transport {
         } catch (InterruptedException e) {
             throw Threads.interrupted();
         }
+    }
+
+    @Override
+    public boolean stop() throws InterruptedIOException {
+        return stop(STOP_TIMEOUT);
+    }
+
+    boolean stop(Duration timeout) throws InterruptedIOException {
+        long deadlineNanos = System.nanoTime() + timeout.toNanos();
+        boolean ended = connection.stopNotifications(deadlineNanos)
+                && readersAndMonitor.join(deadlineNanos)
+                && pools.join(deadlineNanos);
+        if (ended) {
+            journal.close();
+        }
+        return ended;
     }
 
     @Override

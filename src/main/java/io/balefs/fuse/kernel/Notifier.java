@@ -4,7 +4,6 @@ import io.balefs.fuse.wire.Reply;
 import io.balefs.fuse.wire.Wire;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.KernelCache;
@@ -12,18 +11,22 @@ import io.balefs.writable.DataOps;
 import io.balefs.writable.PageCache;
 import java.util.Arrays;
 
-/** Sends the kernel invalidations and data. Each thread has a buffer for these alone, since it may be building a reply. */
+/**
+ * Tells the kernel to drop what it has cached, and stores data in its page cache. Any thread may call. Once the transport
+ * has been stopped, every notification is discarded.
+ *
+ * <p>A thread may be in the middle of building a reply, so notifications have buffers of their own. The buffers belong to
+ * the thread and not to a mount, and the garbage collector frees them after the thread has ended.
+ */
 public final class Notifier implements KernelCache, PageCache {
     private static final ThreadLocal<Reply> MESSAGE = ThreadLocal.withInitial(Reply::new);
     private static final ThreadLocal<Reply> DATA = ThreadLocal.withInitial(Reply::new);
 
-    private final Fd device;
-    private final RequestJournal journal;
+    private final KernelConnection connection;
     private final Warnings warnings;
 
-    public Notifier(KernelTransport.Connection connection, Warnings warnings) {
-        this.device = connection.device();
-        this.journal = connection.journal();
+    public Notifier(KernelConnection connection, Warnings warnings) {
+        this.connection = connection;
         this.warnings = warnings;
     }
 
@@ -37,7 +40,7 @@ public final class Notifier implements KernelCache, PageCache {
         invalidate(node, offset, length);
     }
 
-    /** A negative offset spares the pages, and length 0 reaches to the end. */
+    /** A negative offset drops only the attributes, and a length of 0 reaches to the end (fuse_reverse_inval_inode). */
     private boolean invalidate(long id, long offset, long length) {
         Reply message = MESSAGE.get();
         message.reset();
@@ -63,7 +66,7 @@ public final class Notifier implements KernelCache, PageCache {
 
     @Override
     public boolean canMapUncachedFiles() {
-        return Handshake.allowsMappingDirectFiles(journal.agreedFlags());
+        return Handshake.allowsMappingDirectFiles(connection.journal().agreedFlags());
     }
 
     @Override
@@ -90,7 +93,7 @@ public final class Notifier implements KernelCache, PageCache {
 
     private boolean send(Reply message, int kind) {
         try {
-            return message.send(device, 0, kind);
+            return connection.sendNotification(message, kind);
         } catch (ErrnoException e) {
             // Once the mount is gone the kernel says EINVAL, and has nothing to forget.
             if (!e.is(Errno.EINVAL)) {

@@ -1,5 +1,6 @@
 package io.balefs.fuse.kernel;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.fuse.wire.Request;
 import io.balefs.sys.Fd;
 import io.balefs.sys.NativeBuffer;
@@ -14,17 +15,23 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * The requests that have been taken from the kernel, in memory that outlives this process. The kernel does not send a
- * request twice before Linux 6.9, so a successor finds them here. Answering one that has been answered is harmless; making a
- * change again is not.
+ * The requests that have been read from the kernel and not answered yet, in shared memory that outlives this process. The
+ * kernel cannot send a request again before Linux 6.9 (fuse_resend), so after a crash the next daemon finds them here. The
+ * journal may also hold a request that was answered just before the crash. A second reply is harmless, but making a change
+ * twice is not.
  *
  * <pre>
- * 0 u32 layout   4 u32 the flags agreed in INIT   8 u32 how many small slots have ever been used
- * From byte 4096: a slot for each thread that reads requests, then small slots for requests that are waiting.
- * A slot holds a request as the kernel wrote it; a length of 0 means that it is free.
+ * offset  size  content
+ *      0     4  the version of this layout
+ *      4     4  the flags agreed in INIT, or 0 before INIT
+ *      8     4  how many waiting slots have ever been used
+ *   4096        32 reader slots of REQUEST_BYTES, one for each reader thread
+ *               32,768 waiting slots of 2048 bytes, for deferred requests
  * </pre>
  *
- * <p>A newer daemon takes this file over from an older one, so no offset may depend on the version or on the machine.
+ * <p>A slot holds a request as the kernel wrote it, cut to the slot's size. A request starts with its length, and a length
+ * of 0 means that the slot is free. A reader slot is written only by its reader; any thread may hold and release waiting
+ * slots. A newer daemon takes this file over from an older one, so no offset may depend on the version or on the machine.
  */
 public final class RequestJournal {
     static final int MAX_READERS = 32;
@@ -38,43 +45,59 @@ public final class RequestJournal {
     private static final int FIRST_READER = NativeBuffer.PAGE_BYTES;
     private static final int FIRST_WAITING = FIRST_READER + MAX_READERS * REQUEST_BYTES;
 
-    /** What follows in the file is left to the mount's table of inodes. */
+    /** The journal's size. The rest of the file is left to the mount's table of inodes. */
     public static final int BYTES = FIRST_WAITING + MAX_WAITING * WAITING_BYTES;
 
-    /** Slots are taken lowest first, so only the pages of the deepest backlog ever take memory. */
-    private static final int SLOTS_USED = 8;
+    private static final int LAYOUT_OFFSET = 0;
+    private static final int AGREED_FLAGS_OFFSET = 4;
+    private static final int SLOTS_USED_OFFSET = 8;
 
     final NativeBuffer memory;
     private final ByteBuffer bytes;
+
+    /** Waiting slots are taken lowest first, so only the pages of the deepest backlog ever take memory. */
+    @GuardedBy("this")
     private final BitSet taken = new BitSet();
+
+    @GuardedBy("this")
+    private boolean closed;
+
+    /** A copy of the stored flags, which stays readable after {@link #close}. */
+    private volatile int agreedFlags;
 
     /** A request that a predecessor left, cut to the size of a waiting slot. */
     record Unanswered(int slot, Request request) {}
 
+    /** Maps the journal. The caller keeps the file, and {@link KernelTransport#stop} ends the mapping. */
     public RequestJournal(Fd file) throws IOException {
         memory = NativeBuffer.share(file, 0, BYTES);
         bytes = memory.bytes();
-        if (bytes.getInt(0) > LAYOUT) {
+        if (bytes.getInt(LAYOUT_OFFSET) > LAYOUT) {
+            memory.close();
             throw new UserError("this mount was started by a newer balefs");
         }
-        bytes.putInt(0, LAYOUT);
+        bytes.putInt(LAYOUT_OFFSET, LAYOUT);
+        agreedFlags = bytes.getInt(AGREED_FLAGS_OFFSET);
     }
 
     int agreedFlags() {
-        return bytes.getInt(4);
+        return agreedFlags;
     }
 
     void agree(int flags) {
-        bytes.putInt(4, flags);
+        bytes.putInt(AGREED_FLAGS_OFFSET, flags);
+        agreedFlags = flags;
     }
 
     /**
-     * Where a reader's slot starts. Its first page is touched now: a fault while the kernel copies to a process that is
+     * Returns the offset of a reader's slot. The slot's first page is touched here, because a page fault while the kernel copies to a process that is
      * being killed would fail the request.
      */
-    int readerSlot(int reader) {
+    synchronized int prepareReaderSlot(int reader) {
         int at = FIRST_READER + reader * REQUEST_BYTES;
-        bytes.putInt(at, 0);
+        if (!closed) {
+            bytes.putInt(at, 0);
+        }
         return at;
     }
 
@@ -89,7 +112,7 @@ public final class RequestJournal {
             int at = FIRST_WAITING + slot * WAITING_BYTES;
             int kept = Math.min(length, WAITING_BYTES);
             bytes.put(at + Integer.BYTES, request, Integer.BYTES, kept - Integer.BYTES);
-            VarHandle.storeStoreFence(); // the length makes the slot count, so the length goes last
+            VarHandle.storeStoreFence(); // The length marks the slot as used, so it is written last.
             bytes.putInt(at, kept);
         }
         return slot;
@@ -101,12 +124,13 @@ public final class RequestJournal {
             return NO_SLOT;
         }
         taken.set(slot);
-        bytes.putInt(SLOTS_USED, Math.max(bytes.getInt(SLOTS_USED), slot + 1));
+        bytes.putInt(SLOTS_USED_OFFSET, Math.max(bytes.getInt(SLOTS_USED_OFFSET), slot + 1));
         return slot;
     }
 
+    /** Frees a waiting slot. This does nothing after {@link #close}, when a paused lock request may still be dropped. */
     synchronized void release(int slot) {
-        if (slot != NO_SLOT) {
+        if (slot != NO_SLOT && !closed) {
             bytes.putInt(FIRST_WAITING + slot * WAITING_BYTES, 0);
             taken.clear(slot);
         }
@@ -115,7 +139,7 @@ public final class RequestJournal {
     /** Holds and returns each request that a predecessor may not have answered. Call this before any reader starts. */
     synchronized List<Unanswered> recover() {
         Map<Long, Unanswered> left = new LinkedHashMap<>();
-        for (int slot = 0; slot < bytes.getInt(SLOTS_USED); slot++) {
+        for (int slot = 0; slot < bytes.getInt(SLOTS_USED_OFFSET); slot++) {
             int at = FIRST_WAITING + slot * WAITING_BYTES;
             if (bytes.getInt(at) > 0) {
                 Request request = Request.of(copy(at));
@@ -136,6 +160,12 @@ public final class RequestJournal {
             }
         }
         return List.copyOf(left.values());
+    }
+
+    /** Unmaps the journal. Every reader and worker must have ended. */
+    synchronized void close() {
+        closed = true;
+        memory.close();
     }
 
     private ByteBuffer copy(int at) {

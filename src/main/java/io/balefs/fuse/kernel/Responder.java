@@ -19,14 +19,14 @@ final class Responder {
 
     private final Fd device;
     private final Dispatcher dispatcher;
-    private final WorkerPool undoLane;
+    private final WorkerPool undoPool;
     private final Warnings warnings;
 
-    /** Taking back a request's effects can wait for the source, so that is done on {@code undoLane}. */
-    Responder(Fd device, Dispatcher dispatcher, WorkerPool undoLane, Warnings warnings) {
+    /** Taking back a request's effects can wait for the source, so that is done on {@code undoPool}. */
+    Responder(Fd device, Dispatcher dispatcher, WorkerPool undoPool, Warnings warnings) {
         this.device = device;
         this.dispatcher = dispatcher;
-        this.undoLane = undoLane;
+        this.undoPool = undoPool;
         this.warnings = warnings;
     }
 
@@ -46,7 +46,7 @@ final class Responder {
         if (result <= 0 && !send(reply, request.unique(), result) && result == 0) {
             IoAction undo = dispatcher.undoing(request, reply);
             if (undo != null) {
-                undoLane.execute(request.thread(), unused -> run(undo));
+                undoPool.execute(request.thread(), unused -> run(undo));
             }
         }
         if (request.opcode() == Opcode.INIT) {

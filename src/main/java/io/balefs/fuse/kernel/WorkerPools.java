@@ -3,40 +3,58 @@ package io.balefs.fuse.kernel;
 import io.balefs.fuse.wire.Request;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Threads;
+import io.balefs.util.Tuning;
+import java.io.InterruptedIOException;
+import java.util.List;
 
 /**
- * A mount's lanes. A request waits only for requests of lanes that come earlier in this list, so one thread in each lane
- * is enough to avoid deadlock.
+ * A mount's worker pools. A request waits only for requests of pools that come earlier in this list, so one thread in each
+ * pool is enough to avoid deadlock. A read-only mount gets no writes or locks, and starts only the first two pools.
  *
- * @param brief requests that give up on a stalled source
- * @param patient all other requests that wait for the source, including the kernel's writeback of mapped pages
+ * @param bounded requests that give up on a stalled source
+ * @param unbounded all other requests that wait for the source, including the kernel's writeback of mapped pages
  * @param writes writes, which can wait for the kernel to drop pages, and so for reads and writeback
- * @param locks locks, which can wait for the kernel to drop pages that a write has locked
+ * @param locks file locks, which can wait for the kernel to drop pages that a write has locked
  */
-record WorkerPools(WorkerPool brief, WorkerPool patient, WorkerPool writes, WorkerPool locks) {
-    private static final int FEW_THREADS = 16;
-    private static final int MANY_THREADS = 64;
-
+record WorkerPools(WorkerPool bounded, WorkerPool unbounded, WorkerPool writes, WorkerPool locks) {
     static WorkerPools start(boolean writable) {
-        WorkerPool brief =
-                WorkerPool.start("balefs-wait-brief", BlockingPolicy.BOUNDED, FEW_THREADS, Threads::tryStart);
-        WorkerPool patient =
-                WorkerPool.start("balefs-wait-long", BlockingPolicy.UNBOUNDED, MANY_THREADS, Threads::tryStart);
+        int few = Tuning.CURRENT.boundedWorkers();
+        int many = Tuning.CURRENT.unboundedWorkers();
+        WorkerPool bounded = WorkerPool.start("balefs-wait-brief", BlockingPolicy.BOUNDED, few, Threads::tryStart);
+        WorkerPool unbounded = WorkerPool.start("balefs-wait-long", BlockingPolicy.UNBOUNDED, many, Threads::tryStart);
         if (!writable) {
-            return new WorkerPools(brief, patient, patient, patient);
+            return new WorkerPools(bounded, unbounded, unbounded, unbounded);
         }
         return new WorkerPools(
-                brief,
-                patient,
-                WorkerPool.start("balefs-write", BlockingPolicy.UNBOUNDED, MANY_THREADS, Threads::tryStart),
-                WorkerPool.start("balefs-lock", BlockingPolicy.UNBOUNDED, FEW_THREADS, Threads::tryStart));
+                bounded,
+                unbounded,
+                WorkerPool.start("balefs-write", BlockingPolicy.UNBOUNDED, many, Threads::tryStart),
+                WorkerPool.start("balefs-lock", BlockingPolicy.UNBOUNDED, few, Threads::tryStart));
     }
 
     WorkerPool forRequest(Request request, BlockingPolicy needed) {
         return switch (request.opcode()) {
-            case WRITE -> request.isWriteback() ? patient : writes;
+            case WRITE -> request.isWriteback() ? unbounded : writes;
             case SETLK, SETLKW -> locks;
-            default -> needed == BlockingPolicy.BOUNDED ? brief : patient;
+            default -> needed == BlockingPolicy.BOUNDED ? bounded : unbounded;
         };
+    }
+
+    void stop() {
+        all().forEach(WorkerPool::stop);
+    }
+
+    /** Returns whether every worker has ended by the deadline. Call {@link #stop} first. */
+    boolean join(long deadlineNanos) throws InterruptedIOException {
+        for (WorkerPool pool : all()) {
+            if (!pool.join(deadlineNanos)) {
+                return false;
+            }
+        }
+        return true;
+    }
+
+    private List<WorkerPool> all() {
+        return List.of(bounded, unbounded, writes, locks);
     }
 }

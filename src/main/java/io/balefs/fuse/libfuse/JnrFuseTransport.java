@@ -18,7 +18,9 @@ import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.StatFs;
+import io.balefs.util.MemoryBudget;
 import io.balefs.util.Threads;
+import io.balefs.util.Tuning;
 import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.DirectorySink;
@@ -57,24 +59,37 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
     private final Warnings warnings;
     private final RequestCounts counts = new RequestCounts();
     private final CompletableFuture<Boolean> initialized = new CompletableFuture<>();
-    private final CompletableFuture<Integer> ended = new CompletableFuture<>();
+
+    /** The thread that runs libfuse's loop. libfuse joins its own threads before the loop returns. */
+    private final CompletableFuture<Thread> loopThread = new CompletableFuture<>();
+
     private final Map<Long, ResolvedPath> handles = new ConcurrentHashMap<>();
     private final AtomicLong lastHandle = new AtomicLong();
     /** The version last opened by each path. The kernel has one page cache for a path, so only that one may fill it. */
-    private final Cache<String, Attributes> opened =
-            Caffeine.newBuilder().maximumSize(100_000).executor(Runnable::run).build();
+    private final Cache<String, Attributes> opened;
 
-    private JnrFuseTransport(ReadOnlyVfs vfs, Warnings warnings) {
+    private JnrFuseTransport(ReadOnlyVfs vfs, MemoryBudget.Share memory, Warnings warnings) {
+        opened = memory.limit(Caffeine.newBuilder()
+                .maximumSize(Tuning.CURRENT.libfuseEntries())
+                .executor(Runnable::run)
+                .build());
         this.vfs = vfs;
         this.warnings = warnings;
     }
 
-    /** Mounts, and returns once requests are being answered. */
+    /** Mounts with the whole heap as its budget. */
     public static Transport mount(ReadOnlyVfs vfs, String source, String mountPoint, Warnings warnings)
+            throws IOException {
+        return mount(vfs, source, mountPoint, MemoryBudget.undivided(), warnings);
+    }
+
+    /** Mounts, and returns once requests are being answered. */
+    public static Transport mount(
+            ReadOnlyVfs vfs, String source, String mountPoint, MemoryBudget.Share memory, Warnings warnings)
             throws IOException {
         JnrFuseTransport transport;
         try {
-            transport = new JnrFuseTransport(vfs, warnings);
+            transport = new JnrFuseTransport(vfs, memory, warnings);
         } catch (UnsatisfiedLinkError e) {
             throw new UserError(
                     "--transport jnr-fuse needs libfuse 2. Install libfuse2, or use the default transport.");
@@ -98,13 +113,11 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
     }
 
     private void loop(String[] arguments) {
-        int status = 1;
+        loopThread.complete(Thread.currentThread());
         try {
-            status = libFuse.fuse_main_real(
-                    arguments.length, arguments, fuseOperations, Struct.size(fuseOperations), null);
+            libFuse.fuse_main_real(arguments.length, arguments, fuseOperations, Struct.size(fuseOperations), null);
         } finally {
             initialized.complete(false);
-            ended.complete(status);
         }
     }
 
@@ -307,7 +320,29 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
 
     @Override
     public void awaitUnmount() throws InterruptedIOException {
-        ended.join();
+        try {
+            loopThread.join().join();
+        } catch (InterruptedException e) {
+            throw Threads.interrupted();
+        }
+    }
+
+    @Override
+    public boolean stop() throws InterruptedIOException {
+        Thread thread = loopThread.join();
+        try {
+            thread.join(STOP_TIMEOUT.toMillis());
+        } catch (InterruptedException e) {
+            throw Threads.interrupted();
+        }
+        if (thread.isAlive()) {
+            return false;
+        }
+        // After an abort, the kernel sends no RELEASE for the files that were open.
+        handles.values().forEach(ResolvedPath::close);
+        handles.clear();
+        opened.invalidateAll();
+        return true;
     }
 
     /** libfuse's threads wait for the source themselves, so a stall cannot be told from a fault. */

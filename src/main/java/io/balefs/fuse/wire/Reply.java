@@ -18,7 +18,7 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** One thread's buffer for messages to the kernel. The body starts on a page, so that direct reads can land in it. */
-public final class Reply implements DirectorySink {
+public final class Reply implements DirectorySink, AutoCloseable {
     public static final int MAX_BODY_BYTES = 1 << 20;
     public static final int BODY = NativeBuffer.SYSTEM_PAGE_BYTES;
 
@@ -201,5 +201,10 @@ public final class Reply implements DirectorySink {
             }
             throw e;
         }
+    }
+
+    @Override
+    public void close() {
+        buffer.close();
     }
 }

@@ -2,7 +2,6 @@ package io.balefs.fuse.kernel;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.fuse.Transport;
 import io.balefs.fuse.wire.Opcode;
 import io.balefs.fuse.wire.Reply;
 import io.balefs.fuse.wire.Request;
@@ -15,11 +14,13 @@ import io.balefs.sys.UnixSocket;
 import io.balefs.util.Await;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Threads;
+import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -27,6 +28,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -39,19 +41,29 @@ final class KernelTransportTest implements Dispatcher {
     private static final long CACHED = 1;
     private static final long NEEDS_SOURCE = 2;
     private static final long STICKS = 3;
+    private static final long LOCKED = 4;
+    private static final Duration PLENTY = Duration.ofMinutes(1);
 
     private final Semaphore gate = new Semaphore(0);
     private final Set<Long> dispatched = ConcurrentHashMap.newKeySet();
+    private final AtomicInteger lockAttempts = new AtomicInteger();
+    private final Set<Thread> earlierThreads = Thread.getAllStackTraces().keySet();
     private List<UnixSocket> ends;
     private RequestJournal journal;
-    private Transport transport;
+    private String journalPath;
+    private KernelConnection connection;
+    private KernelTransport transport;
 
     @Override
     public int dispatch(Request request, Reply reply) {
         reply.reset();
         dispatched.add(request.unique());
-        if (request.node() == NEEDS_SOURCE) {
+        if (request.node() == NEEDS_SOURCE || request.node() == LOCKED) {
             BlockingPolicy.UNBOUNDED.require();
+        }
+        if (request.node() == LOCKED) {
+            lockAttempts.incrementAndGet();
+            return AGAIN;
         }
         if (request.node() != CACHED) {
             gate.acquireUninterruptibly();
@@ -67,23 +79,39 @@ final class KernelTransportTest implements Dispatcher {
     @BeforeEach
     void connect(@TempDir Path scratch) throws IOException {
         ends = UnixSocket.pair();
-        try (Fd file = Fd.open(scratch + "/journal", Fd.O_RDWR | Fd.O_CREAT)) {
+        journalPath = scratch + "/journal";
+        try (Fd file = Fd.open(journalPath, Fd.O_RDWR | Fd.O_CREAT)) {
             journal = new RequestJournal(file);
         }
         journal.agree(Wire.FUSE_ASYNC_READ);
     }
 
-    /** The sockets stay open, because a thread of the transport may be about to use their numbers. */
     @AfterEach
-    void unmount() throws IOException {
-        gate.release(1000);
+    void stopLeavesNoThreadAndNoMapping() throws IOException {
+        gate.release(10_000);
+        unmount();
+
+        assertThat(transport.stop(PLENTY)).isTrue();
+        assertThat(Thread.getAllStackTraces().keySet())
+                .filteredOn(thread -> !earlierThreads.contains(thread))
+                .extracting(Thread::getName)
+                .noneMatch(name -> name.matches("balefs-(request|monitor|wait-.*|write|lock)"));
+        assertThat(isJournalMapped()).isFalse();
+        ends.forEach(UnixSocket::close);
+    }
+
+    private void unmount() throws IOException {
         ends.get(0).shutdown();
         transport.awaitUnmount();
     }
 
+    private boolean isJournalMapped() throws IOException {
+        return FdStreams.readText("/proc/self/maps").contains(journalPath);
+    }
+
     private void start(boolean writable) throws IOException {
-        transport = KernelTransport.start(
-                new KernelTransport.Connection(ends.get(1).fd(), "none", journal), this, writable, new Warnings());
+        connection = new KernelConnection(ends.get(1).fd(), "none", journal);
+        transport = KernelTransport.start(connection, this, writable, new Warnings());
         transport.addOptionalThreads();
     }
 
@@ -134,7 +162,7 @@ final class KernelTransportTest implements Dispatcher {
     @Test
     void aMountWhoseReadersAreAllStuckIsNotHealthyUntilOneRecovers() throws IOException {
         start(false);
-        for (int unique = 0; unique < KernelTransport.READERS; unique++) {
+        for (int unique = 0; unique < Tuning.CURRENT.requestReaders(); unique++) {
             send(Opcode.LOOKUP, unique, STICKS);
         }
         List<Boolean> beats = new ArrayList<>();
@@ -159,6 +187,48 @@ final class KernelTransportTest implements Dispatcher {
         gate.release();
         assertThat(replies(1)).isEqualTo(Map.of(1L, 0));
         Await.until("the answer shows", transport::hasAnsweredWaitingRequests);
+    }
+
+    @Test
+    void stopKeepsTheJournalMappedWhileARequestIsStuck() throws IOException {
+        start(false);
+        send(Opcode.READ, 1, NEEDS_SOURCE);
+        Await.until("a worker waits for the source", gate::hasQueuedThreads);
+        unmount();
+
+        assertThat(transport.stop(Duration.ofMillis(50))).isFalse();
+        assertThat(isJournalMapped()).isTrue();
+    }
+
+    @Test
+    void aPausedLockRequestIsDroppedAfterStop() throws IOException {
+        start(true);
+        send(Opcode.SETLKW, 1, LOCKED);
+        Await.until("the pauses have grown", () -> lockAttempts.get() > 10);
+        unmount();
+        assertThat(transport.stop(PLENTY)).isTrue();
+        int attempts = lockAttempts.get();
+
+        Await.until("the request is dropped", transport::hasAnsweredWaitingRequests);
+        assertThat(lockAttempts).hasValue(attempts);
+    }
+
+    @Test
+    void afterStopNothingIsWrittenToTheDescriptorNumber(@TempDir Path scratch) throws IOException {
+        start(true);
+        Notifier notifier = new Notifier(connection, new Warnings());
+        assertThat(notifier.dropNode(1, true)).isTrue();
+        unmount();
+        assertThat(transport.stop(PLENTY)).isTrue();
+        Path reused = scratch.resolve("reused");
+        try (Fd file = Fd.open(reused.toString(), Fd.O_RDWR | Fd.O_CREAT)) {
+            file.duplicateTo(ends.get(1).fd().number());
+        }
+
+        transport.addOptionalThreads();
+        assertThat(notifier.dropNode(1, true)).isFalse();
+        assertThat(notifier.canMapUncachedFiles()).isFalse();
+        assertThat(reused).isEmptyFile();
     }
 
     @Test

@@ -12,55 +12,55 @@ import org.junit.jupiter.api.Timeout;
 final class ReaderParkingTest {
     private final ReaderParking parking = new ReaderParking(1);
 
-    private static void answerTrifles(ReaderParking.ReaderState state) {
-        for (int i = 0; i < ReaderParking.TRIFLES_BEFORE_RESTING; i++) {
+    private static void answerCheapRequests(ReaderParking.ReaderState state) {
+        for (int i = 0; i < ReaderParking.CHEAP_REQUESTS_BEFORE_PARKING; i++) {
             state.begin(true);
             state.end();
         }
     }
 
-    /** The thread ends when it is called back. */
-    private Thread restingThread() throws IOException {
-        Thread thread = Threads.start("test", () -> answerTrifles(parking.join(false)));
-        Await.until("the thread rests", () -> thread.getState() == Thread.State.WAITING);
+    /** The thread ends when it is unparked. */
+    private Thread parkedReader() throws IOException {
+        Thread thread = Threads.start("test", () -> answerCheapRequests(parking.register(false)));
+        Await.until("the reader parks", () -> thread.getState() == Thread.State.WAITING);
         return thread;
     }
 
     @Test
-    void theLastFreeThreadNeverRests() {
-        ReaderParking.ReaderState occupied = parking.join(false);
-        ReaderParking.ReaderState last = parking.join(false);
-        occupied.begin(false);
+    void theLastFreeReaderNeverParks() {
+        ReaderParking.ReaderState busy = parking.register(false);
+        ReaderParking.ReaderState last = parking.register(false);
+        busy.begin(false);
 
-        answerTrifles(last);
+        answerCheapRequests(last);
         parking.poll();
         assertThat(parking.poll()).isTrue();
     }
 
     @Test
-    void aRestingThreadIsCalledWhenTheLastListenerStartsOnSomethingLong() throws IOException {
-        ReaderParking.ReaderState last = parking.join(false);
-        Thread resting = restingThread();
+    void aParkedReaderIsUnparkedWhenTheLastFreeReaderStartsOnSomethingLong() throws IOException {
+        ReaderParking.ReaderState last = parking.register(false);
+        Thread parked = parkedReader();
 
         last.begin(false);
-        Await.until("the resting thread is called", () -> !resting.isAlive());
+        Await.until("the parked reader is unparked", () -> !parked.isAlive());
     }
 
     @Test
-    void aRestingThreadIsCalledWhenTheLastListenerIsStuckInACheapRequest() throws IOException {
-        ReaderParking.ReaderState last = parking.join(false);
-        Thread resting = restingThread();
+    void aParkedReaderIsUnparkedWhenTheLastFreeReaderIsStuckInACheapRequest() throws IOException {
+        ReaderParking.ReaderState last = parking.register(false);
+        Thread parked = parkedReader();
         last.begin(true);
 
         assertThat(parking.poll()).as("a request was taken").isTrue();
         assertThat(parking.poll()).as("nothing has moved since").isFalse();
-        Await.until("the resting thread is called", () -> !resting.isAlive());
+        Await.until("the parked reader is unparked", () -> !parked.isAlive());
         assertThat(parking.poll()).isTrue();
     }
 
     @Test
     void aThreadThatIsBusyAtEveryPollCountsForAsLongAsItMovesOn() {
-        ReaderParking.ReaderState only = parking.join(false);
+        ReaderParking.ReaderState only = parking.register(false);
         for (int i = 0; i < 3; i++) {
             only.begin(false);
             assertThat(parking.poll()).isTrue();

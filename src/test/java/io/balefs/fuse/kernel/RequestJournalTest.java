@@ -33,7 +33,7 @@ final class RequestJournalTest {
     }
 
     private static void read(RequestJournal journal, int reader, long unique) {
-        journal.view(journal.readerSlot(reader)).put(lookup(unique).bytes());
+        journal.view(journal.prepareReaderSlot(reader)).put(lookup(unique).bytes());
     }
 
     private static List<Long> uniques(List<RequestJournal.Unanswered> left) {

@@ -53,11 +53,12 @@ final class UndeliveredRepliesTest {
 
     @AfterEach
     void unmount() throws IOException {
+        pool.stop();
         device.close();
         mount.close();
     }
 
-    /** Returns once the lane has done whatever the failed reply gave it to do. */
+    /** Returns once the pool has done whatever the failed reply gave it to do. */
     private void answer(Request request) throws IOException {
         InProcessWritable.restarting(() -> responder.answer(request, reply));
         CompletableFuture<Boolean> drained = new CompletableFuture<>();

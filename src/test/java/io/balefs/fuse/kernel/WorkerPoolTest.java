@@ -6,21 +6,41 @@ import io.balefs.util.Await;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Threads;
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicIntegerArray;
+import java.util.function.BiPredicate;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 
 final class WorkerPoolTest {
     private final Semaphore gate = new Semaphore(0);
     private final List<String> ran = new CopyOnWriteArrayList<>();
+    private final List<WorkerPool> pools = new ArrayList<>();
 
-    /** The system refuses this lane every thread after its first, and that one waits at the gate. */
-    private WorkerPool blockedLane() throws IOException {
-        WorkerPool pool = WorkerPool.start("test", BlockingPolicy.UNBOUNDED, 8, (name, work) -> false);
+    private WorkerPool start(BlockingPolicy policy, int maxThreads, BiPredicate<String, Runnable> tryStart) {
+        WorkerPool pool = WorkerPool.start("pool", policy, maxThreads, tryStart);
+        pools.add(pool);
+        return pool;
+    }
+
+    @AfterEach
+    void everyWorkerEnds() throws IOException {
+        for (WorkerPool pool : pools) {
+            pool.stop();
+            assertThat(pool.join(System.nanoTime() + TimeUnit.MINUTES.toNanos(1)))
+                    .isTrue();
+        }
+    }
+
+    /** The system refuses this pool every thread after its first, and that one waits at the gate. */
+    private WorkerPool blockedPool() throws IOException {
+        WorkerPool pool = start(BlockingPolicy.UNBOUNDED, 8, (name, work) -> false);
         pool.execute(0, reply -> gate.acquireUninterruptibly());
         Await.until("the thread is at the gate", gate::hasQueuedThreads);
         return pool;
@@ -28,7 +48,7 @@ final class WorkerPoolTest {
 
     @Test
     void withoutMoreThreadsTasksQueueAndCallersTakeTurns() throws IOException {
-        WorkerPool pool = blockedLane();
+        WorkerPool pool = blockedPool();
         for (String task : List.of("a1", "a2", "a3", "b1", "c1", "b2")) {
             pool.execute(task.charAt(0), reply -> ran.add(task));
         }
@@ -39,8 +59,21 @@ final class WorkerPoolTest {
     }
 
     @Test
+    void aStoppedPoolRunsItsBacklogAndRefusesNewTasks() throws IOException {
+        WorkerPool pool = blockedPool();
+        assertThat(pool.execute(1, reply -> ran.add("queued"))).isTrue();
+        pool.stop();
+
+        assertThat(pool.execute(1, reply -> ran.add("late"))).isFalse();
+        assertThat(pool.join(System.nanoTime())).isFalse();
+        gate.release();
+        assertThat(pool.join(System.nanoTime() + TimeUnit.MINUTES.toNanos(1))).isTrue();
+        assertThat(ran).containsExactly("queued");
+    }
+
+    @Test
     void aTaskEitherRunsOrIsRemoved() throws IOException {
-        WorkerPool pool = blockedLane();
+        WorkerPool pool = blockedPool();
         WorkerPool.Task removed = reply -> ran.add("removed");
         WorkerPool.Task kept = reply -> ran.add("kept");
         pool.execute(1, removed);
@@ -54,9 +87,9 @@ final class WorkerPoolTest {
     }
 
     @Test
-    void busyThreadsMakeTheLaneGrowToItsLimitAndEachHasItsPatience() throws IOException {
+    void busyThreadsMakeThePoolGrowToItsLimitAndEachHasTheBlockingPolicy() throws IOException {
         AtomicInteger added = new AtomicInteger();
-        WorkerPool pool = WorkerPool.start("test", BlockingPolicy.BOUNDED, 3, (name, work) -> {
+        WorkerPool pool = start(BlockingPolicy.BOUNDED, 3, (name, work) -> {
             added.incrementAndGet();
             return Threads.tryStart(name, work);
         });
@@ -76,7 +109,7 @@ final class WorkerPoolTest {
 
     @Test
     void noTaskIsLostOrRepeatedWhileThreadsFallIdleAndWake() throws IOException {
-        WorkerPool pool = WorkerPool.start("test", BlockingPolicy.UNBOUNDED, 4, Threads::tryStart);
+        WorkerPool pool = start(BlockingPolicy.UNBOUNDED, 4, Threads::tryStart);
         int each = 2000;
         AtomicIntegerArray runs = new AtomicIntegerArray(4 * each);
         Threads.together("caller", 4, caller -> () -> {

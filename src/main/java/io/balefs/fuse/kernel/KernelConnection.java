@@ -1,0 +1,74 @@
+package io.balefs.fuse.kernel;
+
+import io.balefs.fuse.wire.Reply;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.util.Threads;
+import java.io.InterruptedIOException;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.StampedLock;
+
+/**
+ * One mount's channel to the kernel: the /dev/fuse descriptor and the journal of the requests that have been read from it.
+ * The connection is either new or inherited from a predecessor, which is an earlier daemon that served the same mount.
+ *
+ * <p>The creator owns the descriptor, and closes it after {@link KernelTransport#stop} has returned true. The transport
+ * waits for its own threads before that. Notifications also come from threads that the transport does not own, so they go
+ * through {@link #sendNotification}, which cannot reach a descriptor number that has been closed and reused.
+ */
+public class KernelConnection {
+    private final Fd device;
+    private final String deviceNumber;
+    private final RequestJournal journal;
+
+    /** Held in read mode while a notification is being written. {@link #stopNotifications} waits by taking the write mode. */
+    private final StampedLock notifying = new StampedLock();
+
+    private volatile boolean notificationsStopped;
+
+    /** {@code deviceNumber} is the mount's "major:minor". */
+    public KernelConnection(Fd device, String deviceNumber, RequestJournal journal) {
+        this.device = device;
+        this.deviceNumber = deviceNumber;
+        this.journal = journal;
+    }
+
+    Fd device() {
+        return device;
+    }
+
+    String deviceNumber() {
+        return deviceNumber;
+    }
+
+    RequestJournal journal() {
+        return journal;
+    }
+
+    /** Returns whether the kernel took the notification. After {@link #stopNotifications} nothing is sent. */
+    boolean sendNotification(Reply message, int kind) throws ErrnoException {
+        long ticket = notifying.tryReadLock();
+        if (ticket == 0) {
+            return false; // Only stopNotifications takes the write mode.
+        }
+        try {
+            return !notificationsStopped && message.send(device, 0, kind);
+        } finally {
+            notifying.unlockRead(ticket);
+        }
+    }
+
+    /** Refuses further notifications, and returns whether those under way have ended by the deadline. */
+    boolean stopNotifications(long deadlineNanos) throws InterruptedIOException {
+        notificationsStopped = true;
+        try {
+            long ticket = notifying.tryWriteLock(deadlineNanos - System.nanoTime(), TimeUnit.NANOSECONDS);
+            if (ticket != 0) {
+                notifying.unlockWrite(ticket);
+            }
+            return ticket != 0;
+        } catch (InterruptedException e) {
+            throw Threads.interrupted();
+        }
+    }
+}
