@@ -1,6 +1,5 @@
 package io.balefs.fuse;
 
-import io.balefs.fuse.wire.Reply;
 import io.balefs.sys.Host;
 
 /**
@@ -9,6 +8,9 @@ import io.balefs.sys.Host;
  * @param kernelChecks whether the kernel judges permissions; if not, the daemon's own access to the source decides
  */
 public record KernelMountOptions(boolean allowOther, boolean kernelChecks, boolean writable) {
+    /** The most that the kernel may ask for in one READ. */
+    public static final int MAX_READ_BYTES = 1 << 20;
+
     private static final int READ_ONLY = 1;
     private static final int NOSUID_NODEV = 2 | 4;
 
@@ -24,7 +26,7 @@ public record KernelMountOptions(boolean allowOther, boolean kernelChecks, boole
     }
 
     String options() {
-        return "max_read=" + Reply.MAX_BODY_BYTES + (allowOther ? ",allow_other" : "")
+        return "max_read=" + MAX_READ_BYTES + (allowOther ? ",allow_other" : "")
                 + (allowOther || kernelChecks ? ",default_permissions" : "");
     }
 }

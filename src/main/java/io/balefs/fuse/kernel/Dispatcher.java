@@ -1,7 +1,5 @@
 package io.balefs.fuse.kernel;
 
-import io.balefs.fuse.wire.Reply;
-import io.balefs.fuse.wire.Request;
 import io.balefs.sys.IoAction;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;

@@ -1,6 +1,5 @@
 package io.balefs.fuse.kernel;
 
-import io.balefs.fuse.wire.Request;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;

@@ -1,6 +1,5 @@
 package io.balefs.fuse.kernel;
 
-import io.balefs.fuse.wire.Reply;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.util.Threads;

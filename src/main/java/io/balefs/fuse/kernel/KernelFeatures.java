@@ -11,14 +11,14 @@ import org.jspecify.annotations.Nullable;
  * <p>Tests imitate an old kernel by setting the system property {@code balefs.test.initFlags} to the INIT flags that
  * the old kernel offers, in hexadecimal. The property also turns off the features that no INIT flag announces.
  */
-public final class KernelFeatures {
+final class KernelFeatures {
     private static final @Nullable String IMITATED_FLAGS = System.getProperty("balefs.test.initFlags");
 
     /** The INIT flags that may be agreed, if the kernel offers them. */
     static final int INIT_FLAGS = IMITATED_FLAGS == null ? -1 : Integer.parseUnsignedInt(IMITATED_FLAGS, 16);
 
     /** The flags that may be sent in the reply to an open. A real old kernel ignores the flags that it does not know. */
-    public static final int OPEN_FLAGS = IMITATED_FLAGS == null ? -1 : ~(Wire.FOPEN_CACHE_DIR | Wire.FOPEN_NOFLUSH);
+    static final int OPEN_FLAGS = IMITATED_FLAGS == null ? -1 : ~(Wire.FOPEN_CACHE_DIR | Wire.FOPEN_NOFLUSH);
 
     /**
      * Whether NOTIFY_STORE clears the rest of a file's last page. Before Linux 6.11 it leaves old memory there, which a

@@ -5,8 +5,6 @@ import static java.nio.charset.StandardCharsets.US_ASCII;
 import io.balefs.fuse.RequestCounts;
 import io.balefs.fuse.Transport;
 import io.balefs.fuse.wire.Opcode;
-import io.balefs.fuse.wire.Reply;
-import io.balefs.fuse.wire.Request;
 import io.balefs.fuse.wire.Wire;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;

@@ -1,6 +1,5 @@
 package io.balefs.fuse.kernel;
 
-import io.balefs.fuse.wire.Reply;
 import io.balefs.fuse.wire.Wire;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;

@@ -1,7 +1,6 @@
 package io.balefs.fuse.kernel;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
-import io.balefs.fuse.wire.Request;
 import io.balefs.sys.Fd;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.UserError;

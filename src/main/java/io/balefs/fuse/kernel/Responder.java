@@ -2,8 +2,6 @@ package io.balefs.fuse.kernel;
 
 import io.balefs.fuse.ErrorBoundary;
 import io.balefs.fuse.wire.Opcode;
-import io.balefs.fuse.wire.Reply;
-import io.balefs.fuse.wire.Request;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.IoAction;

@@ -1,7 +1,6 @@
 package io.balefs.fuse.kernel;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
-import io.balefs.fuse.wire.Reply;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Threads;
 import java.io.InterruptedIOException;

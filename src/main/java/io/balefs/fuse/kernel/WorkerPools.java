@@ -1,6 +1,5 @@
 package io.balefs.fuse.kernel;
 
-import io.balefs.fuse.wire.Request;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Threads;
 import io.balefs.util.Tuning;

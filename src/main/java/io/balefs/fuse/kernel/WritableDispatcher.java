@@ -1,8 +1,6 @@
 package io.balefs.fuse.kernel;
 
 import io.balefs.fuse.wire.Opcode;
-import io.balefs.fuse.wire.Reply;
-import io.balefs.fuse.wire.Request;
 import io.balefs.fuse.wire.Wire;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;

@@ -5,11 +5,11 @@ import static java.util.Objects.requireNonNull;
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.fuse.ErrorBoundary;
+import io.balefs.fuse.KernelMountOptions;
 import io.balefs.fuse.Mounter;
 import io.balefs.fuse.RequestCounts;
 import io.balefs.fuse.Transport;
 import io.balefs.fuse.wire.Opcode;
-import io.balefs.fuse.wire.Reply;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Errno;
@@ -26,6 +26,7 @@ import io.balefs.util.Warnings;
 import io.balefs.vfs.DirectorySink;
 import io.balefs.vfs.Entry;
 import io.balefs.vfs.ReadOnlyVfs;
+import io.balefs.vfs.Vfs;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.nio.ByteBuffer;
@@ -53,7 +54,10 @@ import ru.serce.jnrfuse.struct.Statvfs;
 public final class JnrFuseTransport extends FuseStubFS implements Transport {
     private static final String OPTIONS = "use_ino,entry_timeout=0,attr_timeout=0,negative_timeout=0";
     private static final int R_OK = 4;
-    private static final ThreadLocal<Reply> BUFFER = ThreadLocal.withInitial(Reply::new);
+
+    /** Each libfuse thread's buffer for reads. The garbage collector frees it after the thread has ended. */
+    private static final ThreadLocal<NativeBuffer> READ_BUFFER = ThreadLocal.withInitial(
+            () -> NativeBuffer.allocate(KernelMountOptions.MAX_READ_BYTES + 2 * Vfs.READ_SLACK_BYTES));
 
     private final ReadOnlyVfs vfs;
     private final Warnings warnings;
@@ -260,8 +264,8 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
             if (latest != null && !(latest.visibleInode() == own.visibleInode() && latest.sameData(own))) {
                 throw new ErrnoException(Errno.ESTALE);
             }
-            NativeBuffer buffer = BUFFER.get().buffer;
-            int count = vfs.read(id, offset, buffer, 0, (int) Math.min(size, Reply.MAX_BODY_BYTES));
+            NativeBuffer buffer = READ_BUFFER.get();
+            int count = vfs.read(id, offset, buffer, 0, (int) Math.min(size, KernelMountOptions.MAX_READ_BYTES));
             into.put(0, buffer.toArray(0, count), 0, count);
             return count;
         });

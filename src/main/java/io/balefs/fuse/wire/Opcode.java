@@ -62,7 +62,7 @@ public enum Opcode {
         this.code = code;
     }
 
-    static Opcode of(int code) {
+    public static Opcode of(int code) {
         return code > 0 && code < LIMIT ? BY_CODE[code] : OTHER;
     }
 

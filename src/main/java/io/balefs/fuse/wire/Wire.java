@@ -7,14 +7,14 @@ public final class Wire {
 
     public static final int IN_HEADER__SIZE = 40;
     public static final int IN_HEADER__OPCODE = 4;
-    static final int IN_HEADER__UNIQUE = 8;
+    public static final int IN_HEADER__UNIQUE = 8;
     public static final int IN_HEADER__NODEID = 16;
-    static final int IN_HEADER__UID = 24;
-    static final int IN_HEADER__GID = 28;
-    static final int IN_HEADER__PID = 32;
+    public static final int IN_HEADER__UID = 24;
+    public static final int IN_HEADER__GID = 28;
+    public static final int IN_HEADER__PID = 32;
 
     public static final int OUT_HEADER__SIZE = 16;
-    static final int OUT_HEADER__LEN = 0;
+    public static final int OUT_HEADER__LEN = 0;
     public static final int OUT_HEADER__ERROR = 4;
     public static final int OUT_HEADER__UNIQUE = 8;
 
@@ -36,7 +36,7 @@ public final class Wire {
     public static final int INIT_OUT__FLAGS2 = 32;
 
     public static final int READ_IN__FH = 0;
-    static final int READ_IN__OFFSET = 8;
+    public static final int READ_IN__OFFSET = 8;
     /** The field called size, not the size of the struct. */
     public static final int READ_IN__SIZE_FIELD = 16;
 
@@ -46,12 +46,12 @@ public final class Wire {
     public static final int INTERRUPT_IN__UNIQUE = 0;
     public static final int GETXATTR_IN__SIZE = 8;
     public static final int GETXATTR_IN__SIZE_FIELD = 0;
-    static final int GETXATTR_OUT__SIZE = 8;
-    static final int GETXATTR_OUT__SIZE_FIELD = 0;
+    public static final int GETXATTR_OUT__SIZE = 8;
+    public static final int GETXATTR_OUT__SIZE_FIELD = 0;
 
-    static final int OPEN_OUT__SIZE = 16;
+    public static final int OPEN_OUT__SIZE = 16;
     public static final int OPEN_OUT__FH = 0;
-    static final int OPEN_OUT__OPEN_FLAGS = 8;
+    public static final int OPEN_OUT__OPEN_FLAGS = 8;
 
     public static final int GETATTR_IN__GETATTR_FLAGS = 0;
     public static final int GETATTR_IN__FH = 8;
@@ -83,7 +83,7 @@ public final class Wire {
     public static final int WRITE_IN__FH = 0;
     public static final int WRITE_IN__OFFSET = 8;
     public static final int WRITE_IN__SIZE_FIELD = 16;
-    static final int WRITE_IN__WRITE_FLAGS = 20;
+    public static final int WRITE_IN__WRITE_FLAGS = 20;
     public static final int WRITE_IN__FLAGS = 32;
 
     public static final int WRITE_OUT__SIZE = 8;
@@ -123,64 +123,64 @@ public final class Wire {
     public static final int LK_IN__LK = 16;
     public static final int LK_IN__LK_FLAGS = 40;
 
-    static final int FILE_LOCK__SIZE = 24;
+    public static final int FILE_LOCK__SIZE = 24;
     public static final int FILE_LOCK__START = 0;
     public static final int FILE_LOCK__END = 8;
     public static final int FILE_LOCK__TYPE = 16;
 
-    static final int FORGET_IN__NLOOKUP = 0;
+    public static final int FORGET_IN__NLOOKUP = 0;
 
-    static final int BATCH_FORGET_IN__SIZE = 8;
-    static final int BATCH_FORGET_IN__COUNT = 0;
+    public static final int BATCH_FORGET_IN__SIZE = 8;
+    public static final int BATCH_FORGET_IN__COUNT = 0;
 
-    static final int FORGET_ONE__SIZE = 16;
-    static final int FORGET_ONE__NODEID = 0;
-    static final int FORGET_ONE__NLOOKUP = 8;
+    public static final int FORGET_ONE__SIZE = 16;
+    public static final int FORGET_ONE__NODEID = 0;
+    public static final int FORGET_ONE__NLOOKUP = 8;
 
-    static final int ATTR__INO = 0;
-    static final int ATTR__SIZE_FIELD = 8;
-    static final int ATTR__BLOCKS = 16;
-    static final int ATTR__ATIME = 24;
-    static final int ATTR__MTIME = 32;
-    static final int ATTR__CTIME = 40;
-    static final int ATTR__ATIMENSEC = 48;
-    static final int ATTR__MTIMENSEC = 52;
-    static final int ATTR__CTIMENSEC = 56;
-    static final int ATTR__MODE = 60;
-    static final int ATTR__NLINK = 64;
-    static final int ATTR__UID = 68;
-    static final int ATTR__GID = 72;
-    static final int ATTR__RDEV = 76;
-    static final int ATTR__BLKSIZE = 80;
+    public static final int ATTR__INO = 0;
+    public static final int ATTR__SIZE_FIELD = 8;
+    public static final int ATTR__BLOCKS = 16;
+    public static final int ATTR__ATIME = 24;
+    public static final int ATTR__MTIME = 32;
+    public static final int ATTR__CTIME = 40;
+    public static final int ATTR__ATIMENSEC = 48;
+    public static final int ATTR__MTIMENSEC = 52;
+    public static final int ATTR__CTIMENSEC = 56;
+    public static final int ATTR__MODE = 60;
+    public static final int ATTR__NLINK = 64;
+    public static final int ATTR__UID = 68;
+    public static final int ATTR__GID = 72;
+    public static final int ATTR__RDEV = 76;
+    public static final int ATTR__BLKSIZE = 80;
 
     public static final int ENTRY_OUT__SIZE = 128;
     public static final int ENTRY_OUT__NODEID = 0;
-    static final int ENTRY_OUT__ENTRY_VALID = 16;
-    static final int ENTRY_OUT__ATTR_VALID = 24;
-    static final int ENTRY_OUT__ENTRY_VALID_NSEC = 32;
-    static final int ENTRY_OUT__ATTR_VALID_NSEC = 36;
-    static final int ENTRY_OUT__ATTR = 40;
+    public static final int ENTRY_OUT__ENTRY_VALID = 16;
+    public static final int ENTRY_OUT__ATTR_VALID = 24;
+    public static final int ENTRY_OUT__ENTRY_VALID_NSEC = 32;
+    public static final int ENTRY_OUT__ATTR_VALID_NSEC = 36;
+    public static final int ENTRY_OUT__ATTR = 40;
 
-    static final int ATTR_OUT__SIZE = 104;
-    static final int ATTR_OUT__ATTR_VALID = 0;
-    static final int ATTR_OUT__ATTR_VALID_NSEC = 8;
-    static final int ATTR_OUT__ATTR = 16;
+    public static final int ATTR_OUT__SIZE = 104;
+    public static final int ATTR_OUT__ATTR_VALID = 0;
+    public static final int ATTR_OUT__ATTR_VALID_NSEC = 8;
+    public static final int ATTR_OUT__ATTR = 16;
 
-    static final int DIRENT__INO = 0;
-    static final int DIRENT__OFF = 8;
-    static final int DIRENT__NAMELEN = 16;
-    static final int DIRENT__TYPE = 20;
-    static final int DIRENT__NAME = 24;
+    public static final int DIRENT__INO = 0;
+    public static final int DIRENT__OFF = 8;
+    public static final int DIRENT__NAMELEN = 16;
+    public static final int DIRENT__TYPE = 20;
+    public static final int DIRENT__NAME = 24;
 
-    static final int KSTATFS__SIZE = 80;
-    static final int KSTATFS__BLOCKS = 0;
-    static final int KSTATFS__BFREE = 8;
-    static final int KSTATFS__BAVAIL = 16;
-    static final int KSTATFS__FILES = 24;
-    static final int KSTATFS__FFREE = 32;
-    static final int KSTATFS__BSIZE = 40;
-    static final int KSTATFS__NAMELEN = 44;
-    static final int KSTATFS__FRSIZE = 48;
+    public static final int KSTATFS__SIZE = 80;
+    public static final int KSTATFS__BLOCKS = 0;
+    public static final int KSTATFS__BFREE = 8;
+    public static final int KSTATFS__BAVAIL = 16;
+    public static final int KSTATFS__FILES = 24;
+    public static final int KSTATFS__FFREE = 32;
+    public static final int KSTATFS__BSIZE = 40;
+    public static final int KSTATFS__NAMELEN = 44;
+    public static final int KSTATFS__FRSIZE = 48;
 
     public static final int NOTIFY_INVAL_INODE_OUT__SIZE = 24;
     public static final int NOTIFY_INVAL_INODE_OUT__INO = 0;
@@ -233,7 +233,7 @@ public final class Wire {
     public static final int FATTR_MTIME_NOW = 1 << 8;
 
     public static final int FUSE_GETATTR_FH = 1;
-    static final int FUSE_WRITE_CACHE = 1;
+    public static final int FUSE_WRITE_CACHE = 1;
     public static final int FUSE_FSYNC_FDATASYNC = 1;
     public static final int FUSE_LK_FLOCK = 1;
     public static final int FUSE_COMPAT_SETXATTR_IN_SIZE = 8;

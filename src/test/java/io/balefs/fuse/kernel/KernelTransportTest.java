@@ -3,9 +3,6 @@ package io.balefs.fuse.kernel;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.balefs.fuse.wire.Opcode;
-import io.balefs.fuse.wire.Reply;
-import io.balefs.fuse.wire.Request;
-import io.balefs.fuse.wire.Requests;
 import io.balefs.fuse.wire.Wire;
 import io.balefs.sys.Errno;
 import io.balefs.sys.Fd;

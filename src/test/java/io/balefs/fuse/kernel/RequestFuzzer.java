@@ -4,8 +4,6 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.balefs.fuse.wire.Opcode;
-import io.balefs.fuse.wire.Reply;
-import io.balefs.fuse.wire.Request;
 import io.balefs.fuse.wire.Wire;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;

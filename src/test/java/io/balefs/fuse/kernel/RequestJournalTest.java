@@ -3,8 +3,6 @@ package io.balefs.fuse.kernel;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.balefs.fuse.wire.Opcode;
-import io.balefs.fuse.wire.Request;
-import io.balefs.fuse.wire.Requests;
 import io.balefs.sys.Fd;
 import java.io.IOException;
 import java.nio.file.Path;

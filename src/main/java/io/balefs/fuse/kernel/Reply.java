@@ -1,6 +1,8 @@
-package io.balefs.fuse.wire;
+package io.balefs.fuse.kernel;
 
-import io.balefs.fuse.kernel.KernelFeatures;
+import io.balefs.fuse.KernelMountOptions;
+import io.balefs.fuse.wire.Opcode;
+import io.balefs.fuse.wire.Wire;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
@@ -18,30 +20,30 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** One thread's buffer for messages to the kernel. The body starts on a page, so that direct reads can land in it. */
-public final class Reply implements DirectorySink, AutoCloseable {
-    public static final int MAX_BODY_BYTES = 1 << 20;
-    public static final int BODY = NativeBuffer.SYSTEM_PAGE_BYTES;
+final class Reply implements DirectorySink, AutoCloseable {
+    static final int MAX_BODY_BYTES = KernelMountOptions.MAX_READ_BYTES;
+    static final int BODY = NativeBuffer.SYSTEM_PAGE_BYTES;
 
     private static final int HEADER = BODY - Wire.OUT_HEADER__SIZE;
     private static final long NANOS_PER_SECOND = 1_000_000_000;
 
-    public final NativeBuffer buffer = NativeBuffer.allocate(BODY + MAX_BODY_BYTES + 2 * Vfs.READ_SLACK_BYTES);
+    final NativeBuffer buffer = NativeBuffer.allocate(BODY + MAX_BODY_BYTES + 2 * Vfs.READ_SLACK_BYTES);
     private final ByteBuffer out = buffer.bytes();
     private int length;
     private int listingLimit;
     private int listingPrefix;
 
-    public void reset() {
+    void reset() {
         length = 0;
     }
 
     /** Takes this many bytes already written at {@link #BODY} as the body. */
-    public void setLength(int bytes) {
+    void setLength(int bytes) {
         length = bytes;
     }
 
     /** Appends zeroed space, a multiple of 8, and returns its index in {@link #bytes}. */
-    public int append(int bytes) {
+    int append(int bytes) {
         int at = BODY + length;
         for (int i = 0; i < bytes; i += Long.BYTES) {
             out.putLong(at + i, 0);
@@ -50,16 +52,16 @@ public final class Reply implements DirectorySink, AutoCloseable {
         return at;
     }
 
-    public void append(byte[] bytes) {
+    void append(byte[] bytes) {
         out.put(BODY + length, bytes);
         length += bytes.length;
     }
 
-    public ByteBuffer bytes() {
+    ByteBuffer bytes() {
         return out;
     }
 
-    public void entry(Entry entry) {
+    void entry(Entry entry) {
         int at = append(Wire.ENTRY_OUT__SIZE);
         out.putLong(at + Wire.ENTRY_OUT__NODEID, entry.id());
         timeout(at + Wire.ENTRY_OUT__ENTRY_VALID, at + Wire.ENTRY_OUT__ENTRY_VALID_NSEC, entry.nameTtlNanos());
@@ -67,7 +69,7 @@ public final class Reply implements DirectorySink, AutoCloseable {
         putAttributes(at + Wire.ENTRY_OUT__ATTR, entry);
     }
 
-    public void attributes(Entry entry) {
+    void attributes(Entry entry) {
         int at = append(Wire.ATTR_OUT__SIZE);
         timeout(at + Wire.ATTR_OUT__ATTR_VALID, at + Wire.ATTR_OUT__ATTR_VALID_NSEC, entry.attributesTtlNanos());
         putAttributes(at + Wire.ATTR_OUT__ATTR, entry);
@@ -93,14 +95,14 @@ public final class Reply implements DirectorySink, AutoCloseable {
         out.putInt(at + Wire.ATTR__BLKSIZE, file.blockSize());
     }
 
-    public void opened(long handle, int flags) {
+    void opened(long handle, int flags) {
         int at = append(Wire.OPEN_OUT__SIZE);
         out.putLong(at + Wire.OPEN_OUT__FH, handle)
                 .putInt(at + Wire.OPEN_OUT__OPEN_FLAGS, flags & KernelFeatures.OPEN_FLAGS);
     }
 
     /** A caller that gives no room is asking how much it needs. */
-    public void xattr(byte[] value, int room) throws ErrnoException {
+    void xattr(byte[] value, int room) throws ErrnoException {
         if (room == 0) {
             out.putInt(append(Wire.GETXATTR_OUT__SIZE) + Wire.GETXATTR_OUT__SIZE_FIELD, value.length);
         } else if (value.length > room) {
@@ -110,13 +112,13 @@ public final class Reply implements DirectorySink, AutoCloseable {
         }
     }
 
-    public void lock(RangeLock lock) {
+    void lock(RangeLock lock) {
         int at = append(Wire.FILE_LOCK__SIZE);
         out.putLong(at + Wire.FILE_LOCK__START, lock.start()).putInt(at + Wire.FILE_LOCK__TYPE, lock.type());
         out.putLong(at + Wire.FILE_LOCK__END, lock.length() == 0 ? Long.MAX_VALUE : lock.start() + lock.length() - 1);
     }
 
-    public void usage(StatFs usage) {
+    void usage(StatFs usage) {
         int at = append(Wire.KSTATFS__SIZE);
         out.putLong(at + Wire.KSTATFS__BLOCKS, usage.blocks());
         out.putLong(at + Wire.KSTATFS__BFREE, usage.freeBlocks());
@@ -129,7 +131,7 @@ public final class Reply implements DirectorySink, AutoCloseable {
     }
 
     /** Prepares to receive directory entries, each after its attributes if {@code plus}. */
-    public DirectorySink listing(int limitBytes, boolean plus) {
+    DirectorySink listing(int limitBytes, boolean plus) {
         listingLimit = limitBytes;
         listingPrefix = plus ? Wire.ENTRY_OUT__SIZE : 0;
         return this;
@@ -155,7 +157,7 @@ public final class Reply implements DirectorySink, AutoCloseable {
     }
 
     /** The node id of each entry that this successful reply counts a lookup for. An id of 0 stands for no entry. */
-    public List<Long> nodesLookedUp(Opcode request) {
+    List<Long> nodesLookedUp(Opcode request) {
         return switch (request) {
             case LOOKUP, CREATE, MKDIR, MKNOD, SYMLINK, LINK -> List.of(out.getLong(BODY + Wire.ENTRY_OUT__NODEID));
             case READDIRPLUS -> listedNodes();
@@ -187,7 +189,7 @@ public final class Reply implements DirectorySink, AutoCloseable {
      *
      * @param code 0, a negated errno, or with {@code unique} 0 the kind of notification
      */
-    public boolean send(Fd device, long unique, int code) throws ErrnoException {
+    boolean send(Fd device, long unique, int code) throws ErrnoException {
         int total = Wire.OUT_HEADER__SIZE + (code < 0 ? 0 : length);
         out.putInt(HEADER + Wire.OUT_HEADER__LEN, total);
         out.putInt(HEADER + Wire.OUT_HEADER__ERROR, code);

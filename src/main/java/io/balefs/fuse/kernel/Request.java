@@ -1,5 +1,7 @@
-package io.balefs.fuse.wire;
+package io.balefs.fuse.kernel;
 
+import io.balefs.fuse.wire.Opcode;
+import io.balefs.fuse.wire.Wire;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
@@ -16,16 +18,15 @@ import org.jspecify.annotations.Nullable;
  *
  * @param memory what {@code bytes} is a view of, from {@code at} on; null for a copy on the heap
  */
-public record Request(
-        ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int at) {
+record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int at) {
     private static final int ARGUMENTS = Wire.IN_HEADER__SIZE;
 
-    public static Request of(ByteBuffer whole) {
+    static Request of(ByteBuffer whole) {
         return new Request(whole.order(ByteOrder.LITTLE_ENDIAN), whole.capacity(), null, 0);
     }
 
     /** A copy that outlasts the reader's slot. A write's data has to stay in native memory. */
-    public Request copy() {
+    Request copy() {
         NativeBuffer own = opcode() == Opcode.WRITE ? NativeBuffer.allocate(length) : null;
         ByteBuffer target =
                 own != null ? own.bytes() : ByteBuffer.allocate(length).order(ByteOrder.LITTLE_ENDIAN);
@@ -33,29 +34,29 @@ public record Request(
     }
 
     /** Only for a copy. */
-    public void free() {
+    void free() {
         if (memory != null) {
             memory.close();
         }
     }
 
-    public Opcode opcode() {
+    Opcode opcode() {
         return Opcode.of(bytes.getInt(Wire.IN_HEADER__OPCODE));
     }
 
-    public long unique() {
+    long unique() {
         return bytes.getLong(Wire.IN_HEADER__UNIQUE);
     }
 
-    public long node() {
+    long node() {
         return bytes.getLong(Wire.IN_HEADER__NODEID);
     }
 
-    public int thread() {
+    int thread() {
         return bytes.getInt(Wire.IN_HEADER__PID);
     }
 
-    public Credentials user() {
+    Credentials user() {
         int uid = bytes.getInt(Wire.IN_HEADER__UID);
         int gid = bytes.getInt(Wire.IN_HEADER__GID);
         return uid == Credentials.OWN.uid() && gid == Credentials.OWN.gid()
@@ -63,15 +64,15 @@ public record Request(
                 : new Credentials(uid, gid, thread());
     }
 
-    public int u32(int offset) throws ErrnoException {
+    int u32(int offset) throws ErrnoException {
         return bytes.getInt(index(offset, Integer.BYTES));
     }
 
-    public long u64(int offset) throws ErrnoException {
+    long u64(int offset) throws ErrnoException {
         return bytes.getLong(index(offset, Long.BYTES));
     }
 
-    public byte[] array(int offset, int count) throws ErrnoException {
+    byte[] array(int offset, int count) throws ErrnoException {
         int from = index(offset, count);
         byte[] copy = new byte[count];
         bytes.get(from, copy);
@@ -79,7 +80,7 @@ public record Request(
     }
 
     /** The text up to the next NUL. */
-    public Name name(int offset) throws ErrnoException {
+    Name name(int offset) throws ErrnoException {
         int count = 0;
         while (bytes.get(index(offset + count, 1)) != 0) {
             count++;
@@ -87,7 +88,7 @@ public record Request(
         return new Name(array(offset, count));
     }
 
-    public DataOps.Span span(int offset, int count) throws ErrnoException {
+    DataOps.Span span(int offset, int count) throws ErrnoException {
         if (memory == null) {
             throw new ErrnoException(Errno.EINVAL);
         }
@@ -95,12 +96,12 @@ public record Request(
     }
 
     /** Whether this is a READ for the page cache, as opposed to one for a caller that uses O_DIRECT. */
-    public boolean fillsPageCache() {
+    boolean fillsPageCache() {
         return opcode() == Opcode.READ && !hasFlag(Wire.READ_IN__FLAGS, Fd.O_DIRECT);
     }
 
     /** For a WRITE, whether the kernel is writing back the pages of a shared mapping. */
-    public boolean isWriteback() {
+    boolean isWriteback() {
         return hasFlag(Wire.WRITE_IN__WRITE_FLAGS, Wire.FUSE_WRITE_CACHE);
     }
 
@@ -109,12 +110,12 @@ public record Request(
     }
 
     /** Receives a node, and how many of its lookups the kernel has forgotten. */
-    public interface Forgetter {
+    interface Forgetter {
         void forget(long node, long lookups);
     }
 
     /** Visits what a FORGET or a BATCH_FORGET names. Any other request names nothing. */
-    public void forEachForgotten(Forgetter visitor) throws ErrnoException {
+    void forEachForgotten(Forgetter visitor) throws ErrnoException {
         if (opcode() == Opcode.FORGET) {
             visitor.forget(node(), u64(Wire.FORGET_IN__NLOOKUP));
         } else if (opcode() == Opcode.BATCH_FORGET) {
@@ -125,12 +126,12 @@ public record Request(
         }
     }
 
-    public long readOffset() throws ErrnoException {
+    long readOffset() throws ErrnoException {
         return u64(Wire.READ_IN__OFFSET);
     }
 
     /** The mount's max_read keeps reads within a reply; a larger listing can simply be short. */
-    public int readSize() throws ErrnoException {
+    int readSize() throws ErrnoException {
         return (int) Math.min(Reply.MAX_BODY_BYTES, Integer.toUnsignedLong(u32(Wire.READ_IN__SIZE_FIELD)));
     }
 

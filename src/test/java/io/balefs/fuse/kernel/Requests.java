@@ -1,18 +1,20 @@
-package io.balefs.fuse.wire;
+package io.balefs.fuse.kernel;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.balefs.fuse.wire.Opcode;
+import io.balefs.fuse.wire.Wire;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 
 /** Builds requests as the kernel would send them. */
-public final class Requests {
+final class Requests {
     private static final int ARGUMENT_BYTES = 64;
 
     private Requests() {}
 
     /** The arguments are all zero. */
-    public static Request of(Opcode opcode, long unique, long node, int thread) {
+    static Request of(Opcode opcode, long unique, long node, int thread) {
         int length = Wire.IN_HEADER__SIZE + ARGUMENT_BYTES;
         return Request.of(ByteBuffer.allocate(length)
                 .order(ByteOrder.LITTLE_ENDIAN)
@@ -23,17 +25,17 @@ public final class Requests {
                 .putInt(Wire.IN_HEADER__PID, thread));
     }
 
-    public static Request with(Request request, int offset, int value) {
+    static Request with(Request request, int offset, int value) {
         request.bytes().putInt(Wire.IN_HEADER__SIZE + offset, value);
         return request;
     }
 
-    public static Request with(Request request, int offset, long value) {
+    static Request with(Request request, int offset, long value) {
         request.bytes().putLong(Wire.IN_HEADER__SIZE + offset, value);
         return request;
     }
 
-    public static Request with(Request request, int offset, String name) {
+    static Request with(Request request, int offset, String name) {
         request.bytes().put(Wire.IN_HEADER__SIZE + offset, name.getBytes(UTF_8));
         return request;
     }
