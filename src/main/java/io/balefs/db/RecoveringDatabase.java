@@ -1,5 +1,6 @@
 package io.balefs.db;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -13,79 +14,109 @@ import java.util.Optional;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
 import org.jspecify.annotations.Nullable;
-import org.rocksdb.RocksDBException;
-import org.rocksdb.Status;
 
 /**
- * A sorted key-value store that outlives its failures. A damaged store is replaced by an empty one on disk. One that
- * cannot be written is replaced by one in memory, and that in turn whenever it reaches its bound. Each replacement
- * loses the contents and starts a new {@link #incarnation}, except that {@link #getIncludingAbandoned} still sees the store before.
+ * A sorted key-value store for cached data, which keeps working when its disk fails. A damaged store is replaced by an
+ * empty store on disk. A store that cannot be written is replaced by an empty store in memory, and a store in memory is
+ * replaced by another whenever it outgrows its limit. Each replacement loses the contents and starts a new {@link
+ * #incarnation}, although {@link #getIncludingAbandoned} can still read the store that was replaced last.
+ *
+ * <p>Any thread may call. {@link #close} waits for the calls that are running, and later calls fail with ENOTCONN.
  */
 public final class RecoveringDatabase implements AutoCloseable {
     private static final String PREFIX = "db-";
-    private static final long MEMORY_BYTES = 48 << 20;
-    private static final int WRITES_BETWEEN_MEASURES = 10_000;
+    private static final long MAX_MEMORY_BYTES = 48 << 20;
+    private static final int WRITES_BETWEEN_SIZE_CHECKS = 10_000;
 
-    private final @Nullable Fd slot;
+    /** Holds the stores on disk, which are named db-0, db-1 and so on. Null if this database never uses a disk. */
+    private final @Nullable Fd directory;
+
+    private final BlockCache blockCache;
     private final Warnings warnings;
-    private final ReentrantReadWriteLock replacing = new ReentrantReadWriteLock();
     private final AtomicLong writes = new AtomicLong();
 
-    // Guarded by replacing.
+    /**
+     * Every call of a store holds the read lock. Replacing or closing the store takes the write lock. Error Prone does
+     * not check the fields that a read-write lock guards.
+     */
+    private final ReentrantReadWriteLock storeLock = new ReentrantReadWriteLock();
+
+    @GuardedBy("storeLock")
     private RocksStore store;
-    private @Nullable RocksStore previous;
-    private int number;
+
+    /** The store that was replaced last. It is only read. */
+    @GuardedBy("storeLock")
+    private @Nullable RocksStore abandoned;
+
+    /** The number in the name of the newest store on disk. */
+    @GuardedBy("storeLock")
+    private int storeNumber;
+
+    @GuardedBy("storeLock")
     private boolean closed;
 
+    // These two change under the write lock, and are read without a lock.
     private volatile boolean inMemory;
     private volatile int incarnation;
 
     private interface Operation<T> {
-        T apply(RocksStore store) throws RocksDBException;
+        T apply(RocksStore store) throws StoreException;
     }
 
-    /** Opens the newest store in a directory that this process has to itself; without one, in memory. */
-    public RecoveringDatabase(@Nullable Fd slot, Warnings warnings) throws IOException {
-        this.slot = slot;
+    private RecoveringDatabase(@Nullable Fd directory, BlockCache blockCache, Warnings warnings) throws IOException {
+        this.directory = directory;
+        this.blockCache = blockCache;
         this.warnings = warnings;
-        if (slot != null) {
-            for (Name name : slot.names()) {
-                if (name.toString().matches(PREFIX + "\\d{1,9}")) {
-                    number = Math.max(number, Integer.parseInt(name.toString().substring(PREFIX.length())));
-                }
-            }
-            removeStores(slot, PREFIX + number);
-        }
-        store = slot == null ? memory() : openOrRebuild(slot);
+        store = directory == null ? openInMemory() : openNewestOrRebuild(directory);
     }
 
-    private RocksStore openOrRebuild(Fd directory) throws IOException {
+    /**
+     * Opens the newest store in a directory that no other database uses, or a store in memory if {@code directory} is
+     * null. The caller keeps the directory open until this database is closed.
+     */
+    public static RecoveringDatabase open(@Nullable Fd directory, BlockCache blockCache, Warnings warnings)
+            throws IOException {
+        return new RecoveringDatabase(directory, blockCache, warnings);
+    }
+
+    private RocksStore openNewestOrRebuild(Fd parent) throws IOException {
+        for (Name name : parent.names()) {
+            if (name.toString().matches(PREFIX + "\\d{1,9}")) {
+                storeNumber =
+                        Math.max(storeNumber, Integer.parseInt(name.toString().substring(PREFIX.length())));
+            }
+        }
+        removeStores(parent, PREFIX + storeNumber);
         try {
-            return new RocksStore(directory.procPath() + "/" + PREFIX + number);
-        } catch (RocksDBException e) {
-            if (directory.names().contains(Name.of(PREFIX + number)) && !isFull(e)) {
+            return openOnDisk(parent, storeNumber);
+        } catch (StoreException e) {
+            if (parent.names().contains(Name.of(PREFIX + storeNumber)) && !e.isDiskFull()) {
                 warnDamaged(e);
             }
         }
         try {
-            removeStores(directory, "");
-            return new RocksStore(directory.procPath() + "/" + PREFIX + ++number);
-        } catch (RocksDBException | IOException e) {
+            removeStores(parent, null);
+            return openOnDisk(parent, ++storeNumber);
+        } catch (IOException e) {
             warnUnwritable(e.getMessage());
-            return memory();
+            return openInMemory();
         }
     }
 
-    private RocksStore memory() throws IOException {
+    private RocksStore openOnDisk(Fd parent, int number) throws StoreException {
+        return RocksStore.openOnDisk(parent.procPath() + "/" + PREFIX + number, blockCache);
+    }
+
+    private RocksStore openInMemory() throws IOException {
         inMemory = true;
         try {
-            return new RocksStore(null);
-        } catch (RocksDBException e) {
+            return RocksStore.openInMemory(blockCache);
+        } catch (StoreException e) {
             throw new UserError("cannot keep the metadata cache in memory", e);
         }
     }
 
-    private static void removeStores(Fd directory, String except) throws IOException {
+    private static void removeStores(Fd directory, @Nullable String except) throws IOException {
         for (Name name : directory.names()) {
             if (name.toString().startsWith(PREFIX) && !name.toString().equals(except)) {
                 directory.remove(name);
@@ -100,21 +131,21 @@ public final class RecoveringDatabase implements AutoCloseable {
     /** As {@link #get}, but also finds what the store held before it was last replaced. */
     public byte @Nullable [] getIncludingAbandoned(byte[] key) throws IOException {
         byte[] value = get(key);
-        replacing.readLock().lock();
+        storeLock.readLock().lock();
         try {
-            return value != null || previous == null || closed ? value : previous.get(key);
-        } catch (RocksDBException e) {
-            return null; // that store has been given up already
+            return value != null || abandoned == null || closed ? value : abandoned.get(key);
+        } catch (StoreException e) {
+            return null; // The abandoned store has failed before, and a warning has said so.
         } finally {
-            replacing.readLock().unlock();
+            storeLock.readLock().unlock();
         }
     }
 
     public void write(Batch batch) throws IOException {
         long before = writes.getAndAdd(batch.size());
-        if (inMemory && before / WRITES_BETWEEN_MEASURES != (before + batch.size()) / WRITES_BETWEEN_MEASURES) {
+        if (inMemory && before / WRITES_BETWEEN_SIZE_CHECKS != (before + batch.size()) / WRITES_BETWEEN_SIZE_CHECKS) {
             int measured = incarnation;
-            if (run(RocksStore::tableBytes) > MEMORY_BYTES) {
+            if (run(RocksStore::tableBytes) > MAX_MEMORY_BYTES) {
                 replace(measured, false);
             }
         }
@@ -124,11 +155,12 @@ public final class RecoveringDatabase implements AutoCloseable {
         });
     }
 
-    public List<Map.Entry<byte[], byte[]>> range(byte[] prefix, byte[] start, int most) throws IOException {
-        return run(current -> current.range(prefix, start, most));
+    /** See {@link RocksStore#range}. */
+    public List<Map.Entry<byte[], byte[]>> range(byte[] prefix, byte[] start, int maxPairs) throws IOException {
+        return run(current -> current.range(prefix, start, maxPairs));
     }
 
-    /** Stops using the disk. */
+    /** Replaces the store on disk by an empty store in memory, with a warning that gives the reason. */
     public void moveToMemory(String reason) throws IOException {
         int current = incarnation;
         if (!inMemory) {
@@ -137,10 +169,12 @@ public final class RecoveringDatabase implements AutoCloseable {
         }
     }
 
+    /** How many times the store has been replaced since this database was opened. */
     public int incarnation() {
         return incarnation;
     }
 
+    /** How many keys have been put or deleted since this database was opened. */
     public long writes() {
         return writes.get();
     }
@@ -149,89 +183,81 @@ public final class RecoveringDatabase implements AutoCloseable {
         return inMemory;
     }
 
+    /** Applies an operation to the store. After each of the first two failures, replaces the store and tries again. */
     private <T> T run(Operation<T> operation) throws IOException {
         for (int attempt = 0; ; attempt++) {
-            int failedEra;
-            RocksDBException failure;
-            replacing.readLock().lock();
+            int failedIncarnation;
+            StoreException failure;
+            storeLock.readLock().lock();
             try {
                 if (closed) {
                     throw new ErrnoException(Errno.ENOTCONN);
                 }
                 return operation.apply(store);
-            } catch (RocksDBException e) {
+            } catch (StoreException e) {
                 failure = e;
-                failedEra = incarnation;
+                failedIncarnation = incarnation;
             } finally {
-                replacing.readLock().unlock();
+                storeLock.readLock().unlock();
             }
             if (attempt == 2) {
                 throw new UserError("the metadata cache failed", failure);
             }
-            // A disk that damages a rebuilt store too is not worth a third.
-            boolean rebuild = failedEra == 0 && codeOf(failure) == Status.Code.Corruption;
+            // Only the first store is rebuilt on disk. A disk that damages the second store too is given up.
+            boolean rebuild = failedIncarnation == 0 && failure.isDamaged();
             if (rebuild) {
                 warnDamaged(failure);
             } else {
                 warnUnwritable(failure.getMessage());
             }
-            replace(failedEra, rebuild);
+            replace(failedIncarnation, rebuild);
         }
     }
 
-    private void replace(int failedEra, boolean onDisk) throws IOException {
-        replacing.writeLock().lock();
+    /** Replaces the store by an empty one, unless another thread has replaced that incarnation already. */
+    private void replace(int failedIncarnation, boolean onDisk) throws IOException {
+        storeLock.writeLock().lock();
         try {
-            if (incarnation != failedEra || closed) {
+            if (incarnation != failedIncarnation || closed) {
                 return;
             }
             RocksStore next = null;
-            if (onDisk && slot != null) {
+            if (onDisk && directory != null) {
                 try {
-                    next = new RocksStore(slot.procPath() + "/" + PREFIX + ++number);
-                } catch (RocksDBException e) {
+                    next = openOnDisk(directory, ++storeNumber);
+                } catch (StoreException e) {
                     warnUnwritable(e.getMessage());
                 }
             }
-            next = next == null ? memory() : next;
-            if (previous != null) {
-                previous.close();
+            next = next == null ? openInMemory() : next;
+            if (abandoned != null) {
+                abandoned.close();
             }
-            previous = store;
-            previous.freeze();
+            abandoned = store;
+            abandoned.stopBackgroundWork();
             store = next;
-            incarnation = failedEra + 1;
+            incarnation = failedIncarnation + 1;
             removeAbandonedStores();
         } finally {
-            replacing.writeLock().unlock();
+            storeLock.writeLock().unlock();
         }
     }
 
     /**
-     * A store that was left behind lacks whatever is learned afterwards, so no later daemon may open it. {@link #getIncludingAbandoned}
-     * can still read those of its files that are open.
+     * An abandoned store lacks every later write, so no later daemon may open it. {@link #getIncludingAbandoned} can
+     * still read the removed files that RocksDB has open.
      */
     private void removeAbandonedStores() {
         try {
-            if (slot != null) {
-                removeStores(slot, inMemory ? "" : PREFIX + number);
+            if (directory != null) {
+                removeStores(directory, inMemory ? null : PREFIX + storeNumber);
             }
         } catch (IOException e) {
             warnUnwritable(e.getMessage());
         }
     }
 
-    private static Status.Code codeOf(RocksDBException failure) {
-        return failure.getStatus() == null
-                ? Status.Code.Undefined
-                : failure.getStatus().getCode();
-    }
-
-    private static boolean isFull(RocksDBException failure) {
-        return failure.getStatus() != null && failure.getStatus().getSubCode() == Status.SubCode.NoSpace;
-    }
-
-    private void warnDamaged(RocksDBException cause) {
+    private void warnDamaged(StoreException cause) {
         warnings.warn(
                 "index_damaged", "the local metadata cache is damaged and is being rebuilt: " + cause.getMessage());
     }
@@ -242,23 +268,26 @@ public final class RecoveringDatabase implements AutoCloseable {
 
     @Override
     public void close() {
-        replacing.writeLock().lock();
+        storeLock.writeLock().lock();
         try {
+            if (closed) {
+                return;
+            }
             closed = true;
             try {
                 if (!inMemory) {
                     store.flush();
                 }
-            } catch (RocksDBException e) {
+            } catch (StoreException e) {
                 warnUnwritable(e.getMessage());
             }
             store.close();
-            if (previous != null) {
-                previous.close();
+            if (abandoned != null) {
+                abandoned.close();
             }
             removeAbandonedStores();
         } finally {
-            replacing.writeLock().unlock();
+            storeLock.writeLock().unlock();
         }
     }
 }

@@ -1,6 +1,7 @@
 package io.balefs.db;
 
-import io.balefs.sys.Host;
+import io.balefs.util.Tuning;
+import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -15,7 +16,6 @@ import org.rocksdb.CompressionType;
 import org.rocksdb.Env;
 import org.rocksdb.FlushOptions;
 import org.rocksdb.InfoLogLevel;
-import org.rocksdb.LRUCache;
 import org.rocksdb.Options;
 import org.rocksdb.RocksDB;
 import org.rocksdb.RocksDBException;
@@ -25,95 +25,194 @@ import org.rocksdb.RocksObject;
 import org.rocksdb.WriteBatch;
 import org.rocksdb.WriteOptions;
 
-/** One RocksDB instance, on disk or in memory, with the native objects it needs. */
-final class RocksStore implements AutoCloseable {
-    private static final long WRITE_BUFFER_BYTES = 8 << 20;
-    private static final long BLOCK_CACHE_BYTES = 24 << 20;
-    private static final int BLOOM_BITS = 10;
+/**
+ * One RocksDB instance, on disk or in memory, with the native objects that the instance needs. Keys are sorted as
+ * unsigned bytes.
+ *
+ * <p>Any thread may call, but a call during or after {@link #close} would use freed memory, so the owner must stop its
+ * threads first. {@link RecoveringDatabase} adds the lock that makes closing safe at any time.
+ */
+public final class RocksStore implements AutoCloseable {
+    private static final long SCRATCH_WRITE_BUFFER_BYTES = 16 << 20;
+    private static final int BLOOM_BITS_PER_KEY = 10;
 
-    private final Deque<RocksObject> owned = new ArrayDeque<>();
     private final RocksDB db;
     private final WriteOptions writeOptions;
 
-    /** Opens the database at a path, or a new one in memory if there is none. */
-    RocksStore(@Nullable String path) throws RocksDBException {
+    /** The native objects to close after the database, the newest first. */
+    private final Deque<RocksObject> owned;
+
+    /** Receives the keys and values of a {@link #scan}. */
+    public interface PairVisitor {
+        void visit(byte[] key, byte[] value) throws IOException;
+    }
+
+    private RocksStore(RocksDB db, WriteOptions writeOptions, Deque<RocksObject> owned) {
+        this.db = db;
+        this.writeOptions = writeOptions;
+        this.owned = owned;
+    }
+
+    /** Loads the native library, which the first store to be opened would otherwise have to wait for. */
+    public static void loadLibrary() {
         RocksDB.loadLibrary();
-        Options options = own(new Options())
+    }
+
+    /**
+     * Opens a store for bulk writes and ordered scans in a temporary directory. The store has no write-ahead log, so
+     * its contents do not outlast the process.
+     */
+    public static RocksStore openScratch(String path) throws StoreException {
+        Deque<RocksObject> owned = new ArrayDeque<>();
+        return open(path, commonOptions(owned).setWriteBufferSize(SCRATCH_WRITE_BUFFER_BYTES), false, owned);
+    }
+
+    /**
+     * Opens or creates a store for point lookups. Its write-ahead log is never synced, so every write outlasts the
+     * process, and the writes up to some point outlast a power cut.
+     */
+    static RocksStore openOnDisk(String path, BlockCache blockCache) throws StoreException {
+        Deque<RocksObject> owned = new ArrayDeque<>();
+        return open(path, lookupOptions(blockCache, owned), true, owned);
+    }
+
+    /** Creates a store for point lookups whose files are kept in native memory. */
+    static RocksStore openInMemory(BlockCache blockCache) throws StoreException {
+        Deque<RocksObject> owned = new ArrayDeque<>();
+        Options options = lookupOptions(blockCache, owned).setEnv(own(new RocksMemEnv(Env.getDefault()), owned));
+        return open("/balefs-" + UUID.randomUUID(), options, false, owned);
+    }
+
+    private static Options commonOptions(Deque<RocksObject> owned) {
+        loadLibrary();
+        return own(new Options(), owned)
                 .setCreateIfMissing(true)
-                .setWriteBufferSize(WRITE_BUFFER_BYTES)
+                .setCompressionType(CompressionType.LZ4_COMPRESSION)
+                .setMaxOpenFiles(Tuning.CURRENT.openMetadataFiles());
+    }
+
+    private static Options lookupOptions(BlockCache blockCache, Deque<RocksObject> owned) {
+        Options options = commonOptions(owned)
+                .setWriteBufferSize(Tuning.CURRENT.databaseWriteBufferBytes())
                 .setMemtablePrefixBloomSizeRatio(0.02)
                 .setMemtableWholeKeyFiltering(true)
-                .setCompressionType(CompressionType.LZ4_COMPRESSION)
-                .setMaxOpenFiles(Host.descriptorShare())
                 .setMaxFileOpeningThreads(1)
-                .setAllowFAllocate(false) // space set aside would count against --cache-size
+                .setAllowFAllocate(false) // Preallocated space would count against --cache-size.
                 .setInfoLogLevel(InfoLogLevel.FATAL_LEVEL)
                 .setKeepLogFileNum(1)
                 .setStatsDumpPeriodSec(0)
                 .setStatsPersistPeriodSec(0)
-                .setMaxBgErrorResumeCount(0)
-                .setTableFormatConfig(new BlockBasedTableConfig()
-                        .setBlockCache(own(new LRUCache(BLOCK_CACHE_BYTES, 2)))
+                .setMaxBgErrorResumeCount(0);
+        blockCache.configure(
+                options,
+                new BlockBasedTableConfig()
                         .setCacheIndexAndFilterBlocks(true)
-                        .setFilterPolicy(own(new BloomFilter(BLOOM_BITS))));
-        if (path == null) {
-            options.setEnv(own(new RocksMemEnv(Env.getDefault())));
-        }
-        // The log is written but never synced: it survives the process, and after a power cut a prefix of it does.
-        writeOptions = own(new WriteOptions()).setDisableWAL(path == null);
+                        .setFilterPolicy(own(new BloomFilter(BLOOM_BITS_PER_KEY), owned)));
+        return options;
+    }
+
+    private static RocksStore open(String path, Options options, boolean writeAheadLog, Deque<RocksObject> owned)
+            throws StoreException {
+        WriteOptions writeOptions = own(new WriteOptions(), owned).setDisableWAL(!writeAheadLog);
         try {
-            db = RocksDB.open(options, path == null ? "/balefs-" + UUID.randomUUID() : path);
+            return new RocksStore(RocksDB.open(options, path), writeOptions, owned);
         } catch (RocksDBException e) {
             owned.forEach(RocksObject::close);
-            throw e;
+            throw new StoreException(e);
         }
     }
 
-    private <T extends RocksObject> T own(T object) {
+    private static <T extends RocksObject> T own(T object, Deque<RocksObject> owned) {
         owned.push(object);
         return object;
     }
 
-    byte @Nullable [] get(byte[] key) throws RocksDBException {
-        return db.get(key);
-    }
-
-    void write(Batch changes) throws RocksDBException {
-        try (WriteBatch batch = new WriteBatch()) {
-            changes.addTo(batch);
-            db.write(writeOptions, batch);
+    public byte @Nullable [] get(byte[] key) throws StoreException {
+        try {
+            return db.get(key);
+        } catch (RocksDBException e) {
+            throw new StoreException(e);
         }
     }
 
-    /** Up to {@code most} pairs whose keys have the prefix, from {@code start} on. */
-    List<Map.Entry<byte[], byte[]>> range(byte[] prefix, byte[] start, int most) throws RocksDBException {
+    public void put(byte[] key, byte[] value) throws StoreException {
+        try {
+            db.put(writeOptions, key, value);
+        } catch (RocksDBException e) {
+            throw new StoreException(e);
+        }
+    }
+
+    void write(Batch changes) throws StoreException {
+        try (WriteBatch batch = new WriteBatch()) {
+            changes.addTo(batch);
+            db.write(writeOptions, batch);
+        } catch (RocksDBException e) {
+            throw new StoreException(e);
+        }
+    }
+
+    /**
+     * Visits in order the pairs whose keys have the prefix, as they were when the scan began. The visitor may write to
+     * this store, and an exception from the visitor passes through unchanged.
+     */
+    public void scan(byte[] prefix, PairVisitor visitor) throws IOException {
+        try (RocksIterator cursor = db.newIterator()) {
+            cursor.seek(prefix);
+            for (byte[] key; (key = currentKey(cursor, prefix)) != null; cursor.next()) {
+                visitor.visit(key, cursor.value());
+            }
+        }
+    }
+
+    /** Up to {@code maxPairs} pairs whose keys have the prefix, in order from the key {@code start} on. */
+    public List<Map.Entry<byte[], byte[]>> range(byte[] prefix, byte[] start, int maxPairs) throws StoreException {
         List<Map.Entry<byte[], byte[]>> pairs = new ArrayList<>();
         try (RocksIterator cursor = db.newIterator()) {
-            for (cursor.seek(start); cursor.isValid() && pairs.size() < most; cursor.next()) {
-                byte[] key = cursor.key();
-                if (key.length < prefix.length || !Arrays.equals(key, 0, prefix.length, prefix, 0, prefix.length)) {
-                    break;
-                }
+            cursor.seek(start);
+            for (byte[] key; (key = currentKey(cursor, prefix)) != null && pairs.size() < maxPairs; cursor.next()) {
                 pairs.add(Map.entry(key, cursor.value()));
             }
-            cursor.status();
         }
         return pairs;
     }
 
-    long tableBytes() throws RocksDBException {
-        return db.getLongProperty("rocksdb.total-sst-files-size");
-    }
-
-    /** Empties the log into tables, so that the next open has nothing to replay. */
-    void flush() throws RocksDBException {
-        try (FlushOptions wait = new FlushOptions().setWaitForFlush(true)) {
-            db.flush(wait);
+    /** The cursor's key, or null once the cursor has passed the keys with the prefix. */
+    private static byte @Nullable [] currentKey(RocksIterator cursor, byte[] prefix) throws StoreException {
+        if (cursor.isValid()) {
+            byte[] key = cursor.key();
+            if (key.length >= prefix.length && Arrays.equals(key, 0, prefix.length, prefix, 0, prefix.length)) {
+                return key;
+            }
+        }
+        try {
+            cursor.status(); // A cursor that met an error looks like one that reached the end.
+            return null;
+        } catch (RocksDBException e) {
+            throw new StoreException(e);
         }
     }
 
-    /** Stops compactions. The store can still be read. */
-    void freeze() {
+    /** The size of the table files, which hold everything but the latest writes. */
+    long tableBytes() throws StoreException {
+        try {
+            return db.getLongProperty("rocksdb.total-sst-files-size");
+        } catch (RocksDBException e) {
+            throw new StoreException(e);
+        }
+    }
+
+    /** Moves the latest writes into table files, so that the next open has no write-ahead log to replay. */
+    void flush() throws StoreException {
+        try (FlushOptions wait = new FlushOptions().setWaitForFlush(true)) {
+            db.flush(wait);
+        } catch (RocksDBException e) {
+            throw new StoreException(e);
+        }
+    }
+
+    /** Stops flushes and compactions for good. The store can still be read. */
+    void stopBackgroundWork() {
         db.cancelAllBackgroundWork(false);
     }
 

@@ -6,17 +6,21 @@ import java.nio.ByteBuffer;
 import java.util.Arrays;
 
 /**
- * What is known of a directory. Its id outlasts changes to it; stamps tell which knowledge those have overtaken.
+ * What is known of a directory. A directory keeps its id when it changes. The record's sequence numbers say which of
+ * the directory's dentries and listings are older than a change.
  *
  * <pre>
- *   0 attributes   88 u64 parent id   96 u64 changed   104 u64 distrusted   112 u64 tree distrusted
- * 120 u64 listing   128 u8 flags: 1 settled, 2 has rows   129 name
+ *   0 attributes   88 u64 parent id   96 u64 changed   104 u64 invalidated   112 u64 tree invalidated
+ * 120 u64 listing   128 u8 flags: 1 settled, 2 has dentries   129 name
  * </pre>
  *
- * @param changedSequence the stamp at which this version was first seen
- * @param invalidatedSequence the stamp before which nothing about its entries is believed, the pack included
- * @param treeInvalidatedSequence the same for everything below it
- * @param listingSequence the stamp of its complete listing, or 0
+ * @param settled whether the version was old enough, when it was seen, that any later change must alter its timestamps
+ * @param changedSequence the sequence number at which this version of the directory was first seen
+ * @param invalidatedSequence nothing that was learned about the directory's entries before this number is served, not
+ *     even from the pack
+ * @param treeInvalidatedSequence as {@code invalidatedSequence}, for everything below the directory
+ * @param listingSequence the sequence number of the directory's complete listing, or 0 if there is none
+ * @param hasDentries whether a dentry has ever been stored for the directory
  */
 public record DirectoryRecord(
         long parent,
@@ -28,32 +32,32 @@ public record DirectoryRecord(
         long treeInvalidatedSequence,
         long listingSequence,
         boolean hasDentries) {
-    private static final int NAME = 129;
+    private static final int NAME_OFFSET = 129;
 
-    public static DirectoryRecord first(long parent, Name name, Attributes attributes, boolean settled, long stamp) {
-        return new DirectoryRecord(parent, name, attributes, settled, stamp, 0, 0, 0, false);
+    public static DirectoryRecord first(long parent, Name name, Attributes attributes, boolean settled, long sequence) {
+        return new DirectoryRecord(parent, name, attributes, settled, sequence, 0, 0, 0, false);
     }
 
-    public DirectoryRecord withVersion(Attributes version, boolean isSettled, long stamp) {
+    public DirectoryRecord withVersion(Attributes version, boolean isSettled, long sequence) {
         return new DirectoryRecord(
                 parent,
                 name,
                 version,
                 isSettled,
-                stamp,
+                sequence,
                 invalidatedSequence,
                 treeInvalidatedSequence,
                 listingSequence,
                 hasDentries);
     }
 
-    public DirectoryRecord withInvalidation(long stamp, boolean wholeTree) {
-        long tree = wholeTree ? stamp : treeInvalidatedSequence;
+    public DirectoryRecord withInvalidation(long sequence, boolean wholeTree) {
+        long tree = wholeTree ? sequence : treeInvalidatedSequence;
         return new DirectoryRecord(
-                parent, name, attributes, settled, changedSequence, stamp, tree, listingSequence, hasDentries);
+                parent, name, attributes, settled, changedSequence, sequence, tree, listingSequence, hasDentries);
     }
 
-    public DirectoryRecord withListing(long stamp) {
+    public DirectoryRecord withListing(long sequence) {
         return new DirectoryRecord(
                 parent,
                 name,
@@ -62,7 +66,7 @@ public record DirectoryRecord(
                 changedSequence,
                 invalidatedSequence,
                 treeInvalidatedSequence,
-                stamp,
+                sequence,
                 hasDentries);
     }
 
@@ -84,7 +88,7 @@ public record DirectoryRecord(
         int flags = in.get(128);
         return new DirectoryRecord(
                 in.getLong(Attributes.BYTES),
-                new Name(Arrays.copyOfRange(stored, NAME, stored.length)),
+                new Name(Arrays.copyOfRange(stored, NAME_OFFSET, stored.length)),
                 Attributes.read(in, 0),
                 (flags & 1) != 0,
                 in.getLong(96),
@@ -95,7 +99,7 @@ public record DirectoryRecord(
     }
 
     byte[] encode() {
-        ByteBuffer out = IndexKeys.value(NAME + name.bytes().length);
+        ByteBuffer out = IndexKeys.value(NAME_OFFSET + name.bytes().length);
         attributes.write(out);
         return out.putLong(parent)
                 .putLong(changedSequence)

@@ -1,6 +1,5 @@
 package io.balefs.index;
 
-import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -16,58 +15,61 @@ final class IndexKeys {
     private IndexKeys() {}
 
     static byte[] directory(long id) {
-        return of('D', Fd.SELF, id);
+        return key('D', id);
     }
 
     static byte[] file(long id) {
-        return of('F', Fd.SELF, id);
+        return key('F', id);
     }
 
     static byte[] acl(long id) {
-        return of('A', Fd.SELF, id);
+        return key('A', id);
     }
 
     static byte[] appliedRefresh(long subject) {
-        return of('C', Fd.SELF, subject);
+        return key('C', subject);
     }
 
-    static byte[] manifest(long stamp) {
-        return of('M', Fd.SELF, stamp);
+    static byte[] manifest(long sequence) {
+        return key('M', sequence);
     }
 
-    static byte[] rows(long directory) {
-        return row(directory, Fd.SELF);
+    /** The prefix of the keys of a directory's dentries. */
+    static byte[] dentries(long directory) {
+        return key('R', directory);
     }
 
-    static byte[] row(long directory, Name name) {
-        return of('R', name, directory);
+    static byte[] dentry(long directory, Name name) {
+        return keyWithName('R', name, directory);
     }
 
-    static Name nameOfRow(byte[] key) {
+    static Name nameOfDentry(byte[] key) {
         return nameAfter(key, 1);
     }
 
+    /** The prefix of the keys of all of a directory's listings. */
     static byte[] listings(long directory) {
-        return of('L', Fd.SELF, directory);
+        return key('L', directory);
     }
 
-    static byte[] listing(long directory, long listing) {
-        return of('L', Fd.SELF, directory, listing);
+    /** The prefix of the keys of one listing. */
+    static byte[] listing(long directory, long listingSequence) {
+        return key('L', directory, listingSequence);
     }
 
-    static byte[] listedFrom(long directory, long listing, long hash) {
-        return of('L', Fd.SELF, directory, listing, hash);
+    static byte[] listingFromHash(long directory, long listingSequence, long hash) {
+        return key('L', directory, listingSequence, hash);
     }
 
-    static byte[] listed(long directory, long listing, Name name) {
-        return of('L', name, directory, listing, name.hash());
+    static byte[] listingEntry(long directory, long listingSequence, Name name) {
+        return keyWithName('L', name, directory, listingSequence, name.hash());
     }
 
-    static long listingOf(byte[] key) {
+    static long listingSequenceOf(byte[] key) {
         return ByteBuffer.wrap(key).getLong(1 + Long.BYTES);
     }
 
-    static Name nameOfListed(byte[] key) {
+    static Name nameOfListingEntry(byte[] key) {
         return nameAfter(key, 3);
     }
 
@@ -76,7 +78,7 @@ final class IndexKeys {
         return Arrays.copyOf(key, key.length + 1);
     }
 
-    /** A buffer for a value. */
+    /** A buffer for a value. Values are little-endian, while keys are big-endian so that they sort by number. */
     static ByteBuffer value(int length) {
         return ByteBuffer.allocate(length).order(ByteOrder.LITTLE_ENDIAN);
     }
@@ -85,7 +87,11 @@ final class IndexKeys {
         return ByteBuffer.wrap(stored).order(ByteOrder.LITTLE_ENDIAN);
     }
 
-    private static byte[] of(char letter, Name name, long... numbers) {
+    private static byte[] key(char letter, long... numbers) {
+        return keyWithName(letter, Name.EMPTY, numbers);
+    }
+
+    private static byte[] keyWithName(char letter, Name name, long... numbers) {
         ByteBuffer key = ByteBuffer.allocate(1 + numbers.length * Long.BYTES + name.bytes().length);
         key.put((byte) letter);
         for (long number : numbers) {

@@ -11,7 +11,7 @@ import java.nio.ByteBuffer;
 public record ListingEntry(Name name, int type, long inode) {
     static ListingEntry decode(byte[] key, byte[] stored) {
         ByteBuffer in = IndexKeys.value(stored);
-        return new ListingEntry(IndexKeys.nameOfListed(key), in.get(Long.BYTES) << 12, in.getLong(0));
+        return new ListingEntry(IndexKeys.nameOfListingEntry(key), in.get(Long.BYTES) << 12, in.getLong(0));
     }
 
     byte[] encode() {

@@ -4,12 +4,15 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.db.Batch;
 import io.balefs.db.BlockCache;
 import io.balefs.db.RecoveringDatabase;
+import io.balefs.db.RocksStore;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.util.MemoryBudget;
+import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -22,68 +25,101 @@ import java.util.NavigableMap;
 import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
-import org.rocksdb.RocksDB;
 
 /**
- * What this node has learned about one source: Caffeine over RocksDB, kept between mounts.
+ * What this machine has learned about one source's files and directories. The index is stored in RocksDB and kept
+ * between mounts, with Caffeine caches in front. It only stores: package {@code vfs} decides what is fresh enough to
+ * serve.
  *
- * <p>One durable sequence gives out node ids and stamps, so neither is ever reused. A stamp orders knowledge: take
- * {@link #currentSequence} before asking the source, and {@link #nextSequence} when earlier answers stop being believable.
+ * <p>One durable counter gives out both the ids of files and directories and <em>sequence numbers</em>, so neither is
+ * ever reused. Sequence numbers put what is known in order. Take {@link #currentSequence} before asking the source, and
+ * store it with the answer. Take {@link #nextSequence} to invalidate earlier answers, which all have smaller numbers.
  *
- * <p>Safe for many threads, provided that they take turns writing the rows of one directory.
+ * <p>Any thread may call, provided that only one thread at a time writes the dentries of a directory. After {@link
+ * #close}, every call that needs the database fails with ENOTCONN.
  */
 public final class MetadataIndex implements AutoCloseable {
-    private static final int CACHED_ENTRIES = 120_000;
-    private static final int RETIRED_FILES = 20_000;
-    private static final long RESERVATION = 1 << 20;
-    private static final int BATCH = 512;
+    /** How many sequence numbers one write to the database reserves. */
+    private static final long RESERVED_NUMBERS = 1 << 20;
+
+    private static final int KEYS_PER_READ = 512;
     private static final int KEPT_MANIFESTS = 8;
 
-    /** Cached in place of a row that the database does not have; a first lookup asks for it several times. */
-    private static final Dentry NO_ROW = new Dentry(-1, 0, false);
+    /**
+     * Cached in place of a dentry that the database does not have, because a first lookup asks for the dentry several
+     * times. No stored dentry has this sequence number, since sequence numbers start from the time in microseconds.
+     */
+    private static final Dentry NOT_STORED = new Dentry(-1, Dentry.NO_ID, false);
 
     private final RecoveringDatabase database;
     private final ListingStore listings;
     private final boolean startedEmpty;
-    private final Cache<DentryKey, Dentry> rows = cache(CACHED_ENTRIES);
-    private final Cache<Long, FileRecord> files = cache(CACHED_ENTRIES);
-    /** Versions that no name leads to any more, but that a reader may still hold. */
-    private final Cache<Long, FileRecord> retired = cache(RETIRED_FILES);
+    private final Cache<DentryKey, Dentry> dentries;
+    private final Cache<Long, FileRecord> files;
 
-    // Changed under this object's lock.
-    private volatile long last;
+    /** Versions of files that no name leads to any more, but that a reader may still hold. */
+    private final Cache<Long, FileRecord> retiredFiles;
+
+    // These three change under this object's lock, and are read without the lock.
+    private volatile long lastSequence;
     private volatile long listingsValidFrom;
-    private volatile int era;
-    private long reserved;
+    private volatile int knownIncarnation;
+
+    /** The database records this number, so a later mount starts above every number that was given out. */
+    @GuardedBy("this")
+    private long reservedUpTo;
 
     private record DentryKey(long directory, Name name) {}
 
-    /** Receives the rows of a directory. It may remove them. */
+    /** Receives the dentries of a directory. The visitor may remove them. */
     public interface DentryVisitor {
         void visit(Name name, Dentry dentry) throws IOException;
     }
 
-    /** Opens the index in a directory that this process has to itself; without one, in bounded memory. */
-    public MetadataIndex(@Nullable Fd slot, BlockCache blockCache, MemoryBudget.Share memory, Warnings warnings)
+    /** Use {@link #open}. */
+    public MetadataIndex(@Nullable Fd directory, BlockCache blockCache, MemoryBudget.Share memory, Warnings warnings)
             throws IOException {
-        database = new RecoveringDatabase(slot, warnings);
+        this(RecoveringDatabase.open(directory, blockCache, warnings), memory);
+    }
+
+    private MetadataIndex(RecoveringDatabase database, MemoryBudget.Share memory) throws IOException {
+        this.database = database;
         listings = new ListingStore(database);
+        dentries = memory.limit(cache(Tuning.CURRENT.indexEntries()));
+        files = memory.limit(cache(Tuning.CURRENT.indexEntries()));
+        retiredFiles = memory.limit(cache(Tuning.CURRENT.retiredFiles()));
         byte[] stored = database.get(IndexKeys.SEQUENCE);
         startedEmpty = stored == null;
-        // The kernel may hold ids from a daemon whose database was lost. Ids are given out slower than one a
-        // microsecond.
-        last = Math.max(
+        // The kernel may hold ids from a daemon whose database was lost. A daemon gives out less than one id in a
+        // microsecond, so the time in microseconds is above all of those ids.
+        lastSequence = Math.max(
                 stored == null ? 0 : IndexKeys.value(stored).getLong(),
                 TimeUnit.MILLISECONDS.toMicros(System.currentTimeMillis()));
-        reserved = last;
+        reservedUpTo = lastSequence;
+    }
+
+    /**
+     * Opens the index in a directory that no other index uses, or in bounded memory if {@code directory} is null. The
+     * caller keeps the directory open until the index is closed.
+     */
+    public static MetadataIndex open(
+            @Nullable Fd directory, BlockCache blockCache, MemoryBudget.Share memory, Warnings warnings)
+            throws IOException {
+        RecoveringDatabase database = RecoveringDatabase.open(directory, blockCache, warnings);
+        try {
+            return new MetadataIndex(database, memory);
+        } catch (IOException e) {
+            database.close();
+            throw e;
+        }
     }
 
     /** Loads the native library, which opening would otherwise have to wait for. */
     public static void loadLibrary() {
-        RocksDB.loadLibrary();
+        RocksStore.loadLibrary();
     }
 
-    private static <K, V> Cache<K, V> cache(int entries) {
+    private static <K, V> Cache<K, V> cache(long entries) {
         return Caffeine.newBuilder()
                 .maximumSize(entries)
                 .executor(Runnable::run)
@@ -91,47 +127,52 @@ public final class MetadataIndex implements AutoCloseable {
     }
 
     public long currentSequence() {
-        return last;
+        return lastSequence;
     }
 
-    /** A number above every earlier id and stamp. */
+    /** A number above every earlier id and sequence number. */
     public synchronized long nextSequence() throws IOException {
-        noticeLoss();
-        if (last >= reserved) {
+        catchUpWithDatabase();
+        if (lastSequence >= reservedUpTo) {
             reserve();
         }
-        long value = last + 1;
-        last = value;
+        long value = lastSequence + 1;
+        lastSequence = value;
         return value;
     }
 
-    /** Listings with smaller stamps have been lost with a database that failed. */
+    /** Listings with smaller sequence numbers were lost when the database replaced its store. */
     public long listingsValidFrom() throws IOException {
-        if (era != database.incarnation()) {
-            noticeLoss();
+        if (knownIncarnation != database.incarnation()) {
+            catchUpWithDatabase();
         }
         return listingsValidFrom;
     }
 
-    private synchronized void noticeLoss() throws IOException {
+    /** If the database has replaced its store, invalidates all listings and repeats the reservation in the new store. */
+    private synchronized void catchUpWithDatabase() throws IOException {
         int current = database.incarnation();
-        if (era != current) {
-            listingsValidFrom = last + 1;
+        if (knownIncarnation != current) {
+            listingsValidFrom = lastSequence + 1;
             reserve();
-            era = current;
+            knownIncarnation = current;
         }
     }
 
+    @GuardedBy("this")
     private void reserve() throws IOException {
-        long limit = last + RESERVATION;
+        long limit = lastSequence + RESERVED_NUMBERS;
         database.write(new Batch()
                 .put(
                         IndexKeys.SEQUENCE,
                         IndexKeys.value(Long.BYTES).putLong(limit).array()));
-        reserved = limit;
+        reservedUpTo = limit;
     }
 
-    /** The stamp at which this pack came into use, or 0 if the index last went with another or with none. */
+    /**
+     * The sequence number at which this generation of a pack came into use, or 0 if the index was last used with
+     * another generation or with no pack.
+     */
     public long packSequence(String generation) throws IOException {
         byte[] stored = database.get(IndexKeys.PACK);
         if (stored == null || !generation.equals(new String(stored, Long.BYTES, stored.length - Long.BYTES, UTF_8))) {
@@ -140,25 +181,29 @@ public final class MetadataIndex implements AutoCloseable {
         return IndexKeys.value(stored).getLong();
     }
 
-    public void setPackSequence(String generation, long stamp) throws IOException {
+    public void setPackSequence(String generation, long sequence) throws IOException {
         byte[] name = generation.getBytes(UTF_8);
         ByteBuffer value =
-                IndexKeys.value(Long.BYTES + name.length).putLong(stamp).put(name);
+                IndexKeys.value(Long.BYTES + name.length).putLong(sequence).put(name);
         database.write(new Batch().put(IndexKeys.PACK, value.array()));
     }
 
-    /** Keeps the manifest of the pack that came into use at this stamp, and forgets all but the latest few. */
-    public void putManifest(long stamp, byte[] json) throws IOException {
-        Batch changes = new Batch().put(IndexKeys.manifest(stamp), json);
+    /**
+     * Keeps the manifest of the pack that came into use at this sequence number, and forgets all but the latest few
+     * manifests.
+     */
+    public void putManifest(long sequence, byte[] json) throws IOException {
+        Batch changes = new Batch().put(IndexKeys.manifest(sequence), json);
         manifests().descendingKeySet().stream()
                 .skip(KEPT_MANIFESTS - 1)
                 .forEach(old -> changes.delete(IndexKeys.manifest(old)));
         database.write(changes);
     }
 
+    /** The kept manifests as JSON, by the sequence number at which each pack came into use. */
     public NavigableMap<Long, byte[]> manifests() throws IOException {
         NavigableMap<Long, byte[]> all = new TreeMap<>();
-        database.range(IndexKeys.MANIFESTS, IndexKeys.MANIFESTS, BATCH)
+        database.range(IndexKeys.MANIFESTS, IndexKeys.MANIFESTS, KEYS_PER_READ)
                 .forEach(pair -> all.put(ByteBuffer.wrap(pair.getKey()).getLong(1), pair.getValue()));
         return all;
     }
@@ -171,7 +216,7 @@ public final class MetadataIndex implements AutoCloseable {
     /** Moves the edits that earlier releases kept in each index to the log that all mounts share. */
     public void moveEditsTo(ChangeLog log) throws IOException {
         while (true) {
-            List<Map.Entry<byte[], byte[]>> batch = database.range(IndexKeys.EDITS, IndexKeys.EDITS, BATCH);
+            List<Map.Entry<byte[], byte[]>> batch = database.range(IndexKeys.EDITS, IndexKeys.EDITS, KEYS_PER_READ);
             if (batch.isEmpty()) {
                 return;
             }
@@ -218,7 +263,7 @@ public final class MetadataIndex implements AutoCloseable {
         if (file == null) {
             byte[] stored = database.getIncludingAbandoned(IndexKeys.file(id));
             if (stored == null) {
-                return retired.getIfPresent(id);
+                return retiredFiles.getIfPresent(id);
             }
             file = FileRecord.decode(id, stored);
             files.put(id, file);
@@ -226,7 +271,7 @@ public final class MetadataIndex implements AutoCloseable {
         return file;
     }
 
-    /** What {@link #putAcl} was last given for a node. */
+    /** The value that {@link #putAcl} was last given for a file or directory. */
     public byte @Nullable [] acl(long id) throws IOException {
         return database.get(IndexKeys.acl(id));
     }
@@ -235,28 +280,32 @@ public final class MetadataIndex implements AutoCloseable {
         database.write(new Batch().put(IndexKeys.acl(id), value));
     }
 
+    /** The dentry for a name, however old, or null if the index has none. */
     public @Nullable Dentry dentry(long directory, Name name) throws IOException {
         try {
-            Dentry dentry = rows.get(new DentryKey(directory, name), this::loadRow);
-            return dentry.sequence() == NO_ROW.sequence() ? null : dentry;
+            Dentry dentry = dentries.get(new DentryKey(directory, name), this::loadDentry);
+            return dentry.sequence() == NOT_STORED.sequence() ? null : dentry;
         } catch (UncheckedIOException e) {
             throw e.getCause();
         }
     }
 
-    private Dentry loadRow(DentryKey key) {
+    private Dentry loadDentry(DentryKey key) {
         try {
-            byte[] stored = database.get(IndexKeys.row(key.directory, key.name));
-            return stored == null ? NO_ROW : Dentry.decode(stored);
+            byte[] stored = database.get(IndexKeys.dentry(key.directory, key.name));
+            return stored == null ? NOT_STORED : Dentry.decode(stored);
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }
     }
 
-    /** Sets a row, with the file it leads to if that is new. Whatever {@code before} led to is forgotten. */
+    /**
+     * Stores a dentry, and the file that the dentry leads to if that file is new. If {@code before}, the dentry that is
+     * replaced, led to another file or directory, that file or tree is forgotten.
+     */
     public void put(long directory, Name name, @Nullable Dentry before, Dentry dentry, @Nullable FileRecord file)
             throws IOException {
-        Batch changes = new Batch().put(IndexKeys.row(directory, name), dentry.encode());
+        Batch changes = new Batch().put(IndexKeys.dentry(directory, name), dentry.encode());
         if (file != null) {
             changes.put(IndexKeys.file(file.id()), file.encode());
             files.put(file.id(), file);
@@ -265,32 +314,32 @@ public final class MetadataIndex implements AutoCloseable {
             forget(before, changes);
         }
         database.write(changes);
-        rows.put(new DentryKey(directory, name), dentry);
+        dentries.put(new DentryKey(directory, name), dentry);
     }
 
-    /** Removes a row and whatever it leads to. */
+    /** Removes a dentry, and forgets the file or tree that the dentry leads to. */
     public void remove(long directory, Name name, Dentry dentry) throws IOException {
-        Batch changes = new Batch().delete(IndexKeys.row(directory, name));
+        Batch changes = new Batch().delete(IndexKeys.dentry(directory, name));
         forget(dentry, changes);
         database.write(changes);
-        rows.invalidate(new DentryKey(directory, name));
+        dentries.invalidate(new DentryKey(directory, name));
     }
 
     private void forget(Dentry dentry, Batch changes) throws IOException {
         changes.delete(IndexKeys.acl(dentry.id()));
         if (dentry.directory()) {
             forgetTree(dentry.id());
-        } else if (dentry.id() != 0) {
+        } else if (!dentry.isMiss()) {
             FileRecord file = file(dentry.id());
             if (file != null) {
-                retired.put(dentry.id(), file);
+                retiredFiles.put(dentry.id(), file);
                 files.invalidate(dentry.id());
                 changes.delete(IndexKeys.file(dentry.id()));
             }
         }
     }
 
-    /** A tree can be deeper than the stack, so its directories are kept in a list. */
+    /** Does not recurse, because a tree can be deeper than the stack allows. */
     private void forgetTree(long top) throws IOException {
         Deque<Long> pending = new ArrayDeque<>(List.of(top));
         while (!pending.isEmpty()) {
@@ -298,8 +347,11 @@ public final class MetadataIndex implements AutoCloseable {
             forEachDentry(directory, (name, child) -> {
                 if (child.directory()) {
                     pending.push(child.id());
+                    database.write(new Batch().delete(IndexKeys.dentry(directory, name)));
+                    dentries.invalidate(new DentryKey(directory, name));
+                } else {
+                    remove(directory, name, child);
                 }
-                remove(directory, name, child.directory() ? NO_ROW : child);
             });
             listings.removeBefore(directory, Long.MAX_VALUE);
             database.write(new Batch().delete(IndexKeys.acl(directory)).delete(IndexKeys.directory(directory)));
@@ -307,19 +359,19 @@ public final class MetadataIndex implements AutoCloseable {
     }
 
     public void forEachDentry(long directory, DentryVisitor visitor) throws IOException {
-        byte[] prefix = IndexKeys.rows(directory);
+        byte[] prefix = IndexKeys.dentries(directory);
         byte[] start = prefix;
         List<Map.Entry<byte[], byte[]>> batch;
         do {
-            batch = database.range(prefix, start, BATCH);
+            batch = database.range(prefix, start, KEYS_PER_READ);
             for (Map.Entry<byte[], byte[]> pair : batch) {
-                visitor.visit(IndexKeys.nameOfRow(pair.getKey()), Dentry.decode(pair.getValue()));
+                visitor.visit(IndexKeys.nameOfDentry(pair.getKey()), Dentry.decode(pair.getValue()));
                 start = IndexKeys.successor(pair.getKey());
             }
-        } while (batch.size() == BATCH);
+        } while (batch.size() == KEYS_PER_READ);
     }
 
-    /** How many keys have been written since it was opened. */
+    /** How many keys have been put or deleted since the index was opened. */
     public long writes() {
         return database.writes();
     }

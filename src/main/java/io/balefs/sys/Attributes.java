@@ -122,12 +122,20 @@ public record Attributes(
         out.putInt(atimeNsec).putInt(mtimeNsec).putInt(ctimeNsec).putInt(blockSize);
     }
 
-    public Attributes withIdentity(long newInode, int newLinks) {
-        return new Attributes(
-                mode, uid, gid, newLinks, device, rdev, newInode, size, blocks, atime, mtime, ctime, atimeNsec,
-                mtimeNsec, ctimeNsec, blockSize);
+    /** A builder in which every attribute is 0. */
+    public static Builder builder() {
+        return NONE.toBuilder();
     }
 
+    public Builder toBuilder() {
+        return new Builder(this);
+    }
+
+    public Attributes withIdentity(long newInode, int newLinks) {
+        return toBuilder().inode(newInode).links(newLinks).build();
+    }
+
+    /** Does without the builder, because a writable mount in a user namespace calls this for every reply. */
     public Attributes withOwner(int newUid, int newGid) {
         return new Attributes(
                 mode, newUid, newGid, links, device, rdev, inode, size, blocks, atime, mtime, ctime, atimeNsec,
@@ -135,23 +143,9 @@ public record Attributes(
     }
 
     public Attributes withCtimeNanos(long nanos) {
-        return new Attributes(
-                mode,
-                uid,
-                gid,
-                links,
-                device,
-                rdev,
-                inode,
-                size,
-                blocks,
-                atime,
-                mtime,
-                nanos / 1_000_000_000,
-                atimeNsec,
-                mtimeNsec,
-                (int) (nanos % 1_000_000_000),
-                blockSize);
+        return toBuilder()
+                .ctime(nanos / 1_000_000_000, (int) (nanos % 1_000_000_000))
+                .build();
     }
 
     /** The inode number to show. */
@@ -223,5 +217,114 @@ public record Attributes(
      */
     public long settlesAtEpochMillis() {
         return ctime * 1000 + (ctimeNsec == 0 ? 2000 : 1000 + ctimeNsec / 1_000_000);
+    }
+
+    /** Sets attributes by name. Building costs an extra object, so code that runs for each request avoids this class. */
+    public static final class Builder {
+        private int mode;
+        private int uid;
+        private int gid;
+        private int links;
+        private int device;
+        private int rdev;
+        private long inode;
+        private long size;
+        private long blocks;
+        private long atime;
+        private long mtime;
+        private long ctime;
+        private int atimeNsec;
+        private int mtimeNsec;
+        private int ctimeNsec;
+        private int blockSize;
+
+        private Builder(Attributes from) {
+            mode = from.mode;
+            uid = from.uid;
+            gid = from.gid;
+            links = from.links;
+            device = from.device;
+            rdev = from.rdev;
+            inode = from.inode;
+            size = from.size;
+            blocks = from.blocks;
+            atime = from.atime;
+            mtime = from.mtime;
+            ctime = from.ctime;
+            atimeNsec = from.atimeNsec;
+            mtimeNsec = from.mtimeNsec;
+            ctimeNsec = from.ctimeNsec;
+            blockSize = from.blockSize;
+        }
+
+        public Builder mode(int mode) {
+            this.mode = mode;
+            return this;
+        }
+
+        public Builder owner(int uid, int gid) {
+            this.uid = uid;
+            this.gid = gid;
+            return this;
+        }
+
+        public Builder links(int links) {
+            this.links = links;
+            return this;
+        }
+
+        public Builder device(int device) {
+            this.device = device;
+            return this;
+        }
+
+        public Builder rdev(int rdev) {
+            this.rdev = rdev;
+            return this;
+        }
+
+        public Builder inode(long inode) {
+            this.inode = inode;
+            return this;
+        }
+
+        public Builder size(long size) {
+            this.size = size;
+            return this;
+        }
+
+        public Builder blocks(long blocks) {
+            this.blocks = blocks;
+            return this;
+        }
+
+        public Builder atime(long seconds, int nanos) {
+            atime = seconds;
+            atimeNsec = nanos;
+            return this;
+        }
+
+        public Builder mtime(long seconds, int nanos) {
+            mtime = seconds;
+            mtimeNsec = nanos;
+            return this;
+        }
+
+        public Builder ctime(long seconds, int nanos) {
+            ctime = seconds;
+            ctimeNsec = nanos;
+            return this;
+        }
+
+        public Builder blockSize(int blockSize) {
+            this.blockSize = blockSize;
+            return this;
+        }
+
+        public Attributes build() {
+            return new Attributes(
+                    mode, uid, gid, links, device, rdev, inode, size, blocks, atime, mtime, ctime, atimeNsec, mtimeNsec,
+                    ctimeNsec, blockSize);
+        }
     }
 }

@@ -37,8 +37,8 @@ public final class Fd implements AutoCloseable {
     public static final Fd STANDARD_OUTPUT = new Fd(1);
     public static final Fd STANDARD_ERROR = new Fd(2);
 
-    /** The name under which a descriptor finds its own file. */
-    public static final Name SELF = new Name(new byte[0]);
+    /** Given as the name to a call, makes the call act on the descriptor's own file, as AT_EMPTY_PATH does. */
+    public static final Name SELF = Name.EMPTY;
 
     private static final int AT_REMOVEDIR = 0x200;
 

@@ -15,6 +15,9 @@ public final class Name {
     /** Smaller cookies belong to the start of a listing, "." and "..". */
     public static final long MIN_HASH = 3;
 
+    /** The name with no bytes, which no directory can hold. It is the root's name and the link target of a non-symlink. */
+    public static final Name EMPTY = new Name(new byte[0]);
+
     private final byte[] bytes;
     private final long hash;
 
