@@ -3,30 +3,34 @@ package io.balefs.fuse;
 import io.balefs.sys.Host;
 
 /**
- * The terms on which the kernel is asked to mount.
+ * The options that the kernel is given for a mount.
  *
- * @param kernelChecks whether the kernel judges permissions; if not, the daemon's own access to the source decides
+ * @param allowOther whether other users may use the mount, in which case the kernel always checks permissions
+ * @param defaultPermissions whether the kernel checks permissions; if not, the daemon's own access to the source
+ *     decides
  */
-public record KernelMountOptions(boolean allowOther, boolean kernelChecks, boolean writable) {
+public record KernelMountOptions(boolean allowOther, boolean defaultPermissions, boolean writable) {
     /** The most that the kernel may ask for in one READ. */
     public static final int MAX_READ_BYTES = 1 << 20;
 
-    private static final int READ_ONLY = 1;
-    private static final int NOSUID_NODEV = 2 | 4;
+    private static final int MS_RDONLY = 1;
+    private static final int MS_NOSUID = 2;
+    private static final int MS_NODEV = 4;
 
-    /** For mount(2). */
+    /** The flags argument of mount(2). */
     public int flags() {
-        return NOSUID_NODEV | (writable ? 0 : READ_ONLY);
+        return MS_NOSUID | MS_NODEV | (writable ? 0 : MS_RDONLY);
     }
 
-    /** For mount(2), without the descriptor. */
+    /** The data argument of mount(2), except for its "fd=" option. */
     public String kernelOptions() {
         return "rootmode=40000,user_id=" + Integer.toUnsignedString(Host.uid()) + ",group_id="
-                + Integer.toUnsignedString(Host.gid()) + "," + options();
+                + Integer.toUnsignedString(Host.gid()) + "," + commonOptions();
     }
 
-    String options() {
+    /** The options that both mount(2) and fusermount3 take. */
+    String commonOptions() {
         return "max_read=" + MAX_READ_BYTES + (allowOther ? ",allow_other" : "")
-                + (allowOther || kernelChecks ? ",default_permissions" : "");
+                + (allowOther || defaultPermissions ? ",default_permissions" : "");
     }
 }

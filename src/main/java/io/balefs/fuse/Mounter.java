@@ -19,18 +19,19 @@ import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
-/** Attaches and detaches FUSE mounts: by system call where permitted, otherwise through fusermount3. */
+/** Attaches and detaches FUSE mounts: by system call as root, and otherwise through the setuid helper fusermount3. */
 public final class Mounter {
     public static final String DEVICE = "/dev/fuse";
     public static final String HELPER = "fusermount3";
 
+    private static final int X_OK = 1;
     private static final int MNT_FORCE = 1;
     private static final int MNT_DETACH = 2;
     private static final int UMOUNT_NOFOLLOW = 8;
 
     private Mounter() {}
 
-    /** Fails, with the remedy, unless this user can use FUSE. */
+    /** Throws an error that says what to do, unless this user can use FUSE. */
     public static void requireFuse() throws UserError {
         if (Host.uid() != 0 && findHelper() == null) {
             throw new UserError(
@@ -43,19 +44,19 @@ public final class Mounter {
         }
     }
 
-    /** What to do when the device does not open. */
+    /** Tells the user what to do about an error from opening /dev/fuse. */
     public static String remedy(ErrnoException error) {
         return error.isDenied()
                 ? "Ask an administrator to make it readable and writable by all (mode 0666)."
                 : "Load the module (modprobe fuse), or start the container with --device /dev/fuse.";
     }
 
-    /** The helper's place on the PATH, or null. */
+    /** Returns the path of fusermount3, or null if it is not on the PATH. */
     public static @Nullable String findHelper() {
         for (String directory :
                 ByteStrings.split(Objects.requireNonNullElse(Host.variable("PATH"), "/bin:/usr/bin"), ':')) {
             try {
-                Fd.CWD.access(Name.of(LocalPaths.join(directory, HELPER)), 1);
+                Fd.CWD.access(Name.of(LocalPaths.join(directory, HELPER)), X_OK);
                 return LocalPaths.join(directory, HELPER);
             } catch (ErrnoException e) {
                 // Not in this directory.
@@ -64,11 +65,14 @@ public final class Mounter {
         return null;
     }
 
-    /** Returns the connection of the new mount. */
+    /**
+     * Returns the /dev/fuse descriptor of the new mount, which the caller owns. {@code source} is the name that mount
+     * tables show.
+     */
     public static Fd mount(String source, String mountPoint, KernelMountOptions kernelOptions) throws IOException {
         if (Host.uid() == 0) {
             Fd device = Fd.open(DEVICE, Fd.O_RDWR);
-            String all = "fd=" + device.number() + "," + kernelOptions.kernelOptions();
+            String data = "fd=" + device.number() + "," + kernelOptions.kernelOptions();
             try {
                 CallBuffer text = CallBuffer.begin();
                 Syscall.MOUNT.call(
@@ -76,7 +80,7 @@ public final class Mounter {
                         text.string(mountPoint),
                         text.string(MountEntry.BALEFS),
                         kernelOptions.flags(),
-                        text.string(all));
+                        text.string(data));
                 return device;
             } catch (ErrnoException e) {
                 device.close();
@@ -87,12 +91,12 @@ public final class Mounter {
         List<UnixSocket> ends = UnixSocket.pair();
         try (UnixSocket ours = ends.get(0)) {
             try (UnixSocket theirs = ends.get(1)) {
-                // The helper sends the connection over the socket, where it waits to be received.
+                // The helper sends the descriptor over the socket, which holds the message until it is received below.
                 runHelper(
                         "cannot mount on " + mountPoint,
                         theirs.fd(),
                         "-o",
-                        namingOptions(source, kernelOptions.writable()) + "," + kernelOptions.options(),
+                        namingOptions(source, kernelOptions.writable()) + "," + kernelOptions.commonOptions(),
                         "--",
                         mountPoint);
             }
@@ -110,28 +114,28 @@ public final class Mounter {
                 + source.replace("\\", "\\\\").replace(",", "\\,");
     }
 
-    /** With {@code lazy}, it is detached even while in use, and ends when its last user does. */
+    /** With {@code lazy}, the mount is detached even while in use, and is served until its last user has gone. */
     public static void unmount(String mountPoint, boolean lazy) throws IOException {
-        String what = "cannot unmount " + mountPoint;
+        String failure = "cannot unmount " + mountPoint;
         if (Host.uid() != 0) {
             try (Fd nothing = Fd.open("/dev/null", Fd.O_RDONLY)) {
-                runHelper(what, nothing, lazy ? "-uz" : "-u", "--", mountPoint);
+                runHelper(failure, nothing, lazy ? "-uz" : "-u", "--", mountPoint);
             }
             return;
         }
         try {
             Syscall.UMOUNT2.call(CallBuffer.begin().string(mountPoint), UMOUNT_NOFOLLOW | (lazy ? MNT_DETACH : 0));
         } catch (ErrnoException e) {
-            throw new UserError(what, e);
+            throw new UserError(failure, e);
         }
     }
 
     /**
-     * Detaches a balefs mount and aborts its connection, even while the mount is in use. Waiting requests fail, open files
-     * give ENOTCONN, and the transport's readers get ENODEV (fuse_abort_conn).
+     * Detaches a balefs mount and aborts its connection, even while the mount is in use. Waiting requests fail, open
+     * files give ENOTCONN, and the transport's readers get ENODEV (fuse_abort_conn).
      *
-     * @return whether the connection was aborted. An ordinary user needs the fusectl filesystem for that. Without it, the
-     *     mount is only detached, and is served until its last user has gone
+     * @return whether the connection was aborted. An ordinary user needs the fusectl filesystem for that. Without it,
+     *     the mount is only detached, and is served until its last user has gone
      */
     public static boolean abort(String mountPoint) throws IOException {
         MountEntry mount = MountEntry.at(mountPoint)
@@ -158,7 +162,9 @@ public final class Mounter {
         }
     }
 
-    /** fusectl names a connection by its device number. The major number of a FUSE mount is 0, which leaves the minor. */
+    /**
+     * fusectl names a connection by its device number. The major number of a FUSE mount is 0, which leaves the minor.
+     */
     private static @Nullable Fd openAbortFile(MountEntry mount) {
         String minor = mount.device().substring(mount.device().indexOf(':') + 1);
         try {
@@ -168,7 +174,11 @@ public final class Mounter {
         }
     }
 
-    private static void runHelper(String what, Fd socket, String... arguments) throws IOException {
+    /**
+     * {@code socket} becomes the helper's standard input, and _FUSE_COMMFD tells the helper to send the descriptor
+     * there.
+     */
+    private static void runHelper(String failure, Fd socket, String... arguments) throws IOException {
         List<String> command = new ArrayList<>(List.of(HELPER));
         command.addAll(List.of(arguments));
         Subprocess.Outcome outcome;
@@ -176,10 +186,10 @@ public final class Mounter {
             outcome = Subprocess.run(command, List.of("_FUSE_COMMFD=0"), socket);
         } catch (ErrnoException e) {
             throw new UserError(
-                    what + ": cannot run " + HELPER + " (" + e.getMessage() + "). Install the fuse3 package.");
+                    failure + ": cannot run " + HELPER + " (" + e.getMessage() + "). Install the fuse3 package.");
         }
         if (!outcome.succeeded()) {
-            throw new UserError(what + ": " + outcome.output().replace("\n", "; "));
+            throw new UserError(failure + ": " + outcome.output().replace("\n", "; "));
         }
     }
 }

@@ -7,7 +7,7 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.concurrent.atomic.LongAdder;
 
-/** Counts requests by kind. */
+/** Counts one mount's requests by opcode. Any thread may call. */
 public final class RequestCounts {
     private final LongAdder[] counts = new LongAdder[Opcode.LIMIT];
 

@@ -7,14 +7,16 @@ import java.io.IOException;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** What the thread that made a request is doing now. */
+/**
+ * What a caller is doing at the moment, according to /proc. A caller is the application's thread that made a request.
+ */
 enum CallerState {
     /** The thread has a SIGKILL pending. */
     BEING_KILLED,
     /**
-     * The thread certainly is not waiting for a reply: it has ended, or it sleeps uninterruptibly with no signal pending.
-     * A thread that waits for a reply sleeps interruptibly until a signal arrives (request_wait_answer), whereas one
-     * that waits for a page does not.
+     * The thread certainly is not waiting for a reply: it has ended, or it sleeps uninterruptibly with no signal
+     * pending. A thread that waits for a reply sleeps interruptibly until a signal arrives (request_wait_answer),
+     * whereas a thread that waits for a page sleeps uninterruptibly.
      */
     NOT_AWAITING_A_REPLY,
     /** Anything else, including a thread that this process cannot see. */
@@ -25,7 +27,7 @@ enum CallerState {
     private static final Pattern STATUS =
             Pattern.compile("(?s)\nState:\\s*(\\w).*?\nSigPnd:\\s*([0-9a-f]{1,16})\nShdPnd:\\s*([0-9a-f]{1,16})");
 
-    /** The kernel gives the id 0 to a thread of another PID namespace. */
+    /** A request carries the thread id 0 if its caller is outside the mount's PID namespace. */
     static CallerState of(int thread) {
         if (thread == 0) {
             return UNKNOWN;

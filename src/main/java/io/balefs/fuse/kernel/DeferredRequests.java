@@ -7,9 +7,10 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 
 /**
- * Runs the requests that have to wait, on the {@link WorkerPools}. Each request stays in the {@link RequestJournal} and in
- * the {@link InterruptTracker} until it has been answered. Handing a request over never waits, however many are waiting
- * already. Once the pools have been stopped, requests are dropped without a reply, because the kernel has failed them.
+ * Runs the requests that have to wait, on the {@link WorkerPools}. Each request stays in the {@link RequestJournal} and
+ * in the {@link InterruptTracker} until it has been answered. Handing a request over never waits, however many are
+ * waiting already. Once the pools have been stopped, requests are dropped without a reply, because the kernel has
+ * failed them.
  */
 final class DeferredRequests {
     private static final long FIRST_PAUSE_MILLIS = 2;
@@ -44,8 +45,8 @@ final class DeferredRequests {
     }
 
     /**
-     * Takes over a request that a predecessor left. Nobody knows whether the predecessor carried it out, so a change fails
-     * with EIO and a FORGET is dropped. Any other request is safe to repeat.
+     * Takes over a request that a predecessor left. Nobody knows whether the predecessor carried it out, so a change
+     * fails with EIO and a FORGET is dropped. Any other request is safe to repeat.
      */
     void resume(RequestJournal.Unanswered unanswered, Reply reply) {
         Request request = unanswered.request();
@@ -59,7 +60,9 @@ final class DeferredRequests {
         }
     }
 
-    /** One request. It is queued in one pool, is running there, or is pausing between two attempts to get a file lock. */
+    /**
+     * One request. It is queued in one pool, is running there, or is pausing between two attempts to get a file lock.
+     */
     private final class Deferred implements WorkerPool.Task {
         private final Request request;
         private final int slot;
@@ -122,7 +125,10 @@ final class DeferredRequests {
                     .execute(this::enqueue);
         }
 
-        /** Frees a queued request that has been answered with EINTR, so that a long stall does not collect such requests. */
+        /**
+         * Frees a queued request that has been answered with EINTR, so that a long stall does not collect such
+         * requests.
+         */
         private void withdraw() {
             if (!closes && pool.remove(thread, this)) {
                 finish();

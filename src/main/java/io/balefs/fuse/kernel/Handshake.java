@@ -5,28 +5,38 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.NativeBuffer;
 
-/** Answers INIT. */
+/**
+ * Answers INIT, the first request of a mount, in which the kernel offers features and the daemon chooses among them.
+ */
 final class Handshake {
     /**
-     * Readahead, direct reads, writeback and RELEASE are background requests, and all of them wait in the kernel once this
-     * many are unanswered. For a daemon without CAP_SYS_ADMIN the kernel lowers the number to its max_user_bgreq, which is
-     * about 330 for each GiB of memory (process_init_limits). {@link InterruptTracker} keeps readahead from using them up.
+     * Readahead, direct reads, writeback and RELEASE are background requests. Once this many are unanswered, further
+     * ones wait in the kernel. For a daemon without CAP_SYS_ADMIN the kernel lowers the number to its max_user_bgreq,
+     * which is about 330 for each GiB of memory (process_init_limits). {@link InterruptTracker} keeps readahead from
+     * reaching that limit.
      */
     private static final short MAX_BACKGROUND = 16_384;
 
     /** With this many background requests unanswered, the kernel reads no further ahead than its callers have asked. */
     private static final short CONGESTION_THRESHOLD = 256;
 
+    /** The most pages in one READ or WRITE. With 4 KiB pages that is 1 MiB, the default limit of the kernel. */
     private static final short MAX_PAGES = 256;
 
-    /** AUTO_INVAL_DATA is what makes the kernel look at a directory's age before it reuses a cached listing. */
-    private static final int ALWAYS = Wire.FUSE_ASYNC_READ
+    /**
+     * Only with AUTO_INVAL_DATA does the kernel refresh a directory's expired attributes before it reuses a cached
+     * listing (fuse_readdir_cached).
+     */
+    private static final int ALWAYS_WANTED = Wire.FUSE_ASYNC_READ
             | Wire.FUSE_AUTO_INVAL_DATA
             | Wire.FUSE_DO_READDIRPLUS
             | Wire.FUSE_PARALLEL_DIROPS
             | Wire.FUSE_MAX_PAGES;
 
-    /** FUSE_DIRECT_IO_ALLOW_MMAP of Linux 6.6, as a bit of the second word. FUSE_INIT_EXT is agreed for it alone. */
+    /**
+     * FUSE_DIRECT_IO_ALLOW_MMAP of Linux 6.6, as a bit of the second word of flags. FUSE_INIT_EXT is agreed only
+     * together with this flag, so the first word, which the journal stores, tells both.
+     */
     private static final int ALLOW_MMAP = 1 << 4;
 
     private Handshake() {}
@@ -36,10 +46,13 @@ final class Handshake {
         return (agreed & Wire.FUSE_INIT_EXT) != 0;
     }
 
-    /** Returns the flags that were agreed. */
+    /**
+     * Builds the reply, and returns the first word of the agreed flags. With {@code acls}, a kernel without POSIX_ACL
+     * is refused.
+     */
     static int answer(Request request, int wanted, boolean acls, Reply reply) throws ErrnoException {
         int offered = request.u32(Wire.INIT_IN__FLAGS) & KernelFeatures.INIT_FLAGS;
-        int agreed = offered & (ALWAYS | wanted | (acls ? Wire.FUSE_POSIX_ACL : 0));
+        int agreed = offered & (ALWAYS_WANTED | wanted | (acls ? Wire.FUSE_POSIX_ACL : 0));
         if (request.u32(Wire.INIT_IN__MAJOR) < Wire.MAJOR || (acls && (agreed & Wire.FUSE_POSIX_ACL) == 0)) {
             throw new ErrnoException(Errno.EPROTO);
         }

@@ -10,31 +10,43 @@ import java.util.function.IntFunction;
 import java.util.function.LongConsumer;
 
 /**
- * The requests that are waiting for the source. Two kinds are released early, which means answered with EINTR.
+ * Follows the requests that are waiting for the source or for a file lock. Two kinds are <em>released</em>, which means
+ * answered with EINTR before they have been carried out.
  *
- * <p>The first is a request whose caller is being killed, because the kernel holds a caller until the reply, even through
- * SIGKILL. Other signals are left to wait, as on a hard NFS mount: an EINTR would surprise most callers of {@code stat}.
+ * <p>The first is a request whose caller is being killed, because the kernel holds a caller until the reply, even
+ * through SIGKILL. A caller with any other signal is left to wait, as on a hard NFS mount: an EINTR would surprise most
+ * callers of {@code stat}.
  *
  * <p>The second is readahead during a stall. The kernel sends readahead as background requests and limits their number,
- * so enough of them would hold up the reads of cached files. Failed readahead costs its reader nothing but time. The
- * reader asks for its page again (filemap_read_folio) in a foreground request, which has no limit. A READ does not say
- * which of the two it is, but its caller's state does: see {@link CallerState#NOT_AWAITING_A_REPLY}.
+ * so enough stalled readahead would hold up the reads of cached files. Failed readahead costs the caller nothing but
+ * time. The caller asks for its page again (filemap_read_folio) in a foreground request, which has no limit. A READ
+ * does not say whether it is in the background or the foreground, but its caller's state does: see
+ * {@link CallerState#NOT_AWAITING_A_REPLY}.
  *
  * <p>One thread calls {@link #poll}, about ten times a second. Any thread may call the other methods.
  */
 final class InterruptTracker {
-    /** This many reads are left to wait. That is half of the lowest limit on background requests that a mount may have. */
+    /**
+     * This many reads are never released during a stall. That is half of the lowest limit on background requests that a
+     * mount may have.
+     */
     static final int READS_LEFT_WAITING = 128;
 
     /** The source counts as stalled once reads have waited for this many polls and none has been answered. */
     static final int POLLS_UNTIL_STALLED = 20;
 
-    /** An interrupt can overtake its request on the way here, so one without a request is kept for this many polls. */
+    /**
+     * Another reader may deliver an INTERRUPT before its request has been deferred, so an INTERRUPT that matches no
+     * waiter is kept for this many polls.
+     */
     static final int POLLS_TO_KEEP_INTERRUPT = 50;
 
+    /** The waiting requests by their {@link Request#unique} ids. */
     private final Map<Long, Waiter> waiters = new ConcurrentHashMap<>();
 
-    /** The requests that the kernel has sent INTERRUPT for, each with the number of polls that have not found it. */
+    /**
+     * The requests that the kernel has sent INTERRUPT for, each with the number of polls that found no waiter for it.
+     */
     private final Map<Long, Integer> interrupted = new ConcurrentHashMap<>();
 
     private final LongConsumer answerWithEintr;
@@ -83,14 +95,14 @@ final class InterruptTracker {
         }
     }
 
-    /** Says that the source has dealt with a request. */
+    /** Records that a request was carried out. An answered read shows that the source has not stalled. */
     void noteAnswered(Waiter waiter) {
         if (waiter.fillsPageCache) {
             readAnswered = true;
         }
     }
 
-    /** Whether no request is waiting, or one has left since the last call. */
+    /** Whether no request is waiting, or a request has stopped waiting since the last call. */
     boolean hasProgressed() {
         boolean moved = anyRemoved || waiters.isEmpty();
         anyRemoved = false;
@@ -136,9 +148,10 @@ final class InterruptTracker {
         }
     }
 
-    /** The oldest reads are the ones left, since they are in the hands of the source or next in line. */
+    /** Spares the oldest reads, because those are already at the source or next in the queue. */
     private void releaseReadahead() {
-        // The list is complete before any state is read, so each state is later than that caller's requests.
+        // The list is complete before any state is read, so a caller's state cannot date from before its request was
+        // made.
         List<Waiter> surplus = waiters.values().stream()
                 .filter(waiter -> waiter.fillsPageCache)
                 .sorted(Comparator.comparingLong(waiter -> waiter.unique))

@@ -13,7 +13,9 @@ import java.util.function.BiPredicate;
 final class JoinableThreads {
     private final BiPredicate<String, Runnable> optionalStarter;
 
-    /** {@link Threads#tryStart} does not return its thread, so each thread completes its own future as its first step. */
+    /**
+     * {@link Threads#tryStart} does not return its thread, so each thread completes its own future as its first step.
+     */
     @GuardedBy("this")
     private final List<CompletableFuture<Thread>> started = new ArrayList<>();
 

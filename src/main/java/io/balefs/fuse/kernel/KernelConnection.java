@@ -8,19 +8,23 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.StampedLock;
 
 /**
- * One mount's channel to the kernel: the /dev/fuse descriptor and the journal of the requests that have been read from it.
- * The connection is either new or inherited from a predecessor, which is an earlier daemon that served the same mount.
+ * One mount's channel to the kernel: the /dev/fuse descriptor and the journal of the requests that have been read from
+ * it. The connection is either new or inherited from a predecessor, which is an earlier daemon that served the same
+ * mount.
  *
  * <p>The creator owns the descriptor, and closes it after {@link KernelTransport#stop} has returned true. The transport
- * waits for its own threads before that. Notifications also come from threads that the transport does not own, so they go
- * through {@link #sendNotification}, which cannot reach a descriptor number that has been closed and reused.
+ * waits for its own threads before that. Notifications also come from threads that the transport does not own, so they
+ * go through {@link #sendNotification}, which cannot reach a descriptor number that has been closed and reused.
  */
 public class KernelConnection {
     private final Fd device;
     private final String deviceNumber;
     private final RequestJournal journal;
 
-    /** Held in read mode while a notification is being written. {@link #stopNotifications} waits by taking the write mode. */
+    /**
+     * Held in read mode while a notification is being written. {@link #stopNotifications} waits by taking the write
+     * mode.
+     */
     private final StampedLock notifying = new StampedLock();
 
     private volatile boolean notificationsStopped;

@@ -17,14 +17,17 @@ final class KernelFeatures {
     /** The INIT flags that may be agreed, if the kernel offers them. */
     static final int INIT_FLAGS = IMITATED_FLAGS == null ? -1 : Integer.parseUnsignedInt(IMITATED_FLAGS, 16);
 
-    /** The flags that may be sent in the reply to an open. A real old kernel ignores the flags that it does not know. */
+    /**
+     * The flags that may be sent in the reply to an open. A real old kernel ignores the flags that it does not know.
+     */
     static final int OPEN_FLAGS = IMITATED_FLAGS == null ? -1 : ~(Wire.FOPEN_CACHE_DIR | Wire.FOPEN_NOFLUSH);
 
     /**
-     * Whether NOTIFY_STORE clears the rest of a file's last page. Before Linux 6.11 it leaves old memory there, which a
-     * mapping can read (CVE-2024-44947).
+     * Whether NOTIFY_STORE clears the rest of a file's last page. Before Linux 6.11 fuse_notify_store leaves old memory
+     * there, which a mapping can read (CVE-2024-44947).
      */
-    static final boolean STORES_SAFELY = IMITATED_FLAGS == null && isAtLeast(System.getProperty("os.version"), 6, 11);
+    static final boolean NOTIFY_STORE_IS_SAFE =
+            IMITATED_FLAGS == null && isAtLeast(System.getProperty("os.version"), 6, 11);
 
     private KernelFeatures() {}
 

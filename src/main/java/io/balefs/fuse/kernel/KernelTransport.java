@@ -32,41 +32,46 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * The request loop: reads one mount's requests from /dev/fuse, has a {@link Dispatcher} carry them out, and replies.
  *
  * <p><b>Threads.</b> A few <em>readers</em> take requests from the kernel, and answer those that the caches can serve.
- * <em>Workers</em> ({@link WorkerPools}) answer the requests that have to wait for the source. One <em>monitor</em> polls
- * the readers and the waiting requests ten times a second. Each thread has its own {@link Reply} buffer. Waking a reader
- * costs more than answering a cheap request, so readers that are not needed sleep in {@link ReaderParking}.
+ * <em>Workers</em> ({@link WorkerPools}) answer the requests that have to wait for the source. One <em>monitor</em>
+ * polls the readers and the waiting requests ten times a second. Each thread has its own {@link Reply} buffer. Waking a
+ * reader costs more than answering a cheap request, so readers that are not needed sleep in {@link ReaderParking}.
  *
  * <p><b>The life of a request.</b> A reader reads the request straight into its slot of the {@link RequestJournal}, and
- * dispatches it under {@link BlockingPolicy#NEVER}. Usually {@link Responder} then sends the reply, and the reader clears its
- * slot. Code that is about to wait for the source throws {@link BlockingPolicy.WouldBlockException} instead. The reader then
- * hands a copy to {@link DeferredRequests}, and a worker runs the request <em>again from the start</em>. So whatever a
- * request does before it waits must be safe to do twice. WRITE is an exception, because handing it over means copying up to
- * 1 MiB: a writable mount has extra readers, and as many readers as there are extra ones may wait with a WRITE themselves.
+ * dispatches it under {@link BlockingPolicy#NEVER}. Usually {@link Responder} then sends the reply, and the reader
+ * clears its slot. Code that is about to wait for the source throws {@link BlockingPolicy.WouldBlockException} instead.
+ * The reader then hands a copy to {@link DeferredRequests}, and a worker runs the request <em>again from the
+ * start</em>. So whatever a request does before it waits must be safe to do twice. WRITE is an exception, because
+ * handing it over means copying up to 1 MiB: a writable mount has extra readers, and as many readers as there are extra
+ * ones may wait with a WRITE themselves.
  *
  * <p><b>Crashes.</b> The supervisor keeps the descriptor and the journal's memory when a daemon dies, and starts a
- * <em>successor</em>. The kernel does not send a request again by itself, so the successor finds the unanswered ones in the
- * journal. It repeats those that only read, and fails changes with EIO, because nobody knows whether they were made.
+ * <em>successor</em>. The kernel does not send a request again by itself, so the successor finds the unanswered ones in
+ * the journal. It repeats those that only read, and fails changes with EIO, because nobody knows whether they were
+ * made.
  *
  * <p><b>Interrupts.</b> Once a request has been read, the kernel holds its caller until the reply, even through SIGKILL
- * (request_wait_answer). {@link InterruptTracker} therefore replies EINTR for a caller that is being killed. If a worker
- * replies later, the kernel refuses that reply with ENOENT (fuse_dev_do_write), and {@link Responder} undoes the lookups
- * and opens that the reply would have handed over.
+ * (request_wait_answer). {@link InterruptTracker} therefore replies EINTR for a caller that is being killed. If a
+ * worker replies later, the kernel refuses that reply with ENOENT (fuse_dev_do_write), and {@link Responder} undoes the
+ * lookups and opens that the reply would have handed over.
  *
  * <p><b>Deadlock.</b> A request can wait for other requests. For example, a write asks the kernel to drop pages, and
- * fuse_reverse_inval_inode waits for the READs that have those pages locked. {@link WorkerPools} orders the pools so that a
- * request waits only for earlier pools, and each pool has a thread from the start. A request that waits for a file lock
- * holds no thread between its attempts. Handing a request to a pool never waits.
+ * fuse_reverse_inval_inode waits for the READs that have those pages locked. {@link WorkerPools} orders the pools so
+ * that a request waits only for earlier pools, and each pool has a thread from the start. A request that waits for a
+ * file lock holds no thread between its attempts. Handing a request to a pool never waits.
  *
  * <p><b>Unmounting.</b> When the mount has gone or its connection has been aborted, {@code read} fails with ENODEV
- * (fuse_dev_do_read). The first reader to see that unparks the others and stops the pools. {@link #stop} waits for them all.
+ * (fuse_dev_do_read). The first reader to see that unparks the others and stops the pools. {@link #stop} waits for them
+ * all.
  *
  * <p><b>Invariants.</b>
  * <ul>
- *   <li>The kernel takes exactly one reply for each request that expects one, unless the mount goes first. An unexpected
- *       throwable becomes EIO. A second reply, after an early EINTR or from a successor, is refused and does no harm.
- *   <li>A request is in the journal from its {@code read} until its reply, unless all the slots for waiting requests are taken.
- *   <li>At least {@link Tuning#essentialRequestReaders} readers are never waiting for the source, so a stalled source holds
- *       up only the requests that need it.
+ *   <li>The kernel takes exactly one reply for each request that expects one, unless the mount goes first. An
+ *       unexpected throwable becomes EIO. A second reply, after an early EINTR or from a successor, is refused and does
+ *       no harm.
+ *   <li>A request is in the journal from its {@code read} until its reply, unless all the slots for waiting requests
+ *       are taken.
+ *   <li>At least {@link Tuning#essentialRequestReaders} readers are never waiting for the source, so a stalled source
+ *       holds up only the requests that need it.
  *   <li>A {@link Request} that points into a reader's slot is not used after that reader's next {@code read}.
  * </ul>
  */
@@ -131,7 +136,10 @@ public final class KernelTransport implements Transport {
         return start(connection, new ReadOnlyDispatcher(vfs, connection.journal()), false, warnings);
     }
 
-    /** Serves a writable mount, which has been given its {@link Notifier} already. Returns once requests are being answered. */
+    /**
+     * Serves a writable mount, which has been given its {@link Notifier} already. Returns once requests are being
+     * answered.
+     */
     public static Transport start(KernelConnection connection, WritableVfs vfs, Warnings warnings) throws IOException {
         return start(connection, new WritableDispatcher(vfs, connection.journal()), true, warnings);
     }
@@ -184,8 +192,8 @@ public final class KernelTransport implements Transport {
     }
 
     /**
-     * The reply to INIT can only lower the kernel's readahead (process_init_reply). Root can raise it afterwards, so that
-     * reading a large file takes an eighth as many requests.
+     * The reply to INIT can only lower the kernel's readahead (process_init_reply). Root can raise it afterwards, so
+     * that reading a large file takes an eighth as many requests.
      */
     private static void raiseReadahead(String deviceNumber) throws IOException {
         try (Fd setting = Fd.open("/sys/class/bdi/" + deviceNumber + "/read_ahead_kb", Fd.O_WRONLY)) {
@@ -222,7 +230,10 @@ public final class KernelTransport implements Transport {
         disconnect();
     }
 
-    /** Tells every thread to end. Each reader calls this when the kernel has no more requests, and the first call counts. */
+    /**
+     * Tells every thread to end. Each reader calls this when the kernel has no more requests, and the first call
+     * counts.
+     */
     private void disconnect() {
         if (!disconnected.getAndSet(true)) {
             responder.initialized.complete(false);
@@ -247,7 +258,9 @@ public final class KernelTransport implements Transport {
         }
     }
 
-    /** Exits at once, because an orderly shutdown would unmount. A successor then answers the requests in the journal. */
+    /**
+     * Exits at once, because an orderly shutdown would unmount. A successor then answers the requests in the journal.
+     */
     private void crash(Throwable cause) {
         warnings.warn("kernel", "cannot go on taking requests: " + cause, cause);
         Host.exit(CRASH_EXIT_STATUS);

@@ -11,11 +11,11 @@ import io.balefs.writable.PageCache;
 import java.util.Arrays;
 
 /**
- * Tells the kernel to drop what it has cached, and stores data in its page cache. Any thread may call. Once the transport
- * has been stopped, every notification is discarded.
+ * Tells the kernel to drop what it has cached, and stores data in its page cache. Any thread may call. Once the
+ * transport has been stopped, every notification is discarded.
  *
- * <p>A thread may be in the middle of building a reply, so notifications have buffers of their own. The buffers belong to
- * the thread and not to a mount, and the garbage collector frees them after the thread has ended.
+ * <p>A thread may be in the middle of building a reply, so notifications have buffers of their own. The buffers belong
+ * to the thread and not to a mount, and the garbage collector frees them after the thread has ended.
  */
 public final class Notifier implements KernelCache, PageCache {
     private static final ThreadLocal<Reply> MESSAGE = ThreadLocal.withInitial(Reply::new);
@@ -70,7 +70,7 @@ public final class Notifier implements KernelCache, PageCache {
 
     @Override
     public boolean canStore() {
-        return KernelFeatures.STORES_SAFELY;
+        return KernelFeatures.NOTIFY_STORE_IS_SAFE;
     }
 
     @Override

@@ -9,9 +9,9 @@ import java.io.IOException;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Serves a {@link ReadOnlyVfs}. The kernel itself refuses changes, and is told to do without opens. */
+/** Serves a {@link ReadOnlyVfs}. The kernel itself refuses changes, and is told not to send OPEN and OPENDIR. */
 final class ReadOnlyDispatcher implements Dispatcher {
-    private static final int WANTED =
+    private static final int WANTED_FLAGS =
             Wire.FUSE_ASYNC_DIO | Wire.FUSE_NO_OPEN_SUPPORT | Wire.FUSE_CACHE_SYMLINKS | Wire.FUSE_NO_OPENDIR_SUPPORT;
 
     private final ReadOnlyVfs vfs;
@@ -37,7 +37,7 @@ final class ReadOnlyDispatcher implements Dispatcher {
                 vfs.readdir(node, request.readOffset(), plus, reply.listing(request.readSize(), plus));
             }
             case READLINK -> reply.append(vfs.readlink(node));
-            case STATFS -> reply.usage(vfs.statfs());
+            case STATFS -> reply.statFs(vfs.statfs());
             case ACCESS -> vfs.access(node, request.u32(Wire.ACCESS_IN__MASK));
             case GETXATTR -> {
                 if (!vfs.servesAcls()) {
@@ -53,7 +53,7 @@ final class ReadOnlyDispatcher implements Dispatcher {
             case OPENDIR -> {
                 return open(reply, Wire.FUSE_NO_OPENDIR_SUPPORT, 0);
             }
-            case INIT -> journal.agree(Handshake.answer(request, WANTED, vfs.servesAcls(), reply));
+            case INIT -> journal.agree(Handshake.answer(request, WANTED_FLAGS, vfs.servesAcls(), reply));
             case RELEASE, RELEASEDIR, DESTROY -> {}
             case FORGET, BATCH_FORGET, INTERRUPT -> {
                 request.forEachForgotten(vfs::forget);
@@ -66,20 +66,24 @@ final class ReadOnlyDispatcher implements Dispatcher {
         return 0;
     }
 
+    /** Python's open() calls isatty, and the kernel does not remember an ENOSYS for IOCTL (fuse_send_ioctl). */
     @Override
     public boolean isCheap(Request request) {
         return request.opcode() == Opcode.IOCTL;
     }
 
     @Override
-    public @Nullable IoAction undoing(Request request, Reply reply) {
+    public @Nullable IoAction undoAction(Request request, Reply reply) {
         List<Long> nodes = reply.nodesLookedUp(request.opcode());
         return nodes.isEmpty() ? null : () -> nodes.forEach(node -> vfs.forget(node, 1));
     }
 
-    /** Where the kernel can do without opens, one ENOSYS stops them for good. */
-    private int open(Reply reply, int optional, int openFlags) {
-        if ((journal.agreedFlags() & optional) != 0) {
+    /**
+     * If the kernel agreed to {@code noOpenFlag}, one ENOSYS stops this kind of open for the whole mount
+     * (fuse_file_open).
+     */
+    private int open(Reply reply, int noOpenFlag, int openFlags) {
+        if ((journal.agreedFlags() & noOpenFlag) != 0) {
             return -Errno.ENOSYS;
         }
         reply.opened(0, openFlags);

@@ -7,13 +7,13 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 
 /**
- * Decides how many reader threads wait in {@code read} on /dev/fuse. The kernel wakes one waiting reader for each request
- * (fuse_dev_do_read waits exclusively), and that wake-up costs more than answering a cheap request such as an open or a
- * close. So a reader that sees only cheap requests <em>parks</em>: it sleeps here instead of in the kernel. The remaining
- * readers then find the next request already queued, and need no wake-up.
+ * Decides how many reader threads wait in {@code read} on /dev/fuse. The kernel wakes one waiting reader for each
+ * request (fuse_dev_do_read waits exclusively), and that wake-up costs more than answering a cheap request such as an
+ * open or a close. So a reader that sees only cheap requests <em>parks</em>: it sleeps here instead of in the kernel.
+ * The remaining readers then find the next request already queued, and need no wake-up.
  *
- * <p>A reader is <em>busy</em> while it handles a request that is not cheap. A parked reader is unparked when every other
- * reader is busy, or when {@link #poll} finds that no reader is making progress.
+ * <p>A reader is <em>busy</em> while it handles a request that is not cheap. A parked reader is unparked when every
+ * other reader is busy, or when {@link #poll} finds that no reader is making progress.
  */
 final class ReaderParking {
     static final int CHEAP_REQUESTS_BEFORE_PARKING = 16;
@@ -31,7 +31,9 @@ final class ReaderParking {
 
     /** The state of one reader. Only that reader calls these methods, before and after each request. */
     final class ReaderState {
-        /** Goes up in {@link #begin} and in {@link #end}, so it is even exactly while the reader waits for a request. */
+        /**
+         * Goes up in {@link #begin} and in {@link #end}, so it is even exactly while the reader waits for a request.
+         */
         private final AtomicLong steps = new AtomicLong();
 
         private long stepsAtLastPoll;
@@ -68,7 +70,9 @@ final class ReaderParking {
         }
     }
 
-    /** Registers the calling thread as a reader. With {@code startParked}, this waits until the reader is first needed. */
+    /**
+     * Registers the calling thread as a reader. With {@code startParked}, this waits until the reader is first needed.
+     */
     ReaderState register(boolean startParked) {
         if (startParked) {
             unparkPermits.acquireUninterruptibly();
@@ -80,8 +84,8 @@ final class ReaderParking {
     }
 
     /**
-     * Returns whether some reader is waiting for a request, or has taken one since the last poll. If not, a parked reader
-     * is unparked, because even a cheap request can be held up. Only one thread may poll.
+     * Returns whether some reader is waiting for a request, or has taken one since the last poll. If not, a parked
+     * reader is unparked, because even a cheap request can be held up. Only one thread may poll.
      */
     boolean poll() {
         boolean taking = false;
@@ -96,7 +100,10 @@ final class ReaderParking {
         return taking;
     }
 
-    /** Unparks every reader, and leaves so many permits that no reader parks again. Call this once, when the mount has gone. */
+    /**
+     * Unparks every reader, and leaves so many permits that no reader parks again. Call this once, when the mount has
+     * gone.
+     */
     void stop() {
         unparkPermits.release(Integer.MAX_VALUE / 2);
     }

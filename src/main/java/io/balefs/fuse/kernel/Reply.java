@@ -19,7 +19,11 @@ import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** One thread's buffer for messages to the kernel. The body starts on a page, so that direct reads can land in it. */
+/**
+ * One thread's buffer for messages to the kernel. A message is built with {@link #reset}, calls that append to the
+ * body, and {@link #send}. The body starts on a page boundary, so that an O_DIRECT read of the source can land in it.
+ * The header is written just before the body, so that one {@code write} sends both.
+ */
 final class Reply implements DirectorySink, AutoCloseable {
     static final int MAX_BODY_BYTES = KernelMountOptions.MAX_READ_BYTES;
     static final int BODY = NativeBuffer.SYSTEM_PAGE_BYTES;
@@ -30,8 +34,10 @@ final class Reply implements DirectorySink, AutoCloseable {
     final NativeBuffer buffer = NativeBuffer.allocate(BODY + MAX_BODY_BYTES + 2 * Vfs.READ_SLACK_BYTES);
     private final ByteBuffer out = buffer.bytes();
     private int length;
-    private int listingLimit;
-    private int listingPrefix;
+    private int listingLimitBytes;
+
+    /** The bytes before each directory entry: a fuse_entry_out for READDIRPLUS, and none for READDIR. */
+    private int listingPrefixBytes;
 
     void reset() {
         length = 0;
@@ -42,7 +48,7 @@ final class Reply implements DirectorySink, AutoCloseable {
         length = bytes;
     }
 
-    /** Appends zeroed space, a multiple of 8, and returns its index in {@link #bytes}. */
+    /** Appends zeroed space, whose size must be a multiple of 8, and returns its index in {@link #bytes}. */
     int append(int bytes) {
         int at = BODY + length;
         for (int i = 0; i < bytes; i += Long.BYTES) {
@@ -101,11 +107,11 @@ final class Reply implements DirectorySink, AutoCloseable {
                 .putInt(at + Wire.OPEN_OUT__OPEN_FLAGS, flags & KernelFeatures.OPEN_FLAGS);
     }
 
-    /** A caller that gives no room is asking how much it needs. */
-    void xattr(byte[] value, int room) throws ErrnoException {
-        if (room == 0) {
+    /** A caller that gives a size of 0 is asking how large the value is. */
+    void xattr(byte[] value, int maxBytes) throws ErrnoException {
+        if (maxBytes == 0) {
             out.putInt(append(Wire.GETXATTR_OUT__SIZE) + Wire.GETXATTR_OUT__SIZE_FIELD, value.length);
-        } else if (value.length > room) {
+        } else if (value.length > maxBytes) {
             throw new ErrnoException(Errno.ERANGE);
         } else {
             append(value);
@@ -118,36 +124,36 @@ final class Reply implements DirectorySink, AutoCloseable {
         out.putLong(at + Wire.FILE_LOCK__END, lock.length() == 0 ? Long.MAX_VALUE : lock.start() + lock.length() - 1);
     }
 
-    void usage(StatFs usage) {
+    void statFs(StatFs stats) {
         int at = append(Wire.KSTATFS__SIZE);
-        out.putLong(at + Wire.KSTATFS__BLOCKS, usage.blocks());
-        out.putLong(at + Wire.KSTATFS__BFREE, usage.freeBlocks());
-        out.putLong(at + Wire.KSTATFS__BAVAIL, usage.availableBlocks());
-        out.putLong(at + Wire.KSTATFS__FILES, usage.files());
-        out.putLong(at + Wire.KSTATFS__FFREE, usage.freeFiles());
-        out.putInt(at + Wire.KSTATFS__BSIZE, (int) usage.blockBytes());
-        out.putInt(at + Wire.KSTATFS__NAMELEN, (int) usage.nameBytes());
-        out.putInt(at + Wire.KSTATFS__FRSIZE, (int) usage.fragmentBytes());
+        out.putLong(at + Wire.KSTATFS__BLOCKS, stats.blocks());
+        out.putLong(at + Wire.KSTATFS__BFREE, stats.freeBlocks());
+        out.putLong(at + Wire.KSTATFS__BAVAIL, stats.availableBlocks());
+        out.putLong(at + Wire.KSTATFS__FILES, stats.files());
+        out.putLong(at + Wire.KSTATFS__FFREE, stats.freeFiles());
+        out.putInt(at + Wire.KSTATFS__BSIZE, (int) stats.blockBytes());
+        out.putInt(at + Wire.KSTATFS__NAMELEN, (int) stats.nameBytes());
+        out.putInt(at + Wire.KSTATFS__FRSIZE, (int) stats.fragmentBytes());
     }
 
     /** Prepares to receive directory entries, each after its attributes if {@code plus}. */
     DirectorySink listing(int limitBytes, boolean plus) {
-        listingLimit = limitBytes;
-        listingPrefix = plus ? Wire.ENTRY_OUT__SIZE : 0;
+        listingLimitBytes = limitBytes;
+        listingPrefixBytes = plus ? Wire.ENTRY_OUT__SIZE : 0;
         return this;
     }
 
     @Override
     public boolean fits(Name name) {
-        return length + listingPrefix + direntBytes(name) <= listingLimit;
+        return length + listingPrefixBytes + direntBytes(name) <= listingLimitBytes;
     }
 
     @Override
     public void add(Name name, long cookie, int type, long inode, @Nullable Entry entry) {
-        if (entry != null && listingPrefix > 0) {
+        if (entry != null && listingPrefixBytes > 0) {
             entry(entry);
         } else {
-            append(listingPrefix); // node id 0 says that there are no attributes
+            append(listingPrefixBytes); // The zeroed node id tells the kernel that this entry has no attributes.
         }
         int at = append(direntBytes(name));
         // readdir(3) skips entries with inode 0 in older C libraries.
@@ -156,7 +162,10 @@ final class Reply implements DirectorySink, AutoCloseable {
         out.put(at + Wire.DIRENT__NAME, name.bytes());
     }
 
-    /** The node id of each entry that this successful reply counts a lookup for. An id of 0 stands for no entry. */
+    /**
+     * The node id of each entry for which the kernel counts a lookup when it takes this reply. An id of 0 stands for no
+     * entry.
+     */
     List<Long> nodesLookedUp(Opcode request) {
         return switch (request) {
             case LOOKUP, CREATE, MKDIR, MKNOD, SYMLINK, LINK -> List.of(out.getLong(BODY + Wire.ENTRY_OUT__NODEID));

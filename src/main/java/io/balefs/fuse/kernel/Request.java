@@ -14,11 +14,13 @@ import java.nio.ByteOrder;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A view of one request from the kernel. Offsets count from its arguments, and one beyond its end gives EINVAL.
+ * A view of one request from the kernel. Offsets count from the start of the arguments, which follow the header.
+ * Reading past the end of the request gives EINVAL.
  *
- * @param memory what {@code bytes} is a view of, from {@code at} on; null for a copy on the heap
+ * @param memory the native memory that {@code bytes} is a view of, or null for a request on the heap
+ * @param memoryOffset where {@code bytes} starts in {@code memory}
  */
-record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int at) {
+record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int memoryOffset) {
     private static final int ARGUMENTS = Wire.IN_HEADER__SIZE;
 
     static Request of(ByteBuffer whole) {
@@ -33,7 +35,7 @@ record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int 
         return new Request(target.put(0, bytes, 0, length), length, own, 0);
     }
 
-    /** Only for a copy. */
+    /** Frees a {@link #copy}. Never call this on a view of the journal, which it would unmap. */
     void free() {
         if (memory != null) {
             memory.close();
@@ -44,6 +46,7 @@ record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int 
         return Opcode.of(bytes.getInt(Wire.IN_HEADER__OPCODE));
     }
 
+    /** The id that the kernel gave this request, and that its reply must carry. */
     long unique() {
         return bytes.getLong(Wire.IN_HEADER__UNIQUE);
     }
@@ -52,6 +55,7 @@ record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int 
         return bytes.getLong(Wire.IN_HEADER__NODEID);
     }
 
+    /** The id of the caller, which is the application's thread that made the request. */
     int thread() {
         return bytes.getInt(Wire.IN_HEADER__PID);
     }
@@ -92,10 +96,10 @@ record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int 
         if (memory == null) {
             throw new ErrnoException(Errno.EINVAL);
         }
-        return new DataOps.Span(memory, at + index(offset, count), count);
+        return new DataOps.Span(memory, memoryOffset + index(offset, count), count);
     }
 
-    /** Whether this is a READ for the page cache, as opposed to one for a caller that uses O_DIRECT. */
+    /** Whether this is a READ for the page cache, as opposed to a READ for a caller that uses O_DIRECT. */
     boolean fillsPageCache() {
         return opcode() == Opcode.READ && !hasFlag(Wire.READ_IN__FLAGS, Fd.O_DIRECT);
     }
@@ -110,12 +114,12 @@ record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int 
     }
 
     /** Receives a node, and how many of its lookups the kernel has forgotten. */
-    interface Forgetter {
+    interface ForgetVisitor {
         void forget(long node, long lookups);
     }
 
-    /** Visits what a FORGET or a BATCH_FORGET names. Any other request names nothing. */
-    void forEachForgotten(Forgetter visitor) throws ErrnoException {
+    /** Visits each node of a FORGET or a BATCH_FORGET. For any other request this does nothing. */
+    void forEachForgotten(ForgetVisitor visitor) throws ErrnoException {
         if (opcode() == Opcode.FORGET) {
             visitor.forget(node(), u64(Wire.FORGET_IN__NLOOKUP));
         } else if (opcode() == Opcode.BATCH_FORGET) {
@@ -130,7 +134,7 @@ record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int 
         return u64(Wire.READ_IN__OFFSET);
     }
 
-    /** The mount's max_read keeps reads within a reply; a larger listing can simply be short. */
+    /** The mount's max_read keeps reads within a reply; a listing may be shorter than the kernel asked for. */
     int readSize() throws ErrnoException {
         return (int) Math.min(Reply.MAX_BODY_BYTES, Integer.toUnsignedLong(u32(Wire.READ_IN__SIZE_FIELD)));
     }

@@ -14,10 +14,10 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * The requests that have been read from the kernel and not answered yet, in shared memory that outlives this process. The
- * kernel cannot send a request again before Linux 6.9 (fuse_resend), so after a crash the next daemon finds them here. The
- * journal may also hold a request that was answered just before the crash. A second reply is harmless, but making a change
- * twice is not.
+ * The requests that have been read from the kernel and not answered yet, in shared memory that outlives this process.
+ * The kernel cannot send a request again before Linux 6.9 (fuse_resend), so after a crash the next daemon finds them
+ * here. The journal may also hold a request that was answered just before the crash. A second reply is harmless, but
+ * making a change twice is not.
  *
  * <pre>
  * offset  size  content
@@ -28,9 +28,10 @@ import java.util.Map;
  *               32,768 waiting slots of 2048 bytes, for deferred requests
  * </pre>
  *
- * <p>A slot holds a request as the kernel wrote it, cut to the slot's size. A request starts with its length, and a length
- * of 0 means that the slot is free. A reader slot is written only by its reader; any thread may hold and release waiting
- * slots. A newer daemon takes this file over from an older one, so no offset may depend on the version or on the machine.
+ * <p>A slot holds a request as the kernel wrote it, cut to the slot's size. A request starts with its length, and a
+ * length of 0 means that the slot is free. A reader slot is written only by its reader; any thread may hold and release
+ * waiting slots. A newer daemon takes this file over from an older one, so no offset may depend on the version or on
+ * the machine.
  */
 public final class RequestJournal {
     static final int MAX_READERS = 32;
@@ -89,8 +90,8 @@ public final class RequestJournal {
     }
 
     /**
-     * Returns the offset of a reader's slot. The slot's first page is touched here, because a page fault while the kernel copies to a process that is
-     * being killed would fail the request.
+     * Returns the offset of a reader's slot. The slot's first page is touched here, because a page fault while the
+     * kernel copies to a process that is being killed would fail the request.
      */
     synchronized int prepareReaderSlot(int reader) {
         int at = FIRST_READER + reader * REQUEST_BYTES;
@@ -127,7 +128,9 @@ public final class RequestJournal {
         return slot;
     }
 
-    /** Frees a waiting slot. This does nothing after {@link #close}, when a paused lock request may still be dropped. */
+    /**
+     * Frees a waiting slot. This does nothing after {@link #close}, when a paused lock request may still be dropped.
+     */
     synchronized void release(int slot) {
         if (slot != NO_SLOT && !closed) {
             bytes.putInt(FIRST_WAITING + slot * WAITING_BYTES, 0);

@@ -20,7 +20,9 @@ final class Responder {
     private final WorkerPool undoPool;
     private final Warnings warnings;
 
-    /** Taking back a request's effects can wait for the source, so that is done on {@code undoPool}. */
+    /**
+     * Undoing a request whose reply the kernel refused can wait for the source, so that is done on {@code undoPool}.
+     */
     Responder(Fd device, Dispatcher dispatcher, WorkerPool undoPool, Warnings warnings) {
         this.device = device;
         this.dispatcher = dispatcher;
@@ -29,7 +31,7 @@ final class Responder {
     }
 
     /**
-     * Returns false, without a reply, if the request waits for a lock. The only exception that this throws is
+     * Returns false, without a reply, if the request waits for a file lock. The only exception that this throws is
      * {@link BlockingPolicy.WouldBlockException}.
      */
     boolean answer(Request request, Reply reply) {
@@ -42,7 +44,7 @@ final class Responder {
             result = -ErrorBoundary.errnoOf(e, warnings);
         }
         if (result <= 0 && !send(reply, request.unique(), result) && result == 0) {
-            IoAction undo = dispatcher.undoing(request, reply);
+            IoAction undo = dispatcher.undoAction(request, reply);
             if (undo != null) {
                 undoPool.execute(request.thread(), unused -> run(undo));
             }
@@ -50,7 +52,7 @@ final class Responder {
         if (request.opcode() == Opcode.INIT) {
             initialized.complete(result == 0);
         }
-        return result != Dispatcher.AGAIN;
+        return result != Dispatcher.RETRY_LOCK;
     }
 
     /** Answers with an error. This is harmless if the request has been answered already. */

@@ -14,11 +14,11 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Threads for requests that have to wait, all with one {@link BlockingPolicy}. One worker starts with the pool. Others
- * start when all are busy, and if the system refuses them the tasks wait for the workers that exist. The worker that went
- * idle last takes the next task, because its stack and buffers are still in the processor's caches.
+ * start when all are busy, and if the system refuses them the tasks wait for the workers that exist. The worker that
+ * went idle last takes the next task, because its stack and buffers are still in the processor's caches.
  *
- * <p>Each task belongs to a caller, which is the application thread that made the request. Callers take turns, so a caller
- * that has queued thousands of reads delays another caller's request by a single task. Any thread may call.
+ * <p>Each task belongs to a caller, which is the application thread that made the request. Callers take turns, so a
+ * caller that has queued thousands of reads delays another caller's request by a single task. Any thread may call.
  */
 final class WorkerPool {
     private final String name;

@@ -7,8 +7,9 @@ import java.io.InterruptedIOException;
 import java.util.List;
 
 /**
- * A mount's worker pools. A request waits only for requests of pools that come earlier in this list, so one thread in each
- * pool is enough to avoid deadlock. A read-only mount gets no writes or locks, and starts only the first two pools.
+ * A mount's worker pools. A request waits only for requests of pools that come earlier in this list, so one thread in
+ * each pool is enough to avoid deadlock. A read-only mount gets no writes or locks, and starts only the first two
+ * pools.
  *
  * @param bounded requests that give up on a stalled source
  * @param unbounded all other requests that wait for the source, including the kernel's writeback of mapped pages

@@ -21,13 +21,14 @@ import java.nio.ByteBuffer;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Serves a {@link WritableVfs}. */
+/** Serves a {@link WritableVfs}. It only decodes arguments and encodes results, and keeps no state of its own. */
 final class WritableDispatcher implements Dispatcher {
     /**
      * The source applies the umask and clears set-id bits, as it would for the caller. Without HANDLE_KILLPRIV_V2 the
-     * kernel asks for an attribute before every write. WRITEBACK_CACHE would hold data back, and hide other nodes' writes.
+     * kernel asks for the xattr security.capability before every write. WRITEBACK_CACHE is left out, because it would
+     * hold data back and hide other machines' writes.
      */
-    private static final int WANTED = Wire.FUSE_POSIX_LOCKS
+    private static final int WANTED_FLAGS = Wire.FUSE_POSIX_LOCKS
             | Wire.FUSE_FLOCK_LOCKS
             | Wire.FUSE_BIG_WRITES
             | Wire.FUSE_DONT_MASK
@@ -37,6 +38,8 @@ final class WritableDispatcher implements Dispatcher {
 
     private final WritableVfs vfs;
     private final RequestJournal journal;
+
+    /** Whether other users may use the mount, so that each request acts with its caller's credentials. */
     private final boolean shared;
 
     WritableDispatcher(WritableVfs vfs, RequestJournal journal) {
@@ -46,79 +49,84 @@ final class WritableDispatcher implements Dispatcher {
     }
 
     @Override
-    public int dispatch(Request in, Reply reply) throws IOException {
+    public int dispatch(Request request, Reply reply) throws IOException {
         reply.reset();
-        long node = in.node();
-        Opcode opcode = in.opcode();
-        Caller caller = new Caller(shared ? in.user() : Credentials.OWN, in.thread());
+        long node = request.node();
+        Opcode opcode = request.opcode();
+        Caller caller = new Caller(shared ? request.user() : Credentials.OWN, request.thread());
         switch (opcode) {
             case OPEN, OPENDIR ->
-                opened(vfs.openOps.open(node, in.u32(Wire.OPEN_IN__FLAGS), caller), opcode == Opcode.OPENDIR, reply);
-            case RELEASE, RELEASEDIR -> vfs.openOps.release(in.u64(Wire.RELEASE_IN__FH));
-            case FLUSH -> vfs.openOps.flush(node, in.u64(Wire.FLUSH_IN__FH), in.u64(Wire.FLUSH_IN__LOCK_OWNER), caller);
-            case LOOKUP -> reply.entry(vfs.lookupOps.lookup(node, in.name(0), caller));
+                opened(
+                        vfs.openOps.open(node, request.u32(Wire.OPEN_IN__FLAGS), caller),
+                        opcode == Opcode.OPENDIR,
+                        reply);
+            case RELEASE, RELEASEDIR -> vfs.openOps.release(request.u64(Wire.RELEASE_IN__FH));
+            case FLUSH ->
+                vfs.openOps.flush(node, request.u64(Wire.FLUSH_IN__FH), request.u64(Wire.FLUSH_IN__LOCK_OWNER), caller);
+            case LOOKUP -> reply.entry(vfs.lookupOps.lookup(node, request.name(0), caller));
             case READ ->
                 reply.setLength(vfs.dataOps.read(
                         node,
-                        in.u64(Wire.READ_IN__FH),
-                        in.readOffset(),
-                        new DataOps.Span(reply.buffer, Reply.BODY, in.readSize()),
+                        request.u64(Wire.READ_IN__FH),
+                        request.readOffset(),
+                        new DataOps.Span(reply.buffer, Reply.BODY, request.readSize()),
                         caller));
             case GETATTR ->
                 reply.attributes(vfs.attributeOps.get(
                         node,
-                        has(in.u32(Wire.GETATTR_IN__GETATTR_FLAGS), Wire.FUSE_GETATTR_FH)
-                                ? in.u64(Wire.GETATTR_IN__FH)
+                        has(request.u32(Wire.GETATTR_IN__GETATTR_FLAGS), Wire.FUSE_GETATTR_FH)
+                                ? request.u64(Wire.GETATTR_IN__FH)
                                 : 0,
                         caller));
             case READDIR, READDIRPLUS -> {
                 boolean plus = opcode == Opcode.READDIRPLUS;
                 vfs.directoryOps.read(
                         node,
-                        in.u64(Wire.READ_IN__FH),
-                        in.readOffset(),
+                        request.u64(Wire.READ_IN__FH),
+                        request.readOffset(),
                         plus,
-                        reply.listing(in.readSize(), plus),
+                        reply.listing(request.readSize(), plus),
                         caller);
             }
             case READLINK -> reply.append(vfs.attributeOps.readlink(node, caller));
-            case STATFS -> reply.usage(vfs.attributeOps.statfs());
-            case ACCESS -> vfs.attributeOps.access(node, in.u32(Wire.ACCESS_IN__MASK), caller);
+            case STATFS -> reply.statFs(vfs.attributeOps.statfs());
+            case ACCESS -> vfs.attributeOps.access(node, request.u32(Wire.ACCESS_IN__MASK), caller);
             case GETXATTR ->
                 reply.xattr(
-                        vfs.attributeOps.getXattr(node, in.name(Wire.GETXATTR_IN__SIZE), caller),
-                        in.u32(Wire.GETXATTR_IN__SIZE_FIELD));
+                        vfs.attributeOps.getXattr(node, request.name(Wire.GETXATTR_IN__SIZE), caller),
+                        request.u32(Wire.GETXATTR_IN__SIZE_FIELD));
             case LISTXATTR ->
-                reply.xattr(vfs.attributeOps.listXattrs(node, caller), in.u32(Wire.GETXATTR_IN__SIZE_FIELD));
+                reply.xattr(vfs.attributeOps.listXattrs(node, caller), request.u32(Wire.GETXATTR_IN__SIZE_FIELD));
             case GETLK, SETLK, SETLKW -> {
-                return lock(in, caller, reply);
+                return lock(request, caller, reply);
             }
             case FORGET, BATCH_FORGET, INTERRUPT -> {
-                in.forEachForgotten(vfs.lookupOps::forget);
+                request.forEachForgotten(vfs.lookupOps::forget);
                 return NO_REPLY;
             }
-            case INIT -> journal.agree(Handshake.answer(in, WANTED, shared, reply));
+            case INIT -> journal.agree(Handshake.answer(request, WANTED_FLAGS, shared, reply));
             case DESTROY -> {}
             case IOCTL, OTHER -> {
                 return -Errno.ENOSYS;
             }
-            default -> change(in, caller, reply);
+            default -> change(request, caller, reply);
         }
         return 0;
     }
 
-    private void change(Request in, Caller caller, Reply reply) throws IOException {
+    /** A change is not safe to make twice, so it moves to a thread that may block before it does anything. */
+    private void change(Request request, Caller caller, Reply reply) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
-        long node = in.node();
-        switch (in.opcode()) {
-            case WRITE -> write(in, caller, reply);
+        long node = request.node();
+        switch (request.opcode()) {
+            case WRITE -> write(request, caller, reply);
             case CREATE -> {
                 OpenOps.Created created = vfs.openOps.create(
                         node,
-                        in.name(Wire.CREATE_IN__SIZE),
-                        in.u32(Wire.CREATE_IN__FLAGS),
-                        in.u32(Wire.CREATE_IN__MODE),
-                        in.u32(Wire.CREATE_IN__UMASK),
+                        request.name(Wire.CREATE_IN__SIZE),
+                        request.u32(Wire.CREATE_IN__FLAGS),
+                        request.u32(Wire.CREATE_IN__MODE),
+                        request.u32(Wire.CREATE_IN__UMASK),
                         caller);
                 reply.entry(created.entry());
                 opened(created.opened(), false, reply);
@@ -126,101 +134,112 @@ final class WritableDispatcher implements Dispatcher {
             case SETATTR ->
                 reply.attributes(vfs.attributeOps.set(
                         node,
-                        has(in.u32(Wire.SETATTR_IN__VALID), Wire.FATTR_FH) ? in.u64(Wire.SETATTR_IN__FH) : 0,
-                        wish(in),
+                        has(request.u32(Wire.SETATTR_IN__VALID), Wire.FATTR_FH) ? request.u64(Wire.SETATTR_IN__FH) : 0,
+                        requestedAttributes(request),
                         caller));
             case FSYNC, FSYNCDIR ->
                 vfs.dataOps.sync(
                         node,
-                        in.u64(Wire.FSYNC_IN__FH),
-                        has(in.u32(Wire.FSYNC_IN__FSYNC_FLAGS), Wire.FUSE_FSYNC_FDATASYNC),
+                        request.u64(Wire.FSYNC_IN__FH),
+                        has(request.u32(Wire.FSYNC_IN__FSYNC_FLAGS), Wire.FUSE_FSYNC_FDATASYNC),
                         caller);
             case FALLOCATE ->
                 vfs.dataOps.allocate(
                         node,
-                        in.u64(Wire.FALLOCATE_IN__FH),
-                        in.u32(Wire.FALLOCATE_IN__MODE),
-                        in.u64(Wire.FALLOCATE_IN__OFFSET),
-                        in.u64(Wire.FALLOCATE_IN__LENGTH),
+                        request.u64(Wire.FALLOCATE_IN__FH),
+                        request.u32(Wire.FALLOCATE_IN__MODE),
+                        request.u64(Wire.FALLOCATE_IN__OFFSET),
+                        request.u64(Wire.FALLOCATE_IN__LENGTH),
                         caller);
             case MKDIR ->
                 reply.entry(vfs.namespaceOps.mkdir(
                         node,
-                        in.name(Wire.MKDIR_IN__SIZE),
-                        in.u32(Wire.MKDIR_IN__MODE),
-                        in.u32(Wire.MKDIR_IN__UMASK),
+                        request.name(Wire.MKDIR_IN__SIZE),
+                        request.u32(Wire.MKDIR_IN__MODE),
+                        request.u32(Wire.MKDIR_IN__UMASK),
                         caller));
             case MKNOD ->
                 reply.entry(vfs.namespaceOps.mknod(
                         node,
-                        in.name(Wire.MKNOD_IN__SIZE),
-                        in.u32(Wire.MKNOD_IN__MODE),
-                        in.u32(Wire.MKNOD_IN__RDEV),
-                        in.u32(Wire.MKNOD_IN__UMASK),
+                        request.name(Wire.MKNOD_IN__SIZE),
+                        request.u32(Wire.MKNOD_IN__MODE),
+                        request.u32(Wire.MKNOD_IN__RDEV),
+                        request.u32(Wire.MKNOD_IN__UMASK),
                         caller));
             case SYMLINK ->
                 reply.entry(vfs.namespaceOps.symlink(
-                        node, in.name(0), in.name(after(in, 0)).bytes(), caller));
+                        node,
+                        request.name(0),
+                        request.name(offsetAfterName(request, 0)).bytes(),
+                        caller));
             case LINK ->
                 reply.entry(vfs.namespaceOps.link(
-                        in.u64(Wire.LINK_IN__OLDNODEID), node, in.name(Wire.LINK_IN__SIZE), caller));
-            case UNLINK, RMDIR -> vfs.namespaceOps.remove(node, in.name(0), in.opcode() == Opcode.RMDIR, caller);
-            case RENAME -> rename(in, Wire.RENAME_IN__SIZE, 0, caller);
-            case RENAME2 -> rename(in, Wire.RENAME2_IN__SIZE, in.u32(Wire.RENAME2_IN__FLAGS), caller);
+                        request.u64(Wire.LINK_IN__OLDNODEID), node, request.name(Wire.LINK_IN__SIZE), caller));
+            case UNLINK, RMDIR ->
+                vfs.namespaceOps.remove(node, request.name(0), request.opcode() == Opcode.RMDIR, caller);
+            case RENAME -> rename(request, Wire.RENAME_IN__SIZE, 0, caller);
+            case RENAME2 -> rename(request, Wire.RENAME2_IN__SIZE, request.u32(Wire.RENAME2_IN__FLAGS), caller);
             case SETXATTR ->
                 vfs.attributeOps.setXattr(
                         node,
-                        in.name(Wire.FUSE_COMPAT_SETXATTR_IN_SIZE),
-                        in.array(after(in, Wire.FUSE_COMPAT_SETXATTR_IN_SIZE), in.u32(Wire.SETXATTR_IN__SIZE_FIELD)),
-                        in.u32(Wire.SETXATTR_IN__FLAGS),
+                        request.name(Wire.FUSE_COMPAT_SETXATTR_IN_SIZE),
+                        request.array(
+                                offsetAfterName(request, Wire.FUSE_COMPAT_SETXATTR_IN_SIZE),
+                                request.u32(Wire.SETXATTR_IN__SIZE_FIELD)),
+                        request.u32(Wire.SETXATTR_IN__FLAGS),
                         caller);
-            case REMOVEXATTR -> vfs.attributeOps.setXattr(node, in.name(0), null, 0, caller);
-            default -> throw new IllegalArgumentException(in.opcode() + " is no change");
+            case REMOVEXATTR -> vfs.attributeOps.setXattr(node, request.name(0), null, 0, caller);
+            default -> throw new IllegalArgumentException(request.opcode() + " is no change");
         }
     }
 
-    private void write(Request in, Caller caller, Reply reply) throws IOException {
-        int flags = in.u32(Wire.WRITE_IN__FLAGS);
-        DataOps.Kind kind = in.isWriteback()
+    private void write(Request request, Caller caller, Reply reply) throws IOException {
+        int flags = request.u32(Wire.WRITE_IN__FLAGS);
+        DataOps.Kind kind = request.isWriteback()
                 ? DataOps.Kind.WRITEBACK
                 : has(flags, Fd.O_APPEND) ? DataOps.Kind.APPEND : DataOps.Kind.AT_OFFSET;
         int count = vfs.dataOps.write(
-                in.node(),
-                in.u64(Wire.WRITE_IN__FH),
-                in.u64(Wire.WRITE_IN__OFFSET),
-                in.span(Wire.WRITE_IN__SIZE, in.u32(Wire.WRITE_IN__SIZE_FIELD)),
+                request.node(),
+                request.u64(Wire.WRITE_IN__FH),
+                request.u64(Wire.WRITE_IN__OFFSET),
+                request.span(Wire.WRITE_IN__SIZE, request.u32(Wire.WRITE_IN__SIZE_FIELD)),
                 kind,
                 caller);
         reply.bytes().putInt(reply.append(Wire.WRITE_OUT__SIZE) + Wire.WRITE_OUT__SIZE_FIELD, count);
     }
 
-    private void rename(Request in, int names, int flags, Caller caller) throws IOException {
+    private void rename(Request request, int namesOffset, int flags, Caller caller) throws IOException {
         vfs.namespaceOps.rename(
-                in.node(), in.name(names), in.u64(Wire.RENAME_IN__NEWDIR), in.name(after(in, names)), flags, caller);
+                request.node(),
+                request.name(namesOffset),
+                request.u64(Wire.RENAME_IN__NEWDIR),
+                request.name(offsetAfterName(request, namesOffset)),
+                flags,
+                caller);
     }
 
-    /** Where the name at an offset ends. */
-    private static int after(Request in, int offset) throws ErrnoException {
-        return offset + in.name(offset).bytes().length + 1;
+    /** The offset just past the NUL that ends the name at {@code offset}. */
+    private static int offsetAfterName(Request request, int offset) throws ErrnoException {
+        return offset + request.name(offset).bytes().length + 1;
     }
 
-    private static AttributeOps.SetAttr wish(Request in) throws ErrnoException {
-        int valid = in.u32(Wire.SETATTR_IN__VALID);
+    private static AttributeOps.SetAttr requestedAttributes(Request request) throws ErrnoException {
+        int valid = request.u32(Wire.SETATTR_IN__VALID);
         return new AttributeOps.SetAttr(
-                has(valid, Wire.FATTR_SIZE) ? in.u64(Wire.SETATTR_IN__SIZE_FIELD) : AttributeOps.UNCHANGED,
-                has(valid, Wire.FATTR_MODE) ? in.u32(Wire.SETATTR_IN__MODE) : AttributeOps.UNCHANGED,
-                has(valid, Wire.FATTR_UID) ? in.u32(Wire.SETATTR_IN__UID) : AttributeOps.UNCHANGED,
-                has(valid, Wire.FATTR_GID) ? in.u32(Wire.SETATTR_IN__GID) : AttributeOps.UNCHANGED,
+                has(valid, Wire.FATTR_SIZE) ? request.u64(Wire.SETATTR_IN__SIZE_FIELD) : AttributeOps.UNCHANGED,
+                has(valid, Wire.FATTR_MODE) ? request.u32(Wire.SETATTR_IN__MODE) : AttributeOps.UNCHANGED,
+                has(valid, Wire.FATTR_UID) ? request.u32(Wire.SETATTR_IN__UID) : AttributeOps.UNCHANGED,
+                has(valid, Wire.FATTR_GID) ? request.u32(Wire.SETATTR_IN__GID) : AttributeOps.UNCHANGED,
                 time(
                         has(valid, Wire.FATTR_ATIME),
                         has(valid, Wire.FATTR_ATIME_NOW),
-                        in.u64(Wire.SETATTR_IN__ATIME),
-                        in.u32(Wire.SETATTR_IN__ATIMENSEC)),
+                        request.u64(Wire.SETATTR_IN__ATIME),
+                        request.u32(Wire.SETATTR_IN__ATIMENSEC)),
                 time(
                         has(valid, Wire.FATTR_MTIME),
                         has(valid, Wire.FATTR_MTIME_NOW),
-                        in.u64(Wire.SETATTR_IN__MTIME),
-                        in.u32(Wire.SETATTR_IN__MTIMENSEC)));
+                        request.u64(Wire.SETATTR_IN__MTIME),
+                        request.u32(Wire.SETATTR_IN__MTIMENSEC)));
     }
 
     private static AttributeOps.Time time(boolean set, boolean now, long seconds, int nanos) {
@@ -237,25 +256,33 @@ final class WritableDispatcher implements Dispatcher {
                 });
     }
 
-    private int lock(Request in, Caller caller, Reply reply) throws IOException {
+    private int lock(Request request, Caller caller, Reply reply) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
         LockOps.Claim claim = new LockOps.Claim(
-                in.node(), in.u64(Wire.LK_IN__FH), in.u64(Wire.LK_IN__OWNER), in.opcode() == Opcode.SETLKW, caller);
-        long start = in.u64(Wire.LK_IN__LK + Wire.FILE_LOCK__START);
-        long last = in.u64(Wire.LK_IN__LK + Wire.FILE_LOCK__END);
+                request.node(),
+                request.u64(Wire.LK_IN__FH),
+                request.u64(Wire.LK_IN__OWNER),
+                request.opcode() == Opcode.SETLKW,
+                caller);
+        long start = request.u64(Wire.LK_IN__LK + Wire.FILE_LOCK__START);
+        long last = request.u64(Wire.LK_IN__LK + Wire.FILE_LOCK__END);
         RangeLock wanted = new RangeLock(
-                in.u32(Wire.LK_IN__LK + Wire.FILE_LOCK__TYPE), start, last == Long.MAX_VALUE ? 0 : last - start + 1, 0);
+                request.u32(Wire.LK_IN__LK + Wire.FILE_LOCK__TYPE),
+                start,
+                last == Long.MAX_VALUE ? 0 : last - start + 1,
+                0);
         try {
-            if (in.opcode() == Opcode.GETLK) {
+            if (request.opcode() == Opcode.GETLK) {
                 reply.lock(vfs.lockOps.test(claim, wanted));
                 return 0;
             }
-            boolean granted = has(in.u32(Wire.LK_IN__LK_FLAGS), Wire.FUSE_LK_FLOCK)
+            boolean granted = has(request.u32(Wire.LK_IN__LK_FLAGS), Wire.FUSE_LK_FLOCK)
                     ? vfs.lockOps.flock(claim, wanted.type())
                     : vfs.lockOps.lock(claim, wanted);
-            return granted ? 0 : claim.patient() ? AGAIN : -Errno.EAGAIN;
+            return granted ? 0 : claim.patient() ? RETRY_LOCK : -Errno.EAGAIN;
         } catch (ErrnoException e) {
-            // Lustre without its flock option says this, and libraries then fall back on lock files.
+            // Lustre without its flock option gives ENOSYS, and libraries then fall back on lock files. ErrorBoundary
+            // would turn a thrown ENOSYS into EIO.
             if (e.is(Errno.ENOSYS)) {
                 return -Errno.ENOSYS;
             }
@@ -273,7 +300,7 @@ final class WritableDispatcher implements Dispatcher {
     }
 
     @Override
-    public @Nullable IoAction undoing(Request request, Reply reply) {
+    public @Nullable IoAction undoAction(Request request, Reply reply) {
         ByteBuffer bytes = reply.bytes();
         List<Long> nodes = reply.nodesLookedUp(request.opcode());
         long handle =

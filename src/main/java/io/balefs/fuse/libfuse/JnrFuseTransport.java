@@ -46,10 +46,13 @@ import ru.serce.jnrfuse.struct.FuseFileInfo;
 import ru.serce.jnrfuse.struct.Statvfs;
 
 /**
- * Serves the {@link ReadOnlyVfs} through libfuse 2's path API: a fallback, and an independent check on the wire code. That API
- * has one timeout for all entries and cannot invalidate, so the kernel is allowed to keep nothing.
+ * Serves the {@link ReadOnlyVfs} through libfuse 2's path API: a fallback, and an independent check on the default
+ * transport. That API has one timeout for all entries and cannot invalidate, so the kernel is allowed to keep nothing.
  *
- * <p>jnr-fuse converts paths with the JVM's default charset. The launcher sets that to Latin-1, which keeps any bytes.
+ * <p>jnr-fuse converts paths with the JVM's default charset. The launcher sets that to Latin-1, which preserves every
+ * byte.
+ *
+ * <p>libfuse starts and ends the threads that call the callbacks, and each of them may wait for the source.
  */
 public final class JnrFuseTransport extends FuseStubFS implements Transport {
     private static final String OPTIONS = "use_ino,entry_timeout=0,attr_timeout=0,negative_timeout=0";
@@ -69,11 +72,15 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
 
     private final Map<Long, ResolvedPath> handles = new ConcurrentHashMap<>();
     private final AtomicLong lastHandle = new AtomicLong();
-    /** The version last opened by each path. The kernel has one page cache for a path, so only that one may fill it. */
-    private final Cache<String, Attributes> opened;
+
+    /**
+     * The version of the file that was last opened at each path. The kernel has one page cache for a path, so only that
+     * version may fill it.
+     */
+    private final Cache<String, Attributes> lastOpened;
 
     private JnrFuseTransport(ReadOnlyVfs vfs, MemoryBudget.Share memory, Warnings warnings) {
-        opened = memory.limit(Caffeine.newBuilder()
+        lastOpened = memory.limit(Caffeine.newBuilder()
                 .maximumSize(Tuning.CURRENT.libfuseEntries())
                 .executor(Runnable::run)
                 .build());
@@ -139,13 +146,13 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
         return guard(warnings, callback);
     }
 
-    private interface EntryUse<T> {
+    private interface EntryFunction<T> {
         T apply(Entry entry) throws IOException;
     }
 
-    private <T> T withEntry(String path, EntryUse<T> use) throws IOException {
+    private <T> T withEntry(String path, EntryFunction<T> function) throws IOException {
         try (ResolvedPath resolved = new ResolvedPath(vfs, path)) {
-            return use.apply(resolved.entry());
+            return function.apply(resolved.entry());
         }
     }
 
@@ -213,7 +220,7 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
     @Override
     public int open(String path, FuseFileInfo file) {
         return serve(Opcode.OPEN, () -> {
-            opened.put(path, openForReading(path, file).attributes());
+            lastOpened.put(path, openForReading(path, file).attributes());
             return 0;
         });
     }
@@ -260,7 +267,7 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
         return serve(Opcode.READ, () -> {
             long id = entryOf(file).id();
             Attributes own = entryOf(file).attributes();
-            Attributes latest = opened.getIfPresent(path);
+            Attributes latest = lastOpened.getIfPresent(path);
             if (latest != null && !(latest.visibleInode() == own.visibleInode() && latest.sameData(own))) {
                 throw new ErrnoException(Errno.ESTALE);
             }
@@ -279,7 +286,7 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
         });
     }
 
-    /** libfuse says that its buffer is full only by refusing an entry, which it then asks for again. */
+    /** libfuse says that its buffer is full only by refusing an entry. The next READDIR asks for that entry again. */
     private static final class Filler implements DirectorySink {
         private final Pointer into;
         private final FuseFillDir filler;
@@ -309,15 +316,15 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
     @Override
     public int statfs(String path, Statvfs out) {
         return serve(Opcode.STATFS, () -> {
-            StatFs usage = vfs.statfs();
-            out.f_bsize.set(usage.blockBytes());
-            out.f_frsize.set(usage.fragmentBytes());
-            out.f_blocks.set(usage.blocks());
-            out.f_bfree.set(usage.freeBlocks());
-            out.f_bavail.set(usage.availableBlocks());
-            out.f_files.set(usage.files());
-            out.f_ffree.set(usage.freeFiles());
-            out.f_namemax.set(usage.nameBytes());
+            StatFs stats = vfs.statfs();
+            out.f_bsize.set(stats.blockBytes());
+            out.f_frsize.set(stats.fragmentBytes());
+            out.f_blocks.set(stats.blocks());
+            out.f_bfree.set(stats.freeBlocks());
+            out.f_bavail.set(stats.availableBlocks());
+            out.f_files.set(stats.files());
+            out.f_ffree.set(stats.freeFiles());
+            out.f_namemax.set(stats.nameBytes());
             return 0;
         });
     }
@@ -345,7 +352,7 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
         // After an abort, the kernel sends no RELEASE for the files that were open.
         handles.values().forEach(ResolvedPath::close);
         handles.clear();
-        opened.invalidateAll();
+        lastOpened.invalidateAll();
         return true;
     }
 

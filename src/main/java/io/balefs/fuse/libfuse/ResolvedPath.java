@@ -12,7 +12,10 @@ import java.nio.charset.Charset;
 import java.util.ArrayList;
 import java.util.List;
 
-/** A path from libfuse, looked up name by name as the kernel would. Its ids stay valid until it is closed. */
+/**
+ * A path from libfuse, looked up name by name as the kernel would. Each step counts as a lookup, so its id stays valid
+ * until {@link #close}.
+ */
 final class ResolvedPath implements AutoCloseable {
     private final ReadOnlyVfs vfs;
     private final List<Entry> steps = new ArrayList<>();
@@ -36,7 +39,7 @@ final class ResolvedPath implements AutoCloseable {
         }
     }
 
-    /** What the whole path leads to. */
+    /** The entry of the last name in the path. */
     Entry entry() {
         return steps.get(steps.size() - 1);
     }

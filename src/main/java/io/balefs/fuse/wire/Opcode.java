@@ -2,7 +2,9 @@ package io.balefs.fuse.wire;
 
 import java.util.Arrays;
 
-/** The requests that a mount does something about. */
+/**
+ * The kinds of request that a mount handles, with their numbers in linux/fuse.h. Every other kind is {@link #OTHER}.
+ */
 public enum Opcode {
     LOOKUP(1),
     FORGET(2),
@@ -46,7 +48,9 @@ public enum Opcode {
     RENAME2(45),
     OTHER(0);
 
+    /** One more than the highest {@link #code}. */
     public static final int LIMIT = 46;
+
     private static final Opcode[] BY_CODE = new Opcode[LIMIT];
 
     static {
@@ -66,7 +70,10 @@ public enum Opcode {
         return code > 0 && code < LIMIT ? BY_CODE[code] : OTHER;
     }
 
-    /** Whether doing it twice could differ from doing it once, so that a successor must not. */
+    /**
+     * Whether carrying the request out twice could differ from doing so once, so that it must not be repeated after a
+     * crash.
+     */
     public boolean isChange() {
         return switch (this) {
             case SETATTR,

@@ -1,6 +1,16 @@
 package io.balefs.fuse.wire;
 
-/** Sizes, offsets and flags of linux/fuse.h. A test compares each with the header, by its name. */
+/**
+ * Sizes, offsets and flags of linux/fuse.h. WireTest has the C compiler check each constant, which it finds by its
+ * name:
+ *
+ * <pre>
+ * READ_IN__OFFSET       offsetof(struct fuse_read_in, offset)
+ * WRITE_IN__SIZE        sizeof(struct fuse_write_in)
+ * WRITE_IN__SIZE_FIELD  offsetof(struct fuse_write_in, size)
+ * FOPEN_KEEP_CACHE      the macro of that name
+ * </pre>
+ */
 public final class Wire {
     public static final int MAJOR = 7;
     public static final int MINOR = 31;
@@ -37,9 +47,7 @@ public final class Wire {
 
     public static final int READ_IN__FH = 0;
     public static final int READ_IN__OFFSET = 8;
-    /** The field called size, not the size of the struct. */
     public static final int READ_IN__SIZE_FIELD = 16;
-
     public static final int READ_IN__FLAGS = 32;
 
     public static final int ACCESS_IN__MASK = 0;
@@ -217,7 +225,6 @@ public final class Wire {
     public static final int FUSE_INIT_EXT = 1 << 30;
 
     public static final int FOPEN_DIRECT_IO = 1;
-
     public static final int FOPEN_KEEP_CACHE = 1 << 1;
     public static final int FOPEN_CACHE_DIR = 1 << 3;
     public static final int FOPEN_NOFLUSH = 1 << 5;

@@ -37,7 +37,7 @@ import org.junit.jupiter.api.io.TempDir;
 final class KernelTransportTest implements Dispatcher {
     private static final long CACHED = 1;
     private static final long NEEDS_SOURCE = 2;
-    private static final long STICKS = 3;
+    private static final long BLOCKS_ITS_READER = 3;
     private static final long LOCKED = 4;
     private static final Duration PLENTY = Duration.ofMinutes(1);
 
@@ -60,7 +60,7 @@ final class KernelTransportTest implements Dispatcher {
         }
         if (request.node() == LOCKED) {
             lockAttempts.incrementAndGet();
-            return AGAIN;
+            return RETRY_LOCK;
         }
         if (request.node() != CACHED) {
             gate.acquireUninterruptibly();
@@ -160,7 +160,7 @@ final class KernelTransportTest implements Dispatcher {
     void aMountWhoseReadersAreAllStuckIsNotHealthyUntilOneRecovers() throws IOException {
         start(false);
         for (int unique = 0; unique < Tuning.CURRENT.requestReaders(); unique++) {
-            send(Opcode.LOOKUP, unique, STICKS);
+            send(Opcode.LOOKUP, unique, BLOCKS_ITS_READER);
         }
         List<Boolean> beats = new ArrayList<>();
         while (beats.size() < 3 || beats.subList(beats.size() - 3, beats.size()).contains(true)) {

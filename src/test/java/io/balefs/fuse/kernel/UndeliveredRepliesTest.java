@@ -65,7 +65,7 @@ final class UndeliveredRepliesTest {
 
     @ParameterizedTest
     @EnumSource(names = {"LOOKUP", "CREATE", "MKNOD", "SYMLINK", "LINK"})
-    void theLookupThatARequestCountedIsTakenBack(Opcode opcode) throws IOException {
+    void theLookupThatARequestCountedIsUndone(Opcode opcode) throws IOException {
         long file = mount.lookup("file");
         Request request = Requests.of(opcode, 1, Vfs.ROOT, 1);
         answer(
@@ -95,7 +95,7 @@ final class UndeliveredRepliesTest {
     }
 
     @Test
-    void theLookupsOfAListingAreTakenBack() throws IOException {
+    void theLookupsOfAListingAreUndone() throws IOException {
         List<Long> nodes = List.of(mount.lookup("file"), mount.lookup("a longer name"));
         long handle = mount.open(Vfs.ROOT, Fd.O_RDONLY);
         Request request = Requests.with(Requests.of(Opcode.READDIRPLUS, 1, Vfs.ROOT, 1), Wire.READ_IN__FH, handle);
