@@ -40,14 +40,13 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * dispatches it under {@link BlockingPolicy#NEVER}. Usually {@link Responder} then sends the reply, and the reader
  * clears its slot. Code that is about to wait for the source throws {@link BlockingPolicy.WouldBlockException} instead.
  * The reader then hands a copy to {@link DeferredRequests}, and a worker runs the request <em>again from the
- * start</em>. So whatever a request does before it waits must be safe to do twice. WRITE is an exception, because
- * handing it over means copying up to 1 MiB: a writable mount has extra readers, and as many readers as there are extra
- * ones may wait with a WRITE themselves.
+ * start</em>. So whatever a request does before it waits must be safe to do twice. Handing over a WRITE would mean
+ * copying up to 1 MiB, so a writable mount has extra readers. For each extra reader, one reader at a time may keep a
+ * WRITE and wait for the source itself. Further WRITEs go to a worker.
  *
  * <p><b>Crashes.</b> The supervisor keeps the descriptor and the journal's memory when a daemon dies, and starts a
  * <em>successor</em>. The kernel does not send a request again by itself, so the successor finds the unanswered ones in
- * the journal. It repeats those that only read, and fails changes with EIO, because nobody knows whether they were
- * made.
+ * the journal. It repeats those that only read, and fails changes with EIO, because they may have been made.
  *
  * <p><b>Interrupts.</b> Once a request has been read, the kernel holds its caller until the reply, even through SIGKILL
  * (request_wait_answer). {@link InterruptTracker} therefore replies EINTR for a caller that is being killed. If a
