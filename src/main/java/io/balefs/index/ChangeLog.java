@@ -2,6 +2,7 @@ package io.balefs.index;
 
 import static java.util.Objects.requireNonNull;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ByteLocks;
 import io.balefs.sys.ErrnoException;
@@ -19,17 +20,26 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The changes to one source that mounts on this node have made or been told of: writes through a writable mount, and
- * refreshes. A pack or an index can be older than such a change, and nothing in a directory's times shows an edit in
- * place. So the log is kept outside every index, where all later mounts with the same cache directory find it.
+ * The changes to one source that mounts on this machine have made or been told of: writes through a writable mount, and
+ * refreshes. A pack or an index can be older than such a change, and a directory's times do not show that a file in it
+ * was edited in place. So the log is kept outside every index, where all later mounts with the same cache directory
+ * find it.
  *
- * <p>A mount reads the log once, when it starts. Each subject has one record, which is rewritten in place. A change that
- * cannot be recorded, because the disk or the log is full, sets the <em>overflow mark</em>. The mark takes no space, and
- * counts as a refresh of the whole source.
+ * <p>A mount reads the log once, when the mount starts. The <em>subject</em> of a record is the file or directory that
+ * changed. Each subject has one record of each kind, which is rewritten in place. A change that cannot be recorded,
+ * because the disk or the log is full, sets the <em>overflow mark</em>. The mark takes no space, and counts as a
+ * refresh of the whole source.
  *
  * <pre>
  * Record   0 u32 CRC-32C of the rest   4 u32 kind   8 u64 subject   16 i64 value   24 u64 pack
+ *
+ * Kind          Subject        Value
+ * 1 edit        inode number   the lowest ctime that a current version can have, in nanoseconds
+ * 2 directory   directoryKey   0
+ * 3 refresh     directoryKey   the time of the refresh, in microseconds
  * </pre>
+ *
+ * <p>Any thread may call, and queries take no lock. Mounts take turns writing by locking the first byte of the file.
  */
 public final class ChangeLog implements AutoCloseable {
     /** The ctime that is recorded for a file while it is being changed. */
@@ -55,16 +65,24 @@ public final class ChangeLog implements AutoCloseable {
     private final @Nullable Files files;
 
     private final Warnings warnings;
+
+    /** Keeps {@link #close} from closing the files under {@link #sync}, which must not hold up writers with this object's lock. */
+    private final Object syncLock = new Object();
+
+    @GuardedBy("this")
     private final NativeBuffer buffer = NativeBuffer.allocate(RECORD_BYTES);
 
-    // These maps are changed under this object's lock, and read without it.
-    private final Map<Long, Item> edits = new ConcurrentHashMap<>();
-    private final Map<Long, Item> directories = new ConcurrentHashMap<>();
-    private final Map<Long, Item> refreshes = new ConcurrentHashMap<>();
+    // The latest change of each subject. These maps change under this object's lock, and are read without the lock.
+    private final Map<Long, Change> edits = new ConcurrentHashMap<>();
+    private final Map<Long, Change> directories = new ConcurrentHashMap<>();
+    private final Map<Long, Change> refreshes = new ConcurrentHashMap<>();
 
     private volatile boolean unsynced;
 
-    /** The log's two files. The mark is set when its size is 1, and its mtime says when that last happened. */
+    /**
+     * The log's two files. The overflow mark is set when that file's size is 1, and the file's mtime says when the mark
+     * was last set.
+     */
     public record Files(Fd records, Fd overflowMark) {
         public static Files open(Opener opener) throws ErrnoException {
             Fd records = opener.open(RECORDS_SUFFIX);
@@ -90,9 +108,10 @@ public final class ChangeLog implements AutoCloseable {
      */
     public record Refresh(long epochMicros, long pack) {}
 
-    private record Item(long offset, long value, long pack) {}
+    /** One record. {@code offset} is its place in the file, or {@link #NOT_STORED}. */
+    private record Change(long offset, long value, long pack) {}
 
-    /** Takes over the files. */
+    /** Use {@link #open}. */
     public ChangeLog(@Nullable Files files, Warnings warnings) {
         this.files = files;
         this.warnings = warnings;
@@ -106,6 +125,11 @@ public final class ChangeLog implements AutoCloseable {
         }
     }
 
+    /** Takes over the files and reads them. A log that is damaged or unreadable counts as a refresh of the whole source. */
+    public static ChangeLog open(@Nullable Files files, Warnings warnings) {
+        return new ChangeLog(files, warnings);
+    }
+
     private void load(Files from) throws IOException {
         int length = (int)
                 Math.min(2L * MAX_RECORDS * RECORD_BYTES, from.records.stat().size());
@@ -114,12 +138,12 @@ public final class ChangeLog implements AutoCloseable {
             int count = from.records.readAt(0, all, 0, length);
             for (int at = 0; at + RECORD_BYTES <= count; at += RECORD_BYTES) {
                 ByteBuffer in = all.bytes();
-                Map<Long, Item> items = isSound(all, at) ? itemsOf(in.getInt(at + 4)) : null;
-                damaged |= items == null;
-                if (items != null) {
-                    Item item = new Item(at, in.getLong(at + 16), in.getLong(at + 24));
-                    items.merge(
-                            in.getLong(at + 8), item, (first, second) -> first.value > second.value ? first : second);
+                Map<Long, Change> changes = hasValidChecksum(all, at) ? changesOfKind(in.getInt(at + 4)) : null;
+                damaged |= changes == null;
+                if (changes != null) {
+                    Change change = new Change(at, in.getLong(at + 16), in.getLong(at + 24));
+                    changes.merge(
+                            in.getLong(at + 8), change, (first, second) -> first.value > second.value ? first : second);
                 }
             }
         }
@@ -128,17 +152,17 @@ public final class ChangeLog implements AutoCloseable {
             startOver();
         }
         Attributes mark = from.overflowMark.stat();
-        Item root = refreshes.get(ROOT);
+        Change root = refreshes.get(ROOT);
         if (mark.size() > 0 && (root == null || root.value < mark.mtimeNanos() / 1000)) {
-            refreshes.put(ROOT, new Item(root == null ? NOT_STORED : root.offset, mark.mtimeNanos() / 1000, NO_PACK));
+            refreshes.put(ROOT, new Change(root == null ? NOT_STORED : root.offset, mark.mtimeNanos() / 1000, NO_PACK));
         }
     }
 
-    private static boolean isSound(NativeBuffer records, int at) {
+    private static boolean hasValidChecksum(NativeBuffer records, int at) {
         return records.bytes().getInt(at) == records.crc32c(at + 4, RECORD_BYTES - 4);
     }
 
-    private @Nullable Map<Long, Item> itemsOf(int kind) {
+    private @Nullable Map<Long, Change> changesOfKind(int kind) {
         return kind == EDIT ? edits : kind == DIRECTORY ? directories : kind == REFRESH ? refreshes : null;
     }
 
@@ -147,26 +171,27 @@ public final class ChangeLog implements AutoCloseable {
         return Long.rotateLeft(parent * 0x9E3779B97F4A7C15L, 29) ^ name.hash();
     }
 
+    /** Whether any version of the file is known to have been changed in place. */
     public boolean hasEdit(Attributes file) {
         return edits.containsKey(file.visibleInode());
     }
 
     /** Whether the file has been changed in place since it had this version, or is being changed. */
     public boolean outdates(Attributes version) {
-        Item edit = edits.isEmpty() ? null : edits.get(version.visibleInode());
+        Change edit = edits.isEmpty() ? null : edits.get(version.visibleInode());
         return edit != null && version.ctimeNanos() < edit.value;
     }
 
     /** Records that the versions of a file whose ctime is below the given one are gone. */
-    public void putEdit(long inodeNumber, long leastCtimeNanos) {
-        put(EDIT, inodeNumber, leastCtimeNanos, NO_PACK);
+    public void putEdit(long inodeNumber, long minCtimeNanos) {
+        put(EDIT, inodeNumber, minCtimeNanos, NO_PACK);
     }
 
     /** Records that the versions before this one are gone. */
     public synchronized void putCurrentVersion(Attributes file) {
         if (outdates(file)) {
-            // The record of a change under way stays. Another mount may have ended that change, so a second one is
-            // added.
+            // The record that says UNDER_WAY must stay for this mount. Another mount may have finished that change,
+            // so the current version goes into a second record.
             persist(NOT_STORED, EDIT, file.visibleInode(), file.ctimeNanos(), NO_PACK);
         } else {
             putEdit(file.visibleInode(), file.ctimeNanos());
@@ -183,8 +208,8 @@ public final class ChangeLog implements AutoCloseable {
     }
 
     public @Nullable Refresh refreshOf(long subject) {
-        Item item = refreshes.get(subject);
-        return item == null ? null : new Refresh(item.value, item.pack);
+        Change change = refreshes.get(subject);
+        return change == null ? null : new Refresh(change.value, change.pack);
     }
 
     public Refresh putRefresh(long subject, long pack) {
@@ -195,7 +220,7 @@ public final class ChangeLog implements AutoCloseable {
 
     /** Says that changes may have been made of which there is no record. */
     public synchronized void noteUnknownChanges() {
-        refreshes.put(ROOT, new Item(NOT_STORED, nowMicros(), NO_PACK));
+        refreshes.put(ROOT, new Change(NOT_STORED, nowMicros(), NO_PACK));
         setOverflowMark();
     }
 
@@ -208,8 +233,8 @@ public final class ChangeLog implements AutoCloseable {
     }
 
     /**
-     * Replaces all records by the overflow mark. The caller must have stopped believing what its own mount has cached.
-     * The changes that are under way stay in memory, unless they alone would fill half of the log.
+     * Replaces all records by the overflow mark. The caller must already have invalidated what its own mount has
+     * cached. The edits that are under way stay in memory, unless they alone would fill half of the log.
      */
     public synchronized void startOver() {
         long underWay =
@@ -225,17 +250,18 @@ public final class ChangeLog implements AutoCloseable {
                 warnUnwritable(e);
             }
         }
-        setOverflowMark(); // again, for the records that other mounts added meanwhile
+        setOverflowMark(); // The second mark covers the records that other mounts added meanwhile.
     }
 
     private synchronized void put(int kind, long subject, long value, long pack) {
-        Map<Long, Item> items = requireNonNull(itemsOf(kind));
-        Item before = items.get(subject);
+        Map<Long, Change> changes = requireNonNull(changesOfKind(kind));
+        Change before = changes.get(subject);
         long offset = persist(before == null ? NOT_STORED : before.offset, kind, subject, value, pack);
-        items.put(subject, new Item(offset, value, pack));
+        changes.put(subject, new Change(offset, value, pack));
     }
 
     /** Writes a record or, failing that, sets the overflow mark. Returns where the record lies. */
+    @GuardedBy("this")
     private long persist(long oldOffset, int kind, long subject, long value, long pack) {
         long offset = NOT_STORED;
         if (files != null) {
@@ -252,6 +278,7 @@ public final class ChangeLog implements AutoCloseable {
     }
 
     /** Returns where the record now lies, or {@link #NOT_STORED}. Another mount may have emptied the log meanwhile. */
+    @GuardedBy("this")
     private long store(Fd records, long oldOffset, int kind, long subject, long value, long pack)
             throws ErrnoException {
         ByteLocks lock = new ByteLocks(records);
@@ -296,17 +323,21 @@ public final class ChangeLog implements AutoCloseable {
         }
     }
 
-    /** Makes what has been recorded outlast a power cut. Callers do not wait for this; a background thread does it. */
+    /**
+     * Makes what has been recorded outlast a power cut. A background thread calls this, so that writers need not wait.
+     */
     public void sync() {
-        if (unsynced && files != null) {
-            unsynced = false;
-            try {
-                files.records.sync();
-                files.overflowMark.sync();
-            } catch (ErrnoException e) {
-                warnUnwritable(e);
-                setOverflowMark();
+        synchronized (syncLock) {
+            if (unsynced && files != null) {
                 unsynced = false;
+                try {
+                    files.records.sync();
+                    files.overflowMark.sync();
+                } catch (ErrnoException e) {
+                    warnUnwritable(e);
+                    setOverflowMark();
+                    unsynced = false;
+                }
             }
         }
     }
@@ -318,12 +349,16 @@ public final class ChangeLog implements AutoCloseable {
                         + "), so later mounts will check every file once");
     }
 
+    /** Waits for running calls. A change that is put later stays in memory, with a warning that it was not recorded. */
     @Override
-    public void close() {
-        sync();
-        if (files != null) {
-            files.records.close();
-            files.overflowMark.close();
+    public synchronized void close() {
+        synchronized (syncLock) {
+            sync();
+            if (files != null) {
+                files.records.close();
+                files.overflowMark.close();
+            }
         }
+        buffer.close(); // store fails to lock the closed file before it touches the buffer.
     }
 }

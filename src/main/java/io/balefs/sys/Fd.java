@@ -5,7 +5,14 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
 
-/** An open file descriptor, and the calls made on it or, for a directory, relative to it. */
+/**
+ * An open file descriptor, and the calls made on it or, for a directory, relative to it. Any thread may call.
+ *
+ * <p>The kernel reuses a closed descriptor's number, perhaps for a file of another mount. So a second {@link #close}
+ * does nothing, and a call that begins after {@code close} fails with EBADF. Calls take no lock, so a call that races
+ * with {@code close} can still reach the reused number. Threads that share a descriptor must therefore finish their
+ * calls before it is closed, which {@code FdCache} ensures by counting them.
+ */
 public final class Fd implements AutoCloseable {
     public static final int O_RDONLY = 0;
     public static final int O_WRONLY = 01;
@@ -23,7 +30,10 @@ public final class Fd implements AutoCloseable {
     public static final int O_PATH = 010000000;
     static final int O_CLOEXEC = 02000000;
 
-    /** Flags for {@link #stat(Name, int, int)}. */
+    /**
+     * This and the next three are flags for {@link #stat(Name, int, int)}: none, AT_SYMLINK_NOFOLLOW,
+     * AT_STATX_FORCE_SYNC (ask the server) and AT_STATX_DONT_SYNC (use what the client has cached).
+     */
     public static final int FOLLOW = 0;
 
     public static final int NOFOLLOW = 0x100;
@@ -45,7 +55,10 @@ public final class Fd implements AutoCloseable {
     private static final int STATX_BASIC_STATS = 0x7FF;
     private static final int STATX_ATIME = 0x20;
     private static final int STATX_BTIME = 0x800;
+    private static final int LOCK_SH = 1;
+    private static final int LOCK_EX = 2;
     private static final int LOCK_NB = 4;
+    private static final int LOCK_UN = 8;
     private static final int F_DUPFD_CLOEXEC = 1030;
     private static final int F_SETFL = 4;
     private static final int POSIX_FADV_RANDOM = 1;
@@ -54,8 +67,13 @@ public final class Fd implements AutoCloseable {
 
     private static final int DIRENT_BATCH_BYTES = 256 * 1024;
 
-    private final int number;
+    /** The kernel refuses this number with EBADF. */
+    private static final int CLOSED_NUMBER = -1;
 
+    private final int number;
+    private volatile boolean closed;
+
+    /** Takes over an open descriptor. */
     public Fd(int number) {
         this.number = number;
     }
@@ -73,7 +91,7 @@ public final class Fd implements AutoCloseable {
         long path = CallBuffer.begin().string(name.bytes());
         int opened;
         do {
-            opened = Libc.C.openat(number, path, flags | O_CLOEXEC, mode);
+            opened = Libc.C.openat(number(), path, flags | O_CLOEXEC, mode);
         } while (Errno.interrupted(opened));
         return new Fd(opened);
     }
@@ -82,20 +100,21 @@ public final class Fd implements AutoCloseable {
         return open(name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0);
     }
 
+    /** The number to give to a system call. After {@link #close} it is -1, which makes the call fail with EBADF. */
     public int number() {
-        return number;
+        return closed ? CLOSED_NUMBER : number;
     }
 
     /** A path to this file for libraries that take only paths, and only in ASCII. */
     public String procPath() {
-        return "/proc/self/fd/" + number;
+        return "/proc/self/fd/" + number();
     }
 
-    /** Reads what is available; 0 means the end. */
+    /** Reads what is available, and returns the number of bytes. A count of 0 means the end of the file. */
     public int read(NativeBuffer into, int at, int length) throws ErrnoException {
         long count;
         do {
-            count = Libc.C.read(number, into.address(at, length), length);
+            count = Libc.C.read(number(), into.address(at, length), length);
         } while (Errno.interrupted(count));
         return (int) count;
     }
@@ -103,7 +122,7 @@ public final class Fd implements AutoCloseable {
     /** Writes the whole range. */
     public void write(NativeBuffer from, int at, int length) throws ErrnoException {
         for (int done = 0; done < length; ) {
-            long count = Libc.C.write(number, from.address(at + done, length - done), (long) length - done);
+            long count = Libc.C.write(number(), from.address(at + done, length - done), (long) length - done);
             done += Errno.interrupted(count) ? 0 : (int) count;
         }
     }
@@ -112,7 +131,7 @@ public final class Fd implements AutoCloseable {
     public int readAt(long offset, NativeBuffer into, int at, int length) throws ErrnoException {
         long count;
         do {
-            count = Libc.C.pread(number, into.address(at, length), length, offset);
+            count = Libc.C.pread(number(), into.address(at, length), length, offset);
         } while (Errno.interrupted(count));
         return (int) count;
     }
@@ -120,8 +139,8 @@ public final class Fd implements AutoCloseable {
     /** Writes the whole range. */
     public void writeAt(long offset, NativeBuffer from, int at, int length) throws ErrnoException {
         for (int done = 0; done < length; ) {
-            long count =
-                    Libc.C.pwrite(number, from.address(at + done, length - done), (long) length - done, offset + done);
+            long count = Libc.C.pwrite(
+                    number(), from.address(at + done, length - done), (long) length - done, offset + done);
             done += Errno.interrupted(count) ? 0 : (int) count;
         }
     }
@@ -135,7 +154,10 @@ public final class Fd implements AutoCloseable {
         return statx(name, flags, STATX_BASIC_STATS, homeDevice);
     }
 
-    /** This file's attributes without atime. A network client refetches that after every read. */
+    /**
+     * This file's attributes without atime. Asking for atime would make a network client go to its server after every
+     * read.
+     */
     public Attributes version(int flags, int homeDevice) throws ErrnoException {
         return statx(SELF, flags, STATX_BASIC_STATS & ~STATX_ATIME, homeDevice);
     }
@@ -145,7 +167,7 @@ public final class Fd implements AutoCloseable {
         int result = scratch.reserve(Attributes.STATX_BYTES);
         try {
             Syscall.STATX.call(
-                    number, scratch.string(name.bytes()), flags | AT_EMPTY_PATH, mask, scratch.address(result));
+                    number(), scratch.string(name.bytes()), flags | AT_EMPTY_PATH, mask, scratch.address(result));
         } catch (ErrnoException e) {
             // Even an empty path is walked, and NFS fails that walk for a file that another node has removed
             // (nfs_weak_revalidate). The file can still be read while it is open, and fstat walks no path.
@@ -164,16 +186,20 @@ public final class Fd implements AutoCloseable {
     Attributes fstat(int homeDevice) throws ErrnoException {
         CallBuffer scratch = CallBuffer.begin();
         int result = scratch.reserve(Attributes.STATX_BYTES);
-        Syscall.FSTAT.call(number, scratch.address(result));
+        Syscall.FSTAT.call(number(), scratch.address(result));
         return Attributes.fromStat(scratch.bytes(), result, homeDevice);
     }
 
-    /** When the file was made, as far as the client knows without asking; otherwise 0. */
+    /**
+     * When the file was made, in nanoseconds since the epoch, if the client knows that without asking its server;
+     * otherwise 0.
+     */
     public long birthNanos() {
         CallBuffer scratch = CallBuffer.begin();
         int at = scratch.reserve(Attributes.STATX_BYTES);
         try {
-            Syscall.STATX.call(number, scratch.string(""), DONT_SYNC | AT_EMPTY_PATH, STATX_BTIME, scratch.address(at));
+            Syscall.STATX.call(
+                    number(), scratch.string(""), DONT_SYNC | AT_EMPTY_PATH, STATX_BTIME, scratch.address(at));
         } catch (ErrnoException e) {
             return 0;
         }
@@ -184,19 +210,20 @@ public final class Fd implements AutoCloseable {
     public StatFs statFs() throws ErrnoException {
         CallBuffer scratch = CallBuffer.begin();
         int result = scratch.reserve(StatFs.STATFS_BYTES);
-        Syscall.FSTATFS.call(number, scratch.address(result));
+        Syscall.FSTATFS.call(number(), scratch.address(result));
         return StatFs.fromStatfs(scratch.bytes(), result);
     }
 
     public byte[] readlink(Name name) throws ErrnoException {
         CallBuffer scratch = CallBuffer.begin();
         int result = scratch.reserve(PATH_MAX);
-        long length = Syscall.READLINKAT.call(number, scratch.string(name.bytes()), scratch.address(result), PATH_MAX);
+        long length =
+                Syscall.READLINKAT.call(number(), scratch.string(name.bytes()), scratch.address(result), PATH_MAX);
         return scratch.toArray(result, (int) length);
     }
 
     public void access(Name name, int mask) throws ErrnoException {
-        Syscall.FACCESSAT.call(number, CallBuffer.begin().string(name.bytes()), mask);
+        Syscall.FACCESSAT.call(number(), CallBuffer.begin().string(name.bytes()), mask);
     }
 
     /** Visits every entry but "." and "..", from the descriptor's current position. */
@@ -253,7 +280,7 @@ public final class Fd implements AutoCloseable {
     }
 
     public void unlink(Name name, boolean directory) throws ErrnoException {
-        Syscall.UNLINKAT.call(number, CallBuffer.begin().string(name.bytes()), directory ? AT_REMOVEDIR : 0);
+        Syscall.UNLINKAT.call(number(), CallBuffer.begin().string(name.bytes()), directory ? AT_REMOVEDIR : 0);
     }
 
     public void rename(Name from, Name to) throws ErrnoException {
@@ -282,45 +309,45 @@ public final class Fd implements AutoCloseable {
     }
 
     public void chmod(int mode) throws ErrnoException {
-        Syscall.FCHMOD.call(number, mode);
+        Syscall.FCHMOD.call(number(), mode);
     }
 
-    /** -1 leaves an id as it is. */
+    /** An id of -1 leaves that id unchanged. */
     public void chown(int uid, int gid) throws ErrnoException {
-        Syscall.FCHOWN.call(number, uid, gid);
+        Syscall.FCHOWN.call(number(), uid, gid);
     }
 
     public void truncate(long length) throws ErrnoException {
-        Syscall.FTRUNCATE.call(number, length);
+        Syscall.FTRUNCATE.call(number(), length);
     }
 
     public void sync() throws ErrnoException {
-        Syscall.FSYNC.call(number);
+        Syscall.FSYNC.call(number());
     }
 
     /** Sets the file's times to now. */
     public void touch() throws ErrnoException {
-        Syscall.UTIMENSAT.call(number);
+        Syscall.UTIMENSAT.call(number());
     }
 
     /** Turns the kernel's readahead off for this descriptor. */
     public void adviseRandom() throws ErrnoException {
-        Syscall.FADVISE64.call(number, 0, 0, POSIX_FADV_RANDOM);
+        Syscall.FADVISE64.call(number(), 0, 0, POSIX_FADV_RANDOM);
     }
 
     /** Drops the file's clean pages from this node's memory. */
     public void dropPages() throws ErrnoException {
-        Syscall.FADVISE64.call(number, 0, 0, POSIX_FADV_DONTNEED);
+        Syscall.FADVISE64.call(number(), 0, 0, POSIX_FADV_DONTNEED);
     }
 
     /** Writes back everything on this file's filesystem. */
     public void syncFilesystem() throws ErrnoException {
-        Syscall.SYNCFS.call(number);
+        Syscall.SYNCFS.call(number());
     }
 
     /** Sets O_APPEND, O_DIRECT and the other status flags. */
     public void setStatusFlags(int flags) throws ErrnoException {
-        Syscall.FCNTL.call(number, F_SETFL, flags);
+        Syscall.FCNTL.call(number(), F_SETFL, flags);
     }
 
     /** Takes an exclusive {@code flock} that lasts until close; returns false if someone else has it. */
@@ -330,9 +357,9 @@ public final class Fd implements AutoCloseable {
 
     /** As {@link #tryLock()}, with any of {@link RangeLock}'s types. */
     public boolean tryLock(int type) throws ErrnoException {
-        int operation = type == RangeLock.SHARED ? 1 : type == RangeLock.EXCLUSIVE ? 2 : 8;
+        int operation = type == RangeLock.SHARED ? LOCK_SH : type == RangeLock.EXCLUSIVE ? LOCK_EX : LOCK_UN;
         try {
-            Syscall.FLOCK.call(number, operation | LOCK_NB);
+            Syscall.FLOCK.call(number(), operation | LOCK_NB);
             return true;
         } catch (ErrnoException e) {
             if (e.is(Errno.EAGAIN)) {
@@ -344,17 +371,25 @@ public final class Fd implements AutoCloseable {
 
     /** Another descriptor of the same open file. */
     public Fd duplicate() throws ErrnoException {
-        return new Fd((int) Syscall.FCNTL.call(number, F_DUPFD_CLOEXEC, 0));
+        return new Fd((int) Syscall.FCNTL.call(number(), F_DUPFD_CLOEXEC, 0));
     }
 
     /** Makes another descriptor number refer to this file. */
     public void duplicateTo(int target) throws ErrnoException {
-        Syscall.DUP3.call(number, target, 0);
+        Syscall.DUP3.call(number(), target, 0);
     }
 
     /** Ignores errors. Call {@link WriteCalls#commit} first on a file whose contents someone will rely on. */
     @Override
     public void close() {
-        Libc.C.close(number);
+        if (markClosed()) {
+            Libc.C.close(number);
+        }
+    }
+
+    private synchronized boolean markClosed() {
+        boolean wasOpen = !closed;
+        closed = true;
+        return wasOpen;
     }
 }

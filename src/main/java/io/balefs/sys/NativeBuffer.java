@@ -10,8 +10,13 @@ import java.util.Objects;
 import java.util.zip.CRC32C;
 
 /**
- * Memory outside the heap, which {@link #allocate} aligns to a page. Pages cost nothing until they are touched. It is freed by {@link #close}, or
- * once unreachable. All access is by absolute index, so threads may share one for reading.
+ * Memory outside the heap, which {@link #allocate} aligns to a page. Pages cost nothing until they are touched. The
+ * memory is unmapped by {@link #close}, or once the buffer and all its views are unreachable. All access is by absolute
+ * index, so threads may share a buffer for reading.
+ *
+ * <p>After {@code close}, access through this object or through {@link #bytes} throws IndexOutOfBoundsException.
+ * Nothing protects an access that races with {@code close}, or a slice or an address that was taken earlier: those
+ * crash the JVM. An owner that cannot wait for its users must drop the buffer without closing it.
  */
 public final class NativeBuffer implements AutoCloseable {
     /** The smallest page of any supported machine. File formats use this size, since they must not vary by machine. */
@@ -21,10 +26,10 @@ public final class NativeBuffer implements AutoCloseable {
     public static final int SYSTEM_PAGE_BYTES = (int) PageManager.getInstance().pageSize();
 
     private static final Cleaner CLEANER = Cleaner.create();
-    private static final int READ_WRITE = 0x3;
-    private static final int SHARED = 0x1;
-    private static final int PRIVATE = 0x2;
-    private static final int PRIVATE_ANONYMOUS = 0x22;
+    private static final int PROT_READ_WRITE = 0x3;
+    private static final int MAP_SHARED = 0x1;
+    private static final int MAP_PRIVATE = 0x2;
+    private static final int MAP_PRIVATE_ANONYMOUS = 0x22;
 
     private final long address;
     private final ByteBuffer bytes;
@@ -39,7 +44,7 @@ public final class NativeBuffer implements AutoCloseable {
     }
 
     public static NativeBuffer allocate(int capacity) {
-        long address = Libc.C.mmap(0, capacity, READ_WRITE, PRIVATE_ANONYMOUS, -1, 0, 0);
+        long address = Libc.C.mmap(0, capacity, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS, -1, 0, 0);
         if (address == -1) {
             throw new OutOfMemoryError("cannot map " + capacity + " bytes");
         }
@@ -52,7 +57,7 @@ public final class NativeBuffer implements AutoCloseable {
 
     /** Maps part of a file privately. */
     public static NativeBuffer map(Fd file, long offset, int length) throws ErrnoException {
-        return map(file, offset, length, PRIVATE);
+        return map(file, offset, length, MAP_PRIVATE);
     }
 
     /** Maps part of a file so that writes reach it. The file grows if it is too short. */
@@ -60,13 +65,13 @@ public final class NativeBuffer implements AutoCloseable {
         if (file.stat().size() < offset + length) {
             file.truncate(offset + length);
         }
-        return map(file, offset, length, SHARED);
+        return map(file, offset, length, MAP_SHARED);
     }
 
     /** The offset need not be on a page boundary, so that no file's layout depends on the size of a page. */
     private static NativeBuffer map(Fd file, long offset, int length, int flags) throws ErrnoException {
         int skip = (int) (offset % SYSTEM_PAGE_BYTES);
-        long address = Libc.C.mmap(0, skip + length, READ_WRITE, flags, file.number(), offset - skip, 0);
+        long address = Libc.C.mmap(0, skip + length, PROT_READ_WRITE, flags, file.number(), offset - skip, 0);
         if (address == -1) {
             throw new ErrnoException(Errno.last());
         }
@@ -86,7 +91,7 @@ public final class NativeBuffer implements AutoCloseable {
         }
     }
 
-    /** A little-endian view. Use its absolute methods only. */
+    /** A little-endian view. Use only its absolute methods, and leave its position and limit alone. */
     public ByteBuffer bytes() {
         return bytes;
     }
@@ -101,7 +106,7 @@ public final class NativeBuffer implements AutoCloseable {
 
     /** The address of a range that native code is about to use, once the range is known to lie inside. */
     public long address(int at, int length) {
-        return address + Objects.checkFromIndexSize(at, length, bytes.capacity());
+        return address + Objects.checkFromIndexSize(at, length, bytes.limit());
     }
 
     public byte[] toArray(int at, int length) {
@@ -122,6 +127,7 @@ public final class NativeBuffer implements AutoCloseable {
 
     @Override
     public void close() {
+        bytes.limit(0); // Every later access fails its bounds check, and so never reaches the unmapped memory.
         unmap.clean();
     }
 }

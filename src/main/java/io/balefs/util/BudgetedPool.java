@@ -1,5 +1,7 @@
 package io.balefs.util;
 
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
@@ -13,30 +15,44 @@ final class BudgetedPool extends ThreadPoolExecutor {
     private final String name;
     private final int essential;
     private final ThreadBudget budget;
+    private final Queue<Thread> threads = new ConcurrentLinkedQueue<>();
 
-    private BudgetedPool(String name, int essential, int threads, int backlog, ThreadBudget budget) {
-        super(threads, threads, 0, TimeUnit.SECONDS, new LinkedBlockingQueue<>(backlog));
+    private BudgetedPool(String name, int essential, int maxThreads, int backlog, ThreadBudget budget) {
+        super(maxThreads, maxThreads, 0, TimeUnit.SECONDS, new LinkedBlockingQueue<>(backlog));
         this.name = name;
         this.essential = essential;
         this.budget = budget;
     }
 
-    static BudgetedPool start(String name, int essential, int threads, int backlog, ThreadBudget budget) {
-        BudgetedPool pool = new BudgetedPool(name, essential, threads, backlog, budget);
+    static BudgetedPool start(String name, int essential, int maxThreads, int backlog, ThreadBudget budget) {
+        BudgetedPool pool = new BudgetedPool(name, essential, maxThreads, backlog, budget);
         pool.setThreadFactory(pool::newThread);
         try {
             for (int i = 0; i < essential; i++) {
                 pool.prestartCoreThread();
             }
         } catch (OutOfMemoryError e) {
-            throw Threads.refused(e);
+            throw EssentialThreads.refused(e);
         }
         return pool;
     }
 
     /** A {@link ThreadPoolExecutor} queues the task when its factory returns null. */
     private @Nullable Thread newThread(Runnable worker) {
-        return getPoolSize() < essential ? Threads.daemon(name, worker) : budget.newThread(name, worker);
+        Thread thread =
+                getPoolSize() < essential ? EssentialThreads.newThread(name, worker) : budget.newThread(name, worker);
+        if (thread != null) {
+            threads.removeIf(earlier -> earlier.getState() == Thread.State.TERMINATED);
+            threads.add(thread);
+        }
+        return thread;
+    }
+
+    /** Waits for the threads of a terminated pool. A pool counts as terminated a moment before its threads are gone. */
+    void joinThreads() throws InterruptedException {
+        for (Thread thread : threads) {
+            thread.join();
+        }
     }
 
     @Override

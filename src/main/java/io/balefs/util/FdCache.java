@@ -10,13 +10,15 @@ import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A bounded set of open files shared between threads. A file is closed once it has been dropped and its last user is
- * done. Idle ones go too, since an open descriptor keeps a deleted file's space.
+ * A bounded set of open files that threads share. A file is closed once the cache has dropped it and its last {@link
+ * Lease} is closed, so never under a running call. Idle files are dropped too, because an open descriptor keeps a
+ * deleted file's space in use. Any thread may call.
  */
 public final class FdCache<K, V extends FdCache.OpenFile> implements AutoCloseable {
-    private static final Duration IDLE = Duration.ofSeconds(20);
+    private static final Duration MAX_IDLE = Duration.ofSeconds(20);
 
     private final Cache<K, Lease<V>> open;
+    private volatile boolean closed;
 
     /** Something that holds a descriptor. */
     public interface OpenFile extends AutoCloseable {
@@ -24,10 +26,10 @@ public final class FdCache<K, V extends FdCache.OpenFile> implements AutoCloseab
         void close();
     }
 
-    /** The right to use a file until {@link #close}. */
+    /** The right to use a file. Each lease that {@link #find} or {@link #add} returns must be closed exactly once. */
     public static final class Lease<V extends OpenFile> implements AutoCloseable {
         private final V file;
-        private final AtomicInteger users = new AtomicInteger(2); // the set and the opener
+        private final AtomicInteger users = new AtomicInteger(2); // The cache and the thread that added the file.
 
         private Lease(V file) {
             this.file = file;
@@ -49,17 +51,17 @@ public final class FdCache<K, V extends FdCache.OpenFile> implements AutoCloseab
         }
     }
 
-    public FdCache(int limit) {
+    public FdCache(int maxFiles) {
         open = Caffeine.newBuilder()
-                .maximumSize(limit)
-                .expireAfterAccess(IDLE)
+                .maximumSize(maxFiles)
+                .expireAfterAccess(MAX_IDLE)
                 .executor(Runnable::run)
                 .<K, Lease<V>>removalListener(
                         (key, lease, cause) -> requireNonNull(lease).close())
                 .build();
     }
 
-    /** The file if it is open, else null. */
+    /** A lease on the file, or null if the file is not open. */
     public @Nullable Lease<V> find(K key) {
         Lease<V> lease = open.getIfPresent(key);
         return lease != null && lease.retain() ? lease : null;
@@ -69,6 +71,9 @@ public final class FdCache<K, V extends FdCache.OpenFile> implements AutoCloseab
     public Lease<V> add(K key, V file) {
         Lease<V> lease = new Lease<>(file);
         open.put(key, lease);
+        if (closed) {
+            open.invalidate(key);
+        }
         return lease;
     }
 
@@ -80,12 +85,15 @@ public final class FdCache<K, V extends FdCache.OpenFile> implements AutoCloseab
         open.asMap().keySet().removeIf(unwanted);
     }
 
+    /** Closes the files that have been idle too long. The cache has no thread to do this by itself. */
     public void closeIdle() {
         open.cleanUp();
     }
 
+    /** Drops every file. A file that is added later is closed with its lease. */
     @Override
     public void close() {
+        closed = true;
         open.invalidateAll();
     }
 }

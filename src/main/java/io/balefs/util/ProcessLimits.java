@@ -41,9 +41,10 @@ final class ProcessLimits {
     private static List<String> cgroupValues(String root, String controller, String fileInV2, String fileInV1) {
         List<String> values = new ArrayList<>();
         for (String line : lines(root + "/proc/self/cgroup")) {
-            // A line is "ID:CONTROLLERS:PATH", and version 2 of cgroups names no controller.
+            // A line is "ID:CONTROLLERS:PATH", with commas between controllers. Version 2 of cgroups names none.
             String[] fields = line.split(":", 3);
-            if (fields.length == 3 && (fields[1].isEmpty() || fields[1].equals(controller))) {
+            if (fields.length == 3
+                    && (fields[1].isEmpty() || List.of(fields[1].split(",", -1)).contains(controller))) {
                 String group = root + "/sys/fs/cgroup/" + fields[1];
                 for (String name : fields[2].split("/", -1)) {
                     group += "/" + name;

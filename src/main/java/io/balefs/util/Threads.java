@@ -7,6 +7,7 @@ import java.io.UncheckedIOException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
@@ -25,7 +26,7 @@ import java.util.function.IntFunction;
  * starts the threads that it cannot do without before it serves, and every later thread is optional.
  */
 public final class Threads {
-    private static final String REMEDY = "raise ulimit -u or the cgroup's pids.max, or end other processes";
+    private static final long STOP_TIMEOUT_NANOS = TimeUnit.SECONDS.toNanos(1);
 
     private Threads() {}
 
@@ -36,11 +37,11 @@ public final class Threads {
 
     /** Starts an essential thread. If the system refuses, this throws an UncheckedIOException around a {@link UserError}. */
     public static Thread start(String name, Runnable work) {
-        Thread thread = daemon(name, work);
+        Thread thread = EssentialThreads.newThread(name, work);
         try {
             thread.start();
         } catch (OutOfMemoryError e) {
-            throw refused(e);
+            throw EssentialThreads.refused(e);
         }
         return thread;
     }
@@ -69,7 +70,7 @@ public final class Threads {
             CompletableFuture.delayedExecutor(1, TimeUnit.NANOSECONDS, Runnable::run)
                     .execute(() -> {});
         } catch (OutOfMemoryError e) {
-            throw refused(e);
+            throw EssentialThreads.refused(e);
         }
     }
 
@@ -83,7 +84,7 @@ public final class Threads {
             }
         } catch (UncheckedIOException e) {
             throw new UserError("a mount needs " + count + " more threads, and the system allows " + started.size()
-                    + "; " + REMEDY);
+                    + "; " + EssentialThreads.REMEDY);
         } finally {
             end.release(count);
         }
@@ -96,38 +97,51 @@ public final class Threads {
         }
     }
 
-    static UncheckedIOException refused(OutOfMemoryError cause) {
-        UserError failure = new UserError("cannot start a thread; " + REMEDY);
-        failure.initCause(cause);
-        return new UncheckedIOException(failure.getMessage(), failure);
-    }
-
-    /** Drops a pool's waiting tasks, and gives the running ones a moment to end. One stuck on the source is left. */
-    public static void stop(ExecutorService pool) {
-        pool.shutdownNow();
+    /**
+     * Cancels a pool's waiting tasks, interrupts its running tasks, and waits up to a second for its threads to end. A
+     * thread that is stuck on the source is left behind.
+     *
+     * @return whether every task has ended, so that whatever the tasks use can be closed
+     */
+    public static boolean stop(ExecutorService pool) {
         try {
-            pool.awaitTermination(1, TimeUnit.SECONDS);
+            return shutDown(pool, STOP_TIMEOUT_NANOS);
         } catch (InterruptedException e) {
             Thread.currentThread().interrupt();
+            return pool.isTerminated();
         }
     }
 
-    /** Drops a pool's waiting tasks, and waits for the running ones however long they take. */
+    /** As {@link #stop}, but waits for the running tasks however long they take. */
     public static void drain(ExecutorService pool) throws InterruptedIOException {
-        pool.shutdownNow();
         try {
-            pool.awaitTermination(Long.MAX_VALUE, TimeUnit.NANOSECONDS);
+            shutDown(pool, Long.MAX_VALUE);
         } catch (InterruptedException e) {
             throw interrupted();
         }
     }
 
-    /** Waits for a result, and throws what the work threw. */
+    private static boolean shutDown(ExecutorService pool, long timeoutNanos) throws InterruptedException {
+        for (Runnable dropped : pool.shutdownNow()) {
+            if (dropped instanceof Future<?> future) {
+                future.cancel(false); // Otherwise a thread that waits for the result would wait for ever.
+            }
+        }
+        boolean terminated = pool.awaitTermination(timeoutNanos, TimeUnit.NANOSECONDS);
+        if (terminated && pool instanceof BudgetedPool budgeted) {
+            budgeted.joinThreads();
+        }
+        return terminated;
+    }
+
+    /** Waits for a result, and throws what the work threw. Cancelled work gives an InterruptedIOException. */
     public static <T> T await(Future<T> future) throws IOException {
         try {
             return future.get();
         } catch (InterruptedException e) {
             throw interrupted();
+        } catch (CancellationException e) {
+            throw new InterruptedIOException("cancelled");
         } catch (ExecutionException e) {
             if (e.getCause() instanceof IOException failure) {
                 throw failure;
@@ -147,9 +161,10 @@ public final class Threads {
             running.add(task);
             start(name, task);
         }
+        // All tasks end before any failure is thrown, so that none is left running.
         for (FutureTask<T> task : running) {
             finishesWithin(task, Long.MAX_VALUE);
-        } // a failure must not leave others running
+        }
         List<T> results = new ArrayList<>();
         for (FutureTask<T> task : running) {
             results.add(await(task));
@@ -157,13 +172,13 @@ public final class Threads {
         return results;
     }
 
-    /** Whether the work ended, well or not, in time. */
+    /** Whether the work ended within the time, with a result, a failure or a cancellation. */
     public static boolean finishesWithin(Future<?> future, long nanos) throws IOException {
         try {
             future.get(nanos, TimeUnit.NANOSECONDS);
         } catch (InterruptedException e) {
             throw interrupted();
-        } catch (ExecutionException | TimeoutException e) {
+        } catch (ExecutionException | CancellationException | TimeoutException e) {
             return future.isDone();
         }
         return true;
@@ -183,13 +198,10 @@ public final class Threads {
         return new InterruptedIOException("interrupted");
     }
 
-    static Thread daemon(String name, Runnable work) {
-        Thread thread = new Thread(work, name);
-        thread.setDaemon(true);
-        return thread;
-    }
-
-    /** Does work that a stalled filesystem could hold for ever, and gives up on it in time. */
+    /**
+     * Does work that a stalled filesystem could block for ever on a thread of its own, and throws if the work exceeds
+     * the limit. {@code what} names the filesystem in the message.
+     */
     public static <T> T within(Duration limit, String what, IoSupplier<T> work) throws IOException {
         FutureTask<T> task = new FutureTask<>(work::run);
         start("balefs-bounded", task);
