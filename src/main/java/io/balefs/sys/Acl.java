@@ -12,11 +12,12 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Who holds some permission on a file, by its POSIX ACL or, where it has none, by its mode.
+ * Who holds one permission on a file, according to the file's POSIX ACL or, if it has none, its mode.
  *
- * @param users named users, and whether each has the permission; the owner is not among them
- * @param groups the owning group and named groups, likewise
- * @param opaque whether an NFSv4 ACL says more than the mode does
+ * @param users the users that the ACL names, and whether each has the permission; the owner is not among them
+ * @param groups the owning group and the groups that the ACL names, and whether each has the permission
+ * @param others whether everyone else has the permission
+ * @param opaque whether the file has an NFSv4 ACL that may say more than the mode does
  */
 public record Acl(
         int owner, Map<Integer, Boolean> users, Map<Integer, Boolean> groups, boolean others, boolean opaque) {
@@ -26,6 +27,8 @@ public record Acl(
     static final String GPFS_NFS4 = "system.gpfs_nfs4_acl";
     public static final int READ = 4;
     public static final int LIST_AND_ENTER = 5;
+
+    private static final int ENTER = 1;
 
     // A POSIX ACL is a u32 version, then entries: u16 tag, u16 permissions, u32 id.
     private static final int FIRST_ENTRY = 4;
@@ -62,6 +65,7 @@ public record Acl(
         }
     }
 
+    /** {@code posix} is the value of the attribute {@link #POSIX}, which is empty if the file has no POSIX ACL. */
     public static Acl of(Attributes file, byte[] posix, boolean opaque, int permission) {
         Map<Integer, Boolean> users = new HashMap<>();
         Map<Integer, Boolean> groups = new HashMap<>();
@@ -87,7 +91,10 @@ public record Acl(
         return (bits & permission) == permission;
     }
 
-    /** An NFSv4 ACL in XDR: a count, then for each entry its type, flags, mask and a padded string. */
+    /**
+     * Whether an NFSv4 ACL names anyone but the owner, the group and everyone, or cannot be parsed. The ACL is in XDR:
+     * a count, then for each entry its type, flags, mask and a padded string.
+     */
     private static boolean namesAnyone(byte[] nfs4) {
         ByteBuffer in = ByteBuffer.wrap(nfs4);
         try {
@@ -104,7 +111,10 @@ public record Acl(
         }
     }
 
-    /** A POSIX ACL in which whoever could list and enter the directory has {@code permission}, and others none. */
+    /**
+     * Turns a directory's POSIX ACL into one that gives {@code permission} to whoever could list and enter the
+     * directory, {@code ownerPermission} to the owner, and nothing to anyone else.
+     */
     public static byte[] rewrite(byte[] posix, int permission, int ownerPermission) {
         ByteBuffer entries = ByteBuffer.wrap(posix.clone()).order(ByteOrder.LITTLE_ENDIAN);
         for (int at = FIRST_ENTRY; at + ENTRY_BYTES <= posix.length; at += ENTRY_BYTES) {
@@ -122,7 +132,10 @@ public record Acl(
         return !others && !users.containsValue(true) && !groups.containsValue(true);
     }
 
-    /** Whether everyone but the owner that {@code audience} lets in is sure to be let in here. */
+    /**
+     * Whether every user to whom {@code audience} gives its permission, apart from the owner, is sure to have the
+     * permission of this ACL too.
+     */
     public boolean includes(Acl audience) {
         if (isOpenToAll() || audience.isOwnerOnly()) {
             return true;
@@ -143,14 +156,18 @@ public record Acl(
                         .allMatch(group -> !group.getValue() || groups.getOrDefault(group.getKey(), false));
     }
 
-    /** A directory above the source, but not above another place, may be all that keeps people out. Null if there is none. */
+    /**
+     * The nearest directory above {@code sourcePath} that not everyone may enter and that is not also above {@code
+     * otherPath}, or null if there is none. Such a directory may be all that keeps people out of the source, and it
+     * would not protect a copy at {@code otherPath}.
+     */
     public static @Nullable String guardAbove(String sourcePath, String otherPath) {
         for (String path = LocalPaths.parent(sourcePath);
                 !LocalPaths.isWithin(otherPath, path);
                 path = LocalPaths.parent(path)) {
             boolean open;
             try (Fd directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
-                open = of(directory.stat(), directory.xattr(POSIX), isOpaque(directory::xattr), 1)
+                open = of(directory.stat(), directory.xattr(POSIX), isOpaque(directory::xattr), ENTER)
                         .isOpenToAll();
             } catch (IOException e) {
                 open = false;

@@ -43,7 +43,7 @@ public record Attributes(
     public static final int SYMLINK = 0120000;
     public static final int SOCKET = 0140000;
 
-    /** Stands in where nothing is known. It equals no real file's version. */
+    /** Stands in where nothing is known. It is not the same version as any real file. */
     public static final Attributes NONE = read(ByteBuffer.allocate(BYTES), 0);
 
     static final int STATX_BYTES = 256;
@@ -148,12 +148,15 @@ public record Attributes(
                 .build();
     }
 
-    /** The inode number to show. */
+    /** The inode number that a mount reports for this file. */
     public long visibleInode() {
         return visibleInode(device, inode);
     }
 
-    /** The source's own number, unless the file is on another filesystem, whose numbers could clash with it. */
+    /**
+     * The source's own inode number. A file on another filesystem below the source gets its device mixed in, because
+     * that filesystem's numbers could clash with the source's.
+     */
     public static long visibleInode(int device, long inode) {
         return device == 0 ? inode : inode ^ (device * 0x9E3779B97F4A7C15L & 0x7FFF_FF00_0000_0000L);
     }
@@ -166,7 +169,10 @@ public record Attributes(
         return mtime * 1_000_000_000 + mtimeNsec;
     }
 
-    /** Equal for one version, and otherwise almost certainly not. */
+    /**
+     * A hash of the fields that {@link #sameVersion} compares. Different versions almost certainly have different
+     * digests.
+     */
     public long versionDigest() {
         ByteBuffer fields = ByteBuffer.allocate(6 * Long.BYTES)
                 .putLong(mode)
@@ -212,8 +218,9 @@ public record Attributes(
     }
 
     /**
-     * The time from which a further change must show in the timestamps. Until then the file could change again within
-     * the same tick. It allows a second for the server's clock, and another where timestamps are whole seconds.
+     * When this version becomes <em>settled</em>: from then on, any further change must alter the timestamps. Until
+     * then the file could change again within the same tick of the clock. The result allows one second for the skew of
+     * the server's clock, and another if timestamps are whole seconds.
      */
     public long settlesAtEpochMillis() {
         return ctime * 1000 + (ctimeNsec == 0 ? 2000 : 1000 + ctimeNsec / 1_000_000);

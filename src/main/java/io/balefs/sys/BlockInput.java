@@ -3,7 +3,7 @@ package io.balefs.sys;
 import java.io.IOException;
 import java.io.InputStream;
 
-/** A stream that reads in blocks, and takes a single byte as a block of one. */
+/** An InputStream whose subclass implements only the reading of arrays. */
 public abstract class BlockInput extends InputStream {
     @Override
     public final int read() throws IOException {

@@ -4,8 +4,8 @@ import java.time.Duration;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * Locks on single bytes of one file, as named locks between processes. They belong to the open file, so they end with
- * the process, and they do not exclude its own threads from each other.
+ * Locks on single bytes of one file, which processes use as numbered mutexes. A lock belongs to the open file, so it
+ * ends with its process, and threads that share the descriptor do not exclude each other.
  */
 public final class ByteLocks {
     private static final long POLL_NANOS = 500_000;
@@ -16,7 +16,10 @@ public final class ByteLocks {
         this.file = file;
     }
 
-    /** Waits no longer than the timeout, since the holder may have been suspended. */
+    /**
+     * Takes an exclusive lock, or returns false after the timeout. The wait is bounded because the holder may have been
+     * suspended.
+     */
     public boolean lock(long position, Duration timeout) throws ErrnoException {
         long deadline = System.nanoTime() + timeout.toNanos();
         while (!at(position, RangeLock.EXCLUSIVE).tryOn(file)) {
@@ -28,6 +31,7 @@ public final class ByteLocks {
         return true;
     }
 
+    /** Takes a shared lock, or fails at once with EAGAIN. */
     public void share(long position) throws ErrnoException {
         if (!at(position, RangeLock.SHARED).tryOn(file)) {
             throw new ErrnoException(Errno.EAGAIN);

@@ -5,9 +5,10 @@ import java.util.List;
 
 /** One thread's space for the arguments and results of one native call. {@link #begin} discards the previous call's. */
 public final class CallBuffer {
+    private static final int CAPACITY_BYTES = 512 * 1024;
     private static final ThreadLocal<CallBuffer> OF_THREAD = ThreadLocal.withInitial(CallBuffer::new);
 
-    private final NativeBuffer memory = NativeBuffer.allocate(512 * 1024);
+    private final NativeBuffer memory = NativeBuffer.allocate(CAPACITY_BYTES);
     private int used;
 
     private CallBuffer() {}
@@ -18,7 +19,7 @@ public final class CallBuffer {
         return scratch;
     }
 
-    /** Sets aside zeroed space and returns its index. */
+    /** Sets aside zeroed space, aligned to 8 bytes, and returns its offset in {@link #bytes}. */
     public int reserve(int length) {
         int at = used;
         used += (length + 7) & ~7;

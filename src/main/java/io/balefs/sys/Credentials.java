@@ -6,11 +6,12 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Whom a call is made for. Linux keeps identity for each thread, and only the C library's wrappers change it for all,
- * so one thread of a root daemon can act as one caller.
+ * The user and groups that a system call is made for. Linux keeps credentials for each thread, and only the C library's
+ * wrappers change them for the whole process. So by making the raw system calls, one thread of a root daemon can act as
+ * one caller.
  */
 public final class Credentials {
-    /** The process's own. */
+    /** The credentials of this process. */
     public static final Credentials OWN = new Credentials(Host.uid(), Host.gid(), 0);
 
     private static final Pattern GROUPS = Pattern.compile("^Groups:(.*)$", Pattern.MULTILINE);
@@ -19,14 +20,16 @@ public final class Credentials {
 
     private final int uid;
     private final int gid;
-    private final int thread;
+    private final int threadId;
     private volatile int @Nullable [] groups;
 
-    /** The thread's secondary groups are looked up at the first use, when it must still exist. */
-    public Credentials(int uid, int gid, int thread) {
+    /**
+     * The secondary groups are read from /proc at the first {@link #run}, so the caller's thread must still exist then.
+     */
+    public Credentials(int uid, int gid, int threadId) {
         this.uid = uid;
         this.gid = gid;
-        this.thread = thread;
+        this.threadId = threadId;
     }
 
     public int uid() {
@@ -37,14 +40,17 @@ public final class Credentials {
         return gid;
     }
 
-    /** The work must only make system calls: a thread or a cache file made meanwhile would belong to the caller. */
+    /**
+     * Does the work with these credentials. The work must only make system calls, because a thread or a cache file that
+     * it created would belong to the caller.
+     */
     public <T> T run(IoSupplier<T> work) throws IOException {
         if (equals(OWN)) {
             return work.run();
         }
         int[] secondary = groups;
         if (secondary == null) {
-            secondary = groupsOf(Integer.toString(thread));
+            secondary = groupsOf(Integer.toString(threadId));
             groups = secondary;
         }
         try {
@@ -68,7 +74,7 @@ public final class Credentials {
         Syscall.SETRESGID.call(UNCHANGED, primary, UNCHANGED);
     }
 
-    /** None for a caller that cannot be seen from this PID namespace. */
+    /** The secondary groups of a process. The result is empty if the process cannot be seen from this PID namespace. */
     private static int[] groupsOf(String process) {
         try {
             Matcher line = GROUPS.matcher(FdStreams.readText("/proc/" + process + "/status"));

@@ -2,7 +2,10 @@ package io.balefs.sys;
 
 import java.nio.ByteBuffer;
 
-/** Reads a directory a batch at a time, from its descriptor's position. It does not own the descriptor. */
+/**
+ * Reads a directory with getdents64, a batch at a time, from the descriptor's position. It does not own the descriptor,
+ * and only one thread at a time may use it.
+ */
 public final class Dirents implements AutoCloseable {
     private final NativeBuffer batch;
     private int at;
@@ -12,7 +15,7 @@ public final class Dirents implements AutoCloseable {
      * An entry; "." and ".." are among them.
      *
      * @param type the type bits of a mode, or 0 if they are not known
-     * @param cookie the position after it
+     * @param cookie the position of the next entry, for {@link #seek}
      */
     public record Dirent(Name name, int type, long inode, long cookie) {}
 

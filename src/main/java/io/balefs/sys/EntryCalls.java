@@ -33,7 +33,7 @@ public final class EntryCalls {
         setTimes(directory, name, Fd.NOFOLLOW, times.atime(), times.atimeNsec(), times.mtime(), times.mtimeNsec());
     }
 
-    /** The times are those of two {@code struct timespec}. */
+    /** {@code times} holds the seconds and nanoseconds of atime, and then those of mtime. */
     static void setTimes(Fd directory, Name name, int flags, long... times) throws ErrnoException {
         CallBuffer scratch = CallBuffer.begin();
         int at = scratch.reserve(times.length * Long.BYTES);

@@ -43,7 +43,10 @@ public final class Errno {
         return LastError.getInstance().get();
     }
 
-    /** Whether a call that returned this should be made again. Throws if it failed for another reason. */
+    /**
+     * Whether the call that returned {@code result} failed with EINTR and should be made again. Throws if the call
+     * failed for another reason.
+     */
     static boolean interrupted(long result) throws ErrnoException {
         if (result >= 0) {
             return false;

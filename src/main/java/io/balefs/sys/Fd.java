@@ -63,6 +63,7 @@ public final class Fd implements AutoCloseable {
     private static final int F_SETFL = 4;
     private static final int POSIX_FADV_RANDOM = 1;
     private static final int POSIX_FADV_DONTNEED = 4;
+    private static final int MFD_CLOEXEC = 1;
     private static final int PATH_MAX = 4096;
 
     private static final int DIRENT_BATCH_BYTES = 256 * 1024;
@@ -85,6 +86,11 @@ public final class Fd implements AutoCloseable {
 
     public static Fd open(String path, int flags) throws ErrnoException {
         return CWD.open(Name.of(path), flags, 0600);
+    }
+
+    /** An empty file in memory that has no path. {@code name} only labels the descriptor in /proc. */
+    public static Fd memoryFile(String name) throws ErrnoException {
+        return new Fd((int) Syscall.MEMFD_CREATE.call(CallBuffer.begin().string(name), MFD_CLOEXEC));
     }
 
     public Fd open(Name name, int flags, int mode) throws ErrnoException {

@@ -20,7 +20,7 @@ public final class FdStreams {
         }
     }
 
-    /** As {@link #readAll}, for a file of the kernel's. */
+    /** As {@link #readAll}, for a text file such as those in /proc and /sys. */
     public static String readText(String path) throws IOException {
         return ByteStrings.decode(readAll(path));
     }

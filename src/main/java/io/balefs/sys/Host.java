@@ -17,8 +17,10 @@ public final class Host {
     private static final int RLIMIT_FSIZE = 1;
     private static final int RLIMIT_NOFILE = 7;
 
-    /** Descriptors that belong to no pool: the jars, and the files that threads have open during one request. */
-    private static final int UNPOOLED_DESCRIPTORS = 192;
+    /**
+     * Descriptors outside the caches of open files: the jars, and the files that threads have open during one request.
+     */
+    private static final int RESERVED_DESCRIPTORS = 192;
 
     /**
      * bin/balefs moves each variable that it hides from the JVM to a name with this prefix. The saved value is empty if
@@ -39,9 +41,9 @@ public final class Host {
     /** The primary group and the secondary ones. */
     public static Set<Integer> groups() {
         Set<Integer> groups = new HashSet<>(Set.of(gid()));
-        int most = 65_536;
-        try (NativeBuffer list = NativeBuffer.allocate(most * Integer.BYTES)) {
-            long count = infallible(Syscall.GETGROUPS, most, list.address(0));
+        int maxGroups = 65_536;
+        try (NativeBuffer list = NativeBuffer.allocate(maxGroups * Integer.BYTES)) {
+            long count = infallible(Syscall.GETGROUPS, maxGroups, list.address(0));
             for (int i = 0; i < count; i++) {
                 groups.add(list.bytes().getInt(i * Integer.BYTES));
             }
@@ -49,12 +51,15 @@ public final class Host {
         return groups;
     }
 
-    /** A daemon must not keep the directory it was started in busy. */
+    /** Changes to the root directory, so that a daemon does not keep the filesystem that it was started in busy. */
     public static void leaveWorkingDirectory() {
         infallible(Syscall.CHDIR, CallBuffer.begin().string("/"));
     }
 
-    /** A process that has ended but that nobody has reaped has no executable. Another user's cannot be looked into. */
+    /**
+     * Tests /proc/PID/exe, which a zombie does not have. A process of another user cannot be examined, and counts as
+     * running.
+     */
     public static boolean isRunning(long pid) {
         try {
             Fd.CWD.readlink(Name.of("/proc/" + pid + "/exe"));
@@ -64,14 +69,17 @@ public final class Host {
         }
     }
 
-    /** Ends the process at once. The JVM's own way waits 0.3 s for threads that are in native calls. */
+    /** Ends the process at once. System.exit would wait 0.3 s for threads that are in native calls. */
     public static void exit(int status) {
         infallible(Syscall.EXIT_GROUP, status);
     }
 
-    /** How many descriptors one pool may hold: an eighth of what the process's limit leaves for pools. */
+    /**
+     * How many descriptors one cache of open files may hold: an eighth of what {@code ulimit -n} leaves for such
+     * caches.
+     */
     public static int descriptorShare() {
-        return (int) Math.max(8, Math.min(4096, (limit(RLIMIT_NOFILE) - UNPOOLED_DESCRIPTORS) / 8));
+        return (int) Math.max(8, Math.min(4096, (limit(RLIMIT_NOFILE) - RESERVED_DESCRIPTORS) / 8));
     }
 
     /** The size beyond which this process cannot grow a file ({@code ulimit -f}). */
@@ -92,7 +100,7 @@ public final class Host {
         return variableOrEmpty(name).filter(text -> !text.isEmpty()).orElse(null);
     }
 
-    /** As {@link #variable}, where being empty is not the same as being unset. */
+    /** As {@link #variable}, but tells an empty variable from an unset one. */
     public static Optional<String> variableOrEmpty(String name) {
         long value = Libc.C.getenv(CallBuffer.begin().string(name));
         return value == 0 ? Optional.empty() : Optional.of(NativeBuffer.stringAt(value));

@@ -1,10 +1,14 @@
 package io.balefs.sys;
 
-/** Calls on the very file that a descriptor holds, whatever has become of its name. O_PATH will do, even for a symlink. */
+/**
+ * Calls on the file that a descriptor refers to, even if that file has been renamed or removed. The descriptor may have
+ * been opened with O_PATH, even on a symlink.
+ */
 public final class InodeCalls {
-    /** In place of a time's nanoseconds. */
+    /** UTIME_NOW. In place of a time's nanoseconds, it sets that time to the present. */
     public static final long NOW = (1L << 30) - 1;
 
+    /** UTIME_OMIT. In place of a time's nanoseconds, it leaves that time unchanged. */
     public static final long KEEP = (1L << 30) - 2;
 
     private static final int AT_SYMLINK_FOLLOW = 0x400;
@@ -30,7 +34,7 @@ public final class InodeCalls {
         EntryCalls.chmod(Fd.CWD, Name.of(file.procPath()), mode);
     }
 
-    /** -1 leaves an id as it is. */
+    /** An id of -1 leaves that id unchanged. */
     public static void chown(Fd file, int uid, int gid) throws ErrnoException {
         Syscall.FCHOWNAT.call(file.number(), CallBuffer.begin().string(""), uid, gid, Fd.AT_EMPTY_PATH);
     }

@@ -19,7 +19,7 @@ public final class LocalPaths {
         return NativeBuffer.stringAt(resolved);
     }
 
-    /** As {@link #real}, keeping as typed the last components that do not exist or cannot be examined. */
+    /** As {@link #real}, but the last components stay as they were typed if they do not exist or cannot be examined. */
     public static String resolve(String path) throws ErrnoException {
         try {
             return real(path);

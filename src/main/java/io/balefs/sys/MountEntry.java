@@ -24,7 +24,7 @@ public record MountEntry(String device, String root, String mountPoint, String t
         return all("self");
     }
 
-    /** As the process with this id sees them. */
+    /** The mounts that the process with this id sees. */
     public static List<MountEntry> all(String process) throws IOException {
         List<MountEntry> mounts = new ArrayList<>();
         for (String line : ByteStrings.split(FdStreams.readText("/proc/" + process + "/mountinfo"), '\n')) {
@@ -58,7 +58,7 @@ public record MountEntry(String device, String root, String mountPoint, String t
         return holding(path, all().stream());
     }
 
-    /** The mount that would hold this real path if no balefs covered it. */
+    /** The mount that would hold this real path if no balefs mount covered it. */
     public static Optional<MountEntry> beneathBalefs(String path) throws IOException {
         return holding(path, all().stream().filter(mount -> !mount.isBalefs()));
     }

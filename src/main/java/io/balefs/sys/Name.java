@@ -12,7 +12,7 @@ public final class Name {
     /** FUSE's limit on kernels before 6.15. Most filesystems stop at 255. */
     public static final int MAX_BYTES = 1024;
 
-    /** Smaller cookies belong to the start of a listing, "." and "..". */
+    /** The lowest {@link #hash}. The cookies below it stand for the start of a listing, "." and "..". */
     public static final long MIN_HASH = 3;
 
     /** The name with no bytes, which no directory can hold. It is the root's name and the link target of a non-symlink. */

@@ -3,10 +3,11 @@ package io.balefs.sys;
 import java.nio.ByteBuffer;
 
 /**
- * A lock on a range of bytes. It belongs to the open file, not to the process, and ends when that is closed.
+ * An open file description lock (F_OFD_SETLK) on a range of bytes. It belongs to the open file, not to the process, and
+ * ends when the file's last descriptor is closed.
  *
- * @param length 0 reaches to any end that the file may have
- * @param pid of a holder, where that is known; otherwise 0 or less
+ * @param length the number of bytes; 0 covers everything from {@code start} on, however the file grows
+ * @param pid the process that holds the lock, where that is known; otherwise 0 or less
  */
 public record RangeLock(int type, long start, long length, int pid) {
     public static final int SHARED = 0;
@@ -17,7 +18,7 @@ public record RangeLock(int type, long start, long length, int pid) {
     private static final int F_OFD_SETLK = 37;
     private static final int FLOCK_BYTES = 32;
 
-    /** Returns false if another lock is in the way. */
+    /** Takes or releases this lock without waiting. Returns false if another lock conflicts with it. */
     public boolean tryOn(Fd file) throws ErrnoException {
         try {
             control(file, F_OFD_SETLK);
@@ -30,7 +31,7 @@ public record RangeLock(int type, long start, long length, int pid) {
         }
     }
 
-    /** A lock that is in the way of this one; of type UNLOCKED if there is none. */
+    /** A lock that conflicts with this one. Its type is {@link #UNLOCKED} if there is none. */
     public RangeLock obstacleOn(Fd file) throws ErrnoException {
         return control(file, F_OFD_GETLK);
     }

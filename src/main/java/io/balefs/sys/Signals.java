@@ -1,8 +1,8 @@
 package io.balefs.sys;
 
-/** Changes to the JVM's handling of signals that Java has no means for. */
+/** Changes to the JVM's handling of signals that Java has no API for. */
 public final class Signals {
-    /** SIGSTKFLT, which bin/balefs has a daemon's JVM use to suspend its threads. */
+    /** SIGSTKFLT. bin/balefs tells a daemon's JVM to suspend its threads with this signal. */
     private static final int JVM_SUSPEND = 16;
 
     private static final int SIGQUIT = 3;

@@ -3,7 +3,7 @@ package io.balefs.sys;
 import java.nio.ByteBuffer;
 import java.util.Set;
 
-/** What {@code statfs} says about a filesystem. Block counts are in fragments. */
+/** What {@code statfs} says about a filesystem. The block counts are in units of {@code fragmentBytes}. */
 public record StatFs(
         long type,
         long blockBytes,

@@ -21,7 +21,6 @@ public enum Syscall {
     FCHOWN(93, 55),
     FCHOWNAT(260, 54),
     FCNTL(72, 25),
-
     FDATASYNC(75, 83),
     FLOCK(73, 32),
     FSTAT(5, 80),
@@ -38,6 +37,7 @@ public enum Syscall {
     LISTEN(50, 201),
     LISTXATTR(194, 11),
     LSEEK(8, 62),
+    MEMFD_CREATE(319, 279),
     MKDIRAT(258, 34),
     MKNODAT(259, 33),
     MOUNT(165, 40),
@@ -68,6 +68,7 @@ public enum Syscall {
     UTIMENSAT(280, 88),
     WAIT4(61, 260);
 
+    // The call's number on x86-64 and on AArch64.
     private final int x86;
     private final int arm;
 

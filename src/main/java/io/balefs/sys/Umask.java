@@ -2,15 +2,18 @@ package io.balefs.sys;
 
 import java.io.IOException;
 
-/** Creates files under another process's umask. Masking the mode instead would defeat a directory's default ACL. */
+/**
+ * Creates files under a caller's umask. Masking the mode instead would be wrong in a directory with a default ACL,
+ * where the kernel ignores the umask.
+ */
 public final class Umask {
     private static final int CLONE_FS = 0x200;
-    private static final ThreadLocal<Boolean> PRIVATE = ThreadLocal.withInitial(Umask::makePrivate);
+    private static final ThreadLocal<Boolean> HAS_OWN_UMASK = ThreadLocal.withInitial(Umask::unshareUmask);
 
     private Umask() {}
 
     public static <T> T during(int mask, IoSupplier<T> work) throws IOException {
-        if (PRIVATE.get()) {
+        if (HAS_OWN_UMASK.get()) {
             return apply(mask, work);
         }
         synchronized (Umask.class) {
@@ -27,8 +30,11 @@ public final class Umask {
         }
     }
 
-    /** Gives this thread a umask of its own, unless a seccomp filter forbids that. */
-    private static boolean makePrivate() {
+    /**
+     * Gives this thread a umask of its own. Returns false if a seccomp filter forbids that; threads then take turns
+     * with the umask of the process.
+     */
+    private static boolean unshareUmask() {
         try {
             Syscall.UNSHARE.call(CLONE_FS);
             Host.leaveWorkingDirectory();

@@ -6,7 +6,7 @@ import java.nio.ByteBuffer;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** A Unix stream socket. The JDK's has neither abstract names nor descriptor passing. */
+/** A Unix stream socket. The JDK's sockets support neither abstract names nor the passing of descriptors. */
 public final class UnixSocket implements AutoCloseable {
     private static final int AF_UNIX = 1;
     private static final int STREAM_CLOEXEC = 1 | Fd.O_CLOEXEC;
@@ -126,7 +126,10 @@ public final class UnixSocket implements AutoCloseable {
                 MSG_NOSIGNAL);
     }
 
-    /** A msghdr: vectors @16, their count @24, control @32, its length @40. */
+    /**
+     * Builds a {@code struct msghdr} and returns its address: vectors @16, their count @24, control data @32, its
+     * length @40.
+     */
     private static long header(CallBuffer scratch, long data, int length, int control, int controlLength) {
         int vector = scratch.reserve(16);
         int message = scratch.reserve(56);

@@ -2,8 +2,6 @@ package io.balefs.sys;
 
 /** Calls on a file that is open for writing, with results and errors as the filesystem gives them. */
 public final class WriteCalls {
-    private static final int F_DUPFD_CLOEXEC = 1030;
-
     private WriteCalls() {}
 
     /** Writes as much as the filesystem takes. An error after some progress is left for the next call. */
@@ -24,12 +22,15 @@ public final class WriteCalls {
     }
 
     public static Fd duplicate(Fd file) throws ErrnoException {
-        return new Fd((int) Syscall.FCNTL.call(file.number(), F_DUPFD_CLOEXEC));
+        return file.duplicate();
     }
 
-    /** Does what a close would, which on a network filesystem can fail, and keeps the file open. */
+    /**
+     * Closes a duplicate of the descriptor. A network filesystem then writes the file back and reports errors, as at
+     * any close, while the file stays open.
+     */
     public static void flush(Fd file) throws ErrnoException {
-        Errno.interrupted(Libc.C.close(duplicate(file).number()));
+        Errno.interrupted(Libc.C.close(file.duplicate().number()));
     }
 
     /**

@@ -2,7 +2,10 @@ package io.balefs.sys;
 
 import java.util.List;
 
-/** Extended attributes, with every error as the filesystem gives it. They go by path, which works for O_PATH too. */
+/**
+ * Calls on extended attributes, with every error as the filesystem gives it. The calls name the file by its path in
+ * /proc/self/fd, because fgetxattr and its kin refuse an O_PATH descriptor.
+ */
 public final class XattrCalls {
     private static final int MAX_BYTES = 65_536;
 

@@ -1,5 +1,6 @@
 package io.balefs.util;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import java.io.Closeable;
 import java.io.IOException;
 import java.util.Deque;
@@ -8,8 +9,8 @@ import java.util.concurrent.locks.LockSupport;
 import org.slf4j.LoggerFactory;
 
 /**
- * Runs an action once: when this is closed, or when the process is told to stop, whichever comes first. On stopping,
- * the latest runs first, as in nested {@code try} blocks.
+ * Runs an action once: when this object is closed, or when the process is told to stop, whichever comes first. When the
+ * process stops, the newest action runs first, as in nested {@code try} blocks. Any thread may call.
  */
 public final class Cleanup implements AutoCloseable {
     private static final Deque<Cleanup> PENDING = new ConcurrentLinkedDeque<>();
@@ -21,6 +22,8 @@ public final class Cleanup implements AutoCloseable {
     }
 
     private final Closeable action;
+
+    @GuardedBy("this")
     private boolean due = true;
 
     /** Once the process is stopping this does not return, so that nothing new is started. */
@@ -32,13 +35,18 @@ public final class Cleanup implements AutoCloseable {
         }
     }
 
-    /** Whether failures may be nothing but the result of cleaning up. */
+    /**
+     * Whether the process has been told to stop. A failure may then only mean that an action has removed what was in
+     * use.
+     */
     public static boolean isStopping() {
         return stopping;
     }
 
+    /** Makes sure that the action never runs. */
     public synchronized void cancel() {
         due = false;
+        PENDING.remove(this);
     }
 
     private static void runPending() {

@@ -1,6 +1,6 @@
 package io.balefs.util;
 
-/** The time that freshness is judged by. Tests put in one that they can advance. */
+/** The time by which freshness is judged. Tests use a clock that they can advance. */
 public interface Clock {
     Clock SYSTEM = new Clock() {
         private final long origin = System.nanoTime() - 1;

@@ -15,7 +15,7 @@ public final class HumanFormat {
         return count(number) + " " + (number == 1 ? singular : plural);
     }
 
-    /** Three significant digits, or all those before the point. */
+    /** A number with three significant digits, or with all the digits before the point if those are more. */
     public static String number(double value) {
         return Math.abs(value) >= 100 || value == 0
                 ? count(Math.round(value))
@@ -25,7 +25,7 @@ public final class HumanFormat {
                         .toPlainString();
     }
 
-    /** In binary units. */
+    /** A size in binary units, such as "1.5 MiB". */
     public static String size(long bytes) {
         int power = bytes < 1024 ? 0 : (63 - Long.numberOfLeadingZeros(bytes)) / 10;
         return power == 0
@@ -33,7 +33,7 @@ public final class HumanFormat {
                 : String.format(Locale.ROOT, "%.1f %siB", bytes / Math.pow(1024, power), "KMGTPE".charAt(power - 1));
     }
 
-    /** In decimal units, as storage is sold and rates are given. */
+    /** A size in decimal units, such as "1.5 MB", in which storage is sold and rates are given. */
     public static String decimalSize(double bytes) {
         int power = Math.abs(bytes) < 1000 ? 0 : Math.min(6, (int) (Math.log10(Math.abs(bytes)) / 3));
         return number(bytes / Math.pow(1000, power)) + " " + (power == 0 ? "" : "KMGTPE".charAt(power - 1)) + "B";

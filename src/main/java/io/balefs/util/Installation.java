@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 
-/** Where the parts of balefs are. The launcher says. */
+/** Where the installed parts of balefs are. The launcher, bin/balefs, passes their paths in environment variables. */
 public final class Installation {
     private Installation() {}
 

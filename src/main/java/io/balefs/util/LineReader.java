@@ -46,13 +46,13 @@ public final class LineReader {
     }
 
     /** The whole of a file that should be small, with LF line ends. */
-    public static String read(String path, int mostBytes) throws IOException {
+    public static String read(String path, int maxBytes) throws IOException {
         try (Fd file = Fd.open(path, Fd.O_RDONLY)) {
             LineReader lines = new LineReader(path, FdStreams.input(file));
             StringBuilder text = new StringBuilder();
             for (String line; (line = lines.next()) != null; ) {
-                if (text.append(line).append('\n').length() > mostBytes) {
-                    throw new UserError(path + " is larger than the limit of " + HumanFormat.size(mostBytes));
+                if (text.append(line).append('\n').length() > maxBytes) {
+                    throw new UserError(path + " is larger than the limit of " + HumanFormat.size(maxBytes));
                 }
             }
             return text.toString();
@@ -61,7 +61,7 @@ public final class LineReader {
         }
     }
 
-    /** Of the line that was read last. */
+    /** The number of the line that was read last, counted from 1. */
     public long lineNumber() {
         return lineNumber;
     }
@@ -73,7 +73,7 @@ public final class LineReader {
             return null;
         }
         String text = unicode ? line : ByteStrings.decode(line.getBytes(ISO_8859_1));
-        // Files that were joined have a mark at the start of each part; DOS ends a file with Ctrl-Z.
+        // Files that were joined have a byte-order mark at the start of each part; DOS ends a file with Ctrl-Z.
         return text.equals("\u001A") ? "" : text.startsWith("\uFEFF") ? text.substring(1) : text;
     }
 

@@ -40,7 +40,7 @@ public final class SparseOutput extends OutputStream {
         }
     }
 
-    /** Whether the start of a buffer is all zeros, and long enough to be worth a hole. */
+    /** Whether the first {@code length} bytes of a buffer are all zeros, and enough of them to be worth a hole. */
     public static boolean isHole(NativeBuffer bytes, int length) {
         for (int at = 0; at < length; at += BUFFER_BYTES) {
             int count = Math.min(BUFFER_BYTES, length - at);

@@ -18,8 +18,9 @@ import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 
 /**
- * A running program. Unlike ProcessBuilder this keeps the bytes of arguments and can pass on a socket. The program and
- * its descendants are ended when this is closed, or this process is told to stop.
+ * A running program. Unlike ProcessBuilder, this class keeps the exact bytes of arguments and can pass on a socket. The
+ * program and its descendants are ended when this object is closed or this process is told to stop. A thread of this
+ * object waits for the program's exit.
  */
 public final class Subprocess implements AutoCloseable {
     private static final int FILE_ACTIONS_BYTES = 80;
@@ -63,7 +64,10 @@ public final class Subprocess implements AutoCloseable {
         }
     }
 
-    /** The exit status, or as a shell gives it, 128 plus the signal that ended the program. */
+    /**
+     * Waits for the program to end. Returns its exit status or, as a shell does, 128 plus the number of the signal that
+     * ended it.
+     */
     public int await() throws IOException {
         return Threads.await(exit);
     }

@@ -6,16 +6,17 @@ import java.util.Objects;
 import java.util.stream.Collectors;
 
 /**
- * This process's place among the tasks that a launcher started together.
+ * This process's place among the tasks that a launcher such as srun or mpirun started together.
  *
- * @param job the same for all of them, and safe in a file name
+ * @param size the number of tasks
+ * @param job a name that all the tasks share, and that is safe in a file name
  */
 public record TaskRank(int rank, int size, String job) {
     public static final TaskRank ALONE = new TaskRank(0, 1, "");
 
     /**
-     * Rank and size under Open MPI, MPICH and its kin, srun and torchrun. A batch script has SLURM_NTASKS too, but only a
-     * task of srun has the size of a step.
+     * The variables that hold the rank and the size under Open MPI, MPICH and its derivatives, torchrun and srun.
+     * SLURM_NTASKS is not used because a batch script has it too, whereas only a task of srun has SLURM_STEP_NUM_TASKS.
      */
     private static final List<List<String>> LAUNCHERS = List.of(
             List.of("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),

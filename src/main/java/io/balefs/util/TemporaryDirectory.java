@@ -17,12 +17,12 @@ public final class TemporaryDirectory implements AutoCloseable {
     private final Fd directory;
     private final Cleanup removal;
 
-    /** Makes one under TMPDIR. */
+    /** Makes a directory under {@link #defaultParent}. */
     public TemporaryDirectory(String prefix) throws IOException {
         this(defaultParent(), prefix, "TMPDIR");
     }
 
-    /** {@code setting} is what the user can change if the parent will not do. */
+    /** {@code setting} names the flag or variable that chooses {@code parent}, for the error message. */
     public TemporaryDirectory(String parent, String prefix, String setting) throws IOException {
         path = LocalPaths.join(LocalPaths.resolve(parent), prefix + UUID.randomUUID());
         removal = new Cleanup(this::remove);
@@ -36,7 +36,7 @@ public final class TemporaryDirectory implements AutoCloseable {
         }
     }
 
-    /** Not /tmp, which is often in memory. */
+    /** TMPDIR, or else /var/tmp. /tmp is avoided because it is often in memory. */
     public static String defaultParent() {
         return Objects.requireNonNullElse(Host.variable("TMPDIR"), "/var/tmp");
     }
@@ -50,21 +50,24 @@ public final class TemporaryDirectory implements AutoCloseable {
         return directory.procPath();
     }
 
-    /** After a signal, other threads may still be writing. The new name stops those that go by path. */
+    /**
+     * After a signal, other threads may still be writing in the directory. Renaming it first stops the threads that use
+     * its path, and the removal is repeated for the others.
+     */
     private void remove() throws IOException {
-        Name doomed = Name.of(path + ".gone");
+        Name toRemove = Name.of(path + ".gone");
         try {
-            Fd.CWD.rename(Name.of(path), doomed);
+            Fd.CWD.rename(Name.of(path), toRemove);
         } catch (ErrnoException e) {
-            doomed = Name.of(path);
+            toRemove = Name.of(path);
         }
         for (int attempt = 1; ; attempt++) {
             try {
-                Fd.CWD.remove(doomed);
+                Fd.CWD.remove(toRemove);
                 return;
             } catch (ErrnoException e) {
                 if (attempt == REMOVAL_ATTEMPTS) {
-                    throw new UserError("cannot remove " + doomed, e);
+                    throw new UserError("cannot remove " + toRemove, e);
                 }
                 Threads.sleep(100L << attempt);
             }

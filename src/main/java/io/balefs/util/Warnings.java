@@ -1,5 +1,6 @@
 package io.balefs.util;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.sys.ByteStrings;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -8,10 +9,14 @@ import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.LoggerFactory;
 
-/** Logs trouble without flooding: each kind at most once a minute. The latest of each kind is kept for status. */
+/**
+ * Logs warnings without flooding the log: each kind at most once a minute. The latest warning of each kind is kept for
+ * {@code balefs status}. Any thread may call.
+ */
 public final class Warnings {
     private static final long QUIET_NANOS = TimeUnit.MINUTES.toNanos(1);
 
+    @GuardedBy("this")
     private final Map<String, Kind> kinds = new LinkedHashMap<>();
 
     /** The latest message of one kind, and how often that kind has occurred. */
