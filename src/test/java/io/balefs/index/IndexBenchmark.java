@@ -48,7 +48,7 @@ public class IndexBenchmark {
     public void fill() throws IOException {
         scratch = new TemporaryDirectory("balefs-bench-");
         slot = Fd.open(scratch.path(), Fd.O_RDONLY | Fd.O_DIRECTORY);
-        index = new MetadataIndex(
+        index = MetadataIndex.open(
                 slot,
                 new BlockCache(Tuning.CURRENT.databaseBlockCacheBytes()),
                 MemoryBudget.undivided(),
@@ -75,7 +75,7 @@ public class IndexBenchmark {
                 name,
                 null,
                 new Dentry(id, id, false),
-                new FileRecord(id, directory, name, Attributes.NONE, Fd.SELF, true, false));
+                new FileRecord(id, directory, name, Attributes.NONE, Name.EMPTY, true, false));
     }
 
     @Benchmark

@@ -1,6 +1,7 @@
 package io.balefs.sys;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.io.IOException;
 import java.nio.file.Files;
@@ -21,5 +22,48 @@ final class FdTest {
                 assertThat(open.fstat(0)).isEqualTo(open.stat());
             }
         }
+    }
+
+    @Test
+    void aClosedDescriptorDoesNotReachTheFileThatReusesItsNumber(@TempDir Path scratch) throws IOException {
+        Fd closed = Fd.open(scratch + "/first", Fd.O_RDWR | Fd.O_CREAT);
+        closed.close();
+        try (Fd next = Fd.open(scratch + "/second", Fd.O_RDWR | Fd.O_CREAT)) {
+            closed.close();
+            assertThatThrownBy(() -> closed.truncate(1))
+                    .isInstanceOfSatisfying(
+                            ErrnoException.class, e -> assertThat(e.errno()).isEqualTo(Errno.EBADF));
+            assertThatThrownBy(() -> InodeCalls.reopen(closed, Fd.O_RDONLY)).isInstanceOf(ErrnoException.class);
+            assertThat(next.stat().size()).isZero();
+        }
+    }
+
+    @Test
+    void aMemoryFileKeepsItsContentsAndHasNoName() throws IOException {
+        try (Fd file = Fd.memoryFile("test")) {
+            FdStreams.output(file).write(new byte[] {1, 2});
+            assertThat(FdStreams.readAll(file.procPath())).containsExactly(1, 2);
+            assertThat(file.stat().links()).isZero();
+        }
+    }
+
+    @Test
+    void theBuilderSetsEveryAttribute() {
+        Attributes built = Attributes.builder()
+                .mode(1)
+                .owner(2, 3)
+                .links(4)
+                .device(5)
+                .rdev(6)
+                .inode(7)
+                .size(8)
+                .blocks(9)
+                .atime(10, 13)
+                .mtime(11, 14)
+                .ctime(12, 15)
+                .blockSize(16)
+                .build();
+        assertThat(built.toBuilder().build())
+                .isEqualTo(new Attributes(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16));
     }
 }

@@ -1,6 +1,7 @@
 package io.balefs.sys;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.io.IOException;
 import java.nio.file.Files;
@@ -29,5 +30,16 @@ final class NativeBufferTest {
         expected[offset] = 1;
         expected[offset + page - 1] = 2;
         assertThat(path).hasBinaryContent(expected);
+    }
+
+    @Test
+    void accessAfterClosingThrowsInsteadOfTouchingUnmappedMemory() {
+        NativeBuffer buffer = NativeBuffer.allocate(64);
+        buffer.close();
+        buffer.close();
+        assertThatThrownBy(() -> buffer.bytes().getLong(0)).isInstanceOf(IndexOutOfBoundsException.class);
+        assertThatThrownBy(() -> buffer.toArray(0, 8)).isInstanceOf(IndexOutOfBoundsException.class);
+        assertThatThrownBy(() -> buffer.crc32c(0, 8)).isInstanceOf(IndexOutOfBoundsException.class);
+        assertThatThrownBy(() -> buffer.address(0, 8)).isInstanceOf(IndexOutOfBoundsException.class);
     }
 }

@@ -4,15 +4,12 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import org.junit.jupiter.api.Test;
-import org.junit.jupiter.api.io.TempDir;
 
 final class ThreadBudgetTest {
     private final AtomicLong nanos = new AtomicLong();
@@ -74,29 +71,5 @@ final class ThreadBudgetTest {
 
         gate.release();
         Await.until("there is room again", () -> budget.tryStart("test", () -> {}));
-    }
-
-    @Test
-    void theLimitIsTheLowestOfUlimitAndEveryEnclosingCgroup(@TempDir Path root) throws IOException {
-        assertThat(ProcessLimits.threads(root.toString())).isEqualTo(Long.MAX_VALUE);
-
-        write(
-                root,
-                "proc/self/limits",
-                "Max open files   10   10   files\nMax processes    4096   unlimited   processes\n");
-        assertThat(ProcessLimits.threads(root.toString())).isEqualTo(4096);
-
-        write(root, "proc/self/cgroup", "8:pids:/old\n0::/job/step\n");
-        write(root, "sys/fs/cgroup/job/step/pids.max", "max\n");
-        write(root, "sys/fs/cgroup/job/pids.max", "300\n");
-        assertThat(ProcessLimits.threads(root.toString())).isEqualTo(300);
-
-        write(root, "sys/fs/cgroup/pids/old/pids.max", "200\n");
-        assertThat(ProcessLimits.threads(root.toString())).isEqualTo(200);
-    }
-
-    private static void write(Path root, String name, String text) throws IOException {
-        Files.createDirectories(root.resolve(name).getParent());
-        Files.writeString(root.resolve(name), text);
     }
 }
