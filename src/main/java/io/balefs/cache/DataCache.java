@@ -1,15 +1,17 @@
 package io.balefs.cache;
 
-import static java.util.Objects.requireNonNull;
-
 import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.Blob.Kind;
 import io.balefs.cache.chunk.CacheKey;
+import io.balefs.cache.chunk.ChunkSource;
+import io.balefs.cache.chunk.OriginChunkSource;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.cache.disk.CacheQuota;
+import io.balefs.cache.disk.DiskChunkSource;
 import io.balefs.cache.disk.DiskChunkStore;
 import io.balefs.cache.prefetch.ChunkBufferPool;
+import io.balefs.cache.prefetch.MemoryChunkSource;
 import io.balefs.cache.prefetch.PrefetchBudget;
 import io.balefs.cache.prefetch.PrefetchScheduler;
 import io.balefs.cache.prefetch.Readahead;
@@ -18,6 +20,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.Clock;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Warnings;
 import java.io.IOException;
@@ -26,29 +29,46 @@ import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The node-local data cache of one mount. A read is served at once, from here or by range from the source, and earns
- * credit for fetching whole chunks. So the source sends at most 64 MiB plus 20 times what readers asked for.
+ * The data cache of one mount. It builds the chain of {@link ChunkSource}s (memory, local disk, origin) and sends every
+ * read down that chain. Any thread may call, also during and after {@link #close}, when every read is a miss.
+ *
+ * <p>A read is served at once, from this node or by range from the source, and earns {@link PrefetchBudget} for fetching
+ * whole chunks. So the source sends at most 64 MiB plus 20 times what readers asked for. {@link ShardPrefetcher} spends
+ * that budget on packs and {@link Readahead} on large files. A small file that is not packed is fetched by its reader,
+ * which uses {@link #readStored}, {@link #admits} and {@link #store}.
  *
  * <p>Every buffer handed in needs {@link Blob#SLACK_BYTES} after the range.
  */
 public final class DataCache implements AutoCloseable {
-    // Both figures leave room within the bound for the range reads themselves and for the pack index.
-    private static final long INITIAL_CREDIT_BYTES = 48 << 20;
-    private static final int CREDIT_PER_BYTE = 18;
-    private static final int CREDIT_PER_INDEX_BYTE = 3;
-    private static final long MAX_CREDIT_BYTES = 16L << 30;
+    // These numbers are below 64 MiB and 20 to leave room for the range reads themselves and for the pack index.
+    private static final long INITIAL_BUDGET_BYTES = 48 << 20;
+    private static final int BUDGET_PER_BYTE = 18;
+    private static final int BUDGET_PER_INDEX_BYTE = 3;
+    private static final long MAX_BUDGET_BYTES = 16L << 30;
+
+    /** The average header and padding of a member of a shard, which count towards having read a chunk through. */
     private static final int TAR_OVERHEAD_BYTES = 768;
 
     private final @Nullable DiskChunkStore diskStore;
     private final @Nullable ShardPrefetcher shardPrefetcher;
+    private final MemoryChunkSource memorySource;
+    private final ChunkSource chain;
     private final Readahead readahead;
     private final boolean limitIsGiven;
-    private final PrefetchBudget budget = new PrefetchBudget(INITIAL_CREDIT_BYTES, MAX_CREDIT_BYTES);
+    private final PrefetchBudget budget = new PrefetchBudget(INITIAL_BUDGET_BYTES, MAX_BUDGET_BYTES);
     private final LongAdder localReads = new LongAdder();
     private final LongAdder sourceReads = new LongAdder();
     private final LongAdder shardReads = new LongAdder();
 
-    /** What a stage has done, and how full its directory is. */
+    /**
+     * What the data cache has done, and how full its directory is.
+     *
+     * @param usedBytes the size of the whole cache directory
+     * @param sourceBytes the data of this mount's source in that directory
+     * @param stagedBytes the data that this object has stored
+     * @param queuedChunks the background copies of a pack's chunks that are queued or running
+     * @param shardReads the {@code sourceReads} that went to a shard
+     */
     public record Stats(
             long limitBytes,
             long usedBytes,
@@ -71,18 +91,21 @@ public final class DataCache implements AutoCloseable {
         DiskChunkStore opened = null;
         if (cache != null && limitBytes.orElse(1) > 0) {
             try {
-                opened = new DiskChunkStore(cache, source, limitBytes, warnings);
+                opened = DiskChunkStore.open(cache, source, limitBytes, memory, Clock.SYSTEM, warnings);
             } catch (IOException e) {
                 warnings.warn("cache_disk", "cannot cache data in " + cache.path() + ": " + e.getMessage());
             }
         }
         diskStore = opened;
-        shardPrefetcher = opened == null ? null : new ShardPrefetcher(opened, budget);
-        readahead = new Readahead(opened, budget);
+        ChunkSource origin = new OriginChunkSource();
+        memorySource = new MemoryChunkSource(buffers, opened == null ? origin : new DiskChunkSource(opened, origin));
+        chain = memorySource;
+        shardPrefetcher = opened == null ? null : new ShardPrefetcher(chain, opened, budget, scheduler);
+        readahead = new Readahead(memorySource, opened, budget, scheduler, memory);
         limitIsGiven = limitBytes.isPresent();
     }
 
-    /** Reads a range of anything but a small file, from wherever it is nearest. */
+    /** Reads a range of anything but a small file, from the nearest link that has it. A miss needs a thread that may block. */
     public void read(Blob blob, long offset, NativeBuffer into, int at, int length) throws IOException {
         for (int done = 0; done < length; ) {
             Chunk chunk = blob.chunk((offset + done) / Blob.CHUNK_BYTES);
@@ -91,65 +114,65 @@ public final class DataCache implements AutoCloseable {
             if (count <= 0) {
                 throw new ErrnoException(Errno.EIO);
             }
-            if (blob.kind().checksItself()) {
-                readPacked(chunk, within, into, at + done, count);
-            } else {
-                readLarge(chunk, within, into, at + done, count);
-            }
+            readWithinChunk(chunk, within, into, at + done, count);
             done += count;
         }
     }
 
-    private void readPacked(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
-        boolean local = diskStore != null && diskStore.read(chunk, offset, into, at, length);
+    private void readWithinChunk(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
+        boolean local = chain.readLocal(chunk, offset, into, at, length);
         if (!local) {
-            BlockingPolicy.UNBOUNDED.require();
+            BlockingPolicy.UNBOUNDED
+                    .require(); // This comes before the counting, which a restarted request would repeat.
         }
-        if (chunk.blob().kind() == Kind.PACK_INDEX) {
-            budget.earn((long) length * CREDIT_PER_INDEX_BYTE);
+        if (chunk.blob().kind().isPacked()) {
+            notePackedRead(chunk, length, local);
         } else {
-            served(local, length);
+            noteLargeRead(chunk, length, local);
+        }
+        if (!local) {
+            chain.readRemote(chunk, offset, into, at, length);
+        }
+    }
+
+    private void notePackedRead(Chunk chunk, int length, boolean local) {
+        if (chunk.blob().kind() == Kind.PACK_INDEX) {
+            budget.earn((long) length * BUDGET_PER_INDEX_BYTE);
+        } else {
+            countRead(local, length);
             shardReads.add(local ? 0 : 1);
         }
-        if (!local) {
-            if (shardPrefetcher != null) {
-                shardPrefetcher.missed(chunk, length + TAR_OVERHEAD_BYTES);
-            }
-            chunk.blob().origin().read(chunk.start() + offset, into, at, length);
+        if (!local && shardPrefetcher != null) {
+            shardPrefetcher.noteMiss(chunk, length + TAR_OVERHEAD_BYTES);
         }
     }
 
-    private void readLarge(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
-        boolean local = readahead.readArrived(chunk, offset, into, at, length)
-                || (diskStore != null && diskStore.read(chunk, offset, into, at, length));
+    private void noteLargeRead(Chunk chunk, int length, boolean local) {
+        countRead(local, length);
+        readahead.noteRead(chunk, length);
         if (!local) {
-            BlockingPolicy.UNBOUNDED.require();
-        }
-        served(local, length);
-        readahead.follow(chunk, length);
-        if (!local && !readahead.readAwaited(chunk, offset, into, at, length)) {
-            chunk.blob().origin().read(chunk.start() + offset, into, at, length);
+            readahead.noteMiss(chunk, length);
         }
     }
 
-    /** Reads a range of a small file from local disk; returns false if it is not there. */
+    /** Reads a range of a small file from this node, and returns false if the range is not here. */
     public boolean readStored(Blob file, int offset, NativeBuffer into, int at, int length) {
         for (int done = 0; done < length; ) {
             Chunk chunk = file.chunk((offset + done) / Blob.CHUNK_BYTES);
             int within = (int) (offset + done - chunk.start());
             int count = Math.min(length - done, chunk.length() - within);
-            if (diskStore == null || !diskStore.read(chunk, within, into, at + done, count)) {
+            if (!chain.readLocal(chunk, within, into, at + done, count)) {
                 return false;
             }
             done += count;
         }
-        served(true, length);
+        countRead(true, length);
         return true;
     }
 
     /** Notes that a reader needed a small file from the source, and says whether there is room to keep it. */
     public boolean admits(Blob file) {
-        served(false, (int) file.size());
+        countRead(false, (int) file.size());
         Chunk first = file.chunk(0);
         return diskStore != null && diskStore.admits(first, first.length());
     }
@@ -184,20 +207,20 @@ public final class DataCache implements AutoCloseable {
         return true;
     }
 
-    /** Spends credit on fetching something that no reader has asked for yet, if there is credit and room. */
+    /** Spends budget on fetching something that no reader has asked for yet, if there is budget and room. */
     public boolean spendOnPrefetch(long bytes) {
         return diskStore != null && diskStore.hasRoom(bytes) && budget.spend(bytes, 0);
     }
 
-    /** Makes room for more, evicting if need be what has not been used since the given time. */
+    /** Makes room for more data. If need be, this evicts what has not been used since the given time. */
     public boolean makeRoom(long bytes, long unusedSinceMillis) {
         return diskStore != null
                 && (diskStore.hasRoom(bytes)
-                        || (diskStore.quota().mayHaveUnusedSince(unusedSinceMillis)
+                        || (diskStore.mayHaveUnusedSince(unusedSinceMillis)
                                 && diskStore.makeRoom(bytes, unusedSinceMillis)));
     }
 
-    /** Copies the chunks that hold a range to local disk, whatever the credit. Returns false if they do not fit. */
+    /** Copies the chunks that hold a range to local disk, whatever the budget. Returns false if they do not fit. */
     public boolean warm(Blob blob, long offset, long length, long unusedSinceMillis) throws IOException {
         for (long index = offset / Blob.CHUNK_BYTES; index * Blob.CHUNK_BYTES < offset + length; index++) {
             Chunk chunk = blob.chunk(index);
@@ -211,7 +234,7 @@ public final class DataCache implements AutoCloseable {
         return true;
     }
 
-    /** Forgets the local copy of a range that failed its reader's checksum while the source's passed. */
+    /** Forgets the local copy of a range that failed its reader's checksum while the source's copy passed. */
     public void discard(Blob blob, long offset, int length) {
         if (diskStore != null) {
             diskStore.warnDamaged();
@@ -221,21 +244,17 @@ public final class DataCache implements AutoCloseable {
         }
     }
 
-    private void served(boolean local, int length) {
-        budget.earn((long) length * CREDIT_PER_BYTE);
+    private void countRead(boolean local, int length) {
+        budget.earn((long) length * BUDGET_PER_BYTE);
         (local ? localReads : sourceReads).increment();
     }
 
     /** Evicts data to keep within a given --cache-size as the index grows. Returns false if the index cannot fit. */
     public boolean makeRoomForIndex() {
-        try {
-            return diskStore == null || !limitIsGiven || diskStore.quota().makeRoomForIndex();
-        } catch (IOException e) {
-            requireNonNull(diskStore).fail(e);
-            return true;
-        }
+        return diskStore == null || !limitIsGiven || diskStore.makeRoomForIndex();
     }
 
+    /** Closes the segment files that are idle or evicted. The mount calls this from time to time. */
     public void closeUnused() {
         if (diskStore != null) {
             diskStore.closeUnused();
@@ -246,9 +265,9 @@ public final class DataCache implements AutoCloseable {
         if (diskStore == null || shardPrefetcher == null) {
             return new Stats(0, 0, 0, 0, 0, localReads.sum(), shardReads.sum(), sourceReads.sum());
         }
-        CacheQuota.Measure used = diskStore.quota().measure();
+        CacheQuota.Usage used = diskStore.usage();
         return new Stats(
-                diskStore.quota().limitBytes(),
+                diskStore.limitBytes(),
                 used.totalBytes(),
                 used.sourceBytes(),
                 diskStore.storedBytes(),
@@ -258,9 +277,11 @@ public final class DataCache implements AutoCloseable {
                 sourceReads.sum());
     }
 
+    /** Stops prefetching and closes the files. A fetch that is stuck on the source stores nothing when it returns. */
     @Override
     public void close() {
         readahead.close();
+        memorySource.close();
         if (shardPrefetcher != null) {
             shardPrefetcher.close();
         }

@@ -1,10 +1,13 @@
 package io.balefs.cache.chunk;
 
-import io.balefs.cache.disk.PieceChecksums;
 import io.balefs.sys.NativeBuffer;
 import java.io.IOException;
 
-/** A file on the source whose bytes never change under its key. It is cached in chunks. */
+/**
+ * A file on the source, as the data cache sees it: a shard or the index of a pack, or one version of an ordinary file.
+ * The bytes under a key never change, so a file that changes gets a new key and nothing has to be invalidated. A blob is
+ * cached in chunks of {@link #CHUNK_BYTES}, of which only the last may be shorter.
+ */
 public record Blob(CacheKey key, long size, Kind kind, Origin origin) {
     public static final int CHUNK_BYTES = 2 << 20;
 
@@ -13,35 +16,43 @@ public record Blob(CacheKey key, long size, Kind kind, Origin origin) {
 
     /** How a blob is read, and who checks its bytes. */
     public enum Kind {
-        /** Read in small ranges that the reader checks against the pack index. */
+        /** A shard of a pack. It is read in small ranges, which the reader checks against the pack's index. */
         SHARD,
-        /** Read in blocks that carry their own checksums. */
+        /** A pack's index. It is read in blocks that carry their own checksums. */
         PACK_INDEX,
-        /** Fetched whole. The cache adds checksums. */
+        /** A file that its reader fetches whole and then offers to the cache. The cache adds checksums. */
         SMALL_FILE,
-        /** Streamed or mapped. The cache adds checksums. */
+        /** A file that is streamed or mapped, and is read ahead. The cache adds checksums. */
         LARGE_FILE,
-        /** A large file that may change unnoticed: read ahead, but never stored. */
+        /** A large file that may change unnoticed. It is read ahead, but never stored. */
         VOLATILE_FILE;
 
-        public boolean checksItself() {
+        /** Whether the blob is part of a pack, whose reader has checksums of its own. */
+        public boolean isPacked() {
             return this == SHARD || this == PACK_INDEX;
+        }
+
+        /** Whether chunks of the blob are read ahead into memory. */
+        public boolean isLarge() {
+            return this == LARGE_FILE || this == VOLATILE_FILE;
+        }
+
+        /** Whether chunks of the blob may be kept on local disk. */
+        public boolean isStorable() {
+            return this != VOLATILE_FILE;
         }
     }
 
-    /** Reads a range from the source, whole, or throws. */
+    /** Reads a range of the blob from the source. It fills the whole range or throws. */
     public interface Origin {
         void read(long offset, NativeBuffer into, int at, int length) throws IOException;
     }
 
-    /** One unit of caching. */
+    /** The unit in which a blob is fetched and stored. {@code index} counts from the start of the blob. */
     public record Chunk(Blob blob, long index, CacheKey key, int length) {
+        /** The offset of this chunk in its blob. */
         public long start() {
             return index * CHUNK_BYTES;
-        }
-
-        public int storedBytes() {
-            return blob.kind.checksItself() ? length : length + PieceChecksums.bytesFor(length);
         }
     }
 

@@ -16,7 +16,15 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The node's cache directory, which is private to one user and shared by that user's mounts. Its subdirectories carry
- * their format's version in their names.
+ * their format's version in their names. Any thread may call, but the objects that use the directory must be closed first.
+ *
+ * <pre>
+ * data-v1/SOURCE-ID.seg   a segment of cached data ({@link Segments})
+ * data-v1/catalog         where each record lies ({@link ChunkCatalog})
+ * data-v1/lock            the locks between mounts ({@link CacheQuota})
+ * data-v1/SOURCE.SUFFIX   the files of {@link #openShared}
+ * index-v1/SOURCE-N/      a {@link Slot}, which a mount holds by locking the file "lock" in it
+ * </pre>
  */
 public final class CacheDirectory implements AutoCloseable {
     static final Name DATA = Name.of("data-v1");
@@ -40,13 +48,23 @@ public final class CacheDirectory implements AutoCloseable {
         }
     }
 
-    private CacheDirectory(String path, Fd root) throws IOException {
+    private CacheDirectory(String path, Fd data, Fd indexes) {
         this.path = path;
+        this.data = data;
+        this.indexes = indexes;
+    }
+
+    private static CacheDirectory openIn(String path, Fd root) throws IOException {
         root.chmod(PRIVATE);
         root.mkdir(DATA, PRIVATE);
         root.mkdir(INDEXES, PRIVATE);
-        data = root.openDirectory(DATA);
-        indexes = root.openDirectory(INDEXES);
+        Fd data = root.openDirectory(DATA);
+        try {
+            return new CacheDirectory(path, data, root.openDirectory(INDEXES));
+        } catch (IOException e) {
+            data.close();
+            throw e;
+        }
     }
 
     /** The first of the usual places that is on a local filesystem and can be written. */
@@ -82,14 +100,14 @@ public final class CacheDirectory implements AutoCloseable {
     }
 
     /**
-     * Opens or creates the directory. One that belongs to someone else or holds other things, such as a node's scratch
+     * Opens or creates the directory. A directory that belongs to someone else or holds other things, such as a node's scratch
      * disk, is left as it is, and a private directory inside it is used.
      */
     public static CacheDirectory open(String realPath) throws IOException {
         LocalPaths.createDirectories(realPath, PRIVATE);
         try (Fd given = Fd.open(realPath, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
             if (given.stat().uid() == Host.uid() && holdsOnlyCache(given.names())) {
-                return new CacheDirectory(realPath, given);
+                return openIn(realPath, given);
             }
             String inner = LocalPaths.join(realPath, ownName());
             given.mkdir(Name.of(ownName()), PRIVATE);
@@ -98,7 +116,7 @@ public final class CacheDirectory implements AutoCloseable {
                     throw new UserError("cache directory " + inner + " belongs to another user; choose another with"
                             + " --cache-dir");
                 }
-                return new CacheDirectory(inner, own);
+                return openIn(inner, own);
             }
         }
     }
@@ -154,7 +172,7 @@ public final class CacheDirectory implements AutoCloseable {
         }
     }
 
-    /** The slot, unless someone holds it. */
+    /** Takes a slot, or returns null if a mount holds it. */
     @Nullable
     Slot tryClaim(Name name) throws IOException {
         Fd directory = indexes.openDirectory(name);

@@ -2,11 +2,13 @@ package io.balefs.cache.disk;
 
 import static java.util.Objects.requireNonNull;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.sys.ByteLocks;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.Clock;
 import io.balefs.util.HumanFormat;
 import io.balefs.util.Warnings;
 import java.io.IOException;
@@ -18,25 +20,53 @@ import java.util.Set;
 import java.util.concurrent.TimeUnit;
 
 /**
- * Keeps the whole cache directory within its size, together with the other mounts that use it. Space is granted and
- * taken back under one lock between processes. Only data that has gone out of use is evicted to admit other data;
- * data in use is evicted too, to make room for the index.
+ * Keeps the cache directory within one mount's size limit, together with the other mounts that use the directory. Each
+ * mount has its own instance and its own limit, and a limit applies to the whole directory.
  *
- * <p>Each mount has its own limit. A mount never evicts the data or the index of a source that another mount is serving
- * with a larger limit. That data still counts towards this mount's limit when it asks for space, so it may get none.
+ * <p><b>Terms.</b> A <em>segment</em> is a file of cached data and the unit of eviction. Its modification time is its
+ * last use. A <em>slot</em> is the directory of one mount's metadata index. A <em>scan</em> ({@link CacheUsageScan})
+ * stats all of those files. <em>Headroom</em> is the part of the limit that data leaves free, so that the indexes can
+ * grow and compact between two scans.
+ *
+ * <p><b>Counting and granting.</b> No counter of bytes is stored. File lengths are the only account, so a crash cannot
+ * leave the account wrong. {@link #reserve} takes the quota lock, scans, evicts, and lets its caller lengthen a file
+ * before it unlocks. That length is the reservation, which every later scan by any process counts.
+ *
+ * <p><b>Eviction.</b> Segments go in the order of their last use. Shuffled epochs use all data equally, so evicting data
+ * in use to admit other data would only thrash. To admit data, a segment must therefore be <em>out of use</em>:
+ *
+ * <ul>
+ *   <li>it has not been used since a time that the caller gives, such as the start of an epoch ({@link EpochDetector});
+ *   <li>or it belongs to another source, and has been idle for an hour or has no running mount;
+ *   <li>or it belongs to this source, and has been idle for a day of this mount's life.
+ * </ul>
+ *
+ * An index matters more than data, so {@link #makeRoomForIndex} evicts segments in use too, and then empties the slots
+ * that no mount holds.
+ *
+ * <p><b>Invariants.</b> A grant never takes the directory past the limit less the headroom. A source is
+ * <em>protected</em> while another mount serves it with a larger limit ({@link OtherMounts}), or while its mount is
+ * between two daemons. Nothing of a protected source is evicted. Its files still count against this mount's grants, so
+ * this mount may get no space. Segment ids only grow, so a catalog entry for an evicted segment never comes to name
+ * other bytes. A reader that has an evicted segment open can go on reading it.
+ *
+ * <p><b>Locks.</b> The quota lock is byte 0 of the lock file, whose first four bytes also hold the last segment id. The
+ * kernel releases that lock when its holder dies. A holder may be suspended, so a mount waits two seconds and then does
+ * without. The lock belongs to the open file and does not exclude this mount's other threads; this object's monitor does.
+ * {@link #isEvicted} is on the path of a cache hit, so it takes no lock and consults the last scan.
  */
 public final class CacheQuota implements AutoCloseable {
-    /** Asks for no more eviction than the standing rules allow. */
+    /** A value of {@code unusedSinceMillis} before every use, with which only the rules about idle segments apply. */
     public static final long NO_EVIDENCE = 0;
 
-    private static final long ACCOUNT_LOCK = 0;
+    private static final long QUOTA_LOCK = 0;
     private static final Duration LOCK_TIMEOUT = Duration.ofSeconds(2);
     private static final long OTHER_SOURCE_IDLE_MILLIS = TimeUnit.HOURS.toMillis(1);
     private static final long OWN_IDLE_MILLIS = TimeUnit.DAYS.toMillis(1);
     private static final long MAX_HEADROOM_BYTES = 256 << 20;
 
     /** Losing more than one part in this many of the limit to other mounts is worth a warning. */
-    private static final int NOTABLE_FRACTION = 10;
+    private static final int CROWDED_DIVISOR = 10;
 
     private final CacheDirectory cache;
     private final CacheKey source;
@@ -45,112 +75,143 @@ public final class CacheQuota implements AutoCloseable {
     private final OtherMounts otherMounts;
     private final Warnings warnings;
     private final long limitBytes;
-    private final long mountedAtMillis = System.currentTimeMillis();
-    private final NativeBuffer counter = NativeBuffer.allocate(Integer.BYTES);
+    private final long mountedAtMillis;
+    private final Clock clock;
 
-    private volatile Known known = new Known(Set.of(), 0, 0, 0);
-    private boolean warnedOfNeighbours; // guarded by this
+    @GuardedBy("this")
+    private final NativeBuffer idBuffer = NativeBuffer.allocate(Integer.BYTES);
 
-    /** The last survey, less what was evicted since. Segments above {@code highestId} are newer than it. */
-    private record Known(Set<Integer> segments, int highestId, long totalBytes, long oldestUseMillis) {}
+    private volatile LastScan lastScan = new LastScan(Set.of(), 0, 0, 0);
+
+    @GuardedBy("this")
+    private boolean warnedOfOtherMounts;
+
+    /** The last scan, less what this mount evicted from it. Segments above {@code highestId} are newer than the scan. */
+    private record LastScan(Set<Integer> segments, int highestId, long totalBytes, long oldestUseMillis) {}
 
     /** Grows a file by the bytes granted, while no other mount can count or grant. */
     interface Grant {
         void use(long bytes) throws IOException;
     }
 
-    /** Without a limit, it takes half of what the cache could have on its disk. */
-    CacheQuota(CacheDirectory cache, CacheKey source, OptionalLong limit, Warnings warnings) throws IOException {
-        this.warnings = warnings;
+    private CacheQuota(
+            CacheDirectory cache,
+            CacheKey source,
+            Fd lockFile,
+            OtherMounts otherMounts,
+            long limitBytes,
+            Clock clock,
+            Warnings warnings) {
         this.cache = cache;
         this.source = source;
-        lockFile = cache.data().open(CacheDirectory.LOCK, Fd.O_RDWR | Fd.O_CREAT, 0600);
+        this.lockFile = lockFile;
+        this.otherMounts = otherMounts;
+        this.limitBytes = limitBytes;
+        this.clock = clock;
+        this.warnings = warnings;
         locks = new ByteLocks(lockFile);
-        CacheUsageScan scan = CacheUsageScan.take(cache);
-        remember(scan.segments(), scan.totalBytes(), highestId(scan));
-        limitBytes =
-                limit.isPresent() ? limit.getAsLong() : (lockFile.statFs().availableBytes() + scan.totalBytes()) / 2;
-        otherMounts = new OtherMounts(lockFile, source, limitBytes);
-        warnIfCrowded(scan.totalBytes() - evictablePart(scan).totalBytes());
+        mountedAtMillis = clock.epochMillis();
     }
 
-    public long limitBytes() {
+    /** If no limit is given, the limit is half of what the cache directory could grow to on its disk. */
+    static CacheQuota open(CacheDirectory cache, CacheKey source, OptionalLong limit, Clock clock, Warnings warnings)
+            throws IOException {
+        Fd lockFile = cache.data().open(CacheDirectory.LOCK, Fd.O_RDWR | Fd.O_CREAT, 0600);
+        try {
+            CacheUsageScan scan = CacheUsageScan.take(cache);
+            long limitBytes = limit.isPresent()
+                    ? limit.getAsLong()
+                    : (lockFile.statFs().availableBytes() + scan.totalBytes()) / 2;
+            OtherMounts otherMounts = OtherMounts.announce(lockFile, source, limitBytes);
+            CacheQuota quota = new CacheQuota(cache, source, lockFile, otherMounts, limitBytes, clock, warnings);
+            quota.remember(scan.segments(), scan.totalBytes(), quota.highestId(scan));
+            quota.warnIfCrowded(scan.totalBytes() - quota.evictablePart(scan).totalBytes());
+            return quota;
+        } catch (IOException | RuntimeException e) {
+            lockFile.close();
+            throw e;
+        }
+    }
+
+    long limitBytes() {
         return limitBytes;
     }
 
     /** The size of the directory, and of this source's data in it. */
-    public record Measure(long totalBytes, long sourceBytes) {}
+    public record Usage(long totalBytes, long sourceBytes) {}
 
-    /** As it is now; if it cannot be read, as it was last surveyed. */
-    public Measure measure() {
+    /** Scans the directory. If that fails, the total of the last scan is returned. */
+    Usage usage() {
         try {
             CacheUsageScan scan = CacheUsageScan.take(cache);
-            return new Measure(
+            return new Usage(
                     scan.totalBytes(),
                     scan.segments().stream()
                             .filter(segment -> segment.source().high() == source.high())
                             .mapToLong(CacheUsageScan.SegmentUsage::writtenBytes)
                             .sum());
         } catch (IOException e) {
-            return new Measure(known.totalBytes, 0);
+            return new Usage(lastScan.totalBytes, 0);
         }
     }
 
+    /** The lock file, on which chunks are also claimed. */
     ByteLocks locks() {
         return locks;
     }
 
+    /** Whether the last scan found the segment gone. An eviction by another mount shows only after the next scan. */
     boolean isEvicted(int segment) {
-        Known last = known;
+        LastScan last = lastScan;
         return segment <= last.highestId && !last.segments.contains(segment);
     }
 
-    /** Whether any segment may have gone unused since then. Use only moves forward, so "no" is certain. */
-    public boolean mayHaveUnusedSince(long millis) {
-        return known.oldestUseMillis < millis;
+    /** Whether any segment may have gone unused since the given time. A time of last use only grows, so "no" is certain. */
+    boolean mayHaveUnusedSince(long millis) {
+        return lastScan.oldestUseMillis < millis;
     }
 
     /**
      * Grants between {@code needed} and {@code wanted} bytes, or returns false.
      *
      * @param unusedSinceMillis a time such that data not used since then is known to be out of use
-     * @param keep a segment that must stay
+     * @param keptSegment a segment that must stay, or {@link ChunkCatalog#NO_SEGMENT}
      */
-    synchronized boolean reserve(long needed, long wanted, long unusedSinceMillis, int keep, Grant grant)
+    synchronized boolean reserve(long needed, long wanted, long unusedSinceMillis, int keptSegment, Grant grant)
             throws IOException {
-        if (!locks.lock(ACCOUNT_LOCK, LOCK_TIMEOUT)) {
+        if (!locks.lock(QUOTA_LOCK, LOCK_TIMEOUT)) {
             return false;
         }
         try {
             CacheUsageScan scan = CacheUsageScan.take(cache);
             long ceiling = limitBytes - headroom(scan);
             CacheUsageScan evictable = evictablePart(scan);
-            long spared = scan.totalBytes() - evictable.totalBytes();
-            warnIfCrowded(spared);
+            long protectedBytes = scan.totalBytes() - evictable.totalBytes();
+            warnIfCrowded(protectedBytes);
             // Nothing is evicted if even evicting all that may go would not make room.
-            long target = spared > ceiling - needed ? Long.MAX_VALUE : ceiling - needed - spared;
-            long total = spared
+            long target = protectedBytes > ceiling - needed ? Long.MAX_VALUE : ceiling - needed - protectedBytes;
+            long total = protectedBytes
                     + evict(
                             scan,
                             evictable,
                             target,
-                            segment -> segment.id() != keep && isOutOfUse(segment, unusedSinceMillis));
+                            segment -> segment.id() != keptSegment && isOutOfUse(segment, unusedSinceMillis));
             if (ceiling - total < needed) {
                 return false;
             }
             grant.use(Math.min(wanted, ceiling - total));
             return true;
         } finally {
-            locks.unlock(ACCOUNT_LOCK);
+            locks.unlock(QUOTA_LOCK);
         }
     }
 
     /**
-     * Evicts until the index has room to grow; returns false if nothing more can go and it still has none. What is kept
-     * for mounts with larger limits does not count here, so that those mounts cannot drive this one's index into memory.
+     * Evicts until the indexes have room to grow. Returns false if nothing more can go and they still have none. The
+     * files of protected sources do not count here, so that other mounts cannot drive this mount's index into memory.
      */
-    public synchronized boolean makeRoomForIndex() throws IOException {
-        if (!locks.lock(ACCOUNT_LOCK, LOCK_TIMEOUT)) {
+    synchronized boolean makeRoomForIndex() throws IOException {
+        if (!locks.lock(QUOTA_LOCK, LOCK_TIMEOUT)) {
             return true;
         }
         try {
@@ -165,33 +226,33 @@ public final class CacheQuota implements AutoCloseable {
             }
             return total <= ceiling;
         } finally {
-            locks.unlock(ACCOUNT_LOCK);
+            locks.unlock(QUOTA_LOCK);
         }
     }
 
-    /** An id that no segment has had. Call it from a {@link Grant}. */
-    int newSegmentId() throws IOException {
-        int id = Math.max(storedId(), known.highestId) + 1;
-        counter.bytes().putInt(0, id);
-        lockFile.writeAt(0, counter, 0, Integer.BYTES);
+    /** An id that no segment has had. Only a {@link Grant} may call this method, because it needs the quota lock. */
+    synchronized int newSegmentId() throws IOException {
+        int id = Math.max(storedId(), lastScan.highestId) + 1;
+        idBuffer.bytes().putInt(0, id);
+        lockFile.writeAt(0, idBuffer, 0, Integer.BYTES);
         return id;
     }
 
-    /** Room for the index to grow and compact between two surveys. */
+    /** Room for the index to grow and compact between two scans. */
     private long headroom(CacheUsageScan scan) {
         return Math.min(limitBytes / 16, MAX_HEADROOM_BYTES) + scan.indexBytes() / 2;
     }
 
-    private interface Rule {
+    private interface EvictionRule {
         boolean allows(CacheUsageScan.SegmentUsage segment) throws IOException;
     }
 
-    /** The whole survey, unless mounts with larger limits are running; then only what belongs to other sources. */
+    /** The scan without the protected sources. */
     private CacheUsageScan evictablePart(CacheUsageScan scan) throws IOException {
         Set<CacheKey> all = scan.sources();
         Set<CacheKey> evictable = new HashSet<>();
         for (CacheKey candidate : all) {
-            if (!otherMounts.serveWithLargerLimit(candidate) && !isBetweenDaemons(candidate, scan)) {
+            if (!otherMounts.anyServesWithLargerLimit(candidate) && !isBetweenDaemons(candidate, scan)) {
                 evictable.add(candidate);
             }
         }
@@ -200,7 +261,7 @@ public final class CacheQuota implements AutoCloseable {
 
     /** Whether a mount of this source has no daemon at the moment. Its supervisor still holds the lock of its slot. */
     private boolean isBetweenDaemons(CacheKey candidate, CacheUsageScan scan) throws IOException {
-        if (otherMounts.serve(candidate)) {
+        if (otherMounts.anyServes(candidate)) {
             return false;
         }
         int heldSlots = 0;
@@ -211,21 +272,22 @@ public final class CacheQuota implements AutoCloseable {
         return heldSlots > ownSlots;
     }
 
-    private synchronized void warnIfCrowded(long sparedBytes) {
-        if (sparedBytes > limitBytes / NOTABLE_FRACTION && !warnedOfNeighbours) {
-            warnedOfNeighbours = true;
+    private synchronized void warnIfCrowded(long protectedBytes) {
+        if (protectedBytes > limitBytes / CROWDED_DIVISOR && !warnedOfOtherMounts) {
+            warnedOfOtherMounts = true;
             warnings.warn(
                     "cache_shared",
-                    "running mounts with a larger --cache-size keep " + HumanFormat.size(sparedBytes) + " in "
+                    "running mounts with a larger --cache-size keep " + HumanFormat.size(protectedBytes) + " in "
                             + cache.path()
-                            + ", so this mount can add " + HumanFormat.size(Math.max(0, limitBytes - sparedBytes))
+                            + ", so this mount can add " + HumanFormat.size(Math.max(0, limitBytes - protectedBytes))
                             + " and not the " + HumanFormat.size(limitBytes)
                             + " that it asked for. Raise its --cache-size, or give it a --cache-dir of its own.");
         }
     }
 
-    /** Evicts from a part of the survey, oldest first, until that part is down to the target. Returns its new size. */
-    private long evict(CacheUsageScan scan, CacheUsageScan part, long targetBytes, Rule rule) throws IOException {
+    /** Evicts from a part of the scan, oldest first, until that part is down to the target. Returns its new size. */
+    private long evict(CacheUsageScan scan, CacheUsageScan part, long targetBytes, EvictionRule rule)
+            throws IOException {
         long partBytes = part.totalBytes();
         Set<CacheUsageScan.SegmentUsage> evicted = new HashSet<>();
         for (CacheUsageScan.SegmentUsage segment : part.segments()) {
@@ -245,7 +307,7 @@ public final class CacheQuota implements AutoCloseable {
     }
 
     private boolean isOutOfUse(CacheUsageScan.SegmentUsage segment, long unusedSinceMillis) throws IOException {
-        long now = System.currentTimeMillis();
+        long now = clock.epochMillis();
         if (segment.usedAtMillis() < unusedSinceMillis) {
             return true;
         }
@@ -253,7 +315,7 @@ public final class CacheQuota implements AutoCloseable {
             // Time before this mount does not count: the job may be about to read it all again.
             return now - Math.max(segment.usedAtMillis(), mountedAtMillis) > OWN_IDLE_MILLIS;
         }
-        return now - segment.usedAtMillis() > OTHER_SOURCE_IDLE_MILLIS || !otherMounts.serve(segment.source());
+        return now - segment.usedAtMillis() > OTHER_SOURCE_IDLE_MILLIS || !otherMounts.anyServes(segment.source());
     }
 
     /** Deletes the index in a slot that no mount holds, and returns the bytes freed. */
@@ -271,24 +333,25 @@ public final class CacheQuota implements AutoCloseable {
     }
 
     private int highestId(CacheUsageScan scan) {
-        int highest = known.highestId;
+        int highest = lastScan.highestId;
         for (CacheUsageScan.SegmentUsage segment : scan.segments()) {
             highest = Math.max(highest, segment.id());
         }
         return highest;
     }
 
+    @GuardedBy("this")
     private int storedId() throws IOException {
-        int stored = lockFile.readAt(0, counter, 0, Integer.BYTES) == Integer.BYTES
-                ? counter.bytes().getInt(0)
+        int stored = lockFile.readAt(0, idBuffer, 0, Integer.BYTES) == Integer.BYTES
+                ? idBuffer.bytes().getInt(0)
                 : 0;
-        return stored < 0 || stored > 900_000_000 ? 0 : stored; // a damaged counter must still give a valid name
+        return stored < 0 || stored > 900_000_000 ? 0 : stored; // A segment's name has room for nine digits.
     }
 
     private void remember(List<CacheUsageScan.SegmentUsage> segments, long totalBytes, int highestId) {
         Set<Integer> ids = new HashSet<>();
         segments.forEach(segment -> ids.add(segment.id()));
-        known = new Known(
+        lastScan = new LastScan(
                 ids,
                 highestId,
                 totalBytes,
@@ -296,7 +359,8 @@ public final class CacheQuota implements AutoCloseable {
     }
 
     @Override
-    public void close() {
+    public synchronized void close() {
+        idBuffer.close();
         lockFile.close();
     }
 }

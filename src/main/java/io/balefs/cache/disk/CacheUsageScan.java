@@ -18,7 +18,7 @@ import java.util.stream.Stream;
 
 /**
  * What the cache directory holds at one moment. File sizes are the only account of space there is, so no crash can
- * leave it wrong.
+ * leave the account wrong.
  *
  * @param segments least recently used first
  * @param indexBytes the size of all slots, and of whatever else is kept beside them
@@ -27,7 +27,12 @@ record CacheUsageScan(List<SegmentUsage> segments, List<SlotUsage> slots, long d
     private static final Pattern SEGMENT = Pattern.compile("([0-9a-f]{16})-(\\d{1,9})\\.seg");
     private static final Pattern SLOT = Pattern.compile("([0-9a-f]{16})-\\d+");
 
-    /** A file of cached data. Its modification time is when it was last used. */
+    /**
+     * A file of cached data.
+     *
+     * @param bytes its size, which includes the space that is reserved and not yet written
+     * @param usedAtMillis its modification time, which readers keep at the time of its last use
+     */
     record SegmentUsage(Name name, CacheKey source, int id, long bytes, long writtenBytes, long usedAtMillis) {}
 
     /** The directory of one mount's index. */

@@ -9,8 +9,9 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 
 /**
- * Where each record lies: a hash table in one file that all mounts share, so it costs no memory and needs no loading.
- * It is only a hint. Whatever is read through it is checksummed, so a torn, lost or raced entry costs one more fetch.
+ * Says where each record lies. The catalog is a hash table in one file that all mounts share, so it costs no memory and
+ * needs no loading. Any thread may call, and lookups take no lock. Mounts do not lock each other out, because the
+ * catalog is only a hint. Whatever is read through it is checksummed, so a torn, lost or raced entry costs one more fetch.
  *
  * <pre>
  * Levels follow each other. Level n has 64 * 4^n buckets of 32 entries; the file grows by a level when a bucket fills.
@@ -18,7 +19,10 @@ import java.nio.ByteBuffer;
  * </pre>
  */
 final class ChunkCatalog implements AutoCloseable {
-    /** Locations are {@code segment << 32 | offset}; this is none. */
+    /** Segment ids start at 1. */
+    static final int NO_SEGMENT = 0;
+
+    /** A location is {@code segment << 32 | offset}. This value is the location of a record that is absent. */
     static final long NOWHERE = 0;
 
     private static final Name FILE = Name.of("catalog");
@@ -32,13 +36,26 @@ final class ChunkCatalog implements AutoCloseable {
 
     private final Fd file;
     private final CacheQuota quota;
+
+    /** How many levels the file oldLevels when its size was last read. */
     private volatile int levels;
 
-    ChunkCatalog(CacheDirectory cache, CacheQuota quota) throws IOException {
+    private ChunkCatalog(Fd file, CacheQuota quota) {
+        this.file = file;
         this.quota = quota;
-        file = cache.data().open(FILE, Fd.O_RDWR | Fd.O_CREAT, 0600);
-        file.adviseRandom();
-        countLevels();
+    }
+
+    static ChunkCatalog open(CacheDirectory cache, CacheQuota quota) throws IOException {
+        Fd file = cache.data().open(FILE, Fd.O_RDWR | Fd.O_CREAT, 0600);
+        try {
+            file.adviseRandom();
+            ChunkCatalog catalog = new ChunkCatalog(file, quota);
+            catalog.countLevels();
+            return catalog;
+        } catch (IOException e) {
+            file.close();
+            throw e;
+        }
     }
 
     static long location(int segment, int offset) {
@@ -53,16 +70,19 @@ final class ChunkCatalog implements AutoCloseable {
         return location & 0xFFFFFFFFL;
     }
 
+    /** Returns the location of a record, or {@link #NOWHERE}. */
     long find(CacheKey key) throws IOException {
-        int known = levels;
-        for (int level = known - 1; level >= 0; level--) {
+        int knownLevels = levels;
+        for (int level = knownLevels - 1; level >= 0; level--) {
             long location = findIn(level, key);
             if (location != NOWHERE) {
                 return location;
             }
         }
         // Another mount may have added a level.
-        return known < MAX_LEVELS && readBucket(known, key) && countLevels() > known ? find(key) : NOWHERE;
+        return knownLevels < MAX_LEVELS && readBucket(knownLevels, key) && countLevels() > knownLevels
+                ? find(key)
+                : NOWHERE;
     }
 
     private long findIn(int level, CacheKey key) throws IOException {
@@ -85,21 +105,22 @@ final class ChunkCatalog implements AutoCloseable {
                     return;
                 }
             }
-            int had = levels;
-            long growth = start(had + 1) - start(had);
-            if (countLevels() == had
-                    && (had == MAX_LEVELS
-                            || start(had + 1) > Host.fileSizeLimitBytes()
-                            || !quota.reserve(growth, growth, CacheQuota.NO_EVIDENCE, 0, bytes -> grow(had)))) {
+            int oldLevels = levels;
+            long growth = levelOffset(oldLevels + 1) - levelOffset(oldLevels);
+            if (countLevels() == oldLevels
+                    && (oldLevels == MAX_LEVELS
+                            || levelOffset(oldLevels + 1) > Host.fileSizeLimitBytes()
+                            || !quota.reserve(
+                                    growth, growth, CacheQuota.NO_EVIDENCE, NO_SEGMENT, bytes -> grow(oldLevels)))) {
                 return;
             }
         }
     }
 
-    private void grow(int had) throws IOException {
-        if (countLevels() == had) {
-            file.truncate(start(had + 1));
-            levels = had + 1;
+    private void grow(int oldLevels) throws IOException {
+        if (countLevels() == oldLevels) {
+            file.truncate(levelOffset(oldLevels + 1));
+            levels = oldLevels + 1;
         }
     }
 
@@ -131,8 +152,9 @@ final class ChunkCatalog implements AutoCloseable {
         }
     }
 
+    /** An entry of an evicted segment counts as free, so eviction never has to edit the catalog. */
     private boolean isLive(long location) {
-        return segmentOf(location) > 0 && !quota.isEvicted(segmentOf(location));
+        return segmentOf(location) > NO_SEGMENT && !quota.isEvicted(segmentOf(location));
     }
 
     private boolean readBucket(int level, CacheKey key) throws IOException {
@@ -148,7 +170,7 @@ final class ChunkCatalog implements AutoCloseable {
     private int countLevels() throws IOException {
         long size = file.stat().size();
         int count = 0;
-        while (count < MAX_LEVELS && start(count + 1) <= size) {
+        while (count < MAX_LEVELS && levelOffset(count + 1) <= size) {
             count++;
         }
         levels = count;
@@ -156,14 +178,14 @@ final class ChunkCatalog implements AutoCloseable {
     }
 
     private static long position(int level, CacheKey key) {
-        return start(level) + (key.high() & (buckets(level) - 1)) * BUCKET_BYTES;
+        return levelOffset(level) + (key.high() & (buckets(level) - 1)) * BUCKET_BYTES;
     }
 
     private static long buckets(int level) {
         return (long) FIRST_LEVEL_BUCKETS << (2 * level);
     }
 
-    private static long start(int level) {
+    private static long levelOffset(int level) {
         return (buckets(level) - FIRST_LEVEL_BUCKETS) / 3 * BUCKET_BYTES;
     }
 

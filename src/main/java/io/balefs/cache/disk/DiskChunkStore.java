@@ -6,9 +6,10 @@ import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.IoSupplier;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.Clock;
+import io.balefs.util.MemoryBudget;
+import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.time.Duration;
@@ -18,17 +19,25 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.LongAdder;
 
 /**
- * The chunks on local disk. Nothing here throws: a cache that fails is a cache that misses, with one warning.
+ * One mount's access to the chunks on local disk. A stored chunk is a <em>record</em>: its data, followed by
+ * {@link PieceChecksums} unless it belongs to a pack. {@link Segments} holds the records, {@link ChunkCatalog} finds them,
+ * and {@link CacheQuota} grants the space. Any thread may call.
  *
- * <p>A chunk is written before the catalog names it, so a killed process leaves none that looks whole and is not.
- * Nothing is synced; what a power cut tears fails its checksums on the next read and is fetched again.
+ * <p>A cache that fails is a cache that misses, with one warning, so reading and storing never throw. A closed store
+ * misses too, and has no room.
+ *
+ * <p>A chunk is written before the catalog names it, so a killed process leaves no chunk that looks whole and is not.
+ * Nothing is synced. A record that a power cut has torn fails its checksums on the next read, and is fetched again.
  */
 public final class DiskChunkStore implements AutoCloseable {
-    private static final int CACHED_LOCATIONS = 65_536;
     private static final long RETRY_FULL_NANOS = TimeUnit.SECONDS.toNanos(1);
     private static final long RETRY_FAILED_NANOS = TimeUnit.SECONDS.toNanos(30);
-    private static final Duration CLAIM_TIMEOUT = Duration.ofSeconds(5);
-    private static final ThreadLocal<NativeBuffer> PIECE =
+    private static final long CLAIM_TIMEOUT_NANOS = TimeUnit.SECONDS.toNanos(5);
+
+    /** A thread waits for a claim in steps of this length, so that {@link #close} waits for one step at most. */
+    private static final Duration CLAIM_STEP = Duration.ofMillis(50);
+
+    private static final ThreadLocal<NativeBuffer> PIECE_BUFFER =
             ThreadLocal.withInitial(() -> NativeBuffer.allocate(PieceChecksums.PIECE_BYTES + Blob.SLACK_BYTES));
 
     private final CacheQuota quota;
@@ -36,40 +45,92 @@ public final class DiskChunkStore implements AutoCloseable {
     private final ChunkCatalog catalog;
     private final Warnings warnings;
     private final EpochDetector epochDetector = new EpochDetector();
-    private final Cache<CacheKey, Long> locations = Caffeine.newBuilder()
-            .maximumSize(CACHED_LOCATIONS)
-            .executor(Runnable::run)
-            .build();
+    private final Clock clock;
+    private final CloseGuard guard = new CloseGuard();
+    private final Cache<CacheKey, Long> locations;
     private final AtomicBoolean warned = new AtomicBoolean();
     private final LongAdder storedBytes = new LongAdder();
 
+    /** Until this time, {@link #hasRoom} says no without scanning the directory again. */
     private volatile long fullUntilNanos;
+
+    /** Until this time, no room is made, because the disk has failed. */
     private volatile long failedUntilNanos;
 
-    public DiskChunkStore(CacheDirectory cache, CacheKey source, OptionalLong limitBytes, Warnings warnings)
-            throws IOException {
+    private DiskChunkStore(
+            CacheQuota quota,
+            Segments segments,
+            ChunkCatalog catalog,
+            MemoryBudget.Share heap,
+            Clock clock,
+            Warnings warnings) {
+        this.quota = quota;
+        this.segments = segments;
+        this.catalog = catalog;
+        this.clock = clock;
         this.warnings = warnings;
-        quota = new CacheQuota(cache, source, limitBytes, warnings);
-        segments = new Segments(cache, source, quota);
-        catalog = new ChunkCatalog(cache, quota);
+        locations = heap.limit(Caffeine.newBuilder()
+                .maximumSize(Tuning.CURRENT.chunkLocations())
+                .executor(Runnable::run)
+                .build());
     }
 
-    public CacheQuota quota() {
-        return quota;
+    /** The caller must keep {@code cache} open until it has closed the store. */
+    public static DiskChunkStore open(
+            CacheDirectory cache,
+            CacheKey source,
+            OptionalLong limitBytes,
+            MemoryBudget.Share heap,
+            Clock clock,
+            Warnings warnings)
+            throws IOException {
+        CacheQuota quota = CacheQuota.open(cache, source, limitBytes, clock, warnings);
+        try {
+            Segments segments = new Segments(cache, source, quota);
+            return new DiskChunkStore(quota, segments, ChunkCatalog.open(cache, quota), heap, clock, warnings);
+        } catch (IOException | RuntimeException e) {
+            quota.close();
+            throw e;
+        }
     }
 
+    public long limitBytes() {
+        return quota.limitBytes();
+    }
+
+    /** Scans the directory. A closed store reports nothing in use. */
+    public CacheQuota.Usage usage() {
+        if (!guard.enter()) {
+            return new CacheQuota.Usage(0, 0);
+        }
+        try {
+            return quota.usage();
+        } finally {
+            guard.leave();
+        }
+    }
+
+    /** Whether any data may have gone unused since the given time. This makes no system call. */
+    public boolean mayHaveUnusedSince(long millis) {
+        return quota.mayHaveUnusedSince(millis);
+    }
+
+    /** The data that this object has stored. */
     public long storedBytes() {
         return storedBytes.sum();
     }
 
-    /** Reads part of a chunk; returns false if it is not here, or not sound. May use the slack after the range. */
-    public boolean read(Chunk chunk, int offset, NativeBuffer into, int at, int length) {
+    /** Reads part of a chunk, and may overwrite the slack after the range. Returns false if the chunk is absent or damaged. */
+    boolean read(Chunk chunk, int offset, NativeBuffer into, int at, int length) {
+        if (!guard.enter()) {
+            return false;
+        }
         try {
             long location = locate(chunk);
             if (location == ChunkCatalog.NOWHERE) {
                 return false;
             }
-            if (chunk.blob().kind().checksItself()
+            if (chunk.blob().kind().isPacked()
                     ? segments.read(location, offset, into, at, length)
                     : readChecked(chunk, location, offset, into, at, length)) {
                 return true;
@@ -77,10 +138,13 @@ public final class DiskChunkStore implements AutoCloseable {
             discard(chunk);
         } catch (IOException e) {
             fail(e);
+        } finally {
+            guard.leave();
         }
         return false;
     }
 
+    /** Reads whole pieces straight into the buffer. A piece that the range only touches is checked in {@link #PIECE_BUFFER}. */
     private boolean readChecked(Chunk chunk, long location, int offset, NativeBuffer into, int at, int length)
             throws IOException {
         int end = offset + length;
@@ -95,10 +159,10 @@ public final class DiskChunkStore implements AutoCloseable {
             } else {
                 int pieceEnd = Math.min(chunk.length(), pieceStart + PieceChecksums.PIECE_BYTES);
                 to = Math.min(end, pieceEnd);
-                if (!readPieces(chunk, location, pieceStart, pieceEnd, PIECE.get(), 0)) {
+                if (!readPieces(chunk, location, pieceStart, pieceEnd, PIECE_BUFFER.get(), 0)) {
                     return false;
                 }
-                PIECE.get().copyTo(from - pieceStart, into, at + from - offset, to - from);
+                PIECE_BUFFER.get().copyTo(from - pieceStart, into, at + from - offset, to - from);
             }
             from = to;
         }
@@ -109,16 +173,16 @@ public final class DiskChunkStore implements AutoCloseable {
             throws IOException {
         int length = to - from;
         int firstPiece = from / PieceChecksums.PIECE_BYTES;
-        int sumsBytes = PieceChecksums.bytesFor(length);
+        int checksumBytes = PieceChecksums.bytesFor(length);
         boolean present = length == chunk.length()
-                ? segments.read(location, 0, into, at, length + sumsBytes)
+                ? segments.read(location, 0, into, at, length + checksumBytes)
                 : segments.read(location, from, into, at, length)
                         && segments.read(
                                 location,
-                                chunk.length() + firstPiece * PieceChecksums.BYTES,
+                                chunk.length() + firstPiece * PieceChecksums.ENTRY_BYTES,
                                 into,
                                 at + length,
-                                sumsBytes);
+                                checksumBytes);
         if (present && !PieceChecksums.match(chunk.key(), firstPiece, into, at, length, at + length)) {
             warnDamaged();
             return false;
@@ -126,19 +190,24 @@ public final class DiskChunkStore implements AutoCloseable {
         return present;
     }
 
-    /** Whether the chunk is here. Asking counts as using it. */
+    /** Whether the chunk is here. Asking counts as a use, which delays its eviction. */
     public boolean contains(Chunk chunk) {
+        if (!guard.enter()) {
+            return false;
+        }
         try {
             long location = locate(chunk);
             if (location == ChunkCatalog.NOWHERE) {
                 return false;
             }
-            if (segments.read(location, chunk.storedBytes() - 1, PIECE.get(), 0, 1)) {
+            if (segments.read(location, PieceChecksums.recordBytes(chunk) - 1, PIECE_BUFFER.get(), 0, 1)) {
                 return true;
             }
             discard(chunk);
         } catch (IOException e) {
             fail(e);
+        } finally {
+            guard.leave();
         }
         return false;
     }
@@ -159,9 +228,9 @@ public final class DiskChunkStore implements AutoCloseable {
         return location;
     }
 
-    /** Whether this much, stored now, would probably stay. */
+    /** Whether there is room for this much data, up to a chunk, after evicting only what has long been idle. */
     public boolean hasRoom(long bytes) {
-        long now = Clock.SYSTEM.nanos();
+        long now = clock.nanos();
         return now > fullUntilNanos && now > failedUntilNanos && makeRoom(bytes, CacheQuota.NO_EVIDENCE);
     }
 
@@ -170,33 +239,41 @@ public final class DiskChunkStore implements AutoCloseable {
         if (hasRoom(chunk.length())) {
             return true;
         }
-        // A segment of small files is in use all the time, but a large file's only when its turn comes. If the order
-        // of those is shuffled, only two cycles are sure to hold a whole epoch.
+        // A segment of small files is in use all the time, but a large file's segment only when its turn comes.
+        // If large files are shuffled, only the time of two reads of a chunk is sure to hold a whole epoch.
         int cycleBytes = chunk.length() * (chunk.blob().kind() == Blob.Kind.LARGE_FILE ? 2 : 1);
-        long cycleStart = epochDetector.note(chunk.key(), askedBytes, cycleBytes, System.currentTimeMillis());
+        long cycleStart = epochDetector.noteRefusedRead(chunk.key(), askedBytes, cycleBytes, clock.epochMillis());
         return quota.mayHaveUnusedSince(cycleStart) && makeRoom(chunk.length(), cycleStart);
     }
 
-    /** Makes room for up to a chunk, evicting if need be what has not been used since the given time. */
+    /** Makes room for up to a chunk. If need be, this evicts what has not been used since the given time. */
     public boolean makeRoom(long bytes, long unusedSinceMillis) {
         int length = (int) Math.min(bytes, Blob.CHUNK_BYTES) + Blob.SLACK_BYTES;
+        if (!guard.enter()) {
+            return false;
+        }
         try {
-            boolean room = Clock.SYSTEM.nanos() > failedUntilNanos && segments.makeRoom(length, unusedSinceMillis);
-            fullUntilNanos = room ? 0 : Clock.SYSTEM.nanos() + RETRY_FULL_NANOS;
+            boolean room = clock.nanos() > failedUntilNanos && segments.makeRoom(length, unusedSinceMillis);
+            fullUntilNanos = room ? 0 : clock.nanos() + RETRY_FULL_NANOS;
             return room;
         } catch (IOException e) {
             fail(e);
             return false;
+        } finally {
+            guard.leave();
         }
     }
 
     /** Stores a chunk from the start of a buffer that has slack after it. Returns false if it was not kept. */
     public boolean store(Chunk chunk, NativeBuffer data) {
+        if (!guard.enter()) {
+            return false;
+        }
         try {
-            if (!chunk.blob().kind().checksItself()) {
+            if (!chunk.blob().kind().isPacked()) {
                 PieceChecksums.append(chunk.key(), data, chunk.length());
             }
-            long location = segments.append(data, chunk.storedBytes());
+            long location = segments.append(data, PieceChecksums.recordBytes(chunk));
             if (location == ChunkCatalog.NOWHERE) {
                 return false;
             }
@@ -206,31 +283,69 @@ public final class DiskChunkStore implements AutoCloseable {
         } catch (IOException e) {
             fail(e);
             return false;
+        } finally {
+            guard.leave();
         }
     }
 
-    /** Runs the fetch of a chunk, unless another mount completes the same one first. Returns whether it ran. */
-    public boolean fetchOnce(Chunk chunk, IoSupplier<?> fetch) throws IOException {
-        long position = chunk.key().lockPosition();
-        boolean locked = quota.locks().lock(position, CLAIM_TIMEOUT);
-        try {
-            if (contains(chunk)) {
-                return false;
+    /**
+     * Takes the lock between mounts that says who is fetching a chunk. Returns false if the lock was not free within
+     * five seconds, because its holder may be suspended or stalled. The caller then fetches the chunk all the same.
+     */
+    boolean claim(Chunk chunk) throws IOException {
+        long deadlineNanos = clock.nanos() + CLAIM_TIMEOUT_NANOS;
+        while (clock.nanos() < deadlineNanos && guard.enter()) {
+            try {
+                if (quota.locks().lock(chunk.key().lockPosition(), CLAIM_STEP)) {
+                    return true;
+                }
+            } finally {
+                guard.leave();
             }
-            fetch.run();
+        }
+        return false;
+    }
+
+    /** Closing the store releases its claims too, because it closes the lock file. */
+    void releaseClaim(Chunk chunk) {
+        if (!guard.enter()) {
+            return;
+        }
+        try {
+            quota.locks().unlock(chunk.key().lockPosition());
+        } catch (IOException e) {
+            fail(e);
+        } finally {
+            guard.leave();
+        }
+    }
+
+    /** Evicts data until the indexes have room to grow. Returns false if nothing more can go and they still have none. */
+    public boolean makeRoomForIndex() {
+        if (!guard.enter()) {
+            return true;
+        }
+        try {
+            return quota.makeRoomForIndex();
+        } catch (IOException e) {
+            fail(e);
             return true;
         } finally {
-            if (locked) {
-                quota.locks().unlock(position);
-            }
+            guard.leave();
         }
     }
 
+    /** Forgets where a chunk lies. Its space comes back when its segment is evicted. */
     public void discard(Chunk chunk) {
+        if (!guard.enter()) {
+            return;
+        }
         try {
             catalog.remove(chunk.key());
         } catch (IOException e) {
             fail(e);
+        } finally {
+            guard.leave();
         }
         locations.invalidate(chunk.key());
     }
@@ -240,11 +355,18 @@ public final class DiskChunkStore implements AutoCloseable {
     }
 
     public void closeUnused() {
-        segments.closeUnused();
+        if (!guard.enter()) {
+            return;
+        }
+        try {
+            segments.closeUnused();
+        } finally {
+            guard.leave();
+        }
     }
 
-    public void fail(IOException cause) {
-        failedUntilNanos = Clock.SYSTEM.nanos() + RETRY_FAILED_NANOS;
+    private void fail(IOException cause) {
+        failedUntilNanos = clock.nanos() + RETRY_FAILED_NANOS;
         if (warned.compareAndSet(false, true)) {
             warnings.warn(
                     "cache_disk",
@@ -256,6 +378,9 @@ public final class DiskChunkStore implements AutoCloseable {
 
     @Override
     public void close() {
+        if (!guard.close()) {
+            return;
+        }
         try {
             segments.close();
         } catch (IOException e) {

@@ -1,5 +1,6 @@
 package io.balefs.cache.disk;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.sys.ByteLocks;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -7,7 +8,7 @@ import java.time.Duration;
 
 /**
  * Counts the running mounts of one source that share a cache directory. Each mount locks one byte of an empty file, and
- * the kernel drops that lock when the mount's daemon ends, however it ends.
+ * the kernel drops that lock when the mount's daemon ends, however it ends. Any thread may call.
  */
 public final class MountCount implements AutoCloseable {
     public static final String SUFFIX = ".mounts";
@@ -16,6 +17,9 @@ public final class MountCount implements AutoCloseable {
 
     private final Fd file;
     private final ByteLocks locks;
+
+    @GuardedBy("this")
+    private boolean closed;
 
     /** Takes over the file, and adds this mount to the count. */
     public MountCount(Fd file) throws ErrnoException {
@@ -27,11 +31,11 @@ public final class MountCount implements AutoCloseable {
         }
     }
 
-    /** How many there are now, this mount included. */
-    public int get() {
+    /** How many mounts are running, this mount included. After {@link #close} the answer is 1. */
+    public synchronized int get() {
         int count = 1;
         try {
-            for (int position = 0; position < MAX_MOUNTS; position++) {
+            for (int position = 0; !closed && position < MAX_MOUNTS; position++) {
                 count += locks.isHeldElsewhere(position) ? 1 : 0;
             }
         } catch (ErrnoException e) {
@@ -41,7 +45,10 @@ public final class MountCount implements AutoCloseable {
     }
 
     @Override
-    public void close() {
-        file.close();
+    public synchronized void close() {
+        if (!closed) {
+            closed = true;
+            file.close();
+        }
     }
 }

@@ -10,8 +10,8 @@ import io.balefs.sys.RangeLock;
  * The other running mounts that use the cache directory: which sources they serve, and how large their limits are.
  *
  * <p>Each mount announces itself with shared locks on bytes of the directory's lock file, which end with its process.
- * One byte stands for its source. The other is in a range that belongs to that source, at an offset that grows with the
- * logarithm of the mount's limit.
+ * One byte stands for its source. The other byte is in a range that belongs to that source, at an offset that grows with the
+ * logarithm of the mount's limit. That offset is called a step. Any thread may call.
  */
 final class OtherMounts {
     /** The ranges start above every {@link CacheKey#lockPosition}. */
@@ -27,24 +27,30 @@ final class OtherMounts {
     private final ByteLocks locks;
     private final int ownStep;
 
-    /** Announces this mount. */
-    OtherMounts(Fd lockFile, CacheKey source, long limitBytes) throws ErrnoException {
+    private OtherMounts(Fd lockFile, int ownStep) {
         this.lockFile = lockFile;
+        this.ownStep = ownStep;
         locks = new ByteLocks(lockFile);
-        ownStep = (int) (Math.log((double) Math.max(1, limitBytes)) / Math.log(2) * STEPS_PER_DOUBLING);
-        locks.share(rangeOf(source) + ownStep);
-        locks.share(source.lockPosition());
+    }
+
+    /** Makes this mount and its limit known to the other mounts, until the lock file is closed. */
+    static OtherMounts announce(Fd lockFile, CacheKey source, long limitBytes) throws ErrnoException {
+        int step = (int) (Math.log((double) Math.max(1, limitBytes)) / Math.log(2) * STEPS_PER_DOUBLING);
+        OtherMounts mounts = new OtherMounts(lockFile, step);
+        mounts.locks.share(rangeOf(source) + step);
+        mounts.locks.share(source.lockPosition());
+        return mounts;
     }
 
     /** Whether another mount of this source is running. */
-    boolean serve(CacheKey source) throws ErrnoException {
+    boolean anyServes(CacheKey source) throws ErrnoException {
         return locks.isHeldElsewhere(source.lockPosition());
     }
 
     /** Whether another mount of this source is running with a larger limit, or without having announced its limit. */
-    boolean serveWithLargerLimit(CacheKey source) throws ErrnoException {
+    boolean anyServesWithLargerLimit(CacheKey source) throws ErrnoException {
         int larger = ownStep + STEPS_TO_BE_LARGER;
-        return serve(source)
+        return anyServes(source)
                 && (isLocked(rangeOf(source) + larger, RANGE_BYTES - larger) || !isLocked(rangeOf(source), larger));
     }
 

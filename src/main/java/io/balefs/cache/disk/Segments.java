@@ -1,5 +1,8 @@
 package io.balefs.cache.disk;
 
+import static io.balefs.cache.disk.ChunkCatalog.NO_SEGMENT;
+
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
@@ -7,11 +10,15 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.FdCache;
+import io.balefs.util.Tuning;
 import java.io.IOException;
 
 /**
- * The files that hold one source's cached data. A mount reads any of them and appends to one of its own, so writers
- * never meet. Bytes once written are not changed, and a segment is evicted whole.
+ * The files that hold one source's cached records. A mount reads any segment, but appends only to one that it created,
+ * its <em>tail</em>, so two mounts never write to one file. Bytes once written are not changed, and a segment is evicted
+ * whole. The tail grows in steps that {@link CacheQuota} grants, and is cut back to its used length when it is sealed.
+ *
+ * <p>Any thread may call. The monitor is held to choose where a record goes, but not to read or write the record.
  */
 final class Segments implements AutoCloseable {
     /** How closely a segment's modification time follows its use. */
@@ -27,11 +34,17 @@ final class Segments implements AutoCloseable {
     private final CacheKey source;
     private final CacheQuota quota;
     private final long segmentBytes;
-    private final FdCache<Integer, Segment> open = new FdCache<>(2 * Host.descriptorShare());
+    private final FdCache<Integer, Segment> openSegments = new FdCache<>(Tuning.CURRENT.openDataFiles());
 
-    // The segment being appended to. Guarded by this.
-    private int tail;
+    @GuardedBy("this")
+    private int tail = NO_SEGMENT;
+
+    /** Where the last record of the tail ends. */
+    @GuardedBy("this")
     private long usedBytes;
+
+    /** The length of the tail's file. */
+    @GuardedBy("this")
     private long reservedBytes;
 
     private static final class Segment implements FdCache.OpenFile {
@@ -42,6 +55,7 @@ final class Segments implements AutoCloseable {
             this.fd = fd;
         }
 
+        /** The kernel sets the modification time, so this method reads the real clock. */
         void markUsed() throws IOException {
             long now = System.currentTimeMillis();
             if (Math.abs(now - markedAtMillis) >= USE_RESOLUTION_MILLIS) {
@@ -61,11 +75,11 @@ final class Segments implements AutoCloseable {
         this.source = source;
         this.quota = quota;
         // A segment's last record can take it a little past this size, which the limit on file size must allow for.
-        long mostBytes = Math.min(MAX_BYTES, Host.fileSizeLimitBytes() - MIN_BYTES);
-        this.segmentBytes = Math.max(MIN_BYTES, Math.min(mostBytes, quota.limitBytes() / SEGMENTS_IN_A_FULL_CACHE));
+        long maxBytes = Math.min(MAX_BYTES, Host.fileSizeLimitBytes() - MIN_BYTES);
+        this.segmentBytes = Math.max(MIN_BYTES, Math.min(maxBytes, quota.limitBytes() / SEGMENTS_IN_A_FULL_CACHE));
     }
 
-    /** Reads a range of the record at a location; returns false if it is not all there. */
+    /** Reads a range of the record at a location. Returns false if the segment is gone or too short. */
     boolean read(long location, int offset, NativeBuffer into, int at, int length) throws IOException {
         try (FdCache.Lease<Segment> lease = lease(ChunkCatalog.segmentOf(location))) {
             lease.file().markUsed();
@@ -85,7 +99,7 @@ final class Segments implements AutoCloseable {
             try (FdCache.Lease<Segment> lease = lease(ChunkCatalog.segmentOf(location))) {
                 lease.file().fd.writeAt(ChunkCatalog.offsetOf(location), from, 0, length);
             } catch (ErrnoException e) {
-                abandon(ChunkCatalog.segmentOf(location));
+                sealIfTail(ChunkCatalog.segmentOf(location));
                 if (e.is(Errno.ENOENT)) {
                     return ChunkCatalog.NOWHERE;
                 }
@@ -104,17 +118,19 @@ final class Segments implements AutoCloseable {
         return ChunkCatalog.location(tail, start);
     }
 
+    /** Large records start on a page boundary. Small records are packed tightly. */
+    @GuardedBy("this")
     private int startOf(int length) {
         return length > ALIGN_ABOVE_BYTES ? NativeBuffer.roundUpToPage((int) usedBytes) : (int) usedBytes;
     }
 
-    /** Sees to it that a record of this length can be appended, evicting what is out of use. */
+    /** Reserves space for a record of this length, evicting what is out of use. Returns false if there is no room. */
     synchronized boolean makeRoom(int length, long unusedSinceMillis) throws IOException {
         long end = (long) startOf(length) + length;
-        if (tail != 0 && end <= reservedBytes && !quota.isEvicted(tail)) {
+        if (tail != NO_SEGMENT && end <= reservedBytes && !quota.isEvicted(tail)) {
             return true;
         }
-        if (tail != 0 && (end > segmentBytes + MIN_BYTES / 16 || !tailExists())) {
+        if (tail != NO_SEGMENT && (end > segmentBytes + MIN_BYTES / 16 || !tailExists())) {
             seal();
             end = length;
         }
@@ -124,8 +140,8 @@ final class Segments implements AutoCloseable {
         return quota.reserve(needed, Math.max(needed, step), unusedSinceMillis, tail, this::grow);
     }
 
-    private void grow(long bytes) throws IOException {
-        if (tail == 0) {
+    private synchronized void grow(long bytes) throws IOException {
+        if (tail == NO_SEGMENT) {
             int id = quota.newSegmentId();
             directory
                     .open(CacheUsageScan.segmentName(source, id), Fd.O_RDWR | Fd.O_CREAT | Fd.O_EXCL, 0600)
@@ -136,6 +152,7 @@ final class Segments implements AutoCloseable {
         resizeTail(reservedBytes + bytes);
     }
 
+    @GuardedBy("this")
     private void resizeTail(long bytes) throws IOException {
         try (FdCache.Lease<Segment> lease = lease(tail)) {
             lease.file().fd.truncate(bytes);
@@ -143,6 +160,7 @@ final class Segments implements AutoCloseable {
         }
     }
 
+    @GuardedBy("this")
     private boolean tailExists() {
         try {
             return directory
@@ -153,32 +171,34 @@ final class Segments implements AutoCloseable {
         }
     }
 
-    private synchronized void abandon(int segment) throws IOException {
+    /** After a failed write, later records go to a new segment. */
+    private synchronized void sealIfTail(int segment) throws IOException {
         if (tail == segment) {
             seal();
         }
     }
 
-    /** Stops appending to the tail, and gives back what it did not use. */
+    /** Stops appending to the tail, and gives back the reserved space that it did not use. */
+    @GuardedBy("this")
     private void seal() throws IOException {
         try {
-            if (tail != 0 && reservedBytes > usedBytes && tailExists()) {
+            if (tail != NO_SEGMENT && reservedBytes > usedBytes && tailExists()) {
                 resizeTail(usedBytes);
             }
         } finally {
-            tail = 0;
+            tail = NO_SEGMENT;
             usedBytes = 0;
             reservedBytes = 0;
         }
     }
 
     private FdCache.Lease<Segment> lease(int id) throws IOException {
-        FdCache.Lease<Segment> lease = open.find(id);
+        FdCache.Lease<Segment> lease = openSegments.find(id);
         if (lease != null) {
             return lease;
         }
         Fd fd = directory.open(CacheUsageScan.segmentName(source, id), Fd.O_RDWR | Fd.O_NOFOLLOW, 0);
-        lease = open.add(id, new Segment(fd));
+        lease = openSegments.add(id, new Segment(fd));
         try {
             fd.adviseRandom();
         } catch (ErrnoException e) {
@@ -188,10 +208,10 @@ final class Segments implements AutoCloseable {
         return lease;
     }
 
-    /** Closes idle and evicted segments; a deleted file keeps its space for as long as it is open. */
+    /** Closes idle and evicted segments, because a deleted file keeps its space for as long as it is openSegments. */
     void closeUnused() {
-        open.dropIf(quota::isEvicted);
-        open.closeIdle();
+        openSegments.dropIf(quota::isEvicted);
+        openSegments.closeIdle();
     }
 
     @Override
@@ -199,7 +219,7 @@ final class Segments implements AutoCloseable {
         try {
             seal();
         } finally {
-            open.close();
+            openSegments.close();
         }
     }
 }

@@ -2,18 +2,22 @@ package io.balefs.cache.prefetch;
 
 import java.util.concurrent.atomic.AtomicLong;
 
-/** An allowance for speculative work, earned by what readers really ask for. */
+/**
+ * An allowance for prefetching, earned by what readers really ask for, so that a job which reads little causes little
+ * traffic. The owner chooses the unit. Any thread may call.
+ */
 public final class PrefetchBudget {
     private final AtomicLong balance;
-    private final long most;
+    private final long maxBalance;
 
-    public PrefetchBudget(long initial, long most) {
-        this.balance = new AtomicLong(initial);
-        this.most = most;
+    public PrefetchBudget(long initialBalance, long maxBalance) {
+        this.balance = new AtomicLong(initialBalance);
+        this.maxBalance = maxBalance;
     }
 
+    /** Adds to the balance, unless the balance has reached its maximum. This also refunds what was spent and not used. */
     public void earn(long amount) {
-        if (balance.get() < most) {
+        if (balance.get() < maxBalance) {
             balance.addAndGet(amount);
         }
     }

@@ -4,47 +4,57 @@ import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.CacheKey;
+import io.balefs.util.MemoryBudget;
+import io.balefs.util.Tuning;
 import java.time.Duration;
 import java.util.concurrent.atomic.AtomicInteger;
 
 /**
  * Finds sequential readers of large files by the chunks they cover, not by the order of their requests. So it also
  * follows page faults, which arrive out of order around each address, several readers in one file, and a reader that
- * goes backwards.
+ * goes backwards. Any thread may call.
+ *
+ * <p>A chunk is <em>covered</em> once half of it has been read. A <em>run</em> is a row of adjacent covered chunks. The
+ * read that covers a chunk asks for twice as many chunks ahead as the run is long.
  */
 final class SequentialReadDetector {
-    private static final int MAX_AHEAD = 12;
-
-    private final Cache<CacheKey, ChunkProgress> trails = Caffeine.newBuilder()
-            .maximumSize(2048)
-            .expireAfterWrite(Duration.ofSeconds(60))
-            .executor(Runnable::run)
-            .build();
+    private final int maxChunksAhead;
+    private final Cache<CacheKey, ChunkProgress> progressByChunk;
 
     private static final class ChunkProgress {
         final AtomicInteger readBytes = new AtomicInteger();
-        /** How many well-read chunks lead up to and include this one; 0 until half of it has been read. */
-        volatile int run;
+
+        /** The length of the run that ends with this chunk, which is 0 until this chunk is covered. */
+        volatile int runLength;
     }
 
-    /** Notes a read. Returns how many chunks to fetch after this one, or before it if negative. */
-    int note(Chunk chunk, int length) {
-        ChunkProgress progress = trails.get(chunk.key(), key -> new ChunkProgress());
+    SequentialReadDetector(int maxChunksAhead, MemoryBudget.Share heap) {
+        this.maxChunksAhead = maxChunksAhead;
+        progressByChunk = heap.limit(Caffeine.newBuilder()
+                .maximumSize(Tuning.CURRENT.followedChunks())
+                .expireAfterWrite(Duration.ofSeconds(60))
+                .executor(Runnable::run)
+                .build());
+    }
+
+    /** Returns how many chunks to fetch after this chunk. A negative number means that many chunks before it. */
+    int noteRead(Chunk chunk, int length) {
+        ChunkProgress progress = progressByChunk.get(chunk.key(), key -> new ChunkProgress());
         int before = progress.readBytes.getAndUpdate(read -> Math.min(chunk.length(), read + length));
         int half = (chunk.length() + 1) / 2;
         if (before >= half || before + length < half) {
             return 0;
         }
-        int forward = runOf(chunk, -1);
-        int backward = runOf(chunk, 1);
-        int run = Math.min(Math.max(forward, backward) + 1, MAX_AHEAD);
-        progress.run = run;
-        int ahead = Math.min(2 * run, MAX_AHEAD);
+        int forward = runLengthOfNeighbour(chunk, -1);
+        int backward = runLengthOfNeighbour(chunk, 1);
+        int runLength = Math.min(Math.max(forward, backward) + 1, maxChunksAhead);
+        progress.runLength = runLength;
+        int ahead = Math.min(2 * runLength, maxChunksAhead);
         return backward > forward ? -ahead : ahead;
     }
 
-    private int runOf(Chunk chunk, int step) {
-        ChunkProgress progress = trails.getIfPresent(chunk.blob().key().chunk(chunk.index() + step));
-        return progress == null ? 0 : progress.run;
+    private int runLengthOfNeighbour(Chunk chunk, int step) {
+        ChunkProgress progress = progressByChunk.getIfPresent(chunk.blob().key().chunk(chunk.index() + step));
+        return progress == null ? 0 : progress.runLength;
     }
 }

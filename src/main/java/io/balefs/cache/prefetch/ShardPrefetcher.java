@@ -3,106 +3,127 @@ package io.balefs.cache.prefetch;
 import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.CacheKey;
+import io.balefs.cache.chunk.ChunkSource;
 import io.balefs.cache.disk.DiskChunkStore;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.SingleFlight;
-import io.balefs.util.Threads;
+import io.balefs.util.Tuning;
 import java.io.IOException;
 import java.util.Queue;
-import java.util.Set;
 import java.util.concurrent.ArrayBlockingQueue;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.RejectedExecutionException;
-import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.atomic.AtomicInteger;
 
-/** Copies chunks from the source to local disk: in the background for shards in use, at once when told to. */
+/**
+ * Copies one mount's chunks to local disk. The chunks of a pack that readers miss are copied in the background, and are
+ * paid for from the {@link PrefetchBudget}. No reader waits for such a copy. The chunks that {@code balefs warm} asks for
+ * are copied on the caller's thread. Any thread may call, and a chunk has at most one copy queued or running.
+ */
 public final class ShardPrefetcher implements AutoCloseable {
-    private static final int THREADS = 4;
-    private static final int BACKLOG = 64;
     private static final int FOLLOWING_CHUNKS = 3;
+
+    /** Copying the following chunks is a guess, so it leaves this much of the budget for chunks that were missed. */
     private static final long RESERVE_BYTES = 24 << 20;
 
+    private final ChunkSource chain;
     private final DiskChunkStore diskStore;
     private final PrefetchBudget budget;
-    private final Set<CacheKey> queued = ConcurrentHashMap.newKeySet();
-    private final SingleFlight<CacheKey, Boolean> copying = new SingleFlight<>();
-    private final ThreadPoolExecutor copiers = Threads.pool("balefs-stager", THREADS, BACKLOG);
-    private final Queue<NativeBuffer> buffers = new ArrayBlockingQueue<>(THREADS * 2);
+    private final PrefetchScheduler.Queue queue;
+    private final SingleFlight<CacheKey, Boolean> copies = new SingleFlight<>();
+    private final AtomicInteger backgroundCopies = new AtomicInteger();
+    private final Queue<NativeBuffer> spareBuffers = new ArrayBlockingQueue<>(2 * Tuning.CURRENT.shardCopies());
 
-    public ShardPrefetcher(DiskChunkStore diskStore, PrefetchBudget budget) {
+    public ShardPrefetcher(
+            ChunkSource chain, DiskChunkStore diskStore, PrefetchBudget budget, PrefetchScheduler scheduler) {
+        this.chain = chain;
         this.diskStore = diskStore;
         this.budget = budget;
+        queue = scheduler.newQueue(
+                PrefetchScheduler.Priority.SHARDS, Tuning.CURRENT.shardCopies(), Tuning.CURRENT.shardCopyBacklog());
     }
 
-    /** Queues a chunk that a reader missed and, with credit to spare, the next few for a reader going in order. */
-    public void missed(Chunk chunk, int askedBytes) {
-        if (!diskStore.admits(chunk, askedBytes) || !queue(chunk, 0)) {
+    /** Queues a chunk that a reader missed. With budget to spare, it queues the next few too, for a reader going in order. */
+    public void noteMiss(Chunk chunk, int askedBytes) {
+        if (!diskStore.admits(chunk, askedBytes) || !enqueue(chunk, 0)) {
             return;
         }
         long end = Math.min(chunk.blob().chunks(), chunk.index() + 1 + FOLLOWING_CHUNKS);
         for (long index = chunk.index() + 1; index < end; index++) {
             Chunk next = chunk.blob().chunk(index);
-            if (!diskStore.contains(next) && !queue(next, RESERVE_BYTES)) {
+            if (!diskStore.contains(next) && !enqueue(next, RESERVE_BYTES)) {
                 return;
             }
         }
     }
 
-    private boolean queue(Chunk chunk, long reserveBytes) {
-        if (!queued.add(chunk.key())) {
+    /** Returns false if the chunk is being copied already, or if the budget or the queue refuses it. */
+    private boolean enqueue(Chunk chunk, long reserveBytes) {
+        return copies.find(chunk.key()) == null
+                && copies.start(chunk.key(), call -> offer(call, chunk, reserveBytes), () -> copyInBackground(chunk))
+                        != null;
+    }
+
+    private boolean offer(Runnable call, Chunk chunk, long reserveBytes) {
+        if (!budget.spend(chunk.length(), reserveBytes)) {
             return false;
         }
-        if (budget.spend(chunk.length(), reserveBytes)) {
-            try {
-                copiers.execute(() -> copyQueued(chunk));
-                return true;
-            } catch (RejectedExecutionException e) {
-                budget.earn(chunk.length()); // the next miss on it will ask again
-            }
+        backgroundCopies.incrementAndGet();
+        if (queue.offer(call)) {
+            return true;
         }
-        queued.remove(chunk.key());
+        backgroundCopies.decrementAndGet();
+        budget.earn(chunk.length()); // The next miss in this chunk asks again.
         return false;
     }
 
-    private void copyQueued(Chunk chunk) {
+    /** A failure here is not reported, because readers meet the same error in their own ranges and report it. */
+    private boolean copyInBackground(Chunk chunk) throws IOException {
         try {
             if (!diskStore.hasRoom(chunk.length())) {
                 budget.earn(chunk.length());
-                return;
+                return false;
             }
-            copy(chunk);
-        } catch (IOException e) {
-            // Readers meet the same error on their own ranges, and report it.
+            return fetchAndStore(chunk);
         } finally {
-            queued.remove(chunk.key());
+            backgroundCopies.decrementAndGet();
         }
     }
 
-    /** Returns whether the chunk is on disk afterwards. */
+    /** Copies a chunk that the caller has made room for, whatever the budget. Returns whether the chunk is on disk. */
     public boolean copy(Chunk chunk) throws IOException {
-        return copying.share(chunk.key(), () -> {
-            NativeBuffer spare = buffers.poll();
-            NativeBuffer buffer = spare != null ? spare : NativeBuffer.allocate(Blob.CHUNK_BYTES + Blob.SLACK_BYTES);
-            try {
-                diskStore.fetchOnce(chunk, () -> {
-                    chunk.blob().origin().read(chunk.start(), buffer, 0, chunk.length());
-                    return diskStore.store(chunk, buffer);
-                });
-                return diskStore.contains(chunk);
-            } finally {
-                if (!buffers.offer(buffer)) {
-                    buffer.close();
-                }
-            }
-        });
+        // A background copy gives up if the disk was lately found full, so its "no" is not the last word.
+        SingleFlight.Call<Boolean> earlier = copies.find(chunk.key());
+        return (earlier != null && earlier.runOrAwait()) || copies.share(chunk.key(), () -> fetchAndStore(chunk));
     }
 
+    private boolean fetchAndStore(Chunk chunk) throws IOException {
+        NativeBuffer spare = spareBuffers.poll();
+        NativeBuffer buffer = spare != null ? spare : NativeBuffer.allocate(Blob.CHUNK_BYTES + Blob.SLACK_BYTES);
+        try (ChunkSource.Fetched fetched = chain.fetch(chunk, buffer)) {
+            return fetched.store() && diskStore.contains(chunk); // A full catalog can fail to list a stored chunk.
+        } finally {
+            if (!spareBuffers.offer(buffer)) {
+                buffer.close();
+            }
+            if (queue.isClosed()) {
+                freeSpareBuffers();
+            }
+        }
+    }
+
+    private void freeSpareBuffers() {
+        for (NativeBuffer buffer; (buffer = spareBuffers.poll()) != null; ) {
+            buffer.close();
+        }
+    }
+
+    /** How many background copies are queued or running. */
     public int backlog() {
-        return queued.size();
+        return backgroundCopies.get();
     }
 
     @Override
     public void close() {
-        Threads.stop(copiers);
+        queue.close();
+        freeSpareBuffers();
     }
 }

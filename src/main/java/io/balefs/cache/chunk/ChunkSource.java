@@ -1,0 +1,48 @@
+package io.balefs.cache.chunk;
+
+import io.balefs.cache.chunk.Blob.Chunk;
+import io.balefs.sys.NativeBuffer;
+import java.io.IOException;
+
+/**
+ * One link in the chain of places that a chunk's bytes can come from: memory, then local disk, then the origin. Each
+ * link knows only the next link, and passes on what it cannot answer. {@code DataCache} builds the chain, so a further
+ * tier is one more implementation and one more line there.
+ *
+ * <p>A read has two steps, because the thread that takes a request from the kernel may not wait. It tries
+ * {@link #readLocal} first, and only a thread that may wait goes on to {@link #readRemote}.
+ *
+ * <p>Any thread may call. Every buffer needs {@link Blob#SLACK_BYTES} after the range, which a link may overwrite.
+ */
+public interface ChunkSource {
+    /** Reads a range of a chunk if this node has the chunk, and otherwise returns false. This never waits for the source. */
+    boolean readLocal(Chunk chunk, int offset, NativeBuffer into, int at, int length);
+
+    /** Reads a range that {@link #readLocal} did not find. This may wait without limit, but starts no fetch of the whole chunk. */
+    void readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException;
+
+    /** Fetches a whole chunk to the start of a buffer. This may wait without limit. The caller must close the result. */
+    Fetched fetch(Chunk chunk, NativeBuffer into) throws IOException;
+
+    /**
+     * A chunk that has arrived in a buffer. Storing is a separate step, so that readers can be served from the buffer
+     * first. Until {@link #close}, other mounts that want the same chunk wait for this copy instead of fetching their own.
+     */
+    interface Fetched extends AutoCloseable {
+        /** The result of a fetch that no link can store. */
+        Fetched NOT_STORABLE = new Fetched() {};
+
+        /** Stores a chunk that the caller has made room for. Returns whether the chunk is on local disk. */
+        default boolean store() {
+            return false;
+        }
+
+        /** As {@link #store}, but does not try if the disk has lately been found full or failing. */
+        default boolean storeIfRoom() {
+            return store();
+        }
+
+        @Override
+        default void close() {}
+    }
+}

@@ -1,0 +1,24 @@
+package io.balefs.cache.chunk;
+
+import io.balefs.cache.chunk.Blob.Chunk;
+import io.balefs.sys.NativeBuffer;
+import java.io.IOException;
+
+/** The last link of the chain, and the only caller of {@link Blob.Origin}. It has no state. */
+public final class OriginChunkSource implements ChunkSource {
+    @Override
+    public boolean readLocal(Chunk chunk, int offset, NativeBuffer into, int at, int length) {
+        return false;
+    }
+
+    @Override
+    public void readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
+        chunk.blob().origin().read(chunk.start() + offset, into, at, length);
+    }
+
+    @Override
+    public Fetched fetch(Chunk chunk, NativeBuffer into) throws IOException {
+        readRemote(chunk, 0, into, 0, chunk.length());
+        return Fetched.NOT_STORABLE;
+    }
+}
