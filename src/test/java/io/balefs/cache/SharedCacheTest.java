@@ -27,7 +27,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Several mounts' stages in one cache directory. Their locks exclude each other as those of processes do. */
+/** Several mounts' data caches in one cache directory. Their locks exclude each other as those of processes do. */
 final class SharedCacheTest {
     private static final int MIB = 1 << 20;
 
@@ -37,6 +37,8 @@ final class SharedCacheTest {
     @TempDir
     Path directory;
 
+    private final PrefetchScheduler scheduler = PrefetchScheduler.start(Tuning.CURRENT);
+    private final ChunkBufferPool buffers = new ChunkBufferPool(Tuning.CURRENT);
     private final List<Mount> mounts = new ArrayList<>();
 
     private final class Mount {
@@ -52,24 +54,19 @@ final class SharedCacheTest {
                     cache,
                     source,
                     OptionalLong.of((long) limitMib * MIB),
-                    PrefetchScheduler.start(Tuning.CURRENT),
-                    new ChunkBufferPool(Tuning.CURRENT),
+                    scheduler,
+                    buffers,
                     MemoryBudget.undivided(),
                     warnings);
             mounts.add(this);
         }
 
-        /** A file in which each aligned long holds its own offset. */
         Blob file(String name, int sizeMib) {
             return new Blob(
                     source.with(ByteStrings.encode(name)),
                     (long) sizeMib * MIB,
                     Blob.Kind.LARGE_FILE,
-                    (offset, into, at, length) -> {
-                        for (int i = 0; i < length; i += Long.BYTES) {
-                            into.bytes().putLong(at + i, offset + i);
-                        }
-                    });
+                    new FakeOrigin());
         }
 
         boolean warm(Blob file, long unusedSinceMillis) throws IOException {
@@ -89,7 +86,7 @@ final class SharedCacheTest {
             return slot;
         }
 
-        /** The data on disk. The stage itself can still read an evicted segment that it has open. */
+        /** The data on disk. The data cache itself can still read an evicted segment that it has open. */
         long sourceMib() {
             return dataCache.stats().sourceBytes() / MIB;
         }
@@ -109,6 +106,8 @@ final class SharedCacheTest {
     @AfterEach
     void closeMounts() {
         List.copyOf(mounts).forEach(Mount::close);
+        scheduler.close();
+        buffers.close();
     }
 
     @ParameterizedTest
