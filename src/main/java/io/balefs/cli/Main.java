@@ -23,7 +23,7 @@ import io.balefs.cli.pack.PackCommand;
 import io.balefs.cli.pack.UnpackCommand;
 import io.balefs.cli.pack.VerifyCommand;
 import io.balefs.mount.supervisor.Launcher;
-import io.balefs.mount.supervisor.Supervisor;
+import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.ErrnoException;
@@ -128,7 +128,7 @@ public final class Main {
 
     /** Runs while the arguments are parsed, because the first call into the C library takes time to bind it. */
     private static void prepareProcess() {
-        if (Supervisor.servesAJob()) {
+        if (NativeSupervisor.servesAJob()) {
             Signals.ignoreJvmSuspendSignal();
         }
     }

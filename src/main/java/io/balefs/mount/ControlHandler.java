@@ -7,7 +7,7 @@ import io.balefs.control.ControlRequest;
 import io.balefs.control.ControlServer;
 import io.balefs.control.Status;
 import io.balefs.fuse.Transport;
-import io.balefs.mount.supervisor.Supervisor;
+import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.pack.Manifest;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
@@ -38,7 +38,7 @@ final class ControlHandler implements ControlServer.Handler {
     /** Time for an answer to leave before the process ends. */
     private static final long ANSWER_MILLIS = 300;
 
-    private final Mount session;
+    private final FilesystemStack session;
     private final MountOptions options;
     private final String mountPoint;
     private final Transport transport;
@@ -46,7 +46,7 @@ final class ControlHandler implements ControlServer.Handler {
     private final long startedNanos = System.nanoTime();
 
     ControlHandler(
-            Mount session,
+            FilesystemStack session,
             MountOptions options,
             String mountPoint,
             Transport transport,
@@ -81,9 +81,9 @@ final class ControlHandler implements ControlServer.Handler {
             throw new UserError(HumanFormat.count(perishable, "file is", "files are")
                     + " open for writing or locked, and would fail with EIO; restart when the job has closed them");
         }
-        Supervisor.upgradeTo(launcher);
+        NativeSupervisor.upgradeTo(launcher);
         CompletableFuture.delayedExecutor(ANSWER_MILLIS, TimeUnit.MILLISECONDS, Runnable::run)
-                .execute(Supervisor::restartNow);
+                .execute(NativeSupervisor::restartNow);
         return true;
     }
 
@@ -138,7 +138,7 @@ final class ControlHandler implements ControlServer.Handler {
                 Json.SCHEMA,
                 ProcessHandle.current().pid(),
                 Installation.version(),
-                Supervisor.restarts(),
+                NativeSupervisor.restarts(),
                 session.source.location(),
                 mountPoint,
                 OptionValues.nameOf(options.transport),

@@ -18,7 +18,7 @@ import io.balefs.fuse.kernel.RequestJournal;
 import io.balefs.fuse.libfuse.JnrFuseTransport;
 import io.balefs.measure.experiment.Recorder;
 import io.balefs.measure.probe.StorageProbe;
-import io.balefs.mount.supervisor.Supervisor;
+import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
@@ -39,7 +39,7 @@ import org.jspecify.annotations.Nullable;
 
 /** One process's time of serving a mount. Closing it, or a signal, unmounts. */
 public final class Daemon implements AutoCloseable {
-    private final Mount session;
+    private final FilesystemStack session;
     private final MountOptions options;
     private final @Nullable Recorder recorder;
     private final Cleanup shutdown = new Cleanup(this::shutDown);
@@ -55,7 +55,7 @@ public final class Daemon implements AutoCloseable {
     private volatile @Nullable WritableVfs writable;
 
     /** Takes over the session. The recorder is for a job that is part of an experiment. */
-    public Daemon(Mount session, MountOptions options, @Nullable Recorder recorder) {
+    public Daemon(FilesystemStack session, MountOptions options, @Nullable Recorder recorder) {
         this.recorder = recorder;
         this.session = session;
         this.options = options;
@@ -84,10 +84,10 @@ public final class Daemon implements AutoCloseable {
 
     /** Serves a mount that has just been made. */
     public void adopt(Fd connection, MountEntry mount) throws IOException {
-        Supervisor.Kept.CONNECTION.keep(connection);
-        Supervisor.Kept.SOURCE.keep(session.source.root());
+        NativeSupervisor.Kept.CONNECTION.keep(connection);
+        NativeSupervisor.Kept.SOURCE.keep(session.source.root());
         if (session.slot != null) {
-            Supervisor.Kept.SLOT_LOCK.keep(session.slot.lock());
+            NativeSupervisor.Kept.SLOT_LOCK.keep(session.slot.lock());
         }
         identify(mount);
         serve(connection, mountPoint, device, true);
@@ -96,19 +96,19 @@ public final class Daemon implements AutoCloseable {
     private void serve(Fd kernel, String path, String number, boolean newMount) throws IOException {
         Threads.startTimer();
         KernelTransport.Connection connection =
-                new KernelTransport.Connection(kernel, number, new RequestJournal(Supervisor.MEMORY));
+                new KernelTransport.Connection(kernel, number, new RequestJournal(NativeSupervisor.MEMORY));
         if (!options.writable) {
-            ReadOnlyVfs vfs = new ReadOnlyVfs(session.vfs, Supervisor.MEMORY, RequestJournal.BYTES, newMount);
+            ReadOnlyVfs vfs = new ReadOnlyVfs(session.vfs, NativeSupervisor.MEMORY, RequestJournal.BYTES, newMount);
             transport = KernelTransport.start(connection, vfs, session.warnings);
             return;
         }
-        boolean inUserNamespace = Supervisor.servesAJob() && Host.uid() != 0 && path.equals(session.source.location());
+        boolean inUserNamespace = NativeSupervisor.servesAJob() && Host.uid() != 0 && path.equals(session.source.location());
         Notifier notifier = new Notifier(connection, session.warnings);
         WritableVfs vfs = new WritableVfs(
                 session.source,
                 session.vfs,
                 new WritableVfs.Options(
-                        Supervisor.MEMORY, RequestJournal.BYTES, options.ttl, options.freshness, inUserNamespace),
+                        NativeSupervisor.MEMORY, RequestJournal.BYTES, options.ttl, options.freshness, inUserNamespace),
                 notifier,
                 notifier);
         services.push(vfs::close);
@@ -124,12 +124,12 @@ public final class Daemon implements AutoCloseable {
 
     /** Tells the supervisor with which arguments to start the next daemon. */
     public void nameSuccessor() throws IOException {
-        Supervisor.nameSuccessor(mountPoint, ResumeCommand.arguments(session, options, mountPoint, device, recorder));
+        NativeSupervisor.nameSuccessor(mountPoint, ResumeCommand.arguments(session, options, mountPoint, device, recorder));
     }
 
     /** Carries on from a predecessor. */
     public void resume(String path, String number) throws IOException {
-        serve(Supervisor.Kept.CONNECTION.inherited(), path, number, false);
+        serve(NativeSupervisor.Kept.CONNECTION.inherited(), path, number, false);
         mountPoint = path;
         device = number;
     }
@@ -144,16 +144,16 @@ public final class Daemon implements AutoCloseable {
             }
         } catch (UserError e) {
             // A port that is taken must not cost a running job its mount, nor the second job on a node its own.
-            if (Supervisor.restarts() == 0 && !Supervisor.servesAJob()) {
+            if (NativeSupervisor.restarts() == 0 && !NativeSupervisor.servesAJob()) {
                 throw e;
             }
             session.warnings.warn("metrics", String.valueOf(e.getMessage()));
         }
         // The job may take every thread that is left, so the daemon's last essential ones start before it does.
-        if (Supervisor.servesAJob()) {
+        if (NativeSupervisor.servesAJob()) {
             Threads.start("balefs-job", job);
         }
-        Supervisor.serving(this::isAnswering, session.warnings);
+        NativeSupervisor.serving(this::isAnswering, session.warnings);
     }
 
     /**
@@ -199,7 +199,7 @@ public final class Daemon implements AutoCloseable {
                             .isPresent()) {
                 Mounter.unmount(mountPoint, true);
             }
-            if (Supervisor.servesAJob() && LocalPaths.name(mountPoint).startsWith(RunCommand.MOUNT_POINT_PREFIX)) {
+            if (NativeSupervisor.servesAJob() && LocalPaths.name(mountPoint).startsWith(RunCommand.MOUNT_POINT_PREFIX)) {
                 Fd.CWD.unlink(Name.of(mountPoint), true);
             }
             for (Closeable service; (service = services.poll()) != null; ) {

@@ -4,12 +4,12 @@ import io.balefs.cli.common.Console;
 import io.balefs.fuse.Mounter;
 import io.balefs.index.MetadataIndex;
 import io.balefs.mount.Daemon;
-import io.balefs.mount.Mount;
+import io.balefs.mount.FilesystemStack;
 import io.balefs.mount.MountPointChecks;
 import io.balefs.mount.NodeCount;
 import io.balefs.mount.PathArguments;
 import io.balefs.mount.supervisor.Launcher;
-import io.balefs.mount.supervisor.Supervisor;
+import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.source.PosixSource;
 import io.balefs.sys.Host;
 import io.balefs.util.Installation;
@@ -61,7 +61,7 @@ public final class MountCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         Threads.start("balefs-preload", MetadataIndex::loadLibrary);
-        Supervisor.require();
+        NativeSupervisor.require();
         configuration.apply(options, spec);
         String path = configuration.source(sourceArgument, spec);
         String target = mountPointArgument != null
@@ -77,7 +77,7 @@ public final class MountCommand implements Callable<Integer> {
             MountPointChecks.refuse(mountPoint);
             PathArguments.requireUncovered("balefs", Installation.launcher(), mountPoint);
             PathArguments.requireUncovered("Java", System.getProperty("java.home"), mountPoint);
-            Mount session = new Mount(source, mountPoint, options, settings, null);
+            FilesystemStack session = new FilesystemStack(source, mountPoint, options, settings, null);
             try (Daemon daemon = new Daemon(session, options, null)) {
                 daemon.mount(mountPoint);
                 daemon.announce();

@@ -5,9 +5,9 @@ import io.balefs.cli.common.ExitStatus;
 import io.balefs.index.MetadataIndex;
 import io.balefs.measure.experiment.Recorder;
 import io.balefs.mount.Daemon;
-import io.balefs.mount.Mount;
+import io.balefs.mount.FilesystemStack;
 import io.balefs.mount.NodeCount;
-import io.balefs.mount.supervisor.Supervisor;
+import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Host;
@@ -66,7 +66,7 @@ public final class ResumeCommand implements Callable<Integer> {
     CommandSpec spec;
 
     public static List<String> arguments(
-            Mount session, MountOptions options, String mountPoint, String device, @Nullable Recorder recorder)
+            FilesystemStack session, MountOptions options, String mountPoint, String device, @Nullable Recorder recorder)
             throws IOException {
         List<String> arguments = new ArrayList<>(List.of(
                 "resume", "--source=" + session.source.location(), "--mountpoint=" + mountPoint, "--device=" + device));
@@ -85,13 +85,13 @@ public final class ResumeCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         Threads.start("balefs-preload", MetadataIndex::loadLibrary);
-        Supervisor.require();
+        NativeSupervisor.require();
         options.nodes = nodes != null ? nodes : NodeCount.of(Host::variable, List.of());
         VfsSettings settings = options.settings(sourcePath, mountPoint, spec);
         try (PosixSource source =
-                        PosixSource.inherit(sourcePath, Supervisor.Kept.SOURCE.inherited(), new SourceMetrics());
+                        PosixSource.inherit(sourcePath, NativeSupervisor.Kept.SOURCE.inherited(), new SourceMetrics());
                 Daemon daemon = new Daemon(
-                        new Mount(source, mountPoint, options, settings, new Mount.Predecessor(slot, alone)),
+                        new FilesystemStack(source, mountPoint, options, settings, new FilesystemStack.Predecessor(slot, alone)),
                         options,
                         recorder())) {
             try {

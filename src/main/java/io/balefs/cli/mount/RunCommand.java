@@ -6,12 +6,12 @@ import io.balefs.fuse.Mounter;
 import io.balefs.index.MetadataIndex;
 import io.balefs.measure.experiment.Recorder;
 import io.balefs.mount.Daemon;
-import io.balefs.mount.Mount;
+import io.balefs.mount.FilesystemStack;
 import io.balefs.mount.NamespaceAdvice;
 import io.balefs.mount.NodeCount;
 import io.balefs.mount.PathArguments;
 import io.balefs.mount.PrivateMounts;
-import io.balefs.mount.supervisor.Supervisor;
+import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.mount.supervisor.SupervisorSocket;
 import io.balefs.source.PosixSource;
 import io.balefs.sys.Attributes;
@@ -115,10 +115,10 @@ public final class RunCommand implements Callable<Integer> {
                     spec.commandLine(), "a job's mount is its own; --allow-other is for balefs mount");
         }
         // The runner learns of the fallback first, so that it also covers a process that is unfit to be a daemon.
-        if (Supervisor.servesAJob() && (fallback == Fallback.RAW || experiment.file != null)) {
+        if (NativeSupervisor.servesAJob() && (fallback == Fallback.RAW || experiment.file != null)) {
             SupervisorSocket.RUNNER.send('F', words(path), null);
         }
-        Supervisor.require();
+        NativeSupervisor.require();
         keepOffStandardOutput();
         if (experiment.file == null) {
             runMounted(path, settings, null);
@@ -149,13 +149,13 @@ public final class RunCommand implements Callable<Integer> {
     /** Standard output belongs to the job, but the JVM would report a crash there. */
     private static void keepOffStandardOutput() throws ErrnoException {
         Fd.STANDARD_ERROR.duplicateTo(Fd.STANDARD_OUTPUT.number());
-        Supervisor.logTo(Fd.STANDARD_ERROR);
+        NativeSupervisor.logTo(Fd.STANDARD_ERROR);
     }
 
     private void runMounted(String path, VfsSettings settings, @Nullable Recorder recorder) throws IOException {
         PrivateMounts.clearDead();
         try (PosixSource source = PathArguments.openSource(sourceArgument, false);
-                Daemon daemon = new Daemon(new Mount(source, path, options, settings, null), options, recorder)) {
+                Daemon daemon = new Daemon(new FilesystemStack(source, path, options, settings, null), options, recorder)) {
             String whyNot = noNamespace
                     ? "--no-namespace was given"
                     : options.transport != MountOptions.TransportKind.KERNEL
@@ -192,7 +192,7 @@ public final class RunCommand implements Callable<Integer> {
             throw new InterruptedIOException("stopped before the command started");
         }
         try (namespace) {
-            Supervisor.Kept.NAMESPACE.keep(namespace);
+            NativeSupervisor.Kept.NAMESPACE.keep(namespace);
         }
         daemon.adopt(
                 reply.descriptor(),

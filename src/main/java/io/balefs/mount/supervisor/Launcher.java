@@ -27,7 +27,7 @@ public final class Launcher {
         try (Fd log = openLog(logPath)) {
             log.duplicateTo(1);
             log.duplicateTo(2);
-            Supervisor.logTo(log);
+            NativeSupervisor.logTo(log);
         }
         report(0);
     }

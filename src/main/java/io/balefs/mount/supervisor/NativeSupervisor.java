@@ -15,7 +15,7 @@ import java.util.function.BooleanSupplier;
 import java.util.stream.Stream;
 
 /** This daemon's parent, native/supervisor, which keeps what a successor needs and starts one after a crash. */
-public final class Supervisor {
+public final class NativeSupervisor {
     /** A file in memory that each successor inherits. */
     public static final Fd MEMORY = new Fd(5);
 
@@ -50,7 +50,7 @@ public final class Supervisor {
         }
     }
 
-    private Supervisor() {}
+    private NativeSupervisor() {}
 
     /** Checks that this process can be a daemon. RocksDB would abort the process if it were refused a thread. */
     public static void require() throws IOException {

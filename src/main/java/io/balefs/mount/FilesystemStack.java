@@ -12,7 +12,7 @@ import io.balefs.cli.mount.MountOptions;
 import io.balefs.db.BlockCache;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
-import io.balefs.mount.supervisor.Supervisor;
+import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackNames;
@@ -47,7 +47,7 @@ import java.util.function.IntSupplier;
 import org.jspecify.annotations.Nullable;
 
 /** Everything that serves one source, wired together. It is closed in the reverse order of opening. */
-public final class Mount implements AutoCloseable {
+public final class FilesystemStack implements AutoCloseable {
     public final PosixSource source;
     public final Warnings warnings = new Warnings();
     public final @Nullable String cachePath;
@@ -68,7 +68,7 @@ public final class Mount implements AutoCloseable {
     public record Predecessor(String slot, @Nullable Boolean alone) {}
 
     /** A successor asks the source nothing here, because the source may be failing or stalled while readers wait. */
-    public Mount(
+    public FilesystemStack(
             PosixSource source,
             String mountPoint,
             MountOptions options,
@@ -164,7 +164,7 @@ public final class Mount implements AutoCloseable {
                     "the source " + source.location()
                             + " was mounted again or replaced; the mount now shows the new one");
             try {
-                Supervisor.Kept.SOURCE.keep(newRoot);
+                NativeSupervisor.Kept.SOURCE.keep(newRoot);
             } catch (ErrnoException e) {
                 // The supervisor has gone, which has a warning of its own.
             }
@@ -269,7 +269,7 @@ public final class Mount implements AutoCloseable {
         try {
             CacheDirectory.Slot claimed = inherited == null
                     ? cache.claimSlot(key)
-                    : cache.resumeSlot(Name.of(inherited), Supervisor.Kept.SLOT_LOCK.inherited());
+                    : cache.resumeSlot(Name.of(inherited), NativeSupervisor.Kept.SLOT_LOCK.inherited());
             opened.push(claimed::close);
             return claimed;
         } catch (ErrnoException e) {
