@@ -4,6 +4,7 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -49,10 +50,15 @@ void transmit(int socket, char kind, const char *word, int fd) {
 }
 
 int set_aside(int fd) {
-  int moved = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, FIRST_KEPT_FD + KEPT_COUNT);
+  int moved = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, RUNNER_FD + 1);
   if (moved < 0) err(1, "cannot open a descriptor");
   close(fd);
   return moved;
+}
+
+bool has_event(int fd, short event) {
+  struct pollfd state = {.fd = fd};
+  return poll(&state, 1, 0) == 1 && (state.revents & event) != 0;
 }
 
 int shell_status(int status) { return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status); }

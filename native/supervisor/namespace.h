@@ -1,5 +1,5 @@
 // Gives a job a mount namespace of its own, and mounts in it. Each function returns NULL if it succeeds, and otherwise
-// names the step that failed and the error. io.balefs.cli.NamespaceAdvice chooses a remedy from that text.
+// names the step that failed and the error. io.balefs.mount.NamespaceAdvice chooses a remedy from that text.
 #pragma once
 
 // Moves this process to a new mount namespace. Without root, that also takes a new user namespace.

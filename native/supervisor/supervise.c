@@ -1,31 +1,35 @@
-// Holds a mount's /dev/fuse descriptor and restarts the daemon, so that readers wait instead of failing.
+// Holds the /dev/fuse descriptors of a daemon's mounts and restarts the daemon, so that readers wait instead of failing.
 //
-// The daemon sends:  K index, fd    keep this for my successor     O fd       log here from now on
-//                    A mount point, arguments of my successor      U path     start my successor with this launcher
-//                    S              I am serving; repeated every few seconds
-//                    Q              I am about to exit, and have reported any error myself
+// The daemon sends:
+//   P id, path         I have made a mount with this id at this path
+//   K role, id + fd    keep this descriptor of that mount for my successor (a job's NAMESPACE has no id)
+//   R id               that mount has ended; close its descriptors
+//   A unused, words    start my successor with these arguments (the first releases read a mount point from `unused`)
+//   U path             start my successor with this launcher
+//   O + fd             write the log here from now on
+//   S                  I am serving; repeated every few seconds
+//   Q                  I am about to exit, and have reported any error myself
+//
+// `balefs restart` replaces the daemon but not this process, so later daemons must keep to this protocol.
 #define _GNU_SOURCE
 #include "supervise.h"
 
 #include <dirent.h>
 #include <err.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "link.h"
+#include "mounts.h"
 #include "rlimits.h"
 
 // Time is counted in polls of a second, so that a job that was suspended does not look like a daemon that hangs.
@@ -35,10 +39,9 @@ enum { SILENT_SECONDS = 120, STOP_SECONDS = 20, HEALTHY_SECONDS = 10, RESTART_ST
 enum { NOT_FOUND_STATUS = 127 };
 
 // A daemon that ends by itself takes ten strikes, and one that is killed while it starts takes one.
-enum { MOST_STRIKES = 50, STRIKES_FOR_A_FAILURE = 10 };
+enum { MAX_STRIKES = 50, STRIKES_FOR_A_FAILURE = 10 };
 
-static int kept[KEPT_COUNT] = {-1, -1, -1, -1};
-static int journal, runner;
+static int runner, job_namespace = -1;
 static char *launcher, *proven_launcher;
 static struct message successor;
 static bool has_served, has_reported, hung;
@@ -63,17 +66,13 @@ static pid_t start_daemon(char **command, int link, int restarts) {
   if (pid < 0) warn("cannot start the daemon");
   if (pid != 0) return pid;
   dup2(link, SUPERVISOR_FD);
-  dup2(journal, JOURNAL_FD);
   dup2(runner, RUNNER_FD);
-  for (int i = 0; i < KEPT_COUNT; i++) {
-    close(FIRST_KEPT_FD + i);
-    dup2(kept[i], FIRST_KEPT_FD + i);
-  }
+  hand_over_descriptors();
   char number[16];
   snprintf(number, sizeof number, "%d", restarts);
   setenv("BALEFS_RESTARTS", number, 1);
   setenv("BALEFS_SUPERVISED", runner >= 0 ? "run" : "mount", 1);
-  command[0] = launcher;  // for a successor, in place of the mount point
+  command[0] = launcher;  // for a successor, in place of the unused word
   execv(launcher, command);
   err(NOT_FOUND_STATUS, "cannot run %s", launcher);
 }
@@ -81,12 +80,18 @@ static pid_t start_daemon(char **command, int link, int restarts) {
 // Returns whether the message says that the daemon is serving.
 static bool handle(struct message message) {
   if (message.kind == 'A') {
+    discard(successor);
     successor = message;
     return false;
   }
-  if (message.kind == 'K' && atoi(message.words[0]) < KEPT_COUNT) {
-    close(kept[atoi(message.words[0])]);
-    kept[atoi(message.words[0])] = message.fd;
+  if (message.kind == 'P') {
+    add_mount(atoi(message.words[0]), message.words[1]);
+  } else if (message.kind == 'K' && atoi(message.words[0]) == NAMESPACE) {
+    job_namespace = message.fd;
+  } else if (message.kind == 'K') {
+    keep_descriptor(atoi(message.words[1]), (enum role)atoi(message.words[0]), message.fd);
+  } else if (message.kind == 'R') {
+    remove_mount(atoi(message.words[0]), false);
   } else if (message.kind == 'O') {
     dup2(message.fd, STDOUT_FILENO);
     dup2(message.fd, STDERR_FILENO);
@@ -98,11 +103,6 @@ static bool handle(struct message message) {
   }
   discard(message);
   return message.kind == 'S';
-}
-
-static bool has_event(int fd, short event) {
-  struct pollfd state = {.fd = fd};
-  return poll(&state, 1, 0) == 1 && (state.revents & event) != 0;
 }
 
 static bool job_is_over(void) { return has_event(runner, POLLHUP); }
@@ -137,34 +137,11 @@ static int watch(pid_t daemon, int link) {
   }
 }
 
-// Ends the connection, which fails whoever waits on it, and detaches the dead mount if it is still in its place.
-static void abandon_mount(void) {
-  bool unmounted = has_event(kept[CONNECTION], POLLERR);
-  struct statfs unused;
-  close(kept[CONNECTION]);
-  if (unmounted || successor.words == NULL) return;
-  const char *mount_point = successor.words[0];
-  if (statfs(mount_point, &unused) == 0 || errno != ENOTCONN || umount2(mount_point, MNT_DETACH) == 0) return;
-  pid_t helper = fork();
-  if (helper == 0) {
-    execlp("fusermount3", "fusermount3", "-uz", "--", mount_point, NULL);
-    err(127, "cannot run fusermount3 to unmount %s", mount_point);
-  }
-  waitpid(helper, NULL, 0);
-}
-
-// The daemon removes the directory that it made for a job without a namespace, but not if the daemon crashed.
-static void remove_private_mount_point(void) {
-  static const char prefix[] = "balefs-run-";
-  if (successor.words == NULL || kept[NAMESPACE] >= 0) return;
-  if (strncmp(basename(successor.words[0]), prefix, strlen(prefix)) == 0) rmdir(successor.words[0]);
-}
-
 // Signals what a job left running in its namespace, and returns how many there were. The descriptor that is kept of the
 // namespace prevents any other from taking its number.
 static int signal_leftovers(int signal) {
   struct stat ours, theirs;
-  DIR *processes = fstat(kept[NAMESPACE], &ours) == 0 ? opendir("/proc") : NULL;
+  DIR *processes = fstat(job_namespace, &ours) == 0 ? opendir("/proc") : NULL;
   if (processes == NULL) return 0;
   int count = 0;
   for (struct dirent *entry; (entry = readdir(processes)) != NULL;) {
@@ -206,13 +183,12 @@ static bool was_told_to_end(int status) {
 }
 
 static bool should_restart(int status) {
-  return has_served && !was_told_to_end(status) && !job_is_over() && !has_event(kept[CONNECTION], POLLERR);
+  return has_served && !was_told_to_end(status) && !job_is_over() && has_live_mount();
 }
 
 int supervise(char **command, int runner_socket) {
   runner = runner_socket;
   launcher = command[0];
-  journal = set_aside((int)syscall(SYS_memfd_create, "balefs-requests", 0));
   set_up_signals();
   int status = 1;
   for (int restarts = 0, strikes = 0;; restarts++) {
@@ -236,8 +212,8 @@ int supervise(char **command, int runner_socket) {
     bool killed = status == 128 + SIGKILL && !hung;
     bool healthy = served >= HEALTHY_SECONDS || (served >= 0 && (killed || status == RESTART_STATUS));
     strikes = healthy ? 0 : strikes + (killed ? 1 : STRIKES_FOR_A_FAILURE);
-    if (kept[CONNECTION] < 0 || strikes >= MOST_STRIKES) {
-      warnx("the daemon ended with status %d and cannot get back to serving; unmounting %s", status, successor.words[0]);
+    if (!has_every_connection() || strikes >= MAX_STRIKES) {
+      warnx("the daemon ended with status %d and cannot get back to serving; unmounting %s", status, describe_mounts());
       break;
     }
     if (status != RESTART_STATUS) warnx("the daemon ended with status %d; starting it again while readers wait", status);
@@ -245,8 +221,7 @@ int supervise(char **command, int runner_socket) {
     if (!healthy && !killed) sleep((unsigned)strikes / STRIKES_FOR_A_FAILURE / 2);
   }
   notify_systemd("STOPPING=1");
-  abandon_mount();
-  if (runner >= 0) remove_private_mount_point();
+  remove_all_mounts(runner >= 0 && job_namespace < 0);
   if (job_is_over()) end_leftovers();
   if (has_served || has_reported || was_told_to_end(status) || job_is_over()) return status;
   if (status != NOT_FOUND_STATUS) {

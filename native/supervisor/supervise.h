@@ -4,5 +4,5 @@
 // how a JVM ends when it cannot start. Users see the status 1 instead.
 enum { NOT_STARTED = 125 };
 
-// Runs the daemon until its mount has gone, and returns its exit status. `runner` is -1 except under `balefs run`.
+// Runs the daemon until its mounts have gone, and returns its exit status. `runner` is -1 except under `balefs run`.
 int supervise(char **command, int runner);

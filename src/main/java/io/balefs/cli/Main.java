@@ -22,6 +22,7 @@ import io.balefs.cli.mount.WarmCommand;
 import io.balefs.cli.pack.PackCommand;
 import io.balefs.cli.pack.UnpackCommand;
 import io.balefs.cli.pack.VerifyCommand;
+import io.balefs.mount.MountSpec;
 import io.balefs.mount.supervisor.Launcher;
 import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.sys.Attributes;
@@ -55,6 +56,7 @@ import picocli.CommandLine.ScopeType;
         synopsisSubcommandLabel = "COMMAND",
         versionProvider = Main.Version.class)
 public final class Main {
+    private static final int LAST_IN_HELP = 10_000;
 
     public static final List<String> COMMANDS = List.of(
             "mount",
@@ -78,6 +80,7 @@ public final class Main {
     @Option(
             names = {"-h", "--help"},
             usageHelp = true,
+            order = LAST_IN_HELP,
             scope = ScopeType.INHERIT,
             description = "Show this help.")
     boolean help;
@@ -88,7 +91,11 @@ public final class Main {
             description = "Show the version.")
     boolean version;
 
-    @Option(names = "--verbose", scope = ScopeType.INHERIT, description = "Show stack traces with errors.")
+    @Option(
+            names = "--verbose",
+            order = LAST_IN_HELP + 1,
+            scope = ScopeType.INHERIT,
+            description = "Show stack traces with errors.")
     boolean verbose;
 
     private boolean internalError;
@@ -148,7 +155,10 @@ public final class Main {
                 .setOut(new PrintWriter(System.out, true, UTF_8))
                 .setErr(new PrintWriter(System.err, true, UTF_8))
                 .setParameterExceptionHandler((error, ignored) -> wrongUsage(error))
-                .setExecutionExceptionHandler((error, command, result) -> failed(error))
+                .setExecutionExceptionHandler(
+                        (error, command, result) -> error instanceof MountSpec.InvalidOptionsException
+                                ? wrongUsage(new ParameterException(command, error.getMessage()))
+                                : failed(error))
                 .execute(arguments);
     }
 

@@ -1,215 +1,245 @@
 package io.balefs.mount;
 
-import static java.util.Objects.requireNonNull;
-
-import io.balefs.cli.common.Console;
-import io.balefs.cli.mount.ExperimentOptions;
-import io.balefs.cli.mount.MountOptions;
-import io.balefs.cli.mount.ResumeCommand;
-import io.balefs.cli.mount.RunCommand;
-import io.balefs.control.ControlServer;
-import io.balefs.control.PrometheusMetrics;
-import io.balefs.fuse.KernelMountOptions;
-import io.balefs.fuse.Mounter;
-import io.balefs.fuse.Transport;
-import io.balefs.fuse.kernel.KernelTransport;
-import io.balefs.fuse.kernel.Notifier;
-import io.balefs.fuse.kernel.RequestJournal;
-import io.balefs.fuse.libfuse.JnrFuseTransport;
-import io.balefs.measure.experiment.Recorder;
-import io.balefs.measure.probe.StorageProbe;
-import io.balefs.mount.supervisor.NativeSupervisor;
-import io.balefs.sys.Fd;
-import io.balefs.sys.Host;
-import io.balefs.sys.LocalPaths;
-import io.balefs.sys.MountEntry;
-import io.balefs.sys.Name;
+import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.mount.supervisor.Supervisor;
+import io.balefs.mount.supervisor.Supervisor.Role;
+import io.balefs.source.PosixSource;
+import io.balefs.source.SourceMetrics;
 import io.balefs.util.Cleanup;
 import io.balefs.util.Threads;
 import io.balefs.util.UserError;
-import io.balefs.vfs.ReadOnlyVfs;
-import io.balefs.writable.WritableVfs;
-import java.io.Closeable;
 import java.io.IOException;
-import java.util.Deque;
-import java.util.concurrent.ConcurrentLinkedDeque;
-import java.util.concurrent.FutureTask;
-import java.util.concurrent.Semaphore;
+import java.io.InterruptedIOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.LoggerFactory;
 
-/** One process's time of serving a mount. Closing it, or a signal, unmounts. */
+/**
+ * Serves any number of mounts in one process. The daemon owns what its mounts share, and keeps its {@link Supervisor}
+ * told of them, so that a successor can take them all over. Any thread may call.
+ *
+ * <p>A mount leaves the daemon when the kernel lets go of it, whether through {@link Mount#close} or an unmount from
+ * outside. If the process is told to stop, all mounts are detached.
+ */
 public final class Daemon implements AutoCloseable {
-    private final FilesystemStack session;
-    private final MountOptions options;
-    private final @Nullable Recorder recorder;
-    private final Cleanup shutdown = new Cleanup(this::shutDown);
-    private final Deque<Closeable> services = new ConcurrentLinkedDeque<>();
-    private final Semaphore jobStarted = new Semaphore(0);
-    private final FutureTask<Boolean> job = new FutureTask<>(this::endWithTheJob, true);
-    private volatile String mountPoint = "";
+    private final Supervisor supervisor;
+    private final SharedResources shared;
+    private final Cleanup onStop = new Cleanup(this::closeForExit);
+    private final AtomicInteger nextMountId = new AtomicInteger();
+    private final AtomicBoolean reportedServing = new AtomicBoolean();
 
-    /** The mount's device number, for as long as it is known to be this mount's. */
-    private volatile String device = "";
+    /** Every mount that has been opened and has not left. */
+    private final List<Mount> opened = new CopyOnWriteArrayList<>();
 
-    private volatile @Nullable Transport transport;
-    private volatile @Nullable WritableVfs writable;
+    /** The mounts that are connected to the kernel, which a successor has to take over. */
+    private final List<Mount> serving = new CopyOnWriteArrayList<>();
 
-    /** Takes over the session. The recorder is for a job that is part of an experiment. */
-    public Daemon(FilesystemStack session, MountOptions options, @Nullable Recorder recorder) {
-        this.recorder = recorder;
-        this.session = session;
-        this.options = options;
+    @GuardedBy("this")
+    private @Nullable String resultFile;
+
+    private Daemon(Supervisor supervisor, SharedResources shared) {
+        this.supervisor = supervisor;
+        this.shared = shared;
     }
 
-    public KernelMountOptions terms(boolean inNamespace) {
-        // In a user namespace other owners show as nobody, so the kernel would refuse what a group allows.
-        // Whether a write is allowed is for the source to say.
-        return new KernelMountOptions(
-                options.allowOther,
-                !inNamespace && !options.writable && session.vfs.kernelCanCheckPermissions(),
-                options.writable);
+    public static Daemon start(Supervisor supervisor) {
+        return new Daemon(supervisor, SharedResources.start());
     }
 
-    /** Mounts in this process's own namespace. */
-    public void mount(String path) throws IOException {
-        String source = session.source.location();
-        if (options.transport == MountOptions.TransportKind.KERNEL) {
-            Fd connection = Mounter.mount(source, path, terms(false));
-            adopt(connection, PathArguments.mountAt(path));
-        } else {
-            transport = JnrFuseTransport.mount(new ReadOnlyVfs(session.vfs), source, path, session.warnings);
-            identify(PathArguments.mountAt(path));
-        }
-    }
-
-    /** Serves a mount that has just been made. */
-    public void adopt(Fd connection, MountEntry mount) throws IOException {
-        NativeSupervisor.Kept.CONNECTION.keep(connection);
-        NativeSupervisor.Kept.SOURCE.keep(session.source.root());
-        if (session.slot != null) {
-            NativeSupervisor.Kept.SLOT_LOCK.keep(session.slot.lock());
-        }
-        identify(mount);
-        serve(connection, mountPoint, device, true);
-    }
-
-    private void serve(Fd kernel, String path, String number, boolean newMount) throws IOException {
-        Threads.startTimer();
-        KernelTransport.Connection connection =
-                new KernelTransport.Connection(kernel, number, new RequestJournal(NativeSupervisor.MEMORY));
-        if (!options.writable) {
-            ReadOnlyVfs vfs = new ReadOnlyVfs(session.vfs, NativeSupervisor.MEMORY, RequestJournal.BYTES, newMount);
-            transport = KernelTransport.start(connection, vfs, session.warnings);
-            return;
-        }
-        boolean inUserNamespace = NativeSupervisor.servesAJob() && Host.uid() != 0 && path.equals(session.source.location());
-        Notifier notifier = new Notifier(connection, session.warnings);
-        WritableVfs vfs = new WritableVfs(
-                session.source,
-                session.vfs,
-                new WritableVfs.Options(
-                        NativeSupervisor.MEMORY, RequestJournal.BYTES, options.ttl, options.freshness, inUserNamespace),
-                notifier,
-                notifier);
-        services.push(vfs::close);
-        writable = vfs;
-        transport = KernelTransport.start(connection, vfs, session.warnings);
-    }
-
-    private void identify(MountEntry mount) throws IOException {
-        mountPoint = mount.mountPoint();
-        device = mount.device();
-        nameSuccessor();
-    }
-
-    /** Tells the supervisor with which arguments to start the next daemon. */
-    public void nameSuccessor() throws IOException {
-        NativeSupervisor.nameSuccessor(mountPoint, ResumeCommand.arguments(session, options, mountPoint, device, recorder));
-    }
-
-    /** Carries on from a predecessor. */
-    public void resume(String path, String number) throws IOException {
-        serve(NativeSupervisor.Kept.CONNECTION.inherited(), path, number, false);
-        mountPoint = path;
-        device = number;
-    }
-
-    /** Opens the control socket and the metrics, and tells the supervisor. */
-    public void announce() throws IOException {
-        ControlHandler controls = new ControlHandler(session, options, mountPoint, requireNonNull(transport), writable);
-        services.push(ControlServer.start(device, controls)::close);
+    /** Checks the spec and its paths, mounts, and returns once the mount is being served. */
+    public Mount mount(MountSpec spec) throws IOException {
+        spec.check();
+        PosixSource source = PathArguments.openSource(spec.source(), false);
+        String mountPoint;
         try {
-            if (options.metrics != null) {
-                services.push(PrometheusMetrics.serve(options.metrics, controls::status));
-            }
-        } catch (UserError e) {
-            // A port that is taken must not cost a running job its mount, nor the second job on a node its own.
-            if (NativeSupervisor.restarts() == 0 && !NativeSupervisor.servesAJob()) {
+            mountPoint =
+                    MountPointChecks.check(spec.mountPoint(), source.location(), supervisor.filesNeededToRestart());
+        } catch (IOException e) {
+            source.close();
+            throw e;
+        }
+        Mount mount = open(spec.withPaths(spec.source(), mountPoint), source);
+        try {
+            mount.mountAt(mountPoint);
+            publish(mount, true);
+        } catch (IOException | RuntimeException e) {
+            try (mount) {
                 throw e;
+            } finally {
+                remove(mount);
             }
-            session.warnings.warn("metrics", String.valueOf(e.getMessage()));
         }
-        // The job may take every thread that is left, so the daemon's last essential ones start before it does.
-        if (NativeSupervisor.servesAJob()) {
-            Threads.start("balefs-job", job);
-        }
-        NativeSupervisor.serving(this::isAnswering, session.warnings);
+        reportServing();
+        mount.addOptionalThreads();
+        return mount;
     }
 
     /**
-     * Requests may wait for the source for any time, but not for anything else. On a writable mount they also wait for
-     * locks, and a restart would fail its writers, so there it is enough that new requests are taken.
+     * Prepares a mount that the caller will connect to the kernel and then {@link #publish}. The mount takes over the
+     * source. The spec's mount point is a real path.
      */
+    public Mount open(MountSpec spec, PosixSource source) throws IOException {
+        MountSpec real = spec.withPaths(source.location(), spec.mountPoint());
+        Mount mount = Mount.open(nextMountId.getAndIncrement(), real, source, null, shared, supervisor);
+        opened.add(mount);
+        return mount;
+    }
+
+    /**
+     * Lets clients control a mount that has been connected to the kernel, and saves the mount for a successor.
+     *
+     * @param metricsAreEssential whether a metrics port that is taken is an error, and not just a warning
+     */
+    public void publish(Mount mount, boolean metricsAreEssential) throws IOException {
+        startServices(mount, metricsAreEssential);
+        saveState();
+    }
+
+    private void startServices(Mount mount, boolean metricsAreEssential) throws IOException {
+        mount.startServices(metricsAreEssential, this::restart);
+        serving.add(mount);
+        Threads.start("balefs-mount", () -> closeWhenUnmounted(mount));
+    }
+
+    /**
+     * Takes over every mount of a predecessor. If this fails, the caller must end the process without closing the daemon:
+     * closing would unmount, and fail the requests in hand, whereas the supervisor can try again.
+     *
+     * @param inUserNamespace says of a mount whether it lies in a job's user namespace
+     */
+    public List<Mount> resume(SuccessorState state, Predicate<MountSpec> inUserNamespace) throws IOException {
+        setResultFile(state.resultFile());
+        for (SuccessorState.SavedMount saved : state.mounts()) {
+            int id = saved.id();
+            nextMountId.accumulateAndGet(id + 1, Math::max);
+            FilesystemStack.InheritedSlot slot = saved.slot() == null
+                    ? null
+                    : new FilesystemStack.InheritedSlot(saved.slot(), supervisor.inherited(id, Role.SLOT_LOCK));
+            PosixSource source = PosixSource.inherit(
+                    saved.spec().source(), supervisor.inherited(id, Role.SOURCE), new SourceMetrics());
+            Mount mount = Mount.open(
+                    id,
+                    saved.spec(),
+                    source,
+                    new FilesystemStack.Predecessor(slot, saved.standalone()),
+                    shared,
+                    supervisor);
+            opened.add(mount);
+            mount.resume(saved.device(), inUserNamespace.test(saved.spec()));
+        }
+        List<Mount> resumed = List.copyOf(opened);
+        for (Mount mount : resumed) {
+            startServices(mount, false); // a port that has been taken meanwhile must not cost the readers their mount
+        }
+        return resumed;
+    }
+
+    /** Names the file that a successor should go on recording a job's result in. Call this before {@link #publish}. */
+    public synchronized void setResultFile(@Nullable String path) {
+        resultFile = path;
+    }
+
+    /** Tells the supervisor that this daemon works. Call it once all essential threads have started. */
+    public void reportServing() throws IOException {
+        if (reportedServing.compareAndSet(false, true)) {
+            supervisor.reportServing(this::isAnswering, this::warnEveryMount);
+            // A successor saves its own state only now. Until now, the supervisor could have gone back to an earlier
+            // release, which would not understand this release's state.
+            if (supervisor.restarts() > 0) {
+                saveState();
+            }
+        }
+    }
+
+    /** Starts the threads that only add speed, for the mounts that did not come from {@link #mount}. */
+    public void addOptionalThreads() {
+        serving.forEach(Mount::addOptionalThreads);
+    }
+
+    /** Returns when no mount is left. */
+    public synchronized void awaitNoMounts() throws InterruptedIOException {
+        try {
+            while (!serving.isEmpty()) {
+                wait();
+            }
+        } catch (InterruptedException e) {
+            throw Threads.interrupted();
+        }
+    }
+
+    private synchronized void saveState() throws IOException {
+        List<SuccessorState.SavedMount> mounts = new ArrayList<>();
+        for (Mount mount : serving) {
+            mounts.add(mount.saved());
+        }
+        if (!mounts.isEmpty()) {
+            supervisor.saveState(mounts.get(0).spec().mountPoint(), new SuccessorState(mounts, resultFile).toWords());
+        }
+    }
+
+    /** Every mount is asked, because asking also starts a mount's next interval. */
     private boolean isAnswering() {
-        Transport serving = requireNonNull(transport);
-        return serving.hasTakenRequests()
-                && (options.writable
-                        || serving.hasAnsweredWaitingRequests()
-                        || session.source.metrics().isBusy());
-    }
-
-    /** Returns when the mount has gone. When a job ends first, so does the process. */
-    public void await() throws IOException {
-        Host.leaveWorkingDirectory();
-        jobStarted.release();
-        requireNonNull(transport).addOptionalThreads();
-        requireNonNull(transport).awaitUnmount();
-        device = ""; // the number may already belong to a new mount
-        if (recorder != null) {
-            Threads.await(job);
+        boolean all = true;
+        for (Mount mount : serving) {
+            all &= mount.isAnswering();
         }
+        return all;
     }
 
-    private void endWithTheJob() {
-        jobStarted.acquireUninterruptibly();
-        try (shutdown) {
-            ExperimentOptions.awaitJob(
-                    recorder, () -> StorageProbe.ofMount(ControlHandler.sourceLoad(session.source.metrics(), false)));
+    private void warnEveryMount(String kind, String message) {
+        serving.forEach(mount -> mount.stack().warnings().warn(kind, message));
+    }
+
+    private void restart(String launcher) throws UserError {
+        for (Mount mount : serving) {
+            mount.requireRestartable();
+        }
+        supervisor.restartWith(launcher);
+    }
+
+    private void closeWhenUnmounted(Mount mount) {
+        try (mount) {
+            mount.awaitUnmount();
         } catch (IOException e) {
-            Console.error(String.valueOf(e.getMessage()));
-        }
-        Host.exit(0);
-    }
-
-    private void shutDown() throws IOException {
-        try (session) {
-            if (!device.isEmpty()
-                    && MountEntry.at(mountPoint)
-                            .filter(mount -> mount.device().equals(device))
-                            .isPresent()) {
-                Mounter.unmount(mountPoint, true);
-            }
-            if (NativeSupervisor.servesAJob() && LocalPaths.name(mountPoint).startsWith(RunCommand.MOUNT_POINT_PREFIX)) {
-                Fd.CWD.unlink(Name.of(mountPoint), true);
-            }
-            for (Closeable service; (service = services.poll()) != null; ) {
-                service.close();
-            }
+            LoggerFactory.getLogger("balefs").warn("could not clean up: {}", e.getMessage());
+        } finally {
+            remove(mount);
         }
     }
 
+    private synchronized void remove(Mount mount) {
+        opened.remove(mount);
+        serving.remove(mount);
+        try {
+            // The state goes first, so that no successor is told of a mount whose descriptors have been closed.
+            saveState();
+            supervisor.removeMount(mount.id());
+        } catch (IOException e) {
+            // The supervisor has gone, so there will be no successor.
+        }
+        notifyAll();
+    }
+
+    /** Detaches every mount and saves its cache, without waiting for any request. The process must end next. */
+    public void closeForExit() throws IOException {
+        for (Mount mount : opened) {
+            mount.closeForExit();
+        }
+    }
+
+    /** Closes the mounts that are left, and then what they shared. */
     @Override
     public void close() throws IOException {
-        shutdown.close();
+        try (onStop;
+                shared) {
+            for (Mount mount : opened) {
+                mount.close();
+            }
+        }
     }
 }

@@ -6,13 +6,8 @@ import io.balefs.cache.DataCache;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.cache.disk.MountCount;
-import io.balefs.cache.prefetch.ChunkBufferPool;
-import io.balefs.cache.prefetch.PrefetchScheduler;
-import io.balefs.cli.mount.MountOptions;
-import io.balefs.db.BlockCache;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
-import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackNames;
@@ -31,95 +26,123 @@ import io.balefs.sys.Name;
 import io.balefs.util.Clock;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Threads;
-import io.balefs.util.Tuning;
 import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.PackLocator;
 import io.balefs.vfs.Vfs;
-import io.balefs.vfs.VfsSettings;
 import java.io.Closeable;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
+import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.concurrent.FutureTask;
+import java.util.function.Consumer;
 import java.util.function.IntSupplier;
 import org.jspecify.annotations.Nullable;
 
-/** Everything that serves one source, wired together. It is closed in the reverse order of opening. */
+/**
+ * The read-only filesystem of one mount and the stores beneath it, wired together: the cache directory, the metadata
+ * index, the data cache, the pack and the {@link Vfs}. It knows nothing of the kernel, so tests use it without FUSE. The
+ * parts are closed in the reverse order of opening. The caller owns the source.
+ */
 public final class FilesystemStack implements AutoCloseable {
-    public final PosixSource source;
-    public final Warnings warnings = new Warnings();
-    public final @Nullable String cachePath;
-    public final CacheDirectory.@Nullable Slot slot;
-    final DataCache dataCache;
-    final MetadataIndex index;
-
-    public final Vfs vfs;
-
+    private final PosixSource source;
+    private final Warnings warnings;
+    private final @Nullable String cachePath;
+    private final CacheDirectory.@Nullable Slot slot;
+    private final DataCache dataCache;
+    private final MetadataIndex index;
+    private final Vfs vfs;
+    private final SharedResources shared;
+    private final MemoryBudget.Share memory;
     private final Deque<Closeable> opened = new ArrayDeque<>();
 
     /**
      * What an earlier daemon of the same mount has passed on.
      *
-     * @param slot the name of its slot in the cache directory; empty if it had none
-     * @param alone whether the source is itself a pack; null if the predecessor's release did not say
+     * @param slot the cache slot that holds the mount's index; null if the index was in memory
+     * @param standalone whether the source is itself a pack; null if the predecessor's release did not say
      */
-    public record Predecessor(String slot, @Nullable Boolean alone) {}
+    public record Predecessor(
+            @Nullable InheritedSlot slot, @Nullable Boolean standalone) {}
 
-    /** A successor asks the source nothing here, because the source may be failing or stalled while readers wait. */
-    public FilesystemStack(
+    /** A cache slot's name, and the descriptor of its lock that the supervisor has kept. */
+    public record InheritedSlot(String name, Fd lock) {}
+
+    /**
+     * A successor asks the source nothing here, because the source may be failing or stalled while readers wait.
+     *
+     * @param spec with real paths for the source and the mount point
+     * @param predecessor null for a new mount
+     * @param onNewRoot is given the source's root whenever that has been opened again
+     */
+    public static FilesystemStack open(
+            MountSpec spec,
             PosixSource source,
-            String mountPoint,
-            MountOptions options,
-            VfsSettings settings,
-            @Nullable Predecessor predecessor)
+            SharedResources shared,
+            @Nullable Predecessor predecessor,
+            Consumer<Fd> onNewRoot,
+            Clock clock)
+            throws IOException {
+        return new FilesystemStack(spec, source, shared, predecessor, onNewRoot, clock);
+    }
+
+    private FilesystemStack(
+            MountSpec spec,
+            PosixSource source,
+            SharedResources shared,
+            @Nullable Predecessor predecessor,
+            Consumer<Fd> onNewRoot,
+            Clock clock)
             throws IOException {
         this.source = source;
+        this.shared = shared;
+        warnings = new Warnings();
         boolean complete = false;
         try {
             source.metrics().intercept(SourceErrors.loggingTo(warnings));
-            if (options.allowOther && predecessor == null) {
-                checkSharing(mountPoint);
+            if (spec.get(MountOption.ALLOW_OTHER) && predecessor == null) {
+                checkSharing(spec.mountPoint());
             }
-            Boolean wasAlone = predecessor == null ? null : predecessor.alone;
+            Boolean wasAlone = predecessor == null ? null : predecessor.standalone;
             boolean alone = wasAlone != null ? wasAlone : PackNames.isPack(source);
-            if (alone && options.writable) {
+            if (alone && spec.get(MountOption.WRITABLE)) {
                 throw new UserError(source.location()
                         + " is itself a pack, which cannot be written to; mount it without --writable, or unpack it");
             }
-            source.follow(new RootKeeper());
+            source.follow(new RootKeeper(onNewRoot));
             CacheKey location = CacheKey.NONE.with(ByteStrings.encode(source.location()));
             CacheKey key = CacheKey.NONE.with(
                     ByteStrings.encode(source.location()), source.rootAsOpened().inode());
-            String inheritedSlot = predecessor == null ? null : predecessor.slot;
-            CacheDirectory cache =
-                    "".equals(inheritedSlot) && options.cacheDir == null ? null : openCache(options, mountPoint);
-            slot = claimSlot(cache, key, inheritedSlot);
+            boolean predecessorHadNoCache = predecessor != null
+                    && predecessor.slot == null
+                    && spec.get(MountOption.CACHE_DIR).isEmpty();
+            CacheDirectory cache = predecessorHadNoCache ? null : openCache(spec);
+            slot = claimSlot(cache, key, predecessor);
             cachePath = cache == null ? null : cache.path();
             boolean hadLog = cache != null && cache.hasShared(location, ChangeLog.RECORDS_SUFFIX);
             ChangeLog changes = openChangeLog(cache, location);
+            memory = shared.memoryBudget().newShare();
+            opened.push(memory::close);
 
-            FutureTask<MetadataIndex> opening = new FutureTask<>(() -> new MetadataIndex(
-                    slot == null ? null : slot.directory(),
-                    new BlockCache(Tuning.CURRENT.databaseBlockCacheBytes()),
-                    MemoryBudget.undivided(),
-                    warnings));
+            FutureTask<MetadataIndex> opening = new FutureTask<>(() ->
+                    MetadataIndex.open(slot == null ? null : slot.directory(), shared.blockCache(), memory, warnings));
             Threads.start("balefs-open-index", opening);
             opened.push(() -> closeIfOpened(opening));
             dataCache = new DataCache(
                     cache,
                     key,
-                    options.cacheSize == null ? OptionalLong.empty() : OptionalLong.of(options.cacheSize),
-                    PrefetchScheduler.start(Tuning.CURRENT),
-                    new ChunkBufferPool(Tuning.CURRENT),
-                    MemoryBudget.undivided(),
+                    spec.get(MountOption.CACHE_SIZE).map(OptionalLong::of).orElse(OptionalLong.empty()),
+                    shared.prefetchScheduler(),
+                    shared.chunkBuffers(),
+                    memory,
                     warnings);
             opened.push(dataCache::close);
-            PackLocator place = placeOfPack(options, alone, predecessor == null ? mountPoint : null);
+            PackLocator place = placeOfPack(spec, alone, predecessor == null ? spec.mountPoint() : null);
             PackLocator.OpenedPack pack = null;
             if (place != null && predecessor == null) {
-                pack = alone ? openAlone(place, options) : place.openIfChanged();
+                pack = alone ? openAlone(place, spec) : place.openIfChanged();
             } else if (alone) {
                 source.markGone();
             }
@@ -138,8 +161,8 @@ public final class FilesystemStack implements AutoCloseable {
                             dataCache,
                             countMounts(cache, location),
                             predecessor != null),
-                    settings,
-                    Clock.SYSTEM,
+                    spec.vfsSettings(),
+                    clock,
                     warnings);
             opened.push(vfs::close);
             complete = true;
@@ -152,9 +175,51 @@ public final class FilesystemStack implements AutoCloseable {
         }
     }
 
+    public Vfs vfs() {
+        return vfs;
+    }
+
+    public MetadataIndex index() {
+        return index;
+    }
+
+    public DataCache dataCache() {
+        return dataCache;
+    }
+
+    /** This mount's share of the daemon's heap. */
+    MemoryBudget.Share memory() {
+        return memory;
+    }
+
+    public Warnings warnings() {
+        return warnings;
+    }
+
+    /** Whether the source is itself a pack. */
+    public boolean isStandalone() {
+        return source.isGone();
+    }
+
+    /** The cache directory in use; null if none could be opened. */
+    public @Nullable String cachePath() {
+        return cachePath;
+    }
+
+    /** The directory in the cache that holds this mount's index and log; null if the index is in memory. */
+    public CacheDirectory.@Nullable Slot slot() {
+        return slot;
+    }
+
     /** Hands a root that has been opened again to the supervisor, and warns when the source's path cannot be followed. */
     private final class RootKeeper implements PosixSource.RootListener {
         private static final String LOST = "source_lost";
+
+        private final Consumer<Fd> onNewRoot;
+
+        RootKeeper(Consumer<Fd> onNewRoot) {
+            this.onNewRoot = onNewRoot;
+        }
 
         @Override
         public void reopened(Fd newRoot) {
@@ -163,11 +228,7 @@ public final class FilesystemStack implements AutoCloseable {
                     "source_reopened",
                     "the source " + source.location()
                             + " was mounted again or replaced; the mount now shows the new one");
-            try {
-                NativeSupervisor.Kept.SOURCE.keep(newRoot);
-            } catch (ErrnoException e) {
-                // The supervisor has gone, which has a warning of its own.
-            }
+            onNewRoot.accept(newRoot);
         }
 
         @Override
@@ -235,16 +296,17 @@ public final class FilesystemStack implements AutoCloseable {
         }
     }
 
-    private @Nullable CacheDirectory openCache(MountOptions options, String mountPoint) throws IOException {
-        String given = options.cacheDir != null ? options.cacheDir : CacheDirectory.defaultPath();
+    private @Nullable CacheDirectory openCache(MountSpec spec) throws IOException {
+        Optional<String> chosen = spec.get(MountOption.CACHE_DIR);
+        String given = chosen.isPresent() ? chosen.get() : CacheDirectory.defaultPath();
         String path = PathArguments.resolve("cache directory", given);
-        if (LocalPaths.isWithin(path, source.location()) || LocalPaths.isWithin(path, mountPoint)) {
+        if (LocalPaths.isWithin(path, source.location()) || LocalPaths.isWithin(path, spec.mountPoint())) {
             throw new UserError("cache directory " + given
                     + " is inside the source or the mount point; choose another with --cache-dir");
         }
         try {
-            CacheDirectory cache = CacheDirectory.open(path);
-            opened.push(cache::close);
+            CacheDirectory cache = shared.acquireCacheDirectory(path);
+            opened.push(() -> shared.release(cache));
             if (cache.isRemote()) {
                 warnings.warn(
                         "cache_remote",
@@ -262,14 +324,15 @@ public final class FilesystemStack implements AutoCloseable {
     }
 
     private CacheDirectory.@Nullable Slot claimSlot(
-            @Nullable CacheDirectory cache, CacheKey key, @Nullable String inherited) throws IOException {
-        if (cache == null || "".equals(inherited)) {
+            @Nullable CacheDirectory cache, CacheKey key, @Nullable Predecessor predecessor) throws IOException {
+        InheritedSlot inherited = predecessor == null ? null : predecessor.slot;
+        if (cache == null || (predecessor != null && inherited == null)) {
             return null;
         }
         try {
             CacheDirectory.Slot claimed = inherited == null
                     ? cache.claimSlot(key)
-                    : cache.resumeSlot(Name.of(inherited), NativeSupervisor.Kept.SLOT_LOCK.inherited());
+                    : cache.resumeSlot(Name.of(inherited.name), inherited.lock);
             opened.push(claimed::close);
             return claimed;
         } catch (ErrnoException e) {
@@ -286,31 +349,33 @@ public final class FilesystemStack implements AutoCloseable {
     }
 
     /** {@code newMountPoint} is null for a successor, whose paths were resolved and checked by the first daemon. */
-    private @Nullable PackLocator placeOfPack(MountOptions options, boolean alone, @Nullable String newMountPoint)
+    private @Nullable PackLocator placeOfPack(MountSpec spec, boolean alone, @Nullable String newMountPoint)
             throws IOException {
-        if (alone && (options.noPacks || options.packs != null || !options.live.isEmpty())) {
+        String packs = spec.get(MountOption.PACKS).orElse(null);
+        if (alone
+                && (spec.get(MountOption.NO_PACKS)
+                        || packs != null
+                        || !spec.get(MountOption.LIVE).isEmpty())) {
             throw new UserError(
                     source.location() + " is itself a pack, so --packs, --no-packs and --live do not apply");
         }
-        if (options.noPacks) {
+        if (spec.get(MountOption.NO_PACKS)) {
             return null;
         }
-        String path = alone
-                ? source.location()
-                : options.packs != null ? options.packs : PackNames.defaultPath(source.location());
+        String path = alone ? source.location() : packs != null ? packs : PackNames.defaultPath(source.location());
         if (!alone && newMountPoint != null) {
-            path = options.packs != null ? PathArguments.resolve("pack", path) : path;
+            path = packs != null ? PathArguments.resolve("pack", path) : path;
             PathArguments.requireUncovered("the pack", path, newMountPoint);
         }
-        PackLocator place = new PackLocator(path, alone || options.packs != null, source, dataCache, warnings);
+        PackLocator place = new PackLocator(path, alone || packs != null, source, dataCache, warnings);
         opened.push(place::close);
         return place;
     }
 
-    private PackLocator.OpenedPack openAlone(PackLocator place, MountOptions options) throws IOException {
+    private PackLocator.OpenedPack openAlone(PackLocator place, MountSpec spec) throws IOException {
         try {
             // A manifest can name any file as a shard, which the daemon would then read for others.
-            if (options.allowOther
+            if (spec.get(MountOption.ALLOW_OTHER)
                     && Manifest.read(source).shards().stream()
                             .anyMatch(shard -> !shard.external().isEmpty())) {
                 PackLocator.requireTrusted(source, Host.uid());
@@ -318,7 +383,7 @@ public final class FilesystemStack implements AutoCloseable {
             source.markGone();
             PackLocator.OpenedPack pack = requireNonNull(place.open());
             // What goes into a private pack is not checked for ACLs.
-            if (options.allowOther && (source.root().stat().mode() & 077) == 0) {
+            if (spec.get(MountOption.ALLOW_OTHER) && (source.root().stat().mode() & 077) == 0) {
                 throw new UserError("the pack is private, so --allow-other would show more than it was made to");
             }
             if (!pack.store().manifest().complete()) {

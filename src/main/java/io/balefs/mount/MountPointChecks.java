@@ -14,6 +14,7 @@ import java.io.IOException;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.function.Consumer;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
@@ -86,5 +87,27 @@ public final class MountPointChecks {
         return Mounter.findHelper() == null
                 ? ""
                 : Subprocess.run(List.of(Mounter.HELPER, "--version")).output();
+    }
+
+    /** Detaches balefs mounts at this path whose daemon has died. */
+    public static void clearDeadMounts(String path, Consumer<String> onCleared) throws IOException {
+        String real = PathArguments.resolve("mount point", path);
+        while (MountEntry.at(real)
+                .filter(mount -> mount.type().startsWith("fuse") && mount.isDead())
+                .isPresent()) {
+            Mounter.unmount(real, true);
+            onCleared.accept(real);
+        }
+    }
+
+    /** Returns the real path of a mount point for this source, or throws what is wrong with mounting there. */
+    static String check(String path, String sourcePath, Map<String, String> neededFiles) throws IOException {
+        String mountPoint = PathArguments.mountPoint(path, sourcePath);
+        Mounter.requireFuse();
+        refuse(mountPoint);
+        for (Map.Entry<String, String> file : neededFiles.entrySet()) {
+            PathArguments.requireUncovered(file.getKey(), file.getValue(), mountPoint);
+        }
+        return mountPoint;
     }
 }

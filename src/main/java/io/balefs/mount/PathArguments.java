@@ -1,9 +1,7 @@
 package io.balefs.mount;
 
-import io.balefs.cli.common.Console;
 import io.balefs.control.ControlClient;
 import io.balefs.control.ControlRequest;
-import io.balefs.fuse.Mounter;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Attributes;
@@ -111,17 +109,6 @@ public final class PathArguments {
         if (LocalPaths.isWithin(resolve(what, path), mountPoint)) {
             throw new UserError(
                     what + " (" + path + ") would be covered by the mount; move it, or choose another mount point");
-        }
-    }
-
-    /** Detaches balefs mounts at this path whose daemon has died. */
-    public static void clearDeadMounts(String path) throws IOException {
-        String real = resolve("mount point", path);
-        while (MountEntry.at(real)
-                .filter(mount -> mount.type().startsWith("fuse") && mount.isDead())
-                .isPresent()) {
-            Mounter.unmount(real, true);
-            Console.note("Cleared a dead mount at " + real);
         }
     }
 

@@ -23,6 +23,7 @@ import java.util.stream.Stream;
 import org.apache.commons.text.similarity.LevenshteinDistance;
 import picocli.CommandLine;
 import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.ParseResult;
 
 /** Options from TOML. A key is a flag without its dashes, and has a flag's values; a flag that repeats takes a list. */
 public final class OptionFile {
@@ -92,8 +93,13 @@ public final class OptionFile {
                 + MAX_DIGITS + " digits before and after the point");
     }
 
-    /** Sets the options of an annotated object from a table, except those that the command line has given. The other keys are the caller's. */
-    public static void apply(
+    /** Parses a table as if its keys were flags.
+     *
+     * @param options an object with picocli's annotations, whose fields are set, or a {@code CommandSpec}
+     * @param otherKeys the keys that the caller reads itself
+     * @param given says of a flag whether the command line has it, in which case the table's value is passed over
+     */
+    public static ParseResult apply(
             String name, JsonNode table, Object options, List<String> otherKeys, Predicate<String> given)
             throws UserError {
         CommandLine line = new CommandLine(options).setExpandAtFiles(false);
@@ -124,7 +130,7 @@ public final class OptionFile {
             }
         }
         try {
-            line.parseArgs(arguments.toArray(String[]::new));
+            return line.parseArgs(arguments.toArray(String[]::new));
         } catch (ParameterException e) {
             throw new UserError(name + ": " + String.valueOf(e.getMessage()).replace("option '--", "key '"));
         }

@@ -82,8 +82,7 @@ public final class ExperimentFile {
         for (Map.Entry<String, JsonNode> arm : arms.entrySet()) {
             ObjectNode options = options(arm.getKey(), arm.getValue());
             if (!raws.contains(arm.getKey())) {
-                OptionFile.apply(
-                        path + ", arm " + arm.getKey(), options, new MountOptions(), ARM_KEYS, option -> false);
+                MountFlags.inTable(path + ", arm " + arm.getKey(), options, ARM_KEYS, option -> false);
                 treatments.add(new Experiment.Arm(arm.getKey(), requireNonNull(shares.get(arm.getKey())), options));
             } else if (!options.isEmpty()) {
                 throw problem("the raw arm has no mount, so it takes no '"
@@ -129,7 +128,7 @@ public final class ExperimentFile {
                 ? more.valueStream().map(JsonNode::asText).toList()
                 : ByteStrings.split(more.asText(), ' ');
         try {
-            for (CommandLine.Model.OptionSpec option : new CommandLine(new MountOptions())
+            for (CommandLine.Model.OptionSpec option : new CommandLine(MountFlags.create())
                     .setExpandAtFiles(false)
                     .parseArgs(words.toArray(String[]::new))
                     .matchedOptions()) {

@@ -1,24 +1,21 @@
 package io.balefs.cli.mount;
 
 import io.balefs.cli.common.Console;
-import io.balefs.fuse.Mounter;
 import io.balefs.index.MetadataIndex;
 import io.balefs.mount.Daemon;
 import io.balefs.mount.FilesystemStack;
+import io.balefs.mount.Mount;
 import io.balefs.mount.MountPointChecks;
+import io.balefs.mount.MountSpec;
 import io.balefs.mount.NodeCount;
-import io.balefs.mount.PathArguments;
 import io.balefs.mount.supervisor.Launcher;
 import io.balefs.mount.supervisor.NativeSupervisor;
-import io.balefs.source.PosixSource;
 import io.balefs.sys.Host;
-import io.balefs.util.Installation;
 import io.balefs.util.Threads;
 import io.balefs.vfs.PackLocator;
-import io.balefs.vfs.VfsSettings;
 import java.io.IOException;
 import java.util.List;
-import java.util.Objects;
+import java.util.Map;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
@@ -46,54 +43,50 @@ public final class MountCommand implements Callable<Integer> {
     String mountPointArgument;
 
     @Mixin
-    MountOptions options;
+    CommandSpec mountFlags = MountFlags.create();
 
     @Mixin
     MountConfigFile configuration;
 
     /** bin/balefs acts on this, by not starting the process in the background. */
-    @Option(names = "--foreground", description = "Stay attached and log to standard error.")
+    @Option(
+            names = "--foreground",
+            order = MountFlags.AFTER_MOUNT_OPTIONS + 1,
+            description = "Stay attached and log to standard error.")
     boolean foreground;
 
     @Spec
-    CommandSpec spec;
+    CommandSpec command;
 
     @Override
     public Integer call() throws IOException {
         Threads.start("balefs-preload", MetadataIndex::loadLibrary);
-        NativeSupervisor.require();
-        configuration.apply(options, spec);
-        String path = configuration.source(sourceArgument, spec);
-        String target = mountPointArgument != null
-                ? mountPointArgument
-                : Objects.requireNonNullElse(configuration.mountPoint, path);
-        options.nodes = NodeCount.of(Host::variable, List.of());
-        VfsSettings settings = options.settings(
-                PathArguments.resolve("source", path), PathArguments.resolve("mount point", target), spec);
-        PathArguments.clearDeadMounts(target);
-        try (PosixSource source = PathArguments.openSource(path, false)) {
-            String mountPoint = PathArguments.mountPoint(target, source.location());
-            Mounter.requireFuse();
-            MountPointChecks.refuse(mountPoint);
-            PathArguments.requireUncovered("balefs", Installation.launcher(), mountPoint);
-            PathArguments.requireUncovered("Java", System.getProperty("java.home"), mountPoint);
-            FilesystemStack session = new FilesystemStack(source, mountPoint, options, settings, null);
-            try (Daemon daemon = new Daemon(session, options, null)) {
-                daemon.mount(mountPoint);
-                daemon.announce();
-                PackLocator.OpenedPack pack = session.vfs.pack();
-                Console.note("Mounted " + source.location() + " on " + mountPoint
-                        + (pack == null
-                                ? ", without a pack"
-                                : source.isGone()
-                                        ? ", a pack on its own"
-                                        : ", with the pack " + pack.store().location()));
-                if (Launcher.isWaiting()) {
-                    Launcher.detach(session.logPath());
-                    session.warnings.latest().forEach(warning -> Console.note("warning: " + warning.message()));
-                }
-                daemon.await();
+        NativeSupervisor supervisor = NativeSupervisor.connect();
+        Map<String, List<String>> options = configuration.read(command);
+        String source = configuration.source(sourceArgument, command);
+        MountSpec spec = new MountSpec(
+                source,
+                configuration.mountPoint(mountPointArgument, source),
+                options,
+                NodeCount.of(Host::variable, List.of()));
+        spec.check();
+        MountPointChecks.clearDeadMounts(spec.mountPoint(), path -> Console.note("Cleared a dead mount at " + path));
+        try (Daemon daemon = Daemon.start(supervisor)) {
+            Mount mount = daemon.mount(spec);
+            FilesystemStack stack = mount.stack();
+            PackLocator.OpenedPack pack = stack.vfs().pack();
+            Console.note("Mounted " + mount.spec().source() + " on " + mount.mountPoint()
+                    + (pack == null
+                            ? ", without a pack"
+                            : stack.isStandalone()
+                                    ? ", a pack on its own"
+                                    : ", with the pack " + pack.store().location()));
+            if (Launcher.isWaiting()) {
+                Launcher.detach(stack.logPath(), supervisor);
+                stack.warnings().latest().forEach(warning -> Console.note("warning: " + warning.message()));
             }
+            Host.leaveWorkingDirectory();
+            daemon.awaitNoMounts();
         }
         return 0;
     }

@@ -16,7 +16,7 @@ import java.util.concurrent.locks.StampedLock;
  * waits for its own threads before that. Notifications also come from threads that the transport does not own, so they
  * go through {@link #sendNotification}, which cannot reach a descriptor number that has been closed and reused.
  */
-public class KernelConnection {
+public final class KernelConnection {
     private final Fd device;
     private final String deviceNumber;
     private final RequestJournal journal;

@@ -104,13 +104,6 @@ public final class KernelTransport implements Transport {
     private final AtomicBoolean disconnected = new AtomicBoolean();
     private final CountDownLatch unmounted = new CountDownLatch(1);
 
-    /** Use {@link KernelConnection}. */
-    public static final class Connection extends KernelConnection {
-        public Connection(Fd device, String deviceNumber, RequestJournal journal) {
-            super(device, deviceNumber, journal);
-        }
-    }
-
     private KernelTransport(
             KernelConnection connection,
             Dispatcher dispatcher,

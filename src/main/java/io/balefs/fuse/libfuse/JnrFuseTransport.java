@@ -88,12 +88,6 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
         this.warnings = warnings;
     }
 
-    /** Mounts with the whole heap as its budget. */
-    public static Transport mount(ReadOnlyVfs vfs, String source, String mountPoint, Warnings warnings)
-            throws IOException {
-        return mount(vfs, source, mountPoint, MemoryBudget.undivided(), warnings);
-    }
-
     /** Mounts, and returns once requests are being answered. */
     public static Transport mount(
             ReadOnlyVfs vfs, String source, String mountPoint, MemoryBudget.Share memory, Warnings warnings)

@@ -23,11 +23,11 @@ public final class Launcher {
     }
 
     /** Leaves the terminal for a log file and lets the script exit. Throws if the user has interrupted it. */
-    public static void detach(@Nullable String logPath) throws IOException {
+    public static void detach(@Nullable String logPath, NativeSupervisor supervisor) throws IOException {
         try (Fd log = openLog(logPath)) {
             log.duplicateTo(1);
             log.duplicateTo(2);
-            NativeSupervisor.logTo(log);
+            supervisor.logTo(log);
         }
         report(0);
     }

@@ -1,93 +1,133 @@
 package io.balefs.mount.supervisor;
 
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
+import io.balefs.util.Installation;
 import io.balefs.util.Threads;
+import io.balefs.util.Tuning;
 import io.balefs.util.UserError;
-import io.balefs.util.Warnings;
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.BiConsumer;
 import java.util.function.BooleanSupplier;
-import java.util.stream.Stream;
 
-/** This daemon's parent, native/supervisor, which keeps what a successor needs and starts one after a crash. */
-public final class NativeSupervisor {
-    /** A file in memory that each successor inherits. */
-    public static final Fd MEMORY = new Fd(5);
+/**
+ * The daemon's parent process, native/supervisor. supervise.c lists the messages.
+ *
+ * <p>{@code balefs restart} replaces only the daemon, so the parent may be of any earlier release. A supervisor of the
+ * first releases keeps one mount's descriptors at fixed numbers, does not set {@code BALEFS_KEPT}, and ignores the
+ * messages and words that it does not know.
+ */
+public final class NativeSupervisor implements Supervisor {
+    /** Lists the inherited descriptors as MOUNT:ROLE:NUMBER, separated by commas. */
+    private static final String KEPT_VARIABLE = "BALEFS_KEPT";
 
-    private static final int FIRST_KEPT = 7;
+    private static final String KEPT_BY_THE_FIRST_RELEASES = "0:0:7,0:1:8,0:2:9,0:4:5";
+
+    /** The role number of a job's mount namespace, which belongs to no mount. */
+    private static final String NAMESPACE_ROLE = "3";
+
     private static final int RESTART_STATUS = 75;
+
+    /** Time for the answer to {@code balefs restart} to leave before the process ends. */
+    private static final long RESTART_DELAY_MILLIS = 300;
+
     private static final long HEARTBEAT_NANOS = TimeUnit.SECONDS.toNanos(5);
     private static final int MISSED_BEATS_BEFORE_WARNING = 3;
-
-    /** The threads that a mount starts before it serves, RocksDB's among them, and a few to spare. */
-    private static final int ESSENTIAL_THREADS = 32;
-
-    /** What it keeps. */
-    public enum Kept {
-        CONNECTION(0),
-        SOURCE(1),
-        SLOT_LOCK(2),
-        NAMESPACE(3);
-
-        private final int index;
-
-        Kept(int index) {
-            this.index = index;
-        }
-
-        public void keep(Fd descriptor) throws ErrnoException {
-            SupervisorSocket.SUPERVISOR.send('K', List.of(Integer.toString(index)), descriptor);
-        }
-
-        /** What a predecessor left. */
-        public Fd inherited() {
-            return new Fd(FIRST_KEPT + index);
-        }
-    }
 
     private NativeSupervisor() {}
 
     /** Checks that this process can be a daemon. RocksDB would abort the process if it were refused a thread. */
-    public static void require() throws IOException {
+    public static NativeSupervisor connect() throws IOException {
         if (Host.variable("BALEFS_SUPERVISED") == null) {
             throw new UserError("a daemon needs its supervisor; start it with the balefs command");
         }
-        if (restarts() == 0) {
-            Threads.requireRoomFor(ESSENTIAL_THREADS);
+        NativeSupervisor supervisor = new NativeSupervisor();
+        if (supervisor.restarts() == 0) {
+            Threads.requireRoomFor(Tuning.CURRENT.essentialDaemonThreads());
         }
+        return supervisor;
     }
 
-    /** Whether the mount belongs to a job of {@code balefs run}. */
+    /** Whether this process is the daemon of a job of {@code balefs run}. */
     public static boolean servesAJob() {
         return "run".equals(Host.variable("BALEFS_SUPERVISED"));
     }
 
-    public static int restarts() {
+    @Override
+    public int restarts() {
         return Integer.parseInt(Objects.requireNonNullElse(Host.variable("BALEFS_RESTARTS"), "0"));
     }
 
-    public static void nameSuccessor(String mountPoint, List<String> arguments) throws ErrnoException {
-        SupervisorSocket.SUPERVISOR.send(
-                'A', Stream.concat(Stream.of(mountPoint), arguments.stream()).toList(), null);
+    @Override
+    public Map<String, String> filesNeededToRestart() {
+        return Map.of("balefs", Installation.launcher(), "Java", System.getProperty("java.home"));
     }
 
-    public static void logTo(Fd file) throws ErrnoException {
+    @Override
+    public void addMount(int mountId, String mountPoint) throws IOException {
+        if (Host.variableOrEmpty(KEPT_VARIABLE).isEmpty()) {
+            throw new UserError("this daemon's supervisor is too old to keep a second mount; unmount and mount again");
+        }
+        SupervisorSocket.SUPERVISOR.send('P', List.of(Integer.toString(mountId), mountPoint), null);
+    }
+
+    @Override
+    public void keep(int mountId, Role role, Fd descriptor) throws ErrnoException {
+        SupervisorSocket.SUPERVISOR.send(
+                'K', List.of(Integer.toString(role.number), Integer.toString(mountId)), descriptor);
+    }
+
+    /** Has a job's mount namespace kept, so that the supervisor can find what the job leaves running in it. */
+    public void keepNamespace(Fd namespace) throws ErrnoException {
+        SupervisorSocket.SUPERVISOR.send('K', List.of(NAMESPACE_ROLE), namespace);
+    }
+
+    @Override
+    public Fd inherited(int mountId, Role role) throws UserError {
+        String prefix = mountId + ":" + role.number + ":";
+        for (String entry :
+                ByteStrings.split(Host.variableOrEmpty(KEPT_VARIABLE).orElse(KEPT_BY_THE_FIRST_RELEASES), ',')) {
+            if (entry.startsWith(prefix)) {
+                return new Fd(Integer.parseInt(entry.substring(prefix.length())));
+            }
+        }
+        return Supervisor.super.inherited(mountId, role);
+    }
+
+    @Override
+    public void removeMount(int mountId) throws ErrnoException {
+        SupervisorSocket.SUPERVISOR.send('R', List.of(Integer.toString(mountId)), null);
+    }
+
+    @Override
+    public void saveState(String firstMountPoint, List<String> words) throws ErrnoException {
+        List<String> message = new ArrayList<>(List.of(firstMountPoint, "resume"));
+        message.addAll(words);
+        SupervisorSocket.SUPERVISOR.send('A', message, null);
+    }
+
+    /** Has the supervisor, and every successor, write standard output and standard error to this file. */
+    public void logTo(Fd file) throws ErrnoException {
         SupervisorSocket.SUPERVISOR.send('O', List.of(), file);
     }
 
-    /** Says that the mount is being served, now and for as long as {@code healthy} says so. */
-    public static void serving(BooleanSupplier healthy, Warnings warnings) throws ErrnoException {
+    @Override
+    public void reportServing(BooleanSupplier healthy, BiConsumer<String, String> warnings) throws ErrnoException {
         Threads.start("balefs-heartbeat", () -> beat(healthy, warnings));
         SupervisorSocket.SUPERVISOR.send('S', List.of(), null);
     }
 
     /** The supervisor replaces a daemon that it has not heard from for two minutes. */
-    private static void beat(BooleanSupplier healthy, Warnings warnings) {
+    private static void beat(BooleanSupplier healthy, BiConsumer<String, String> warnings) {
         try {
             for (int missed = 0; ; ) {
                 LockSupport.parkNanos(HEARTBEAT_NANOS);
@@ -95,29 +135,27 @@ public final class NativeSupervisor {
                     missed = 0;
                     SupervisorSocket.SUPERVISOR.send('S', List.of(), null);
                 } else if (++missed >= MISSED_BEATS_BEFORE_WARNING) {
-                    warnings.warn(
+                    warnings.accept(
                             "requests_stuck",
                             "requests are not being answered, and the source is not to blame; the daemon will be replaced unless it recovers");
                 }
             }
         } catch (ErrnoException e) {
-            warnings.warn(
+            warnings.accept(
                     "supervisor_gone",
                     "the supervisor has gone, so this mount would not survive a crash; mount it again when you can");
         }
     }
 
-    /** Has the next daemon started by another launcher. */
-    public static void upgradeTo(String launcher) throws UserError {
+    /** Nothing is closed first, because that would fail the requests that are using it. */
+    @Override
+    public void restartWith(String launcher) throws UserError {
         try {
             SupervisorSocket.SUPERVISOR.send('U', List.of(launcher), null);
         } catch (ErrnoException e) {
             throw new UserError("the supervisor has gone, so the daemon cannot be restarted; unmount and mount again");
         }
-    }
-
-    /** Ends as a crash would. Closing anything first would fail the requests that are using it. */
-    public static void restartNow() {
-        Host.exit(RESTART_STATUS);
+        CompletableFuture.delayedExecutor(RESTART_DELAY_MILLIS, TimeUnit.MILLISECONDS, Runnable::run)
+                .execute(() -> Host.exit(RESTART_STATUS));
     }
 }

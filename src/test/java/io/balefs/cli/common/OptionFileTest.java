@@ -6,7 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.balefs.cli.Main;
 import io.balefs.cli.measure.SizeOptions;
 import io.balefs.cli.measure.WorkloadOptions;
-import io.balefs.cli.mount.MountOptions;
+import io.balefs.cli.mount.MountFlags;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -59,7 +59,7 @@ class OptionFileTest {
     @MethodSource("unusableNumbers")
     void everyNumericKeyIsNamedWhenItsValueIsUnusable(String number) {
         for (Supplier<Object> kind :
-                List.<Supplier<Object>>of(MountOptions::new, SizeOptions::new, WorkloadOptions::new)) {
+                List.<Supplier<Object>>of(MountFlags::create, SizeOptions::new, WorkloadOptions::new)) {
             assertThat(numericOptions(new CommandLine(kind.get()))).isNotEmpty().allSatisfy(option -> {
                 String key = option.longestName().substring(2);
                 assertThatThrownBy(() -> apply("# a = 1\n" + key + " = " + number, kind.get()))

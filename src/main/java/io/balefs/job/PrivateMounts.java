@@ -1,8 +1,10 @@
-package io.balefs.mount;
+package io.balefs.job;
 
-import io.balefs.cli.mount.RunCommand;
 import io.balefs.control.ControlClient;
 import io.balefs.fuse.Mounter;
+import io.balefs.mount.Mount;
+import io.balefs.mount.MountPointChecks;
+import io.balefs.mount.PathArguments;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
@@ -18,19 +20,22 @@ import java.util.UUID;
 import java.util.regex.Pattern;
 
 /** The mounts in the temporary directory that {@code balefs run} makes for jobs that have no mount namespace. */
-public final class PrivateMounts {
-    private static final Pattern NAME = Pattern.compile(RunCommand.MOUNT_POINT_PREFIX + "[0-9a-f-]{36}");
+final class PrivateMounts {
+    /** native/supervisor/supervise.c knows this prefix too. */
+    private static final String PREFIX = "balefs-run-";
+
+    private static final Pattern NAME = Pattern.compile(PREFIX + "[0-9a-f-]{36}");
 
     /** A dead mount fails every call at once. A mount that keeps a call waiting has a daemon that is restarting. */
     private static final Duration PROBE_TIMEOUT = Duration.ofSeconds(2);
 
     private PrivateMounts() {}
 
-    /** Mounts on a new directory, and returns its path. */
-    public static String mount(Daemon daemon) throws IOException {
+    /** Mounts on a new directory, which is removed when the mount closes. */
+    static void mount(Mount mount) throws IOException {
         String mountPoint = LocalPaths.join(
                 PathArguments.directory("temporary directory (TMPDIR)", TemporaryDirectory.defaultParent()),
-                RunCommand.MOUNT_POINT_PREFIX + UUID.randomUUID());
+                PREFIX + UUID.randomUUID());
         MountPointChecks.refuse(mountPoint);
         try {
             Fd.CWD.mkdir(Name.of(mountPoint), 0700);
@@ -38,23 +43,25 @@ public final class PrivateMounts {
             throw new UserError("cannot create " + mountPoint + " (TMPDIR chooses another place)", e);
         }
         try {
-            daemon.mount(mountPoint);
+            mount.mountAt(mountPoint);
         } catch (IOException e) {
             Fd.CWD.unlink(Name.of(mountPoint), true);
             throw e;
         }
-        return mountPoint;
+        mount.removeMountPointOnClose();
+    }
+
+    static boolean isPrivateMountPoint(String path) {
+        return NAME.matcher(LocalPaths.name(path)).matches();
     }
 
     /**
      * Removes the mounts that this user's jobs left behind when all their processes were killed at once. A directory
      * with no mount on it is left alone, because it may be a live mount point in another namespace or on another node.
      */
-    public static void clearDead() throws IOException {
+    static void clearDead() throws IOException {
         for (MountEntry mount : MountEntry.all()) {
-            if (mount.isBalefs()
-                    && mount.owner() == Host.uid()
-                    && NAME.matcher(LocalPaths.name(mount.mountPoint())).matches()) {
+            if (mount.isBalefs() && mount.owner() == Host.uid() && isPrivateMountPoint(mount.mountPoint())) {
                 clearIfDead(mount);
             }
         }

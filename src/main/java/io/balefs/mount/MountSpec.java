@@ -1,0 +1,165 @@
+package io.balefs.mount;
+
+import static io.balefs.mount.MountOption.ALLOW_OTHER;
+import static io.balefs.mount.MountOption.CHECK_RATE;
+import static io.balefs.mount.MountOption.FETCH_AHEAD;
+import static io.balefs.mount.MountOption.FRESHNESS;
+import static io.balefs.mount.MountOption.LIVE;
+import static io.balefs.mount.MountOption.NO_PACKS;
+import static io.balefs.mount.MountOption.PACKS;
+import static io.balefs.mount.MountOption.TRANSPORT;
+import static io.balefs.mount.MountOption.TTL;
+import static io.balefs.mount.MountOption.WRITABLE;
+
+import io.balefs.source.Globs;
+import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
+import io.balefs.util.UserError;
+import io.balefs.vfs.VfsSettings;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * Everything that was asked for one mount. The command line, a TOML file, a rollout's arm and a predecessor daemon all
+ * produce this record, and {@link Daemon} makes a mount from it. It is immutable.
+ *
+ * @param source the dataset's directory. Error messages quote both paths as they stand here
+ * @param options the texts that were given for each {@link MountOption}, by the option's name. Keeping the texts lets a
+ *     successor read exactly what this daemon read, with no code for any particular option
+ * @param nodes on how many nodes the job runs; those nodes share {@code --check-rate}
+ */
+public record MountSpec(String source, String mountPoint, Map<String, List<String>> options, int nodes) {
+    /** A person at a shell gets this many exact answers at once for each unit of {@code --check-rate}. */
+    private static final int BURST_CHECKS_PER_RATE = 4;
+
+    /** On Lustre 2.17, 499 checks took 827 requests for attributes and 522 for sizes. */
+    private static final int REQUESTS_PER_CHECK = 3;
+
+    /** Options that are not valid, or that contradict each other. The message is meant for the user. */
+    public static final class InvalidOptionsException extends IllegalArgumentException {
+        InvalidOptionsException(String message) {
+            super(message);
+        }
+    }
+
+    public MountSpec {
+        Map<String, List<String>> unknown = new HashMap<>(options);
+        Map<String, List<String>> known = new LinkedHashMap<>();
+        for (MountOption<?> option : MountOption.all()) {
+            List<String> texts = unknown.remove(option.name());
+            if (texts != null) {
+                known.put(option.name(), List.copyOf(texts));
+                checkValue(option, texts);
+            }
+        }
+        if (!unknown.isEmpty()) {
+            throw new InvalidOptionsException("Unknown mount options: " + String.join(", ", unknown.keySet()));
+        }
+        options = Collections.unmodifiableMap(known);
+    }
+
+    /** A mount on one node, with the default for every option. */
+    public static MountSpec of(String source, String mountPoint) {
+        return new MountSpec(source, mountPoint, Map.of(), 1);
+    }
+
+    public <T> T get(MountOption<T> option) {
+        return option.parse(options.getOrDefault(option.name(), List.of()));
+    }
+
+    public MountSpec with(MountOption<?> option, String... texts) {
+        return with(Map.of(option.name(), List.of(texts)));
+    }
+
+    /** A copy in which these options replace those of the same names. */
+    public MountSpec with(Map<String, List<String>> replacements) {
+        Map<String, List<String>> merged = new HashMap<>(options);
+        merged.putAll(replacements);
+        return new MountSpec(source, mountPoint, merged, nodes);
+    }
+
+    public MountSpec withPaths(String newSource, String newMountPoint) {
+        return new MountSpec(newSource, newMountPoint, options, nodes);
+    }
+
+    /** A copy whose options mean the same in any working directory. */
+    MountSpec withAbsoluteOptions() throws UserError {
+        MountSpec absolute = this;
+        for (MountOption<?> option : MountOption.all()) {
+            if (option.form() == MountOption.Form.PATH) {
+                for (String path : options.getOrDefault(option.name(), List.of())) {
+                    absolute = absolute.with(option, PathArguments.resolve(option.label(), path));
+                }
+            }
+        }
+        return absolute;
+    }
+
+    public boolean usesKernelTransport() {
+        return get(TRANSPORT) == MountOption.TransportKind.KERNEL;
+    }
+
+    /** Throws {@link InvalidOptionsException} for options that do not go together. This resolves the two paths. */
+    public void check() throws UserError {
+        MountSpec real =
+                withPaths(PathArguments.resolve("source", source), PathArguments.resolve("mount point", mountPoint));
+        refuse(get(NO_PACKS) && get(PACKS).isPresent(), "--packs and --no-packs contradict each other");
+        refuse(
+                get(ALLOW_OTHER) && !usesKernelTransport(),
+                "--allow-other needs the kernel transport, since jnr-fuse cannot enforce ACLs");
+        refuse(get(WRITABLE) && !usesKernelTransport(), "--writable needs the kernel transport; jnr-fuse is read-only");
+        refuse(
+                get(WRITABLE) && get(ALLOW_OTHER) && Host.uid() != 0,
+                "--writable with --allow-other needs root, to write as each caller. Let each user mount it, or use balefs run.");
+        real.liveGlobs();
+    }
+
+    /** The options that the read-only filesystem needs. The source and the mount point must be real paths. */
+    public VfsSettings vfsSettings() {
+        double rate = get(CHECK_RATE) / nodes;
+        return new VfsSettings(
+                get(FRESHNESS),
+                get(TTL),
+                rate / REQUESTS_PER_CHECK,
+                rate * BURST_CHECKS_PER_RATE,
+                liveGlobs(),
+                get(FETCH_AHEAD),
+                get(ALLOW_OTHER));
+    }
+
+    /** A pattern of {@code --live} may be an absolute path under the mount point or under the source. */
+    private Globs liveGlobs() {
+        List<String> globs = new ArrayList<>();
+        for (String glob : get(LIVE)) {
+            String root = LocalPaths.isWithin(glob, mountPoint) ? mountPoint : source;
+            globs.add(LocalPaths.isWithin(glob, root) ? "/" + LocalPaths.relative(glob, root) : glob);
+        }
+        try {
+            return new Globs(globs);
+        } catch (IllegalArgumentException e) {
+            throw invalidValue(LIVE, e);
+        }
+    }
+
+    private static void checkValue(MountOption<?> option, List<String> texts) {
+        try {
+            option.parse(texts);
+        } catch (IllegalArgumentException e) {
+            throw invalidValue(option, e);
+        }
+    }
+
+    private static InvalidOptionsException invalidValue(MountOption<?> option, IllegalArgumentException cause) {
+        return new InvalidOptionsException("Invalid value for option '--" + option.name() + "': " + cause.getMessage());
+    }
+
+    private static void refuse(boolean contradiction, String message) {
+        if (contradiction) {
+            throw new InvalidOptionsException(message);
+        }
+    }
+}

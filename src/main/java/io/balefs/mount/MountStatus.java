@@ -1,0 +1,124 @@
+package io.balefs.mount;
+
+import io.balefs.cache.DataCache;
+import io.balefs.control.Status;
+import io.balefs.pack.Manifest;
+import io.balefs.source.SourceMetrics;
+import io.balefs.util.Installation;
+import io.balefs.util.Json;
+import io.balefs.util.Quantities;
+import io.balefs.vfs.PackLocator;
+import io.balefs.vfs.Vfs;
+import java.time.Duration;
+import java.util.LinkedHashMap;
+import java.util.Map;
+
+/** Gathers the counters of a mount's parts into the {@link Status} that clients see. */
+public final class MountStatus {
+    private MountStatus() {}
+
+    static Status of(
+            MountSpec spec,
+            FilesystemStack stack,
+            SourceMetrics metrics,
+            Map<String, Long> kernelRequests,
+            int restarts,
+            Duration uptime) {
+        Vfs.Stats vfs = stack.vfs().stats();
+        DataCache.Stats cache = stack.dataCache().stats();
+        PackLocator.OpenedPack pack = stack.vfs().pack();
+        Status.SourceLoad load = sourceLoad(metrics, vfs.sourceStalled());
+        Status.Served served = new Status.Served(
+                vfs.cachedLookups(),
+                vfs.packLookups(),
+                vfs.sourceLookups(),
+                cache.localReads(),
+                cache.shardReads(),
+                cache.sourceReads(),
+                requestsSaved(vfs, load),
+                vfs.filesFetchedAhead(),
+                vfs.staleFiles());
+        return new Status(
+                Json.SCHEMA,
+                ProcessHandle.current().pid(),
+                Installation.version(),
+                restarts,
+                spec.source(),
+                spec.mountPoint(),
+                Quantities.nameOf(spec.get(MountOption.TRANSPORT)),
+                spec.get(MountOption.WRITABLE),
+                Quantities.nameOf(spec.get(MountOption.FRESHNESS)),
+                spec.get(MountOption.TTL).toNanos() / 1e9,
+                uptime.toNanos() / 1e9,
+                stack.logPath(),
+                pack == null ? null : packInfo(pack, cache.sourceBytes()),
+                new Status.CacheInfo(
+                        stack.cachePath(),
+                        cache.limitBytes(),
+                        cache.usedBytes(),
+                        cache.stagedBytes(),
+                        cache.queuedChunks(),
+                        stack.index().isInMemory()),
+                served,
+                served.hitRates(),
+                load,
+                new Status.Checks(
+                        vfs.checks().awaited(),
+                        vfs.checks().awaitedNanos() / 1e9,
+                        vfs.checks().inBackground(),
+                        spec.nodes(),
+                        vfs.checks().mounts()),
+                kernelRequests,
+                stack.warnings().latest());
+    }
+
+    /**
+     * A lower bound. The raw path makes at least one request for each file that is looked up or opened, since on Lustre an
+     * open does both. The daemon never hears of the lookups and opens that the kernel answered by itself.
+     */
+    private static long requestsSaved(Vfs.Stats vfs, Status.SourceLoad load) {
+        long lookups = vfs.cachedLookups() + vfs.sourceLookups() - vfs.filesFetchedAhead();
+        return Math.max(0, Math.max(lookups, vfs.firstReads()) - load.metadataRequests());
+    }
+
+    private static Status.PackInfo packInfo(PackLocator.OpenedPack pack, long cachedBytes) {
+        Manifest manifest = pack.store().manifest();
+        long bytes = manifest.sizeBytes();
+        return new Status.PackInfo(
+                pack.store().location(),
+                manifest.generation(),
+                pack.index().entries(),
+                manifest.shards().size(),
+                bytes,
+                Math.min(100, 100.0 * cachedBytes / bytes));
+    }
+
+    /** What a mount has asked of its source. */
+    public static Status.SourceLoad sourceLoad(SourceMetrics metrics, boolean stalled) {
+        Map<String, Long> calls = new LinkedHashMap<>();
+        Map<String, Double> seconds = new LinkedHashMap<>();
+        Map<String, Long> errors = new LinkedHashMap<>();
+        long metadataCalls = 0;
+        long metadataNanos = 0;
+        for (SourceMetrics.Call call : SourceMetrics.Call.values()) {
+            calls.put(Quantities.nameOf(call), metrics.calls(call));
+            seconds.put(Quantities.nameOf(call), metrics.nanos(call) / 1e9);
+            errors.put(Quantities.nameOf(call), metrics.faults(call));
+            if (call != SourceMetrics.Call.READ
+                    && call != SourceMetrics.Call.WRITE
+                    && call != SourceMetrics.Call.FSTAT) {
+                metadataCalls += metrics.calls(call);
+                metadataNanos += metrics.nanos(call);
+            }
+        }
+        return new Status.SourceLoad(
+                metadataCalls,
+                metadataNanos / 1e9,
+                metrics.bytesRead(),
+                metrics.bytesWritten(),
+                stalled,
+                calls,
+                seconds,
+                errors);
+    }
+}
