@@ -134,7 +134,10 @@ public final class PrefetchScheduler implements AutoCloseable {
             return closed;
         }
 
-        /** Drops the waiting tasks, interrupts the running tasks and gives them a second. A task stuck on the source is left. */
+        /**
+         * Drops the waiting tasks, interrupts the running tasks and gives them a second. A task stuck on the source is
+         * left. A dropped task is not cancelled, so a thread that needs its result must be able to run the task itself.
+         */
         @Override
         public void close() {
             stop(this);
