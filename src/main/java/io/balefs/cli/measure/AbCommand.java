@@ -19,13 +19,13 @@ import picocli.CommandLine.Parameters;
 @Command(
         description = "Judge an A/B rollout.",
         synopsisSubcommandLabel = "COMMAND",
-        subcommands = AbCommand.Report.class)
+        subcommands = AbCommand.ReportCommand.class)
 public final class AbCommand {
     @Command(
             name = "report",
             description = "Compare the arms of balefs run --experiment, and say whether to go on.",
             sortOptions = false)
-    static final class Report implements Callable<Integer> {
+    static final class ReportCommand implements Callable<Integer> {
         @Parameters(paramLabel = "DIR", description = "The experiment's results directory.")
         String directory;
 
@@ -45,11 +45,11 @@ public final class AbCommand {
 
         @Override
         public Integer call() throws IOException {
-            RunBuilder draft = new RunBuilder("ab report");
-            String ending = AbReport.read(PathArguments.directory("results directory", directory), name, gpus, draft)
+            RunBuilder report = new RunBuilder("ab report");
+            String ending = AbReport.read(PathArguments.directory("results directory", directory), name, gpus, report)
                     .write();
             results.prepare(List.of());
-            results.publish(draft.finish(Metric.CHANGE_PERCENT, Environment.capture(1, List.of(), "")));
+            results.publish(report.finish(Metric.CHANGE_PERCENT, Environment.capture(1, List.of(), "")));
             if (!results.json) {
                 List.of("", ending).forEach(Console::result);
             }

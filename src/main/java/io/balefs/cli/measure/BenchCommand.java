@@ -42,22 +42,22 @@ public final class BenchCommand {
     static int conduct(
             String kind, ResultsOptions results, String path, List<String> datasets, boolean simulate, Body body)
             throws IOException {
-        RunBuilder draft = new RunBuilder(kind);
+        RunBuilder report = new RunBuilder(kind);
         try (RankExchange ranks = new RankExchange(
                 kind.equals("demo") ? TaskRank.ALONE : TaskRank.fromEnvironment(), results.prepare(datasets))) {
-            BenchContext bench = new BenchContext(draft, ranks, Console::note);
+            BenchContext bench = new BenchContext(report, ranks, Console::note);
             if (!path.isEmpty() && StorageProbe.of(path).mount().type().equals(StorageProbe.SIMULATED)) {
-                draft.simulated("The shared filesystem is simulated.");
+                report.simulated("The shared filesystem is simulated.");
             }
             try (RankGpus hardware = new RankGpus(bench, simulate)) {
                 Metric headline = body.run(bench, hardware);
-                ranks.gather(new Notes(draft.notes()), Notes.class).forEach(notes -> notes.all.forEach(draft::note));
+                ranks.gather(new Notes(report.notes()), Notes.class).forEach(notes -> notes.all.forEach(report::note));
                 ranks.finish();
                 if (ranks.isFirst()) {
-                    results.publish(draft.finish(headline, Environment.capture(ranks.size(), hardware.names(), path)));
+                    results.publish(report.finish(headline, Environment.capture(ranks.size(), hardware.names(), path)));
                 }
             }
         }
-        return draft.hasFailed() ? ExitStatus.FAILED : 0;
+        return report.hasFailed() ? ExitStatus.FAILED : 0;
     }
 }

@@ -25,11 +25,11 @@ final class BenchCompareCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         Run later = Run.read(after);
-        RunBuilder draft = Comparison.of(Run.read(before), later);
-        draft.subject.put("before", before);
-        draft.subject.put("after", after);
+        RunBuilder report = Comparison.of(Run.read(before), later);
+        report.subject.put("before", before);
+        report.subject.put("after", after);
         results.prepare(List.of());
-        results.publish(draft.finish(Metric.CHANGE_PERCENT, later.environment()));
+        results.publish(report.finish(Metric.CHANGE_PERCENT, later.environment()));
         return 0;
     }
 }

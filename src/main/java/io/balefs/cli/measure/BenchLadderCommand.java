@@ -78,7 +78,7 @@ final class BenchLadderCommand implements Callable<Integer> {
     String cacheDir;
 
     @Mixin
-    WorkloadOptions.Choice choice;
+    WorkloadOptions.WithProfile workloadOptions;
 
     @Mixin
     RepeatsOption repeats;
@@ -94,7 +94,7 @@ final class BenchLadderCommand implements Callable<Integer> {
         if (!command.isEmpty() && !Ladder.namesThePath(command)) {
             throw new ParameterException(spec.commandLine(), "the command must have {} where the dataset's path goes");
         }
-        Workload workload = choice.workload(spec);
+        Workload workload = workloadOptions.workload(spec);
         String source = PathArguments.realSource(sourceArgument);
         Map<String, String> others = new LinkedHashMap<>();
         for (Map.Entry<String, String> candidate : candidates.entrySet()) {
@@ -114,15 +114,20 @@ final class BenchLadderCommand implements Callable<Integer> {
                 others,
                 command,
                 workload,
-                choice.accelerators,
-                choice.mostFiles,
+                workloadOptions.accelerators,
+                workloadOptions.maxFiles,
                 repeats.count,
                 new LadderVerdict.Stakes(workload.passMark(), gpus, price));
         Mounter.requireFuse();
         List<String> datasets =
                 Stream.concat(Stream.of(source), others.values().stream()).toList();
         return BenchCommand.conduct(
-                "bench ladder", results, source, datasets, choice.simulate || !command.isEmpty(), (bench, hardware) -> {
+                "bench ladder",
+                results,
+                source,
+                datasets,
+                workloadOptions.simulate || !command.isEmpty(),
+                (bench, hardware) -> {
                     new Ladder(bench, plan).run(hardware);
                     return bench.draft().cases().get(0).has(Metric.UTILIZATION_PERCENT)
                             ? Metric.UTILIZATION_PERCENT

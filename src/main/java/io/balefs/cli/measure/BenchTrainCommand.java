@@ -27,7 +27,7 @@ final class BenchTrainCommand implements Callable<Integer> {
     String path;
 
     @Mixin
-    WorkloadOptions.Choice choice;
+    WorkloadOptions.WithProfile workloadOptions;
 
     @Option(
             names = "--duration",
@@ -39,7 +39,7 @@ final class BenchTrainCommand implements Callable<Integer> {
     Duration duration;
 
     @Option(names = "--find-max", description = "Find the most simulated accelerators that stay above the mark.")
-    boolean findMost;
+    boolean findMax;
 
     @Mixin
     RepeatsOption repeats;
@@ -52,17 +52,17 @@ final class BenchTrainCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        Workload workload = choice.workload(spec);
+        Workload workload = workloadOptions.workload(spec);
         String root = PathArguments.directory("dataset", path);
         return BenchCommand.conduct(
-                "bench train", results, root, List.of(root), choice.simulate || findMost, (bench, hardware) -> {
-                    TrainBench train = new TrainBench(bench, root, choice.mostFiles, workload, hardware);
-                    if (findMost) {
+                "bench train", results, root, List.of(root), workloadOptions.simulate || findMax, (bench, hardware) -> {
+                    TrainBench train = new TrainBench(bench, root, workloadOptions.maxFiles, workload, hardware);
+                    if (findMax) {
                         train.findMost(duration);
                     } else if (duration != null) {
-                        train.endure(choice.accelerators, duration);
+                        train.endure(workloadOptions.accelerators, duration);
                     } else {
-                        train.epochs(choice.accelerators, repeats.count);
+                        train.epochs(workloadOptions.accelerators, repeats.count);
                     }
                     return Metric.UTILIZATION_PERCENT;
                 });

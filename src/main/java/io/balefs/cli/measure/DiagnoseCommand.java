@@ -80,12 +80,12 @@ public final class DiagnoseCommand implements Callable<Integer> {
             paramLabel = "[LABEL=]FILE",
             arity = "1..*",
             description = "Saved results of earlier runs, to read beside this one.")
-    List<String> earlier = new ArrayList<>();
+    List<String> savedResults = new ArrayList<>();
 
     @Option(
             names = "--label",
             paramLabel = "LABEL",
-            converter = LabelChoice.class,
+            converter = LabelConverter.class,
             description = "This run's conditions: cold or warm, checkpoint-on or -off, N-nodes; joined by commas.")
     RunLabel label = RunLabel.NONE;
 
@@ -116,7 +116,7 @@ public final class DiagnoseCommand implements Callable<Integer> {
     @Spec
     CommandSpec spec;
 
-    static final class LabelChoice implements ITypeConverter<RunLabel> {
+    static final class LabelConverter implements ITypeConverter<RunLabel> {
         @Override
         public RunLabel convert(String text) {
             RunLabel parsed = RunLabel.parse(text);
@@ -135,7 +135,7 @@ public final class DiagnoseCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         boolean watches = pid != null || !command.isEmpty();
-        if (!watches && traces.isEmpty() && steps.isEmpty() && earlier.isEmpty()) {
+        if (!watches && traces.isEmpty() && steps.isEmpty() && savedResults.isEmpty()) {
             throw new ParameterException(
                     spec.commandLine(), "there is nothing to diagnose; give -- COMMAND, --pid, --trace or --steps");
         }
@@ -147,11 +147,11 @@ public final class DiagnoseCommand implements Callable<Integer> {
                             : "--duration is for --pid; a command is watched to its end");
         }
         String dataset = path == null ? null : PathArguments.directory("dataset", path);
-        RunBuilder draft = new RunBuilder("diagnose");
-        Observations runs = new Observations(draft);
-        addAll(earlier, RunLabel.NONE, runs::addSaved);
+        RunBuilder report = new RunBuilder("diagnose");
+        Observations runs = new Observations(report);
+        addAll(savedResults, RunLabel.NONE, runs::addSaved);
         results.prepare(dataset == null ? List.of() : List.of(dataset));
-        List<String> gpus = watches ? watch(dataset, runs, draft) : List.of();
+        List<String> gpus = watches ? watch(dataset, runs, report) : List.of();
         try {
             addAll(traces, label, runs::addTrace);
             addAll(steps, label, runs::addSteps);
@@ -161,13 +161,13 @@ public final class DiagnoseCommand implements Callable<Integer> {
             }
             // The job may have run for hours, and what was seen of it still counts.
             Console.error(String.valueOf(e.getMessage()));
-            draft.failed("Left out: " + e.getMessage());
+            report.failed("Left out: " + e.getMessage());
         }
         Map.of("command", command, "traces", traces, "steps", steps)
-                .forEach((name, words) -> draft.subject.put(name, String.join(" ", words)));
+                .forEach((name, words) -> report.subject.put(name, String.join(" ", words)));
         Metric headline = runs.conclude();
-        results.publish(draft.finish(headline, Environment.capture(1, gpus, dataset == null ? "" : dataset)));
-        return draft.hasFailed() ? ExitStatus.FAILED : 0;
+        results.publish(report.finish(headline, Environment.capture(1, gpus, dataset == null ? "" : dataset)));
+        return report.hasFailed() ? ExitStatus.FAILED : 0;
     }
 
     private static void addAll(List<String> arguments, RunLabel base, Input input) throws IOException {
@@ -182,13 +182,13 @@ public final class DiagnoseCommand implements Callable<Integer> {
     }
 
     /** Returns the names of the GPUs. */
-    private List<String> watch(@Nullable String dataset, Observations runs, RunBuilder draft) throws IOException {
+    private List<String> watch(@Nullable String dataset, Observations runs, RunBuilder report) throws IOException {
         try (JobWatcher.Scene scene =
-                new JobWatcher.Scene(dataset, namedDirectory(), storageInterfaces, fabricInterfaces, draft)) {
+                new JobWatcher.Scene(dataset, namedDirectory(), storageInterfaces, fabricInterfaces, report)) {
             if (pid != null) {
-                watchProcess(pid, scene, runs, draft);
+                watchProcess(pid, scene, runs, report);
             } else {
-                watchCommand(scene, runs, draft);
+                watchCommand(scene, runs, report);
             }
             return scene.gpuNames();
         }
@@ -204,13 +204,14 @@ public final class DiagnoseCommand implements Callable<Integer> {
         return null;
     }
 
-    private void watchProcess(long id, JobWatcher.Scene scene, Observations runs, RunBuilder draft) throws IOException {
+    private void watchProcess(long id, JobWatcher.Scene scene, Observations runs, RunBuilder report)
+            throws IOException {
         if (id <= 0 || !Host.isRunning(id)) {
             throw new UserError("there is no process " + id);
         }
         Duration limit = Objects.requireNonNullElse(duration, DEFAULT_DURATION);
         Console.note("Watching process " + id + " for up to " + HumanFormat.seconds(limit.toMillis() / 1e3));
-        try (JobWatcher watcher = new JobWatcher(id, scene, draft)) {
+        try (JobWatcher watcher = new JobWatcher(id, scene, report)) {
             for (long start = System.nanoTime(); Host.isRunning(id) && System.nanoTime() - start < limit.toNanos(); ) {
                 Threads.sleep(POLL_MILLIS);
             }
@@ -218,7 +219,7 @@ public final class DiagnoseCommand implements Callable<Integer> {
         }
     }
 
-    private void watchCommand(JobWatcher.Scene scene, Observations runs, RunBuilder draft) throws IOException {
+    private void watchCommand(JobWatcher.Scene scene, Observations runs, RunBuilder report) throws IOException {
         Subprocess job;
         try {
             job = new Subprocess(command, Host.environment(Map.of()), new Fd(0), Fd.STANDARD_ERROR, Fd.STANDARD_ERROR);
@@ -226,12 +227,12 @@ public final class DiagnoseCommand implements Callable<Integer> {
             throw new UserError("cannot run " + command.get(0), e);
         }
         try (job;
-                JobWatcher watcher = new JobWatcher(job.pid(), scene, draft)) {
+                JobWatcher watcher = new JobWatcher(job.pid(), scene, report)) {
             int status = job.await();
             watcher.stop(runs, label);
-            draft.findings.put("exit_status", status);
+            report.findings.put("exit_status", status);
             if (status != 0) {
-                draft.failed("The command exited with status " + status + ", so this may not show it at work.");
+                report.failed("The command exited with status " + status + ", so this may not show it at work.");
             }
         }
     }

@@ -58,12 +58,12 @@ public final class SizeCommand implements Callable<Integer> {
         if (problem != null) {
             throw new ParameterException(spec.commandLine(), problem);
         }
-        SizingReport sheet = Sizing.of(options.needs());
+        SizingReport report = Sizing.of(options.needs());
         if (json) {
-            Console.json(sheet.toJson());
+            Console.json(report.toJson());
         } else {
-            sheet.toText().forEach(Console::result);
+            report.toText().forEach(Console::result);
         }
-        return sheet.hasProblem() ? ExitStatus.FAILED : 0;
+        return report.hasProblem() ? ExitStatus.FAILED : 0;
     }
 }

@@ -67,7 +67,7 @@ public final class SizeOptions {
             paramLabel = "SIZE",
             converter = OptionValues.Size.class,
             description = "All the data that is kept, hot or not.")
-    long allBytes;
+    long totalBytes;
 
     @Option(
             names = "--parameters",
@@ -154,12 +154,12 @@ public final class SizeOptions {
             paramLabel = "SIZE",
             converter = OptionValues.Size.class,
             description = "What one delivers a second (default: 25GB, or 40GB with two ports).")
-    long hostRate;
+    long hostBytesPerSecond;
 
     @Option(
             names = "--protection",
             paramLabel = "DATA+PARITY",
-            converter = Scheme.class,
+            converter = ProtectionConverter.class,
             description = "The stripe (default: 6+2, or narrower to fit the hosts).")
     Requirements.@Nullable Protection protection;
 
@@ -170,7 +170,7 @@ public final class SizeOptions {
             description = "Check that the hosts survive losing one of this many.")
     int racks;
 
-    static final class Scheme implements ITypeConverter<Requirements.Protection> {
+    static final class ProtectionConverter implements ITypeConverter<Requirements.Protection> {
         @Override
         public Requirements.Protection convert(String text) {
             Matcher scheme = Pattern.compile("\\s*([1-9]\\d{0,2})\\s*\\+\\s*([1-9]\\d?)\\s*")
@@ -198,7 +198,7 @@ public final class SizeOptions {
         if (writeWindow.compareTo(interval) > 0) {
             return "--write-window is longer than --checkpoint-interval, so the job would never train";
         }
-        if (allBytes > 0 && (epochBytes == 0 || allBytes < epochBytes)) {
+        if (totalBytes > 0 && (epochBytes == 0 || totalBytes < epochBytes)) {
             return "--total-size needs a --dataset-size that is no larger";
         }
         return gpus + sampleBytes + epochBytes + checkpointBytes + modelBytes == 0 && parameters == 0
@@ -213,7 +213,7 @@ public final class SizeOptions {
                 gpusPerServer,
                 serving,
                 new Requirements.Reads(
-                        (double) sampleBytes, frames, batch, stepsPerSecond, (double) epochBytes, (double) allBytes),
+                        (double) sampleBytes, frames, batch, stepsPerSecond, (double) epochBytes, (double) totalBytes),
                 new Requirements.Checkpoints(
                         serving ? 0 : parameters,
                         bytesPerParameter,
@@ -221,11 +221,11 @@ public final class SizeOptions {
                         seconds(writeWindow),
                         seconds(interval),
                         kept),
-                new Requirements.Loads(
+                new Requirements.ModelLoads(
                         copies,
                         copies == 0 ? 0 : modelBytes > 0 ? (double) modelBytes : 2 * parameters,
                         seconds(loadWindow)),
-                new Requirements.Storage(hosts, ports, (double) hostRate, protection, racks));
+                new Requirements.Storage(hosts, ports, (double) hostBytesPerSecond, protection, racks));
     }
 
     private static double seconds(Duration duration) {

@@ -71,7 +71,7 @@ public final class WorkloadOptions {
     public double passMark = 90;
 
     /** The options that go with a workload, but not into a profile. */
-    static final class Choice {
+    static final class WithProfile {
         @Option(
                 names = "--profile",
                 paramLabel = "NAME|FILE",
@@ -96,11 +96,15 @@ public final class WorkloadOptions {
                 paramLabel = "N",
                 converter = OptionValues.Count.class,
                 description = "Read only the first so many (default: 1000000).")
-        int mostFiles = 1_000_000;
+        int maxFiles = 1_000_000;
 
         Workload workload(CommandSpec spec) throws IOException {
             OptionFile.apply(
-                    profile, table(spec), options, List.of(), spec.commandLine().getParseResult()::hasMatchedOption);
+                    profile,
+                    readProfile(spec),
+                    options,
+                    List.of(),
+                    spec.commandLine().getParseResult()::hasMatchedOption);
             return new Workload(
                     options.workers,
                     options.prefetch,
@@ -111,7 +115,7 @@ public final class WorkloadOptions {
                     options.passMark);
         }
 
-        private JsonNode table(CommandSpec spec) throws IOException {
+        private JsonNode readProfile(CommandSpec spec) throws IOException {
             if (!profile.matches("\\w+")) {
                 return OptionFile.read(profile);
             }

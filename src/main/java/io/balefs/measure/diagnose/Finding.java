@@ -22,7 +22,7 @@ record Finding(
         this(bound, pattern, percent, firm, sentence, false);
     }
 
-    boolean limits() {
+    boolean isBottleneck() {
         return bound != Bottleneck.COMPUTE && bound != Bottleneck.UNKNOWN;
     }
 }

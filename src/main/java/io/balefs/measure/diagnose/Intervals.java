@@ -11,23 +11,23 @@ import java.util.Arrays;
  */
 final class Intervals {
     private static final int PAIR_BYTES = 2 * Long.BYTES;
-    private static final int MAX = 1 << 26;
+    private static final int MAX_INTERVALS = 1 << 26;
 
     private NativeBuffer pairs = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES);
     private int count;
 
     /** Collects intervals in any order. */
     static final class Builder {
-        private static final int BATCH = 1 << 17;
+        private static final int BATCH_SIZE = 1 << 17;
 
         private long[] starts = new long[64];
         private long[] ends = new long[64];
         private int pending;
         private boolean isEmpty = true;
-        private Intervals all = new Intervals();
+        private Intervals merged = new Intervals();
 
         void add(long start, long end) throws UserError {
-            if (pending == BATCH) {
+            if (pending == BATCH_SIZE) {
                 build();
             } else if (pending == starts.length) {
                 starts = Arrays.copyOf(starts, 2 * pending);
@@ -46,19 +46,19 @@ final class Intervals {
         Intervals build() throws UserError {
             Arrays.sort(starts, 0, pending);
             Arrays.sort(ends, 0, pending);
-            boolean follows = pending == 0 || all.count == 0 || starts[0] >= all.start(all.count - 1);
-            Intervals batch = follows ? all : new Intervals();
+            boolean follows = pending == 0 || merged.count == 0 || starts[0] >= merged.start(merged.count - 1);
+            Intervals batch = follows ? merged : new Intervals();
             for (int i = 0; i < pending; i++) {
                 batch.append(starts[i], ends[i]);
             }
             pending = 0;
             if (!follows) {
-                Intervals before = all;
-                all = before.plus(batch);
+                Intervals before = merged;
+                merged = before.union(batch);
                 before.pairs.close();
                 batch.pairs.close();
             }
-            return all;
+            return merged;
         }
     }
 
@@ -84,9 +84,9 @@ final class Intervals {
     }
 
     private void grow() throws UserError {
-        if (count >= MAX) {
-            throw new UserError(
-                    "it has more than " + HumanFormat.count(MAX) + " events of one kind; profile fewer steps");
+        if (count >= MAX_INTERVALS) {
+            throw new UserError("it has more than " + HumanFormat.count(MAX_INTERVALS)
+                    + " events of one kind; profile fewer steps");
         }
         try (NativeBuffer smaller = pairs) {
             pairs = NativeBuffer.allocate(2 * smaller.capacity());
@@ -94,7 +94,7 @@ final class Intervals {
         }
     }
 
-    Intervals plus(Intervals other) throws UserError {
+    Intervals union(Intervals other) throws UserError {
         Intervals sum = new Intervals();
         for (int i = 0, j = 0; i < count || j < other.count; ) {
             if (j == other.count || (i < count && start(i) <= other.start(j))) {

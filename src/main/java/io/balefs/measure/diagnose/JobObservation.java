@@ -23,8 +23,8 @@ record JobObservation(
         double storageLinkBytesPerSecond,
         boolean steady) {
     @Nullable
-    Double get(Metric figure) {
-        return figures.get(figure);
+    Double get(Metric metric) {
+        return figures.get(metric);
     }
 
     /** Null if either is missing, or the divisor is 0. */

@@ -26,13 +26,13 @@ import org.jspecify.annotations.Nullable;
 
 /** Samples a running job and what is around it, on one clock, from its creation until {@link #stop}. */
 public final class JobWatcher implements AutoCloseable {
-    private static final double STEADY_VARIATION = 0.3;
-    private static final double MIN_SIGHTED_SECONDS = 0.1;
+    private static final double MAX_STEADY_VARIATION = 0.3;
+    private static final double MIN_OBSERVED_WAIT_SECONDS = 0.1;
 
-    private final RunBuilder draft;
+    private final RunBuilder report;
     private final Scene scene;
     private final ThreadSampler threads;
-    private final StorageWatch storage;
+    private final StorageWatcher storage;
     private final Sampler sampler;
 
     private final GpuProbe gpus;
@@ -53,7 +53,7 @@ public final class JobWatcher implements AutoCloseable {
                 @Nullable String named,
                 List<String> storageNames,
                 List<String> fabricNames,
-                RunBuilder draft)
+                RunBuilder report)
                 throws IOException {
             storagePorts = ports(storageNames);
             fabricPorts = ports(fabricNames);
@@ -61,7 +61,7 @@ public final class JobWatcher implements AutoCloseable {
             guessed = place(named);
             rehearse();
             try {
-                nvml = new Nvml(draft::note);
+                nvml = new Nvml(report::note);
             } catch (UserError e) {
                 missing.add("GPU utilization: " + e.getMessage());
             }
@@ -81,7 +81,7 @@ public final class JobWatcher implements AutoCloseable {
         private static List<NetworkPort> ports(List<String> names) throws IOException {
             List<NetworkPort> ports = new ArrayList<>();
             for (String name : names) {
-                ports.addAll(NetworkPort.named(StorageWatch.SYSFS, name));
+                ports.addAll(NetworkPort.named(StorageWatcher.SYSFS, name));
             }
             return ports;
         }
@@ -108,16 +108,16 @@ public final class JobWatcher implements AutoCloseable {
         }
     }
 
-    public JobWatcher(long process, Scene scene, RunBuilder draft) throws IOException {
-        this.draft = draft;
+    public JobWatcher(long process, Scene scene, RunBuilder report) throws IOException {
+        this.report = report;
         this.scene = scene;
         fabric = new ArrayList<>(
-                scene.fabricPorts.isEmpty() ? NetworkPort.infiniband(StorageWatch.SYSFS) : scene.fabricPorts);
+                scene.fabricPorts.isEmpty() ? NetworkPort.infiniband(StorageWatcher.SYSFS) : scene.fabricPorts);
         JobProbe job = new JobProbe(process);
         threads = new ThreadSampler(job);
-        storage = new StorageWatch(threads, scene.given, scene.guessed, scene.storagePorts);
+        storage = new StorageWatcher(threads, scene.given, scene.guessed, scene.storagePorts);
         gpus = new GpuProbe(scene.gpus());
-        sampler = new Sampler(List.of(job, threads, storage, gpus, this::readFabric), draft::note);
+        sampler = new Sampler(List.of(job, threads, storage, gpus, this::readFabric), report::note);
     }
 
     /**
@@ -138,23 +138,23 @@ public final class JobWatcher implements AutoCloseable {
         ThreadSampler.Summary summary = threads.summary();
         ThreadSampler.Place place = storage.place();
         String filesystem = place == null ? "" : place.mount().type();
-        if (place != null && StorageWatch.beneath(place.mount()).type().equals(StorageProbe.SIMULATED)) {
-            draft.simulated("The shared filesystem is simulated.");
+        if (place != null && StorageWatcher.sourceMount(place.mount()).type().equals(StorageProbe.SIMULATED)) {
+            report.simulated("The shared filesystem is simulated.");
         }
         List<String> missing = missing(trial, filesystem);
-        missing.forEach(what -> draft.note("Missing: " + what + "."));
-        draft.findings.put("missing", missing);
+        missing.forEach(what -> report.note("Missing: " + what + "."));
+        report.findings.put("missing", missing);
         if (filesystem.equals("wekafs")) {
-            draft.note("This is Weka, so the reading rests on the job's own I/O and waits, and on a timed lookup.");
+            report.note("This is Weka, so the reading rests on the job's own I/O and waits, and on a timed lookup.");
         }
         if (!Collections.disjoint(fabric, storage.ports())) {
-            draft.note("Storage and the training fabric share a port, so their traffic cannot be told apart.");
+            report.note("Storage and the training fabric share a port, so their traffic cannot be told apart.");
         }
         String known = scene.given != null ? scene.given.directory() : null;
         String fallback = scene.guessed == null ? "" : scene.guessed.directory();
         Map<Metric, Double> shown =
                 Map.of(Metric.STORAGE_WAIT_PERCENT, summary.waitPercent(), Metric.SECONDS, trial.get(Metric.SECONDS));
-        draft.repeats("watched", "").add(new Trial(shown, trial.timeline(), trial.gpus()));
+        report.repeats("watched", "").add(new Trial(shown, trial.timeline(), trial.gpus()));
         runs.add(
                 label,
                 new JobObservation(
@@ -179,7 +179,7 @@ public final class JobWatcher implements AutoCloseable {
                         && LocalPaths.isWithin(named, seen.mount().mountPoint()))) {
             return named;
         }
-        return seen.seconds() >= MIN_SIGHTED_SECONDS ? seen.directory() : "";
+        return seen.seconds() >= MIN_OBSERVED_WAIT_SECONDS ? seen.directory() : "";
     }
 
     private List<String> missing(Trial trial, String filesystem) {
@@ -208,7 +208,7 @@ public final class JobWatcher implements AutoCloseable {
                 .map(point -> point.figures().get(Metric.READ_BYTES_PER_SECOND))
                 .filter(Objects::nonNull)
                 .forEach(rates::addValue);
-        return rates.getN() > 4 && rates.getStandardDeviation() < STEADY_VARIATION * rates.getMean();
+        return rates.getN() > 4 && rates.getStandardDeviation() < MAX_STEADY_VARIATION * rates.getMean();
     }
 
     @Override

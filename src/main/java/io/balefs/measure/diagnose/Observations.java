@@ -28,7 +28,7 @@ public final class Observations {
     private static final Pattern TRACE_NAME = Pattern.compile(".*\\.json(\\.gz)?");
     private static final int MAX_RESULT_BYTES = 64 << 20;
 
-    private final RunBuilder draft;
+    private final RunBuilder report;
     private final Map<RunLabel, Run> runs = new LinkedHashMap<>();
     private final List<RunAnalysis> saved = new ArrayList<>();
 
@@ -47,17 +47,17 @@ public final class Observations {
         List<StepBreakdown> ranks() {
             Map<Integer, StepBreakdown> main = timed.size() > traced.size() ? timed : traced;
             Map<Integer, StepBreakdown> other = timed.size() > traced.size() ? traced : timed;
-            Map<Phase, Double> mean = StepBreakdown.mean(List.copyOf(other.values()));
+            Map<Phase, Double> mean = StepBreakdown.meanPercent(List.copyOf(other.values()));
             return main.values().stream()
-                    .map(split -> split.completedBy(Optional.ofNullable(other.get(split.rank()))
+                    .map(breakdown -> breakdown.completedBy(Optional.ofNullable(other.get(breakdown.rank()))
                             .map(StepBreakdown::percent)
                             .orElse(mean)))
                     .toList();
         }
     }
 
-    public Observations(RunBuilder draft) {
-        this.draft = draft;
+    public Observations(RunBuilder report) {
+        this.report = report;
     }
 
     /** A directory stands for the traces in it. */
@@ -77,32 +77,32 @@ public final class Observations {
             throw new UserError(path + " holds no .json or .json.gz file");
         }
         for (String file : files) {
-            TraceReader.Trace trace = TraceReader.read(file, draft::note);
+            TraceReader.Trace trace = TraceReader.read(file, report::note);
             Run run = run(label);
             run.worldSize = Math.max(run.worldSize, trace.worldSize());
-            put(run.traced, trace.split(), file);
+            put(run.traced, trace.breakdown(), file);
         }
     }
 
     public void addSteps(RunLabel label, String path) throws IOException {
-        for (StepTimers.Run found : StepTimers.read(path, draft::note)) {
+        for (StepTimers.TimedRun found : StepTimers.read(path, report::note)) {
             Run run = run(label.with(found.label()));
             run.firstEpoch |= found.firstEpoch();
-            for (StepBreakdown split : found.ranks()) {
-                put(run.timed, split, path);
+            for (StepBreakdown breakdown : found.ranks()) {
+                put(run.timed, breakdown, path);
             }
         }
     }
 
     /** Records that name no rank are numbered as they come. */
-    private static void put(Map<Integer, StepBreakdown> ranks, StepBreakdown split, String path) throws UserError {
-        int rank = split.rank() >= 0
-                ? split.rank()
+    private static void put(Map<Integer, StepBreakdown> ranks, StepBreakdown breakdown, String path) throws UserError {
+        int rank = breakdown.rank() >= 0
+                ? breakdown.rank()
                 : IntStream.iterate(0, next -> next + 1)
                         .filter(next -> !ranks.containsKey(next))
                         .findFirst()
                         .orElseThrow();
-        if (ranks.putIfAbsent(rank, split.asRank(rank)) != null) {
+        if (ranks.putIfAbsent(rank, breakdown.withRank(rank)) != null) {
             throw new UserError(path + " is a second record of rank " + rank
                     + ". Give one for each rank, or label the runs, as in cold=FILE warm=FILE.");
         }
@@ -128,10 +128,10 @@ public final class Observations {
                         .readerFor(RunAnalysis.class)
                         .with(DeserializationFeature.FAIL_ON_MISSING_CREATOR_PROPERTIES)
                         .<RunAnalysis>readValue(run)
-                        .labelled(label));
+                        .withLabel(label));
             }
             if (result.path("simulated").asBoolean()) {
-                draft.simulated("Some of these figures are simulated.");
+                report.simulated("Some of these figures are simulated.");
             }
         } catch (JsonProcessingException e) {
             throw new UserError(path + " is not the saved JSON of balefs diagnose: "
@@ -145,8 +145,8 @@ public final class Observations {
 
     /** Writes the diagnosis into the draft, and returns its headline. */
     public Metric conclude() {
-        List<RunAnalysis> readings = new ArrayList<>(saved);
-        runs.forEach((label, run) -> readings.add(new RunClassifier(label, run).reading()));
-        return new Diagnosis(readings, draft).write();
+        List<RunAnalysis> analyses = new ArrayList<>(saved);
+        runs.forEach((label, run) -> analyses.add(new RunClassifier(label, run).classify()));
+        return new Diagnosis(analyses, report).write();
     }
 }

@@ -10,9 +10,9 @@ enum Phase {
     COLLECTIVES(Metric.EXPOSED_COMMUNICATION_PERCENT),
     CHECKPOINT(Metric.CHECKPOINT_PERCENT);
 
-    final Metric figure;
+    final Metric metric;
 
-    Phase(Metric figure) {
-        this.figure = figure;
+    Phase(Metric metric) {
+        this.metric = metric;
     }
 }

@@ -27,7 +27,7 @@ record RunAnalysis(
         List<String> evidence) {
     record Rank(int rank, Map<Metric, Double> figures) {}
 
-    RunAnalysis labelled(RunLabel more) {
+    RunAnalysis withLabel(RunLabel more) {
         return new RunAnalysis(
                 label.with(more),
                 firstEpoch,
@@ -43,12 +43,12 @@ record RunAnalysis(
     }
 
     boolean wasCold() {
-        return label.saysCold() || (firstEpoch && !label.saysWarm());
+        return label.labelledCold() || (firstEpoch && !label.labelledWarm());
     }
 
     @Nullable
-    Double get(Metric figure) {
-        return figures.get(figure);
+    Double get(Metric metric) {
+        return figures.get(metric);
     }
 
     /** The time of a step, or failing that of all that was watched; 0 if neither is known. */

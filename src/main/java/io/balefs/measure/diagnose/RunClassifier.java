@@ -12,49 +12,49 @@ import org.jspecify.annotations.Nullable;
 
 /** Reads one run by itself. */
 final class RunClassifier {
-    private static final double MIN = Finding.MIN_PERCENT;
 
     private final RunLabel label;
     private final Observations.Run run;
     private final List<StepBreakdown> ranks;
-    private final Map<Phase, Double> mean;
-    private final @Nullable StorageEvidence signs;
+    private final Map<Phase, Double> meanPercent;
+    private final @Nullable StorageEvidence storageEvidence;
     private final List<String> evidence = new ArrayList<>();
 
     RunClassifier(RunLabel label, Observations.Run run) {
         this.label = label;
         this.run = run;
         ranks = run.ranks();
-        mean = StepBreakdown.mean(ranks);
-        signs = run.watched == null ? null : new StorageEvidence(run.watched);
+        meanPercent = StepBreakdown.meanPercent(ranks);
+        storageEvidence = run.watched == null ? null : new StorageEvidence(run.watched);
     }
 
-    RunAnalysis reading() {
-        Double storage =
-                mean.containsKey(Phase.DATA_WAIT) || mean.containsKey(Phase.CHECKPOINT) ? slowestStall() : null;
-        Double exposed = mean.get(Phase.COLLECTIVES);
+    RunAnalysis classify() {
+        Double storage = meanPercent.containsKey(Phase.DATA_WAIT) || meanPercent.containsKey(Phase.CHECKPOINT)
+                ? slowestStallPercent()
+                : null;
+        Double exposed = meanPercent.get(Phase.COLLECTIVES);
         double peersWait = storage == null ? 0 : storage - average(StepBreakdown::stallPercent);
         Double network = exposed == null ? null : Math.max(0, exposed - peersWait);
-        StepBreakdown starved = starved();
+        StepBreakdown starved = starvedRank();
         if (starved != null) {
             evidence.add("Rank " + starved.rank() + " is starved of data: it waits "
                     + HumanFormat.percent(starved.starvedPercent()) + " of its time, against "
-                    + HumanFormat.percent(least(StepBreakdown::starvedPercent))
+                    + HumanFormat.percent(minimum(StepBreakdown::starvedPercent))
                     + " on the best rank. Its peers wait for it in collectives, which is no fault of the network.");
-        } else if (peersWait >= MIN / 2) {
+        } else if (peersWait >= Finding.MIN_PERCENT / 2) {
             evidence.add("Ranks stall at different times, so " + HumanFormat.percent(peersWait)
                     + " of the step is peers waiting for the slowest, which is no fault of the network.");
         }
-        if (run.worldSize > ranks.size() && exposed != null && exposed >= MIN) {
+        if (run.worldSize > ranks.size() && exposed != null && exposed >= Finding.MIN_PERCENT) {
             evidence.add("Only " + ranks.size() + " of " + run.worldSize
                     + " ranks are recorded. Exposed collectives include waiting for slow ranks among the others.");
         }
-        Finding finding = find(storage, network);
-        if (signs != null) {
-            evidence.addAll(signs.evidence());
+        Finding finding = mainFinding(storage, network);
+        if (storageEvidence != null) {
+            evidence.addAll(storageEvidence.evidence());
         }
         List<RunAnalysis.Rank> each = ranks.stream()
-                .map(rank -> new RunAnalysis.Rank(rank.rank(), rank.figures()))
+                .map(rank -> new RunAnalysis.Rank(rank.rank(), rank.metrics()))
                 .toList();
         return new RunAnalysis(
                 label,
@@ -71,46 +71,48 @@ final class RunClassifier {
     }
 
     /** Ranks meet at every step, so each step loses what its slowest rank does. */
-    private double slowestStall() {
+    private double slowestStallPercent() {
         double worst =
                 ranks.stream().mapToDouble(StepBreakdown::stallPercent).max().orElse(0);
-        int steps = ranks.get(0).stalls().size();
+        int steps = ranks.get(0).stallSeconds().size();
         if (ranks.size() == 1
                 || steps == 0
-                || ranks.stream().anyMatch(rank -> rank.stalls().size() != steps)) {
+                || ranks.stream().anyMatch(rank -> rank.stallSeconds().size() != steps)) {
             return worst;
         }
         double seconds = IntStream.range(0, steps)
                 .mapToDouble(step -> ranks.stream()
-                        .mapToDouble(rank -> rank.stalls().get(step))
+                        .mapToDouble(rank -> rank.stallSeconds().get(step))
                         .max()
                         .orElse(0))
                 .sum();
         return Math.min(100, Math.max(worst, 100 * seconds / average(StepBreakdown::seconds)));
     }
 
-    private @Nullable StepBreakdown starved() {
-        double best = least(StepBreakdown::starvedPercent);
+    private @Nullable StepBreakdown starvedRank() {
+        double best = minimum(StepBreakdown::starvedPercent);
         return ranks.stream()
                 .max(Comparator.comparingDouble(StepBreakdown::starvedPercent))
-                .filter(worst -> worst.starvedPercent() >= Math.max(best + MIN, 2 * best))
+                .filter(worst -> worst.starvedPercent() >= Math.max(best + Finding.MIN_PERCENT, 2 * best))
                 .orElse(null);
     }
 
-    private Finding find(@Nullable Double storage, @Nullable Double network) {
+    private Finding mainFinding(@Nullable Double storage, @Nullable Double network) {
         double stalled = storage == null ? 0 : storage;
         double exposed = network == null ? 0 : network;
-        Finding watched = signs == null || mean.containsKey(Phase.DATA_WAIT) ? null : signs.alone();
+        Finding watched = storageEvidence == null || meanPercent.containsKey(Phase.DATA_WAIT)
+                ? null
+                : storageEvidence.findingWithoutTimers();
         if (watched != null
                 && watched.bound() == Bottleneck.STORAGE
                 && watched.percent() > Math.max(stalled, exposed)) {
             return watched;
         }
-        if (stalled >= MIN && stalled >= exposed) {
-            return stall(stalled);
+        if (stalled >= Finding.MIN_PERCENT && stalled >= exposed) {
+            return stallFinding(stalled);
         }
-        if (exposed >= MIN) {
-            boolean recorded = mean.containsKey(Phase.DATA_WAIT);
+        if (exposed >= Finding.MIN_PERCENT) {
+            boolean recorded = meanPercent.containsKey(Phase.DATA_WAIT);
             return new Finding(
                     Bottleneck.NETWORK,
                     null,
@@ -122,13 +124,14 @@ final class RunClassifier {
         if (watched != null && (ranks.isEmpty() || watched.bound() != Bottleneck.UNKNOWN)) {
             return watched;
         }
-        double working = mean.getOrDefault(Phase.COMPUTE, 0.0) + mean.getOrDefault(Phase.OPTIMIZER, 0.0);
-        if (mean.containsKey(Phase.COMPUTE) && working >= 50) {
+        double working = meanPercent.getOrDefault(Phase.COMPUTE, 0.0) + meanPercent.getOrDefault(Phase.OPTIMIZER, 0.0);
+        if (meanPercent.containsKey(Phase.COMPUTE) && working >= 50) {
             return new Finding(
                     Bottleneck.COMPUTE,
                     null,
                     0,
-                    (storage != null && network != null) || working + stalled + exposed >= 100 - MIN / 2,
+                    (storage != null && network != null)
+                            || working + stalled + exposed >= 100 - Finding.MIN_PERCENT / 2,
                     "Compute and the optimizer take " + HumanFormat.percent(working)
                             + " of the step, and neither input nor collectives hold it up.");
         }
@@ -137,15 +140,15 @@ final class RunClassifier {
                 null,
                 0,
                 false,
-                (mean.containsKey(Phase.DATA_WAIT) ? "The job hardly waits for data, but most" : "Most")
+                (meanPercent.containsKey(Phase.DATA_WAIT) ? "The job hardly waits for data, but most" : "Most")
                         + " of the step is not accounted for. A trace with GPU events would show where it goes.");
     }
 
-    private Finding stall(double percent) {
+    private Finding stallFinding(double percent) {
         double waiting =
                 ranks.stream().mapToDouble(StepBreakdown::starvedPercent).max().orElse(0);
         double saving = ranks.stream()
-                .mapToDouble(rank -> rank.of(Phase.CHECKPOINT))
+                .mapToDouble(rank -> rank.percentOf(Phase.CHECKPOINT))
                 .max()
                 .orElse(0);
         if (saving > waiting) {
@@ -158,15 +161,15 @@ final class RunClassifier {
         }
         String waits = "The job waits for data " + HumanFormat.percent(percent - saving) + " of the time";
         double seconds = average(StepBreakdown::seconds);
-        if (signs != null && signs.explainDataWait(waiting / 100 * seconds, seconds)) {
+        if (storageEvidence != null && storageEvidence.explainsDataWait(waiting / 100 * seconds, seconds)) {
             return new Finding(
                     Bottleneck.STORAGE,
-                    signs.loaderPattern(),
+                    storageEvidence.loaderPattern(),
                     percent,
                     true,
                     waits + ", and its loaders are waiting for storage.");
         }
-        if (signs != null && signs.showBusyThreads()) {
+        if (storageEvidence != null && storageEvidence.showsBusyThreads()) {
             return new Finding(
                     Bottleneck.INPUT,
                     null,
@@ -181,19 +184,19 @@ final class RunClassifier {
                 percent,
                 false,
                 waits
-                        + (signs == null
+                        + (storageEvidence == null
                                 ? ". Nothing here says whether storage or decoding is the cause; watch the job too, with --pid or -- COMMAND."
                                 : ". Its loaders were not seen to wait for files or to compute for that long; they may be waiting for a service, or have too little to fetch ahead."));
     }
 
-    private double average(ToDoubleFunction<StepBreakdown> figure) {
-        return ranks.stream().mapToDouble(figure).average().orElse(0);
+    private double average(ToDoubleFunction<StepBreakdown> metric) {
+        return ranks.stream().mapToDouble(metric).average().orElse(0);
     }
 
-    private double least(ToDoubleFunction<StepBreakdown> figure) {
+    private double minimum(ToDoubleFunction<StepBreakdown> metric) {
         return ranks.stream()
                 .filter(rank -> rank.percent().containsKey(Phase.DATA_WAIT))
-                .mapToDouble(figure)
+                .mapToDouble(metric)
                 .min()
                 .orElse(0);
     }

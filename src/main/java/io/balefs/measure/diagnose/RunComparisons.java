@@ -12,7 +12,6 @@ import org.jspecify.annotations.Nullable;
 
 /** What runs show beside each other. Two are compared only if their labels differ in one condition alone. */
 final class RunComparisons {
-    private static final double MIN = Finding.MIN_PERCENT;
 
     private RunComparisons() {}
 
@@ -26,23 +25,23 @@ final class RunComparisons {
                 if ((one.steps() == 0) != (other.steps() == 0) || one.seconds() == 0 || other.seconds() == 0) {
                     continue;
                 }
-                boolean sameCache = a.saysCold() == b.saysCold();
-                boolean sameSaving = a.saysNoCheckpoints() == b.saysNoCheckpoints();
+                boolean sameCache = a.labelledCold() == b.labelledCold();
+                boolean sameSaving = a.labelledCheckpointsOff() == b.labelledCheckpointsOff();
                 boolean sameNodes = Objects.equals(a.nodes(), b.nodes());
-                if (a.saysCold() && b.saysWarm() && sameNodes && (sameSaving || a.checkpoints() == null)) {
+                if (a.labelledCold() && b.labelledWarm() && sameNodes && (sameSaving || a.checkpoints() == null)) {
                     findings.add(byCache(one, other));
-                } else if (!a.saysNoCheckpoints() && b.saysNoCheckpoints() && sameCache && sameNodes) {
+                } else if (!a.labelledCheckpointsOff() && b.labelledCheckpointsOff() && sameCache && sameNodes) {
                     findings.add(byCheckpoints(one, other));
                 } else if (a.nodes() != null
                         && b.nodes() != null
                         && a.nodes() < b.nodes()
                         && sameCache
                         && sameSaving
-                        && areEnds(a, b, runs)) {
+                        && haveFewestAndMostNodes(a, b, runs)) {
                     findings.add(byNodes(one, other));
                 }
             }
-            if (a.saysWarm() && a.saysNoCheckpoints()) {
+            if (a.labelledWarm() && a.labelledCheckpointsOff()) {
                 remainingIdle(one).ifPresent(findings::add);
             }
         }
@@ -50,11 +49,11 @@ final class RunComparisons {
     }
 
     /** Whether these have the fewest and the most nodes among their like. */
-    private static boolean areEnds(RunLabel few, RunLabel many, List<RunAnalysis> runs) {
+    private static boolean haveFewestAndMostNodes(RunLabel few, RunLabel many, List<RunAnalysis> runs) {
         return runs.stream()
                 .map(RunAnalysis::label)
-                .filter(label ->
-                        label.saysCold() == few.saysCold() && label.saysNoCheckpoints() == few.saysNoCheckpoints())
+                .filter(label -> label.labelledCold() == few.labelledCold()
+                        && label.labelledCheckpointsOff() == few.labelledCheckpointsOff())
                 .map(RunLabel::nodes)
                 .filter(Objects::nonNull)
                 .allMatch(nodes -> nodes >= requireNonNull(few.nodes()) && nodes <= requireNonNull(many.nodes()));
@@ -64,9 +63,9 @@ final class RunComparisons {
         Double coldWait = cold.get(Metric.DATA_WAIT_PERCENT);
         Double warmWait = warm.get(Metric.DATA_WAIT_PERCENT);
         double saved = coldWait == null || warmWait == null
-                ? shortening(cold, warm)
+                ? percentSaved(cold, warm)
                 : coldWait - warmWait * warm.seconds() / cold.seconds();
-        if (saved >= MIN) {
+        if (saved >= Finding.MIN_PERCENT) {
             StoragePattern pattern = cold.watched() == null ? null : new StorageEvidence(cold.watched()).pattern(false);
             return new Finding(
                     Bottleneck.STORAGE,
@@ -78,14 +77,14 @@ final class RunComparisons {
                     true);
         }
         return remark(
-                warmWait != null && warmWait >= MIN
+                warmWait != null && warmWait >= Finding.MIN_PERCENT
                         ? "The data wait stays when warm, so either decoding is the limit or the dataset does not fit in the caches."
                         : "Cold and warm runs take about as long, so reading is not the limit.");
     }
 
     private static Finding byCheckpoints(RunAnalysis on, RunAnalysis off) {
-        double cost = shortening(on, off);
-        return cost >= MIN
+        double cost = percentSaved(on, off);
+        return cost >= Finding.MIN_PERCENT
                 ? new Finding(
                         Bottleneck.STORAGE,
                         StoragePattern.CHECKPOINT,
@@ -96,13 +95,13 @@ final class RunComparisons {
     }
 
     private static Finding byNodes(RunAnalysis few, RunAnalysis many) {
-        double growth = shortening(many, few);
+        double growth = percentSaved(many, few);
         String change = "From " + few.label().nodes() + " to " + many.label().nodes() + " nodes the "
                 + (few.steps() == 0 ? "run" : "step") + " goes from " + HumanFormat.seconds(few.seconds()) + " to "
                 + HumanFormat.seconds(many.seconds());
         Double before = storagePercent(few);
         Double after = storagePercent(many);
-        if (growth < MIN) {
+        if (growth < Finding.MIN_PERCENT) {
             return remark(change + ", so it scales.");
         }
         if (before == null || after == null) {
@@ -141,18 +140,18 @@ final class RunComparisons {
         double idle = unexplained + (network == null ? 0 : network);
         String sentence = HumanFormat.percent(idle)
                 + " of the time is still idle when warm with checkpoints off, which points at collectives or host synchronisation, not storage.";
-        if (idle < MIN) {
+        if (idle < Finding.MIN_PERCENT) {
             return Optional.empty();
         }
         return Optional.of(
-                network == null || network >= MIN
+                network == null || network >= Finding.MIN_PERCENT
                         ? new Finding(
                                 Bottleneck.NETWORK, null, network == null ? idle : network, network != null, sentence)
                         : remark(sentence));
     }
 
     /** How much of the first's time the second does without. */
-    private static double shortening(RunAnalysis slow, RunAnalysis fast) {
+    private static double percentSaved(RunAnalysis slow, RunAnalysis fast) {
         return 100 * (1 - fast.seconds() / slow.seconds());
     }
 

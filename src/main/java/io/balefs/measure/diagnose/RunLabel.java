@@ -44,15 +44,15 @@ public record RunLabel(
                 other.nodes != null ? other.nodes : nodes);
     }
 
-    boolean saysCold() {
+    boolean labelledCold() {
         return Boolean.FALSE.equals(warm);
     }
 
-    boolean saysWarm() {
+    boolean labelledWarm() {
         return Boolean.TRUE.equals(warm);
     }
 
-    boolean saysNoCheckpoints() {
+    boolean labelledCheckpointsOff() {
         return Boolean.FALSE.equals(checkpoints);
     }
 

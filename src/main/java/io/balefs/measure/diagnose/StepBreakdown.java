@@ -10,27 +10,32 @@ import java.util.Map;
  *
  * @param percent of the steps' time; a phase that was not recorded is absent
  * @param hiddenPercent the part of the data wait during which the GPU still had work, where that is most of it
- * @param stalls the seconds that each step lost to data and checkpoints; empty if there are too many
+ * @param stallSeconds the seconds that each step lost to data and checkpoints; empty if there are too many
  */
 record StepBreakdown(
-        int rank, long steps, double seconds, Map<Phase, Double> percent, double hiddenPercent, List<Double> stalls) {
-    static final int MAX_STALLS = 2000;
+        int rank,
+        long steps,
+        double seconds,
+        Map<Phase, Double> percent,
+        double hiddenPercent,
+        List<Double> stallSeconds) {
+    static final int MAX_STEPS_WITH_STALLS = 2000;
 
-    double of(Phase phase) {
+    double percentOf(Phase phase) {
         return percent.getOrDefault(phase, 0.0);
     }
 
     /** The data wait that cost something. */
     double starvedPercent() {
-        return Math.max(0, of(Phase.DATA_WAIT) - hiddenPercent);
+        return Math.max(0, percentOf(Phase.DATA_WAIT) - hiddenPercent);
     }
 
     double stallPercent() {
-        return starvedPercent() + of(Phase.CHECKPOINT);
+        return starvedPercent() + percentOf(Phase.CHECKPOINT);
     }
 
-    StepBreakdown asRank(int number) {
-        return new StepBreakdown(number, steps, seconds, percent, hiddenPercent, stalls);
+    StepBreakdown withRank(int number) {
+        return new StepBreakdown(number, steps, seconds, percent, hiddenPercent, stallSeconds);
     }
 
     /** Takes what it lacks from another record of the same run. */
@@ -45,15 +50,17 @@ record StepBreakdown(
                 seconds,
                 all,
                 hiddenPercent,
-                sameStalls && of(Phase.CHECKPOINT) == all.getOrDefault(Phase.CHECKPOINT, 0.0) ? stalls : List.of());
+                sameStalls && percentOf(Phase.CHECKPOINT) == all.getOrDefault(Phase.CHECKPOINT, 0.0)
+                        ? stallSeconds
+                        : List.of());
     }
 
     /** With the time that no phase accounts for, if it is known what computing took. */
-    Map<Metric, Double> figures() {
-        Map<Metric, Double> figures = new EnumMap<>(Metric.class);
-        percent.forEach((phase, share) -> figures.put(phase.figure, share));
+    Map<Metric, Double> metrics() {
+        Map<Metric, Double> metrics = new EnumMap<>(Metric.class);
+        percent.forEach((phase, share) -> metrics.put(phase.metric, share));
         if (percent.containsKey(Phase.COMPUTE)) {
-            figures.put(
+            metrics.put(
                     Metric.IDLE_PERCENT,
                     Math.max(
                             0,
@@ -62,17 +69,17 @@ record StepBreakdown(
                                             .mapToDouble(Double::doubleValue)
                                             .sum()));
         }
-        figures.put(Metric.STEP_SECONDS, seconds / steps);
-        return figures;
+        metrics.put(Metric.STEP_SECONDS, seconds / steps);
+        return metrics;
     }
 
     /** Each phase's mean over the ranks that recorded it. */
-    static Map<Phase, Double> mean(List<StepBreakdown> ranks) {
+    static Map<Phase, Double> meanPercent(List<StepBreakdown> ranks) {
         Map<Phase, Double> means = new EnumMap<>(Phase.class);
         for (Phase phase : Phase.values()) {
             ranks.stream()
                     .filter(rank -> rank.percent.containsKey(phase))
-                    .mapToDouble(rank -> rank.of(phase))
+                    .mapToDouble(rank -> rank.percentOf(phase))
                     .average()
                     .ifPresent(mean -> means.put(phase, mean));
         }

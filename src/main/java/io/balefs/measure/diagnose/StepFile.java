@@ -29,12 +29,12 @@ final class StepFile {
     private static final int MAX_TITLE_LINES = 200;
     private static final int MAX_LINES_OF_A_ROW = 50;
     private static final List<String> SEPARATORS = List.of(",", ";", "\t", "|", "  ", " ");
-    private static final Pattern RULE = Pattern.compile("[-=+|:,;\"`\\]\\s]*");
+    private static final Pattern DECORATION = Pattern.compile("[-=+|:,;\"`\\]\\s]*");
     private static final Pattern SUMMARY =
             Pattern.compile("(?i)(grand |sub)?(totals?|sum|mean|average|avg|median|min|max|std)\\b.*");
 
     /** Python writes NaN, and prints a dict with single quotes. */
-    private static final ObjectReader OBJECTS = Json.MAPPER
+    private static final ObjectReader LENIENT_JSON = Json.MAPPER
             .reader()
             .with(DeserializationFeature.FAIL_ON_TRAILING_TOKENS)
             .withFeatures(
@@ -44,23 +44,23 @@ final class StepFile {
 
     private final LineReader lines;
     private final Consumer<String> notes;
-    private final Tally tally;
-    private int skipped;
+    private final RowConsumer rows;
+    private int skippedLines;
 
     /** Receives each row's cells. */
-    interface Tally {
-        void add(List<Column> columns, List<String> cells, long line) throws UserError;
+    interface RowConsumer {
+        void add(List<StepColumn> columns, List<String> cells, long line) throws UserError;
     }
 
-    private StepFile(LineReader lines, Tally tally, Consumer<String> notes) {
+    private StepFile(LineReader lines, RowConsumer rows, Consumer<String> notes) {
         this.lines = lines;
-        this.tally = tally;
+        this.rows = rows;
         this.notes = notes;
     }
 
-    static void read(String path, Tally tally, Consumer<String> notes) throws IOException {
+    static void read(String path, RowConsumer rows, Consumer<String> notes) throws IOException {
         try (Fd file = Fd.open(path, Fd.O_RDONLY)) {
-            new StepFile(new LineReader("it", FdStreams.input(file)), tally, notes).read();
+            new StepFile(new LineReader("it", FdStreams.input(file)), rows, notes).read();
         }
     }
 
@@ -87,11 +87,11 @@ final class StepFile {
         for (String separator : SEPARATORS) {
             List<String> headings = cells(line, separator);
             long known = headings.stream()
-                    .filter(heading -> Column.of(heading).role() != Column.Role.OTHER)
+                    .filter(heading -> StepColumn.of(heading).role() != StepColumn.Role.OTHER)
                     .count();
             boolean spaced = separator.startsWith(" ");
             if (known > most
-                    && Column.suffice(headings)
+                    && StepColumn.haveEnoughTimers(headings)
                     && (!spaced || (best == null && line.matches("[^,;|\t]*_[^,;|\t]*|.*\\S  +\\S.*")))) {
                 best = separator;
                 most = known;
@@ -126,11 +126,11 @@ final class StepFile {
     private void readRows(String header, String separator) throws IOException {
         List<String> headings = cells(header, separator);
         boolean begun = false;
-        List<Column> columns = Column.all(headings);
+        List<StepColumn> columns = StepColumn.ofHeader(headings);
 
         for (String line; (line = lines.nextFilled()) != null; ) {
             long number = lines.lineNumber();
-            if (RULE.matcher(line).matches() || line.startsWith("#")) {
+            if (DECORATION.matcher(line).matches() || line.startsWith("#")) {
                 continue;
             }
             // A title can name timers too.
@@ -147,7 +147,7 @@ final class StepFile {
                 continue;
             }
             if (isUnits(cells, headings.size())) {
-                columns = Column.all(IntStream.range(0, headings.size())
+                columns = StepColumn.ofHeader(IntStream.range(0, headings.size())
                         .mapToObj(i -> headings.get(i) + (i < cells.size() ? " " + cells.get(i) : ""))
                         .toList());
                 continue;
@@ -163,7 +163,7 @@ final class StepFile {
                     || cells.stream().filter(cell -> !cell.isEmpty()).count() == 1) {
                 skip(number, first);
             } else {
-                tally.add(columns, cells, number);
+                rows.add(columns, cells, number);
             }
         }
     }
@@ -173,8 +173,9 @@ final class StepFile {
         return cells.size() <= columns
                 && cells.stream().noneMatch(cell -> cell.chars().anyMatch(Character::isDigit))
                 && cells.stream()
-                        .anyMatch(cell ->
-                                Column.unit(cell.replaceAll("\\P{L}", "").toLowerCase(Locale.ROOT)) > 0);
+                        .anyMatch(cell -> StepColumn.secondsPerUnit(
+                                        cell.replaceAll("\\P{L}", "").toLowerCase(Locale.ROOT))
+                                > 0);
     }
 
     /** A quoted cell can hold line ends. */
@@ -197,15 +198,15 @@ final class StepFile {
     private void readObjects(String first) throws IOException {
         boolean timed = false;
         List<String> lastKeys = List.of();
-        List<Column> columns = List.of();
+        List<StepColumn> columns = List.of();
         for (String line = first; line != null; line = lines.nextFilled()) {
             long number = lines.lineNumber();
             JsonNode object;
             try {
-                object = OBJECTS.readTree(line.replaceFirst(",\\s*$", ""));
+                object = LENIENT_JSON.readTree(line.replaceFirst(",\\s*$", ""));
             } catch (JsonProcessingException e) {
                 if (!line.strip().startsWith("{")) {
-                    if (!RULE.matcher(line).matches()) {
+                    if (!DECORATION.matcher(line).matches()) {
                         skip(number, line);
                     }
                     continue;
@@ -220,11 +221,12 @@ final class StepFile {
             Map<String, String> values = new LinkedHashMap<>();
             flatten(object, values);
             List<String> keys = List.copyOf(values.keySet());
-            columns = keys.equals(lastKeys) ? columns : Column.all(keys);
+            columns = keys.equals(lastKeys) ? columns : StepColumn.ofHeader(keys);
             lastKeys = keys;
-            if (columns.stream().anyMatch(column -> column.isTimer() && column.role() != Column.Role.TIME)) {
+            if (columns.stream()
+                    .anyMatch(column -> column.isTimer() && column.role() != StepColumn.Role.TOTAL_OR_CLOCK)) {
                 timed = true;
-                tally.add(columns, List.copyOf(values.values()), number);
+                rows.add(columns, List.copyOf(values.values()), number);
             }
         }
         if (!timed) {
@@ -247,7 +249,7 @@ final class StepFile {
 
     /** A remark, or what a job was writing when it was killed. */
     private void skip(long number, String text) {
-        if (skipped++ < 3) {
+        if (skippedLines++ < 3) {
             notes.accept("Line " + number + " of a step file is no whole row, and is left out: "
                     + text.substring(0, Math.min(40, text.length())));
         }

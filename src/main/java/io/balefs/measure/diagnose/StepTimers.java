@@ -27,70 +27,71 @@ final class StepTimers {
     private static final Pattern CELL = Pattern.compile("=?\"?\\+?(.*?)\"?\\h*([\\p{L}]+)?");
     private static final Pattern BLANK = Pattern.compile("(?i)|-|–|n/?a|nan|null|none");
     private static final Pattern FLAG = Pattern.compile("(?i)1|true|false|yes|no");
-    private static final double MIN_TIMESTAMP = 1e8;
+    private static final double MIN_UNIX_TIME_SECONDS = 1e8;
     private static final int MAX_REMARKS = 10;
     private static final int MAX_GROUPS = 100_000;
 
-    private final List<Way> ways = new ArrayList<>(List.of(new Way('.', ','), new Way(',', '.')));
-    private final Set<String> withoutUnit = new TreeSet<>();
+    private final List<NumberStyle> styles =
+            new ArrayList<>(List.of(new NumberStyle('.', ','), new NumberStyle(',', '.')));
+    private final Set<String> headingsWithoutUnit = new TreeSet<>();
     private final Set<String> epochs = new HashSet<>();
     private final Set<String> remarks = new LinkedHashSet<>();
     private boolean anyUnit;
-    private @Nullable String withComma;
-    private long incomplete;
+    private @Nullable String firstCellWithComma;
+    private long incompleteRows;
 
     /** The ranks of one run. Rank -1 says that the file names none. */
-    record Run(RunLabel label, List<StepBreakdown> ranks, boolean firstEpoch) {}
+    record TimedRun(RunLabel label, List<StepBreakdown> ranks, boolean firstEpoch) {}
 
-    private record Key(RunLabel label, int rank) {}
+    private record RunAndRank(RunLabel label, int rank) {}
 
-    private static final class Sums {
-        final Map<Phase, Double> phases = new EnumMap<>(Phase.class);
-        final List<Double> stalls = new ArrayList<>();
+    private static final class RankTotals {
+        final Map<Phase, Double> phaseSeconds = new EnumMap<>(Phase.class);
+        final List<Double> stallSeconds = new ArrayList<>();
         long steps;
         double seconds;
 
         // Of a column that may be a clock.
-        boolean rises = true;
-        double first;
-        double last;
+        boolean mayBeClock = true;
+        double firstSeconds;
+        double lastSeconds;
 
         /** A clock's readings are not added up. Its span covers all steps but the first. */
-        double stepSeconds(double inside) {
-            double span = (last - first) * (double) steps / (double) (steps - 1);
-            return rises
-                            && (steps > 2 || (steps == 2 && first > MIN_TIMESTAMP))
-                            && span >= 0.9 * inside
-                            && (first > MIN_TIMESTAMP || last > 2 * first)
+        double stepSeconds(double phaseTotal) {
+            double span = (lastSeconds - firstSeconds) * (double) steps / (double) (steps - 1);
+            return mayBeClock
+                            && (steps > 2 || (steps == 2 && firstSeconds > MIN_UNIX_TIME_SECONDS))
+                            && span >= 0.9 * phaseTotal
+                            && (firstSeconds > MIN_UNIX_TIME_SECONDS || lastSeconds > 2 * firstSeconds)
                     ? span
                     : seconds;
         }
     }
 
-    private static final class Way {
-        final char point;
-        final char group;
+    private static final class NumberStyle {
+        final char decimalMark;
+        final char thousandsMark;
         final Pattern number;
-        final Map<Key, Sums> sums = new LinkedHashMap<>();
+        final Map<RunAndRank, RankTotals> totals = new LinkedHashMap<>();
 
-        Way(char point, char group) {
-            this.point = point;
-            this.group = group;
-            number = Pattern.compile("((\\d+|[1-9]\\d{0,2}([" + group + "'’\\h]\\d{3})+)([" + point + "]\\d*)?|["
-                    + point + "]\\d+)([eE][-+]?\\d+)?");
+        NumberStyle(char decimalMark, char thousandsMark) {
+            this.decimalMark = decimalMark;
+            this.thousandsMark = thousandsMark;
+            number = Pattern.compile("((\\d+|[1-9]\\d{0,2}([" + thousandsMark + "'’\\h]\\d{3})+)([" + decimalMark
+                    + "]\\d*)?|[" + decimalMark + "]\\d+)([eE][-+]?\\d+)?");
         }
 
-        double read(String digits) {
+        double parse(String digits) {
             return number.matcher(digits).matches()
-                    ? Double.parseDouble(
-                            digits.replaceAll("[" + group + "'’\\h]", "").replace(point, '.'))
+                    ? Double.parseDouble(digits.replaceAll("[" + thousandsMark + "'’\\h]", "")
+                            .replace(decimalMark, '.'))
                     : Double.NaN;
         }
     }
 
     private StepTimers() {}
 
-    static List<Run> read(String path, Consumer<String> notes) throws IOException {
+    static List<TimedRun> read(String path, Consumer<String> notes) throws IOException {
         StepTimers timers = new StepTimers();
         try {
             StepFile.read(path, timers::add, notes);
@@ -100,13 +101,13 @@ final class StepTimers {
         }
     }
 
-    private void add(List<Column> columns, List<String> cells, long line) throws UserError {
+    private void add(List<StepColumn> columns, List<String> cells, long line) throws UserError {
         RunLabel label = RunLabel.NONE;
         int rank = -1;
-        Map<Column, String> timers = new LinkedHashMap<>();
-        boolean hasWhole = columns.stream().anyMatch(Column::isWhole);
+        Map<StepColumn, String> timers = new LinkedHashMap<>();
+        boolean hasStepTime = columns.stream().anyMatch(StepColumn::isStepTime);
         for (int i = 0; i < columns.size(); i++) {
-            Column column = columns.get(i);
+            StepColumn column = columns.get(i);
             String cell = i < cells.size() ? cells.get(i) : "";
             boolean blank = BLANK.matcher(cell).matches();
             if (column.phase() == Phase.CHECKPOINT
@@ -116,15 +117,15 @@ final class StepTimers {
                 continue;
             }
             switch (column.role()) {
-                case TOTAL, TIME, PHASE -> timers.put(column, blank ? "" : cell);
-                case EXTRA -> {
+                case STEP_TOTAL, TOTAL_OR_CLOCK, PHASE -> timers.put(column, blank ? "" : cell);
+                case UNKNOWN_TIMER -> {
                     remark("'" + column.heading() + "' in a step file is no known phase, so its time counts as other.");
-                    if (!hasWhole) {
+                    if (!hasStepTime) {
                         timers.put(column, blank ? "" : cell);
                     }
                 }
-                case RANK -> rank = whole(column, cell, line);
-                case NODES -> label = label.with(new RunLabel(null, null, whole(column, cell, line)));
+                case RANK -> rank = wholeNumber(column, cell, line);
+                case NODES -> label = label.with(new RunLabel(null, null, wholeNumber(column, cell, line)));
                 case LABEL -> label = label.with(Objects.requireNonNullElse(RunLabel.parse(cell), RunLabel.NONE));
                 case EPOCH -> epochs.add(epochs.size() < 2 ? cell.replaceFirst("[.,].*", "") : "more");
                 default -> {}
@@ -134,7 +135,7 @@ final class StepTimers {
         boolean savesOnly = timers.entrySet().stream()
                         .allMatch(timer ->
                                 timer.getValue().isEmpty() != (timer.getKey().phase() == Phase.CHECKPOINT)
-                                        || timer.getKey().role() == Column.Role.TIME)
+                                        || timer.getKey().role() == StepColumn.Role.TOTAL_OR_CLOCK)
                 && timers.keySet().stream().anyMatch(column -> column.phase() == Phase.CHECKPOINT);
         if (savesOnly) {
             timers.keySet().removeIf(column -> column.phase() != Phase.CHECKPOINT);
@@ -142,18 +143,18 @@ final class StepTimers {
         if (timers.isEmpty()
                 || timers.entrySet().stream()
                         .anyMatch(timer -> timer.getValue().isEmpty()
-                                && (timer.getKey().isWhole()
+                                && (timer.getKey().isStepTime()
                                         || timer.getKey().phase() == Phase.DATA_WAIT
                                         || timer.getKey().phase() == Phase.COMPUTE))) {
-            incomplete++;
+            incompleteRows++;
             return;
         }
-        for (Way way : List.copyOf(ways)) {
+        for (NumberStyle style : List.copyOf(styles)) {
             try {
-                add(way, new Key(label, rank), timers, line);
+                add(style, new RunAndRank(label, rank), timers, line);
             } catch (UserError e) {
-                ways.remove(way);
-                if (ways.isEmpty()) {
+                styles.remove(style);
+                if (styles.isEmpty()) {
                     throw e;
                 }
             }
@@ -166,7 +167,7 @@ final class StepTimers {
         }
     }
 
-    private static int whole(Column column, String cell, long line) throws UserError {
+    private static int wholeNumber(StepColumn column, String cell, long line) throws UserError {
         if (!cell.matches("\\d{1,7}([.,]0*)?")) {
             throw new UserError(
                     "line " + line + ": '" + cell + "' under " + column.heading() + " is not a whole number");
@@ -174,80 +175,83 @@ final class StepTimers {
         return Integer.parseInt(cell.replaceFirst("[.,].*", ""));
     }
 
-    private void add(Way way, Key key, Map<Column, String> timers, long line) throws UserError {
-        if (way.sums.size() > MAX_GROUPS) {
+    private void add(NumberStyle style, RunAndRank key, Map<StepColumn, String> timers, long line) throws UserError {
+        if (style.totals.size() > MAX_GROUPS) {
             throw new UserError("it has more than " + HumanFormat.count(MAX_GROUPS) + " ranks and runs");
         }
-        Sums sums = way.sums.computeIfAbsent(key, absent -> new Sums());
+        RankTotals totals = style.totals.computeIfAbsent(key, absent -> new RankTotals());
         double total = -1;
         double parts = 0;
         double stall = 0;
-        for (Map.Entry<Column, String> timer : timers.entrySet()) {
-            double seconds = timer.getValue().isEmpty() ? 0 : seconds(way, timer.getKey(), timer.getValue(), line);
+        for (Map.Entry<StepColumn, String> timer : timers.entrySet()) {
+            double seconds = timer.getValue().isEmpty() ? 0 : seconds(style, timer.getKey(), timer.getValue(), line);
             Phase phase = timer.getKey().phase();
-            if (timer.getKey().isWhole()) {
+            if (timer.getKey().isStepTime()) {
                 total = seconds;
-                sums.rises &= timer.getKey().role() == Column.Role.TIME && (sums.steps == 0 || seconds >= sums.last);
-                sums.first = sums.steps == 0 ? seconds : sums.first;
-                sums.last = seconds;
+                totals.mayBeClock &= timer.getKey().role() == StepColumn.Role.TOTAL_OR_CLOCK
+                        && (totals.steps == 0 || seconds >= totals.lastSeconds);
+                totals.firstSeconds = totals.steps == 0 ? seconds : totals.firstSeconds;
+                totals.lastSeconds = seconds;
             } else if (phase == null) {
                 parts += seconds;
             } else {
-                sums.phases.merge(phase, seconds, Double::sum);
+                totals.phaseSeconds.merge(phase, seconds, Double::sum);
                 parts += seconds;
                 stall += phase == Phase.DATA_WAIT || phase == Phase.CHECKPOINT ? seconds : 0;
             }
         }
         if (timers.keySet().stream().allMatch(column -> column.phase() == Phase.CHECKPOINT)) {
-            sums.stalls.clear();
+            totals.stallSeconds.clear();
             return;
         }
-        if (total < 0 && !sums.phases.containsKey(Phase.COMPUTE)) {
+        if (total < 0 && !totals.phaseSeconds.containsKey(Phase.COMPUTE)) {
             throw new UserError(
                     "it times neither the whole step nor its compute, so shares cannot be worked out; add a column such as step_ms");
         }
-        sums.seconds += total < 0 ? parts : total;
-        if (sums.steps++ < StepBreakdown.MAX_STALLS && way.sums.size() <= 256) {
-            sums.stalls.add(stall);
+        totals.seconds += total < 0 ? parts : total;
+        if (totals.steps++ < StepBreakdown.MAX_STEPS_WITH_STALLS && style.totals.size() <= 256) {
+            totals.stallSeconds.add(stall);
         }
     }
 
-    private double seconds(Way way, Column column, String cell, long line) throws UserError {
+    private double seconds(NumberStyle style, StepColumn column, String cell, long line) throws UserError {
         Matcher parts = CELL.matcher(cell);
         String digits = parts.matches() ? parts.group(1) : "";
-        double value = way.read(digits);
+        double value = style.parse(digits);
         double unit = digits.isEmpty() || parts.group(2) == null
                 ? column.unitSeconds()
-                : Column.unit(parts.group(2).toLowerCase(Locale.ROOT));
+                : StepColumn.secondsPerUnit(parts.group(2).toLowerCase(Locale.ROOT));
         if (!Double.isFinite(value) || (unit == 0 && parts.group(2) != null)) {
-            boolean otherWay = Double.isFinite(new Way(/* point= */ way.group, /* group= */ way.point).read(digits))
+            boolean otherStyle = Double.isFinite(new NumberStyle(
+                                    /* decimalMark= */ style.thousandsMark, /* thousandsMark= */ style.decimalMark)
+                            .parse(digits))
                     && Double.isNaN(value);
             throw new UserError("line " + line + ": '" + cell + "' under " + column.heading()
-                    + (otherWay
+                    + (otherStyle
                             ? " has another decimal mark than the cells before it"
                             : " is not a time of 0 or more"));
         }
-        if (withComma == null && digits.contains(",")) {
-            withComma = "line " + line + ": '" + cell + "'";
+        if (firstCellWithComma == null && digits.contains(",")) {
+            firstCellWithComma = "line " + line + ": '" + cell + "'";
         }
         anyUnit |= unit > 0;
         if (unit == 0 && value > 0) {
-            withoutUnit.add(column.heading());
+            headingsWithoutUnit.add(column.heading());
         }
         return value * (unit == 0 ? 1 : unit);
     }
 
-    private List<Run> finish(Consumer<String> notes) throws UserError {
-        if (ways.size() > 1 && withComma != null) {
+    private List<TimedRun> finish(Consumer<String> notes) throws UserError {
+        if (styles.size() > 1 && firstCellWithComma != null) {
             throw new UserError(
-                    withComma
+                    firstCellWithComma
                             + " could have a decimal comma or a thousands separator, and no other cell settles it; write it with a decimal point");
         }
-        if (ways.get(0).sums.isEmpty()) {
+        if (styles.get(0).totals.isEmpty()) {
             throw new UserError("it has no rows with all their timers");
         }
-        if (anyUnit && !withoutUnit.isEmpty()) {
-            throw new UserError("'" + withoutUnit.iterator().next()
+        if (anyUnit && !headingsWithoutUnit.isEmpty()) {
+            throw new UserError("'" + headingsWithoutUnit.iterator().next()
                     + "' names no unit, though other timers do; add _ms or _s to its name");
         }
         remarks.forEach(notes);
@@ -255,47 +259,54 @@ final class StepTimers {
             notes.accept(
                     "A step file names no unit, so its times are taken as seconds. The shares do not depend on that.");
         }
-        if (incomplete > 0) {
-            notes.accept("Rows of a step file that lack a timer are left out: " + HumanFormat.count(incomplete) + ".");
+        if (incompleteRows > 0) {
+            notes.accept(
+                    "Rows of a step file that lack a timer are left out: " + HumanFormat.count(incompleteRows) + ".");
         }
         boolean firstEpoch = epochs.equals(Set.of("0")) || epochs.equals(Set.of("1"));
         Map<RunLabel, List<StepBreakdown>> runs = new LinkedHashMap<>();
-        for (Map.Entry<Key, Sums> group : ways.get(0).sums.entrySet()) {
+        for (Map.Entry<RunAndRank, RankTotals> group : styles.get(0).totals.entrySet()) {
             RunLabel label = group.getKey().label;
             runs.computeIfAbsent(label, key -> new ArrayList<>())
-                    .add(split(group.getKey().rank, group.getValue(), notes));
+                    .add(breakdown(group.getKey().rank, group.getValue(), notes));
         }
         return runs.entrySet().stream()
-                .map(run -> new Run(run.getKey(), run.getValue(), firstEpoch))
+                .map(run -> new TimedRun(run.getKey(), run.getValue(), firstEpoch))
                 .toList();
     }
 
-    private static StepBreakdown split(int rank, Sums sums, Consumer<String> notes) throws UserError {
-        double inside =
-                sums.phases.values().stream().mapToDouble(Double::doubleValue).sum();
-        double saving = sums.phases.getOrDefault(Phase.CHECKPOINT, 0.0);
-        double timed = sums.stepSeconds(inside - saving);
+    private static StepBreakdown breakdown(int rank, RankTotals totals, Consumer<String> notes) throws UserError {
+        double phaseTotal = totals.phaseSeconds.values().stream()
+                .mapToDouble(Double::doubleValue)
+                .sum();
+        double saving = totals.phaseSeconds.getOrDefault(Phase.CHECKPOINT, 0.0);
+        double timed = totals.stepSeconds(phaseTotal - saving);
         if (timed == 0) {
             throw new UserError("its steps take no time");
         }
         // Many loops stop the step's timer before they save.
-        boolean savesOutside = inside > 1.02 * timed && inside - saving <= 1.02 * timed;
+        boolean savesOutside = phaseTotal > 1.02 * timed && phaseTotal - saving <= 1.02 * timed;
         double seconds = timed + (savesOutside ? saving : 0);
         Map<Phase, Double> percent = new EnumMap<>(Phase.class);
-        for (Map.Entry<Phase, Double> phase : sums.phases.entrySet()) {
+        for (Map.Entry<Phase, Double> phase : totals.phaseSeconds.entrySet()) {
             if (phase.getValue() > 1.02 * seconds) {
                 throw new UserError(
-                        "its " + phase.getKey().figure.label()
+                        "its " + phase.getKey().metric.label()
                                 + " adds up to more than its steps; the step's timer must cover it, and the units must be right");
             }
             percent.put(phase.getKey(), Math.min(100, 100 * phase.getValue() / seconds));
         }
         if (savesOutside) {
             notes.accept("A step file's checkpoints lie outside its step timer, and are added to it.");
-        } else if (inside > 1.05 * seconds) {
+        } else if (phaseTotal > 1.05 * seconds) {
             notes.accept("A step file's phases add up to more than its steps, so some of them overlap.");
         }
         return new StepBreakdown(
-                rank, sums.steps, seconds, percent, 0, sums.stalls.size() == sums.steps ? sums.stalls : List.of());
+                rank,
+                totals.steps,
+                seconds,
+                percent,
+                0,
+                totals.stallSeconds.size() == totals.steps ? totals.stallSeconds : List.of());
     }
 }

@@ -12,13 +12,13 @@ import org.jspecify.annotations.Nullable;
 /** What a watched job's threads and counters say about storage. */
 final class StorageEvidence {
     /** Workers that fetch ahead may wait for up to half their time without holding anything up. */
-    private static final double WORKER_PERCENT = 50;
+    private static final double MIN_WORKER_WAIT_PERCENT = 50;
 
-    private static final double INLINE_PERCENT = 15;
+    private static final double MIN_MAIN_THREAD_WAIT_PERCENT = 15;
     private static final double SMALL_FILE_BYTES = 1 << 20;
     private static final double BUSY_GPU_PERCENT = 85;
     private static final double BUSY_FABRIC_BYTES_PER_SECOND = 100e6;
-    private static final int MIN_LOOKS = 30;
+    private static final int MIN_SAMPLES = 30;
 
     private final JobObservation watched;
     private final ThreadSampler.Summary threads;
@@ -28,26 +28,26 @@ final class StorageEvidence {
         this.threads = watched.threads();
     }
 
-    boolean suffice() {
-        return threads.looks() >= MIN_LOOKS;
+    boolean hasEnoughSamples() {
+        return threads.looks() >= MIN_SAMPLES;
     }
 
     /**
      * Whether waiting for reads accounts for so many seconds of data wait, in steps that took so long. The timed steps may be
      * any part of the run, so it has to be enough both in all and while the loaders were at work.
      */
-    boolean explainDataWait(double waitSeconds, double stepsSeconds) {
-        double all = waited(ThreadActivity.values());
+    boolean explainsDataWait(double waitSeconds, double stepsSeconds) {
+        double all = storageWaitSeconds(ThreadActivity.values());
         double reading = all - threads.seconds(ThreadActivity.WRITING);
-        if (!suffice()
+        if (!hasEnoughSamples()
                 || reading == 0
                 || reading < waitSeconds / 2
-                || (pattern(false) == StoragePattern.MODEL_LOAD && showBusyThreads())) {
+                || (pattern(false) == StoragePattern.MODEL_LOAD && showsBusyThreads())) {
             return false;
         }
         // A main thread also trains, but a worker that runs is decoding.
         return threads.busyWaitPercent() * reading / all >= 100 * waitSeconds / stepsSeconds / 2
-                && (threads.inline() || threads.activeWaitPercent() >= WORKER_PERCENT);
+                && (threads.inline() || threads.activeWaitPercent() >= MIN_WORKER_WAIT_PERCENT);
     }
 
     /** What a loader waits for is no model, however early it comes. */
@@ -57,11 +57,11 @@ final class StorageEvidence {
         return pattern == StoragePattern.MODEL_LOAD ? StoragePattern.BANDWIDTH : pattern;
     }
 
-    boolean showBusyThreads() {
-        return suffice() && threads.runPercent() >= Math.max(2 * Finding.MIN_PERCENT, threads.waitPercent());
+    boolean showsBusyThreads() {
+        return hasEnoughSamples() && threads.runPercent() >= Math.max(2 * Finding.MIN_PERCENT, threads.waitPercent());
     }
 
-    private double waited(ThreadActivity... activities) {
+    private double storageWaitSeconds(ThreadActivity... activities) {
         return Arrays.stream(activities)
                 .filter(ThreadActivity::isStorage)
                 .mapToDouble(threads::seconds)
@@ -73,17 +73,17 @@ final class StorageEvidence {
     StoragePattern pattern(boolean withWrites) {
         double metadata = threads.seconds(ThreadActivity.METADATA);
         double reading = threads.seconds(ThreadActivity.READING);
-        boolean unseen = threads.seconds(ThreadActivity.BLOCKED)
-                > waited(ThreadActivity.METADATA, ThreadActivity.READING, ThreadActivity.WRITING);
-        Double writtenForEachRead = watched.ratio(Metric.WRITE_BYTES_PER_SECOND, Metric.READ_BYTES_PER_SECOND);
+        boolean callsUnknown = threads.seconds(ThreadActivity.BLOCKED)
+                > storageWaitSeconds(ThreadActivity.METADATA, ThreadActivity.READING, ThreadActivity.WRITING);
+        Double writeToReadRatio = watched.ratio(Metric.WRITE_BYTES_PER_SECOND, Metric.READ_BYTES_PER_SECOND);
         if (withWrites
-                && (unseen
-                        ? writtenForEachRead != null && writtenForEachRead > 1
+                && (callsUnknown
+                        ? writeToReadRatio != null && writeToReadRatio > 1
                         : threads.seconds(ThreadActivity.WRITING) > metadata + reading)) {
             return StoragePattern.CHECKPOINT;
         }
         Double bytesPerOpen = bytesPerOpen();
-        if (unseen) {
+        if (callsUnknown) {
             return bytesPerOpen == null
                     ? null
                     : bytesPerOpen < SMALL_FILE_BYTES ? StoragePattern.METADATA : StoragePattern.BANDWIDTH;
@@ -100,14 +100,14 @@ final class StorageEvidence {
     }
 
     /** The finding where no timer says what the steps waited for. */
-    Finding alone() {
+    Finding findingWithoutTimers() {
         Double gpu = watched.get(Metric.UTILIZATION_PERCENT);
         double waiting = threads.waitPercent();
         StoragePattern pattern = pattern(true);
         boolean fabricIsBusy =
                 watched.figures().getOrDefault(Metric.FABRIC_BYTES_PER_SECOND, 0.0) > BUSY_FABRIC_BYTES_PER_SECOND;
         boolean gpuIsBusy = gpu != null && gpu >= BUSY_GPU_PERCENT;
-        if (!suffice()) {
+        if (!hasEnoughSamples()) {
             return new Finding(
                     Bottleneck.UNKNOWN,
                     null,
@@ -115,8 +115,10 @@ final class StorageEvidence {
                     false,
                     "The job ended too soon to tell; watch it for some seconds at least.");
         }
-        boolean holdsUp =
-                waiting >= (threads.inline() || pattern == StoragePattern.CHECKPOINT ? INLINE_PERCENT : WORKER_PERCENT);
+        boolean holdsUp = waiting
+                >= (threads.inline() || pattern == StoragePattern.CHECKPOINT
+                        ? MIN_MAIN_THREAD_WAIT_PERCENT
+                        : MIN_WORKER_WAIT_PERCENT);
         // A main thread that mostly computes is the limit itself, unless what it waits for comes on top of training.
         boolean outweighed = threads.runPercent() > 2 * waiting
                 && (pattern == StoragePattern.METADATA || pattern == StoragePattern.BANDWIDTH);
@@ -144,7 +146,7 @@ final class StorageEvidence {
                             false,
                             "The GPUs were busy, and storage did not hold them up.");
         }
-        if (showBusyThreads()) {
+        if (showsBusyThreads()) {
             return gpu == null
                     ? new Finding(
                             Bottleneck.COMPUTE,
@@ -164,7 +166,7 @@ final class StorageEvidence {
                 null,
                 0,
                 false,
-                (waiting >= INLINE_PERCENT
+                (waiting >= MIN_MAIN_THREAD_WAIT_PERCENT
                                 ? "The job's workers waited for storage " + HumanFormat.percent(waiting)
                                         + " of the time, and may have kept up."
                                 : "The job hardly waited for storage or computed.")
@@ -173,7 +175,7 @@ final class StorageEvidence {
 
     List<String> evidence() {
         List<String> lines = new ArrayList<>();
-        double all = waited(ThreadActivity.values());
+        double all = storageWaitSeconds(ThreadActivity.values());
         lines.add(
                 "In " + HumanFormat.count(threads.looks()) + " looks, the threads that use storage were waiting for it "
                         + HumanFormat.percent(threads.waitPercent()) + " of the time, and the busy ones were running "
@@ -184,7 +186,7 @@ final class StorageEvidence {
                     + HumanFormat.percent(100 * threads.seconds(ThreadActivity.READING) / all) + " was for reads and "
                     + HumanFormat.percent(100 * threads.seconds(ThreadActivity.WRITING) / all) + " for writes.");
         }
-        add(
+        addSentence(
                 lines,
                 "The job ",
                 describe(Metric.READ_BYTES_PER_SECOND, "read %s/s" + (watched.steady() ? " at a flat rate" : "")),
@@ -193,7 +195,7 @@ final class StorageEvidence {
         Double latency =
                 watched.ratio(Metric.SOURCE_METADATA_REQUESTS_IN_FLIGHT, Metric.SOURCE_METADATA_REQUESTS_PER_SECOND);
         Double bytesPerOpen = bytesPerOpen();
-        add(
+        addSentence(
                 lines,
                 "The filesystem (" + watched.filesystem() + ") ",
                 describe(
@@ -208,14 +210,14 @@ final class StorageEvidence {
                                         : " (" + HumanFormat.decimalSize(bytesPerOpen) + " for each open)")),
                 describe(Metric.LOOKUP_SECONDS, "answered a timed lookup in %s"));
         double link = watched.storageLinkBytesPerSecond();
-        add(
+        addSentence(
                 lines,
                 "The network carried ",
                 describe(
                         Metric.STORAGE_NETWORK_BYTES_PER_SECOND,
                         "%s/s for storage" + (link == 0 ? "" : " on links of " + HumanFormat.decimalSize(link) + "/s")),
                 describe(Metric.FABRIC_BYTES_PER_SECOND, "%s/s on the training fabric"));
-        add(
+        addSentence(
                 lines,
                 "The GPUs had ",
                 describe(Metric.UTILIZATION_PERCENT, "%s utilization"),
@@ -223,12 +225,12 @@ final class StorageEvidence {
         return lines;
     }
 
-    private String describe(Metric figure, String words) {
-        Double value = watched.get(figure);
-        return value == null ? "" : words.replace("%s", figure.format(value));
+    private String describe(Metric metric, String words) {
+        Double value = watched.get(metric);
+        return value == null ? "" : words.replace("%s", metric.format(value));
     }
 
-    private static void add(List<String> lines, String subject, String... clauses) {
+    private static void addSentence(List<String> lines, String subject, String... clauses) {
         List<String> known =
                 Arrays.stream(clauses).filter(clause -> !clause.isEmpty()).toList();
         if (!known.isEmpty()) {

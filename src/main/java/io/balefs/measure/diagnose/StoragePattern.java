@@ -10,13 +10,13 @@ enum StoragePattern {
     CHECKPOINT("checkpoint bursts"),
     MODEL_LOAD("resume or model-load reads");
 
-    final String words;
+    final String description;
 
     /** A rung of the ladder, why it helps, and what to run. */
-    record Treatment(String rung, String reason, List<String> commands) {}
+    record Remedy(String rung, String reason, List<String> commands) {}
 
-    StoragePattern(String words) {
-        this.words = words;
+    StoragePattern(String description) {
+        this.description = description;
     }
 
     @com.fasterxml.jackson.annotation.JsonValue
@@ -25,16 +25,16 @@ enum StoragePattern {
     }
 
     /** {@code path} is where the job waited, or empty; {@code mounted} says that balefs serves it already. */
-    Treatment treatment(String path, boolean mounted) {
+    Remedy remedy(String path, boolean mounted) {
         String where = path.isEmpty() ? this == METADATA || this == BANDWIDTH ? "DATASET" : "DIR" : quoted(path);
         return switch (this) {
             case METADATA ->
                 mounted
-                        ? new Treatment(
+                        ? new Remedy(
                                 "faster-metadata",
                                 "balefs serves this path already. Check that it has a pack; if so, try faster metadata storage",
                                 List.of("balefs status", "balefs bench ladder --candidate NAME=COPY " + where))
-                        : new Treatment(
+                        : new Remedy(
                                 "packed",
                                 "Pack the files, and read them through the metadata cache",
                                 List.of(
@@ -42,21 +42,21 @@ enum StoragePattern {
                                         "balefs run " + where + " -- COMMAND",
                                         "balefs bench ladder " + where));
             case BANDWIDTH ->
-                new Treatment(
+                new Remedy(
                         "staging",
                         "Stage the data on local disk, which helps from the second epoch if it fits; otherwise buy bandwidth",
                         List.of(
                                 "balefs run --cache-dir LOCAL_DISK " + where + " -- COMMAND",
                                 "balefs size --gpus N --sample-size SIZE --batch N --steps-per-second N"));
             case CHECKPOINT ->
-                new Treatment(
+                new Remedy(
                         "write-bandwidth",
                         "No cache speeds up writes. Save less often or in the background, or size storage for the burst",
                         List.of(
                                 "balefs bench checkpoint " + where + " --parameters N",
                                 "balefs size --gpus N --parameters N --write-window 30s"));
             case MODEL_LOAD ->
-                new Treatment(
+                new Remedy(
                         "staging",
                         "Let each node fetch the files once and keep them on local disk",
                         List.of("balefs run " + where + " -- COMMAND", "balefs bench load FILE"));

@@ -35,16 +35,16 @@ final class TraceReader {
     private int worldSize;
 
     /** A rank of -1 says that the trace names none; so does a world size of 0. */
-    record Trace(StepBreakdown split, int worldSize) {}
+    record Trace(StepBreakdown breakdown, int worldSize) {}
 
     private TraceReader() {}
 
     static Trace read(String path, Consumer<String> notes) throws IOException {
         TraceReader reader = new TraceReader();
         try (Fd file = Fd.open(path, Fd.O_RDONLY);
-                JsonParser json = JSON.createParser(inflated(FdStreams.input(file)))) {
-            reader.readTop(json);
-            return new Trace(reader.events.split(reader.rank, notes), reader.worldSize);
+                JsonParser json = JSON.createParser(decompressed(FdStreams.input(file)))) {
+            reader.readDocument(json);
+            return new Trace(reader.events.breakdown(reader.rank, notes), reader.worldSize);
         } catch (JsonEOFException | EOFException e) {
             throw new UserError(
                     "trace " + path + " is cut short; was the job ended while the profiler was writing it?");
@@ -59,7 +59,7 @@ final class TraceReader {
         }
     }
 
-    private static InputStream inflated(InputStream stream) throws IOException {
+    private static InputStream decompressed(InputStream stream) throws IOException {
         InputStream in = new BufferedInputStream(stream, BUFFER_BYTES);
         in.mark(2);
         boolean gzipped = ((in.read() << 8) | in.read()) == GZIP_MAGIC;
@@ -67,7 +67,7 @@ final class TraceReader {
         return gzipped ? new GZIPInputStream(in, BUFFER_BYTES) : in;
     }
 
-    private void readTop(JsonParser json) throws IOException {
+    private void readDocument(JsonParser json) throws IOException {
         if (json.nextToken() == JsonToken.START_ARRAY) {
             readEvents(json);
             return;
@@ -77,14 +77,14 @@ final class TraceReader {
             if (key.equals("traceEvents") && value == JsonToken.START_ARRAY) {
                 readEvents(json);
             } else if (key.equals("distributedInfo") && value == JsonToken.START_OBJECT) {
-                readPlacement(json);
+                readDistributedInfo(json);
             } else {
                 json.skipChildren();
             }
         }
     }
 
-    private void readPlacement(JsonParser json) throws IOException {
+    private void readDistributedInfo(JsonParser json) throws IOException {
         for (String key; (key = json.nextFieldName()) != null; json.skipChildren()) {
             json.nextToken();
             rank = key.equals("rank") ? json.getValueAsInt(-1) : rank;

@@ -29,10 +29,10 @@ import org.jspecify.annotations.Nullable;
 /** Reads an experiment's results, and says what to do about it. docs/rollouts.md lists its keys. */
 public final class AbReport {
     private static final int MAX_FILES = 500_000;
-    private static final int SKIPPED_NAMED = 3;
+    private static final int MAX_NAMED_SKIPPED_FILES = 3;
 
-    private final RunBuilder draft;
-    private final List<Job> jobs;
+    private final RunBuilder report;
+    private final List<JobResult> jobs;
     private final int assumedGpus;
 
     private record ArmSummary(
@@ -44,50 +44,50 @@ public final class AbReport {
             long moreRunsNeeded) {}
 
     /** {@code assumedGpus} is for jobs in which none was seen, and may be 0. */
-    AbReport(List<Job> jobs, int assumedGpus, RunBuilder draft) {
+    AbReport(List<JobResult> jobs, int assumedGpus, RunBuilder report) {
         this.jobs = jobs;
         this.assumedGpus = assumedGpus;
-        this.draft = draft;
+        this.report = report;
     }
 
-    public static AbReport read(String directory, @Nullable String experiment, int assumedGpus, RunBuilder draft)
+    public static AbReport read(String directory, @Nullable String experiment, int assumedGpus, RunBuilder report)
             throws IOException {
-        List<RunRecord> outcomes = new ArrayList<>();
+        List<RunRecord> records = new ArrayList<>();
         List<String> skipped = new ArrayList<>();
         try (Fd results = Fd.open(directory, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
             results.list((name, type, inode) -> {
-                if (outcomes.size() + skipped.size() == MAX_FILES) {
+                if (records.size() + skipped.size() == MAX_FILES) {
                     throw new UserError(directory + " has more than " + HumanFormat.count(MAX_FILES)
                             + " results; move older ones away");
                 }
                 try {
                     if (name.toString().matches("(?s)[^.].*\\.json") && type != Attributes.FIFO) {
-                        outcomes.add(RunRecord.read(LocalPaths.join(directory, name.toString())));
+                        records.add(RunRecord.read(LocalPaths.join(directory, name.toString())));
                     }
                 } catch (UserError e) {
                     skipped.add(name + " is left out: " + e.getMessage() + ".");
                 }
             });
         }
-        skipped.stream().sorted().limit(SKIPPED_NAMED).forEach(draft::note);
-        if (skipped.size() > SKIPPED_NAMED) {
-            draft.note("So are " + HumanFormat.count(skipped.size() - SKIPPED_NAMED) + " more files.");
+        skipped.stream().sorted().limit(MAX_NAMED_SKIPPED_FILES).forEach(report::note);
+        if (skipped.size() > MAX_NAMED_SKIPPED_FILES) {
+            report.note("So are " + HumanFormat.count(skipped.size() - MAX_NAMED_SKIPPED_FILES) + " more files.");
         }
-        Set<String> names = outcomes.stream().map(RunRecord::experiment).collect(Collectors.toCollection(TreeSet::new));
+        Set<String> names = records.stream().map(RunRecord::experiment).collect(Collectors.toCollection(TreeSet::new));
         if (experiment == null ? names.size() > 1 : !names.contains(experiment)) {
             throw new UserError(directory + " holds results of the experiments '" + String.join("', '", names)
                     + "'; choose one with --name");
         }
-        outcomes.removeIf(run -> experiment != null && !run.experiment().equals(experiment));
-        draft.subject.put("results", directory);
-        return new AbReport(Job.of(outcomes, System.currentTimeMillis(), draft::note), assumedGpus, draft);
+        records.removeIf(run -> experiment != null && !run.experiment().equals(experiment));
+        report.subject.put("results", directory);
+        return new AbReport(JobResult.of(records, System.currentTimeMillis(), report::note), assumedGpus, report);
     }
 
     /** Fills the draft, and returns the line that the report ends in. */
     public String write() {
         List<String> arms = jobs.stream()
                 .filter(job -> !job.raw())
-                .map(Job::arm)
+                .map(JobResult::arm)
                 .distinct()
                 .sorted()
                 .toList();
@@ -106,25 +106,25 @@ public final class AbReport {
                                         + HumanFormat.number(Comparison.MIN_CHANGE_PERCENT)
                                         + " %, and more runs will not alter that"
                                 : ": about " + HumanFormat.count(main.moreRunsNeeded) + " more runs are needed");
-        draft.verdict.add("Verdict: " + ending + ".");
+        report.verdict.add("Verdict: " + ending + ".");
         for (int i = 0; i < arms.size(); i++) {
-            draft.verdict.add(arms.get(i) + ": " + verdicts.get(i).reason + "."
-                    + (verdicts.get(i).overall == null ? "" : returned(summaries.get(i)))
+            report.verdict.add(arms.get(i) + ": " + verdicts.get(i).reason + "."
+                    + (verdicts.get(i).overall == null ? "" : describeHoursReturned(summaries.get(i)))
                     + (arms.size() > 1 ? " For this arm: " + verdicts.get(i).advice + "." : ""));
         }
         if (arms.isEmpty()) {
-            draft.verdict.add("No treated job has ended yet.");
+            report.verdict.add("No treated job has ended yet.");
         }
-        draft.findings.put("recommendation", chosen.advice);
-        draft.findings.put("arm", arms.isEmpty() ? null : chosen.arm);
-        draft.findings.put("more_runs_needed", main.moreRunsNeeded);
-        draft.findings.put("gpu_hours_returned", main.gpuHoursReturned);
-        draft.findings.put("jobs", jobs.size());
-        draft.findings.put("arms", arms.isEmpty() ? List.of() : summaries);
+        report.findings.put("recommendation", chosen.advice);
+        report.findings.put("arm", arms.isEmpty() ? null : chosen.arm);
+        report.findings.put("more_runs_needed", main.moreRunsNeeded);
+        report.findings.put("gpu_hours_returned", main.gpuHoursReturned);
+        report.findings.put("jobs", jobs.size());
+        report.findings.put("arms", arms.isEmpty() ? List.of() : summaries);
         addRows(verdicts);
-        draft.note(
+        report.note(
                 "Each job is one observation. Times are those of successful jobs, and a change must be at least 3 % and surer than the 95 % interval to count.");
-        return draft.verdict.get(0);
+        return report.verdict.get(0);
     }
 
     /** The best arm that is ready; else one to be withdrawn; else the one nearest to an answer. */
@@ -149,7 +149,7 @@ public final class AbReport {
                 verdict.moreRunsNeeded());
     }
 
-    private static String returned(ArmSummary arm) {
+    private static String describeHoursReturned(ArmSummary arm) {
         return arm.gpuHoursReturned != null
                 ? " GPU hours returned so far: " + HumanFormat.number(arm.gpuHoursReturned) + "."
                 : " Job hours returned so far: " + HumanFormat.number(arm.jobHoursReturned)
@@ -157,25 +157,26 @@ public final class AbReport {
     }
 
     private void addRows(List<ArmVerdict> verdicts) {
-        Map<Job, List<Job>> groups = new TreeMap<>(Comparator.comparing(Job::workload)
+        Map<JobResult, List<JobResult>> groups = new TreeMap<>(Comparator.comparing(JobResult::workload)
                 .thenComparing(job -> !job.raw())
-                .thenComparing(Job::arm));
+                .thenComparing(JobResult::arm));
         jobs.forEach(
                 job -> groups.computeIfAbsent(job, key -> new ArrayList<>()).add(job));
         groups.forEach((first, group) -> {
-            List<Job> succeeded = group.stream().filter(job -> !job.failed()).toList();
-            Map<Metric, Estimate> figures = new EnumMap<>(Metric.class);
-            Metric.collect(succeeded.stream().map(Job::figures).toList())
-                    .forEach((figure, values) -> figures.put(figure, Estimate.of(values)));
+            List<JobResult> succeeded =
+                    group.stream().filter(job -> !job.failed()).toList();
+            Map<Metric, Estimate> metrics = new EnumMap<>(Metric.class);
+            Metric.collect(succeeded.stream().map(JobResult::metrics).toList())
+                    .forEach((metric, values) -> metrics.put(metric, Estimate.of(values)));
             if (!succeeded.isEmpty()) {
-                figures.put(
+                metrics.put(
                         Metric.SECONDS,
-                        Estimate.of(succeeded.stream().map(Job::seconds).toList()));
+                        Estimate.of(succeeded.stream().map(JobResult::seconds).toList()));
             }
-            figures.put(Metric.JOBS, new Estimate(group.size(), null, null));
+            metrics.put(Metric.JOBS, new Estimate(group.size(), null, null));
             ConfidenceInterval failures =
                     new WilsonScoreInterval().createInterval(group.size(), group.size() - succeeded.size(), 0.95);
-            figures.put(
+            metrics.put(
                     Metric.FAILURE_PERCENT,
                     new Estimate(
                             ArmVerdict.failurePercent(group),
@@ -185,8 +186,8 @@ public final class AbReport {
                     .filter(verdict -> !first.raw() && verdict.arm.equals(first.arm()))
                     .map(verdict -> verdict.byWorkload.get(first.workload()))
                     .filter(Objects::nonNull)
-                    .forEach(effect -> figures.put(Metric.CHANGE_PERCENT, effect.percent()));
-            draft.add(ReportRow.calculated(first.workload() + ": " + first.arm(), figures));
+                    .forEach(effect -> metrics.put(Metric.CHANGE_PERCENT, effect.percent()));
+            report.add(ReportRow.calculated(first.workload() + ": " + first.arm(), metrics));
         });
     }
 }

@@ -23,13 +23,13 @@ import org.jspecify.annotations.Nullable;
  * samples. With several treatments each gets its part of that.
  */
 final class ArmVerdict {
-    private static final double TIME_RISK = 0.025;
-    private static final double WORKLOAD_RISK = 0.005;
-    private static final double FAILURE_RISK = 0.01;
+    private static final double TIME_ALPHA = 0.025;
+    private static final double WORKLOAD_ALPHA = 0.005;
+    private static final double FAILURE_ALPHA = 0.01;
     private static final int MIN_JOBS = 3;
     private static final double POWER = 0.8;
-    private static final double MIN_SOUGHT = Math.log(1.05);
-    private static final double ASSUMED_SPREAD = 0.1;
+    private static final double MIN_LOG_CHANGE_TO_DETECT = Math.log(1.05);
+    private static final double ASSUMED_LOG_DEVIATION = 0.1;
     private static final NormalDistribution NORMAL = new NormalDistribution(null, 0, 1);
 
     final String arm;
@@ -38,9 +38,9 @@ final class ArmVerdict {
     final Advice advice;
     final String reason;
 
-    private final List<Job> raw;
-    private final List<Job> treated;
-    private final int treatments;
+    private final List<JobResult> raw;
+    private final List<JobResult> treated;
+    private final int treatmentCount;
 
     enum Advice {
         ROLL_FORWARD,
@@ -54,22 +54,25 @@ final class ArmVerdict {
         }
     }
 
-    ArmVerdict(String arm, List<Job> jobs, int treatments) {
+    ArmVerdict(String arm, List<JobResult> jobs, int treatmentCount) {
         this.arm = arm;
-        this.treatments = treatments;
-        raw = jobs.stream().filter(Job::raw).toList();
+        this.treatmentCount = treatmentCount;
+        raw = jobs.stream().filter(JobResult::raw).toList();
         treated =
                 jobs.stream().filter(job -> !job.raw() && job.arm().equals(arm)).toList();
-        Map<String, List<Double>> rawTimes = times(raw);
-        times(treated)
-                .forEach((workload, times) -> byWorkload.compute(
-                        workload, (key, none) -> Effect.of(rawTimes.getOrDefault(workload, List.of()), times)));
+        Map<String, List<Double>> rawTimes = successfulSecondsByWorkload(raw);
+        successfulSecondsByWorkload(treated)
+                .forEach((workload, successfulSecondsByWorkload) -> byWorkload.compute(
+                        workload,
+                        (key, none) ->
+                                Effect.of(rawTimes.getOrDefault(workload, List.of()), successfulSecondsByWorkload)));
         overall = Effect.pool(List.copyOf(byWorkload.values()));
         Optional<String> harmed = byWorkload.entrySet().stream()
-                .filter(one -> one.getValue().mean() > 0 && isSure(one.getValue(), WORKLOAD_RISK / byWorkload.size()))
+                .filter(one ->
+                        one.getValue().mean() > 0 && isSignificant(one.getValue(), WORKLOAD_ALPHA / byWorkload.size()))
                 .map(Map.Entry::getKey)
                 .findFirst();
-        if (chanceOfFailures() < FAILURE_RISK / treatments) {
+        if (failurePValue() < FAILURE_ALPHA / treatmentCount) {
             advice = Advice.ROLL_BACK;
             reason = "more of its jobs fail: " + HumanFormat.percent(failurePercent(treated)) + " against "
                     + HumanFormat.percent(failurePercent(raw)) + " raw";
@@ -78,10 +81,10 @@ final class ArmVerdict {
             reason = "no workload has two successful jobs in both arms";
         } else {
             boolean losesHours = overall.mean() < 0 && hoursReturned(job -> Math.max(1, job.gpus())) < 0;
-            boolean sure = isSure(overall, TIME_RISK / 2);
-            advice = harmed.isPresent() || (sure && overall.mean() > 0)
+            boolean significant = isSignificant(overall, TIME_ALPHA / 2);
+            advice = harmed.isPresent() || (significant && overall.mean() > 0)
                     ? Advice.ROLL_BACK
-                    : sure && !losesHours ? Advice.ROLL_FORWARD : Advice.NOT_ENOUGH_DATA;
+                    : significant && !losesHours ? Advice.ROLL_FORWARD : Advice.NOT_ENOUGH_DATA;
             reason = "run time changes by " + describe(overall)
                     + (byWorkload.size() > 1 && harmed.isPresent()
                             ? ", and for " + harmed.get() + " by "
@@ -91,15 +94,16 @@ final class ArmVerdict {
     }
 
     /** A failed job's time says nothing about speed. */
-    private static Map<String, List<Double>> times(List<Job> jobs) {
+    private static Map<String, List<Double>> successfulSecondsByWorkload(List<JobResult> jobs) {
         return jobs.stream()
                 .filter(job -> !job.failed())
-                .collect(Collectors.groupingBy(Job::workload, Collectors.mapping(Job::seconds, Collectors.toList())));
+                .collect(Collectors.groupingBy(
+                        JobResult::workload, Collectors.mapping(JobResult::seconds, Collectors.toList())));
     }
 
-    private boolean isSure(Effect effect, double risk) {
+    private boolean isSignificant(Effect effect, double alpha) {
         return effect.weight() >= MIN_JOBS / 2.0
-                && effect.chance() < risk / treatments
+                && effect.pValue() < alpha / treatmentCount
                 && Math.abs(effect.percent().mean()) >= Comparison.MIN_CHANGE_PERCENT;
     }
 
@@ -110,25 +114,28 @@ final class ArmVerdict {
                 + HumanFormat.percent(requireNonNull(change.high())) + ")";
     }
 
-    static double failurePercent(List<Job> jobs) {
-        return 100.0 * jobs.stream().filter(Job::failed).count() / Math.max(1, jobs.size());
+    static double failurePercent(List<JobResult> jobs) {
+        return 100.0 * jobs.stream().filter(JobResult::failed).count() / Math.max(1, jobs.size());
     }
 
     /** By Mantel and Haenszel's test over the workloads: the chance of so many treated failures, if the arms were alike. */
-    private double chanceOfFailures() {
+    private double failurePValue() {
         double excess = 0;
         double variance = 0;
-        for (List<Job> workload : Stream.concat(raw.stream(), treated.stream())
-                .collect(Collectors.groupingBy(Job::workload))
+        for (List<JobResult> workload : Stream.concat(raw.stream(), treated.stream())
+                .collect(Collectors.groupingBy(JobResult::workload))
                 .values()) {
             double all = workload.size();
-            double ours = (double) workload.stream().filter(job -> !job.raw()).count();
-            double failed = (double) workload.stream().filter(Job::failed).count();
+            double treatedCount =
+                    (double) workload.stream().filter(job -> !job.raw()).count();
+            double failed = (double) workload.stream().filter(JobResult::failed).count();
             excess += (double) workload.stream()
                             .filter(job -> !job.raw() && job.failed())
                             .count()
-                    - ours * failed / all;
-            variance += all < 2 ? 0 : ours * (all - ours) * failed * (all - failed) / (all * all * (all - 1));
+                    - treatedCount * failed / all;
+            variance += all < 2
+                    ? 0
+                    : treatedCount * (all - treatedCount) * failed * (all - failed) / (all * all * (all - 1));
         }
         return variance == 0 ? 1 : NORMAL.cumulativeProbability((0.5 - excess) / Math.sqrt(variance));
     }
@@ -148,17 +155,19 @@ final class ArmVerdict {
         if (advice != Advice.NOT_ENOUGH_DATA || isNegligible()) {
             return 0;
         }
-        double z = NORMAL.inverseCumulativeProbability(1 - TIME_RISK / 2 / treatments)
+        double z = NORMAL.inverseCumulativeProbability(1 - TIME_ALPHA / 2 / treatmentCount)
                 + NORMAL.inverseCumulativeProbability(POWER);
         int jobs = raw.size() + treated.size();
         double wanted = overall == null
-                ? 4 * Math.pow(z * ASSUMED_SPREAD / Math.log(1.1), 2) + jobs
-                : jobs * overall.variance() * Math.pow(z / Math.max(MIN_SOUGHT, Math.abs(overall.mean())), 2);
+                ? 4 * Math.pow(z * ASSUMED_LOG_DEVIATION / Math.log(1.1), 2) + jobs
+                : jobs
+                        * overall.variance()
+                        * Math.pow(z / Math.max(MIN_LOG_CHANGE_TO_DETECT, Math.abs(overall.mean())), 2);
         return (long) Math.max(Math.max(2, 2 * MIN_JOBS - jobs), Math.ceil(wanted - jobs));
     }
 
     /** What the treated jobs would have taken raw, less what they took. Each job's hours count {@code weight} times. */
-    double hoursReturned(ToDoubleFunction<Job> weight) {
+    double hoursReturned(ToDoubleFunction<JobResult> weight) {
         return treated.stream()
                 .filter(job -> !job.failed() && byWorkload.containsKey(job.workload()))
                 .mapToDouble(job -> weight.applyAsDouble(job)

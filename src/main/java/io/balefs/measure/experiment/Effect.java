@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @param weight its say in a pool; it depends on the counts alone, since small samples misjudge their own variance
  */
-record Effect(double mean, double variance, double freedom, double weight) {
+record Effect(double mean, double variance, double degreesOfFreedom, double weight) {
     /** The clock's own uncertainty, so that equal times do not give certainty. */
     private static final double MIN_VARIANCE = 1e-8;
 
@@ -26,7 +26,7 @@ record Effect(double mean, double variance, double freedom, double weight) {
         return new Effect(
                 after.mean - before.mean,
                 before.variance + after.variance,
-                freedomOf(List.of(before, after)),
+                degreesOfFreedomOfSum(List.of(before, after)),
                 (double) raw.size() * treated.size() / (raw.size() + treated.size()));
     }
 
@@ -42,32 +42,35 @@ record Effect(double mean, double variance, double freedom, double weight) {
         double all = effects.stream().mapToDouble(Effect::weight).sum();
         List<Effect> parts = effects.stream()
                 .map(one -> new Effect(
-                        one.mean * one.weight / all, one.variance * Math.pow(one.weight / all, 2), one.freedom, 1))
+                        one.mean * one.weight / all,
+                        one.variance * Math.pow(one.weight / all, 2),
+                        one.degreesOfFreedom,
+                        1))
                 .toList();
         return effects.isEmpty()
                 ? null
                 : new Effect(
                         parts.stream().mapToDouble(Effect::mean).sum(),
                         parts.stream().mapToDouble(Effect::variance).sum(),
-                        freedomOf(parts),
+                        degreesOfFreedomOfSum(parts),
                         all);
     }
 
     /** Satterthwaite's, for a sum. */
-    private static double freedomOf(List<Effect> parts) {
+    private static double degreesOfFreedomOfSum(List<Effect> parts) {
         return Math.pow(parts.stream().mapToDouble(Effect::variance).sum(), 2)
                 / parts.stream()
-                        .mapToDouble(part -> part.variance * part.variance / part.freedom)
+                        .mapToDouble(part -> part.variance * part.variance / part.degreesOfFreedom)
                         .sum();
     }
 
     /** The chance of so large a difference in this direction, if there were none. */
-    double chance() {
-        return new TDistribution(null, freedom).cumulativeProbability(-Math.abs(mean) / Math.sqrt(variance));
+    double pValue() {
+        return new TDistribution(null, degreesOfFreedom).cumulativeProbability(-Math.abs(mean) / Math.sqrt(variance));
     }
 
     /** The change in run time, with its 95 % interval. */
     Estimate percent() {
-        return Estimate.around(mean, variance, freedom).map(log -> 100 * Math.expm1(log));
+        return Estimate.around(mean, variance, degreesOfFreedom).map(log -> 100 * Math.expm1(log));
     }
 }

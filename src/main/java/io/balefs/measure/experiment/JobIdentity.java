@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
 
 /** What the ranks of a job have in common. */
 public final class JobIdentity {
-    private static final List<String> IDS = List.of(
+    private static final List<String> ID_VARIABLES = List.of(
             "BALEFS_JOB_ID",
             "SLURM_JOB_ID",
             "SLURM_JOBID",
@@ -17,14 +17,14 @@ public final class JobIdentity {
             "JOB_ID",
             "TORCHELASTIC_RUN_ID",
             "PMIX_NAMESPACE");
-    private static final Pattern STARTER =
+    private static final Pattern LAUNCHER_WORD =
             Pattern.compile("-.*|\\d+|\\w+=.*|env|srun|mpirun|torchrun|(ba|z)?sh|python[\\d.]*");
 
     private JobIdentity() {}
 
     /** Null if no scheduler gives one. torchrun's default is "none". */
     public static @Nullable String id() {
-        return IDS.stream()
+        return ID_VARIABLES.stream()
                 .map(Host::variable)
                 .filter(id -> id != null && !id.equals("none"))
                 .findFirst()
@@ -36,7 +36,7 @@ public final class JobIdentity {
         return command.stream()
                 .filter(word -> !word.contains(" "))
                 .map(LocalPaths::name)
-                .filter(word -> !word.isEmpty() && !STARTER.matcher(word).matches())
+                .filter(word -> !word.isEmpty() && !LAUNCHER_WORD.matcher(word).matches())
                 .findFirst()
                 .orElse(LocalPaths.name(command.get(0)));
     }

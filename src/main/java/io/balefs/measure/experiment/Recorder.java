@@ -34,14 +34,14 @@ public final class Recorder {
     private final RunRecord start;
     private final String sourcePath;
     private final Set<String> missing = ConcurrentHashMap.newKeySet();
-    private final CompletableFuture<Gauges> gauges = new CompletableFuture<>();
-    private @Nullable StorageLoad before;
+    private final CompletableFuture<GpuSampling> gpuSampling = new CompletableFuture<>();
+    private @Nullable StorageLoad loadAtStart;
     private volatile boolean mountFailed;
 
     /** Who is running, in which arm. */
     public record Entry(String experiment, String arm, boolean raw, String workload, String job) {}
 
-    private record Gauges(List<String> gpus, Sampler sampler) {}
+    private record GpuSampling(List<String> gpus, Sampler sampler) {}
 
     private Recorder(String path, RunRecord start, String sourcePath) {
         this.path = path;
@@ -74,7 +74,7 @@ public final class Recorder {
                 List.of());
         Recorder recorder = new Recorder(path, start, sourcePath);
         recorder.write(start);
-        recorder.before = recorder.load();
+        recorder.loadAtStart = recorder.readLoad();
         return recorder;
     }
 
@@ -98,7 +98,7 @@ public final class Recorder {
         Threads.start("balefs-gpus", () -> {
             try {
                 List<Gpu> gpus = new Nvml(missing::add).gpus();
-                gauges.complete(new Gauges(
+                gpuSampling.complete(new GpuSampling(
                         gpus.stream().map(Gpu::uuid).toList(), new Sampler(List.of(new GpuProbe(gpus)), missing::add)));
             } catch (UserError e) {
                 missing.add("GPU utilization: " + e.getMessage());
@@ -108,8 +108,8 @@ public final class Recorder {
 
     public void finish(int exitStatus, @Nullable StorageLoad mount) throws IOException {
         double seconds = (System.currentTimeMillis() - start.startedAtMillis()) / 1e3;
-        Gauges watched = gauges.getNow(null);
-        StorageLoad after = before == null ? null : load();
+        GpuSampling sampling = gpuSampling.getNow(null);
+        StorageLoad after = loadAtStart == null ? null : readLoad();
         write(new RunRecord(
                 start.schema(),
                 start.kind(),
@@ -123,14 +123,14 @@ public final class Recorder {
                 start.startedAtMillis(),
                 seconds,
                 exitStatus,
-                watched == null ? List.of() : watched.gpus,
-                watched == null ? null : watched.sampler.stop().figures().get(Metric.UTILIZATION_PERCENT),
-                after == null || before == null ? null : after.since(before),
+                sampling == null ? List.of() : sampling.gpus,
+                sampling == null ? null : sampling.sampler.stop().figures().get(Metric.UTILIZATION_PERCENT),
+                after == null || loadAtStart == null ? null : after.since(loadAtStart),
                 mount,
                 missing.stream().sorted().toList()));
     }
 
-    private @Nullable StorageLoad load() {
+    private @Nullable StorageLoad readLoad() {
         try {
             return StorageProbe.of(sourcePath).load();
         } catch (IOException e) {
@@ -139,8 +139,8 @@ public final class Recorder {
         }
     }
 
-    private void write(RunRecord outcome) throws IOException {
-        byte[] json = Json.MAPPER.writeValueAsBytes(outcome);
+    private void write(RunRecord run) throws IOException {
+        byte[] json = Json.MAPPER.writeValueAsBytes(run);
         try {
             Threads.within(TIMEOUT, "it", () -> {
                 LocalPaths.createDirectories(LocalPaths.parent(path), 0777);

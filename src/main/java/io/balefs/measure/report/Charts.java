@@ -12,7 +12,7 @@ import java.util.Objects;
 
 /** The geometry of a report's charts, in percent of their boxes. All timelines of a run share their scales. */
 final class Charts {
-    private static final List<Metric> DRAWN = List.of(
+    private static final List<Metric> TIMELINE_METRICS = List.of(
             Metric.UTILIZATION_PERCENT,
             Metric.SAMPLES_PER_SECOND,
             Metric.STORAGE_WAIT_PERCENT,
@@ -28,17 +28,17 @@ final class Charts {
 
     /** The headline of each case, with its interval. */
     static List<Map<String, String>> bars(Run run) {
-        Metric figure = run.headline();
+        Metric metric = run.headline();
         List<ReportRow> rows =
-                run.cases().stream().filter(row -> row.has(figure)).toList();
+                run.cases().stream().filter(row -> row.has(metric)).toList();
         double least = Math.min(
-                0, rows.stream().mapToDouble(row -> row.mean(figure)).min().orElse(0));
+                0, rows.stream().mapToDouble(row -> row.mean(metric)).min().orElse(0));
         double most = rows.stream()
-                .mapToDouble(row -> row.mean(figure))
-                .reduce(figure.isPercent() ? 100 : Double.MIN_NORMAL, Math::max);
+                .mapToDouble(row -> row.mean(metric))
+                .reduce(metric.isPercent() ? 100 : Double.MIN_NORMAL, Math::max);
         List<Map<String, String>> bars = new ArrayList<>();
         for (ReportRow row : rows) {
-            Estimate value = requireNonNull(row.figures().get(figure));
+            Estimate value = requireNonNull(row.figures().get(metric));
             Estimate drawn = value.map(x -> Math.max(0, Math.min(100, 100 * (x - least) / (most - least))));
             double zero = -100 * least / (most - least);
             double low = Objects.requireNonNullElse(drawn.low(), drawn.mean());
@@ -46,7 +46,7 @@ final class Charts {
             bars.add(Map.of(
                     "name", ByteStrings.printable(row.title()),
                     "state", row.state().equals("warm") ? "warm" : "cold",
-                    "value", value.format(figure),
+                    "value", value.format(metric),
                     "left", coordinate(Math.min(zero, drawn.mean())),
                     "width", coordinate(Math.abs(drawn.mean() - zero)),
                     "low", coordinate(low),
@@ -65,18 +65,18 @@ final class Charts {
         List<Map<String, Object>> charts = new ArrayList<>();
         for (ReportRow row : run.cases()) {
             List<Map<String, String>> panels = new ArrayList<>();
-            for (Metric figure : DRAWN) {
-                double top = values.getOrDefault(figure, List.of()).stream()
-                        .reduce(figure.isPercent() ? 100.0 : 1.0, Math::max);
-                String path = steps(row.timeline(), figure, seconds, figure.isPercent() ? 100 : top);
+            for (Metric metric : TIMELINE_METRICS) {
+                double top = values.getOrDefault(metric, List.of()).stream()
+                        .reduce(metric.isPercent() ? 100.0 : 1.0, Math::max);
+                String path = columnPath(row.timeline(), metric, seconds, metric.isPercent() ? 100 : top);
                 if (!path.isEmpty()) {
                     panels.add(Map.of(
                             "label",
-                            figure.label(),
+                            metric.label(),
                             "key",
-                            figure.key(),
+                            metric.key(),
                             "top",
-                            figure.format(figure.isPercent() ? 100 : top),
+                            metric.format(metric.isPercent() ? 100 : top),
                             "path",
                             path));
                 }
@@ -95,11 +95,11 @@ final class Charts {
     }
 
     /** An SVG path with a column for each interval. One without the figure leaves a gap. */
-    private static String steps(List<Trial.Point> timeline, Metric figure, double seconds, double top) {
+    private static String columnPath(List<Trial.Point> timeline, Metric metric, double seconds, double top) {
         StringBuilder path = new StringBuilder();
         double from = 0;
         for (Trial.Point point : timeline) {
-            Double value = point.figures().get(figure);
+            Double value = point.figures().get(metric);
             double to = 100 * point.seconds() / seconds;
             if (value != null) {
                 path.append("M" + coordinate(from) + " 100V" + coordinate(100 - 100 * Math.min(1, value / top)) + "H"

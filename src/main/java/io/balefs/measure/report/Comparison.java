@@ -21,38 +21,39 @@ public final class Comparison {
             throw new UserError(
                     "these runs are not comparable: one is of " + before.kind() + " and the other of " + after.kind());
         }
-        RunBuilder draft = new RunBuilder("bench compare");
+        RunBuilder report = new RunBuilder("bench compare");
         if (before.simulated() || after.simulated()) {
-            draft.simulated("Some of these figures are simulated.");
+            report.simulated("Some of these figures are simulated.");
         }
         List<String> differences = new ArrayList<>();
         if (before.simulated() != after.simulated()) {
             differences.add("only one is simulated");
         }
-        differ(before.settings(), after.settings(), differences);
-        differ(before.environment().conditions(), after.environment().conditions(), differences);
+        addDifferences(before.settings(), after.settings(), differences);
+        addDifferences(before.environment().conditions(), after.environment().conditions(), differences);
         Map<String, ReportRow> later = new LinkedHashMap<>();
         after.cases().forEach(row -> later.put(row.title(), row));
         for (ReportRow first : before.cases()) {
             ReportRow second = later.remove(first.title());
             if (second == null) {
-                draft.note(first.title() + " is only in the first run.");
+                report.note(first.title() + " is only in the first run.");
             } else {
-                compare(first, second, before.headline(), draft);
+                compare(first, second, before.headline(), report);
             }
         }
-        later.keySet().forEach(title -> draft.note(title + " is only in the second run."));
-        if (draft.verdict.isEmpty()) {
+        later.keySet().forEach(title -> report.note(title + " is only in the second run."));
+        if (report.verdict.isEmpty()) {
             throw new UserError("these runs are not comparable: they have no measurement in common");
         }
         if (!differences.isEmpty()) {
-            draft.verdict.add(0, "Warning: these runs are not comparable: " + String.join("; ", differences) + ".");
+            report.verdict.add(0, "Warning: these runs are not comparable: " + String.join("; ", differences) + ".");
         }
-        draft.findings.put("comparable", differences.isEmpty());
-        return draft;
+        report.findings.put("comparable", differences.isEmpty());
+        return report;
     }
 
-    private static void differ(Map<String, String> before, Map<String, String> after, List<String> differences) {
+    private static void addDifferences(
+            Map<String, String> before, Map<String, String> after, List<String> differences) {
         Set<String> names = new LinkedHashSet<>(before.keySet());
         names.addAll(after.keySet());
         for (String name : names) {
@@ -63,15 +64,15 @@ public final class Comparison {
         }
     }
 
-    private static void compare(ReportRow first, ReportRow second, Metric headline, RunBuilder draft) {
-        first.trials().forEach((figure, before) -> {
-            List<Double> after = second.values(figure);
+    private static void compare(ReportRow first, ReportRow second, Metric headline, RunBuilder report) {
+        first.trials().forEach((metric, before) -> {
+            List<Double> after = second.values(metric);
             if (before.isEmpty() || after.isEmpty() || Estimate.of(before).mean() <= 0) {
                 return;
             }
             Estimate change = Estimate.change(before, after);
-            draft.add(ReportRow.calculated(
-                    first.title() + ": " + figure.key(),
+            report.add(ReportRow.calculated(
+                    first.title() + ": " + metric.key(),
                     Map.of(
                             Metric.BEFORE,
                             Estimate.of(before),
@@ -80,14 +81,14 @@ public final class Comparison {
                             Metric.CHANGE_PERCENT,
                             change)));
             if (change.low() == null) {
-                draft.note("A run with one repeat gives no interval, so its differences may be noise.");
+                report.note("A run with one repeat gives no interval, so its differences may be noise.");
             }
-            if (figure == headline) {
-                int gain = change.sign(MIN_CHANGE_PERCENT) * (figure == Metric.SECONDS ? -1 : 1);
-                draft.verdict.add(first.title() + ": " + (gain > 0 ? "faster" : gain < 0 ? "slower" : "no gain") + "; "
-                        + figure.label() + " went from "
-                        + figure.format(Estimate.of(before).mean()) + " to "
-                        + figure.format(Estimate.of(after).mean()) + ", a change of "
+            if (metric == headline) {
+                int gain = change.sign(MIN_CHANGE_PERCENT) * (metric == Metric.SECONDS ? -1 : 1);
+                report.verdict.add(first.title() + ": " + (gain > 0 ? "faster" : gain < 0 ? "slower" : "no gain") + "; "
+                        + metric.label() + " went from "
+                        + metric.format(Estimate.of(before).mean()) + " to "
+                        + metric.format(Estimate.of(after).mean()) + ", a change of "
                         + change.format(Metric.CHANGE_PERCENT) + ".");
             }
         });

@@ -60,7 +60,7 @@ public record Estimate(
         return clear && Math.abs(mean) >= least ? (int) Math.signum(mean) : 0;
     }
 
-    public String format(Metric figure) {
-        return figure.format(mean) + (low == null || high == null ? "" : " ± " + figure.format((high - low) / 2));
+    public String format(Metric metric) {
+        return metric.format(mean) + (low == null || high == null ? "" : " ± " + metric.format((high - low) / 2));
     }
 }

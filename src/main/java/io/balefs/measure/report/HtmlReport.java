@@ -15,7 +15,7 @@ import java.util.stream.Stream;
 
 /** A run as one page that needs no script and no other file. The template escapes every value. */
 public final class HtmlReport {
-    private static final List<Metric> GPU_FIGURES = List.of(
+    private static final List<Metric> GPU_METRICS = List.of(
             Metric.UTILIZATION_PERCENT, Metric.SM_ACTIVITY_PERCENT, Metric.GPU_POWER_WATTS, Metric.GPU_MEMORY_BYTES);
 
     private HtmlReport() {}
@@ -41,12 +41,12 @@ public final class HtmlReport {
         List<Map<String, Object>> gpus = new ArrayList<>();
         run.cases()
                 .forEach(row -> row.gpus()
-                        .forEach((uuid, figures) -> gpus.add(row(
+                        .forEach((uuid, metrics) -> gpus.add(row(
                                 row.title() + ": " + uuid,
-                                GPU_FIGURES,
-                                ReportRow.of("", "", List.of(Trial.of(figures))).figures()))));
+                                GPU_METRICS,
+                                ReportRow.of("", "", List.of(Trial.of(metrics))).figures()))));
         page.put("hasGpus", !gpus.isEmpty());
-        page.put("gpuColumns", GPU_FIGURES.stream().map(Metric::label).toList());
+        page.put("gpuColumns", GPU_METRICS.stream().map(Metric::label).toList());
         page.put("gpus", gpus);
         page.put("notes", printable(run.notes().stream()));
         page.put("facts", facts(run));
@@ -59,14 +59,14 @@ public final class HtmlReport {
         return lines.map(ByteStrings::printable).toList();
     }
 
-    private static Map<String, Object> row(String name, List<Metric> columns, Map<Metric, Estimate> figures) {
+    private static Map<String, Object> row(String name, List<Metric> columns, Map<Metric, Estimate> metrics) {
         return Map.of(
                 "name",
                 ByteStrings.printable(name),
                 "cells",
                 columns.stream()
-                        .map(figure -> Optional.ofNullable(figures.get(figure))
-                                .map(estimate -> estimate.format(figure).replace(" ±", "\n±"))
+                        .map(metric -> Optional.ofNullable(metrics.get(metric))
+                                .map(estimate -> estimate.format(metric).replace(" ±", "\n±"))
                                 .orElse("n/a"))
                         .toList());
     }

@@ -109,15 +109,15 @@ public enum Metric {
     /** Merges each figure over the maps that have it. */
     public static Map<Metric, Double> merge(java.util.Collection<Map<Metric, Double>> parts) {
         Map<Metric, Double> merged = new EnumMap<>(Metric.class);
-        collect(parts).forEach((figure, values) -> merged.put(figure, figure.merge(values)));
+        collect(parts).forEach((metric, values) -> merged.put(metric, metric.merge(values)));
         return merged;
     }
 
     /** The values of each figure, over the maps that have it. */
     public static Map<Metric, List<Double>> collect(java.util.Collection<Map<Metric, Double>> parts) {
         Map<Metric, List<Double>> all = new EnumMap<>(Metric.class);
-        parts.forEach(part -> part.forEach((figure, value) ->
-                all.computeIfAbsent(figure, key -> new ArrayList<>()).add(value)));
+        parts.forEach(part -> part.forEach((metric, value) ->
+                all.computeIfAbsent(metric, key -> new ArrayList<>()).add(value)));
         return all;
     }
 }

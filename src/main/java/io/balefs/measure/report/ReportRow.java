@@ -23,7 +23,7 @@ public record ReportRow(
         Map<Metric, List<Double>> trials =
                 Metric.collect(repeats.stream().map(Trial::figures).toList());
         Map<Metric, Estimate> figures = new EnumMap<>(Metric.class);
-        trials.forEach((figure, values) -> figures.put(figure, Estimate.of(values)));
+        trials.forEach((metric, values) -> figures.put(metric, Estimate.of(values)));
         Trial last = repeats.get(repeats.size() - 1);
         return new ReportRow(name, state, figures, trials, last.timeline(), last.gpus());
     }
@@ -37,15 +37,15 @@ public record ReportRow(
         return state.isEmpty() ? name : name + ", " + state;
     }
 
-    public boolean has(Metric figure) {
-        return figures.containsKey(figure);
+    public boolean has(Metric metric) {
+        return figures.containsKey(metric);
     }
 
-    public double mean(Metric figure) {
-        return requireNonNull(figures.get(figure)).mean();
+    public double mean(Metric metric) {
+        return requireNonNull(figures.get(metric)).mean();
     }
 
-    public List<Double> values(Metric figure) {
-        return trials.getOrDefault(figure, List.of());
+    public List<Double> values(Metric metric) {
+        return trials.getOrDefault(metric, List.of());
     }
 }

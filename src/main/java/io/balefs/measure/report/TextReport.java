@@ -30,12 +30,12 @@ public final class TextReport {
                 .toList());
         for (ReportRow row : run.cases()) {
             List<String> cells = new ArrayList<>(List.of(ByteStrings.printable(row.title())));
-            for (Metric figure : columns) {
-                Estimate estimate = row.figures().get(figure);
+            for (Metric metric : columns) {
+                Estimate estimate = row.figures().get(metric);
                 cells.add(
                         estimate == null
                                 ? "n/a"
-                                : figure == run.headline() ? estimate.format(figure) : figure.format(estimate.mean()));
+                                : metric == run.headline() ? estimate.format(metric) : metric.format(estimate.mean()));
             }
             rows.add(cells);
         }

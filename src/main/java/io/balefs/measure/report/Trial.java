@@ -23,8 +23,8 @@ public record Trial(Map<Metric, Double> figures, List<Point> timeline, Map<Strin
     }
 
     /** A figure that it is known to have. */
-    public double get(Metric figure) {
-        return requireNonNull(figures.get(figure));
+    public double get(Metric metric) {
+        return requireNonNull(figures.get(metric));
     }
 
     /** With figures added or replaced. */

@@ -9,11 +9,11 @@ public record Requirements(
         boolean servingOnly,
         Reads reads,
         Checkpoints checkpoints,
-        Loads loads,
+        ModelLoads loads,
         Storage storage) {
     /** {@code batch} is for one GPU, and {@code frames} is how many pieces of {@code sampleBytes} make a sample. */
     public record Reads(
-            double sampleBytes, int frames, int batch, double stepsPerSecond, double epochBytes, double allBytes) {}
+            double sampleBytes, int frames, int batch, double stepsPerSecond, double epochBytes, double totalBytes) {}
 
     /** {@code bytes} stands in place of the parameters. */
     public record Checkpoints(
@@ -24,7 +24,7 @@ public record Requirements(
             double intervalSeconds,
             int kept) {}
 
-    public record Loads(int replicas, double modelBytes, double windowSeconds) {}
+    public record ModelLoads(int replicas, double modelBytes, double windowSeconds) {}
 
     /** The storage hosts. {@code ports} are of 400 Gbit/s. */
     public record Storage(

@@ -7,87 +7,89 @@ public final class Sizing {
     private static final int MAX_GPUS_FOR_NFS = 32;
     private static final int MIN_GPUS_FOR_PARALLEL = 64;
     private static final int MIN_PARALLEL_HOSTS = 6;
-    private static final double ONE_PORT_RATE = 25e9;
-    private static final double TWO_PORT_RATE = 40e9;
-    private static final Requirements.Protection USUAL = new Requirements.Protection(6, 2);
+    private static final double ONE_PORT_BYTES_PER_SECOND = 25e9;
+    private static final double TWO_PORT_BYTES_PER_SECOND = 40e9;
+    private static final Requirements.Protection DEFAULT_PROTECTION = new Requirements.Protection(6, 2);
 
-    private final Requirements needs;
+    private final Requirements requirements;
     private final Requirements.Storage storage;
-    private final SizingReport sheet = new SizingReport();
-    private final BandwidthDemand demand;
+    private final SizingReport report = new SizingReport();
+    private final StorageDemand demand;
     private final boolean parallel;
 
-    private Sizing(Requirements needs) {
-        this.needs = needs;
-        storage = needs.storage();
-        demand = new BandwidthDemand(needs, sheet);
-        parallel = (!needs.servingOnly() && needs.gpus() > MAX_GPUS_FOR_NFS)
+    private Sizing(Requirements requirements) {
+        this.requirements = requirements;
+        storage = requirements.storage();
+        demand = new StorageDemand(requirements, report);
+        parallel = (!requirements.servingOnly() && requirements.gpus() > MAX_GPUS_FOR_NFS)
                 || storage.protection() != null
                 || storage.racks() > 0;
     }
 
-    public static SizingReport of(Requirements needs) {
-        Sizing sizing = new Sizing(needs);
-        sizing.advise();
-        long hosts = sizing.hosts();
+    public static SizingReport of(Requirements requirements) {
+        Sizing sizing = new Sizing(requirements);
+        sizing.adviseFilesystem();
+        long hosts = sizing.addHosts();
         if (sizing.parallel) {
-            sizing.protect(hosts);
+            sizing.addProtection(hosts);
         }
-        sizing.ports(hosts);
-        return sizing.sheet;
+        sizing.addPorts(hosts);
+        return sizing.report;
     }
 
-    private void advise() {
-        String gpus = HumanFormat.count(needs.gpus(), "GPU", "GPUs");
-        if (needs.servingOnly()) {
-            sheet.advise("nfs", "Plain NFS will do for serving weights only. A node-local cache makes restarts quick.");
-        } else if (needs.gpus() >= MIN_GPUS_FOR_PARALLEL) {
-            sheet.advise("parallel", "Use a parallel filesystem: " + gpus + " of continuous training is 64 or more.");
-        } else if (needs.gpus() > MAX_GPUS_FOR_NFS) {
-            sheet.advise(
+    private void adviseFilesystem() {
+        String gpus = HumanFormat.count(requirements.gpus(), "GPU", "GPUs");
+        if (requirements.servingOnly()) {
+            report.advise(
+                    "nfs", "Plain NFS will do for serving weights only. A node-local cache makes restarts quick.");
+        } else if (requirements.gpus() >= MIN_GPUS_FOR_PARALLEL) {
+            report.advise("parallel", "Use a parallel filesystem: " + gpus + " of continuous training is 64 or more.");
+        } else if (requirements.gpus() > MAX_GPUS_FOR_NFS) {
+            report.advise(
                     "either",
                     "With " + gpus
                             + ", between 32 and 64, either can do: measure NFS with balefs bench ladder before buying the parallel filesystem sized here.");
-        } else if (needs.gpus() > 0) {
-            sheet.advise("nfs", "Plain NFS will do for " + gpus + ", as it does up to 32.");
+        } else if (requirements.gpus() > 0) {
+            report.advise("nfs", "Plain NFS will do for " + gpus + ", as it does up to 32.");
         }
     }
 
-    private double peak() {
-        return Math.max(demand.readRate, Math.max(demand.burstRate, demand.loadRate));
+    private double peakBytesPerSecond() {
+        return Math.max(demand.readBytesPerSecond, Math.max(demand.burstBytesPerSecond, demand.loadBytesPerSecond));
     }
 
-    private long hosts() {
+    private long addHosts() {
         double each = storage.hostBytesPerSecond() > 0
                 ? storage.hostBytesPerSecond()
-                : storage.ports() > 1 ? TWO_PORT_RATE : ONE_PORT_RATE;
-        long needed = roundUp(peak() / each);
+                : storage.ports() > 1 ? TWO_PORT_BYTES_PER_SECOND : ONE_PORT_BYTES_PER_SECOND;
+        long needed = roundUp(peakBytesPerSecond() / each);
         long least = parallel ? MIN_PARALLEL_HOSTS : 1;
         int stripe = storage.protection() == null ? 0 : storage.protection().width();
         long hosts = storage.hosts() > 0 ? storage.hosts() : Math.max(Math.max(needed, least), stripe);
-        if (peak() > 0) {
-            sheet.add(
+        if (peakBytesPerSecond() > 0) {
+            report.add(
                     "peak_bytes_per_second",
                     "Peak bandwidth",
-                    peak(),
+                    peakBytesPerSecond(),
                     "the largest of reads, write burst and model loading");
         } else {
-            sheet.assume(
+            report.assume(
                     "No rate was given, so the hosts are the fewest that work. Add --sample-size, --batch and --steps-per-second, or --parameters.");
         }
-        sheet.add(
+        report.add(
                 "storage_hosts",
                 "Storage hosts",
                 (double) hosts,
                 storage.hosts() > 0
                         ? "as given"
-                        : BandwidthDemand.size(peak()) + "/s / " + BandwidthDemand.size(each) + "/s a host, rounded up"
+                        : StorageDemand.size(peakBytesPerSecond()) + "/s / " + StorageDemand.size(each)
+                                + "/s a host, rounded up"
                                 + (parallel ? "; at least 6 for a parallel filesystem" : "")
                                 + (stripe > least ? ", and " + stripe + " for the stripe" : ""));
-        sheet.assume(
+        report.assume(
                 "A storage host delivers 25 GB/s, or 40 GB/s with two 400G ports, for writes as for reads. Check that with its vendor.");
         if (storage.hosts() > 0) {
-            sheet.check(
+            report.check(
                     "hosts",
                     hosts >= Math.max(needed, least),
                     true,
@@ -96,22 +98,22 @@ public final class Sizing {
                             + ".");
         }
         if (!parallel && needed > 1) {
-            sheet.check(
+            report.check(
                     "one_server",
                     false,
                     false,
                     "The peak is more than one NFS server gives. Allow a longer window, stage on the nodes, or spread it over "
                             + needed + " servers.");
         }
-        if (parallel && needs.gpus() > 0) {
-            long fewest = roundUp(needs.servers() / 8.0);
-            long most = roundUp(needs.servers() / 4.0);
-            sheet.check(
+        if (parallel && requirements.gpus() > 0) {
+            long fewest = roundUp(requirements.servers() / 8.0);
+            long most = roundUp(requirements.servers() / 4.0);
+            report.check(
                     "hosts_for_servers",
                     hosts >= fewest && hosts <= Math.max(most, MIN_PARALLEL_HOSTS),
                     false,
                     "One host for 4 to 8 GPU servers would be " + (fewest == most ? "" : fewest + " to ") + most
-                            + " for " + needs.servers() + " servers"
+                            + " for " + requirements.servers() + " servers"
                             + (hosts < fewest
                                     ? "; " + hosts + " leaves little room for other work."
                                     : hosts > Math.max(most, MIN_PARALLEL_HOSTS) ? "; the peak asks for more." : "."));
@@ -119,50 +121,51 @@ public final class Sizing {
         return hosts;
     }
 
-    private void protect(long hosts) {
+    private void addProtection(long hosts) {
         Requirements.Protection scheme = storage.protection() != null
                 ? storage.protection()
-                : hosts >= USUAL.width()
-                        ? USUAL
-                        : new Requirements.Protection((int) Math.max(1, hosts - USUAL.parity()), USUAL.parity());
-        double usable = sheet.add(
+                : hosts >= DEFAULT_PROTECTION.width()
+                        ? DEFAULT_PROTECTION
+                        : new Requirements.Protection(
+                                (int) Math.max(1, hosts - DEFAULT_PROTECTION.parity()), DEFAULT_PROTECTION.parity());
+        double usable = report.add(
                 "usable_capacity_percent",
                 "Usable capacity",
                 100.0 * scheme.data() / scheme.width(),
                 scheme.data() + " / " + scheme.width() + " under " + scheme);
         if (storage.protection() == null) {
-            sheet.assume("Protection is 6+2, or the widest stripe with two parities that fits the hosts.");
+            report.assume("Protection is 6+2, or the widest stripe with two parities that fits the hosts.");
         }
-        if (demand.hotBytes > 0) {
-            double raw = sheet.add(
+        if (demand.hotTierBytes > 0) {
+            double raw = report.add(
                     "raw_capacity_bytes",
                     "Raw capacity",
-                    demand.hotBytes * 100 / usable,
-                    BandwidthDemand.size(demand.hotBytes) + " / " + HumanFormat.percent(usable));
-            sheet.add(
+                    demand.hotTierBytes * 100 / usable,
+                    StorageDemand.size(demand.hotTierBytes) + " / " + HumanFormat.percent(usable));
+            report.add(
                     "raw_capacity_bytes_per_host",
                     "  in each host",
                     raw / hosts,
-                    BandwidthDemand.size(raw) + " / " + hosts + " hosts");
+                    StorageDemand.size(raw) + " / " + hosts + " hosts");
         }
         boolean fits = scheme.width() <= hosts;
-        sheet.check(
+        report.check(
                 "stripe",
                 fits,
                 true,
                 "A " + scheme + " stripe needs " + scheme.width() + " hosts, and there are " + hosts
                         + (fits ? "." : ". Add hosts, or choose a narrower one."));
         long racks = roundUp((double) hosts / scheme.parity());
-        sheet.add(
+        report.add(
                 "least_racks",
                 "Racks, at least",
                 (double) racks,
                 hosts + " hosts / " + scheme.parity() + " that the parity can lose");
-        sheet.assume(
+        report.assume(
                 "Stripes are placed without regard to racks, so a rack may hold no more hosts than there are parities.");
         if (storage.racks() > 0) {
             long lost = roundUp((double) hosts / storage.racks());
-            sheet.check(
+            report.check(
                     "rack_loss",
                     lost <= scheme.parity(),
                     true,
@@ -172,19 +175,21 @@ public final class Sizing {
         }
     }
 
-    private void ports(long hosts) {
-        long each = needs.servers() == 0 ? 0 : Math.max(1, roundUp(peak() / needs.servers() / ONE_PORT_RATE));
-        sheet.add(
+    private void addPorts(long hosts) {
+        long each = requirements.servers() == 0
+                ? 0
+                : Math.max(1, roundUp(peakBytesPerSecond() / requirements.servers() / ONE_PORT_BYTES_PER_SECOND));
+        report.add(
                 "fabric_ports",
                 "Storage fabric ports, 400G",
-                (double) (hosts * storage.ports() + each * needs.servers()),
+                (double) (hosts * storage.ports() + each * requirements.servers()),
                 HumanFormat.count(hosts, "host", "hosts") + " x " + storage.ports()
                         + (each == 0
                                 ? ""
-                                : " + " + HumanFormat.count(needs.servers(), "GPU server", "GPU servers") + " x "
+                                : " + " + HumanFormat.count(requirements.servers(), "GPU server", "GPU servers") + " x "
                                         + each));
-        if (needs.gpus() > 0) {
-            sheet.assume("A GPU server has " + needs.gpusPerServer()
+        if (requirements.gpus() > 0) {
+            report.assume("A GPU server has " + requirements.gpusPerServer()
                     + " GPUs. The ports leave out the training fabric and links between switches.");
         }
     }

@@ -21,7 +21,7 @@ public final class SizingReport {
 
     /** The key ends in its unit. */
     record Line(String key, String name, double value, String formula) {
-        String shown() {
+        String formattedValue() {
             return key.endsWith("_percent")
                     ? HumanFormat.percent(value)
                     : key.endsWith("bytes_per_second") || key.endsWith("bytes_per_second_per_gpu")
@@ -79,7 +79,7 @@ public final class SizingReport {
         int width = lines.stream().mapToInt(line -> line.name.length()).max().orElse(1);
         lines.forEach(line -> text.add(line.name
                 + " ".repeat(width - line.name.length())
-                + String.format(Locale.ROOT, "  %10s  = %s", line.shown(), line.formula)));
+                + String.format(Locale.ROOT, "  %10s  = %s", line.formattedValue(), line.formula)));
         if (!checks.isEmpty()) {
             text.add("");
             checks.forEach(check ->

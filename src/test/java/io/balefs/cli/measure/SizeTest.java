@@ -62,9 +62,9 @@ class SizeTest {
         "--gpus 64 --hosts 8 --racks 3, parallel, true, Spread them over 4 racks"
     })
     void adviceAndChecks(String flags, String filesystem, boolean problem, String words) {
-        SizingReport sheet = size(flags);
-        assertThat(sheet.toJson()).containsEntry("filesystem", filesystem);
-        assertThat(sheet.hasProblem()).isEqualTo(problem);
-        assertThat(String.join("\n", sheet.toText())).contains(words);
+        SizingReport report = size(flags);
+        assertThat(report.toJson()).containsEntry("filesystem", filesystem);
+        assertThat(report.hasProblem()).isEqualTo(problem);
+        assertThat(String.join("\n", report.toText())).contains(words);
     }
 }

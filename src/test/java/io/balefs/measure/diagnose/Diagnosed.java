@@ -9,8 +9,8 @@ import java.util.List;
 
 /** Runs a diagnosis on files, as the command does. */
 final class Diagnosed {
-    private final RunBuilder draft = new RunBuilder("diagnose");
-    private final Observations runs = new Observations(draft);
+    private final RunBuilder report = new RunBuilder("diagnose");
+    private final Observations runs = new Observations(report);
 
     Diagnosed trace(Path... files) throws IOException {
         for (Path file : files) {
@@ -25,7 +25,7 @@ final class Diagnosed {
     }
 
     JsonNode result() {
-        return draft.finish(runs.conclude(), new Environment("", "", "", "", "", 1, 1, 1, List.of(), ""))
+        return report.finish(runs.conclude(), new Environment("", "", "", "", "", 1, 1, 1, List.of(), ""))
                 .toJson();
     }
 }

@@ -151,7 +151,7 @@ class TracesTest {
         assertThat(sets.get(0).minus(sets.get(1)).nanosWithin(1000, end))
                 .isEqualTo(rest.get(1000, end).cardinality());
         assertThat(sets.get(0).nanosWithin(sets.get(1))).isEqualTo(bits.get(0).cardinality() - rest.cardinality());
-        assertThat(sets.get(0).plus(sets.get(1)).nanosWithin(0, end))
+        assertThat(sets.get(0).union(sets.get(1)).nanosWithin(0, end))
                 .isEqualTo(bits.get(1).cardinality() + rest.cardinality());
     }
 }

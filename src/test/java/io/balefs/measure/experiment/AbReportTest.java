@@ -19,10 +19,10 @@ class AbReportTest {
     private static final int EXPERIMENTS = 1000;
 
     /** Three workloads of very different lengths, whose times scatter by 12 %, and which the arms mix differently. */
-    private static List<Job> jobs(
+    private static List<JobResult> jobs(
             long seed, int count, DoubleUnaryOperator factorOfWorkload, double treatedFailures, String... arms) {
         Random random = new Random(seed);
-        List<Job> jobs = new ArrayList<>();
+        List<JobResult> jobs = new ArrayList<>();
         for (int i = 0; i < count; i++) {
             int workload = random.nextInt(3);
             boolean raw = random.nextDouble() < 0.35 + 0.15 * workload;
@@ -30,7 +30,7 @@ class AbReportTest {
                     * Math.pow(5, workload)
                     * Math.exp(0.12 * random.nextGaussian())
                     * (raw ? 1 : factorOfWorkload.applyAsDouble(workload));
-            jobs.add(new Job(
+            jobs.add(new JobResult(
                     "w" + workload,
                     raw ? "raw" : arms[random.nextInt(arms.length)],
                     raw,
@@ -42,13 +42,13 @@ class AbReportTest {
         return jobs;
     }
 
-    private static Map<String, Object> report(List<Job> jobs) {
-        RunBuilder draft = new RunBuilder("ab report");
-        new AbReport(jobs, 0, draft).write();
-        return draft.findings;
+    private static Map<String, Object> report(List<JobResult> jobs) {
+        RunBuilder report = new RunBuilder("ab report");
+        new AbReport(jobs, 0, report).write();
+        return report.findings;
     }
 
-    private static long count(String recommendation, LongFunction<List<Job>> experiment) {
+    private static long count(String recommendation, LongFunction<List<JobResult>> experiment) {
         return LongStream.range(0, EXPERIMENTS)
                 .filter(seed -> report(experiment.apply(seed))
                         .get("recommendation")
@@ -115,7 +115,7 @@ class AbReportTest {
 
     @Test
     void runsOneAfterAnotherAddUpAndLongJobsThatLoseHoursHoldBackARollout() {
-        assertThat(Job.of(
+        assertThat(JobResult.of(
                         List.of(
                                 run("j", "a", 0, 11.0, 0),
                                 run("j", "a", 1, 5.0, 10_000),
@@ -123,11 +123,11 @@ class AbReportTest {
                         0,
                         note -> {}))
                 .singleElement()
-                .extracting(Job::seconds)
+                .extracting(JobResult::seconds)
                 .isEqualTo(20.0);
-        List<Job> jobs = new ArrayList<>(jobs(1, 100, workload -> 0.7, 0.05, "a"));
+        List<JobResult> jobs = new ArrayList<>(jobs(1, 100, workload -> 0.7, 0.05, "a"));
         for (double days : List.of(100.0, 110.0, 130.0, 140.0)) {
-            jobs.add(new Job("long", days < 120 ? "raw" : "a", days < 120, days * 86_400, false, 8, Map.of()));
+            jobs.add(new JobResult("long", days < 120 ? "raw" : "a", days < 120, days * 86_400, false, 8, Map.of()));
         }
         assertThat(report(jobs).get("recommendation")).hasToString("not enough data");
     }
@@ -146,8 +146,8 @@ class AbReportTest {
             }
         }
         List<String> notes = new ArrayList<>();
-        List<Job> jobs = Job.of(runs, now, notes::add);
-        assertThat(jobs).hasSize(7).filteredOn(Job::failed).hasSize(1);
+        List<JobResult> jobs = JobResult.of(runs, now, notes::add);
+        assertThat(jobs).hasSize(7).filteredOn(JobResult::failed).hasSize(1);
         assertThat(notes).hasSize(3);
         assertThat((double) report(jobs).get("gpu_hours_returned")).isCloseTo(3 * 8, within(1e-9));
         assertThat(report(jobs.subList(0, 5)).get("recommendation")).hasToString("not enough data");

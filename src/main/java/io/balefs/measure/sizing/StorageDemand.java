@@ -5,121 +5,121 @@ import java.util.List;
 import java.util.stream.Stream;
 
 /** Works out the bandwidth and the space that the jobs ask for. A rate that cannot be known is 0. */
-final class BandwidthDemand {
+final class StorageDemand {
     private static final double READ_MARGIN = 1.2;
     private static final double SPACE_MARGIN = 1.25;
-    private static final int OPERATIONS_A_FILE = 4;
+    private static final int OPERATIONS_PER_FILE = 4;
     private static final double SHARD_BYTES = 256 << 20;
     private static final double LARGEST_PACKED_BYTES = 4 << 20;
     /** A tar header, half a block of padding and an entry in the index. */
-    private static final double PACKING_BYTES_A_FILE = 512 + 256 + 140;
+    private static final double PACKING_BYTES_PER_FILE = 512 + 256 + 140;
 
-    private static final double SECONDS_A_DAY = 86_400;
+    private static final double SECONDS_PER_DAY = 86_400;
 
-    final double readRate;
-    final double burstRate;
-    final double loadRate;
-    final double hotBytes;
+    final double readBytesPerSecond;
+    final double burstBytesPerSecond;
+    final double loadBytesPerSecond;
+    final double hotTierBytes;
 
-    private final Requirements needs;
-    private final SizingReport sheet;
+    private final Requirements requirements;
+    private final SizingReport report;
 
-    BandwidthDemand(Requirements needs, SizingReport sheet) {
-        this.needs = needs;
-        this.sheet = sheet;
-        readRate = needs.reads().stepsPerSecond() == 0 ? 0 : reads(needs.reads());
-        double checkpoint = checkpoints(needs.checkpoints());
-        burstRate = checkpoint / needs.checkpoints().windowSeconds();
-        loadRate = needs.loads().replicas() == 0 ? 0 : loads(needs.loads());
-        hotBytes = space(needs.reads(), checkpoint);
+    StorageDemand(Requirements requirements, SizingReport report) {
+        this.requirements = requirements;
+        this.report = report;
+        readBytesPerSecond = requirements.reads().stepsPerSecond() == 0 ? 0 : addReads(requirements.reads());
+        double checkpoint = addCheckpoints(requirements.checkpoints());
+        burstBytesPerSecond = checkpoint / requirements.checkpoints().windowSeconds();
+        loadBytesPerSecond = requirements.loads().replicas() == 0 ? 0 : addModelLoads(requirements.loads());
+        hotTierBytes = addCapacity(requirements.reads(), checkpoint);
     }
 
-    private double reads(Requirements.Reads reads) {
-        int gpus = Math.max(1, needs.gpus());
-        String pace =
+    private double addReads(Requirements.Reads reads) {
+        int gpus = Math.max(1, requirements.gpus());
+        String stepRate =
                 HumanFormat.count(reads.batch()) + " x " + HumanFormat.number(reads.stepsPerSecond()) + " steps/s";
         double sample = reads.sampleBytes() * reads.frames();
-        double each = sheet.add(
+        double each = report.add(
                 "read_bytes_per_second_per_gpu",
                 "Reads, one GPU",
                 sample * reads.batch() * reads.stepsPerSecond(),
                 size(reads.sampleBytes()) + (reads.frames() > 1 ? " x " + reads.frames() + " frames" : "") + " x "
-                        + pace);
-        double all = sheet.add(
+                        + stepRate);
+        double all = report.add(
                 "read_bytes_per_second",
                 "Reads",
                 each * gpus * READ_MARGIN,
                 size(each) + "/s x " + gpus(gpus) + " + 20 %");
-        double operations = sheet.add(
+        double operations = report.add(
                 "metadata_operations_per_second",
                 "Metadata operations/s",
-                OPERATIONS_A_FILE * reads.batch() * reads.stepsPerSecond() * gpus,
-                OPERATIONS_A_FILE + " a sample x " + pace + " x " + gpus(gpus));
+                OPERATIONS_PER_FILE * reads.batch() * reads.stepsPerSecond() * gpus,
+                OPERATIONS_PER_FILE + " a sample x " + stepRate + " x " + gpus(gpus));
         boolean packs = sample <= LARGEST_PACKED_BYTES;
-        sheet.add(
+        report.add(
                 "packed_metadata_operations_per_second",
                 "  when packed",
-                packs ? OPERATIONS_A_FILE * each * gpus / SHARD_BYTES : operations,
+                packs ? OPERATIONS_PER_FILE * each * gpus / SHARD_BYTES : operations,
                 packs
-                        ? OPERATIONS_A_FILE + " a shard x " + size(each * gpus) + "/s / 256 MiB"
+                        ? OPERATIONS_PER_FILE + " a shard x " + size(each * gpus) + "/s / 256 MiB"
                         : "the same, since files above 4 MiB are not packed");
-        sheet.assume(
+        report.assume(
                 "The batch is one GPU's, every sample comes from storage, and each is one file that takes a lookup, an open, a stat and a close.");
         if (packs) {
-            sheet.assume(
+            report.assume(
                     "Packed, each shard is opened once as it is read through. Freshness checks add --check-rate, 50 a second for a job.");
         }
         return all;
     }
 
-    private double checkpoints(Requirements.Checkpoints saves) {
-        if (saves.parameters() == 0 && saves.bytes() == 0) {
+    private double addCheckpoints(Requirements.Checkpoints checkpoints) {
+        if (checkpoints.parameters() == 0 && checkpoints.bytes() == 0) {
             return 0;
         }
-        double bytes = saves.bytes() > 0
-                ? sheet.add("checkpoint_bytes", "Checkpoint", saves.bytes(), "as given")
-                : sheet.add(
+        double bytes = checkpoints.bytes() > 0
+                ? report.add("checkpoint_bytes", "Checkpoint", checkpoints.bytes(), "as given")
+                : report.add(
                         "checkpoint_bytes",
                         "Checkpoint",
-                        saves.parameters() * saves.bytesPerParameter(),
-                        HumanFormat.number(saves.parameters() / 1e9) + " billion parameters x "
-                                + HumanFormat.number(saves.bytesPerParameter()) + " bytes");
-        if (needs.gpus() > 0) {
-            sheet.add(
+                        checkpoints.parameters() * checkpoints.bytesPerParameter(),
+                        HumanFormat.number(checkpoints.parameters() / 1e9) + " billion parameters x "
+                                + HumanFormat.number(checkpoints.bytesPerParameter()) + " bytes");
+        if (requirements.gpus() > 0) {
+            report.add(
                     "checkpoint_bytes_per_gpu",
                     "  for one GPU",
-                    bytes / needs.gpus(),
-                    size(bytes) + " / " + gpus(needs.gpus()));
+                    bytes / requirements.gpus(),
+                    size(bytes) + " / " + gpus(requirements.gpus()));
         }
-        String window = HumanFormat.seconds(saves.windowSeconds());
-        String interval = HumanFormat.seconds(saves.intervalSeconds());
-        sheet.add(
+        String window = HumanFormat.seconds(checkpoints.windowSeconds());
+        String interval = HumanFormat.seconds(checkpoints.intervalSeconds());
+        report.add(
                 "burst_write_bytes_per_second",
                 "Write burst",
-                bytes / saves.windowSeconds(),
+                bytes / checkpoints.windowSeconds(),
                 size(bytes) + " / " + window);
-        sheet.add(
+        report.add(
                 "gpu_time_lost_percent",
                 "GPU time lost",
-                100 * saves.windowSeconds() / saves.intervalSeconds(),
+                100 * checkpoints.windowSeconds() / checkpoints.intervalSeconds(),
                 window + " every " + interval);
-        sheet.add(
+        report.add(
                 "written_bytes_per_day",
                 "Written a day",
-                bytes * SECONDS_A_DAY / saves.intervalSeconds(),
+                bytes * SECONDS_PER_DAY / checkpoints.intervalSeconds(),
                 size(bytes) + " every " + interval);
-        sheet.assume(
+        report.assume(
                 "Training stops while a checkpoint is written, so storage is sized for the burst and not for the mean.");
-        if (saves.bytes() == 0) {
-            sheet.assume(
+        if (checkpoints.bytes() == 0) {
+            report.assume(
                     "14 bytes a parameter holds 16-bit weights and 32-bit optimizer state; 7.2 holds bf16 with two moments, plus 20 %.");
         }
         return bytes;
     }
 
-    private double loads(Requirements.Loads loads) {
-        sheet.assume("All replicas start at once, and each reads the whole model from shared storage.");
-        return sheet.add(
+    private double addModelLoads(Requirements.ModelLoads loads) {
+        report.assume("All replicas start at once, and each reads the whole model from shared storage.");
+        return report.add(
                 "load_bytes_per_second",
                 "Model loading",
                 loads.replicas() * loads.modelBytes() / loads.windowSeconds(),
@@ -127,9 +127,9 @@ final class BandwidthDemand {
                         + HumanFormat.seconds(loads.windowSeconds()));
     }
 
-    private double space(Requirements.Reads reads, double checkpoint) {
-        int kept = needs.checkpoints().kept();
-        double model = needs.loads().modelBytes();
+    private double addCapacity(Requirements.Reads reads, double checkpoint) {
+        int kept = requirements.checkpoints().kept();
+        double model = requirements.loads().modelBytes();
         List<String> terms = Stream.of(
                         reads.epochBytes() > 0 ? size(reads.epochBytes()) + " an epoch" : "",
                         checkpoint > 0 ? kept + " checkpoints x " + size(checkpoint) : "",
@@ -139,34 +139,34 @@ final class BandwidthDemand {
         if (terms.isEmpty()) {
             return 0;
         }
-        double hot = sheet.add(
+        double hot = report.add(
                 "hot_tier_bytes",
                 "Hot tier",
                 (reads.epochBytes() + kept * checkpoint + model) * SPACE_MARGIN,
                 "(" + String.join(" + ", terms) + ") + 25 %");
-        if (reads.epochBytes() == 0 && !needs.servingOnly()) {
-            sheet.assume("The hot tier leaves out the dataset; give --dataset-size.");
+        if (reads.epochBytes() == 0 && !requirements.servingOnly()) {
+            report.assume("The hot tier leaves out the dataset; give --dataset-size.");
         }
-        if (reads.allBytes() > 0) {
-            sheet.add(
+        if (reads.totalBytes() > 0) {
+            report.add(
                     "object_storage_bytes",
                     "Object storage",
-                    reads.allBytes() - reads.epochBytes(),
-                    size(reads.allBytes()) + " of data - " + size(reads.epochBytes()) + " that is hot");
+                    reads.totalBytes() - reads.epochBytes(),
+                    size(reads.totalBytes()) + " of data - " + size(reads.epochBytes()) + " that is hot");
         }
-        sheet.assume("Older checkpoints, and data that no epoch reads, go to object storage.");
-        nodeCache(reads, model);
+        report.assume("Older checkpoints, and data that no epoch reads, go to object storage.");
+        addNodeCache(reads, model);
         return hot;
     }
 
-    private void nodeCache(Requirements.Reads reads, double model) {
+    private void addNodeCache(Requirements.Reads reads, double model) {
         double sample = reads.sampleBytes() * reads.frames();
         double overhead =
-                sample > 0 && sample <= LARGEST_PACKED_BYTES ? reads.epochBytes() / sample * PACKING_BYTES_A_FILE : 0;
+                sample > 0 && sample <= LARGEST_PACKED_BYTES ? reads.epochBytes() / sample * PACKING_BYTES_PER_FILE : 0;
         if (reads.epochBytes() + model == 0) {
             return;
         }
-        double cache = sheet.add(
+        double cache = report.add(
                 "node_cache_bytes",
                 "balefs cache, each node",
                 reads.epochBytes() + overhead + model,
@@ -174,13 +174,13 @@ final class BandwidthDemand {
                         + (overhead > 0
                                 ? " + " + size(overhead) + " of tar headers and index"
                                 : " that each node reads"));
-        if (reads.epochBytes() > 0 && needs.servers() > 1) {
-            sheet.add(
+        if (reads.epochBytes() > 0 && requirements.servers() > 1) {
+            report.add(
                     "sharded_node_cache_bytes",
                     "  if nodes keep their shards",
-                    (cache - model) / needs.servers() + model,
-                    size(cache - model) + " / " + needs.servers() + " servers");
-            sheet.assume(
+                    (cache - model) / requirements.servers() + model,
+                    size(cache - model) + " / " + requirements.servers() + " servers");
+            report.assume(
                     "Under a global shuffle every node comes to read everything. A smaller cache keeps what fits, and saves that share of the reads.");
         }
     }

@@ -19,29 +19,29 @@ import java.util.function.Consumer;
  * @param seconds during which any of its runs was going
  * @param gpus 0 if none was seen
  */
-record Job(
+record JobResult(
         String workload,
         String arm,
         boolean raw,
         double seconds,
         boolean failed,
         int gpus,
-        Map<Metric, Double> figures) {
+        Map<Metric, Double> metrics) {
     /** A run without an end is taken to have been killed once it is this many times older than any took. */
     private static final int OVERDUE_FACTOR = 3;
 
     /** Leaves out, and says so, what cannot be an observation. */
-    static List<Job> of(List<RunRecord> outcomes, long nowMillis, Consumer<String> notes) {
+    static List<JobResult> of(List<RunRecord> records, long nowMillis, Consumer<String> notes) {
         Map<List<String>, List<RunRecord>> byJob = new LinkedHashMap<>();
         Map<String, Double> longest = new HashMap<>();
-        for (RunRecord run : outcomes) {
+        for (RunRecord run : records) {
             byJob.computeIfAbsent(List.of(run.workload(), run.job()), key -> new ArrayList<>())
                     .add(run);
             if (run.durationSeconds() != null) {
                 longest.merge(run.workload(), run.durationSeconds(), Math::max);
             }
         }
-        List<Job> jobs = new ArrayList<>();
+        List<JobResult> jobs = new ArrayList<>();
         Map<String, Integer> remarks = new TreeMap<>();
         for (List<RunRecord> runs : byJob.values()) {
             double limit = OVERDUE_FACTOR * longest.getOrDefault(runs.get(0).workload(), Double.POSITIVE_INFINITY) + 60;
@@ -68,15 +68,15 @@ record Job(
         return jobs;
     }
 
-    private static Job merge(List<RunRecord> runs) {
+    private static JobResult merge(List<RunRecord> runs) {
         RunRecord first = runs.get(0);
-        Map<Metric, Double> figures = new EnumMap<>(Metric.class);
+        Map<Metric, Double> metrics = new EnumMap<>(Metric.class);
         runs.stream()
                 .map(RunRecord::gpuUtilizationPercent)
                 .filter(Objects::nonNull)
                 .mapToDouble(Double::doubleValue)
                 .average()
-                .ifPresent(mean -> figures.put(Metric.UTILIZATION_PERCENT, mean));
+                .ifPresent(mean -> metrics.put(Metric.UTILIZATION_PERCENT, mean));
         // These counters are the node's, so the ranks on one node repeat them.
         Map<String, Double> requests = new HashMap<>();
         for (RunRecord run : runs) {
@@ -84,8 +84,8 @@ record Job(
                 requests.merge(run.host(), run.storage().metadataRequests(), Math::max);
             }
         }
-        requests.values().forEach(count -> figures.merge(Metric.SOURCE_METADATA_REQUESTS, count, Double::sum));
-        return new Job(
+        requests.values().forEach(count -> metrics.merge(Metric.SOURCE_METADATA_REQUESTS, count, Double::sum));
+        return new JobResult(
                 first.workload(),
                 first.arm(),
                 first.raw(),
@@ -95,7 +95,7 @@ record Job(
                         .flatMap(run -> run.gpus().stream())
                         .distinct()
                         .count(),
-                figures);
+                metrics);
     }
 
     private static double busySeconds(List<RunRecord> runs) {

@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  * @param unitSeconds 0 if the heading names no unit
  * @param timed whether the heading says that it is a time
  */
-record Column(String heading, Role role, @Nullable Phase phase, double unitSeconds, boolean timed) {
+record StepColumn(String heading, Role role, @Nullable Phase phase, double unitSeconds, boolean timed) {
     private static final Map<Pattern, Double> UNITS = Map.of(
             Pattern.compile("s|secs?|seconds?"), 1.0,
             Pattern.compile("ms|msecs?|millis|milliseconds?"), 1e-3,
@@ -37,7 +37,7 @@ record Column(String heading, Role role, @Nullable Phase phase, double unitSecon
                     Phase.COLLECTIVES,
             Pattern.compile("(save)?(checkpoint(ing)?|ckpt)(save|write)?|save"), Phase.CHECKPOINT);
 
-    private static final Set<String> FILLERS = Set.of(
+    private static final Set<String> TIMER_WORDS = Set.of(
             "time",
             "times",
             "duration",
@@ -54,17 +54,18 @@ record Column(String heading, Role role, @Nullable Phase phase, double unitSecon
     private static final Pattern RATE = Pattern.compile("(?i).*(/ ?|per.?)(s|secs?|second)\\W*");
     private static final Pattern CLOCK =
             Pattern.compile(".*(stamp|start|end|eta|remaining|cumul|date|clock|uptime|since|epoch).*");
-    private static final Pattern COUNTER = Pattern.compile("(global)?(step|iter|iteration|batch)(id|index|no|number)?");
+    private static final Pattern STEP_WORD =
+            Pattern.compile("(global)?(step|iter|iteration|batch)(id|index|no|number)?");
 
     enum Role {
         /** The whole step. */
-        TOTAL,
+        STEP_TOTAL,
         /** Just "total" or "time": the whole step unless another column is, and perhaps a clock that only rises. */
-        TIME,
+        TOTAL_OR_CLOCK,
         PHASE,
         /** A timer that is not known. */
-        EXTRA,
-        INDEX,
+        UNKNOWN_TIMER,
+        STEP_NUMBER,
         RANK,
         EPOCH,
         LABEL,
@@ -72,9 +73,9 @@ record Column(String heading, Role role, @Nullable Phase phase, double unitSecon
         OTHER
     }
 
-    static Column of(String heading) {
+    static StepColumn of(String heading) {
         if (RATE.matcher(heading).matches()) {
-            return new Column(heading, Role.OTHER, null, 0, false);
+            return new StepColumn(heading, Role.OTHER, null, 0, false);
         }
         List<String> words = new ArrayList<>(ByteStrings.split(
                 heading.replaceAll("(?<=\\p{Ll}{2})(?=\\p{Lu})", " ")
@@ -83,41 +84,41 @@ record Column(String heading, Role role, @Nullable Phase phase, double unitSecon
                 ' '));
         double unit = 0;
         if (words.size() > 1
-                && unit(words.get(0)) > 0
-                && COUNTER.matcher(words.get(words.size() - 1)).matches()) {
+                && secondsPerUnit(words.get(0)) > 0
+                && STEP_WORD.matcher(words.get(words.size() - 1)).matches()) {
             words.add(words.remove(0)); // as in ms/step
         }
-        while (words.size() > 1 && unit(words.get(words.size() - 1)) > 0) {
-            unit = unit(words.remove(words.size() - 1));
+        while (words.size() > 1 && secondsPerUnit(words.get(words.size() - 1)) > 0) {
+            unit = secondsPerUnit(words.remove(words.size() - 1));
         }
-        boolean timed = words.removeIf(FILLERS::contains) || unit > 0;
+        boolean timed = words.removeIf(TIMER_WORDS::contains) || unit > 0;
         String joined = String.join("", words);
         String key = joined.replaceFirst("(?<=.)time$", "");
         timed |= !key.equals(joined);
         for (Map.Entry<Pattern, Phase> phase : PHASES.entrySet()) {
             if (phase.getKey().matcher(key).matches() && (timed || !key.equals("gpu"))) {
-                return new Column(heading, Role.PHASE, phase.getValue(), unit, timed);
+                return new StepColumn(heading, Role.PHASE, phase.getValue(), unit, timed);
             }
         }
         Role role =
                 switch (key) {
-                    case "totalstep", "steptotal" -> Role.TOTAL;
-                    case "total" -> Role.TIME;
-                    case "", "wall", "elapsed" -> timed ? Role.TIME : Role.OTHER;
+                    case "totalstep", "steptotal" -> Role.STEP_TOTAL;
+                    case "total" -> Role.TOTAL_OR_CLOCK;
+                    case "", "wall", "elapsed" -> timed ? Role.TOTAL_OR_CLOCK : Role.OTHER;
                     case "rank", "globalrank" -> Role.RANK;
                     case "epoch" -> timed ? Role.OTHER : Role.EPOCH;
                     case "label", "run" -> Role.LABEL;
                     case "nodes", "numnodes", "nnodes", "nodecount" -> Role.NODES;
                     default ->
-                        COUNTER.matcher(key).matches()
-                                ? timed ? Role.TOTAL : Role.INDEX
-                                : timed && !CLOCK.matcher(key).matches() ? Role.EXTRA : Role.OTHER;
+                        STEP_WORD.matcher(key).matches()
+                                ? timed ? Role.STEP_TOTAL : Role.STEP_NUMBER
+                                : timed && !CLOCK.matcher(key).matches() ? Role.UNKNOWN_TIMER : Role.OTHER;
                 };
-        return new Column(heading, role, null, unit, timed);
+        return new StepColumn(heading, role, null, unit, timed);
     }
 
     /** The seconds that a unit stands for, or 0. */
-    static double unit(String word) {
+    static double secondsPerUnit(String word) {
         return UNITS.entrySet().stream()
                 .filter(unit -> unit.getKey().matcher(word).matches())
                 .mapToDouble(Map.Entry::getValue)
@@ -126,23 +127,25 @@ record Column(String heading, Role role, @Nullable Phase phase, double unitSecon
     }
 
     /** A whole header, with at most one column for the step. Only forward and backward may both stand for a phase. */
-    static List<Column> all(List<String> headings) throws UserError {
-        List<Column> columns = new ArrayList<>(headings.stream().map(Column::of).toList());
-        Column whole = columns.stream()
-                .filter(Column::isWhole)
-                .max(Comparator.comparing((Column column) -> column.role == Role.TOTAL)
+    static List<StepColumn> ofHeader(List<String> headings) throws UserError {
+        List<StepColumn> columns =
+                new ArrayList<>(headings.stream().map(StepColumn::of).toList());
+        StepColumn stepTime = columns.stream()
+                .filter(StepColumn::isStepTime)
+                .max(Comparator.comparing((StepColumn column) -> column.role == Role.STEP_TOTAL)
                         .thenComparing(column ->
                                 column.heading.toLowerCase(Locale.ROOT).contains("total")))
                 .orElse(null);
-        boolean hasCompute = columns.stream().anyMatch(column -> column.phase == Phase.COMPUTE && !column.isPass());
-        columns.replaceAll(
-                column -> (column.role == Role.TIME && !column.equals(whole)) || (hasCompute && column.isPass())
-                        ? new Column(column.heading, Role.OTHER, null, 0, false)
-                        : column);
-        List<Column> timers = columns.stream().filter(Column::isTimer).toList();
-        for (Column one : timers) {
-            for (Column other : timers.subList(timers.indexOf(one) + 1, timers.size())) {
-                if (one.role == other.role && one.phase == other.phase && !one.isPass()) {
+        boolean hasCompute =
+                columns.stream().anyMatch(column -> column.phase == Phase.COMPUTE && !column.isForwardOrBackward());
+        columns.replaceAll(column -> (column.role == Role.TOTAL_OR_CLOCK && !column.equals(stepTime))
+                        || (hasCompute && column.isForwardOrBackward())
+                ? new StepColumn(column.heading, Role.OTHER, null, 0, false)
+                : column);
+        List<StepColumn> timers = columns.stream().filter(StepColumn::isTimer).toList();
+        for (StepColumn one : timers) {
+            for (StepColumn other : timers.subList(timers.indexOf(one) + 1, timers.size())) {
+                if (one.role == other.role && one.phase == other.phase && !one.isForwardOrBackward()) {
                     throw new UserError("'" + one.heading + "' and '" + other.heading
                             + "' seem to be the same timer; rename or remove one");
                 }
@@ -152,21 +155,21 @@ record Column(String heading, Role role, @Nullable Phase phase, double unitSecon
     }
 
     /** Whether these columns are enough to give shares of a step. */
-    static boolean suffice(List<String> headings) {
-        return headings.stream().map(Column::of).filter(Column::isTimer).count() >= 2
+    static boolean haveEnoughTimers(List<String> headings) {
+        return headings.stream().map(StepColumn::of).filter(StepColumn::isTimer).count() >= 2
                 || (headings.size() > 1
-                        && headings.stream().map(Column::of).anyMatch(column -> column.role == Role.TOTAL));
+                        && headings.stream().map(StepColumn::of).anyMatch(column -> column.role == Role.STEP_TOTAL));
     }
 
     boolean isTimer() {
-        return isWhole() || role == Role.PHASE;
+        return isStepTime() || role == Role.PHASE;
     }
 
-    boolean isWhole() {
-        return role == Role.TOTAL || role == Role.TIME;
+    boolean isStepTime() {
+        return role == Role.STEP_TOTAL || role == Role.TOTAL_OR_CLOCK;
     }
 
-    private boolean isPass() {
+    private boolean isForwardOrBackward() {
         return phase == Phase.COMPUTE && heading.toLowerCase(Locale.ROOT).matches("(?s).*(ward|wd).*");
     }
 }

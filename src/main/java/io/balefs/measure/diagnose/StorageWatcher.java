@@ -29,10 +29,10 @@ import org.jspecify.annotations.Nullable;
  * one it has waited for longest, which can change. A remote one without counters is timed instead, by looking up a name
  * that no client can have cached.
  */
-final class StorageWatch implements Probe, AutoCloseable {
+final class StorageWatcher implements Probe, AutoCloseable {
     static final String SYSFS = "/sys";
 
-    private static final long TIMING_MILLIS = 500;
+    private static final long LOOKUP_INTERVAL_MILLIS = 500;
     private static final Set<String> WITHOUT_COUNTERS =
             Set.of("wekafs", "lustre", "gpfs", "beegfs", "ceph", "panfs", "cifs", "smb3", "9p", "virtiofs");
 
@@ -40,19 +40,19 @@ final class StorageWatch implements Probe, AutoCloseable {
     private final ThreadSampler.@Nullable Place given;
     private final ThreadSampler.@Nullable Place guessed;
     private final List<NetworkPort> givenPorts;
-    private final Thread timer;
+    private final Thread lookupThread;
 
     // The sampler's lock guards these. Totals go on across a change of filesystem.
     private final Map<Metric, Double> totals = new EnumMap<>(Metric.class);
-    private final Map<Metric, Double> last = new EnumMap<>(Metric.class);
+    private final Map<Metric, Double> lastCounters = new EnumMap<>(Metric.class);
     private final Set<String> missing = new LinkedHashSet<>();
     private volatile List<NetworkPort> ports = List.of();
     private volatile ThreadSampler.@Nullable Place place;
     private volatile boolean needsTiming;
-    private volatile double timedSeconds;
+    private volatile double lookupSeconds;
 
     /** {@code guessed} is used until the job is seen to wait somewhere. */
-    StorageWatch(
+    StorageWatcher(
             ThreadSampler threads,
             ThreadSampler.@Nullable Place given,
             ThreadSampler.@Nullable Place guessed,
@@ -61,7 +61,7 @@ final class StorageWatch implements Probe, AutoCloseable {
         this.given = given;
         this.guessed = guessed;
         this.givenPorts = ports;
-        timer = Threads.start("balefs-timed-probe", this::time);
+        lookupThread = Threads.start("balefs-timed-probe", this::timeLookups);
     }
 
     @Override
@@ -73,7 +73,7 @@ final class StorageWatch implements Probe, AutoCloseable {
                         .max(Comparator.comparingDouble(ThreadSampler.Place::seconds))
                         .orElse(guessed);
         if (now == null) {
-            return add(NetworkPort.probe(givenPorts, Metric.STORAGE_NETWORK_BYTES_PER_SECOND)
+            return accumulate(NetworkPort.probe(givenPorts, Metric.STORAGE_NETWORK_BYTES_PER_SECOND)
                     .read()
                     .totals());
         }
@@ -81,11 +81,11 @@ final class StorageWatch implements Probe, AutoCloseable {
         ThreadSampler.Place before = place;
         place = now;
         if (before == null || !before.mount().equals(mount)) {
-            last.clear();
+            lastCounters.clear();
             missing.clear();
             ports = mount.type().equals("wekafs")
                     ? List.of()
-                    : givenPorts.isEmpty() ? NetworkPort.serving(SYSFS, beneath(mount)) : givenPorts;
+                    : givenPorts.isEmpty() ? NetworkPort.serving(SYSFS, sourceMount(mount)) : givenPorts;
         }
         Map<Metric, Double> counters = new EnumMap<>(Metric.class);
         try {
@@ -103,33 +103,35 @@ final class StorageWatch implements Probe, AutoCloseable {
         } catch (UserError e) {
             missing.add(String.valueOf(e.getMessage()));
         }
-        return add(counters);
+        return accumulate(counters);
     }
 
     /** What a balefs mount reads from. */
-    static MountEntry beneath(MountEntry mount) throws IOException {
+    static MountEntry sourceMount(MountEntry mount) throws IOException {
         return mount.isBalefs() ? MountEntry.beneathBalefs(mount.source()).orElse(mount) : mount;
     }
 
-    private Reading add(Map<Metric, Double> counters) {
-        counters.forEach((figure, value) -> totals.merge(
-                figure, Math.max(0, value - Objects.requireNonNullElse(last.put(figure, value), value)), Double::sum));
+    private Reading accumulate(Map<Metric, Double> counters) {
+        counters.forEach((metric, value) -> totals.merge(
+                metric,
+                Math.max(0, value - Objects.requireNonNullElse(lastCounters.put(metric, value), value)),
+                Double::sum));
         Map<Metric, Double> known = new EnumMap<>(totals);
         known.keySet().retainAll(counters.keySet());
         return new Reading(
-                known, needsTiming && timedSeconds > 0 ? Map.of(Metric.LOOKUP_SECONDS, timedSeconds) : Map.of());
+                known, needsTiming && lookupSeconds > 0 ? Map.of(Metric.LOOKUP_SECONDS, lookupSeconds) : Map.of());
     }
 
     /** On a thread of its own, which a stalled server may keep. */
-    private void time() {
+    private void timeLookups() {
         while (!Thread.currentThread().isInterrupted()) {
             ThreadSampler.Place now = place;
             if (now != null && needsTiming) {
                 long start = System.nanoTime();
                 LocalPaths.exists(LocalPaths.join(now.directory(), ".balefs-probe-" + UUID.randomUUID()));
-                timedSeconds = (System.nanoTime() - start) / 1e9;
+                lookupSeconds = (System.nanoTime() - start) / 1e9;
             }
-            LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(TIMING_MILLIS));
+            LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(LOOKUP_INTERVAL_MILLIS));
         }
     }
 
@@ -148,6 +150,6 @@ final class StorageWatch implements Probe, AutoCloseable {
 
     @Override
     public void close() {
-        timer.interrupt();
+        lookupThread.interrupt();
     }
 }
