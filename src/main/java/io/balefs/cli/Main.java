@@ -5,23 +5,6 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.balefs.cli.common.Console;
 import io.balefs.cli.common.ExitStatus;
 import io.balefs.cli.common.OptionFile;
-import io.balefs.cli.measure.AbCommand;
-import io.balefs.cli.measure.BenchCommand;
-import io.balefs.cli.measure.DemoCommand;
-import io.balefs.cli.measure.DiagnoseCommand;
-import io.balefs.cli.measure.SizeCommand;
-import io.balefs.cli.mount.DoctorCommand;
-import io.balefs.cli.mount.MountCommand;
-import io.balefs.cli.mount.RefreshCommand;
-import io.balefs.cli.mount.RestartCommand;
-import io.balefs.cli.mount.ResumeCommand;
-import io.balefs.cli.mount.RunCommand;
-import io.balefs.cli.mount.StatusCommand;
-import io.balefs.cli.mount.UnmountCommand;
-import io.balefs.cli.mount.WarmCommand;
-import io.balefs.cli.pack.PackCommand;
-import io.balefs.cli.pack.UnpackCommand;
-import io.balefs.cli.pack.VerifyCommand;
 import io.balefs.mount.MountSpec;
 import io.balefs.mount.supervisor.Launcher;
 import io.balefs.mount.supervisor.NativeSupervisor;
@@ -32,6 +15,7 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.Signals;
 import io.balefs.util.Cleanup;
 import io.balefs.util.Installation;
+import io.balefs.util.Quantities;
 import io.balefs.util.Threads;
 import java.io.FileDescriptor;
 import java.io.FileInputStream;
@@ -49,7 +33,7 @@ import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.ScopeType;
 
-/** The {@code balefs} command. */
+/** The {@code balefs} command: it picks a {@link Subcommand}, runs it, and turns its failure into a message and a status. */
 @Command(
         name = "balefs",
         description = "Serves a dataset on shared storage from a node-local cache and packed shards.",
@@ -57,25 +41,6 @@ import picocli.CommandLine.ScopeType;
         versionProvider = Main.Version.class)
 public final class Main {
     private static final int LAST_IN_HELP = 10_000;
-
-    public static final List<String> COMMANDS = List.of(
-            "mount",
-            "unmount",
-            "restart",
-            "run",
-            "status",
-            "refresh",
-            "warm",
-            "doctor",
-            "pack",
-            "verify",
-            "unpack",
-            "bench",
-            "diagnose",
-            "ab",
-            "size",
-            "demo",
-            "completion");
 
     @Option(
             names = {"-h", "--help"},
@@ -140,16 +105,21 @@ public final class Main {
         }
     }
 
-    public static CommandLine commandLine(Main main, List<String> commands) {
+    /** The command line with the named commands, or with every offered command if none of the names is known. */
+    public static CommandLine commandLine(Main main, List<String> names) {
+        List<Subcommand> named = Arrays.stream(Subcommand.values())
+                .filter(command -> names.contains(Quantities.nameOf(command)))
+                .toList();
         CommandLine line = new CommandLine(main);
-        commands.forEach(name -> line.addSubcommand(name, command(name)));
+        for (Subcommand command : named.isEmpty() ? Subcommand.offered() : named) {
+            line.addSubcommand(Quantities.nameOf(command), command.create(() -> commandLine(new Main(), List.of())));
+        }
         return line;
     }
 
     private int run(String[] arguments) {
         // Examining a command's options takes time, so only the one that is named is added.
-        boolean named = arguments.length > 0 && (COMMANDS.contains(arguments[0]) || arguments[0].equals("resume"));
-        CommandLine line = commandLine(this, named ? List.of(arguments[0]) : COMMANDS);
+        CommandLine line = commandLine(this, Arrays.stream(arguments).limit(1).toList());
         return line.setExpandAtFiles(false)
                 .setOverwrittenOptionsAllowed(true)
                 .setOut(new PrintWriter(System.out, true, UTF_8))
@@ -160,29 +130,6 @@ public final class Main {
                                 ? wrongUsage(new ParameterException(command, error.getMessage()))
                                 : failed(error))
                 .execute(arguments);
-    }
-
-    private static Object command(String name) {
-        return switch (name) {
-            case "mount" -> new MountCommand();
-            case "unmount" -> new UnmountCommand();
-            case "status" -> new StatusCommand();
-            case "refresh" -> new RefreshCommand();
-            case "warm" -> new WarmCommand();
-            case "pack" -> new PackCommand();
-            case "restart" -> new RestartCommand();
-            case "run" -> new RunCommand();
-            case "resume" -> new ResumeCommand();
-            case "doctor" -> new DoctorCommand();
-            case "completion" -> new CompletionCommand();
-            case "verify" -> new VerifyCommand();
-            case "unpack" -> new UnpackCommand();
-            case "bench" -> new BenchCommand();
-            case "diagnose" -> new DiagnoseCommand();
-            case "ab" -> new AbCommand();
-            case "size" -> new SizeCommand();
-            default -> new DemoCommand();
-        };
     }
 
     /** The JVM decodes arguments by the locale, and loses bytes that do not fit it. */

@@ -20,7 +20,7 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
-/** Talks to the daemon of a mount. */
+/** Sends requests to the daemon of a mount, each over a new connection to the socket that {@link ControlServer} describes. */
 public final class ControlClient {
     private static final int ATTEMPTS = 100;
     private static final long RETRY_MILLIS = 30;
@@ -40,6 +40,15 @@ public final class ControlClient {
         }
     }
 
+    /** Whether this process answers for the mount now. Unlike {@link #pid}, this never waits for a daemon to come back. */
+    public boolean isServedBy(int pid) {
+        try (UnixSocket socket = find()) {
+            return socket != null && socket.peer().pid() == pid;
+        } catch (IOException e) {
+            return false;
+        }
+    }
+
     public Status status() throws IOException {
         return ask(ControlRequest.of(ControlRequest.STATUS), Status.class);
     }
@@ -48,7 +57,7 @@ public final class ControlClient {
         return ask(request, type, progress -> {});
     }
 
-    /** Progress has the same type as the result. */
+    /** Reports of progress have the same type as the result. */
     public <T> T ask(ControlRequest request, Class<T> type, Consumer<T> progress) throws IOException {
         try (UnixSocket socket = connect()) {
             ControlServer.writeLine(socket, request);
@@ -86,6 +95,7 @@ public final class ControlClient {
         return socket;
     }
 
+    /** Connects to the mount's socket; null if there is none. A socket that another user made is passed over. */
     private @Nullable UnixSocket find() throws IOException {
         Matcher names = Pattern.compile(
                         " @(" + ControlServer.namePrefix(mount.device()) + "[0-9a-f]{1,16})$", Pattern.MULTILINE)
@@ -98,7 +108,7 @@ public final class ControlClient {
                 }
                 socket.close();
             } catch (ErrnoException e) {
-                // It has just gone; another name may still be the daemon's.
+                // That socket has just closed. Another name may still be the daemon's.
             }
         }
         return null;

@@ -9,6 +9,7 @@ import io.balefs.sys.Host;
 import io.balefs.sys.UnixSocket;
 import io.balefs.util.Json;
 import io.balefs.util.Threads;
+import io.balefs.util.Tuning;
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
@@ -28,21 +29,20 @@ import java.util.concurrent.locks.LockSupport;
  * first. Clients find it in /proc/net/unix by the mount's device number.
  */
 public final class ControlServer implements AutoCloseable {
-    private static final int THREADS = 16;
-
-    /** One long {@code warm} must not hold up {@code status}, however few threads the system allows. */
-    private static final int ESSENTIAL_THREADS = 2;
-
     private final UnixSocket listener;
     private final Handler handler;
-    private final ThreadPoolExecutor threads = Threads.pool("balefs-control", ESSENTIAL_THREADS, THREADS, 256);
+    private final ThreadPoolExecutor threads = Threads.pool(
+            "balefs-control",
+            Tuning.CURRENT.essentialControlThreads(),
+            Tuning.CURRENT.controlThreads(),
+            Tuning.CURRENT.controlBacklog());
 
     /** Answers requests. Results and progress are records. */
     public interface Handler {
         Object handle(ControlRequest request, Progress progress) throws IOException;
     }
 
-    /** Throws once the client has gone. */
+    /** Sends the client a report of progress. Throws once the client has gone. */
     public interface Progress {
         void report(Object progress) throws IOException;
     }
@@ -60,10 +60,11 @@ public final class ControlServer implements AutoCloseable {
         return server;
     }
 
-    /** Stops taking connections. An exiting JVM would wait 0.3 s for the thread that is in {@code accept}. */
+    /** Stops taking connections, and interrupts the requests under way. An exiting JVM would wait 0.3 s for the thread that is in {@code accept}. */
     @Override
     public void close() throws IOException {
         listener.shutdown();
+        threads.shutdownNow();
     }
 
     static String namePrefix(String device) {
@@ -92,7 +93,7 @@ public final class ControlServer implements AutoCloseable {
                 return;
             }
         } catch (ErrnoException | RejectedExecutionException e) {
-            // Turned away like anyone else who cannot be served.
+            // The client is turned away, like one that has no right to ask.
         }
         client.close();
     }

@@ -82,6 +82,7 @@ public final class SharedResources implements AutoCloseable {
     @Override
     public void close() {
         prefetchScheduler.close();
+        chunkBuffers.close();
         blockCache.close();
     }
 }

@@ -5,8 +5,8 @@ import io.balefs.cli.common.ExitStatus;
 import io.balefs.control.ControlClient;
 import io.balefs.control.Status;
 import io.balefs.mount.PathArguments;
+import io.balefs.mount.client.RunningMounts;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Host;
 import io.balefs.sys.MountEntry;
 import io.balefs.util.HumanFormat;
 import io.balefs.util.Json;
@@ -14,10 +14,8 @@ import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Locale;
-import java.util.Set;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
@@ -61,20 +59,18 @@ public final class StatusCommand implements Callable<Integer> {
             return 0;
         }
         List<Status> all = new ArrayList<>();
-        Set<String> seen = new HashSet<>();
+        List<MountEntry> mounts = RunningMounts.controllable();
         int exit = 0;
-        for (MountEntry mount : MountEntry.all()) {
-            if (mount.isBalefs() && (Host.uid() == 0 || mount.owner() == Host.uid()) && seen.add(mount.device())) {
-                try {
-                    all.add(new ControlClient(mount).status());
-                } catch (UserError e) {
-                    Console.error(String.valueOf(e.getMessage()));
-                    exit = ExitStatus.FAILED;
-                }
+        for (MountEntry mount : mounts) {
+            try {
+                all.add(new ControlClient(mount).status());
+            } catch (UserError e) {
+                Console.error(String.valueOf(e.getMessage()));
+                exit = ExitStatus.FAILED;
             }
         }
         print(new AllMounts(Json.SCHEMA, all), all);
-        if (seen.isEmpty() && !json) {
+        if (mounts.isEmpty() && !json) {
             Console.result("No balefs mounts.");
         }
         return exit;

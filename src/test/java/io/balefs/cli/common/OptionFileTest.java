@@ -72,7 +72,7 @@ class OptionFileTest {
     @ParameterizedTest
     @MethodSource("unusableNumbers")
     void everyNumericFlagIsNamedWhenItsValueIsUnusable(String number) {
-        withSubcommands(Main.commandLine(new Main(), Main.COMMANDS))
+        withSubcommands(Main.commandLine(new Main(), List.of()))
                 .forEach(command -> assertThat(numericOptions(command))
                         .allSatisfy(option -> assertThatThrownBy(
                                         () -> command.parseArgs(option.longestName() + "=" + number))

@@ -1,0 +1,4 @@
+/**
+ * The checks of {@code balefs doctor}.
+ */
+package io.balefs.doctor;

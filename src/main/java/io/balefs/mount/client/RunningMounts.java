@@ -1,0 +1,104 @@
+package io.balefs.mount.client;
+
+import io.balefs.control.ControlClient;
+import io.balefs.control.ControlRequest;
+import io.balefs.control.Status;
+import io.balefs.fuse.Mounter;
+import io.balefs.mount.PathArguments;
+import io.balefs.sys.Host;
+import io.balefs.sys.MountEntry;
+import io.balefs.util.Installation;
+import io.balefs.util.Threads;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Objects;
+import java.util.OptionalInt;
+import java.util.Set;
+import java.util.concurrent.TimeUnit;
+
+/** Finds, restarts and unmounts the mounts that other processes are serving. */
+public final class RunningMounts {
+    private static final long EXIT_TIMEOUT_NANOS = TimeUnit.SECONDS.toNanos(10);
+    private static final long RESTART_TIMEOUT_NANOS = TimeUnit.MINUTES.toNanos(3);
+
+    private RunningMounts() {}
+
+    /** The balefs mounts that this user may control. A mount that is bound to several places is listed once. */
+    public static List<MountEntry> controllable() throws IOException {
+        Set<String> devices = new HashSet<>();
+        List<MountEntry> mounts = new ArrayList<>();
+        for (MountEntry mount : MountEntry.all()) {
+            if (mount.isBalefs() && (Host.uid() == 0 || mount.owner() == Host.uid()) && devices.add(mount.device())) {
+                mounts.add(mount);
+            }
+        }
+        return mounts;
+    }
+
+    /** Has a mount's daemon replaced by one of this installation, and returns the status that the new daemon gives. */
+    public static Status restart(String mountPoint) throws IOException {
+        ControlClient daemon = new ControlClient(PathArguments.mountAt(mountPoint));
+        Status before = daemon.status();
+        daemon.ask(ControlRequest.of(ControlRequest.RESTART, Installation.launcher()), Boolean.class);
+        long deadline = System.nanoTime() + RESTART_TIMEOUT_NANOS;
+        while (daemon.pid().orElse(0) == before.pid() && System.nanoTime() - deadline < 0) {
+            Threads.sleep(20);
+        }
+        // If the new daemon failed, the supervisor has gone back to the old one, which counts as a second restart.
+        Status after = daemon.status();
+        if (after.restarts() != before.restarts() + 1) {
+            throw new UserError("this balefs did not start as the daemon; " + after.version() + " is serving. See "
+                    + Objects.requireNonNullElse(after.logFile(), "its log") + ".");
+        }
+        return after;
+    }
+
+    /**
+     * Unmounts, and waits for the daemon to save its cache and end.
+     *
+     * @param lazy whether to detach a mount that is in use, and not to wait
+     */
+    public static void unmount(String mountPoint, boolean lazy) throws IOException {
+        MountEntry mount = PathArguments.mountAt(mountPoint);
+        OptionalInt pid = new ControlClient(mount).pid();
+        List<Long> processes = pid.isPresent() && !servesAnotherMount(pid.getAsInt(), mount)
+                ? withSupervisor(pid.getAsInt())
+                : List.of();
+        try {
+            Mounter.unmount(mount.mountPoint(), lazy);
+        } catch (UserError e) {
+            // Without root the error is fusermount3's text, which is all that tells a busy mount from other failures.
+            if (!String.valueOf(e.getMessage()).contains("busy")) {
+                throw e;
+            }
+            if (pid.isPresent()) {
+                throw new UserError(
+                        mountPoint + " is busy. Stop what uses it (fuser -vm shows that), or unmount with --lazy.");
+            }
+            Mounter.unmount(mount.mountPoint(), true); // the daemon is dead, so the mount's users have nothing to lose
+        }
+        long deadline = System.nanoTime() + EXIT_TIMEOUT_NANOS;
+        while (!lazy && processes.stream().anyMatch(Host::isRunning) && System.nanoTime() - deadline < 0) {
+            Threads.sleep(5);
+        }
+    }
+
+    /** A daemon with another mount does not end. No mount is touched to find out, since one could be hanging. */
+    private static boolean servesAnotherMount(int pid, MountEntry mount) throws IOException {
+        return controllable().stream()
+                .anyMatch(other -> !other.device().equals(mount.device()) && new ControlClient(other).isServedBy(pid));
+    }
+
+    /** The ids of a daemon and its supervisor. The supervisor holds the cache's slot until it has ended too. */
+    private static List<Long> withSupervisor(long daemonPid) {
+        List<Long> processes = new ArrayList<>(List.of(daemonPid));
+        ProcessHandle.of(daemonPid)
+                .flatMap(ProcessHandle::parent)
+                .filter(parent -> parent.info().command().orElse("").contains("balefs-supervisor"))
+                .ifPresent(parent -> processes.add(parent.pid()));
+        return processes;
+    }
+}
