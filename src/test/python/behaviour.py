@@ -18,7 +18,7 @@ ODD_NAMES = [b"caf\xe9", "café".encode(), "cafe\u0301".encode(), "猫🐈".enco
              b"back\\slash", b"\xff\xfe\x80", b"...", b".hidden", b"x" * 255, b"*", b"%s%n", b"\xed\xa0\x80"]
 DEEP = b"/".join([b"d" * 200] * 15)
 MANY = 3000
-STAMP_NS = 1_234_567_890_123_456_789
+TIMESTAMP_NS = 1_234_567_890_123_456_789
 
 
 def write(path, data):
@@ -33,11 +33,11 @@ def read(path):
 
 def make(root):
     os.chdir(root)
-    chance = random.Random(1)
+    rng = random.Random(1)
     for directory in (b"sizes", b"names", b"links", b"special", b"many", b"empty", b"names/dir\xff", DEEP):
         os.makedirs(directory)
     for size in SIZES:
-        write(f"sizes/{size}", chance.randbytes(size))
+        write(f"sizes/{size}", rng.randbytes(size))
     for name in ODD_NAMES:
         write(b"names/" + name, name)
     write(b"names/dir\xff/inside", b"inside")
@@ -58,9 +58,9 @@ def make(root):
         os.mknod("special/device", stat.S_IFCHR | 0o644, os.makedev(259, 300_000))
     write("script", b"#!/bin/sh\necho ran\n")
     os.chmod("script", 0o755)
-    os.utime("script", ns=(STAMP_NS, STAMP_NS))
+    os.utime("script", ns=(TIMESTAMP_NS, TIMESTAMP_NS))
     write("old", b"from before 1970")
-    os.utime("old", ns=(-STAMP_NS, -STAMP_NS))
+    os.utime("old", ns=(-TIMESTAMP_NS, -TIMESTAMP_NS))
 
 
 def describe(root):
@@ -114,16 +114,16 @@ class Behaviour(unittest.TestCase):
         self.assertEqual(describe(b"."), describe(self.source))
 
     def test_times_keep_their_nanoseconds(self):
-        self.assertEqual(os.stat("script").st_mtime_ns, STAMP_NS)
-        self.assertEqual(os.stat("old").st_mtime_ns, -STAMP_NS)
+        self.assertEqual(os.stat("script").st_mtime_ns, TIMESTAMP_NS)
+        self.assertEqual(os.stat("old").st_mtime_ns, -TIMESTAMP_NS)
 
     def test_any_range_reads_the_same(self):
-        chance = random.Random(2)
+        rng = random.Random(2)
         for size in SIZES:
             expected = self.original(f"sizes/{size}")
             with open(f"sizes/{size}", "rb") as file:
                 for _ in range(20):
-                    start, length = chance.randrange(size + 10), chance.randrange(300_000)
+                    start, length = rng.randrange(size + 10), rng.randrange(300_000)
                     self.assertTrue(os.pread(file.fileno(), length, start) == expected[start:start + length], size)
                 self.assertTrue(file.read() == expected, size)
 

@@ -62,14 +62,14 @@ class File:
 
 
 def main(seed, steps, plain, view, source):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     files = File(plain), File(view)
     operations = [File.read, File.read, File.write, File.write, File.append, File.truncate, File.allocate, File.punch,
                   File.read_mapped, File.write_mapped, File.reopen]
     for step in range(int(steps)):
-        operation = chance.choice(operations)
-        offset = chance.randrange(chance.choice((20_000, MOST_BYTES))) & chance.choice((-1, -4096))
-        data = chance.randbytes(1 + chance.randrange(chance.choice((100, 10_000, 10_000, 1_500_000))))
+        operation = rng.choice(operations)
+        offset = rng.randrange(rng.choice((20_000, MOST_BYTES))) & rng.choice((-1, -4096))
+        data = rng.randbytes(1 + rng.randrange(rng.choice((100, 10_000, 10_000, 1_500_000))))
         expected, got = ((operation(file, offset, data), file.size()) for file in files)
         if got != expected or (step % 20 == 0 and read(source) != read(plain)):
             sys.exit(f"step {step}: {operation.__name__} of {len(data)} bytes at {offset} went wrong")

@@ -1,7 +1,7 @@
 """Fills a mount's queues with reads of a stalled source, and checks that cached files can still be read.
 
-`make DIRECTORY` writes the files. `check SOURCE VIEW PANEL` reads them through VIEW, and stalls the simulated
-filesystem through its PANEL. A check that fails ends with an exception, or never ends.
+`make DIRECTORY` writes the files. `check SOURCE VIEW SIMFS_STATE` reads them through VIEW, and stalls the simulated
+filesystem through its state file. A check that fails ends with an exception, or never ends.
 """
 
 import mmap
@@ -28,8 +28,8 @@ def make(root):
         write(f"{root}/{name}", os.urandom(20000))
 
 
-def set_fault(panel, number):
-    with open(panel, "r+b", 0) as file:
+def set_fault(simfs_state, number):
+    with open(simfs_state, "r+b", 0) as file:
         os.pwrite(file.fileno(), struct.pack("qq", number, 0), FAULT_OFFSET)
 
 
@@ -42,14 +42,14 @@ def read_open_file(number, fd):
         return os.pread(copy.fileno(), 30000, 0)
 
 
-def check(source, view, panel):
+def check(source, view, simfs_state):
     read(f"{view}/cached")
     files = [os.open(f"{view}/{name}", os.O_RDONLY) for name in ["cached", "large", *range(READERS)]]
     for fd in files:
         os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
         os.fstat(fd)
     with ThreadPoolExecutor(READERS) as pool:
-        set_fault(panel, STALL)
+        set_fault(simfs_state, STALL)
         try:
             for page in range(PREFETCHED_PAGES):
                 os.posix_fadvise(files[1], page * mmap.PAGESIZE, 1, os.POSIX_FADV_WILLNEED)
@@ -58,7 +58,7 @@ def check(source, view, panel):
             assert read(f"{view}/cached") == read(f"{source}/cached")
             assert not any(reader.done() for reader in readers)
         finally:
-            set_fault(panel, 0)
+            set_fault(simfs_state, 0)
     for number, reader in enumerate(readers):
         assert reader.result() == read(f"{source}/{number}"), number
     assert os.pread(files[1], 10, 5000 * mmap.PAGESIZE) == bytes(10)

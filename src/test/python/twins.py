@@ -1,7 +1,7 @@
 """Random changes, made through mounts and to a plain twin of their source. Results and trees must agree.
 
-`make SOURCE TWIN` builds both trees. `run SEED STEPS SOURCE TWIN FIRST SECOND [PANEL]` changes data/ through the first
-mount and shared/ through both. With the simulated filesystem's PANEL, some of the source's requests fail.
+`make SOURCE TWIN` builds both trees. `run SEED STEPS SOURCE TWIN FIRST SECOND [SIMFS_STATE]` changes data/ through the
+first mount and shared/ through both. Given the state file of the simulated filesystem, it makes some requests fail.
 """
 
 import errno
@@ -41,19 +41,19 @@ def attempt(operation, root):
 
 
 class Run:
-    def __init__(self, seed, source, twin, mounts, panel):
-        self.chance = random.Random(seed)
-        self.source, self.twin, self.mounts, self.panel = source, twin, mounts, panel
+    def __init__(self, seed, source, twin, mounts, simfs_state):
+        self.rng = random.Random(seed)
+        self.source, self.twin, self.mounts, self.simfs_state = source, twin, mounts, simfs_state
         self.open_files = {}
         self.faults = 0
 
     def path(self, area):
-        return "/".join([area] + self.chance.choices(NAMES, k=self.chance.choice((1, 1, 2, 2, 3))))
+        return "/".join([area] + self.rng.choices(NAMES, k=self.rng.choice((1, 1, 2, 2, 3))))
 
     def operation(self, area):
         path, other = self.path(area), self.path(area)
-        data, offset = self.chance.randbytes(self.chance.randrange(9000)), self.chance.randrange(9000)
-        mode = self.chance.choice((0o700, 0o755, 0o777))
+        data, offset = self.rng.randbytes(self.rng.randrange(9000)), self.rng.randrange(9000)
+        mode = self.rng.choice((0o700, 0o755, 0o777))
 
         def write_with(flags):
             def operation(root):
@@ -79,10 +79,10 @@ class Run:
             "look": lambda root: describe(f"{root}/{path}"),
         }
         # The simulated filesystem has no hard links, and keeps open files under hidden names.
-        if not self.panel:
+        if not self.simfs_state:
             choices["link"] = lambda root: os.link(f"{root}/{path}", f"{root}/{other}", follow_symlinks=False)
             choices["hold"] = lambda root: self.hold(area, root, path)
-        name = self.chance.choice(sorted(choices))
+        name = self.rng.choice(sorted(choices))
         return f"{name} {path} {other}", choices[name]
 
     def hold(self, area, root, path):
@@ -95,17 +95,17 @@ class Run:
                 return hash(before.read()), os.fstat(before.fileno()).st_nlink
 
     def inject(self, number):
-        with open(self.panel, "r+b", 0) as panel:
-            os.pwrite(panel.fileno(), struct.pack("qq", number, 1), FAULT_OFFSET)
+        with open(self.simfs_state, "r+b", 0) as state:
+            os.pwrite(state.fileno(), struct.pack("qq", number, 1), FAULT_OFFSET)
 
     def step(self, number):
-        area = self.chance.choice(("data", "shared"))
+        area = self.rng.choice(("data", "shared"))
         mounts = self.mounts if area == "shared" else self.mounts[:1]
         label, operation = self.operation(area)
-        fault = self.chance.choice((errno.ENOSPC, errno.EDQUOT)) if self.panel and number % 5 == 0 else 0
+        fault = self.rng.choice((errno.ENOSPC, errno.EDQUOT)) if self.simfs_state and number % 5 == 0 else 0
         if fault:
             self.inject(fault)
-        got = attempt(operation, self.chance.choice(mounts))
+        got = attempt(operation, self.rng.choice(mounts))
         if fault:
             self.inject(0)
         if fault and got == errno.errorcode[fault]:
@@ -124,8 +124,8 @@ class Run:
                     sys.exit(f"after step {number}, {label}, {root} has\n{got}\ninstead of\n{expected}")
 
 
-def main(seed, steps, source, twin, first, second, panel=None):
-    run = Run(seed, source, twin, [first, second], panel)
+def main(seed, steps, source, twin, first, second, simfs_state=None):
+    run = Run(seed, source, twin, [first, second], simfs_state)
     describe(f"{first}/data")
     for mount in run.mounts:
         os.utime(f"{mount}/shared")

@@ -20,7 +20,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from behaviour import ODD_NAMES, STAMP_NS, read, write
+from behaviour import ODD_NAMES, TIMESTAMP_NS, read, write
 
 OLD = b"old bytes " * 1000
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -241,8 +241,8 @@ class Writes(unittest.TestCase):
         self.assertEqual([stat.S_IMODE(os.stat(name).st_mode) for name in ("directory", "file")], [0o750, 0o640])
         os.symlink("old", "symlink")
         for name in ("linked", "sub", "symlink"):
-            os.utime(name, ns=(1, STAMP_NS), follow_symlinks=False)
-            self.assertEqual(os.lstat(name).st_mtime_ns, STAMP_NS)
+            os.utime(name, ns=(1, TIMESTAMP_NS), follow_symlinks=False)
+            self.assertEqual(os.lstat(name).st_mtime_ns, TIMESTAMP_NS)
             if os.getuid() == 0:
                 os.lchown(name, 1234, -1)
         os.chmod("linked", 0o1604)

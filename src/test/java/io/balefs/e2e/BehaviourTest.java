@@ -10,7 +10,10 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Runs src/test/python/behaviour.py on a plain directory, which validates the suite, and on every kind of mount. */
+/**
+ * Runs src/test/python/behaviour.py on every kind of mount, and on a plain directory to show that the suite itself is
+ * right.
+ */
 final class BehaviourTest {
     private static final String SUITE = "python3 -B $PROJECT/src/test/python/behaviour.py ";
 
@@ -19,8 +22,7 @@ final class BehaviourTest {
 
     @BeforeEach
     void makeTree() throws IOException {
-        rig.ok(SUITE + "make src");
-        rig.settle();
+        rig.buildOnce("src", () -> rig.ok(SUITE + "make src"));
     }
 
     @Test
@@ -32,20 +34,20 @@ final class BehaviourTest {
     @CsvSource({"kernel, false", "kernel, true", "jnr-fuse, false", "jnr-fuse, true"})
     void aMountPassesColdAndFromItsCache(String transport, boolean packed) throws IOException {
         if (packed) {
-            rig.ok("balefs pack src --shard-size 1M");
+            rig.ok("balefs-in-process pack src --shard-size 1M");
         }
         for (int mount = 0; mount < 2; mount++) {
             rig.ok("balefs mount src mnt --transport " + transport);
             rig.ok(SUITE + "check src mnt");
             assertThat(rig.sh("touch mnt/new").err()).contains("Read-only file system");
             assertThat(rig.warnings()).isEmpty();
-            rig.ok("balefs unmount mnt");
+            rig.ok("balefs-in-process unmount mnt");
         }
     }
 
     @Test
     void aMountPassesOnAnOldKernel() throws IOException {
-        rig.ok("balefs pack src; " + OldKernel.IMITATE + "balefs mount src mnt");
+        rig.ok("balefs-in-process pack src; " + OldKernel.IMITATE + "balefs mount src mnt");
         rig.ok(SUITE + "check src mnt");
         assertThat(rig.figure("/kernel_requests/opendir"))
                 .as("only a kernel without FUSE_NO_OPENDIR_SUPPORT goes on opening directories")
@@ -64,7 +66,7 @@ final class BehaviourTest {
                 "--writable"
             })
     void noOptionChangesWhatIsSeen(String options) throws IOException {
-        rig.ok("balefs pack src && balefs mount src mnt " + options);
+        rig.ok("balefs-in-process pack src && balefs mount src mnt " + options);
         rig.ok(SUITE + "check src mnt");
     }
 }

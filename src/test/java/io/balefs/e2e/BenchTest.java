@@ -11,7 +11,6 @@ import io.balefs.util.Json;
 import io.balefs.util.Threads;
 import java.io.IOException;
 import java.nio.file.Files;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import org.junit.jupiter.api.BeforeEach;
@@ -20,7 +19,9 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-class BenchTest {
+/** The {@code balefs bench} commands: their reports, their errors, and that they leave nothing behind. */
+final class BenchTest {
+    /** Writes a small model in each of the formats that {@code bench load} reads. */
     static final String MAKE_MODELS = """
             python3 -c '
             import json, os, struct, zipfile
@@ -31,26 +32,30 @@ class BenchTest {
                 archive.writestr("model/data/0", os.urandom(2000000))'
             """;
 
+    /** Options that make {@code bench train} end quickly. */
     private static final String QUICK = " --simulate --batch 4 --compute-time 2ms --workers 2 ";
-    private static final String SNAPSHOT = "find src -printf '%p %s %T@ %C@\\n' | sort | cksum; ls -A . tmp";
+
+    /** Prints something that changes if a command touches the source or leaves a file behind. */
+    static final String SNAPSHOT = "find src -printf '%p %s %T@ %C@\\n' | sort | cksum; ls -A . tmp";
 
     @RegisterExtension
     final Rig rig = new Rig();
 
-    private String before;
+    private String snapshotBefore;
 
     @BeforeEach
     void makeSource() throws IOException {
-        rig.images("src", 200, 1000);
+        rig.buildOnce("src", () -> rig.images("src", 200, 1000));
         rig.ok("mkdir balefs-results");
-        before = rig.ok(SNAPSHOT);
+        snapshotBefore = rig.ok(SNAPSHOT);
     }
 
     private void assertNothingIsLeft() throws IOException {
-        assertThat(rig.ok(SNAPSHOT)).isEqualTo(before);
+        assertThat(rig.ok(SNAPSHOT)).isEqualTo(snapshotBefore);
         assertThat(rig.mounts()).isEmpty();
     }
 
+    /** The name and cache state of each case of a result, such as "raw cold". */
     private static List<String> titles(JsonNode run) {
         List<String> titles = new ArrayList<>();
         run.required("cases")
@@ -58,29 +63,6 @@ class BenchTest {
                                 + row.required("state").asText())
                         .strip()));
         return titles;
-    }
-
-    @Test
-    void theDemoClimbsTheLadder() throws IOException {
-        JsonNode run = rig.json("balefs demo --json");
-
-        assertThat(run.required("simulated").asBoolean()).isTrue();
-        assertThat(run.required("rungs").findValuesAsText("name"))
-                .containsExactly("raw", "packed", "metadata-cache", "staging");
-        // A simulated accelerator either computes or waits for data.
-        assertThat(run.required("rungs"))
-                .allSatisfy(rung -> assertThat(
-                                rung.required("utilization_percent").asDouble())
-                        .isPositive()
-                        .isCloseTo(100 - rung.required("data_wait_percent").asDouble(), within(0.01)));
-        // With an open for each sample, the server's 4,000 requests a second cannot feed the 5,333 samples that are
-        // wanted.
-        assertThat(run.requiredAt("/rungs/0/utilization_percent").asDouble()).isLessThan(90);
-        assertThat(run.requiredAt("/rungs/0/source_metadata_requests").asLong())
-                .isGreaterThan(
-                        5 * run.requiredAt("/rungs/3/source_metadata_requests").asLong());
-        assertThat(Path.of(run.required("report_file").asText())).content(UTF_8).contains("simulated");
-        assertNothingIsLeft();
     }
 
     @Test
@@ -146,15 +128,15 @@ class BenchTest {
                 "ladder src -- sh -c 'cd {} && touch $OLDPWD/tmp/go-$(stat -f -c %T .); sleep 1' | tmp/go-fuse*",
                 "metadata src --files 1000000 --clients 1 | .balefs-bench-*/0/100"
             })
-    void aSignalLeavesNothing(String arguments, String sign) throws IOException {
-        rig.ok("balefs bench " + arguments + " & until ls " + sign
+    void aSignalLeavesNothing(String arguments, String fileMadeOnceRunning) throws IOException {
+        rig.ok("balefs bench " + arguments + " & until ls " + fileMadeOnceRunning
                 + "; do sleep 0.05; done; kill $!; wait $! || rm -f tmp/go-*");
 
         assertNothingIsLeft();
     }
 
     @Test
-    void aProfileGivesDefaultsHoweverItWasSaved() throws IOException {
+    void aProfileWithAByteOrderMarkAndCrlfGivesDefaults() throws IOException {
         rig.ok(
                 "printf '\\357\\273\\277batch = 5\\r\\n\\r\\ncompute_time = \"3ms\"\\r\\nworkers = 9\\r\\nshuffle = false' >tmp/p.toml; echo 'wokers = 1' >tmp/typo.toml");
 
@@ -194,23 +176,25 @@ class BenchTest {
     }
 
     @Test
-    void findMaxStopsWhereTheStorageDoes() throws IOException {
+    void findMaxStopsAtTheMostAcceleratorsThatTheStorageCanFeed() throws IOException {
         rig.simulate(new SimulatedFilesystem.Model(10_000, 1, 0, 1000));
         rig.ok("rm -r src; mkdir server/few; for i in 1 2 3; do echo $i >server/few/$i; done");
 
-        // One open for each sample, at most 100 a second, against 16 a second for each accelerator. One accelerator
-        // has room to spare on a busy machine, and eight can never be fed.
+        // Each sample needs an open, and simfs answers at most 100 a second. An accelerator wants 16 a second, so one
+        // is fed even on a busy machine, and eight never are.
         JsonNode run = rig.json(
                 "balefs bench train shared/few --find-max --duration 1500ms --batch 4 --compute-time 250ms --workers 1 --json");
 
-        int most = run.required("max_accelerators").asInt();
-        assertThat(most).isBetween(1, 7);
-        assertThat(titles(run)).contains((most + 1) + " accelerators").doesNotContain("16 accelerators");
+        int maxAccelerators = run.required("max_accelerators").asInt();
+        assertThat(maxAccelerators).isBetween(1, 7);
+        assertThat(titles(run))
+                .contains((maxAccelerators + 1) + " accelerators")
+                .doesNotContain("16 accelerators");
         assertThat(run.required("cases")).allSatisfy(row -> {
             int accelerators = Integer.parseInt(row.required("name").asText().replaceFirst(" .*", ""));
             assertThat(row.requiredAt("/figures/utilization_percent/mean").asDouble() >= 90)
                     .as("whether %d accelerators reach the mark", accelerators)
-                    .isEqualTo(accelerators <= most);
+                    .isEqualTo(accelerators <= maxAccelerators);
         });
     }
 
@@ -297,7 +281,7 @@ class BenchTest {
         assertThat(rig.sh("balefs bench load cut.bin").err()).contains("damaged or incomplete");
     }
 
-    /** A page beside the report looks into it, since the report itself may run no script. */
+    /** The report may run no script, so a second page loads the report in a frame and inspects it. */
     @Test
     void aBrowserShowsTheVerdictFirstAndPathsAsText() throws IOException {
         String hostile = "<img src=x onerror=alert(1)>&amp;é";

@@ -14,6 +14,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
+/** The messages and exit statuses of the basic commands, and how a mount starts and ends. */
 final class CommandLineTest {
     @RegisterExtension
     final Rig rig = new Rig();
@@ -81,7 +82,7 @@ final class CommandLineTest {
     void aSignalUnmounts() throws IOException {
         rig.ok("""
                 balefs mount src mnt --foreground & daemon=$!
-                until balefs status mnt; do sleep 0.1; done
+                until balefs-in-process status mnt; do sleep 0.1; done
                 kill $daemon
                 wait $daemon || true""");
 
@@ -123,7 +124,7 @@ final class CommandLineTest {
 
     @Test
     void statusKeepsItsKeys() throws IOException {
-        rig.ok("balefs pack src && balefs mount src mnt && cat mnt/file");
+        rig.ok("balefs-in-process pack src && balefs mount src mnt && cat mnt/file");
         JsonNode status = rig.json("balefs status mnt --json");
 
         for (String key : ByteStrings.split("""

@@ -13,11 +13,11 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** A damaged pack or cache costs a warning, and never a byte. */
+/** When a pack or a cache is damaged, readers still get the source's bytes, and the status shows a warning. */
 final class DamageTest {
-    /** Overwrites 64 bytes in every 32 KiB of the files that it is given. */
-    private static final String SCRIBBLE = """
-            scribble() { python3 -c 'import os, sys
+    /** Defines {@code corrupt FILE...}, which overwrites 64 bytes in every 32 KiB of each file. */
+    private static final String DEFINE_CORRUPT = """
+            corrupt() { python3 -c 'import os, sys
             for path in sys.argv[1:]:
                 with open(path, "r+b") as file:
                     for at in range(min(2000, os.path.getsize(path) // 2), os.path.getsize(path), 32768):
@@ -29,11 +29,12 @@ final class DamageTest {
 
     @BeforeEach
     void makeSource() throws IOException {
-        rig.images("src", 1200, 8000);
-        rig.ok("head -c 7M /dev/urandom >src/large");
+        rig.buildOnce("src", () -> {
+            rig.images("src", 1200, 8000);
+            return rig.ok("head -c 7M /dev/urandom >src/large");
+        });
     }
 
-    /** The packer waits until the files' timestamps have settled. */
     private void pack() throws IOException {
         PackFixture.pack(rig.path("src"), 3 << 20, Clock.SYSTEM);
     }
@@ -41,12 +42,12 @@ final class DamageTest {
     @ParameterizedTest
     @ValueSource(
             strings = {
-                "scribble *.tar",
+                "corrupt *.tar",
                 "rm *-000001.tar",
                 "truncate -s 100000 *-000001.tar",
                 "cp *-000000.tar *-000001.tar",
                 "for shard in *-000001.tar; do rm $shard; mkfifo $shard; done",
-                "scribble index-*",
+                "corrupt index-*",
                 "truncate -s 5000 index-*",
                 "rm index-*",
                 "rm manifest.json",
@@ -56,7 +57,7 @@ final class DamageTest {
             })
     void aDamagedPackGivesTheSourcesBytes(String damage) throws IOException {
         pack();
-        rig.ok(SCRIBBLE + "cd src.balefs; " + damage);
+        rig.ok(DEFINE_CORRUPT + "cd src.balefs; " + damage);
 
         rig.ok("balefs mount src mnt; diff -r src mnt");
 
@@ -71,40 +72,40 @@ final class DamageTest {
         rig.ok("balefs mount src mnt --cache-size 0; ls -lR mnt");
         assertThat(rig.figure("/pack/shards")).isGreaterThan(1);
 
-        rig.ok("balefs pack src --full --shard-size 1G --prune --grace 0");
+        rig.ok("balefs-in-process pack src --full --shard-size 1G --prune --grace 0");
 
         assertThat(oldFiles).allSatisfy(file -> assertThat(rig.path(file)).doesNotExist());
-        rig.ok("diff -r src mnt; balefs refresh mnt; diff -r src mnt");
+        rig.ok("diff -r src mnt; balefs-in-process refresh mnt; diff -r src mnt");
         assertThat(rig.figure("/pack/shards")).isEqualTo(1);
     }
 
     @ParameterizedTest
     @CsvSource(delimiter = '|', textBlock = """
-            scribble index-v1/*/db-*/*.sst       | index_damaged
+            corrupt index-v1/*/db-*/*.sst       | index_damaged
             echo x >$(echo index-v1/*/db-*)/CURRENT | index_damaged
             rm index-v1/*/db-*/*.sst             | index_damaged
-            scribble data-v1/*.seg               | cache_damaged
+            corrupt data-v1/*.seg               | cache_damaged
             truncate -s 1M data-v1/*.seg         |
             rm data-v1/*.seg                     |
-            scribble data-v1/{catalog,lock}      |
+            corrupt data-v1/{catalog,lock}      |
             """)
     void aDamagedCacheIsRebuilt(String damage, String warning) throws IOException {
         pack();
         rig.ok("cp -r src/class000 src/unpacked");
         rig.settle();
-        rig.ok("balefs mount src mnt; diff -r src mnt; balefs unmount mnt");
-        rig.ok(SCRIBBLE + "cd cache/balefs; " + damage);
+        rig.ok("balefs mount src mnt; diff -r src mnt; balefs-in-process unmount mnt");
+        rig.ok(DEFINE_CORRUPT + "cd cache/balefs; " + damage);
 
         rig.ok("balefs mount src mnt; diff -r src mnt");
 
         assertThat(rig.warnings()).isEqualTo(warning == null ? List.of() : List.of(warning));
-        rig.ok("balefs unmount mnt; balefs mount src mnt; diff -r src mnt");
+        rig.ok("balefs-in-process unmount mnt; balefs mount src mnt; diff -r src mnt");
         assertThat(rig.warnings()).isEmpty();
     }
 
     @ParameterizedTest
     @ValueSource(strings = {"", "--no-packs"})
-    void aKilledDaemonLeavesASoundCache(String options) throws IOException {
+    void aKilledDaemonLeavesAUsableCache(String options) throws IOException {
         pack();
         rig.ok("balefs mount src mnt " + options);
         rig.ok("cat mnt/large mnt/*/* >/dev/null & sleep 0.2; kill -9 " + rig.processes() + "; wait");
@@ -119,7 +120,6 @@ final class DamageTest {
     @ValueSource(strings = {"size=4m", "size=4k", "ro"})
     void aFullOrFailingCacheDiskGivesOneWarning(String disk) throws IOException {
         Rig.requireRoot();
-        rig.settle();
         rig.ok("mkdir cache; mount -t tmpfs -o " + disk + " tmpfs cache");
 
         rig.ok("balefs mount src mnt --cache-dir cache --cache-size 1G; diff -r src mnt");

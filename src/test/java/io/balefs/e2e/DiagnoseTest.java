@@ -12,17 +12,22 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Real jobs on the simulated filesystem, with delays so long that no machine's speed can change the reading. Where it is
- * permitted they run at a high priority, since waiting for a processor counts as computing. */
+/**
+ * {@code balefs diagnose} watches real jobs (src/test/python/jobs.py) on simfs. The delays are so long that the
+ * machine's speed cannot change the diagnosis. The jobs run at a high priority where that is permitted, because time
+ * spent waiting for a processor is counted as computing.
+ */
 final class DiagnoseTest {
     private static final String JOB = " -- /usr/bin/python3 -B $PROJECT/src/test/python/jobs.py ";
 
     @RegisterExtension
     final Rig rig = new Rig();
 
-    private void simulate() throws IOException {
-        rig.images("server/images", 200, 5000);
-        rig.ok("head -c 64M /dev/zero >server/large");
+    private void serveSlowly() throws IOException {
+        rig.buildOnce("server", () -> {
+            rig.images("server/images", 200, 5000);
+            return rig.ok("head -c 64M /dev/zero >server/large");
+        });
         rig.simulate(new SimulatedFilesystem.Model(1000, 4, 300, 50));
     }
 
@@ -33,29 +38,30 @@ final class DiagnoseTest {
         "checkpoint, storage, checkpoint, storage, balefs bench checkpoint $/shared",
         "decode, input, null, compute, Decoding is the limit"
     })
-    void eachJobGetsItsReading(String kind, String bound, String pattern, String withoutTimers, String words)
+    void eachJobGetsItsDiagnosis(String kind, String bound, String pattern, String withoutTimers, String advice)
             throws IOException {
-        simulate();
+        serveSlowly();
         JsonNode timed =
                 rig.json("nice -n -15 balefs diagnose --json --steps steps.csv" + JOB + kind + " shared 2 steps.csv");
         assertThat(List.of(timed.get("bound_by").asText(), timed.get("pattern").asText()))
                 .as("%s", timed.get("verdict"))
                 .containsExactly(bound, pattern);
         assertThat(timed.get("verdict").toString())
-                .contains(words.replace("$", rig.path("").toString()));
+                .contains(advice.replace("$", rig.path("").toString()));
         assertThat(timed.get("simulated").asBoolean()).isTrue();
         assertThat(timed.get("missing").toString()).contains("training fabric");
 
-        JsonNode alone = rig.json("nice -n -15 balefs diagnose --json" + JOB + kind + " shared 2");
-        assertThat(List.of(alone.get("bound_by").asText(), alone.get("pattern").asText()))
-                .as("%s", alone.get("verdict"))
+        JsonNode untimed = rig.json("nice -n -15 balefs diagnose --json" + JOB + kind + " shared 2");
+        assertThat(List.of(
+                        untimed.get("bound_by").asText(), untimed.get("pattern").asText()))
+                .as("%s", untimed.get("verdict"))
                 .containsExactly(withoutTimers, pattern);
-        assertThat(alone.get("data_wait_percent").isNull()).isTrue();
+        assertThat(untimed.get("data_wait_percent").isNull()).isTrue();
     }
 
     @Test
     void decodingIsNotBlamedOnStorageWhenFewOfItsStepsAreTimed() throws IOException {
-        simulate();
+        serveSlowly();
         JsonNode result = rig.json("nice -n -15 balefs diagnose --json --steps few.csv -- sh -c \""
                 + JOB.substring(" -- ".length()) + "decode shared 3 all.csv; head -6 all.csv >few.csv\"");
         assertThat(result.get("bound_by").asText())
@@ -65,7 +71,7 @@ final class DiagnoseTest {
 
     @Test
     void workersThatRestBetweenBatchesCanStillBeWaitingForStorage() throws IOException {
-        simulate();
+        serveSlowly();
         JsonNode result =
                 rig.json("nice -n -15 balefs diagnose --json --steps steps.csv" + JOB + "pool shared 2 steps.csv");
         assertThat(result.get("pattern").asText())
@@ -75,7 +81,7 @@ final class DiagnoseTest {
 
     @Test
     void aSlowStartIsAModelLoadAndASavedRunIsReadBesideANewOne() throws IOException {
-        simulate();
+        serveSlowly();
         JsonNode cold = rig.json(
                 "nice -n -15 balefs diagnose --json --label cold --output cold.json" + JOB + "load shared 2.5");
         assertThat(cold.get("pattern").asText()).as("%s", cold.get("verdict")).isEqualTo("model_load");
@@ -86,7 +92,7 @@ final class DiagnoseTest {
 
     @Test
     void aRunningProcessOnAMountIsWatchedAndLeftRunning() throws IOException {
-        simulate();
+        serveSlowly();
         JsonNode result = rig.json("nice -n -15 balefs run --cache-size 0 --live '*' shared" + JOB + """
                 metadata shared 60 started >/dev/null & job=$!
                 until [ -e started ]; do sleep 0.1; done

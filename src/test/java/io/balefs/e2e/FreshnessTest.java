@@ -9,12 +9,15 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+/** When a mount shows changes that were made directly on its source, under each freshness option. */
 final class FreshnessTest {
     private static final String EDIT_IN_PLACE = "echo new 1<>src/d/edited";
     private static final String CHANGE_NAMES = """
             echo added >src/d/added; rm src/d/removed; mv src/d/renamed src/d/renamed2
             echo new >src/d/x; mv src/d/x src/d/replaced; rm -r src/gone; echo file >src/gone""";
-    private static final String LOOK = "ls -R mnt; cat mnt/d/*; test ! -e mnt/d/added";
+
+    /** Brings the listings, the contents and one missing name into the caches. */
+    private static final String FILL_CACHES = "ls -R mnt; cat mnt/d/*; test ! -e mnt/d/added";
 
     @RegisterExtension
     final Rig rig = new Rig();
@@ -29,8 +32,8 @@ final class FreshnessTest {
     @ParameterizedTest
     @ValueSource(strings = {"--no-packs", "--check-rate 0", "--freshness strict", "--transport jnr-fuse"})
     void changedNamesAreSeenOnceTheTtlHasPassed(String options) throws IOException {
-        rig.ok("balefs pack src; balefs mount src mnt --ttl 1s " + options);
-        rig.ok(LOOK);
+        rig.ok("balefs-in-process pack src; balefs mount src mnt --ttl 1s " + options);
+        rig.ok(FILL_CACHES);
 
         rig.ok(CHANGE_NAMES + "; sleep 1.05; diff -r src mnt; test ! -e mnt/d/removed");
     }
@@ -38,15 +41,16 @@ final class FreshnessTest {
     @ParameterizedTest
     @ValueSource(strings = {"--no-packs", "--freshness auto", "--freshness strict --check-rate 0"})
     void anEditInPlaceIsSeenOnceTheTtlHasPassed(String options) throws IOException {
-        rig.ok("balefs pack src; balefs mount src mnt --ttl 1s " + options);
-        rig.ok(LOOK);
+        rig.ok("balefs-in-process pack src; balefs mount src mnt --ttl 1s " + options);
+        rig.ok(FILL_CACHES);
 
         assertThat(rig.ok(EDIT_IN_PLACE + "; sleep 1.05; cat mnt/d/edited")).isEqualTo("new");
     }
 
     @Test
     void anEditThatKeepsSizeAndMtimeIsSeenByANewMount() throws IOException {
-        rig.ok("balefs pack src; touch -r src/d/edited stamp; " + EDIT_IN_PLACE + "; touch -r stamp src/d/edited");
+        rig.ok("balefs-in-process pack src; touch -r src/d/edited old-times; " + EDIT_IN_PLACE
+                + "; touch -r old-times src/d/edited");
 
         assertThat(rig.ok("balefs mount src mnt; cat mnt/d/edited")).isEqualTo("new");
     }
@@ -54,33 +58,34 @@ final class FreshnessTest {
     @ParameterizedTest
     @ValueSource(strings = {"--freshness frozen --ttl 0", "--freshness frozen --no-packs", "--ttl 1h --check-rate 0"})
     void refreshShowsWhatWouldOtherwiseGoUnseen(String options) throws IOException {
-        rig.ok("balefs pack src; balefs mount src mnt " + options);
-        rig.ok(LOOK);
+        rig.ok("balefs-in-process pack src; balefs mount src mnt " + options);
+        rig.ok(FILL_CACHES);
         rig.ok(EDIT_IN_PLACE + "; " + CHANGE_NAMES);
         assertThat(rig.ok("cat mnt/d/edited mnt/d/removed")).isEqualTo("old\nold");
 
-        rig.ok("balefs refresh mnt; diff -r src mnt; test ! -e mnt/d/removed");
-        rig.ok("balefs unmount mnt; balefs mount src mnt " + options + "; diff -r src mnt");
+        rig.ok("balefs-in-process refresh mnt; diff -r src mnt; test ! -e mnt/d/removed");
+        rig.ok("balefs-in-process unmount mnt; balefs mount src mnt " + options + "; diff -r src mnt");
     }
 
     @Test
     void refreshTakesOneFile() throws IOException {
-        rig.ok("balefs mount src mnt --freshness frozen; " + LOOK);
+        rig.ok("balefs mount src mnt --freshness frozen; " + FILL_CACHES);
 
         assertThat(rig.ok(EDIT_IN_PLACE + "; balefs refresh mnt/d/edited; cat mnt/d/edited"))
                 .isEqualTo("new");
     }
 
     @Test
-    void aNewMountTrustsNoDirectoryUnchecked() throws IOException {
-        rig.ok("balefs mount src mnt --ttl 1h; " + LOOK + "; balefs unmount mnt");
+    void aNewMountChecksEachCachedDirectory() throws IOException {
+        rig.ok("balefs mount src mnt --ttl 1h; " + FILL_CACHES + "; balefs-in-process unmount mnt");
 
         rig.ok(CHANGE_NAMES + "; balefs mount src mnt --ttl 1h --check-rate 0; diff -r src mnt");
     }
 
     @Test
     void livePathsAreNeverCached() throws IOException {
-        rig.ok("balefs pack src; balefs mount src mnt --freshness frozen --live d --live '*.lock'; " + LOOK);
+        rig.ok("balefs-in-process pack src; balefs mount src mnt --freshness frozen --live d --live '*.lock'; "
+                + FILL_CACHES);
 
         rig.ok(EDIT_IN_PLACE + "; echo added >src/d/added; rm src/d/removed; diff -r src/d mnt/d");
         rig.ok("test ! -e mnt/gone/a.lock; touch src/gone/a.lock; test -e mnt/gone/a.lock");

@@ -22,14 +22,14 @@ class GpuTest {
 
     @BeforeEach
     void makeSource() throws IOException {
-        rig.images("src", 160, 1000);
+        rig.buildOnce("src", () -> rig.images("src", 160, 1000));
     }
 
     private static String uuid(String kind, int digit) {
         return kind + "-00000000-0000-0000-0000-000000000000".replace("0", Integer.toString(digit));
     }
 
-    private static double figure(JsonNode run, String key) {
+    private static double mean(JsonNode run, String key) {
         return run.requiredAt("/cases/0/figures/" + key + "/mean").asDouble();
     }
 
@@ -40,10 +40,10 @@ class GpuTest {
         assertThat(run.required("simulated").asBoolean()).isFalse();
         assertThat(run.requiredAt("/cases/0/gpus").fieldNames()).toIterable().containsExactly(uuid("GPU", 3));
         assertThat(run.requiredAt("/environment/gpus/0").asText()).isEqualTo("Test double 3");
-        assertThat(figure(run, "utilization_percent")).isCloseTo(30, within(1e-6));
-        assertThat(figure(run, "sm_activity_percent")).isCloseTo(15, within(1e-6));
-        assertThat(figure(run, "gpu_power_watts")).isCloseTo(300, within(1e-6));
-        assertThat(figure(run, "gpu_memory_bytes")).isCloseTo(3L << 30, within(1.0));
+        assertThat(mean(run, "utilization_percent")).isCloseTo(30, within(1e-6));
+        assertThat(mean(run, "sm_activity_percent")).isCloseTo(15, within(1e-6));
+        assertThat(mean(run, "gpu_power_watts")).isCloseTo(300, within(1e-6));
+        assertThat(mean(run, "gpu_memory_bytes")).isCloseTo(3L << 30, within(1.0));
         assertThat(run.requiredAt("/cases/0/figures").fieldNames())
                 .toIterable()
                 .contains("samples_per_second", "data_wait_percent");
@@ -70,7 +70,7 @@ class GpuTest {
         JsonNode run = rig.json(DOUBLES + "GPU_DOUBLE=mig CUDA_VISIBLE_DEVICES=0" + TRAIN);
 
         assertThat(run.requiredAt("/cases/0/gpus").has(uuid("MIG", 4))).isTrue();
-        assertThat(figure(run, "utilization_percent")).isCloseTo(40, within(1e-6));
+        assertThat(mean(run, "utilization_percent")).isCloseTo(40, within(1e-6));
         assertThat(run.required("notes").toString()).contains("under MIG");
     }
 
@@ -79,7 +79,7 @@ class GpuTest {
         JsonNode run = rig.json(DOUBLES + "GPU_DOUBLE=no-driver" + TRAIN);
 
         assertThat(run.required("notes").toString()).contains("Driver Not Loaded", "timed kernel's share");
-        assertThat(figure(run, "utilization_percent")).isBetween(1.0, 100.0);
+        assertThat(mean(run, "utilization_percent")).isBetween(1.0, 100.0);
     }
 
     @Test

@@ -14,9 +14,10 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Archives give the tree that the tools which made them would extract. */
-class ImportTest {
-    private static final String PYTHON = """
+/** {@code balefs pack --from} gives the same tree as tar or unzip extracts, and refuses bad archives. */
+final class ImportTest {
+    /** Defines {@code tar_of FORMAT CODE}, which writes a.tar. CODE is Python that calls {@code add} for each member. */
+    private static final String DEFINE_TAR_OF = """
             tar_of() { python3 -c '
             import io, sys, tarfile
             with tarfile.open("a.tar", "w", format=getattr(tarfile, sys.argv[1] + "_FORMAT")) as tar:
@@ -34,19 +35,21 @@ class ImportTest {
 
     @BeforeEach
     void makeTree() throws IOException {
-        rig.ok("""
-                mkdir expected; cd src; long=$(printf 'n%.0s' {1..150}); mkdir -p d/$long empty
+        rig.buildOnce("src", () -> rig.ok("""
+                cd src; long=$(printf 'n%.0s' {1..150}); mkdir -p d/$long empty
                 echo long >d/$long/$long; echo latin >$'caf\\xe9'; echo both >d/$'\\xff'$long; echo utf >é.txt; : >nothing
                 head -c 5000000 /dev/urandom >large; echo run >tool; chmod 750 tool; ln tool d/again; ln -s $long/$long d/link
-                truncate -s 3M sparse; echo middle >>sparse; truncate -s 7M sparse""");
+                truncate -s 3M sparse; echo middle >>sparse; truncate -s 7M sparse"""));
+        rig.ok("mkdir expected");
     }
 
+    /** The script {@code extraction} makes the archives, and extracts them into {@code expected} with their own tool. */
     private void assertImportGives(String extraction, String archives) throws IOException {
         rig.ok(extraction + "; balefs pack --packs p --from " + archives
-                + "; balefs mount p mnt; balefs unpack p copy");
-        String expected = rig.ok(StandaloneTest.LISTING + "list expected");
-        assertThat(rig.ok(StandaloneTest.LISTING + "list mnt")).isEqualTo(expected);
-        assertThat(rig.ok(StandaloneTest.LISTING + "list copy")).isEqualTo(expected);
+                + "; balefs mount p mnt; balefs-in-process unpack p copy");
+        String expected = rig.ok(StandaloneTest.DEFINE_LIST + "list expected");
+        assertThat(rig.ok(StandaloneTest.DEFINE_LIST + "list mnt")).isEqualTo(expected);
+        assertThat(rig.ok(StandaloneTest.DEFINE_LIST + "list copy")).isEqualTo(expected);
     }
 
     @ParameterizedTest
@@ -76,7 +79,7 @@ class ImportTest {
     @ParameterizedTest
     @ValueSource(strings = {"GNU", "PAX"})
     void repeatedNamesMissingDirectoriesAndALeadingSlash(String format) throws IOException {
-        assertImportGives(PYTHON + "tar_of " + format + """
+        assertImportGives(DEFINE_TAR_OF + "tar_of " + format + """
                  'add("a/b/c", b"first"); add("twin", type=tarfile.LNKTYPE, linkname="a/b/c"); add("./a//b/c", b"second")
                 add("/abs/f", b"x"); add("was", b"file"); add("was", type=tarfile.DIRTYPE, mode=0o750); add("was/in", b"y"); add("\\udcff" * 120, b"z")'
                 tar -C expected -xpf a.tar""", "a.tar | grep 'leading /'");
@@ -86,13 +89,13 @@ class ImportTest {
     @ValueSource(strings = {"gnu", "pax"})
     void aMemberAboveEightGibibytes(String format) throws IOException {
         rig.ok("truncate -s 8200M huge; echo end >>huge; tar --sparse --format=" + format
-                + " -cf a.tar huge; balefs pack --from a.tar --packs p; balefs mount p mnt");
+                + " -cf a.tar huge; balefs-in-process pack --from a.tar --packs p; balefs mount p mnt");
 
         assertThat(rig.ok("stat -c %s mnt/huge; tail -c 4 mnt/huge")).isEqualTo(((8200L << 20) + 4) + "\nend");
     }
 
     @Test
-    void tarsIndexedWhereTheyLieAreNoticedWhenRewritten() throws IOException {
+    void tarsIndexedInPlaceAreNoticedWhenRewritten() throws IOException {
         assertImportGives(
                 "tar -C src -cf shard-009.tar d; tar -C src --sparse -cf shard-010.tar large sparse; for t in shard-*; do tar -C expected -xpf $t; done",
                 "'shard-{009..010}.tar' --index-only");
@@ -101,8 +104,9 @@ class ImportTest {
         rig.ok("balefs mount p mnt2 --cache-size 0; echo RUN >src/tool; tar -C src -cf shard-009.tar d");
 
         assertThat(rig.sh("cat mnt2/d/again").err()).contains("Input/output error");
-        assertThat(rig.ok("cmp mnt2/large src/large; balefs status mnt2")).contains("shard-009.tar has been rewritten");
-        assertThat(rig.sh("balefs verify p").out()).contains("has been rewritten");
+        assertThat(rig.ok("cmp mnt2/large src/large; balefs-in-process status mnt2"))
+                .contains("shard-009.tar has been rewritten");
+        assertThat(rig.sh("balefs-in-process verify p").out()).contains("has been rewritten");
     }
 
     @ParameterizedTest
@@ -130,8 +134,8 @@ class ImportTest {
                 "truncate -s 1T huge; tar --sparse --format=pax -cf a.tar huge; rm huge | --max-expansion",
                 "truncate -s 1T huge; tar --sparse -cf a.tar huge; rm huge | limit of 64 GiB"
             })
-    void aBadArchiveIsRefusedWithItsNameAndLeavesNothing(String making, String message) throws IOException {
-        rig.ok(PYTHON + making);
+    void aBadArchiveIsRefusedWithItsNameAndLeavesNothing(String makeArchive, String message) throws IOException {
+        rig.ok(DEFINE_TAR_OF + makeArchive);
 
         assertThatThrownBy(() ->
                         PackFixture.importAll(PackFixture.importing(false, false), rig.path("p"), rig.path("a.tar")))
@@ -152,8 +156,8 @@ class ImportTest {
     void hiddenMembersAreReportedAndCanBeKept() throws IOException {
         rig.ok("tar -C src -cf a.tar tool nothing; cp a.tar blob; ln -s blob b.tar");
 
-        JsonNode merged = rig.json("balefs pack --from a.tar b.tar --packs p --json");
-        JsonNode separate = rig.json("balefs pack --from a.tar b.tar --packs p --separate --json");
+        JsonNode merged = rig.json("balefs-in-process pack --from a.tar b.tar --packs p --json");
+        JsonNode separate = rig.json("balefs-in-process pack --from a.tar b.tar --packs p --separate --json");
 
         assertThat(merged.required("hidden_members").asInt()).isEqualTo(2);
         assertThat(merged.required("notes").toString()).contains("2 members are hidden", "such as tool", "--separate");

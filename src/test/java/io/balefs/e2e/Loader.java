@@ -19,7 +19,7 @@ import java.util.zip.CRC32C;
 final class Loader {
     private Loader() {}
 
-    /** The checksum covers names and contents, in any order. */
+    /** One read of every file. The checksum covers names and contents, and does not depend on their order. */
     record Pass(double seconds, long bytes, long checksum) {}
 
     static Pass read(Path root, List<String> names, int readers) throws IOException {
@@ -44,8 +44,8 @@ final class Loader {
             for (int i = 0; i < readers; i++) {
                 running.add(threads.submit(reader));
             }
-            for (Future<Boolean> one : running) {
-                Threads.await(one);
+            for (Future<Boolean> result : running) {
+                Threads.await(result);
             }
             return new Pass((System.nanoTime() - start) / 1e9, bytes.sum(), checksum.sum());
         } finally {

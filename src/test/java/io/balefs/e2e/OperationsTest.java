@@ -13,7 +13,8 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-class OperationsTest {
+/** What an administrator uses: configuration files, the fstab helper, metrics, doctor and completion. */
+final class OperationsTest {
     @RegisterExtension
     final Rig rig = new Rig();
 
@@ -40,7 +41,7 @@ class OperationsTest {
                 "printf '\\357\\273\\277source = \"src\"\\r\\nmountpoint = \"mnt\"\\r\\nttl = \"5m\"\\r\\nfreshness = \"strict\"\\r\\nlive = [\"a\", \"b\"]\\r\\n' >m.toml");
 
         JsonNode status = rig.json(
-                "balefs mount --config m.toml --freshness frozen; balefs restart mnt; balefs status mnt --json");
+                "balefs mount --config m.toml --freshness frozen; balefs restart mnt; balefs-in-process status mnt --json");
 
         assertThat(status.required("ttl_seconds").asInt()).isEqualTo(300);
         assertThat(status.required("freshness").asText()).isEqualTo("frozen");
@@ -84,11 +85,12 @@ class OperationsTest {
             port = free.getLocalPort();
         }
         rig.images("src/images", 100, 1000);
-        rig.ok("balefs pack src; mkdir 'a\"b'; balefs mount src 'a\"b' --check-rate 0 --metrics localhost:" + port
-                + "; cat a?b/images/*/* >/dev/null");
+        rig.ok("balefs-in-process pack src; mkdir 'a\"b'; balefs mount src 'a\"b' --check-rate 0 --metrics localhost:"
+                + port + "; cat a?b/images/*/* >/dev/null");
 
         assertThat(rig.figure("a?b", "/served/requests_saved")).isGreaterThan(50);
-        assertThat(rig.ok("balefs status a?b")).contains("0 restarts", "staged", "from shards on the source", "saved");
+        assertThat(rig.ok("balefs-in-process status a?b"))
+                .contains("0 restarts", "staged", "from shards on the source", "saved");
         assertThat(rig.ok("balefs status a?b --watch --json | head -n 2").lines())
                 .hasSize(2)
                 .allMatch(line -> line.contains("\"hit_rates\""));
@@ -133,7 +135,7 @@ class OperationsTest {
                 .forEach(check -> assertThat(check.required("fix").isNull())
                         .isEqualTo(check.required("status").asText().equals("ok")));
 
-        Rig.Run broken = rig.sh("balefs pack src >/dev/null; rm src.balefs/*.tar; balefs doctor src");
+        Rig.Run broken = rig.sh("balefs-in-process pack src >/dev/null; rm src.balefs/*.tar; balefs doctor src");
         assertThat(broken.status()).isEqualTo(1);
         assertThat(broken.out()).containsPattern("failed +pack").contains("Run balefs pack");
     }
@@ -141,7 +143,8 @@ class OperationsTest {
     @Test
     void doctorWarnsOfAPackThatNoLongerMatches() throws IOException {
         rig.settle();
-        assertThat(rig.ok("balefs pack src >/dev/null; balefs doctor src")).containsPattern("ok +pack");
+        assertThat(rig.ok("balefs-in-process pack src >/dev/null; balefs doctor src"))
+                .containsPattern("ok +pack");
 
         assertThat(rig.ok("chmod 600 src/sub/file; balefs doctor src"))
                 .containsPattern("warning +pack .* no longer matches the source: 1 of 1 sampled files")

@@ -9,6 +9,7 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
+/** What a first {@code balefs pack} writes, what it reports, and who may read the result. */
 final class PackTest {
     @RegisterExtension
     final Rig rig = new Rig();
@@ -117,16 +118,16 @@ final class PackTest {
             """)
     void thePackIsAsOpenAsTheSourcesRoot(String permissions, boolean readable) throws IOException {
         Rig.requireRoot();
-        rig.ok("echo DATA >src/file; " + permissions + "; balefs pack src");
+        rig.ok("echo DATA >src/file; " + permissions + "; balefs-in-process pack src");
 
         assertThat(rig.sh(Rig.AS_STRANGER + "cat src.balefs/*.tar").out().contains("DATA"))
                 .isEqualTo(readable);
     }
 
     @Test
-    void aStrangersPackIsUsedOnlyWhenNamed() throws IOException {
+    void anotherUsersPackIsUsedOnlyWhenNamed() throws IOException {
         Rig.requireRoot();
-        rig.ok("echo data >src/file; balefs pack src; chown -R 61234 src.balefs");
+        rig.ok("echo data >src/file; balefs-in-process pack src; chown -R 61234 src.balefs");
 
         assertThat(rig.sh("balefs mount src mnt").err()).contains("belongs to neither", "without a pack");
         assertThat(rig.sh("balefs mount src mnt2 --packs src.balefs").err()).contains("with the pack");

@@ -10,7 +10,7 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Ordinary events on a cluster that the raw path gets through, and so must a mount. */
+/** A mount survives the ordinary events on a cluster that a job on the raw path would survive. */
 final class RecoveryTest {
     @RegisterExtension
     final Rig rig = new Rig();
@@ -37,7 +37,7 @@ final class RecoveryTest {
     void theRootIsSwapped(String options) throws IOException {
         rig.ok("mkdir -p src/d next/d; echo old >src/d/file; echo new >next/d/file; touch src/gone next/added");
         rig.settle();
-        rig.ok("balefs pack src; balefs mount src mnt --ttl 300ms " + options + "; diff -r src mnt");
+        rig.ok("balefs-in-process pack src; balefs mount src mnt --ttl 300ms " + options + "; diff -r src mnt");
 
         rig.ok("mv src before; mv next src; sleep 0.7; diff -r src mnt");
 
@@ -72,7 +72,7 @@ final class RecoveryTest {
     @SuppressWarnings("try") // the locked files only have to stay open
     void aCorrectedArchiveWithTheSameAttributesReplacesOnlyTheFileThatDiffers() throws IOException {
         String archive =
-                "tar -cf data.tar -C src --mtime @1000 --sort name .; balefs pack --from data.tar --packs packed; ";
+                "tar -cf data.tar -C src --mtime @1000 --sort name .; balefs-in-process pack --from data.tar --packs packed; ";
         rig.ok("echo old >src/labels; echo same >src/other; " + archive + "balefs mount packed mnt");
         // The kernel may evict an idle file at any time, which would add requests to the counts below.
         try (LockedFile labels = new LockedFile(rig.path("mnt/labels"));
@@ -82,7 +82,7 @@ final class RecoveryTest {
             long reads = rig.figure("/kernel_requests/read");
 
             assertThat(rig.ok("exec 3<mnt/labels; echo new >src/labels; " + archive
-                            + "balefs refresh mnt; cat mnt/labels mnt/other - <&3"))
+                            + "balefs-in-process refresh mnt; cat mnt/labels mnt/other - <&3"))
                     .endsWith("new\nsame\nold");
             assertThat(rig.figure("/kernel_requests/lookup")).isEqualTo(lookups + 1);
             assertThat(rig.figure("/kernel_requests/read")).isEqualTo(reads + 1);
@@ -98,7 +98,7 @@ final class RecoveryTest {
         rig.killDaemon("mnt");
         assertThat(rig.sh("cat mnt/one").err()).contains("Input/output error");
         assertThat(rig.figure("/source_load/errors/stat")).isPositive();
-        assertThat(rig.ok("balefs status mnt")).contains("the source failed a call: ");
+        assertThat(rig.ok("balefs-in-process status mnt")).contains("the source failed a call: ");
         rig.fault(0, 0);
 
         assertThat(rig.ok("cat mnt/one")).isEqualTo("one");
@@ -124,9 +124,9 @@ final class RecoveryTest {
     void aWriteIsSeenByALaterMountOnAnotherSlot() throws IOException {
         rig.ok("mkdir src/d; echo old >src/d/file");
         rig.settle();
-        rig.ok("balefs pack src; balefs mount src mnt2; balefs mount src mnt --writable");
+        rig.ok("balefs-in-process pack src; balefs mount src mnt2; balefs mount src mnt --writable");
 
-        rig.ok("echo new | dd of=mnt/d/file conv=notrunc; balefs unmount mnt2");
+        rig.ok("echo new | dd of=mnt/d/file conv=notrunc; balefs-in-process unmount mnt2");
 
         assertThat(rig.ok("balefs run --freshness frozen src -- cat {}/d/file")).isEqualTo("new");
     }
@@ -135,22 +135,22 @@ final class RecoveryTest {
     void aPackThatHasStoppedMatchingIsNamedInStatus() throws IOException {
         rig.ok("cd src; for n in {1..100}; do echo $n >$n; done");
         rig.settle();
-        rig.ok("balefs pack src; chmod 600 src/*");
+        rig.ok("balefs-in-process pack src; chmod 600 src/*");
         rig.settle();
 
         rig.ok("balefs mount src mnt; diff -r src mnt");
 
-        assertThat(rig.ok("balefs status mnt")).contains("the pack no longer matches", "run balefs pack");
+        assertThat(rig.ok("balefs-in-process status mnt")).contains("the pack no longer matches", "run balefs pack");
     }
 
     @Test
-    void aPackThatIsMountedAloneIsReplacedWhileThereIsNoDaemon() throws IOException {
+    void aStandalonePackIsReplacedWhileThereIsNoDaemon() throws IOException {
         rig.ok("echo old >src/file");
         rig.settle();
-        rig.ok("balefs pack src; balefs mount src.balefs mnt --ttl 1h; cat mnt/file; echo newer >src/file");
+        rig.ok("balefs-in-process pack src; balefs mount src.balefs mnt --ttl 1h; cat mnt/file; echo newer >src/file");
         rig.settle();
 
-        rig.ok("balefs pack src");
+        rig.ok("balefs-in-process pack src");
         rig.killDaemon("mnt");
 
         rig.eventually("grep -q newer mnt/file");

@@ -22,8 +22,9 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-class RepackTest {
-    private static final String SHARDS = "ls src.balefs/*.tar";
+/** Updating a pack: under readers, by several tasks, after damage, and when the packer is killed. */
+final class RepackTest {
+    private static final String LIST_SHARDS = "ls src.balefs/*.tar";
 
     @RegisterExtension
     final Rig rig = new Rig();
@@ -32,22 +33,20 @@ class RepackTest {
 
     @BeforeEach
     void makeSource() throws IOException {
-        names = rig.images("src", 1000, 12_000);
+        names = rig.buildOnce("src", () -> rig.images("src", 1000, 12_000));
     }
 
     private void assertThePackIsTheSource() throws IOException {
-        assertThat(rig.ok("balefs verify src --deep")).contains("matches its source", "can stand alone");
+        assertThat(rig.ok("balefs-in-process verify src --deep")).contains("matches its source", "can stand alone");
     }
 
     @Test
     void aRepackWritesLittleWhileReadersSeeOnlyWholeFiles() throws IOException {
-        long whole = rig.json("balefs pack src --json")
+        long whole = rig.json("balefs-in-process pack src --json")
                 .required("pack_bytes_written")
                 .asLong();
         rig.ok("cp -r src old; balefs mount src mnt --ttl 500ms");
-        String generation = rig.json("balefs status mnt --json")
-                .requiredAt("/pack/generation")
-                .asText();
+        String generation = rig.status().requiredAt("/pack/generation").asText();
         List<String> changed = names.subList(0, 10);
         byte[] fresh = new byte[9000];
         AtomicBoolean done = new AtomicBoolean();
@@ -75,8 +74,8 @@ class RepackTest {
                         StandardCopyOption.ATOMIC_MOVE);
             }
 
-            JsonNode repack = rig.json("balefs pack src --json");
-            rig.eventually("! balefs status mnt --json | grep " + generation);
+            JsonNode repack = rig.json("balefs-in-process pack src --json");
+            rig.eventually("! balefs-in-process status mnt --json | grep " + generation);
             done.set(true);
 
             assertThat(Threads.await(reader)).isTrue();
@@ -92,36 +91,40 @@ class RepackTest {
 
     @Test
     void aMountFindsAPackThatAppearsLater() throws IOException {
-        rig.ok("balefs mount src mnt --ttl 500ms; balefs pack src");
+        rig.ok("balefs mount src mnt --ttl 500ms; balefs-in-process pack src");
 
-        rig.eventually("balefs status mnt | grep '1 shard'");
+        rig.eventually("balefs-in-process status mnt | grep '1 shard'");
         assertThat(rig.warnings()).isEmpty();
     }
 
     @Test
     void aDryRunWritesNothingAndNorDoesARunWithNoChange() throws IOException {
-        assertThat(rig.ok("balefs pack src --dry-run; ls"))
+        assertThat(rig.ok("balefs-in-process pack src --dry-run; ls"))
                 .startsWith("Would write 1,000 files")
                 .doesNotContain("\nsrc.balefs");
-        String before = rig.ok("balefs pack src >/dev/null; cksum src.balefs/*");
+        String before = rig.ok("balefs-in-process pack src >/dev/null; cksum src.balefs/*");
 
-        assertThat(rig.json("balefs pack src --json").required("state").asText())
+        assertThat(rig.json("balefs-in-process pack src --json")
+                        .required("state")
+                        .asText())
                 .isEqualTo("unchanged");
-        assertThat(rig.ok("echo x >src/new; balefs pack src --dry-run --compact --prune"))
+        assertThat(rig.ok("echo x >src/new; balefs-in-process pack src --dry-run --compact --prune"))
                 .startsWith("Would write 1 file");
         assertThat(rig.ok("cksum src.balefs/*")).isEqualTo(before);
     }
 
     @Test
     void compactingAndPruningGiveSpaceBackAfterTheGracePeriod() throws IOException {
-        long before = Long.parseLong(rig.ok("balefs pack src --shard-size 2M >/dev/null; du -sb src.balefs | cut -f1"));
-        String old = rig.ok(SHARDS);
+        long before = Long.parseLong(
+                rig.ok("balefs-in-process pack src --shard-size 2M >/dev/null; du -sb src.balefs | cut -f1"));
+        String old = rig.ok(LIST_SHARDS);
 
-        assertThat(rig.ok("rm src/*/*[0-6].jpg; balefs pack src --compact --prune"))
+        assertThat(rig.ok("rm src/*/*[0-6].jpg; balefs-in-process pack src --compact --prune"))
                 .contains("mostly dead, and rewritten", "within the grace period");
-        assertThat(rig.ok(SHARDS).lines()).containsAll(old.lines().toList());
+        assertThat(rig.ok(LIST_SHARDS).lines()).containsAll(old.lines().toList());
 
-        assertThat(Long.parseLong(rig.ok("balefs pack src --prune --grace 0 >/dev/null; du -sb src.balefs | cut -f1")))
+        assertThat(Long.parseLong(
+                        rig.ok("balefs-in-process pack src --prune --grace 0 >/dev/null; du -sb src.balefs | cut -f1")))
                 .isLessThan(before * 4 / 10);
         assertThePackIsTheSource();
     }
@@ -129,22 +132,26 @@ class RepackTest {
     @Test
     void theRecipeIsKeptAndVerifySaysWhatCannotStandAlone() throws IOException {
         rig.ok(
-                "head -c 5M /dev/urandom >src/large; balefs pack src --exclude class001 --exclude '*7.jpg'; touch src/class000/new7.jpg");
+                "head -c 5M /dev/urandom >src/large; balefs-in-process pack src --exclude class001 --exclude '*7.jpg'; touch src/class000/new7.jpg");
 
-        assertThat(rig.json("balefs pack src --json").required("packed_files").asInt())
+        assertThat(rig.json("balefs-in-process pack src --json")
+                        .required("packed_files")
+                        .asInt())
                 .isEqualTo(450);
-        assertThat(rig.json("balefs verify src --json").required("not_packed").asInt())
+        assertThat(rig.json("balefs-in-process verify src --json")
+                        .required("not_packed")
+                        .asInt())
                 .isEqualTo(53);
-        assertThat(rig.sh("balefs verify src.balefs").status()).isEqualTo(1);
+        assertThat(rig.sh("balefs-in-process verify src.balefs").status()).isEqualTo(1);
         rig.ok(
-                "balefs mount src mnt; diff -r src mnt; balefs pack src --all --exclude ''; balefs pack src --exclude '*.jpg'; balefs pack src --exclude ''");
+                "balefs mount src mnt; diff -r src mnt; balefs-in-process pack src --all --exclude ''; balefs-in-process pack src --exclude '*.jpg'; balefs-in-process pack src --exclude ''");
         assertThePackIsTheSource();
     }
 
     @Test
     void aBadPatternInTheManifestStopsOnlyThePacker() throws IOException {
         rig.ok(
-                "balefs pack src --exclude pattern; sed -i 's/pattern/[a/' src.balefs/manifest.json; balefs mount src mnt");
+                "balefs-in-process pack src --exclude pattern; sed -i 's/pattern/[a/' src.balefs/manifest.json; balefs mount src mnt");
 
         assertThat(rig.warnings()).isEmpty();
         assertThat(rig.sh("balefs pack src").err()).contains("--exclude must replace");
@@ -152,7 +159,8 @@ class RepackTest {
 
     @Test
     void verifyNamesEachKindOfDriftAndDamage() throws IOException {
-        rig.ok("balefs pack src; cd src/class000; echo x >added; rm image0000001.jpg; echo x >>image0000002.jpg");
+        rig.ok(
+                "balefs-in-process pack src; cd src/class000; echo x >added; rm image0000001.jpg; echo x >>image0000002.jpg");
 
         Rig.Run drift = rig.sh("balefs verify src --json");
         assertThat(drift.status()).isEqualTo(1);
@@ -160,16 +168,17 @@ class RepackTest {
                 .isEqualTo(
                         "{\"added\":[\"class000/added\"],\"removed\":[\"class000/image0000001.jpg\"],\"changed\":[\"class000/image0000002.jpg\"]}");
 
-        rig.ok("balefs pack src --full --prune --grace 0; dd if=/dev/urandom of=$(" + SHARDS
-                + ") bs=4k seek=100 count=1 conv=notrunc; balefs verify src");
-        assertThat(rig.sh("balefs verify src --deep").out()).contains("Damaged in the pack", "fails its checksum");
+        rig.ok("balefs-in-process pack src --full --prune --grace 0; dd if=/dev/urandom of=$(" + LIST_SHARDS
+                + ") bs=4k seek=100 count=1 conv=notrunc; balefs-in-process verify src");
+        assertThat(rig.sh("balefs-in-process verify src --deep").out())
+                .contains("Damaged in the pack", "fails its checksum");
     }
 
-    /** Every step of publishing is a rename, and strace delivers the kill on entering each in turn. */
+    /** Every step of publishing a pack is a rename. strace kills the packer as it enters the first, the second, and so on. */
     @Test
     void aKillAtEachStepLeavesAValidPackAndTheNextRunResumes() throws IOException {
         rig.ok(
-                "rm -r src/class001 src/class000/*[1-9]?.jpg; balefs pack src; cp -a src.balefs before; cp -r src old; head -c 9000 /dev/urandom >src/new");
+                "rm -r src/class001 src/class000/*[1-9]?.jpg; balefs-in-process pack src; cp -a src.balefs before; cp -r src old; head -c 9000 /dev/urandom >src/new");
         Set<Integer> rewritten = new HashSet<>();
         for (int step = 1; ; step++) {
             rig.ok("rm -r src.balefs; cp -a before src.balefs");
@@ -180,24 +189,27 @@ class RepackTest {
                 assertThat(step).isGreaterThan(5);
                 break;
             }
-            rig.ok("rm -rf copy; balefs unpack src.balefs copy; diff -r old copy || diff -r src copy");
-            rewritten.add(
-                    rig.json("balefs pack src --json").required("written_files").asInt());
-            rig.ok("rm -rf copy; balefs unpack src.balefs copy; diff -r src copy");
+            rig.ok("rm -rf copy; balefs-in-process unpack src.balefs copy; diff -r old copy || diff -r src copy");
+            rewritten.add(rig.json("balefs-in-process pack src --json")
+                    .required("written_files")
+                    .asInt());
+            rig.ok("rm -rf copy; balefs-in-process unpack src.balefs copy; diff -r src copy");
         }
         assertThat(rewritten).containsExactlyInAnyOrder(0, 1);
     }
 
     @Test
-    void aFullDiskLeavesThePackBeforeAndWhatWasFinished() throws IOException {
+    void aFullDiskKeepsThePreviousPackAndTheFinishedShards() throws IOException {
         Rig.requireRoot();
         rig.ok(
-                "mv src/class001 .; mkdir src.balefs; mount -t tmpfs -o size=11M tmpfs src.balefs; balefs pack src --shard-size 1M; mv class001 src");
+                "mv src/class001 .; mkdir src.balefs; mount -t tmpfs -o size=11M tmpfs src.balefs; balefs-in-process pack src --shard-size 1M; mv class001 src");
 
         assertThat(rig.sh("balefs pack src").err()).contains("No space left");
-        rig.ok("balefs verify src.balefs --deep; mount -o remount,size=30M src.balefs");
+        rig.ok("balefs-in-process verify src.balefs --deep; mount -o remount,size=30M src.balefs");
 
-        assertThat(rig.json("balefs pack src --json").required("written_files").asInt())
+        assertThat(rig.json("balefs-in-process pack src --json")
+                        .required("written_files")
+                        .asInt())
                 .isBetween(1, 450);
         assertThePackIsTheSource();
     }
@@ -205,7 +217,7 @@ class RepackTest {
     @Test
     void unrelatedPackersDoNotDamageEachOther() throws IOException {
         rig.ok(
-                "balefs pack src; for i in 1 2 3; do balefs pack src --full --shard-size ${i}M --prune --grace 0 & pids+=\" $!\"; done; "
+                "balefs-in-process pack src; for i in 1 2 3; do balefs pack src --full --shard-size ${i}M --prune --grace 0 & pids+=\" $!\"; done; "
                         + Rig.AWAIT_PIDS);
 
         assertThePackIsTheSource();
@@ -218,7 +230,7 @@ class RepackTest {
                         + Rig.AWAIT_PIDS);
         assertThat(rig.path("src.balefs/manifest.json")).doesNotExist();
 
-        JsonNode last = rig.json("balefs pack src --task 2/4 --json");
+        JsonNode last = rig.json("balefs-in-process pack src --task 2/4 --json");
 
         assertThat(last.required("state").asText()).isEqualTo("published");
         assertThat(last.required("written_files").asInt()).isBetween(150, 350);
@@ -234,9 +246,9 @@ class RepackTest {
         rig.ok("mv src server; for id in 1 2 3; do " + task.replace("%s", "$id")
                 + "; done; cd server/src/class000; echo replaced >new; mv new image0000003.jpg");
 
-        // The directory that changed is looked at again, and the other is not.
+        // The last task examines the directory that changed again, but not the other directory.
         assertThat(rig.load(() -> rig.ok(task.replace("%s", "4"))).opens()).isLessThan(400);
-        rig.ok("balefs verify shared/src --deep");
+        rig.ok("balefs-in-process verify shared/src --deep");
     }
 
     @ParameterizedTest
@@ -246,12 +258,12 @@ class RepackTest {
                 "rm src.balefs/index-* src.balefs/manifest.json",
                 "cp -a src copy; rm -r src; mv copy src"
             })
-    void aLostIndexOrACopyNeedsNoShardRewritten(String mishap) throws IOException {
-        String shards =
-                rig.ok("head -c 5M /dev/urandom >src/large; balefs pack src --all >/dev/null; cksum src.balefs/*.tar");
-        rig.ok(mishap);
+    void aLostIndexOrACopyNeedsNoShardRewritten(String change) throws IOException {
+        String shards = rig.ok(
+                "head -c 5M /dev/urandom >src/large; balefs-in-process pack src --all >/dev/null; cksum src.balefs/*.tar");
+        rig.ok(change);
 
-        JsonNode report = rig.json("balefs pack src --all --json");
+        JsonNode report = rig.json("balefs-in-process pack src --all --json");
 
         assertThat(report.required("written_files").asInt()).isZero();
         assertThat(rig.ok("cksum src.balefs/*.tar")).contains(shards);
@@ -260,10 +272,10 @@ class RepackTest {
 
     @Test
     void rebindPacksAgainAFileWhoseBytesDifferAndRefusesAnotherTree() throws IOException {
-        rig.ok("balefs pack src; cp -a src copy; rm -r src; mv copy src; printf 12345678 | dd of=src/" + names.get(0)
-                + " conv=notrunc");
+        rig.ok("balefs-in-process pack src; cp -a src copy; rm -r src; mv copy src; printf 12345678 | dd of=src/"
+                + names.get(0) + " conv=notrunc");
 
-        assertThat(rig.json("balefs pack src --rebind --json")
+        assertThat(rig.json("balefs-in-process pack src --rebind --json")
                         .required("written_files")
                         .asInt())
                 .isEqualTo(1);
@@ -274,9 +286,9 @@ class RepackTest {
     }
 
     @Test
-    void openingTheSourceShowsNobodyWhatWasDeletedBefore() throws IOException {
+    void makingTheSourcePublicDoesNotExposeDeletedFiles() throws IOException {
         rig.ok(
-                "chmod 700 src; echo top-secret >src/secret; balefs pack src; rm src/secret; chmod 755 src; balefs pack src");
+                "chmod 700 src; echo top-secret >src/secret; balefs-in-process pack src; rm src/secret; chmod 755 src; balefs-in-process pack src");
 
         assertThat(rig.ok("find src.balefs -type f -perm -o+r | xargs grep -l top-secret || true"))
                 .isEmpty();
@@ -285,9 +297,10 @@ class RepackTest {
 
     @Test
     void aFileMadePrivateLeavesEveryShardAtTheNextRun() throws IOException {
-        rig.ok("echo top-secret >src/secret; balefs pack src; chmod 600 src/secret; balefs pack src");
+        rig.ok(
+                "echo top-secret >src/secret; balefs-in-process pack src; chmod 600 src/secret; balefs-in-process pack src");
 
         assertThat(rig.ok("grep -rl top-secret src.balefs || true")).isEmpty();
-        rig.ok("balefs verify src --deep");
+        rig.ok("balefs-in-process verify src --deep");
     }
 }

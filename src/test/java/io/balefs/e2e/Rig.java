@@ -1,6 +1,5 @@
 package io.balefs.e2e;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
@@ -16,7 +15,6 @@ import io.balefs.sys.MountEntry;
 import io.balefs.util.Json;
 import io.balefs.util.Threads;
 import io.balefs.util.UserError;
-import java.io.File;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -25,7 +23,6 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.PathMatcher;
 import java.nio.file.StandardOpenOption;
-import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.extension.AfterEachCallback;
@@ -33,27 +30,59 @@ import org.junit.jupiter.api.extension.BeforeEachCallback;
 import org.junit.jupiter.api.extension.ExtensionContext;
 
 /**
- * A scratch directory in which shell commands drive the built balefs. It starts with {@code src} and {@code mnt}, and
- * holds the default cache directory. Whatever is still mounted in it after a test is unmounted.
+ * Gives each test a scratch directory, and runs the test's shell scripts in it. After the test, whatever is still mounted
+ * there is unmounted. The scratch directory holds:
+ *
+ * <pre>
+ * src          an empty directory for the source
+ * mnt, mnt2    mount points
+ * tmp          $TMPDIR
+ * cache        $XDG_CACHE_HOME, which the first mount makes
+ * server       after {@link #simulate()}: the files of the simulated shared filesystem (simfs)
+ * shared       the mount of simfs, which shows the files in server, and counts, delays or fails requests
+ * simfs-state  the counters and the current fault of simfs (struct panel in native/simfs.c)
+ * </pre>
+ *
+ * <p>In a script, {@code balefs} is the built launcher and {@code $PROJECT} is the checkout. {@code balefs-in-process}
+ * runs a short command without starting a JVM; see {@link InProcessCommands}.
  */
 final class Rig implements BeforeEachCallback, AfterEachCallback {
     static final Path PROJECT = Path.of("").toAbsolutePath();
+
+    /** Given to {@link #fault} in place of an errno, this makes simfs hold requests until the fault is cleared. */
     static final int STALL = -1;
 
-    /** Runs the rest of a command line as a user who owns nothing. */
+    /** Runs the rest of a command line as a user who owns nothing and is in no other group. */
     static final String AS_STRANGER = "setpriv --reuid 61234 --regid 61234 --clear-groups ";
 
-    /** Waits for the background jobs that have added their ids to {@code pids}, and fails if any has. */
+    /** Waits for the background jobs whose ids the script has added to {@code pids}, and fails if any job failed. */
     static final String AWAIT_PIDS = "for pid in $pids; do wait $pid; done";
 
-    private static final Duration TIMEOUT = Duration.ofMinutes(4);
-    private static final int FAULT_OFFSET = 32;
+    private static final String SIMFS_FILES = "server";
+    private static final String SIMFS_STATE = "simfs-state";
+    private static final int FAULT_OFFSET_BYTES = 32;
+    private static final String MAKE_DIRECTORIES = "chmod 755 . && mkdir -p src mnt mnt2 tmp";
+
+    /** balefs caches nothing whose ctime is less than a second old, because a further change might not move the ctime. */
+    private static final long SETTLE_MILLIS = 1100;
+
+    /** The timestamps of simfs are whole seconds, for which balefs allows a second more. */
+    private static final long SIMFS_SETTLE_MILLIS = 2100;
 
     private Path root;
+    private InProcessCommands commands;
     private SimulatedFilesystem simulated;
 
+    /** Holds the {@link KeptDataset} of the test's class between tests. */
+    private ExtensionContext.Store classStore;
+
+    /** Null unless this test has called {@link #buildOnce}. */
+    private KeptDataset dataset;
+
+    /** What a script did. Both outputs are stripped of leading and trailing white space. */
     record Run(int status, String out, String err) {}
 
+    /** The requests that simfs received. */
     record Counts(long metadataRequests, long opens, long reads, long bytesRead) {}
 
     @Override
@@ -64,8 +93,14 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
             assumeTrue("true".equals(System.getenv("CI")), e.getMessage());
             throw e;
         }
+        ExtensionContext testClass = context;
+        while (testClass.getTestMethod().isPresent()) {
+            testClass = testClass.getParent().orElseThrow();
+        }
+        classStore = testClass.getStore(ExtensionContext.Namespace.create(Rig.class));
+        commands = InProcessCommands.start();
         root = Files.createTempDirectory(Path.of("/var/tmp"), "balefs-test-").toRealPath();
-        ok("chmod 755 . && mkdir src mnt mnt2 tmp");
+        ok(MAKE_DIRECTORIES);
     }
 
     @Override
@@ -73,20 +108,33 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
         if (root == null) {
             return;
         }
+        try {
+            unmountEverything();
+        } finally {
+            commands.close();
+        }
+        if (dataset != null && dataset.restore()) {
+            classStore.put(KeptDataset.class, dataset);
+        } else {
+            Shell.delete(root);
+        }
+    }
+
+    private void unmountEverything() throws IOException {
         if (simulated != null) {
             fault(0, 0);
         }
         List<MountEntry> mounts = mounts();
         for (int i = mounts.size() - 1; i >= 0; i--) {
             String path = mounts.get(i).mountPoint();
-            if (!mounts.get(i).isBalefs() || sh("balefs unmount '" + path + "'").status() != 0) {
+            if (!mounts.get(i).isBalefs()
+                    || sh("balefs-in-process unmount '" + path + "'").status() != 0) {
                 Mounter.unmount(path, true);
             }
         }
         if (simulated != null) {
             simulated.close();
         }
-        ok("chmod -R u+rwX . && rm -rf \"$PWD\"");
     }
 
     static void requireRoot() {
@@ -97,72 +145,52 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
         return root.resolve(relative);
     }
 
+    /** The mounts of any type in the scratch directory, oldest first. */
     List<MountEntry> mounts() throws IOException {
         return MountEntry.all().stream()
                 .filter(mount -> LocalPaths.isWithin(mount.mountPoint(), root.toString()))
                 .toList();
     }
 
-    /** Runs a script that stops at its first failure. Output goes through files, which a daemon cannot hold up. */
+    /** Runs a bash script, which stops at its first failing command. */
     Run sh(String script) throws IOException {
-        Path out = Files.createTempFile("balefs-test-", ".out");
-        Path err = Files.createTempFile("balefs-test-", ".err");
-        try {
-            ProcessBuilder builder = new ProcessBuilder("bash", "-eo", "pipefail", "-c", "umask 022\n" + script)
-                    .directory(root.toFile())
-                    .redirectInput(new File("/dev/null"))
-                    .redirectOutput(out.toFile())
-                    .redirectError(err.toFile());
-            builder.environment().remove("BALEFS_SAMPLES");
-            builder.environment()
-                    .putAll(Map.of(
-                            "PATH", PROJECT + "/bin:/usr/sbin:/usr/bin:/sbin:/bin:" + System.getenv("PATH"),
-                            "PROJECT", PROJECT.toString(),
-                            "XDG_CACHE_HOME", path("cache").toString(),
-                            "TMPDIR", path("tmp").toString(),
-                            "LC_ALL", "C"));
-            Process process = builder.start();
-            if (!Threads.finishesWithin(process.onExit(), TIMEOUT.toNanos())) {
-                process.descendants().forEach(ProcessHandle::destroyForcibly);
-                process.destroyForcibly();
-                throw new AssertionError("no end to: " + script);
-            }
-            return new Run(process.exitValue(), text(out), text(err));
-        } finally {
-            Files.delete(out);
-            Files.delete(err);
-        }
+        Shell.Result result = Shell.run(root, variables(), script);
+        return new Run(result.status(), result.out(), result.err());
     }
 
-    private static String text(Path file) throws IOException {
-        return new String(Files.readAllBytes(file), UTF_8).strip();
-    }
-
-    /** The output of a script that must succeed. */
+    /** Returns the standard output of a script that must succeed. */
     String ok(String script) throws IOException {
-        Run run = sh(script);
-        assertThat(run.status()).as("%s%n%s%n%s", script, run.out(), run.err()).isZero();
-        return run.out();
+        return Shell.ok(root, variables(), script);
     }
 
+    /** Parses the standard output of a script that must succeed. */
     JsonNode json(String script) throws IOException {
         return Json.MAPPER.readTree(ok(script));
     }
 
-    /** A figure from the status of {@code mnt}, by its JSON pointer. */
-    long figure(String pointer) throws IOException {
-        return figure("mnt", pointer);
+    /** Runs a script again and again until it succeeds. */
+    void eventually(String script) throws IOException {
+        ok("until (" + script + ") 2>/dev/null; do sleep 0.1; done");
     }
 
-    long figure(String mountPoint, String pointer) throws IOException {
-        return status(mountPoint).requiredAt(pointer).asLong();
+    private Map<String, String> variables() {
+        String programs = PROJECT + "/bin:" + PROJECT + "/src/test/sh:/usr/sbin:/usr/bin:/sbin:/bin:";
+        return Map.ofEntries(
+                Map.entry("PATH", programs + System.getenv("PATH")),
+                Map.entry("PROJECT", PROJECT.toString()),
+                Map.entry("XDG_CACHE_HOME", path("cache").toString()),
+                Map.entry("TMPDIR", path("tmp").toString()),
+                Map.entry("LC_ALL", "C"),
+                Map.entry(InProcessCommands.VARIABLE, commands.directory().toString()));
     }
 
-    /**
-     * What {@code balefs status --json} would print, fetched without the cost of starting another JVM. As in a script,
-     * the mount point may be a glob.
-     */
-    private JsonNode status(String mountPoint) throws IOException {
+    /** What {@code balefs status mnt --json} would print. */
+    JsonNode status() throws IOException {
+        return status("mnt");
+    }
+
+    /** As in a script, the mount point may be a glob. Of several mounts at one place, the top one answers. */
+    JsonNode status(String mountPoint) throws IOException {
         PathMatcher wanted = root.getFileSystem().getPathMatcher("glob:" + path(mountPoint));
         MountEntry mount = mounts().stream()
                 .filter(entry -> entry.isBalefs() && wanted.matches(Path.of(entry.mountPoint())))
@@ -171,15 +199,16 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
         return Json.MAPPER.valueToTree(new ControlClient(mount).status());
     }
 
-    /** The ids of the supervisor and the daemon of {@code mnt}. */
-    String processes() throws IOException {
-        long daemon = figure("/pid");
-        return ProcessHandle.of(daemon)
-                        .flatMap(ProcessHandle::parent)
-                        .orElseThrow()
-                        .pid() + " " + daemon;
+    /** A number from the status of {@code mnt}, by a JSON pointer such as {@code /cache/used_bytes}. */
+    long figure(String pointer) throws IOException {
+        return figure("mnt", pointer);
     }
 
+    long figure(String mountPoint, String pointer) throws IOException {
+        return status(mountPoint).requiredAt(pointer).asLong();
+    }
+
+    /** The kinds of the warnings in the status of {@code mnt}. */
     List<String> warnings() throws IOException {
         return warnings("mnt");
     }
@@ -188,43 +217,13 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
         return status(mountPoint).required("warnings").findValuesAsText("kind");
     }
 
-    void eventually(String script) throws IOException {
-        ok("until (" + script + ") 2>/dev/null; do sleep 0.1; done");
-    }
-
-    /** Waits until the timestamps of what has just been written can be trusted. */
-    void settle() throws IOException {
-        Threads.sleep(simulated == null ? 1100 : 2100);
-    }
-
-    /** Writes an image dataset and returns its shuffled names. */
-    List<String> images(String directory, int files, int medianBytes) throws IOException {
-        return SyntheticDataset.write(path(directory), files, medianBytes, directory.hashCode());
-    }
-
-    /** Reads the files through a view, and checks them against the original. Returns their size. */
-    long epoch(String view, String original, List<String> names) throws IOException {
-        Loader.Pass pass = Loader.read(path(view), names, 8);
-        assertThat(pass.checksum())
-                .isEqualTo(Loader.read(path(original), names, 2).checksum());
-        return pass.bytes();
-    }
-
-    /** Shows {@code server} at {@code shared} through the simulated filesystem, which counts but hardly delays. */
-    void simulate() throws IOException {
-        simulate(SimulatedFilesystem.Model.INSTANT);
-    }
-
-    void simulate(SimulatedFilesystem.Model model) throws IOException {
-        ok("mkdir -p server shared");
-        simulated = new SimulatedFilesystem(
-                PROJECT + "/target/lib/simfs", root + "/server", root + "/shared", root + "/panel", model);
-    }
-
-    /** Ends the simulated filesystem's client under its users, as a restart of a real client does. */
-    void stopSimulating() throws IOException {
-        simulated.close();
-        simulated = null;
+    /** The process ids of the supervisor and the daemon of {@code mnt}, as arguments for {@code kill}. */
+    String processes() throws IOException {
+        long daemon = figure("/pid");
+        return ProcessHandle.of(daemon)
+                        .flatMap(ProcessHandle::parent)
+                        .orElseThrow()
+                        .pid() + " " + daemon;
     }
 
     /** Kills the daemon of a mount, so that its supervisor starts another. */
@@ -232,11 +231,87 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
         ProcessHandle.of(figure(mountPoint, "/pid")).orElseThrow().destroyForcibly();
     }
 
-    /** What the simulated filesystem was asked while the work ran. */
+    /** Waits until the files that have just been written are old enough for balefs to cache them. */
+    void settle() throws IOException {
+        Threads.sleep(simulated == null ? SETTLE_MILLIS : SIMFS_SETTLE_MILLIS);
+    }
+
+    /**
+     * Fills {@code directory} by running {@code build}, and waits until the timestamps have settled. If an earlier test
+     * of the class has built the same dataset and left it unchanged, that dataset is used instead. This may change the
+     * scratch directory, so a test calls it before anything else.
+     *
+     * @return what {@code build} returned
+     */
+    <T> T buildOnce(String directory, IoSupplier<T> build) throws IOException {
+        return buildOnce(directory, directory, build);
+    }
+
+    /** For a class that builds several datasets in one directory. Equal recipes stand for equal datasets. */
+    @SuppressWarnings("unchecked") // equal recipes have results of one type
+    <T> T buildOnce(String directory, Object recipe, IoSupplier<T> build) throws IOException {
+        KeptDataset kept = classStore.remove(KeptDataset.class, KeptDataset.class);
+        if (kept != null && kept.directory().equals(directory) && kept.recipe().equals(recipe)) {
+            ok("rmdir src mnt mnt2 tmp \"$PWD\"");
+            root = kept.root();
+            dataset = kept;
+            ok(MAKE_DIRECTORIES);
+            return (T) kept.built();
+        }
+        if (kept != null) {
+            kept.close();
+        }
+        ok("mkdir -p " + directory);
+        T built = build.run();
+        dataset = KeptDataset.of(root, directory, recipe, built);
+        Threads.sleep(directory.startsWith(SIMFS_FILES) ? SIMFS_SETTLE_MILLIS : SETTLE_MILLIS);
+        return built;
+    }
+
+    /** Writes random files laid out like an image dataset, and returns their relative names, shuffled. */
+    List<String> images(String directory, int files, int medianBytes) throws IOException {
+        return SyntheticDataset.write(path(directory), files, medianBytes, directory.hashCode());
+    }
+
+    /**
+     * Reads each of the named files in {@code view} once, as a training epoch does, and checks the contents against the
+     * files in {@code original}.
+     *
+     * @return the number of bytes read
+     */
+    long epoch(String view, String original, List<String> names) throws IOException {
+        Loader.Pass pass = Loader.read(path(view), names, 8);
+        assertThat(pass.checksum())
+                .isEqualTo(Loader.read(path(original), names, 2).checksum());
+        return pass.bytes();
+    }
+
+    /** Mounts simfs at {@code shared}, with no delays. */
+    void simulate() throws IOException {
+        simulate(SimulatedFilesystem.Model.INSTANT);
+    }
+
+    void simulate(SimulatedFilesystem.Model model) throws IOException {
+        ok("mkdir -p " + SIMFS_FILES + " shared");
+        simulated = new SimulatedFilesystem(
+                PROJECT + "/target/lib/simfs",
+                path(SIMFS_FILES).toString(),
+                path("shared").toString(),
+                path(SIMFS_STATE).toString(),
+                model);
+    }
+
+    /** Stops simfs while it is in use, as the restart of a network filesystem's client does. */
+    void stopSimulating() throws IOException {
+        simulated.close();
+        simulated = null;
+    }
+
+    /** Counts the requests that simfs receives while {@code work} runs. */
     Counts load(IoSupplier<?> work) throws IOException {
-        ByteBuffer before = panel();
+        ByteBuffer before = readSimfsState();
         work.run();
-        ByteBuffer after = panel();
+        ByteBuffer after = readSimfsState();
         return new Counts(
                 after.getLong() - before.getLong(),
                 after.getLong() - before.getLong(),
@@ -244,15 +319,20 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
                 after.getLong() - before.getLong());
     }
 
-    private ByteBuffer panel() throws IOException {
-        return ByteBuffer.wrap(Files.readAllBytes(path("panel"))).order(ByteOrder.nativeOrder());
+    private ByteBuffer readSimfsState() throws IOException {
+        return ByteBuffer.wrap(Files.readAllBytes(path(SIMFS_STATE))).order(ByteOrder.nativeOrder());
     }
 
-    /** Makes the simulated filesystem fail that many requests, or all of them if 0. An errno of 0 heals it. */
+    /**
+     * Makes simfs fail requests.
+     *
+     * @param errno the error to give, or {@link #STALL}, or 0 to clear the fault
+     * @param times how many requests fail before the fault clears itself, or 0 for no limit
+     */
     void fault(int errno, int times) throws IOException {
-        try (FileChannel panel = FileChannel.open(path("panel"), StandardOpenOption.WRITE)) {
+        try (FileChannel state = FileChannel.open(path(SIMFS_STATE), StandardOpenOption.WRITE)) {
             ByteBuffer words = ByteBuffer.allocate(16).order(ByteOrder.nativeOrder());
-            panel.write(words.putLong(errno).putLong(times).flip(), FAULT_OFFSET);
+            state.write(words.putLong(errno).putLong(times).flip(), FAULT_OFFSET_BYTES);
         }
     }
 }

@@ -11,24 +11,25 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
+/** {@code balefs run --experiment} runs each job in its arm, records a result, and never stops the job. */
 final class RolloutTest {
     private static final String RUN = "balefs run --experiment e.toml src -- ";
-    private static final String SHOW = "sh -c 'findmnt -no FSTYPE,VFS-OPTIONS src || echo raw'";
+    private static final String PRINT_MOUNT_TYPE = "sh -c 'findmnt -no FSTYPE,VFS-OPTIONS src || echo raw'";
 
     @RegisterExtension
     final Rig rig = new Rig();
 
-    private void experiment(String results, String arm) throws IOException {
+    private void writeExperiment(String results, String arm) throws IOException {
         Files.writeString(rig.path("e.toml"), "results = '" + results + "'\n[arms.cached]\n" + arm);
     }
 
     @Test
     void eachArmRunsWhereItShouldAndIsReported() throws IOException {
-        experiment("out", "share = 100\nwritable = true");
-        assertThat(rig.ok("SLURM_JOB_ID=1 " + RUN + SHOW)).matches("fuse.balefs +rw.*");
+        writeExperiment("out", "share = 100\nwritable = true");
+        assertThat(rig.ok("SLURM_JOB_ID=1 " + RUN + PRINT_MOUNT_TYPE)).matches("fuse.balefs +rw.*");
         assertThat(rig.sh("SLURM_JOB_ID=1 " + RUN + "sh -c 'exit 7'").status()).isEqualTo(7);
-        experiment("out", "share = 0");
-        assertThat(rig.ok("SLURM_JOB_ID=2 " + RUN + SHOW)).isEqualTo("raw");
+        writeExperiment("out", "share = 0");
+        assertThat(rig.ok("SLURM_JOB_ID=2 " + RUN + PRINT_MOUNT_TYPE)).isEqualTo("raw");
 
         JsonNode raw = rig.json("cat out/job-2-*.json");
         assertThat(List.of(
@@ -54,8 +55,8 @@ final class RolloutTest {
         "out, share = 100;cache-dir = 'src/inside', cannot mount, 1"
     })
     void nothingThatIsBrokenStopsTheJob(String results, String arm, String warning, int recorded) throws IOException {
-        experiment(results, arm.replace(';', '\n'));
-        Rig.Run run = rig.sh(RUN + SHOW);
+        writeExperiment(results, arm.replace(';', '\n'));
+        Rig.Run run = rig.sh(RUN + PRINT_MOUNT_TYPE);
         assertThat(List.of(run.status(), run.out())).containsExactly(0, "raw");
         assertThat(run.err()).contains("warning: ", warning);
         assertThat(rig.ok("grep -ls '\"mount_failed\":true' out/* || true").lines())
@@ -65,13 +66,13 @@ final class RolloutTest {
     @Test
     void countersAreRecordedAndAResultOutlastsTheDaemonsCrash() throws IOException {
         rig.simulate();
-        experiment("out", "share = 0");
+        writeExperiment("out", "share = 0");
         rig.ok(
                 "mkdir server/data; echo bytes >server/data/file; balefs run --experiment e.toml --job-id a shared/data -- cat shared/data/file");
         assertThat(rig.json("cat out/job-a-*").requiredAt("/storage/bytes_read").asInt())
                 .isEqualTo(6);
 
-        experiment("out", "share = 100");
+        writeExperiment("out", "share = 100");
         rig.ok(
                 "balefs run --experiment e.toml --job-id b --workload crash shared/data -- sh -c 'balefs restart shared/data && cat shared/data/file'");
         JsonNode result = rig.json("cat out/job-b-*");

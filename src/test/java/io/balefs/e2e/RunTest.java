@@ -10,9 +10,10 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-class RunTest {
-    /** Counts what still runs with this test's environment, other than the shell that asks. */
-    private static final String LEFTOVERS =
+/** {@code balefs run}: the job sees the mount, behaves as if it ran by itself, and leaves nothing behind. */
+final class RunTest {
+    /** Prints how many processes of balefs or of its job are still running. $TMPDIR marks this test's processes. */
+    private static final String COUNT_PROCESSES =
             "grep -lsz \"^TMPDIR=$PWD/tmp\" /proc/[0-9]*/environ | sed s/environ/comm/ | xargs cat 2>/dev/null | grep -cE 'java|balefs|witness|tail' || true";
 
     @RegisterExtension
@@ -24,7 +25,7 @@ class RunTest {
     }
 
     private void assertNothingIsLeft() throws IOException {
-        assertThat(rig.ok(LEFTOVERS)).isEqualTo("0");
+        assertThat(rig.ok(COUNT_PROCESSES)).isEqualTo("0");
         assertThat(rig.mounts()).isEmpty();
         assertThat(rig.ok("ls -A tmp")).isEmpty();
     }
@@ -32,6 +33,7 @@ class RunTest {
     @Test
     void theCommandAloneSeesTheMountAtTheDatasetsPath() throws IOException {
         String seen = rig.ok("""
+                unset BALEFS_JAVA_OPTS # which make coverage sets
                 cd src
                 echo input | balefs run . -- sh -c 'cat - file <&0; cat <&5; stat -f -c %T . | cut -c1-4; [ "$BALEFS_ROOT" = "$PWD" ] && [ "$0" = "$PWD" ] &&
                     grep -c "$PWD" /proc/$PPID/mountinfo /proc/self/mountinfo -h; balefs status . | head -n 1 | cut -d" " -f2; env | grep -c ^BALEFS' {} 5<<<inherited""");
@@ -115,7 +117,7 @@ class RunTest {
                 hold live >live.out; live=$!
                 hold dead; dead=$!
                 until [ -e live -a -e dead ]; do sleep 0.05; done
-                daemon=$(balefs status "$(<dead)" --json | grep -oP 'pid" : \\K\\d+')
+                daemon=$(balefs-in-process status "$(<dead)" --json | grep -oP 'pid" : \\K\\d+')
                 kill -9 $(awk '/^PPid/ { print $2 }' /proc/$daemon/status) $daemon $dead
                 while stat -f "$(<dead)"; do sleep 0.05; done
 
@@ -152,7 +154,7 @@ class RunTest {
     void nothingOutlastsASigkill(String arguments) throws IOException {
         rig.ok("balefs run " + arguments + " & until [ -s started ]; do sleep 0.05; done; kill -9 $!");
 
-        rig.eventually("[ $(" + LEFTOVERS + ") = 0 ]");
+        rig.eventually("[ $(" + COUNT_PROCESSES + ") = 0 ]");
         assertNothingIsLeft();
     }
 

@@ -9,6 +9,7 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+/** Mounts of datasets with very many shards, or very many files in one directory. */
 final class ScaleTest {
     @RegisterExtension
     final Rig rig = new Rig();
@@ -30,9 +31,10 @@ final class ScaleTest {
 
     /** bench/scale.py does the same with a million. */
     @ParameterizedTest
-    @ValueSource(strings = {"true", "balefs pack src"})
+    @ValueSource(strings = {"true", "balefs-in-process pack src"})
     void aHugeDirectoryListsWhole(String preparation) throws IOException {
-        rig.ok("(cd src; seq 60000 | xargs touch); " + preparation + "; balefs mount src mnt");
+        rig.buildOnce("src", () -> rig.ok("cd src; seq 60000 | xargs touch"));
+        rig.ok(preparation + "; balefs mount src mnt");
 
         rig.ok("cmp <(ls src) <(ls mnt)");
     }

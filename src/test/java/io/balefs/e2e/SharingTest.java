@@ -9,10 +9,11 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** --allow-other: the source is the judge of every verdict. */
-class SharingTest {
-    private static final String VERDICTS = """
-            verdicts() {
+/** With {@code --allow-other}, each user may read exactly what the source would let them read. */
+final class SharingTest {
+    /** Defines {@code access DIRECTORY}, which prints a line for each of three users: y or n for each attempt. */
+    private static final String DEFINE_ACCESS = """
+            access() {
                 for user in '61234 --clear-groups' '61235 --groups 700' '61236 --clear-groups'; do
                     setpriv --regid 61234 --reuid $user sh -c 'cd $0; for f in open private group grant deny masked; do cat $f >/dev/null 2>&1 && printf y || printf n; done
                         for d in closed opened; do cat $d/inner >/dev/null 2>&1 && printf y || printf n; ls $d >/dev/null 2>&1 && printf y || printf n; done; echo' $1
@@ -35,26 +36,26 @@ class SharingTest {
     }
 
     @ParameterizedTest
-    @CsvSource({"balefs pack src, false", "true, false", "balefs pack src, true"})
-    void eachUserGetsTheSourcesVerdict(String preparation, boolean writable) throws IOException {
-        String expected = rig.ok(VERDICTS + "verdicts src");
+    @CsvSource({"balefs-in-process pack src, false", "true, false", "balefs-in-process pack src, true"})
+    void eachUserHasTheSameAccessAsOnTheSource(String preparation, boolean writable) throws IOException {
+        String expected = rig.ok(DEFINE_ACCESS + "access src");
         assertThat(expected.lines()).containsExactly("ynnyyynnyn", "ynynnnnnnn", "yynnynnnnn");
 
         rig.ok(preparation + "; balefs mount src mnt --allow-other --ttl 1s --writable=" + writable);
-        assertThat(rig.ok(VERDICTS + "verdicts mnt")).isEqualTo(expected);
-        assertThat(rig.ok(VERDICTS + "cat mnt/*/* mnt/[gmpd]* >/dev/null; verdicts mnt"))
+        assertThat(rig.ok(DEFINE_ACCESS + "access mnt")).isEqualTo(expected);
+        assertThat(rig.ok(DEFINE_ACCESS + "cat mnt/*/* mnt/[gmpd]* >/dev/null; access mnt"))
                 .isEqualTo(expected);
 
         rig.ok("cd src; chmod 600 open; setfacl -b opened deny; setfacl -m u:61235:r private; sleep 1.1");
-        assertThat(rig.ok(VERDICTS + "verdicts mnt"))
-                .isEqualTo(rig.ok(VERDICTS + "verdicts src"))
+        assertThat(rig.ok(DEFINE_ACCESS + "access mnt"))
+                .isEqualTo(rig.ok(DEFINE_ACCESS + "access src"))
                 .isNotEqualTo(expected);
     }
 
     @Test
-    void thePackSparesTheSourceAQuestionForEachFile() throws IOException {
+    void aPackSavesReadingTheAclOfEachFile() throws IOException {
         rig.images("src/images", 300, 100);
-        rig.ok("balefs pack src; balefs mount src mnt --allow-other --check-rate 0");
+        rig.ok("balefs-in-process pack src; balefs mount src mnt --allow-other --check-rate 0");
 
         rig.ok(Rig.AS_STRANGER + "cat mnt/images/*/* >/dev/null");
 

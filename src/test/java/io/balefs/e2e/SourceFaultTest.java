@@ -9,6 +9,7 @@ import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 
+/** What readers see while the source fails or stalls. simfs plays the source. */
 final class SourceFaultTest {
     private static final int EHOSTDOWN = 112;
 
@@ -17,10 +18,11 @@ final class SourceFaultTest {
 
     @BeforeEach
     void makeSource() throws IOException {
+        rig.buildOnce(
+                "server/data",
+                () -> rig.ok(
+                        "mkdir server/data/d; cd server/data/d; echo one >one; echo two >two; for n in {1..100}; do echo $n >$n; done"));
         rig.simulate();
-        rig.ok(
-                "mkdir -p server/data/d; cd server/data/d; echo one >one; echo two >two; for n in {1..100}; do echo $n >$n; done");
-        rig.settle();
     }
 
     @Test
@@ -47,7 +49,7 @@ final class SourceFaultTest {
     @Test
     void estaleIsRetried() throws IOException {
         rig.ok("balefs mount shared/data mnt; stat mnt/d/one");
-        // The kernel's own retry takes the first.
+        // The kernel retries once by itself, which uses up the first error. balefs must retry after the second.
         rig.fault(Errno.ESTALE, 2);
 
         assertThat(rig.ok("cat mnt/d/one")).isEqualTo("one");
@@ -56,7 +58,7 @@ final class SourceFaultTest {
     @Test
     void cachedAnswersOutlastAStallThatHoldsEveryWaitingThread() throws IOException {
         rig.ok(
-                "balefs mount shared/data mnt --ttl 500ms --fetch-ahead 0; cat mnt/d/one; balefs warm mnt/d/two; sleep 0.6");
+                "balefs mount shared/data mnt --ttl 500ms --fetch-ahead 0; cat mnt/d/one; balefs-in-process warm mnt/d/two; sleep 0.6");
         rig.fault(Rig.STALL, 0);
 
         String out = rig.ok("""
@@ -92,17 +94,17 @@ final class SourceFaultTest {
         rig.ok(script + "make server/data/d/train");
         rig.settle();
         rig.ok("balefs mount shared/data mnt --fetch-ahead 0");
-        rig.ok(script + "check server/data/d/train mnt/d/train panel");
+        rig.ok(script + "check server/data/d/train mnt/d/train simfs-state");
 
         // On an old kernel an open does not read the file, so the readers have something to wait for.
         rig.ok(OldKernel.IMITATE + "balefs mount shared/data mnt2 --writable --fetch-ahead 0 --cache-dir cache2");
         rig.ok("echo weights >mnt2/d/checkpoint");
-        rig.ok(script + "check server/data/d/train mnt2/d/train panel");
+        rig.ok(script + "check server/data/d/train mnt2/d/train simfs-state");
     }
 
     @Test
-    void aFailedPackLeavesTheOneBefore() throws IOException {
-        String before = rig.ok("balefs pack shared/data --packs packs >&2; cksum packs/*");
+    void aFailedPackLeavesThePreviousPack() throws IOException {
+        String before = rig.ok("balefs-in-process pack shared/data --packs packs >&2; cksum packs/*");
         rig.fault(Errno.EIO, 0);
 
         assertThat(rig.sh("balefs pack shared/data --packs packs").status()).isEqualTo(1);

@@ -8,14 +8,13 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Random;
-import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** What the shared filesystem is asked, as counted by the simulated one. */
+/** How many requests and bytes a mount costs its source. simfs plays the source and counts them. */
 final class SourceLoadTest {
     private static final int FILES = 5000;
     private static final long MIB = 1 << 20;
@@ -23,14 +22,11 @@ final class SourceLoadTest {
     @RegisterExtension
     final Rig rig = new Rig();
 
-    @BeforeEach
-    void simulate() throws IOException {
+    /** Serves an image dataset at {@code shared/data}, and returns the names of its files. */
+    private List<String> serveImages(int files, int medianBytes) throws IOException {
+        List<String> names = rig.buildOnce(
+                "server/data", List.of(files, medianBytes), () -> rig.images("server/data", files, medianBytes));
         rig.simulate();
-    }
-
-    private List<String> dataset(int files, int medianBytes) throws IOException {
-        List<String> names = rig.images("server/data", files, medianBytes);
-        rig.settle();
         return names;
     }
 
@@ -43,9 +39,9 @@ final class SourceLoadTest {
     }
 
     @Test
-    void aPackedEpochAsksAlmostNothingAndIsStagedForTheNextMount() throws IOException {
-        List<String> names = dataset(FILES, 4096);
-        rig.ok("balefs pack shared/data");
+    void aPackedEpochAsksAlmostNothingAndIsCachedForTheNextMount() throws IOException {
+        List<String> names = serveImages(FILES, 4096);
+        rig.ok("balefs-in-process pack shared/data");
 
         assertThat(mountAndRead("", names).metadataRequests()).isLessThan(FILES / 50);
         assertThat(mountAndRead("", names).bytesRead()).isLessThan(MIB);
@@ -53,9 +49,9 @@ final class SourceLoadTest {
 
     @Test
     void withoutAPackLaterMountsLeaveTheSourceAlone() throws IOException {
-        List<String> names = dataset(FILES, 4096);
+        List<String> names = serveImages(FILES, 4096);
 
-        // A reader and a thread that fetches files ahead may reach a file together, and both open the file.
+        // A reader and a prefetch may reach a file at the same time, and then both open the file.
         assertThat(mountAndRead("", names).opens()).isBetween((long) FILES, FILES + 10L);
         Rig.Counts later = mountAndRead("", names);
 
@@ -66,8 +62,7 @@ final class SourceLoadTest {
 
     @Test
     void aFirstEpochWithoutAPackClaimsNoSavingAndShowsOneRequestAFile() throws IOException {
-        List<String> names = rig.images("server/data", 400, 2000);
-        rig.settle();
+        List<String> names = serveImages(400, 2000);
         rig.ok("balefs mount shared/data mnt");
 
         rig.epoch("mnt", "server/data", names);
@@ -78,7 +73,7 @@ final class SourceLoadTest {
 
     @Test
     void aCompleteListingAnswersMisses() throws IOException {
-        dataset(100, 100);
+        serveImages(100, 100);
         rig.ok("balefs mount shared/data mnt; ls mnt/class000");
 
         Rig.Counts load = rig.load(() -> rig.ok("for n in {1..500}; do test ! -e mnt/class000/$n; done"));
@@ -88,7 +83,7 @@ final class SourceLoadTest {
 
     @Test
     void listingDoesNotStat() throws IOException {
-        dataset(500, 100);
+        serveImages(500, 100);
         rig.ok("balefs mount shared/data mnt");
 
         assertThat(rig.load(() -> rig.ok("ls -f mnt/class000")).metadataRequests())
@@ -97,9 +92,9 @@ final class SourceLoadTest {
 
     @ParameterizedTest
     @CsvSource({"8, true", "0, false"})
-    void aBusyDirectoryIsFetchedAhead(int bound, boolean expected) throws IOException {
-        List<String> names = dataset(500, 1000);
-        rig.ok("balefs mount shared/data mnt --fetch-ahead " + bound);
+    void aBusyDirectoryIsPrefetched(int prefetchLimit, boolean expected) throws IOException {
+        List<String> names = serveImages(500, 1000);
+        rig.ok("balefs mount shared/data mnt --fetch-ahead " + prefetchLimit);
 
         rig.epoch("mnt", "server/data", names.subList(0, 40));
         rig.ok("sleep 1");
@@ -110,8 +105,8 @@ final class SourceLoadTest {
 
     @Test
     void aJobThatReadsLittlePullsLittle() throws IOException {
-        List<String> names = dataset(FILES, 40_000);
-        rig.ok("balefs pack shared/data");
+        List<String> names = serveImages(FILES, 40_000);
+        rig.ok("balefs-in-process pack shared/data");
         List<String> few = names.subList(0, 50);
 
         Rig.Counts load = rig.load(() ->
@@ -123,8 +118,8 @@ final class SourceLoadTest {
     @ParameterizedTest
     @ValueSource(strings = {"", "--no-packs"})
     void aCacheOfHalfTheDataServesAboutHalfAndKeepsItsSize(String options) throws IOException {
-        List<String> names = new ArrayList<>(dataset(FILES, 20_000));
-        rig.ok("balefs pack shared/data");
+        List<String> names = new ArrayList<>(serveImages(FILES, 20_000));
+        rig.ok("balefs-in-process pack shared/data");
         long bytes = rig.epoch("server/data", "server/data", names);
 
         mountAndRead("--cache-size " + bytes / 2 + " " + options, names);
@@ -141,15 +136,17 @@ final class SourceLoadTest {
 
     @Test
     void aCacheSizeOfZeroKeepsNoData() throws IOException {
-        mountAndRead("--cache-size 0", dataset(200, 20_000));
+        mountAndRead("--cache-size 0", serveImages(200, 20_000));
 
         assertThat(rig.ok("find cache -name '*.seg'")).isEmpty();
     }
 
     @Test
     void dataOutOfUseGivesWayToANewDataset() throws IOException {
+        rig.simulate();
         List<String> old = rig.images("src", 1500, 20_000);
-        List<String> names = dataset(1000, 20_000);
+        List<String> names = rig.images("server/data", 1000, 20_000);
+        rig.settle();
         rig.ok("balefs mount src mnt --cache-size 32M");
         rig.epoch("mnt", "src", old);
         rig.ok("balefs unmount mnt");
@@ -161,9 +158,9 @@ final class SourceLoadTest {
 
     @Test
     void twoMountsAtOnceShareOneCopy() throws IOException {
-        List<String> names = dataset(2000, 10_000);
+        List<String> names = serveImages(2000, 10_000);
         List<String> others = rig.images("src", 2000, 10_000);
-        rig.ok("balefs pack shared/data; mkdir mnt3");
+        rig.ok("balefs-in-process pack shared/data; mkdir mnt3");
         rig.ok("""
                 balefs mount shared/data mnt & balefs mount shared/data mnt2 & balefs mount src mnt3 & wait
                 diff -r server/data mnt & first=$!
@@ -171,21 +168,18 @@ final class SourceLoadTest {
                 diff -r src mnt3; wait $first; wait $second""");
 
         long both = rig.epoch("mnt", "server/data", names) + rig.epoch("mnt3", "src", others);
-        assertThat(rig.figure("/cache/staged_bytes")
-                        + rig.json("balefs status mnt2 --json")
-                                .requiredAt("/cache/staged_bytes")
-                                .asLong())
+        assertThat(rig.figure("/cache/staged_bytes") + rig.figure("mnt2", "/cache/staged_bytes"))
                 .isBetween(both * 4 / 10, both * 6 / 10);
     }
 
     @ParameterizedTest
     @ValueSource(strings = {"f.read()", "mmap.mmap(f.fileno(), 0, prot=mmap.PROT_READ)"})
-    void eightRanksLoadingOneFileCauseOneFetch(String how) throws IOException {
-        rig.ok("mkdir server/data; head -c 96M /dev/urandom >server/data/weights");
-        rig.settle();
+    void eightRanksLoadingOneFileCauseOneFetch(String readExpression) throws IOException {
+        rig.buildOnce("server/data", () -> rig.ok("head -c 96M /dev/urandom >server/data/weights"));
+        rig.simulate();
         // The ranks share one output file, and an unbuffered print would write the number and the newline separately.
         String load = "python3 -c 'import mmap, sys, zlib; f = open(sys.argv[1], \"rb\"); "
-                + "sys.stdout.write(\"%d\\n\" % zlib.crc32(" + how + "))' ";
+                + "sys.stdout.write(\"%d\\n\" % zlib.crc32(" + readExpression + "))' ";
         String ranks = "balefs mount shared/data mnt; (for rank in {1..8}; do " + load
                 + "mnt/weights & done; wait) >sums; balefs unmount mnt";
 

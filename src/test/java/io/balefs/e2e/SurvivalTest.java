@@ -22,15 +22,15 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-class SurvivalTest {
+/** Readers go on when the daemon is killed or restarted, because the supervisor keeps the mount. */
+final class SurvivalTest {
     @RegisterExtension
     final Rig rig = new Rig();
 
     @ParameterizedTest
-    @ValueSource(strings = {"balefs pack src", "true"})
+    @ValueSource(strings = {"balefs-in-process pack src", "true"})
     void readersOutlastKillsAtRandomMoments(String preparation) throws IOException {
-        List<String> names = rig.images("src", 1500, 12_000);
-        rig.settle();
+        List<String> names = rig.buildOnce("src", () -> rig.images("src", 1500, 12_000));
         rig.ok(preparation + "; balefs mount src mnt");
         AtomicBoolean done = new AtomicBoolean();
         FutureTask<Boolean> readers = new FutureTask<>(() -> {
@@ -95,7 +95,7 @@ class SurvivalTest {
         rig.ok("""
                 mkdir -p jvm/bin; printf '#!/bin/sh\\n[ ! -e %s/broken ] || exit 3\\nexec %s "$@"\\n' $PWD $(command -v java) >jvm/bin/java
                 chmod +x jvm/bin/java; JAVA_HOME=$PWD/jvm balefs mount src mnt; touch broken""");
-        String log = rig.json("balefs status mnt --json").required("log_file").asText();
+        String log = rig.status().required("log_file").asText();
 
         rig.killDaemon("mnt");
 
@@ -108,7 +108,7 @@ class SurvivalTest {
     void openFilesAndDirectoriesOutlastACrashAfterTheLossOf(String lost) throws IOException {
         rig.ok("mkdir src/d; cd src/d; for i in 1 2 3 4 5; do echo $i >$i; done");
         rig.settle();
-        rig.ok("balefs pack src; balefs mount src mnt");
+        rig.ok("balefs-in-process pack src; balefs mount src mnt");
 
         assertThat(rig.ok("""
                 exec 3<mnt/d/1; rm -r %s

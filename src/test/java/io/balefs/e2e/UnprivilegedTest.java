@@ -26,11 +26,12 @@ final class UnprivilegedTest {
                 chown 61234 mnt cache""");
     }
 
+    /** Runs {@code setUp} as root and then {@code script} as the second user, both in a new mount namespace. */
     private Rig.Run asUser(String setUp, String script) throws IOException {
         Files.writeString(rig.path("script"), "PATH=$PWD/app/bin:/usr/bin:/bin\n" + script);
         // fusermount3 wants a name for the user.
         return rig.sh("""
-                (cat /etc/passwd; echo stranger:x:61234:61234::/:/bin/sh) >passwd
+                (cat /etc/passwd; echo other:x:61234:61234::/:/bin/sh) >passwd
                 unshare -m sh -ec 'mount --bind passwd /etc/passwd
                 mount -t tmpfs tmpfs dev; mknod -m 666 dev/fuse c 10 229; mount --bind dev/fuse /dev/fuse
                 """ + setUp + "\n" + Rig.AS_STRANGER + "sh -e script'");
@@ -49,7 +50,7 @@ final class UnprivilegedTest {
     @ParameterizedTest
     @ValueSource(strings = {"kernel", "jnr-fuse"})
     void aUserMountsThroughTheHelperAndGainsNoAccess(String transport) throws IOException {
-        rig.ok("balefs pack src");
+        rig.ok("balefs-in-process pack src");
         Rig.Run run = asUser("", "balefs mount src mnt --transport " + transport + """
 
                 trap 'balefs unmount mnt' EXIT
@@ -87,7 +88,7 @@ final class UnprivilegedTest {
         assertThat(run.err()).contains("mnt/secret: Permission denied");
     }
 
-    /** AppArmor lets the namespace be made and then refuses to open this file, which strace imitates. */
+    /** AppArmor lets the namespace be made and then refuses to open /proc/self/setgroups. strace imitates that. */
     @Test
     void ubuntusLimitOnUserNamespacesIsNamedWithItsRemedy() throws IOException {
         String restricted =

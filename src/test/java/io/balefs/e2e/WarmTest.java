@@ -10,20 +10,22 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+/** {@code balefs warm} fills the cache, and reports what it could not cache. */
 final class WarmTest {
     @RegisterExtension
     final Rig rig = new Rig();
 
     @BeforeEach
     void makeSource() throws IOException {
+        rig.buildOnce("server/data", () -> {
+            rig.images("server/data", 600, 5000);
+            return rig.ok("cd server/data; head -c 9M /dev/urandom >large; echo odd >'a b'; ln -s class001 link");
+        });
         rig.simulate();
-        rig.images("server/data", 600, 5000);
-        rig.ok("cd server/data; head -c 9M /dev/urandom >large; echo odd >'a b'; ln -s class001 link");
-        rig.settle();
     }
 
     @ParameterizedTest
-    @ValueSource(strings = {"true", "balefs pack shared/data"})
+    @ValueSource(strings = {"true", "balefs-in-process pack shared/data"})
     void afterWarmingNothingIsReadFromTheSource(String preparation) throws IOException {
         rig.ok(preparation + "; balefs mount shared/data mnt");
 
@@ -44,7 +46,7 @@ final class WarmTest {
     }
 
     @Test
-    void aListIsReadAsPeopleSaveItAndMissingPathsAreReported() throws IOException {
+    void aListMayHoldPathsInManyFormsAndMissingPathsAreReported() throws IOException {
         rig.ok("balefs mount shared/data mnt");
         Files.writeString(
                 rig.path("list"),

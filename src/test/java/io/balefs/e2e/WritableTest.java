@@ -9,8 +9,15 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 
-/** What a writable mount does that a plain directory cannot validate: its load, its failures and its crashes. */
+/**
+ * What a writable mount does that cannot be compared with a plain directory: its load on the source, the errors it
+ * passes on, and its crashes.
+ */
 final class WritableTest {
+    /**
+     * Runs Python with three helpers: {@code result} returns a call's value or the name of its errno, {@code fault} sets
+     * the fault of simfs as {@link Rig#fault} does, and {@code daemon} returns the process id of the daemon of mnt.
+     */
     private static final String PYTHON = """
             python3 - <<'END'
             import errno, fcntl, json, os, struct, subprocess, threading, time
@@ -20,10 +27,10 @@ final class WritableTest {
                 except OSError as error:
                     return errno.errorcode[error.errno]
             def fault(number):
-                with open("panel", "r+b", 0) as panel:
-                    os.pwrite(panel.fileno(), struct.pack("qq", number, 0), 32)
+                with open("simfs-state", "r+b", 0) as state:
+                    os.pwrite(state.fileno(), struct.pack("qq", number, 0), 32)
             def daemon():
-                return json.loads(subprocess.check_output("balefs status mnt --json".split()))["pid"]
+                return json.loads(subprocess.check_output("balefs-in-process status mnt --json".split()))["pid"]
             %s
             END""";
 
@@ -38,7 +45,7 @@ final class WritableTest {
         rig.simulate();
         rig.ok("mkdir -p server/data; cd server/data; " + preparation);
         rig.settle();
-        rig.ok("balefs pack shared/data; balefs mount shared/data mnt --writable --check-rate 0");
+        rig.ok("balefs-in-process pack shared/data; balefs mount shared/data mnt --writable --check-rate 0");
     }
 
     @Test
@@ -79,7 +86,7 @@ final class WritableTest {
         rig.settle();
         rig.ok(
                 "balefs mount src mnt --writable --live logs; dd if=/dev/urandom of=mnt/large bs=1M count=40; cmp {src,mnt}/large");
-        JsonNode status = rig.json("balefs status mnt --json");
+        JsonNode status = rig.status();
         assertThat(status.requiredAt("/kernel_requests/write").asLong()).isEqualTo(40);
         assertThat(status.requiredAt("/kernel_requests/getxattr").asLong()).isLessThan(3);
         assertThat(status.requiredAt("/source_load/bytes_written").asLong()).isEqualTo(40 << 20);
@@ -136,6 +143,8 @@ final class WritableTest {
                         pid = daemon()
                         time.sleep(pause)
                         os.kill(pid, 9)
+                        while os.path.exists(f"/proc/{pid}"):
+                            time.sleep(0.01)
                 def append(number):
                     with open(f"mnt/{number % 2}", "ab", 0) as file:
                         file.write(b"%d\\n" % number)
@@ -204,7 +213,7 @@ final class WritableTest {
     void aFileThatIsPackedWhileItIsOpenShowsItsLaterWrites() throws IOException {
         assertThat(rig.ok("""
     balefs mount src mnt --writable --freshness frozen; exec 7>mnt/log; echo one >&7; sleep 1.1
-    balefs pack src >&2 7>&-; balefs refresh mnt >&2 7>&-; echo two >&7; exec 7>&-; balefs unmount mnt
+    balefs-in-process pack src >&2 7>&-; balefs-in-process refresh mnt >&2 7>&-; echo two >&7; exec 7>&-; balefs-in-process unmount mnt
     balefs mount src mnt --freshness frozen; cat mnt/log""")).isEqualTo("one\ntwo");
     }
 
@@ -213,7 +222,7 @@ final class WritableTest {
         Rig.Run transport = rig.sh("balefs mount src mnt --writable --transport jnr-fuse");
         assertThat(transport.status()).isEqualTo(2);
         assertThat(transport.err()).contains("--writable needs the kernel transport");
-        assertThat(rig.sh("echo a >src/a; balefs pack src; balefs mount src.balefs mnt --writable")
+        assertThat(rig.sh("echo a >src/a; balefs-in-process pack src; balefs mount src.balefs mnt --writable")
                         .err())
                 .contains("is itself a pack");
     }
