@@ -4,7 +4,7 @@ CFLAGS := -O2 -Wall -Wextra -Werror
 # A static program runs on clusters whose glibc or libfuse differs from the build machine's. Where the static libraries
 # are not installed, programs are linked dynamically, and make dist refuses to package them.
 static_if = $(if $(filter /%,$(shell gcc -print-file-name=$(1))),-static)
-SHELL_SCRIPTS := bin/balefs .ci/run systemd/mount.balefs $(wildcard scripts/* systemd/slurm/* bench/lanes/* packaging/*-dist packaging/check-portable packaging/p*)
+SHELL_SCRIPTS := bin/balefs .ci/run systemd/mount.balefs $(wildcard scripts/* src/test/sh/* systemd/slurm/* bench/lanes/* packaging/*-dist packaging/check-portable packaging/p*)
 SOURCES := pom.xml $(shell find src/main bench/profiles -type f)
 DOUBLES := $(addprefix target/doubles/,libnvidia-ml.so.1 libcuda.so.1 libcufile.so.0)
 
@@ -14,13 +14,56 @@ FUZZERS := fuzz-pack-ManifestFuzzer fuzz-pack-IndexFuzzer fuzz-fuse-kernel-Reque
 FUZZ_SECONDS := 600
 PACKAGES := $(addsuffix -packages,build test dist nfs slurm)
 
-.PHONY: build test test-nfs test-slurm test-dist lint format demo microbench fuzz test-classes dist clean \
-	$(FUZZERS) $(PACKAGES)
+# The lanes, as patterns for Surefire's -Dtest. The tests of the measuring tools drop the kernel's caches and run busy jobs
+# at a high priority. That would disturb the mount tests, which count requests, so the two lanes never run together.
+MEASURE_CLASSES := BenchTest DemoTest DiagnoseTest GpuTest RolloutTest
+comma := ,
+e2e_patterns = $(subst $() ,$(comma),$(foreach class,$(2),$(1)io/balefs/e2e/$(class)))
+E2E_CLASSES := $(basename $(notdir $(wildcard src/test/java/io/balefs/e2e/*Test.java)))
+MOUNT_CLASSES := $(filter-out $(MEASURE_CLASSES),$(E2E_CLASSES))
+ALL_TESTS := io/balefs/**/*Test,!**/jmh_generated/**
+UNIT_TESTS := $(ALL_TESTS),!io/balefs/e2e/*
+MOUNT_TESTS := $(call e2e_patterns,,$(MOUNT_CLASSES))
+MEASURE_TESTS := $(call e2e_patterns,,$(MEASURE_CLASSES))
+UNIT_AND_MEASURE_TESTS := $(ALL_TESTS),$(call e2e_patterns,!,$(MOUNT_CLASSES))
+
+# Error Prone triples the time to compile the tests, so only make lint has it check them.
+MVN_TEST := $(MVN) -Derrorprone.tests=-XepDisableAllChecks
+COVERED := jacoco:prepare-agent test
+
+.PHONY: build test test-unit test-mounts test-measure test-nfs test-slurm test-dist coverage lint format demo \
+	microbench fuzz test-classes dist clean $(FUZZERS) $(PACKAGES)
 
 build: $(LIB)/balefs.jsa $(LIB)/simfs $(LIB)/loader
 
+# The unit tests need processors and the measuring tests mostly wait, so those two lanes run together.
 test: lint build $(DOUBLES)
-	$(MVN) test
+	rm -f target/jacoco.exec
+	$(MVN_TEST) $(COVERED) '-Dtest=$(UNIT_AND_MEASURE_TESTS)'
+	$(MVN_TEST) $(COVERED) '-Dtest=$(MOUNT_TESTS)' jacoco:report
+	@scripts/print-coverage
+
+test-unit: $(LIB)/balefs.jar
+	rm -f target/jacoco.exec
+	$(MVN_TEST) $(COVERED) '-Dtest=$(UNIT_TESTS)' -Dtest.forks=3 jacoco:report
+	@scripts/print-coverage
+
+test-mounts: test-packages build
+	$(MVN_TEST) test '-Dtest=$(MOUNT_TESTS)'
+
+test-measure: test-packages build $(DOUBLES)
+	$(MVN_TEST) test '-Dtest=$(MEASURE_TESTS)'
+
+# Also counts what the tests make bin/balefs do. The agents slow every start and use threads and memory, which some tests
+# notice, so a failing test does not stop the report.
+coverage: test-packages build $(DOUBLES)
+	rm -f target/jacoco.exec
+	$(MVN_TEST) --quiet test-compile dependency:copy@jacoco-agent
+	for tests in '$(UNIT_AND_MEASURE_TESTS)' '$(MOUNT_TESTS)'; do \
+		scripts/with-daemon-coverage $(MVN_TEST) $(COVERED) "-Dtest=$$tests" -Dmaven.test.failure.ignore || exit; \
+	done
+	$(MVN) --quiet jacoco:report
+	@scripts/print-coverage
 
 test-nfs: dist nfs-packages
 	bench/lanes/nfs
@@ -34,8 +77,10 @@ test-dist: dist
 dist: build dist-packages
 	packaging/make-dist
 
+# Error Prone and NullAway run inside the compiler. The tests may have been compiled without them, so they are removed.
 lint: test-packages
-	$(MVN) --quiet spotless:check
+	rm -rf target/test-classes
+	$(MVN) --quiet spotless:check test-compile
 	shellcheck $(SHELL_SCRIPTS)
 	if command -v ptxas; then ptxas --warning-as-error -o /dev/null src/main/resources/spin.ptx; fi
 	/usr/bin/python3 -m flake8 --max-line-length 120 bench src/test/python
@@ -60,7 +105,7 @@ $(FUZZERS): test-classes
 		-max_total_time=$(FUZZ_SECONDS) -timeout=20 target/$@
 
 test-classes: build
-	$(MVN) --quiet test-compile dependency:build-classpath -Dmdep.outputFile=target/classpath
+	$(MVN_TEST) --quiet test-compile dependency:build-classpath -Dmdep.outputFile=target/classpath
 
 clean:
 	rm -rf target

@@ -22,9 +22,16 @@
     <lib>${project.build.directory}/lib</lib>
     <!-- ByteBufferBackingArray cannot see through the helpers that allocate little-endian heap buffers. -->
     <errorprone>-Xplugin:ErrorProne -Xep:ByteBufferBackingArray:OFF -XepDisableWarningsInGeneratedCode -XepExcludedPaths:.*/generated-.*</errorprone>
+    <!-- More flags for Error Prone when it checks the tests. -->
+    <errorprone.tests/>
     <errorprone.version>2.42.0</errorprone.version>
+    <jacoco.version>0.8.16</jacoco.version>
     <jffi.version>1.3.15</jffi.version>
     <jmh.version>1.37</jmh.version>
+    <!-- The goal jacoco:prepare-agent sets this to the option that starts JaCoCo's agent. -->
+    <jacoco.agent/>
+    <!-- More than the cores of a small machine, because the tests that mount spend much of their time waiting. -->
+    <test.forks>4</test.forks>
   </properties>
 
   <dependencies>
@@ -267,7 +274,7 @@
             <id>default-testCompile</id>
             <configuration>
               <compilerArgs combine.children="append">
-                <arg>${errorprone}</arg>
+                <arg>${errorprone} ${errorprone.tests}</arg>
               </compilerArgs>
               <annotationProcessorPaths combine.children="append">
                 <path>
@@ -319,15 +326,25 @@
               <outputDirectory>${lib}/native</outputDirectory>
             </configuration>
           </execution>
+          <!-- For make coverage. It goes outside ${lib}, which is what make dist packages. -->
+          <execution>
+            <id>jacoco-agent</id>
+            <configuration>
+              <artifact>org.jacoco:org.jacoco.agent:${jacoco.version}:jar:runtime</artifact>
+              <stripVersion>true</stripVersion>
+              <outputDirectory>${project.build.directory}/jacoco</outputDirectory>
+            </configuration>
+          </execution>
         </executions>
       </plugin>
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.4</version>
         <configuration>
-          <argLine>-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Djava.library.path=${lib}/native -Djffi.boot.library.path=${lib}/native/jni</argLine>
-          <!-- Mount tests spend most of their time waiting. -->
-          <forkCount>4</forkCount>
+          <argLine>@{jacoco.agent} -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Djava.library.path=${lib}/native -Djffi.boot.library.path=${lib}/native/jni -Djava.util.logging.config.file=${project.build.testOutputDirectory}/logging.properties</argLine>
+          <forkCount>${test.forks}</forkCount>
+          <!-- The same order on every machine. The last classes in the alphabet are short, so the forks end together. -->
+          <runOrder>alphabetical</runOrder>
           <environmentVariables>
             <LC_ALL>C.UTF-8</LC_ALL>
           </environmentVariables>
@@ -335,6 +352,19 @@
             <exclude>**/jmh_generated/**</exclude>
             <exclude>**/*$*</exclude>
           </excludes>
+        </configuration>
+      </plugin>
+      <!-- Bound to no phase: the Makefile names its goals. -->
+      <plugin>
+        <groupId>org.jacoco</groupId>
+        <artifactId>jacoco-maven-plugin</artifactId>
+        <version>${jacoco.version}</version>
+        <configuration>
+          <includes>
+            <include>io/balefs/**</include>
+          </includes>
+          <propertyName>jacoco.agent</propertyName>
+          <outputDirectory>${project.build.directory}/coverage</outputDirectory>
         </configuration>
       </plugin>
       <plugin>
