@@ -118,15 +118,15 @@ def simulated(backing: Path, model: Sequence[str] = SLOW) -> Iterator[Shared]:
 
 
 @contextmanager
-def balefs(source: Path, work: Path, *options: str) -> Iterator[Path]:
+def balefs(source: Path, work: Path, *options: str, launcher: Path = BALEFS) -> Iterator[Path]:
     """Mounts with the cache in `work`, so that a second mount with the same `work` finds it."""
     mountpoint = work / "mount"
     mountpoint.mkdir(exist_ok=True)
-    run(BALEFS, "mount", source, mountpoint, "--cache-dir", work / "cache", *options)
+    run(launcher, "mount", source, mountpoint, "--cache-dir", work / "cache", *options)
     try:
         yield mountpoint
     finally:
-        run(BALEFS, "unmount", mountpoint)
+        run(launcher, "unmount", mountpoint)
 
 
 def status(mountpoint: Path) -> Any:
@@ -156,8 +156,8 @@ class Epoch:
     checksum: int
 
 
-def epoch(root: Path, listing: Path, files: int) -> Epoch:
-    seconds, size, checksum = run(LIB / "loader", root, listing, files, READERS).split()
+def epoch(root: Path, listing: Path, files: int, readers: int = READERS) -> Epoch:
+    seconds, size, checksum = run(LIB / "loader", root, listing, files, readers).split()
     return Epoch(float(seconds), int(size), int(checksum))
 
 

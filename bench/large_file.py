@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Loads one large file cold from eight processes at once, raw and through balefs, by read and by mmap."""
+"""Loads one large file cold from several processes at once, raw and through balefs, by read and by mmap."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import harness
-from harness import READERS, Figures, Shared
+from harness import BALEFS, READERS, Figures, Shared
 
 PIECE = 1 << 20
 
@@ -37,12 +37,13 @@ def by_mmap(path: Path) -> int:
     return crc
 
 
-def trial(shared: Shared, original: Path, load: Callable[[Path], int], processes: int, mounted: bool) -> Figures:
+def trial(shared: Shared, original: Path, load: Callable[[Path], int], processes: int, launcher: Path | None) -> Figures:
+    """Without a launcher, reads the raw path."""
     expected = by_read(original)
     source = shared.path / original.parent.name
     with harness.scratch(shared.path.parent) as work, multiprocessing.Pool(processes) as pool:
         harness.forget()
-        with harness.balefs(source, work) if mounted else nullcontext(source) as root:
+        with harness.balefs(source, work, launcher=launcher) if launcher else nullcontext(source) as root:
             sent, start = shared.bytes_read(), time.monotonic()
             checksums = pool.map(load, [root / original.name] * processes, chunksize=1)
             seconds, sent = time.monotonic() - start, shared.bytes_read() - sent
@@ -56,7 +57,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mebibytes", type=int, default=2048)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--readers", type=int, default=READERS)
+    parser.add_argument("--previous", type=Path, metavar="LAUNCHER", help="also run the bin/balefs of another build")
     arguments = parser.parse_args()
+    launchers = {"raw": None, "balefs": BALEFS}
+    if arguments.previous:
+        launchers["previous build"] = arguments.previous
     with harness.scratch() as top:
         original = top / "server/model/weights.bin"
         original.parent.mkdir(parents=True)
@@ -65,10 +71,10 @@ def main() -> None:
             for _ in range(arguments.mebibytes):
                 file.write(generator.randbytes(PIECE))
         with harness.simulated(top / "server") as shared:
-            rounds = [{f"{'balefs' if mounted else 'raw'}, {load.__name__[3:]} x{processes}":
-                       trial(shared, original, load, processes, mounted)
-                       for load, processes in [(by_read, 1), (by_read, READERS), (by_mmap, READERS)]
-                       for mounted in (False, True)} for _ in range(arguments.rounds)]
+            rounds = [{f"{name}, {load.__name__[3:]} x{processes}":
+                       trial(shared, original, load, processes, launcher)
+                       for load, processes in [(by_read, 1), (by_read, arguments.readers), (by_mmap, arguments.readers)]
+                       for name, launcher in launchers.items()} for _ in range(arguments.rounds)]
     print(harness.SIMULATED, "\n")
     harness.print_medians(rounds)
 

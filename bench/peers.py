@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Shuffled epochs through balefs and through the other ways of reading a dataset of small files.
 
-squashfuse_ll and ratarmount are found on the PATH. The Python column uses the interpreter that runs this script.
+squashfuse_ll and ratarmount are found on the PATH. Python readers use the interpreter that runs this script.
 """
 
 from __future__ import annotations
@@ -10,13 +10,17 @@ import argparse
 import multiprocessing
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
 import harness
-from harness import BALEFS, READERS, Figures, Shared, forget, run
+from harness import BALEFS, READERS, Epoch, Figures, Shared, forget, run
+
+# Given the shared filesystem and an empty local directory, a contender provides the directory to read.
+Contender = Callable[[Path, Path], AbstractContextManager[Path]]
 
 
 def raw(shared: Path, _work: Path) -> AbstractContextManager[Path]:
@@ -49,21 +53,24 @@ def erofs(shared: Path, work: Path) -> Iterator[Path]:
         run("umount", work)
 
 
-def balefs(options: tuple[str, ...], shared: Path, work: Path) -> AbstractContextManager[Path]:
-    return harness.balefs(shared / "images", work, *options)
+def balefs(launcher: Path, options: tuple[str, ...], shared: Path, work: Path) -> AbstractContextManager[Path]:
+    return harness.balefs(shared / "images", work, *options, launcher=launcher)
 
 
-CONTENDERS: dict[str, Callable[[Path, Path], AbstractContextManager[Path]]] = {
+BALEFS_OPTIONS: dict[str, tuple[str, ...]] = {
+    "balefs": (),
+    "balefs-writable": ("--writable",),
+    "balefs-no-pack": ("--no-packs",),
+    "balefs-ttl-1s": ("--ttl", "1s"),
+    "balefs-jnr-fuse": ("--transport", "jnr-fuse"),
+}
+CONTENDERS: dict[str, Contender] = {
     "raw": raw,
     "untar": untar,
     "squashfuse_ll": squashfuse,
     "ratarmount": ratarmount,
     "erofs": erofs,
-    "balefs": partial(balefs, ()),
-    "balefs-writable": partial(balefs, ("--writable",)),
-    "balefs-no-pack": partial(balefs, ("--no-packs",)),
-    "balefs-ttl-1s": partial(balefs, ("--ttl", "1s")),
-    "balefs-jnr-fuse": partial(balefs, ("--transport", "jnr-fuse")),
+    **{name: partial(balefs, BALEFS, options) for name, options in BALEFS_OPTIONS.items()},
 }
 
 
@@ -82,29 +89,36 @@ def prepare(server: Path, names: list[str], simulate: bool) -> None:
             pass  # the first mount saves an index beside the tar
 
 
-def read_in_python(paths: list[str]) -> None:
+def read_in_python(paths: list[str]) -> tuple[int, int]:
+    """Returns the bytes read and a checksum of each file's end. A checksum of every byte would dominate the time."""
+    size = checksum = 0
     for path in paths:
         with open(path, "rb") as file:
-            file.read()
+            content = file.read()
+        size += len(content)
+        checksum = zlib.crc32(content[-16:], checksum)
+    return size, checksum
 
 
-def python_seconds(root: Path, listing: Path) -> float:
-    paths = [f"{root}/{name}" for name in listing.read_text().split()]
-    with multiprocessing.Pool(READERS) as pool:
+def python_epoch(root: Path, listing: Path, files: int, readers: int) -> Epoch:
+    """Each reader is a process, as the workers of a PyTorch DataLoader are."""
+    paths = [f"{root}/{name}" for name in listing.read_text().split()[:files]]
+    with multiprocessing.Pool(readers) as pool:
         start = time.monotonic()
-        pool.map(read_in_python, [paths[i::READERS] for i in range(READERS)])
-        return time.monotonic() - start
+        sizes, checksums = zip(*pool.map(read_in_python, [paths[i::readers] for i in range(readers)]))
+        return Epoch(time.monotonic() - start, sum(sizes), sum(checksums))
 
 
-def trial(name: str, shared: Shared, server: Path, files: int) -> Figures:
-    listing = server / "images.list"
-    expected = harness.epoch(server / "images", listing, files)
+def trial(name: str, contender: Contender, shared: Shared, server: Path, arguments: argparse.Namespace) -> Figures:
+    listing, files, readers = server / "images.list", arguments.files, arguments.readers
+    epoch = python_epoch if arguments.python else harness.epoch
+    expected = epoch(server / "images", listing, files, readers)
     gigabytes = expected.bytes_read / 1e9
     run("find", server, "-type", "f", "-size", "+1M", "-exec", "cksum", "{}", "+")  # the server starts in RAM
 
     def seconds(root: Path) -> float:
-        done = harness.epoch(root, listing, files)
-        if done.checksum != expected.checksum:
+        done = epoch(root, listing, files, readers)
+        if (done.bytes_read, done.checksum) != (expected.bytes_read, expected.checksum):
             sys.exit(f"{name} served wrong bytes")
         return done.seconds
 
@@ -112,18 +126,20 @@ def trial(name: str, shared: Shared, server: Path, files: int) -> Figures:
     with harness.scratch(server.parent) as work:
         forget()
         requests, cpu, start = shared.metadata_requests(), shared.client_cpu_seconds(), time.monotonic()
-        with CONTENDERS[name](shared.path, work) as root:
+        with contender(shared.path, work) as root:
             ready = time.monotonic() - start
             figures["cold"] = files / (ready + seconds(root))
             cold_cpu, cold_requests = shared.client_cpu_seconds() - cpu, shared.metadata_requests() - requests
             figures["warm"] = files / seconds(root)
-            figures["Python, warm"] = files / python_seconds(root, listing)
+            if not arguments.python:
+                figures["Python, warm"] = files / python_epoch(root, listing, files, readers).seconds
             forget()
             requests, cpu = shared.metadata_requests(), shared.client_cpu_seconds()
             figures["evicted"] = files / seconds(root)
             evicted_cpu, later_requests = shared.client_cpu_seconds() - cpu, shared.metadata_requests() - requests
-            forget()
-            figures["walk"] = files / harness.timed("find", root, "-size", "+1G")
+            if not arguments.python:
+                forget()
+                figures["walk"] = files / harness.timed("find", root, "-size", "+1G")
     figures["ready, s"] = ready
     figures.update({"CPU s/GB, cold": cold_cpu / gigabytes, "CPU s/GB, evicted": evicted_cpu / gigabytes})
     if shared.panel:
@@ -131,11 +147,21 @@ def trial(name: str, shared: Shared, server: Path, files: int) -> Figures:
     return figures
 
 
+def chosen(names: list[str], previous: Path | None) -> Iterator[tuple[str, Contender]]:
+    for name in names:
+        yield name, CONTENDERS[name]
+        if previous and name in BALEFS_OPTIONS:
+            yield f"{name}, previous build", partial(balefs, previous, BALEFS_OPTIONS[name])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="CONTENDER", help=", ".join(CONTENDERS))
     parser.add_argument("--files", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--readers", type=int, default=READERS)
+    parser.add_argument("--python", action="store_true", help="read every epoch from Python, not from C")
+    parser.add_argument("--previous", type=Path, metavar="LAUNCHER", help="also run the bin/balefs of another build")
     parser.add_argument("--local", action="store_true", help="make the source a local disk, not the simulation")
     arguments = parser.parse_args()
     names = arguments.names or list(CONTENDERS)
@@ -146,9 +172,10 @@ def main() -> None:
         harness.write_images(server / "images", arguments.files)
         prepare(server, names, not arguments.local)
         with nullcontext(Shared(server)) if arguments.local else harness.simulated(server) as shared:
-            rounds = [{name: trial(name, shared, server, arguments.files) for name in names}
-                      for _ in range(arguments.rounds)]
-    print("Source on a local disk." if arguments.local else harness.SIMULATED, "Rates are files/s.\n")
+            rounds = [{name: trial(name, contender, shared, server, arguments)
+                       for name, contender in chosen(names, arguments.previous)} for _ in range(arguments.rounds)]
+    print("Source on a local disk." if arguments.local else harness.SIMULATED,
+          f"Rates are files/s, with {arguments.readers} readers in {'Python' if arguments.python else 'C'}.\n")
     harness.print_medians(rounds)
 
 
