@@ -26,9 +26,11 @@ import java.util.stream.Stream;
 /** {@code bench checkpoint}: every writer saves its share at once with fsync, and then reads it back cold. */
 public final class CheckpointBench {
     private static final int BLOCK_BYTES = 8 << 20;
+    private static final int WRITERS_OF_A_SINGLE_RANK = 8;
 
     private final BenchContext bench;
     private final Plan plan;
+    private final int writersPerRank;
     private final long bytesEach;
     private final LongAdder moved = new LongAdder();
 
@@ -36,7 +38,7 @@ public final class CheckpointBench {
      * What to write.
      *
      * @param fullBytes the real checkpoint's size, of which one part in {@code scaleDown} is written
-     * @param writers for each rank
+     * @param writers the number for each rank, or 0 for the default
      */
     public record Plan(
             String directory, double fullBytes, double scaleDown, int writers, Duration interval, int repeats) {}
@@ -44,9 +46,11 @@ public final class CheckpointBench {
     public CheckpointBench(BenchContext bench, Plan plan) {
         this.bench = bench;
         this.plan = plan;
+        int defaultWriters = bench.ranks().size() > 1 ? 1 : WRITERS_OF_A_SINGLE_RANK;
+        writersPerRank = plan.writers > 0 ? plan.writers : defaultWriters;
         bytesEach = (long) Math.max(
                 1,
-                plan.fullBytes / plan.scaleDown / plan.writers / bench.ranks().size());
+                plan.fullBytes / plan.scaleDown / writersPerRank / bench.ranks().size());
     }
 
     /** Bytes that storage cannot compress. */
@@ -61,7 +65,7 @@ public final class CheckpointBench {
 
     public void run() throws IOException {
         RunBuilder draft = bench.draft();
-        long writers = (long) plan.writers * bench.ranks().size();
+        long writers = (long) writersPerRank * bench.ranks().size();
         draft.subject.put("directory", plan.directory);
         draft.settings.put("checkpoint", HumanFormat.decimalSize(plan.fullBytes));
         draft.settings.put(
@@ -102,13 +106,13 @@ public final class CheckpointBench {
                 .repeats("flush", "")
                 .add(flush.with(Map.of(
                         Metric.GPU_TIME_LOST_PERCENT, 100 * seconds / (seconds + plan.interval.toMillis() / 1e3))));
-        for (int writer = 0; writer < plan.writers; writer++) {
+        for (int writer = 0; writer < writersPerRank; writer++) {
             try (Fd file = Fd.open(scratch + "/" + writer, Fd.O_RDONLY)) {
                 file.dropPages();
             }
         }
         bench.draft().repeats("resume", "cold").add(trial(scratch, Metric.READ_BYTES_PER_SECOND, this::read));
-        for (int writer = 0; writer < plan.writers; writer++) {
+        for (int writer = 0; writer < writersPerRank; writer++) {
             Fd.CWD.remove(Name.of(scratch + "/" + writer));
         }
     }
@@ -119,12 +123,12 @@ public final class CheckpointBench {
 
     private Trial trial(String scratch, Metric rate, Transfer transfer) throws IOException {
         List<NativeBuffer> blocks =
-                Stream.generate(() -> noise(BLOCK_BYTES)).limit(plan.writers).toList();
+                Stream.generate(() -> noise(BLOCK_BYTES)).limit(writersPerRank).toList();
         Trial trial = bench.measure(
                 StorageProbe.of(scratch),
                 List.of(() -> Probe.Reading.ofTotals(Map.of(rate, moved.doubleValue()))),
                 () -> {
-                    Threads.together("balefs-writer", plan.writers, writer -> () -> {
+                    Threads.together("balefs-writer", writersPerRank, writer -> () -> {
                         try (NativeBuffer block = blocks.get(writer)) {
                             transfer.run(scratch + "/" + writer, block);
                             return true;

@@ -4,8 +4,10 @@ import static java.util.Objects.requireNonNull;
 
 import io.balefs.control.ControlClient;
 import io.balefs.measure.probe.StorageProbe;
+import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.RunBuilder;
 import io.balefs.measure.report.Trial;
+import io.balefs.pack.PackEntry;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.util.TemporaryDirectory;
@@ -80,7 +82,8 @@ public final class Ladder {
                 .anyMatch(known -> known.name().equals(rung));
     }
 
-    public void run(RankGpus hardware) throws IOException {
+    /** Returns the metric that is the report's headline. */
+    public Metric run(RankGpus hardware) throws IOException {
         int accelerators = plan.accelerators > 0 ? plan.accelerators : hardware.defaultCount();
         Job job;
         if (plan.command.isEmpty()) {
@@ -114,11 +117,12 @@ public final class Ladder {
                         .max()
                         .orElse(0);
         new LadderVerdict(draft, plan.stakes, gpus, !plan.candidates.isEmpty(), plan.command.isEmpty()).write();
+        return draft.cases().get(0).has(Metric.UTILIZATION_PERCENT) ? Metric.UTILIZATION_PERCENT : Metric.SECONDS;
     }
 
     private String pack(String scratch) throws IOException {
         double packedBytes = dataset.sampledSizes().stream()
-                .mapToLong(size -> PACK_OVERHEAD_BYTES + (size <= 4 << 20 ? size : 0))
+                .mapToLong(size -> PACK_OVERHEAD_BYTES + (size <= PackEntry.MAX_SMALL_BYTES ? size : 0))
                 .average()
                 .orElse(0);
         BenchContext.requireRoom(
