@@ -5,6 +5,7 @@ import io.balefs.cli.common.OptionValues;
 import io.balefs.measure.experiment.AbReport;
 import io.balefs.measure.report.Environment;
 import io.balefs.measure.report.Metric;
+import io.balefs.measure.report.ReportFiles;
 import io.balefs.measure.report.RunBuilder;
 import io.balefs.mount.PathArguments;
 import java.io.IOException;
@@ -48,8 +49,8 @@ public final class AbCommand {
             RunBuilder report = new RunBuilder("ab report");
             String ending = AbReport.read(PathArguments.directory("results directory", directory), name, gpus, report)
                     .write();
-            results.prepare(List.of());
-            results.publish(report.finish(Metric.CHANGE_PERCENT, Environment.capture(1, List.of(), "")));
+            ReportFiles files = results.prepare(List.of());
+            results.publish(report.finish(Metric.CHANGE_PERCENT, Environment.capture(1, List.of(), "")), files);
             if (!results.json) {
                 List.of("", ending).forEach(Console::result);
             }

@@ -68,7 +68,7 @@ final class BenchCheckpointCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         String root = PathArguments.directory("directory", directory);
-        return BenchCommand.conduct("bench checkpoint", results, root, List.of(), true, (bench, hardware) -> {
+        return Benchmarks.run("bench checkpoint", results, root, List.of(), true, (bench, hardware) -> {
             int each = writers > 0 ? writers : bench.ranks().size() > 1 ? 1 : 8;
             new CheckpointBench(
                             bench,

@@ -2,6 +2,7 @@ package io.balefs.cli.measure;
 
 import io.balefs.measure.report.Comparison;
 import io.balefs.measure.report.Metric;
+import io.balefs.measure.report.ReportFiles;
 import io.balefs.measure.report.Run;
 import io.balefs.measure.report.RunBuilder;
 import java.io.IOException;
@@ -28,8 +29,8 @@ final class BenchCompareCommand implements Callable<Integer> {
         RunBuilder report = Comparison.of(Run.read(before), later);
         report.subject.put("before", before);
         report.subject.put("after", after);
-        results.prepare(List.of());
-        results.publish(report.finish(Metric.CHANGE_PERCENT, later.environment()));
+        ReportFiles files = results.prepare(List.of());
+        results.publish(report.finish(Metric.CHANGE_PERCENT, later.environment()), files);
         return 0;
     }
 }

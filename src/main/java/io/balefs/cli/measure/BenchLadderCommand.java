@@ -121,7 +121,7 @@ final class BenchLadderCommand implements Callable<Integer> {
         Mounter.requireFuse();
         List<String> datasets =
                 Stream.concat(Stream.of(source), others.values().stream()).toList();
-        return BenchCommand.conduct(
+        return Benchmarks.run(
                 "bench ladder",
                 results,
                 source,

@@ -57,7 +57,7 @@ final class BenchLoadCommand implements Callable<Integer> {
         for (String file : files) {
             paths.add(PathArguments.resolve("file", file));
         }
-        return BenchCommand.conduct("bench load", results, paths.get(0), List.of(), noGpu, (bench, hardware) -> {
+        return Benchmarks.run("bench load", results, paths.get(0), List.of(), noGpu, (bench, hardware) -> {
             new LoadBench(bench, paths, hardware).run(List.copyOf(new TreeSet<>(loaders)), startup, repeats.count);
             return Metric.SECONDS;
         });

@@ -55,7 +55,7 @@ final class BenchMetadataCommand implements Callable<Integer> {
     public Integer call() throws IOException {
         String root = PathArguments.directory("dataset", path);
         String parent = scratch == null ? null : PathArguments.outside(root, "scratch directory", scratch);
-        return BenchCommand.conduct(
+        return Benchmarks.run(
                 "bench metadata",
                 results,
                 Objects.requireNonNullElse(parent, root),

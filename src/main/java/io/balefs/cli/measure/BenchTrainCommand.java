@@ -54,7 +54,7 @@ final class BenchTrainCommand implements Callable<Integer> {
     public Integer call() throws IOException {
         Workload workload = workloadOptions.workload(spec);
         String root = PathArguments.directory("dataset", path);
-        return BenchCommand.conduct(
+        return Benchmarks.run(
                 "bench train", results, root, List.of(root), workloadOptions.simulate || findMax, (bench, hardware) -> {
                     TrainBench train = new TrainBench(bench, root, workloadOptions.maxFiles, workload, hardware);
                     if (findMax) {

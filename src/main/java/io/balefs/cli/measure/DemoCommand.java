@@ -19,7 +19,7 @@ public final class DemoCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         Mounter.requireFuse();
-        return BenchCommand.conduct("demo", results, "", List.of(), true, (bench, hardware) -> {
+        return Benchmarks.run("demo", results, "", List.of(), true, (bench, hardware) -> {
             Demo.run(bench, hardware);
             return Metric.UTILIZATION_PERCENT;
         });

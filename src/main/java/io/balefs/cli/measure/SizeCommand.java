@@ -3,6 +3,7 @@ package io.balefs.cli.measure;
 import io.balefs.cli.common.Console;
 import io.balefs.cli.common.ExitStatus;
 import io.balefs.cli.common.OptionFile;
+import io.balefs.measure.sizing.Requirements;
 import io.balefs.measure.sizing.Sizing;
 import io.balefs.measure.sizing.SizingReport;
 import java.io.IOException;
@@ -54,11 +55,12 @@ public final class SizeCommand implements Callable<Integer> {
                     List.of(),
                     spec.commandLine().getParseResult()::hasMatchedOption);
         }
-        String problem = options.problem();
+        Requirements requirements = options.requirements();
+        String problem = requirements.problem();
         if (problem != null) {
             throw new ParameterException(spec.commandLine(), problem);
         }
-        SizingReport report = Sizing.of(options.needs());
+        SizingReport report = Sizing.of(requirements);
         if (json) {
             Console.json(report.toJson());
         } else {

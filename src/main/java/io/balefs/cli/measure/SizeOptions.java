@@ -2,7 +2,6 @@ package io.balefs.cli.measure;
 
 import io.balefs.cli.common.OptionValues;
 import io.balefs.measure.sizing.Requirements;
-import io.balefs.util.HumanFormat;
 import java.time.Duration;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -182,32 +181,7 @@ public final class SizeOptions {
         }
     }
 
-    /** What is wrong with these options together, or null. */
-    @Nullable
-    String problem() {
-        if ((batch > 0 || stepsPerSecond > 0 || (sampleBytes > 0 && epochBytes == 0))
-                && (sampleBytes == 0 || batch == 0 || stepsPerSecond == 0)) {
-            return "read bandwidth needs --sample-size, --batch and --steps-per-second, each above 0";
-        }
-        if (parameters > 0 && parameters < 1000) {
-            return "--parameters counts them all; for billions, write " + HumanFormat.number(parameters) + "B";
-        }
-        if (replicas > 0 && modelBytes == 0 && parameters == 0) {
-            return "--replicas needs --model-size or --parameters";
-        }
-        if (writeWindow.compareTo(interval) > 0) {
-            return "--write-window is longer than --checkpoint-interval, so the job would never train";
-        }
-        if (totalBytes > 0 && (epochBytes == 0 || totalBytes < epochBytes)) {
-            return "--total-size needs a --dataset-size that is no larger";
-        }
-        return gpus + sampleBytes + epochBytes + checkpointBytes + modelBytes == 0 && parameters == 0
-                ? "there is nothing to size; start with --gpus 64 --sample-size 200KB --batch 64 --steps-per-second 10 --parameters 70B"
-                : null;
-    }
-
-    Requirements needs() {
-        int copies = replicas > 0 ? replicas : modelBytes > 0 || (serving && parameters > 0) ? 1 : 0;
+    Requirements requirements() {
         return new Requirements(
                 gpus,
                 gpusPerServer,
@@ -215,16 +189,13 @@ public final class SizeOptions {
                 new Requirements.Reads(
                         (double) sampleBytes, frames, batch, stepsPerSecond, (double) epochBytes, (double) totalBytes),
                 new Requirements.Checkpoints(
-                        serving ? 0 : parameters,
+                        parameters,
                         bytesPerParameter,
-                        serving ? 0 : (double) checkpointBytes,
+                        (double) checkpointBytes,
                         seconds(writeWindow),
                         seconds(interval),
                         kept),
-                new Requirements.ModelLoads(
-                        copies,
-                        copies == 0 ? 0 : modelBytes > 0 ? (double) modelBytes : 2 * parameters,
-                        seconds(loadWindow)),
+                new Requirements.ModelLoads(replicas, (double) modelBytes, seconds(loadWindow)),
                 new Requirements.Storage(hosts, ports, (double) hostBytesPerSecond, protection, racks));
     }
 

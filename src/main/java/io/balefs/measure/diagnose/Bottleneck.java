@@ -1,5 +1,6 @@
 package io.balefs.measure.diagnose;
 
+import com.fasterxml.jackson.annotation.JsonValue;
 import java.util.Locale;
 
 /** What holds a job back. */
@@ -11,7 +12,7 @@ enum Bottleneck {
     COMPUTE,
     UNKNOWN;
 
-    @com.fasterxml.jackson.annotation.JsonValue
+    @JsonValue
     String key() {
         return name().toLowerCase(Locale.ROOT);
     }

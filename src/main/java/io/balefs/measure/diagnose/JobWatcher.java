@@ -1,11 +1,8 @@
 package io.balefs.measure.diagnose;
 
-import io.balefs.measure.gpu.Gpu;
-import io.balefs.measure.gpu.Nvml;
 import io.balefs.measure.probe.GpuProbe;
 import io.balefs.measure.probe.JobProbe;
 import io.balefs.measure.probe.NetworkPort;
-import io.balefs.measure.probe.Probe;
 import io.balefs.measure.probe.Sampler;
 import io.balefs.measure.probe.StorageProbe;
 import io.balefs.measure.probe.ThreadSampler;
@@ -13,126 +10,60 @@ import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.RunBuilder;
 import io.balefs.measure.report.Trial;
 import io.balefs.sys.LocalPaths;
-import io.balefs.util.Threads;
-import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
-import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import org.apache.commons.math3.stat.descriptive.DescriptiveStatistics;
-import org.jspecify.annotations.Nullable;
 
 /** Samples a running job and what is around it, on one clock, from its creation until {@link #stop}. */
-public final class JobWatcher implements AutoCloseable {
+final class JobWatcher implements AutoCloseable {
     private static final double MAX_STEADY_VARIATION = 0.3;
     private static final double MIN_OBSERVED_WAIT_SECONDS = 0.1;
 
     private final RunBuilder report;
-    private final Scene scene;
+    private final WatchTargets targets;
     private final ThreadSampler threads;
     private final StorageWatcher storage;
     private final Sampler sampler;
 
     private final GpuProbe gpus;
-    private final List<NetworkPort> fabric;
+    private final FabricProbe fabric;
 
-    /** What there is to watch besides the job. It is looked for before the job starts, so that no time is lost. */
-    public static final class Scene implements AutoCloseable {
-        private final List<NetworkPort> storagePorts;
-        private final List<NetworkPort> fabricPorts;
-        private final ThreadSampler.@Nullable Place given;
-        private final ThreadSampler.@Nullable Place guessed;
-        private final List<String> missing = new ArrayList<>();
-        private @Nullable Nvml nvml;
-
-        /** The paths are real ones: the dataset's if the user gave it, and one that the job's command names. */
-        public Scene(
-                @Nullable String path,
-                @Nullable String named,
-                List<String> storageNames,
-                List<String> fabricNames,
-                RunBuilder report)
-                throws IOException {
-            storagePorts = ports(storageNames);
-            fabricPorts = ports(fabricNames);
-            given = place(path);
-            guessed = place(named);
-            rehearse();
-            try {
-                nvml = new Nvml(report::note);
-            } catch (UserError e) {
-                missing.add("GPU utilization: " + e.getMessage());
-            }
-        }
-
-        /** Loading the classes would otherwise hide the job's first second on a busy machine. */
-        private static void rehearse() throws IOException {
-            JobProbe self = new JobProbe(ProcessHandle.current().pid());
-            try (ThreadSampler threads = new ThreadSampler(self)) {
-                self.read();
-                while (threads.summary().looks() == 0) {
-                    Threads.sleep(1);
-                }
-            }
-        }
-
-        private static List<NetworkPort> ports(List<String> names) throws IOException {
-            List<NetworkPort> ports = new ArrayList<>();
-            for (String name : names) {
-                ports.addAll(NetworkPort.named(StorageWatcher.SYSFS, name));
-            }
-            return ports;
-        }
-
-        private static ThreadSampler.@Nullable Place place(@Nullable String path) throws IOException {
-            return path == null
-                    ? null
-                    : new ThreadSampler.Place(StorageProbe.of(path).mount(), path, 0);
-        }
-
-        private List<Gpu> gpus() {
-            return nvml == null ? List.of() : nvml.gpus();
-        }
-
-        public List<String> gpuNames() {
-            return gpus().stream().map(Gpu::name).toList();
-        }
-
-        @Override
-        public void close() {
-            if (nvml != null) {
-                nvml.close();
-            }
-        }
-    }
-
-    public JobWatcher(long process, Scene scene, RunBuilder report) throws IOException {
+    private JobWatcher(
+            WatchTargets targets,
+            ThreadSampler threads,
+            StorageWatcher storage,
+            GpuProbe gpus,
+            FabricProbe fabric,
+            Sampler sampler,
+            RunBuilder report) {
+        this.targets = targets;
+        this.threads = threads;
+        this.storage = storage;
+        this.gpus = gpus;
+        this.fabric = fabric;
+        this.sampler = sampler;
         this.report = report;
-        this.scene = scene;
-        fabric = new ArrayList<>(
-                scene.fabricPorts.isEmpty() ? NetworkPort.infiniband(StorageWatcher.SYSFS) : scene.fabricPorts);
-        JobProbe job = new JobProbe(process);
-        threads = new ThreadSampler(job);
-        storage = new StorageWatcher(threads, scene.given, scene.guessed, scene.storagePorts);
-        gpus = new GpuProbe(scene.gpus());
-        sampler = new Sampler(List.of(job, threads, storage, gpus, this::readFabric), report::note);
     }
 
-    /**
-     * Unless it was named, the fabric is the InfiniBand ports that storage has not been seen to use. They only get fewer,
-     * and the sampler skips the interval in which their total goes back.
-     */
-    private Probe.Reading readFabric() throws IOException {
-        if (scene.fabricPorts.isEmpty()) {
-            fabric.removeAll(storage.ports());
-        }
-        return NetworkPort.probe(fabric, Metric.FABRIC_BYTES_PER_SECOND).read();
+    /** Starts sampling a process and its descendants. */
+    static JobWatcher start(long pid, WatchTargets targets, RunBuilder report) throws IOException {
+        boolean fabricIsNamed = !targets.fabricPorts().isEmpty();
+        List<NetworkPort> fabricPorts =
+                fabricIsNamed ? targets.fabricPorts() : NetworkPort.infiniband(WatchTargets.SYSFS);
+        JobProbe job = new JobProbe(pid);
+        ThreadSampler threads = new ThreadSampler(job);
+        StorageWatcher storage = StorageWatcher.start(threads, targets);
+        GpuProbe gpus = new GpuProbe(targets.gpus());
+        FabricProbe fabric = new FabricProbe(fabricPorts, fabricIsNamed, storage);
+        Sampler sampler = new Sampler(List.of(job, threads, storage, gpus, fabric), report::note);
+        return new JobWatcher(targets, threads, storage, gpus, fabric, sampler, report);
     }
 
     /** Ends the sampling, and adds what was seen to a run. */
-    public void stop(Observations runs, RunLabel label) throws IOException {
+    JobObservation stop() throws IOException {
         Trial trial = gpus.addTo(sampler.stop());
         close();
         ThreadSampler.Summary summary = threads.summary();
@@ -147,32 +78,28 @@ public final class JobWatcher implements AutoCloseable {
         if (filesystem.equals("wekafs")) {
             report.note("This is Weka, so the reading rests on the job's own I/O and waits, and on a timed lookup.");
         }
-        if (!Collections.disjoint(fabric, storage.ports())) {
+        if (fabric.sharesPortWithStorage()) {
             report.note("Storage and the training fabric share a port, so their traffic cannot be told apart.");
         }
-        String known = scene.given != null ? scene.given.directory() : null;
-        String fallback = scene.guessed == null ? "" : scene.guessed.directory();
+        String known = targets.given() != null ? targets.given().directory() : null;
+        String fallback = targets.guessed() == null ? "" : targets.guessed().directory();
         Map<Metric, Double> shown =
                 Map.of(Metric.STORAGE_WAIT_PERCENT, summary.waitPercent(), Metric.SECONDS, trial.get(Metric.SECONDS));
         report.repeats("watched", "").add(new Trial(shown, trial.timeline(), trial.gpus()));
-        runs.add(
-                label,
-                new JobObservation(
-                        trial.figures(),
-                        summary,
-                        known != null ? known : dataset(fallback),
-                        threads.busiest(true)
-                                .map(ThreadSampler.Place::directory)
-                                .orElse(known != null ? known : fallback),
-                        filesystem,
-                        storage.ports().stream()
-                                .mapToDouble(NetworkPort::bytesPerSecond)
-                                .sum(),
-                        isSteady(trial)));
+        return new JobObservation(
+                trial.figures(),
+                summary,
+                known != null ? known : datasetDirectory(fallback),
+                threads.busiest(true).map(ThreadSampler.Place::directory).orElse(known != null ? known : fallback),
+                filesystem,
+                storage.ports().stream()
+                        .mapToDouble(NetworkPort::bytesPerSecond)
+                        .sum(),
+                isSteady(trial));
     }
 
     /** A few sightings can all be in one subdirectory, so the one that the command names goes first if it fits them. */
-    private String dataset(String named) {
+    private String datasetDirectory(String named) {
         ThreadSampler.Place seen = threads.busiest(false).orElse(null);
         if (seen == null
                 || (LocalPaths.isWithin(seen.directory(), named)
@@ -183,7 +110,7 @@ public final class JobWatcher implements AutoCloseable {
     }
 
     private List<String> missing(Trial trial, String filesystem) {
-        List<String> missing = new ArrayList<>(scene.missing);
+        List<String> missing = new ArrayList<>(targets.missing());
         missing.addAll(storage.missing());
         if (filesystem.isEmpty()) {
             missing.add(

@@ -17,51 +17,23 @@ import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
-import java.util.TreeMap;
 import java.util.regex.Pattern;
-import java.util.stream.IntStream;
-import org.jspecify.annotations.Nullable;
 
 /** Gathers what is known of each run, by its label. */
-public final class Observations {
+final class Observations {
     private static final Pattern TRACE_NAME = Pattern.compile(".*\\.json(\\.gz)?");
     private static final int MAX_RESULT_BYTES = 64 << 20;
 
     private final RunBuilder report;
-    private final Map<RunLabel, Run> runs = new LinkedHashMap<>();
+    private final Map<RunLabel, ObservedRun> runs = new LinkedHashMap<>();
     private final List<RunAnalysis> saved = new ArrayList<>();
 
-    /** One run's records. */
-    static final class Run {
-        final Map<Integer, StepBreakdown> traced = new TreeMap<>();
-        final Map<Integer, StepBreakdown> timed = new TreeMap<>();
-
-        @Nullable
-        JobObservation watched;
-
-        boolean firstEpoch;
-        int worldSize;
-
-        /** The record with more ranks, completed by the other. */
-        List<StepBreakdown> ranks() {
-            Map<Integer, StepBreakdown> main = timed.size() > traced.size() ? timed : traced;
-            Map<Integer, StepBreakdown> other = timed.size() > traced.size() ? traced : timed;
-            Map<Phase, Double> mean = StepBreakdown.meanPercent(List.copyOf(other.values()));
-            return main.values().stream()
-                    .map(breakdown -> breakdown.completedBy(Optional.ofNullable(other.get(breakdown.rank()))
-                            .map(StepBreakdown::percent)
-                            .orElse(mean)))
-                    .toList();
-        }
-    }
-
-    public Observations(RunBuilder report) {
+    Observations(RunBuilder report) {
         this.report = report;
     }
 
     /** A directory stands for the traces in it. */
-    public void addTrace(RunLabel label, String path) throws IOException {
+    void addTrace(RunLabel label, String path) throws IOException {
         List<String> files = List.of(path);
         try (Fd directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
             files = directory.names().stream()
@@ -78,42 +50,22 @@ public final class Observations {
         }
         for (String file : files) {
             TraceReader.Trace trace = TraceReader.read(file, report::note);
-            Run run = run(label);
-            run.worldSize = Math.max(run.worldSize, trace.worldSize());
-            put(run.traced, trace.breakdown(), file);
+            run(label).addTrace(trace, file);
         }
     }
 
-    public void addSteps(RunLabel label, String path) throws IOException {
+    void addSteps(RunLabel label, String path) throws IOException {
         for (StepTimers.TimedRun found : StepTimers.read(path, report::note)) {
-            Run run = run(label.with(found.label()));
-            run.firstEpoch |= found.firstEpoch();
-            for (StepBreakdown breakdown : found.ranks()) {
-                put(run.timed, breakdown, path);
-            }
+            run(label.with(found.label())).addTimers(found, path);
         }
     }
 
-    /** Records that name no rank are numbered as they come. */
-    private static void put(Map<Integer, StepBreakdown> ranks, StepBreakdown breakdown, String path) throws UserError {
-        int rank = breakdown.rank() >= 0
-                ? breakdown.rank()
-                : IntStream.iterate(0, next -> next + 1)
-                        .filter(next -> !ranks.containsKey(next))
-                        .findFirst()
-                        .orElseThrow();
-        if (ranks.putIfAbsent(rank, breakdown.withRank(rank)) != null) {
-            throw new UserError(path + " is a second record of rank " + rank
-                    + ". Give one for each rank, or label the runs, as in cold=FILE warm=FILE.");
-        }
-    }
-
-    void add(RunLabel label, JobObservation watched) {
-        run(label).watched = watched;
+    void addWatched(RunLabel label, JobObservation watched) {
+        run(label).addWatched(watched);
     }
 
     /** Takes the runs of an earlier diagnosis. The label adds to theirs. */
-    public void addSaved(RunLabel label, String path) throws IOException {
+    void addSaved(RunLabel label, String path) throws IOException {
         try {
             JsonNode result = Json.MAPPER.readTree(LineReader.read(path, MAX_RESULT_BYTES));
             if (result.path("schema").asInt() > Json.SCHEMA) {
@@ -139,12 +91,12 @@ public final class Observations {
         }
     }
 
-    private Run run(RunLabel label) {
-        return runs.computeIfAbsent(label, key -> new Run());
+    private ObservedRun run(RunLabel label) {
+        return runs.computeIfAbsent(label, key -> new ObservedRun());
     }
 
     /** Writes the diagnosis into the draft, and returns its headline. */
-    public Metric conclude() {
+    Metric conclude() {
         List<RunAnalysis> analyses = new ArrayList<>(saved);
         runs.forEach((label, run) -> analyses.add(new RunClassifier(label, run).classify()));
         return new Diagnosis(analyses, report).write();

@@ -14,18 +14,18 @@ import org.jspecify.annotations.Nullable;
 final class RunClassifier {
 
     private final RunLabel label;
-    private final Observations.Run run;
+    private final ObservedRun run;
     private final List<StepBreakdown> ranks;
     private final Map<Phase, Double> meanPercent;
     private final @Nullable StorageEvidence storageEvidence;
     private final List<String> evidence = new ArrayList<>();
 
-    RunClassifier(RunLabel label, Observations.Run run) {
+    RunClassifier(RunLabel label, ObservedRun run) {
         this.label = label;
         this.run = run;
         ranks = run.ranks();
         meanPercent = StepBreakdown.meanPercent(ranks);
-        storageEvidence = run.watched == null ? null : new StorageEvidence(run.watched);
+        storageEvidence = run.watched() == null ? null : new StorageEvidence(run.watched());
     }
 
     RunAnalysis classify() {
@@ -45,8 +45,8 @@ final class RunClassifier {
             evidence.add("Ranks stall at different times, so " + HumanFormat.percent(peersWait)
                     + " of the step is peers waiting for the slowest, which is no fault of the network.");
         }
-        if (run.worldSize > ranks.size() && exposed != null && exposed >= Finding.MIN_PERCENT) {
-            evidence.add("Only " + ranks.size() + " of " + run.worldSize
+        if (run.worldSize() > ranks.size() && exposed != null && exposed >= Finding.MIN_PERCENT) {
+            evidence.add("Only " + ranks.size() + " of " + run.worldSize()
                     + " ranks are recorded. Exposed collectives include waiting for slow ranks among the others.");
         }
         Finding finding = mainFinding(storage, network);
@@ -58,14 +58,14 @@ final class RunClassifier {
                 .toList();
         return new RunAnalysis(
                 label,
-                run.firstEpoch,
+                run.firstEpoch(),
                 ranks.stream().mapToLong(StepBreakdown::steps).max().orElse(0),
                 Metric.merge(each.stream().map(RunAnalysis.Rank::figures).toList()),
                 each,
                 storage,
                 network,
                 starved == null ? null : starved.rank(),
-                run.watched,
+                run.watched(),
                 finding,
                 evidence);
     }

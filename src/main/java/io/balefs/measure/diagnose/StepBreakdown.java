@@ -19,7 +19,14 @@ record StepBreakdown(
         Map<Phase, Double> percent,
         double hiddenPercent,
         List<Double> stallSeconds) {
+    /** The rank of a breakdown whose file names none. */
+    static final int UNKNOWN_RANK = -1;
+
     static final int MAX_STEPS_WITH_STALLS = 2000;
+
+    boolean namesRank() {
+        return rank > UNKNOWN_RANK;
+    }
 
     double percentOf(Phase phase) {
         return percent.getOrDefault(phase, 0.0);

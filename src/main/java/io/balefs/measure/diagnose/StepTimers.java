@@ -30,6 +30,7 @@ final class StepTimers {
     private static final double MIN_UNIX_TIME_SECONDS = 1e8;
     private static final int MAX_REMARKS = 10;
     private static final int MAX_GROUPS = 100_000;
+    private static final int MAX_GROUPS_WITH_STALLS = 256;
 
     private final List<NumberStyle> styles =
             new ArrayList<>(List.of(new NumberStyle('.', ','), new NumberStyle(',', '.')));
@@ -103,7 +104,7 @@ final class StepTimers {
 
     private void add(List<StepColumn> columns, List<String> cells, long line) throws UserError {
         RunLabel label = RunLabel.NONE;
-        int rank = -1;
+        int rank = StepBreakdown.UNKNOWN_RANK;
         Map<StepColumn, String> timers = new LinkedHashMap<>();
         boolean hasStepTime = columns.stream().anyMatch(StepColumn::isStepTime);
         for (int i = 0; i < columns.size(); i++) {
@@ -180,7 +181,7 @@ final class StepTimers {
             throw new UserError("it has more than " + HumanFormat.count(MAX_GROUPS) + " ranks and runs");
         }
         RankTotals totals = style.totals.computeIfAbsent(key, absent -> new RankTotals());
-        double total = -1;
+        Double total = null;
         double parts = 0;
         double stall = 0;
         for (Map.Entry<StepColumn, String> timer : timers.entrySet()) {
@@ -204,12 +205,12 @@ final class StepTimers {
             totals.stallSeconds.clear();
             return;
         }
-        if (total < 0 && !totals.phaseSeconds.containsKey(Phase.COMPUTE)) {
+        if (total == null && !totals.phaseSeconds.containsKey(Phase.COMPUTE)) {
             throw new UserError(
                     "it times neither the whole step nor its compute, so shares cannot be worked out; add a column such as step_ms");
         }
-        totals.seconds += total < 0 ? parts : total;
-        if (totals.steps++ < StepBreakdown.MAX_STEPS_WITH_STALLS && style.totals.size() <= 256) {
+        totals.seconds += total == null ? parts : total;
+        if (totals.steps++ < StepBreakdown.MAX_STEPS_WITH_STALLS && style.totals.size() <= MAX_GROUPS_WITH_STALLS) {
             totals.stallSeconds.add(stall);
         }
     }

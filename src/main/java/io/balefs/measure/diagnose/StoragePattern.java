@@ -1,5 +1,6 @@
 package io.balefs.measure.diagnose;
 
+import com.fasterxml.jackson.annotation.JsonValue;
 import java.util.List;
 import java.util.Locale;
 
@@ -19,7 +20,7 @@ enum StoragePattern {
         this.description = description;
     }
 
-    @com.fasterxml.jackson.annotation.JsonValue
+    @JsonValue
     String key() {
         return name().toLowerCase(Locale.ROOT);
     }

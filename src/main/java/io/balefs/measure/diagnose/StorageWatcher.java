@@ -1,5 +1,8 @@
 package io.balefs.measure.diagnose;
 
+import static java.util.Objects.requireNonNull;
+
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.measure.probe.NetworkPort;
 import io.balefs.measure.probe.Probe;
 import io.balefs.measure.probe.StorageProbe;
@@ -30,8 +33,6 @@ import org.jspecify.annotations.Nullable;
  * that no client can have cached.
  */
 final class StorageWatcher implements Probe, AutoCloseable {
-    static final String SYSFS = "/sys";
-
     private static final long LOOKUP_INTERVAL_MILLIS = 500;
     private static final Set<String> WITHOUT_COUNTERS =
             Set.of("wekafs", "lustre", "gpfs", "beegfs", "ceph", "panfs", "cifs", "smb3", "9p", "virtiofs");
@@ -40,52 +41,58 @@ final class StorageWatcher implements Probe, AutoCloseable {
     private final ThreadSampler.@Nullable Place given;
     private final ThreadSampler.@Nullable Place guessed;
     private final List<NetworkPort> givenPorts;
-    private final Thread lookupThread;
+    private volatile @Nullable Thread lookupThread;
 
-    // The sampler's lock guards these. Totals go on across a change of filesystem.
+    /** What the counters have grown by so far. The sums continue across a change of filesystem. */
+    @GuardedBy("this")
     private final Map<Metric, Double> totals = new EnumMap<>(Metric.class);
+
+    @GuardedBy("this")
     private final Map<Metric, Double> lastCounters = new EnumMap<>(Metric.class);
+
+    @GuardedBy("this")
     private final Set<String> missing = new LinkedHashSet<>();
+
     private volatile List<NetworkPort> ports = List.of();
     private volatile ThreadSampler.@Nullable Place place;
     private volatile boolean needsTiming;
     private volatile double lookupSeconds;
 
-    /** {@code guessed} is used until the job is seen to wait somewhere. */
-    StorageWatcher(
-            ThreadSampler threads,
-            ThreadSampler.@Nullable Place given,
-            ThreadSampler.@Nullable Place guessed,
-            List<NetworkPort> ports) {
+    private StorageWatcher(ThreadSampler threads, WatchTargets targets) {
         this.threads = threads;
-        this.given = given;
-        this.guessed = guessed;
-        this.givenPorts = ports;
-        lookupThread = Threads.start("balefs-timed-probe", this::timeLookups);
+        given = targets.given();
+        guessed = targets.guessed();
+        givenPorts = targets.storagePorts();
+    }
+
+    static StorageWatcher start(ThreadSampler threads, WatchTargets targets) {
+        StorageWatcher watcher = new StorageWatcher(threads, targets);
+        watcher.lookupThread = Threads.start("balefs-timed-probe", watcher::timeLookups);
+        return watcher;
     }
 
     @Override
-    public Reading read() throws IOException {
-        ThreadSampler.Place now = given != null
+    public synchronized Reading read() throws IOException {
+        ThreadSampler.Place current = given != null
                 ? given
                 : Stream.of(threads.busiest(false), threads.busiest(true))
                         .flatMap(Optional::stream)
                         .max(Comparator.comparingDouble(ThreadSampler.Place::seconds))
                         .orElse(guessed);
-        if (now == null) {
+        if (current == null) {
             return accumulate(NetworkPort.probe(givenPorts, Metric.STORAGE_NETWORK_BYTES_PER_SECOND)
                     .read()
                     .totals());
         }
-        MountEntry mount = now.mount();
-        ThreadSampler.Place before = place;
-        place = now;
-        if (before == null || !before.mount().equals(mount)) {
+        MountEntry mount = current.mount();
+        ThreadSampler.Place previous = place;
+        place = current;
+        if (previous == null || !previous.mount().equals(mount)) {
             lastCounters.clear();
             missing.clear();
             ports = mount.type().equals("wekafs")
                     ? List.of()
-                    : givenPorts.isEmpty() ? NetworkPort.serving(SYSFS, sourceMount(mount)) : givenPorts;
+                    : givenPorts.isEmpty() ? NetworkPort.serving(WatchTargets.SYSFS, sourceMount(mount)) : givenPorts;
         }
         Map<Metric, Double> counters = new EnumMap<>(Metric.class);
         try {
@@ -111,6 +118,7 @@ final class StorageWatcher implements Probe, AutoCloseable {
         return mount.isBalefs() ? MountEntry.beneathBalefs(mount.source()).orElse(mount) : mount;
     }
 
+    @GuardedBy("this")
     private Reading accumulate(Map<Metric, Double> counters) {
         counters.forEach((metric, value) -> totals.merge(
                 metric,
@@ -125,10 +133,10 @@ final class StorageWatcher implements Probe, AutoCloseable {
     /** On a thread of its own, which a stalled server may keep. */
     private void timeLookups() {
         while (!Thread.currentThread().isInterrupted()) {
-            ThreadSampler.Place now = place;
-            if (now != null && needsTiming) {
+            ThreadSampler.Place current = place;
+            if (current != null && needsTiming) {
                 long start = System.nanoTime();
-                LocalPaths.exists(LocalPaths.join(now.directory(), ".balefs-probe-" + UUID.randomUUID()));
+                LocalPaths.exists(LocalPaths.join(current.directory(), ".balefs-probe-" + UUID.randomUUID()));
                 lookupSeconds = (System.nanoTime() - start) / 1e9;
             }
             LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(LOOKUP_INTERVAL_MILLIS));
@@ -144,12 +152,12 @@ final class StorageWatcher implements Probe, AutoCloseable {
     }
 
     /** Call it when the sampler has stopped. */
-    Set<String> missing() {
-        return missing;
+    synchronized List<String> missing() {
+        return List.copyOf(missing);
     }
 
     @Override
     public void close() {
-        lookupThread.interrupt();
+        requireNonNull(lookupThread).interrupt();
     }
 }

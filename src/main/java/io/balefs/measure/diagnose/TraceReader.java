@@ -22,6 +22,9 @@ final class TraceReader {
     private static final int GZIP_MAGIC = 0x1f8b;
     private static final int BUFFER_BYTES = 1 << 16;
 
+    /** Stands for an event's start or duration that is absent or out of range. */
+    private static final long NO_TIME = Long.MIN_VALUE;
+
     /** Kineto writes kernels' names and some numbers without escaping them. */
     private static final JsonFactory JSON = JsonFactory.builder()
             .enable(
@@ -31,7 +34,7 @@ final class TraceReader {
             .build();
 
     private final TraceEvents events = new TraceEvents();
-    private int rank = -1;
+    private int rank = StepBreakdown.UNKNOWN_RANK;
     private int worldSize;
 
     /** A rank of -1 says that the trace names none; so does a world size of 0. */
@@ -87,7 +90,7 @@ final class TraceReader {
     private void readDistributedInfo(JsonParser json) throws IOException {
         for (String key; (key = json.nextFieldName()) != null; json.skipChildren()) {
             json.nextToken();
-            rank = key.equals("rank") ? json.getValueAsInt(-1) : rank;
+            rank = key.equals("rank") ? json.getValueAsInt(StepBreakdown.UNKNOWN_RANK) : rank;
             worldSize = key.equals("world_size") ? json.getValueAsInt() : worldSize;
         }
     }
@@ -106,8 +109,8 @@ final class TraceReader {
         boolean complete = false;
         String category = "";
         String name = "";
-        long start = Long.MIN_VALUE;
-        long duration = -1;
+        long start = NO_TIME;
+        long duration = NO_TIME;
         for (String key; (key = json.nextFieldName()) != null; json.skipChildren()) {
             json.nextToken();
             switch (key) {
@@ -119,7 +122,7 @@ final class TraceReader {
                 default -> {}
             }
         }
-        if (complete && start != Long.MIN_VALUE && duration >= 0 && start + duration >= start) {
+        if (complete && start != NO_TIME && duration >= 0 && start + duration >= start) {
             events.add(category.toLowerCase(Locale.ROOT), name, start, start + duration);
         }
     }
@@ -129,6 +132,6 @@ final class TraceReader {
         double micros = json.getValueAsDouble(Double.NaN);
         return Math.abs(micros) < 9e15
                 ? ((long) micros) * 1000 + Math.round((micros - (double) (long) micros) * 1000)
-                : Long.MIN_VALUE;
+                : NO_TIME;
     }
 }

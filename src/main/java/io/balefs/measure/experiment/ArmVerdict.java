@@ -2,6 +2,7 @@ package io.balefs.measure.experiment;
 
 import static java.util.Objects.requireNonNull;
 
+import com.fasterxml.jackson.annotation.JsonValue;
 import io.balefs.measure.report.Comparison;
 import io.balefs.measure.report.Estimate;
 import io.balefs.util.HumanFormat;
@@ -47,7 +48,7 @@ final class ArmVerdict {
         ROLL_BACK,
         NOT_ENOUGH_DATA;
 
-        @com.fasterxml.jackson.annotation.JsonValue
+        @JsonValue
         @Override
         public String toString() {
             return name().toLowerCase(Locale.ROOT).replace('_', ' ');

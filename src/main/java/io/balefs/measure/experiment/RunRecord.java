@@ -20,7 +20,7 @@ import org.jspecify.annotations.Nullable;
  * @param storage what the whole node asked of the source's filesystem meanwhile
  * @param mount what balefs asked of it
  */
-public record RunRecord(
+record RunRecord(
         int schema,
         String kind,
         String experiment,

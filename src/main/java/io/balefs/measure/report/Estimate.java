@@ -1,6 +1,7 @@
 package io.balefs.measure.report;
 
 import java.util.List;
+import java.util.function.DoubleUnaryOperator;
 import org.apache.commons.math3.distribution.TDistribution;
 import org.apache.commons.math3.stat.descriptive.SummaryStatistics;
 import org.jspecify.annotations.Nullable;
@@ -48,7 +49,7 @@ public record Estimate(
     }
 
     /** Applies a function that keeps order. */
-    public Estimate map(java.util.function.DoubleUnaryOperator function) {
+    public Estimate map(DoubleUnaryOperator function) {
         return low == null || high == null
                 ? new Estimate(function.applyAsDouble(mean), null, null)
                 : new Estimate(function.applyAsDouble(mean), function.applyAsDouble(low), function.applyAsDouble(high));

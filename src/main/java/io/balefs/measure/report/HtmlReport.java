@@ -14,13 +14,13 @@ import java.util.Optional;
 import java.util.stream.Stream;
 
 /** A run as one page that needs no script and no other file. The template escapes every value. */
-public final class HtmlReport {
+final class HtmlReport {
     private static final List<Metric> GPU_METRICS = List.of(
             Metric.UTILIZATION_PERCENT, Metric.SM_ACTIVITY_PERCENT, Metric.GPU_POWER_WATTS, Metric.GPU_MEMORY_BYTES);
 
     private HtmlReport() {}
 
-    public static byte[] render(Run run) {
+    static byte[] render(Run run) {
         Map<String, Object> page = new HashMap<>();
         page.put("title", run.title());
         page.put("simulated", run.simulated());

@@ -1,7 +1,10 @@
 package io.balefs.measure.report;
 
+import com.fasterxml.jackson.annotation.JsonValue;
 import io.balefs.util.HumanFormat;
 import java.util.ArrayList;
+import java.util.Collection;
+import java.util.DoubleSummaryStatistics;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Locale;
@@ -74,7 +77,7 @@ public enum Metric {
         this.merge = merge;
     }
 
-    @com.fasterxml.jackson.annotation.JsonValue
+    @JsonValue
     public String key() {
         return name().toLowerCase(Locale.ROOT);
     }
@@ -97,7 +100,7 @@ public enum Metric {
     }
 
     double merge(List<Double> values) {
-        java.util.DoubleSummaryStatistics all =
+        DoubleSummaryStatistics all =
                 values.stream().mapToDouble(Double::doubleValue).summaryStatistics();
         return switch (merge) {
             case SUM -> all.getSum();
@@ -107,14 +110,14 @@ public enum Metric {
     }
 
     /** Merges each figure over the maps that have it. */
-    public static Map<Metric, Double> merge(java.util.Collection<Map<Metric, Double>> parts) {
+    public static Map<Metric, Double> merge(Collection<Map<Metric, Double>> parts) {
         Map<Metric, Double> merged = new EnumMap<>(Metric.class);
         collect(parts).forEach((metric, values) -> merged.put(metric, metric.merge(values)));
         return merged;
     }
 
     /** The values of each figure, over the maps that have it. */
-    public static Map<Metric, List<Double>> collect(java.util.Collection<Map<Metric, Double>> parts) {
+    public static Map<Metric, List<Double>> collect(Collection<Map<Metric, Double>> parts) {
         Map<Metric, List<Double>> all = new EnumMap<>(Metric.class);
         parts.forEach(part -> part.forEach((metric, value) ->
                 all.computeIfAbsent(metric, key -> new ArrayList<>()).add(value)));

@@ -1,6 +1,7 @@
 package io.balefs.measure.report;
 
 import com.fasterxml.jackson.core.JsonProcessingException;
+import com.fasterxml.jackson.databind.DeserializationFeature;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.balefs.util.Json;
@@ -52,7 +53,7 @@ public record Run(
             ((ObjectNode) json).putObject("findings");
             return Json.MAPPER
                     .readerFor(Run.class)
-                    .with(com.fasterxml.jackson.databind.DeserializationFeature.FAIL_ON_MISSING_CREATOR_PROPERTIES)
+                    .with(DeserializationFeature.FAIL_ON_MISSING_CREATOR_PROPERTIES)
                     .readValue(json);
         } catch (JsonProcessingException e) {
             throw new UserError(path + " is not the saved JSON of a benchmark: "

@@ -1,5 +1,6 @@
 package io.balefs.measure.report;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.util.Json;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -16,7 +17,10 @@ public final class RunBuilder {
     public final Map<String, String> settings = new LinkedHashMap<>();
 
     private final String kind;
+
+    @GuardedBy("this")
     private final Set<String> notes = new LinkedHashSet<>();
+
     private final Map<List<String>, List<Trial>> trials = new LinkedHashMap<>();
     private final List<ReportRow> calculated = new ArrayList<>();
     private boolean simulated;

@@ -27,7 +27,7 @@ public final class Sizing {
     }
 
     public static SizingReport of(Requirements requirements) {
-        Sizing sizing = new Sizing(requirements);
+        Sizing sizing = new Sizing(requirements.withImpliedValues());
         sizing.adviseFilesystem();
         long hosts = sizing.addHosts();
         if (sizing.parallel) {

@@ -13,8 +13,8 @@ import picocli.CommandLine;
 class SizeTest {
     private static SizingReport size(String flags) {
         SizeOptions options = CommandLine.populateCommand(new SizeOptions(), flags.split(" ", -1));
-        assertThat(options.problem()).isNull();
-        return Sizing.of(options.needs());
+        assertThat(options.requirements().problem()).isNull();
+        return Sizing.of(options.requirements());
     }
 
     @ParameterizedTest
