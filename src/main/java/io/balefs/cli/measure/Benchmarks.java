@@ -19,17 +19,18 @@ final class Benchmarks {
     private Benchmarks() {}
 
     interface Body {
-        /** Fills the draft, and returns its headline. */
+        /** Adds the measurements to the report, and returns the metric that is its headline. */
         Metric run(BenchContext bench, RankGpus hardware) throws IOException;
     }
 
     private record Notes(List<String> all) {}
 
     /**
-     * Runs a benchmark on this rank. The first rank reports for all.
+     * Runs a benchmark on this rank, and returns the exit status. The first rank reports for all of them.
      *
-     * @param path where the measured filesystem is
-     * @param datasets what must not be written to
+     * @param path a path on the measured filesystem, or empty if the benchmark makes its own filesystem
+     * @param datasets the directories in which no result may be saved
+     * @param simulate whether to simulate the accelerators even if there is a GPU
      */
     static int run(String kind, ResultsOptions results, String path, List<String> datasets, boolean simulate, Body body)
             throws IOException {

@@ -3,7 +3,7 @@ package io.balefs.cli.measure;
 import io.balefs.cli.common.OptionValues;
 import picocli.CommandLine.Option;
 
-/** The option that every benchmark has. */
+/** The {@code --repeats} option, which the benchmarks share. */
 final class RepeatsOption {
     @Option(
             names = "--repeats",

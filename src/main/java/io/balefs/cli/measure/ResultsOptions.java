@@ -11,7 +11,7 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Option;
 
-/** Where a run's JSON and HTML go, and how it is printed. */
+/** The options that say where a report is saved and how it is printed. */
 final class ResultsOptions {
     @Option(
             names = "--output",

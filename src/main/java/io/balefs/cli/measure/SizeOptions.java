@@ -10,7 +10,7 @@ import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.TypeConversionException;
 
-/** What {@code size} is told, by flags or in a file. */
+/** The options of {@code balefs size}, which come from flags or from a TOML file. */
 public final class SizeOptions {
     @Option(
             names = "--gpus",

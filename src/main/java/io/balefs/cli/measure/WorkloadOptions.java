@@ -16,7 +16,9 @@ import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
 
-/** The options that describe a training job's reading. A profile is a file of them. */
+/**
+ * The options that describe how a training job reads. A <i>profile</i> is a TOML file of defaults for these options.
+ */
 public final class WorkloadOptions {
     static final String PROFILES = "images, retinanet, unet3d, resnet50, cosmoflow";
 
@@ -70,7 +72,7 @@ public final class WorkloadOptions {
             description = "The utilization to reach.")
     public double passMark = 90;
 
-    /** The options that go with a workload, but not into a profile. */
+    /** The workload options, together with {@code --profile} and the related options that a profile cannot set. */
     static final class WithProfile {
         @Option(
                 names = "--profile",

@@ -7,7 +7,7 @@ import java.util.Locale;
 enum Bottleneck {
     STORAGE,
     NETWORK,
-    /** It waits for data, and nothing shows that storage is the cause. */
+    /** The job waits for data, and nothing shows that storage is the cause. */
     INPUT,
     COMPUTE,
     UNKNOWN;

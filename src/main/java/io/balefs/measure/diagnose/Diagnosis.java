@@ -17,7 +17,10 @@ import java.util.Optional;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** Puts the readings of all runs into one verdict. docs/diagnose.md lists its keys. */
+/**
+ * Combines the analyses of all runs into one verdict, and writes the verdict into the report. docs/diagnose.md lists
+ * the JSON keys.
+ */
 final class Diagnosis {
     private static final int MIN_STEPS = 5;
     private static final int MAX_RANK_ROWS = 16;
@@ -25,7 +28,10 @@ final class Diagnosis {
     private final List<RunAnalysis> runs;
     private final RunBuilder report;
 
-    /** The run that is most like production: warm, with its checkpoints, on the most nodes. */
+    /**
+     * The run that is most like production. A run that is not cold is preferred, then one with checkpoints, then the
+     * one with the most nodes.
+     */
     private final RunAnalysis mainRun;
 
     Diagnosis(List<RunAnalysis> runs, RunBuilder report) {
@@ -39,6 +45,7 @@ final class Diagnosis {
                                 run -> Objects.requireNonNullElse(run.label().nodes(), 0)));
     }
 
+    /** Writes the verdict, the findings and the table, and returns the metric that is the report's headline. */
     Metric write() {
         List<Finding> comparisons = RunComparisons.among(runs);
         Finding finding = choose(comparisons);
@@ -79,7 +86,10 @@ final class Diagnosis {
                         .orElse(Metric.STEP_SECONDS);
     }
 
-    /** The largest bottleneck. One that only a cold run has gives way to any that stays. */
+    /**
+     * Chooses the bottleneck that costs the most time. A bottleneck that only a cold run has is passed over if storage
+     * or the network also holds the job back in other runs.
+     */
     private Finding choose(List<Finding> comparisons) {
         List<Finding> candidates = Stream.concat(comparisons.stream(), Stream.of(mainRun.finding()))
                 .filter(Finding::isBottleneck)
@@ -87,7 +97,8 @@ final class Diagnosis {
         List<Finding> lasting =
                 candidates.stream().filter(finding -> !finding.coldOnly()).toList();
         boolean anyLasting = lasting.stream().anyMatch(finding -> finding.bound() != Bottleneck.INPUT);
-        // A contrast that explains a wait goes before the bare wait, though it may be somewhat smaller.
+        // A data wait of unknown cause counts half, so that a comparison that explains the wait wins even if its share
+        // is somewhat smaller.
         return (anyLasting ? lasting : candidates)
                 .stream()
                         .max(Comparator.comparingDouble(finding ->
@@ -95,7 +106,10 @@ final class Diagnosis {
                         .orElse(mainRun.finding());
     }
 
-    /** The storage share takes in decoding, so it goes by another name once that is known to be the cause. */
+    /**
+     * Reports the shares of storage and the network. The storage share is data wait plus checkpoints, and data wait
+     * includes decoding. The share is therefore called "input" when decoding is known to be the cause.
+     */
     private void writeShares(Finding finding) {
         String storageName = finding.bound() == Bottleneck.INPUT && finding.firm() ? "input" : "storage";
         Double storage = mainRun.storagePercent();
@@ -170,7 +184,7 @@ final class Diagnosis {
                         : warm ? "." : "; this may be a cold first epoch. If it is not, add --label warm."));
     }
 
-    /** The mean, and the ranks that wait most for data. */
+    /** Adds a row for the mean over the ranks, and a row for each of the ranks that wait longest for data. */
     private void addRows(RunAnalysis run) {
         String prefix = run.label().equals(RunLabel.NONE) ? "" : run.label() + ": ";
         if (run.ranks().size() > 1) {

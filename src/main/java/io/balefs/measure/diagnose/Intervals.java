@@ -6,8 +6,9 @@ import io.balefs.util.UserError;
 import java.util.Arrays;
 
 /**
- * A set of times, as sorted intervals of nanoseconds that do not touch. They are kept outside the heap, at 16 bytes
- * each, since a trace can have millions of kernels.
+ * A set of times, held as sorted intervals of nanoseconds that neither overlap nor touch. A trace can have millions of
+ * GPU kernels, so the intervals are kept outside the heap, at 16 bytes each. The memory is freed when the set becomes
+ * unreachable. One thread uses a set.
  */
 final class Intervals {
     private static final int PAIR_BYTES = 2 * Long.BYTES;
@@ -16,7 +17,10 @@ final class Intervals {
     private NativeBuffer pairs = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES);
     private int count;
 
-    /** Collects intervals in any order. */
+    /**
+     * Collects intervals that arrive in any order and may overlap. They are sorted and merged in batches, which bounds
+     * the heap that is used.
+     */
     static final class Builder {
         private static final int BATCH_SIZE = 1 << 17;
 
@@ -42,7 +46,10 @@ final class Intervals {
             return isEmpty;
         }
 
-        /** Pairing the sorted starts with the sorted ends covers the same times. */
+        /**
+         * Merges the pending intervals, and returns the set of all that were added. The starts and the ends are sorted
+         * separately: pairing the n-th start with the n-th end covers the same times as the original pairs did.
+         */
         Intervals build() throws UserError {
             Arrays.sort(starts, 0, pending);
             Arrays.sort(ends, 0, pending);
@@ -70,7 +77,7 @@ final class Intervals {
         return pairs.bytes().getLong(i * PAIR_BYTES + Long.BYTES);
     }
 
-    /** It must not start before the last. */
+    /** Adds an interval, which must not start before the last interval of the set does. */
     private void append(long start, long end) throws UserError {
         if (count > 0 && start <= end(count - 1)) {
             pairs.bytes().putLong(count * PAIR_BYTES - Long.BYTES, Math.max(end, end(count - 1)));
@@ -126,7 +133,7 @@ final class Intervals {
         return rest;
     }
 
-    /** How much of this lies within the other. */
+    /** The length of the intersection of the two sets. */
     long nanosWithin(Intervals other) {
         long nanos = 0;
         for (int j = 0; j < other.count; j++) {

@@ -6,13 +6,15 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What was seen of a running job.
+ * What {@link JobWatcher} saw of a running job.
  *
- * @param figures means; one that could not be measured is absent
- * @param readFrom the directory of the files that it waited to read; empty if that is not known
- * @param filesystem the type of the one that was watched
- * @param storageLinkBytesPerSecond 0 if it is not known
- * @param steady whether its rate of reading hardly varied
+ * @param figures the mean of each metric; a metric that could not be measured is absent
+ * @param readFrom the directory of the files that the job waited to read; empty if that is not known
+ * @param writtenTo the directory of the files that the job waited to write; if none was seen, the directory that the
+ *     user or the job's command named, or empty
+ * @param filesystem the type of the filesystem that was watched
+ * @param storageLinkBytesPerSecond the speed of the ports that lead to storage; 0 if it is not known
+ * @param steady whether the job's rate of reading hardly varied
  */
 record JobObservation(
         Map<Metric, Double> figures,
@@ -27,7 +29,7 @@ record JobObservation(
         return figures.get(metric);
     }
 
-    /** Null if either is missing, or the divisor is 0. */
+    /** Null if either metric is missing, or the divisor is 0. */
     @Nullable
     Double ratio(Metric dividend, Metric divisor) {
         Double above = figures.get(dividend);

@@ -17,9 +17,15 @@ import java.util.Map;
 import java.util.Objects;
 import org.apache.commons.math3.stat.descriptive.DescriptiveStatistics;
 
-/** Samples a running job and what is around it, on one clock, from its creation until {@link #stop}. */
+/**
+ * Samples a running job, its filesystem, the network and the GPUs on one clock, from {@link #start} until
+ * {@link #stop}. The sampling runs on background threads, which {@link #close} tells to end. The methods are called by
+ * one thread.
+ */
 final class JobWatcher implements AutoCloseable {
+    /** A rate is steady if its standard deviation is less than this fraction of its mean. */
     private static final double MAX_STEADY_VARIATION = 0.3;
+
     private static final double MIN_OBSERVED_WAIT_SECONDS = 0.1;
 
     private final RunBuilder report;
@@ -62,7 +68,10 @@ final class JobWatcher implements AutoCloseable {
         return new JobWatcher(targets, threads, storage, gpus, fabric, sampler, report);
     }
 
-    /** Ends the sampling, and adds what was seen to a run. */
+    /**
+     * Ends the sampling and returns what was seen. Adds the timeline to the report, with notes on what could not be
+     * measured.
+     */
     JobObservation stop() throws IOException {
         Trial trial = gpus.addTo(sampler.stop());
         close();
@@ -98,7 +107,11 @@ final class JobWatcher implements AutoCloseable {
                 isSteady(trial));
     }
 
-    /** A few sightings can all be in one subdirectory, so the one that the command names goes first if it fits them. */
+    /**
+     * The directory to name as the dataset, or empty if the job was hardly seen to read. A few samples can all fall in
+     * one subdirectory, so the directory that the command names is preferred if it contains the sampled files and is on
+     * their filesystem.
+     */
     private String datasetDirectory(String named) {
         ThreadSampler.Place seen = threads.busiest(false).orElse(null);
         if (seen == null
@@ -128,6 +141,7 @@ final class JobWatcher implements AutoCloseable {
         return missing;
     }
 
+    /** The first fifth of the timeline is left out, because a job reads differently while it starts. */
     private static boolean isSteady(Trial trial) {
         DescriptiveStatistics rates = new DescriptiveStatistics();
         trial.timeline().stream()

@@ -19,7 +19,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.regex.Pattern;
 
-/** Gathers what is known of each run, by its label. */
+/** Collects the inputs of a diagnosis, and groups them into runs by their labels. One thread uses an instance. */
 final class Observations {
     private static final Pattern TRACE_NAME = Pattern.compile(".*\\.json(\\.gz)?");
     private static final int MAX_RESULT_BYTES = 64 << 20;
@@ -32,7 +32,7 @@ final class Observations {
         this.report = report;
     }
 
-    /** A directory stands for the traces in it. */
+    /** Adds one trace, or every .json and .json.gz file of a directory. */
     void addTrace(RunLabel label, String path) throws IOException {
         List<String> files = List.of(path);
         try (Fd directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
@@ -43,7 +43,8 @@ final class Observations {
                     .map(name -> LocalPaths.join(path, name))
                     .toList();
         } catch (ErrnoException e) {
-            // Reading it says what is wrong, if anything is.
+            // The path is not a directory that can be listed. If it is no readable file either, TraceReader reports
+            // why.
         }
         if (files.isEmpty()) {
             throw new UserError(path + " holds no .json or .json.gz file");
@@ -64,7 +65,7 @@ final class Observations {
         run(label).addWatched(watched);
     }
 
-    /** Takes the runs of an earlier diagnosis. The label adds to theirs. */
+    /** Adds the runs of a saved diagnosis. Conditions that {@code label} states override the saved ones. */
     void addSaved(RunLabel label, String path) throws IOException {
         try {
             JsonNode result = Json.MAPPER.readTree(LineReader.read(path, MAX_RESULT_BYTES));
@@ -95,7 +96,7 @@ final class Observations {
         return runs.computeIfAbsent(label, key -> new ObservedRun());
     }
 
-    /** Writes the diagnosis into the draft, and returns its headline. */
+    /** Writes the diagnosis into the report, and returns the metric that is the report's headline. */
     Metric conclude() {
         List<RunAnalysis> analyses = new ArrayList<>(saved);
         runs.forEach((label, run) -> analyses.add(new RunClassifier(label, run).classify()));

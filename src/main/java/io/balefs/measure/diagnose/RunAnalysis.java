@@ -6,12 +6,17 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What one run shows by itself. It is saved, so that later runs can be read beside it.
+ * What one run shows by itself. It is saved in the report, so that a later diagnosis can compare other runs with it.
  *
- * @param steps on one rank
- * @param figures the means over its ranks
- * @param storagePercent what data and checkpoints cost, with the time that peers wait for the slowest rank
- * @param networkPercent the exposed collectives, less that time
+ * @param firstEpoch whether the run's step timers cover only the first epoch
+ * @param steps the number of steps on one rank; 0 if the run was only watched
+ * @param figures the mean of each metric over the ranks
+ * @param storagePercent the share of the step that data and checkpoints cost, including the time that other ranks wait
+ *     for the slowest; null if neither was recorded
+ * @param networkPercent the share of the exposed collectives, less that wait for the slowest rank; null if collectives
+ *     were not recorded
+ * @param starvedRank the rank that waits for data much longer than the best rank, if there is one
+ * @param evidence sentences that support the finding
  */
 record RunAnalysis(
         RunLabel label,
@@ -51,7 +56,7 @@ record RunAnalysis(
         return figures.get(metric);
     }
 
-    /** The time of a step, or failing that of all that was watched; 0 if neither is known. */
+    /** The mean time of a step. For a run without steps, the time for which it was watched. 0 if neither is known. */
     double seconds() {
         return figures.getOrDefault(
                 Metric.STEP_SECONDS, watched == null ? 0.0 : watched.figures().getOrDefault(Metric.SECONDS, 0.0));

@@ -10,7 +10,13 @@ import java.util.function.ToDoubleFunction;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** Reads one run by itself. */
+/**
+ * Decides what limits one run, without looking at other runs.
+ *
+ * <p>A <i>stall</i> is the time that a rank loses to data wait and checkpoints. Ranks synchronise at every step, so
+ * when one rank stalls, the others wait for it inside a collective. That wait looks like a slow network. This class
+ * counts it as storage time and subtracts it from the exposed collectives.
+ */
 final class RunClassifier {
 
     private final RunLabel label;
@@ -70,7 +76,10 @@ final class RunClassifier {
                 evidence);
     }
 
-    /** Ranks meet at every step, so each step loses what its slowest rank does. */
+    /**
+     * The share of the time that stalls cost the job. Each step loses as much as its slowest rank does. If the stalls
+     * of single steps are not known for every rank, the total of the worst rank is used.
+     */
     private double slowestStallPercent() {
         double worst =
                 ranks.stream().mapToDouble(StepBreakdown::stallPercent).max().orElse(0);
@@ -89,6 +98,10 @@ final class RunClassifier {
         return Math.min(100, Math.max(worst, 100 * seconds / average(StepBreakdown::seconds)));
     }
 
+    /**
+     * The rank that waits longest for data, if it waits at least twice as long as the best rank and at least
+     * {@link Finding#MIN_PERCENT} points longer.
+     */
     private @Nullable StepBreakdown starvedRank() {
         double best = minimum(StepBreakdown::starvedPercent);
         return ranks.stream()
@@ -144,6 +157,7 @@ final class RunClassifier {
                         + " of the step is not accounted for. A trace with GPU events would show where it goes.");
     }
 
+    /** Tells checkpoints, storage and decoding apart, for a run that is known to stall. */
     private Finding stallFinding(double percent) {
         double waiting =
                 ranks.stream().mapToDouble(StepBreakdown::starvedPercent).max().orElse(0);
@@ -193,6 +207,7 @@ final class RunClassifier {
         return ranks.stream().mapToDouble(metric).average().orElse(0);
     }
 
+    /** The minimum over the ranks that recorded a data wait. */
     private double minimum(ToDoubleFunction<StepBreakdown> metric) {
         return ranks.stream()
                 .filter(rank -> rank.percent().containsKey(Phase.DATA_WAIT))

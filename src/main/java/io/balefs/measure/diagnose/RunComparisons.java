@@ -10,7 +10,10 @@ import java.util.Objects;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
-/** What runs show beside each other. Two are compared only if their labels differ in one condition alone. */
+/**
+ * Draws conclusions from pairs of runs. Two runs are compared only if their labels differ in one condition: the state
+ * of the caches, checkpoints, or the number of nodes.
+ */
 final class RunComparisons {
 
     private RunComparisons() {}
@@ -21,7 +24,8 @@ final class RunComparisons {
             RunLabel a = one.label();
             for (RunAnalysis other : runs) {
                 RunLabel b = other.label();
-                // A step's time says nothing beside a whole job's.
+                // A run with steps reports the time of a step, and a run without reports its whole time. The two cannot
+                // be compared.
                 if ((one.steps() == 0) != (other.steps() == 0) || one.seconds() == 0 || other.seconds() == 0) {
                     continue;
                 }
@@ -48,7 +52,7 @@ final class RunComparisons {
         return findings;
     }
 
-    /** Whether these have the fewest and the most nodes among their like. */
+    /** Whether these two have the fewest and the most nodes among the runs whose other conditions are the same. */
     private static boolean haveFewestAndMostNodes(RunLabel few, RunLabel many, List<RunAnalysis> runs) {
         return runs.stream()
                 .map(RunAnalysis::label)
@@ -129,7 +133,10 @@ final class RunComparisons {
                 : Double.valueOf(run.watched().threads().waitPercent());
     }
 
-    /** Collectives that were timed speak for themselves, in the run's own finding. */
+    /**
+     * Explains the idle time of a warm run without checkpoints, which storage cannot have caused. If collectives were
+     * timed and are small, the result is only a remark, because the run's own finding covers them.
+     */
     private static Optional<Finding> remainingIdle(RunAnalysis run) {
         Double gpu = run.watched() == null ? null : run.watched().get(Metric.UTILIZATION_PERCENT);
         Double network = run.networkPercent();
@@ -150,11 +157,12 @@ final class RunComparisons {
                         : remark(sentence));
     }
 
-    /** How much of the first's time the second does without. */
+    /** The share of the slow run's time that the fast run saves. */
     private static double percentSaved(RunAnalysis slow, RunAnalysis fast) {
         return 100 * (1 - fast.seconds() / slow.seconds());
     }
 
+    /** A finding that is shown as evidence and names no bottleneck. */
     private static Finding remark(String sentence) {
         return new Finding(Bottleneck.UNKNOWN, null, 0, false, sentence);
     }

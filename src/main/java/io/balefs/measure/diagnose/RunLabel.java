@@ -8,7 +8,10 @@ import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** The conditions of a run. What was not said is null. */
+/**
+ * The conditions under which a job ran: warm or cold caches, checkpoints on or off, and the number of nodes. A
+ * condition that the user did not state is null.
+ */
 public record RunLabel(
         @Nullable Boolean warm,
         @Nullable Boolean checkpoints,
@@ -18,7 +21,7 @@ public record RunLabel(
     private static final Pattern WORD = Pattern.compile(
             "[-_,+ ]*(?:(cold|warm)|(?:checkpoints?|ckpt)[-_ ]?(on|off)|nodes?[-_=: ]?([1-9]\\d{0,6})|([1-9]\\d{0,6})[-_ ]?nodes?)[-_,+ ]*");
 
-    /** Reads words such as "warm,checkpoint-off,8-nodes". Null if there is anything else. */
+    /** Parses words such as "warm,checkpoint-off,8-nodes". Returns null if the text contains anything else. */
     public static @Nullable RunLabel parse(String text) {
         RunLabel label = NONE;
         Matcher word = WORD.matcher(text.toLowerCase(Locale.ROOT));
@@ -36,7 +39,7 @@ public record RunLabel(
         return label;
     }
 
-    /** The other wins where both speak. */
+    /** Combines two labels. Where both state a condition, {@code other} wins. */
     public RunLabel with(RunLabel other) {
         return new RunLabel(
                 other.warm != null ? other.warm : warm,

@@ -8,9 +8,13 @@ import java.util.Map;
 /**
  * How one rank spent its steps.
  *
- * @param percent of the steps' time; a phase that was not recorded is absent
- * @param hiddenPercent the part of the data wait during which the GPU still had work, where that is most of it
- * @param stallSeconds the seconds that each step lost to data and checkpoints; empty if there are too many
+ * @param rank the rank's number, or {@link #UNKNOWN_RANK}
+ * @param seconds the total time of all the steps
+ * @param percent each phase's share of that time; a phase that was not recorded is absent
+ * @param hiddenPercent the share of that time in which the rank waited for data while its GPU still had work; 0 unless
+ *     this is most of the data wait
+ * @param stallSeconds the time that each step lost to data and checkpoints; empty if that is not known for every step,
+ *     as when there are more than {@link #MAX_STEPS_WITH_STALLS}
  */
 record StepBreakdown(
         int rank,
@@ -32,7 +36,7 @@ record StepBreakdown(
         return percent.getOrDefault(phase, 0.0);
     }
 
-    /** The data wait that cost something. */
+    /** The data wait that delayed the step, which excludes the hidden part. */
     double starvedPercent() {
         return Math.max(0, percentOf(Phase.DATA_WAIT) - hiddenPercent);
     }
@@ -45,7 +49,10 @@ record StepBreakdown(
         return new StepBreakdown(number, steps, seconds, percent, hiddenPercent, stallSeconds);
     }
 
-    /** Takes what it lacks from another record of the same run. */
+    /**
+     * Adds the phases that this breakdown lacks, from another source for the same run. The stalls of single steps are
+     * dropped if that adds data wait or checkpoint time, because they would be incomplete.
+     */
     StepBreakdown completedBy(Map<Phase, Double> other) {
         Map<Phase, Double> all = new EnumMap<>(Phase.class);
         all.putAll(other);
@@ -62,7 +69,10 @@ record StepBreakdown(
                         : List.of());
     }
 
-    /** With the time that no phase accounts for, if it is known what computing took. */
+    /**
+     * The phases as metrics, with the time of a step. If compute was recorded, the time that no phase accounts for is
+     * given as idle.
+     */
     Map<Metric, Double> metrics() {
         Map<Metric, Double> metrics = new EnumMap<>(Metric.class);
         percent.forEach((phase, share) -> metrics.put(phase.metric, share));

@@ -12,11 +12,12 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What a heading of a step-timer file stands for.
+ * What one column of a step-timer file holds, as guessed from its heading. Headings are written by hand, so many
+ * spellings are accepted: "data_wait_ms", "Data Wait (ms)" and "dataTime" all name the data wait.
  *
- * @param phase for a column of {@link Role#PHASE}
- * @param unitSeconds 0 if the heading names no unit
- * @param timed whether the heading says that it is a time
+ * @param phase the phase that the column times; null unless the role is {@link Role#PHASE}
+ * @param unitSeconds the length of the heading's unit in seconds, or 0 if the heading names no unit
+ * @param timed whether the heading says that the column is a time, by a unit or by a word such as "duration"
  */
 record StepColumn(String heading, Role role, @Nullable Phase phase, double unitSeconds, boolean timed) {
     private static final Map<Pattern, Double> UNITS = Map.of(
@@ -37,6 +38,7 @@ record StepColumn(String heading, Role role, @Nullable Phase phase, double unitS
                     Phase.COLLECTIVES,
             Pattern.compile("(save)?(checkpoint(ing)?|ckpt)(save|write)?|save"), Phase.CHECKPOINT);
 
+    /** Words that mark a heading as a timer without saying what is timed. */
     private static final Set<String> TIMER_WORDS = Set.of(
             "time",
             "times",
@@ -51,19 +53,25 @@ record StepColumn(String heading, Role role, @Nullable Phase phase, double unitS
             "timing",
             "timings",
             "perf");
+    /** A rate such as "samples/s" ends in a unit of time, but is not a timer. */
     private static final Pattern RATE = Pattern.compile("(?i).*(/ ?|per.?)(s|secs?|second)\\W*");
+    /** Headings that name a point in time or a running total, not a part of one step. */
     private static final Pattern CLOCK =
             Pattern.compile(".*(stamp|start|end|eta|remaining|cumul|date|clock|uptime|since|epoch).*");
+
     private static final Pattern STEP_WORD =
             Pattern.compile("(global)?(step|iter|iteration|batch)(id|index|no|number)?");
 
     enum Role {
-        /** The whole step. */
+        /** The time of the whole step. */
         STEP_TOTAL,
-        /** Just "total" or "time": the whole step unless another column is, and perhaps a clock that only rises. */
+        /**
+         * A heading that says only "total" or "time". It is the time of the whole step unless another column is. It may
+         * also be a clock that only rises, which {@link StepTimers} detects from the values.
+         */
         TOTAL_OR_CLOCK,
         PHASE,
-        /** A timer that is not known. */
+        /** A timer that matches no {@link Phase}. */
         UNKNOWN_TIMER,
         STEP_NUMBER,
         RANK,
@@ -117,7 +125,7 @@ record StepColumn(String heading, Role role, @Nullable Phase phase, double unitS
         return new StepColumn(heading, role, null, unit, timed);
     }
 
-    /** The seconds that a unit stands for, or 0. */
+    /** The length of a unit such as "ms" in seconds, or 0 if the word is not a unit of time. */
     static double secondsPerUnit(String word) {
         return UNITS.entrySet().stream()
                 .filter(unit -> unit.getKey().matcher(word).matches())
@@ -126,7 +134,11 @@ record StepColumn(String heading, Role role, @Nullable Phase phase, double unitS
                 .orElse(0);
     }
 
-    /** A whole header, with at most one column for the step. Only forward and backward may both stand for a phase. */
+    /**
+     * Interprets a whole header, so that at most one column times the whole step. Two timers for the same phase are an
+     * error, except for a forward and a backward pass, which add up to compute. Those two are ignored if another column
+     * times compute as a whole.
+     */
     static List<StepColumn> ofHeader(List<String> headings) throws UserError {
         List<StepColumn> columns =
                 new ArrayList<>(headings.stream().map(StepColumn::of).toList());
@@ -154,7 +166,7 @@ record StepColumn(String heading, Role role, @Nullable Phase phase, double unitS
         return columns;
     }
 
-    /** Whether these columns are enough to give shares of a step. */
+    /** Whether a line with these headings could be a header: it has two timers, or a step time and any other column. */
     static boolean haveEnoughTimers(List<String> headings) {
         return headings.stream().map(StepColumn::of).filter(StepColumn::isTimer).count() >= 2
                 || (headings.size() > 1

@@ -24,16 +24,22 @@ import org.apache.commons.csv.CSVFormat;
 import org.apache.commons.csv.CSVParser;
 import org.jspecify.annotations.Nullable;
 
-/** Reads the rows of a step-timer file, CSV or JSON Lines, as people save it. It is streamed. */
+/**
+ * Splits a step-timer file into rows of cells, without holding the file in memory. The file may be CSV with any common
+ * separator, an aligned or Markdown table, or JSON Lines. Title lines, repeated headers, a row of units, summary rows
+ * and an unfinished last line are tolerated. {@link StepTimers} interprets the cells.
+ */
 final class StepFile {
     private static final int MAX_TITLE_LINES = 200;
     private static final int MAX_LINES_OF_A_ROW = 50;
     private static final List<String> SEPARATORS = List.of(",", ";", "\t", "|", "  ", " ");
+    /** A line without data, such as a table's rule, a code fence or a row of empty cells. */
     private static final Pattern DECORATION = Pattern.compile("[-=+|:,;\"`\\]\\s]*");
+
     private static final Pattern SUMMARY =
             Pattern.compile("(?i)(grand |sub)?(totals?|sum|mean|average|avg|median|min|max|std)\\b.*");
 
-    /** Python writes NaN, and prints a dict with single quotes. */
+    /** Accepts what Python writes: NaN, and a printed dict with single quotes. */
     private static final ObjectReader LENIENT_JSON = Json.MAPPER
             .reader()
             .with(DeserializationFeature.FAIL_ON_TRAILING_TOKENS)
@@ -80,7 +86,11 @@ final class StepFile {
                 "no header names the timers. It should be CSV with columns such as step_ms and data_wait_ms, or JSON Lines with such keys");
     }
 
-    /** The one that makes the line a header with the most timers, if any does. Spaces do only where all cells mean something. */
+    /**
+     * The separator that splits the line into the most known headings, or null if the line is not a header. Spaces
+     * count only if no other separator works, and only if the line has an underscore or a run of spaces, so that a
+     * title is not taken for a header.
+     */
     private static @Nullable String separatorOf(String line) {
         String best = null;
         long most = 0;
@@ -100,7 +110,7 @@ final class StepFile {
         return best;
     }
 
-    /** Empty if a quote is left open. */
+    /** Splits a line into cells. Returns an empty list if a quote is left open. */
     private static List<String> cells(String line, String separator) {
         boolean spaced = separator.startsWith(" ");
         CSVFormat format = CSVFormat.DEFAULT
@@ -133,7 +143,7 @@ final class StepFile {
             if (DECORATION.matcher(line).matches() || line.startsWith("#")) {
                 continue;
             }
-            // A title can name timers too.
+            // A title that mentions timers can look like a header, so the last header before the first row wins.
             String other = begun || number > MAX_TITLE_LINES ? null : separatorOf(line);
             if (other != null) {
                 readRows(line, other);
@@ -168,7 +178,7 @@ final class StepFile {
         }
     }
 
-    /** A row under the header that gives the units. */
+    /** Whether the cells are a row under the header that gives the units. */
     private static boolean isUnits(List<String> cells, int columns) {
         return cells.size() <= columns
                 && cells.stream().noneMatch(cell -> cell.chars().anyMatch(Character::isDigit))
@@ -178,7 +188,7 @@ final class StepFile {
                                 > 0);
     }
 
-    /** A quoted cell can hold line ends. */
+    /** Splits a row into cells. A quoted cell can contain line ends, so this may read further lines. */
     private List<String> row(String first, String separator, long number) throws IOException {
         String text = first;
         for (int count = 0; count < MAX_LINES_OF_A_ROW; count++) {
@@ -247,7 +257,10 @@ final class StepFile {
         }
     }
 
-    /** A remark, or what a job was writing when it was killed. */
+    /**
+     * Leaves out a line that is not a whole row, such as a log message or the line that a job was writing when it was
+     * killed. The first three such lines get a note.
+     */
     private void skip(long number, String text) {
         if (skippedLines++ < 3) {
             notes.accept("Line " + number + " of a step file is no whole row, and is left out: "

@@ -20,8 +20,12 @@ import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Adds up the rows of a step-timer file, for each run and rank in it. Whether "1,234" has a decimal comma may show only
- * rows later, so the file is added up both ways, and each way is dropped at the first cell that it cannot read.
+ * Adds up the rows of a step-timer file, which is a table of times that a training loop writes, for each run and rank
+ * in the file.
+ *
+ * <p>A cell such as "1,234" may have a decimal comma or a thousands separator, and the cell that settles the question
+ * may come many rows later. The file is therefore added up in both number styles at once, and a style is dropped at the
+ * first cell that it cannot parse.
  */
 final class StepTimers {
     private static final Pattern CELL = Pattern.compile("=?\"?\\+?(.*?)\"?\\h*([\\p{L}]+)?");
@@ -29,7 +33,9 @@ final class StepTimers {
     private static final Pattern FLAG = Pattern.compile("(?i)1|true|false|yes|no");
     private static final double MIN_UNIX_TIME_SECONDS = 1e8;
     private static final int MAX_REMARKS = 10;
+    /** A group is the rows of one rank in one run. */
     private static final int MAX_GROUPS = 100_000;
+
     private static final int MAX_GROUPS_WITH_STALLS = 256;
 
     private final List<NumberStyle> styles =
@@ -41,7 +47,9 @@ final class StepTimers {
     private @Nullable String firstCellWithComma;
     private long incompleteRows;
 
-    /** The ranks of one run. Rank -1 says that the file names none. */
+    /**
+     * The ranks of one run. {@code firstEpoch} says that the file has an epoch column whose values are all 0 or all 1.
+     */
     record TimedRun(RunLabel label, List<StepBreakdown> ranks, boolean firstEpoch) {}
 
     private record RunAndRank(RunLabel label, int rank) {}
@@ -52,12 +60,17 @@ final class StepTimers {
         long steps;
         double seconds;
 
-        // Of a column that may be a clock.
+        // These follow the step-time column, to detect one that holds a clock's readings instead of durations.
         boolean mayBeClock = true;
         double firstSeconds;
         double lastSeconds;
 
-        /** A clock's readings are not added up. Its span covers all steps but the first. */
+        /**
+         * The total time of the steps. If the step-time column is a clock, its readings must not be added up. The time
+         * from the first reading to the last covers all steps but the first, and is scaled up to include that step.
+         *
+         * @param phaseTotal the time of the phases inside the steps, which a clock's span must roughly cover
+         */
         double stepSeconds(double phaseTotal) {
             double span = (lastSeconds - firstSeconds) * (double) steps / (double) (steps - 1);
             return mayBeClock
@@ -69,6 +82,7 @@ final class StepTimers {
         }
     }
 
+    /** One way of writing numbers, with the totals that the file gives when it is read that way. */
     private static final class NumberStyle {
         final char decimalMark;
         final char thousandsMark;
@@ -132,7 +146,8 @@ final class StepTimers {
                 default -> {}
             }
         }
-        // Not every step has an optimizer, collectives or a checkpoint, and a checkpoint may have a row to itself.
+        // The optimizer, collectives and checkpoint cells may be empty, because not every step has those phases. A
+        // checkpoint may also have a row to itself.
         boolean savesOnly = timers.entrySet().stream()
                         .allMatch(timer ->
                                 timer.getValue().isEmpty() != (timer.getKey().phase() == Phase.CHECKPOINT)
@@ -285,7 +300,7 @@ final class StepTimers {
         if (timed == 0) {
             throw new UserError("its steps take no time");
         }
-        // Many loops stop the step's timer before they save.
+        // Many training loops stop the step's timer before they save a checkpoint.
         boolean savesOutside = phaseTotal > 1.02 * timed && phaseTotal - saving <= 1.02 * timed;
         double seconds = timed + (savesOutside ? saving : 0);
         Map<Phase, Double> percent = new EnumMap<>(Phase.class);

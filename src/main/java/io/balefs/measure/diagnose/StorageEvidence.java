@@ -9,12 +9,14 @@ import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** What a watched job's threads and counters say about storage. */
+/** Interprets what a watched job's threads and counters say about storage. The thresholds are rules of thumb. */
 final class StorageEvidence {
-    /** Workers that fetch ahead may wait for up to half their time without holding anything up. */
+    /** Workers that prefetch may wait for up to half their time without holding the job up. */
     private static final double MIN_WORKER_WAIT_PERCENT = 50;
 
+    /** When the main thread waits, training stops, so a much smaller share matters. */
     private static final double MIN_MAIN_THREAD_WAIT_PERCENT = 15;
+
     private static final double SMALL_FILE_BYTES = 1 << 20;
     private static final double BUSY_GPU_PERCENT = 85;
     private static final double BUSY_FABRIC_BYTES_PER_SECOND = 100e6;
@@ -33,8 +35,9 @@ final class StorageEvidence {
     }
 
     /**
-     * Whether waiting for reads accounts for so many seconds of data wait, in steps that took so long. The timed steps may be
-     * any part of the run, so it has to be enough both in all and while the loaders were at work.
+     * Whether the threads' waits for reads account for {@code waitSeconds} of data wait, in steps that took
+     * {@code stepsSeconds} in all. The timed steps may be any part of the watched time. So the waits must reach half of
+     * the data wait both in seconds and as a share of the time in which the loaders were at work.
      */
     boolean explainsDataWait(double waitSeconds, double stepsSeconds) {
         double all = storageWaitSeconds(ThreadActivity.values());
@@ -45,12 +48,16 @@ final class StorageEvidence {
                 || (pattern(false) == StoragePattern.MODEL_LOAD && showsBusyThreads())) {
             return false;
         }
-        // A main thread also trains, but a worker that runs is decoding.
+        // A worker that runs is decoding, so workers must wait more than they run. A main thread also trains, so its
+        // running time says nothing.
         return threads.busyWaitPercent() * reading / all >= 100 * waitSeconds / stepsSeconds / 2
                 && (threads.inline() || threads.activeWaitPercent() >= MIN_WORKER_WAIT_PERCENT);
     }
 
-    /** What a loader waits for is no model, however early it comes. */
+    /**
+     * The pattern behind a data loader's waits. A loader reads samples, so its reads are never taken for loading a
+     * model, however early they come.
+     */
     @Nullable
     StoragePattern loaderPattern() {
         StoragePattern pattern = pattern(false);
@@ -68,7 +75,12 @@ final class StorageEvidence {
                 .sum();
     }
 
-    /** Null if the calls could not be seen and the counters do not tell. */
+    /**
+     * How storage holds the job back. The threads' system calls decide where they could be seen, and the filesystem's
+     * counters otherwise. Null if neither tells.
+     *
+     * @param withWrites whether checkpoint writes may be the answer
+     */
     @Nullable
     StoragePattern pattern(boolean withWrites) {
         double metadata = threads.seconds(ThreadActivity.METADATA);
@@ -99,7 +111,7 @@ final class StorageEvidence {
         return watched.ratio(Metric.SOURCE_BYTES_PER_SECOND, Metric.SOURCE_OPENS_PER_SECOND);
     }
 
-    /** The finding where no timer says what the steps waited for. */
+    /** The finding for a run in which no trace or timer recorded the data wait. */
     Finding findingWithoutTimers() {
         Double gpu = watched.get(Metric.UTILIZATION_PERCENT);
         double waiting = threads.waitPercent();
@@ -119,7 +131,8 @@ final class StorageEvidence {
                 >= (threads.inline() || pattern == StoragePattern.CHECKPOINT
                         ? MIN_MAIN_THREAD_WAIT_PERCENT
                         : MIN_WORKER_WAIT_PERCENT);
-        // A main thread that mostly computes is the limit itself, unless what it waits for comes on top of training.
+        // A thread that mostly computes is itself the limit, unless it waits for checkpoints or a model, which come on
+        // top of training.
         boolean outweighed = threads.runPercent() > 2 * waiting
                 && (pattern == StoragePattern.METADATA || pattern == StoragePattern.BANDWIDTH);
         if (holdsUp && !outweighed && (!gpuIsBusy || fabricIsBusy)) {

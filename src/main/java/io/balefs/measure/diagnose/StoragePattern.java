@@ -4,7 +4,7 @@ import com.fasterxml.jackson.annotation.JsonValue;
 import java.util.List;
 import java.util.Locale;
 
-/** The ways in which storage holds a job back, and what treats each. */
+/** The ways in which storage can hold a job back, each with its remedy. */
 enum StoragePattern {
     METADATA("metadata on small files"),
     BANDWIDTH("streaming bandwidth"),
@@ -13,7 +13,10 @@ enum StoragePattern {
 
     final String description;
 
-    /** A rung of the ladder, why it helps, and what to run. */
+    /**
+     * What to do about a pattern. A rung is one of the remedies that {@code balefs bench ladder} compares, or a change
+     * to the storage itself.
+     */
     record Remedy(String rung, String reason, List<String> commands) {}
 
     StoragePattern(String description) {
@@ -25,7 +28,10 @@ enum StoragePattern {
         return name().toLowerCase(Locale.ROOT);
     }
 
-    /** {@code path} is where the job waited, or empty; {@code mounted} says that balefs serves it already. */
+    /**
+     * {@code path} is the directory in which the job waited, or empty if that is not known. {@code mounted} says that
+     * balefs serves that directory already.
+     */
     Remedy remedy(String path, boolean mounted) {
         String where = path.isEmpty() ? this == METADATA || this == BANDWIDTH ? "DATASET" : "DIR" : quoted(path);
         return switch (this) {

@@ -28,9 +28,12 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The counters of the filesystem that a job uses, and of the ports that lead there. Unless a path was given, that is the
- * one it has waited for longest, which can change. A remote one without counters is timed instead, by looking up a name
- * that no client can have cached.
+ * Reads the counters of the filesystem that a job uses, and of the network ports that lead to it. If the user gave no
+ * path, that is the filesystem for which the job has waited longest so far, which can change. Until the job is seen to
+ * wait, the directory that its command names is used.
+ *
+ * <p>Some remote filesystems have no counters. For those, a background thread times the lookup of a random name, which
+ * no client can have cached. The sampler's thread calls {@link #read}.
  */
 final class StorageWatcher implements Probe, AutoCloseable {
     private static final long LOOKUP_INTERVAL_MILLIS = 500;
@@ -113,7 +116,7 @@ final class StorageWatcher implements Probe, AutoCloseable {
         return accumulate(counters);
     }
 
-    /** What a balefs mount reads from. */
+    /** The mount that holds the source of a balefs mount. Any other mount is returned as it is. */
     static MountEntry sourceMount(MountEntry mount) throws IOException {
         return mount.isBalefs() ? MountEntry.beneathBalefs(mount.source()).orElse(mount) : mount;
     }
@@ -130,7 +133,10 @@ final class StorageWatcher implements Probe, AutoCloseable {
                 known, needsTiming && lookupSeconds > 0 ? Map.of(Metric.LOOKUP_SECONDS, lookupSeconds) : Map.of());
     }
 
-    /** On a thread of its own, which a stalled server may keep. */
+    /**
+     * Runs on a thread of its own, because a stalled server can block a lookup indefinitely. For the same reason
+     * {@link #close} does not wait for that thread.
+     */
     private void timeLookups() {
         while (!Thread.currentThread().isInterrupted()) {
             ThreadSampler.Place current = place;
@@ -151,7 +157,7 @@ final class StorageWatcher implements Probe, AutoCloseable {
         return place == null ? givenPorts : ports;
     }
 
-    /** Call it when the sampler has stopped. */
+    /** Why counters of the current filesystem could not be read. The list is complete once the sampler has stopped. */
     synchronized List<String> missing() {
         return List.copyOf(missing);
     }

@@ -12,11 +12,18 @@ import java.util.function.ToDoubleFunction;
 import java.util.regex.Pattern;
 
 /**
- * Sorts one rank's events by what they stand for, and splits its steps. A collective is exposed while nothing computes,
- * as in Holistic Trace Analysis.
+ * Sorts the events of one rank's trace into phases, and works out each phase's share of the steps. A collective counts
+ * as exposed while nothing computes, which is how Holistic Trace Analysis defines it.
+ *
+ * <p>Events overlap, so each moment goes to the first of these that covers it: data wait, checkpoint, exposed
+ * collective, optimizer, compute. The exception is a moment that has both data wait and an exposed collective, which
+ * counts for both.
  */
 final class TraceEvents {
-    /** "checkpoint" within a longer name is usually the recomputing of activations. */
+    /**
+     * Matches the saving of a checkpoint. The word "checkpoint" within a longer name usually means activation
+     * checkpointing, which recomputes and saves nothing.
+     */
     private static final Pattern CHECKPOINT = Pattern.compile(
             "(?i)^(checkpoint|ckpt)(ing)?$|sav(e|ing).?(checkpoint|ckpt|model)|(checkpoint|ckpt).?sav|^torch\\.save"
                     + "|torch/(serialization|distributed/checkpoint/state_dict_saver)\\.py\\(\\d+\\): save$");
@@ -42,7 +49,7 @@ final class TraceEvents {
     private record Step(long startNanos, long endNanos) {}
 
     void add(String category, String name, long start, long end) throws UserError {
-        // The GPU's timeline repeats the annotations, and "Trace" spans the profiler's own start-up.
+        // The GPU's timeline repeats the host's annotations, and the "Trace" event spans the profiler's own start-up.
         if (category.equals("gpu_user_annotation") || category.equals("trace")) {
             return;
         }

@@ -17,7 +17,10 @@ import java.util.Locale;
 import java.util.function.Consumer;
 import java.util.zip.GZIPInputStream;
 
-/** Streams a PyTorch profiler trace, gzipped or not, into {@link TraceEvents}. Nothing but the event in hand is on the heap. */
+/**
+ * Streams a PyTorch profiler trace, gzipped or not, into {@link TraceEvents}. Traces can be larger than the heap, so
+ * only the current event is held there.
+ */
 final class TraceReader {
     private static final int GZIP_MAGIC = 0x1f8b;
     private static final int BUFFER_BYTES = 1 << 16;
@@ -25,7 +28,10 @@ final class TraceReader {
     /** Stands for an event's start or duration that is absent or out of range. */
     private static final long NO_TIME = Long.MIN_VALUE;
 
-    /** Kineto writes kernels' names and some numbers without escaping them. */
+    /**
+     * Kineto, the profiler's library, does not escape the names of kernels, and writes some numbers that JSON does not
+     * allow.
+     */
     private static final JsonFactory JSON = JsonFactory.builder()
             .enable(
                     JsonReadFeature.ALLOW_UNESCAPED_CONTROL_CHARS,
@@ -37,7 +43,7 @@ final class TraceReader {
     private int rank = StepBreakdown.UNKNOWN_RANK;
     private int worldSize;
 
-    /** A rank of -1 says that the trace names none; so does a world size of 0. */
+    /** {@code worldSize} is the job's number of ranks, or 0 if the trace does not give it. */
     record Trace(StepBreakdown breakdown, int worldSize) {}
 
     private TraceReader() {}
@@ -127,7 +133,10 @@ final class TraceReader {
         }
     }
 
-    /** Microseconds since 1970 leave a double no room for nanoseconds, so the fraction is scaled apart. */
+    /**
+     * Converts the current value from microseconds. Nanoseconds since 1970 do not fit in a double exactly, so the whole
+     * part and the fraction are scaled separately.
+     */
     private static long nanos(JsonParser json) throws IOException {
         double micros = json.getValueAsDouble(Double.NaN);
         return Math.abs(micros) < 9e15

@@ -26,7 +26,10 @@ import org.apache.commons.math3.stat.interval.ConfidenceInterval;
 import org.apache.commons.math3.stat.interval.WilsonScoreInterval;
 import org.jspecify.annotations.Nullable;
 
-/** Reads an experiment's results, and says what to do about it. docs/rollouts.md lists its keys. */
+/**
+ * Reads the result files of an experiment, and recommends whether to roll forward, roll back or collect more runs.
+ * docs/rollouts.md lists the JSON keys.
+ */
 public final class AbReport {
     private static final int MAX_FILES = 500_000;
     private static final int MAX_NAMED_SKIPPED_FILES = 3;
@@ -35,6 +38,7 @@ public final class AbReport {
     private final List<JobResult> jobs;
     private final int assumedGpus;
 
+    /** One treatment in the JSON. The components are its keys. */
     private record ArmSummary(
             String arm,
             ArmVerdict.Advice recommendation,
@@ -43,13 +47,17 @@ public final class AbReport {
             double jobHoursReturned,
             long moreRunsNeeded) {}
 
-    /** {@code assumedGpus} is for jobs in which none was seen, and may be 0. */
+    /** {@code assumedGpus} is the number of GPUs of a job in which none was seen, or 0 if the user gave no number. */
     AbReport(List<JobResult> jobs, int assumedGpus, RunBuilder report) {
         this.jobs = jobs;
         this.assumedGpus = assumedGpus;
         this.report = report;
     }
 
+    /**
+     * Reads every result file in a directory. A file that cannot be understood is left out, with a note.
+     * {@code experiment} may be null if the directory holds only one experiment.
+     */
     public static AbReport read(String directory, @Nullable String experiment, int assumedGpus, RunBuilder report)
             throws IOException {
         List<RunRecord> records = new ArrayList<>();
@@ -83,7 +91,7 @@ public final class AbReport {
         return new AbReport(JobResult.of(records, System.currentTimeMillis(), report::note), assumedGpus, report);
     }
 
-    /** Fills the draft, and returns the line that the report ends in. */
+    /** Fills the report, and returns the verdict's first line, which the command repeats after the table. */
     public String write() {
         List<String> arms = jobs.stream()
                 .filter(job -> !job.raw())
@@ -127,7 +135,10 @@ public final class AbReport {
         return report.verdict.get(0);
     }
 
-    /** The best arm that is ready; else one to be withdrawn; else the one nearest to an answer. */
+    /**
+     * The arm that the verdict is about: the fastest that can be rolled forward, otherwise one to roll back, otherwise
+     * the one that needs the fewest further runs.
+     */
     private static ArmVerdict choose(List<ArmVerdict> verdicts) {
         return Collections.min(
                 verdicts,

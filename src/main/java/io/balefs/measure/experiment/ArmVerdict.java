@@ -18,16 +18,22 @@ import org.apache.commons.math3.distribution.NormalDistribution;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Compares one treatment with the raw arm, within each workload. Three tests can recommend a change, and they share the
- * 5 % of experiments in which that may happen by chance: run time over all workloads, in either direction (2.5 %);
- * one workload being slower (0.5 %); and more failures (1 %). The rest is for Welch's test being too sure of small
- * samples. With several treatments each gets its part of that.
+ * Compares one treatment with the raw arm. Jobs are only compared with jobs of the same workload.
+ *
+ * <p>If the arms are alike, at most 5 % of experiments should recommend a change. Three tests can recommend one, and
+ * each has its part of that, called its alpha: run time over all workloads, in either direction (2.5 %); any one
+ * workload being slower (0.5 %); and more failures (1 %). The remaining 1 % allows for Welch's test being overconfident
+ * with small samples. With several treatments, each alpha is divided among them.
  */
 final class ArmVerdict {
     private static final double TIME_ALPHA = 0.025;
     private static final double WORKLOAD_ALPHA = 0.005;
     private static final double FAILURE_ALPHA = 0.01;
+    /**
+     * With this many jobs in each arm, an effect has the weight {@code MIN_JOBS / 2}, which is the least that counts.
+     */
     private static final int MIN_JOBS = 3;
+
     private static final double POWER = 0.8;
     private static final double MIN_LOG_CHANGE_TO_DETECT = Math.log(1.05);
     private static final double ASSUMED_LOG_DEVIATION = 0.1;
@@ -43,6 +49,7 @@ final class ArmVerdict {
     private final List<JobResult> treated;
     private final int treatmentCount;
 
+    /** Declared in the order of preference when one arm is chosen for the verdict. */
     enum Advice {
         ROLL_FORWARD,
         ROLL_BACK,
@@ -94,7 +101,7 @@ final class ArmVerdict {
         }
     }
 
-    /** A failed job's time says nothing about speed. */
+    /** Failed jobs are left out, because their times say nothing about speed. */
     private static Map<String, List<Double>> successfulSecondsByWorkload(List<JobResult> jobs) {
         return jobs.stream()
                 .filter(job -> !job.failed())
@@ -119,7 +126,10 @@ final class ArmVerdict {
         return 100.0 * jobs.stream().filter(JobResult::failed).count() / Math.max(1, jobs.size());
     }
 
-    /** By Mantel and Haenszel's test over the workloads: the chance of so many treated failures, if the arms were alike. */
+    /**
+     * The probability of at least this many failures among the treated jobs if the arms were alike. This is the
+     * Mantel-Haenszel test with a continuity correction, and each workload is a stratum.
+     */
     private double failurePValue() {
         double excess = 0;
         double variance = 0;
@@ -141,7 +151,7 @@ final class ArmVerdict {
         return variance == 0 ? 1 : NORMAL.cumulativeProbability((0.5 - excess) / Math.sqrt(variance));
     }
 
-    /** Whether the interval rules out any change worth having. */
+    /** Whether the whole confidence interval lies closer to 0 than the smallest change that counts. */
     boolean isNegligible() {
         return overall != null
                 && overall.weight() >= MIN_JOBS / 2.0
@@ -151,7 +161,11 @@ final class ArmVerdict {
                         < Comparison.MIN_CHANGE_PERCENT;
     }
 
-    /** Over both arms at the present shares, to find the change seen so far, or 5 % if that is less, four times in five. */
+    /**
+     * How many more jobs are needed, in both arms together and at the present shares, to detect a change with
+     * probability {@link #POWER}. The change is the one seen so far, but at least 5 %. Before any is seen, a change of
+     * 10 % and a spread of 10 % are assumed.
+     */
     long moreRunsNeeded() {
         if (advice != Advice.NOT_ENOUGH_DATA || isNegligible()) {
             return 0;
@@ -167,7 +181,10 @@ final class ArmVerdict {
         return (long) Math.max(Math.max(2, 2 * MIN_JOBS - jobs), Math.ceil(wanted - jobs));
     }
 
-    /** What the treated jobs would have taken raw, less what they took. Each job's hours count {@code weight} times. */
+    /**
+     * The hours that the treated jobs would have taken in the raw arm, less the hours that they took. Each job's hours
+     * are multiplied by {@code weight}, such as its number of GPUs.
+     */
     double hoursReturned(ToDoubleFunction<JobResult> weight) {
         return treated.stream()
                 .filter(job -> !job.failed() && byWorkload.containsKey(job.workload()))

@@ -7,16 +7,23 @@ import org.apache.commons.math3.stat.descriptive.SummaryStatistics;
 import org.jspecify.annotations.Nullable;
 
 /**
- * How much longer treated jobs take, as a difference between the logarithms of their times. Run times vary by factors,
- * and workloads of any length can be pooled that way.
+ * How much longer treated jobs take than raw ones, as the difference between the means of the logarithms of their
+ * times. Run times vary by factors, and on a logarithmic scale workloads of any length can be pooled.
  *
- * @param weight its say in a pool; it depends on the counts alone, since small samples misjudge their own variance
+ * @param variance the variance of {@code mean}
+ * @param weight how much this effect counts in {@link #pool}; it depends only on the numbers of jobs, because small
+ *     samples misjudge their own variance
  */
 record Effect(double mean, double variance, double degreesOfFreedom, double weight) {
-    /** The clock's own uncertainty, so that equal times do not give certainty. */
+    /**
+     * The uncertainty of the clock itself. Without this minimum, equal times would make any difference look certain.
+     */
     private static final double MIN_VARIANCE = 1e-8;
 
-    /** By Welch's t. Null unless each arm has two times. */
+    /**
+     * Compares the times in seconds by Welch's t, as {@link Estimate#difference} does, but on a logarithmic scale and
+     * with a minimum variance. Returns null unless each arm has at least two times.
+     */
     static @Nullable Effect of(List<Double> raw, List<Double> treated) {
         if (raw.size() < 2 || treated.size() < 2) {
             return null;
@@ -37,7 +44,7 @@ record Effect(double mean, double variance, double degreesOfFreedom, double weig
                 logs.getMean(), Math.max(MIN_VARIANCE, logs.getVariance()) / logs.getN(), logs.getN() - 1.0, 1);
     }
 
-    /** Null for none. */
+    /** The weighted mean of the effects of several workloads, or null if the list is empty. */
     static @Nullable Effect pool(List<Effect> effects) {
         double all = effects.stream().mapToDouble(Effect::weight).sum();
         List<Effect> parts = effects.stream()
@@ -56,7 +63,7 @@ record Effect(double mean, double variance, double degreesOfFreedom, double weig
                         all);
     }
 
-    /** Satterthwaite's, for a sum. */
+    /** The Welch-Satterthwaite approximation for a sum of independent estimates. */
     private static double degreesOfFreedomOfSum(List<Effect> parts) {
         return Math.pow(parts.stream().mapToDouble(Effect::variance).sum(), 2)
                 / parts.stream()
@@ -64,7 +71,7 @@ record Effect(double mean, double variance, double degreesOfFreedom, double weig
                         .sum();
     }
 
-    /** The chance of so large a difference in this direction, if there were none. */
+    /** The probability of a difference at least this large, in this direction, if the arms were alike. */
     double pValue() {
         return new TDistribution(null, degreesOfFreedom).cumulativeProbability(-Math.abs(mean) / Math.sqrt(variance));
     }

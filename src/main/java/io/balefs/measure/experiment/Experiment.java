@@ -7,10 +7,12 @@ import org.apache.commons.codec.digest.MurmurHash3;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The arms of a rollout, and which of them a job is in.
+ * The arms of a rollout, and the rule that assigns a job to one of them.
  *
  * @param name salts the hash, so that another experiment treats other jobs
- * @param byHost whether hosts are assigned, and not jobs
+ * @param workload the name under which jobs are compared; if null, it is taken from each job's command
+ * @param byHost whether hosts are assigned to arms, instead of jobs
+ * @param rawName the name of the arm that does not mount
  * @param treatments the arms that mount; jobs in none of them run raw
  */
 public record Experiment(
@@ -20,12 +22,19 @@ public record Experiment(
         boolean byHost,
         String rawName,
         List<Arm> treatments) {
-    /** Its share is of 1, and its options are keys of a mount's configuration. */
+    /**
+     * A treatment. {@code share} is its fraction of the jobs, from 0 to 1, and {@code options} holds keys of a mount's
+     * configuration.
+     */
     public record Arm(String name, double share, JsonNode options) {}
 
     /**
-     * Null for the raw arm. The hash is a point on a line, which the arms fill from its two ends in turn. So raising a
-     * share keeps treated jobs treated, and with one or two treatments keeps each in its arm.
+     * The treatment of a job or host, given its identifier, or null for the raw arm. Every rank gets the same answer
+     * without communicating.
+     *
+     * <p>The identifier is hashed to a point between 0 and 1. The treatments fill that range from its two ends in turn,
+     * and the middle is raw. Raising a share therefore keeps treated jobs treated. With one or two treatments, it also
+     * keeps each job in its arm.
      */
     public @Nullable Arm assign(String unit) {
         double point = (MurmurHash3.hash128x64(ByteStrings.encode(name + '\0' + unit))[0] >>> 11) / (double) (1L << 53);

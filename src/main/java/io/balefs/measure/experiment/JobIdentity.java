@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
-/** What the ranks of a job have in common. */
+/** Finds the job id and the workload name, which all the ranks of a job have in common. */
 public final class JobIdentity {
     private static final List<String> ID_VARIABLES = List.of(
             "BALEFS_JOB_ID",
@@ -22,7 +22,10 @@ public final class JobIdentity {
 
     private JobIdentity() {}
 
-    /** Null if no scheduler gives one. torchrun's default is "none". */
+    /**
+     * The job id from the environment, or null if no scheduler gives one. torchrun sets its id to "none" by default,
+     * which does not count.
+     */
     public static @Nullable String id() {
         return ID_VARIABLES.stream()
                 .map(Host::variable)
@@ -31,7 +34,7 @@ public final class JobIdentity {
                 .orElse(null);
     }
 
-    /** The name of the program or script that a command runs. */
+    /** The name of the program or script that a command runs, skipping launchers, interpreters and their options. */
     public static String workload(List<String> command) {
         return command.stream()
                 .filter(word -> !word.contains(" "))

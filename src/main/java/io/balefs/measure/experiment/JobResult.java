@@ -14,10 +14,12 @@ import java.util.TreeMap;
 import java.util.function.Consumer;
 
 /**
- * One observation: all the ranks and steps of one job of one workload.
+ * One observation of an experiment: all the {@link RunRecord}s that have the same job id and workload. The ranks of a
+ * job are not independent, so they count once.
  *
- * @param seconds during which any of its runs was going
- * @param gpus 0 if none was seen
+ * @param seconds the time during which at least one of the job's runs was active
+ * @param failed whether any run exited with a status other than 0, or never ended
+ * @param gpus the number of distinct GPUs; 0 if none was seen
  */
 record JobResult(
         String workload,
@@ -27,10 +29,16 @@ record JobResult(
         boolean failed,
         int gpus,
         Map<Metric, Double> metrics) {
-    /** A run without an end is taken to have been killed once it is this many times older than any took. */
+    /**
+     * A run that has not ended is taken to have been killed once its age exceeds this many times the longest run of its
+     * workload, plus a minute.
+     */
     private static final int OVERDUE_FACTOR = 3;
 
-    /** Leaves out, and says so, what cannot be an observation. */
+    /**
+     * Groups the records into jobs. A job that may still be running, or whose ranks were in different arms, is left out
+     * with a note.
+     */
     static List<JobResult> of(List<RunRecord> records, long nowMillis, Consumer<String> notes) {
         Map<List<String>, List<RunRecord>> byJob = new LinkedHashMap<>();
         Map<String, Double> longest = new HashMap<>();
@@ -77,7 +85,7 @@ record JobResult(
                 .mapToDouble(Double::doubleValue)
                 .average()
                 .ifPresent(mean -> metrics.put(Metric.UTILIZATION_PERCENT, mean));
-        // These counters are the node's, so the ranks on one node repeat them.
+        // The storage counters cover the whole node, so the ranks on one node report the same requests.
         Map<String, Double> requests = new HashMap<>();
         for (RunRecord run : runs) {
             if (run.storage() != null && run.storage().metadataRequests() != null) {

@@ -23,11 +23,15 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Measures one run, the same way in every arm. Its file is written when the run starts and replaced when it ends, so a
- * job that is killed with its daemon still counts. Each run has a name of its own, so nothing is locked.
+ * Measures one {@code balefs run}, the same way in every arm, and writes its {@link RunRecord}. The file is written
+ * when the run starts and replaced when it ends, so a job that is killed together with its daemon still counts. Each
+ * run has a file name of its own, so no file is locked.
  */
 public final class Recorder {
-    /** How long a job waits for the files of an experiment. */
+    /**
+     * How long a job waits for an experiment's files to be read or written, so that stalled storage cannot hold the job
+     * up for longer.
+     */
     public static final Duration TIMEOUT = Duration.ofSeconds(10);
 
     private final String path;
@@ -38,7 +42,7 @@ public final class Recorder {
     private @Nullable StorageLoad loadAtStart;
     private volatile boolean mountFailed;
 
-    /** Who is running, in which arm. */
+    /** Which job is running, and in which arm of which experiment. */
     public record Entry(String experiment, String arm, boolean raw, String workload, String job) {}
 
     private record GpuSampling(List<String> gpus, Sampler sampler) {}
@@ -49,7 +53,10 @@ public final class Recorder {
         this.sourcePath = sourcePath;
     }
 
-    /** Fails if the directory cannot be written, or does not answer. */
+    /**
+     * Writes the record of a run that is starting. Fails if the directory cannot be written, or does not answer within
+     * {@link #TIMEOUT}.
+     */
     public static Recorder start(String directory, Entry entry, String sourcePath) throws IOException {
         String name = entry.job.replaceAll("[^\\w.-]", "_");
         String path = LocalPaths.join(
@@ -78,7 +85,10 @@ public final class Recorder {
         return recorder;
     }
 
-    /** For a daemon's successor, which knows nothing of the counters so far. */
+    /**
+     * Continues a record in the daemon that takes over after a restart. What the previous daemon counted is lost, and
+     * the record says so.
+     */
     public static Recorder resume(String path, String sourcePath) throws IOException {
         Recorder recorder = new Recorder(path, RunRecord.read(path), sourcePath);
         recorder.missing.add("what was counted before the daemon was restarted");
@@ -93,7 +103,7 @@ public final class Recorder {
         mountFailed = true;
     }
 
-    /** NVML takes a while to start, which the job does not wait for. */
+    /** Starts sampling the GPUs. NVML is slow to start, so that happens on another thread and the job does not wait. */
     public void watchGpus() {
         Threads.start("balefs-gpus", () -> {
             try {
@@ -106,6 +116,10 @@ public final class Recorder {
         });
     }
 
+    /**
+     * Replaces the record with the final one. {@code mount} is what balefs asked of the source, or null if nothing was
+     * mounted.
+     */
     public void finish(int exitStatus, @Nullable StorageLoad mount) throws IOException {
         double seconds = (System.currentTimeMillis() - start.startedAtMillis()) / 1e3;
         GpuSampling sampling = gpuSampling.getNow(null);

@@ -12,13 +12,14 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The result file of one run. docs/formats.md describes it.
+ * The result file of one {@code balefs run}. The components are JSON keys, which docs/formats.md describes.
  *
- * @param job the same for all its ranks
- * @param mountFailed whether it was meant to be treated, and ran raw
- * @param exitStatus null, like the figures, until it has ended
- * @param storage what the whole node asked of the source's filesystem meanwhile
- * @param mount what balefs asked of it
+ * @param mountFailed whether the run was meant to be treated, but ran raw because the mount failed
+ * @param job the job id, which is the same for all the job's ranks
+ * @param exitStatus null until the run has ended, as are the duration and the measurements
+ * @param storage what the whole node asked of the source's filesystem during the run
+ * @param mount what balefs asked of that filesystem
+ * @param missing what could not be measured, and why
  */
 record RunRecord(
         int schema,

@@ -10,7 +10,10 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
 
-/** The geometry of a report's charts, in percent of their boxes. All timelines of a run share their scales. */
+/**
+ * Calculates the charts of the HTML report. Coordinates are percentages of a chart's box. All the timelines of a report
+ * share their scales, so that they can be compared by eye.
+ */
 final class Charts {
     private static final List<Metric> TIMELINE_METRICS = List.of(
             Metric.UTILIZATION_PERCENT,
@@ -26,7 +29,7 @@ final class Charts {
 
     private Charts() {}
 
-    /** The headline of each case, with its interval. */
+    /** One bar for each case, which shows the headline metric and its confidence interval. */
     static List<Map<String, String>> bars(Run run) {
         Metric metric = run.headline();
         List<ReportRow> rows =
@@ -55,7 +58,7 @@ final class Charts {
         return bars;
     }
 
-    /** For each case that has a timeline, a panel for each figure. */
+    /** One chart for each case that has a timeline, with a panel for each metric. */
     static List<Map<String, Object>> timelines(Run run) {
         List<Trial.Point> all =
                 run.cases().stream().flatMap(row -> row.timeline().stream()).toList();
@@ -94,7 +97,7 @@ final class Charts {
         return charts;
     }
 
-    /** An SVG path with a column for each interval. One without the figure leaves a gap. */
+    /** An SVG path with a column for each sampling interval. An interval that lacks the metric leaves a gap. */
     private static String columnPath(List<Trial.Point> timeline, Metric metric, double seconds, double top) {
         StringBuilder path = new StringBuilder();
         double from = 0;

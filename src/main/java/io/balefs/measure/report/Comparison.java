@@ -9,9 +9,12 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 
-/** The differences between two saved runs. */
+/**
+ * Compares two saved reports case by case, for {@code balefs bench compare}. Reports of different kinds are refused.
+ * Differences in settings or machines only produce a warning.
+ */
 public final class Comparison {
-    /** A smaller change is called none, however sure it is. */
+    /** A smaller change is reported as no change, however significant it is statistically. */
     public static final double MIN_CHANGE_PERCENT = 3;
 
     private Comparison() {}

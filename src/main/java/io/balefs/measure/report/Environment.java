@@ -11,9 +11,10 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * Where a run was made.
+ * The machine and the software on which a report was made.
  *
- * @param filesystem the type of the one that was measured
+ * @param balefs the version of balefs
+ * @param filesystem the type of the filesystem that was measured, or empty
  */
 public record Environment(
         String startedAt,
@@ -26,6 +27,7 @@ public record Environment(
         long memoryBytes,
         List<String> gpus,
         String filesystem) {
+    /** Describes this process. {@code path} is on the measured filesystem, or is empty if there is none. */
     public static Environment capture(int ranks, List<String> gpus, String path) throws IOException {
         return new Environment(
                 Instant.ofEpochMilli(ProcessHandle.current()
@@ -47,7 +49,7 @@ public record Environment(
                         : MountEntry.holding(path).map(MountEntry::type).orElse(""));
     }
 
-    /** What has to be equal for two runs to be compared. */
+    /** The properties that have to be equal for two reports to be comparable. */
     Map<String, String> conditions() {
         Map<String, String> all = new LinkedHashMap<>();
         all.put("host", host);

@@ -6,10 +6,12 @@ import org.apache.commons.math3.distribution.TDistribution;
 import org.apache.commons.math3.stat.descriptive.SummaryStatistics;
 import org.jspecify.annotations.Nullable;
 
-/** A mean with its 95 % confidence interval. One observation gives no interval. */
+/**
+ * A mean with its 95 % confidence interval. {@code low} and {@code high} are null if there was only one observation.
+ */
 public record Estimate(
         double mean, @Nullable Double low, @Nullable Double high) {
-    /** By Student's t. */
+    /** The mean of a sample, with the interval from Student's t distribution. */
     public static Estimate of(List<Double> values) {
         SummaryStatistics all = summarize(values);
         return around(all.getMean(), all.getVariance() / all.getN(), all.getN() - 1.0);
@@ -33,6 +35,9 @@ public record Estimate(
         return difference(before, after).map(value -> 100 * value / base);
     }
 
+    /**
+     * {@code variance} is that of the mean, not of one observation. There is no interval without degrees of freedom.
+     */
     public static Estimate around(double mean, double variance, double degreesOfFreedom) {
         if (degreesOfFreedom <= 0) {
             return new Estimate(mean, null, null);
@@ -48,14 +53,17 @@ public record Estimate(
         return all;
     }
 
-    /** Applies a function that keeps order. */
+    /** Applies an increasing function to the mean and to both ends of the interval. */
     public Estimate map(DoubleUnaryOperator function) {
         return low == null || high == null
                 ? new Estimate(function.applyAsDouble(mean), null, null)
                 : new Estimate(function.applyAsDouble(mean), function.applyAsDouble(low), function.applyAsDouble(high));
     }
 
-    /** 1 or -1 if the interval is clear of 0 and the mean is at least {@code least} away from it; otherwise 0. */
+    /**
+     * The sign of the mean, if the mean is at least {@code least} away from 0 and the interval, where there is one,
+     * excludes 0. Otherwise 0.
+     */
     public int sign(double least) {
         boolean clear = low == null || high == null || low > 0 || high < 0;
         return clear && Math.abs(mean) >= least ? (int) Math.signum(mean) : 0;

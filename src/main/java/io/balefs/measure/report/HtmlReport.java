@@ -13,7 +13,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.stream.Stream;
 
-/** A run as one page that needs no script and no other file. The template escapes every value. */
+/** Renders a report as one HTML page that needs no script and no other file. The template escapes every value. */
 final class HtmlReport {
     private static final List<Metric> GPU_METRICS = List.of(
             Metric.UTILIZATION_PERCENT, Metric.SM_ACTIVITY_PERCENT, Metric.GPU_POWER_WATTS, Metric.GPU_MEMORY_BYTES);

@@ -10,7 +10,10 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 
-/** Everything that is measured. A constant's name in lower case is its JSON key, so names never change. */
+/**
+ * Every quantity that is measured. A constant's name in lower case is its JSON key, so the names never change. Tables
+ * show their columns in the order of the constants.
+ */
 public enum Metric {
     UTILIZATION_PERCENT("utilization", Unit.PERCENT, Merge.MEAN),
     SAMPLES_PER_SECOND("samples/s", Unit.NUMBER, Merge.SUM),
@@ -64,7 +67,7 @@ public enum Metric {
         BYTES
     }
 
-    /** How the values of several ranks make one. */
+    /** How the values of several ranks are combined into one. */
     private enum Merge {
         SUM,
         MEAN,
@@ -109,14 +112,14 @@ public enum Metric {
         };
     }
 
-    /** Merges each figure over the maps that have it. */
+    /** Combines the values of several ranks. Each metric is merged over the maps that have it. */
     public static Map<Metric, Double> merge(Collection<Map<Metric, Double>> parts) {
         Map<Metric, Double> merged = new EnumMap<>(Metric.class);
         collect(parts).forEach((metric, values) -> merged.put(metric, metric.merge(values)));
         return merged;
     }
 
-    /** The values of each figure, over the maps that have it. */
+    /** Lists the values of each metric, from the maps that have it. */
     public static Map<Metric, List<Double>> collect(Collection<Map<Metric, Double>> parts) {
         Map<Metric, List<Double>> all = new EnumMap<>(Metric.class);
         parts.forEach(part -> part.forEach((metric, value) ->

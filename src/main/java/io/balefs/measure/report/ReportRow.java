@@ -7,10 +7,12 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * One row of a report: the repeats of one measurement. The timeline and the GPUs are those of the last.
+ * One case of a report, which summarises the repeats of one measurement. The timeline and the GPUs are those of the
+ * last repeat.
  *
  * @param state "cold" or "warm", or empty where that does not apply
- * @param trials each figure's value in each repeat
+ * @param figures the mean of each metric over the repeats
+ * @param trials each metric's value in each repeat
  */
 public record ReportRow(
         String name,

@@ -14,12 +14,14 @@ import java.util.Map;
 import java.util.Set;
 
 /**
- * A result, as it is printed, saved and drawn. docs/formats.md describes its JSON.
+ * A finished report, as it is printed, saved and drawn. docs/formats.md describes its JSON.
  *
- * @param verdict sentences, the main one first
- * @param findings what the verdict says, for programs; in JSON these are top-level keys
- * @param settings what has to be equal for two runs to be compared
+ * @param kind the command that made the report, such as "bench train"
+ * @param verdict the conclusions as sentences, the main one first
+ * @param findings the conclusions for programs to read; in the JSON these are top-level keys
  * @param subject what was measured, such as paths and commands
+ * @param settings the options that have to be equal for two reports to be comparable
+ * @param headline the metric that is charted, and by which two reports are compared
  */
 public record Run(
         int schema,
@@ -40,7 +42,7 @@ public record Run(
         return json.setAll((ObjectNode) json.remove("findings"));
     }
 
-    /** Reads a saved result, without its findings. */
+    /** Reads a saved report. Its findings are left empty. */
     public static Run read(String path) throws IOException {
         try {
             JsonNode json = Json.MAPPER.readTree(LineReader.read(path, MAX_BYTES));
@@ -61,7 +63,10 @@ public record Run(
         }
     }
 
-    /** The figures that any case has. Beside a trial's utilization always stand samples/s and data wait, known or not. */
+    /**
+     * The metrics that any case has. Utilization can mislead by itself, so samples/s and data wait always accompany it,
+     * even if they are unknown. An A/B report, which counts jobs, is the exception.
+     */
     List<Metric> columns() {
         Set<Metric> all = EnumSet.noneOf(Metric.class);
         cases.forEach(row -> all.addAll(row.figures().keySet()));

@@ -9,7 +9,10 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 
-/** A run that is being put together. Any thread may add a note. */
+/**
+ * A report that is being put together. Any thread may add a note. Everything else belongs to the thread that runs the
+ * command.
+ */
 public final class RunBuilder {
     public final List<String> verdict = new ArrayList<>();
     public final Map<String, Object> findings = new LinkedHashMap<>();
@@ -35,7 +38,7 @@ public final class RunBuilder {
         notes.add(sentence);
     }
 
-    /** Marks the whole run as simulated, and says what of it is. */
+    /** Marks the whole report as simulated, with a note that says which part is. */
     public void simulated(String what) {
         simulated = true;
         note(what);
@@ -59,11 +62,15 @@ public final class RunBuilder {
         return List.copyOf(notes);
     }
 
-    /** The repeats of a case, to add to. Cases are reported in the order in which they were first asked for. */
+    /**
+     * The list of a case's trials, to which the caller adds. Cases are reported in the order in which they were first
+     * asked for.
+     */
     public List<Trial> repeats(String name, String state) {
         return trials.computeIfAbsent(List.of(name, state), key -> new ArrayList<>());
     }
 
+    /** Adds a finished row. Such rows follow the cases made by {@link #repeats}. */
     public void add(ReportRow row) {
         calculated.add(row);
     }

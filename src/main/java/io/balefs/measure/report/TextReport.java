@@ -5,11 +5,14 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** A run as lines for a terminal. Only the headline shows its interval, to keep the table narrow. */
+/** Renders a report as lines for a terminal. Only the headline metric shows its interval, to keep the table narrow. */
 public final class TextReport {
     private static final int MAX_COLUMNS = 6;
 
-    /** What is left to the JSON and the page, first to last, while the table is too wide. */
+    /**
+     * While the table has too many columns, these are dropped in this order. The JSON and the HTML page still have
+     * them.
+     */
     private static final List<Metric> DETAILS =
             List.of(Metric.HOST_CPU_CORES, Metric.GPU_MEMORY_BYTES, Metric.SOURCE_METADATA_REQUESTS, Metric.SECONDS);
 

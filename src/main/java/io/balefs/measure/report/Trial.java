@@ -10,24 +10,25 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * One measurement.
+ * One repeat of a measurement.
  *
- * @param gpus the figures of each GPU, by its UUID
+ * @param figures the value of each metric over the whole trial
+ * @param gpus the metrics of each GPU, by its UUID
  */
 public record Trial(Map<Metric, Double> figures, List<Point> timeline, Map<String, Map<Metric, Double>> gpus) {
-    /** The figures of the interval that ends at this time. */
+    /** The metrics of the sampling interval that ends {@code seconds} after the start of the trial. */
     public record Point(double seconds, Map<Metric, Double> figures) {}
 
     public static Trial of(Map<Metric, Double> figures) {
         return new Trial(figures, List.of(), Map.of());
     }
 
-    /** A figure that it is known to have. */
+    /** The value of a metric, which the trial must have. */
     public double get(Metric metric) {
         return requireNonNull(figures.get(metric));
     }
 
-    /** With figures added or replaced. */
+    /** A copy with these metrics added or replaced. */
     public Trial with(Map<Metric, Double> more) {
         Map<Metric, Double> all = new EnumMap<>(Metric.class);
         all.putAll(figures);
@@ -35,7 +36,7 @@ public record Trial(Map<Metric, Double> figures, List<Point> timeline, Map<Strin
         return new Trial(all, timeline, gpus);
     }
 
-    /** Joins the trials that several ranks ran at once. */
+    /** Combines the trials that several ranks ran at the same time. Their timelines are matched point by point. */
     public static Trial merge(List<Trial> ranks) {
         List<Point> longest = ranks.stream()
                 .map(Trial::timeline)

@@ -3,7 +3,7 @@ package io.balefs.measure.sizing;
 import io.balefs.util.HumanFormat;
 import org.jspecify.annotations.Nullable;
 
-/** What a cluster is to do. Sizes are in bytes and times in seconds; 0 says that something was not given. */
+/** What a cluster has to do, as the user stated it. A number is 0 if it was not given and has no default. */
 public record Requirements(
         int gpus,
         int gpusPerServer,
@@ -12,11 +12,24 @@ public record Requirements(
         Checkpoints checkpoints,
         ModelLoads loads,
         Storage storage) {
-    /** {@code batch} is for one GPU, and {@code frames} is how many pieces of {@code sampleBytes} make a sample. */
+    /**
+     * What training reads.
+     *
+     * @param frames how many pieces of {@code sampleBytes} make one sample
+     * @param batch the samples that one GPU takes in a step
+     * @param epochBytes what one epoch reads
+     * @param totalBytes all the data that is kept, whether or not an epoch reads it
+     */
     public record Reads(
             double sampleBytes, int frames, int batch, double stepsPerSecond, double epochBytes, double totalBytes) {}
 
-    /** {@code bytes} stands in place of the parameters. */
+    /**
+     * What training writes.
+     *
+     * @param bytes the size of a checkpoint; if given, it replaces the calculation from the parameters
+     * @param windowSeconds how long writing one checkpoint may take
+     * @param kept how many checkpoints stay on the hot tier
+     */
     public record Checkpoints(
             double parameters,
             double bytesPerParameter,
@@ -25,9 +38,15 @@ public record Requirements(
             double intervalSeconds,
             int kept) {}
 
+    /** {@code replicas} copies of the model all load within {@code windowSeconds}. */
     public record ModelLoads(int replicas, double modelBytes, double windowSeconds) {}
 
-    /** The storage hosts. {@code ports} are of 400 Gbit/s. */
+    /**
+     * The storage servers.
+     *
+     * @param hosts a number of hosts to check, or 0 to calculate the number
+     * @param ports the 400 Gbit/s ports on each host
+     */
     public record Storage(
             int hosts,
             int ports,
@@ -35,7 +54,7 @@ public record Requirements(
             @Nullable Protection protection,
             int racks) {}
 
-    /** A stripe of so many data and parity pieces, each on its own host. */
+    /** An erasure-coded stripe of data and parity pieces, each on a different host. */
     public record Protection(int data, int parity) {
         int width() {
             return data + parity;

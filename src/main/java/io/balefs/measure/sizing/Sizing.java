@@ -2,7 +2,11 @@ package io.balefs.measure.sizing;
 
 import io.balefs.util.HumanFormat;
 
-/** Works out the storage that a cluster needs. The constants are rules of thumb, which the sheet states. */
+/**
+ * Works out the storage that a cluster needs: the kind of filesystem, the hosts, the protection and the ports.
+ * {@link StorageDemand} supplies the bandwidth and the capacity. The constants are rules of thumb, and the report
+ * states each of them.
+ */
 public final class Sizing {
     private static final int MAX_GPUS_FOR_NFS = 32;
     private static final int MIN_GPUS_FOR_PARALLEL = 64;
@@ -194,7 +198,7 @@ public final class Sizing {
         }
     }
 
-    /** Not for the last bit of a quotient that is whole. */
+    /** Rounds up, unless the value exceeds a whole number only by a floating-point error. */
     private static long roundUp(double value) {
         return (long) Math.ceil(value * (1 - 1e-12));
     }

@@ -11,7 +11,7 @@ import java.util.Map;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
-/** The results of sizing, each with how it came about. */
+/** The results of sizing, each with its formula, followed by the checks and the assumptions. */
 public final class SizingReport {
     private final List<Line> lines = new ArrayList<>();
     private final List<Check> checks = new ArrayList<>();
@@ -19,7 +19,7 @@ public final class SizingReport {
     private String advice = "";
     private @Nullable String filesystem;
 
-    /** The key ends in its unit. */
+    /** One result. {@code key} is its JSON key, and the unit in the key decides how the value is printed. */
     record Line(String key, String name, double value, String formula) {
         String formattedValue() {
             return key.endsWith("_percent")
@@ -30,9 +30,13 @@ public final class SizingReport {
         }
     }
 
-    /** One that is not binding is a rule of thumb. */
+    /**
+     * A check of the proposed storage. A binding check that fails makes the command fail; any other is only a rule of
+     * thumb. The components are JSON keys.
+     */
     record Check(String name, boolean passed, boolean binding, String message) {}
 
+    /** Returns {@code value}, for use in the next formula. */
     double add(String key, String name, double value, String formula) {
         lines.add(new Line(key, name, value, formula));
         return value;

@@ -4,11 +4,16 @@ import io.balefs.util.HumanFormat;
 import java.util.List;
 import java.util.stream.Stream;
 
-/** Works out the bandwidth and the space that the jobs ask for. A rate that cannot be known is 0. */
+/**
+ * Works out the bandwidth and the capacity that the jobs need, and adds each step of the calculation to the report. A
+ * result is 0 if the requirements do not give enough to calculate it.
+ */
 final class StorageDemand {
     private static final double READ_MARGIN = 1.2;
     private static final double SPACE_MARGIN = 1.25;
+    /** A lookup, an open, a stat and a close. */
     private static final int OPERATIONS_PER_FILE = 4;
+
     private static final double SHARD_BYTES = 256 << 20;
     private static final double LARGEST_PACKED_BYTES = 4 << 20;
     /** A tar header, half a block of padding and an entry in the index. */
@@ -19,6 +24,7 @@ final class StorageDemand {
     final double readBytesPerSecond;
     final double burstBytesPerSecond;
     final double loadBytesPerSecond;
+    /** The fast storage that holds one epoch's data, the recent checkpoints and the model. */
     final double hotTierBytes;
 
     private final Requirements requirements;
@@ -72,6 +78,7 @@ final class StorageDemand {
         return all;
     }
 
+    /** Returns the size of one checkpoint, or 0 if none is written. */
     private double addCheckpoints(Requirements.Checkpoints checkpoints) {
         if (checkpoints.parameters() == 0 && checkpoints.bytes() == 0) {
             return 0;

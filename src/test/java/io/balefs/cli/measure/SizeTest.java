@@ -43,7 +43,7 @@ class SizeTest {
         "--gpus 512 --checkpoint-size 12TB, raw_capacity_bytes, 60e12",
         "--dataset-size 1TB --sample-size 100KB, node_cache_bytes, 1.009e12"
     })
-    void workedFigures(String flags, String key, double expected) {
+    void workedExamplesGiveTheirKnownResults(String flags, String key, double expected) {
         Map<String, Object> json = size(flags).toJson();
         assertThat(((Number) json.get(key)).doubleValue()).isCloseTo(expected, withinPercentage(0.1));
         assertThat(((Map<?, ?>) json.get("formulas")).get(key)).isNotNull();
@@ -61,7 +61,7 @@ class SizeTest {
         "--gpus 64 --hosts 8 --racks 4, parallel, false, loses 2 hosts",
         "--gpus 64 --hosts 8 --racks 3, parallel, true, Spread them over 4 racks"
     })
-    void adviceAndChecks(String flags, String filesystem, boolean problem, String words) {
+    void adviceAndChecksFollowTheClusterSize(String flags, String filesystem, boolean problem, String words) {
         SizingReport report = size(flags);
         assertThat(report.toJson()).containsEntry("filesystem", filesystem);
         assertThat(report.hasProblem()).isEqualTo(problem);

@@ -40,7 +40,7 @@ class StepTimersTest {
                 "starting\n{\"lr\":0.1}\n{\"step_s\":1.2505,\"data_wait_s\":0.50025,\"compute_ms\":700}\n\n{\"compute_ms\":\"600\",\"data_wait_s\":9.975e-2,\"step_s\":0.7495}\n{\"step_s\":0.7"
             })
     void aFileAsPeopleSaveItGivesTheCleanResult(String text) throws IOException {
-        JsonNode result = new Diagnosed().steps("", file(text)).result();
+        JsonNode result = new DiagnosisFixture().steps("", file(text)).result();
         assertThat(result.get("step_count").asInt()).isEqualTo(2);
         assertThat(result.get("step_seconds").asDouble()).isCloseTo(1, within(1e-9));
         assertThat(result.get("data_wait_percent").asDouble()).isCloseTo(30, within(1e-9));
@@ -63,9 +63,10 @@ class StepTimersTest {
                 "data_ms,checkpoint_ms\\n10,1|neither the whole step nor its compute",
                 "step_ms,data_ms,load_ms\\n10,1,1|seem to be the same timer"
             })
-    void anyOtherGetsItsCauseNamed(String text, String cause) throws IOException {
+    void anUnusableFileIsRefusedWithTheCause(String text, String cause) throws IOException {
         Path file = file(text.replace("\\n", "\n"));
-        assertThatThrownBy(() -> new Diagnosed().steps("", file)).hasMessageContainingAll(file.toString(), cause);
+        assertThatThrownBy(() -> new DiagnosisFixture().steps("", file))
+                .hasMessageContainingAll(file.toString(), cause);
     }
 
     @ParameterizedTest
@@ -82,9 +83,10 @@ class StepTimersTest {
                 "{'perf':{'perf/step_s':4,'data_s':4}}\\n{'step':1,'checkpoint_s':6}|lie outside its step timer"
             },
             quoteCharacter = '`')
-    void noColumnIsMisreadInSilence(String text, String words) throws IOException {
-        JsonNode result =
-                new Diagnosed().steps("", file(text.replace("\\n", "\n"))).result();
+    void ambiguousColumnsAreReadCorrectlyOrNoted(String text, String words) throws IOException {
+        JsonNode result = new DiagnosisFixture()
+                .steps("", file(text.replace("\\n", "\n")))
+                .result();
         assertThat(result.get("data_wait_percent").asDouble()).isCloseTo(40, within(1e-6));
         assertThat(result.toString()).contains(words);
     }
@@ -104,7 +106,7 @@ class StepTimersTest {
                 "warm 101 1 100|compute|high|neither input nor collectives"
             })
     void labelledRunsAreReadTogether(String runs, String bound, String confidence, String words) throws IOException {
-        Diagnosed diagnosed = new Diagnosed();
+        DiagnosisFixture diagnosed = new DiagnosisFixture();
         for (String run : ByteStrings.split(runs, ';')) {
             int split = run.indexOf(' ');
             diagnosed.steps(
@@ -119,7 +121,7 @@ class StepTimersTest {
 
     @Test
     void aRankColumnShowsTheStarvedRankAndAnEpochColumnAColdStart() throws IOException {
-        JsonNode result = new Diagnosed()
+        JsonNode result = new DiagnosisFixture()
                 .steps("", file("epoch,rank,data_s,compute_s,allreduce_s\n" + "0,0,0,1,1\n0,1,1,1,0\n".repeat(9)))
                 .result();
         assertThat(result.get("starved_rank").asInt()).isEqualTo(1);

@@ -35,7 +35,7 @@ class TracesTest {
     void realTracesGiveTheirKnownValues(
             String name, int steps, double millis, Double wait, Double exposed, String bound, String words)
             throws IOException {
-        JsonNode result = new Diagnosed()
+        JsonNode result = new DiagnosisFixture()
                 .trace(Samples.find("traces/" + name + ".json.gz"))
                 .result();
         assertThat(result.get("step_count").asInt()).isEqualTo(steps);
@@ -79,7 +79,7 @@ class TracesTest {
 
     @Test
     void aStarvedRankIsNamedAndTheNetworkIsNotBlamed() throws IOException {
-        JsonNode result = new Diagnosed()
+        JsonNode result = new DiagnosisFixture()
                 .trace(rank(0, step -> 1), rank(7, step -> 55), rank(2, step -> 1))
                 .result();
         assertThat(result.get("starved_rank").asInt()).isEqualTo(7);
@@ -91,7 +91,7 @@ class TracesTest {
 
     @Test
     void ranksThatStarveInTurnAreNotTakenForASlowNetwork() throws IOException {
-        JsonNode result = new Diagnosed()
+        JsonNode result = new DiagnosisFixture()
                 .trace(
                         rank(0, step -> step % 3 == 0 ? 55 : 1),
                         rank(1, step -> step % 3 == 1 ? 55 : 1),
@@ -103,7 +103,7 @@ class TracesTest {
 
     @Test
     void savingCountsAsACheckpointAndRecomputingDoesNot() throws IOException {
-        JsonNode result = new Diagnosed()
+        JsonNode result = new DiagnosisFixture()
                 .trace(rank(
                         0,
                         step -> 1,
@@ -125,9 +125,9 @@ class TracesTest {
                 "{\"a\":1}|no timed events",
                 "''|no timed events"
             })
-    void whatIsNoTraceIsNamed(String text, String cause) throws IOException {
+    void aFileThatIsNotATraceIsRefusedWithTheCause(String text, String cause) throws IOException {
         Path file = Files.writeString(scratch.resolve("bad.json"), text);
-        assertThatThrownBy(() -> new Diagnosed().trace(file)).hasMessageContainingAll("bad.json", cause);
+        assertThatThrownBy(() -> new DiagnosisFixture().trace(file)).hasMessageContainingAll("bad.json", cause);
     }
 
     @Test

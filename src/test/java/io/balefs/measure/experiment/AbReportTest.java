@@ -59,7 +59,7 @@ class AbReportTest {
 
     @ParameterizedTest
     @CsvSource({"12, a", "40, a", "100, a", "100, a b c"})
-    void chanceAloneSeldomBringsAChange(int size, String arms) {
+    void equalArmsSeldomLeadToARecommendation(int size, String arms) {
         long changes = count("roll", seed -> jobs(seed, size, workload -> 1, 0.05, arms.split(" ", -1)));
         System.out.println(
                 "no difference, " + size + " jobs, arms " + arms + ": " + changes + " changes in " + EXPERIMENTS);
@@ -67,7 +67,7 @@ class AbReportTest {
     }
 
     @Test
-    void aTrueGainIsFoundAndHarmIsWithdrawn() {
+    void aGainIsRolledForwardAndHarmIsRolledBack() {
         long found = count("roll forward", seed -> jobs(seed, 40, workload -> 0.8, 0.05, "a"));
         System.out.println("20 % gain, 40 jobs: found in " + found + " of " + EXPERIMENTS);
         assertThat(found).isGreaterThan(950);

@@ -8,18 +8,18 @@ import java.nio.file.Path;
 import java.util.List;
 
 /** Runs a diagnosis on files, as the command does. */
-final class Diagnosed {
+final class DiagnosisFixture {
     private final RunBuilder report = new RunBuilder("diagnose");
     private final Observations runs = new Observations(report);
 
-    Diagnosed trace(Path... files) throws IOException {
+    DiagnosisFixture trace(Path... files) throws IOException {
         for (Path file : files) {
             runs.addTrace(RunLabel.NONE, file.toString());
         }
         return this;
     }
 
-    Diagnosed steps(String label, Path file) throws IOException {
+    DiagnosisFixture steps(String label, Path file) throws IOException {
         runs.addSteps(label.isEmpty() ? RunLabel.NONE : RunLabel.parse(label), file.toString());
         return this;
     }
