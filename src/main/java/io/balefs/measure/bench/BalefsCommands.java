@@ -12,7 +12,7 @@ final class BalefsCommands {
     private BalefsCommands() {}
 
     /** Runs a command to its end; if it fails, so does this, with what it printed. */
-    static void balefs(List<String> arguments) throws IOException {
+    static void run(List<String> arguments) throws IOException {
         List<String> command = new ArrayList<>(List.of(Installation.launcher()));
         command.addAll(arguments);
         Subprocess.Outcome outcome = Subprocess.run(command);

@@ -29,10 +29,10 @@ public record BenchContext(RunBuilder draft, RankExchange ranks, Consumer<String
         if (ranks.localRank() == 0) {
             all.add(HostCounters::cpu);
         }
-        if (ranks.localRank() == 0 || Rung.hasMade(storage.mount())) {
+        if (ranks.localRank() == 0 || Rung.isRungMount(storage.mount())) {
             all.add(storage);
         }
-        ranks.meet();
+        ranks.barrier();
         Trial mine;
         try (Sampler sampler = new Sampler(all, draft::note)) {
             Map<Metric, Double> own = work.run();
@@ -61,9 +61,9 @@ public record BenchContext(RunBuilder draft, RankExchange ranks, Consumer<String
     }
 
     /** Fails at once unless there is room for what all the ranks will write. */
-    static void requireRoom(String directory, long bytes, long files, String remedy) throws IOException {
-        try (Fd place = Fd.open(directory, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
-            StatFs usage = place.statFs();
+    static void requireFreeSpace(String directory, long bytes, long files, String remedy) throws IOException {
+        try (Fd opened = Fd.open(directory, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+            StatFs usage = opened.statFs();
             if (usage.blocks() > 0 && bytes > usage.availableBytes() * 0.9) {
                 throw new UserError(
                         "this would write " + HumanFormat.size(bytes) + " in " + LocalPaths.parent(directory)

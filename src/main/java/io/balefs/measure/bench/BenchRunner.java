@@ -20,7 +20,7 @@ public final class BenchRunner {
     /** The part that differs from one benchmark to another. */
     public interface Benchmark {
         /** Adds the measurements to the report, and returns the metric that is its headline. */
-        Metric run(BenchContext bench, RankGpus hardware) throws IOException;
+        Metric run(BenchContext bench, RankGpus rankGpus) throws IOException;
     }
 
     /** Prints and saves the finished report. It is called on the first rank only. */
@@ -51,13 +51,13 @@ public final class BenchRunner {
             if (!path.isEmpty() && StorageProbe.of(path).mount().type().equals(StorageProbe.SIMULATED)) {
                 report.simulated("The shared filesystem is simulated.");
             }
-            try (RankGpus hardware = new RankGpus(bench, simulate)) {
-                Metric headline = benchmark.run(bench, hardware);
+            try (RankGpus rankGpus = new RankGpus(bench, simulate)) {
+                Metric headline = benchmark.run(bench, rankGpus);
                 ranks.gather(new Notes(report.notes()), Notes.class).forEach(notes -> notes.all.forEach(report::note));
                 ranks.finish();
                 if (ranks.isFirst()) {
                     publisher.publish(
-                            report.finish(headline, Environment.capture(ranks.size(), hardware.names(), path)));
+                            report.finish(headline, Environment.capture(ranks.size(), rankGpus.names(), path)));
                 }
             }
         }

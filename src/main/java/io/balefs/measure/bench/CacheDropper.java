@@ -14,7 +14,7 @@ final class CacheDropper {
     private CacheDropper() {}
 
     /** Drops the pages of files below a directory. It needs no privilege, but opens each. */
-    static void pages(BenchContext bench, String root, List<Name> files) throws IOException {
+    static void dropPages(BenchContext bench, String root, List<Name> files) throws IOException {
         if (bench.ranks().localRank() > 0) {
             return;
         }
@@ -35,7 +35,7 @@ final class CacheDropper {
     }
 
     /** Drops the node's cached names and attributes, where the user may. */
-    static void names(BenchContext bench) throws IOException {
+    static void dropDentries(BenchContext bench) throws IOException {
         if (bench.ranks().localRank() > 0) {
             return;
         }

@@ -31,8 +31,8 @@ public final class CheckpointBench {
     private final BenchContext bench;
     private final Plan plan;
     private final int writersPerRank;
-    private final long bytesEach;
-    private final LongAdder moved = new LongAdder();
+    private final long bytesPerWriter;
+    private final LongAdder bytesMoved = new LongAdder();
 
     /**
      * What to write.
@@ -48,13 +48,13 @@ public final class CheckpointBench {
         this.plan = plan;
         int defaultWriters = bench.ranks().size() > 1 ? 1 : WRITERS_OF_A_SINGLE_RANK;
         writersPerRank = plan.writers > 0 ? plan.writers : defaultWriters;
-        bytesEach = (long) Math.max(
+        bytesPerWriter = (long) Math.max(
                 1,
                 plan.fullBytes / plan.scaleDown / writersPerRank / bench.ranks().size());
     }
 
     /** Bytes that storage cannot compress. */
-    static NativeBuffer noise(int bytes) {
+    static NativeBuffer randomBytes(int bytes) {
         NativeBuffer buffer = NativeBuffer.allocate(bytes);
         SplittableRandom random = new SplittableRandom();
         for (int at = 0; at < bytes; at += Long.BYTES) {
@@ -64,39 +64,40 @@ public final class CheckpointBench {
     }
 
     public void run() throws IOException {
-        RunBuilder draft = bench.draft();
+        RunBuilder report = bench.draft();
         long writers = (long) writersPerRank * bench.ranks().size();
-        draft.subject.put("directory", plan.directory);
-        draft.settings.put("checkpoint", HumanFormat.decimalSize(plan.fullBytes));
-        draft.settings.put(
+        report.subject.put("directory", plan.directory);
+        report.settings.put("checkpoint", HumanFormat.decimalSize(plan.fullBytes));
+        report.settings.put(
                 "written",
-                HumanFormat.count(writers, "file", "files") + " of " + HumanFormat.decimalSize((double) bytesEach));
-        draft.settings.put("interval", HumanFormat.seconds(plan.interval.toMillis() / 1e3));
+                HumanFormat.count(writers, "file", "files") + " of "
+                        + HumanFormat.decimalSize((double) bytesPerWriter));
+        report.settings.put("interval", HumanFormat.seconds(plan.interval.toMillis() / 1e3));
         try (TemporaryDirectory scratch = new TemporaryDirectory(plan.directory, ".balefs-bench-", "DIR")) {
-            BenchContext.requireRoom(
-                    scratch.path(), (long) ((double) bytesEach * writers), writers, "raise --scale-down");
+            BenchContext.requireFreeSpace(
+                    scratch.path(), (long) ((double) bytesPerWriter * writers), writers, "raise --scale-down");
             for (int repeat = 1; repeat <= plan.repeats; repeat++) {
-                bench.progress("Repeat " + repeat + " of " + plan.repeats + ": " + draft.settings.get("written"));
+                bench.progress("Repeat " + repeat + " of " + plan.repeats + ": " + report.settings.get("written"));
                 repeat(scratch.path());
             }
         }
-        ReportRow flush = draft.cases().get(0);
-        ReportRow resume = draft.cases().get(1);
-        draft.findings.put("checkpoint_bytes", Math.round(plan.fullBytes));
-        draft.findings.put("flush_seconds", flush.mean(Metric.FULL_SIZE_SECONDS));
-        draft.findings.put("gpu_time_lost_percent", flush.mean(Metric.GPU_TIME_LOST_PERCENT));
-        draft.findings.put("resume_seconds", resume.mean(Metric.FULL_SIZE_SECONDS));
-        draft.verdict.add("A checkpoint of " + HumanFormat.decimalSize(plan.fullBytes) + " flushes in "
+        ReportRow flush = report.cases().get(0);
+        ReportRow resume = report.cases().get(1);
+        report.findings.put("checkpoint_bytes", Math.round(plan.fullBytes));
+        report.findings.put("flush_seconds", flush.mean(Metric.FULL_SIZE_SECONDS));
+        report.findings.put("gpu_time_lost_percent", flush.mean(Metric.GPU_TIME_LOST_PERCENT));
+        report.findings.put("resume_seconds", resume.mean(Metric.FULL_SIZE_SECONDS));
+        report.verdict.add("A checkpoint of " + HumanFormat.decimalSize(plan.fullBytes) + " flushes in "
                 + HumanFormat.seconds(flush.mean(Metric.FULL_SIZE_SECONDS)) + ", which after every "
-                + draft.settings.get("interval") + " of training costs "
+                + report.settings.get("interval") + " of training costs "
                 + HumanFormat.percent(flush.mean(Metric.GPU_TIME_LOST_PERCENT))
                 + " of GPU time. A cold resume reads it in "
                 + HumanFormat.seconds(resume.mean(Metric.FULL_SIZE_SECONDS)) + ".");
         if (plan.scaleDown != 1) {
-            draft.verdict.add("These times are extrapolated from a checkpoint " + HumanFormat.number(plan.scaleDown)
+            report.verdict.add("These times are extrapolated from a checkpoint " + HumanFormat.number(plan.scaleDown)
                     + " times smaller, which a storage system's write cache can flatter.");
         }
-        draft.note("Before each resume, the files' pages were dropped. Not dropped: the storage servers' caches.");
+        report.note("Before each resume, the files' pages were dropped. Not dropped: the storage servers' caches.");
     }
 
     private void repeat(String scratch) throws IOException {
@@ -122,11 +123,12 @@ public final class CheckpointBench {
     }
 
     private Trial trial(String scratch, Metric rate, Transfer transfer) throws IOException {
-        List<NativeBuffer> blocks =
-                Stream.generate(() -> noise(BLOCK_BYTES)).limit(writersPerRank).toList();
+        List<NativeBuffer> blocks = Stream.generate(() -> randomBytes(BLOCK_BYTES))
+                .limit(writersPerRank)
+                .toList();
         Trial trial = bench.measure(
                 StorageProbe.of(scratch),
-                List.of(() -> Probe.Reading.ofTotals(Map.of(rate, moved.doubleValue()))),
+                List.of(() -> Probe.Reading.ofTotals(Map.of(rate, bytesMoved.doubleValue()))),
                 () -> {
                     Threads.together("balefs-writer", writersPerRank, writer -> () -> {
                         try (NativeBuffer block = blocks.get(writer)) {
@@ -145,13 +147,13 @@ public final class CheckpointBench {
 
     private void write(String path, NativeBuffer block) throws IOException {
         try (Fd file = Fd.open(path, Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL)) {
-            for (long done = 0; done < bytesEach && !Cleanup.isStopping(); done += BLOCK_BYTES) {
+            for (long done = 0; done < bytesPerWriter && !Cleanup.isStopping(); done += BLOCK_BYTES) {
                 for (int page = 0; page < BLOCK_BYTES; page += NativeBuffer.PAGE_BYTES) {
                     block.bytes().putLong(page, done); // or storage could deduplicate the blocks
                 }
-                int length = (int) Math.min(BLOCK_BYTES, bytesEach - done);
+                int length = (int) Math.min(BLOCK_BYTES, bytesPerWriter - done);
                 file.write(block, 0, length);
-                moved.add(length);
+                bytesMoved.add(length);
             }
             file.sync();
         }
@@ -160,7 +162,7 @@ public final class CheckpointBench {
     private void read(String path, NativeBuffer block) throws IOException {
         try (Fd file = Fd.open(path, Fd.O_RDONLY)) {
             for (int count; (count = file.read(block, 0, BLOCK_BYTES)) > 0; ) {
-                moved.add(count);
+                bytesMoved.add(count);
             }
         }
     }

@@ -34,7 +34,7 @@ final class DataLoader implements AutoCloseable {
     private final BlockingQueue<Optional<Batch>> ready = new LinkedBlockingQueue<>();
     private final List<Thread> workers = new ArrayList<>();
     private volatile @Nullable IOException failure;
-    private int ended;
+    private int finishedWorkers;
 
     /** {@code bytes} is how much of the buffer has been filled. Of a larger batch it holds the end. */
     record Batch(NativeBuffer data, int bytes, long readyNanos) {}
@@ -42,16 +42,16 @@ final class DataLoader implements AutoCloseable {
     /**
      * The files that all feeds read, and their counters.
      *
-     * @param tolerant whether a read that fails is counted and skipped, as during an outage
+     * @param skipsErrors whether a read that fails is counted and skipped, as during an outage
      */
-    record Input(String root, List<Name> files, boolean tolerant, LongAdder bytesRead, LongAdder errors) {}
+    record Input(String root, List<Name> files, boolean skipsErrors, LongAdder bytesRead, LongAdder errors) {}
 
-    DataLoader(Input input, ShuffleOrder order, Workload workload, int keptBytes) {
+    DataLoader(Input input, ShuffleOrder order, Workload workload, int bufferBytes) {
         this.input = input;
         this.order = order;
         this.workload = workload;
         for (int i = 0; i <= workload.workers() * workload.prefetch(); i++) {
-            free.add(NativeBuffer.allocate(Math.max(PIECE_BYTES, keptBytes)));
+            free.add(NativeBuffer.allocate(Math.max(PIECE_BYTES, bufferBytes)));
         }
         for (int i = 0; i < workload.workers(); i++) {
             workers.add(Threads.start("balefs-worker", new Worker()::run));
@@ -62,7 +62,7 @@ final class DataLoader implements AutoCloseable {
     @Nullable
     Batch take(long deadlineNanos) throws IOException {
         try {
-            while (ended < workers.size() && failure == null) {
+            while (finishedWorkers < workers.size() && failure == null) {
                 Optional<Batch> next = ready.poll(deadlineNanos - Clock.SYSTEM.nanos(), TimeUnit.NANOSECONDS);
                 if (Objects.isNull(next)) {
                     return null;
@@ -70,7 +70,7 @@ final class DataLoader implements AutoCloseable {
                 if (next.isPresent()) {
                     return next.get();
                 }
-                ended++;
+                finishedWorkers++;
             }
         } catch (InterruptedException e) {
             throw Threads.interrupted();
@@ -91,17 +91,17 @@ final class DataLoader implements AutoCloseable {
     }
 
     private final class Worker {
-        private final Deque<Name> waiting = new ArrayDeque<>();
+        private final Deque<Name> nextFiles = new ArrayDeque<>();
         private String path = "";
         private @Nullable Fd file;
-        private long leftInFile;
-        private int at;
-        private int filled;
+        private long bytesLeftInFile;
+        private int writeOffset;
+        private int filledBytes;
 
         void run() {
             try {
                 for (NativeBuffer buffer = free.take(); fill(buffer); buffer = free.take()) {
-                    ready.add(Optional.of(new Batch(buffer, filled, Clock.SYSTEM.nanos())));
+                    ready.add(Optional.of(new Batch(buffer, filledBytes, Clock.SYSTEM.nanos())));
                 }
             } catch (InterruptedException | InterruptedIOException e) {
                 // The trial is over.
@@ -115,15 +115,15 @@ final class DataLoader implements AutoCloseable {
 
         /** Returns false if the files end first. */
         private boolean fill(NativeBuffer buffer) throws IOException {
-            at = 0;
-            filled = 0;
+            writeOffset = 0;
+            filledBytes = 0;
             for (int samples = 0; samples < workload.batch(); ) {
-                if (file == null && waiting.isEmpty()) {
+                if (file == null && nextFiles.isEmpty()) {
                     for (int index : order.next(workload.recordBytes() > 0 ? 1 : workload.batch() - samples)) {
-                        waiting.add(input.files.get(index));
+                        nextFiles.add(input.files.get(index));
                     }
                 }
-                if ((file == null && waiting.isEmpty())
+                if ((file == null && nextFiles.isEmpty())
                         || Thread.currentThread().isInterrupted()) {
                     return false;
                 }
@@ -131,7 +131,7 @@ final class DataLoader implements AutoCloseable {
                     readSample(buffer);
                     samples++;
                 } catch (ErrnoException e) {
-                    if (!input.tolerant) {
+                    if (!input.skipsErrors) {
                         throw e;
                     }
                     closeFile();
@@ -145,25 +145,25 @@ final class DataLoader implements AutoCloseable {
         private void readSample(NativeBuffer buffer) throws ErrnoException {
             Fd open = file;
             if (open == null) {
-                path = LocalPaths.join(input.root, waiting.remove().toString());
+                path = LocalPaths.join(input.root, nextFiles.remove().toString());
                 open = Fd.open(path, Fd.O_RDONLY);
                 file = open;
-                leftInFile = open.version(0, 0).size();
+                bytesLeftInFile = open.version(0, 0).size();
             }
             // What is too short for a record of its own goes with the last.
-            long left = workload.recordBytes() == 0 || leftInFile < 2 * workload.recordBytes()
-                    ? leftInFile
+            long left = workload.recordBytes() == 0 || bytesLeftInFile < 2 * workload.recordBytes()
+                    ? bytesLeftInFile
                     : workload.recordBytes();
-            leftInFile -= left;
+            bytesLeftInFile -= left;
             for (int count = 1; left > 0 && count > 0; left -= count) {
                 int wanted = (int) Math.min(left, PIECE_BYTES);
-                at = at + wanted > buffer.capacity() ? 0 : at;
-                count = open.read(buffer, at, wanted);
-                at += count;
-                filled = Math.max(filled, at);
+                writeOffset = writeOffset + wanted > buffer.capacity() ? 0 : writeOffset;
+                count = open.read(buffer, writeOffset, wanted);
+                writeOffset += count;
+                filledBytes = Math.max(filledBytes, writeOffset);
                 input.bytesRead.add(count);
             }
-            if (leftInFile == 0) {
+            if (bytesLeftInFile == 0) {
                 closeFile();
             }
         }

@@ -27,24 +27,24 @@ public final class Dataset {
 
     private final List<Name> files = new ArrayList<>();
     private final List<Long> sampledSizes = new ArrayList<>();
-    private boolean cut;
+    private boolean truncated;
 
     private record Listing(List<Name> files, List<String> directories) {}
 
-    /** Lists breadth first, and stops at {@code most} files. Hidden names are left out, as data loaders leave them. */
-    Dataset(String root, int most) throws IOException {
-        Deque<String> waiting = new ArrayDeque<>(List.of(""));
-        while (!waiting.isEmpty() && files.size() <= most) {
-            List<String> batch = Stream.generate(waiting::remove)
-                    .limit(Math.min(THREADS, waiting.size()))
+    /** Lists breadth first, and stops at {@code maxFiles} files. Hidden names are left out, as data loaders leave them. */
+    Dataset(String root, int maxFiles) throws IOException {
+        Deque<String> unlisted = new ArrayDeque<>(List.of(""));
+        while (!unlisted.isEmpty() && files.size() <= maxFiles) {
+            List<String> batch = Stream.generate(unlisted::remove)
+                    .limit(Math.min(THREADS, unlisted.size()))
                     .toList();
             for (Listing listing : Threads.together("balefs-list", batch.size(), i -> () -> list(root, batch.get(i)))) {
                 files.addAll(listing.files);
-                waiting.addAll(listing.directories);
+                unlisted.addAll(listing.directories);
             }
         }
-        cut = files.size() > most;
-        files.subList(Math.min(most, files.size()), files.size()).clear();
+        truncated = files.size() > maxFiles;
+        files.subList(Math.min(maxFiles, files.size()), files.size()).clear();
         sampleSizes(root);
     }
 
@@ -146,16 +146,16 @@ public final class Dataset {
         if (files.isEmpty()) {
             throw new UserError(root + " holds no files to read");
         }
-        RunBuilder draft = bench.draft();
-        draft.settings.put("files", HumanFormat.count(files.size()));
-        draft.subject.put("dataset size", "about " + HumanFormat.size(estimatedBytes()));
-        if (cut) {
-            draft.note("Only the first " + HumanFormat.count(files.size()) + " files were read (--max-files).");
+        RunBuilder report = bench.draft();
+        report.settings.put("files", HumanFormat.count(files.size()));
+        report.subject.put("dataset size", "about " + HumanFormat.size(estimatedBytes()));
+        if (truncated) {
+            report.note("Only the first " + HumanFormat.count(files.size()) + " files were read (--max-files).");
         }
         boolean fits = estimatedBytes() < Host.memoryBytes();
-        draft.findings.put("fits_in_ram", fits);
+        report.findings.put("fits_in_ram", fits);
         if (fits) {
-            draft.note("The data (about " + HumanFormat.size(estimatedBytes()) + ") fits in this node's RAM ("
+            report.note("The data (about " + HumanFormat.size(estimatedBytes()) + ") fits in this node's RAM ("
                     + HumanFormat.size(Host.memoryBytes())
                     + "), so a file read twice comes from memory, not from storage.");
         }

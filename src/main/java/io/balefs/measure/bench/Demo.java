@@ -16,12 +16,12 @@ public final class Demo {
     private static final int MEDIAN_BYTES = 12 << 10;
     private static final int REPEATS = 2;
     private static final SimulatedFilesystem.Model MODEL = new SimulatedFilesystem.Model(1000, 4, 300, 1000);
-    private static final Workload LOAD = new Workload(8, 2, 64, Duration.ofMillis(12), 0, true, 90);
+    private static final Workload WORKLOAD = new Workload(8, 2, 64, Duration.ofMillis(12), 0, true, 90);
 
     private Demo() {}
 
     /** The hardware must be simulated. */
-    public static void run(BenchContext bench, RankGpus hardware) throws IOException {
+    public static void run(BenchContext bench, RankGpus rankGpus) throws IOException {
         try (TemporaryDirectory scratch = new TemporaryDirectory("balefs-demo-")) {
             String shared = scratch.path() + "/shared";
             String source = shared + "/images";
@@ -29,9 +29,9 @@ public final class Demo {
             bench.progress("Writing and packing the dataset");
             SyntheticDataset.write(Path.of(scratch.procPath(), "server", "images"), FILES, MEDIAN_BYTES, 1);
             // Packing is not what is measured, so it gets a filesystem without delays.
-            SimulatedFilesystem quick = simulate(scratch.path(), SimulatedFilesystem.Model.INSTANT);
-            try (quick) {
-                BalefsCommands.balefs(List.of("pack", source));
+            SimulatedFilesystem instant = simulate(scratch.path(), SimulatedFilesystem.Model.INSTANT);
+            try (instant) {
+                BalefsCommands.run(List.of("pack", source));
             }
             bench.draft()
                     .note("The simulated metadata server answers " + MODEL.metadataSlots() + " requests at a time, in "
@@ -47,12 +47,12 @@ public final class Demo {
                                         null,
                                         Map.of(),
                                         List.of(),
-                                        LOAD,
+                                        WORKLOAD,
                                         1,
                                         FILES,
                                         REPEATS,
-                                        new LadderVerdict.Stakes(LOAD.passMark(), 0, 0)))
-                        .run(hardware);
+                                        new LadderVerdict.Stakes(WORKLOAD.passMark(), 0, 0)))
+                        .run(rankGpus);
             }
         }
     }

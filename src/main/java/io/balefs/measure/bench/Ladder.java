@@ -28,7 +28,7 @@ public final class Ladder {
     private static final int PACK_OVERHEAD_BYTES = 1200;
 
     private final BenchContext bench;
-    private final RunBuilder draft;
+    private final RunBuilder report;
     private final Plan plan;
     private final Dataset dataset;
 
@@ -51,7 +51,7 @@ public final class Ladder {
             List<String> command,
             Workload workload,
             int accelerators,
-            int mostFiles,
+            int maxFiles,
             int repeats,
             LadderVerdict.Stakes stakes) {}
 
@@ -61,13 +61,13 @@ public final class Ladder {
 
     public Ladder(BenchContext bench, Plan plan) throws IOException {
         this.bench = bench;
-        this.draft = bench.draft();
+        this.report = bench.draft();
         this.plan = plan;
         bench.progress("Listing " + plan.source);
-        dataset = new Dataset(plan.source, plan.mostFiles);
+        dataset = new Dataset(plan.source, plan.maxFiles);
         dataset.describe(plan.source, bench);
-        draft.subject.put("source", plan.source);
-        plan.candidates.forEach((name, path) -> draft.subject.put("candidate " + name, path));
+        report.subject.put("source", plan.source);
+        plan.candidates.forEach((name, path) -> report.subject.put("candidate " + name, path));
         warmed.add(plan.source);
         warmed.addAll(plan.candidates.values());
     }
@@ -83,41 +83,41 @@ public final class Ladder {
     }
 
     /** Returns the metric that is the report's headline. */
-    public Metric run(RankGpus hardware) throws IOException {
-        int accelerators = plan.accelerators > 0 ? plan.accelerators : hardware.defaultCount();
+    public Metric run(RankGpus rankGpus) throws IOException {
+        int accelerators = plan.accelerators > 0 ? plan.accelerators : rankGpus.defaultCount();
         Job job;
         if (plan.command.isEmpty()) {
-            Training training = new Training(bench, dataset, plan.workload, hardware, accelerators);
-            draft.settings.put(
+            Training training = new Training(bench, dataset, plan.workload, rankGpus, accelerators);
+            report.settings.put(
                     "accelerators",
                     Integer.toString(accelerators * bench.ranks().size()));
             job = (root, storage) -> training.run(root, storage, accelerators, new Training.Length(1, null));
         } else {
-            job = new UserCommand(bench, plan.command, hardware)::run;
+            job = new UserCommand(bench, plan.command, rankGpus)::run;
         }
         String own = plan.source + ".balefs";
         if (plan.pack != null || LocalPaths.exists(own + "/manifest.json")) {
-            climb(Objects.requireNonNullElse(plan.pack, own), job);
+            runRungs(Objects.requireNonNullElse(plan.pack, own), job);
         } else {
             try (TemporaryDirectory scratch = bench.ranks().isFirst()
                     ? new TemporaryDirectory(plan.scratch, ".balefs-bench-", "--scratch")
                     : null) {
-                climb(
+                runRungs(
                         bench.ranks()
                                 .gather(scratch == null ? "" : pack(scratch.path()), String.class)
                                 .get(0),
                         job);
-                bench.ranks().meet(); // the others have unmounted
+                bench.ranks().barrier(); // the others have unmounted
             }
         }
         int gpus = plan.command.isEmpty()
                 ? accelerators * bench.ranks().size()
-                : (int) draft.cases().stream()
+                : (int) report.cases().stream()
                         .mapToLong(row -> row.gpus().size())
                         .max()
                         .orElse(0);
-        new LadderVerdict(draft, plan.stakes, gpus, !plan.candidates.isEmpty(), plan.command.isEmpty()).write();
-        return draft.cases().get(0).has(Metric.UTILIZATION_PERCENT) ? Metric.UTILIZATION_PERCENT : Metric.SECONDS;
+        new LadderVerdict(report, plan.stakes, gpus, !plan.candidates.isEmpty(), plan.command.isEmpty()).write();
+        return report.cases().get(0).has(Metric.UTILIZATION_PERCENT) ? Metric.UTILIZATION_PERCENT : Metric.SECONDS;
     }
 
     private String pack(String scratch) throws IOException {
@@ -125,20 +125,20 @@ public final class Ladder {
                 .mapToLong(size -> PACK_OVERHEAD_BYTES + (size <= PackEntry.MAX_SMALL_BYTES ? size : 0))
                 .average()
                 .orElse(0);
-        BenchContext.requireRoom(
+        BenchContext.requireFreeSpace(
                 scratch,
                 (long) (packedBytes * dataset.files().size()),
                 0,
                 "choose another place for the pack with --scratch");
         bench.progress("Packing into " + scratch + ", for this run only");
-        BalefsCommands.balefs(List.of("pack", plan.source, "--packs", scratch + "/pack"));
+        BalefsCommands.run(List.of("pack", plan.source, "--packs", scratch + "/pack"));
         return scratch + "/pack";
     }
 
-    private void climb(String pack, Job job) throws IOException {
+    private void runRungs(String pack, Job job) throws IOException {
         List<Rung> rungs = new ArrayList<>(Rung.ladder(plan.source, pack, plan.candidates));
         for (String state : List.of("cold", "warm")) {
-            rungs.forEach(rung -> draft.repeats(rung.name(), state));
+            rungs.forEach(rung -> report.repeats(rung.name(), state));
         }
         List<Name> packFiles = new Dataset(pack, Integer.MAX_VALUE)
                 .files().stream().filter(name -> !name.toString().contains("/")).toList();
@@ -146,43 +146,43 @@ public final class Ladder {
             for (Rung rung : rungs) {
                 bench.progress("Repeat " + repeat + " of " + plan.repeats + ": " + rung.name());
                 if (warmed.remove(rung.path())) {
-                    CacheDropper.pages(bench, rung.path(), dataset.files());
+                    CacheDropper.dropPages(bench, rung.path(), dataset.files());
                 }
-                CacheDropper.pages(bench, pack, packFiles);
-                rung.use(plan.cacheParent, root -> tryRung(rung, root, job, packFiles.size()));
+                CacheDropper.dropPages(bench, pack, packFiles);
+                rung.use(plan.cacheParent, root -> runRung(rung, root, job, packFiles.size()));
             }
             // No rung always follows the same one, and drift falls on all alike.
             Collections.reverse(rungs);
         }
     }
 
-    private void tryRung(Rung rung, String root, Job job, int packFiles) throws IOException {
-        StorageProbe below = StorageProbe.of(rung.path());
+    private void runRung(Rung rung, String root, Job job, int packFiles) throws IOException {
+        StorageProbe source = StorageProbe.of(rung.path());
         StorageProbe mounted = StorageProbe.of(root);
         if (rung.options() != null
                 && new ControlClient(mounted.mount()).status().pack() == null) {
             throw new UserError(
                     "the pack cannot be used, so the rungs would not differ; run balefs pack again, or give --packs");
         }
-        if (below.mount().type().equals(StorageProbe.SIMULATED)) {
-            draft.simulated("The shared filesystem is simulated.");
+        if (source.mount().type().equals(StorageProbe.SIMULATED)) {
+            report.simulated("The shared filesystem is simulated.");
         }
-        CacheDropper.names(bench);
+        CacheDropper.dropDentries(bench);
         try {
             for (String state : List.of("cold", "warm")) {
-                Trial trial = job.run(root, below.isReadable() ? below : mounted);
-                draft.repeats(rung.name(), state).add(trial);
+                Trial trial = job.run(root, source.isReadable() ? source : mounted);
+                report.repeats(rung.name(), state).add(trial);
             }
         } catch (UserCommand.Failed e) {
-            if (draft.cases().isEmpty()) {
+            if (report.cases().isEmpty()) {
                 throw new UserError("on the raw path " + e.getMessage() + ", so there is nothing to measure");
             }
-            draft.failed("On " + rung.name() + " " + e.getMessage() + "; that trial is not counted.");
+            report.failed("On " + rung.name() + " " + e.getMessage() + "; that trial is not counted.");
         }
         // A mount that opened more than the pack has read some files from the source.
-        boolean touched =
+        boolean readSourceFiles =
                 rung.options() == null || requireNonNull(mounted.load().opens()) > 4L * packFiles + 8;
-        if (bench.ranks().gather(touched, Boolean.class).contains(true)) {
+        if (bench.ranks().gather(readSourceFiles, Boolean.class).contains(true)) {
             warmed.add(rung.path());
         }
     }

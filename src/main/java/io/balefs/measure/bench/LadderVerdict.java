@@ -14,9 +14,9 @@ import java.util.Optional;
 
 /** Says which rung to take. Cold and warm are judged apart; cold comes first, being the state of any large dataset. */
 public final class LadderVerdict {
-    private static final int HOURS_A_DAY = 24;
+    private static final int HOURS_PER_DAY = 24;
 
-    private final RunBuilder draft;
+    private final RunBuilder report;
     private final Stakes stakes;
     private final int gpus;
     private final boolean triedCandidates;
@@ -31,8 +31,8 @@ public final class LadderVerdict {
     public record Stakes(double targetPercent, int gpus, double price) {}
 
     /** A gain is judged by samples/s, or else by the time taken; never by utilization, which waiting can inflate. */
-    LadderVerdict(RunBuilder draft, Stakes stakes, int measuredGpus, boolean triedCandidates, boolean bySamples) {
-        this.draft = draft;
+    LadderVerdict(RunBuilder report, Stakes stakes, int measuredGpus, boolean triedCandidates, boolean bySamples) {
+        this.report = report;
         this.stakes = stakes;
         this.gpus = stakes.gpus > 0 ? stakes.gpus : measuredGpus;
         this.triedCandidates = triedCandidates;
@@ -40,31 +40,31 @@ public final class LadderVerdict {
     }
 
     void write() {
-        draft.findings.put("target_percent", stakes.targetPercent);
+        report.findings.put("target_percent", stakes.targetPercent);
         for (String state : List.of("cold", "warm")) {
-            List<ReportRow> rungs = draft.cases().stream()
+            List<ReportRow> rungs = report.cases().stream()
                     .filter(row -> row.state().equals(state))
                     .toList();
             if (!rungs.isEmpty() && rungs.get(0).name().equals(Rung.RAW)) {
-                draft.verdict.add((state.equals("cold") ? "Cold: " : "Warm: ")
+                report.verdict.add((state.equals("cold") ? "Cold: " : "Warm: ")
                         + judge(rungs.get(0), rungs.subList(1, rungs.size())));
             }
         }
-        if (draft.cases().stream().anyMatch(row -> row.values(Metric.SECONDS).size() == 1)) {
-            draft.verdict.add("One trial gives no interval, so any difference may be noise; add --repeats.");
+        if (report.cases().stream().anyMatch(row -> row.values(Metric.SECONDS).size() == 1)) {
+            report.verdict.add("One trial gives no interval, so any difference may be noise; add --repeats.");
         }
-        draft.findings.put(
+        report.findings.put(
                 "rungs",
-                draft.cases().stream()
+                report.cases().stream()
                         .filter(row -> row.state().equals("cold"))
                         .map(LadderVerdict::summary)
                         .toList());
     }
 
     private static Map<String, Object> summary(ReportRow rung) {
-        Map<String, Object> figures = new LinkedHashMap<>(Map.of("name", rung.name()));
-        rung.figures().forEach((figure, estimate) -> figures.put(figure.key(), estimate.mean()));
-        return figures;
+        Map<String, Object> stats = new LinkedHashMap<>(Map.of("name", rung.name()));
+        rung.figures().forEach((metric, estimate) -> stats.put(metric.key(), estimate.mean()));
+        return stats;
     }
 
     private String judge(ReportRow raw, List<ReportRow> others) {
@@ -76,9 +76,9 @@ public final class LadderVerdict {
                 .map(rung -> rung.name() + " (by "
                         + HumanFormat.percent(-gain(raw, rung).mean()) + ")")
                 .toList();
-        String slowerOnes = slower.isEmpty() ? "" : " These are slower than raw: " + String.join(", ", slower) + ".";
+        String slowerNote = slower.isEmpty() ? "" : " These are slower than raw: " + String.join(", ", slower) + ".";
         if (faster.isEmpty()) {
-            record(!others.isEmpty() && slower.size() == others.size() ? "slower" : "no gain", Rung.RAW, 0);
+            recordFindings(!others.isEmpty() && slower.size() == others.size() ? "slower" : "no gain", Rung.RAW, 0);
             boolean unsure =
                     others.stream().anyMatch(rung -> gain(raw, rung).mean() > 4 * Comparison.MIN_CHANGE_PERCENT);
             return "no gain. "
@@ -91,7 +91,7 @@ public final class LadderVerdict {
                                                     ? ", which gives " + utilization(raw)
                                                     : "")
                                             + ". " + nextRung())
-                    + slowerOnes;
+                    + slowerNote;
         }
         ReportRow best = faster.stream()
                 .max(Comparator.comparingDouble(rung -> gain(raw, rung).mean()))
@@ -102,8 +102,8 @@ public final class LadderVerdict {
                 .findFirst()
                 .orElseThrow());
         double speedup = 1 + gain(raw, chosen).mean() / 100;
-        double hours = HOURS_A_DAY * gpus * (1 - 1 / speedup);
-        record("gain", chosen.name(), hours);
+        double hours = HOURS_PER_DAY * gpus * (1 - 1 / speedup);
+        recordFindings("gain", chosen.name(), hours);
         String effect = HumanFormat.number(speedup) + " times as fast as raw";
         String text = !chosen.has(Metric.UTILIZATION_PERCENT) || !raw.has(Metric.UTILIZATION_PERCENT)
                 ? chosen.name() + " is the cheapest of the fastest rungs, " + effect + "."
@@ -116,9 +116,9 @@ public final class LadderVerdict {
                         + ", "
                         + effect + ".";
         return text
-                + returned(hours)
+                + hoursReturned(hours)
                 + (enough.isEmpty() && chosen.has(Metric.UTILIZATION_PERCENT) ? " " + nextRung() : "")
-                + slowerOnes;
+                + slowerNote;
     }
 
     private Estimate gain(ReportRow base, ReportRow rung) {
@@ -139,10 +139,10 @@ public final class LadderVerdict {
 
     private String utilization(ReportRow rung) {
         return HumanFormat.percent(rung.mean(Metric.UTILIZATION_PERCENT))
-                + (rung.gpus().isEmpty() && draft.isSimulated() ? " simulated" : "") + " utilization";
+                + (rung.gpus().isEmpty() && report.isSimulated() ? " simulated" : "") + " utilization";
     }
 
-    private String returned(double hours) {
+    private String hoursReturned(double hours) {
         if (gpus == 0) {
             return " Give --gpus to see the GPU hours that this returns.";
         }
@@ -161,13 +161,13 @@ public final class LadderVerdict {
     }
 
     /** The findings are those of the first state judged. */
-    private void record(String outcome, String rung, double hours) {
-        draft.findings.putIfAbsent("outcome", outcome);
-        draft.findings.putIfAbsent("recommended_rung", rung);
+    private void recordFindings(String outcome, String rung, double hours) {
+        report.findings.putIfAbsent("outcome", outcome);
+        report.findings.putIfAbsent("recommended_rung", rung);
         if (gpus > 0) {
-            draft.findings.putIfAbsent("gpu_hours_returned_per_day", hours);
+            report.findings.putIfAbsent("gpu_hours_returned_per_day", hours);
             if (stakes.price > 0) {
-                draft.findings.putIfAbsent("money_returned_per_day", hours * stakes.price);
+                report.findings.putIfAbsent("money_returned_per_day", hours * stakes.price);
             }
         }
     }

@@ -35,44 +35,44 @@ public final class LoadBench {
     private static final String DIRECT = "GPUDirect Storage";
 
     private final BenchContext bench;
-    private final RunBuilder draft;
+    private final RunBuilder report;
     private final List<ModelFile> files = new ArrayList<>();
-    private final RankGpus hardware;
-    private final LongAdder loaded = new LongAdder();
+    private final RankGpus rankGpus;
+    private final LongAdder bytesLoaded = new LongAdder();
     private List<CudaDevice> devices = List.of();
 
-    private interface Way {
+    private interface Reader {
         void load(ModelFile file, NativeBuffer piece, @Nullable CudaDevice device) throws IOException;
     }
 
-    private record Method(String name, List<ModelFile> files, Way way) {}
+    private record Method(String name, List<ModelFile> files, Reader reader) {}
 
-    public LoadBench(BenchContext bench, List<String> paths, RankGpus hardware) throws IOException {
+    public LoadBench(BenchContext bench, List<String> paths, RankGpus rankGpus) throws IOException {
         this.bench = bench;
-        this.draft = bench.draft();
-        this.hardware = hardware;
+        this.report = bench.draft();
+        this.rankGpus = rankGpus;
         for (String path : paths) {
             files.add(ModelFile.examine(path));
         }
-        draft.subject.put("files", String.join(", ", paths));
-        draft.settings.put("size", HumanFormat.decimalSize((double)
+        report.subject.put("files", String.join(", ", paths));
+        report.settings.put("size", HumanFormat.decimalSize((double)
                 files.stream().mapToLong(ModelFile::size).sum()));
-        draft.settings.put("into", hardware.hasGpu() ? "GPU memory" : "host memory");
-        draft.note("Each loader reads all the files of its format into " + draft.settings.get("into")
-                + (hardware.hasGpu() ? "" : " (" + hardware.whyNone() + ")")
+        report.settings.put("into", rankGpus.hasGpu() ? "GPU memory" : "host memory");
+        report.note("Each loader reads all the files of its format into " + report.settings.get("into")
+                + (rankGpus.hasGpu() ? "" : " (" + rankGpus.noGpuReason() + ")")
                 + ", a piece at a time. Loaders on one node share its page cache.");
-        draft.note("Before each trial, the files' pages were dropped. Not dropped: the storage servers' caches.");
+        report.note("Before each trial, the files' pages were dropped. Not dropped: the storage servers' caches.");
     }
 
     /** {@code startup} is the whole time that a replica may take to start, if the user has one. */
-    public void run(List<Integer> sweep, @Nullable Duration startup, int repeats) throws IOException {
-        if (hardware.hasGpu()) {
-            devices = hardware.open(Collections.max(sweep), true);
+    public void run(List<Integer> loaderCounts, @Nullable Duration startup, int repeats) throws IOException {
+        if (rankGpus.hasGpu()) {
+            devices = rankGpus.open(Collections.max(loaderCounts), true);
         }
         List<Method> methods = methods();
-        methods.forEach(method -> sweep.forEach(loaders -> repeats(method, loaders)));
+        methods.forEach(method -> loaderCounts.forEach(loaders -> repeats(method, loaders)));
         for (int repeat = 1; repeat <= repeats; repeat++) {
-            for (int loaders : sweep) {
+            for (int loaders : loaderCounts) {
                 bench.progress("Repeat " + repeat + " of " + repeats + ": " + loaders(loaders));
                 for (Method method : methods) {
                     Trial trial = trial(method, loaders);
@@ -86,23 +86,23 @@ public final class LoadBench {
                 }
             }
         }
-        for (int loaders : new LinkedHashSet<>(List.of(Collections.max(sweep), Collections.min(sweep)))) {
+        for (int loaders : new LinkedHashSet<>(List.of(Collections.max(loaderCounts), Collections.min(loaderCounts)))) {
             ReportRow best = methods.stream()
                     .map(method -> ReportRow.of(method.name, "", repeats(method, loaders)))
                     .min(Comparator.comparingDouble(row -> row.mean(Metric.SECONDS)))
                     .orElseThrow();
             String text = "With " + loaders(loaders) + ", " + best.name() + " is fastest: "
                     + HumanFormat.seconds(best.mean(Metric.SECONDS)) + ".";
-            draft.findings.putIfAbsent("load_seconds", best.mean(Metric.SECONDS));
+            report.findings.putIfAbsent("load_seconds", best.mean(Metric.SECONDS));
             if (startup != null) {
                 double share = best.mean(Metric.STARTUP_SHARE_PERCENT);
-                draft.findings.putIfAbsent("within_budget", share <= BUDGET_PERCENT);
+                report.findings.putIfAbsent("within_budget", share <= BUDGET_PERCENT);
                 text += " That is " + HumanFormat.percent(share) + " of a start-up of "
                         + HumanFormat.seconds(startup.toNanos() / 1e9) + ", "
                         + (share <= BUDGET_PERCENT ? "within" : "over")
                         + " the budget of 20 %.";
             }
-            draft.verdict.add(text);
+            report.verdict.add(text);
         }
     }
 
@@ -129,8 +129,8 @@ public final class LoadBench {
         if (direct != null && whyNot.isEmpty()) {
             methods.add(direct);
         }
-        draft.findings.put("gpudirect_storage", whyNot.isEmpty() ? "available" : "unavailable: " + whyNot);
-        draft.note(
+        report.findings.put("gpudirect_storage", whyNot.isEmpty() ? "available" : "unavailable: " + whyNot);
+        report.note(
                 whyNot.isEmpty()
                         ? "cuFile may fall back to host memory without saying so; gdscheck shows whether this path is direct."
                         : DIRECT + " is unavailable: " + whyNot + ".");
@@ -140,7 +140,7 @@ public final class LoadBench {
     /** Tries a page of each file first, since cuFile refuses many filesystems. */
     private Method direct(List<ModelFile> model) throws IOException {
         if (devices.isEmpty()) {
-            throw new UserError("it needs a GPU, and " + hardware.whyNone());
+            throw new UserError("it needs a GPU, and " + rankGpus.noGpuReason());
         }
         CuFile cuFile = new CuFile();
         for (ModelFile file : model) {
@@ -153,7 +153,7 @@ public final class LoadBench {
     private void readDirect(CuFile cuFile, ModelFile model, long bytes, CudaDevice device) throws IOException {
         try (Fd file = Fd.open(model.path(), Fd.O_RDONLY | Fd.O_DIRECT)) {
             cuFile.read(file, bytes, device, RankGpus.DEVICE_BYTES);
-            loaded.add(bytes);
+            bytesLoaded.add(bytes);
         } catch (ErrnoException e) {
             throw new UserError("cannot open " + model.path() + " with O_DIRECT", e);
         }
@@ -162,9 +162,9 @@ public final class LoadBench {
     private ModelFile.Sink into(@Nullable CudaDevice device) {
         return (from, at, length) -> {
             if (device != null) {
-                device.copyIn(from, at, length);
+                device.copyFromHost(from, at, length);
             }
-            loaded.add(length);
+            bytesLoaded.add(length);
         };
     }
 
@@ -173,19 +173,20 @@ public final class LoadBench {
     }
 
     private List<Trial> repeats(Method method, int loaders) {
-        return draft.repeats(method.name + ", " + loaders(loaders), "");
+        return report.repeats(method.name + ", " + loaders(loaders), "");
     }
 
     private Trial trial(Method method, int loaders) throws IOException {
         for (ModelFile file : method.files) {
-            CacheDropper.pages(bench, LocalPaths.parent(file.path()), List.of(Name.of(LocalPaths.name(file.path()))));
+            CacheDropper.dropPages(
+                    bench, LocalPaths.parent(file.path()), List.of(Name.of(LocalPaths.name(file.path()))));
         }
-        Probe progress = () -> Probe.Reading.ofTotals(Map.of(Metric.READ_BYTES_PER_SECOND, loaded.doubleValue()));
+        Probe progress = () -> Probe.Reading.ofTotals(Map.of(Metric.READ_BYTES_PER_SECOND, bytesLoaded.doubleValue()));
         return bench.measure(StorageProbe.of(method.files.get(0).path()), List.of(progress), () -> {
             Threads.together("balefs-loader", loaders, loader -> () -> {
                 try (NativeBuffer piece = NativeBuffer.allocate(ModelFile.PIECE_BYTES)) {
                     for (ModelFile file : method.files) {
-                        method.way.load(file, piece, devices.isEmpty() ? null : devices.get(loader));
+                        method.reader.load(file, piece, devices.isEmpty() ? null : devices.get(loader));
                     }
                 }
                 return true;

@@ -32,15 +32,15 @@ public final class MetadataBench {
     private static final long DEFAULT_FILE_BYTES = 12 << 10;
     private static final int SAMPLED_FILES = 100_000;
     private static final int LISTINGS = 10;
-    private static final int DIGITS = 2;
+    private static final int HISTOGRAM_DIGITS = 2;
 
     private final BenchContext bench;
-    private final RunBuilder draft;
+    private final RunBuilder report;
     private final int files;
     private final List<Long> sizes;
     private final String path;
-    private final boolean empty;
-    private final NativeBuffer content = CheckpointBench.noise(MAX_FILE_BYTES);
+    private final boolean pathHasNoFiles;
+    private final NativeBuffer content = CheckpointBench.randomBytes(MAX_FILE_BYTES);
 
     private enum Operation {
         CREATE,
@@ -53,23 +53,23 @@ public final class MetadataBench {
     /** {@code files} is for each client. Their sizes are drawn from the dataset at {@code path}. */
     public MetadataBench(BenchContext bench, String path, int files) throws IOException {
         this.bench = bench;
-        this.draft = bench.draft();
+        this.report = bench.draft();
         this.files = files;
         this.path = path;
         List<Long> sampled = new Dataset(path, SAMPLED_FILES).sampledSizes();
-        empty = sampled.isEmpty();
-        sizes = empty
+        pathHasNoFiles = sampled.isEmpty();
+        sizes = pathHasNoFiles
                 ? List.of(DEFAULT_FILE_BYTES)
                 : sampled.stream().map(size -> Math.min(size, MAX_FILE_BYTES)).toList();
-        draft.subject.put("path", path);
-        draft.settings.put("files a client", HumanFormat.count(files));
-        draft.settings.put("mean file size", HumanFormat.size(meanBytes()));
-        draft.note(
-                empty
+        report.subject.put("path", path);
+        report.settings.put("files a client", HumanFormat.count(files));
+        report.settings.put("mean file size", HumanFormat.size(meanBytes()));
+        report.note(
+                pathHasNoFiles
                         ? "The path holds no files to take sizes from, so each file has 12 KiB."
                         : "Sizes are drawn from " + HumanFormat.count(sizes.size())
                                 + " of the dataset's files, up to 4 MiB; create includes writing them.");
-        draft.note(
+        report.note(
                 "Each client is a thread with a directory of its own. stat goes past the client's attribute cache. readdir counts names; its latency is that of a whole listing.");
     }
 
@@ -80,31 +80,31 @@ public final class MetadataBench {
     /** Scratch files go beside the dataset, never into it. */
     private String defaultScratch() throws IOException {
         String parent = LocalPaths.parent(path);
-        if (!empty && !MountEntry.holding(parent).equals(MountEntry.holding(path))) {
+        if (!pathHasNoFiles && !MountEntry.holding(parent).equals(MountEntry.holding(path))) {
             throw new UserError("there is no place beside " + path
                     + " on the same filesystem; name one for scratch files with --scratch");
         }
-        return empty ? path : parent;
+        return pathHasNoFiles ? path : parent;
     }
 
-    public void run(@Nullable String scratchParent, List<Integer> sweep, int repeats) throws IOException {
+    public void run(@Nullable String scratchParent, List<Integer> clientCounts, int repeats) throws IOException {
         String parent = scratchParent != null ? scratchParent : defaultScratch();
-        bench.ranks().meet(); // everyone has seen the path as it was
+        bench.ranks().barrier(); // everyone has seen the path as it was
         try (TemporaryDirectory scratch = new TemporaryDirectory(parent, ".balefs-bench-", "--scratch")) {
-            long most = (long) Collections.max(sweep) * bench.ranks().size() * files;
-            BenchContext.requireRoom(
+            long maxFiles = (long) Collections.max(clientCounts) * bench.ranks().size() * files;
+            BenchContext.requireFreeSpace(
                     scratch.path(),
-                    most * (meanBytes() + NativeBuffer.PAGE_BYTES),
-                    most,
+                    maxFiles * (meanBytes() + NativeBuffer.PAGE_BYTES),
+                    maxFiles,
                     "use fewer --files or --clients");
             for (Operation operation : Operation.values()) {
-                sweep.forEach(clients -> repeats(operation, clients));
+                clientCounts.forEach(clients -> repeats(operation, clients));
             }
-            for (int client = 0; client < Collections.max(sweep); client++) {
+            for (int client = 0; client < Collections.max(clientCounts); client++) {
                 LocalPaths.createDirectories(scratch.path() + "/" + client, 0700);
             }
             for (int repeat = 1; repeat <= repeats; repeat++) {
-                for (int clients : sweep) {
+                for (int clients : clientCounts) {
                     bench.progress("Repeat " + repeat + " of " + repeats + ": " + clients(clients));
                     for (Operation operation : Operation.values()) {
                         repeats(operation, clients).add(trial(scratch.path(), operation, clients));
@@ -113,17 +113,17 @@ public final class MetadataBench {
             }
         }
         for (Operation operation : Operation.values()) {
-            ReportRow best = sweep.stream()
+            ReportRow best = clientCounts.stream()
                     .map(clients -> ReportRow.of(clients(clients), "", repeats(operation, clients)))
                     .max(Comparator.comparingDouble(row -> row.mean(Metric.OPERATIONS_PER_SECOND)))
                     .orElseThrow();
-            draft.findings.put(name(operation) + "_peak_per_second", best.mean(Metric.OPERATIONS_PER_SECOND));
-            draft.verdict.add(
+            report.findings.put(name(operation) + "_peak_per_second", best.mean(Metric.OPERATIONS_PER_SECOND));
+            report.verdict.add(
                     name(operation) + " peaks at " + HumanFormat.number(best.mean(Metric.OPERATIONS_PER_SECOND))
                             + " a second with " + best.name() + "; 99 % take at most "
                             + HumanFormat.seconds(best.mean(Metric.LATENCY_P99_SECONDS)) + ".");
         }
-        Collections.swap(draft.verdict, 0, 2); // a dataset's readers depend most on open
+        Collections.swap(report.verdict, 0, 2); // a dataset's readers depend most on open
     }
 
     private static String name(Operation operation) {
@@ -135,26 +135,29 @@ public final class MetadataBench {
     }
 
     private List<Trial> repeats(Operation operation, int clients) {
-        return draft.repeats(name(operation) + ", " + clients(clients), "");
+        return report.repeats(name(operation) + ", " + clients(clients), "");
     }
 
     /** The latencies are a histogram in Base64. */
-    private record Tally(double seconds, String latencies) {}
+    private record RankResult(double seconds, String latencies) {}
 
     private Trial trial(String scratch, Operation operation, int clients) throws IOException {
-        bench.ranks().meet();
-        List<Stint> each = Threads.together(
+        bench.ranks().barrier();
+        List<ClientResult> each = Threads.together(
                 "balefs-client", clients, client -> () -> client(scratch + "/" + client, operation, client));
-        double seconds = (each.stream().mapToLong(Stint::endNanos).max().orElseThrow()
-                        - each.stream().mapToLong(Stint::startNanos).min().orElseThrow())
+        double seconds = (each.stream().mapToLong(ClientResult::endNanos).max().orElseThrow()
+                        - each.stream()
+                                .mapToLong(ClientResult::startNanos)
+                                .min()
+                                .orElseThrow())
                 / 1e9;
-        Histogram all = new Histogram(DIGITS);
-        each.forEach(stint -> all.add(stint.latencies));
+        Histogram all = new Histogram(HISTOGRAM_DIGITS);
+        each.forEach(result -> all.add(result.latencies));
         ByteBuffer encoded = ByteBuffer.allocate(all.getNeededByteBufferCapacity());
         int length = all.encodeIntoByteBuffer(encoded);
         String text = Base64.getEncoder().encodeToString(Arrays.copyOf(encoded.array(), length));
         all.reset();
-        for (Tally rank : bench.ranks().gather(new Tally(seconds, text), Tally.class)) {
+        for (RankResult rank : bench.ranks().gather(new RankResult(seconds, text), RankResult.class)) {
             seconds = Math.max(seconds, rank.seconds);
             all.add(Histogram.decodeFromByteBuffer(
                     ByteBuffer.wrap(Base64.getDecoder().decode(rank.latencies)), 0));
@@ -168,10 +171,10 @@ public final class MetadataBench {
                 Metric.LATENCY_MAX_SECONDS, all.getMaxValue() / 1e9));
     }
 
-    private record Stint(long startNanos, long endNanos, Histogram latencies) {}
+    private record ClientResult(long startNanos, long endNanos, Histogram latencies) {}
 
-    private Stint client(String directory, Operation operation, int client) throws IOException {
-        Histogram latencies = new Histogram(DIGITS);
+    private ClientResult client(String directory, Operation operation, int client) throws IOException {
+        Histogram latencies = new Histogram(HISTOGRAM_DIGITS);
         long began = System.nanoTime();
         for (int i = 0; i < (operation == Operation.READDIR ? LISTINGS : files); i++) {
             Name file = Name.of(directory + "/" + i);
@@ -188,7 +191,7 @@ public final class MetadataBench {
             }
             latencies.recordValue(System.nanoTime() - start);
         }
-        return new Stint(began, System.nanoTime(), latencies);
+        return new ClientResult(began, System.nanoTime(), latencies);
     }
 
     private void perform(Operation operation, String directory, Name file, int size) throws IOException {

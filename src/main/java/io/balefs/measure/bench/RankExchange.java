@@ -34,17 +34,18 @@ import org.jspecify.annotations.Nullable;
  */
 public final class RankExchange implements AutoCloseable {
     private static final String FAILED = "failed";
-    private static final long MIN_PATIENCE_MILLIS = TimeUnit.MINUTES.toMillis(5);
+    private static final long ARRIVAL_TIMEOUT_MILLIS = TimeUnit.MINUTES.toMillis(5);
+    private static final long ROUND_TIMEOUT_MILLIS = TimeUnit.HOURS.toMillis(1);
     private static final long POLL_MILLIS = 40;
 
     /** Time for every rank to see an answer, so that all go on at the same moment. */
     private static final long HEAD_START_MILLIS = 250;
 
-    private final TaskRank placement;
+    private final TaskRank task;
     private final String directory;
     private final String token = UUID.randomUUID().toString();
     private final int localRank;
-    private final Cleanup farewell = new Cleanup(this::reportFailure);
+    private final Cleanup failureNotice = new Cleanup(this::reportFailure);
     private int round;
     private long lastRoundMillis = System.currentTimeMillis();
 
@@ -53,9 +54,9 @@ public final class RankExchange implements AutoCloseable {
     private record Answer(long goAtMillis, List<Post> posts) {}
 
     /** Returns when every rank has arrived. */
-    public RankExchange(TaskRank placement, String sharedDirectory) throws IOException {
-        this.placement = placement;
-        directory = LocalPaths.join(sharedDirectory, ".ranks-" + placement.job());
+    public RankExchange(TaskRank task, String sharedDirectory) throws IOException {
+        this.task = task;
+        directory = LocalPaths.join(sharedDirectory, ".ranks-" + task.job());
         if (size() > 1 && isFirst()) {
             Fd.CWD.remove(Name.of(directory));
             LocalPaths.createDirectories(directory, 0700);
@@ -65,11 +66,11 @@ public final class RankExchange implements AutoCloseable {
     }
 
     public int rank() {
-        return placement.rank();
+        return task.rank();
     }
 
     public int size() {
-        return placement.size();
+        return task.size();
     }
 
     public boolean isFirst() {
@@ -81,7 +82,7 @@ public final class RankExchange implements AutoCloseable {
         return localRank;
     }
 
-    void meet() throws IOException {
+    void barrier() throws IOException {
         gather(true, Boolean.class);
     }
 
@@ -109,12 +110,14 @@ public final class RankExchange implements AutoCloseable {
 
     /** The others may take as long again as this rank's share of the work took, and a few minutes. */
     private <T> T await(Attempt<T> attempt) throws IOException {
-        long deadline = 2 * System.currentTimeMillis() - lastRoundMillis + (round == 1 ? 1 : 12) * MIN_PATIENCE_MILLIS;
+        long deadline = 2 * System.currentTimeMillis()
+                - lastRoundMillis
+                + (round == 1 ? ARRIVAL_TIMEOUT_MILLIS : ROUND_TIMEOUT_MILLIS);
         while (System.currentTimeMillis() < deadline) {
             try (Fd shared = Fd.open(directory, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
                 Set<String> names = shared.names().stream().map(Name::toString).collect(Collectors.toSet());
                 if (round > 1 && names.contains(FAILED)) {
-                    farewell.cancel();
+                    failureNotice.cancel();
                     throw new UserError(FdStreams.readText(path(FAILED)) + " has failed or been stopped");
                 }
                 T result = attempt.make(names);
@@ -178,7 +181,7 @@ public final class RankExchange implements AutoCloseable {
             await(names -> haveAllPosted(names) ? true : null);
             Fd.CWD.remove(Name.of(directory));
         }
-        farewell.cancel();
+        failureNotice.cancel();
     }
 
     private void reportFailure() throws IOException {
@@ -190,6 +193,6 @@ public final class RankExchange implements AutoCloseable {
     /** Without {@link #finish}, tells the others to give up. */
     @Override
     public void close() throws IOException {
-        farewell.close();
+        failureNotice.close();
     }
 }

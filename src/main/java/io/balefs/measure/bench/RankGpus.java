@@ -27,7 +27,7 @@ public final class RankGpus implements AutoCloseable {
     private final List<Gpu> watched = new ArrayList<>();
     private @Nullable Cuda cuda;
     private @Nullable Nvml nvml;
-    private String whyNone = "no GPU was asked for";
+    private String noGpuReason = "no GPU was asked for";
 
     public RankGpus(BenchContext bench, boolean simulate) {
         this.bench = bench;
@@ -35,7 +35,7 @@ public final class RankGpus implements AutoCloseable {
             try {
                 cuda = new Cuda();
             } catch (UserError e) {
-                whyNone = String.valueOf(e.getMessage());
+                noGpuReason = String.valueOf(e.getMessage());
             }
         }
     }
@@ -44,8 +44,8 @@ public final class RankGpus implements AutoCloseable {
         return cuda != null;
     }
 
-    String whyNone() {
-        return whyNone;
+    String noGpuReason() {
+        return noGpuReason;
     }
 
     /** All the visible GPUs, unless several ranks are likely to divide them. */
@@ -53,10 +53,10 @@ public final class RankGpus implements AutoCloseable {
         return cuda == null || bench.ranks().size() > 1 ? 1 : cuda.uuids().size();
     }
 
-    /** Opens this rank's share of the GPUs and watches those. With {@code wrap}, a GPU may be opened several times. */
-    List<CudaDevice> open(int count, boolean wrap) throws IOException {
+    /** Opens this rank's share of the GPUs and watches those. With {@code mayShare}, a GPU may be opened several times. */
+    List<CudaDevice> open(int count, boolean mayShare) throws IOException {
         List<String> uuids = requireNonNull(cuda).uuids();
-        if (count > uuids.size() && !wrap) {
+        if (count > uuids.size() && !mayShare) {
             throw new UserError("there " + (uuids.size() == 1 ? "is 1 GPU" : "are " + uuids.size() + " GPUs") + " for "
                     + count + " accelerators; ask for fewer, or add --simulate");
         }

@@ -42,7 +42,7 @@ record Rung(String name, String path, @Nullable List<String> options) {
         return rungs;
     }
 
-    static boolean hasMade(MountEntry mount) {
+    static boolean isRungMount(MountEntry mount) {
         return LocalPaths.name(LocalPaths.parent(mount.mountPoint())).startsWith(SCRATCH_PREFIX);
     }
 
@@ -59,7 +59,7 @@ record Rung(String name, String path, @Nullable List<String> options) {
             LocalPaths.createDirectories(mountPoint, 0700);
             Cleanup unmount = new Cleanup(() -> unmount(mountPoint));
             try (unmount) {
-                BalefsCommands.balefs(Stream.concat(
+                BalefsCommands.run(Stream.concat(
                                 Stream.of("mount", path, mountPoint, "--cache-dir", scratch.path() + "/cache"),
                                 options.stream())
                         .toList());
@@ -71,9 +71,9 @@ record Rung(String name, String path, @Nullable List<String> options) {
     private static void unmount(String mountPoint) throws IOException {
         if (MountEntry.at(mountPoint).isPresent()) {
             try {
-                BalefsCommands.balefs(List.of("unmount", mountPoint));
+                BalefsCommands.run(List.of("unmount", mountPoint));
             } catch (UserError e) {
-                BalefsCommands.balefs(List.of("unmount", "--lazy", mountPoint));
+                BalefsCommands.run(List.of("unmount", "--lazy", mountPoint));
             }
         }
     }

@@ -24,8 +24,8 @@ public final class SimulatedFilesystem implements AutoCloseable {
         public static final Model INSTANT = new Model(0, 64, 0, 100_000);
     }
 
-    /** Mounts it. {@code panel} is the file that will hold its counters. */
-    public SimulatedFilesystem(String program, String backing, String mountPoint, String panel, Model model)
+    /** Mounts it. {@code countersFile} is the file that will hold its counters. */
+    public SimulatedFilesystem(String program, String backing, String mountPoint, String countersFile, Model model)
             throws IOException {
         List<String> command = List.of(
                 program,
@@ -35,8 +35,8 @@ public final class SimulatedFilesystem implements AutoCloseable {
                 "-b" + model.linkMegabytesPerSecond,
                 backing,
                 mountPoint,
-                panel);
-        try (Fd log = Fd.open(panel + ".log", Fd.O_RDWR | Fd.O_CREAT | Fd.O_TRUNC)) {
+                countersFile);
+        try (Fd log = Fd.open(countersFile + ".log", Fd.O_RDWR | Fd.O_CREAT | Fd.O_TRUNC)) {
             process = new Subprocess(command, Host.environment(Map.of()), log, log, log);
         } catch (ErrnoException e) {
             throw new UserError("cannot run " + program, e);
@@ -46,7 +46,7 @@ public final class SimulatedFilesystem implements AutoCloseable {
             if (!process.isAlive() || System.nanoTime() - deadline > 0) {
                 process.close();
                 throw new UserError("the simulated filesystem did not mount: "
-                        + FdStreams.readText(panel + ".log").strip());
+                        + FdStreams.readText(countersFile + ".log").strip());
             }
             Threads.sleep(5);
         }

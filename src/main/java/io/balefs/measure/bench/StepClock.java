@@ -30,7 +30,7 @@ final class StepClock {
     }
 
     /** The run ended while this was waiting for a batch. */
-    synchronized void starveUntil(long nanos) {
+    synchronized void waitUntil(long nanos) {
         if (steps > 0 && nanos > lastEndNanos) {
             waitedNanos += nanos - lastEndNanos;
             lastEndNanos = nanos;

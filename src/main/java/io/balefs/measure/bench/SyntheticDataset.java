@@ -11,7 +11,7 @@ import java.util.Random;
 
 /** Writes random files laid out like an image dataset: a folder for each class. */
 public final class SyntheticDataset {
-    private static final int FILES_A_CLASS = 500;
+    private static final int FILES_PER_CLASS = 500;
 
     private SyntheticDataset() {}
 
@@ -20,8 +20,8 @@ public final class SyntheticDataset {
         Random random = new Random(seed);
         List<String> names = new ArrayList<>();
         for (int i = 0; i < files; i++) {
-            String name = String.format(Locale.ROOT, "class%03d/image%07d.jpg", i / FILES_A_CLASS, i);
-            if (i % FILES_A_CLASS == 0) {
+            String name = String.format(Locale.ROOT, "class%03d/image%07d.jpg", i / FILES_PER_CLASS, i);
+            if (i % FILES_PER_CLASS == 0) {
                 Files.createDirectories(root.resolve(name).getParent());
             }
             byte[] content = new byte[(int) (medianBytes * Math.exp(random.nextGaussian() / 2))];

@@ -9,8 +9,8 @@ import org.jspecify.annotations.Nullable;
 
 /** Finds where throughput fell well below its usual level, as during a node failure or an expansion. */
 final class ThroughputDips {
-    private static final double FALLEN = 0.8;
-    private static final double RECOVERED = 0.9;
+    private static final double DIP_FRACTION = 0.8;
+    private static final double RECOVERY_FRACTION = 0.9;
 
     /** The usual level is one that a quarter of the run reaches, so an outage may take most of it. */
     private static final double USUAL_QUANTILE = 0.75;
@@ -45,13 +45,13 @@ final class ThroughputDips {
                 .orElse(0);
         // The time before throughput first gets there is start-up.
         List<Slice> running = slices.stream()
-                .dropWhile(slice -> slice.rate < RECOVERED * usual)
+                .dropWhile(slice -> slice.rate < RECOVERY_FRACTION * usual)
                 .toList();
         for (int i = 0; i < running.size(); i++) {
-            if (running.get(i).rate < FALLEN * usual) {
+            if (running.get(i).rate < DIP_FRACTION * usual) {
                 double start = running.get(i).startSeconds;
                 double lowest = usual;
-                for (; i < running.size() && running.get(i).rate < RECOVERED * usual; i++) {
+                for (; i < running.size() && running.get(i).rate < RECOVERY_FRACTION * usual; i++) {
                     lowest = Math.min(lowest, running.get(i).rate);
                 }
                 dips.add(new Dip(

@@ -18,59 +18,59 @@ public final class TrainBench {
     private static final Duration SEARCH_TRIAL = Duration.ofSeconds(10);
 
     private final BenchContext bench;
-    private final RunBuilder draft;
+    private final RunBuilder report;
     private final String root;
     private final Workload workload;
-    private final RankGpus hardware;
+    private final RankGpus rankGpus;
     private final Dataset dataset;
 
-    public TrainBench(BenchContext bench, String root, int mostFiles, Workload workload, RankGpus hardware)
+    public TrainBench(BenchContext bench, String root, int maxFiles, Workload workload, RankGpus rankGpus)
             throws IOException {
         this.bench = bench;
-        this.draft = bench.draft();
+        this.report = bench.draft();
         this.root = root;
         this.workload = workload;
-        this.hardware = hardware;
+        this.rankGpus = rankGpus;
         bench.progress("Listing " + root);
-        dataset = new Dataset(root, mostFiles);
+        dataset = new Dataset(root, maxFiles);
         dataset.describe(root, bench);
-        draft.subject.put("path", root);
-        draft.findings.put("pass_mark_percent", workload.passMark());
+        report.subject.put("path", root);
+        report.findings.put("pass_mark_percent", workload.passMark());
     }
 
     /** A cold trial and then a warm one, for each repeat. 0 accelerators means the default. */
     public void epochs(int accelerators, int repeats) throws IOException {
-        int count = settle(accelerators);
-        Training training = new Training(bench, dataset, workload, hardware, count);
+        int count = chooseAcceleratorCount(accelerators);
+        Training training = new Training(bench, dataset, workload, rankGpus, count);
         for (int repeat = 1; repeat <= repeats; repeat++) {
-            chill();
+            dropCaches();
             for (String state : List.of("cold", "warm")) {
                 bench.progress("Repeat " + repeat + " of " + repeats + ": " + state + " epoch");
-                draft.repeats("epoch", state)
+                report.repeats("epoch", state)
                         .add(training.run(root, StorageProbe.of(root), count, new Training.Length(1, null)));
             }
         }
-        judge();
+        writeVerdict();
     }
 
     /** One long trial, in which failed reads are counted and dips are found. */
     public void endure(int accelerators, Duration duration) throws IOException {
-        int count = settle(accelerators);
-        Training training = new Training(bench, dataset, workload, hardware, count);
-        draft.settings.put("duration", HumanFormat.seconds(duration.toMillis() / 1e3));
-        chill();
-        bench.progress("Reading for " + draft.settings.get("duration"));
+        int count = chooseAcceleratorCount(accelerators);
+        Training training = new Training(bench, dataset, workload, rankGpus, count);
+        report.settings.put("duration", HumanFormat.seconds(duration.toMillis() / 1e3));
+        dropCaches();
+        bench.progress("Reading for " + report.settings.get("duration"));
         Trial trial = training.run(root, StorageProbe.of(root), count, new Training.Length(0, duration));
-        draft.repeats("whole run", "").add(trial);
-        judge();
+        report.repeats("whole run", "").add(trial);
+        writeVerdict();
         double roundSeconds = (double) workload.workers()
                 * workload.batch()
                 * count
                 * bench.ranks().size()
                 / trial.get(Metric.SAMPLES_PER_SECOND);
         List<ThroughputDips.Dip> dips = ThroughputDips.find(trial.timeline(), Math.max(1, 2 * roundSeconds));
-        draft.findings.put("dips", dips);
-        draft.verdict.addAll(
+        report.findings.put("dips", dips);
+        report.verdict.addAll(
                 dips.isEmpty()
                         ? List.of("Throughput had no dip.")
                         : dips.stream().map(ThroughputDips.Dip::describe).toList());
@@ -78,48 +78,48 @@ public final class TrainBench {
 
     /** Doubles the accelerators of each rank until they fall below the mark, and then bisects. */
     public void findMost(@Nullable Duration duration) throws IOException {
-        Training training = new Training(bench, dataset, workload, hardware, 1);
+        Training training = new Training(bench, dataset, workload, rankGpus, 1);
         Training.Length length = new Training.Length(0, Objects.requireNonNullElse(duration, SEARCH_TRIAL));
         int passed = 0;
         for (int failed = MAX_ACCELERATORS + 1; failed - passed > 1; ) {
             int count = failed > MAX_ACCELERATORS ? Math.max(1, 2 * passed) : (passed + failed) / 2;
             String name = HumanFormat.count((long) count * bench.ranks().size(), "accelerator", "accelerators");
-            chill();
+            dropCaches();
             bench.progress("Trying " + name);
             Trial trial = training.run(root, StorageProbe.of(root), count, length);
-            draft.repeats(name, "").add(trial);
+            report.repeats(name, "").add(trial);
             if (trial.get(Metric.UTILIZATION_PERCENT) >= workload.passMark()) {
                 passed = count;
             } else {
                 failed = count;
             }
         }
-        long most = (long) passed * bench.ranks().size();
-        draft.findings.put("max_accelerators", most);
-        draft.verdict.add((passed == MAX_ACCELERATORS ? "At least " : "At most ")
-                + HumanFormat.count(most, "simulated accelerator stays", "simulated accelerators stay")
+        long maxAccelerators = (long) passed * bench.ranks().size();
+        report.findings.put("max_accelerators", maxAccelerators);
+        report.verdict.add((passed == MAX_ACCELERATORS ? "At least " : "At most ")
+                + HumanFormat.count(maxAccelerators, "simulated accelerator stays", "simulated accelerators stay")
                 + " above the mark of " + HumanFormat.percent(workload.passMark()) + ".");
     }
 
-    private int settle(int accelerators) {
-        int count = accelerators > 0 ? accelerators : hardware.defaultCount();
-        draft.settings.put(
+    private int chooseAcceleratorCount(int accelerators) {
+        int count = accelerators > 0 ? accelerators : rankGpus.defaultCount();
+        report.settings.put(
                 "accelerators", Integer.toString(count * bench.ranks().size()));
         return count;
     }
 
-    private void chill() throws IOException {
-        CacheDropper.pages(bench, root, dataset.files());
-        CacheDropper.names(bench);
+    private void dropCaches() throws IOException {
+        CacheDropper.dropPages(bench, root, dataset.files());
+        CacheDropper.dropDentries(bench);
     }
 
-    private void judge() {
-        for (ReportRow row : draft.cases()) {
+    private void writeVerdict() {
+        for (ReportRow row : report.cases()) {
             boolean passed = row.mean(Metric.UTILIZATION_PERCENT) >= workload.passMark();
-            draft.findings.putIfAbsent("passed", passed);
-            draft.findings.putIfAbsent(Metric.UTILIZATION_PERCENT.key(), row.mean(Metric.UTILIZATION_PERCENT));
-            draft.verdict.add((passed ? "Pass" : "Below the mark") + " (" + row.title() + "): "
-                    + (hardware.hasGpu() ? "GPU" : "simulated") + " utilization is "
+            report.findings.putIfAbsent("passed", passed);
+            report.findings.putIfAbsent(Metric.UTILIZATION_PERCENT.key(), row.mean(Metric.UTILIZATION_PERCENT));
+            report.verdict.add((passed ? "Pass" : "Below the mark") + " (" + row.title() + "): "
+                    + (rankGpus.hasGpu() ? "GPU" : "simulated") + " utilization is "
                     + HumanFormat.percent(row.mean(Metric.UTILIZATION_PERCENT)) + " against a mark of "
                     + HumanFormat.percent(workload.passMark()) + ", at "
                     + HumanFormat.number(row.mean(Metric.SAMPLES_PER_SECOND))

@@ -26,24 +26,24 @@ final class Training {
     private final BenchContext bench;
     private final Dataset dataset;
     private final Workload workload;
-    private final RankGpus hardware;
+    private final RankGpus rankGpus;
     private final List<CudaDevice> devices;
 
     /** How long a trial lasts: a number of epochs, or with a duration, as many as that takes. */
     record Length(int epochs, @Nullable Duration duration) {}
 
     /** Opens GPUs for this many accelerators, if there are any. */
-    Training(BenchContext bench, Dataset dataset, Workload workload, RankGpus hardware, int accelerators)
+    Training(BenchContext bench, Dataset dataset, Workload workload, RankGpus rankGpus, int accelerators)
             throws IOException {
         this.bench = bench;
         this.dataset = dataset;
         this.workload = workload;
-        this.hardware = hardware;
-        devices = hardware.hasGpu() ? hardware.open(accelerators, false) : List.of();
+        this.rankGpus = rankGpus;
+        devices = rankGpus.hasGpu() ? rankGpus.open(accelerators, false) : List.of();
         workload.describe(bench.draft());
         if (devices.isEmpty()) {
             bench.draft()
-                    .simulated("The accelerators are simulated (" + hardware.whyNone()
+                    .simulated("The accelerators are simulated (" + rankGpus.noGpuReason()
                             + "): each sleeps for a batch's compute time, and utilization is MLPerf Storage's AU.");
         }
     }
@@ -51,15 +51,16 @@ final class Training {
     Trial run(String root, StorageProbe storage, int accelerators, Length length) throws IOException {
         DataLoader.Input input =
                 new DataLoader.Input(root, dataset.files(), length.duration != null, new LongAdder(), new LongAdder());
-        List<StepClock> paces = Stream.generate(
+        List<StepClock> clocks = Stream.generate(
                         () -> new StepClock(workload.computeTime().toNanos()))
                 .limit(accelerators)
                 .toList();
-        List<Probe> gpus = hardware.probes();
-        List<Probe> probes = new ArrayList<>(List.of(() -> progress(paces, input, gpus.isEmpty())));
+        List<Probe> gpus = rankGpus.probes();
+        List<Probe> probes = new ArrayList<>(List.of(() -> progress(clocks, input, gpus.isEmpty())));
         probes.addAll(gpus);
         Trial trial = bench.measure(storage, probes, () -> {
-            long deadline = length.duration == null ? Long.MAX_VALUE : Clock.SYSTEM.nanos() + length.duration.toNanos();
+            long deadlineNanos =
+                    length.duration == null ? Long.MAX_VALUE : Clock.SYSTEM.nanos() + length.duration.toNanos();
             Threads.together("balefs-accelerator", accelerators, i -> () -> {
                 ShuffleOrder order = new ShuffleOrder(
                         dataset.files().size(),
@@ -67,12 +68,12 @@ final class Training {
                         length.duration == null ? length.epochs : Integer.MAX_VALUE,
                         bench.ranks().rank() * accelerators + i,
                         bench.ranks().size() * accelerators);
-                try (DataLoader feed =
+                try (DataLoader loader =
                         new DataLoader(input, order, workload, devices.isEmpty() ? 0 : RankGpus.DEVICE_BYTES)) {
-                    return train(feed, paces.get(i), devices.isEmpty() ? null : devices.get(i), deadline);
+                    return train(loader, clocks.get(i), devices.isEmpty() ? null : devices.get(i), deadlineNanos);
                 }
             });
-            return figures(paces, gpus.stream().anyMatch(probe -> ((GpuProbe) probe).hasUtilization()));
+            return metrics(clocks, gpus.stream().anyMatch(probe -> ((GpuProbe) probe).hasUtilization()));
         });
         if (input.errors().sum() > 0) {
             bench.draft()
@@ -82,31 +83,32 @@ final class Training {
         return trial;
     }
 
-    private boolean train(DataLoader feed, StepClock pace, @Nullable CudaDevice device, long deadline)
+    private boolean train(DataLoader loader, StepClock clock, @Nullable CudaDevice device, long deadlineNanos)
             throws IOException {
-        long compute = workload.computeTime().toNanos();
-        for (DataLoader.Batch batch; Clock.SYSTEM.nanos() < deadline && (batch = feed.take(deadline)) != null; ) {
-            long end = pace.begin(batch.readyNanos()) + compute;
+        long computeNanos = workload.computeTime().toNanos();
+        for (DataLoader.Batch batch;
+                Clock.SYSTEM.nanos() < deadlineNanos && (batch = loader.take(deadlineNanos)) != null; ) {
+            long end = clock.begin(batch.readyNanos()) + computeNanos;
             if (device != null) {
-                device.copyIn(batch.data(), 0, batch.bytes());
-                device.spin(compute);
+                device.copyFromHost(batch.data(), 0, batch.bytes());
+                device.spin(computeNanos);
                 end = Clock.SYSTEM.nanos();
             }
             while (Clock.SYSTEM.nanos() < end) {
                 LockSupport.parkNanos(end - Clock.SYSTEM.nanos());
             }
-            pace.end(end);
-            feed.release(batch);
+            clock.end(end);
+            loader.release(batch);
         }
-        if (deadline != Long.MAX_VALUE) {
-            pace.starveUntil(deadline);
+        if (deadlineNanos != Long.MAX_VALUE) {
+            clock.waitUntil(deadlineNanos);
         }
         return true;
     }
 
-    private Probe.Reading progress(List<StepClock> paces, DataLoader.Input input, boolean withUtilization) {
+    private Probe.Reading progress(List<StepClock> clocks, DataLoader.Input input, boolean withUtilization) {
         long now = Clock.SYSTEM.nanos();
-        double steps = paces.stream().mapToDouble(pace -> pace.stepsBy(now)).sum();
+        double steps = clocks.stream().mapToDouble(clock -> clock.stepsBy(now)).sum();
         Map<Metric, Double> totals = new EnumMap<>(Map.of(
                 Metric.SAMPLES_PER_SECOND,
                 steps * workload.batch(),
@@ -115,25 +117,28 @@ final class Training {
         if (withUtilization) {
             totals.put(
                     Metric.UTILIZATION_PERCENT,
-                    100 * steps * workload.computeTime().toNanos() / 1e9 / paces.size());
+                    100 * steps * workload.computeTime().toNanos() / 1e9 / clocks.size());
         }
         return Probe.Reading.ofTotals(totals);
     }
 
-    private Map<Metric, Double> figures(List<StepClock> paces, boolean sampledByNvml) throws UserError {
-        if (paces.stream().anyMatch(pace -> pace.steps() < 2)) {
+    private Map<Metric, Double> metrics(List<StepClock> clocks, boolean sampledByNvml) throws UserError {
+        if (clocks.stream().anyMatch(clock -> clock.steps() < 2)) {
             throw new UserError("an accelerator got fewer than two batches of " + workload.batch() + " from "
                     + HumanFormat.count(dataset.files().size(), "file", "files")
                     + "; use a smaller --batch, more files, or a longer run");
         }
-        Map<Metric, Double> figures = new EnumMap<>(Metric.class);
-        figures.put(
+        Map<Metric, Double> metrics = new EnumMap<>(Metric.class);
+        metrics.put(
                 Metric.DATA_WAIT_PERCENT,
-                paces.stream().mapToDouble(StepClock::dataWaitPercent).average().orElseThrow());
+                clocks.stream()
+                        .mapToDouble(StepClock::dataWaitPercent)
+                        .average()
+                        .orElseThrow());
         if (!sampledByNvml) {
-            figures.put(
+            metrics.put(
                     Metric.UTILIZATION_PERCENT,
-                    paces.stream()
+                    clocks.stream()
                             .mapToDouble(StepClock::utilizationPercent)
                             .average()
                             .orElseThrow());
@@ -141,6 +146,6 @@ final class Training {
                 bench.draft().note("Utilization is the timed kernel's share of the time, since NVML gave none.");
             }
         }
-        return figures;
+        return metrics;
     }
 }

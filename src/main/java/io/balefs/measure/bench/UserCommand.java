@@ -26,7 +26,7 @@ final class UserCommand {
 
     private final BenchContext bench;
     private final List<String> command;
-    private final RankGpus hardware;
+    private final RankGpus rankGpus;
 
     /** A trial whose command did not succeed on every rank. */
     static final class Failed extends IOException {
@@ -35,11 +35,11 @@ final class UserCommand {
         }
     }
 
-    UserCommand(BenchContext bench, List<String> command, RankGpus hardware) {
+    UserCommand(BenchContext bench, List<String> command, RankGpus rankGpus) {
         this.bench = bench;
         this.command = command;
-        this.hardware = hardware;
-        hardware.watch(gpu -> true);
+        this.rankGpus = rankGpus;
+        rankGpus.watch(gpu -> true);
         bench.draft().settings.put("command", String.join(" ", command));
     }
 
@@ -52,7 +52,7 @@ final class UserCommand {
                 Fd nothing = Fd.open("/dev/null", Fd.O_RDONLY)) {
             String report = scratch.path() + "/report.json";
             List<String> environment = Host.environment(Map.of("BALEFS_ROOT", root, "BALEFS_BENCH_REPORT", report));
-            trial = bench.measure(storage, hardware.probes(), () -> {
+            trial = bench.measure(storage, rankGpus.probes(), () -> {
                 double before = bytesRead();
                 long start = System.nanoTime();
                 try (Subprocess child =
@@ -62,9 +62,9 @@ final class UserCommand {
                     throw new UserError("cannot run " + words.get(0), e);
                 }
                 double seconds = (System.nanoTime() - start) / 1e9;
-                Map<Metric, Double> figures = reported(report, seconds);
-                figures.put(Metric.READ_BYTES_PER_SECOND, (bytesRead() - before) / seconds);
-                return figures;
+                Map<Metric, Double> metrics = reported(report, seconds);
+                metrics.put(Metric.READ_BYTES_PER_SECOND, (bytesRead() - before) / seconds);
+                return metrics;
             });
         }
         for (int any : bench.ranks().gather(status.get(), Integer.class)) {
@@ -81,25 +81,25 @@ final class UserCommand {
 
     /** Only the command knows its samples and its waits. */
     private Map<Metric, Double> reported(String path, double seconds) {
-        Map<Metric, Double> figures = new EnumMap<>(Metric.class);
+        Map<Metric, Double> metrics = new EnumMap<>(Metric.class);
         try {
             JsonNode report = Json.MAPPER.readTree(LineReader.read(path, MAX_REPORT_BYTES));
             if (report.path("samples").isNumber()) {
-                figures.put(Metric.SAMPLES_PER_SECOND, report.path("samples").asDouble() / seconds);
+                metrics.put(Metric.SAMPLES_PER_SECOND, report.path("samples").asDouble() / seconds);
             }
             if (report.path("data_wait_seconds").isNumber()) {
-                figures.put(
+                metrics.put(
                         Metric.DATA_WAIT_PERCENT,
                         100 * report.path("data_wait_seconds").asDouble() / seconds);
             }
         } catch (IOException e) {
-            figures.clear();
+            metrics.clear();
         }
-        if (figures.size() < 2) {
+        if (metrics.size() < 2) {
             bench.draft()
                     .note(
                             "A GPU waiting in NCCL reads 100 %, so judge by time too. For samples/s and data wait, have the command write {\"samples\": N, \"data_wait_seconds\": S} to the file named in BALEFS_BENCH_REPORT.");
         }
-        return figures;
+        return metrics;
     }
 }

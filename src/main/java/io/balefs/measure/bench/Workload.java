@@ -20,17 +20,17 @@ public record Workload(
         long recordBytes,
         boolean shuffle,
         double passMark) {
-    void describe(RunBuilder draft) {
-        draft.settings.put(
+    void describe(RunBuilder report) {
+        report.settings.put(
                 "load",
                 "batches of " + HumanFormat.count(batch) + " in " + HumanFormat.seconds(computeTime.toNanos() / 1e9)
                         + " (" + HumanFormat.number(batch * 1e9 / computeTime.toNanos())
                         + " samples/s an accelerator)");
-        draft.settings.put(
+        report.settings.put(
                 "loader",
                 HumanFormat.count(workers, "worker", "workers") + ", prefetch " + prefetch
                         + (shuffle ? ", shuffled" : ", in order")
                         + (recordBytes > 0 ? ", records of " + HumanFormat.size(recordBytes) : ""));
-        draft.note("The load: " + draft.settings.get("load") + "; " + draft.settings.get("loader") + ".");
+        report.note("The load: " + report.settings.get("load") + "; " + report.settings.get("loader") + ".");
     }
 }

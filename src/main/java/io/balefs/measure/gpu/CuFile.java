@@ -7,7 +7,7 @@ import io.balefs.util.UserError;
 /** GPUDirect Storage: reads from a file into GPU memory. The driver stays open until the process ends. */
 public final class CuFile {
     /** CUfileDescr_t: i32 type @0, i32 descriptor @8, 24 bytes. */
-    private static final int DESCRIPTION = 8;
+    private static final int DESCRIPTOR_OFFSET = 8;
 
     private static final int OPAQUE_FD = 1;
 
@@ -21,10 +21,11 @@ public final class CuFile {
 
     /** Reads a whole file, opened with O_DIRECT, into the device's memory a piece at a time. */
     public void read(Fd file, long size, CudaDevice device, int pieceBytes) throws UserError {
-        device.enter();
+        device.makeCurrent();
         try (NativeBuffer out = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES)) {
-            out.bytes().putInt(DESCRIPTION, OPAQUE_FD).putInt(DESCRIPTION + 8, file.number());
-            check("cuFileHandleRegister", (int) library.cuFileHandleRegister(out.address(0), out.address(DESCRIPTION)));
+            out.bytes().putInt(DESCRIPTOR_OFFSET, OPAQUE_FD).putInt(DESCRIPTOR_OFFSET + 8, file.number());
+            check("cuFileHandleRegister", (int)
+                    library.cuFileHandleRegister(out.address(0), out.address(DESCRIPTOR_OFFSET)));
             long handle = out.bytes().getLong(0);
             try {
                 for (long offset = 0; offset < size; ) {

@@ -13,8 +13,8 @@ import java.util.Objects;
 public final class CudaDevice implements AutoCloseable {
     private static final int BLOCKING_SYNC = 4;
     private static final int MULTIPROCESSOR_COUNT = 16;
-    private static final int WARP = 32;
-    private static final int TEXT = 64;
+    private static final int WARP_THREADS = 32;
+    private static final int TEXT_OFFSET = 64;
 
     private final Cuda cuda;
     private final CudaLibrary library;
@@ -35,12 +35,13 @@ public final class CudaDevice implements AutoCloseable {
         // By default a waiting thread spins, which would count as the host's CPU time.
         library.cuDevicePrimaryCtxSetFlags_v2(device, BLOCKING_SYNC);
         context = result("cuDevicePrimaryCtxRetain", library.cuDevicePrimaryCtxRetain(out.address(0), device));
-        enter();
+        makeCurrent();
         module = result(
-                "cuModuleLoadData", library.cuModuleLoadData(out.address(0), Libraries.string(out, TEXT, ptx())));
+                "cuModuleLoadData",
+                library.cuModuleLoadData(out.address(0), Libraries.string(out, TEXT_OFFSET, ptx())));
         function = result(
                 "cuModuleGetFunction",
-                library.cuModuleGetFunction(out.address(0), module, Libraries.string(out, TEXT, "spin")));
+                library.cuModuleGetFunction(out.address(0), module, Libraries.string(out, TEXT_OFFSET, "spin")));
         multiprocessors = (int) result(
                 "cuDeviceGetAttribute", library.cuDeviceGetAttribute(out.address(0), MULTIPROCESSOR_COUNT, device));
         memory = result("cuMemAlloc", library.cuMemAlloc_v2(out.address(0), memoryBytes));
@@ -60,7 +61,7 @@ public final class CudaDevice implements AutoCloseable {
     }
 
     /** The current context belongs to a thread. */
-    void enter() throws UserError {
+    void makeCurrent() throws UserError {
         cuda.check("cuCtxSetCurrent", library.cuCtxSetCurrent(context));
     }
 
@@ -70,18 +71,18 @@ public final class CudaDevice implements AutoCloseable {
         return memory;
     }
 
-    public void copyIn(NativeBuffer from, int at, int bytes) throws UserError {
-        enter();
+    public void copyFromHost(NativeBuffer from, int at, int bytes) throws UserError {
+        makeCurrent();
         cuda.check("cuMemcpyHtoD", library.cuMemcpyHtoD_v2(memory(bytes), from.address(at, bytes), bytes));
     }
 
     /** Runs a warp on every SM for this long, and waits for it. */
     public void spin(long nanos) throws UserError {
-        enter();
+        makeCurrent();
         out.bytes().putLong(0, nanos).putLong(8, out.address(0));
         cuda.check(
                 "cuLaunchKernel",
-                library.cuLaunchKernel(function, multiprocessors, 1, 1, WARP, 1, 1, 0, 0, out.address(8), 0));
+                library.cuLaunchKernel(function, multiprocessors, 1, 1, WARP_THREADS, 1, 1, 0, 0, out.address(8), 0));
         cuda.check("cuCtxSynchronize", library.cuCtxSynchronize());
     }
 

@@ -6,7 +6,7 @@ import org.jspecify.annotations.Nullable;
 
 /** One GPU or MIG instance, as NVML shows it. One thread at a time may read it. */
 public final class Gpu {
-    private static final int MEMORY_USED = 16;
+    private static final int MEMORY_USED_OFFSET = 16;
 
     private final NvmlLibrary library;
     private final NativeBuffer out = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES);
@@ -58,13 +58,14 @@ public final class Gpu {
                         ? Double.valueOf(out.bytes().getInt(0))
                         : null;
         Double memory = succeeds("memory", library.nvmlDeviceGetMemoryInfo(handle, out.address(0)))
-                ? Double.valueOf((double) out.bytes().getLong(MEMORY_USED))
+                ? Double.valueOf((double) out.bytes().getLong(MEMORY_USED_OFFSET))
                 : null;
         Double power = succeeds("power", library.nvmlDeviceGetPowerUsage(handle, out.address(0)))
                 ? Double.valueOf(out.bytes().getInt(0) / 1000.0)
                 : null;
-        SmActivity.Shares shares = activity == null || lost ? SmActivity.Shares.UNKNOWN : activity.read();
-        return new Reading(partitioned ? shares.anyWork() : utilization, shares.smsBusy(), memory, power);
+        SmActivity.Percentages percentages =
+                activity == null || lost ? SmActivity.Percentages.UNKNOWN : activity.read();
+        return new Reading(partitioned ? percentages.anyWork() : utilization, percentages.smsBusy(), memory, power);
     }
 
     private boolean succeeds(String what, int status) {

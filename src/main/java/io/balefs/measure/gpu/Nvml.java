@@ -10,7 +10,7 @@ import java.util.function.Consumer;
 
 /** The GPUs that a job started from this process would see. NVML itself ignores CUDA_VISIBLE_DEVICES. */
 public final class Nvml implements AutoCloseable {
-    private static final int TEXT = 64;
+    private static final int TEXT_OFFSET = 64;
 
     private final NvmlLibrary library;
     private final NativeBuffer out = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES);
@@ -25,8 +25,8 @@ public final class Nvml implements AutoCloseable {
         if (status != NvmlLibrary.OK) {
             throw new UserError("NVML did not start: " + describe(library, status));
         }
-        for (String uuid : visible()) {
-            open(uuid);
+        for (String uuid : visibleUuids()) {
+            addGpu(uuid);
         }
         if (gpus.isEmpty()) {
             close();
@@ -43,14 +43,14 @@ public final class Nvml implements AutoCloseable {
     }
 
     /** CUDA's numbers need not be NVML's, so CUDA is asked for UUIDs wherever it can be. */
-    private List<String> visible() {
+    private List<String> visibleUuids() {
         List<String> listed = Host.variableOrEmpty("CUDA_VISIBLE_DEVICES")
                 .map(text -> ByteStrings.split(text, ','))
                 .orElse(null);
         try {
             return new Cuda().uuids();
         } catch (UserError e) {
-            List<String> all = byIndex();
+            List<String> all = uuidsByIndex();
             return listed == null ? all.stream().filter(uuid -> !uuid.isEmpty()).toList() : choose(listed, all);
         }
     }
@@ -75,7 +75,7 @@ public final class Nvml implements AutoCloseable {
     }
 
     /** The UUID of each GPU; empty for one that may not be opened. */
-    private List<String> byIndex() {
+    private List<String> uuidsByIndex() {
         List<String> all = new ArrayList<>();
         int count = library.nvmlDeviceGetCount_v2(out.address(0)) == NvmlLibrary.OK
                 ? out.bytes().getInt(0)
@@ -83,29 +83,31 @@ public final class Nvml implements AutoCloseable {
         for (int index = 0; index < count; index++) {
             int status = library.nvmlDeviceGetHandleByIndex_v2(index, out.address(0));
             if (status == NvmlLibrary.OK) {
-                status = library.nvmlDeviceGetUUID(out.bytes().getLong(0), out.address(TEXT), NvmlLibrary.TEXT_BYTES);
+                status = library.nvmlDeviceGetUUID(
+                        out.bytes().getLong(0), out.address(TEXT_OFFSET), NvmlLibrary.TEXT_BYTES);
             }
             if (status != NvmlLibrary.OK) {
                 notes.accept("GPU " + index + " is left out: " + describe(library, status) + ".");
             }
-            all.add(status == NvmlLibrary.OK ? NativeBuffer.stringAt(out.address(TEXT)) : "");
+            all.add(status == NvmlLibrary.OK ? NativeBuffer.stringAt(out.address(TEXT_OFFSET)) : "");
         }
         return all;
     }
 
     /** CUDA does not say whether a UUID is a whole GPU's or a MIG instance's. */
-    private void open(String uuid) {
-        int first = NvmlLibrary.OK;
-        for (String full : uuid.matches("(GPU|MIG)-.*") ? List.of(uuid) : List.of("GPU-" + uuid, "MIG-" + uuid)) {
-            long text = Libraries.string(out, TEXT, full.substring(0, Math.min(full.length(), NvmlLibrary.TEXT_BYTES)));
+    private void addGpu(String uuid) {
+        int firstStatus = NvmlLibrary.OK;
+        for (String prefixed : uuid.matches("(GPU|MIG)-.*") ? List.of(uuid) : List.of("GPU-" + uuid, "MIG-" + uuid)) {
+            long text = Libraries.string(
+                    out, TEXT_OFFSET, prefixed.substring(0, Math.min(prefixed.length(), NvmlLibrary.TEXT_BYTES)));
             int status = library.nvmlDeviceGetHandleByUUID(text, out.address(0));
             if (status == NvmlLibrary.OK) {
-                gpus.add(new Gpu(library, out.bytes().getLong(0), full, notes));
+                gpus.add(new Gpu(library, out.bytes().getLong(0), prefixed, notes));
                 return;
             }
-            first = first == NvmlLibrary.OK ? status : first;
+            firstStatus = firstStatus == NvmlLibrary.OK ? status : firstStatus;
         }
-        notes.accept("GPU " + uuid + " is left out: " + describe(library, first) + ".");
+        notes.accept("GPU " + uuid + " is left out: " + describe(library, firstStatus) + ".");
     }
 
     @Override

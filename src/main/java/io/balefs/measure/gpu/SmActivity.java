@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class SmActivity {
     private static final int VERSION = 1;
-    private static final int METRICS = 24;
+    private static final int METRICS_OFFSET = 24;
     private static final int METRIC_BYTES = 40;
     private static final int ANY_WORK = 1;
     private static final int SMS_BUSY = 2;
@@ -26,27 +26,27 @@ final class SmActivity {
     private static final int REQUEST_BYTES = 64 << 10;
 
     /** NVML wants more than 100 ms between samples. */
-    private static final long SPACING_NANOS = TimeUnit.MILLISECONDS.toNanos(110);
+    private static final long MIN_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(110);
 
     private final NvmlLibrary library;
     private final NativeBuffer request = NativeBuffer.allocate(REQUEST_BYTES);
     private final long device;
     private final int instance;
-    private long earlier;
-    private long later;
+    private long earlierSample;
+    private long laterSample;
     private long sampledAtNanos;
 
     /** Percentages, or null. */
-    record Shares(@Nullable Double anyWork, @Nullable Double smsBusy) {
-        static final Shares UNKNOWN = new Shares(null, null);
+    record Percentages(@Nullable Double anyWork, @Nullable Double smsBusy) {
+        static final Percentages UNKNOWN = new Percentages(null, null);
     }
 
-    private SmActivity(NvmlLibrary library, long device, int instance, long earlier, long later) {
+    private SmActivity(NvmlLibrary library, long device, int instance, long earlierSample, long laterSample) {
         this.library = library;
         this.device = device;
         this.instance = instance;
-        this.earlier = earlier;
-        this.later = later;
+        this.earlierSample = earlierSample;
+        this.laterSample = laterSample;
     }
 
     /** Null where the GPU or the driver has no GPM. */
@@ -71,37 +71,41 @@ final class SmActivity {
     }
 
     /** The shares since the last call that took a sample. */
-    Shares read() {
+    Percentages read() {
         long now = Clock.SYSTEM.nanos();
         boolean first = sampledAtNanos == 0;
-        if (!first && now - sampledAtNanos < SPACING_NANOS) {
-            return Shares.UNKNOWN;
+        if (!first && now - sampledAtNanos < MIN_INTERVAL_NANOS) {
+            return Percentages.UNKNOWN;
         }
         if ((instance == WHOLE_GPU
-                        ? library.nvmlGpmSampleGet(device, later)
-                        : library.nvmlGpmMigSampleGet(device, instance, later))
+                        ? library.nvmlGpmSampleGet(device, laterSample)
+                        : library.nvmlGpmMigSampleGet(device, instance, laterSample))
                 != NvmlLibrary.OK) {
-            return Shares.UNKNOWN;
+            return Percentages.UNKNOWN;
         }
-        request.bytes().putInt(0, VERSION).putInt(4, 2).putLong(8, earlier).putLong(16, later);
-        request.bytes().putInt(METRICS, ANY_WORK).putInt(METRICS + METRIC_BYTES, SMS_BUSY);
-        long spare = earlier;
-        earlier = later;
-        later = spare;
+        request.bytes()
+                .putInt(0, VERSION)
+                .putInt(4, 2)
+                .putLong(8, earlierSample)
+                .putLong(16, laterSample);
+        request.bytes().putInt(METRICS_OFFSET, ANY_WORK).putInt(METRICS_OFFSET + METRIC_BYTES, SMS_BUSY);
+        long spare = earlierSample;
+        earlierSample = laterSample;
+        laterSample = spare;
         sampledAtNanos = now;
         return first || library.nvmlGpmMetricsGet(request.address(0)) != NvmlLibrary.OK
-                ? Shares.UNKNOWN
-                : new Shares(metric(0), metric(1));
+                ? Percentages.UNKNOWN
+                : new Percentages(metric(0), metric(1));
     }
 
     private @Nullable Double metric(int index) {
-        int at = METRICS + index * METRIC_BYTES;
+        int at = METRICS_OFFSET + index * METRIC_BYTES;
         double value = request.bytes().getDouble(at + 8);
         return request.bytes().getInt(at + 4) == NvmlLibrary.OK && Double.isFinite(value) ? value : null;
     }
 
     void close() {
-        library.nvmlGpmSampleFree(earlier);
-        library.nvmlGpmSampleFree(later);
+        library.nvmlGpmSampleFree(earlierSample);
+        library.nvmlGpmSampleFree(laterSample);
     }
 }

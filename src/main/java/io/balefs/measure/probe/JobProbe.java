@@ -10,8 +10,8 @@ import java.util.stream.Stream;
 
 /** The processor time and the I/O of a process and its descendants. */
 public final class JobProbe implements Probe {
-    private static final int FIRST_TIME = 11;
-    private static final int TIMES = 4;
+    private static final int UTIME_FIELD = 11;
+    private static final int CPU_TIME_FIELDS = 4;
 
     private final long root;
     private volatile List<Long> processes;
@@ -38,7 +38,8 @@ public final class JobProbe implements Probe {
         Map<Metric, Double> totals = new EnumMap<>(Metric.class);
         for (long pid : processes) {
             try {
-                for (String ticks : HostCounters.stat("/proc/" + pid).subList(FIRST_TIME, FIRST_TIME + TIMES)) {
+                for (String ticks :
+                        HostCounters.stat("/proc/" + pid).subList(UTIME_FIELD, UTIME_FIELD + CPU_TIME_FIELDS)) {
                     totals.merge(
                             Metric.JOB_CPU_CORES,
                             Double.parseDouble(ticks) / HostCounters.TICKS_PER_SECOND,

@@ -86,7 +86,7 @@ public record NetworkPort(String name, String directory, boolean infiniband) {
     }
 
     /** The traffic of some ports in both directions. */
-    public static Probe probe(List<NetworkPort> ports, Metric figure) {
+    public static Probe probe(List<NetworkPort> ports, Metric metric) {
         return () -> {
             double bytes = 0;
             for (NetworkPort port : ports) {
@@ -94,7 +94,7 @@ public record NetworkPort(String name, String directory, boolean infiniband) {
                         ? 4 * (port.number("counters/port_rcv_data") + port.number("counters/port_xmit_data"))
                         : port.number("statistics/rx_bytes") + port.number("statistics/tx_bytes");
             }
-            return Probe.Reading.ofTotals(ports.isEmpty() ? Map.of() : Map.of(figure, bytes));
+            return Probe.Reading.ofTotals(ports.isEmpty() ? Map.of() : Map.of(metric, bytes));
         };
     }
 

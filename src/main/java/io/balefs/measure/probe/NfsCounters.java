@@ -14,11 +14,11 @@ import java.util.regex.Pattern;
 /** Reads /proc/self/mountstats. Its counters are unsigned 64-bit numbers, so they are read as doubles. */
 final class NfsCounters {
     private static final Pattern DEVICE = Pattern.compile("device \\S+ mounted on (\\S+) with fstype .*");
-    private static final Set<String> DATA = Set.of("READ", "READ_PLUS", "WRITE", "COMMIT");
-    private static final Set<String> OPENS = Set.of("OPEN", "OPEN_NOATTR");
-    private static final int EXECUTE_MILLIS = 8;
-    private static final int SERVER_READ = 5;
-    private static final int SERVER_WRITTEN = 6;
+    private static final Set<String> DATA_OPERATIONS = Set.of("READ", "READ_PLUS", "WRITE", "COMMIT");
+    private static final Set<String> OPEN_OPERATIONS = Set.of("OPEN", "OPEN_NOATTR");
+    private static final int EXECUTE_MILLIS_FIELD = 8;
+    private static final int SERVER_READ_FIELD = 5;
+    private static final int SERVER_WRITTEN_FIELD = 6;
 
     private NfsCounters() {}
 
@@ -26,7 +26,7 @@ final class NfsCounters {
     static StorageLoad parse(String mountstats, String mountPoint) throws UserError {
         Map<String, List<String>> lines = block(mountstats, mountPoint);
         List<String> bytes = lines.get("bytes");
-        if (bytes == null || bytes.size() <= SERVER_WRITTEN) {
+        if (bytes == null || bytes.size() <= SERVER_WRITTEN_FIELD) {
             throw new UserError("mountstats has none for it");
         }
         double requests = 0;
@@ -35,12 +35,12 @@ final class NfsCounters {
         for (Map.Entry<String, List<String>> line : lines.entrySet()) {
             String name = line.getKey();
             if (name.matches("[A-Z_]+")
-                    && !DATA.contains(name)
-                    && line.getValue().size() > EXECUTE_MILLIS) {
+                    && !DATA_OPERATIONS.contains(name)
+                    && line.getValue().size() > EXECUTE_MILLIS_FIELD) {
                 double count = Double.parseDouble(line.getValue().get(1));
                 requests += count;
-                millis += Double.parseDouble(line.getValue().get(EXECUTE_MILLIS));
-                if (OPENS.contains(name)) {
+                millis += Double.parseDouble(line.getValue().get(EXECUTE_MILLIS_FIELD));
+                if (OPEN_OPERATIONS.contains(name)) {
                     opens = Objects.requireNonNullElse(opens, 0.0) + count;
                 }
             }
@@ -49,8 +49,8 @@ final class NfsCounters {
                 requests,
                 millis / 1000,
                 opens,
-                Double.valueOf(bytes.get(SERVER_READ)),
-                Double.valueOf(bytes.get(SERVER_WRITTEN)));
+                Double.valueOf(bytes.get(SERVER_READ_FIELD)),
+                Double.valueOf(bytes.get(SERVER_WRITTEN_FIELD)));
     }
 
     /** The words of each line, by its first without the colon. */

@@ -27,7 +27,7 @@ public final class Sampler implements AutoCloseable {
 
     // Guarded by this.
     private final List<Trial.Point> timeline = new ArrayList<>();
-    private final Map<Metric, Total> last = new EnumMap<>(Metric.class);
+    private final Map<Metric, Total> lastTotals = new EnumMap<>(Metric.class);
     private final long startNanos;
     private long intervalNanos = FIRST_INTERVAL_NANOS;
     private boolean stopped;
@@ -75,23 +75,23 @@ public final class Sampler implements AutoCloseable {
     }
 
     private synchronized Map<Metric, Double> read(long now) {
-        Map<Metric, Double> figures = new EnumMap<>(Metric.class);
+        Map<Metric, Double> metrics = new EnumMap<>(Metric.class);
         for (Probe probe : probes) {
             try {
                 Probe.Reading reading = probe.read();
-                reading.totals().forEach((figure, value) -> {
-                    Total before = last.put(figure, new Total(value, now));
+                reading.totals().forEach((metric, value) -> {
+                    Total before = lastTotals.put(metric, new Total(value, now));
                     // A total that went back has been reset, and says nothing about this interval.
                     if (before != null && value >= before.value) {
-                        figures.put(figure, (value - before.value) / ((now - before.atNanos) / 1e9));
+                        metrics.put(metric, (value - before.value) / ((now - before.atNanos) / 1e9));
                     }
                 });
-                figures.putAll(reading.levels());
+                metrics.putAll(reading.levels());
             } catch (IOException e) {
                 notes.accept("Missing: " + e.getMessage() + ".");
             }
         }
-        return figures;
+        return metrics;
     }
 
     /** Each figure's mean over the time for which it is known. */
@@ -100,13 +100,13 @@ public final class Sampler implements AutoCloseable {
         Map<Metric, Double> weights = new EnumMap<>(Metric.class);
         for (Trial.Point point : points) {
             double weight = point.seconds() - fromSeconds;
-            point.figures().forEach((figure, value) -> {
-                sums.merge(figure, value * weight, Double::sum);
-                weights.merge(figure, weight, Double::sum);
+            point.figures().forEach((metric, value) -> {
+                sums.merge(metric, value * weight, Double::sum);
+                weights.merge(metric, weight, Double::sum);
             });
             fromSeconds = point.seconds();
         }
-        sums.replaceAll((figure, sum) -> sum / requireNonNull(weights.get(figure)));
+        sums.replaceAll((metric, sum) -> sum / requireNonNull(weights.get(metric)));
         return sums;
     }
 
@@ -114,9 +114,9 @@ public final class Sampler implements AutoCloseable {
     public synchronized Trial stop() {
         sample();
         close();
-        Map<Metric, Double> figures = means(timeline, 0);
-        figures.put(Metric.SECONDS, timeline.get(timeline.size() - 1).seconds());
-        return new Trial(figures, List.copyOf(timeline), Map.of());
+        Map<Metric, Double> metrics = means(timeline, 0);
+        metrics.put(Metric.SECONDS, timeline.get(timeline.size() - 1).seconds());
+        return new Trial(metrics, List.copyOf(timeline), Map.of());
     }
 
     @Override

@@ -26,10 +26,10 @@ public record StorageLoad(
     /** Each counter under the figure that is its rate. */
     public Map<Metric, Double> totals() {
         Map<Metric, Double> totals = new EnumMap<>(Metric.class);
-        totals.compute(Metric.SOURCE_METADATA_REQUESTS_PER_SECOND, (figure, none) -> metadataRequests);
-        totals.compute(Metric.SOURCE_METADATA_REQUESTS_IN_FLIGHT, (figure, none) -> metadataSeconds);
-        totals.compute(Metric.SOURCE_OPENS_PER_SECOND, (figure, none) -> opens);
-        totals.compute(Metric.SOURCE_BYTES_PER_SECOND, (figure, none) -> bytesRead);
+        totals.compute(Metric.SOURCE_METADATA_REQUESTS_PER_SECOND, (metric, none) -> metadataRequests);
+        totals.compute(Metric.SOURCE_METADATA_REQUESTS_IN_FLIGHT, (metric, none) -> metadataSeconds);
+        totals.compute(Metric.SOURCE_OPENS_PER_SECOND, (metric, none) -> opens);
+        totals.compute(Metric.SOURCE_BYTES_PER_SECOND, (metric, none) -> bytesRead);
         return totals;
     }
 

@@ -46,7 +46,8 @@ public record StorageProbe(MountEntry mount) implements Probe {
                 case MountEntry.BALEFS ->
                     ofMount(new ControlClient(mount).status().sourceLoad());
                 case SIMULATED ->
-                    ofPanel(ByteBuffer.wrap(FdStreams.readAll(mount.source())).order(ByteOrder.nativeOrder()));
+                    ofSimulated(
+                            ByteBuffer.wrap(FdStreams.readAll(mount.source())).order(ByteOrder.nativeOrder()));
                 case "wekafs" ->
                     throw new UserError(
                             "Weka's client bypasses the interface counters, and the format of its own is not known to balefs");
@@ -66,7 +67,7 @@ public record StorageProbe(MountEntry mount) implements Probe {
                 (double) load.bytesWritten());
     }
 
-    private static StorageLoad ofPanel(ByteBuffer words) {
+    private static StorageLoad ofSimulated(ByteBuffer words) {
         return new StorageLoad(
                 (double) words.getLong(0),
                 words.getLong(56) / 1e9,

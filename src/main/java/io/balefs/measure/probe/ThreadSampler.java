@@ -1,7 +1,5 @@
 package io.balefs.measure.probe;
 
-import static java.util.Objects.requireNonNull;
-
 import io.balefs.measure.report.Metric;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Fd;
@@ -33,6 +31,7 @@ import org.jspecify.annotations.Nullable;
 public final class ThreadSampler implements Probe, AutoCloseable {
     private static final long MIN_PAUSE_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
     private static final int PAUSE_FACTOR = 20;
+    private static final long MAX_NANOS_PER_THREAD = 50_000;
     private static final double NEAR_SECONDS = 0.5;
     private static final Pattern MODEL_FILE =
             Pattern.compile("(?i).*(model|ckpt|checkpoint|weights).*|.*\\.(safetensors|distcp|gguf|pth)");
@@ -42,14 +41,15 @@ public final class ThreadSampler implements Probe, AutoCloseable {
     private final long startNanos = System.nanoTime();
 
     // Guarded by this. Times are in seconds.
-    private final Map<ThreadActivity, Double> threadTime = new EnumMap<>(ThreadActivity.class);
-    private final Map<String, Life> living = new HashMap<>();
-    private final Totals ended = new Totals();
+    private final Map<ThreadActivity, Double> threadSeconds = new EnumMap<>(ThreadActivity.class);
+    private final Map<String, ThreadTimes> liveThreads = new HashMap<>();
+    private final Totals endedThreads = new Totals();
     private final List<Double> readingBySecond = new ArrayList<>();
-    private final Map<Boolean, Map<String, Place>> places = Map.of(true, new HashMap<>(), false, new HashMap<>());
-    private double watched;
-    private double anyWaiting;
-    private double readingModels;
+    private final Map<String, Place> readsByMount = new HashMap<>();
+    private final Map<String, Place> writesByMount = new HashMap<>();
+    private double watchedSeconds;
+    private double anyWaitingSeconds;
+    private double modelReadSeconds;
     private long looks;
 
     /**
@@ -80,9 +80,9 @@ public final class ThreadSampler implements Probe, AutoCloseable {
     /** The directory that holds all the files of one mount that the job waited to read or write. */
     public record Place(MountEntry mount, String directory, double seconds) {}
 
-    private static final class Life {
-        boolean leads;
-        double seen;
+    private static final class ThreadTimes {
+        boolean isMainThread;
+        double observed;
         double waiting;
         double running;
         ThreadActivity last = ThreadActivity.RESTING;
@@ -96,24 +96,26 @@ public final class ThreadSampler implements Probe, AutoCloseable {
 
     /** Each thread's share counts by its own part of the time, so idle threads do not dilute it. */
     private static final class Totals {
-        double waitingByLeaders;
+        double mainThreadWaiting;
         double weightedWaiting;
         double weightedRunning;
         double weightedActiveWaiting;
         double weightedBusyWaiting;
 
-        void add(Life life) {
-            waitingByLeaders += life.leads ? life.waiting : 0;
-            weightedWaiting += life.waiting * life.waiting / life.seen;
-            weightedRunning += life.running * life.running / life.seen;
-            weightedBusyWaiting += life.waiting == 0 ? 0 : life.waiting * life.waiting / life.nearWaits;
+        void add(ThreadTimes times) {
+            mainThreadWaiting += times.isMainThread ? times.waiting : 0;
+            weightedWaiting += times.waiting * times.waiting / times.observed;
+            weightedRunning += times.running * times.running / times.observed;
+            weightedBusyWaiting += times.waiting == 0 ? 0 : times.waiting * times.waiting / times.nearWaits;
             weightedActiveWaiting +=
-                    life.waiting == 0 ? 0 : life.waiting * life.waiting / (life.waiting + life.runningNearWaits);
+                    times.waiting == 0 ? 0 : times.waiting * times.waiting / (times.waiting + times.runningNearWaits);
         }
     }
 
-    private record Sight(
-            ThreadState state, boolean leads, @Nullable MountEntry mount) {}
+    private record Sample(
+            ThreadState state,
+            boolean isMainThread,
+            @Nullable MountEntry mount) {}
 
     public ThreadSampler(JobProbe job) {
         this.job = job;
@@ -124,25 +126,26 @@ public final class ThreadSampler implements Probe, AutoCloseable {
         JobMounts mounts = new JobMounts();
         for (long last = System.nanoTime(); !Thread.currentThread().isInterrupted(); ) {
             long start = System.nanoTime();
-            Map<String, Sight> sights = look(mounts);
+            Map<String, Sample> samples = sampleJob(mounts);
             long now = System.nanoTime();
-            add(sights, (now - last) / 1e9);
+            add(samples, (now - last) / 1e9);
             last = now;
             // An uneven pause keeps the looks from falling in step with the job's loop.
-            long pause = Math.max(MIN_PAUSE_NANOS, PAUSE_FACTOR * Math.min(now - start, sights.size() * 50_000L));
+            long pause = Math.max(
+                    MIN_PAUSE_NANOS, PAUSE_FACTOR * Math.min(now - start, samples.size() * MAX_NANOS_PER_THREAD));
             LockSupport.parkNanos(ThreadLocalRandom.current().nextLong(pause / 2, pause * 3 / 2));
         }
     }
 
-    private Map<String, Sight> look(JobMounts mounts) {
-        Map<String, Sight> sights = new HashMap<>();
+    private Map<String, Sample> sampleJob(JobMounts mounts) {
+        Map<String, Sample> samples = new HashMap<>();
         Set<Long> known = new HashSet<>(job.processes());
         Deque<Long> todo = new ArrayDeque<>(known);
         for (Long pid; (pid = todo.poll()) != null; ) {
             String tasks = "/proc/" + pid + "/task/";
             try (Fd directory = Fd.open(tasks, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
                 for (Name id : directory.names()) {
-                    see(pid, tasks + id, mounts, sights);
+                    sampleThread(pid, tasks + id, mounts, samples);
                 }
                 // A shell's commands can be over before the next reading would find them.
                 ByteStrings.split(FdStreams.readText(tasks + pid + "/children"), ' ').stream()
@@ -153,26 +156,28 @@ public final class ThreadSampler implements Probe, AutoCloseable {
                 // It has just ended.
             }
         }
-        return sights;
+        return samples;
     }
 
-    private void see(long pid, String task, JobMounts mounts, Map<String, Sight> sights) {
+    private void sampleThread(long pid, String task, JobMounts mounts, Map<String, Sample> samples) {
         try {
-            Life life = lifeOf(task);
-            ThreadState state = ThreadState.of(task, life == null ? ThreadActivity.RESTING : life.last);
+            ThreadTimes times = timesOf(task);
+            ThreadState state = ThreadState.of(task, times == null ? ThreadActivity.RESTING : times.last);
             if (state.activity() != ThreadActivity.RESTING
                     && FdStreams.readText(task + "/comm").startsWith("balefs-")) {
                 return; // the daemon of balefs run waits on the job's behalf
             }
-            boolean leads = life != null ? life.leads : task.endsWith("/" + pid) && !isWorker(pid);
-            sights.put(task, new Sight(state, leads, state.file() == null ? null : mounts.holding(pid, state.file())));
+            boolean isMainThread = times != null ? times.isMainThread : task.endsWith("/" + pid) && !isWorker(pid);
+            samples.put(
+                    task,
+                    new Sample(state, isMainThread, state.file() == null ? null : mounts.holding(pid, state.file())));
         } catch (IOException e) {
             // It has just ended, or closed that file.
         }
     }
 
-    private synchronized @Nullable Life lifeOf(String task) {
-        return living.get(task);
+    private synchronized @Nullable ThreadTimes timesOf(String task) {
+        return liveThreads.get(task);
     }
 
     /** A loader's workers run the program that their parent does. */
@@ -185,54 +190,54 @@ public final class ThreadSampler implements Probe, AutoCloseable {
                         .isPresent();
     }
 
-    private synchronized void add(Map<String, Sight> sights, double seconds) {
-        living.entrySet().removeIf(life -> {
-            boolean gone = !sights.containsKey(life.getKey());
-            if (gone) {
-                ended.add(life.getValue());
+    private synchronized void add(Map<String, Sample> samples, double seconds) {
+        liveThreads.entrySet().removeIf(times -> {
+            boolean hasEnded = !samples.containsKey(times.getKey());
+            if (hasEnded) {
+                endedThreads.add(times.getValue());
             }
-            return gone;
+            return hasEnded;
         });
-        sights.forEach((task, sight) -> {
-            ThreadActivity activity = sight.state.activity();
-            Life life = living.computeIfAbsent(task, key -> new Life());
-            life.leads = sight.leads;
-            life.seen += seconds;
-            life.running += activity == ThreadActivity.RUNNING ? seconds : 0;
-            threadTime.merge(activity, seconds, Double::sum);
-            life.sinceWait = activity.isStorage() ? 0 : life.sinceWait + seconds;
-            if (life.sinceWait < NEAR_SECONDS) {
-                life.nearWaits += seconds;
-                life.runningNearWaits += activity == ThreadActivity.RUNNING ? seconds : 0;
+        samples.forEach((task, sample) -> {
+            ThreadActivity activity = sample.state.activity();
+            ThreadTimes times = liveThreads.computeIfAbsent(task, key -> new ThreadTimes());
+            times.isMainThread = sample.isMainThread;
+            times.observed += seconds;
+            times.running += activity == ThreadActivity.RUNNING ? seconds : 0;
+            threadSeconds.merge(activity, seconds, Double::sum);
+            times.sinceWait = activity.isStorage() ? 0 : times.sinceWait + seconds;
+            if (times.sinceWait < NEAR_SECONDS) {
+                times.nearWaits += seconds;
+                times.runningNearWaits += activity == ThreadActivity.RUNNING ? seconds : 0;
             }
             if (activity.isStorage()) {
-                life.waiting += seconds;
-                life.last = activity;
-                addFile(sight, seconds);
+                times.waiting += seconds;
+                times.last = activity;
+                addFile(sample, seconds);
             }
         });
         looks++;
-        watched += seconds;
-        anyWaiting += sights.values().stream()
-                        .anyMatch(sight -> sight.state.activity().isStorage())
+        watchedSeconds += seconds;
+        anyWaitingSeconds += samples.values().stream()
+                        .anyMatch(sample -> sample.state.activity().isStorage())
                 ? seconds
                 : 0;
     }
 
-    private void addFile(Sight sight, double seconds) {
-        String file = sight.state.file();
-        if (sight.state.activity() == ThreadActivity.READING) {
+    private void addFile(Sample sample, double seconds) {
+        String file = sample.state.file();
+        if (sample.state.activity() == ThreadActivity.READING) {
             int second = (int) TimeUnit.NANOSECONDS.toSeconds(System.nanoTime() - startNanos);
             readingBySecond.addAll(Collections.nCopies(Math.max(0, second + 1 - readingBySecond.size()), 0.0));
             readingBySecond.set(second, readingBySecond.get(second) + seconds);
-            readingModels +=
+            modelReadSeconds +=
                     file != null && MODEL_FILE.matcher(LocalPaths.name(file)).matches() ? seconds : 0;
         }
-        if (file != null && sight.mount != null && sight.state.activity() != ThreadActivity.METADATA) {
-            requireNonNull(places.get(sight.state.activity() == ThreadActivity.WRITING))
+        if (file != null && sample.mount != null && sample.state.activity() != ThreadActivity.METADATA) {
+            (sample.state.activity() == ThreadActivity.WRITING ? writesByMount : readsByMount)
                     .merge(
-                            sight.mount.mountPoint(),
-                            new Place(sight.mount, LocalPaths.parent(file), seconds),
+                            sample.mount.mountPoint(),
+                            new Place(sample.mount, LocalPaths.parent(file), seconds),
                             (a, b) -> new Place(
                                     a.mount, commonDirectory(a.directory, b.directory), a.seconds + b.seconds));
         }
@@ -244,40 +249,47 @@ public final class ThreadSampler implements Probe, AutoCloseable {
 
     /** Where the job has waited longest, for writes or for the rest. */
     public synchronized Optional<Place> busiest(boolean writes) {
-        return requireNonNull(places.get(writes)).values().stream().max(Comparator.comparingDouble(Place::seconds));
+        return (writes ? writesByMount : readsByMount)
+                .values().stream().max(Comparator.comparingDouble(Place::seconds));
     }
 
     @Override
     public synchronized Reading read() {
-        return Reading.ofTotals(Map.of(Metric.STORAGE_WAIT_PERCENT, 100 * anyWaiting));
+        return Reading.ofTotals(Map.of(Metric.STORAGE_WAIT_PERCENT, 100 * anyWaitingSeconds));
     }
 
     public synchronized Summary summary() {
         Totals all = new Totals();
-        living.values().forEach(all::add);
-        double waiting = threadTime.entrySet().stream()
+        liveThreads.values().forEach(all::add);
+        double waiting = threadSeconds.entrySet().stream()
                 .filter(time -> time.getKey().isStorage())
                 .mapToDouble(Map.Entry::getValue)
                 .sum();
-        double running = threadTime.getOrDefault(ThreadActivity.RUNNING, 0.0);
-        double reading = threadTime.getOrDefault(ThreadActivity.READING, 0.0);
+        double running = threadSeconds.getOrDefault(ThreadActivity.RUNNING, 0.0);
+        double reading = threadSeconds.getOrDefault(ThreadActivity.READING, 0.0);
         double early = readingBySecond.stream()
-                .limit((long) (watched * 0.6))
+                .limit((long) (watchedSeconds * 0.6))
                 .mapToDouble(Double::doubleValue)
                 .sum();
         return new Summary(
                 looks,
-                new EnumMap<>(threadTime),
+                new EnumMap<>(threadSeconds),
                 waiting == 0
                         ? 0
-                        : 100 * Math.min(anyWaiting / watched, (all.weightedWaiting + ended.weightedWaiting) / waiting),
-                waiting == 0 ? 0 : 100 * (all.weightedBusyWaiting + ended.weightedBusyWaiting) / waiting,
-                waiting == 0 ? 0 : 100 * (all.weightedActiveWaiting + ended.weightedActiveWaiting) / waiting,
+                        : 100
+                                * Math.min(
+                                        anyWaitingSeconds / watchedSeconds,
+                                        (all.weightedWaiting + endedThreads.weightedWaiting) / waiting),
+                waiting == 0 ? 0 : 100 * (all.weightedBusyWaiting + endedThreads.weightedBusyWaiting) / waiting,
+                waiting == 0 ? 0 : 100 * (all.weightedActiveWaiting + endedThreads.weightedActiveWaiting) / waiting,
                 running == 0
                         ? 0
-                        : 100 * Math.min(running / watched, (all.weightedRunning + ended.weightedRunning) / running),
-                2 * (all.waitingByLeaders + ended.waitingByLeaders) > waiting,
-                reading > 0 && Math.max(early, readingModels) > 0.9 * reading);
+                        : 100
+                                * Math.min(
+                                        running / watchedSeconds,
+                                        (all.weightedRunning + endedThreads.weightedRunning) / running),
+                2 * (all.mainThreadWaiting + endedThreads.mainThreadWaiting) > waiting,
+                reading > 0 && Math.max(early, modelReadSeconds) > 0.9 * reading);
     }
 
     @Override

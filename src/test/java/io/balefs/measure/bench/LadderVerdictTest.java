@@ -12,26 +12,26 @@ import org.junit.jupiter.api.Test;
 
 class LadderVerdictTest {
     private static RunBuilder judge(int gpus, double... utilizations) {
-        RunBuilder draft = new RunBuilder("bench ladder");
+        RunBuilder report = new RunBuilder("bench ladder");
         List<String> names = List.of("raw", "packed", "metadata-cache", "staging");
         for (int rung = 0; rung < utilizations.length; rung++) {
             for (double noise : new double[] {-0.2, 0, 0.2}) {
                 double value = utilizations[rung] + noise;
-                draft.repeats(names.get(rung), "cold")
+                report.repeats(names.get(rung), "cold")
                         .add(Trial.of(
                                 Map.of(Metric.UTILIZATION_PERCENT, value, Metric.SAMPLES_PER_SECOND, 10 * value)));
             }
         }
-        new LadderVerdict(draft, new LadderVerdict.Stakes(90, gpus, 2), 1, false, true).write();
-        return draft;
+        new LadderVerdict(report, new LadderVerdict.Stakes(90, gpus, 2), 1, false, true).write();
+        return report;
     }
 
     @Test
     void theCheapestRungThatReachesTheTargetIsTaken() {
-        RunBuilder draft = judge(8, 46, 70, 92, 99);
-        assertThat(draft.findings).containsEntry("recommended_rung", "metadata-cache");
-        assertThat((double) draft.findings.get("gpu_hours_returned_per_day")).isCloseTo(96, within(1e-6));
-        assertThat(draft.verdict.get(0)).contains("96 GPU hours a day on 8 GPUs, worth 192");
+        RunBuilder report = judge(8, 46, 70, 92, 99);
+        assertThat(report.findings).containsEntry("recommended_rung", "metadata-cache");
+        assertThat((double) report.findings.get("gpu_hours_returned_per_day")).isCloseTo(96, within(1e-6));
+        assertThat(report.verdict.get(0)).contains("96 GPU hours a day on 8 GPUs, worth 192");
     }
 
     @Test

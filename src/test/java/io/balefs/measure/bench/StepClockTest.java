@@ -12,20 +12,20 @@ class StepClockTest {
     @ParameterizedTest
     @CsvSource({"10, 100, 0", "40, 100, 0", "50, 80, 20", "160, 25, 75"})
     void utilizationFollowsFromTheDelay(long spacing, double utilization, double wait) {
-        StepClock pace = new StepClock(40);
+        StepClock clock = new StepClock(40);
         for (int step = 0; step < 100; step++) {
-            pace.end(pace.begin(5000 + step * spacing) + 40);
+            clock.end(clock.begin(5000 + step * spacing) + 40);
         }
-        assertThat(pace.utilizationPercent()).isCloseTo(utilization, within(1e-9));
-        assertThat(pace.dataWaitPercent()).isCloseTo(wait, within(1e-9));
+        assertThat(clock.utilizationPercent()).isCloseTo(utilization, within(1e-9));
+        assertThat(clock.dataWaitPercent()).isCloseTo(wait, within(1e-9));
     }
 
     @Test
     void aStallAtTheEndCounts() {
-        StepClock pace = new StepClock(10);
-        pace.end(pace.begin(1) + 10);
-        pace.end(pace.begin(1) + 10);
-        pace.starveUntil(51);
-        assertThat(pace.utilizationPercent()).isEqualTo(25);
+        StepClock clock = new StepClock(10);
+        clock.end(clock.begin(1) + 10);
+        clock.end(clock.begin(1) + 10);
+        clock.waitUntil(51);
+        assertThat(clock.utilizationPercent()).isEqualTo(25);
     }
 }
