@@ -11,7 +11,7 @@ import java.util.List;
 final class BalefsCommands {
     private BalefsCommands() {}
 
-    /** Runs a command to its end; if it fails, so does this, with what it printed. */
+    /** Runs a command to its end. If the command fails, the error holds what it printed. */
     static void run(List<String> arguments) throws IOException {
         List<String> command = new ArrayList<>(List.of(Installation.launcher()));
         command.addAll(arguments);

@@ -20,12 +20,16 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
 
-/** What every benchmark works with: the report being written, the other ranks, and where progress goes. */
+/** Measures a benchmark's trials on all ranks at once, and holds the report that the results go into. */
 public record BenchContext(RunBuilder draft, RankExchange ranks, Consumer<String> log) {
-    /** Runs work on all ranks at once, and merges what they measured. The work's own figures win over sampled ones. */
+    /**
+     * Runs {@code work} on all ranks at once, and merges what they measured. A metric that {@code work} returns
+     * replaces the sampled value of that metric.
+     */
     Trial measure(StorageProbe storage, List<Probe> probes, IoSupplier<Map<Metric, Double>> work) throws IOException {
         List<Probe> all = new ArrayList<>(probes);
-        // These count for the whole node, except that a balefs mount in a ladder is one rank's own.
+        // CPU and storage counters cover the whole node, so only one rank of each node reads them. The exception is
+        // the mount of a rung, which each rank makes for itself.
         if (ranks.localRank() == 0) {
             all.add(HostCounters::cpu);
         }

@@ -13,7 +13,7 @@ import java.util.List;
 final class CacheDropper {
     private CacheDropper() {}
 
-    /** Drops the pages of files below a directory. It needs no privilege, but opens each. */
+    /** Drops the cached pages of files below a directory. This needs no privilege, but has to open each file. */
     static void dropPages(BenchContext bench, String root, List<Name> files) throws IOException {
         if (bench.ranks().localRank() > 0) {
             return;
@@ -34,7 +34,7 @@ final class CacheDropper {
         }
     }
 
-    /** Drops the node's cached names and attributes, where the user may. */
+    /** Drops the node's cached dentries and inodes if the user is root. */
     static void dropDentries(BenchContext bench) throws IOException {
         if (bench.ranks().localRank() > 0) {
             return;

@@ -53,7 +53,7 @@ public final class CheckpointBench {
                 plan.fullBytes / plan.scaleDown / writersPerRank / bench.ranks().size());
     }
 
-    /** Bytes that storage cannot compress. */
+    /** Returns bytes that storage cannot compress. */
     static NativeBuffer randomBytes(int bytes) {
         NativeBuffer buffer = NativeBuffer.allocate(bytes);
         SplittableRandom random = new SplittableRandom();
@@ -149,7 +149,7 @@ public final class CheckpointBench {
         try (Fd file = Fd.open(path, Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL)) {
             for (long done = 0; done < bytesPerWriter && !Cleanup.isStopping(); done += BLOCK_BYTES) {
                 for (int page = 0; page < BLOCK_BYTES; page += NativeBuffer.PAGE_BYTES) {
-                    block.bytes().putLong(page, done); // or storage could deduplicate the blocks
+                    block.bytes().putLong(page, done); // keeps storage from deduplicating the blocks
                 }
                 int length = (int) Math.min(BLOCK_BYTES, bytesPerWriter - done);
                 file.write(block, 0, length);

@@ -22,7 +22,12 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
-/** The data loader of one accelerator: workers that each read whole batches, as PyTorch's do. */
+/**
+ * The data loader of one accelerator. Its worker threads each read whole batches, as PyTorch's workers do.
+ *
+ * <p>A fixed set of buffers goes from {@code free} to a worker, to {@code ready}, to the accelerator's thread and back,
+ * which limits how far the workers read ahead. A worker that ends puts an empty Optional into {@code ready}.
+ */
 final class DataLoader implements AutoCloseable {
     private static final int PIECE_BYTES = 1 << 20;
     private static final long RETRY_MILLIS = 100;
@@ -36,29 +41,37 @@ final class DataLoader implements AutoCloseable {
     private volatile @Nullable IOException failure;
     private int finishedWorkers;
 
-    /** {@code bytes} is how much of the buffer has been filled. Of a larger batch it holds the end. */
+    /**
+     * {@code bytes} is the filled part of the buffer. A batch that is larger than the buffer wraps around and
+     * overwrites its own start.
+     */
     record Batch(NativeBuffer data, int bytes, long readyNanos) {}
 
     /**
-     * The files that all feeds read, and their counters.
+     * The files that the loaders of all accelerators read, and the counters that they share.
      *
      * @param skipsErrors whether a read that fails is counted and skipped, as during an outage
      */
     record Input(String root, List<Name> files, boolean skipsErrors, LongAdder bytesRead, LongAdder errors) {}
 
-    DataLoader(Input input, ShuffleOrder order, Workload workload, int bufferBytes) {
+    private DataLoader(Input input, ShuffleOrder order, Workload workload) {
         this.input = input;
         this.order = order;
         this.workload = workload;
-        for (int i = 0; i <= workload.workers() * workload.prefetch(); i++) {
-            free.add(NativeBuffer.allocate(Math.max(PIECE_BYTES, bufferBytes)));
-        }
-        for (int i = 0; i < workload.workers(); i++) {
-            workers.add(Threads.start("balefs-worker", new Worker()::run));
-        }
     }
 
-    /** The next batch; null when there are no more, or at the deadline. */
+    static DataLoader start(Input input, ShuffleOrder order, Workload workload, int bufferBytes) {
+        DataLoader loader = new DataLoader(input, order, workload);
+        for (int i = 0; i <= workload.workers() * workload.prefetch(); i++) {
+            loader.free.add(NativeBuffer.allocate(Math.max(PIECE_BYTES, bufferBytes)));
+        }
+        for (int i = 0; i < workload.workers(); i++) {
+            loader.workers.add(Threads.start("balefs-worker", loader.new Worker()::run));
+        }
+        return loader;
+    }
+
+    /** Returns the next batch, or null if there are no more or the deadline has passed. */
     @Nullable
     Batch take(long deadlineNanos) throws IOException {
         try {
@@ -150,7 +163,7 @@ final class DataLoader implements AutoCloseable {
                 file = open;
                 bytesLeftInFile = open.version(0, 0).size();
             }
-            // What is too short for a record of its own goes with the last.
+            // A remainder that is shorter than a record is read as part of the file's last record.
             long left = workload.recordBytes() == 0 || bytesLeftInFile < 2 * workload.recordBytes()
                     ? bytesLeftInFile
                     : workload.recordBytes();

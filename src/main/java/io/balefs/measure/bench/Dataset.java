@@ -21,9 +21,15 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.Stream;
 
 /** The regular files below a directory, by their relative paths, in an order that every rank agrees on. */
-public final class Dataset {
+final class Dataset {
     private static final int THREADS = 16;
     private static final int SIZE_SAMPLE = 500;
+
+    /** The type that a listing gives when the filesystem does not supply one. */
+    private static final int UNKNOWN_TYPE = 0;
+
+    /** Not a file type: marks an entry that is no part of the dataset. */
+    private static final int SKIPPED = -1;
 
     private final List<Name> files = new ArrayList<>();
     private final List<Long> sampledSizes = new ArrayList<>();
@@ -31,8 +37,17 @@ public final class Dataset {
 
     private record Listing(List<Name> files, List<String> directories) {}
 
-    /** Lists breadth first, and stops at {@code maxFiles} files. Hidden names are left out, as data loaders leave them. */
-    Dataset(String root, int maxFiles) throws IOException {
+    private Dataset() {}
+
+    /** Lists breadth first, and stops at {@code maxFiles}. Hidden names are left out, as data loaders leave them out. */
+    static Dataset scan(String root, int maxFiles) throws IOException {
+        Dataset dataset = new Dataset();
+        dataset.addFiles(root, maxFiles);
+        dataset.sampleSizes(root);
+        return dataset;
+    }
+
+    private void addFiles(String root, int maxFiles) throws IOException {
         Deque<String> unlisted = new ArrayDeque<>(List.of(""));
         while (!unlisted.isEmpty() && files.size() <= maxFiles) {
             List<String> batch = Stream.generate(unlisted::remove)
@@ -45,7 +60,6 @@ public final class Dataset {
         }
         truncated = files.size() > maxFiles;
         files.subList(Math.min(maxFiles, files.size()), files.size()).clear();
-        sampleSizes(root);
     }
 
     private static Listing list(String root, String prefix) throws IOException {
@@ -53,8 +67,8 @@ public final class Dataset {
         try (Fd directory = Fd.open(LocalPaths.join(root, prefix), Fd.O_RDONLY | Fd.O_DIRECTORY)) {
             directory.list((name, listed, inode) -> {
                 int type = name.bytes()[0] == '.'
-                        ? 0
-                        : listed == 0 || listed == Attributes.SYMLINK ? typeOf(directory, name) : listed;
+                        ? SKIPPED
+                        : listed == UNKNOWN_TYPE || listed == Attributes.SYMLINK ? typeOf(directory, name) : listed;
                 if (type == Attributes.REGULAR) {
                     listing.files.add(Name.of(prefix + name));
                 } else if (type == Attributes.DIRECTORY) {
@@ -71,13 +85,13 @@ public final class Dataset {
         return listing;
     }
 
-    /** A symlink counts if it leads to a file. One to a directory could loop. */
+    /** A symlink to a file counts as a file. A symlink to a directory is not followed, because it could form a loop. */
     private static int typeOf(Fd directory, Name name) {
         try {
             Attributes own = directory.stat(name, Fd.NOFOLLOW, 0);
             return own.isSymlink() && directory.stat(name, Fd.FOLLOW, 0).isRegular() ? Attributes.REGULAR : own.type();
         } catch (ErrnoException e) {
-            return 0;
+            return SKIPPED;
         }
     }
 
@@ -141,7 +155,7 @@ public final class Dataset {
                 sampledSizes.stream().mapToLong(Long::longValue).average().orElse(0) * files.size());
     }
 
-    /** Puts the dataset's size into a report, and fails if it has no file. */
+    /** Puts the dataset's size into the report. Fails if the dataset has no file. */
     void describe(String root, BenchContext bench) throws IOException {
         if (files.isEmpty()) {
             throw new UserError(root + " holds no files to read");

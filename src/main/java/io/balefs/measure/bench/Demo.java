@@ -10,7 +10,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 
-/** Makes a dataset on the simulated filesystem, and climbs the ladder on it. */
+/** {@code balefs demo}: makes a dataset on the simulated filesystem, and runs the ladder on it. */
 public final class Demo {
     private static final int FILES = 8000;
     private static final int MEDIAN_BYTES = 12 << 10;
@@ -20,7 +20,7 @@ public final class Demo {
 
     private Demo() {}
 
-    /** The hardware must be simulated. */
+    /** The caller must have asked {@code rankGpus} for simulated accelerators. */
     public static void run(BenchContext bench, RankGpus rankGpus) throws IOException {
         try (TemporaryDirectory scratch = new TemporaryDirectory("balefs-demo-")) {
             String shared = scratch.path() + "/shared";

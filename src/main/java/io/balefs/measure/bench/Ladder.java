@@ -22,7 +22,10 @@ import java.util.Objects;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
-/** {@code bench ladder}: the same job on each rung, cold and then warm, with the repeats interleaved. */
+/**
+ * {@code bench ladder}: runs the same job on each {@link Rung}, first cold and then warm. Every repeat visits all the
+ * rungs, so a drift in the load on the storage affects them alike.
+ */
 public final class Ladder {
     /** Tar's headers and padding, and the index, for each file. */
     private static final int PACK_OVERHEAD_BYTES = 1200;
@@ -38,9 +41,9 @@ public final class Ladder {
     /**
      * What to run.
      *
-     * @param pack null to use the source's own, or else make one for the occasion in {@code scratch}
-     * @param command the user's; empty for the built-in loader
-     * @param accelerators for each rank; 0 means the default
+     * @param pack the pack's directory; null means the source's own pack, or else a temporary one in {@code scratch}
+     * @param command the user's training command, or empty for the built-in loader
+     * @param accelerators the number for each rank; 0 means the default
      */
     public record Plan(
             String source,
@@ -64,7 +67,7 @@ public final class Ladder {
         this.report = bench.draft();
         this.plan = plan;
         bench.progress("Listing " + plan.source);
-        dataset = new Dataset(plan.source, plan.maxFiles);
+        dataset = Dataset.scan(plan.source, plan.maxFiles);
         dataset.describe(plan.source, bench);
         report.subject.put("source", plan.source);
         plan.candidates.forEach((name, path) -> report.subject.put("candidate " + name, path));
@@ -72,6 +75,7 @@ public final class Ladder {
         warmed.addAll(plan.candidates.values());
     }
 
+    /** Whether the user's command refers to the dataset's path, without which every rung would read the same files. */
     public static boolean namesThePath(List<String> command) {
         return command.stream()
                 .anyMatch(word -> word.contains(UserCommand.PLACEHOLDER) || word.contains("BALEFS_ROOT"));
@@ -107,7 +111,7 @@ public final class Ladder {
                                 .gather(scratch == null ? "" : pack(scratch.path()), String.class)
                                 .get(0),
                         job);
-                bench.ranks().barrier(); // the others have unmounted
+                bench.ranks().barrier(); // the pack may be removed only after every rank has unmounted
             }
         }
         int gpus = plan.command.isEmpty()
@@ -140,8 +144,9 @@ public final class Ladder {
         for (String state : List.of("cold", "warm")) {
             rungs.forEach(rung -> report.repeats(rung.name(), state));
         }
-        List<Name> packFiles = new Dataset(pack, Integer.MAX_VALUE)
-                .files().stream().filter(name -> !name.toString().contains("/")).toList();
+        List<Name> packFiles = Dataset.scan(pack, Integer.MAX_VALUE).files().stream()
+                .filter(name -> !name.toString().contains("/"))
+                .toList();
         for (int repeat = 1; repeat <= plan.repeats; repeat++) {
             for (Rung rung : rungs) {
                 bench.progress("Repeat " + repeat + " of " + plan.repeats + ": " + rung.name());
@@ -151,7 +156,7 @@ public final class Ladder {
                 CacheDropper.dropPages(bench, pack, packFiles);
                 rung.use(plan.cacheParent, root -> runRung(rung, root, job, packFiles.size()));
             }
-            // No rung always follows the same one, and drift falls on all alike.
+            // Reversing keeps a rung from always running after the same other rung.
             Collections.reverse(rungs);
         }
     }

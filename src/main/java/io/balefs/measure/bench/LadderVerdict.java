@@ -12,7 +12,10 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 
-/** Says which rung to take. Cold and warm are judged apart; cold comes first, being the state of any large dataset. */
+/**
+ * Recommends a rung. Cold and warm trials are judged separately. The cold verdict comes first, because a dataset that
+ * is larger than memory is always cold.
+ */
 public final class LadderVerdict {
     private static final int HOURS_PER_DAY = 24;
 
@@ -23,14 +26,17 @@ public final class LadderVerdict {
     private final boolean bySamples;
 
     /**
-     * What the user is after.
+     * The utilization that the user wants, and what is needed to put a price on a gain.
      *
      * @param gpus how many GPUs run this job; 0 for as many as were measured
-     * @param price of one GPU for an hour; 0 if not known
+     * @param price the price of one GPU for an hour; 0 if not known
      */
     public record Stakes(double targetPercent, int gpus, double price) {}
 
-    /** A gain is judged by samples/s, or else by the time taken; never by utilization, which waiting can inflate. */
+    /**
+     * A gain is judged by samples/s if {@code bySamples}, and otherwise by the time taken. It is never judged by
+     * utilization, because a GPU that waits in a collective counts as busy.
+     */
     LadderVerdict(RunBuilder report, Stakes stakes, int measuredGpus, boolean triedCandidates, boolean bySamples) {
         this.report = report;
         this.stakes = stakes;
@@ -160,7 +166,7 @@ public final class LadderVerdict {
                 : "Next, try faster metadata storage as a --candidate, unless the loader itself is the limit.";
     }
 
-    /** The findings are those of the first state judged. */
+    /** Only the first call has an effect, so the findings describe the cold verdict. */
     private void recordFindings(String outcome, String rung, double hours) {
         report.findings.putIfAbsent("outcome", outcome);
         report.findings.putIfAbsent("recommended_rung", rung);

@@ -137,12 +137,15 @@ public final class LoadBench {
         return methods;
     }
 
-    /** Tries a page of each file first, since cuFile refuses many filesystems. */
+    /**
+     * Returns the GPUDirect Storage method. It reads a page of each file first, because cuFile refuses many
+     * filesystems.
+     */
     private Method direct(List<ModelFile> model) throws IOException {
         if (devices.isEmpty()) {
             throw new UserError("it needs a GPU, and " + rankGpus.noGpuReason());
         }
-        CuFile cuFile = new CuFile();
+        CuFile cuFile = CuFile.open();
         for (ModelFile file : model) {
             readDirect(cuFile, file, Math.min(file.size(), NativeBuffer.PAGE_BYTES), devices.get(0));
         }

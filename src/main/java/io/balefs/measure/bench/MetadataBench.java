@@ -50,13 +50,13 @@ public final class MetadataBench {
         UNLINK
     }
 
-    /** {@code files} is for each client. Their sizes are drawn from the dataset at {@code path}. */
+    /** Each client creates {@code files} files, whose sizes are drawn from the dataset at {@code path}. */
     public MetadataBench(BenchContext bench, String path, int files) throws IOException {
         this.bench = bench;
         this.report = bench.draft();
         this.files = files;
         this.path = path;
-        List<Long> sampled = new Dataset(path, SAMPLED_FILES).sampledSizes();
+        List<Long> sampled = Dataset.scan(path, SAMPLED_FILES).sampledSizes();
         pathHasNoFiles = sampled.isEmpty();
         sizes = pathHasNoFiles
                 ? List.of(DEFAULT_FILE_BYTES)
@@ -89,7 +89,7 @@ public final class MetadataBench {
 
     public void run(@Nullable String scratchParent, List<Integer> clientCounts, int repeats) throws IOException {
         String parent = scratchParent != null ? scratchParent : defaultScratch();
-        bench.ranks().barrier(); // everyone has seen the path as it was
+        bench.ranks().barrier(); // no rank creates files until every rank has listed the path
         try (TemporaryDirectory scratch = new TemporaryDirectory(parent, ".balefs-bench-", "--scratch")) {
             long maxFiles = (long) Collections.max(clientCounts) * bench.ranks().size() * files;
             BenchContext.requireFreeSpace(
@@ -123,7 +123,7 @@ public final class MetadataBench {
                             + " a second with " + best.name() + "; 99 % take at most "
                             + HumanFormat.seconds(best.mean(Metric.LATENCY_P99_SECONDS)) + ".");
         }
-        Collections.swap(report.verdict, 0, 2); // a dataset's readers depend most on open
+        Collections.swap(report.verdict, 0, 2); // open comes first, because it matters most to a dataset's readers
     }
 
     private static String name(Operation operation) {
@@ -138,7 +138,7 @@ public final class MetadataBench {
         return report.repeats(name(operation) + ", " + clients(clients), "");
     }
 
-    /** The latencies are a histogram in Base64. */
+    /** What one rank sends to the others. {@code latencies} is a histogram in Base64. */
     private record RankResult(double seconds, String latencies) {}
 
     private Trial trial(String scratch, Operation operation, int clients) throws IOException {

@@ -27,7 +27,7 @@ record ModelFile(String path, long size, boolean safetensors) {
     private static final int ZIP_MAGIC = 0x04034B50;
     private static final int WINDOW_BYTES = 1 << 30;
 
-    /** Takes the bytes of tensors. */
+    /** Receives the bytes of tensors, a piece at a time. */
     interface Sink {
         void accept(NativeBuffer from, int at, int length) throws IOException;
     }
@@ -57,7 +57,10 @@ record ModelFile(String path, long size, boolean safetensors) {
         }
     }
 
-    /** Parses the header as a loader must, and returns where the tensors start. They fill the rest of the file. */
+    /**
+     * Parses the safetensors header as a real loader must, and returns the offset of the tensors, which fill the rest
+     * of the file.
+     */
     private long readHeader(Fd file) throws IOException {
         InputStream in = FdStreams.input(file);
         long length = ByteBuffer.wrap(in.readNBytes(Long.BYTES))

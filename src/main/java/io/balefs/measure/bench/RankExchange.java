@@ -30,7 +30,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>In each round every rank posts a file, and rank 0 answers with one that holds them all. Files are found by listing,
  * since a network client would remember a failed lookup. An answer counts only if it holds the rank's own random token,
- * so what an earlier launch left behind misleads nobody.
+ * so files that an earlier launch left behind are ignored.
  */
 public final class RankExchange implements AutoCloseable {
     private static final String FAILED = "failed";
@@ -77,16 +77,17 @@ public final class RankExchange implements AutoCloseable {
         return rank() == 0;
     }
 
-    /** The place among the ranks on this node. */
+    /** Returns this rank's index among the ranks on its node. */
     int localRank() {
         return localRank;
     }
 
+    /** Returns when every rank has called this method. */
     void barrier() throws IOException {
         gather(true, Boolean.class);
     }
 
-    /** Every rank's value, by rank. */
+    /** Sends this rank's value, and returns the values of all ranks in the order of their ranks. */
     public <T> List<T> gather(T mine, Class<T> type) throws IOException {
         if (size() == 1) {
             return List.of(mine);
@@ -108,7 +109,10 @@ public final class RankExchange implements AutoCloseable {
         T make(Set<String> names) throws IOException;
     }
 
-    /** The others may take as long again as this rank's share of the work took, and a few minutes. */
+    /**
+     * Polls the directory until {@code attempt} gives a result. The timeout is the time that this rank's own work took,
+     * plus five minutes in the first round or an hour in a later one.
+     */
     private <T> T await(Attempt<T> attempt) throws IOException {
         long deadline = 2 * System.currentTimeMillis()
                 - lastRoundMillis
@@ -172,7 +176,7 @@ public final class RankExchange implements AutoCloseable {
         return LocalPaths.join(directory, name);
     }
 
-    /** Leaves in good order. Rank 0 waits for the others, and removes the directory. */
+    /** Ends the exchange after a successful run. Rank 0 waits for the others, and removes the directory. */
     public void finish() throws IOException {
         round++;
         if (!isFirst()) {
@@ -190,7 +194,7 @@ public final class RankExchange implements AutoCloseable {
         }
     }
 
-    /** Without {@link #finish}, tells the others to give up. */
+    /** Tells the other ranks to give up, unless {@link #finish} has been called. */
     @Override
     public void close() throws IOException {
         failureNotice.close();

@@ -33,7 +33,7 @@ public final class RankGpus implements AutoCloseable {
         this.bench = bench;
         if (!simulate) {
             try {
-                cuda = new Cuda();
+                cuda = Cuda.load();
             } catch (UserError e) {
                 noGpuReason = String.valueOf(e.getMessage());
             }
@@ -48,12 +48,15 @@ public final class RankGpus implements AutoCloseable {
         return noGpuReason;
     }
 
-    /** All the visible GPUs, unless several ranks are likely to divide them. */
+    /** A single rank uses all the visible GPUs. Several ranks use one each, because they usually share a node. */
     int defaultCount() {
         return cuda == null || bench.ranks().size() > 1 ? 1 : cuda.uuids().size();
     }
 
-    /** Opens this rank's share of the GPUs and watches those. With {@code mayShare}, a GPU may be opened several times. */
+    /**
+     * Opens this rank's share of the GPUs and watches them. With {@code mayShare}, {@code count} may exceed the number
+     * of GPUs, and a GPU is then opened several times.
+     */
     List<CudaDevice> open(int count, boolean mayShare) throws IOException {
         List<String> uuids = requireNonNull(cuda).uuids();
         if (count > uuids.size() && !mayShare) {
@@ -70,7 +73,7 @@ public final class RankGpus implements AutoCloseable {
         return devices;
     }
 
-    /** Watches the visible GPUs that are wanted. */
+    /** Adds the visible GPUs that match {@code wanted} to those that {@link #probes} samples. */
     void watch(Predicate<Gpu> wanted) {
         try {
             nvml = new Nvml(bench.draft()::note);
@@ -80,7 +83,7 @@ public final class RankGpus implements AutoCloseable {
         }
     }
 
-    /** New probes for one trial. */
+    /** Returns new probes for one trial. */
     List<Probe> probes() {
         return watched.isEmpty() ? List.of() : List.of(new GpuProbe(watched));
     }

@@ -15,7 +15,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * One way of reading a dataset: a path as it is, or a balefs mount of it.
  *
- * @param options those of the mount; null for a plain path
+ * @param options the options of the mount, or null for a plain path
  */
 record Rung(String name, String path, @Nullable List<String> options) {
     static final String RAW = "raw";
@@ -27,11 +27,12 @@ record Rung(String name, String path, @Nullable List<String> options) {
         void accept(String root) throws IOException;
     }
 
-    /** From cheap to heavy. */
+    /** Returns the rungs from the cheapest to the most costly. */
     static List<Rung> ladder(String source, String pack, Map<String, String> candidates) {
         List<Rung> rungs = new ArrayList<>(List.of(
                 new Rung(RAW, source, null),
-                // With no TTL at all, each directory on a path would be asked about too, which the raw path is spared.
+                // With a TTL of 0 every open would also ask the source about each parent directory, which the raw
+                // path does not do.
                 new Rung(
                         "packed",
                         source,
@@ -46,7 +47,10 @@ record Rung(String name, String path, @Nullable List<String> options) {
         return LocalPaths.name(LocalPaths.parent(mount.mountPoint())).startsWith(SCRATCH_PREFIX);
     }
 
-    /** A mount is new and has an empty cache, under {@code cacheParent} or else TMPDIR. */
+    /**
+     * Calls {@code use} with the dataset's root on this rung. A mount is made for the call, with an empty cache under
+     * {@code cacheParent} or else TMPDIR.
+     */
     void use(@Nullable String cacheParent, Use use) throws IOException {
         if (options == null) {
             use.accept(path);

@@ -1,5 +1,6 @@
 package io.balefs.measure.bench;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import java.util.SplittableRandom;
 
 /**
@@ -14,6 +15,8 @@ final class ShuffleOrder {
     private final long end;
     private final int readers;
     private final int halfBits;
+
+    @GuardedBy("this")
     private long position;
 
     ShuffleOrder(int files, boolean shuffle, long epochs, int reader, int readers) {
@@ -25,7 +28,7 @@ final class ShuffleOrder {
         halfBits = (Integer.SIZE - Integer.numberOfLeadingZeros(files) + 1) / 2;
     }
 
-    /** The next files; fewer than were asked for at the end. */
+    /** Returns the indexes of the next files. At the end of the last epoch there are fewer than {@code count}. */
     synchronized int[] next(int count) {
         int[] chosen = new int[(int) Math.max(0, Math.min(count, (end - position + readers - 1) / readers))];
         for (int i = 0; i < chosen.length; i++, position += readers) {

@@ -19,12 +19,12 @@ public final class SimulatedFilesystem implements AutoCloseable {
 
     private final Subprocess process;
 
-    /** How slow it is. */
+    /** The delays and limits that simfs imposes. */
     public record Model(long metadataMicros, long metadataSlots, long dataMicros, long linkMegabytesPerSecond) {
         public static final Model INSTANT = new Model(0, 64, 0, 100_000);
     }
 
-    /** Mounts it. {@code countersFile} is the file that will hold its counters. */
+    /** Starts simfs and waits until it has mounted. simfs keeps its counters in {@code countersFile}. */
     public SimulatedFilesystem(String program, String backing, String mountPoint, String countersFile, Model model)
             throws IOException {
         List<String> command = List.of(
@@ -52,7 +52,7 @@ public final class SimulatedFilesystem implements AutoCloseable {
         }
     }
 
-    /** It unmounts itself when told to stop. */
+    /** Stops simfs, which unmounts itself. */
     @Override
     public void close() throws IOException {
         process.close();

@@ -1,5 +1,7 @@
 package io.balefs.measure.bench;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
+
 /**
  * One accelerator's steps. A step starts when its batch is ready and the step before has ended, so the figures do not
  * depend on how promptly a thread wakes. As in MLPerf Storage, utilization is compute time over all time, without the
@@ -7,10 +9,20 @@ package io.balefs.measure.bench;
  */
 final class StepClock {
     private final long computeNanos;
+
+    @GuardedBy("this")
     private long steps;
+
+    @GuardedBy("this")
     private long firstEndNanos;
+
+    @GuardedBy("this")
     private long lastStartNanos;
+
+    @GuardedBy("this")
     private long lastEndNanos;
+
+    @GuardedBy("this")
     private long waitedNanos;
 
     StepClock(long computeNanos) {
@@ -29,7 +41,7 @@ final class StepClock {
         firstEndNanos = steps == 1 ? nanos : firstEndNanos;
     }
 
-    /** The run ended while this was waiting for a batch. */
+    /** Records that the trial ended while the accelerator was waiting for a batch. */
     synchronized void waitUntil(long nanos) {
         if (steps > 0 && nanos > lastEndNanos) {
             waitedNanos += nanos - lastEndNanos;
@@ -37,7 +49,7 @@ final class StepClock {
         }
     }
 
-    /** With the part of the current step that has been computed. */
+    /** Returns the steps done by this time, including the computed part of the current step. */
     synchronized double stepsBy(long nanos) {
         return steps == 0 ? 0 : steps - 1 + Math.max(0, Math.min(1, (nanos - lastStartNanos) / (double) computeNanos));
     }

@@ -12,7 +12,10 @@ final class ThroughputDips {
     private static final double DIP_FRACTION = 0.8;
     private static final double RECOVERY_FRACTION = 0.9;
 
-    /** The usual level is one that a quarter of the run reaches, so an outage may take most of it. */
+    /**
+     * The usual level is the throughput that a quarter of the run reaches, so it is found even if an outage takes most
+     * of the run.
+     */
     private static final double USUAL_QUANTILE = 0.75;
 
     /** {@code recoverySeconds} runs from the fall until throughput is back; null if it never came back. */
@@ -43,7 +46,7 @@ final class ThroughputDips {
                 .skip((long) (slices.size() * USUAL_QUANTILE))
                 .findFirst()
                 .orElse(0);
-        // The time before throughput first gets there is start-up.
+        // The time before throughput first nears its usual level is start-up, and not a dip.
         List<Slice> running = slices.stream()
                 .dropWhile(slice -> slice.rate < RECOVERY_FRACTION * usual)
                 .toList();

@@ -12,7 +12,9 @@ import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
-/** {@code bench train}: whether a path keeps accelerators fed, and how many. */
+/**
+ * {@code bench train}: whether a path delivers data as fast as accelerators consume it, and for how many accelerators.
+ */
 public final class TrainBench {
     private static final int MAX_ACCELERATORS = 64;
     private static final Duration SEARCH_TRIAL = Duration.ofSeconds(10);
@@ -32,13 +34,13 @@ public final class TrainBench {
         this.workload = workload;
         this.rankGpus = rankGpus;
         bench.progress("Listing " + root);
-        dataset = new Dataset(root, maxFiles);
+        dataset = Dataset.scan(root, maxFiles);
         dataset.describe(root, bench);
         report.subject.put("path", root);
         report.findings.put("pass_mark_percent", workload.passMark());
     }
 
-    /** A cold trial and then a warm one, for each repeat. 0 accelerators means the default. */
+    /** Runs a cold and then a warm trial for each repeat. 0 accelerators means the default number. */
     public void epochs(int accelerators, int repeats) throws IOException {
         int count = chooseAcceleratorCount(accelerators);
         Training training = new Training(bench, dataset, workload, rankGpus, count);
@@ -53,7 +55,7 @@ public final class TrainBench {
         writeVerdict();
     }
 
-    /** One long trial, in which failed reads are counted and dips are found. */
+    /** Runs one long trial, which counts failed reads and finds the dips in throughput. */
     public void endure(int accelerators, Duration duration) throws IOException {
         int count = chooseAcceleratorCount(accelerators);
         Training training = new Training(bench, dataset, workload, rankGpus, count);
@@ -76,7 +78,10 @@ public final class TrainBench {
                         : dips.stream().map(ThroughputDips.Dip::describe).toList());
     }
 
-    /** Doubles the accelerators of each rank until they fall below the mark, and then bisects. */
+    /**
+     * Finds the most accelerators that stay above the pass mark. It doubles each rank's count until a trial fails, and
+     * then bisects.
+     */
     public void findMost(@Nullable Duration duration) throws IOException {
         Training training = new Training(bench, dataset, workload, rankGpus, 1);
         Training.Length length = new Training.Length(0, Objects.requireNonNullElse(duration, SEARCH_TRIAL));

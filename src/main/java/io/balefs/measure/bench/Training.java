@@ -21,7 +21,10 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** A data loader over real files, feeding real or simulated accelerators. They do not wait for each other. */
+/**
+ * A simulated training job. Each accelerator has a thread that takes batches of real files from its own {@link
+ * DataLoader}, and then keeps a GPU busy or sleeps for the compute time. Accelerators do not wait for each other.
+ */
 final class Training {
     private final BenchContext bench;
     private final Dataset dataset;
@@ -29,7 +32,7 @@ final class Training {
     private final RankGpus rankGpus;
     private final List<CudaDevice> devices;
 
-    /** How long a trial lasts: a number of epochs, or with a duration, as many as that takes. */
+    /** How long a trial lasts: for {@code duration} if that is given, and otherwise for {@code epochs}. */
     record Length(int epochs, @Nullable Duration duration) {}
 
     /** Opens GPUs for this many accelerators, if there are any. */
@@ -69,7 +72,7 @@ final class Training {
                         bench.ranks().rank() * accelerators + i,
                         bench.ranks().size() * accelerators);
                 try (DataLoader loader =
-                        new DataLoader(input, order, workload, devices.isEmpty() ? 0 : RankGpus.DEVICE_BYTES)) {
+                        DataLoader.start(input, order, workload, devices.isEmpty() ? 0 : RankGpus.DEVICE_BYTES)) {
                     return train(loader, clocks.get(i), devices.isEmpty() ? null : devices.get(i), deadlineNanos);
                 }
             });

@@ -28,7 +28,7 @@ final class UserCommand {
     private final List<String> command;
     private final RankGpus rankGpus;
 
-    /** A trial whose command did not succeed on every rank. */
+    /** The command failed on at least one rank. */
     static final class Failed extends IOException {
         Failed(int status) {
             super("the command exited with status " + status);
@@ -79,7 +79,7 @@ final class UserCommand {
         return HostCounters.io(ProcessHandle.current().pid()).getOrDefault("rchar", 0.0);
     }
 
-    /** Only the command knows its samples and its waits. */
+    /** Reads the samples and the data wait, which only the command knows, from the file that it may have written. */
     private Map<Metric, Double> reported(String path, double seconds) {
         Map<Metric, Double> metrics = new EnumMap<>(Metric.class);
         try {

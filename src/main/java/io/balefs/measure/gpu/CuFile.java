@@ -6,17 +6,25 @@ import io.balefs.util.UserError;
 
 /** GPUDirect Storage: reads from a file into GPU memory. The driver stays open until the process ends. */
 public final class CuFile {
-    /** CUfileDescr_t: i32 type @0, i32 descriptor @8, 24 bytes. */
+    /**
+     * Where the CUfileDescr_t starts in the buffer of a call. It has 24 bytes: an i32 type at 0, and an i32 file
+     * descriptor at 8.
+     */
     private static final int DESCRIPTOR_OFFSET = 8;
 
     private static final int OPAQUE_FD = 1;
 
     private final CuFileLibrary library;
 
-    /** Fails with the reason where it is unavailable. */
-    public CuFile() throws UserError {
-        library = Libraries.load(CuFileLibrary.class, "libcufile.so.0");
+    private CuFile(CuFileLibrary library) {
+        this.library = library;
+    }
+
+    /** Opens cuFile's driver. If GPUDirect Storage is unavailable, the error gives the reason. */
+    public static CuFile open() throws UserError {
+        CuFileLibrary library = Libraries.load(CuFileLibrary.class, "libcufile.so.0");
         check("cuFileDriverOpen", (int) library.cuFileDriverOpen());
+        return new CuFile(library);
     }
 
     /** Reads a whole file, opened with O_DIRECT, into the device's memory a piece at a time. */

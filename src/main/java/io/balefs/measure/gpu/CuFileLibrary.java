@@ -1,8 +1,8 @@
 package io.balefs.measure.gpu;
 
 /**
- * libcufile. A status is a struct of two ints returned by value, which both supported ABIs put in one register: the
- * library's own error is the low half of the long.
+ * The functions of libcufile. A status is a struct of two ints that is returned by value. Both supported ABIs put that
+ * struct in one register, so it arrives as a long whose low half is cuFile's own error.
  */
 public interface CuFileLibrary {
     long cuFileDriverOpen();

@@ -7,22 +7,31 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.UUID;
 
-/** The CUDA driver, and the devices that CUDA_VISIBLE_DEVICES leaves this process. */
+/** The CUDA devices that CUDA_VISIBLE_DEVICES lets this process use. It is immutable. */
 public final class Cuda {
-    final CudaLibrary library;
-    private final List<Integer> devices = new ArrayList<>();
-    private final List<String> uuids = new ArrayList<>();
+    private final CudaDriver driver;
+    private final List<Integer> devices;
+    private final List<String> uuids;
 
-    /** Fails with the reason if there is no device. */
-    public Cuda() throws UserError {
-        library = Libraries.load(CudaLibrary.class, "libcuda.so.1");
+    private Cuda(CudaDriver driver, List<Integer> devices, List<String> uuids) {
+        this.driver = driver;
+        this.devices = devices;
+        this.uuids = uuids;
+    }
+
+    /** Loads the driver. If no device is visible, the error gives the reason. */
+    public static Cuda load() throws UserError {
+        CudaLibrary library = Libraries.load(CudaLibrary.class, "libcuda.so.1");
+        CudaDriver driver = new CudaDriver(library);
+        List<Integer> devices = new ArrayList<>();
+        List<String> uuids = new ArrayList<>();
         try (NativeBuffer out = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES)) {
-            check("cuInit", library.cuInit(0));
-            check("cuDeviceGetCount", library.cuDeviceGetCount(out.address(0)));
+            driver.check("cuInit", library.cuInit(0));
+            driver.check("cuDeviceGetCount", library.cuDeviceGetCount(out.address(0)));
             for (int ordinal = 0, count = out.bytes().getInt(0); ordinal < count; ordinal++) {
-                check("cuDeviceGet", library.cuDeviceGet(out.address(0), ordinal));
+                driver.check("cuDeviceGet", library.cuDeviceGet(out.address(0), ordinal));
                 devices.add(out.bytes().getInt(0));
-                check("cuDeviceGetUuid", readUuid(out.address(0), devices.get(ordinal)));
+                driver.check("cuDeviceGetUuid", readUuid(library, out.address(0), devices.get(ordinal)));
                 ByteBuffer uuid = ByteBuffer.wrap(out.toArray(0, 16));
                 uuids.add(new UUID(uuid.getLong(), uuid.getLong()).toString());
             }
@@ -30,10 +39,11 @@ public final class Cuda {
         if (devices.isEmpty()) {
             throw new UserError("no GPU is visible");
         }
+        return new Cuda(driver, devices, uuids);
     }
 
-    /** Only the second version, from CUDA 11.4, gives a MIG instance's own UUID. */
-    private int readUuid(long into, int device) {
+    /** Only {@code cuDeviceGetUuid_v2}, which came with CUDA 11.4, gives a MIG instance's own UUID. */
+    private static int readUuid(CudaLibrary library, long into, int device) {
         try {
             return library.cuDeviceGetUuid_v2(into, device);
         } catch (UnsatisfiedLinkError e) {
@@ -41,22 +51,12 @@ public final class Cuda {
         }
     }
 
-    /** By ordinal, without NVML's "GPU-" or "MIG-". */
+    /** Returns the UUID of each device in the order of CUDA's ordinals, without NVML's prefix "GPU-" or "MIG-". */
     public List<String> uuids() {
         return uuids;
     }
 
     public CudaDevice open(int ordinal, int memoryBytes) throws UserError {
-        return new CudaDevice(this, devices.get(ordinal), memoryBytes);
-    }
-
-    void check(String call, int status) throws UserError {
-        if (status != 0) {
-            try (NativeBuffer out = NativeBuffer.allocate(Long.BYTES)) {
-                boolean named = library.cuGetErrorName(status, out.address(0)) == 0;
-                throw new UserError(call + " failed with "
-                        + (named ? NativeBuffer.stringAt(out.bytes().getLong(0)) : "status " + status));
-            }
-        }
+        return new CudaDevice(driver, devices.get(ordinal), memoryBytes);
     }
 }

@@ -16,7 +16,7 @@ public final class CudaDevice implements AutoCloseable {
     private static final int WARP_THREADS = 32;
     private static final int TEXT_OFFSET = 64;
 
-    private final Cuda cuda;
+    private final CudaDriver driver;
     private final CudaLibrary library;
     private final NativeBuffer out = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES);
     private final int device;
@@ -27,12 +27,12 @@ public final class CudaDevice implements AutoCloseable {
     private final long memory;
     private final int memoryBytes;
 
-    CudaDevice(Cuda cuda, int device, int memoryBytes) throws UserError {
-        this.cuda = cuda;
-        this.library = cuda.library;
+    CudaDevice(CudaDriver driver, int device, int memoryBytes) throws UserError {
+        this.driver = driver;
+        this.library = driver.library();
         this.device = device;
         this.memoryBytes = memoryBytes;
-        // By default a waiting thread spins, which would count as the host's CPU time.
+        // Without BLOCKING_SYNC a thread spins in cuCtxSynchronize, which would count as the host's CPU time.
         library.cuDevicePrimaryCtxSetFlags_v2(device, BLOCKING_SYNC);
         context = result("cuDevicePrimaryCtxRetain", library.cuDevicePrimaryCtxRetain(out.address(0), device));
         makeCurrent();
@@ -56,16 +56,18 @@ public final class CudaDevice implements AutoCloseable {
     }
 
     private long result(String call, int status) throws UserError {
-        cuda.check(call, status);
+        driver.check(call, status);
         return out.bytes().getLong(0);
     }
 
-    /** The current context belongs to a thread. */
+    /**
+     * Makes this device's context current. CUDA keeps a current context for each thread, so every operation calls this.
+     */
     void makeCurrent() throws UserError {
-        cuda.check("cuCtxSetCurrent", library.cuCtxSetCurrent(context));
+        driver.check("cuCtxSetCurrent", library.cuCtxSetCurrent(context));
     }
 
-    /** The device address of this much of the memory. */
+    /** Returns the device address of the allocation, after checking that it holds this many bytes. */
     long memory(int bytes) {
         Objects.checkFromIndexSize(0, bytes, memoryBytes);
         return memory;
@@ -73,17 +75,17 @@ public final class CudaDevice implements AutoCloseable {
 
     public void copyFromHost(NativeBuffer from, int at, int bytes) throws UserError {
         makeCurrent();
-        cuda.check("cuMemcpyHtoD", library.cuMemcpyHtoD_v2(memory(bytes), from.address(at, bytes), bytes));
+        driver.check("cuMemcpyHtoD", library.cuMemcpyHtoD_v2(memory(bytes), from.address(at, bytes), bytes));
     }
 
-    /** Runs a warp on every SM for this long, and waits for it. */
+    /** Runs one warp on every streaming multiprocessor for this long, and waits until the kernel ends. */
     public void spin(long nanos) throws UserError {
         makeCurrent();
         out.bytes().putLong(0, nanos).putLong(8, out.address(0));
-        cuda.check(
+        driver.check(
                 "cuLaunchKernel",
                 library.cuLaunchKernel(function, multiprocessors, 1, 1, WARP_THREADS, 1, 1, 0, 0, out.address(8), 0));
-        cuda.check("cuCtxSynchronize", library.cuCtxSynchronize());
+        driver.check("cuCtxSynchronize", library.cuCtxSynchronize());
     }
 
     @Override

@@ -4,7 +4,10 @@ import io.balefs.sys.NativeBuffer;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
-/** One GPU or MIG instance, as NVML shows it. One thread at a time may read it. */
+/**
+ * One GPU as NVML shows it, or one instance of a GPU that is partitioned with MIG (Multi-Instance GPU). One thread at a
+ * time may read it.
+ */
 public final class Gpu {
     private static final int MEMORY_USED_OFFSET = 16;
 
@@ -18,7 +21,7 @@ public final class Gpu {
     private final boolean partitioned;
     private boolean lost;
 
-    /** What could not be read is null. */
+    /** A value that could not be read is null. */
     public record Reading(
             @Nullable Double utilizationPercent,
             @Nullable Double smActivityPercent,
@@ -73,7 +76,7 @@ public final class Gpu {
             lost = true;
             notes.accept(uuid + " was lost; its figures end there.");
         } else if (status != NvmlLibrary.OK) {
-            notes.accept("The " + what + " of " + uuid + " is missing: " + Nvml.describe(library, status) + ".");
+            notes.accept("The " + what + " of " + uuid + " is missing: " + Libraries.describe(library, status) + ".");
         }
         return status == NvmlLibrary.OK;
     }

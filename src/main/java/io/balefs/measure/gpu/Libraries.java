@@ -11,7 +11,7 @@ import jnr.ffi.LibraryOption;
 final class Libraries {
     private Libraries() {}
 
-    /** A function that the library lacks throws UnsatisfiedLinkError when it is called. */
+    /** Loads a library. A function that the library lacks throws UnsatisfiedLinkError only when it is called. */
     static <T> T load(Class<T> functions, String file) throws UserError {
         try {
             return LibraryLoader.loadLibrary(
@@ -19,6 +19,11 @@ final class Libraries {
         } catch (UnsatisfiedLinkError e) {
             throw new UserError(file + " is not installed");
         }
+    }
+
+    /** Returns NVML's text for a status. */
+    static String describe(NvmlLibrary library, int status) {
+        return NativeBuffer.stringAt(library.nvmlErrorString(status));
     }
 
     /** Puts a C string into a buffer, and returns its address. */

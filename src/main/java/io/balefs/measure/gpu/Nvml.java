@@ -17,13 +17,16 @@ public final class Nvml implements AutoCloseable {
     private final Consumer<String> notes;
     private final List<Gpu> gpus = new ArrayList<>();
 
-    /** Fails with the reason if there is no GPU to watch. {@code notes} hears of each that cannot be. */
+    /**
+     * Starts NVML. If there is no GPU to watch, the error gives the reason. {@code notes} receives a sentence for each
+     * GPU that is left out.
+     */
     public Nvml(Consumer<String> notes) throws UserError {
         this.notes = notes;
         library = Libraries.load(NvmlLibrary.class, "libnvidia-ml.so.1");
         int status = library.nvmlInit_v2();
         if (status != NvmlLibrary.OK) {
-            throw new UserError("NVML did not start: " + describe(library, status));
+            throw new UserError("NVML did not start: " + Libraries.describe(library, status));
         }
         for (String uuid : visibleUuids()) {
             addGpu(uuid);
@@ -34,28 +37,24 @@ public final class Nvml implements AutoCloseable {
         }
     }
 
-    static String describe(NvmlLibrary library, int status) {
-        return NativeBuffer.stringAt(library.nvmlErrorString(status));
-    }
-
     public List<Gpu> gpus() {
         return gpus;
     }
 
-    /** CUDA's numbers need not be NVML's, so CUDA is asked for UUIDs wherever it can be. */
+    /** CUDA and NVML may number the GPUs differently, so the UUIDs come from CUDA whenever its driver loads. */
     private List<String> visibleUuids() {
         List<String> listed = Host.variableOrEmpty("CUDA_VISIBLE_DEVICES")
                 .map(text -> ByteStrings.split(text, ','))
                 .orElse(null);
         try {
-            return new Cuda().uuids();
+            return Cuda.load().uuids();
         } catch (UserError e) {
             List<String> all = uuidsByIndex();
             return listed == null ? all.stream().filter(uuid -> !uuid.isEmpty()).toList() : choose(listed, all);
         }
     }
 
-    /** As CUDA reads the variable: the first item that names nothing ends the list. */
+    /** Interprets CUDA_VISIBLE_DEVICES as CUDA does: the first item that names no GPU ends the list. */
     private static List<String> choose(List<String> items, List<String> all) {
         List<String> chosen = new ArrayList<>();
         for (String item : items.stream().map(String::strip).toList()) {
@@ -74,7 +73,10 @@ public final class Nvml implements AutoCloseable {
         return chosen;
     }
 
-    /** The UUID of each GPU; empty for one that may not be opened. */
+    /**
+     * Returns the UUIDs in NVML's order. A GPU that may not be opened has an empty string, which keeps the indexes
+     * right.
+     */
     private List<String> uuidsByIndex() {
         List<String> all = new ArrayList<>();
         int count = library.nvmlDeviceGetCount_v2(out.address(0)) == NvmlLibrary.OK
@@ -87,14 +89,14 @@ public final class Nvml implements AutoCloseable {
                         out.bytes().getLong(0), out.address(TEXT_OFFSET), NvmlLibrary.TEXT_BYTES);
             }
             if (status != NvmlLibrary.OK) {
-                notes.accept("GPU " + index + " is left out: " + describe(library, status) + ".");
+                notes.accept("GPU " + index + " is left out: " + Libraries.describe(library, status) + ".");
             }
             all.add(status == NvmlLibrary.OK ? NativeBuffer.stringAt(out.address(TEXT_OFFSET)) : "");
         }
         return all;
     }
 
-    /** CUDA does not say whether a UUID is a whole GPU's or a MIG instance's. */
+    /** CUDA does not say whether a UUID belongs to a whole GPU or to a MIG instance, so both prefixes are tried. */
     private void addGpu(String uuid) {
         int firstStatus = NvmlLibrary.OK;
         for (String prefixed : uuid.matches("(GPU|MIG)-.*") ? List.of(uuid) : List.of("GPU-" + uuid, "MIG-" + uuid)) {
@@ -107,7 +109,7 @@ public final class Nvml implements AutoCloseable {
             }
             firstStatus = firstStatus == NvmlLibrary.OK ? status : firstStatus;
         }
-        notes.accept("GPU " + uuid + " is left out: " + describe(library, firstStatus) + ".");
+        notes.accept("GPU " + uuid + " is left out: " + Libraries.describe(library, firstStatus) + ".");
     }
 
     @Override

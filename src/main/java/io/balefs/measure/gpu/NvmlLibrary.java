@@ -1,12 +1,15 @@
 package io.balefs.measure.gpu;
 
-/** libnvidia-ml, by the exact symbols behind the macros of nvml.h. Each call but the last returns a status. */
+/**
+ * The functions of libnvidia-ml, by the exact symbols behind the macros of nvml.h. All but {@code nvmlErrorString}
+ * return a status.
+ */
 public interface NvmlLibrary {
     int OK = 0;
-    int NOT_SUPPORTED = 3;
+
     int GPU_LOST = 15;
 
-    /** The most that a UUID or a name takes. */
+    /** The maximum size of a UUID or a name. */
     int TEXT_BYTES = 96;
 
     int nvmlInit_v2();

@@ -7,7 +7,8 @@ import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * SM activity through GPM, on Hopper and later. It is computed between two samples.
+ * Measures how busy a GPU's streaming multiprocessors (SMs) are, through NVML's GPU Performance Monitoring (GPM).
+ * Hopper and later GPUs have GPM. NVML computes each metric over the time between two samples.
  *
  * <pre>
  * nvmlGpmMetricsGet_t  0 u32 version   4 u32 count   8, 16 the samples   24 metrics
@@ -36,7 +37,9 @@ final class SmActivity {
     private long laterSample;
     private long sampledAtNanos;
 
-    /** Percentages, or null. */
+    /**
+     * The share of time in which the GPU had any work, and the share of SMs that were busy. An unknown value is null.
+     */
     record Percentages(@Nullable Double anyWork, @Nullable Double smsBusy) {
         static final Percentages UNKNOWN = new Percentages(null, null);
     }
@@ -49,7 +52,7 @@ final class SmActivity {
         this.laterSample = laterSample;
     }
 
-    /** Null where the GPU or the driver has no GPM. */
+    /** Returns null if the GPU or the driver has no GPM. */
     static @Nullable SmActivity open(NvmlLibrary library, long handle, boolean isInstance) {
         try (NativeBuffer out = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES)) {
             ByteBuffer words =
@@ -70,7 +73,7 @@ final class SmActivity {
         }
     }
 
-    /** The shares since the last call that took a sample. */
+    /** Returns the activity since the last call that took a sample. */
     Percentages read() {
         long now = Clock.SYSTEM.nanos();
         boolean first = sampledAtNanos == 0;

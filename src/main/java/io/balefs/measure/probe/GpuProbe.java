@@ -1,5 +1,6 @@
 package io.balefs.measure.probe;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.measure.gpu.Gpu;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.Trial;
@@ -10,10 +11,14 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** The mean over some GPUs, which also keeps the figures of each. */
+/** Reads several GPUs and reports their mean. It also keeps the statistics of each GPU for {@link #addTo}. */
 public final class GpuProbe implements Probe {
     private final List<Gpu> gpus;
+
+    @GuardedBy("this")
     private final Map<String, Map<Metric, DoubleSummaryStatistics>> statsByUuid = new LinkedHashMap<>();
+
+    @GuardedBy("this")
     private int readings;
 
     public GpuProbe(List<Gpu> gpus) {
@@ -31,7 +36,7 @@ public final class GpuProbe implements Probe {
             metrics.compute(Metric.GPU_MEMORY_BYTES, (metric, none) -> now.memoryBytes());
             metrics.compute(Metric.GPU_POWER_WATTS, (metric, none) -> now.powerWatts());
             all.add(metrics);
-            // The first readings are of the time before the trial.
+            // The sampler's first readings describe the time before the trial.
             if (readings >= Sampler.READINGS_BEFORE_THE_START) {
                 metrics.forEach((metric, value) -> statsByUuid
                         .computeIfAbsent(gpu.uuid(), uuid -> new EnumMap<>(Metric.class))
@@ -47,7 +52,7 @@ public final class GpuProbe implements Probe {
         return statsByUuid.values().stream().anyMatch(metrics -> metrics.containsKey(Metric.UTILIZATION_PERCENT));
     }
 
-    /** The trial with the means of each GPU. */
+    /** Returns the trial with the means of each GPU added. */
     public synchronized Trial addTo(Trial trial) {
         Map<String, Map<Metric, Double>> each = new LinkedHashMap<>();
         statsByUuid.forEach((uuid, metrics) -> metrics.forEach((metric, values) ->

@@ -30,7 +30,7 @@ public final class HostCounters {
                         / TICKS_PER_SECOND));
     }
 
-    /** The counters of /proc/PID/io. Those of children that have been waited for are included. */
+    /** Returns the counters of /proc/PID/io, which include those of the children that the process has waited for. */
     public static Map<String, Double> io(long pid) throws IOException {
         Map<String, Double> counters = new HashMap<>();
         for (String line : ByteStrings.split(FdStreams.readText("/proc/" + pid + "/io"), '\n')) {
@@ -39,7 +39,7 @@ public final class HostCounters {
         return counters;
     }
 
-    /** The fields of a process's or a thread's stat file, from its state on. */
+    /** Returns the fields of a process's or a thread's stat file, starting with the state (field 3 in proc(5)). */
     static List<String> stat(String directory) throws IOException {
         String line = FdStreams.readText(directory + "/stat");
         if (line.isEmpty()) {

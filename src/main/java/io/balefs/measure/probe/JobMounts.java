@@ -7,7 +7,10 @@ import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
-/** The mounts as a job's processes see them, which under {@code balefs run} is not as this process does. For one thread. */
+/**
+ * Caches the mount tables of a job's processes. Under {@code balefs run} a job has its own mount namespace, so its
+ * table differs from that of this process. Only one thread may use this class.
+ */
 final class JobMounts {
     private static final int MAX_PROCESSES = 1024;
 

@@ -21,12 +21,15 @@ public final class JobProbe implements Probe {
         processes = List.of(root);
     }
 
-    /** As of the last reading. */
+    /** Returns the job's process ids as of the last reading, with the root process first. */
     List<Long> processes() {
         return processes;
     }
 
-    /** A parent's figures take in those of the children that it has waited for, so the sums only grow. */
+    /**
+     * A parent's counters include those of the children that it has waited for, so the sums do not fall when a child
+     * ends.
+     */
     @Override
     public Reading read() throws IOException {
         processes = Stream.concat(
@@ -49,7 +52,7 @@ public final class JobProbe implements Probe {
                 totals.merge(Metric.READ_BYTES_PER_SECOND, io.getOrDefault("rchar", 0.0), Double::sum);
                 totals.merge(Metric.WRITE_BYTES_PER_SECOND, io.getOrDefault("wchar", 0.0), Double::sum);
             } catch (ErrnoException e) {
-                // It has ended, or is another user's. Whoever reads the result names what it lacks.
+                // The process has ended or belongs to another user. The report names any metric that is missing.
             }
         }
         return Reading.ofTotals(totals);

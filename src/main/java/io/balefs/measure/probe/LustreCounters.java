@@ -71,7 +71,7 @@ final class LustreCounters {
                     }
                 }
             } catch (ErrnoException e) {
-                // Which root has them depends on the release.
+                // Which root holds the stats files depends on the release of Lustre.
             }
         }
         return all.toString();

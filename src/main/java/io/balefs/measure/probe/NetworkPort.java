@@ -20,8 +20,8 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /**
- * An Ethernet interface or an InfiniBand port, by its directory in sysfs. RDMA traffic shows only in the latter, whose
- * counters are in units of four bytes.
+ * An Ethernet interface or an InfiniBand port, with its directory in sysfs. RDMA traffic shows only in the counters of
+ * the InfiniBand port, which are in units of four bytes.
  */
 public record NetworkPort(String name, String directory, boolean infiniband) {
     private static final Pattern SERVER = Pattern.compile("(?:(?:^|,)addr=|^)(\\d{1,3}(?:\\.\\d{1,3}){3})");
@@ -85,7 +85,7 @@ public record NetworkPort(String name, String directory, boolean infiniband) {
         }
     }
 
-    /** The traffic of some ports in both directions. */
+    /** Returns a probe of the traffic of these ports, with both directions added. */
     public static Probe probe(List<NetworkPort> ports, Metric metric) {
         return () -> {
             double bytes = 0;
@@ -98,7 +98,7 @@ public record NetworkPort(String name, String directory, boolean infiniband) {
         };
     }
 
-    /** In one direction; 0 if it is not known. */
+    /** Returns the link's speed in one direction, or 0 if it is not known. */
     public double bytesPerSecond() {
         try {
             return Math.max(0, infiniband ? number("rate") * 1e9 / 8 : number("speed") * 1e6 / 8);

@@ -53,7 +53,7 @@ final class NfsCounters {
                 Double.valueOf(bytes.get(SERVER_WRITTEN_FIELD)));
     }
 
-    /** The words of each line, by its first without the colon. */
+    /** Returns the lines about one mount, split into words. The key is a line's first word without its colon. */
     private static Map<String, List<String>> block(String mountstats, String mountPoint) {
         Map<String, List<String>> lines = new HashMap<>();
         boolean inside = false;

@@ -7,10 +7,10 @@ import java.util.Map;
 /** Something that a {@link Sampler} reads again and again. */
 public interface Probe {
     /**
-     * What could not be read is left out, never given as 0.
+     * A value that could not be read is left out, never given as 0.
      *
-     * @param totals running totals, each under the figure that is its rate
-     * @param levels values as they are now
+     * @param totals counters that only grow; the sampler reports the rate of each under its key
+     * @param levels instantaneous values, which the sampler reports unchanged
      */
     record Reading(Map<Metric, Double> totals, Map<Metric, Double> levels) {
         public static Reading ofTotals(Map<Metric, Double> totals) {

@@ -2,6 +2,7 @@ package io.balefs.measure.probe;
 
 import static java.util.Objects.requireNonNull;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.Trial;
 import io.balefs.util.Threads;
@@ -14,7 +15,10 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 
-/** Reads probes on one clock, from its creation until {@link #stop}. A long run is sampled less and less often. */
+/**
+ * Reads probes at regular intervals on a thread of its own, until {@link #stop}. Whenever the timeline reaches {@code
+ * MAX_POINTS}, neighbouring points are merged and the interval doubles, so a long run needs bounded memory.
+ */
 public final class Sampler implements AutoCloseable {
     static final int READINGS_BEFORE_THE_START = 2;
 
@@ -25,11 +29,18 @@ public final class Sampler implements AutoCloseable {
     private final Consumer<String> notes;
     private final Thread thread;
 
-    // Guarded by this.
+    @GuardedBy("this")
     private final List<Trial.Point> timeline = new ArrayList<>();
+
+    @GuardedBy("this")
     private final Map<Metric, Total> lastTotals = new EnumMap<>(Metric.class);
+
     private final long startNanos;
+
+    @GuardedBy("this")
     private long intervalNanos = FIRST_INTERVAL_NANOS;
+
+    @GuardedBy("this")
     private boolean stopped;
 
     private record Total(double value, long atNanos) {}
@@ -37,7 +48,7 @@ public final class Sampler implements AutoCloseable {
     public Sampler(List<Probe> probes, Consumer<String> notes) {
         this.probes = probes;
         this.notes = notes;
-        read(System.nanoTime()); // the first is slow, since it loads classes
+        read(System.nanoTime()); // the first reading loads classes, so it is kept out of the timed interval
         startNanos = System.nanoTime();
         read(startNanos);
         thread = Threads.start("balefs-sampler", this::run);
@@ -94,7 +105,7 @@ public final class Sampler implements AutoCloseable {
         return metrics;
     }
 
-    /** Each figure's mean over the time for which it is known. */
+    /** Returns each metric's mean, weighted by time, over the points that have it. */
     private static Map<Metric, Double> means(List<Trial.Point> points, double fromSeconds) {
         Map<Metric, Double> sums = new EnumMap<>(Metric.class);
         Map<Metric, Double> weights = new EnumMap<>(Metric.class);
@@ -110,7 +121,7 @@ public final class Sampler implements AutoCloseable {
         return sums;
     }
 
-    /** The means, the time taken and the timeline. */
+    /** Stops sampling, and returns the means, the time taken and the timeline. */
     public synchronized Trial stop() {
         sample();
         close();

@@ -7,7 +7,7 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What this node has asked of a filesystem so far. What its client does not count is null.
+ * What this node has asked of a filesystem so far. A counter that the filesystem's client lacks is null.
  *
  * @param metadataSeconds the time that the metadata requests took
  */
@@ -23,7 +23,7 @@ public record StorageLoad(
         return Probe.Reading.ofTotals(totals);
     }
 
-    /** Each counter under the figure that is its rate. */
+    /** Returns the known counters, each under the metric that is its rate. */
     public Map<Metric, Double> totals() {
         Map<Metric, Double> totals = new EnumMap<>(Metric.class);
         totals.compute(Metric.SOURCE_METADATA_REQUESTS_PER_SECOND, (metric, none) -> metadataRequests);

@@ -1,5 +1,8 @@
 package io.balefs.measure.probe;
 
+import static java.util.Objects.requireNonNull;
+
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.measure.report.Metric;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Fd;
@@ -27,7 +30,11 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
-/** Looks at every thread of a job many times a second, or less often where that would take a twentieth of a core. */
+/**
+ * Finds out how much of its time a job spends waiting for storage, by sampling the {@link ThreadState} of each of its
+ * threads. A thread of its own takes about 100 samples a second, or fewer if that would cost more than a twentieth of a
+ * core. Other threads may read the results at any time.
+ */
 public final class ThreadSampler implements Probe, AutoCloseable {
     private static final long MIN_PAUSE_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
     private static final int PAUSE_FACTOR = 20;
@@ -40,25 +47,44 @@ public final class ThreadSampler implements Probe, AutoCloseable {
     private final Thread thread;
     private final long startNanos = System.nanoTime();
 
-    // Guarded by this. Times are in seconds.
+    @GuardedBy("this")
     private final Map<ThreadActivity, Double> threadSeconds = new EnumMap<>(ThreadActivity.class);
+
+    @GuardedBy("this")
     private final Map<String, ThreadTimes> liveThreads = new HashMap<>();
+
+    @GuardedBy("this")
     private final Totals endedThreads = new Totals();
+
+    @GuardedBy("this")
     private final List<Double> readingBySecond = new ArrayList<>();
+
+    @GuardedBy("this")
     private final Map<String, Place> readsByMount = new HashMap<>();
+
+    @GuardedBy("this")
     private final Map<String, Place> writesByMount = new HashMap<>();
+
+    @GuardedBy("this")
     private double watchedSeconds;
+
+    @GuardedBy("this")
     private double anyWaitingSeconds;
+
+    @GuardedBy("this")
     private double modelReadSeconds;
+
+    @GuardedBy("this")
     private long looks;
 
     /**
      * How a job's threads spent their time.
      *
-     * @param threadSeconds summed over the threads
+     * @param looks the number of times that the threads were sampled
+     * @param threadSeconds the time in each activity, summed over the threads
      * @param waitPercent the share of their time that the threads which use storage spent waiting for it
-     * @param busyWaitPercent the same, leaving out the stretches in which a thread never waited
-     * @param activeWaitPercent the same, also leaving out the time in which it rested
+     * @param busyWaitPercent like {@code waitPercent}, but without the stretches in which a thread never waited
+     * @param activeWaitPercent like {@code busyWaitPercent}, but also without the time in which a thread was idle
      * @param runPercent the share that the busy threads spent running
      * @param inline whether the waiting was done by a program's main thread, and not by workers that fetch ahead
      * @param earlyReads whether nearly all the waiting for reads came early, or was for files named like models
@@ -77,9 +103,10 @@ public final class ThreadSampler implements Probe, AutoCloseable {
         }
     }
 
-    /** The directory that holds all the files of one mount that the job waited to read or write. */
+    /** The deepest directory that holds all the files of one mount for which the job waited, and the total wait. */
     public record Place(MountEntry mount, String directory, double seconds) {}
 
+    /** The seconds that one thread spent in each state. */
     private static final class ThreadTimes {
         boolean isMainThread;
         double observed;
@@ -87,14 +114,17 @@ public final class ThreadSampler implements Probe, AutoCloseable {
         double running;
         ThreadActivity last = ThreadActivity.RESTING;
 
-        /** The time during waits and just after them. */
+        /** The time during waits for storage and within {@code NEAR_SECONDS} after them. */
         double nearWaits;
 
         double runningNearWaits;
         double sinceWait = Double.POSITIVE_INFINITY;
     }
 
-    /** Each thread's share counts by its own part of the time, so idle threads do not dilute it. */
+    /**
+     * Sums over threads. A thread's share of waiting is weighted by the time that it waited, and likewise for running,
+     * so idle threads do not dilute the result.
+     */
     private static final class Totals {
         double mainThreadWaiting;
         double weightedWaiting;
@@ -130,7 +160,7 @@ public final class ThreadSampler implements Probe, AutoCloseable {
             long now = System.nanoTime();
             add(samples, (now - last) / 1e9);
             last = now;
-            // An uneven pause keeps the looks from falling in step with the job's loop.
+            // An uneven pause keeps the samples from falling in step with the job's loop.
             long pause = Math.max(
                     MIN_PAUSE_NANOS, PAUSE_FACTOR * Math.min(now - start, samples.size() * MAX_NANOS_PER_THREAD));
             LockSupport.parkNanos(ThreadLocalRandom.current().nextLong(pause / 2, pause * 3 / 2));
@@ -147,13 +177,13 @@ public final class ThreadSampler implements Probe, AutoCloseable {
                 for (Name id : directory.names()) {
                     sampleThread(pid, tasks + id, mounts, samples);
                 }
-                // A shell's commands can be over before the next reading would find them.
+                // Children are followed here too, because a shell's commands can end before JobProbe finds them.
                 ByteStrings.split(FdStreams.readText(tasks + pid + "/children"), ' ').stream()
                         .map(Long::valueOf)
                         .filter(known::add)
                         .forEach(todo::add);
             } catch (IOException e) {
-                // It has just ended.
+                // The process has just ended.
             }
         }
         return samples;
@@ -172,7 +202,7 @@ public final class ThreadSampler implements Probe, AutoCloseable {
                     task,
                     new Sample(state, isMainThread, state.file() == null ? null : mounts.holding(pid, state.file())));
         } catch (IOException e) {
-            // It has just ended, or closed that file.
+            // The thread has just ended, or has closed the file that it waited for.
         }
     }
 
@@ -180,7 +210,7 @@ public final class ThreadSampler implements Probe, AutoCloseable {
         return liveThreads.get(task);
     }
 
-    /** A loader's workers run the program that their parent does. */
+    /** Whether a process is a data loader's worker, which is recognised by running the same program as its parent. */
     private boolean isWorker(long pid) {
         return pid != job.processes().get(0)
                 && ProcessHandle.of(pid)
@@ -191,13 +221,11 @@ public final class ThreadSampler implements Probe, AutoCloseable {
     }
 
     private synchronized void add(Map<String, Sample> samples, double seconds) {
-        liveThreads.entrySet().removeIf(times -> {
-            boolean hasEnded = !samples.containsKey(times.getKey());
-            if (hasEnded) {
-                endedThreads.add(times.getValue());
+        for (String task : List.copyOf(liveThreads.keySet())) {
+            if (!samples.containsKey(task)) {
+                endedThreads.add(requireNonNull(liveThreads.remove(task)));
             }
-            return hasEnded;
-        });
+        }
         samples.forEach((task, sample) -> {
             ThreadActivity activity = sample.state.activity();
             ThreadTimes times = liveThreads.computeIfAbsent(task, key -> new ThreadTimes());
@@ -224,6 +252,7 @@ public final class ThreadSampler implements Probe, AutoCloseable {
                 : 0;
     }
 
+    @GuardedBy("this")
     private void addFile(Sample sample, double seconds) {
         String file = sample.state.file();
         if (sample.state.activity() == ThreadActivity.READING) {
@@ -247,7 +276,7 @@ public final class ThreadSampler implements Probe, AutoCloseable {
         return LocalPaths.isWithin(other, one) ? one : commonDirectory(LocalPaths.parent(one), other);
     }
 
-    /** Where the job has waited longest, for writes or for the rest. */
+    /** Returns the directory in which the job has waited longest, for writes or for reads. */
     public synchronized Optional<Place> busiest(boolean writes) {
         return (writes ? writesByMount : readsByMount)
                 .values().stream().max(Comparator.comparingDouble(Place::seconds));

@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * What /proc says a thread is doing. The call that it waits in shows on any filesystem, even one without counters.
- * Pressure and iowait would not do: they miss waits for FUSE and for metadata servers.
+ * Pressure stall information and iowait are no substitute, because they miss waits for FUSE and for metadata servers.
  *
  * @param file the path of the file that it waits for, where that is known
  */
@@ -31,7 +31,10 @@ record ThreadState(ThreadActivity activity, @Nullable String file) {
     /** msync, and the rename, mkdir and unlink families. */
     private static final Set<Integer> CHANGES =
             Host.ARM ? Set.of(34, 35, 38, 227, 276) : Set.of(26, 82, 83, 87, 258, 263, 264, 316);
-    /** The rest take a descriptor first: fstat, lseek, ioctl and getdents64. */
+    /**
+     * fstat, lseek, ioctl and getdents64. These calls, the reads and the writes take a descriptor as their first
+     * argument.
+     */
     private static final Set<Integer> QUERIES = Host.ARM ? Set.of(29, 61, 62, 80) : Set.of(5, 8, 16, 217);
     /** The read family, and readahead. */
     private static final Set<Integer> READS =
@@ -45,7 +48,10 @@ record ThreadState(ThreadActivity activity, @Nullable String file) {
     private static final Pattern REMOTE_WAIT =
             Pattern.compile("request_wait_answer|fuse_|rpc_wait|ptlrpc|ldlm_|cl_sync_io");
 
-    /** {@code task} is the thread's directory. A close is slow for the reason that its last call was. */
+    /**
+     * Reads the state of the thread whose directory in /proc is {@code task}. {@code before} is the thread's last wait
+     * for storage: a slow close after a write is flushing data, so it counts as writing.
+     */
     static ThreadState of(String task, ThreadActivity before) throws IOException {
         List<String> call;
         try {
@@ -92,7 +98,10 @@ record ThreadState(ThreadActivity activity, @Nullable String file) {
         return Long.parseUnsignedLong(call.get(1 + index).substring("0x".length()), 16);
     }
 
-    /** Seeing the call takes the right to attach to the process, which Yama gives only to its ancestors. */
+    /**
+     * Falls back on the scheduler's state. Reading /proc/PID/syscall needs the right to attach to the process, which
+     * the Yama security module gives only to its ancestors.
+     */
     private static ThreadState withoutCall(String task) throws IOException {
         char state = state(task);
         return state == 'R'
