@@ -16,7 +16,8 @@ class LayeringTest {
     void theFilesystemDoesNotUseTheMeasuringTools() {
         noClasses()
                 .that()
-                .resideOutsideOfPackages("io.balefs.cli..", "io.balefs.mount..", "io.balefs.measure..")
+                .resideOutsideOfPackages(
+                        "io.balefs.cli..", "io.balefs.job..", "io.balefs.doctor..", "io.balefs.measure..")
                 .should()
                 .dependOnClassesThat()
                 .resideInAPackage("io.balefs.measure..")

@@ -27,6 +27,9 @@ class OptionFileTest {
     private static final Set<Class<?>> NUMERIC =
             Set.of(int.class, Integer.class, long.class, Long.class, double.class, Double.class, Duration.class);
 
+    /** Mount flags keep their values as text, so their labels tell which of them take numbers. */
+    private static final Set<String> NUMERIC_LABELS = Set.of("N", "SIZE", "DURATION");
+
     static Stream<String> unusableNumbers() {
         return Stream.of(
                 "inf",
@@ -46,7 +49,8 @@ class OptionFileTest {
 
     private static List<OptionSpec> numericOptions(CommandLine line) {
         return line.getCommandSpec().options().stream()
-                .filter(option -> NUMERIC.contains(option.auxiliaryTypes()[0]))
+                .filter(option ->
+                        NUMERIC.contains(option.auxiliaryTypes()[0]) || NUMERIC_LABELS.contains(option.paramLabel()))
                 .toList();
     }
 
