@@ -69,11 +69,10 @@ final class BenchCheckpointCommand implements Callable<Integer> {
     public Integer call() throws IOException {
         String root = PathArguments.directory("directory", directory);
         return Benchmarks.run("bench checkpoint", results, root, List.of(), true, (bench, hardware) -> {
-            int each = writers > 0 ? writers : bench.ranks().size() > 1 ? 1 : 8;
             new CheckpointBench(
                             bench,
                             new CheckpointBench.Plan(
-                                    root, parameters * bytesPerParameter, scaleDown, each, interval, repeats.count))
+                                    root, parameters * bytesPerParameter, scaleDown, writers, interval, repeats.count))
                     .run();
             return Metric.SECONDS;
         });

@@ -5,7 +5,6 @@ import io.balefs.fuse.Mounter;
 import io.balefs.measure.bench.Ladder;
 import io.balefs.measure.bench.LadderVerdict;
 import io.balefs.measure.bench.Workload;
-import io.balefs.measure.report.Metric;
 import io.balefs.mount.PathArguments;
 import io.balefs.sys.LocalPaths;
 import java.io.IOException;
@@ -127,11 +126,6 @@ final class BenchLadderCommand implements Callable<Integer> {
                 source,
                 datasets,
                 workloadOptions.simulate || !command.isEmpty(),
-                (bench, hardware) -> {
-                    new Ladder(bench, plan).run(hardware);
-                    return bench.draft().cases().get(0).has(Metric.UTILIZATION_PERCENT)
-                            ? Metric.UTILIZATION_PERCENT
-                            : Metric.SECONDS;
-                });
+                (bench, hardware) -> new Ladder(bench, plan).run(hardware));
     }
 }

@@ -87,8 +87,8 @@ final class Diagnosis {
     }
 
     /**
-     * Chooses the bottleneck that costs the most time. A bottleneck that only a cold run has is passed over if storage
-     * or the network also holds the job back in other runs.
+     * Chooses the bottleneck that costs the most time. One that goes away with warm caches is passed over if any other
+     * finding blames storage or the network.
      */
     private Finding choose(List<Finding> comparisons) {
         List<Finding> candidates = Stream.concat(comparisons.stream(), Stream.of(mainRun.finding()))
