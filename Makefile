@@ -31,8 +31,8 @@ UNIT_AND_MEASURE_TESTS := $(ALL_TESTS),$(call e2e_patterns,!,$(MOUNT_CLASSES))
 MVN_TEST := $(MVN) -Derrorprone.tests=-XepDisableAllChecks
 COVERED := jacoco:prepare-agent test
 
-.PHONY: build test test-unit test-mounts test-measure test-nfs test-slurm test-dist coverage lint format demo \
-	microbench fuzz test-classes dist clean $(FUZZERS) $(PACKAGES)
+.PHONY: build test test-unit test-mounts test-measure test-nfs test-slurm test-upgrade test-dist coverage lint format \
+	demo microbench fuzz test-classes dist clean $(FUZZERS) $(PACKAGES)
 
 build: $(LIB)/balefs.jsa $(LIB)/simfs $(LIB)/loader
 
@@ -70,6 +70,9 @@ test-nfs: dist nfs-packages
 
 test-slurm: build slurm-packages
 	bench/lanes/slurm
+
+test-upgrade: build
+	bench/lanes/upgrade
 
 test-dist: dist
 	packaging/check-dist
@@ -121,9 +124,13 @@ $(LIB)/balefs.jsa: $(LIB)/balefs.jar $(LIB)/balefs-supervisor scripts/list-class
 	scripts/list-classes
 	scripts/archive-classes $(LIB)
 
-$(LIB)/balefs-supervisor: $(wildcard native/supervisor/*) | build-packages
+# The supervisor must know which options of a mount take no value. They are read from their declarations, as C strings.
+MOUNT_OPTIONS := src/main/java/io/balefs/mount/MountOption.java
+MOUNT_SWITCHES = $(shell tr -d ' \n' <$(MOUNT_OPTIONS) | grep -o 'newSwitch."[^"]*' | sed 's/.*"\(.*\)/"--\1",/' | tr -d '\n')
+
+$(LIB)/balefs-supervisor: $(wildcard native/supervisor/*) $(MOUNT_OPTIONS) | build-packages
 	mkdir -p $(LIB)
-	gcc $(CFLAGS) $(call static_if,libc.a) -o $@.new $(filter %.c,$^) && mv $@.new $@
+	gcc $(CFLAGS) $(call static_if,libc.a) -DMOUNT_SWITCHES='$(MOUNT_SWITCHES)' -o $@.new $(filter %.c,$^) && mv $@.new $@
 
 $(LIB)/simfs: native/simfs.c Makefile | build-packages
 	mkdir -p $(LIB)
