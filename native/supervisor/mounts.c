@@ -32,8 +32,6 @@ static struct mount **find(int id) {
 }
 
 void add_mount(int id, const char *mount_point) {
-  // A daemon can die after adding a mount and before saving its state, and then its successor uses the id again.
-  remove_mount(id, false);
   struct mount *mount = malloc(sizeof *mount);
   if (mount == NULL) err(1, "cannot record a mount");
   *mount = (struct mount){.id = id, .mount_point = strdup(mount_point)};

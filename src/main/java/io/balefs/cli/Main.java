@@ -78,7 +78,7 @@ public final class Main {
         System.setOut(new PrintStream(new FileOutputStream(FileDescriptor.out), true, UTF_8));
         System.setErr(new PrintStream(new FileOutputStream(FileDescriptor.err), true, UTF_8));
         Threads.start("balefs-preload", Main::prepareProcess);
-        Console.suitJournal();
+        Console.adaptLogToJournald();
         Main main = new Main();
         int status = main.run(exactArguments(decoded));
         if (status == 0 && hasLostOutput()) {
@@ -98,7 +98,7 @@ public final class Main {
         }
     }
 
-    /** Runs while the arguments are parsed, because the first call into the C library takes time to bind it. */
+    /** Runs while the arguments are parsed, because the first call into the C library takes time to bind the library. */
     private static void prepareProcess() {
         if (NativeSupervisor.servesAJob()) {
             Signals.ignoreJvmSuspendSignal();
@@ -118,7 +118,7 @@ public final class Main {
     }
 
     private int run(String[] arguments) {
-        // Examining a command's options takes time, so only the one that is named is added.
+        // Examining a command's options takes time, so only the command that was named is added.
         CommandLine line = commandLine(this, Arrays.stream(arguments).limit(1).toList());
         return line.setExpandAtFiles(false)
                 .setOverwrittenOptionsAllowed(true)
@@ -132,7 +132,7 @@ public final class Main {
                 .execute(arguments);
     }
 
-    /** The JVM decodes arguments by the locale, and loses bytes that do not fit it. */
+    /** The JVM decodes arguments by the locale, and loses bytes that are not valid there, so they are read again. */
     private static String[] exactArguments(String[] decoded) {
         try (InputStream in = new FileInputStream("/proc/self/cmdline")) {
             String[] all = ByteStrings.decode(in.readAllBytes()).split("\0", -1);
@@ -150,7 +150,7 @@ public final class Main {
         return ExitStatus.WRONG_USAGE;
     }
 
-    /** picocli offers every option with the same first two letters. */
+    /** Suggests the nearest option. picocli alone would offer every option with the same first two letters. */
     private static String guess(CommandLine.UnmatchedArgumentException error) {
         return error.getSuggestions().isEmpty()
                 ? ""

@@ -6,14 +6,14 @@ import java.util.List;
  * What a client asks of a mount.
  *
  * @param paths relative to the mount's root
- * @param startedAtMillis when a warm began, which may have taken several requests
+ * @param startedAtMillis when {@code balefs warm} began; one run of that command may send several requests
  */
 public record ControlRequest(String command, List<String> paths, boolean metadataOnly, long startedAtMillis) {
     public static final String STATUS = "status";
     public static final String REFRESH = "refresh";
     public static final String WARM = "warm";
 
-    /** Its one path is the launcher of the next daemon. */
+    /** The request's one path is the launcher that is to start the next daemon. */
     public static final String RESTART = "restart";
 
     /** The result is a path to the source that no mount can cover. */

@@ -89,7 +89,7 @@ public final class PrometheusMetrics {
         gauge("source_stalled", "1 while the shared filesystem does not answer", load.stalled() ? 1 : 0);
     }
 
-    /** Serves /metrics until it is closed. */
+    /** Serves /metrics until the returned server is closed. */
     public static Closeable serve(InetSocketAddress address, Supplier<Status> status) throws UserError {
         PrometheusRegistry registry = new PrometheusRegistry();
         registry.register((MultiCollector) () -> new MetricSnapshots(new PrometheusMetrics(status.get()).all));
@@ -120,7 +120,7 @@ public final class PrometheusMetrics {
     }
 
     private static CounterSnapshot.CounterDataPointSnapshot point(Labels labels, Number value) {
-        // The parts of a sum are read at slightly different times.
+        // A difference of two counters can be negative, because the counters are read at slightly different times.
         return CounterSnapshot.CounterDataPointSnapshot.builder()
                 .labels(labels)
                 .value(Math.max(0, value.doubleValue()))

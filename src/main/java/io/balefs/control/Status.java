@@ -71,7 +71,7 @@ public record Status(
         }
     }
 
-    /** The share of lookups or of reads that each layer answered; null before the first. The rest went to the source. */
+    /** The share of lookups or of reads that each layer answered; null until there has been one. The rest went to the source. */
     public record HitRates(
             @Nullable Double packIndexPercent,
             @Nullable Double metadataCachePercent,
@@ -80,7 +80,7 @@ public record Status(
 
     /**
      * The optional checks of files for edits in place, and among how many nodes and mounts their budget is divided. A
-     * daemon of the first releases leaves these figures out.
+     * daemon of the first releases leaves this record out.
      */
     public record Checks(long awaited, double awaitedSeconds, long inBackground, int nodes, int mounts) {}
 

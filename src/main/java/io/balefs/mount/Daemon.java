@@ -133,6 +133,12 @@ public final class Daemon implements AutoCloseable {
             mount.resume(saved.device(), inUserNamespace.test(saved.spec()));
         }
         List<Mount> resumed = List.copyOf(opened);
+        for (int id : supervisor.inheritedMounts()) {
+            // The predecessor died between making this mount and saving its state, so nobody can serve the mount.
+            if (resumed.stream().noneMatch(mount -> mount.id() == id)) {
+                supervisor.abandonInherited(id);
+            }
+        }
         for (Mount mount : resumed) {
             startServices(mount, false); // a port that has been taken meanwhile must not cost the readers their mount
         }

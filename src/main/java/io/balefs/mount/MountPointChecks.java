@@ -19,12 +19,15 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
-/** Mount points that fusermount3 is known to refuse, or worse, to mount and then not unmount. */
+/**
+ * Checks a mount point before it is used. Besides the plain mistakes, this class knows the places where fusermount3 refuses
+ * to mount, and those where it would mount and then be unable to unmount.
+ */
 public final class MountPointChecks {
     private static final Pattern VERSION = Pattern.compile("version:? (\\d+)\\.(\\d+)");
     private static final String ALTERNATIVES = "Use balefs run, or a mount point on a local disk";
 
-    /** fusermount3 mounts only on the filesystems in a list of its own. These joined the list late, by mount type. */
+    /** fusermount3 mounts only on the filesystems in a list of its own. These mount types joined that list late. */
     private static final Map<String, LateAddition> LATE_ADDITIONS =
             Map.of("panfs", new LateAddition("PanFS", 17), "wekafs", new LateAddition("Weka", 18));
 
@@ -40,7 +43,7 @@ public final class MountPointChecks {
         }
     }
 
-    /** What would go wrong for an ordinary user, with the way out; null if nothing is known to. */
+    /** What would go wrong for an ordinary user at this mount point, and what to do instead; null if no problem is known. */
     public static @Nullable String find(String mountPoint) throws IOException {
         Optional<MountEntry> holder = MountEntry.holding(mountPoint);
         return holder.isEmpty() ? null : find(mountPoint, holder.get(), MountPointChecks::helperVersion);
@@ -61,7 +64,8 @@ public final class MountPointChecks {
                         + late.firstMinor + ". " + ALTERNATIVES + ".";
             }
         }
-        // The helper runs as root, which nearly every export squashes. A client cannot tell whether this one does.
+        // fusermount3 runs as root, and nearly every NFS export maps root to nobody. A client cannot tell whether an
+        // export does.
         for (String path = mountPoint;
                 holder.type().startsWith("nfs") && LocalPaths.isWithin(path, holder.mountPoint()) && !path.equals("/");
                 path = LocalPaths.parent(path)) {
@@ -82,7 +86,7 @@ public final class MountPointChecks {
         }
     }
 
-    /** What the helper prints as its version; empty if the helper is not installed. */
+    /** What fusermount3 prints as its version; empty if fusermount3 is not installed. */
     public static String helperVersion() throws IOException {
         return Mounter.findHelper() == null
                 ? ""

@@ -15,17 +15,21 @@ import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.Optional;
 
-/** Checks the paths that users give, and words what is wrong with them. */
+/**
+ * Checks the paths that users give, and says in plain words what is wrong with them. A real path is absolute and has no
+ * symlinks. The parameter {@code what} names the path in error messages, as in "source" or "mount point".
+ */
 public final class PathArguments {
     private PathArguments() {}
 
-    /** A path inside a balefs mount, split into that mount and the rest. */
+    /** A path inside a balefs mount, split into that mount and the path below the mount's source. */
     public record Mounted(MountEntry mount, String relative) {}
 
     /**
-     * Opens a dataset. A path inside a balefs mount stands for that mount's source, which its daemon gives the way to.
+     * Opens a dataset. A path inside a balefs mount stands for that mount's source, and the mount's
+     * daemon is asked for a path to that source.
      *
-     * @param mustBeReal whether to fail, and not read through the mount, where that way is closed
+     * @param mustBeReal whether to fail if the daemon cannot be asked; otherwise the dataset is read through the mount
      */
     public static PosixSource openSource(String path, boolean mustBeReal) throws IOException {
         String real = resolve("source", path);
@@ -59,7 +63,7 @@ public final class PathArguments {
         return PosixSource.open(directory("pack", path), new SourceMetrics());
     }
 
-    /** The real path of something other than a directory. A pipe's is kept as it is. */
+    /** The real path of something other than a directory. The path of a pipe is returned unchanged. */
     public static String file(String what, String path) throws IOException {
         try {
             Attributes attributes = Fd.CWD.stat(Name.of(path), Fd.FOLLOW, 0);
@@ -83,7 +87,7 @@ public final class PathArguments {
         }
     }
 
-    /** The real path of a dataset itself, which a balefs mount of it is not. */
+    /** The real path of a dataset, which must not be inside a balefs mount. */
     public static String realSource(String path) throws IOException {
         String real = directory("source", path);
         if (MountEntry.holding(real).filter(MountEntry::isBalefs).isPresent()) {
@@ -104,7 +108,7 @@ public final class PathArguments {
         return real;
     }
 
-    /** A daemon that needed its own mount could not be restarted. */
+    /** Refuses a path that the mount would hide. A daemon that needed a file from its own mount could not be restarted. */
     public static void requireUncovered(String what, String path, String mountPoint) throws IOException {
         if (LocalPaths.isWithin(resolve(what, path), mountPoint)) {
             throw new UserError(
@@ -154,11 +158,12 @@ public final class PathArguments {
         return new Mounted(mount, belowRoot(mount, LocalPaths.relative(real, mount.mountPoint())));
     }
 
-    /** A path relative to the mount point, as one relative to the source. They differ for a bind mount. */
+    /** Turns a path below the mount point into a path below the source. The two differ for a bind mount. */
     public static String belowRoot(MountEntry mount, String relative) {
         return LocalPaths.join(mount.root(), relative).substring(1);
     }
 
+    /** The real path of something that need not exist yet. */
     public static String resolve(String what, String path) throws UserError {
         try {
             return LocalPaths.resolve(path);

@@ -39,8 +39,8 @@ public final class Console {
         }
     }
 
-    /** journald adds the time itself, and takes a line's priority from a prefix. */
-    public static void suitJournal() {
+    /** Under systemd, journald adds the time to each line itself, and takes the line's priority from a prefix. */
+    public static void adaptLogToJournald() {
         String stream = System.getenv("JOURNAL_STREAM");
         try {
             if (stream != null && stream.endsWith(":" + Fd.STANDARD_ERROR.stat().inode())) {

@@ -93,7 +93,8 @@ public final class OptionFile {
                 + MAX_DIGITS + " digits before and after the point");
     }
 
-    /** Parses a table as if its keys were flags.
+    /**
+     * Parses a table as if its keys were flags.
      *
      * @param options an object with picocli's annotations, whose fields are set, or a {@code CommandSpec}
      * @param otherKeys the keys that the caller reads itself

@@ -1,5 +1,6 @@
 package io.balefs.cli.common;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.util.HumanFormat;
@@ -31,16 +32,20 @@ public final class ProgressDisplay implements AutoCloseable {
     private final Supplier<Reading> source;
     private final Thread poller;
 
-    // Guarded by this.
+    @GuardedBy("this")
     private long lastTotal;
+
+    @GuardedBy("this")
     private boolean drawn;
+
+    @GuardedBy("this")
     private boolean closed;
 
     /**
      * How far the work has got.
      *
      * @param total what is known so far, which may still grow; 0 if nothing is known
-     * @param format words an amount of work
+     * @param format writes an amount of work as text
      */
     public record Reading(long done, long total, LongFunction<String> format) {
         public static Reading ofFiles(long done, long total) {
@@ -58,7 +63,10 @@ public final class ProgressDisplay implements AutoCloseable {
         poller = Threads.start("balefs-progress", this::poll);
     }
 
-    /** A line such as {@code PackFixture  25% [====            ] 250 of 1,000, 0:10, 0:30 left}. The time left is shown only once the total has stopped growing. */
+    /**
+     * A line such as {@code Packing  25% [====            ] 250 of 1,000, 0:10, 0:30 left}.
+     * The time left is shown only once the total has stopped growing.
+     */
     static String render(String task, Reading reading, Duration elapsed, boolean totalIsGrowing) {
         if (reading.total <= 0) {
             return task + " " + reading.format.apply(reading.done) + ", " + clock(elapsed);

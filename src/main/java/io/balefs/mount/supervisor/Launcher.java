@@ -9,8 +9,9 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Tells whatever started this process how it has fared. When bin/balefs has started it in the background, the script
- * waits to read an exit status from a pipe, which lets the process that parses {@code mount} stay on as the daemon.
+ * Reports this process's outcome to the launcher script, bin/balefs, and to the supervisor. For {@code balefs mount} the
+ * script starts the JVM in the background, and waits to read an exit status from a pipe. So the command can return while
+ * the JVM that parsed its arguments stays on as the daemon.
  */
 public final class Launcher {
     private static final int PIPE = 3;
@@ -22,7 +23,7 @@ public final class Launcher {
         return WAITING.get();
     }
 
-    /** Leaves the terminal for a log file and lets the script exit. Throws if the user has interrupted it. */
+    /** Sends all further output to a log file, and lets the script exit. Throws if the user has interrupted the script. */
     public static void detach(@Nullable String logPath, NativeSupervisor supervisor) throws IOException {
         try (Fd log = openLog(logPath)) {
             log.duplicateTo(1);

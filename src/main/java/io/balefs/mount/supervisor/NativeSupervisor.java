@@ -13,11 +13,13 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BiConsumer;
 import java.util.function.BooleanSupplier;
+import java.util.stream.Collectors;
 
 /**
  * The daemon's parent process, native/supervisor. supervise.c lists the messages.
@@ -93,14 +95,35 @@ public final class NativeSupervisor implements Supervisor {
 
     @Override
     public Fd inherited(int mountId, Role role) throws UserError {
-        String prefix = mountId + ":" + role.number + ":";
-        for (String entry :
-                ByteStrings.split(Host.variableOrEmpty(KEPT_VARIABLE).orElse(KEPT_BY_THE_FIRST_RELEASES), ',')) {
-            if (entry.startsWith(prefix)) {
-                return new Fd(Integer.parseInt(entry.substring(prefix.length())));
+        for (Kept kept : kept()) {
+            if (kept.mountId == mountId && kept.role == role.number) {
+                return new Fd(kept.descriptor);
             }
         }
         return Supervisor.super.inherited(mountId, role);
+    }
+
+    @Override
+    public Set<Integer> inheritedMounts() {
+        return kept().stream().map(Kept::mountId).collect(Collectors.toSet());
+    }
+
+    @Override
+    public void abandonInherited(int mountId) throws ErrnoException {
+        kept().stream().filter(kept -> kept.mountId == mountId).forEach(kept -> new Fd(kept.descriptor).close());
+        removeMount(mountId);
+    }
+
+    private record Kept(int mountId, int role, int descriptor) {}
+
+    private static List<Kept> kept() {
+        List<Kept> all = new ArrayList<>();
+        for (String entry :
+                ByteStrings.split(Host.variableOrEmpty(KEPT_VARIABLE).orElse(KEPT_BY_THE_FIRST_RELEASES), ',')) {
+            String[] numbers = entry.split(":", 3);
+            all.add(new Kept(Integer.parseInt(numbers[0]), Integer.parseInt(numbers[1]), Integer.parseInt(numbers[2])));
+        }
+        return all;
     }
 
     @Override

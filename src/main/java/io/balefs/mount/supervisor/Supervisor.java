@@ -6,6 +6,7 @@ import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.function.BiConsumer;
 import java.util.function.BooleanSupplier;
 
@@ -55,6 +56,14 @@ public interface Supervisor {
     default Fd inherited(int mountId, Role role) throws UserError {
         throw new UserError("no descriptor was kept for mount " + mountId);
     }
+
+    /** The mounts whose descriptors were kept for a predecessor. */
+    default Set<Integer> inheritedMounts() {
+        return Set.of();
+    }
+
+    /** Has the descriptors of an inherited mount closed, here and in the supervisor, without the mount being served. */
+    default void abandonInherited(int mountId) throws ErrnoException {}
 
     /** Has the descriptors of a mount that has ended closed. */
     default void removeMount(int mountId) throws ErrnoException {}
