@@ -7,8 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The options of `balefs run` that take no value. RunCommandTest compares this list with the command's own.
-static const char *const SWITCHES[] = {"--allow-other", "--no-namespace", "--no-packs", "--verbose", "--writable"};
+// The options of `balefs run` that take no value. The Makefile takes MOUNT_SWITCHES from MountOption.java, and
+// RunCommandTest compares the rest with the command's own.
+static const char *const SWITCHES[] = {MOUNT_SWITCHES "--no-namespace", "--verbose"};
 
 static bool is_switch(const char *word) {
   for (size_t i = 0; i < sizeof SWITCHES / sizeof *SWITCHES; i++) {
@@ -32,10 +33,10 @@ static char *replace_placeholders(char *word, const char *root) {
 }
 
 char **fallback_from_arguments(char **arguments) {
-  size_t most = 0, count = 0;
-  while (arguments[most] != NULL) most++;
+  size_t total = 0, count = 0;
+  while (arguments[total] != NULL) total++;
   // This receives the words that are not options: "run", the source, and the command.
-  char **words = calloc(most + 1, sizeof *words);
+  char **words = calloc(total + 1, sizeof *words);
   if (words == NULL) err(1, "cannot start the command");
 
   bool raw = false, experiment = false, options_ended = false;

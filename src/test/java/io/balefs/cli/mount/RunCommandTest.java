@@ -3,6 +3,7 @@ package io.balefs.cli.mount;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.balefs.cli.Main;
+import io.balefs.mount.MountOption;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -29,6 +30,7 @@ final class RunCommandTest {
         assertThat(run.getCommandSpec().options())
                 .filteredOn(option -> option.arity().max() == 0 && !option.usageHelp())
                 .extracting(OptionSpec::longestName)
+                .filteredOn(flag -> MountOption.all().stream().noneMatch(option -> flag.equals("--" + option.name())))
                 .containsExactlyInAnyOrderElementsOf(known);
     }
 }
