@@ -21,10 +21,6 @@ public final class WriteCalls {
         (dataOnly ? Syscall.FDATASYNC : Syscall.FSYNC).call(file.number());
     }
 
-    public static Fd duplicate(Fd file) throws ErrnoException {
-        return file.duplicate();
-    }
-
     /**
      * Closes a duplicate of the descriptor. A network filesystem then writes the file back and reports errors, as at
      * any close, while the file stays open.

@@ -9,86 +9,108 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.InodeCalls;
+import io.balefs.sys.IoAction;
 import io.balefs.sys.Name;
 import io.balefs.sys.StatFs;
 import io.balefs.sys.XattrCalls;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Entry;
+import io.balefs.vfs.Invalidations;
 import io.balefs.vfs.Vfs;
 import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Handles;
 import io.balefs.writable.inode.Inode;
+import io.balefs.writable.inode.InodeTable;
 import java.io.IOException;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** Reads and changes attributes, extended ones too. Handle 0 stands for none. */
+/**
+ * Reads and changes attributes and extended attributes, and answers READLINK, ACCESS and STATFS. The cache answers for
+ * a bound inode that is not modified. A handleId is {@link Handle#NO_ID} if the request has no handle.
+ */
 public final class AttributeOps {
     public static final int UNCHANGED = -1;
 
     private static final int W_OK = 2;
-    private static final long LARGE_BYTES = 4 << 20;
+    private static final long LARGE_FILE_BYTES = 4 << 20;
     private static final String ACCESS_ACL = "system.posix_acl_access";
 
-    /** Before Linux 5.11 the kernel asks for security.capability at every write. It means nothing under nosuid. */
-    private static final String NOT_PASSED_ON = "security.";
+    /**
+     * Extended attributes with this prefix are not passed to the source. Before Linux 5.11 the kernel asks for
+     * security.capability at every write, and that attribute means nothing under nosuid.
+     */
+    private static final String SECURITY_PREFIX = "security.";
 
-    private final Parts parts;
     private final PosixSource source;
-    private final InodeRegistrar registrar;
+    private final Vfs cache;
+    private final CacheBindings bindings;
+    private final InodeTable table;
+    private final Handles handles;
+    private final InodeResolver resolver;
     private final ChangeTracker changes;
+    private final Invalidations invalidations;
+    private final KernelEntries entries;
 
-    /** A time, with {@link InodeCalls#NOW} or {@link InodeCalls#KEEP} in place of its nanoseconds. */
+    /** A time as {@code utimensat} takes it: {@code nanos} may be {@link InodeCalls#NOW} or {@link InodeCalls#KEEP}. */
     public record Time(long seconds, long nanos) {}
 
     /** What to set. Any number may be {@link #UNCHANGED}. */
     public record SetAttr(long size, int mode, int uid, int gid, Time atime, Time mtime) {}
 
-    AttributeOps(Parts parts, InodeRegistrar registrar, ChangeTracker changes) {
-        this.parts = parts;
-        this.source = parts.source();
-        this.registrar = registrar;
+    AttributeOps(
+            PosixSource source,
+            Vfs cache,
+            CacheBindings bindings,
+            InodeTable table,
+            Handles handles,
+            InodeResolver resolver,
+            ChangeTracker changes,
+            Invalidations invalidations,
+            KernelEntries entries) {
+        this.source = source;
+        this.cache = cache;
+        this.bindings = bindings;
+        this.table = table;
+        this.handles = handles;
+        this.resolver = resolver;
         this.changes = changes;
+        this.invalidations = invalidations;
+        this.entries = entries;
     }
 
-    public Entry get(long id, long handle, Caller caller) throws IOException {
-        if (handle != 0) {
-            parts.handles().get(id, handle, caller);
+    public Entry get(long inodeId, long handleId, Caller caller) throws IOException {
+        boolean hasHandle = handleId != Handle.NO_ID;
+        if (hasHandle) {
+            handles.getOrAdopt(inodeId, handleId, caller.user());
         }
-        Inode inode = parts.table().get(id);
-        Entry cached = fromCache(inode, parts.vfs()::getattr);
-        if (cached != null && inode.is(cached.attributes())) {
-            return registrar.renumbered(id, cached);
+        Inode inode = table.get(inodeId);
+        Entry cached = inode.isModified() ? null : bindings.getattr(inode);
+        if (cached != null && inode.matches(cached.attributes())) {
+            return entries.cached(inodeId, cached);
         }
-        try (Fd held = parts.resolver().byHandleOrPath(id, caller)) {
-            Attributes file = source.stat(held, Fd.SELF, caller.user());
+        try (Fd descriptor = resolver.byHandleOrPath(inodeId, caller)) {
+            Attributes file = source.stat(descriptor, Fd.SELF, caller.user());
             if (inode.isBoundFile()) {
-                requireContents(inode, file);
+                inode.requireSameContents(file);
             }
-            // The kernel asks before every read. A lookup ends this, so the next open or stat is not affected.
-            boolean streamed = handle != 0
-                    && file.size() > LARGE_BYTES
+            // The kernel asks before every read, so it may keep the attributes of a large, settled file
+            // for a moment. A lookup replaces them, so the next open or stat is not affected.
+            boolean streaming = hasHandle
+                    && file.size() > LARGE_FILE_BYTES
                     && System.currentTimeMillis() >= file.settlesAtEpochMillis();
-            return registrar.uncached(id, file, streamed ? parts.briefNanos() : registrar.ttlNanos(inode));
+            return entries.direct(
+                    inodeId, file, 0, streaming ? entries.briefTtlNanos() : entries.directTtlNanos(inode));
         }
     }
 
-    static void requireContents(Inode bound, Attributes file) throws ErrnoException {
-        if (!bound.hasContentsOf(file)) {
-            throw new ErrnoException(Errno.ESTALE);
-        }
-    }
-
-    private <T> @Nullable T fromCache(Inode inode, CacheBindings.Question<T> question) throws IOException {
-        return inode.isMarked() ? null : parts.bindings().ask(inode, question);
-    }
-
-    public Entry set(long id, long handleId, SetAttr request, Caller caller) throws IOException {
-        Handle handle = handleId == 0 ? null : parts.handles().get(id, handleId, caller);
-        boolean byPath = handle == null && request.size != UNCHANGED;
-        try (Fd file =
-                byPath ? parts.resolver().byName(id, caller) : parts.resolver().byHandleOrPath(id, caller)) {
-            changes.inPlace(id, file, caller, () -> apply(file, handle, request, caller));
-            return registrar.uncached(id, source.stat(file, Fd.SELF, caller.user()), 0);
+    public Entry set(long inodeId, long handleId, SetAttr request, Caller caller) throws IOException {
+        Handle handle = handleId == Handle.NO_ID ? null : handles.getOrAdopt(inodeId, handleId, caller.user());
+        // Only a truncation shows how it was called: ftruncate comes with a handle, and truncate without.
+        boolean truncatesByPath = handle == null && request.size != UNCHANGED;
+        try (Fd file = truncatesByPath ? resolver.byPath(inodeId, caller) : resolver.byHandleOrPath(inodeId, caller)) {
+            changes.changeInode(inodeId, file, caller, () -> apply(file, handle, request, caller));
+            return entries.expired(inodeId, source.stat(file, Fd.SELF, caller.user()));
         }
     }
 
@@ -101,20 +123,9 @@ public final class AttributeOps {
             source.run(Call.CHANGE, file, user, () -> InodeCalls.chmod(file, request.mode & ~Attributes.TYPE_MASK));
         }
         if (request.size == UNCHANGED) {
-            if (request.atime.nanos != InodeCalls.KEEP || request.mtime.nanos != InodeCalls.KEEP) {
-                source.run(
-                        Call.CHANGE,
-                        file,
-                        user,
-                        () -> InodeCalls.setTimes(
-                                file,
-                                request.atime.seconds,
-                                request.atime.nanos,
-                                request.mtime.seconds,
-                                request.mtime.nanos));
-            }
+            setTimes(file, request.atime, request.mtime, user);
         } else if (handle != null && handle.writes()) {
-            parts.resolver().use(handle, caller, open -> truncate(open, request.size, user));
+            resolver.withDescriptor(handle, caller, open -> truncate(open, request.size, user));
         } else {
             try (Fd open = source.call(Call.OPEN, file, user, () -> InodeCalls.reopen(file, Fd.O_WRONLY))) {
                 truncate(open, request.size, user);
@@ -122,55 +133,62 @@ public final class AttributeOps {
         }
     }
 
-    /** This moves mtime by itself. Setting it as the kernel also asks would need the caller to own the file. */
-    private long truncate(Fd open, long size, Credentials user) throws IOException {
-        source.run(Call.CHANGE, open, user, () -> open.truncate(size));
-        return size;
+    private void setTimes(Fd file, Time atime, Time mtime, Credentials user) throws IOException {
+        if (atime.nanos != InodeCalls.KEEP || mtime.nanos != InodeCalls.KEEP) {
+            source.run(
+                    Call.CHANGE,
+                    file,
+                    user,
+                    () -> InodeCalls.setTimes(file, atime.seconds, atime.nanos, mtime.seconds, mtime.nanos));
+        }
     }
 
-    public byte[] readlink(long id, Caller caller) throws IOException {
-        byte[] cached = fromCache(parts.table().get(id), parts.vfs()::readlink);
-        return cached != null ? cached : ask(id, Call.READLINK, caller, file -> file.readlink(Fd.SELF));
+    /**
+     * Truncating moves mtime by itself. Setting mtime too, as the kernel asks, would need the caller to own the file.
+     */
+    private long truncate(Fd open, long sizeBytes, Credentials user) throws IOException {
+        source.run(Call.CHANGE, open, user, () -> open.truncate(sizeBytes));
+        return sizeBytes;
     }
 
-    /** The kernel sends this only where the caller is the mounting user. */
-    public void access(long id, int mask, Caller caller) throws IOException {
-        CacheBindings.Question<Long> cached = bound -> {
-            parts.vfs().access(bound, mask);
-            return bound;
-        };
-        if ((mask & W_OK) != 0 || fromCache(parts.table().get(id), cached) == null) {
-            ask(id, Call.ACCESS, caller, file -> {
+    public byte[] readlink(long inodeId, Caller caller) throws IOException {
+        Inode inode = table.get(inodeId);
+        byte[] cached = inode.isModified() ? null : bindings.readlink(inode);
+        return cached != null ? cached : askSource(inodeId, Call.READLINK, caller, file -> file.readlink(Fd.SELF));
+    }
+
+    /** The kernel sends ACCESS only on a mount where every caller is the mounting user. */
+    public void access(long inodeId, int mask, Caller caller) throws IOException {
+        Inode inode = table.get(inodeId);
+        if ((mask & W_OK) != 0 || inode.isModified() || !bindings.grantsAccess(inode, mask)) {
+            askSource(inodeId, Call.ACCESS, caller, file -> {
                 Fd.CWD.access(Name.of(file.procPath()), mask);
-                return mask;
+                return true;
             });
         }
     }
 
     public StatFs statfs() throws IOException {
-        return parts.table().get(Vfs.ROOT).isMarked()
-                ? source.statFs()
-                : parts.vfs().statfs();
+        return table.get(Inode.ROOT_ID).isModified() ? source.statFs() : cache.statfs();
     }
 
-    public byte[] getXattr(long id, Name name, Caller caller) throws IOException {
-        if (name.toString().startsWith(NOT_PASSED_ON)) {
+    public byte[] getXattr(long inodeId, Name name, Caller caller) throws IOException {
+        if (name.toString().startsWith(SECURITY_PREFIX)) {
             throw new ErrnoException(Errno.ENODATA);
         }
-        if (!parts.vfs().servesAcls() || !name.toString().equals(ACCESS_ACL)) {
-            return ask(id, Call.XATTR, caller, file -> XattrCalls.get(file, name));
+        if (!cache.servesAcls() || !name.toString().equals(ACCESS_ACL)) {
+            return askSource(inodeId, Call.XATTR, caller, file -> XattrCalls.get(file, name));
         }
-
-        Inode inode = parts.table().get(id);
-        byte[] cached = fromCache(inode, bound -> parts.vfs().getxattr(bound, name));
+        Inode inode = table.get(inodeId);
+        byte[] cached = inode.isModified() ? null : bindings.getXattr(inode, name);
         if (cached != null) {
             return cached;
         }
-        // Only the source can judge an NFSv4 ACL, and it would not be asked about what the cache serves.
+        // Only the source can enforce an NFSv4 ACL, and it would not be asked about a file that the cache serves.
         if (inode.isBoundFile()) {
-            changes.detach(id, caller);
+            changes.makeDirect(inodeId, caller);
         }
-        return ask(id, Call.XATTR, caller, file -> {
+        return askSource(inodeId, Call.XATTR, caller, file -> {
             if (inode.isDirectory() && CacheCoherence.hasOpaqueAcl(file)) {
                 throw new ErrnoException(Errno.EACCES);
             }
@@ -178,37 +196,32 @@ public final class AttributeOps {
         });
     }
 
-    /** The names, each ended by a NUL. */
-    public byte[] listXattrs(long id, Caller caller) throws IOException {
-        return ByteStrings.encode(ask(id, Call.XATTR, caller, XattrCalls::list).stream()
-                .filter(name -> !name.startsWith(NOT_PASSED_ON))
+    /** Returns the names, each ended by a NUL. */
+    public byte[] listXattrs(long inodeId, Caller caller) throws IOException {
+        return ByteStrings.encode(askSource(inodeId, Call.XATTR, caller, XattrCalls::list).stream()
+                .filter(name -> !name.startsWith(SECURITY_PREFIX))
                 .map(name -> name + '\0')
                 .collect(Collectors.joining()));
     }
 
-    /** A null value removes it. */
-    public void setXattr(long id, Name name, byte @Nullable [] value, int flags, Caller caller) throws IOException {
-        if (name.toString().startsWith(NOT_PASSED_ON)) {
+    /** A null value removes the attribute. */
+    public void setXattr(long inodeId, Name name, byte @Nullable [] value, int flags, Caller caller)
+            throws IOException {
+        if (name.toString().startsWith(SECURITY_PREFIX)) {
             throw new ErrnoException(value == null ? Errno.ENODATA : Errno.EOPNOTSUPP);
         }
-        try (Fd file = parts.resolver().byHandleOrPath(id, caller)) {
-            changes.inPlace(
-                    id,
-                    file,
-                    caller,
-                    () -> source.run(Call.CHANGE, file, caller.user(), () -> {
-                        if (value == null) {
-                            XattrCalls.remove(file, name);
-                        } else {
-                            XattrCalls.set(file, name, value, flags);
-                        }
-                    }));
+        try (Fd file = resolver.byHandleOrPath(inodeId, caller)) {
+            IoAction call = value == null
+                    ? () -> XattrCalls.remove(file, name)
+                    : () -> XattrCalls.set(file, name, value, flags);
+            changes.changeInode(inodeId, file, caller, () -> source.run(Call.CHANGE, file, caller.user(), call));
         }
-        parts.kernel().dropAttributes(id); // an ACL can change the mode
+        // Setting an ACL can change the mode.
+        invalidations.dropAttributes(inodeId);
     }
 
-    private <T> T ask(long id, Call kind, Caller caller, Handle.Use<T> question) throws IOException {
-        try (Fd file = parts.resolver().byHandleOrPath(id, caller)) {
+    private <T> T askSource(long inodeId, Call kind, Caller caller, Handle.Use<T> question) throws IOException {
+        try (Fd file = resolver.byHandleOrPath(inodeId, caller)) {
             return source.call(kind, file, caller.user(), () -> question.apply(file));
         }
     }

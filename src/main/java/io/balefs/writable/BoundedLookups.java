@@ -1,8 +1,10 @@
 package io.balefs.writable;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.sys.IoSupplier;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Threads;
+import io.balefs.util.Tuning;
 import io.balefs.vfs.Entry;
 import io.balefs.writable.inode.Link;
 import java.io.IOException;
@@ -16,25 +18,34 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Runs lookups on threads of its own, so that a caller can give up on a stalled source. After one caller has given up,
- * no caller waits until some lookup ends. Callers never share a lookup, since each must see what happened before its call.
+ * Runs lookups on a pool of its own, so that a caller can give up on a stalled source. After one caller has given up,
+ * no caller waits until some lookup ends. Callers never share a lookup, because each must see every change that was
+ * made before its own call.
  */
 final class BoundedLookups implements AutoCloseable {
-    private static final int THREADS = 16;
-    private static final int BACKLOG = 256;
-
-    private final ThreadPoolExecutor threads = Threads.pool("balefs-lookup", THREADS, BACKLOG);
+    private final ThreadPoolExecutor pool;
     private final long limitNanos;
     private final Consumer<Entry> discard;
 
-    // Guarded by this. The set has the places that have a lookup under way for which nobody waits.
+    /** The links that have a lookup under way for which nobody waits. */
+    @GuardedBy("this")
     private final Set<Link> abandoned = new HashSet<>();
+
+    @GuardedBy("this")
     private boolean stalled;
 
-    /** {@code discard} is given each result that comes after its caller has given up. */
-    BoundedLookups(Duration limit, Consumer<Entry> discard) {
+    private BoundedLookups(ThreadPoolExecutor pool, Duration limit, Consumer<Entry> discard) {
+        this.pool = pool;
         this.limitNanos = limit.toNanos();
         this.discard = discard;
+    }
+
+    /** {@code discard} is given each result that arrives after its caller has given up. */
+    static BoundedLookups start(Duration limit, Consumer<Entry> discard) {
+        return new BoundedLookups(
+                Threads.pool("balefs-lookup", Tuning.CURRENT.stallGuardThreads(), Tuning.CURRENT.stallGuardBacklog()),
+                limit,
+                discard);
     }
 
     /** Returns the result of the lookup, or null if the source is stalling. */
@@ -68,7 +79,7 @@ final class BoundedLookups implements AutoCloseable {
 
     private boolean submit(Link link, IoSupplier<Entry> lookup, CompletableFuture<Entry> result) {
         try {
-            threads.execute(() -> run(link, lookup, result));
+            pool.execute(() -> run(link, lookup, result));
             return true;
         } catch (RejectedExecutionException e) {
             return false;
@@ -76,10 +87,10 @@ final class BoundedLookups implements AutoCloseable {
     }
 
     private void run(Link link, IoSupplier<Entry> lookup, CompletableFuture<Entry> result) {
-        Entry unwanted = null;
+        Entry late = null;
         try {
             Entry entry = lookup.run();
-            unwanted = result.complete(entry) ? null : entry;
+            late = result.complete(entry) ? null : entry;
         } catch (IOException | RuntimeException | Error e) {
             result.completeExceptionally(e);
         }
@@ -87,13 +98,14 @@ final class BoundedLookups implements AutoCloseable {
             stalled = false;
             abandoned.remove(link);
         }
-        if (unwanted != null) {
-            discard.accept(unwanted);
+        if (late != null) {
+            discard.accept(late);
         }
     }
 
+    /** Ends the threads. A thread that is stuck on the source ends when the source answers. */
     @Override
     public void close() {
-        Threads.stop(threads);
+        Threads.stop(pool);
     }
 }

@@ -5,6 +5,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.vfs.CacheCoherence;
+import io.balefs.vfs.DirectorySink;
 import io.balefs.vfs.Entry;
 import io.balefs.vfs.KernelCache;
 import io.balefs.vfs.Vfs;
@@ -17,122 +18,206 @@ import java.util.Deque;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Ties nodes to the read-only cache, which knows directories by their paths and files by their versions. */
+/**
+ * Asks the cache about inodes, translating between inodeIds and cacheIds. Only this class and {@link CachedLookups}
+ * call the cache with a cacheId. Any thread may call.
+ *
+ * <p>A file is bound to its cacheId by a lookup. The cache knows directories by their paths, so a directory's binding
+ * ends when any directory moves, and is made again here when it is next needed.
+ *
+ * <p>A method returns null or false if the inode is direct, or if the cache has lost the inode or is not allowed to see
+ * it. The caller then asks the source.
+ */
 final class CacheBindings {
-    private final Vfs vfs;
-    private final CacheCoherence barrier;
+    private final Vfs cache;
+    private final CacheCoherence coherence;
     private final InodeTable table;
 
-    /** A question to the cache about one of its ids. */
-    interface Question<T> {
+    /** A call to the cache about one cacheId. */
+    interface Query<T> {
         @Nullable
-        T ask(long bound) throws IOException;
+        T run(long cacheId) throws IOException;
     }
 
-    CacheBindings(Vfs vfs, CacheCoherence barrier, InodeTable table) {
-        this.vfs = vfs;
-        this.barrier = barrier;
+    /** A directory that has to be bound, and its name in its parent. */
+    private record Step(Inode directory, Name name) {}
+
+    CacheBindings(Vfs cache, CacheCoherence coherence, InodeTable table) {
+        this.cache = cache;
+        this.coherence = coherence;
         this.table = table;
     }
 
-    /** Null if the cache does not have the node, has lost it, or may not see it. The source is asked then. */
-    <T> @Nullable T ask(Inode inode, Question<T> question) throws IOException {
-        return askAbout(inode, inode.isDirectory() ? bind(inode) : inode.bound(), question);
+    /** The id in the result is a cacheId. */
+    @Nullable
+    Entry getattr(Inode inode) throws IOException {
+        return query(inode, cache::getattr);
     }
 
-    private <T> @Nullable T askAbout(Inode inode, long bound, Question<T> question) throws IOException {
+    byte @Nullable [] readlink(Inode inode) throws IOException {
+        return query(inode, cache::readlink);
+    }
+
+    byte @Nullable [] getXattr(Inode inode, Name name) throws IOException {
+        return query(inode, cacheId -> cache.getxattr(cacheId, name));
+    }
+
+    boolean grantsAccess(Inode inode, int mask) throws IOException {
+        return query(inode, cacheId -> {
+                    cache.access(cacheId, mask);
+                    return true;
+                })
+                != null;
+    }
+
+    /** Returns the number of bytes read. */
+    @Nullable
+    Integer read(Inode file, long offsetBytes, BufferRange into) throws IOException {
+        return query(file, cacheId -> cache.read(cacheId, offsetBytes, into.buffer(), into.at(), into.length()));
+    }
+
+    /** As {@link #read} from the start of a bound file, but throws every error. */
+    int readStart(Inode file, BufferRange into) throws IOException {
+        return cache.read(file.cacheId(), 0, into.buffer(), into.at(), into.length());
+    }
+
+    /** The ids in the entries that the sink gets are cacheIds. */
+    boolean readdir(Inode directory, long cookie, DirectorySink sink) throws IOException {
+        return query(directory, cacheId -> {
+                    cache.readdir(cacheId, cookie, sink);
+                    return true;
+                })
+                != null;
+    }
+
+    /** Whether the cache has the directory, and {@code --live} does not cover its listing. */
+    boolean hasCacheableListing(Inode directory) throws IOException {
+        return Boolean.FALSE.equals(query(directory, coherence::isLive));
+    }
+
+    /** Visits the names of a directory's files that the cache has learned of from the source, and not from the pack. */
+    void forEachUnpackedFile(Inode directory, CacheCoherence.Names visitor) throws IOException {
+        query(directory, cacheId -> {
+            coherence.forEachUnpacked(cacheId, visitor);
+            return true;
+        });
+    }
+
+    /** The attributes that the cache last saw for a subdirectory. */
+    @Nullable
+    Attributes lastSeenSubdirectory(Inode parent, Name name) throws IOException {
+        return query(parent, cacheId -> coherence.lastSeen(cacheId, name));
+    }
+
+    /** Makes the cache check a subdirectory again if it knows another version than the source has just shown. */
+    void recheckIfChanged(Inode parent, Name name, Attributes subdirectory) throws IOException {
+        query(parent, cacheId -> {
+            Attributes known = coherence.lastSeen(cacheId, name);
+            if (known != null && !known.sameVersion(subdirectory)) {
+                coherence.recheck(cacheId, name);
+            }
+            return known;
+        });
+    }
+
+    <T> @Nullable T query(Inode inode, Query<T> query) throws IOException {
+        return queryAs(inode, inode.isDirectory() ? bindDirectory(inode) : inode.cacheId(), query);
+    }
+
+    private <T> @Nullable T queryAs(Inode inode, long cacheId, Query<T> query) throws IOException {
         try {
-            return bound == 0 ? null : question.ask(bound);
+            return cacheId == Inode.UNBOUND ? null : query.run(cacheId);
         } catch (ErrnoException e) {
             if (!e.is(Errno.ESTALE) && !e.isDenied()) {
                 throw e;
             }
-            if (inode.isDirectory() && inode.id() != Vfs.ROOT) {
+            if (inode.isDirectory() && inode.id() != Inode.ROOT_ID) {
                 table.unbind(inode.id());
             }
             return null;
         }
     }
 
-    /** Returns the cache's id for a directory, or 0. A binding lasts until any directory is moved. */
-    private long bind(Inode directory) throws IOException {
-        long moves = table.moves();
-        long bound = currentBinding(directory, moves);
-        return bound != 0 ? bound : bindFromAbove(directory, moves);
+    /** Returns a directory's cacheId, or {@link Inode#UNBOUND} if the cache does not have the directory at its path. */
+    private long bindDirectory(Inode directory) throws IOException {
+        long moves = table.directoryMoves();
+        long cacheId = validCacheId(directory, moves);
+        return cacheId != Inode.UNBOUND ? cacheId : bindFromAncestor(directory, moves);
     }
 
-    private static long currentBinding(Inode directory, long moves) {
-        if (directory.id() == Vfs.ROOT) {
+    private static long validCacheId(Inode directory, long moves) {
+        if (directory.id() == Inode.ROOT_ID) {
             return Vfs.ROOT;
         }
-        return directory.stamp() == moves ? directory.bound() : 0;
+        return directory.movesWhenBound() == moves ? directory.cacheId() : Inode.UNBOUND;
     }
 
-    /** A directory that has to be bound, and its name in its parent. */
-    private record Step(Inode directory, Name name) {}
-
-    /** Climbs to the nearest ancestor that is bound, and binds each directory on the way back. Depth costs no stack. */
-    private long bindFromAbove(Inode directory, long moves) throws IOException {
+    /** Climbs to the nearest bound ancestor, and binds each directory on the way back. A deep path costs no stack. */
+    private long bindFromAncestor(Inode directory, long moves) throws IOException {
         Deque<Step> steps = new ArrayDeque<>();
-        Inode parent = directory;
-        long bound = 0;
-        while (bound == 0) {
-            List<Link> places = table.places(parent.id());
-            Inode above =
-                    places.isEmpty() ? null : table.getIfPresent(places.get(0).parent());
-            if (above == null) {
-                return 0;
+        Inode current = directory;
+        long cacheId = Inode.UNBOUND;
+        while (cacheId == Inode.UNBOUND) {
+            List<Link> links = table.links(current.id());
+            Inode parent =
+                    links.isEmpty() ? null : table.getIfPresent(links.get(0).parentId());
+            if (parent == null) {
+                return Inode.UNBOUND;
             }
-            steps.push(new Step(parent, places.get(0).name()));
-            parent = above;
-            bound = currentBinding(parent, moves);
+            steps.push(new Step(current, links.get(0).name()));
+            current = parent;
+            cacheId = validCacheId(current, moves);
         }
         for (Step step : steps) {
-            Entry entry = askAbout(parent, bound, id -> find(id, step.name, step.directory));
+            Entry entry = queryAs(current, cacheId, parentCacheId -> lookUp(parentCacheId, step));
             if (entry == null) {
-                return 0;
+                return Inode.UNBOUND;
             }
-            parent = step.directory;
-            bound = entry.id();
-            table.bind(parent.id(), bound, moves, 0, vfs.isReadable(entry.attributes()));
+            current = step.directory;
+            cacheId = entry.id();
+            table.bindDirectory(current.id(), cacheId, moves, cache.isReadable(entry.attributes()));
         }
-        return bound;
+        return cacheId;
     }
 
-    private @Nullable Entry find(long parent, Name name, Inode directory) throws IOException {
-        Entry entry = vfs.lookup(parent, name);
-        if (!directory.is(entry.attributes())) {
-            barrier.recheck(parent, name);
-            entry = vfs.lookup(parent, name);
+    /** Returns null if the name leads to something else than the step's directory, even after asking the source. */
+    private @Nullable Entry lookUp(long parentCacheId, Step step) throws IOException {
+        Entry entry = cache.lookup(parentCacheId, step.name);
+        if (!step.directory.matches(entry.attributes())) {
+            coherence.recheck(parentCacheId, step.name);
+            entry = cache.lookup(parentCacheId, step.name);
         }
-        return directory.is(entry.attributes()) ? entry : null;
+        return step.directory.matches(entry.attributes()) ? entry : null;
     }
 
-    /** Passes on what the cache tells the kernel. It only ever speaks of directories and the names in them. */
-    KernelCache translating(KernelCache kernel) {
+    /**
+     * Passes the cache's invalidations on to the kernel, under inodeIds. A file's cacheId names one version, so the
+     * cache only ever invalidates directories and the names in them.
+     */
+    KernelCache translatingTo(KernelCache kernel) {
         return new KernelCache() {
             @Override
-            public boolean dropNode(long id, boolean withPages) {
-                Inode inode = nodeOf(id);
-                return inode != null && kernel.dropNode(inode.id(), withPages);
+            public boolean dropNode(long cacheId, boolean withPages) {
+                Inode directory = directoryOf(cacheId);
+                return directory != null && kernel.dropNode(directory.id(), withPages);
             }
 
             @Override
-            public void dropName(long directory, Name name) {
-                Inode inode = nodeOf(directory);
-                if (inode != null) {
-                    kernel.dropName(inode.id(), name);
+            public void dropName(long directoryCacheId, Name name) {
+                Inode directory = directoryOf(directoryCacheId);
+                if (directory != null) {
+                    kernel.dropName(directory.id(), name);
                 }
             }
         };
     }
 
-    private @Nullable Inode nodeOf(long directory) {
-        if (directory == Vfs.ROOT) {
-            return table.getIfPresent(Vfs.ROOT);
+    private @Nullable Inode directoryOf(long cacheId) {
+        if (cacheId == Vfs.ROOT) {
+            return table.getIfPresent(Inode.ROOT_ID);
         }
-        Attributes seen = barrier.lastSeen(directory);
-        Inode inode = seen == null ? null : table.find(seen.visibleInode());
+        Attributes seen = coherence.lastSeen(cacheId);
+        Inode inode = seen == null ? null : table.findByNumber(seen);
         return inode != null && inode.isDirectory() ? inode : null;
     }
 }

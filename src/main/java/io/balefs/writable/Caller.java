@@ -2,5 +2,5 @@ package io.balefs.writable;
 
 import io.balefs.sys.Credentials;
 
-/** Whom a request is made for, and the id of the thread that waits for it. */
+/** The user for whom a request is made, and the id of the application's thread that waits for the answer. */
 public record Caller(Credentials user, int thread) {}

@@ -1,5 +1,6 @@
 package io.balefs.writable;
 
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Credentials;
@@ -8,165 +9,202 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.IoAction;
 import io.balefs.sys.IoSupplier;
 import io.balefs.vfs.CacheCoherence;
+import io.balefs.vfs.Invalidations;
 import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Handles;
 import io.balefs.writable.inode.Inode;
 import io.balefs.writable.inode.InodeTable;
 import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import java.util.List;
 
-/** Surrounds each change with what keeps the cache and the kernel from hiding it, here and in later mounts. */
+/**
+ * Wraps each change to the source in the steps that keep the cache and the kernel from hiding it, in this mount and in
+ * later ones. Any thread may call.
+ *
+ * <p>A change to a directory makes it modified and invalidates it in the cache. A change to a file is an <i>edit</i>:
+ * before it, the change log records that no version of the file may be cached, and the inode is made direct. After it,
+ * the log records the version from which caching is allowed again.
+ */
 final class ChangeTracker {
+    /** A version that is younger than this has not settled, so no cache or pack has taken it. */
     private static final long SETTLING_MILLIS = 1000;
 
-    private final Parts parts;
+    private final PosixSource source;
+    private final CacheCoherence coherence;
+    private final CacheBindings bindings;
     private final InodeTable table;
-    private final CacheCoherence barrier;
+    private final Handles handles;
+    private final InodeResolver resolver;
     private final PageCachePreloader preloader;
+    private final Invalidations invalidations;
 
-    ChangeTracker(Parts parts, PageCachePreloader preloader) {
+    ChangeTracker(
+            PosixSource source,
+            CacheCoherence coherence,
+            CacheBindings bindings,
+            InodeTable table,
+            Handles handles,
+            InodeResolver resolver,
+            PageCachePreloader preloader,
+            Invalidations invalidations) {
+        this.source = source;
+        this.coherence = coherence;
+        this.bindings = bindings;
+        this.table = table;
+        this.handles = handles;
+        this.resolver = resolver;
         this.preloader = preloader;
-        this.parts = parts;
-        this.table = parts.table();
-        this.barrier = parts.barrier();
+        this.invalidations = invalidations;
     }
 
-    /** Changes a directory's entries. */
-    <T> T inDirectory(long id, Caller caller, Handle.Use<T> change) throws IOException {
-        try (Fd directory = parts.resolver().byName(id, caller)) {
-            return ofDirectory(id, () -> change.apply(directory));
+    /** Changes a directory's entries. The change is given an O_PATH descriptor of the directory. */
+    <T> T changeEntries(long directoryId, Caller caller, Handle.Use<T> change) throws IOException {
+        try (Fd directory = resolver.byPath(directoryId, caller)) {
+            return changeDirectory(directoryId, () -> change.apply(directory));
         }
     }
 
-    /** The cache is told before, in case of a crash, and after, in case it has looked meanwhile. */
-    private <T> T ofDirectory(long id, IoSupplier<T> change) throws IOException {
-        noteWritten(id);
-        touch(id);
+    /**
+     * The cache is told before the change, in case of a crash, and after it, in case the cache has looked meanwhile.
+     */
+    private <T> T changeDirectory(long directoryId, IoSupplier<T> change) throws IOException {
+        noteWriteIn(directoryId);
+        invalidateInCache(directoryId);
         try {
             return change.run();
         } finally {
-            touch(id);
+            invalidateInCache(directoryId);
         }
     }
 
-    /** This also makes the cache meet the directory. A frozen one would otherwise go on taking the pack's word for it. */
-    private void noteWritten(long directory) throws IOException {
-        if (mark(directory)) {
-            parts.bindings().ask(table.get(directory), bound -> {
-                parts.barrier().forEachUnpacked(bound, name -> parts.kernel().dropName(directory, name, false));
-                return bound;
-            });
+    /**
+     * At the first write in a directory, makes the kernel look up its unpacked files again. This also gives the cache a
+     * record of the directory, without which a frozen mount would go on believing the pack about it.
+     */
+    private void noteWriteIn(long directoryId) throws IOException {
+        if (markWritten(directoryId)) {
+            bindings.forEachUnpackedFile(
+                    table.get(directoryId), name -> invalidations.dropName(directoryId, name, false));
         }
     }
 
     /** Returns whether the directory had not been written before. */
-    boolean mark(long directory) {
-        List<Long> marked = table.flag(directory, Inode.WRITTEN, Inode.ABOVE_WRITTEN);
-        marked.forEach(parts.kernel()::dropAttributes);
-        return !marked.isEmpty();
+    boolean markWritten(long directoryId) {
+        List<Long> flagged = table.markWritten(directoryId);
+        flagged.forEach(invalidations::dropAttributes);
+        return !flagged.isEmpty();
     }
 
-    private void touch(long directory) throws IOException {
-        for (SourcePath path : table.paths(directory)) {
-            barrier.invalidateDirectory(path);
+    private void invalidateInCache(long directoryId) throws IOException {
+        for (SourcePath path : table.paths(directoryId)) {
+            coherence.invalidateDirectory(path);
         }
     }
 
     /** Changes a file's contents or attributes, or a directory's attributes. */
-    void inPlace(long id, Fd file, Caller caller, IoAction change) throws IOException {
-        if (table.get(id).isDirectory()) {
-            ofDirectory(id, () -> {
+    void changeInode(long inodeId, Fd file, Caller caller, IoAction change) throws IOException {
+        if (table.get(inodeId).isDirectory()) {
+            changeDirectory(inodeId, () -> {
                 change.run();
-                return id;
+                return true;
             });
             return;
         }
-        Attributes before = begin(id, file, caller);
+        Attributes before = beginEdit(inodeId, file, caller);
         try {
             change.run();
         } finally {
-            end(before, file, caller.user());
+            endEdit(before, file, caller.user());
         }
     }
 
-    /** From now on the source answers for a file, under all its names. Returns its attributes. */
-    Attributes begin(long id, Fd file, Caller caller) throws IOException {
-        Attributes before = parts.source().version(file, Fd.DONT_SYNC, caller.user());
-        barrier.beginEdit(before, table.get(id).bound() != 0);
-        for (Link link : table.places(id)) {
-            noteWritten(link.parent());
+    /** Makes the source answer for a file from now on, under all its names. Returns the file's attributes. */
+    Attributes beginEdit(long inodeId, Fd file, Caller caller) throws IOException {
+        Attributes before = source.version(file, Fd.DONT_SYNC, caller.user());
+        coherence.beginEdit(before, table.get(inodeId).isBound());
+        for (Link link : table.links(inodeId)) {
+            noteWriteIn(link.parentId());
         }
-        detach(id, caller);
-        Inode current = table.find(before.visibleInode());
-        if (current != null && current.id() != id) {
-            detach(current.id(), caller);
+        makeDirect(inodeId, caller);
+        // If this inode has been retired, the one that replaced it shows the same file.
+        Inode current = table.findByNumber(before);
+        if (current != null && current.id() != inodeId) {
+            makeDirect(current.id(), caller);
         }
         return before;
     }
 
-    /** Lets the cache keep the file's next version, unless it is still being written. */
-    void end(Attributes before, Fd file, Credentials user) throws IOException {
-        if (barrier.isEdited(before) && !isBeingWritten(before)) {
+    /** Lets the cache keep the file's next version, unless the file is still open for writing. */
+    void endEdit(Attributes before, Fd file, Credentials user) throws IOException {
+        if (coherence.isEdited(before) && !isOpenForWriting(before)) {
             try {
-                barrier.endEdit(parts.source().version(file, 0, user));
+                coherence.endEdit(source.version(file, 0, user));
             } catch (ErrnoException e) {
-                // The change itself has had its answer. The file stays uncached.
+                // This error says nothing about the change itself. The file stays uncached.
             }
         }
     }
 
-    /** A file that was new when it was opened can have been packed since, during a pause. */
+    /**
+     * Ends the edit of a handle that wrote. The change log leaves out a file that was new when it was opened, but such
+     * a file can have been packed since, during a pause in the writing. So its edit is logged here.
+     */
     void endWriting(Handle handle, Fd file) throws IOException {
-        Attributes now = parts.source().version(file, Fd.DONT_SYNC, handle.user);
-        if (now.links() > 0 && System.currentTimeMillis() - handle.openedAtEpochMillis >= SETTLING_MILLIS) {
-            barrier.beginEdit(now, true);
+        Attributes written = source.version(file, Fd.DONT_SYNC, handle.user());
+        if (written.links() > 0 && System.currentTimeMillis() - handle.openedAtEpochMillis() >= SETTLING_MILLIS) {
+            coherence.beginEdit(written, true);
         }
-        end(now, file, handle.user);
+        endEdit(written, file, handle.user());
     }
 
-    private boolean isBeingWritten(Attributes file) {
-        Inode inode = table.find(file.visibleInode());
+    private boolean isOpenForWriting(Attributes file) {
+        Inode inode = table.findByNumber(file);
         return inode != null
-                && parts.handles().on(inode.id()).stream().anyMatch(handle -> handle.writes() && !handle.isClosed());
+                && handles.ofInode(inode.id()).stream().anyMatch(handle -> handle.writes() && !handle.isClosed());
     }
 
-    /** Renames a file, or with {@code removes} takes a name from it. Its other names show that as a change. */
-    void ofName(Attributes file, boolean removes, Caller caller, IoAction change) throws IOException {
-        Inode inode = table.find(file.visibleInode());
-        boolean linked = !file.isDirectory() && file.links() > 1;
-        if (linked) {
-            barrier.beginEdit(file, inode != null && inode.bound() != 0);
+    /**
+     * Renames a file, or with {@code removesName} takes a name from it. Either changes the file's ctime, so for a file
+     * with other hard links it is an edit.
+     */
+    void changeName(Attributes file, boolean removesName, Caller caller, IoAction change) throws IOException {
+        Inode inode = table.findByNumber(file);
+        boolean hasOtherLinks = !file.isDirectory() && file.links() > 1;
+        if (hasOtherLinks) {
+            coherence.beginEdit(file, inode != null && inode.isBound());
         }
-        if (inode != null && removes) {
-            parts.resolver().unpin(inode.id());
-            parts.handles().awaitClosing(inode.id(), 0);
+        if (inode != null && removesName) {
+            // NFS keeps a file that is removed while it is open under a hidden name.
+            resolver.unpin(inode.id());
+            handles.awaitReleases(inode.id(), Handle.NO_ID);
         }
-        if (inode != null && (removes || !file.isDirectory())) {
-            detach(inode.id(), caller);
+        if (inode != null && (removesName || !file.isDirectory())) {
+            makeDirect(inode.id(), caller);
         }
-        Attributes least = file;
+        Attributes oldestValid = file;
         try {
             change.run();
-            least = file.withCtimeNanos(file.ctimeNanos() + 1);
+            oldestValid = file.withCtimeNanos(file.ctimeNanos() + 1);
         } finally {
-            if (linked && !isBeingWritten(file)) {
-                barrier.endEdit(least);
+            if (hasOtherLinks && !isOpenForWriting(file)) {
+                coherence.endEdit(oldestValid);
             }
         }
     }
 
-    /** Takes a node from the cache. Those who have it open get descriptors while it can still be found. */
-    void detach(long id, Caller caller) throws IOException {
-        boolean wasBound = table.unbind(id);
-        preloader.pass(id);
+    /** Unbinds an inode from the cache. Its handles get descriptors now, while the file can still be found by path. */
+    void makeDirect(long inodeId, Caller caller) throws IOException {
+        boolean wasBound = table.unbind(inodeId);
+        preloader.cancel(inodeId);
         if (wasBound) {
-            parts.kernel().dropAttributes(id);
+            invalidations.dropAttributes(inodeId);
         }
-        for (Handle handle : parts.handles().on(id)) {
+        for (Handle handle : handles.ofInode(inodeId)) {
             try {
-                parts.resolver().ensureOpen(handle, caller);
+                resolver.ensureOpen(handle, caller);
             } catch (ErrnoException e) {
-                // That handle gets the error if it is used again; it is no reason to refuse the change.
+                // That handle gets the error if it is used again. The error is no reason to refuse the change.
             }
         }
     }

@@ -4,151 +4,153 @@ import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.WriteCalls;
 import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Handles;
 import io.balefs.writable.inode.Inode;
+import io.balefs.writable.inode.InodeTable;
 import java.io.IOException;
 import java.util.concurrent.locks.Lock;
 
-/** Reads and writes open files. A write returns when the source has taken it; nothing is kept here. */
+/** Reads, writes and syncs open files. A write returns when the source has taken it; nothing is buffered here. */
 public final class DataOps {
-    /** A multiple of the largest folio, so that none is dropped which the write in hand has locked. */
+    /**
+     * How far a sequential writer gets before the pages behind it are dropped. This is a multiple of the largest folio
+     * (a run of pages that the kernel locks as one), so no folio is dropped that the current write has locked.
+     */
     private static final long DROP_BEHIND_BYTES = 4 << 20;
 
-    private final Parts parts;
     private final PosixSource source;
-
-    /** A range of native memory. */
-    public record Span(NativeBuffer buffer, int at, int length) {}
+    private final CacheBindings bindings;
+    private final InodeTable table;
+    private final Handles handles;
+    private final InodeResolver resolver;
+    private final PageCache pageCache;
 
     /** Where a write comes from. */
     public enum Kind {
         AT_OFFSET,
         APPEND,
-        /** Pages of a shared mapping. Nobody would hear of a short count. */
+        /** Pages of a shared mapping. They are written whole, since no application would hear of a short count. */
         WRITEBACK
     }
 
-    DataOps(Parts parts) {
-        this.parts = parts;
-        this.source = parts.source();
+    private interface DescriptorAction {
+        void apply(Fd open) throws ErrnoException;
     }
 
-    /** Fills the span unless the file ends first, and returns the count. */
-    public int read(long id, long handleId, long offset, Span into, Caller caller) throws IOException {
-        Handle handle = parts.handles().get(id, handleId, caller);
-        Inode inode = parts.table().get(id);
-        Integer cached = parts.bindings()
-                .ask(inode, bound -> parts.vfs().read(bound, offset, into.buffer, into.at, into.length));
+    DataOps(
+            PosixSource source,
+            CacheBindings bindings,
+            InodeTable table,
+            Handles handles,
+            InodeResolver resolver,
+            PageCache pageCache) {
+        this.source = source;
+        this.bindings = bindings;
+        this.table = table;
+        this.handles = handles;
+        this.resolver = resolver;
+        this.pageCache = pageCache;
+    }
+
+    /** Fills the range unless the file ends first, and returns the number of bytes read. */
+    public int read(long inodeId, long handleId, long offsetBytes, BufferRange into, Caller caller) throws IOException {
+        Handle handle = handles.getOrAdopt(inodeId, handleId, caller.user());
+        Inode inode = table.get(inodeId);
+        Integer cached = bindings.read(inode, offsetBytes, into);
         if (cached != null) {
             return cached;
         }
-        return parts.resolver().use(handle, caller, open -> {
-            int count = source.call(Call.READ, open, handle.user, () -> fill(open, offset, into));
+        return resolver.withDescriptor(handle, caller, open -> {
+            int count = source.call(Call.READ, open, handle.user(), () -> readFully(open, offsetBytes, into));
             source.metrics().addBytesRead(count);
-            // The cache looks for a file by its old path, which a rename above it has ended.
-            if (inode.bound() != 0 && parts.table().get(id).bound() != 0) {
-                AttributeOps.requireContents(inode, source.version(open, Fd.FORCE_SYNC, handle.user));
+            // A bound file gets here when the cache cannot find it, as after a rename of a directory above it.
+            // The kernel keeps a bound file's pages, so these bytes must be of the same version.
+            if (inode.isBound() && table.get(inodeId).isBound()) {
+                inode.requireSameContents(source.version(open, Fd.FORCE_SYNC, handle.user()));
             }
             return count;
         });
     }
 
-    private static int fill(Fd open, long offset, Span into) throws ErrnoException {
+    private static int readFully(Fd open, long offsetBytes, BufferRange into) throws ErrnoException {
         int done = 0;
-        for (int count;
-                done < into.length
-                        && (count = open.readAt(offset + done, into.buffer, into.at + done, into.length - done))
-                                > 0; ) {
+        while (done < into.length()) {
+            int count = open.readAt(offsetBytes + done, into.buffer(), into.at() + done, into.length() - done);
+            if (count <= 0) {
+                break;
+            }
             done += count;
         }
         return done;
     }
 
-    /** Returns how much the source took. */
-    public int write(long id, long handleId, long offset, Span from, Kind kind, Caller caller) throws IOException {
-        Handle handle = parts.handles().get(id, handleId, caller);
-        int count = parts.resolver().use(handle, caller, open -> {
-            Lock mode = appending(handle, open, kind == Kind.APPEND);
+    /** Returns the number of bytes that the source took. */
+    public int write(long inodeId, long handleId, long offsetBytes, BufferRange from, Kind kind, Caller caller)
+            throws IOException {
+        Handle handle = handles.getOrAdopt(inodeId, handleId, caller.user());
+        int count = resolver.withDescriptor(handle, caller, open -> {
+            Lock appendMode = handle.lockAppendMode(open, kind == Kind.APPEND);
             try {
-                return source.call(
-                        Call.WRITE, open, handle.user, () -> drain(open, offset, from, kind == Kind.WRITEBACK));
+                return source.call(Call.WRITE, open, handle.user(), () -> writeTo(open, offsetBytes, from, kind));
             } finally {
-                mode.unlock();
+                appendMode.unlock();
             }
         });
         source.metrics().addBytesWritten(count);
         if (kind != Kind.WRITEBACK) {
-            tidyPages(handle, offset);
+            dropPagesAfterWrite(handle, offsetBytes);
         }
         return count;
     }
 
-    private void tidyPages(Handle handle, long offset) {
-        long dropped = handle.droppedBytes;
+    private static int writeTo(Fd open, long offsetBytes, BufferRange from, Kind kind) throws ErrnoException {
+        if (kind == Kind.WRITEBACK) {
+            open.writeAt(offsetBytes, from.buffer(), from.at(), from.length());
+            return from.length();
+        }
+        return WriteCalls.write(open, offsetBytes, from.buffer(), from.at(), from.length());
+    }
 
-        if (handle.bypassesPages && !isAlone(handle)) {
-            // The append has left the last page short for those who are reading.
-            parts.pageCache().drop(handle.node, 0, 0);
-        } else if (offset - dropped >= DROP_BEHIND_BYTES && isAlone(handle)) {
+    private void dropPagesAfterWrite(Handle handle, long offsetBytes) {
+        long droppedBytes = handle.droppedBytes();
+        if (handle.bypassesPageCache() && !isOnlyHandle(handle)) {
+            // The append went past the page cache, so the last page that readers see is too short.
+            pageCache.dropAll(handle.inodeId());
+        } else if (offsetBytes - droppedBytes >= DROP_BEHIND_BYTES && isOnlyHandle(handle)) {
             // The source's client caches a checkpoint too, and the next open would drop this copy anyway.
-            long end = offset & -DROP_BEHIND_BYTES;
-            parts.pageCache().drop(handle.node, dropped, end - dropped);
-            handle.droppedBytes = end;
+            long endBytes = offsetBytes & -DROP_BEHIND_BYTES;
+            pageCache.drop(handle.inodeId(), droppedBytes, endBytes - droppedBytes);
+            handle.setDroppedBytes(endBytes);
         }
     }
 
-    private boolean isAlone(Handle handle) {
-        return parts.handles().on(handle.node).size() == 1;
+    private boolean isOnlyHandle(Handle handle) {
+        return handles.ofInode(handle.inodeId()).size() == 1;
     }
 
-    /** O_APPEND can be switched on an open file, and never applies to a mapping. Returns the lock that keeps it so. */
-    @SuppressWarnings("LockNotBeforeTry")
-    private static Lock appending(Handle handle, Fd open, boolean wanted) throws ErrnoException {
-        Lock shared = handle.writing.readLock();
-        shared.lock();
-        if (handle.appends == wanted) {
-            return shared;
-        }
-        shared.unlock();
-        handle.writing.writeLock().lock();
-        try {
-            open.setStatusFlags(wanted ? Fd.O_APPEND : 0);
-            handle.appends = wanted;
-            shared.lock();
-            return shared;
-        } finally {
-            handle.writing.writeLock().unlock();
-        }
+    public void allocate(long inodeId, long handleId, int mode, long offsetBytes, long lengthBytes, Caller caller)
+            throws IOException {
+        onHandle(
+                inodeId,
+                handleId,
+                Call.CHANGE,
+                caller,
+                open -> WriteCalls.allocate(open, mode, offsetBytes, lengthBytes));
     }
 
-    private static int drain(Fd open, long offset, Span from, boolean whole) throws ErrnoException {
-        if (whole) {
-            open.writeAt(offset, from.buffer, from.at, from.length);
-            return from.length;
-        }
-        return WriteCalls.write(open, offset, from.buffer, from.at, from.length);
+    /** Syncs a file or a directory. */
+    public void sync(long inodeId, long handleId, boolean dataOnly, Caller caller) throws IOException {
+        onHandle(inodeId, handleId, Call.SYNC, caller, open -> WriteCalls.sync(open, dataOnly));
     }
 
-    public void allocate(long id, long handle, int mode, long offset, long length, Caller caller) throws IOException {
-        call(id, handle, Call.CHANGE, caller, open -> WriteCalls.allocate(open, mode, offset, length));
-    }
-
-    /** For a file or a directory. */
-    public void sync(long id, long handle, boolean dataOnly, Caller caller) throws IOException {
-        call(id, handle, Call.SYNC, caller, open -> WriteCalls.sync(open, dataOnly));
-    }
-
-    private interface Action {
-        void apply(Fd open) throws ErrnoException;
-    }
-
-    private void call(long id, long handleId, Call kind, Caller caller, Action action) throws IOException {
-        Handle handle = parts.handles().get(id, handleId, caller);
-        parts.resolver().use(handle, caller, open -> {
-            source.run(kind, open, handle.user, () -> action.apply(open));
-            return open;
+    private void onHandle(long inodeId, long handleId, Call kind, Caller caller, DescriptorAction action)
+            throws IOException {
+        Handle handle = handles.getOrAdopt(inodeId, handleId, caller.user());
+        resolver.withDescriptor(handle, caller, open -> {
+            source.run(kind, open, handle.user(), () -> action.apply(open));
+            return true;
         });
     }
 }

@@ -1,5 +1,6 @@
 package io.balefs.writable;
 
+import io.balefs.source.PosixSource;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
@@ -7,63 +8,82 @@ import io.balefs.util.BlockingPolicy;
 import io.balefs.vfs.DirectorySink;
 import io.balefs.vfs.Entry;
 import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Handles;
 import io.balefs.writable.inode.Inode;
+import io.balefs.writable.inode.InodeTable;
 import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
-/** Reads open directories. A handle keeps to the cache's cookies or to the source's, as it was opened. */
+/**
+ * Lists open directories. The cache and the source give different cookies (tokens for a position in a listing), so a
+ * handle keeps to whichever of the two it was opened on.
+ */
 public final class DirectoryOps {
-    private final Parts parts;
+    private final PosixSource source;
+    private final CacheBindings bindings;
+    private final InodeTable table;
+    private final Handles handles;
+    private final InodeResolver resolver;
     private final InodeRegistrar registrar;
 
-    DirectoryOps(Parts parts, InodeRegistrar registrar) {
-        this.parts = parts;
+    DirectoryOps(
+            PosixSource source,
+            CacheBindings bindings,
+            InodeTable table,
+            Handles handles,
+            InodeResolver resolver,
+            InodeRegistrar registrar) {
+        this.source = source;
+        this.bindings = bindings;
+        this.table = table;
+        this.handles = handles;
+        this.resolver = resolver;
         this.registrar = registrar;
     }
 
-    /** Adds entries after a cookie; none at the end. With {@code plus}, each that has attributes counts as a lookup. */
-    public void read(long id, long handleId, long cookie, boolean plus, DirectorySink sink, Caller caller)
+    /**
+     * Adds the entries after a cookie; at the end there are none. With {@code plus} (READDIRPLUS), an entry may come
+     * with attributes, and then counts as a lookup.
+     */
+    public void read(long inodeId, long handleId, long cookie, boolean plus, DirectorySink sink, Caller caller)
             throws IOException {
-        Handle handle = parts.handles().get(id, handleId, caller);
+        Handle handle = handles.getOrAdopt(inodeId, handleId, caller.user());
         if (!handle.isCached()) {
-            parts.resolver().use(handle, caller, open -> {
-                handle.cursor().read(parts.source(), open, handle.user, cookie, sink);
-                return open;
+            resolver.withDescriptor(handle, caller, open -> {
+                handle.cursor().read(source, open, handle.user(), cookie, sink);
+                return true;
             });
             return;
         }
-        long moves = parts.table().moves();
-        Inode directory = parts.table().get(id);
-        Admitting admitting = new Admitting(sink, plus && !directory.isMarked() ? id : 0, moves);
+        long movesBefore = table.directoryMoves();
+        Inode directory = table.get(inodeId);
+        RegisteringSink registering = new RegisteringSink(sink, inodeId, plus && !directory.isModified(), movesBefore);
         try {
-            if (parts.bindings().ask(directory, bound -> fromCache(bound, cookie, admitting)) == null) {
+            if (!bindings.readdir(directory, cookie, registering)) {
                 throw new ErrnoException(Errno.ESTALE);
             }
         } catch (IOException | BlockingPolicy.WouldBlockException e) {
-            // What has been counted has to reach the kernel, which then asks for the rest.
-            if (admitting.isEmpty) {
+            // The lookups that have been counted must reach the kernel, which then asks for the rest.
+            if (registering.isEmpty) {
                 throw e;
             }
         }
     }
 
-    private long fromCache(long bound, long cookie, DirectorySink sink) throws IOException {
-        parts.vfs().readdir(bound, cookie, sink);
-        return bound;
-    }
-
-    /** Turns the cache's entries into nodes of one directory, or with directory 0 into names alone. */
-    private final class Admitting implements DirectorySink {
+    /** Registers the cache's entries as inodes on their way to the kernel, or passes on only their names. */
+    private final class RegisteringSink implements DirectorySink {
         private final DirectorySink sink;
-        private final long directory;
-        private final long moves;
+        private final long directoryId;
+        private final boolean withAttributes;
+        private final long movesBefore;
         private boolean isEmpty = true;
 
-        Admitting(DirectorySink sink, long directory, long moves) {
+        RegisteringSink(DirectorySink sink, long directoryId, boolean withAttributes, long movesBefore) {
             this.sink = sink;
-            this.directory = directory;
-            this.moves = moves;
+            this.directoryId = directoryId;
+            this.withAttributes = withAttributes;
+            this.movesBefore = movesBefore;
         }
 
         @Override
@@ -72,13 +92,11 @@ public final class DirectoryOps {
         }
 
         @Override
-        public void add(Name name, long cookie, int type, long inode, @Nullable Entry entry) throws IOException {
-            sink.add(
-                    name,
-                    cookie,
-                    type,
-                    inode,
-                    entry == null || directory == 0 ? null : registrar.cached(new Link(directory, name), entry, moves));
+        public void add(Name name, long cookie, int type, long inodeNumber, @Nullable Entry answer) throws IOException {
+            Entry entry = answer != null && withAttributes
+                    ? registrar.registerCached(new Link(directoryId, name), answer, movesBefore)
+                    : null;
+            sink.add(name, cookie, type, inodeNumber, entry);
             isEmpty = false;
         }
     }

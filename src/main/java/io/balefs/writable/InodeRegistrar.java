@@ -1,12 +1,17 @@
 package io.balefs.writable;
 
+import io.balefs.source.PosixSource;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Entry;
+import io.balefs.vfs.Invalidations;
+import io.balefs.vfs.Vfs;
 import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Handles;
 import io.balefs.writable.inode.Inode;
 import io.balefs.writable.inode.InodeTable;
 import io.balefs.writable.inode.Link;
@@ -14,162 +19,137 @@ import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Decides which node an answer stands for, and counts the lookup. A file that the cache answered for is bound to that
- * version: the kernel keeps its attributes and pages, and another version gets another node. Any other file is direct:
- * the kernel keeps nothing of it past an open.
+ * Turns an answer of the cache or the source into an entry for the kernel: it finds or adds the inode in the
+ * {@link InodeTable}, and counts one lookup. The caller must deliver the entry, or forget that lookup. Any thread may
+ * call.
  */
 final class InodeRegistrar {
     /** Lustre gives this error for a descriptor whose filesystem has been unmounted by force. */
     private static final int ESHUTDOWN = 108;
 
-    private final Parts parts;
+    private final PosixSource source;
+    private final Vfs cache;
     private final InodeTable table;
+    private final Handles handles;
+    private final Invalidations invalidations;
+    private final PageCache pageCache;
+    private final KernelEntries entries;
+    private final InodeTable.BindingChecks bindingChecks;
 
-    InodeRegistrar(Parts parts) {
-        this.parts = parts;
-        this.table = parts.table();
+    InodeRegistrar(
+            PosixSource source,
+            Vfs cache,
+            CacheCoherence coherence,
+            InodeTable table,
+            Handles handles,
+            Invalidations invalidations,
+            PageCache pageCache,
+            KernelEntries entries) {
+        this.source = source;
+        this.cache = cache;
+        this.table = table;
+        this.handles = handles;
+        this.invalidations = invalidations;
+        this.pageCache = pageCache;
+        this.entries = entries;
+        this.bindingChecks = new InodeTable.BindingChecks() {
+            @Override
+            public boolean isOutdated(Attributes version) {
+                return coherence.isOutdated(version);
+            }
+
+            @Override
+            public boolean hasHandles(long inodeId) {
+                return !handles.ofInode(inodeId).isEmpty();
+            }
+        };
     }
 
-    /** Null if the answer is at odds with a node, or must not be kept. {@code moves} is from before the question. */
+    /**
+     * Registers an answer of the cache, whose id is a cacheId. Returns null if the answer is not cacheable, or if it
+     * contradicts the table.
+     *
+     * @param movesBefore the value of {@link InodeTable#directoryMoves} before the cache was asked
+     */
     @Nullable
-    Entry cached(Link link, Entry answer, long moves) throws IOException {
+    Entry registerCached(Link link, Entry answer, long movesBefore) throws IOException {
         Attributes file = answer.attributes();
-        long stamp = file.isDirectory() ? moves : file.versionDigest();
-        long id;
-        synchronized (table) {
-            Inode inode = table.find(file.visibleInode());
-            boolean same;
-            if (file.isDirectory()) {
-                same = inode != null && inode.is(file) && !inode.isMarked() && table.isAt(inode, link);
-            } else if (!answer.lasting() || parts.barrier().isOutdated(file)) {
-                return null;
-            } else {
-                same = inode != null && inode.isBoundFile() && inode.stamp() == stamp;
-            }
-            if (inode != null
-                    && !same
-                    && (inode.isDirectory()
-                            || inode.bound() != 0
-                            || !parts.handles().on(inode.id()).isEmpty())) {
-                return null;
-            }
-            id = inode != null && same ? table.see(inode, link) : table.add(link, file);
-            table.bind(
-                    id,
-                    answer.id(),
-                    stamp,
-                    Inode.contentsDigest(file),
-                    parts.vfs().isReadable(file));
-            if (parts.pageCache().canStore()
-                    && !same
-                    && file.isRegular()
-                    && file.size() > 0
-                    && file.size() <= PageCache.MAX_BYTES) {
-                table.set(id, Inode.UNREAD, true);
-            }
-            if (!file.isDirectory()) {
-                table.flag(link.parent(), Inode.DATASET, Inode.DATASET);
-            }
+        long cacheId = answer.id();
+        long inodeId;
+        if (file.isDirectory()) {
+            inodeId = table.registerCachedDirectory(
+                    link, file, cacheId, cache.isReadable(file), movesBefore, bindingChecks);
+        } else if (answer.lasting()) {
+            inodeId = table.registerCachedFile(
+                    link, file, cacheId, cache.isReadable(file), isPreloadable(file), bindingChecks);
+        } else {
+            return null;
         }
-        return renumbered(id, answer);
+        return inodeId == Inode.NO_ID ? null : entries.cached(inodeId, answer);
     }
 
-    /** For what the source has just said. */
-    Entry direct(Link link, Attributes file) throws IOException {
-        Inode before = table.find(file.visibleInode());
-        boolean reused = before != null && hasHandleOnAnotherFile(before, file);
-        Inode inode;
-        long id;
-        synchronized (table) {
-            inode = table.find(file.visibleInode());
-            boolean same = inode != null
-                    && inode.is(file)
-                    && !reused
-                    && (inode.isDirectory()
-                            ? !table.isWithin(link.parent(), inode)
-                            : inode.bound() == 0 || inode.stamp() == file.versionDigest());
-            id = inode != null && same ? table.see(inode, link) : table.add(link, file);
-        }
-        if (inode != null && inode.id() != id && inode.isBoundFile()) {
-            // Its other names would go on showing the old version, even after a write through this mount.
-            for (Link other : table.places(inode.id())) {
+    private boolean isPreloadable(Attributes file) {
+        return pageCache.canStore() && file.isRegular() && file.size() > 0 && file.size() <= PageCache.MAX_BYTES;
+    }
+
+    /** Registers what the source has just said. */
+    Entry registerDirect(Link link, Attributes file) throws IOException {
+        Inode known = table.findByNumber(file);
+        InodeTable.Registration registered =
+                table.registerDirect(link, file, known != null && hasHandleOnAnotherFile(known, file));
+        Inode previous = registered.previous();
+        long ttlNanos = 0;
+        if (previous != null && previous.id() == registered.inodeId()) {
+            ttlNanos = entries.directTtlNanos(previous);
+        } else if (previous != null && previous.isBoundFile()) {
+            // The file's other names would go on showing the old version, even after a write through this mount.
+            for (Link other : table.links(previous.id())) {
                 if (!other.equals(link)) {
-                    parts.kernel().dropName(other.parent(), other.name(), false);
+                    invalidations.dropName(other.parentId(), other.name(), false);
                 }
             }
         }
-        long ttlNanos = inode != null && inode.id() == id ? ttlNanos(inode) : 0;
-        return new Entry(id, shown(file), file.size(), ttlNanos, ttlNanos, false);
+        return entries.direct(registered.inodeId(), file, ttlNanos, ttlNanos);
     }
 
     /**
-     * For a directory that the source cannot be asked about. The kernel may keep the name for a moment, but not the
-     * attributes, which may be out of date. Returns null if the table no longer has the directory at this place.
+     * Registers a directory that the source cannot be asked about. The kernel may keep the name for a moment, but not
+     * the attributes, which may be out of date. Returns null if the table no longer has the directory under this link.
      */
     @Nullable
-    Entry lastSeen(Link link, Attributes directory) throws ErrnoException {
-        synchronized (table) {
-            Inode inode = table.find(directory.visibleInode());
-            return inode == null || !inode.isDirectory() || !table.isAt(inode, link)
-                    ? null
-                    : new Entry(
-                            table.see(inode, link), shown(directory), directory.size(), parts.briefNanos(), 0, false);
-        }
+    Entry registerLastSeen(Link link, Attributes directory) throws ErrnoException {
+        long inodeId = table.registerKnownDirectory(link, directory);
+        return inodeId == Inode.NO_ID ? null : entries.direct(inodeId, directory, entries.briefTtlNanos(), 0);
     }
 
-    /** For a file that has just been made, whichever had its inode number before. */
-    Entry created(Link link, Attributes file) throws IOException {
-        return uncached(table.add(link, file), file, 0);
-    }
-
-    /** For how long the kernel may keep what the source said of a node. Every read of a dataset passes its directories. */
-    long ttlNanos(Inode inode) {
-        return inode.has(Inode.DATASET) ? parts.briefNanos() : 0;
-    }
-
-    Entry uncached(long id, Attributes file, long attributesTtlNanos) {
-        return new Entry(id, shown(file), file.size(), 0, attributesTtlNanos, false);
-    }
-
-    Entry renumbered(long id, Entry answer) {
-        return new Entry(
-                id,
-                shown(answer.attributes()),
-                answer.size(),
-                answer.nameTtlNanos(),
-                answer.attributesTtlNanos(),
-                answer.lasting());
-    }
-
-    /** The kernel refuses to change a file whose owner or group has no id in the mount's user namespace. */
-    private Attributes shown(Attributes file) {
-        return parts.inUserNamespace() ? file.withOwner(Credentials.OWN.uid(), Credentials.OWN.gid()) : file;
+    /** Registers a file that has just been made. It gets a new inode, whichever file had its inode number before. */
+    Entry registerCreated(Link link, Attributes file) throws IOException {
+        return entries.expired(table.registerNew(link, file), file);
     }
 
     /**
-     * Whether a node's open descriptors belong to something other than the file that now has its inode number. A server
-     * can remove a file that is open here and give its number to another. And after the source has been mounted again,
-     * old descriptors lead into the old mount. In both cases the file needs a node of its own.
+     * Whether an inode's open descriptors belong to something other than the file that now has its inode number. A
+     * server can remove a file that is open here and give its number to another. And after the source has been mounted
+     * again, old descriptors lead into the old mount. In both cases the file needs an inode of its own.
      */
     private boolean hasHandleOnAnotherFile(Inode inode, Attributes file) throws IOException {
-        for (Handle handle : parts.handles().on(inode.id())) {
+        for (Handle handle : handles.ofInode(inode.id())) {
             try {
-                Boolean other = handle.use(open -> {
-                    Attributes held = parts.source().version(open, Fd.DONT_SYNC, handle.user);
-                    return held.visibleInode() != file.visibleInode()
-                            || (!held.sameVersionIgnoringInode(file)
-                                    && parts.source()
-                                                    .version(open, Fd.FORCE_SYNC, handle.user)
-                                                    .links()
-                                            == 0);
-                });
-                if (other != null) {
-                    return other;
+                Boolean another = handle.use(open -> isAnotherFile(open, handle.user(), file));
+                if (another != null) {
+                    return another;
                 }
             } catch (ErrnoException e) {
                 return e.is(Errno.ESTALE) || e.is(Errno.ENOTCONN) || e.is(ESHUTDOWN) || e.isAbsent();
             }
         }
         return false;
+    }
+
+    private boolean isAnotherFile(Fd open, Credentials user, Attributes file) throws IOException {
+        Attributes opened = source.version(open, Fd.DONT_SYNC, user);
+        return opened.visibleInode() != file.visibleInode()
+                || (!opened.sameVersionIgnoringInode(file)
+                        && source.version(open, Fd.FORCE_SYNC, user).links() == 0);
     }
 }

@@ -9,12 +9,11 @@ import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Host;
 import io.balefs.sys.InodeCalls;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.FdCache;
+import io.balefs.util.Tuning;
 import io.balefs.vfs.CacheCoherence;
-import io.balefs.vfs.Vfs;
 import io.balefs.writable.inode.Handle;
 import io.balefs.writable.inode.Handles;
 import io.balefs.writable.inode.Inode;
@@ -27,94 +26,111 @@ import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Gets from a node to an O_PATH descriptor of that very inode. No symlink is followed on the way and every later call
- * goes through the descriptor, so nothing that is swapped in can lead elsewhere.
+ * Finds the source's file for an inodeId, as an O_PATH descriptor that the caller closes. No symlink is followed on the
+ * way and every later call goes through the descriptor, so a file that is swapped in cannot lead the call elsewhere.
+ * Any thread may call, but the calls need {@link BlockingPolicy#UNBOUNDED}.
  *
- * <p>A node that is not where it was gives ESTALE, on which the kernel looks the path up again and repeats the call,
- * once. What that second lookup finds is held for a moment, so that a file which is replaced all the time still opens.
+ * <p>An inode that is at none of its paths gives ESTALE. The kernel then looks the path up again and retries the system
+ * call, once. What that second lookup finds is pinned (kept open) for a second, so that a file which is replaced all
+ * the time still opens.
  */
-final class InodeResolver {
-    private static final int MAX_ATTEMPTS = 32;
-    private static final Duration MOMENT = Duration.ofSeconds(1);
+final class InodeResolver implements AutoCloseable {
+    private static final int MAX_SEARCHES = 32;
+
+    /** How long after ESTALE the kernel's retry is expected. */
+    private static final Duration RETRY_WINDOW = Duration.ofSeconds(1);
 
     private final PosixSource source;
     private final InodeTable table;
     private final Handles handles;
     private final PendingRenames renames;
-    private final CacheCoherence barrier;
-    private final FdCache<Long, Held> held = new FdCache<>(Host.descriptorShare());
+    private final CacheCoherence coherence;
+    private final FdCache<Long, PinnedFile> pinned = new FdCache<>(Tuning.CURRENT.openMetadataFiles());
 
-    /** The node for which each thread was last given ESTALE. */
-    private final Cache<Integer, Long> refused = Caffeine.newBuilder()
-            .expireAfterWrite(MOMENT)
+    /** For each calling thread, the inodeId for which it has just been given ESTALE. */
+    private final Cache<Integer, Long> lastStaleByThread = Caffeine.newBuilder()
+            .expireAfterWrite(RETRY_WINDOW)
             .executor(Runnable::run)
             .build();
 
-    private record Held(Fd descriptor) implements FdCache.OpenFile {
+    private record PinnedFile(Fd descriptor) implements FdCache.OpenFile {
         @Override
         public void close() {
             descriptor.close();
         }
     }
 
+    private interface Opener {
+        Fd open(Credentials user) throws IOException;
+    }
+
     InodeResolver(
-            PosixSource source, InodeTable table, Handles handles, PendingRenames renames, CacheCoherence barrier) {
+            PosixSource source, InodeTable table, Handles handles, PendingRenames renames, CacheCoherence coherence) {
         this.source = source;
         this.table = table;
         this.handles = handles;
         this.renames = renames;
-        this.barrier = barrier;
+        this.coherence = coherence;
     }
 
-    /** For calls that may have come by a descriptor, such as {@code fstat}, which the kernel does not repeat. */
-    Fd byHandleOrPath(long id, Caller caller) throws IOException {
+    /**
+     * For system calls that may have been made on a descriptor, such as {@code fstat}. The kernel does not retry those.
+     */
+    Fd byHandleOrPath(long inodeId, Caller caller) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
         // A handle on the root may be of a directory that the source's path no longer leads to.
-        Fd open = id == Vfs.ROOT ? null : throughHandle(id);
-        return open != null ? open : byName(id, caller);
+        Fd file = inodeId == Inode.ROOT_ID ? null : byAnyHandle(inodeId);
+        return file != null ? file : byPath(inodeId, caller);
     }
 
-    /** For calls that come by a path. If the repeated call names the same node, it came by a descriptor after all. */
-    Fd byName(long id, Caller caller) throws IOException {
-        Fd found = search(table.get(id), caller);
+    /**
+     * For system calls that name a path. If the kernel's retry names the same inode again, the call was made on a
+     * descriptor after all, and an open handle may answer.
+     */
+    Fd byPath(long inodeId, Caller caller) throws IOException {
+        Fd found = searchPaths(table.get(inodeId), caller);
         if (found == null) {
-            try (FdCache.Lease<Held> lease = held.find(id)) {
+            try (FdCache.Lease<PinnedFile> lease = pinned.find(inodeId)) {
                 found = lease == null ? null : InodeCalls.reopen(lease.file().descriptor, Fd.O_PATH);
             }
         }
-        if (found == null && Long.valueOf(id).equals(refused.getIfPresent(caller.thread()))) {
-            found = throughHandle(id);
+        if (found == null && Long.valueOf(inodeId).equals(lastStaleByThread.getIfPresent(caller.thread()))) {
+            found = byAnyHandle(inodeId);
         }
         if (found != null) {
             return found;
         }
-        refused.put(caller.thread(), id);
-        if (id != Vfs.ROOT) {
-            table.set(id, Inode.READABLE, false); // or the cache would go on opening the file
+        lastStaleByThread.put(caller.thread(), inodeId);
+        if (inodeId != Inode.ROOT_ID) {
+            // Otherwise opens of the inode would go on succeeding in the cache.
+            table.clearFlag(inodeId, Inode.Flag.READABLE);
         }
-        for (SourcePath path : table.paths(id)) {
-            barrier.invalidateDirectory(Objects.requireNonNullElse(path.parent(), path));
+        for (SourcePath path : table.paths(inodeId)) {
+            coherence.invalidateDirectory(Objects.requireNonNullElse(path.parent(), path));
         }
         throw new ErrnoException(Errno.ESTALE);
     }
 
-    boolean isRepeating(Caller caller) {
-        return refused.getIfPresent(caller.thread()) != null;
+    /** Whether the caller has just been given ESTALE, so that this request is probably part of the kernel's retry. */
+    boolean isRetrying(Caller caller) {
+        return lastStaleByThread.getIfPresent(caller.thread()) != null;
     }
 
-    /** Takes over the descriptor of what a repeated lookup has found. */
-    void holdBriefly(long id, Fd descriptor) {
-        held.add(id, new Held(descriptor)).close();
-        CompletableFuture.delayedExecutor(MOMENT.toNanos(), TimeUnit.NANOSECONDS, Runnable::run)
-                .execute(() -> unpin(id));
+    /** Takes over the descriptor of what a retry's lookup has found, and keeps it for the rest of the retry. */
+    void pin(long inodeId, Fd descriptor) {
+        pinned.add(inodeId, new PinnedFile(descriptor)).close();
+        CompletableFuture.delayedExecutor(RETRY_WINDOW.toNanos(), TimeUnit.NANOSECONDS, Runnable::run)
+                .execute(() -> unpin(inodeId));
     }
 
-    void unpin(long id) {
-        held.drop(id);
+    void unpin(long inodeId) {
+        pinned.drop(inodeId);
     }
 
-    /** Works on a handle's descriptor, which is opened now if it has none. */
-    <T> T use(Handle handle, Caller caller, Handle.Use<T> work) throws IOException {
+    /**
+     * Runs work on a handle's descriptor, which is opened first if the handle has none. The work must not return null.
+     */
+    <T> T withDescriptor(Handle handle, Caller caller, Handle.Use<T> work) throws IOException {
         ensureOpen(handle, caller);
         T result = handle.use(work);
         if (result == null) {
@@ -123,27 +139,29 @@ final class InodeResolver {
         return result;
     }
 
-    /** The right to read was judged when the handle was opened. */
+    /** Gives a descriptor for reading to a handle that the cache served, or that an earlier daemon opened. */
     void ensureOpen(Handle handle, Caller caller) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
-        if (!handle.hasDescriptor()) {
-            try (Fd file = byHandleOrPath(handle.node, caller)) {
-                if (!handle.mayBeBornAt(file.birthNanos())) {
-                    throw new ErrnoException(Errno.ESTALE);
-                }
-                // That verdict holds for the version that was opened. A later one may be closed to this user.
-                boolean judged = handle.isCached()
-                        && source.version(file, Fd.DONT_SYNC, Credentials.OWN).versionDigest()
-                                == table.get(handle.node).stamp();
-                Opener opener = user -> source.call(Call.OPEN, file, user, () -> InodeCalls.reopen(file, Fd.O_RDONLY));
-                handle.attach(judged ? asEither(handle.user, opener) : opener.open(handle.user));
+        if (handle.hasDescriptor()) {
+            return;
+        }
+        try (Fd file = byHandleOrPath(handle.inodeId(), caller)) {
+            if (!handle.mayBeBornAt(file.birthNanos())) {
+                throw new ErrnoException(Errno.ESTALE);
             }
+            // The right to read was checked at the open, but only for the version that was opened.
+            // A later version may be closed to this user.
+            boolean alreadyPermitted = handle.isCached()
+                    && source.version(file, Fd.DONT_SYNC, Credentials.OWN).versionDigest()
+                            == table.get(handle.inodeId()).versionDigest();
+            Opener opener = user -> source.call(Call.OPEN, file, user, () -> InodeCalls.reopen(file, Fd.O_RDONLY));
+            handle.attach(alreadyPermitted ? openAsDaemonOr(handle.user(), opener) : opener.open(handle.user()));
         }
     }
 
-    private @Nullable Fd throughHandle(long id) throws IOException {
-        for (Handle handle : handles.on(id)) {
-            Fd file = handle.use(InodeResolver::sameInode);
+    private @Nullable Fd byAnyHandle(long inodeId) throws IOException {
+        for (Handle handle : handles.ofInode(inodeId)) {
+            Fd file = handle.use(InodeResolver::reopenOrDuplicate);
             if (file != null) {
                 return file;
             }
@@ -152,10 +170,10 @@ final class InodeResolver {
     }
 
     /**
-     * Closing a duplicate makes a network client flush the file, so a duplicate is the second choice. NFS needs one for a
-     * file that another node has removed: the open file stays usable, but its path in /proc gives ESTALE.
+     * Closing a duplicate makes a network client flush the file, so a duplicate is the second choice. NFS needs one for
+     * a file that another machine has removed: the open file stays usable, but its path in /proc gives ESTALE.
      */
-    private static Fd sameInode(Fd open) throws ErrnoException {
+    private static Fd reopenOrDuplicate(Fd open) throws ErrnoException {
         try {
             return InodeCalls.reopen(open, Fd.O_PATH);
         } catch (ErrnoException e) {
@@ -166,17 +184,18 @@ final class InodeResolver {
         }
     }
 
-    private @Nullable Fd search(Inode inode, Caller caller) throws IOException {
+    /** Tries each of an inode's paths, and starts over if a rename through this mount may have got in the way. */
+    private @Nullable Fd searchPaths(Inode inode, Caller caller) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
-        for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-            long stamp = renames.stamp();
+        for (int search = 0; search < MAX_SEARCHES; search++) {
+            long renamesBefore = renames.finishedCount();
             for (SourcePath path : table.paths(inode.id())) {
-                Fd file = at(path, inode, caller);
+                Fd file = openIfSameInode(path, inode, caller);
                 if (file != null) {
                     return file;
                 }
             }
-            if (!renames.anySince(stamp)) {
+            if (!renames.anySince(renamesBefore)) {
                 break;
             }
             renames.await();
@@ -184,11 +203,11 @@ final class InodeResolver {
         return null;
     }
 
-    private @Nullable Fd at(SourcePath path, Inode inode, Caller caller) throws IOException {
+    private @Nullable Fd openIfSameInode(SourcePath path, Inode inode, Caller caller) throws IOException {
         Fd file = null;
         try {
-            file = asEither(caller.user(), user -> source.openPathFd(path, user));
-            if (inode.is(source.version(file, Fd.DONT_SYNC, caller.user()))) {
+            file = openAsDaemonOr(caller.user(), user -> source.openPathFd(path, user));
+            if (inode.matches(source.version(file, Fd.DONT_SYNC, caller.user()))) {
                 return file;
             }
             file.close();
@@ -203,12 +222,11 @@ final class InodeResolver {
         return null;
     }
 
-    private interface Opener {
-        Fd open(Credentials user) throws IOException;
-    }
-
-    /** A caller may stand in a directory that it could not walk to, and a server may squash the daemon's root. */
-    private static Fd asEither(Credentials user, Opener opener) throws IOException {
+    /**
+     * Tries as the daemon first, because a caller may stand in a directory that it could not walk to. Then tries as the
+     * user, because a server may squash the daemon's root to nobody.
+     */
+    private static Fd openAsDaemonOr(Credentials user, Opener opener) throws IOException {
         try {
             return opener.open(Credentials.OWN);
         } catch (ErrnoException e) {
@@ -217,5 +235,11 @@ final class InodeResolver {
             }
             return opener.open(user);
         }
+    }
+
+    /** Closes the pinned descriptors. */
+    @Override
+    public void close() {
+        pinned.close();
     }
 }

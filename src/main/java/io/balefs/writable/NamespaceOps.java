@@ -13,139 +13,145 @@ import io.balefs.sys.IoAction;
 import io.balefs.sys.Name;
 import io.balefs.sys.Umask;
 import io.balefs.vfs.Entry;
+import io.balefs.writable.inode.Handle;
 import io.balefs.writable.inode.InodeTable;
 import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
-/** Makes, renames and removes names. The kernel locks the directories meanwhile, and adjusts its own entries. */
+/**
+ * Makes, renames and removes names. The kernel locks the directories during each request, and updates its own dentries
+ * from the reply. A method that returns an entry has counted one lookup of it.
+ */
 public final class NamespaceOps {
-    /** A flag of {@code renameat2}. */
-    private static final int EXCHANGE = 2;
+    private static final int RENAME_EXCHANGE = 2;
 
-    private final Parts parts;
     private final PosixSource source;
     private final InodeTable table;
+    private final InodeResolver resolver;
     private final InodeRegistrar registrar;
     private final ChangeTracker changes;
+    private final PendingRenames renames;
 
-    private interface Maker {
-        void make(Fd directory) throws ErrnoException;
+    private interface Creation {
+        void createIn(Fd directory) throws ErrnoException;
     }
 
-    NamespaceOps(Parts parts, InodeRegistrar registrar, ChangeTracker changes) {
-        this.parts = parts;
-        this.source = parts.source();
-        this.table = parts.table();
+    NamespaceOps(
+            PosixSource source,
+            InodeTable table,
+            InodeResolver resolver,
+            InodeRegistrar registrar,
+            ChangeTracker changes,
+            PendingRenames renames) {
+        this.source = source;
+        this.table = table;
+        this.resolver = resolver;
         this.registrar = registrar;
         this.changes = changes;
+        this.renames = renames;
     }
 
-    public Entry mkdir(long parent, Name name, int mode, int umask, Caller caller) throws IOException {
-        Entry entry = make(parent, name, umask, caller, directory -> EntryCalls.mkdir(directory, name, mode));
-        changes.mark(entry.id());
+    public Entry mkdir(long parentId, Name name, int mode, int umask, Caller caller) throws IOException {
+        Entry entry = create(parentId, name, umask, caller, directory -> EntryCalls.mkdir(directory, name, mode));
+        changes.markWritten(entry.id());
         return entry;
     }
 
-    public Entry mknod(long parent, Name name, int mode, int device, int umask, Caller caller) throws IOException {
-        return make(parent, name, umask, caller, directory -> EntryCalls.mknod(directory, name, mode, device));
+    public Entry mknod(long parentId, Name name, int mode, int device, int umask, Caller caller) throws IOException {
+        return create(parentId, name, umask, caller, directory -> EntryCalls.mknod(directory, name, mode, device));
     }
 
-    public Entry symlink(long parent, Name name, byte[] target, Caller caller) throws IOException {
-        return make(parent, name, 0, caller, directory -> EntryCalls.symlink(directory, name, target));
+    public Entry symlink(long parentId, Name name, byte[] target, Caller caller) throws IOException {
+        return create(parentId, name, 0, caller, directory -> EntryCalls.symlink(directory, name, target));
     }
 
-    private Entry make(long parent, Name name, int umask, Caller caller, Maker maker) throws IOException {
-        Link link = LookupOps.place(parent, name);
-        return changes.inDirectory(parent, caller, directory -> {
-            source.call(
-                    Call.CHANGE,
-                    new SourceErrors.Child(directory, name),
-                    caller.user(),
+    private Entry create(long parentId, Name name, int umask, Caller caller, Creation creation) throws IOException {
+        Link link = Link.checked(parentId, name);
+        return changes.changeEntries(parentId, caller, directory -> {
+            callSource(
+                    directory,
+                    name,
+                    caller,
                     () -> Umask.during(umask, () -> {
-                        maker.make(directory);
-                        return name;
+                        creation.createIn(directory);
+                        return true;
                     }));
-            return registrar.created(link, source.stat(directory, name, caller.user()));
+            return registrar.registerCreated(link, source.stat(directory, name, caller.user()));
         });
     }
 
-    public Entry link(long id, long parent, Name name, Caller caller) throws IOException {
-        Link link = LookupOps.place(parent, name);
-        try (Fd file = parts.resolver().byName(id, caller)) {
-            return changes.inDirectory(parent, caller, directory -> {
-                changes.inPlace(
-                        id,
-                        file,
-                        caller,
-                        () -> source.run(
-                                Call.CHANGE,
-                                new SourceErrors.Child(directory, name),
-                                caller.user(),
-                                () -> InodeCalls.link(file, directory, name)));
-                return registrar.direct(link, source.stat(directory, name, caller.user()));
+    public Entry link(long inodeId, long parentId, Name name, Caller caller) throws IOException {
+        Link link = Link.checked(parentId, name);
+        try (Fd file = resolver.byPath(inodeId, caller)) {
+            return changes.changeEntries(parentId, caller, directory -> {
+                IoAction addLink =
+                        () -> callSource(directory, name, caller, () -> InodeCalls.link(file, directory, name));
+                changes.changeInode(inodeId, file, caller, addLink);
+                return registrar.registerDirect(link, source.stat(directory, name, caller.user()));
             });
         }
     }
 
-    public void remove(long parent, Name name, boolean isDirectory, Caller caller) throws IOException {
-        Link link = LookupOps.place(parent, name);
-        changes.inDirectory(parent, caller, directory -> {
+    public void remove(long parentId, Name name, boolean isDirectory, Caller caller) throws IOException {
+        Link link = Link.checked(parentId, name);
+        changes.changeEntries(parentId, caller, directory -> {
             Attributes file = source.stat(directory, name, caller.user());
-            changes.ofName(
-                    file,
-                    true,
-                    caller,
-                    () -> source.run(
-                            Call.CHANGE,
-                            new SourceErrors.Child(directory, name),
-                            caller.user(),
-                            () -> directory.unlink(name, isDirectory)));
+            IoAction unlink = () -> callSource(directory, name, caller, () -> directory.unlink(name, isDirectory));
+            changes.changeName(file, true, caller, unlink);
             table.unlink(file, link);
-            return file;
+            return true;
         });
     }
 
-    /** Nodes know their parents and not their paths, so what is inside a directory adds nothing to the cost. */
-    public void rename(long parent, Name name, long newParent, Name newName, int flags, Caller caller)
+    /** {@code flags} are those of {@code renameat2}. */
+    public void rename(long parentId, Name name, long newParentId, Name newName, int flags, Caller caller)
             throws IOException {
-        Link from = LookupOps.place(parent, name);
-        Link to = LookupOps.place(newParent, newName);
-        changes.inDirectory(
-                parent,
-                caller,
-                origin -> parent == newParent
-                        ? rename(origin, from, origin, to, flags, caller)
-                        : changes.inDirectory(
-                                newParent, caller, goal -> rename(origin, from, goal, to, flags, caller)));
+        Link from = Link.checked(parentId, name);
+        Link to = Link.checked(newParentId, newName);
+        changes.changeEntries(parentId, caller, parent -> {
+            Handle.Use<Attributes> renameInto = newParent -> rename(parent, from, newParent, to, flags, caller);
+            return parentId == newParentId
+                    ? renameInto.apply(parent)
+                    : changes.changeEntries(newParentId, caller, renameInto);
+        });
     }
 
-    private Attributes rename(Fd origin, Link from, Fd goal, Link to, int flags, Caller caller) throws IOException {
-        Attributes moved = source.stat(origin, from.name(), caller.user());
-        Attributes other = occupant(goal, to.name(), caller);
-        boolean exchanges = (flags & EXCHANGE) != 0;
-        IoAction rename = () -> parts.renames().during(() -> {
-            source.run(
-                    Call.CHANGE,
-                    new SourceErrors.Child(origin, from.name()),
-                    caller.user(),
-                    () -> EntryCalls.rename(origin, from.name(), goal, to.name(), flags));
-            if (other != null && other.visibleInode() == moved.visibleInode()) {
+    private Attributes rename(Fd parent, Link from, Fd newParent, Link to, int flags, Caller caller)
+            throws IOException {
+        Attributes moved = source.stat(parent, from.name(), caller.user());
+        Attributes target = statIfPresent(newParent, to.name(), caller);
+        boolean exchanges = (flags & RENAME_EXCHANGE) != 0;
+        IoAction rename = () -> renames.run(() -> {
+            callSource(
+                    parent,
+                    from.name(),
+                    caller,
+                    () -> EntryCalls.rename(parent, from.name(), newParent, to.name(), flags));
+            // A rename between two hard links of one file changes nothing.
+            if (target != null && target.visibleInode() == moved.visibleInode()) {
                 return;
             }
             table.move(moved, from, to);
-            if (other != null && exchanges) {
-                table.move(other, to, from);
-            } else if (other != null) {
-                table.unlink(other, to);
+            if (target != null && exchanges) {
+                table.move(target, to, from);
+            } else if (target != null) {
+                table.unlink(target, to);
             }
         });
-        changes.ofName(
-                moved, false, caller, other == null ? rename : () -> changes.ofName(other, !exchanges, caller, rename));
+        changes.changeName(
+                moved,
+                false,
+                caller,
+                target == null ? rename : () -> changes.changeName(target, !exchanges, caller, rename));
         return moved;
     }
 
-    private @Nullable Attributes occupant(Fd directory, Name name, Caller caller) throws IOException {
+    private void callSource(Fd directory, Name name, Caller caller, IoAction change) throws IOException {
+        source.run(Call.CHANGE, new SourceErrors.Child(directory, name), caller.user(), change);
+    }
+
+    private @Nullable Attributes statIfPresent(Fd directory, Name name, Caller caller) throws IOException {
         try {
             return source.stat(directory, name, caller.user());
         } catch (ErrnoException e) {

@@ -17,109 +17,139 @@ import io.balefs.vfs.Entry;
 import io.balefs.writable.inode.Handle;
 import io.balefs.writable.inode.Handles;
 import io.balefs.writable.inode.Inode;
+import io.balefs.writable.inode.InodeTable;
 import io.balefs.writable.inode.Link;
 import java.io.IOException;
 
-/** Opens and closes files and directories. Opening what the cache serves, for reading, asks the source nothing. */
+/**
+ * Creates, opens and closes files, and opens and closes directories. Opening a bound inode for reading asks the source
+ * nothing. Every other handle has a descriptor of the source from the start.
+ */
 public final class OpenOps {
-    private static final int PASSED_ON = Fd.O_ACCMODE | Fd.O_APPEND | Fd.O_SYNC;
-    private static final int MAX_ATTEMPTS = 16;
+    private static final int FLAGS_FOR_SOURCE = Fd.O_ACCMODE | Fd.O_APPEND | Fd.O_SYNC;
+    private static final int MAX_CREATE_ATTEMPTS = 16;
 
-    private final Parts parts;
     private final PosixSource source;
+    private final CacheBindings bindings;
+    private final InodeTable table;
     private final Handles handles;
+    private final InodeResolver resolver;
     private final InodeRegistrar registrar;
     private final ChangeTracker changes;
     private final LockOps lockOps;
     private final PageCachePreloader preloader;
+    private final PageCache pageCache;
+    private final KernelEntries entries;
 
-    /** What the kernel may do about a handle's data. */
+    /** What the kernel may do with a handle's data. */
     public enum Caching {
-        /** Keep what it has, from earlier opens too, and say nothing at close. */
+        /** Keep the pages that it has, from earlier opens too, and send no FLUSH at close. */
         KEEP,
-        /** Forget what it has, and cache anew. */
+        /** Drop the pages that it has, and cache anew. */
         RENEW,
-        /** Cache nothing, since only the source knows where an append lands, and the cache would cut one in two. */
+        /**
+         * Cache nothing, since only the source knows where an append lands, and the page cache would cut one in two.
+         */
         NONE
     }
 
-    /** A new handle. */
+    /** A new handle's id, and how the kernel may cache its data. */
     public record Opened(long handle, Caching caching) {}
 
-    /** A name's file, and a handle on it. */
+    /** The answer to CREATE: the name's entry, with one lookup counted, and a handle on the file. */
     public record Created(Entry entry, Opened opened) {}
 
     OpenOps(
-            Parts parts,
+            PosixSource source,
+            CacheBindings bindings,
+            InodeTable table,
+            Handles handles,
+            InodeResolver resolver,
             InodeRegistrar registrar,
             ChangeTracker changes,
             LockOps lockOps,
-            PageCachePreloader preloader) {
-        this.preloader = preloader;
-        this.parts = parts;
-        this.source = parts.source();
-        this.handles = parts.handles();
+            PageCachePreloader preloader,
+            PageCache pageCache,
+            KernelEntries entries) {
+        this.source = source;
+        this.bindings = bindings;
+        this.table = table;
+        this.handles = handles;
+        this.resolver = resolver;
         this.registrar = registrar;
         this.changes = changes;
         this.lockOps = lockOps;
+        this.preloader = preloader;
+        this.pageCache = pageCache;
+        this.entries = entries;
     }
 
-    public Opened open(long id, int flags, Caller caller) throws IOException {
-        Inode inode = parts.table().get(id);
-        if ((flags & Fd.O_ACCMODE) == Fd.O_RDONLY && isCached(inode)) {
-            int loaded = (flags & Fd.O_DIRECT) == 0 ? preloader.load(inode) : 0;
-            Handle handle = preloader.openIfBound(id, loaded, caller);
+    public Opened open(long inodeId, int flags, Caller caller) throws IOException {
+        Inode inode = table.get(inodeId);
+        if ((flags & Fd.O_ACCMODE) == Fd.O_RDONLY && opensInCache(inode)) {
+            int loadedBytes = (flags & Fd.O_DIRECT) == 0 ? preloader.load(inode) : 0;
+            Handle handle = preloader.openIfBound(inodeId, loadedBytes, caller);
             if (handle != null) {
-                return new Opened(handle.id, Caching.KEEP);
+                return new Opened(handle.id(), Caching.KEEP);
             }
         }
-        try (Fd file = parts.resolver().byName(id, caller)) {
-            return adopt(
-                    id,
-                    source.call(Call.OPEN, file, caller.user(), () -> InodeCalls.reopen(file, flags & PASSED_ON)),
-                    flags,
-                    caller);
+        try (Fd file = resolver.byPath(inodeId, caller)) {
+            return addHandle(inodeId, reopen(file, flags & FLAGS_FOR_SOURCE, caller), flags, caller);
         }
     }
 
-    /** Whether opening it may involve reading it. */
-    public boolean isUnread(long id) {
-        return parts.table().has(id, Inode.UNREAD);
+    /** Whether opening the inode may also read its data, to preload the page cache. */
+    public boolean isUnread(long inodeId) {
+        return table.hasFlag(inodeId, Inode.Flag.PRELOADABLE);
     }
 
-    private boolean isCached(Inode inode) throws IOException {
+    private boolean opensInCache(Inode inode) throws IOException {
         if (!inode.isDirectory()) {
-            return inode.bound() != 0 && inode.has(Inode.READABLE);
+            return inode.isBound() && inode.has(Inode.Flag.READABLE);
         }
-        return !inode.isMarked()
-                && Boolean.FALSE.equals(parts.bindings().ask(inode, parts.barrier()::isLive))
-                && parts.table().has(inode.id(), Inode.READABLE);
+        // Asking the cache can bind the directory anew, so the flag is read from the table afterwards.
+        return !inode.isModified()
+                && bindings.hasCacheableListing(inode)
+                && table.hasFlag(inode.id(), Inode.Flag.READABLE);
     }
 
-    private Opened adopt(long id, Fd open, int flags, Caller caller) throws IOException {
-        boolean writes = (flags & Fd.O_ACCMODE) != Fd.O_RDONLY;
-        Handle handle = handles.add(id, writes ? Handle.WRITES : 0, open.birthNanos(), caller.user());
-        handle.appends = (flags & Fd.O_APPEND) != 0;
-        // A file that is open for reading too can be mapped, which before Linux 6.6 needs the page cache.
-        handle.bypassesPages = handle.appends
-                && writes
-                && ((flags & Fd.O_ACCMODE) == Fd.O_WRONLY || parts.pageCache().canMapUncachedFiles());
-        handle.attach(open);
-        preloader.pass(id);
+    private Fd reopen(Fd file, int flags, Caller caller) throws IOException {
+        return source.call(Call.OPEN, file, caller.user(), () -> InodeCalls.reopen(file, flags));
+    }
+
+    /** Takes over a descriptor. For a handle that writes, this begins an edit, which {@link #release} ends. */
+    private Opened addHandle(long inodeId, Fd open, int flags, Caller caller) throws IOException {
+        int accessMode = flags & Fd.O_ACCMODE;
+        boolean writes = accessMode != Fd.O_RDONLY;
+        boolean appends = (flags & Fd.O_APPEND) != 0;
+        Handle handle;
         try {
-            if (writes) {
-                changes.begin(id, open, caller);
-            }
-        } catch (IOException | RuntimeException e) {
-            release(handle.id);
+            handle = handles.add(
+                    inodeId, writes ? Handle.Kind.WRITING : Handle.Kind.READING, open.birthNanos(), caller.user());
+        } catch (ErrnoException e) {
+            open.close();
             throw e;
         }
-        return new Opened(handle.id, handle.bypassesPages ? Caching.NONE : Caching.RENEW);
+        // A file that is open for reading too can be mapped, which before Linux 6.6 needs the page cache.
+        handle.setWriteMode(
+                appends, appends && writes && (accessMode == Fd.O_WRONLY || pageCache.canMapUncachedFiles()));
+        handle.attach(open);
+        preloader.cancel(inodeId);
+        try {
+            if (writes) {
+                changes.beginEdit(inodeId, open, caller);
+            }
+        } catch (IOException | RuntimeException e) {
+            release(handle.id());
+            throw e;
+        }
+        return new Opened(handle.id(), handle.bypassesPageCache() ? Caching.NONE : Caching.RENEW);
     }
 
-    public Created create(long parent, Name name, int flags, int mode, int umask, Caller caller) throws IOException {
-        Link link = LookupOps.place(parent, name);
-        return changes.inDirectory(parent, caller, directory -> {
+    /** Another machine may make and remove the name meanwhile, so this alternates between creating and opening it. */
+    public Created create(long parentId, Name name, int flags, int mode, int umask, Caller caller) throws IOException {
+        Link link = Link.checked(parentId, name);
+        return changes.changeEntries(parentId, caller, directory -> {
             for (int attempt = 1; ; attempt++) {
                 try {
                     return createNew(directory, link, flags, mode, umask, caller);
@@ -131,7 +161,7 @@ public final class OpenOps {
                 try {
                     return openExisting(directory, link, flags, caller);
                 } catch (ErrnoException e) {
-                    if (!e.is(Errno.ENOENT) || attempt == MAX_ATTEMPTS) {
+                    if (!e.is(Errno.ENOENT) || attempt == MAX_CREATE_ATTEMPTS) {
                         throw e;
                     }
                 }
@@ -139,35 +169,35 @@ public final class OpenOps {
         });
     }
 
-    /** O_EXCL never follows a symlink, and tells a new file from one that the cache may know. */
+    /** Always uses O_EXCL, which follows no symlink, and tells a new file from one that the cache may know. */
     private Created createNew(Fd directory, Link link, int flags, int mode, int umask, Caller caller)
             throws IOException {
+        int sourceFlags = (flags & FLAGS_FOR_SOURCE) | Fd.O_CREAT | Fd.O_EXCL;
         Fd open = source.call(
                 Call.OPEN,
                 new SourceErrors.Child(directory, link.name()),
                 caller.user(),
                 () -> Umask.during(
-                        umask,
-                        () -> directory.open(
-                                link.name(),
-                                (flags & PASSED_ON) | Fd.O_CREAT | Fd.O_EXCL,
-                                mode & ~Attributes.TYPE_MASK)));
+                        umask, () -> directory.open(link.name(), sourceFlags, mode & ~Attributes.TYPE_MASK)));
         Entry entry;
         try {
-            entry = registrar.created(link, source.statAsKnown(open, caller.user()));
+            entry = registrar.registerCreated(link, source.statAsKnown(open, caller.user()));
         } catch (IOException e) {
             open.close();
             throw e;
         }
         try {
-            return new Created(entry, adopt(entry.id(), open, flags, caller));
+            return new Created(entry, addHandle(entry.id(), open, flags, caller));
         } catch (IOException e) {
-            parts.table().forget(entry.id(), 1);
+            table.forget(entry.id(), 1);
             throw e;
         }
     }
 
-    /** Another node has made the name since the kernel looked. ESTALE has the kernel deal with anything but a file. */
+    /**
+     * Opens a name that another machine has made since the kernel's lookup. For anything but a regular file this gives
+     * ESTALE, so that the kernel looks the name up again and deals with what it finds.
+     */
     private Created openExisting(Fd directory, Link link, int flags, Caller caller) throws IOException {
         Credentials user = caller.user();
         try (Fd file = source.call(
@@ -179,63 +209,63 @@ public final class OpenOps {
             if (!found.isRegular()) {
                 throw new ErrnoException(Errno.ESTALE);
             }
-            long id = registrar.direct(link, found).id();
+            long inodeId = registrar.registerDirect(link, found).id();
             Opened opened = null;
             try {
-                changes.begin(id, file, caller);
-                opened = adopt(
-                        id,
-                        source.call(
-                                Call.OPEN, file, user, () -> InodeCalls.reopen(file, flags & (PASSED_ON | Fd.O_TRUNC))),
-                        flags,
-                        caller);
-                return new Created(registrar.uncached(id, source.stat(file, Fd.SELF, user), 0), opened);
+                changes.beginEdit(inodeId, file, caller);
+                opened = addHandle(
+                        inodeId, reopen(file, flags & (FLAGS_FOR_SOURCE | Fd.O_TRUNC), caller), flags, caller);
+                return new Created(entries.expired(inodeId, source.stat(file, Fd.SELF, user)), opened);
             } catch (IOException e) {
                 if (opened != null) {
                     release(opened.handle);
                 }
-                parts.table().forget(id, 1);
+                table.forget(inodeId, 1);
                 throw e;
             } finally {
-                changes.end(found, file, user);
+                changes.endEdit(found, file, user);
             }
         }
     }
 
-    /** Each close of a descriptor comes here, so that an error which the source gives at close reaches the caller. */
-    public void flush(long id, long handleId, long lockOwner, Caller caller) throws IOException {
-        lockOps.dropOwner(id, lockOwner);
-        Handle handle = handles.get(id, handleId, caller);
-        if (handle.writes()) {
-            parts.resolver().use(handle, caller, open -> {
-                try {
-                    source.run(Call.SYNC, open, handle.user, () -> WriteCalls.flush(open));
-                    return open;
-                } finally {
-                    handle.closingAtNanos = System.nanoTime();
-                }
-            });
-        } else {
-            handle.closingAtNanos = System.nanoTime();
+    /**
+     * Answers the FLUSH that each {@code close} sends, so that an error which the source gives at close reaches the
+     * caller.
+     */
+    public void flush(long inodeId, long handleId, long lockOwnerId, Caller caller) throws IOException {
+        lockOps.releaseLocksOfOwner(inodeId, lockOwnerId);
+        Handle handle = handles.getOrAdopt(inodeId, handleId, caller.user());
+        if (!handle.writes()) {
+            handle.noteClose();
+            return;
         }
+        resolver.withDescriptor(handle, caller, open -> {
+            try {
+                source.run(Call.SYNC, open, handle.user(), () -> WriteCalls.flush(open));
+                return true;
+            } finally {
+                handle.noteClose();
+            }
+        });
     }
 
+    /** Answers the RELEASE that follows the close of a handle's last descriptor or mapping. */
     public void release(long handleId) throws IOException {
-        Handle handle = handles.find(handleId);
-        if (handle == null || handle.closeIfBare()) {
+        Handle handle = handles.getIfPresent(handleId);
+        if (handle == null || handle.closeIfNoDescriptor()) {
             handles.remove(handleId);
             return;
         }
-        handle.closingAtNanos = System.nanoTime();
+        handle.noteClose();
         BlockingPolicy.UNBOUNDED.require();
         try {
             handle.use(open -> {
                 handle.close();
-                lockOps.drop(handle);
+                lockOps.releaseLocksOf(handle);
                 if (handle.writes()) {
                     changes.endWriting(handle, open);
                 }
-                return open;
+                return true;
             });
         } finally {
             handles.remove(handleId);

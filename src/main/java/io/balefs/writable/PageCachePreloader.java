@@ -2,7 +2,9 @@ package io.balefs.writable;
 
 import io.balefs.sys.ErrnoException;
 import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Handles;
 import io.balefs.writable.inode.Inode;
+import io.balefs.writable.inode.InodeTable;
 import java.io.IOException;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -11,63 +13,74 @@ import org.jspecify.annotations.Nullable;
  * Hands the kernel a small file's data at its first open. That saves the READ, and the GETATTR which the kernel sends
  * at the next {@code fstat} because a READ has made atime stale (fuse_invalidate_atime).
  *
- * <p>Storing must not meet a read, for which it would wait, nor a change, which it would undo. So it is done behind the
- * node's gate, and everyone who opens or unbinds the node passes that gate before going on.
+ * <p>Storing the data must not overlap a read, for which it would wait, or a change, which it would undo. So the data
+ * is stored under a lock of the inode, and every other thread that opens or unbinds the inode takes that lock once, in
+ * {@link #cancel}, before it goes on.
  */
 final class PageCachePreloader {
-    private static final int GATES = 256;
+    private static final int LOCK_STRIPES = 256;
 
-    private final Parts parts;
-    private final Object[] gates = Stream.generate(Object::new).limit(GATES).toArray();
+    private final InodeTable table;
+    private final Handles handles;
+    private final CacheBindings bindings;
+    private final PageCache pageCache;
+    private final Object[] inodeLocks =
+            Stream.generate(Object::new).limit(LOCK_STRIPES).toArray();
 
-    PageCachePreloader(Parts parts) {
-        this.parts = parts;
+    PageCachePreloader(InodeTable table, Handles handles, CacheBindings bindings, PageCache pageCache) {
+        this.table = table;
+        this.handles = handles;
+        this.bindings = bindings;
+        this.pageCache = pageCache;
     }
 
-    /** Returns how much is ready for {@link #openIfBound}. */
+    /**
+     * Reads a preloadable file into this thread's buffer, and returns how many bytes {@link #openIfBound} can store.
+     */
     int load(Inode inode) throws IOException {
-        if (!inode.has(Inode.UNREAD)) {
+        if (!inode.has(Inode.Flag.PRELOADABLE)) {
             return 0;
         }
-        DataOps.Span room = parts.pageCache().room();
         try {
-            return parts.vfs().read(inode.bound(), 0, room.buffer(), room.at(), room.length());
+            return bindings.readStart(inode, pageCache.room());
         } catch (ErrnoException e) {
-            parts.table().set(inode.id(), Inode.UNREAD, false);
-            return 0; // it is for a read to fail
+            // The open succeeds, and the application's read meets the error.
+            table.clearFlag(inode.id(), Inode.Flag.PRELOADABLE);
+            return 0;
         }
     }
 
     /**
-     * Adds a handle that the cache serves, and stores the {@code count} bytes that have been loaded. If the node is no longer
-     * bound this returns null and leaves nothing to clean up, so the request can safely start again on another thread.
-     * A change unbinds the node, passes the gate and then looks for handles, so it finds any handle added here.
+     * Adds a handle that the cache serves, and stores the bytes that have been loaded. If the inode is no longer bound,
+     * this returns null and leaves nothing to clean up, so the request can safely start again on another thread. A
+     * change unbinds the inode, calls {@link #cancel} and then looks for handles, so it finds any handle that is added
+     * here.
      */
     @Nullable
-    Handle openIfBound(long id, int count, Caller caller) throws ErrnoException {
-        synchronized (gate(id)) {
-            if (parts.table().get(id).bound() == 0) {
+    Handle openIfBound(long inodeId, int loadedBytes, Caller caller) throws ErrnoException {
+        synchronized (lockOf(inodeId)) {
+            if (!table.get(inodeId).isBound()) {
                 return null;
             }
-            Handle handle = parts.handles().add(id, Handle.CACHED, 0, caller.user());
-            if (count > 0) {
-                parts.table().set(id, Inode.UNREAD, false);
-                if (parts.handles().on(id).size() == 1) {
-                    parts.pageCache().store(id, count);
+            Handle handle = handles.add(inodeId, Handle.Kind.CACHED, Handle.UNKNOWN_BIRTH, caller.user());
+            if (loadedBytes > 0) {
+                table.clearFlag(inodeId, Inode.Flag.PRELOADABLE);
+                if (handles.ofInode(inodeId).size() == 1) {
+                    pageCache.store(inodeId, loadedBytes);
                 }
             }
             return handle;
         }
     }
 
-    /** Call it after a handle has been added, or the node unbound. */
-    void pass(long id) {
-        synchronized (gate(id)) {
-            parts.table().set(id, Inode.UNREAD, false);
+    /** Waits for a store that is under way, and prevents later ones. Call it after adding a handle or unbinding. */
+    void cancel(long inodeId) {
+        synchronized (lockOf(inodeId)) {
+            table.clearFlag(inodeId, Inode.Flag.PRELOADABLE);
         }
     }
 
-    private Object gate(long id) {
-        return gates[(int) id & (GATES - 1)];
+    private Object lockOf(long inodeId) {
+        return inodeLocks[(int) inodeId & (LOCK_STRIPES - 1)];
     }
 }

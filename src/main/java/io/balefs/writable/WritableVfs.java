@@ -2,6 +2,7 @@ package io.balefs.writable;
 
 import io.balefs.source.PosixSource;
 import io.balefs.sys.Fd;
+import io.balefs.util.BlockingPolicy;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Freshness;
 import io.balefs.vfs.Invalidations;
@@ -12,16 +13,21 @@ import io.balefs.writable.inode.InodeTable;
 import io.balefs.writable.inode.SharedSlab;
 import java.io.IOException;
 import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Deque;
 import org.jspecify.annotations.Nullable;
 
 /**
  * A view of a source that passes every change through to it, and serves the rest from a read-only {@link Vfs}. It has
- * node ids of its own, which follow a file through writes and renames. Threads and errors are as for the {@code Vfs};
- * a change must be made by a thread that may wait, and never twice.
+ * ids of its own, the inodeIds of the {@link InodeTable}, which follow a file through writes and renames. This class
+ * wires the parts and owns their threads, descriptors and memory; the public fields answer the requests.
+ *
+ * <p>Threads and errors are as for the {@code Vfs}, with one more rule. A request that changes the source must never
+ * run twice, so it has to start on a thread whose policy is {@link BlockingPolicy#UNBOUNDED}.
  */
 public final class WritableVfs implements AutoCloseable {
-    private static final Duration BRIEF = Duration.ofSeconds(1);
-    private static final Duration STALL = Duration.ofSeconds(2);
+    private static final Duration MAX_BRIEF_TTL = Duration.ofSeconds(1);
+    private static final Duration STALL_LIMIT = Duration.ofSeconds(2);
 
     public final LookupOps lookupOps;
     public final AttributeOps attributeOps;
@@ -31,69 +37,140 @@ public final class WritableVfs implements AutoCloseable {
     public final DirectoryOps directoryOps;
     public final LockOps lockOps;
 
-    private final Parts parts;
-    private final @Nullable BoundedLookups bounded;
+    private final Vfs cache;
+    private final SharedSlab slab;
+    private final InodeTable table;
+    private final Handles handles;
+    private final Invalidations invalidations;
+    private final @Nullable BoundedLookups boundedLookups;
+    private final InodeResolver resolver;
+    private final CacheBindings bindings;
 
     /**
-     * The surroundings of a mount.
+     * The settings of a mount.
      *
-     * @param state a file whose contents from {@code stateOffset} on reach a successor
-     * @param inUserNamespace whether the kernel knows no ids but the mounting user's
+     * @param state a file whose contents from {@code stateOffset} on reach a successor; the caller keeps it open until
+     *     {@link #close}
+     * @param inUserNamespace whether the kernel knows no user or group but the mounting user's
      */
     public record Options(Fd state, long stateOffset, Duration ttl, Freshness freshness, boolean inUserNamespace) {}
 
-    public WritableVfs(PosixSource source, Vfs vfs, Options setting, KernelCache kernel, PageCache pageCache)
+    /** Takes over what an earlier daemon left in the state file, and starts the background threads. */
+    public static WritableVfs open(
+            PosixSource source, Vfs cache, Options options, KernelCache kernel, PageCache pageCache)
             throws IOException {
-        SharedSlab slab = new SharedSlab(setting.state, setting.stateOffset);
-        InodeTable table = new InodeTable(slab);
-        Handles handles = new Handles(slab);
+        Deque<Runnable> undo = new ArrayDeque<>();
+        try {
+            SharedSlab slab = SharedSlab.open(options.state, options.stateOffset);
+            undo.push(slab::close);
+            InodeTable table = InodeTable.open(slab);
+            undo.push(table::close);
+            Handles handles = Handles.open(slab);
+            Invalidations invalidations = new Invalidations();
+            undo.push(invalidations::close);
+            BoundedLookups boundedLookups = options.freshness == Freshness.STRICT
+                    ? null
+                    : BoundedLookups.start(STALL_LIMIT, late -> table.forget(late.id(), 1));
+            undo.clear();
+            WritableVfs vfs = new WritableVfs(
+                    source, cache, options, pageCache, slab, table, handles, invalidations, boundedLookups);
+            invalidations.attach(kernel);
+            cache.attach(vfs.bindings.translatingTo(kernel));
+            return vfs;
+        } finally {
+            undo.forEach(Runnable::run);
+        }
+    }
+
+    /** The same as {@link #open}. */
+    public WritableVfs(PosixSource source, Vfs cache, Options options, KernelCache kernel, PageCache pageCache)
+            throws IOException {
+        this(open(source, cache, options, kernel, pageCache));
+    }
+
+    private WritableVfs(WritableVfs opened) {
+        lookupOps = opened.lookupOps;
+        attributeOps = opened.attributeOps;
+        namespaceOps = opened.namespaceOps;
+        openOps = opened.openOps;
+        dataOps = opened.dataOps;
+        directoryOps = opened.directoryOps;
+        lockOps = opened.lockOps;
+        cache = opened.cache;
+        slab = opened.slab;
+        table = opened.table;
+        handles = opened.handles;
+        invalidations = opened.invalidations;
+        boundedLookups = opened.boundedLookups;
+        resolver = opened.resolver;
+        bindings = opened.bindings;
+    }
+
+    private WritableVfs(
+            PosixSource source,
+            Vfs cache,
+            Options options,
+            PageCache pageCache,
+            SharedSlab slab,
+            InodeTable table,
+            Handles handles,
+            Invalidations invalidations,
+            @Nullable BoundedLookups boundedLookups) {
+        this.cache = cache;
+        this.slab = slab;
+        this.table = table;
+        this.handles = handles;
+        this.invalidations = invalidations;
+        this.boundedLookups = boundedLookups;
+
+        CacheCoherence coherence = cache.coherence();
         PendingRenames renames = new PendingRenames();
-        CacheCoherence barrier = vfs.coherence();
-        parts = new Parts(
-                source,
-                vfs,
-                barrier,
-                table,
-                handles,
-                renames,
-                new InodeResolver(source, table, handles, renames, barrier),
-                new CacheBindings(vfs, barrier, table),
-                new Invalidations(),
-                pageCache,
-                Math.min(BRIEF.toNanos(), setting.ttl.toNanos()),
-                setting.inUserNamespace);
-        InodeRegistrar registrar = new InodeRegistrar(parts);
-        PageCachePreloader preloader = new PageCachePreloader(parts);
-        ChangeTracker changes = new ChangeTracker(parts, preloader);
-        bounded = setting.freshness == Freshness.STRICT
-                ? null
-                : new BoundedLookups(STALL, entry -> table.forget(entry.id(), 1));
-        lookupOps = new LookupOps(parts, registrar, bounded);
-        attributeOps = new AttributeOps(parts, registrar, changes);
-        namespaceOps = new NamespaceOps(parts, registrar, changes);
-        dataOps = new DataOps(parts);
-        directoryOps = new DirectoryOps(parts, registrar);
-        lockOps = new LockOps(parts, changes);
-        openOps = new OpenOps(parts, registrar, changes, lockOps, preloader);
-        parts.kernel().attach(kernel);
-        vfs.attach(parts.bindings().translating(kernel));
+        KernelEntries entries =
+                new KernelEntries(Math.min(MAX_BRIEF_TTL.toNanos(), options.ttl.toNanos()), options.inUserNamespace);
+        bindings = new CacheBindings(cache, coherence, table);
+        resolver = new InodeResolver(source, table, handles, renames, coherence);
+        InodeRegistrar registrar =
+                new InodeRegistrar(source, cache, coherence, table, handles, invalidations, pageCache, entries);
+        CachedLookups cachedLookups = new CachedLookups(cache, coherence, bindings, table, registrar, renames);
+        PageCachePreloader preloader = new PageCachePreloader(table, handles, bindings, pageCache);
+        ChangeTracker changes =
+                new ChangeTracker(source, coherence, bindings, table, handles, resolver, preloader, invalidations);
+
+        lookupOps = new LookupOps(source, table, bindings, cachedLookups, resolver, registrar, boundedLookups);
+        attributeOps =
+                new AttributeOps(source, cache, bindings, table, handles, resolver, changes, invalidations, entries);
+        namespaceOps = new NamespaceOps(source, table, resolver, registrar, changes, renames);
+        dataOps = new DataOps(source, bindings, table, handles, resolver, pageCache);
+        directoryOps = new DirectoryOps(source, bindings, table, handles, resolver, registrar);
+        lockOps = new LockOps(source, handles, resolver, changes, pageCache);
+        openOps = new OpenOps(
+                source, bindings, table, handles, resolver, registrar, changes, lockOps, preloader, pageCache, entries);
     }
 
     /** Whether other users are let in. Each is then served under their own identity, and the kernel enforces ACLs. */
     public boolean isShared() {
-        return parts.vfs().servesAcls();
+        return cache.servesAcls();
     }
 
-    /** How many handles are open for writing or hold a lock. They would not outlast a restart. */
+    /** How many handles are open for writing or hold a lock. They would give EIO after a restart. */
     public long handlesLostOnRestart() {
-        return parts.handles().perishable();
+        return handles.countLostOnRestart();
     }
 
+    /**
+     * Ends the threads, closes every descriptor and unmaps the shared memory, whose contents stay for a successor. Call
+     * it after the transport has stopped, because later requests fail. The cache and the source stay open.
+     */
     @Override
     public void close() {
-        parts.kernel().close();
-        if (bounded != null) {
-            bounded.close();
+        if (boundedLookups != null) {
+            boundedLookups.close();
         }
+        invalidations.close();
+        handles.close();
+        lockOps.close();
+        resolver.close();
+        table.close();
+        slab.close();
     }
 }

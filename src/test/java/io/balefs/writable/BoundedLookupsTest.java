@@ -21,22 +21,22 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 
 final class BoundedLookupsTest {
-    private static final Link PLACE = new Link(1, Name.of("data"));
+    private static final Link LINK = new Link(1, Name.of("data"));
     private static final Entry FOUND = Entry.absent(0);
 
     private final List<Entry> discarded = new CopyOnWriteArrayList<>();
 
     @AfterEach
-    void restorePatience() {
+    void restoreBlockingPolicy() {
         BlockingPolicy.UNBOUNDED.setForThread();
     }
 
     @Test
     void aSourceThatAnswersGivesItsResultsAndErrors() throws IOException {
-        try (BoundedLookups lookups = new BoundedLookups(Duration.ofMinutes(1), discarded::add)) {
+        try (BoundedLookups lookups = BoundedLookups.start(Duration.ofMinutes(1), discarded::add)) {
             ErrnoException failure = new ErrnoException(Errno.EIO);
-            assertThat(lookups.attempt(PLACE, () -> FOUND)).isSameAs(FOUND);
-            assertThatThrownBy(() -> lookups.attempt(PLACE, () -> {
+            assertThat(lookups.attempt(LINK, () -> FOUND)).isSameAs(FOUND);
+            assertThatThrownBy(() -> lookups.attempt(LINK, () -> {
                         throw failure;
                     }))
                     .isSameAs(failure);
@@ -53,15 +53,15 @@ final class BoundedLookupsTest {
             gate.acquireUninterruptibly();
             return FOUND;
         };
-        try (BoundedLookups lookups = new BoundedLookups(Duration.ofMillis(10), discarded::add)) {
-            assertThat(lookups.attempt(PLACE, stalling)).isNull();
+        try (BoundedLookups lookups = BoundedLookups.start(Duration.ofMillis(10), discarded::add)) {
+            assertThat(lookups.attempt(LINK, stalling)).isNull();
             BlockingPolicy.NEVER.setForThread();
-            assertThat(lookups.attempt(PLACE, stalling)).isNull();
+            assertThat(lookups.attempt(LINK, stalling)).isNull();
 
             gate.release(2);
             Await.until("the late result is discarded", () -> discarded.equals(List.of(FOUND)));
             assertThat(asked).hasValue(1);
-            assertThatThrownBy(() -> lookups.attempt(PLACE, stalling))
+            assertThatThrownBy(() -> lookups.attempt(LINK, stalling))
                     .as("callers wait for the source again")
                     .isInstanceOf(BlockingPolicy.WouldBlockException.class);
         }

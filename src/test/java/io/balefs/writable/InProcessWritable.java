@@ -15,6 +15,7 @@ import io.balefs.vfs.Freshness;
 import io.balefs.vfs.InProcessMount;
 import io.balefs.vfs.KernelCache;
 import io.balefs.vfs.Vfs;
+import io.balefs.writable.inode.Handle;
 import java.io.IOException;
 import java.nio.file.DirectoryStream;
 import java.nio.file.Files;
@@ -54,7 +55,7 @@ public final class InProcessWritable implements AutoCloseable, PageCache {
                 new FakeClock());
         source = PosixSource.open(sourcePath.toString(), new SourceMetrics());
         state = Fd.open(scratch + "/state", Fd.O_RDWR | Fd.O_CREAT);
-        vfs = new WritableVfs(
+        vfs = WritableVfs.open(
                 source,
                 mount.vfs(),
                 new WritableVfs.Options(state, 0, TTL, Freshness.FROZEN, false),
@@ -62,7 +63,7 @@ public final class InProcessWritable implements AutoCloseable, PageCache {
                 this);
     }
 
-    /** Makes a call as the request loop does: first without waiting, and then with as much patience as it asks for. */
+    /** Makes a call as the request loop does: first without waiting, and then under the blocking policy it asks for. */
     public static <T> T restarting(IoSupplier<T> call) throws IOException {
         try {
             for (BlockingPolicy policy = BlockingPolicy.NEVER; ; ) {
@@ -78,19 +79,19 @@ public final class InProcessWritable implements AutoCloseable, PageCache {
         }
     }
 
-    /** Looks up each name of a path, and returns the last node. */
+    /** Looks up each name of a path, and returns the last inodeId. */
     public long lookup(String path) throws IOException {
-        long node = Vfs.ROOT;
+        long inodeId = Vfs.ROOT;
         for (String name : path.split("/", -1)) {
-            long parent = node;
-            node = restarting(() -> vfs.lookupOps.lookup(parent, Name.of(name), CALLER))
+            long parent = inodeId;
+            inodeId = restarting(() -> vfs.lookupOps.lookup(parent, Name.of(name), CALLER))
                     .id();
         }
-        return node;
+        return inodeId;
     }
 
-    public long open(long node, int flags) throws IOException {
-        return restarting(() -> vfs.openOps.open(node, flags, CALLER)).handle();
+    public long open(long inodeId, int flags) throws IOException {
+        return restarting(() -> vfs.openOps.open(inodeId, flags, CALLER)).handle();
     }
 
     public void release(long handle) throws IOException {
@@ -100,10 +101,10 @@ public final class InProcessWritable implements AutoCloseable, PageCache {
         });
     }
 
-    /** Whether the table still has a node. */
-    public boolean knows(long node) throws IOException {
+    /** Whether the table still has an inode. */
+    public boolean knows(long inodeId) throws IOException {
         try {
-            return vfs.attributeOps.get(node, 0, CALLER).exists();
+            return vfs.attributeOps.get(inodeId, Handle.NO_ID, CALLER).exists();
         } catch (ErrnoException e) {
             if (e.is(Errno.ESTALE)) {
                 return false;
@@ -129,7 +130,7 @@ public final class InProcessWritable implements AutoCloseable, PageCache {
     }
 
     @Override
-    public void drop(long node, long offset, long length) {}
+    public void drop(long inodeId, long offset, long length) {}
 
     @Override
     public boolean canMapUncachedFiles() {
@@ -142,13 +143,13 @@ public final class InProcessWritable implements AutoCloseable, PageCache {
     }
 
     @Override
-    public DataOps.Span room() {
+    public BufferRange room() {
         beforeLoading.run();
-        return new DataOps.Span(NativeBuffer.allocate(MAX_BYTES + 2 * Vfs.READ_SLACK_BYTES), 0, MAX_BYTES);
+        return new BufferRange(NativeBuffer.allocate(MAX_BYTES + 2 * Vfs.READ_SLACK_BYTES), 0, MAX_BYTES);
     }
 
     @Override
-    public void store(long node, int count) {}
+    public void store(long inodeId, int count) {}
 
     @Override
     public void close() throws IOException {

@@ -16,6 +16,8 @@ import io.balefs.util.Threads;
 import io.balefs.vfs.DirectorySink;
 import io.balefs.vfs.Entry;
 import io.balefs.vfs.Vfs;
+import io.balefs.writable.inode.Handle;
+import io.balefs.writable.inode.Inode;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
@@ -61,10 +63,10 @@ final class WritableVfsTest {
         mount.close();
     }
 
-    private String read(long node, long handle) throws IOException {
+    private String read(long inodeId, long handle) throws IOException {
         try (NativeBuffer buffer = NativeBuffer.allocate(100 + 2 * Vfs.READ_SLACK_BYTES)) {
-            int count =
-                    restarting(() -> mount.vfs.dataOps.read(node, handle, 0, new DataOps.Span(buffer, 0, 100), CALLER));
+            int count = restarting(
+                    () -> mount.vfs.dataOps.read(inodeId, handle, 0, new BufferRange(buffer, 0, 100), CALLER));
             return new String(buffer.toArray(0, count), UTF_8);
         }
     }
@@ -121,13 +123,13 @@ final class WritableVfsTest {
             assertThat(listing.names)
                     .filteredOn(name -> name.startsWith("file"))
                     .hasSize(FILES);
-            listing.counted.forEach(node -> lookups.merge(node, 1L, Long::sum));
+            listing.counted.forEach(inodeId -> lookups.merge(inodeId, 1L, Long::sum));
 
             for (int i = 0; i < FILES; i += 2) {
-                long node = mount.lookup("data/file" + i);
-                lookups.merge(node, 1L, Long::sum);
-                long handle = mount.open(node, Fd.O_RDONLY);
-                assertThat(read(node, handle)).isEqualTo("file" + i);
+                long inodeId = mount.lookup("data/file" + i);
+                lookups.merge(inodeId, 1L, Long::sum);
+                long handle = mount.open(inodeId, Fd.O_RDONLY);
+                assertThat(read(inodeId, handle)).isEqualTo("file" + i);
                 mount.release(handle);
             }
         }
@@ -145,11 +147,11 @@ final class WritableVfsTest {
     @Test
     void anOpenThatAWriterOvertakesReadsFromTheSource() throws IOException {
         mount = new InProcessWritable(scratch, true);
-        long node = mount.lookup("data/file0");
+        long inodeId = mount.lookup("data/file0");
         mount.beforeLoading = () -> {
             try {
                 Threads.together("writer", 1, unused -> () -> {
-                    mount.release(mount.open(node, Fd.O_WRONLY));
+                    mount.release(mount.open(inodeId, Fd.O_WRONLY));
                     return Files.writeString(data.resolve("file0"), "written");
                 });
             } catch (IOException e) {
@@ -157,9 +159,9 @@ final class WritableVfsTest {
             }
         };
 
-        OpenOps.Opened opened = restarting(() -> mount.vfs.openOps.open(node, Fd.O_RDONLY, CALLER));
+        OpenOps.Opened opened = restarting(() -> mount.vfs.openOps.open(inodeId, Fd.O_RDONLY, CALLER));
         assertThat(opened.caching()).isEqualTo(OpenOps.Caching.RENEW);
-        assertThat(read(node, opened.handle())).isEqualTo("written");
+        assertThat(read(inodeId, opened.handle())).isEqualTo("written");
         mount.release(opened.handle());
         assertThat(mount.openFiles()).isEmpty();
     }
@@ -167,17 +169,17 @@ final class WritableVfsTest {
     @Test
     void opensThatRaceAWriterLeaveNoDescriptor() throws IOException {
         mount = new InProcessWritable(scratch, false);
-        List<Long> nodes = new ArrayList<>();
+        List<Long> inodeIds = new ArrayList<>();
         for (int i = 0; i < FILES; i++) {
-            nodes.add(mount.lookup("data/file" + i));
+            inodeIds.add(mount.lookup("data/file" + i));
         }
         Phaser together = new Phaser(4);
         Threads.together("opener", 4, thread -> () -> {
             try {
-                for (long node : nodes) {
+                for (long inodeId : inodeIds) {
                     together.arriveAndAwaitAdvance();
                     for (int i = 0; i < 20; i++) {
-                        mount.release(mount.open(node, thread == 0 && i == 10 ? Fd.O_WRONLY : Fd.O_RDONLY));
+                        mount.release(mount.open(inodeId, thread == 0 && i == 10 ? Fd.O_WRONLY : Fd.O_RDONLY));
                     }
                 }
                 return thread;
@@ -219,7 +221,7 @@ final class WritableVfsTest {
         Files.createLink(scratch.resolve("snapshot"), data.resolve("file0"));
         Files.setPosixFilePermissions(data.resolve("file0"), PosixFilePermissions.fromString("r--------"));
         Files.setLastModifiedTime(Files.writeString(data.resolve("file1"), "other"), FileTime.fromMillis(0));
-        mount.vfs.namespaceOps.rename(Vfs.ROOT, Name.of("data"), Vfs.ROOT, Name.of("moved"), 0, CALLER);
+        mount.vfs.namespaceOps.rename(Inode.ROOT_ID, Name.of("data"), Inode.ROOT_ID, Name.of("moved"), 0, CALLER);
 
         assertThat(read(linked, linkedHandle)).isEqualTo("file0");
         assertThatThrownBy(() -> read(rewritten, rewrittenHandle))
@@ -234,11 +236,11 @@ final class WritableVfsTest {
         String deep = "d" + "/d".repeat(599);
         Path bottom = Files.createDirectories(data.resolveSibling(deep));
         mount = new InProcessWritable(scratch, false);
-        long node = mount.lookup(deep);
+        long inodeId = mount.lookup(deep);
         mount.lookup("data");
-        mount.vfs.namespaceOps.rename(Vfs.ROOT, Name.of("data"), Vfs.ROOT, Name.of("moved"), 0, CALLER);
+        mount.vfs.namespaceOps.rename(Inode.ROOT_ID, Name.of("data"), Inode.ROOT_ID, Name.of("moved"), 0, CALLER);
 
-        FutureTask<Entry> asking = new FutureTask<>(() -> mount.vfs.attributeOps.get(node, 0, CALLER));
+        FutureTask<Entry> asking = new FutureTask<>(() -> mount.vfs.attributeOps.get(inodeId, Handle.NO_ID, CALLER));
         new Thread(null, asking, "small-stack", 144 << 10).start();
         assertThat(Threads.await(asking).inode()).isEqualTo(Files.getAttribute(bottom, "unix:ino"));
     }

@@ -6,7 +6,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.KernelCache;
-import io.balefs.writable.DataOps;
+import io.balefs.writable.BufferRange;
 import io.balefs.writable.PageCache;
 import java.util.Arrays;
 
@@ -74,8 +74,8 @@ public final class Notifier implements KernelCache, PageCache {
     }
 
     @Override
-    public DataOps.Span room() {
-        return new DataOps.Span(DATA.get().buffer, Reply.BODY + Wire.NOTIFY_STORE_OUT__SIZE, MAX_BYTES);
+    public BufferRange room() {
+        return new BufferRange(DATA.get().buffer, Reply.BODY + Wire.NOTIFY_STORE_OUT__SIZE, MAX_BYTES);
     }
 
     @Override

@@ -8,7 +8,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.writable.DataOps;
+import io.balefs.writable.BufferRange;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import org.jspecify.annotations.Nullable;
@@ -92,11 +92,11 @@ record Request(ByteBuffer bytes, int length, @Nullable NativeBuffer memory, int 
         return new Name(array(offset, count));
     }
 
-    DataOps.Span span(int offset, int count) throws ErrnoException {
+    BufferRange span(int offset, int count) throws ErrnoException {
         if (memory == null) {
             throw new ErrnoException(Errno.EINVAL);
         }
-        return new DataOps.Span(memory, memoryOffset + index(offset, count), count);
+        return new BufferRange(memory, memoryOffset + index(offset, count), count);
     }
 
     /** Whether this is a READ for the page cache, as opposed to a READ for a caller that uses O_DIRECT. */

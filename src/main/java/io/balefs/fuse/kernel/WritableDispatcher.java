@@ -11,11 +11,13 @@ import io.balefs.sys.IoAction;
 import io.balefs.sys.RangeLock;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.writable.AttributeOps;
+import io.balefs.writable.BufferRange;
 import io.balefs.writable.Caller;
 import io.balefs.writable.DataOps;
 import io.balefs.writable.LockOps;
 import io.balefs.writable.OpenOps;
 import io.balefs.writable.WritableVfs;
+import io.balefs.writable.inode.Handle;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.List;
@@ -69,14 +71,14 @@ final class WritableDispatcher implements Dispatcher {
                         node,
                         request.u64(Wire.READ_IN__FH),
                         request.readOffset(),
-                        new DataOps.Span(reply.buffer, Reply.BODY, request.readSize()),
+                        new BufferRange(reply.buffer, Reply.BODY, request.readSize()),
                         caller));
             case GETATTR ->
                 reply.attributes(vfs.attributeOps.get(
                         node,
                         has(request.u32(Wire.GETATTR_IN__GETATTR_FLAGS), Wire.FUSE_GETATTR_FH)
                                 ? request.u64(Wire.GETATTR_IN__FH)
-                                : 0,
+                                : Handle.NO_ID,
                         caller));
             case READDIR, READDIRPLUS -> {
                 boolean plus = opcode == Opcode.READDIRPLUS;
@@ -134,7 +136,9 @@ final class WritableDispatcher implements Dispatcher {
             case SETATTR ->
                 reply.attributes(vfs.attributeOps.set(
                         node,
-                        has(request.u32(Wire.SETATTR_IN__VALID), Wire.FATTR_FH) ? request.u64(Wire.SETATTR_IN__FH) : 0,
+                        has(request.u32(Wire.SETATTR_IN__VALID), Wire.FATTR_FH)
+                                ? request.u64(Wire.SETATTR_IN__FH)
+                                : Handle.NO_ID,
                         requestedAttributes(request),
                         caller));
             case FSYNC, FSYNCDIR ->
@@ -307,14 +311,14 @@ final class WritableDispatcher implements Dispatcher {
                 switch (request.opcode()) {
                     case OPEN, OPENDIR -> bytes.getLong(Reply.BODY + Wire.OPEN_OUT__FH);
                     case CREATE -> bytes.getLong(Reply.BODY + Wire.ENTRY_OUT__SIZE + Wire.OPEN_OUT__FH);
-                    default -> 0;
+                    default -> Handle.NO_ID;
                 };
-        if (handle == 0 && nodes.isEmpty()) {
+        if (handle == Handle.NO_ID && nodes.isEmpty()) {
             return null;
         }
         return () -> {
             try {
-                if (handle != 0) {
+                if (handle != Handle.NO_ID) {
                     vfs.openOps.release(handle);
                 }
             } finally {

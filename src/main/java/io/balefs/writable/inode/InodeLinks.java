@@ -1,5 +1,7 @@
 package io.balefs.writable.inode;
 
+import static io.balefs.writable.inode.SharedSlab.NO_CELL;
+
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import java.util.ArrayList;
@@ -8,23 +10,25 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Each node's names, the latest first. The {@link InodeTable}'s lock guards them.
+ * Keeps each inode's links as a list of cells that starts at the inode's cell, with the latest link first. A name of
+ * more than 40 bytes goes on in further cells. The {@link InodeTable}'s lock guards the lists.
  *
  * <pre>
- *  0 u8 kind   4 u32 the next place   8 u64 parent   16 u32 length   20 u32 the cell that the name goes on in   24 name
+ * 0 u8 kind   4 u32 next link   8 u64 parent's inodeId   16 u32 name's length   20 u32 name's next cell   24 name
  * </pre>
  */
 final class InodeLinks {
-    /** Where a node's cell, and a place's, leads to the next place. */
-    private static final int NEXT = 4;
+    /** The oldest links beyond this number are dropped. The kernel looks such a name up again when it needs it. */
+    static final int MAX_LINKS = 16;
 
-    private static final int PARENT = 8;
-    private static final int LENGTH = 16;
-    private static final int MORE = 20;
-    private static final int TEXT = 24;
-    private static final int TEXT_BYTES = 40;
-    /** The kernel looks up again a name of a hard link that has dropped out. */
-    private static final int MAX_PLACES = 16;
+    /** An inode's cell has its first link at the same offset, so both kinds of cell are walked alike. */
+    private static final int NEXT_LINK_AT = 4;
+
+    private static final int PARENT_ID_AT = 8;
+    private static final int NAME_LENGTH_AT = 16;
+    private static final int CONTINUATION_AT = 20;
+    private static final int NAME_AT = 24;
+    private static final int NAME_BYTES_PER_CELL = 40;
 
     private final SharedSlab slab;
 
@@ -32,85 +36,109 @@ final class InodeLinks {
         this.slab = slab;
     }
 
-    List<Link> of(int node) {
-        List<Link> places = new ArrayList<>(1);
-        for (int cell = next(node); cell != 0; cell = next(cell)) {
-            places.add(read(cell));
+    List<Link> of(int inodeCell) {
+        List<Link> links = new ArrayList<>(1);
+        for (int cell = next(inodeCell); cell != NO_CELL; cell = next(cell)) {
+            links.add(read(cell));
         }
-        return places;
+        return links;
     }
 
-    /** The node id of the directory that its latest name is in, or 0. */
-    long parent(int node) {
-        return next(node) == 0 ? 0 : slab.getLong(next(node), PARENT);
+    /** The inodeId of the directory that holds the latest link, or {@link Inode#NO_ID} if there is no link. */
+    long parentId(int inodeCell) {
+        return next(inodeCell) == NO_CELL ? Inode.NO_ID : slab.getLong(next(inodeCell), PARENT_ID_AT);
     }
 
-    boolean isLatest(int node, Link link) {
-        return next(node) != 0 && read(next(node)).equals(link);
+    boolean isLatest(int inodeCell, Link link) {
+        return next(inodeCell) != NO_CELL && read(next(inodeCell)).equals(link);
     }
 
-    /** With {@code alone}, it replaces the others. */
-    void add(int node, Link link, boolean alone) throws ErrnoException {
+    /** Makes a link the latest one, and keeps the others. */
+    void add(int inodeCell, Link link) throws ErrnoException {
+        trim(prepend(inodeCell, link), MAX_LINKS - 1, link);
+    }
+
+    /** Makes a link the only one. */
+    void replaceAll(int inodeCell, Link link) throws ErrnoException {
+        trim(prepend(inodeCell, link), 0, null);
+    }
+
+    void remove(int inodeCell, Link link) {
+        trim(inodeCell, MAX_LINKS, link);
+    }
+
+    void clear(int inodeCell) {
+        trim(inodeCell, 0, null);
+    }
+
+    /**
+     * Writes the name's cells from last to first, and joins them to the list with one store. Returns the first cell.
+     */
+    private int prepend(int inodeCell, Link link) throws ErrnoException {
         byte[] name = link.name().bytes();
-        int first = 0;
-        for (int from = (name.length - 1) / TEXT_BYTES * TEXT_BYTES; from >= 0; from -= TEXT_BYTES) {
-            int cell = slab.take();
-            slab.put(cell, TEXT, name, from, Math.min(TEXT_BYTES, name.length - from));
-            slab.putInt(cell, MORE, first);
-            slab.putInt(cell, LENGTH, name.length);
-            slab.putLong(cell, PARENT, link.parent());
-            slab.putInt(cell, NEXT, next(node));
-            slab.publish(cell, SharedSlab.NAME);
+        int first = NO_CELL;
+        for (int from = (name.length - 1) / NAME_BYTES_PER_CELL * NAME_BYTES_PER_CELL;
+                from >= 0;
+                from -= NAME_BYTES_PER_CELL) {
+            int cell = slab.allocate();
+            slab.putBytes(cell, NAME_AT, name, from, Math.min(NAME_BYTES_PER_CELL, name.length - from));
+            slab.putInt(cell, CONTINUATION_AT, first);
+            slab.putInt(cell, NAME_LENGTH_AT, name.length);
+            slab.putLong(cell, PARENT_ID_AT, link.parentId());
+            slab.putInt(cell, NEXT_LINK_AT, next(inodeCell));
+            slab.publish(cell, SharedSlab.Kind.LINK);
             first = cell;
         }
-        slab.putInt(node, NEXT, first);
-        retain(first, alone ? 0 : MAX_PLACES - 1, link);
+        slab.putInt(inodeCell, NEXT_LINK_AT, first);
+        return first;
     }
 
-    void remove(int node, Link link) {
-        retain(node, MAX_PLACES, link);
-    }
-
-    void clear(int node) {
-        retain(node, 0, null);
-    }
-
-    /** Keeps at most so many of the places after a cell, and never the unwanted one. */
-    private void retain(int after, int most, @Nullable Link unwanted) {
+    /**
+     * Keeps at most {@code maxKept} of the links after a cell, and never {@code unwanted}. A link leaves the list
+     * before its cells are freed.
+     */
+    private void trim(int after, int maxKept, @Nullable Link unwanted) {
         int last = after;
         int kept = 0;
-        for (int cell; (cell = next(last)) != 0; ) {
-            if (kept < most && !read(cell).equals(unwanted)) {
+        for (int cell = next(last); cell != NO_CELL; cell = next(last)) {
+            if (kept < maxKept && !read(cell).equals(unwanted)) {
                 last = cell;
                 kept++;
-                continue;
-            }
-            slab.putInt(last, NEXT, next(cell));
-            while (cell != 0) {
-                int more = slab.getInt(cell, MORE);
-                slab.free(cell);
-                cell = more;
+            } else {
+                slab.putInt(last, NEXT_LINK_AT, next(cell));
+                free(cell);
             }
         }
     }
 
-    void noteInUse(int node, BitSet inUse) {
-        for (int place = next(node); place != 0; place = next(place)) {
-            for (int cell = place; cell != 0; cell = slab.getInt(cell, MORE)) {
-                inUse.set(cell);
+    private void free(int first) {
+        for (int cell = first; cell != NO_CELL; ) {
+            int continuation = slab.getInt(cell, CONTINUATION_AT);
+            slab.free(cell);
+            cell = continuation;
+        }
+    }
+
+    /** Adds every cell of an inode's links to a set. */
+    void collectCells(int inodeCell, BitSet into) {
+        for (int first = next(inodeCell); first != NO_CELL; first = next(first)) {
+            for (int cell = first; cell != NO_CELL; cell = slab.getInt(cell, CONTINUATION_AT)) {
+                into.set(cell);
             }
         }
     }
 
     private int next(int cell) {
-        return slab.getInt(cell, NEXT);
+        return slab.getInt(cell, NEXT_LINK_AT);
     }
 
     private Link read(int first) {
-        byte[] name = new byte[slab.getInt(first, LENGTH)];
-        for (int cell = first, from = 0; cell != 0; cell = slab.getInt(cell, MORE), from += TEXT_BYTES) {
-            slab.get(cell, TEXT, name, from, Math.min(TEXT_BYTES, name.length - from));
+        byte[] name = new byte[slab.getInt(first, NAME_LENGTH_AT)];
+        for (int cell = first, from = 0;
+                cell != NO_CELL;
+                cell = slab.getInt(cell, CONTINUATION_AT), from += NAME_BYTES_PER_CELL) {
+            slab.getBytes(cell, NAME_AT, name, from, Math.min(NAME_BYTES_PER_CELL, name.length - from));
         }
-        return new Link(slab.getLong(first, PARENT), new Name(name));
+        return new Link(slab.getLong(first, PARENT_ID_AT), new Name(name));
     }
 }

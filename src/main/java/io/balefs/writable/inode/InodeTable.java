@@ -1,12 +1,15 @@
 package io.balefs.writable.inode;
 
+import static io.balefs.writable.inode.SharedSlab.NO_CELL;
+
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
-import io.balefs.sys.NativeBuffer;
 import io.balefs.vfs.Vfs;
+import io.balefs.writable.inode.Inode.Flag;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.BitSet;
@@ -15,242 +18,393 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The nodes that the kernel holds, one for each inode of the source, so that hard links share their pages. None is on
- * the heap. An id is a serial number above the number of the node's cell. Nothing waits while it has this lock.
+ * The inodes that the kernel holds on a writable mount: one for each inode of the source, so that hard links share
+ * their pages. They live in a {@link SharedSlab}, off the heap, where the mount's next daemon finds them.
+ *
+ * <p><b>Ids.</b> The <i>inodeId</i> is the kernel's name for an inode. It stays the same through writes and renames.
+ * Its low half is a cell number and its high half a serial number, so a stale id misses even if its cell is reused. The
+ * <i>inode number</i> is the source's {@code st_ino}, which the source may reuse. The <i>cacheId</i> is an id of the
+ * read-only {@link Vfs} ("the cache"), and stands for one version of a file or for one path of a directory.
+ *
+ * <p><b>Lookup counts.</b> Each {@code register} method counts one lookup, because its result goes to the kernel. The
+ * kernel gives lookups back with FORGET, and an inode with none left is freed.
+ *
+ * <p><b>States.</b> An inode is either bound or direct, and can also be modified, retired or both.
  *
  * <pre>
- *   0 u8 kind      4 u32 first place   8 u64 id   16 u64 inode number   24 u64 lookups that the kernel counts
- *  32 u64 bound   40 u64 stamp        48 u32 type   52 u32 flags        56 u32 the next in its hash bucket
- *  60 u32 contents
+ * bound file       The cache serves one version, and the kernel keeps its attributes and pages. Another version
+ *                  gets another inode. A change or a lock through this mount makes the file direct.
+ * bound directory  The cache answers for it. Moving any directory ends all these bindings, which are made again
+ *                  by path when they are next needed.
+ * direct           It has no cacheId. The source answers, and the kernel keeps no pages from one open to the next.
+ * modified         A directory in or below which this mount has written. It stays even with no lookups left,
+ *                  because the cache must not answer for its listing when the kernel looks it up again.
+ * retired          Its file was removed or replaced. Only its inodeId leads to it, until the kernel forgets it.
  * </pre>
  *
- * <p>The source's root can be replaced while the mount lasts, so no inode number leads to the root's node.
+ * <p><b>Links.</b> An inode stores links (a parent's inodeId and a name) and no path, so renaming a directory costs the
+ * same whatever is inside. Links are hints: whoever opens one of the {@link #paths} checks the inode number.
+ *
+ * <p><b>Invariants.</b> An inode number leads to at most one inode, and never to a retired one or to the root, since
+ * the source's root can be replaced. The root is never freed. A directory has at most one link, and is never its own
+ * ancestor. A file has at most {@link InodeLinks#MAX_LINKS} links. Every link cell belongs to exactly one inode.
+ *
+ * <p><b>Crashes.</b> The daemon can die between any two stores. A cell is filled before it is published, a link joins
+ * or leaves its list with one store, and a cell is freed only after it has left its list, so no pointer dangles. The
+ * free list and the index of inode numbers are rebuilt by {@link #open}, which also frees links that no inode points
+ * to. What a crash can leave is a lookup count that is too high, which keeps an inode until the unmount, an old link
+ * behind the latest one, or a flag that has not reached every ancestor.
+ *
+ * <p><b>Locking.</b> Any thread may call. This object's monitor guards all the inode and link cells, and is never held
+ * while waiting for the source or the kernel. An {@link Inode} is a copy that may be out of date at once, so a decision
+ * that must be atomic with its effect is one method here.
  */
-public final class InodeTable {
-    private static final int ID = 8;
-    private static final int NUMBER = 16;
-    private static final int LOOKUPS = 24;
-    private static final int BOUND = 32;
-    private static final int STAMP = 40;
-    private static final int TYPE = 48;
-    private static final int FLAGS = 52;
-    private static final int CHAIN = 56;
-    private static final int CONTENTS = 60;
-    private static final int MAX_BUCKETS = 1 << 28;
-    private static final int MAX_DEPTH = 4096;
+public final class InodeTable implements AutoCloseable {
+    private static final int MAX_PATH_DEPTH = 4096;
 
     private final SharedSlab slab;
-    private final InodeLinks places;
-    private NativeBuffer buckets = NativeBuffer.allocate(1 << 16);
 
-    /** Takes over the nodes that a predecessor left. */
-    public InodeTable(SharedSlab slab) throws ErrnoException {
+    @GuardedBy("this")
+    private final InodeCells cells;
+
+    @GuardedBy("this")
+    private final InodeLinks links;
+
+    @GuardedBy("this")
+    private final InodeNumberIndex byNumber;
+
+    @GuardedBy("this")
+    private boolean closed;
+
+    /**
+     * Questions that are asked under the table's lock, so that a writer cannot come between an answer and the binding.
+     */
+    public interface BindingChecks {
+        /** Whether a change through a writable mount has made this version out of date, or is about to. */
+        boolean isOutdated(Attributes version);
+
+        boolean hasHandles(long inodeId);
+    }
+
+    /**
+     * The result of {@link #registerDirect}.
+     *
+     * @param previous the inode that had the inode number before the call; it was replaced if it has another id
+     */
+    public record Registration(long inodeId, @Nullable Inode previous) {}
+
+    private InodeTable(SharedSlab slab) {
         this.slab = slab;
-        places = new InodeLinks(slab);
-        BitSet names = new BitSet();
-        for (int cell = 1; cell < slab.end(); cell++) {
-            if (slab.kind(cell) == SharedSlab.NODE) {
-                places.noteInUse(cell, names);
+        cells = new InodeCells(slab);
+        links = new InodeLinks(slab);
+        byNumber = new InodeNumberIndex(slab, cells);
+    }
+
+    /** Takes over the inodes that an earlier daemon left. Call it before anything else allocates from the slab. */
+    public static InodeTable open(SharedSlab slab) throws ErrnoException {
+        InodeTable table = new InodeTable(slab);
+        table.recover();
+        return table;
+    }
+
+    private synchronized void recover() throws ErrnoException {
+        BitSet linkCells = new BitSet();
+        for (int cell = SharedSlab.FIRST_CELL; cell < slab.end(); cell++) {
+            if (slab.is(cell, SharedSlab.Kind.INODE)) {
+                links.collectCells(cell, linkCells);
             }
         }
-        slab.sweep(names);
-        if (cellOf(Vfs.ROOT) == 0) {
-            fill(slab.take(), Vfs.ROOT, 0, Attributes.DIRECTORY);
-            bind(Vfs.ROOT, Vfs.ROOT, 0, 0, true);
+        slab.rebuildFreeList(linkCells);
+        if (cellOf(Inode.ROOT_ID) == NO_CELL) {
+            // The slab is empty, so this is cell 1, which is the cell that the root's inodeId names.
+            cells.publish(slab.allocate(), Inode.ROOT_ID, 0, Attributes.DIRECTORY);
+            bindDirectory(Inode.ROOT_ID, Vfs.ROOT, 0, true);
         }
-        rehash();
+        byNumber.rebuild();
     }
 
-    /** ESTALE if there is none. */
-    public synchronized Inode get(long id) throws ErrnoException {
-        int cell = cellOf(id);
-        if (cell == 0) {
+    /** Throws ESTALE if the table has no such inode. */
+    public synchronized Inode get(long inodeId) throws ErrnoException {
+        int cell = cellOf(inodeId);
+        if (cell == NO_CELL) {
             throw new ErrnoException(Errno.ESTALE);
         }
-        return read(cell);
+        return cells.read(cell);
     }
 
-    public synchronized @Nullable Inode getIfPresent(long id) {
-        return cellOf(id) == 0 ? null : read(cellOf(id));
+    public synchronized @Nullable Inode getIfPresent(long inodeId) {
+        int cell = cellOf(inodeId);
+        return cell == NO_CELL ? null : cells.read(cell);
     }
 
-    /** The node that an inode number stands for. */
-    public synchronized @Nullable Inode find(long number) {
-        int cell = buckets.bytes().getInt(bucket(number));
-        while (cell != 0 && slab.getLong(cell, NUMBER) != number) {
-            cell = slab.getInt(cell, CHAIN);
+    /** The inode that has the same inode number as these attributes. */
+    public synchronized @Nullable Inode findByNumber(Attributes file) {
+        int cell = closed ? NO_CELL : byNumber.find(file.visibleInode());
+        return cell == NO_CELL ? null : cells.read(cell);
+    }
+
+    /** Adds a direct inode and returns its inodeId. An inode that had the same inode number is retired. */
+    public synchronized long registerNew(Link link, Attributes file) throws ErrnoException {
+        if (closed) {
+            throw new ErrnoException(Errno.ESTALE);
         }
-        return cell == 0 ? null : read(cell);
-    }
-
-    /** Makes a node that the kernel is about to be told of. It takes the place of any with that inode number. */
-    public synchronized long add(Link link, Attributes file) throws ErrnoException {
-        Inode earlier = find(file.visibleInode());
-        if (earlier != null) {
-            retire(earlier.id());
+        Inode previous = findByNumber(file);
+        if (previous != null) {
+            retire(cellOf(previous.id()));
         }
-        int cell = slab.take();
-        long id = (slab.advance(SharedSlab.SERIALS) % Integer.MAX_VALUE + 1) << 32 | cell;
-        places.add(cell, link, true);
-        fill(cell, id, file.visibleInode(), file.type());
-        hash(cell);
-        if (bucketsWanted() > buckets.capacity() / Integer.BYTES) {
-            rehash();
+        int cell = slab.allocate();
+        long inodeId = cells.newId(cell);
+        links.replaceAll(cell, link);
+        cells.publish(cell, inodeId, file.visibleInode(), file.type());
+        byNumber.add(cell);
+        return inodeId;
+    }
+
+    /**
+     * Registers what the source has just answered. The inode with that inode number is kept unless it has another type,
+     * is bound to another version, or would become its own ancestor.
+     *
+     * @param numberReused whether the caller has found that the inode with this number stands for another file
+     */
+    public synchronized Registration registerDirect(Link link, Attributes file, boolean numberReused)
+            throws ErrnoException {
+        Inode known = findByNumber(file);
+        if (known != null
+                && known.matches(file)
+                && !numberReused
+                && (known.isDirectory()
+                        ? !isAtOrBelow(link.parentId(), known)
+                        : !known.isBound() || known.versionDigest() == file.versionDigest())) {
+            return new Registration(countLookup(known, link), known);
         }
-        return id;
+        return new Registration(registerNew(link, file), known);
     }
 
-    private void fill(int cell, long id, long number, int type) {
-        slab.putLong(cell, ID, id);
-        slab.putLong(cell, NUMBER, number);
-        slab.putLong(cell, LOOKUPS, 1);
-        slab.putInt(cell, TYPE, type);
-        slab.publish(cell, SharedSlab.NODE);
+    /**
+     * Registers and binds a version of a file that the cache has answered with. Returns {@link Inode#NO_ID}, and
+     * changes nothing, if the version is outdated or its inode number belongs to an inode that must not be replaced.
+     */
+    public synchronized long registerCachedFile(
+            Link link, Attributes file, long cacheId, boolean readable, boolean preloadable, BindingChecks checks)
+            throws ErrnoException {
+        if (checks.isOutdated(file)) {
+            return Inode.NO_ID;
+        }
+        long versionDigest = file.versionDigest();
+        Inode known = findByNumber(file);
+        long inodeId;
+        if (known != null && known.isBoundFile() && known.versionDigest() == versionDigest) {
+            inodeId = countLookup(known, link);
+        } else if (cacheMayReplace(known, checks)) {
+            inodeId = registerNew(link, file);
+            cells.set(cellOf(inodeId), Flag.PRELOADABLE, preloadable);
+        } else {
+            return Inode.NO_ID;
+        }
+        int cell = cellOf(inodeId);
+        cells.bindFile(cell, cacheId, versionDigest, Inode.contentsDigestOf(file));
+        cells.set(cell, Flag.READABLE, readable);
+        flagUpwards(link.parentId(), Flag.CACHED_FILES_BELOW, Flag.CACHED_FILES_BELOW);
+        return inodeId;
     }
 
-    /** Counts one more lookup of a node, under this name. The lock must have been held since it was found. */
-    public synchronized long see(Inode inode, Link link) throws ErrnoException {
-        int cell = cellOf(inode.id());
-        slab.putLong(cell, LOOKUPS, slab.getLong(cell, LOOKUPS) + 1);
-        name(inode, link);
+    /**
+     * Registers and binds a directory that the cache has answered with. Returns {@link Inode#NO_ID}, and changes
+     * nothing, if the directory is modified or known under another link, or if its inode number belongs to a file that
+     * must not be replaced.
+     *
+     * @param movesBefore the value of {@link #directoryMoves} before the cache was asked
+     */
+    public synchronized long registerCachedDirectory(
+            Link link, Attributes directory, long cacheId, boolean readable, long movesBefore, BindingChecks checks)
+            throws ErrnoException {
+        Inode known = findByNumber(directory);
+        long inodeId;
+        if (known != null && known.matches(directory) && !known.isModified() && isLatestLink(known, link)) {
+            inodeId = countLookup(known, link);
+        } else if (cacheMayReplace(known, checks)) {
+            inodeId = registerNew(link, directory);
+        } else {
+            return Inode.NO_ID;
+        }
+        bindDirectory(inodeId, cacheId, movesBefore, readable);
+        return inodeId;
+    }
+
+    /** The cache may be behind the table, so its answer replaces only a direct file that nobody has open. */
+    private static boolean cacheMayReplace(@Nullable Inode known, BindingChecks checks) {
+        return known == null || (!known.isDirectory() && !known.isBound() && !checks.hasHandles(known.id()));
+    }
+
+    /** Counts a lookup of a directory if the table has it under this link. Otherwise returns {@link Inode#NO_ID}. */
+    public synchronized long registerKnownDirectory(Link link, Attributes directory) throws ErrnoException {
+        Inode known = findByNumber(directory);
+        return known != null && known.isDirectory() && isLatestLink(known, link)
+                ? countLookup(known, link)
+                : Inode.NO_ID;
+    }
+
+    @GuardedBy("this")
+    private long countLookup(Inode inode, Link link) throws ErrnoException {
+        cells.addLookups(cellOf(inode.id()), 1);
+        makeLatestLink(inode, link);
         return inode.id();
     }
 
-    private void name(Inode inode, Link link) throws ErrnoException {
-        if (!isAt(inode, link)) {
-            places.add(cellOf(inode.id()), link, inode.isDirectory());
-            if (inode.isDirectory()) {
-                slab.advance(SharedSlab.MOVES);
-            }
+    @GuardedBy("this")
+    private void makeLatestLink(Inode inode, Link link) throws ErrnoException {
+        if (isLatestLink(inode, link)) {
+            return;
+        }
+        if (inode.isDirectory()) {
+            links.replaceAll(cellOf(inode.id()), link);
+            slab.increment(SharedSlab.Counter.DIRECTORY_MOVES);
+        } else {
+            links.add(cellOf(inode.id()), link);
         }
     }
 
-    public synchronized void forget(long id, long lookups) {
-        int cell = cellOf(id);
-        if (cell != 0 && id != Vfs.ROOT) {
-            slab.putLong(cell, LOOKUPS, slab.getLong(cell, LOOKUPS) - lookups);
+    public synchronized void forget(long inodeId, long lookups) {
+        int cell = cellOf(inodeId);
+        if (cell != NO_CELL && inodeId != Inode.ROOT_ID) {
+            cells.addLookups(cell, -lookups);
             freeIfUnused(cell);
         }
     }
 
-    /** Marked directories stay, since the mark has to outlast the kernel's interest in them. */
+    @GuardedBy("this")
+    private void retire(int cell) {
+        byNumber.remove(cell);
+        cells.set(cell, Flag.RETIRED, true);
+        freeIfUnused(cell);
+    }
+
+    @GuardedBy("this")
     private void freeIfUnused(int cell) {
-        Inode inode = read(cell);
-        if (slab.getLong(cell, LOOKUPS) <= 0 && (!inode.isMarked() || inode.has(Inode.RETIRED))) {
-            unhash(cell);
-            places.clear(cell);
+        Inode inode = cells.read(cell);
+        if (cells.lookups(cell) <= 0 && (!inode.isModified() || inode.has(Flag.RETIRED))) {
+            byNumber.remove(cell);
+            links.clear(cell);
             slab.free(cell);
         }
     }
 
-    private void retire(long id) {
-        int cell = cellOf(id);
-        unhash(cell);
-        setFlag(cell, Inode.RETIRED, true);
-        freeIfUnused(cell);
-    }
-
-    /** Records that a file has been given another name. */
+    /** Records a rename. A move that would put a directory below itself, by the table's links, is ignored. */
     public synchronized void move(Attributes file, Link from, Link to) throws ErrnoException {
-        Inode inode = find(file.visibleInode());
-        if (inode != null && !(inode.isDirectory() && isWithin(to.parent(), inode))) {
-            name(inode, to);
-            places.remove(cellOf(inode.id()), from);
+        Inode inode = findByNumber(file);
+        if (inode != null && !(inode.isDirectory() && isAtOrBelow(to.parentId(), inode))) {
+            makeLatestLink(inode, to);
+            links.remove(cellOf(inode.id()), from);
         }
     }
 
-    /** Records that a name is gone. After its last, the source may give the inode number to another file. */
+    /**
+     * Records that a name is gone, given the attributes from before its removal. The last name's removal retires the
+     * inode, because the source may then give the inode number to another file.
+     */
     public synchronized void unlink(Attributes file, Link link) {
-        Inode inode = find(file.visibleInode());
+        Inode inode = findByNumber(file);
         if (inode != null) {
-            places.remove(cellOf(inode.id()), link);
+            int cell = cellOf(inode.id());
+            links.remove(cell, link);
             if (file.isDirectory() || file.links() <= 1) {
-                unbind(inode.id());
-                retire(inode.id());
+                cells.unbind(cell);
+                retire(cell);
             }
         }
     }
 
-    /** How often a directory has moved. Each time, any other's path may have changed. */
-    public synchronized long moves() {
-        return slab.getLong(0, SharedSlab.MOVES);
+    /** How often a directory has got another link. Each time, the path of any other directory may have changed. */
+    public synchronized long directoryMoves() {
+        return closed ? 0 : slab.count(SharedSlab.Counter.DIRECTORY_MOVES);
     }
 
-    public synchronized void bind(long id, long bound, long stamp, int contents, boolean readable) {
-        int cell = cellOf(id);
-        if (cell != 0) {
-            slab.putLong(cell, STAMP, stamp);
-            slab.putInt(cell, CONTENTS, contents);
-            slab.putLong(cell, BOUND, bound);
-            setFlag(cell, Inode.READABLE, readable);
+    /** {@code movesBefore} is the value of {@link #directoryMoves} before the cache was asked for the cacheId. */
+    public synchronized void bindDirectory(long inodeId, long cacheId, long movesBefore, boolean readable) {
+        int cell = cellOf(inodeId);
+        if (cell != NO_CELL) {
+            cells.bindDirectory(cell, cacheId, movesBefore);
+            cells.set(cell, Flag.READABLE, readable);
         }
     }
 
-    /** Returns whether it was bound. */
-    public synchronized boolean unbind(long id) {
-        int cell = cellOf(id);
-        boolean was = cell != 0 && slab.getLong(cell, BOUND) != 0;
-        if (was) {
-            slab.putLong(cell, BOUND, 0);
-        }
-        return was;
+    /** Makes an inode direct, and returns whether it was bound. */
+    public synchronized boolean unbind(long inodeId) {
+        int cell = cellOf(inodeId);
+        return cell != NO_CELL && cells.unbind(cell);
     }
 
-    public synchronized boolean has(long id, int flag) {
-        return cellOf(id) != 0 && (slab.getInt(cellOf(id), FLAGS) & flag) != 0;
+    public synchronized boolean hasFlag(long inodeId, Flag flag) {
+        int cell = cellOf(inodeId);
+        return cell != NO_CELL && cells.has(cell, flag);
     }
 
-    public synchronized void set(long id, int flag, boolean on) {
-        if (cellOf(id) != 0) {
-            setFlag(cellOf(id), flag, on);
+    public synchronized void clearFlag(long inodeId, Flag flag) {
+        int cell = cellOf(inodeId);
+        if (cell != NO_CELL) {
+            cells.set(cell, flag, false);
         }
     }
 
-    /** Flags a directory with one flag and those above it with another. Returns the ids of those that lacked theirs. */
-    public synchronized List<Long> flag(long directory, int own, int above) {
-        List<Long> changed = new ArrayList<>(0);
-        int flag = own;
-        for (int cell = cellOf(directory);
-                cell != 0 && (slab.getInt(cell, FLAGS) & flag) == 0;
-                cell = cellOf(places.parent(cell))) {
-            setFlag(cell, flag, true);
-            changed.add(slab.getLong(cell, ID));
-            flag = above;
+    /** Makes a directory and its ancestors modified. Returns the inodeIds of the directories that gained a flag. */
+    public synchronized List<Long> markWritten(long directoryId) {
+        return flagUpwards(directoryId, Flag.WRITTEN, Flag.WRITTEN_BELOW);
+    }
+
+    /** Stops at the first directory that already has its flag, since its ancestors were flagged with it. */
+    @GuardedBy("this")
+    private List<Long> flagUpwards(long directoryId, Flag ofDirectory, Flag ofAncestors) {
+        List<Long> flagged = new ArrayList<>(0);
+        Flag flag = ofDirectory;
+        for (int cell = cellOf(directoryId);
+                cell != NO_CELL && !cells.has(cell, flag);
+                cell = cellOf(links.parentId(cell))) {
+            cells.set(cell, flag, true);
+            flagged.add(cells.inodeId(cell));
+            flag = ofAncestors;
         }
-        return changed;
+        return flagged;
     }
 
-    public synchronized boolean isAt(Inode inode, Link link) {
-        return places.isLatest(cellOf(inode.id()), link);
+    public synchronized boolean isLatestLink(Inode inode, Link link) {
+        int cell = cellOf(inode.id());
+        return cell != NO_CELL && links.isLatest(cell, link);
     }
 
-    /** Whether a directory is the other one, or lies below it. */
-    public synchronized boolean isWithin(long directory, Inode other) {
-        int cell = cellOf(directory);
-        while (cell != 0 && cell != cellOf(other.id())) {
-            cell = cellOf(places.parent(cell));
+    @GuardedBy("this")
+    private boolean isAtOrBelow(long directoryId, Inode ancestor) {
+        int ancestorCell = cellOf(ancestor.id());
+        int cell = cellOf(directoryId);
+        while (cell != NO_CELL && cell != ancestorCell) {
+            cell = cellOf(links.parentId(cell));
         }
-        return cell != 0;
+        return cell != NO_CELL;
     }
 
-    public synchronized List<Link> places(long id) {
-        return cellOf(id) == 0 ? List.of() : places.of(cellOf(id));
+    /** An inode's links, the latest first. */
+    public synchronized List<Link> links(long inodeId) {
+        int cell = cellOf(inodeId);
+        return cell == NO_CELL ? List.of() : links.of(cell);
     }
 
-    /** The paths at which a node was last seen, the latest first. */
-    public synchronized List<SourcePath> paths(long id) {
-        if (id == Vfs.ROOT) {
+    /**
+     * The paths at which an inode was last seen, the latest first. A link that does not lead up to the root gives none.
+     */
+    public synchronized List<SourcePath> paths(long inodeId) {
+        if (inodeId == Inode.ROOT_ID) {
             return List.of(SourcePath.ROOT);
         }
         List<SourcePath> paths = new ArrayList<>(1);
-        for (Link link : places(id)) {
+        for (Link link : links(inodeId)) {
             Deque<Name> names = new ArrayDeque<>(List.of(link.name()));
-            long directory = link.parent();
-            for (List<Link> up = places(directory); !up.isEmpty() && names.size() < MAX_DEPTH; up = places(directory)) {
+            long directoryId = link.parentId();
+            for (List<Link> up = links(directoryId);
+                    !up.isEmpty() && names.size() < MAX_PATH_DEPTH;
+                    up = links(directoryId)) {
                 names.push(up.get(0).name());
-                directory = up.get(0).parent();
+                directoryId = up.get(0).parentId();
             }
-            if (directory == Vfs.ROOT) {
+            if (directoryId == Inode.ROOT_ID) {
                 SourcePath path = SourcePath.ROOT;
                 for (Name name : names) {
                     path = path.child(name);
@@ -261,68 +415,18 @@ public final class InodeTable {
         return paths;
     }
 
-    private int cellOf(long id) {
-        int cell = (int) id;
-        return cell > 0 && cell < slab.end() && slab.kind(cell) == SharedSlab.NODE && slab.getLong(cell, ID) == id
-                ? cell
-                : 0;
+    @GuardedBy("this")
+    private int cellOf(long inodeId) {
+        return closed ? NO_CELL : cells.cellOf(inodeId);
     }
 
-    private Inode read(int cell) {
-        return new Inode(
-                slab.getLong(cell, ID),
-                slab.getLong(cell, NUMBER),
-                slab.getInt(cell, TYPE),
-                slab.getInt(cell, FLAGS),
-                slab.getLong(cell, BOUND),
-                slab.getLong(cell, STAMP),
-                slab.getInt(cell, CONTENTS));
-    }
-
-    private void setFlag(int cell, int flag, boolean on) {
-        int flags = slab.getInt(cell, FLAGS);
-        slab.putInt(cell, FLAGS, on ? flags | flag : flags & ~flag);
-    }
-
-    private int bucket(long number) {
-        return (int) ((number * 0x9E3779B97F4A7C15L) >>> 32) & (buckets.capacity() - Integer.BYTES);
-    }
-
-    private int bucketsWanted() {
-        return Math.min(MAX_BUCKETS, Integer.highestOneBit(slab.end()));
-    }
-
-    private void rehash() {
-        NativeBuffer smaller = buckets;
-        buckets = NativeBuffer.allocate(Math.max(smaller.capacity(), bucketsWanted() * Integer.BYTES));
-        smaller.close();
-        for (int cell = 1; cell < slab.end(); cell++) {
-            if (slab.kind(cell) == SharedSlab.NODE
-                    && slab.getLong(cell, ID) != Vfs.ROOT
-                    && (slab.getInt(cell, FLAGS) & Inode.RETIRED) == 0) {
-                hash(cell);
-            }
-        }
-    }
-
-    private void hash(int cell) {
-        int bucket = bucket(slab.getLong(cell, NUMBER));
-        slab.putInt(cell, CHAIN, buckets.bytes().getInt(bucket));
-        buckets.bytes().putInt(bucket, cell);
-    }
-
-    private void unhash(int cell) {
-        int bucket = bucket(slab.getLong(cell, NUMBER));
-        int before = buckets.bytes().getInt(bucket);
-        if (before == cell) {
-            buckets.bytes().putInt(bucket, slab.getInt(cell, CHAIN));
-            return;
-        }
-        while (before != 0 && slab.getInt(before, CHAIN) != cell) {
-            before = slab.getInt(before, CHAIN);
-        }
-        if (before != 0) {
-            slab.putInt(before, CHAIN, slab.getInt(cell, CHAIN));
-        }
+    /**
+     * Stops using the slab, and leaves the inodes in it for a successor. A thread that calls later, such as a lookup
+     * that was stuck on the source, finds an empty table to which nothing can be added.
+     */
+    @Override
+    public synchronized void close() {
+        closed = true;
+        byNumber.close();
     }
 }
