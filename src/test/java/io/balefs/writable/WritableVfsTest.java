@@ -11,6 +11,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.sys.RangeLock;
 import io.balefs.util.Await;
 import io.balefs.util.Threads;
 import io.balefs.vfs.DirectorySink;
@@ -243,5 +244,32 @@ final class WritableVfsTest {
         FutureTask<Entry> asking = new FutureTask<>(() -> mount.vfs.attributeOps.get(inodeId, Handle.NO_ID, CALLER));
         new Thread(null, asking, "small-stack", 144 << 10).start();
         assertThat(Threads.await(asking).inode()).isEqualTo(Files.getAttribute(bottom, "unix:ino"));
+    }
+
+    @Test
+    void closingLeavesNoDescriptorOrMappingAndKeepsTheState() throws IOException {
+        mount = new InProcessWritable(scratch, false);
+        long written = mount.lookup("data/file0");
+        long handle = mount.open(written, Fd.O_RDWR);
+        RangeLock wholeFile = new RangeLock(RangeLock.EXCLUSIVE, 0, 0, 0);
+        assertThat(mount.vfs.lockOps.lock(new LockOps.Claim(written, handle, 1, false, CALLER), wholeFile))
+                .isTrue();
+        long directory = mount.lookup("data");
+        readMore(directory, mount.open(directory, Fd.O_RDONLY), new Listing());
+        // After ESTALE, the next lookup pins a descriptor of what it finds.
+        long removed = mount.lookup("data/file1");
+        Files.delete(data.resolve("file1"));
+        assertThat(mount.knows(removed)).isFalse();
+        mount.lookup("data/file2");
+        assertThat(mount.openFiles())
+                .contains(data.toRealPath(), data.resolve("file0").toRealPath());
+        Path state = scratch.resolve("state").toRealPath();
+        Path before = Files.copy(state, scratch.resolve("state before"));
+
+        mount.vfs.close();
+
+        assertThat(mount.openFiles()).isEmpty();
+        assertThat(Files.readString(Path.of("/proc/self/maps"))).doesNotContain(state.toString());
+        assertThat(Files.mismatch(state, before)).isEqualTo(-1);
     }
 }
