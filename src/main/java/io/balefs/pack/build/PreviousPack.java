@@ -9,7 +9,6 @@ import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackIndex;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.importer.ImportRun;
-import io.balefs.pack.importer.ShardScanner;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;

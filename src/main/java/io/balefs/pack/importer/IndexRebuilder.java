@@ -1,5 +1,6 @@
 package io.balefs.pack.importer;
 
+import io.balefs.pack.build.ShardScanner;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackFormatException;

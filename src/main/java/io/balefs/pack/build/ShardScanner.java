@@ -1,11 +1,9 @@
-package io.balefs.pack.importer;
+package io.balefs.pack.build;
 
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.archive.Archive;
 import io.balefs.pack.archive.ArchiveMember;
-import io.balefs.pack.build.ChecksumWriter;
-import io.balefs.pack.build.PackDirectory;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
