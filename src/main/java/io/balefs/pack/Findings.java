@@ -1,22 +1,29 @@
 package io.balefs.pack;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 
-/** Paths that something was found about, counted by kind, with the first few of each. Any thread may add to it. */
+/**
+ * Counts paths by the kind of thing that was found about them, and keeps the first few of each kind as examples. Any
+ * thread may add to it.
+ */
 public final class Findings<K extends Enum<K>> {
-    private static final int EXAMPLES = 20;
+    private static final int MAX_EXAMPLES = 20;
 
+    @GuardedBy("this")
     private final Map<K, Long> counts = new TreeMap<>();
+
+    @GuardedBy("this")
     private final Map<K, List<String>> examples = new TreeMap<>();
 
     /** All that was found of one kind. */
     public record Group<K>(K kind, long count, List<String> examples) {}
 
     public synchronized void add(K kind, String example) {
-        if (counts.merge(kind, 1L, Long::sum) <= EXAMPLES) {
+        if (counts.merge(kind, 1L, Long::sum) <= MAX_EXAMPLES) {
             examples.computeIfAbsent(kind, key -> new ArrayList<>()).add(example);
         }
     }

@@ -8,8 +8,10 @@ import java.nio.ByteOrder;
 import java.util.zip.CRC32C;
 
 /**
- * The frame of the index file: a header, blocks of entries, then pages of fences, one fence a block. Each of these ends
- * in a CRC-32C of the pack's generation, its own offset and its bytes, so one from elsewhere does not pass.
+ * The layout of the index file: a header, blocks of entries, then pages of fences. A <em>fence</em> holds the first key
+ * of one block and says where the block is, so that a lookup can find its block by bisection. The header, each block
+ * and each page is a <em>section</em>. A section ends in a CRC-32C of the pack's generation, its own offset and its
+ * bytes, so a section from another pack or another place in the file does not pass. Numbers are little-endian.
  *
  * <pre>
  * Header  0 "BALEIDX\n"   8 u32 format   12 u32 entries   16 u64 offset of the first page   24 u32 CRC
@@ -37,12 +39,12 @@ public final class IndexLayout {
         return ByteBuffer.allocate(length).order(ByteOrder.LITTLE_ENDIAN);
     }
 
-    /** The checksum of a piece, leaving out its last four bytes. */
-    public static int checksum(String generation, long offset, byte[] piece) {
+    /** The checksum of a section, leaving out its last four bytes. */
+    public static int checksum(String generation, long offset, byte[] section) {
         CRC32C crc = new CRC32C();
         crc.update(generation.getBytes(US_ASCII));
         crc.update(buffer(Long.BYTES).putLong(offset).array());
-        crc.update(piece, 0, piece.length - CRC_BYTES);
+        crc.update(section, 0, section.length - CRC_BYTES);
         return (int) crc.getValue();
     }
 }

@@ -95,7 +95,7 @@ public record Manifest(
     }
 
     /** The settings that the pack was written with, which the next run repeats unless the user changes them. */
-    public record Recipe(long shardBytes, long mostFileBytes, List<String> excludes) {
+    public record Recipe(long shardBytes, long maxFileBytes, List<String> excludes) {
         public static final Recipe DEFAULT = new Recipe(256 << 20, PackEntry.MAX_SMALL_BYTES, List.of());
     }
 
@@ -249,7 +249,7 @@ public record Manifest(
             out.writeBooleanField("complete", complete);
             out.writeStringField("audience", audience);
             out.writeNumberField("shard_size_bytes", recipe.shardBytes);
-            out.writeNumberField("max_file_size_bytes", recipe.mostFileBytes);
+            out.writeNumberField("max_file_size_bytes", recipe.maxFileBytes);
             out.writeFieldName("exclude");
             out.writeArray(recipe.excludes.toArray(String[]::new), 0, recipe.excludes.size());
             out.writeObjectFieldStart("index");

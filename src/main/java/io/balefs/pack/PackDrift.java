@@ -23,17 +23,19 @@ import java.util.Set;
 public record PackDrift(int files, int changedFiles, int directories, int changedDirectories) {
     private static final int MAX_FILES = 20;
 
-    /** Compares a sample of the pack in {@code packDirectory} with the source. Throws {@link PackFormatException} for a bad index. */
+    /**
+     * Compares a sample of the pack in {@code packDirectory} with the source. Throws {@link PackFormatException} for a
+     * bad index.
+     */
     public static PackDrift sample(PosixSource source, PosixSource packDirectory, Manifest manifest)
             throws IOException {
         try (OpenFileCache open = new OpenFileCache()) {
-            PackIndex index =
-                    new PackIndex(manifest, new PackReader(packDirectory, manifest, open, PackReader.Use.ONCE));
+            PackIndex index = PackIndex.open(new PackReader(packDirectory, manifest, open, PackReader.Use.ONCE));
             Set<Integer> directories = new HashSet<>();
             int files = 0;
             int changedFiles = 0;
             int changedDirectories = 0;
-            for (PackEntry file : IndexSample.of(index, MAX_FILES, entry -> entry.kind() == PackEntry.Kind.PACKED)) {
+            for (PackEntry file : IndexSample.of(index, MAX_FILES, PackEntry::isPacked)) {
                 SourcePath path = index.pathOf(file);
                 files++;
                 if (hasChanged(source, path, file.attributes())) {

@@ -1,6 +1,5 @@
 package io.balefs.pack;
 
-import io.balefs.pack.build.ShardWriter;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
 import java.nio.ByteBuffer;
@@ -42,7 +41,7 @@ public final class PackEntry {
     public static final int ROOT_DIRECTORY = 0;
 
     /** The {@link #target} of an entry that is not a symlink. It has no bytes, which no symlink's target can have. */
-    public static final Name NO_TARGET = new Name(new byte[0]);
+    public static final Name NO_TARGET = Name.EMPTY;
 
     private static final int NO_ACL_FLAG = 1;
 
@@ -77,7 +76,7 @@ public final class PackEntry {
         private static final List<Kind> BY_CODE = List.of(values());
     }
 
-    public PackEntry(
+    private PackEntry(
             int directory,
             Kind kind,
             Name name,
@@ -122,15 +121,11 @@ public final class PackEntry {
         return withoutData(directory, Kind.PACKED, name, attributes, 0).at(location);
     }
 
-    public static PackEntry withoutData(int directory, Kind kind, Name name, Attributes attributes, int number) {
+    private static PackEntry withoutData(int directory, Kind kind, Name name, Attributes attributes, int number) {
         return new PackEntry(directory, kind, name, attributes, NO_TARGET, number, 0, 0, false);
     }
 
     // OLD-BEGIN
-    public PackEntry at(ShardWriter.Placed place) {
-        return new PackEntry(
-                directory, kind, name, attributes, target, place.shard(), place.offset(), place.crc(), hasNoAcl);
-    }
 
     public int link() {
         return storedNumber;
@@ -157,6 +152,7 @@ public final class PackEntry {
 
     /** This packed file after its shard has been given another number. */
     public PackEntry inShard(int shard) {
+        require(Kind.PACKED);
         return new PackEntry(directory, kind, name, attributes, target, shard, offset, storedChecksum, hasNoAcl);
     }
 
@@ -361,7 +357,7 @@ public final class PackEntry {
 
     private static Name text(ByteBuffer in, int at, int length) {
         if (length == 0) {
-            return NO_TARGET; // the only empty name is the root's, which nothing reads
+            return Name.EMPTY;
         }
         byte[] bytes = new byte[length];
         in.get(at, bytes);

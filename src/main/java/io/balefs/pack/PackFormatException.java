@@ -8,7 +8,7 @@ public class PackFormatException extends IOException {
         super(message);
     }
 
-    /** It may be sound, but of a later format, and so must not be repaired. */
+    /** The pack has a later format than this release reads. It may be undamaged, and so must not be repaired. */
     public static final class Newer extends PackFormatException {
         Newer(String message) {
             super(message);

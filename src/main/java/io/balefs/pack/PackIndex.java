@@ -22,12 +22,12 @@ import org.jspecify.annotations.Nullable;
  * Reads a pack's index a block at a time, through bounded caches. {@link IndexLayout} describes the file. An entry's
  * <em>ordinal</em> is its position in the whole index.
  *
- * <p>The file may be damaged or hostile, so every piece is checked against its checksum and every entry is validated
+ * <p>The file may be damaged or hostile, so every section is checked against its checksum and every entry is validated
  * before use. Any number of threads may read at once.
  */
 public final class PackIndex {
     private static final int SHRINK_FACTOR = 16;
-    private static final ThreadLocal<NativeBuffer> PIECE =
+    private static final ThreadLocal<NativeBuffer> SECTION =
             ThreadLocal.withInitial(() -> NativeBuffer.allocate(IndexLayout.MAX_BLOCK_BYTES + NativeBuffer.PAGE_BYTES));
 
     private final Manifest manifest;
@@ -51,7 +51,7 @@ public final class PackIndex {
 
     /** Reads and checks the header of the index that a manifest names. */
     public static PackIndex open(Manifest manifest, PackFiles files) throws IOException {
-        return new PackIndex(manifest, files, readPiece(manifest, files, 0, IndexLayout.HEADER_BYTES));
+        return new PackIndex(manifest, files, readSection(manifest, files, 0, IndexLayout.HEADER_BYTES));
     }
 
     public static PackIndex open(PackReader reader) throws IOException {
@@ -59,7 +59,7 @@ public final class PackIndex {
     }
 
     public PackIndex(Manifest manifest, PackFiles files) throws IOException {
-        this(manifest, files, readPiece(manifest, files, 0, IndexLayout.HEADER_BYTES));
+        this(manifest, files, readSection(manifest, files, 0, IndexLayout.HEADER_BYTES));
     }
 
     private PackIndex(Manifest manifest, PackFiles files, ByteBuffer header) throws PackFormatException {
@@ -128,23 +128,13 @@ public final class PackIndex {
         Attributes root = self(PackEntry.ROOT_DIRECTORY).attributes();
         return root.isDirectory()
                 ? root
-                : new Attributes(
-                        Attributes.DIRECTORY | 0755,
-                        Host.uid(),
-                        Host.gid(),
-                        2,
-                        0,
-                        0,
-                        1,
-                        0,
-                        0,
-                        0,
-                        0,
-                        0,
-                        0,
-                        0,
-                        0,
-                        NativeBuffer.PAGE_BYTES);
+                : Attributes.builder()
+                        .mode(Attributes.DIRECTORY | 0755)
+                        .owner(Host.uid(), Host.gid())
+                        .links(2)
+                        .inode(1)
+                        .blockSize(NativeBuffer.PAGE_BYTES)
+                        .build();
     }
 
     /** The entry that a path other than the root leads to, or null. */
@@ -316,24 +306,24 @@ public final class PackIndex {
     }
 
     /** Reads the header, a page or a block, and checks its checksum. */
-    private static ByteBuffer readPiece(Manifest manifest, PackFiles files, long offset, int length)
+    private static ByteBuffer readSection(Manifest manifest, PackFiles files, long offset, int length)
             throws IOException {
-        NativeBuffer memory = PIECE.get();
-        ByteBuffer piece = IndexLayout.buffer(length);
+        NativeBuffer memory = SECTION.get();
+        ByteBuffer section = IndexLayout.buffer(length);
         files.read(PartId.INDEX, offset, memory, 0, length, () -> {
-            memory.bytes().get(0, piece.array());
-            return piece.getInt(length - IndexLayout.CRC_BYTES)
-                    == IndexLayout.checksum(manifest.generation(), offset, piece.array());
+            memory.bytes().get(0, section.array());
+            return section.getInt(length - IndexLayout.CRC_BYTES)
+                    == IndexLayout.checksum(manifest.generation(), offset, section.array());
         });
-        return piece;
+        return section;
     }
 
-    /** Reads a piece once for all the threads that miss it at the same time. */
+    /** Reads a section once for all the threads that miss it at the same time. */
     private ByteBuffer load(long offset, int length) throws IOException {
-        ByteBuffer piece = reading.shareIfMayBlock(offset, () -> readPiece(manifest, files, offset, length));
-        if (piece.capacity() != length) {
+        ByteBuffer section = reading.shareIfMayBlock(offset, () -> readSection(manifest, files, offset, length));
+        if (section.capacity() != length) {
             throw new PackFormatException("the index has overlapping blocks");
         }
-        return piece;
+        return section;
     }
 }

@@ -12,24 +12,47 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** The names in a pack directory. Each but the manifest's carries the first 12 digits of a generation. */
+/** The names in a pack directory. Every name but the manifest's carries an {@link #id} of a generation. */
 public final class PackNames {
     public static final String SUFFIX = ".balefs";
+
+    /** A file that a manifest may name. */
     public static final Pattern PART = Pattern.compile("(shard|index|external)-[0-9a-f]{12}[-.].*");
+
     public static final Pattern SHARD = Pattern.compile("shard-[0-9a-f]{12}-\\d+\\.tar");
+
+    /** The private directory of a packer that is running, or that has left work to resume. */
     public static final Pattern WORK = Pattern.compile("work-[0-9a-f]{12}");
-    public static final Pattern MEETING = Pattern.compile("(next|tasks)-([0-9a-f]{12})(-of-\\d+)?");
+
+    /**
+     * A directory through which packers that build on one generation coordinate: a claim to publish the next
+     * generation, or the marks of a job's finished tasks.
+     */
+    public static final Pattern COORDINATION = Pattern.compile("(next|tasks)-([0-9a-f]{12})(-of-\\d+)?");
+
+    private static final String RESUME_LOG_PREFIX = "ledger-";
 
     private PackNames() {}
 
+    /** The name of one file of a resume log, in a work directory. */
+    public static String resumeLog(int number) {
+        return RESUME_LOG_PREFIX + number;
+    }
+
+    public static boolean isResumeLog(Name name) {
+        return name.toString().startsWith(RESUME_LOG_PREFIX);
+    }
+
+    /** The first 12 digits of a manifest's generation, or 12 zeros where there is no manifest. */
     public static String id(@Nullable Manifest manifest) {
         return manifest == null ? "0".repeat(12) : manifest.generation().substring(0, 12);
     }
 
+    /** Whether a name belongs in a pack directory. */
     public static boolean isOwn(Name name) {
         return name.equals(Manifest.FILE)
                 || name.toString().equals("lost+found")
-                || Stream.of(PART, WORK, MEETING)
+                || Stream.of(PART, WORK, COORDINATION)
                         .anyMatch(kind -> kind.matcher(name.toString()).matches());
     }
 
@@ -44,7 +67,8 @@ public final class PackNames {
     /** Whether a directory is a pack, whole or damaged. A dataset's own manifest.json does not make it one. */
     public static boolean isPack(PosixSource directory) throws IOException {
         boolean hasManifest = directory.exists(SourcePath.ROOT.child(Manifest.FILE));
-        // Listing a dataset's root could take long, so without a manifest only a pack's usual name earns one.
+        // Listing a dataset's root could take long. So a directory without a manifest is listed only if its name ends
+        // in .balefs.
         if (!hasManifest && !directory.location().endsWith(SUFFIX)) {
             return false;
         }

@@ -32,24 +32,31 @@ class HostileIndexTest {
     private static final String GENERATION = "0".repeat(32);
     private static final Attributes DIRECTORY = attributes(Attributes.DIRECTORY, 0);
     private static final Attributes FILE = attributes(Attributes.REGULAR, 10);
-    private static final PackEntry ROOT = PackEntry.withoutData(0, PackEntry.Kind.SELF, Fd.SELF, DIRECTORY, 0);
+    private static final PackEntry ROOT = PackEntry.self(0, Name.EMPTY, DIRECTORY, 0);
     static final byte[] SOUND = sound();
 
     private static Attributes attributes(int type, long size) {
-        return new Attributes(type | 0644, 0, 0, 1, 0, 0, 1, size, 0, 0, 0, 0, 0, 0, 0, 4096);
+        return Attributes.builder()
+                .mode(type | 0644)
+                .links(1)
+                .inode(1)
+                .size(size)
+                .blockSize(4096)
+                .build();
     }
 
-    private static PackEntry entry(PackEntry.Kind kind, String name, Attributes attributes, int link) {
-        return PackEntry.withoutData(0, kind, Name.of(name), attributes, link);
+    private static PackEntry packed(int directory, String name, Attributes attributes, int shard) {
+        return PackEntry.packed(
+                directory, Name.of(name), attributes, new DataLocation(shard, 0, new Checksums.Whole(0)));
     }
 
     private static byte[] sound() {
         List<PackEntry> entries = new ArrayList<>(List.of(
                 ROOT,
-                entry(PackEntry.Kind.SUBDIRECTORY, "sub", DIRECTORY, 1),
-                PackEntry.withoutData(1, PackEntry.Kind.SELF, Name.of("sub"), DIRECTORY, 0)));
+                PackEntry.subdirectory(0, Name.of("sub"), DIRECTORY, 1),
+                PackEntry.self(1, Name.of("sub"), DIRECTORY, 0)));
         for (int i = 0; i < 70; i++) {
-            entries.add(PackEntry.withoutData(i % 2, PackEntry.Kind.PACKED, Name.of("f" + i), FILE, 0));
+            entries.add(packed(i % 2, "f" + i, FILE, 0));
         }
         entries.sort(Comparator.comparingInt(PackEntry::directory).thenComparingLong(PackEntry::hash));
         return write(entries);
@@ -83,7 +90,7 @@ class HostileIndexTest {
 
     /** Takes every checksum as passed, and refuses ranges outside the file as the real store does. */
     private static PackIndex open(byte[] file) throws IOException {
-        return new PackIndex(manifestOf("index", file.length), new PackFiles() {
+        return PackIndex.open(manifestOf("index", file.length), new PackFiles() {
             @Override
             public void read(PartId part, long offset, NativeBuffer into, int at, int length, Check check)
                     throws IOException {
@@ -98,14 +105,14 @@ class HostileIndexTest {
 
     static List<PackEntry> hostileEntries() {
         return List.of(
-                entry(PackEntry.Kind.PACKED, "..", FILE, 0),
-                entry(PackEntry.Kind.PACKED, "../../etc/passwd", FILE, 0),
-                entry(PackEntry.Kind.PACKED, "a\0b", FILE, 0),
-                entry(PackEntry.Kind.PACKED, "negative", attributes(Attributes.REGULAR, -1), 0),
-                entry(PackEntry.Kind.PACKED, "in the index", FILE, PackFiles.INDEX),
-                entry(PackEntry.Kind.SUBDIRECTORY, "loop", DIRECTORY, 0),
-                entry(PackEntry.Kind.UNPACKED, "no target", attributes(Attributes.SYMLINK, 0), 0),
-                entry(PackEntry.Kind.UNPACKED, "no type", attributes(0, 0), 0));
+                packed(0, "..", FILE, 0),
+                packed(0, "../../etc/passwd", FILE, 0),
+                packed(0, "a\0b", FILE, 0),
+                packed(0, "negative", attributes(Attributes.REGULAR, -1), 0),
+                packed(0, "negative shard", FILE, -1),
+                PackEntry.subdirectory(0, Name.of("loop"), DIRECTORY, 0),
+                PackEntry.unpacked(0, Name.of("no target"), attributes(Attributes.SYMLINK, 0)),
+                PackEntry.unpacked(0, Name.of("no type"), attributes(0, 0)));
     }
 
     @ParameterizedTest

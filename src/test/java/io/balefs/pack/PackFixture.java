@@ -1,7 +1,9 @@
 package io.balefs.pack;
 
+import io.balefs.pack.build.PackOptions;
 import io.balefs.pack.build.PackProgress;
 import io.balefs.pack.build.Packer;
+import io.balefs.pack.importer.ImportOptions;
 import io.balefs.pack.importer.Importer;
 import io.balefs.pack.inspect.Inspection;
 import io.balefs.pack.inspect.Unpacker;
@@ -29,11 +31,11 @@ public final class PackFixture {
         pack(
                 source,
                 Path.of(PackNames.defaultPath(source.toString())),
-                new Packer.Options(before -> recipe, false, false, false, false, null, TaskRank.ALONE),
+                new PackOptions(before -> recipe, false, false, false, false, null, TaskRank.ALONE),
                 clock);
     }
 
-    public static PackProgress pack(Path source, Path pack, Packer.Options options, Clock clock) throws IOException {
+    public static PackProgress pack(Path source, Path pack, PackOptions options, Clock clock) throws IOException {
         try (PosixSource opened = open(source)) {
             Packer packer = new Packer(opened, options, clock);
             packer.pack(pack.toString());
@@ -42,18 +44,19 @@ public final class PackFixture {
     }
 
     /** The options of {@code balefs pack --from} with only these two flags. */
-    public static Importer.Options importing(boolean indexOnly, boolean separate) {
-        return new Importer.Options(
+    public static ImportOptions importing(boolean indexOnly, boolean separate) {
+        return new ImportOptions(
                 indexOnly,
                 separate,
                 Manifest.Recipe.DEFAULT.shardBytes(),
                 new Globs(List.of()),
                 ALLOWANCE_BYTES,
                 false,
-                false);
+                false,
+                null);
     }
 
-    public static PackProgress importAll(Importer.Options options, Path pack, Path... archives) throws IOException {
+    public static PackProgress importAll(ImportOptions options, Path pack, Path... archives) throws IOException {
         Importer importer = new Importer(options);
         importer.importAll(
                 Arrays.stream(archives)
@@ -69,7 +72,7 @@ public final class PackFixture {
         try (PosixSource original = open(source);
                 PosixSource directory = open(pack);
                 OpenFileCache open = new OpenFileCache()) {
-            Verifier verifier = new Verifier(reader(directory, open), original, true);
+            Verifier verifier = new Verifier(Inspection.openPack(directory, open), original, true);
             verifier.run();
             return verifier.findings().groups();
         }
@@ -80,7 +83,7 @@ public final class PackFixture {
         try (PosixSource directory = open(pack);
                 PosixSource into = open(target);
                 OpenFileCache open = new OpenFileCache()) {
-            Unpacker unpacker = new Unpacker(reader(directory, open), into);
+            Unpacker unpacker = new Unpacker(Inspection.openPack(directory, open), into);
             unpacker.run();
             return unpacker.findings().groups();
         }
@@ -88,9 +91,5 @@ public final class PackFixture {
 
     public static PosixSource open(Path directory) throws IOException {
         return PosixSource.open(directory.toString(), new SourceMetrics());
-    }
-
-    private static PackReader reader(PosixSource directory, OpenFileCache open) throws IOException {
-        return new PackReader(directory, Manifest.read(directory), open, PackReader.Use.ONCE);
     }
 }

@@ -9,14 +9,17 @@ import java.util.Locale;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** Numeric ranges in names, as WebDataset and shells write them: shard-{000..127}.tar. */
+/** Expands numeric ranges in archive names, as WebDataset and shells write them: shard-{000..127}.tar. */
 final class BraceExpansion {
     private static final Pattern RANGE = Pattern.compile("\\{(\\d{1,9})\\.\\.(\\d{1,9})}");
     private static final int MAX_NAMES = 200_000;
 
     private BraceExpansion() {}
 
-    /** A file that really has such a name is taken as it is. */
+    /**
+     * The names that a pattern stands for. If a file exists whose name is the pattern itself, that name is taken as it
+     * is.
+     */
     static List<String> expand(String pattern) throws UserError {
         Matcher range = RANGE.matcher(pattern);
         if (!range.find() || LocalPaths.exists(pattern)) {

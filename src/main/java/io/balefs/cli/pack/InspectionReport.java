@@ -3,24 +3,20 @@ package io.balefs.cli.pack;
 import io.balefs.cli.common.Console;
 import io.balefs.cli.common.ProgressDisplay;
 import io.balefs.pack.Findings;
-import io.balefs.pack.Manifest;
-import io.balefs.pack.PackNames;
-import io.balefs.pack.PackReader;
 import io.balefs.pack.inspect.Inspection;
 import io.balefs.pack.inspect.Inspection.Problem;
-import io.balefs.source.OpenFileCache;
-import io.balefs.source.PosixSource;
-import io.balefs.source.SourcePath;
-import io.balefs.sys.LocalPaths;
 import io.balefs.util.Json;
-import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 
-/** What {@code verify} and {@code unpack} say. {@code examples} has the first few paths of each count. */
+/**
+ * What {@code verify} and {@code unpack} report. The components are the keys of the JSON output.
+ *
+ * @param examples the first few paths of each kind that was counted
+ */
 public record InspectionReport(
         int schema,
         long entries,
@@ -32,30 +28,12 @@ public record InspectionReport(
         long failed,
         boolean standsAlone,
         Map<String, List<String>> examples) {
-    interface Work {
-        void run() throws IOException;
-    }
-
-    static PackReader reader(PosixSource pack, OpenFileCache open) throws IOException {
-        if (!pack.exists(SourcePath.ROOT.child(Manifest.FILE)) && !PackNames.hasShardsAndNoPacker(pack)) {
-            String beside = PackNames.defaultPath(pack.location());
-            throw new UserError(pack.location()
-                    + (LocalPaths.exists(beside)
-                            ? " is not a pack; its pack is " + beside
-                            : " has no manifest: it is not a pack, or packing it has not finished"));
-        }
-        try {
-            return new PackReader(pack, Manifest.read(pack), open, PackReader.Use.ONCE);
-        } catch (IOException e) {
-            throw PackNames.unusable(pack, e);
-        }
-    }
-
-    static InspectionReport of(String doing, Inspection inspection, Work work) throws IOException {
+    /** Runs an inspection while showing its progress under a label, and reports what it found. */
+    static InspectionReport run(String label, Inspection inspection) throws IOException {
         ProgressDisplay display = new ProgressDisplay(
-                doing, () -> ProgressDisplay.Reading.ofFiles(inspection.done(), inspection.total()));
+                label, () -> ProgressDisplay.Reading.ofFiles(inspection.done(), inspection.total()));
         try (display) {
-            work.run();
+            inspection.run();
         }
         Findings<Problem> found = inspection.findings();
         Map<String, List<String>> examples = new LinkedHashMap<>();
@@ -69,7 +47,7 @@ public record InspectionReport(
                 found.count(Problem.DAMAGED),
                 found.count(Problem.NOT_PACKED),
                 found.count(Problem.FAILED),
-                examples.isEmpty(),
+                inspection.foundNothing(),
                 examples);
     }
 
@@ -80,7 +58,7 @@ public record InspectionReport(
             inspection
                     .findings()
                     .groups()
-                    .forEach(group -> Console.group(group.kind().description(), group));
+                    .forEach(group -> FindingsPrinter.print(group.kind().description(), group));
             Console.result(summary);
         }
     }

@@ -4,18 +4,19 @@ import io.balefs.cli.common.Console;
 import io.balefs.cli.common.OptionValues;
 import io.balefs.cli.common.ProgressDisplay;
 import io.balefs.cli.mount.MountConfigFile;
-import io.balefs.cli.mount.MountOptions;
+import io.balefs.mount.MountOption;
 import io.balefs.mount.PathArguments;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackNames;
+import io.balefs.pack.build.PackOptions;
 import io.balefs.pack.build.PackProgress;
 import io.balefs.pack.build.PackResult;
 import io.balefs.pack.build.Packer;
+import io.balefs.pack.importer.ImportOptions;
 import io.balefs.pack.importer.Importer;
 import io.balefs.pack.importer.IndexRebuilder;
 import io.balefs.source.Globs;
 import io.balefs.source.PosixSource;
-import io.balefs.source.SourceMetrics;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.Clock;
@@ -27,9 +28,9 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.function.Supplier;
-import java.util.function.UnaryOperator;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
@@ -41,6 +42,10 @@ import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.Parameters;
 import picocli.CommandLine.Spec;
 
+/**
+ * {@code balefs pack}, which runs the packer for a source, the importer for archives, or the index rebuilder for a
+ * pack.
+ */
 @Command(
         description =
                 "Pack a dataset's small files into tar shards beside it, or update its pack. The dataset is not changed.",
@@ -74,7 +79,7 @@ public final class PackCommand implements Callable<Integer> {
             converter = OptionValues.Size.class,
             description = "Leave larger files on the source (default: as before, or 4M).")
     @Nullable
-    Long mostFileBytes;
+    Long maxFileBytes;
 
     @Option(names = "--all", description = "Pack files of any size, so that the pack can stand alone.")
     boolean all;
@@ -150,9 +155,9 @@ public final class PackCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        MountOptions configured = new MountOptions();
-        configuration.apply(configured, spec);
-        packs = packs != null ? packs : configured.packs;
+        Optional<String> configured =
+                MountOption.PACKS.parse(configuration.read(spec).getOrDefault(MountOption.PACKS.name(), List.of()));
+        packs = packs != null ? packs : configured.orElse(null);
         List<String> globs = excludes == null
                 ? null
                 : excludes.stream().filter(glob -> !glob.isEmpty()).toList();
@@ -162,17 +167,18 @@ public final class PackCommand implements Callable<Integer> {
         } catch (IllegalArgumentException e) {
             throw usage("Invalid value for option '--exclude': " + e.getMessage());
         }
-        if (all && mostFileBytes != null) {
+        if (all && maxFileBytes != null) {
             throw usage("--all and --max-file-size contradict each other");
         }
-        Importer.Options importing = new Importer.Options(
+        ImportOptions importing = new ImportOptions(
                 indexOnly,
                 separate,
                 Objects.requireNonNullElse(shardBytes, Manifest.Recipe.DEFAULT.shardBytes()),
                 excluded,
                 allowanceBytes,
                 full,
-                dryRun);
+                dryRun,
+                prune ? grace : null);
         if (!archives.isEmpty()) {
             return importArchives(new Importer(importing));
         }
@@ -180,43 +186,42 @@ public final class PackCommand implements Callable<Integer> {
             throw usage((indexOnly ? "--index-only" : "--separate") + " needs --from");
         }
         try (PosixSource source = PathArguments.openSource(configuration.source(sourceArgument, spec), true)) {
-            if (PackNames.isPack(source)) {
-                if (dryRun || compact || full || rebind) {
-                    throw new UserError(
-                            source.location()
-                                    + " is a pack, for which only --prune and rebuilding a lost index can be done; give its source for the rest");
-                }
-                IndexRebuilder rebuilder = new IndexRebuilder(importing);
-                return report(
-                        source.location(),
-                        source.location(),
-                        rebuilder::progress,
-                        () -> pruned(rebuilder.rebuild(source), source.location()));
-            }
-            String path = PathArguments.outside(
-                    source.location(),
-                    "pack directory",
-                    packs != null ? packs : PackNames.defaultPath(source.location()));
-            PathArguments.outside(
-                    source.location(), "temporary directory (TMPDIR)", TemporaryDirectory.defaultParent());
-            UnaryOperator<Manifest.Recipe> recipe = before -> new Manifest.Recipe(
-                    Objects.requireNonNullElse(shardBytes, before.shardBytes()),
-                    all ? Long.MAX_VALUE : Objects.requireNonNullElse(mostFileBytes, before.mostFileBytes()),
-                    Objects.requireNonNullElse(globs, before.excludes()));
-            Packer packer = new Packer(
-                    source,
-                    new Packer.Options(recipe, full, compact, rebind, dryRun, prune ? grace : null, placement()),
-                    Clock.SYSTEM);
-            return report(source.location(), path, packer::progress, () -> packer.pack(path));
+            return PackNames.isPack(source) ? rebuildIndex(source, importing) : packSource(source, globs);
         }
     }
 
+    private int rebuildIndex(PosixSource pack, ImportOptions options) throws IOException {
+        if (dryRun || compact || full || rebind) {
+            throw new UserError(
+                    pack.location()
+                            + " is a pack, for which only --prune and rebuilding a lost index can be done; give its source for the rest");
+        }
+        IndexRebuilder rebuilder = new IndexRebuilder(options);
+        return report(pack.location(), pack.location(), rebuilder::progress, () -> rebuilder.rebuild(pack));
+    }
+
+    private int packSource(PosixSource source, @Nullable List<String> globs) throws IOException {
+        String path = PathArguments.outside(
+                source.location(), "pack directory", packs != null ? packs : PackNames.defaultPath(source.location()));
+        PathArguments.outside(source.location(), "temporary directory (TMPDIR)", TemporaryDirectory.defaultParent());
+        PackOptions options = new PackOptions(
+                PackOptions.overriding(shardBytes, all ? Long.valueOf(Long.MAX_VALUE) : maxFileBytes, globs),
+                full,
+                compact,
+                rebind,
+                dryRun,
+                prune ? grace : null,
+                taskRank());
+        Packer packer = new Packer(source, options, Clock.SYSTEM);
+        return report(source.location(), path, packer::progress, () -> packer.pack(path));
+    }
+
     private int importArchives(Importer importer) throws IOException {
-        if (packs == null || sourceArgument != null || compact || rebind || task != null || mostFileBytes != null) {
+        if (packs == null || sourceArgument != null || compact || rebind || task != null || maxFileBytes != null) {
             throw usage(
                     "--from needs --packs DIR, and takes no SOURCE, --compact, --rebind, --task or --max-file-size");
         }
-        if (TaskRank.fromEnvironment().rank() > 0) {
+        if (!Importer.runsIn(TaskRank.fromEnvironment())) {
             Console.note("Archives are imported by the first task alone.");
             return 0;
         }
@@ -227,17 +232,10 @@ public final class PackCommand implements Callable<Integer> {
             }
         }
         String path = PathArguments.resolve("pack directory", packs);
-        return report(null, path, importer::progress, () -> pruned(importer.importAll(inputs, path), path));
+        return report(null, path, importer::progress, () -> importer.importAll(inputs, path));
     }
 
-    private PackResult pruned(PackResult result, String path) throws IOException {
-        if (prune && !dryRun) {
-            result.notes().add(Packer.prune(path, grace, new SourceMetrics()));
-        }
-        return result;
-    }
-
-    private TaskRank placement() throws UserError {
+    private TaskRank taskRank() throws UserError {
         if (task == null) {
             return TaskRank.withArrays();
         }
@@ -253,26 +251,26 @@ public final class PackCommand implements Callable<Integer> {
         return new ParameterException(spec.commandLine(), message);
     }
 
-    /** An import cannot know how many members are still to come, so its progress is in bytes. */
-    private static ProgressDisplay.Reading progress(PackProgress progress) {
-        return progress.archiveBytes() + progress.archiveBytesRead() > 0
+    private static ProgressDisplay.Reading reading(PackProgress progress) {
+        return progress.readsArchives()
                 ? ProgressDisplay.Reading.ofBytes(progress.archiveBytesRead(), progress.archiveBytes())
                 : ProgressDisplay.Reading.ofFiles(progress.done(), progress.found());
     }
 
-    private int report(@Nullable String source, String path, Supplier<PackProgress> tally, IoSupplier<PackResult> work)
+    private int report(
+            @Nullable String source, String path, Supplier<PackProgress> progress, IoSupplier<PackResult> work)
             throws IOException {
         long start = System.nanoTime();
         PackResult result;
-        ProgressDisplay display = new ProgressDisplay("Packing", () -> progress(tally.get()));
+        ProgressDisplay display = new ProgressDisplay("Packing", () -> reading(progress.get()));
         try (display) {
             result = work.run();
         }
-        PackReport report = PackReport.of(source, path, result, tally.get(), (System.nanoTime() - start) / 1e9);
+        PackReport report = PackReport.of(source, path, result, progress.get(), (System.nanoTime() - start) / 1e9);
         if (json) {
             Console.json(report);
         } else {
-            report.describe(result.state(), tally.get());
+            report.print(result.state(), progress.get());
         }
         return 0;
     }

@@ -1,16 +1,16 @@
 package io.balefs.cli.pack;
 
 import io.balefs.cli.common.Console;
-import io.balefs.cli.common.OptionValues;
 import io.balefs.pack.build.PackProgress;
 import io.balefs.pack.build.PackResult;
 import io.balefs.util.HumanFormat;
 import io.balefs.util.Json;
+import io.balefs.util.Quantities;
 import java.util.List;
 import java.util.Locale;
 import org.jspecify.annotations.Nullable;
 
-/** What {@code balefs pack} says. docs/packs.md explains the keys. */
+/** What {@code balefs pack} reports. The components are the keys of the JSON output, which docs/packs.md explains. */
 record PackReport(
         int schema,
         @Nullable String source,
@@ -34,7 +34,7 @@ record PackReport(
     static PackReport of(
             @Nullable String source, String path, PackResult result, PackProgress progress, double seconds) {
         List<LeftOut> leftOut = progress.leftOut().groups().stream()
-                .map(group -> new LeftOut(OptionValues.nameOf(group.kind()), group.count(), group.examples()))
+                .map(group -> new LeftOut(Quantities.nameOf(group.kind()), group.count(), group.examples()))
                 .toList();
         return new PackReport(
                 Json.SCHEMA,
@@ -56,11 +56,11 @@ record PackReport(
                 result.notes());
     }
 
-    void describe(PackResult.State how, PackProgress progress) {
+    void print(PackResult.State outcome, PackProgress progress) {
         String all = files(packedFiles, packedBytes);
         String written = files(writtenFiles, writtenBytes);
         Console.result(
-                switch (how) {
+                switch (outcome) {
                     case PUBLISHED ->
                         "Packed " + all + " into " + HumanFormat.count(shards, "shard", "shards") + " in " + pack
                                 + (writtenFiles < packedFiles ? "; this run wrote " + written : "");
@@ -73,7 +73,8 @@ record PackReport(
         }
         progress.leftOut()
                 .groups()
-                .forEach(group -> Console.group("Left unpacked, " + group.kind().description(), group));
+                .forEach(group ->
+                        FindingsPrinter.print("Left unpacked, " + group.kind().description(), group));
         notes.forEach(Console::result);
     }
 

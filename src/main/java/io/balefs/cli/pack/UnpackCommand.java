@@ -5,14 +5,10 @@ import io.balefs.mount.PathArguments;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
+import io.balefs.pack.inspect.Inspection;
 import io.balefs.pack.inspect.Unpacker;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
-import io.balefs.source.SourceMetrics;
-import io.balefs.source.SourcePath;
-import io.balefs.sys.ErrnoException;
-import io.balefs.sys.LocalPaths;
-import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
@@ -34,10 +30,11 @@ public final class UnpackCommand implements Callable<Integer> {
     public Integer call() throws IOException {
         try (PosixSource pack = PathArguments.openPack(packs);
                 OpenFileCache open = new OpenFileCache()) {
-            PackReader files = InspectionReport.reader(pack, open);
-            try (PosixSource target = openEmpty(PathArguments.outside(pack.location(), "directory", directory))) {
+            PackReader files = Inspection.openPack(pack, open);
+            try (PosixSource target = Unpacker.openEmptyTarget(
+                    PathArguments.outside(pack.location(), "directory", directory), directory)) {
                 Unpacker unpacker = new Unpacker(files, target);
-                InspectionReport report = InspectionReport.of("Unpacking", unpacker, unpacker::run);
+                InspectionReport report = InspectionReport.run("Unpacking", unpacker);
                 report.print(
                         json,
                         unpacker,
@@ -47,22 +44,6 @@ public final class UnpackCommand implements Callable<Integer> {
             } catch (PackFormatException e) {
                 throw PackNames.unusable(pack, e);
             }
-        }
-    }
-
-    private PosixSource openEmpty(String path) throws IOException {
-        try {
-            LocalPaths.createDirectories(path, 0777);
-            PosixSource target = PosixSource.open(path, new SourceMetrics());
-            target.list(SourcePath.ROOT, (name, type, inode) -> {
-                if (!name.toString().equals("lost+found")) {
-                    throw new UserError(
-                            directory + " is not empty, and unpack overwrites nothing; choose a new directory");
-                }
-            });
-            return target;
-        } catch (ErrnoException e) {
-            throw new UserError("cannot unpack into " + directory, e);
         }
     }
 }

@@ -3,6 +3,7 @@ package io.balefs.cli.pack;
 import io.balefs.cli.common.ExitStatus;
 import io.balefs.mount.PathArguments;
 import io.balefs.pack.PackNames;
+import io.balefs.pack.inspect.Inspection;
 import io.balefs.pack.inspect.Verifier;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
@@ -31,33 +32,31 @@ public final class VerifyCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         try (PosixSource given = PathArguments.openSource(path, true)) {
-            boolean alone = PackNames.isPack(given);
-            try (PosixSource pack = alone
+            boolean standalone = PackNames.isPack(given);
+            try (PosixSource pack = standalone
                             ? null
                             : PathArguments.openPack(packs != null ? packs : PackNames.defaultPath(given.location()));
                     OpenFileCache open = new OpenFileCache()) {
                 Verifier verifier = new Verifier(
-                        InspectionReport.reader(pack == null ? given : pack, open), alone ? null : given, deep);
-                InspectionReport report = InspectionReport.of("Verifying", verifier, verifier::run);
-                boolean current =
-                        report.added() + report.removed() + report.changed() + report.damaged() + report.failed() == 0;
-                String state = report.damaged() > 0
-                        ? "The pack is damaged" + (alone ? "." : "; balefs pack --full replaces it.")
-                        : report.failed() > 0
-                                ? "Not everything could be checked."
-                                : !current
-                                        ? "The pack differs from its source; balefs pack updates it."
-                                        : alone ? "The pack is sound." : "The pack matches its source.";
-                report.print(
-                        json,
-                        verifier,
-                        state
-                                + (report.standsAlone()
-                                        ? " It holds everything, and can stand alone."
-                                        : " It cannot stand alone.")
-                                + (current && !deep ? " Its data was not read; --deep does that." : ""));
-                return current && (!alone || report.standsAlone()) ? 0 : ExitStatus.FAILED;
+                        Inspection.openPack(pack == null ? given : pack, open), standalone ? null : given, deep);
+                InspectionReport.run("Verifying", verifier).print(json, verifier, summary(verifier, standalone));
+                return verifier.passed() ? 0 : ExitStatus.FAILED;
             }
         }
+    }
+
+    private String summary(Verifier verifier, boolean standalone) {
+        String verdict =
+                switch (verifier.verdict()) {
+                    case DAMAGED -> "The pack is damaged" + (standalone ? "." : "; balefs pack --full replaces it.");
+                    case NOT_FULLY_CHECKED -> "Not everything could be checked.";
+                    case DIFFERS_FROM_SOURCE -> "The pack differs from its source; balefs pack updates it.";
+                    case GOOD -> standalone ? "The pack is sound." : "The pack matches its source.";
+                };
+        return verdict
+                + (verifier.foundNothing() ? " It holds everything, and can stand alone." : " It cannot stand alone.")
+                + (verifier.verdict() == Verifier.Verdict.GOOD && !deep
+                        ? " Its data was not read; --deep does that."
+                        : "");
     }
 }

@@ -3,13 +3,12 @@ package io.balefs.pack.archive;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
+import io.balefs.util.Tuning;
 import io.balefs.util.UserError;
 import java.io.BufferedInputStream;
 import java.io.IOException;
 import java.io.InputStream;
-import java.util.Arrays;
 import java.util.function.LongConsumer;
-import org.apache.commons.compress.archivers.tar.TarUtils;
 import org.apache.commons.compress.compressors.CompressorStreamFactory;
 import org.apache.commons.compress.compressors.bzip2.BZip2CompressorInputStream;
 import org.apache.commons.compress.compressors.gzip.GzipCompressorInputStream;
@@ -20,32 +19,19 @@ import org.jspecify.annotations.Nullable;
 
 /** Reads a tar, plain or compressed, or a zip. The format is recognised by content. */
 public final class Archive {
-    static final int BLOCK_BYTES = 512;
 
-    private static final int BUFFER_BYTES = 1 << 20;
     private static final int MAX_DICTIONARY_KIB = 1 << 20;
-
-    /** Takes each member in turn. It may throw a {@link ArchiveException}. */
-    public interface Visitor {
-        void visit(ArchiveMember member, InputStream data) throws IOException;
-    }
-
-    /** A reader of one format. */
-    interface Format {
-        void read(Visitor visitor) throws IOException;
-
-        /** How far it has got. */
-        long offset();
-    }
 
     private Archive() {}
 
     /**
-     * Fails with the archive's name and an offset unless it is whole.
+     * Passes every member to the visitor. If the archive is truncated or corrupt, it throws a {@link UserError} with
+     * the archive's name and the offset.
      *
+     * @param onlyPlainTar whether to refuse a zip or a compressed tar, whose members cannot be read in place
      * @param progress is told from time to time how many bytes of the archive's file have been read
      */
-    public static void read(String path, boolean onlyPlainTar, LongConsumer progress, Visitor visitor)
+    public static void read(String path, boolean onlyPlainTar, LongConsumer progress, MemberVisitor visitor)
             throws IOException {
         Fd file;
         try {
@@ -53,19 +39,20 @@ public final class Archive {
         } catch (ErrnoException e) {
             throw new UserError("cannot read " + path, e);
         }
-        Format format = null;
+        ArchiveFormat format = null;
         String compression = null;
         try (file) {
-            InputStream raw = new BufferedInputStream(counted(FdStreams.input(file), progress), BUFFER_BYTES);
-            byte[] start = peek(raw);
-            boolean zip = !isTar(start) && start[0] == 'P' && start[1] == 'K';
-            compression = isTar(start) ? null : compressionOf(start);
+            InputStream raw = new BufferedInputStream(
+                    counted(FdStreams.input(file), progress), Tuning.CURRENT.streamBufferBytes());
+            byte[] start = TarBlocks.peek(raw);
+            boolean zip = !TarBlocks.isHeaderOrEnd(start) && start[0] == 'P' && start[1] == 'K';
+            compression = TarBlocks.isHeaderOrEnd(start) ? null : compressionOf(start);
             if (onlyPlainTar && (zip || compression != null)) {
                 throw new UserError(path + " is " + (zip ? "a zip" : "compressed")
                         + ", and only a plain tar can be indexed where it lies; leave out --index-only");
             }
             try (InputStream in = compression == null ? raw : decompress(compression, raw)) {
-                if (!zip && !isTar(peek(in))) {
+                if (!zip && !TarBlocks.isHeaderOrEnd(TarBlocks.peek(in))) {
                     throw new ArchiveException("it is not a tar (plain, gzip, bzip2, xz or zstd) or a zip");
                 }
                 format = zip ? new ZipFormat(file, progress) : new TarFormat(in, compression == null);
@@ -89,25 +76,6 @@ public final class Archive {
         };
     }
 
-    /** The next block of a stream that supports marks, padded with zeros where the stream ends. */
-    static byte[] peek(InputStream in) throws ArchiveException {
-        in.mark(BLOCK_BYTES);
-        return ArchiveException.guard(() -> {
-            byte[] start = in.readNBytes(BLOCK_BYTES);
-            in.reset();
-            return Arrays.copyOf(start, BLOCK_BYTES);
-        });
-    }
-
-    /** A tar without members starts with zeros. */
-    static boolean isTar(byte[] block) {
-        try {
-            return Arrays.equals(block, new byte[BLOCK_BYTES]) || TarUtils.verifyCheckSum(block);
-        } catch (IllegalArgumentException e) {
-            return false;
-        }
-    }
-
     private static @Nullable String compressionOf(byte[] start) {
         return GzipCompressorInputStream.matches(start, start.length)
                 ? CompressorStreamFactory.GZIP
@@ -118,11 +86,11 @@ public final class Archive {
                                 : ZstdUtils.matches(start, start.length) ? CompressorStreamFactory.ZSTANDARD : null;
     }
 
-    /** Parallel compressors write several streams in a row. */
+    /** Reads on past the end of the first compressed stream, because parallel compressors write several in a row. */
     private static InputStream decompress(String compression, InputStream raw) throws ArchiveException {
         return new BufferedInputStream(
                 ArchiveException.guard(() -> new CompressorStreamFactory(true, MAX_DICTIONARY_KIB)
                         .createCompressorInputStream(compression, raw)),
-                BUFFER_BYTES);
+                Tuning.CURRENT.streamBufferBytes());
     }
 }

@@ -5,7 +5,7 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 
-/** A member's bytes: exactly as many as its header says, or a refusal. */
+/** A member's bytes. It gives exactly as many as the member's header says, or throws an {@link ArchiveException}. */
 final class MemberStream extends BlockInput {
     private final InputStream in;
     private long left;

@@ -12,21 +12,27 @@ import java.util.Map;
 
 /** A sparse member of a pax tar with its holes filled in. Commons Compress cannot read one of 2 GiB or more. */
 final class SparseStream extends BlockInput {
-    /** What the keys of GNU's pax records start with, once they have been hidden from the library. */
+    /**
+     * The prefix of GNU's sparse pax records after {@code TarHeaderFilter} has renamed them to hide them from the
+     * library.
+     */
     static final String KEY = "GNU_sparse.";
 
     private static final int MAX_NUMBERS = 1 << 20;
 
     private final InputStream stored;
 
-    /** Offsets and lengths in turn. */
+    /** The offset and the length of each piece of data that is still to come, in turn. */
     private final Deque<Long> map = new ArrayDeque<>();
 
     private long position;
     private long dataStart;
     private long dataEnd;
 
-    /** Formats 0.0 and 0.1 have the map in the records, and 1.0 in whole blocks before the data. */
+    /**
+     * GNU's sparse formats 0.0 and 0.1 have the map in the pax records. Format 1.0 has it in whole blocks before the
+     * data.
+     */
     SparseStream(InputStream stored, Map<String, String> records) throws IOException {
         this.stored = stored;
         String listed = records.get(KEY + "map");
@@ -42,7 +48,7 @@ final class SparseStream extends BlockInput {
         while (map.size() < count) {
             map.add(readNumber());
         }
-        stored.skipNBytes(-position & (Archive.BLOCK_BYTES - 1));
+        stored.skipNBytes(-position & (TarBlocks.BYTES - 1));
         position = 0;
     }
 

@@ -19,20 +19,19 @@ import org.apache.commons.compress.archivers.tar.TarUtils;
 import org.jspecify.annotations.Nullable;
 
 /**
- * ustar, GNU and pax. Commons Compress is lenient where this must not be: it takes a cut between two members for the end,
- * ignores header checksums, reads headers of any size, and loses the bytes of a pax name that is not UTF-8. So the
- * stream under it is counted, and each member's headers are kept to be looked at again.
+ * Reads ustar, GNU and pax tars. Commons Compress is lenient where an import must not be: it takes a cut between two
+ * members for the end, ignores header checksums, reads headers of any size, and loses the bytes of a pax name that is
+ * not UTF-8. So a {@link TarHeaderFilter} under the library keeps each member's headers, and this class checks them
+ * again.
  */
-final class TarFormat implements Archive.Format {
-    private static final int BLOCK = Archive.BLOCK_BYTES;
-    static final int SIZE_FIELD = 124;
-    static final int TYPE_FIELD = 156;
+final class TarFormat implements ArchiveFormat {
+    private static final int BLOCK = TarBlocks.BYTES;
     private static final byte VOLUME_LABEL = 'V';
     private static final byte DUMPED_DIRECTORY = 'D';
     private static final byte CONTINUATION = 'M';
 
-    private final TarHeaderFilter tap;
-    private final boolean plain;
+    private final TarHeaderFilter filter;
+    private final boolean uncompressed;
     private long offset;
 
     private static final class EntryReader extends TarArchiveInputStream {
@@ -46,9 +45,9 @@ final class TarFormat implements Archive.Format {
         }
     }
 
-    TarFormat(InputStream in, boolean plain) {
-        this.tap = new TarHeaderFilter(in);
-        this.plain = plain;
+    TarFormat(InputStream in, boolean uncompressed) {
+        this.filter = new TarHeaderFilter(in);
+        this.uncompressed = uncompressed;
     }
 
     @Override
@@ -57,15 +56,15 @@ final class TarFormat implements Archive.Format {
     }
 
     @Override
-    public void read(Archive.Visitor visitor) throws IOException {
-        EntryReader tar = new EntryReader(tap);
+    public void read(MemberVisitor visitor) throws IOException {
+        EntryReader tar = new EntryReader(filter);
         while (true) {
-            int padding = (int) (-tap.position & (BLOCK - 1));
-            offset = tap.position + padding;
+            int padding = (int) (-filter.position() & (BLOCK - 1));
+            offset = filter.position() + padding;
             ByteArrayOutputStream seen = new ByteArrayOutputStream();
-            tap.copy = seen;
+            filter.copyHeadersTo(seen);
             TarArchiveEntry entry = ArchiveException.guard(tar::getNextEntry);
-            tap.copy = null;
+            filter.stopCopying();
             byte[] headers = Arrays.copyOfRange(seen.toByteArray(), Math.min(padding, seen.size()), seen.size());
             if (entry == null) {
                 checkEnd(headers);
@@ -80,10 +79,10 @@ final class TarFormat implements Archive.Format {
                 visitor.visit(member, data);
             }
             data.drain();
-            if (member.type() != Attributes.REGULAR || member.hardLink()) {
+            if (!member.hasData()) {
                 tar.forgetEntry();
                 if (hasBody(entry)) {
-                    new MemberStream(tap, (entry.getSize() + BLOCK - 1) & -BLOCK).drain();
+                    new MemberStream(filter, (entry.getSize() + BLOCK - 1) & -BLOCK).drain();
                 }
             }
         }
@@ -91,20 +90,24 @@ final class TarFormat implements Archive.Format {
 
     /**
      * Whether data follows the header of a member that is not a regular file. Some writers put the file's size in the
-     * header of a link or a directory with no data after it, so the size alone does not say. Data does follow a directory
-     * in an incremental dump, where it lists the names, and some writers repeat a file's data after each of its hard links.
+     * header of a link or a directory with no data after it, so the size alone does not say. Data does follow a
+     * directory in an incremental dump, where it lists the names, and some writers repeat a file's data after each of
+     * its hard links.
      */
     private boolean hasBody(TarArchiveEntry entry) throws ArchiveException {
         return entry.getSize() > 0
-                && (entry.getLinkFlag() == DUMPED_DIRECTORY || (entry.isLink() && !tap.isAtHeader()));
+                && (entry.getLinkFlag() == DUMPED_DIRECTORY || (entry.isLink() && !filter.isAtHeader()));
     }
 
-    /** Reading to the very end also checks the compressor's own checksum. */
+    /**
+     * Requires an end marker with only zeros after it. Reading to the very end also checks the compressor's own
+     * checksum.
+     */
     private void checkEnd(byte[] marker) throws ArchiveException {
         if (marker.length < BLOCK) {
             throw new ArchiveException("it is truncated: it ends without tar's end marker");
         }
-        for (byte[] rest = marker; rest.length > 0; rest = ArchiveException.guard(() -> tap.readNBytes(64 << 10))) {
+        for (byte[] rest = marker; rest.length > 0; rest = ArchiveException.guard(() -> filter.readNBytes(64 << 10))) {
             if (!Arrays.equals(rest, new byte[rest.length])) {
                 throw new ArchiveException(
                         "it is corrupt, or several tars were joined: more data follows an end marker");
@@ -145,7 +148,9 @@ final class TarFormat implements Archive.Format {
                 pax.getOrDefault(
                         "linkpath", ByteStrings.decode(entry.getLinkName().getBytes(ISO_8859_1))),
                 entry.isLink(),
-                plain && !entry.isSparse() && sparseSize == null ? tap.position : -1);
+                uncompressed && !entry.isSparse() && sparseSize == null
+                        ? filter.position()
+                        : ArchiveMember.NOT_CONTIGUOUS);
     }
 
     private static @Nullable String sparseSize(Map<String, String> pax) {
@@ -156,12 +161,13 @@ final class TarFormat implements Archive.Format {
     private static Map<String, String> paxRecords(byte[] headers) throws ArchiveException {
         Map<String, String> records = new HashMap<>();
         List<String> pieces = new ArrayList<>();
-        for (int at = 0; at + BLOCK <= headers.length && "xXgLK".indexOf(headers[at + TYPE_FIELD]) >= 0; ) {
+        for (int at = 0; at + BLOCK <= headers.length && "xXgLK".indexOf(headers[at + TarBlocks.TYPE_FIELD]) >= 0; ) {
             if (!TarUtils.verifyCheckSum(Arrays.copyOfRange(headers, at, at + BLOCK))) {
                 throw new ArchiveException("it is corrupt: a header fails its checksum");
             }
-            int size = Math.toIntExact(TarUtils.parseOctalOrBinary(headers, at + SIZE_FIELD, TarConstants.SIZELEN));
-            String text = Character.toLowerCase(headers[at + TYPE_FIELD]) == 'x'
+            int size = Math.toIntExact(
+                    TarUtils.parseOctalOrBinary(headers, at + TarBlocks.SIZE_FIELD, TarConstants.SIZELEN));
+            String text = Character.toLowerCase(headers[at + TarBlocks.TYPE_FIELD]) == 'x'
                     ? new String(headers, at + BLOCK, size, ISO_8859_1)
                     : "";
             for (int start = 0, end; start < text.length() && text.charAt(start) > '0'; start = end) {

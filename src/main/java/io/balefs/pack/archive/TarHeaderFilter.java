@@ -14,34 +14,45 @@ import org.apache.commons.compress.archivers.tar.TarUtils;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The stream under Commons Compress's tar reader. It counts what passes, keeps a bounded copy of a member's headers, and
- * mends the two kinds of sparse header that the library misreads in large files.
+ * The stream under Commons Compress's tar reader. It counts the bytes that pass, keeps a bounded copy of a member's
+ * headers, and rewrites the two kinds of sparse header that the library misreads in large files.
  */
 final class TarHeaderFilter extends BlockInput {
-    private static final int BLOCK = Archive.BLOCK_BYTES;
+    private static final int BLOCK = TarBlocks.BYTES;
     private static final int MAX_HEADER_BYTES = 4 << 20;
     private static final int REAL_SIZE_FIELD = 483;
     private static final Pattern SPARSE_RECORD = Pattern.compile("(?md)^(\\d+ )GNU\\.sparse\\.");
 
-    long position;
-
-    /** Set while headers are being read. */
-    @Nullable
-    ByteArrayOutputStream copy;
+    private long position;
+    private @Nullable ByteArrayOutputStream copy;
 
     private final InputStream in;
-    private ByteArrayInputStream mended = new ByteArrayInputStream(new byte[0]);
+    private ByteArrayInputStream rewritten = new ByteArrayInputStream(new byte[0]);
 
     TarHeaderFilter(InputStream in) {
         this.in = in;
     }
 
+    /** How many bytes have been read through this stream. */
+    long position() {
+        return position;
+    }
+
+    /** Treats what is read from here on as headers, and copies it, until {@link #stopCopying}. */
+    void copyHeadersTo(ByteArrayOutputStream headers) {
+        copy = headers;
+    }
+
+    void stopCopying() {
+        copy = null;
+    }
+
     @Override
     public int read(byte[] into, int at, int length) throws IOException {
-        if (mended.available() == 0 && copy != null && length == BLOCK) {
-            mended = new ByteArrayInputStream(mend(in.readNBytes(BLOCK)));
+        if (rewritten.available() == 0 && copy != null && length == BLOCK) {
+            rewritten = new ByteArrayInputStream(rewrite(in.readNBytes(BLOCK)));
         }
-        int count = (mended.available() > 0 ? mended : in).read(into, at, length);
+        int count = (rewritten.available() > 0 ? rewritten : in).read(into, at, length);
         position += Math.max(0, count);
         if (copy != null && count > 0) {
             copy.write(into, at, count);
@@ -52,7 +63,7 @@ final class TarHeaderFilter extends BlockInput {
 
     /** Whether the next block is a member's header or the end marker. The block is not consumed. */
     boolean isAtHeader() throws ArchiveException {
-        return Archive.isTar(Archive.peek(in));
+        return TarBlocks.isHeaderOrEnd(TarBlocks.peek(in));
     }
 
     private static void requireRoom(long headerBytes) throws ArchiveException {
@@ -62,23 +73,25 @@ final class TarHeaderFilter extends BlockInput {
     }
 
     /** A block as the library should see it, with its records if it is a pax header. */
-    private byte[] mend(byte[] block) throws IOException {
-        byte type = block.length == BLOCK ? block[TarFormat.TYPE_FIELD] : 0;
-        if (type == TarConstants.LF_PAX_EXTENDED_HEADER_LC && Archive.isTar(block)) {
-            long size = TarUtils.parseOctalOrBinary(block, TarFormat.SIZE_FIELD, TarConstants.SIZELEN);
+    private byte[] rewrite(byte[] block) throws IOException {
+        byte type = block.length == BLOCK ? block[TarBlocks.TYPE_FIELD] : 0;
+        if (type == TarConstants.LF_PAX_EXTENDED_HEADER_LC && TarBlocks.isHeaderOrEnd(block)) {
+            long size = TarUtils.parseOctalOrBinary(block, TarBlocks.SIZE_FIELD, TarConstants.SIZELEN);
             requireRoom(size);
             String records = SPARSE_RECORD
                     .matcher(new String(in.readNBytes((int) size), ISO_8859_1))
                     .replaceAll("$1" + SparseStream.KEY);
             return (new String(block, ISO_8859_1) + records).getBytes(ISO_8859_1);
         }
-        if (type == TarConstants.LF_GNUTYPE_SPARSE && block[REAL_SIZE_FIELD] < 0 && Archive.isTar(block)) {
+        if (type == TarConstants.LF_GNUTYPE_SPARSE && block[REAL_SIZE_FIELD] < 0 && TarBlocks.isHeaderOrEnd(block)) {
             writeRealSizeInOctal(block);
         }
         return block;
     }
 
-    /** From 8 GiB tar writes it in binary, which the library does not expect here. */
+    /**
+     * GNU tar writes a sparse file's real size in binary from 8 GiB on, but the library reads that field only as octal.
+     */
     private static void writeRealSizeInOctal(byte[] header) throws ArchiveException {
         long size = TarUtils.parseOctalOrBinary(header, REAL_SIZE_FIELD, TarConstants.SIZELEN);
         if (size >>> (3 * TarConstants.SIZELEN) != 0) {

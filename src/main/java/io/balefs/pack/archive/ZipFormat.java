@@ -17,8 +17,8 @@ import java.util.zip.CheckedInputStream;
 import org.apache.commons.compress.archivers.zip.ZipArchiveEntry;
 import org.apache.commons.compress.archivers.zip.ZipFile;
 
-/** Zip and zip64, by the central directory, as unzip reads them. That directory is held in memory. */
-final class ZipFormat implements Archive.Format {
+/** Reads zip and zip64 by the central directory, as unzip does. The central directory is held in memory. */
+final class ZipFormat implements ArchiveFormat {
     private static final int MAX_TARGET_BYTES = 4096;
 
     private final Fd file;
@@ -36,7 +36,7 @@ final class ZipFormat implements Archive.Format {
     }
 
     @Override
-    public void read(Archive.Visitor visitor) throws IOException {
+    public void read(MemberVisitor visitor) throws IOException {
         offset = file.stat().size(); // the directory is at the end
         try (ZipFile zip = ArchiveException.guard(
                 () -> ZipFile.builder().setPath(Path.of(file.procPath())).get())) {
@@ -71,14 +71,17 @@ final class ZipFormat implements Archive.Format {
         }
     }
 
-    /** Commons Compress takes a damaged entry of the directory for its end. The JDK's reader counts them. */
+    /**
+     * Commons Compress takes a damaged entry of the central directory for its end, so its count is compared with the
+     * JDK's.
+     */
     private void checkDirectoryIsWhole(int found) throws ArchiveException {
         try (java.util.zip.ZipFile counted = new java.util.zip.ZipFile(new File(file.procPath()), ISO_8859_1)) {
             if (counted.size() != found) {
                 throw new ArchiveException("it is corrupt: its directory is damaged");
             }
         } catch (IOException e) {
-            // What it cannot decrypt or decompress is reported for the member itself.
+            // The JDK also refuses members that it cannot decrypt or decompress. Those are reported when they are read.
             if (!String.valueOf(e.getMessage()).matches(".*(encrypted|compression method|entry name).*")) {
                 throw ArchiveException.of(e);
             }
@@ -104,13 +107,13 @@ final class ZipFormat implements Archive.Format {
         return new ArchiveMember(
                 name,
                 type | permissions,
-                -1,
-                -1,
+                ArchiveMember.NO_OWNER,
+                ArchiveMember.NO_OWNER,
                 0,
                 type == Attributes.REGULAR ? entry.getSize() : 0,
                 Instant.ofEpochMilli(entry.getTime()),
                 link,
                 false,
-                -1);
+                ArchiveMember.NOT_CONTIGUOUS);
     }
 }

@@ -1,5 +1,6 @@
 package io.balefs.pack.build;
 
+import io.balefs.pack.Checksums;
 import io.balefs.pack.IndexLayout;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
@@ -12,27 +13,30 @@ import java.io.OutputStream;
 import java.util.zip.CRC32C;
 import org.jspecify.annotations.Nullable;
 
-/** Makes the checksums of one shard's files, in the form that {@link VerifiedContents} reads. */
+/**
+ * Computes the checksums of one shard's files while they are copied, and writes the shard's sums file in the form that
+ * {@link VerifiedContents} reads. One thread uses it.
+ */
 public final class ChecksumWriter {
     private final byte[] piece = new byte[VerifiedContents.PIECE_BYTES];
-    private final IoSupplier<OutputStream> opener;
+    private final IoSupplier<OutputStream> sumsOpener;
     private @Nullable OutputStream sums;
-    private long count;
+    private long sumCount;
     private long payloadBytes;
 
-    /** The file of sums is opened at the first large member. */
-    public ChecksumWriter(IoSupplier<OutputStream> opener) {
-        this.opener = opener;
+    /** The sums file is opened when the first large file is copied. */
+    public ChecksumWriter(IoSupplier<OutputStream> sumsOpener) {
+        this.sumsOpener = sumsOpener;
     }
 
-    /** What a file takes in a tar, without any long name. */
-    static long footprint(long size) {
+    /** What a file takes in a tar: one header block and its padded data. The blocks of a long name are not counted. */
+    static long bytesInTar(long size) {
         return 512 + ((size + 511) & -512L);
     }
 
-    /** Copies a file's bytes, and returns what goes into its entry as the checksum. */
-    public int copy(InputStream in, long size, OutputStream out) throws IOException {
-        int first = (int) count;
+    /** Copies a file's bytes, and returns the checksums for its entry. */
+    public Checksums copy(InputStream in, long size, OutputStream out) throws IOException {
+        long first = sumCount;
         CRC32C crc = new CRC32C();
         for (long left = size; left > 0; left -= piece.length) {
             int length = (int) Math.min(left, piece.length);
@@ -42,25 +46,27 @@ public final class ChecksumWriter {
             out.write(piece, 0, length);
             crc.update(piece, 0, length);
             if (size > PackEntry.MAX_SMALL_BYTES) {
-                sums = sums != null ? sums : opener.run();
+                sums = sums != null ? sums : sumsOpener.run();
                 sums.write(IndexLayout.buffer(VerifiedContents.SUM_BYTES)
                         .putInt((int) crc.getValue())
                         .putInt(~(int) crc.getValue())
                         .array());
-                count++;
+                sumCount++;
                 crc.reset();
             }
         }
-        payloadBytes += footprint(size);
-        return size > PackEntry.MAX_SMALL_BYTES ? first : (int) crc.getValue();
+        payloadBytes += bytesInTar(size);
+        return size > PackEntry.MAX_SMALL_BYTES
+                ? new Checksums.Pieces(first)
+                : new Checksums.Whole((int) crc.getValue());
     }
 
-    /** Closes the sums, and describes the shard. */
+    /** Closes the sums file, and describes the shard. The parameters are those of {@link Manifest.Shard}. */
     public Manifest.Shard finish(String name, long sizeBytes, String external, long mtimeNanos) throws IOException {
         if (sums != null) {
             sums.close();
         }
         return new Manifest.Shard(
-                name, sizeBytes, payloadBytes, count * VerifiedContents.SUM_BYTES, external, mtimeNanos);
+                name, sizeBytes, payloadBytes, sumCount * VerifiedContents.SUM_BYTES, external, mtimeNanos);
     }
 }

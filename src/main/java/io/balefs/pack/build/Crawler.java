@@ -1,86 +1,144 @@
 package io.balefs.pack.build;
 
 import io.balefs.pack.PackEntry;
-import io.balefs.pack.PackEntry.Kind;
 import io.balefs.pack.build.PackProgress.Reason;
-import io.balefs.pack.build.ScratchDb.Member;
+import io.balefs.pack.work.OrderedExecutor;
+import io.balefs.pack.work.ScratchDb;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.ErrnoException;
+import io.balefs.util.Clock;
 import io.balefs.util.UserError;
 import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
 
-/** Lists the source's directories in parallel, a depth at a time, so that their numbers do not depend on timing. */
+/**
+ * Lists the source's directories in parallel. It adds the directories' entries to the {@link EntryTable}, and
+ * everything that may go into a shard to the {@link MemberTable}. It finishes each depth before it starts the next, and
+ * numbers directories in the order of their paths, so their numbers do not depend on timing.
+ */
 final class Crawler {
-    private final PackContext context;
-    private final PosixSource source;
-    private final ScratchDb table;
-    private int nextNumber;
+    /** The type that readdir gives when the filesystem does not report types: DT_UNKNOWN. */
+    private static final int UNKNOWN_TYPE = 0;
 
-    Crawler(PackContext context, ScratchDb table) {
-        this.context = context;
-        this.source = context.source();
-        this.table = table;
+    private final PosixSource source;
+    private final PackPermissions permissions;
+    private final Omissions omissions;
+    private final MemberTable members;
+    private final EntryTable entries;
+    private final PackProgress progress;
+    private final Clock clock;
+
+    /** The directories that have been found. A key is a depth and a path, and its value is the parent's number. */
+    private final ScratchDb.Table queue;
+
+    private int nextNumber = PackEntry.ROOT_DIRECTORY;
+
+    Crawler(
+            PosixSource source,
+            PackPermissions permissions,
+            Omissions omissions,
+            ScratchDb scratch,
+            MemberTable members,
+            EntryTable entries,
+            PackProgress progress,
+            Clock clock) {
+        this.source = source;
+        this.permissions = permissions;
+        this.omissions = omissions;
+        this.queue = scratch.newTable();
+        this.members = members;
+        this.entries = entries;
+        this.progress = progress;
+        this.clock = clock;
     }
 
     void crawl() throws IOException {
-        table.addDirectory(0, 0, SourcePath.ROOT);
-        try (OrderedExecutor executor = new OrderedExecutor()) {
-            for (int depth = 0, numbered = -1; numbered < nextNumber; depth++) {
-                numbered = nextNumber;
-                int below = depth + 1;
-                table.forEachDirectory(depth, directory -> {
-                    int number = nextNumber++;
-                    executor.submit(() -> visit(directory, number, below));
-                });
-                executor.finish();
+        enqueue(0, PackEntry.ROOT_DIRECTORY, SourcePath.ROOT);
+        try (OrderedExecutor executor = OrderedExecutor.start()) {
+            int depth = 0;
+            while (listDepth(depth, executor)) {
+                depth++;
             }
         }
     }
 
-    private boolean visit(Member directory, int number, int below) throws IOException {
-        SourcePath path = directory.path();
-        if (context.excludes(path)) {
-            return leaveOut(directory, Reason.EXCLUDED);
+    private void enqueue(int depth, int parent, SourcePath directory) throws IOException {
+        byte[] path = directory.bytes();
+        queue.put(
+                ByteBuffer.allocate(Integer.BYTES + path.length)
+                        .putInt(depth)
+                        .put(path)
+                        .array(),
+                bytesOf(parent));
+    }
+
+    private static byte[] bytesOf(int number) {
+        return ByteBuffer.allocate(Integer.BYTES).putInt(number).array();
+    }
+
+    /** Lists every directory at one depth, and returns whether there was any. */
+    private boolean listDepth(int depth, OrderedExecutor executor) throws IOException {
+        int first = nextNumber;
+        queue.scan(bytesOf(depth), (key, value) -> {
+            SourcePath path = SourcePath.of(ByteStrings.decode(Arrays.copyOfRange(key, Integer.BYTES, key.length)));
+            int parent = ByteBuffer.wrap(value).getInt();
+            int number = nextNumber++;
+            executor.submit(() -> {
+                Reason omitted = list(path, number, parent, depth);
+                if (omitted != null) {
+                    entries.add(omissions.leaveOut(parent, path, omitted));
+                }
+            });
+        });
+        executor.finish();
+        return nextNumber > first;
+    }
+
+    /** Lists one directory. Returns null, or the reason why the directory is left out. */
+    private @Nullable Reason list(SourcePath path, int number, int parent, int depth) throws IOException {
+        if (omissions.isExcluded(path)) {
+            return Reason.EXCLUDED;
         }
         try {
             Attributes attributes = source.stat(path, true);
             if (!attributes.isDirectory()) {
-                return leaveOut(directory, Reason.CHANGED);
+                return Reason.CHANGED;
             }
             try (SourceFile opened = source.open(path)) {
-                if (!path.isRoot()
-                        && context.permissions().access(attributes, opened) == PackPermissions.Access.RESTRICTED) {
-                    return leaveOut(directory, Reason.RESTRICTED);
+                if (!path.isRoot() && permissions.access(attributes, opened) == PackPermissions.Access.RESTRICTED) {
+                    return Reason.RESTRICTED;
                 }
             }
-            // A listing without a version is never trusted, but the files in it still can be.
-            Attributes version = MemberLoader.awaitSettled(attributes, context.clock()) ? attributes : Attributes.NONE;
-            source.list(path, (name, type, inode) -> add(number, path.child(name), type, below));
-            table.addMember(new Member(number, path, attributes, 0));
-            table.addEntry(PackEntry.withoutData(number, Kind.SELF, path.name(), version, directory.directory()));
+            // A mount never trusts a listing that has no version, but it can still use the files in that listing.
+            Attributes version = Timestamps.awaitSettled(attributes, clock) ? attributes : Attributes.NONE;
+            source.list(path, (name, type, inode) -> addChild(number, path.child(name), type, depth + 1));
+            members.addDirectory(number, path, attributes);
+            entries.add(PackEntry.self(number, path.name(), version, parent));
             if (!path.isRoot()) {
-                table.addEntry(PackEntry.withoutData(
-                        directory.directory(), Kind.SUBDIRECTORY, path.name(), attributes, number));
+                entries.add(PackEntry.subdirectory(parent, path.name(), attributes, number));
             }
-            context.progress().directories.increment();
-            return true;
+            progress.addDirectory();
+            return null;
         } catch (ErrnoException e) {
             if (path.isRoot()) {
                 throw new UserError("cannot list " + source.location(), e);
             }
-            return leaveOut(directory, MemberLoader.reasonFor(e, source, path));
+            return Omissions.reasonFor(e, source, path);
         }
     }
 
-    private void add(int directory, SourcePath path, int type, int depth) throws IOException {
-        if (type == Attributes.DIRECTORY || (type == 0 && isDirectory(path))) {
-            table.addDirectory(depth, directory, path);
+    private void addChild(int directory, SourcePath path, int type, int depth) throws IOException {
+        if (type == Attributes.DIRECTORY || (type == UNKNOWN_TYPE && isDirectory(path))) {
+            enqueue(depth, directory, path);
         } else {
-            table.addMember(new Member(directory, path, null, 0));
-            context.progress().found.increment();
+            members.addLeaf(directory, path);
+            progress.addFound();
         }
     }
 
@@ -88,14 +146,7 @@ final class Crawler {
         try {
             return source.stat(path, false).isDirectory();
         } catch (ErrnoException e) {
-            return false; // the reader meets the same error, and deals with it
+            return false; // MemberLoader meets the same error, and deals with it
         }
-    }
-
-    private boolean leaveOut(Member directory, Reason reason) throws IOException {
-        context.leaveOut(reason, directory.path());
-        table.addEntry(PackEntry.withoutData(
-                directory.directory(), Kind.NAME_ONLY, directory.path().name(), Attributes.NONE, 0));
-        return false;
     }
 }

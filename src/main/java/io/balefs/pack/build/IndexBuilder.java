@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
+import io.balefs.pack.work.ScratchDb;
 import io.balefs.sys.Fd;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -14,32 +15,43 @@ import java.util.Set;
 import java.util.function.Predicate;
 import java.util.stream.Collectors;
 
-/** What the entries in a table add up to, and the index and manifest made of them. */
+/**
+ * Adds up the entries of an {@link EntryTable}, and then writes the index and makes the manifest. The totals are those
+ * at the time of {@link #scan}, so a run that changes entries afterwards scans again. One thread uses it.
+ */
 public final class IndexBuilder {
-    private final ScratchDb table;
+    private final EntryTable entries;
     private final ShardTable shards;
+
+    /** For each shard that entries refer to, the bytes that their files take in it. The rest of a shard is dead. */
     private final Map<Integer, Long> liveBytes = new HashMap<>();
+
     private long files;
     private long bytes;
     private long digest;
     private boolean complete = true;
 
-    public IndexBuilder(ScratchDb table, ShardTable shards) throws IOException {
-        this.table = table;
+    private IndexBuilder(EntryTable entries, ShardTable shards) {
+        this.entries = entries;
         this.shards = shards;
-        table.forEachEntry(entry -> {
-            boolean packed = entry.kind() == PackEntry.Kind.PACKED;
-            if (packed) {
-                files++;
-                bytes += entry.attributes().size();
-                liveBytes.merge(
-                        entry.link(),
-                        ChecksumWriter.footprint(entry.attributes().size()),
-                        Long::sum);
-            }
-            complete &= !entry.needsSource();
-            digest += entry.digest(packed && shards.isWhole(entry.link()) ? shards.nameOf(entry.link()) : "");
-        });
+    }
+
+    public static IndexBuilder scan(EntryTable entries, ShardTable shards) throws IOException {
+        IndexBuilder builder = new IndexBuilder(entries, shards);
+        entries.forEach(builder::count);
+        return builder;
+    }
+
+    private void count(PackEntry entry) {
+        if (entry.isPacked()) {
+            files++;
+            bytes += entry.attributes().size();
+            liveBytes.merge(
+                    entry.shard(), ChecksumWriter.bytesInTar(entry.attributes().size()), Long::sum);
+        }
+        complete &= !entry.needsSource();
+        digest +=
+                entry.digest(entry.isPacked() && shards.isComplete(entry.shard()) ? shards.nameOf(entry.shard()) : "");
     }
 
     public long files() {
@@ -50,6 +62,7 @@ public final class IndexBuilder {
         return bytes;
     }
 
+    /** The sum of the entries' digests. It equals {@link PreviousPack#baseDigest} if nothing has changed. */
     long digest() {
         return digest;
     }
@@ -63,45 +76,50 @@ public final class IndexBuilder {
     }
 
     /** The numbers of the shards that are in use. */
-    Set<Integer> used() {
+    Set<Integer> usedShards() {
         return liveBytes.keySet();
     }
 
-    /** The numbers of the shards of which less than this share is in use. */
-    Set<Integer> usedBelow(double share) {
-        Map<Integer, Manifest.Shard> whole = shards.whole();
-        return used().stream()
-                .filter(number -> whole.containsKey(number)
+    /** The numbers of the shards that are in use, but of whose payload less than this fraction is live. */
+    Set<Integer> shardsUsedBelow(double fraction) {
+        Map<Integer, Manifest.Shard> completeShards = shards.completeShards();
+        return usedShards().stream()
+                .filter(number -> completeShards.containsKey(number)
                         && liveBytes.getOrDefault(number, 0L)
-                                < share * (double) whole.get(number).payloadBytes())
+                                < fraction * (double) completeShards.get(number).payloadBytes())
                 .collect(Collectors.toSet());
     }
 
-    /** Writes the index. The manifest has the shards that are in use, and those that are wanted anyway. */
+    /**
+     * Writes the index into the pack directory, and returns the manifest, which is not published yet.
+     *
+     * @param keepUnused chooses the shards that the manifest lists although no entry refers to them
+     */
     public Manifest write(
-            WorkDirectory workDirectory, Predicate<Manifest.Shard> wanted, Manifest.Recipe recipe, String audience)
+            WorkDirectory work,
+            ScratchDb scratch,
+            Predicate<Manifest.Shard> keepUnused,
+            Manifest.Recipe recipe,
+            String audience)
             throws IOException {
         List<Manifest.Shard> listed = new ArrayList<>();
-        Map<Integer, Integer> places = new HashMap<>();
-        shards.whole().forEach((number, shard) -> {
-            if (liveBytes.containsKey(number) || wanted.test(shard)) {
-                places.put(number, listed.size());
+        Map<Integer, Integer> manifestNumbers = new HashMap<>();
+        shards.completeShards().forEach((number, shard) -> {
+            if (liveBytes.containsKey(number) || keepUnused.test(shard)) {
+                manifestNumbers.put(number, listed.size());
                 listed.add(shard);
             }
         });
-        String name = workDirectory.name("index", ".bin");
-        Fd file = workDirectory.createFile(name);
-        try (Fd fences = table.scratchFile()) {
-            IndexWriter writer = new IndexWriter(workDirectory.generation, file, fences);
-            table.forEachEntry(entry -> writer.add(
-                    entry.kind() == PackEntry.Kind.PACKED
-                            ? entry.inShard(requireNonNull(places.get(entry.link())))
-                            : entry));
+        String name = work.name("index", ".bin");
+        Fd file = work.createFile(name);
+        try (Fd fences = scratch.scratchFile()) {
+            IndexWriter writer = new IndexWriter(work.generation(), file, fences);
+            entries.forEach(entry -> writer.add(
+                    entry.isPacked() ? entry.inShard(requireNonNull(manifestNumbers.get(entry.shard()))) : entry));
             Manifest.Part index = new Manifest.Part(name, writer.finish());
-            workDirectory.complete(file);
-            workDirectory.install(List.of(index));
-            return new Manifest(
-                    workDirectory.generation, index, listed, recipe, audience, complete, workDirectory.startedAtMillis);
+            work.complete(file);
+            work.install(List.of(index));
+            return new Manifest(work.generation(), index, listed, recipe, audience, complete, work.startedAtMillis());
         }
     }
 }

@@ -5,6 +5,7 @@ import io.balefs.pack.PackEntry;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.Tuning;
 import io.balefs.util.UserError;
 import java.io.BufferedOutputStream;
 import java.io.IOException;
@@ -13,7 +14,11 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Writes the index file from entries given in their sorted order. Fences wait in a file, so memory stays flat. */
+/**
+ * Writes the index file that {@link IndexLayout} describes, from entries that are given in their sorted order. The
+ * fences go after the last block, so until then they wait in a scratch file and memory does not grow. One thread uses
+ * it.
+ */
 public final class IndexWriter {
     private final String generation;
     private final Fd file;
@@ -29,9 +34,9 @@ public final class IndexWriter {
         this.generation = generation;
         this.file = file;
         this.fenceFile = fenceFile;
-        out = new BufferedOutputStream(FdStreams.output(file), 1 << 20);
+        out = new BufferedOutputStream(FdStreams.output(file), Tuning.CURRENT.streamBufferBytes());
         fences = new BufferedOutputStream(FdStreams.output(fenceFile));
-        out.write(new byte[IndexLayout.HEADER_BYTES]);
+        out.write(new byte[IndexLayout.HEADER_BYTES]); // only buffered here, and overwritten by finish
     }
 
     public void add(PackEntry entry) throws IOException {
@@ -81,19 +86,19 @@ public final class IndexWriter {
                 append(IndexLayout.buffer(count + IndexLayout.CRC_BYTES).put(page.toArray(0, count)));
             }
             out.flush();
-            page.bytes().put(0, sealed(header, 0));
+            page.bytes().put(0, withChecksum(header, 0));
             file.writeAt(0, page, 0, IndexLayout.HEADER_BYTES);
         }
         return offset;
     }
 
-    private void append(ByteBuffer piece) throws IOException {
-        out.write(sealed(piece, offset));
-        offset += piece.capacity();
+    private void append(ByteBuffer section) throws IOException {
+        out.write(withChecksum(section, offset));
+        offset += section.capacity();
     }
 
-    private byte[] sealed(ByteBuffer piece, long at) {
-        int crc = IndexLayout.checksum(generation, at, piece.array());
-        return piece.putInt(piece.capacity() - IndexLayout.CRC_BYTES, crc).array();
+    private byte[] withChecksum(ByteBuffer section, long at) {
+        int crc = IndexLayout.checksum(generation, at, section.array());
+        return section.putInt(section.capacity() - IndexLayout.CRC_BYTES, crc).array();
     }
 }

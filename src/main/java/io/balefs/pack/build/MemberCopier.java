@@ -1,135 +1,147 @@
 package io.balefs.pack.build;
 
+import io.balefs.pack.DataLocation;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.VerifiedContents;
-import io.balefs.pack.build.ScratchDb.Member;
+import io.balefs.pack.work.OrderedExecutor;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
-import io.balefs.sys.Attributes;
 import io.balefs.sys.BlockInput;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.Tuning;
 import io.balefs.util.UserError;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
+import java.io.InputStream;
 import java.util.Arrays;
 import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
-/** Takes a run's members to their shards and their entries to the table. Reads run ahead; one thread writes in order. */
+/**
+ * Copies members into shards, and adds their entries to the {@link EntryTable}. A pool of threads reads ahead through
+ * {@link MemberLoader}, and the calling thread writes the results in the order of the {@link MemberTable}.
+ */
 final class MemberCopier {
-    private static final long WINDOW_BYTES = 64 << 20;
-
-    private final PackContext context;
+    private final PosixSource source;
     private final MemberLoader loader;
-    private final ScratchDb table;
-    private final @Nullable ShardWriter writer;
-    private final @Nullable ResumeLog resumeLog;
+    private final Omissions omissions;
+    private final MemberTable members;
+    private final EntryTable entries;
+    private final PackProgress progress;
+    private final @Nullable Output output;
 
-    /** Chooses members. */
-    interface Choice {
+    /** Where members are written. A dry run has no output, and only counts what it would write. */
+    record Output(ShardWriter shards, ResumeLog resumeLog) {}
+
+    /** Chooses the members that one pass copies. */
+    interface Filter {
         boolean includes(Member member) throws IOException;
     }
 
-    /** Without a writer and a ledger, it only counts. */
     MemberCopier(
-            PackContext context,
+            PosixSource source,
             MemberLoader loader,
-            ScratchDb table,
-            @Nullable ShardWriter writer,
-            @Nullable ResumeLog resumeLog) {
-        this.context = context;
+            Omissions omissions,
+            MemberTable members,
+            EntryTable entries,
+            PackProgress progress,
+            @Nullable Output output) {
+        this.source = source;
         this.loader = loader;
-        this.table = table;
-        this.writer = writer;
-        this.resumeLog = resumeLog;
+        this.omissions = omissions;
+        this.members = members;
+        this.entries = entries;
+        this.progress = progress;
+        this.output = output;
     }
 
     /**
-     * Copies the members that are chosen.
+     * Makes one pass over the members, and completes the last shard.
      *
-     * @param anew whether to keep nothing that an earlier run packed
-     * @param vouch whether the ledger should also say which entries were found to be current
+     * @param rewrite whether to keep nothing that an earlier run packed
+     * @param logKept whether the resume log also gets the entries that were kept, so that another task of the job need
+     *     not check them again
      */
-    void copy(Choice choice, boolean anew, boolean vouch) throws IOException {
-        BufferedBytesLimit window = new BufferedBytesLimit(WINDOW_BYTES);
+    void copy(Filter filter, boolean rewrite, boolean logKept) throws IOException {
+        BufferedBytesLimit limit = new BufferedBytesLimit(Tuning.CURRENT.packBufferedBytes());
         AtomicLong positions = new AtomicLong();
-        try (OrderedExecutor executor = new OrderedExecutor()) {
-            table.forEachMember(member -> {
-                if (choice.includes(member)) {
+        try (OrderedExecutor executor = OrderedExecutor.start()) {
+            members.forEach(member -> {
+                if (!filter.includes(member)) {
+                    return;
+                }
+                if (member instanceof Member.Leaf leaf) {
                     long position = positions.getAndIncrement();
                     executor.submit(
-                            () -> loader.read(member, anew, bytes -> window.enter(position, bytes)), content -> {
-                                store(content, vouch);
-                                window.advance();
+                            () -> loader.load(leaf, rewrite, bytes -> limit.reserve(position, bytes)), loaded -> {
+                                store(leaf, loaded, logKept);
+                                limit.releaseNext();
                             });
+                } else if (member instanceof Member.Listed directory) {
+                    executor.submit(() -> loader.mustWrite(directory, rewrite), mustWrite -> {
+                        if (mustWrite && output != null) {
+                            output.shards.writeHeader(directory.path(), directory.attributes(), PackEntry.NO_TARGET);
+                        }
+                    });
                 }
             });
             executor.finish();
         }
-        if (writer != null) {
-            writer.finish();
+        if (output != null) {
+            output.shards.finish();
         }
     }
 
-    private void store(MemberLoader.Content content, boolean vouch) throws IOException {
-        Member member = content.member();
-        PackEntry entry = content.entry();
-        boolean file = entry.kind() == PackEntry.Kind.PACKED;
-        if (content.isNew() && file) {
-            context.progress().writtenFiles.increment();
-            context.progress().writtenBytes.add(entry.attributes().size());
-            entry = writer == null ? entry.inShard(Integer.MAX_VALUE) : write(writer, content);
-        } else if (content.isNew() && writer != null) {
-            writer.writeName(member.path(), entry.attributes(), entry.target().bytes());
+    private void store(Member.Leaf leaf, MemberLoader.Loaded loaded, boolean logKept) throws IOException {
+        PackEntry entry = loaded.entry();
+        if (loaded.mustWrite() && entry.isPacked()) {
+            progress.addWrittenFile(entry.attributes().size());
+            if (output != null && entry.isSmall()) {
+                InputStream data = new ByteArrayInputStream(loaded.data().array());
+                entry = entry.at(output.shards.writeFile(leaf.path(), entry.attributes(), data));
+            } else if (output != null) {
+                entry = writeLargeFile(output.shards, leaf, entry);
+            }
+        } else if (loaded.mustWrite() && output != null) {
+            output.shards.writeHeader(leaf.path(), entry.attributes(), entry.target());
         }
-        if (entry.kind() == PackEntry.Kind.SELF) {
-            return;
+        entries.add(entry);
+        if (output != null
+                && (loaded.mustWrite() || logKept)
+                && (entry.isPacked() || entry.attributes().isSymlink())) {
+            output.resumeLog.add(leaf, entry);
         }
-        table.addEntry(entry);
-        if (resumeLog != null
-                && (content.isNew() || vouch)
-                && (entry.kind() == PackEntry.Kind.PACKED || entry.attributes().isSymlink())) {
-            resumeLog.add(member, entry);
-        }
-        context.progress().done.increment();
+        progress.addDone();
     }
 
-    private PackEntry write(ShardWriter shard, MemberLoader.Content content) throws IOException {
-        SourcePath path = content.member().path();
-        Attributes attributes = content.entry().attributes();
-        if (attributes.size() <= PackEntry.MAX_SMALL_BYTES) {
-            return content.entry()
-                    .at(shard.writeFile(
-                            path,
-                            attributes,
-                            new ByteArrayInputStream(content.data().array())));
-        }
+    /** Streams a file from the source into the shard, and leaves it out of the index if it changed meanwhile. */
+    private PackEntry writeLargeFile(ShardWriter writer, Member.Leaf leaf, PackEntry entry) throws IOException {
+        SourcePath path = leaf.path();
         SourceFile file;
         try {
-            file = context.source().open(path);
+            file = source.open(path);
         } catch (ErrnoException e) {
-            return loader.leaveOut(content.member(), MemberLoader.reasonFor(e, context.source(), path))
-                    .entry();
+            return omissions.leaveOut(leaf.directory(), path, Omissions.reasonFor(e, source, path));
         }
         try (file) {
-            PackEntry entry = content.entry().at(shard.writeFile(path, attributes, new Padded(file, path)));
-            return file.holds(attributes, true)
-                    ? entry
-                    : loader.leaveOut(content.member(), PackProgress.Reason.CHANGED)
-                            .entry();
+            DataLocation location = writer.writeFile(path, entry.attributes(), new ZeroPaddedInput(file, path));
+            return file.holds(entry.attributes(), true)
+                    ? entry.at(location)
+                    : omissions.leaveOut(leaf.directory(), path, PackProgress.Reason.CHANGED);
         }
     }
 
     /** A file followed by zeros, because a member must be as long as its header says even if the file has shrunk. */
-    private final class Padded extends BlockInput {
+    private final class ZeroPaddedInput extends BlockInput {
         private final SourceFile file;
         private final SourcePath path;
         private final NativeBuffer buffer =
                 NativeBuffer.allocate(VerifiedContents.PIECE_BYTES + NativeBuffer.PAGE_BYTES);
         private long offset;
 
-        Padded(SourceFile file, SourcePath path) {
+        ZeroPaddedInput(SourceFile file, SourcePath path) {
             this.file = file;
             this.path = path;
         }
@@ -142,7 +154,7 @@ final class MemberCopier {
                 buffer.bytes().get(0, into, at, count);
                 Arrays.fill(into, at + count, at + length, (byte) 0);
             } catch (ErrnoException e) {
-                throw new UserError("cannot read " + context.source().location() + "/" + path, e);
+                throw new UserError("cannot read " + source.location() + "/" + path, e);
             }
             offset += length;
             return length;

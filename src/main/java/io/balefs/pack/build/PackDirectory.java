@@ -3,59 +3,77 @@ package io.balefs.pack.build;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackNames;
+import io.balefs.pack.PackReader;
+import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
-import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import java.io.IOException;
-import java.time.Duration;
-import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.regex.Pattern;
-import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A pack directory that may be changed, by several packers at once and without locks.
+ * An open pack directory that several packers may change at once, without locks.
  *
- * <p>To publish, a packer renames a directory that holds its manifest to {@code next-BASE}, after the generation that it
- * built on. Only one can, since a rename does not replace a directory that has something in it. If the base is still
- * current, it moves the manifest into place. Anyone else starts again from the new pack.
+ * <p>A packer's <em>base</em> is the manifest that was current when it began. To publish, the packer renames a
+ * directory that holds its new manifest to {@code next-ID}, with the id of its base. Only one packer can make this
+ * claim, because a rename does not replace a directory that has something in it. If the base is still current, the
+ * claimed manifest is then moved into place. Every other packer starts again from the new pack.
  */
 public final class PackDirectory implements AutoCloseable {
     private static final long ABANDONED_CLAIM_MILLIS = 3000;
 
-    public final String path;
-    public final Fd fd;
-    final PosixSource reader;
+    private final String path;
+    private final PosixSource source;
+    private final Fd fd;
 
-    /** Another packer published first. */
-    static final class Overtaken extends IOException {
-        Overtaken() {
-            super("other packers kept publishing first");
-        }
+    private PackDirectory(String path, PosixSource source) {
+        this.path = path;
+        this.source = source;
+        this.fd = source.root();
     }
 
-    public PackDirectory(String path, SourceMetrics metrics) throws IOException {
-        this.path = path;
-        reader = PosixSource.open(path, metrics);
-        fd = reader.root();
+    static PackDirectory open(String path, SourceMetrics metrics) throws IOException {
+        return new PackDirectory(path, PosixSource.open(path, metrics));
+    }
+
+    public static @Nullable PackDirectory openIfExists(String path, SourceMetrics metrics) throws IOException {
+        return LocalPaths.exists(path) ? open(path, metrics) : null;
+    }
+
+    String path() {
+        return path;
+    }
+
+    Fd fd() {
+        return fd;
+    }
+
+    /** The directory, for reading the files in it. */
+    PosixSource source() {
+        return source;
+    }
+
+    public PackReader reader(Manifest manifest, OpenFileCache openFiles) {
+        return new PackReader(source, manifest, openFiles, PackReader.Use.ONCE);
     }
 
     /** The current manifest; null if there is none, or it is damaged. */
     public @Nullable Manifest current() throws IOException {
         try {
-            reader.stat(SourcePath.ROOT.child(Manifest.FILE), true);
-            return Manifest.read(reader);
+            source.stat(SourcePath.ROOT.child(Manifest.FILE), true);
+            return Manifest.read(source);
         } catch (PackFormatException.Newer e) {
             throw new UserError("cannot change the pack " + path, e);
         } catch (PackFormatException e) {
@@ -68,23 +86,29 @@ public final class PackDirectory implements AutoCloseable {
         }
     }
 
-    public List<Name> names(Pattern kind) throws IOException {
+    /** The names of one kind of {@link PackNames}, sorted. */
+    List<Name> names(Pattern kind) throws IOException {
         return fd.names().stream()
                 .filter(name -> kind.matcher(name.toString()).matches())
                 .sorted(Comparator.comparing(Name::toString))
                 .toList();
     }
 
-    /** Makes the manifest in a directory of the caller's the current one, unless that is no longer {@code base}. */
-    void swapIn(String staged, Manifest manifest, @Nullable Manifest base) throws IOException {
+    /**
+     * Makes a manifest the current one, unless the current one is no longer {@code base}.
+     *
+     * @param prepared the path, within the pack directory, of a directory that holds the manifest
+     */
+    void claimAndPublish(String prepared, Manifest manifest, @Nullable Manifest base) throws IOException {
         Name claim = Name.of("next-" + PackNames.id(base));
         try {
-            fd.rename(Name.of(staged), claim);
+            fd.rename(Name.of(prepared), claim);
         } catch (ErrnoException e) {
             if (!e.is(Errno.ENOTEMPTY) && !e.is(Errno.EEXIST)) {
                 throw e;
             }
-            // Its packer needs only a moment. If it has died, what it left is whole, and is published for it.
+            // Another packer holds the claim, and needs only a moment. If that packer has died, the pack that it
+            // prepared is complete, and the code below publishes it.
             Threads.sleep(ABANDONED_CLAIM_MILLIS);
         }
         if (PackNames.id(current()).equals(PackNames.id(base))) {
@@ -98,29 +122,33 @@ public final class PackDirectory implements AutoCloseable {
             }
         }
         if (!PackNames.id(current()).equals(PackNames.id(manifest))) {
-            throw new Overtaken();
+            throw new PublishConflictException();
         }
     }
 
-    /** Removes what ended packers left, other than shards. Returns whether any other packer is at work. */
-    boolean sweep(@Nullable Name own) throws IOException {
+    /**
+     * Removes the work directories of packers that have ended, and the coordination directories of earlier generations.
+     * Shards stay. Returns whether any packer other than the owner of {@code own} is at work.
+     */
+    boolean removeAbandoned(@Nullable Name own) throws IOException {
         String current = PackNames.id(current());
-        for (Name name : names(PackNames.MEETING)) {
+        for (Name name : names(PackNames.COORDINATION)) {
             if (!name.toString().contains(current)) {
                 removeIfPermitted(name);
             }
         }
         for (Name name : names(PackNames.WORK)) {
-            if (!name.equals(own) && !WorkDirectory.isInUse(this, name)) {
+            if (!name.equals(own) && !WorkOwner.isInUse(source, path, name)) {
                 removeIfPermitted(name);
             }
         }
-        return names(PackNames.WORK).stream().anyMatch(name -> !name.equals(own) && WorkDirectory.isInUse(this, name));
+        return names(PackNames.WORK).stream()
+                .anyMatch(name -> !name.equals(own) && WorkOwner.isInUse(source, path, name));
     }
 
-    /** Removes the marks of tasks whose launch has found nothing to publish. */
-    void dismissTasks() throws IOException {
-        for (Name name : names(PackNames.MEETING)) {
+    /** Removes the marks of a job's finished tasks, after the job has found nothing to publish. */
+    void removeTaskMarks() throws IOException {
+        for (Name name : names(PackNames.COORDINATION)) {
             if (name.toString().startsWith("tasks-")) {
                 removeIfPermitted(name);
             }
@@ -137,8 +165,8 @@ public final class PackDirectory implements AutoCloseable {
         }
     }
 
-    /** Starts the grace period of the files that a new manifest no longer names. */
-    void retire(Manifest old, Manifest current) {
+    /** Touches the files that a new manifest no longer names. {@code Pruner} counts their grace period from then. */
+    void startGracePeriod(Manifest old, Manifest current) {
         Set<Manifest.Part> kept = new HashSet<>(current.parts());
         for (Manifest.Part part : old.parts()) {
             try (Fd file = kept.contains(part) ? null : fd.open(Name.of(part.name()), Fd.O_RDONLY | Fd.O_NOFOLLOW, 0)) {
@@ -146,49 +174,13 @@ public final class PackDirectory implements AutoCloseable {
                     file.touch();
                 }
             } catch (ErrnoException e) {
-                // It is gone already, or is another user's, who can prune it.
+                // The file is gone already, or is another user's, who can prune it.
             }
         }
-    }
-
-    /** Of these files, those that no manifest has named for the grace period. */
-    List<Manifest.Part> unreferenced(List<Name> candidates, Duration grace) throws IOException {
-        Manifest current = current();
-        if (current == null) {
-            return List.of();
-        }
-        Set<String> named = current.parts().stream().map(Manifest.Part::name).collect(Collectors.toSet());
-        List<Manifest.Part> old = new ArrayList<>();
-        for (Name name : candidates) {
-            if (!named.contains(name.toString()) && reader.exists(SourcePath.ROOT.child(name))) {
-                Attributes file = fd.stat(name, Fd.NOFOLLOW, 0);
-                if (grace.isZero()
-                        || System.currentTimeMillis() - 1000 * Math.max(file.mtime(), file.ctime())
-                                > grace.toMillis()) {
-                    old.add(new Manifest.Part(name.toString(), file.size()));
-                }
-            }
-        }
-        return old;
-    }
-
-    /** Deletes unreferenced files and returns them; null if another packer is at work, who may be using any of them. */
-    @Nullable
-    List<Manifest.Part> prune(Duration grace) throws IOException {
-        List<Name> candidates = names(PackNames.PART);
-        // Whoever made one of those was at work by now, and has published by the time that it no longer is.
-        if (sweep(null) || !names(PackNames.MEETING).isEmpty()) {
-            return null;
-        }
-        List<Manifest.Part> doomed = unreferenced(candidates, grace);
-        for (Manifest.Part part : doomed) {
-            fd.remove(Name.of(part.name()));
-        }
-        return doomed;
     }
 
     @Override
     public void close() {
-        reader.close();
+        source.close();
     }
 }

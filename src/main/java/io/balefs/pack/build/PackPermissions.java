@@ -18,11 +18,13 @@ import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Who will be able to read a pack, and so what may go into it. They are the users who can list the source's root; or,
- * where the pack cannot be given exactly those, its owner alone.
+ * Who will be able to read a pack, and therefore what may go into it. Those users are the pack's <em>audience</em>.
+ * They are the users who can list the source's root or, where the pack cannot be given exactly those users, its owner
+ * alone. A file goes into the pack only if the whole audience can read it on the source. The object is immutable.
  */
 public final class PackPermissions {
-    private static final int UNCHANGED = -1;
+    /** The uid that tells chown to leave the owner as it is. */
+    private static final int KEEP_OWNER = -1;
 
     private final Attributes root;
     private final byte[] posixAcl;
@@ -36,24 +38,27 @@ public final class PackPermissions {
         this.whyPrivate = whyPrivate;
     }
 
-    /** The audience of a source's pack, if the pack directory can be given it. */
+    /** The permissions for a source's pack. {@link #establish} may have to narrow them. */
     public static PackPermissions of(PosixSource source, String packPath) throws IOException {
         Attributes root = source.stat(SourcePath.ROOT, true);
         try (SourceFile directory = source.open(SourcePath.ROOT)) {
             byte[] posix = directory.xattr(Acl.POSIX);
             PackPermissions shared = new PackPermissions(
                     root, posix, Acl.of(root, posix, Acl.isOpaque(directory::xattr), Acl.LIST_AND_ENTER), null);
-            String guard = Acl.guardAbove(source.location(), packPath);
+            String closedAncestor = Acl.guardAbove(source.location(), packPath);
             return shared.readers.opaque()
-                    ? shared.alone("the source has an NFSv4 ACL, which cannot be copied")
-                    : guard == null
+                    ? shared.ownerOnly("the source has an NFSv4 ACL, which cannot be copied")
+                    : closedAncestor == null
                             ? shared
-                            : shared.alone("the source is under " + guard
+                            : shared.ownerOnly("the source is under " + closedAncestor
                                     + ", which is not open to everyone, and the pack is not");
         }
     }
 
-    /** Whoever can read all the archives: everyone, one group, or only this user. */
+    /**
+     * The permissions for a pack of archives. Its audience is whoever can read all the archives: everyone, one group,
+     * or only this user.
+     */
     public static PackPermissions ofArchives(List<String> archives, String packPath) throws IOException {
         Set<Integer> groups = new HashSet<>();
         boolean everyone = true;
@@ -71,46 +76,40 @@ public final class PackPermissions {
             }
         }
         int mode = Attributes.DIRECTORY | (everyone ? 0755 : group && groups.size() == 1 ? 0750 : 0700);
-        Attributes root = new Attributes(
-                mode,
-                Host.uid(),
-                everyone ? Host.gid() : groups.iterator().next(),
-                2,
-                0,
-                0,
-                0,
-                0,
-                0,
-                0,
-                0,
-                0,
-                0,
-                0,
-                0,
-                0);
+        Attributes root = Attributes.builder()
+                .mode(mode)
+                .owner(Host.uid(), everyone ? Host.gid() : groups.iterator().next())
+                .links(2)
+                .build();
         PackPermissions shared =
                 new PackPermissions(root, new byte[0], Acl.of(root, new byte[0], false, Acl.LIST_AND_ENTER), null);
-        return (mode & 077) != 0 ? shared : shared.alone("the archives are not all open to everyone, or to one group");
+        return (mode & 077) != 0
+                ? shared
+                : shared.ownerOnly("the archives are not all open to everyone, or to one group");
     }
 
-    private PackPermissions alone(String why) {
+    private PackPermissions ownerOnly(String why) {
         return new PackPermissions(root, new byte[0], new Acl(Host.uid(), Map.of(), Map.of(), false, false), why);
     }
 
-    /** Gives the pack directory its permissions, and returns the audience that it then has. */
+    /**
+     * Gives the pack directory these permissions or, if that fails, makes it private. Returns the permissions that it
+     * got.
+     */
     PackPermissions establish(Fd packDirectory) throws ErrnoException {
         try {
             protect(packDirectory, true);
             return this;
         } catch (ErrnoException e) {
-            PackPermissions alone = alone("it cannot be given the source's group or ACL (" + e.getMessage() + ")");
-            alone.protect(packDirectory, true);
-            return alone;
+            PackPermissions ownerOnly =
+                    ownerOnly("it cannot be given the source's group or ACL (" + e.getMessage() + ")");
+            ownerOnly.protect(packDirectory, true);
+            return ownerOnly;
         }
     }
 
-    /** Changes when the audience does. */
-    String digest() {
+    /** A digest of the audience, for the manifest. It changes when the audience does. */
+    String audience() {
         if (readers.isOpenToAll() || readers.isOwnerOnly()) {
             return readers.others() ? "everyone" : "owner";
         }
@@ -126,30 +125,33 @@ public final class PackPermissions {
 
     /** What the audience may do with a file. */
     enum Access {
-        /** Some of them cannot read it, or list and enter it. */
+        /** Some of the audience cannot read the file, or cannot list and enter the directory. */
         RESTRICTED,
         OPEN,
-        /** Open, and known to have no ACL. */
-        PLAIN
+        /** Open to the whole audience, and known to have no ACL. */
+        OPEN_WITHOUT_ACL
     }
 
     Access access(Attributes attributes, SourceFile file) throws IOException {
-        boolean givenAway = newOwner() != UNCHANGED;
-        if (readers.isOwnerOnly() && (!givenAway || attributes.uid() == root.uid())) {
+        boolean changesOwner = newOwner() != KEEP_OWNER;
+        if (readers.isOwnerOnly() && (!changesOwner || attributes.uid() == root.uid())) {
             return Access.OPEN;
         }
         int permission = attributes.isDirectory() ? Acl.LIST_AND_ENTER : Acl.READ;
         byte[] posix = file.xattr(Acl.POSIX);
         Acl acl = Acl.of(attributes, posix, Acl.isOpaque(file::xattr), permission);
-        boolean open = givenAway ? acl.isOpenToAll() : acl.includes(readers);
-        return !open ? Access.RESTRICTED : posix.length == 0 && !acl.opaque() ? Access.PLAIN : Access.OPEN;
+        boolean open = changesOwner ? acl.isOpenToAll() : acl.includes(readers);
+        return !open ? Access.RESTRICTED : posix.length == 0 && !acl.opaque() ? Access.OPEN_WITHOUT_ACL : Access.OPEN;
     }
 
-    /** Root gives the pack of a private dataset to its owner, who could not use it otherwise. */
+    /**
+     * The uid to give the pack, or {@link #KEEP_OWNER}. Root gives the pack of a private dataset to the dataset's
+     * owner, who could not use it otherwise.
+     */
     private int newOwner() {
         return whyPrivate == null && readers.isOwnerOnly() && root.uid() != 0 && Host.uid() == 0
                 ? root.uid()
-                : UNCHANGED;
+                : KEEP_OWNER;
     }
 
     /** Sets the owner, group, mode and ACL of the pack directory or of a file in it. */
@@ -161,7 +163,7 @@ public final class PackPermissions {
             mode |= (Acl.grants(root.mode() >> 3, Acl.LIST_AND_ENTER) ? permission << 3 : 0)
                     | (readers.others() ? permission : 0);
         }
-        if (file.stat().gid() != root.gid() || newOwner() != UNCHANGED) {
+        if (file.stat().gid() != root.gid() || newOwner() != KEEP_OWNER) {
             try {
                 file.chown(newOwner(), root.gid());
             } catch (ErrnoException e) {

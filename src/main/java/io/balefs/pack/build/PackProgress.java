@@ -7,14 +7,14 @@ import java.util.concurrent.atomic.LongAdder;
 
 /** What a run of the packer has done so far. Any thread may add to it or watch it. */
 public final class PackProgress {
-    public final LongAdder directories = new LongAdder();
-    public final LongAdder found = new LongAdder();
-    public final LongAdder done = new LongAdder();
-    public final LongAdder writtenFiles = new LongAdder();
-    public final LongAdder writtenBytes = new LongAdder();
-    public final LongAdder hiddenMembers = new LongAdder();
-    public final AtomicLong archiveBytes = new AtomicLong();
-    public final AtomicLong archiveBytesRead = new AtomicLong();
+    private final LongAdder directories = new LongAdder();
+    private final LongAdder found = new LongAdder();
+    private final LongAdder done = new LongAdder();
+    private final LongAdder writtenFiles = new LongAdder();
+    private final LongAdder writtenBytes = new LongAdder();
+    private final LongAdder hiddenMembers = new LongAdder();
+    private final AtomicLong archiveBytes = new AtomicLong();
+    private final AtomicLong archiveBytesRead = new AtomicLong();
     private final Findings<Reason> leftOut = new Findings<>();
 
     /** Why something stays on the source. */
@@ -36,6 +36,45 @@ public final class PackProgress {
         }
     }
 
+    public void addDirectory() {
+        directories.increment();
+    }
+
+    public void addFound() {
+        found.increment();
+    }
+
+    /** Starts the count of {@link #found} again. */
+    public void resetFound() {
+        found.reset();
+    }
+
+    public void addDone() {
+        done.increment();
+    }
+
+    public void addWrittenFile(long bytes) {
+        writtenFiles.increment();
+        writtenBytes.add(bytes);
+    }
+
+    public void addHiddenMember() {
+        hiddenMembers.increment();
+    }
+
+    public void addArchiveBytes(long bytes) {
+        archiveBytes.addAndGet(bytes);
+    }
+
+    public void setArchiveBytesRead(long bytes) {
+        archiveBytesRead.set(bytes);
+    }
+
+    /** Whether progress is best shown in archive bytes, because an import cannot know how many members are to come. */
+    public boolean readsArchives() {
+        return archiveBytes() + archiveBytesRead() > 0;
+    }
+
     public void leaveOut(Reason reason, SourcePath path) {
         leftOut.add(reason, path.toString());
     }
@@ -53,7 +92,7 @@ public final class PackProgress {
         return found.sum();
     }
 
-    /** How many of those have been dealt with. */
+    /** How many of the entries that were {@link #found} have been packed, kept or left out. */
     public long done() {
         return done.sum();
     }

@@ -1,13 +1,16 @@
 package io.balefs.pack.build;
 
 import java.util.List;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What a run of the packer did or, in a dry run, would do.
+ * What a run of the packer or the importer did or, in a dry run, would do.
  *
- * @param files those in the pack afterwards, of {@code bytes} in all
- * @param packBytesWritten of shards, sums and the index
+ * @param files how many packed files the pack has afterwards
+ * @param bytes the total size of those files
+ * @param packBytesWritten the size of the shards, sums files and index that this run wrote
+ * @param whyPrivate see {@link PackPermissions#whyPrivate}
  * @param notes sentences for the user
  */
 public record PackResult(
@@ -26,5 +29,17 @@ public record PackResult(
         PLANNED,
         /** This task's share is done, and another task publishes. */
         SHARE_DONE
+    }
+
+    public PackResult withNote(String note) {
+        return new PackResult(
+                state,
+                files,
+                bytes,
+                shards,
+                packBytesWritten,
+                complete,
+                whyPrivate,
+                Stream.concat(notes.stream(), Stream.of(note)).toList());
     }
 }

@@ -1,71 +1,85 @@
 package io.balefs.pack.build;
 
-import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.util.Objects.requireNonNull;
 
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
-import io.balefs.pack.PackNames;
+import io.balefs.pack.work.ScratchDb;
 import io.balefs.source.Globs;
+import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
-import io.balefs.sys.Fd;
-import io.balefs.sys.Name;
 import io.balefs.util.Clock;
 import io.balefs.util.HumanFormat;
 import io.balefs.util.TaskRank;
-import io.balefs.util.TemporaryDirectory;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
-import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One attempt at packing a source.
+ * One attempt at packing a source. It loads what earlier runs packed, crawls the source, copies the members that are
+ * new or changed, rewrites the shards that must go, and publishes the index and the manifest. One thread runs it.
  *
- * <p>Each task of a launch crawls the whole tree, packs the samples that hash to it, and leaves a mark. The task that
- * finds all the marks then runs as a lone packer would, finding nearly everything in the others' ledgers.
+ * <p>In a job of several tasks, each task crawls the whole tree but copies only its own share; see {@link TaskShares}.
+ * The task that finishes last then goes on as a lone packer would, and finds nearly everything in the others' resume
+ * logs.
  */
-final class PackRun implements AutoCloseable {
+final class PackRun {
     /** A complete pack that would lose nine tenths of its files may be all that is left of them. */
-    private static final int SUSPICIOUS_LOSS = 10;
+    private static final int SUSPICIOUS_LOSS_FACTOR = 10;
 
-    private final Packer.Options options;
+    /** {@code --compact} rewrites a shard of which less than this fraction is in use. */
+    private static final double COMPACT_BELOW = 0.5;
+
+    private final PackOptions options;
     private final @Nullable PackDirectory directory;
-    private final @Nullable WorkDirectory workDirectory;
+    private final @Nullable WorkDirectory work;
     private final @Nullable Manifest base;
+    private final PackPermissions permissions;
+    private final PackProgress progress;
+    private final ScratchDb scratch;
     private final Manifest.Recipe recipe;
-    private final TemporaryDirectory scratch = new TemporaryDirectory("balefs-pack-");
-    private final ScratchDb table = new ScratchDb(scratch.procPath());
+    private final String audience;
     private final ShardTable shards = new ShardTable();
+    private final EntryTable entries;
     private final PreviousPack previous;
-    private final PackContext context;
+    private final Omissions omissions;
     private final List<String> notes = new ArrayList<>();
-    private boolean namesRewritten;
 
-    /** A dry run has no workshop, and perhaps no directory. */
+    /** Whether this run has written the tar headers of all directories and symlinks again. */
+    private boolean headersRewritten;
+
+    /**
+     * Prepares a run. A dry run has no work directory, and no pack directory unless one exists already.
+     *
+     * @param base the manifest that is current as the run begins, if there is one
+     */
     PackRun(
-            PosixSource source,
-            Packer.Options options,
+            PackOptions options,
             @Nullable PackDirectory directory,
-            @Nullable WorkDirectory workDirectory,
+            @Nullable WorkDirectory work,
+            @Nullable Manifest base,
             PackPermissions permissions,
             PackProgress progress,
-            Clock clock,
-            AtomicBoolean exposed)
-            throws IOException {
+            ScratchDb scratch,
+            OpenFileCache openFiles)
+            throws UserError {
         this.options = options;
-        this.namesRewritten = options.full();
         this.directory = directory;
-        this.workDirectory = workDirectory;
-        base = directory == null ? null : directory.current();
+        this.work = work;
+        this.base = base;
+        this.permissions = permissions;
+        this.progress = progress;
+        this.scratch = scratch;
+        headersRewritten = options.full();
         recipe = options.recipe().apply(base == null ? Manifest.Recipe.DEFAULT : base.recipe());
-        previous = new PreviousPack(table, shards, directory);
-        context = new PackContext(source, permissions, excluded(recipe), previous, progress, clock, exposed);
+        audience = permissions.audience();
+        entries = new EntryTable(scratch);
+        previous = new PreviousPack(scratch, shards, directory, openFiles);
+        omissions = new Omissions(excluded(recipe), previous, progress);
     }
 
     /** The patterns may come from the manifest, which a mount reads without ever compiling them. */
@@ -77,189 +91,177 @@ final class PackRun implements AutoCloseable {
         }
     }
 
-    PackResult run(TaskRank task) throws IOException {
-        String audience = context.permissions().digest();
-        if (base != null && base.audience().isEmpty() && !options.full()) {
-            throw new UserError(requireNonNull(directory).path
-                    + " was made from archives, and may be the only copy of them; replace it with --full");
-        }
+    boolean exposesRestrictedFiles() {
+        return omissions.exposesRestrictedFiles();
+    }
+
+    PackResult run(PosixSource source, Clock clock, TaskRank task) throws IOException {
         if (directory != null) {
-            if (!previous.load(base, base != null && !base.audience().equals(audience))) {
-                notes.add("The index was lost, and has been rebuilt from the shards and the source.");
-            }
-            ResumeLog.readAll(directory, previous, audience, "");
+            loadPrevious(directory);
         }
-        ResumeLog resumeLog = workDirectory == null ? null : new ResumeLog(workDirectory, shards, task.job());
-        ShardWriter writer = workDirectory == null
-                ? null
-                : new ShardWriter(workDirectory, shards, recipe.shardBytes(), requireNonNull(resumeLog)::complete);
-        MemberCopier copier = new MemberCopier(
-                context, new MemberLoader(context, options, recipe.mostFileBytes()), table, writer, resumeLog);
-        new Crawler(context, table).crawl();
+        MemberTable members = new MemberTable(scratch);
+        new Crawler(source, permissions, omissions, scratch, members, entries, progress, clock).crawl();
 
-        boolean shared = resumeLog != null && task.size() > 1;
-        if (shared) {
-            copier.copy(member -> taskOf(member, task) == task.rank(), options.full(), true);
-            requireNonNull(resumeLog).complete();
-            if (!isLastToFinish(task)) {
-                return outcome(
-                        PackResult.State.SHARE_DONE,
-                        context.progress().writtenFiles(),
-                        context.progress().writtenBytes(),
-                        0,
-                        false);
+        MemberCopier.Output output = work == null ? null : outputTo(work, task);
+        MemberLoader loader = new MemberLoader(
+                source, permissions, previous, omissions, clock, recipe.maxFileBytes(), options.dryRun());
+        MemberCopier copier = new MemberCopier(source, loader, omissions, members, entries, progress, output);
+        if (output == null || task.size() <= 1) {
+            copier.copy(member -> true, /* rewrite= */ options.full(), /* logKept= */ false);
+        } else {
+            copier.copy(
+                    member -> TaskShares.isInShare(member, task), /* rewrite= */ options.full(), /* logKept= */ true);
+            output.resumeLog().complete();
+            PackDirectory pack = requireNonNull(directory);
+            List<String> unfinished = TaskShares.markDone(pack, base, task);
+            if (!unfinished.isEmpty()) {
+                notes.add(TaskShares.describeUnfinished(unfinished, task));
+                return result(PackResult.State.SHARE_DONE, progress.writtenFiles(), progress.writtenBytes(), 0, false);
             }
-            ResumeLog.readAll(requireNonNull(directory), previous, audience, task.job());
+            ResumeLog.readAll(pack, previous, audience, task.job());
+            copier.copy(
+                    member -> member instanceof Member.Leaf && !TaskShares.isInShare(member, task),
+                    /* rewrite= */ false,
+                    /* logKept= */ false);
         }
-        copier.copy(
-                member -> !shared || (taskOf(member, task) != task.rank() && member.ofDirectory() == null),
-                options.full() && !shared,
-                false);
-        return conclude(rewriteSpoiled(copier), audience);
+
+        IndexBuilder index = rewriteObsoleteShards(copier);
+        refuseSuspiciousLoss();
+        return work == null ? plan(index) : publish(work, index);
     }
 
-    /** The members of one sample go to one task. */
-    private static int taskOf(ScratchDb.Member member, TaskRank task) {
-        return (int) (new Name(ShardWriter.sampleKey(member.path()).getBytes(ISO_8859_1)).hash() % task.size());
+    private void loadPrevious(PackDirectory pack) throws IOException {
+        if (base != null && base.isFromArchives() && !options.full()) {
+            throw new UserError(
+                    pack.path() + " was made from archives, and may be the only copy of them; replace it with --full");
+        }
+        if (!previous.load(base, audienceChanged() ? new Trust.Suspect() : new Trust.IfUnchanged())) {
+            notes.add("The index was lost, and has been rebuilt from the shards and the source.");
+        }
+        ResumeLog.readAll(pack, previous, audience, "");
     }
 
-    private boolean isLastToFinish(TaskRank task) throws IOException {
-        PackDirectory pack = requireNonNull(directory);
-        Name meeting = Name.of("tasks-" + PackNames.id(base) + "-of-" + task.size());
-        pack.fd.mkdir(meeting, 0700);
-        try (Fd marks = pack.fd.openDirectory(meeting)) {
-            marks.open(Name.of(Integer.toString(task.rank())), Fd.O_WRONLY | Fd.O_CREAT, 0600)
-                    .close();
-            Set<Name> done = new HashSet<>(marks.names());
-            List<String> missing = IntStream.range(0, task.size())
-                    .mapToObj(Integer::toString)
-                    .filter(rank -> !done.contains(Name.of(rank)))
-                    .toList();
-            if (!missing.isEmpty()) {
-                notes.add("The last task to finish publishes the pack. Not yet done: "
-                        + String.join(", ", missing.subList(0, Math.min(20, missing.size())))
-                        + ". If one has died, run it alone with --task N/" + task.size() + ".");
-            }
-            return missing.isEmpty();
-        }
+    private boolean audienceChanged() {
+        return base != null && !base.audience().equals(audience);
     }
 
-    /** Packs again the files of shards that are mostly dead, or that hold what their readers may no longer see. */
-    private IndexBuilder rewriteSpoiled(MemberCopier copier) throws IOException {
-        IndexBuilder indexBuilder = new IndexBuilder(table, shards);
-        Set<Integer> spoiled = new HashSet<>(
-                context.exposed().get()
-                        ? indexBuilder.used()
-                        : options.compact() ? indexBuilder.usedBelow(0.5) : Set.of());
-        if (base != null && !base.audience().equals(context.permissions().digest())) {
-            spoiled.addAll(indexBuilder.usedBelow(1)); // new readers never could see what is dead in them
+    private MemberCopier.Output outputTo(WorkDirectory target, TaskRank task) {
+        ResumeLog resumeLog = new ResumeLog(target, shards, task.job());
+        return new MemberCopier.Output(
+                new ShardWriter(target, shards, recipe.shardBytes(), resumeLog::complete), resumeLog);
+    }
+
+    /**
+     * Packs again the files of older shards that are mostly dead, or that hold something which the audience may not
+     * read. Returns the totals after that.
+     */
+    private IndexBuilder rewriteObsoleteShards(MemberCopier copier) throws IOException {
+        IndexBuilder index = IndexBuilder.scan(entries, shards);
+        Set<Integer> obsolete = new HashSet<>(
+                exposesRestrictedFiles()
+                        ? index.usedShards()
+                        : options.compact() ? index.shardsUsedBelow(COMPACT_BELOW) : Set.of());
+        if (audienceChanged()) {
+            // A dead member is a deleted or replaced file, which new readers were never allowed to see.
+            obsolete.addAll(index.shardsUsedBelow(1));
         }
-        spoiled.removeIf(number -> !shards.isWhole(number) || isOwn(shards.nameOf(number)));
-        if (context.exposed().get()) {
+        obsolete.removeIf(number -> !shards.isComplete(number) || isFromThisRun(shards.nameOf(number)));
+        if (exposesRestrictedFiles()) {
             notes.add(
                     "Some packed files have become more restricted than the pack, so its older shards are replaced and deleted at once.");
         } else if (options.compact()) {
-            notes.add(HumanFormat.count(spoiled.size(), "shard is", "shards are") + " mostly dead"
-                    + (spoiled.isEmpty() || options.dryRun() ? "." : ", and rewritten."));
+            notes.add(HumanFormat.count(obsolete.size(), "shard is", "shards are") + " mostly dead"
+                    + (obsolete.isEmpty() || options.dryRun() ? "." : ", and rewritten."));
         }
-        if (spoiled.isEmpty()) {
-            return indexBuilder;
+        if (obsolete.isEmpty()) {
+            return index;
         }
-        namesRewritten = true;
-        copier.copy(
-                member -> {
-                    PackEntry entry = member.ofDirectory() != null
-                            ? null
-                            : table.entry(member.directory(), member.path().name());
-                    return entry == null
-                            || entry.attributes().isSymlink()
-                            || (entry.kind() == PackEntry.Kind.PACKED && spoiled.contains(entry.link()));
-                },
-                true,
-                false);
-        return new IndexBuilder(table, shards);
+        // The index does not say which shard has the header of a directory or a symlink, so all of them are rewritten.
+        headersRewritten = true;
+        MemberCopier.Filter affected = member -> {
+            PackEntry entry = member instanceof Member.Leaf leaf
+                    ? entries.find(leaf.directory(), leaf.path().name())
+                    : null;
+            return entry == null
+                    || entry.attributes().isSymlink()
+                    || (entry.isPacked() && obsolete.contains(entry.shard()));
+        };
+        copier.copy(affected, /* rewrite= */ true, /* logKept= */ false);
+        return IndexBuilder.scan(entries, shards);
     }
 
-    private boolean isOwn(String shard) {
-        return workDirectory != null && shard.startsWith(workDirectory.name("shard", ""));
+    private boolean isFromThisRun(String shard) {
+        return work != null && shard.startsWith(work.name("shard", ""));
     }
 
-    private PackResult conclude(IndexBuilder indexBuilder, String audience) throws IOException {
+    private void refuseSuspiciousLoss() throws UserError {
         if ((base == null || base.complete())
                 && !options.full()
-                && context.progress().leftOut().count(PackProgress.Reason.EXCLUDED) == 0
-                && context.progress().found() * SUSPICIOUS_LOSS < previous.baseFiles()) {
-            throw new UserError(
-                    "the source has " + HumanFormat.count(context.progress().found()) + " of the pack's "
-                            + HumanFormat.count(previous.baseFiles())
-                            + " files left, so the pack may be their only copy; replace it with --full");
+                && progress.leftOut().count(PackProgress.Reason.EXCLUDED) == 0
+                && progress.found() * SUSPICIOUS_LOSS_FACTOR < previous.baseFiles()) {
+            throw new UserError("the source has " + HumanFormat.count(progress.found()) + " of the pack's "
+                    + HumanFormat.count(previous.baseFiles())
+                    + " files left, so the pack may be their only copy; replace it with --full");
         }
-        if (workDirectory == null) {
-            if (directory != null && options.grace() != null) {
-                notes.add("Would prune "
-                        + Packer.describe(directory.unreferenced(directory.names(PackNames.PART), options.grace()))
-                        + ".");
-            }
-            return outcome(
-                    PackResult.State.PLANNED,
-                    indexBuilder.files(),
-                    indexBuilder.bytes(),
-                    indexBuilder.used().stream().filter(shards::isWhole).count(),
-                    indexBuilder.isComplete());
+    }
+
+    private PackResult plan(IndexBuilder index) throws IOException {
+        if (directory != null && options.grace() != null) {
+            notes.add(Pruner.plan(directory, options.grace()));
         }
+        long shardCount = index.usedShards().stream().filter(shards::isComplete).count();
+        return result(PackResult.State.PLANNED, index.files(), index.bytes(), shardCount, index.isComplete());
+    }
+
+    private PackResult publish(WorkDirectory target, IndexBuilder index) throws IOException {
         if (base != null
-                && indexBuilder.digest() == previous.baseDigest()
-                && workDirectory.writtenBytes() == 0
+                && index.digest() == previous.baseDigest()
+                && target.writtenBytes() == 0
                 && recipe.equals(base.recipe())
-                && audience.equals(base.audience())) {
-            workDirectory.concludeUnchanged();
-            return outcome(
+                && !audienceChanged()) {
+            target.finishUnchanged();
+            return result(
                     PackResult.State.UNCHANGED,
-                    indexBuilder.files(),
-                    indexBuilder.bytes(),
+                    index.files(),
+                    index.bytes(),
                     base.shards().size(),
                     base.complete());
         }
-        // A shard of directories and symlinks alone has no file to keep it in use. It stays until those are written
-        // again.
-        Manifest manifest = indexBuilder.write(
-                workDirectory,
-                shard -> shard.payloadBytes() == 0 && (isOwn(shard.name()) || !namesRewritten),
+        // No entry refers to a shard that holds only directories and symlinks. Such a shard stays in the manifest until
+        // those headers are written again.
+        Manifest manifest = index.write(
+                target,
+                scratch,
+                shard -> shard.payloadBytes() == 0 && (isFromThisRun(shard.name()) || !headersRewritten),
                 recipe,
                 audience);
-        if (base == null || !audience.equals(base.audience())) {
-            workDirectory.protect(manifest.parts());
+        if (base == null || audienceChanged()) {
+            target.protect(manifest.parts());
         }
-        if (base != null && context.exposed().get()) {
-            workDirectory.conceal(base.parts().stream()
+        if (base != null && exposesRestrictedFiles()) {
+            // Pruning deletes the old files next, but it has to wait if another packer is at work.
+            target.makePrivate(base.parts().stream()
                     .filter(part -> !manifest.parts().contains(part))
-                    .toList()); // in case pruning has to wait
+                    .toList());
         }
-        workDirectory.publish(manifest, base);
-        return outcome(
+        target.publish(manifest, base);
+        return result(
                 PackResult.State.PUBLISHED,
-                indexBuilder.files(),
-                indexBuilder.bytes(),
+                index.files(),
+                index.bytes(),
                 manifest.shards().size(),
                 manifest.complete());
     }
 
-    private PackResult outcome(PackResult.State state, long files, long bytes, long shardCount, boolean complete) {
+    private PackResult result(PackResult.State state, long files, long bytes, long shardCount, boolean complete) {
         return new PackResult(
                 state,
                 files,
                 bytes,
                 shardCount,
-                workDirectory == null ? 0 : workDirectory.writtenBytes(),
+                work == null ? 0 : work.writtenBytes(),
                 complete,
-                context.permissions().whyPrivate(),
-                notes);
-    }
-
-    @Override
-    public void close() throws IOException {
-        previous.close();
-        table.close();
-        scratch.close();
+                permissions.whyPrivate(),
+                List.copyOf(notes));
     }
 }

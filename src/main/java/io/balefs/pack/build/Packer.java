@@ -1,43 +1,33 @@
 package io.balefs.pack.build;
 
-import static java.util.Objects.requireNonNull;
-
 import io.balefs.pack.Manifest;
-import io.balefs.pack.PackNames;
+import io.balefs.pack.work.ScratchDb;
+import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.LocalPaths;
 import io.balefs.util.Clock;
-import io.balefs.util.HumanFormat;
 import io.balefs.util.TaskRank;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.time.Duration;
-import java.util.List;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
-/** Packs a source, keeping whatever earlier runs have packed that is still current. */
+/**
+ * Packs a source, keeping whatever earlier runs have packed that is still current. Each attempt is a {@link PackRun};
+ * another attempt follows when another packer publishes first. One thread packs, and any may watch the progress.
+ */
 public final class Packer {
-
-    private static final int ATTEMPTS = 5;
+    private static final int MAX_ATTEMPTS = 5;
 
     private final PosixSource source;
-    private final Options options;
+    private final PackOptions options;
     private final Clock clock;
     private volatile PackProgress progress = new PackProgress();
 
-    /**
-     * What the user asked for.
-     *
-     * @param recipe turns that of the pack before, or the default, into this run's
-     * @param full whether to keep nothing
-     * @param rebind whether to refuse a source that is not the pack's own tree or a copy of it
-     * @param grace how long a file must have been unreferenced to be pruned; null for no pruning
-     */
+    // OLD-BEGIN
     public record Options(
             UnaryOperator<Manifest.Recipe> recipe,
             boolean full,
@@ -47,36 +37,45 @@ public final class Packer {
             @Nullable Duration grace,
             TaskRank task) {}
 
-    public Packer(PosixSource source, Options options, Clock clock) {
+    public Packer(PosixSource source, Options o, Clock clock) {
+        this(source, new PackOptions(o.recipe, o.full, o.compact, o.rebind, o.dryRun, o.grace, o.task), clock);
+    }
+
+    public static String prune(String packPath, Duration grace, SourceMetrics metrics) throws IOException {
+        return Pruner.prune(packPath, grace, metrics);
+    }
+    // OLD-END
+
+    public Packer(PosixSource source, PackOptions options, Clock clock) {
         this.source = source;
         this.options = options;
         this.clock = clock;
     }
 
+    /** The progress of the current attempt. */
     public PackProgress progress() {
         return progress;
     }
 
-    /** If it fails, or the process is stopped, the pack before stays, and finished shards wait for the next run. */
+    /**
+     * If packing fails, or the process is stopped, the existing pack stays, and finished shards wait for the next run.
+     */
     public PackResult pack(String packPath) throws IOException {
         PackPermissions permissions = PackPermissions.of(source, packPath);
         try {
-            if (!options.full) {
-                SourceCheck.requireOwnTree(source, packPath, options.rebind);
+            if (!options.full()) {
+                SourceCheck.requireOwnTree(source, packPath, options.rebind());
             }
-            if (options.dryRun) {
-                try (PackDirectory existing =
-                                LocalPaths.exists(packPath) ? new PackDirectory(packPath, source.metrics()) : null;
-                        PackRun run = new PackRun(
-                                source, options, existing, null, permissions, progress, clock, new AtomicBoolean())) {
-                    return run.run(TaskRank.ALONE);
+            if (options.dryRun()) {
+                try (PackDirectory existing = PackDirectory.openIfExists(packPath, source.metrics())) {
+                    return attempt(existing, null, permissions, TaskRank.ALONE).result();
                 }
             }
             for (int attempt = 1; ; attempt++) {
                 try {
-                    return write(packPath, permissions, attempt == 1 ? options.task : TaskRank.ALONE);
-                } catch (PackDirectory.Overtaken e) {
-                    if (attempt == ATTEMPTS) {
+                    return writeAndPrune(packPath, permissions, attempt == 1 ? options.task() : TaskRank.ALONE);
+                } catch (PublishConflictException e) {
+                    if (attempt == MAX_ATTEMPTS) {
                         throw e;
                     }
                     progress = new PackProgress();
@@ -87,50 +86,31 @@ public final class Packer {
         }
     }
 
-    private PackResult write(String packPath, PackPermissions permissions, TaskRank task) throws IOException {
-        PackResult result;
-        AtomicBoolean exposed = new AtomicBoolean();
-        try (WorkDirectory workDirectory = new WorkDirectory(
-                        packPath, source.stat(SourcePath.ROOT, false).uid(), permissions, source.metrics());
-                PackRun run = new PackRun(
-                        source,
-                        options,
-                        workDirectory.directory,
-                        workDirectory,
-                        workDirectory.permissions,
-                        progress,
-                        clock,
-                        exposed)) {
-            result = run.run(task);
+    private PackResult writeAndPrune(String packPath, PackPermissions permissions, TaskRank task) throws IOException {
+        Attempt attempt;
+        int sourceOwner = source.stat(SourcePath.ROOT, false).uid();
+        try (WorkDirectory work = WorkDirectory.open(packPath, sourceOwner, permissions, source.metrics())) {
+            attempt = attempt(work.directory(), work, work.permissions(), task);
         }
-        if (result.state() != PackResult.State.SHARE_DONE && (options.grace != null || exposed.get())) {
-            result.notes()
-                    .add(prune(
-                            packPath, exposed.get() ? Duration.ZERO : requireNonNull(options.grace), source.metrics()));
-        }
-        return result;
+        // Pruning comes after the work directory is closed, because it does nothing while any packer is at work.
+        Duration grace = attempt.exposesRestrictedFiles ? Duration.ZERO : options.grace();
+        return grace == null || attempt.result.state() == PackResult.State.SHARE_DONE
+                ? attempt.result
+                : attempt.result.withNote(Pruner.prune(packPath, grace, source.metrics()));
     }
 
-    /** Deletes the files that no manifest has named for the grace period, and says what came of it. */
-    public static String prune(String packPath, Duration grace, SourceMetrics metrics) throws IOException {
-        try (PackDirectory directory = new PackDirectory(packPath, metrics)) {
-            List<Manifest.Part> pruned = directory.prune(grace);
-            if (pruned == null) {
-                return "Nothing was pruned, because another packer is at work. Run with --prune again later.";
-            }
-            int waiting = directory
-                    .unreferenced(directory.names(PackNames.PART), Duration.ZERO)
-                    .size();
-            return "Pruned " + describe(pruned)
-                    + (waiting == 0
-                            ? "."
-                            : "; " + HumanFormat.count(waiting) + " more are within the grace period (--grace).");
-        }
-    }
+    /** How an attempt ended, and whether older shards hold files that the pack's audience may no longer read. */
+    private record Attempt(PackResult result, boolean exposesRestrictedFiles) {}
 
-    static String describe(List<Manifest.Part> parts) {
-        return HumanFormat.count(parts.size(), "unreferenced file", "unreferenced files") + " ("
-                + HumanFormat.size(
-                        parts.stream().mapToLong(Manifest.Part::sizeBytes).sum()) + ")";
+    private Attempt attempt(
+            @Nullable PackDirectory directory, @Nullable WorkDirectory work, PackPermissions permissions, TaskRank task)
+            throws IOException {
+        try (ScratchDb scratch = ScratchDb.open("balefs-pack-");
+                OpenFileCache openFiles = new OpenFileCache()) {
+            Manifest base = directory == null ? null : directory.current();
+            PackRun run = new PackRun(options, directory, work, base, permissions, progress, scratch, openFiles);
+            PackResult result = run.run(source, clock, task);
+            return new Attempt(result, run.exposesRestrictedFiles());
+        }
     }
 }

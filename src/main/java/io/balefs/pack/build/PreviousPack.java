@@ -2,121 +2,112 @@ package io.balefs.pack.build;
 
 import static java.util.Objects.requireNonNull;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.pack.DataLocation;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackFiles;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackIndex;
-import io.balefs.pack.PackReader;
-import io.balefs.pack.importer.ImportRun;
+import io.balefs.pack.work.ScratchDb;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
-import io.balefs.sys.Attributes;
-import io.balefs.sys.Fd;
 import io.balefs.util.UserError;
 import java.io.IOException;
+import java.nio.ByteBuffer;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** What earlier runs have packed, by path, so that this one can keep it where it lies. Any thread may recall. */
-public final class PreviousPack implements AutoCloseable {
-    /** A file must be looked at before its entry is kept. */
-    public static final long UNVOUCHED = 0;
+/**
+ * What earlier runs have packed, by path, so that this run can keep a file where it lies. The entries come from the
+ * <em>base</em>, which is the pack that was current when the run began, and from resume logs. One thread loads them;
+ * after that, any thread may call {@link #find}.
+ */
+final class PreviousPack {
+    // In the table, an entry is followed by one of these codes and by a directory version.
+    private static final byte IF_UNCHANGED = 0;
+    private static final byte SUSPECT = 1;
+    private static final byte CHECKED_BY_THIS_JOB = 2;
+    private static final int TRUST_BYTES = 1 + Long.BYTES;
 
-    /** The bytes and permissions of the file must be checked even if its attributes have not changed. */
-    static final long SUSPECT = 1;
-
-    private final ScratchDb table;
+    private final ScratchDb.Table table;
     private final ShardTable shards;
-    private final OpenFileCache open = new OpenFileCache();
+    private final OpenFileCache openFiles;
     private final @Nullable PackDirectory directory;
+
+    @GuardedBy("this")
     private @Nullable PackFiles files;
+
     private boolean empty = true;
     private long baseFiles;
     private long baseDigest;
 
-    /** {@code voucher} is one of the constants, or the digest of the directory's version when a task of this job saw it. */
-    public record Known(PackEntry entry, long voucher) {}
+    /** An entry of an earlier run. A packed entry has the number of its shard in this run's {@link ShardTable}. */
+    record Known(PackEntry entry, Trust trust) {}
 
-    PreviousPack(ScratchDb table, ShardTable shards, @Nullable PackDirectory directory) {
-        this.table = table;
+    /** The directory is null in a dry run for a pack that does not exist yet. Nothing is loaded then. */
+    PreviousPack(ScratchDb scratch, ShardTable shards, @Nullable PackDirectory directory, OpenFileCache openFiles) {
+        this.table = scratch.newTable();
         this.shards = shards;
         this.directory = directory;
+        this.openFiles = openFiles;
     }
 
-    /** Takes in a pack's entries. Returns false if its index is lost, and its shards were read instead. */
-    boolean load(@Nullable Manifest base, boolean suspect) throws IOException {
+    /** Loads the base's entries. Returns false if its index is lost, and its shards were read instead. */
+    boolean load(@Nullable Manifest base, Trust trust) throws IOException {
         PackDirectory pack = requireNonNull(directory);
         if (base != null) {
             for (Manifest.Shard shard : base.shards()) {
-                offer(shard);
+                addShardIfPresent(shard);
             }
             try {
-                new PackIndex(base, new PackReader(pack.reader, base, open, PackReader.Use.ONCE))
-                        .scan((path, entry) -> {
-                            if (entry.kind() == PackEntry.Kind.PACKED
-                                    && entry.link() >= base.shards().size()) {
-                                throw new PackFormatException("the index names a shard that the manifest does not");
-                            }
-                            String shard = entry.kind() == PackEntry.Kind.PACKED
-                                    ? base.shards().get(entry.link()).name()
-                                    : "";
-                            baseFiles += shard.isEmpty() ? 0 : 1;
-                            baseDigest += entry.digest(shard);
-                            if (entry.kind() != PackEntry.Kind.SELF) {
-                                remember(path, entry, shard, suspect ? SUSPECT : UNVOUCHED);
-                            }
-                        });
+                PackIndex.open(pack.reader(base, openFiles)).scan((path, entry) -> {
+                    String shard = entry.isPacked() ? base.shard(entry.shard()).name() : "";
+                    baseFiles += entry.isPacked() ? 1 : 0;
+                    baseDigest += entry.digest(shard);
+                    if (entry.kind() != PackEntry.Kind.SELF) {
+                        add(path, entry, shard, trust);
+                    }
+                });
                 return true;
             } catch (PackFormatException e) {
                 baseDigest = 0;
                 baseFiles = 0;
             }
         }
-
-        return !salvage(pack, base);
-    }
-
-    /** Returns whether there was any shard to read. */
-    private boolean salvage(PackDirectory pack, @Nullable Manifest base) throws IOException {
         List<Manifest.Shard> found = ShardScanner.shardsOf(pack, base);
         for (Manifest.Shard shard : found) {
-            try {
-                offer(ShardScanner.read(pack, shard, (member, offset, crc) -> {
-                    SourcePath path = SourcePath.of(member.name());
-                    if (member.type() == Attributes.REGULAR
-                            && !member.hardLink()
-                            && path.name().isValid()) {
-                        baseFiles++;
-                        remember(
-                                path,
-                                new PackEntry(
-                                        0,
-                                        PackEntry.Kind.PACKED,
-                                        path.name(),
-                                        ImportRun.attributesOf(member, 0),
-                                        Fd.SELF,
-                                        0,
-                                        offset,
-                                        crc,
-                                        false),
-                                shard.name(),
-                                SUSPECT);
-                    }
-                }));
-            } catch (UserError e) {
-                // Its files are read from the source again.
-            }
+            recover(pack, shard);
         }
-        return !found.isEmpty();
+        return found.isEmpty();
     }
 
-    /** Accepts a shard if its files are there at their full size. */
-    void offer(Manifest.Shard shard) throws IOException {
+    /** Makes entries from the tar headers of a shard. */
+    private void recover(PackDirectory pack, Manifest.Shard shard) throws IOException {
+        try {
+            addShardIfPresent(ShardScanner.read(pack, shard, (member, checksums) -> {
+                SourcePath path = SourcePath.of(member.name());
+                if (checksums != null && path.name().isValid()) {
+                    baseFiles++;
+                    DataLocation location = new DataLocation(shards.numberOf(shard.name()), member.offset(), checksums);
+                    add(
+                            path,
+                            PackEntry.packed(PackEntry.ROOT_DIRECTORY, path.name(), member.attributes(0), location),
+                            shard.name(),
+                            new Trust.Suspect());
+                }
+            }));
+        } catch (UserError e) {
+            // The shard is damaged, so its files are read from the source again.
+        }
+    }
+
+    /** Lets entries refer to a shard, if the shard's files are in the pack directory at their full size. */
+    void addShardIfPresent(Manifest.Shard shard) throws IOException {
+        PosixSource pack = requireNonNull(directory).source();
         for (Manifest.Part part : shard.parts()) {
             SourcePath path = SourcePath.of(part.name());
-            PosixSource pack = requireNonNull(directory).reader;
             if (!pack.exists(path) || pack.stat(path, false).size() != part.sizeBytes()) {
                 return;
             }
@@ -124,28 +115,49 @@ public final class PreviousPack implements AutoCloseable {
         shards.add(shard);
     }
 
-    void remember(SourcePath path, PackEntry entry, String shard, long voucher) throws IOException {
+    /** Adds or replaces the entry of a path. {@code shard} is the name of a packed entry's shard. */
+    void add(SourcePath path, PackEntry entry, String shard, Trust trust) throws IOException {
         empty = false;
-        table.putKnown(path, new Known(shard.isEmpty() ? entry : entry.inShard(shards.numberOf(shard)), voucher));
+        byte[] encoded = (entry.isPacked() ? entry.inShard(shards.numberOf(shard)) : entry).encode();
+        ByteBuffer value = ByteBuffer.allocate(encoded.length + TRUST_BYTES).put(encoded);
+        if (trust instanceof Trust.CheckedByThisJob checked) {
+            value.put(CHECKED_BY_THIS_JOB).putLong(checked.directoryVersion());
+        } else {
+            value.put(trust instanceof Trust.Suspect ? SUSPECT : IF_UNCHANGED);
+        }
+        table.put(path.bytes(), value.array());
     }
 
-    /** Null if nothing is known, or the file's shard is gone. */
+    /** Returns null if nothing is known about the path, or if the file's shard is gone. */
     @Nullable
-    Known recall(SourcePath path) throws IOException {
-        Known known = empty ? null : table.known(path);
-        return known != null && known.entry.kind() == PackEntry.Kind.PACKED && !shards.isWhole(known.entry.link())
-                ? null
-                : known;
+    Known find(SourcePath path) throws IOException {
+        byte[] value = empty ? null : table.get(path.bytes());
+        if (value == null) {
+            return null;
+        }
+        PackEntry entry = PackEntry.decode(value);
+        if (entry.isPacked() && !shards.isComplete(entry.shard())) {
+            return null;
+        }
+        ByteBuffer stored = ByteBuffer.wrap(value, value.length - TRUST_BYTES, TRUST_BYTES);
+        Trust trust =
+                switch (stored.get()) {
+                    case CHECKED_BY_THIS_JOB -> new Trust.CheckedByThisJob(stored.getLong());
+                    case SUSPECT -> new Trust.Suspect();
+                    default -> new Trust.IfUnchanged();
+                };
+        return new Known(entry, trust);
     }
 
-    /** The shards that recalled entries refer to. */
+    /** Reads the shards that known entries refer to. It covers the shards that are complete at the first call. */
     synchronized PackFiles files() {
         if (files == null) {
-            files = new PackReader(requireNonNull(directory).reader, shards.asManifest(), open, PackReader.Use.ONCE);
+            files = requireNonNull(directory).reader(shards.asManifest(), openFiles);
         }
         return files;
     }
 
+    /** How many packed files the base has. */
     long baseFiles() {
         return baseFiles;
     }
@@ -153,10 +165,5 @@ public final class PreviousPack implements AutoCloseable {
     /** The sum of the digests of the base's entries. */
     long baseDigest() {
         return baseDigest;
-    }
-
-    @Override
-    public void close() {
-        open.close();
     }
 }

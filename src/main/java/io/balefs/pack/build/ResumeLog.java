@@ -19,52 +19,52 @@ import java.util.zip.CheckedOutputStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What a packer has finished, for a run that resumes or that joins several tasks' work. A ledger is completed with each
- * shard. It is work in progress and no stored format: one that cannot be read only means packing again.
+ * Records what a packer has finished, for a later run that resumes and for the task that joins the work of a job's
+ * tasks. The log is a series of files in the {@link WorkDirectory}, one completed with each shard. It is work in
+ * progress and not a stored format: a file that cannot be read only means that its members are packed again. One
+ * thread writes it.
  *
  * <pre>
  * magic, audience, job; then records; then 0 and a CRC-32C
- * 'S' a shard: name, size, payload, size of its sums
+ * 'S' a shard: name, size, payload, size of its sums file
  * 'E' an entry: path, name of its shard, digest of its directory's version, the entry as in the index
  * </pre>
  */
 final class ResumeLog {
     private static final String MAGIC = "balefs ledger 1";
     private static final String DRAFT = "draft";
-    private static final String PREFIX = "ledger-";
+    private static final int SHARD_RECORD = 'S';
+    private static final int ENTRY_RECORD = 'E';
+    private static final int END = 0;
 
-    private final WorkDirectory workDirectory;
+    private final WorkDirectory work;
     private final ShardTable shards;
     private final String job;
     private final CRC32C crc = new CRC32C();
     private @Nullable DataOutputStream out;
-    private int completed;
+    private int completedFiles;
 
-    ResumeLog(WorkDirectory workDirectory, ShardTable shards, String job) {
-        this.workDirectory = workDirectory;
+    ResumeLog(WorkDirectory work, ShardTable shards, String job) {
+        this.work = work;
         this.shards = shards;
         this.job = job;
-    }
-
-    static boolean isLedger(Name name) {
-        return name.toString().startsWith(PREFIX);
     }
 
     private DataOutputStream out() throws IOException {
         if (out == null) {
             crc.reset();
-            out = new DataOutputStream(new CheckedOutputStream(workDirectory.create(DRAFT), crc));
+            out = new DataOutputStream(new CheckedOutputStream(work.create(DRAFT), crc));
             out.writeUTF(MAGIC);
-            out.writeUTF(workDirectory.permissions.digest());
+            out.writeUTF(work.permissions().audience());
             out.writeUTF(job);
         }
         return out;
     }
 
-    void add(ScratchDb.Member member, PackEntry entry) throws IOException {
-        out().writeByte('E');
+    void add(Member.Leaf member, PackEntry entry) throws IOException {
+        out().writeByte(ENTRY_RECORD);
         writeBytes(member.path().bytes());
-        out().writeUTF(entry.kind() == PackEntry.Kind.PACKED ? shards.nameOf(entry.link()) : "");
+        out().writeUTF(entry.isPacked() ? shards.nameOf(entry.shard()) : "");
         out().writeLong(member.directoryVersion());
         writeBytes(entry.encode());
     }
@@ -74,9 +74,9 @@ final class ResumeLog {
         out().write(bytes);
     }
 
-    /** Makes everything so far count, now that this shard is safe. */
+    /** Records a shard that is safe on disk, and completes the current file of the log. */
     void complete(Manifest.Shard shard) throws IOException {
-        out().writeByte('S');
+        out().writeByte(SHARD_RECORD);
         out().writeUTF(shard.name());
         for (long size : List.of(shard.sizeBytes(), shard.payloadBytes(), shard.sumsBytes())) {
             out().writeLong(size);
@@ -84,35 +84,40 @@ final class ResumeLog {
         complete();
     }
 
+    /** Completes the current file of the log, after which other runs read it. */
     void complete() throws IOException {
         try (DataOutputStream last = out()) {
-            last.writeByte(0);
+            last.writeByte(END);
             last.writeInt((int) crc.getValue());
         }
         out = null;
-        workDirectory.keep(DRAFT, PREFIX + completed++);
+        work.keepResumeLog(DRAFT, PackNames.resumeLog(completedFiles++));
     }
 
-    /** Takes in the ledgers that other runs have left. */
+    /**
+     * Adds the logs of every work directory to {@code previous}, except logs that were written for another audience.
+     *
+     * @param job the job whose tasks' entries are trusted as {@link Trust.CheckedByThisJob}; empty to trust none
+     */
     static void readAll(PackDirectory directory, PreviousPack previous, String audience, String job)
             throws IOException {
-        for (Name workshop : directory.names(PackNames.WORK)) {
-            try (Fd inside = directory.fd.openDirectory(workshop)) {
+        for (Name workName : directory.names(PackNames.WORK)) {
+            try (Fd inside = directory.fd().openDirectory(workName)) {
                 for (Name name :
-                        inside.names().stream().filter(ResumeLog::isLedger).toList()) {
+                        inside.names().stream().filter(PackNames::isResumeLog).toList()) {
                     try (Fd file = inside.open(name, Fd.O_RDONLY | Fd.O_NOFOLLOW, 0)) {
-                        if (isSound(file)) {
+                        if (passesChecksum(file)) {
                             read(file, previous, audience, job);
                         }
                     }
                 }
             } catch (ErrnoException e) {
-                // It is another user's, or has just been swept away.
+                // The work directory is another user's, or has just been removed.
             }
         }
     }
 
-    private static boolean isSound(Fd file) throws IOException {
+    private static boolean passesChecksum(Fd file) throws IOException {
         CRC32C crc = new CRC32C();
         DataInputStream in = new DataInputStream(new BufferedInputStream(FdStreams.input(file)));
         long left = file.stat().size() - Integer.BYTES;
@@ -129,20 +134,20 @@ final class ResumeLog {
                 return;
             }
             boolean sameJob = in.readUTF().equals(job) && !job.isEmpty();
-            for (int kind; (kind = in.readByte()) != 0; ) {
-                if (kind == 'S') {
-                    previous.offer(
-                            new Manifest.Shard(in.readUTF(), in.readLong(), in.readLong(), in.readLong(), "", 0));
+            for (int kind; (kind = in.readByte()) != END; ) {
+                if (kind == SHARD_RECORD) {
+                    previous.addShardIfPresent(
+                            Manifest.Shard.internal(in.readUTF(), in.readLong(), in.readLong(), in.readLong()));
                     continue;
                 }
                 SourcePath path = SourcePath.of(ByteStrings.decode(in.readNBytes(in.readInt())));
                 String shard = in.readUTF();
                 long directoryVersion = in.readLong();
-                previous.remember(
+                previous.add(
                         path,
                         PackEntry.decode(in.readNBytes(in.readInt())),
                         shard,
-                        sameJob ? directoryVersion : PreviousPack.UNVOUCHED);
+                        sameJob ? new Trust.CheckedByThisJob(directoryVersion) : new Trust.IfUnchanged());
             }
         }
     }

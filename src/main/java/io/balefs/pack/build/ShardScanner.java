@@ -1,5 +1,6 @@
 package io.balefs.pack.build;
 
+import io.balefs.pack.Checksums;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.archive.Archive;
@@ -14,53 +15,57 @@ import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
-/** Reads a pack's shards again, when its index is lost. */
+/** Reads a pack's shards as ordinary tar files, to recover what a lost index said. */
 public final class ShardScanner {
-    /** Takes a member with where its bytes are, and its checksum as an entry has it. */
+    /** Receives the members of a shard. */
     public interface Visitor {
-        void visit(ArchiveMember member, long offset, int crc) throws IOException;
+        /** {@code checksums} is null unless the member is a regular file with bytes of its own. */
+        void visit(ArchiveMember member, @Nullable Checksums checksums) throws IOException;
     }
 
     private ShardScanner() {}
 
-    /** The manifest's shards or, without one, all that are there and that no packer is working on, oldest first. */
+    /**
+     * The manifest's shards. Without a manifest, it is every shard in the directory whose packer has left no work
+     * directory, oldest first.
+     */
     public static List<Manifest.Shard> shardsOf(PackDirectory directory, @Nullable Manifest manifest)
             throws IOException {
         if (manifest != null) {
             return manifest.shards();
         }
-        List<Name> workshops = directory.names(PackNames.WORK);
-        Map<Manifest.Shard, Long> written = new LinkedHashMap<>();
+        List<Name> workDirectories = directory.names(PackNames.WORK);
+        Map<Manifest.Shard, Long> mtimes = new LinkedHashMap<>();
         for (Name name : directory.names(PackNames.SHARD)) {
-            if (workshops.stream()
-                    .noneMatch(workshop ->
-                            name.toString().contains(workshop.toString().substring("work".length())))) {
-                Attributes file = directory.fd.stat(name, Fd.NOFOLLOW, 0);
-                written.put(new Manifest.Shard(name.toString(), file.size(), 0, 0, "", 0), file.mtimeNanos());
+            if (workDirectories.stream()
+                    .noneMatch(work -> name.toString().contains(work.toString().substring("work".length())))) {
+                Attributes file = directory.fd().stat(name, Fd.NOFOLLOW, 0);
+                mtimes.put(Manifest.Shard.internal(name.toString(), file.size(), 0, 0), file.mtimeNanos());
             }
         }
-        return written.entrySet().stream()
+        return mtimes.entrySet().stream()
                 .sorted(Map.Entry.comparingByValue())
                 .map(Map.Entry::getKey)
                 .toList();
     }
 
-    /** Returns the shard as it was found. Large members go by the sums that were written with it. */
+    /**
+     * Visits a shard's members, and returns the shard's description. No sums file is written: the checksums of a large
+     * file refer to the sums file that was written with the shard.
+     */
     public static Manifest.Shard read(PackDirectory directory, Manifest.Shard shard, Visitor visitor)
             throws IOException {
         ChecksumWriter checksums = new ChecksumWriter(OutputStream::nullOutputStream);
         Archive.read(
-                shard.external().isEmpty() ? directory.path + "/" + shard.name() : shard.external(),
+                shard.isExternal() ? shard.external() : directory.path() + "/" + shard.name(),
                 true,
                 position -> {},
                 (member, data) -> {
-                    boolean hasData = member.type() == Attributes.REGULAR && !member.hardLink();
-                    // A sparse member of someone else's tar was copied to a shard of the pack's own.
-                    if (!hasData || member.offset() >= 0) {
-                        visitor.visit(
-                                member,
-                                member.offset(),
-                                hasData ? checksums.copy(data, member.size(), OutputStream.nullOutputStream()) : 0);
+                    // A sparse member of an external tar is skipped, because the import copied it to an internal shard.
+                    if (!member.hasData()) {
+                        visitor.visit(member, null);
+                    } else if (member.isContiguous()) {
+                        visitor.visit(member, checksums.copy(data, member.size(), OutputStream.nullOutputStream()));
                     }
                 });
         return checksums.finish(shard.name(), shard.sizeBytes(), shard.external(), shard.externalMtimeNanos());

@@ -2,100 +2,87 @@ package io.balefs.pack.build;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
+import io.balefs.pack.Checksums;
+import io.balefs.pack.DataLocation;
 import io.balefs.pack.Manifest;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.Name;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.attribute.FileTime;
+import java.util.Arrays;
 import java.util.Locale;
 import java.util.concurrent.TimeUnit;
 import org.apache.commons.compress.archivers.tar.TarArchiveEntry;
 import org.apache.commons.compress.archivers.tar.TarArchiveOutputStream;
 import org.apache.commons.compress.archivers.tar.TarConstants;
+import org.apache.commons.io.function.IOConsumer;
 import org.jspecify.annotations.Nullable;
 
-/** Writes members to GNU tar files, starting a new one between two WebDataset samples once the last is full. */
+/**
+ * Writes members to GNU tar files. Once a shard is full, the next sample starts a new one, so no sample is split; see
+ * {@link SampleKeys}. One thread uses it.
+ */
 public final class ShardWriter {
-    private final WorkDirectory workDirectory;
+    private final WorkDirectory work;
     private final ShardTable shards;
     private final long shardBytes;
-    private final ScratchDb.Visitor<Manifest.Shard> finished;
-    private @Nullable Open current;
-    private String sample = "";
-    private int started;
+    private final IOConsumer<Manifest.Shard> onComplete;
+    private @Nullable OpenShard current;
+    private byte[] lastSampleKey = new byte[0];
+    private int startedShards;
 
-    /** Where a file's bytes are. */
-    public record Placed(int shard, long offset, int crc) {
-        public static final Placed NOWHERE = new Placed(0, 0, 0);
-    }
+    private record OpenShard(String name, TarArchiveOutputStream tar, ChecksumWriter checksums) {}
 
-    private record Open(String name, TarArchiveOutputStream tar, ChecksumWriter checksums) {}
-
-    /** {@code finished} hears of each shard once it is safe on disk. */
-    public ShardWriter(
-            WorkDirectory workDirectory,
-            ShardTable shards,
-            long shardBytes,
-            ScratchDb.Visitor<Manifest.Shard> finished) {
-        this.workDirectory = workDirectory;
+    /** {@code onComplete} is called for each shard once the shard is safe on disk. */
+    public ShardWriter(WorkDirectory work, ShardTable shards, long shardBytes, IOConsumer<Manifest.Shard> onComplete) {
+        this.work = work;
         this.shards = shards;
         this.shardBytes = shardBytes;
-        this.finished = finished;
-    }
-
-    /** WebDataset takes a name up to its first dot as the sample's key. */
-    static int sampleKeyLength(byte[] name) {
-        int length = 0;
-        while (length < name.length && name[length] != '.') {
-            length++;
-        }
-        return length;
+        this.onComplete = onComplete;
     }
 
     /** Latin-1 maps each byte to one character and back, so any name passes through unchanged. */
-    private static String latin(byte[] bytes) {
+    private static String latin1(byte[] bytes) {
         return new String(bytes, ISO_8859_1);
     }
 
-    static String sampleKey(SourcePath path) {
-        String name = latin(path.bytes());
-        byte[] last = path.name().bytes();
-        return name.substring(0, name.length() - last.length + sampleKeyLength(last));
-    }
-
-    public Placed writeFile(SourcePath path, Attributes attributes, InputStream data) throws IOException {
-        TarArchiveEntry header = new TarArchiveEntry(latin(path.bytes()), TarConstants.LF_NORMAL);
+    public DataLocation writeFile(SourcePath path, Attributes attributes, InputStream data) throws IOException {
+        TarArchiveEntry header = new TarArchiveEntry(latin1(path.bytes()), TarConstants.LF_NORMAL);
         header.setSize(attributes.size());
-        Open shard = begin(path, header, attributes);
+        OpenShard shard = begin(path, header, attributes);
         long offset = shard.tar.getBytesWritten();
-        int crc = shard.checksums.copy(data, attributes.size(), shard.tar);
+        Checksums checksums = shard.checksums.copy(data, attributes.size(), shard.tar);
         shard.tar.closeArchiveEntry();
-        return new Placed(shards.numberOf(shard.name), offset, crc);
+        return new DataLocation(shards.numberOf(shard.name), offset, checksums);
     }
 
-    /** Writes a directory, a symlink, or with the attributes of a regular file, a hard link to the target. */
-    public void writeName(SourcePath path, Attributes attributes, byte[] target) throws IOException {
+    /**
+     * Writes a member that has no data: a directory, a symlink or, if the attributes are a regular file's, a hard link.
+     */
+    public void writeHeader(SourcePath path, Attributes attributes, Name target) throws IOException {
         TarArchiveEntry header = attributes.isDirectory()
-                ? new TarArchiveEntry(latin(path.bytes()) + "/", TarConstants.LF_DIR)
+                ? new TarArchiveEntry(latin1(path.bytes()) + "/", TarConstants.LF_DIR)
                 : new TarArchiveEntry(
-                        latin(path.bytes()), attributes.isSymlink() ? TarConstants.LF_SYMLINK : TarConstants.LF_LINK);
-        header.setLinkName(latin(target));
+                        latin1(path.bytes()), attributes.isSymlink() ? TarConstants.LF_SYMLINK : TarConstants.LF_LINK);
+        header.setLinkName(latin1(target.bytes()));
         begin(path, header, attributes).tar.closeArchiveEntry();
     }
 
-    private Open begin(SourcePath path, TarArchiveEntry header, Attributes attributes) throws IOException {
-        String key = sampleKey(path);
-        if (current != null && current.tar.getBytesWritten() >= shardBytes && !key.equals(sample)) {
+    /** Writes a member's header, into a new shard if the current shard is full. */
+    private OpenShard begin(SourcePath path, TarArchiveEntry header, Attributes attributes) throws IOException {
+        byte[] key = SampleKeys.of(path);
+        if (current != null && current.tar.getBytesWritten() >= shardBytes && !Arrays.equals(key, lastSampleKey)) {
             finish();
         }
-        sample = key;
+        lastSampleKey = key;
         if (current == null) {
-            String name = workDirectory.name("shard", String.format(Locale.ROOT, "-%06d.tar", started++));
-            current = new Open(
+            String name = work.name("shard", String.format(Locale.ROOT, "-%06d.tar", startedShards++));
+            current = new OpenShard(
                     name,
-                    new TarArchiveOutputStream(workDirectory.create(name), ISO_8859_1.name()),
-                    new ChecksumWriter(() -> workDirectory.create(name + ".sums")));
+                    new TarArchiveOutputStream(work.create(name), ISO_8859_1.name()),
+                    new ChecksumWriter(() -> work.create(name + ".sums")));
             current.tar.setLongFileMode(TarArchiveOutputStream.LONGFILE_GNU);
             current.tar.setBigNumberMode(TarArchiveOutputStream.BIGNUMBER_STAR);
         }
@@ -114,9 +101,9 @@ public final class ShardWriter {
             current.tar.close();
             Manifest.Shard shard = current.checksums.finish(current.name, current.tar.getBytesWritten(), "", 0);
             current = null;
-            workDirectory.install(shard.parts());
+            work.install(shard.parts());
             shards.add(shard);
-            finished.visit(shard);
+            onComplete.accept(shard);
         }
     }
 }

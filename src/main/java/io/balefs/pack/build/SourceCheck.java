@@ -38,10 +38,10 @@ final class SourceCheck {
     private final PackReader files;
     private final PackIndex index;
 
-    private SourceCheck(PosixSource source, PackReader files) throws IOException {
+    private SourceCheck(PosixSource source, PackReader files, PackIndex index) {
         this.source = source;
         this.files = files;
-        this.index = new PackIndex(files.manifest(), files);
+        this.index = index;
     }
 
     /**
@@ -52,15 +52,15 @@ final class SourceCheck {
         if (!LocalPaths.exists(packPath) || (!rebind && packPath.equals(PackNames.defaultPath(source.location())))) {
             return;
         }
-        try (PackDirectory directory = new PackDirectory(packPath, source.metrics());
+        try (PackDirectory directory = PackDirectory.open(packPath, source.metrics());
                 OpenFileCache open = new OpenFileCache()) {
             Manifest manifest = directory.current();
             // A pack of archives has no source, and the packer refuses to replace it in any case.
-            if (manifest == null || manifest.audience().isEmpty()) {
+            if (manifest == null || manifest.isFromArchives()) {
                 return;
             }
-            SourceCheck check =
-                    new SourceCheck(source, new PackReader(directory.reader, manifest, open, PackReader.Use.ONCE));
+            PackReader files = directory.reader(manifest, open);
+            SourceCheck check = new SourceCheck(source, files, PackIndex.open(files));
             if (rebind || check.belongsToNeighbour(packPath)) {
                 check.requireMostFiles(packPath);
             }
@@ -75,7 +75,7 @@ final class SourceCheck {
             return false;
         }
         String neighbour = packPath.substring(0, packPath.length() - PackNames.SUFFIX.length());
-        long packedInode = index.self(0).attributes().inode();
+        long packedInode = index.self(PackEntry.ROOT_DIRECTORY).attributes().inode();
         return LocalPaths.exists(neighbour)
                 && Fd.CWD.stat(Name.of(neighbour), Fd.FOLLOW, 0).inode() == packedInode
                 && !LocalPaths.real(neighbour).equals(source.location());
@@ -114,10 +114,10 @@ final class SourceCheck {
             Attributes now = source.stat(path, false);
             return now.type() == packed.type()
                     && (!packed.isRegular() || now.size() == packed.size())
-                    && (entry.kind() != PackEntry.Kind.PACKED || startsLikePacked(path, entry));
+                    && (!entry.isPacked() || startsLikePacked(path, entry));
         } catch (ErrnoException e) {
             // A path that this user may not read says nothing against the tree. Other errors end the run.
-            return MemberLoader.reasonFor(e, source, path) == PackProgress.Reason.UNREADABLE;
+            return Omissions.reasonFor(e, source, path) == PackProgress.Reason.UNREADABLE;
         }
     }
 

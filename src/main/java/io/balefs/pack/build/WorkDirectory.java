@@ -1,22 +1,21 @@
 package io.balefs.pack.build;
 
+import static java.util.Objects.requireNonNull;
+
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackNames;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
-import io.balefs.sys.Attributes;
-import io.balefs.sys.ByteStrings;
 import io.balefs.sys.EntryCalls;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.sys.WriteCalls;
 import io.balefs.util.Cleanup;
 import io.balefs.util.SparseOutput;
-import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.io.InterruptedIOException;
@@ -26,130 +25,154 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.UUID;
-import java.util.concurrent.TimeUnit;
+import org.apache.commons.io.output.ProxyOutputStream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One packer's private corner of a pack directory. Files are written here, and move out once they are safe on disk. When
- * it is closed, or the process is told to stop, only the ledgers stay, for the next run to resume from.
+ * One packer's private directory inside a pack directory, {@code work-ID}. Files are written here, and are moved into
+ * the pack directory once they are safe on disk. When it is closed, or the process is told to stop, only the resume log
+ * and the shards that the log names stay, for the next run to resume from.
+ *
+ * <p>One thread writes through it, but a signal makes the JVM's shutdown hook clean it up at any moment. So every step
+ * that adds a file holds this object's lock and first checks that the cleanup has not run.
  */
 public final class WorkDirectory implements AutoCloseable {
-    private static final String OWNER = "owner";
-    private static final long HEARTBEAT_SECONDS = 60;
-    private static final long SILENT_SECONDS = 3600;
-
-    public final PackDirectory directory;
-    public final PackPermissions permissions;
-    final String generation = UUID.randomUUID().toString().replace("-", "");
-    final long startedAtMillis = System.currentTimeMillis();
-
-    private final Name own = Name.of(name("work", ""));
-    private final boolean created;
-    private final Cleanup leaving = new Cleanup(this::leave);
+    private final PackDirectory directory;
+    private final boolean createdPackDirectory;
+    private final PackPermissions permissions;
+    private final String generation;
+    private final long startedAtMillis;
+    private final Name own;
     private final Thread heartbeat;
 
-    // Guarded by this, since a signal may close it at any moment.
-    private final Set<Fd> open = new HashSet<>();
+    /** Runs {@link #cleanUp} once. It is set by {@link #open}, and must not be closed while this object is locked. */
+    private @Nullable Cleanup cleanup;
+
+    @GuardedBy("this")
+    private final Set<Fd> openFiles = new HashSet<>();
+
+    /** Files that have been moved into the pack directory, and that no resume log or manifest names yet. */
+    @GuardedBy("this")
     private final List<Manifest.Part> installed = new ArrayList<>();
-    private boolean left;
+
+    @GuardedBy("this")
+    private boolean cleanedUp;
+
+    @GuardedBy("this")
     private boolean resumable;
+
+    @GuardedBy("this")
     private long writtenBytes;
 
-    /** {@code owner} is who else than this user may own the directory. */
-    public WorkDirectory(String path, int owner, PackPermissions wanted, SourceMetrics metrics) throws IOException {
-        LocalPaths.createDirectories(LocalPaths.parent(path), 0777);
-        created = Fd.CWD.mkdir(Name.of(path), 0700);
-        directory = new PackDirectory(path, metrics);
-        int actual = directory.fd.stat().uid();
-        // A server may map this user to another, so a directory made just now is ours whoever owns it.
-        if (!created && actual != Host.uid() && actual != owner) {
-            throw new UserError(path + " belongs to another user; choose another place with --packs");
+    private WorkDirectory(
+            PackDirectory directory,
+            boolean createdPackDirectory,
+            PackPermissions permissions,
+            String generation,
+            long startedAtMillis,
+            Thread heartbeat) {
+        this.directory = directory;
+        this.createdPackDirectory = createdPackDirectory;
+        this.permissions = permissions;
+        this.generation = generation;
+        this.startedAtMillis = startedAtMillis;
+        this.own = Name.of(name(generation, "work", ""));
+        this.heartbeat = heartbeat;
+    }
+
+    /**
+     * Creates the pack directory if it is missing, gives it its permissions, and makes a work directory in it.
+     *
+     * @param otherOwner a user besides this process's who may own the pack directory
+     */
+    public static WorkDirectory open(String packPath, int otherOwner, PackPermissions wanted, SourceMetrics metrics)
+            throws IOException {
+        long startedAtMillis = System.currentTimeMillis();
+        LocalPaths.createDirectories(LocalPaths.parent(packPath), 0777);
+        boolean created = Fd.CWD.mkdir(Name.of(packPath), 0700);
+        PackDirectory directory = PackDirectory.open(packPath, metrics);
+        try {
+            requireUsable(directory, created, otherOwner);
+            PackPermissions permissions = wanted.establish(directory.fd());
+            String generation = UUID.randomUUID().toString().replace("-", "");
+            String own = name(generation, "work", "");
+            directory.fd().mkdir(Name.of(own), 0700);
+            Thread heartbeat = WorkOwner.claim(packPath + "/" + own);
+            WorkDirectory work =
+                    new WorkDirectory(directory, created, permissions, generation, startedAtMillis, heartbeat);
+            work.cleanup = new Cleanup(work::cleanUp);
+            return work;
+        } catch (IOException | RuntimeException e) {
+            directory.close();
+            throw e;
         }
-        if (!directory.fd.names().stream().allMatch(PackNames::isOwn) && !PackNames.isPack(directory.reader)) {
-            throw new UserError(path + " holds files that are not a pack; give --packs a directory of its own");
+    }
+
+    private static void requireUsable(PackDirectory directory, boolean created, int otherOwner) throws IOException {
+        int owner = directory.fd().stat().uid();
+        // A server may map this user to another, so a directory that was made just now is usable whoever owns it.
+        if (!created && owner != Host.uid() && owner != otherOwner) {
+            throw new UserError(directory.path() + " belongs to another user; choose another place with --packs");
+        }
+        if (!directory.fd().names().stream().allMatch(PackNames::isOwn) && !PackNames.isPack(directory.source())) {
+            throw new UserError(
+                    directory.path() + " holds files that are not a pack; give --packs a directory of its own");
         }
         directory.current(); // refuses a newer format before anything is changed
-        permissions = wanted.establish(directory.fd);
-        directory.fd.mkdir(own, 0700);
-        FdStreams.publish(
-                pathOf(OWNER),
-                ByteStrings.encode(Host.name() + " " + ProcessHandle.current().pid()));
-        heartbeat = Threads.start("balefs-heartbeat", this::beat);
     }
 
-    private void beat() {
-        try {
-            while (true) {
-                Threads.sleep(TimeUnit.SECONDS.toMillis(HEARTBEAT_SECONDS));
-                try (Fd owner = Fd.open(pathOf(OWNER), Fd.O_RDONLY)) {
-                    owner.touch();
-                }
-            }
-        } catch (IOException e) {
-            // It has been closed or swept away.
-        }
+    /** The pack directory, which is closed with this object. */
+    public PackDirectory directory() {
+        return directory;
     }
 
-    /** Whether a packer may still be working there. One that is wrongly given up fails, and damages nothing. */
-    static boolean isInUse(PackDirectory directory, Name workshop) {
-        String path = directory.path + "/" + workshop + "/" + OWNER;
-        try {
-            boolean closed = !directory.reader.exists(SourcePath.of(workshop + "/" + OWNER));
-            if (closed) {
-                // It may also be just about to open.
-                return directory.reader.exists(SourcePath.ROOT.child(workshop)) && isEmptyAndNew(directory, workshop);
-            }
-            List<String> owner = ByteStrings.split(FdStreams.readText(path), ' ');
-            if (owner.size() == 2
-                    && owner.get(0).equals(Host.name())
-                    && owner.get(1).matches("\\d{1,9}")) {
-                return Host.isRunning(Long.parseLong(owner.get(1)));
-            }
-            return ageSeconds(Fd.CWD.stat(Name.of(path), Fd.FORCE_SYNC, 0)) < SILENT_SECONDS;
-        } catch (IOException e) {
-            return true;
-        }
+    /** The permissions that the pack directory has been given, which may be narrower than the ones that were wanted. */
+    public PackPermissions permissions() {
+        return permissions;
     }
 
-    private static boolean isEmptyAndNew(PackDirectory directory, Name workshop) throws IOException {
-        try (Fd inside = directory.fd.openDirectory(workshop)) {
-            return ageSeconds(inside.stat()) < HEARTBEAT_SECONDS
-                    && inside.names().stream().noneMatch(ResumeLog::isLedger);
-        }
+    /** The generation of the pack that this packer is writing. */
+    String generation() {
+        return generation;
     }
 
-    private static long ageSeconds(Attributes file) {
-        return System.currentTimeMillis() / 1000 - file.mtime();
+    long startedAtMillis() {
+        return startedAtMillis;
     }
 
-    /** A file name of this generation. */
+    /** A file name that carries the id of this generation. */
     public String name(String stem, String ending) {
+        return name(generation, stem, ending);
+    }
+
+    private static String name(String generation, String stem, String ending) {
         return stem + "-" + generation.substring(0, 12) + ending;
     }
 
     private String pathOf(String name) {
-        return directory.path + "/" + own + "/" + name;
+        return directory.path() + "/" + own + "/" + name;
     }
 
     private synchronized void requireOpen() throws IOException {
-        if (left) {
+        if (cleanedUp) {
             throw new InterruptedIOException("packing was stopped");
         }
     }
 
-    /** Creates a file that the pack's audience may read. {@link #complete} ends it. */
+    /** Creates a file that the pack's audience may read. The caller writes it and then calls {@link #complete}. */
     synchronized Fd createFile(String name) throws IOException {
         requireOpen();
         Fd file = Fd.open(pathOf(name), Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL);
-        open.add(file);
+        openFiles.add(file);
         permissions.protect(file, false);
         return file;
     }
 
+    /** Makes a file safe on disk, and closes it. */
     void complete(Fd file) throws IOException {
         WriteCalls.commit(file);
         synchronized (this) {
-            if (open.remove(file)) {
+            if (openFiles.remove(file)) {
                 file.close();
             }
         }
@@ -159,7 +182,7 @@ public final class WorkDirectory implements AutoCloseable {
     public OutputStream create(String name) throws IOException {
         Fd file = createFile(name);
         SparseOutput sparse = new SparseOutput(file);
-        return new org.apache.commons.io.output.ProxyOutputStream(sparse) {
+        return new ProxyOutputStream(sparse) {
             @Override
             public void close() throws IOException {
                 sparse.close();
@@ -172,107 +195,113 @@ public final class WorkDirectory implements AutoCloseable {
     public synchronized void install(List<Manifest.Part> parts) throws IOException {
         requireOpen();
         for (Manifest.Part part : parts) {
-            directory.fd.rename(Name.of(own + "/" + part.name()), Name.of(part.name()));
+            directory.fd().rename(Name.of(own + "/" + part.name()), Name.of(part.name()));
             installed.add(part);
             writtenBytes += part.sizeBytes();
         }
     }
 
-    /** Gives a complete ledger its name, so that later runs read it and what has been installed stays for them. */
-    synchronized void keep(String draft, String ledger) throws IOException {
+    /**
+     * Gives a complete file of the resume log its name. Later runs then read it, and the installed files stay for them.
+     */
+    synchronized void keepResumeLog(String draft, String name) throws IOException {
         requireOpen();
-        Fd.CWD.rename(Name.of(pathOf(draft)), Name.of(pathOf(ledger)));
+        Fd.CWD.rename(Name.of(pathOf(draft)), Name.of(pathOf(name)));
         resumable = true;
         installed.clear();
     }
 
+    /** The size of all the files that have been installed. */
     public synchronized long writtenBytes() {
         return writtenBytes;
     }
 
-    /** Gives files that an earlier run wrote the present audience. */
+    /** Gives files that an earlier run wrote the permissions of this run's audience. */
     void protect(List<Manifest.Part> parts) throws IOException {
         for (Manifest.Part part : parts) {
-            try (Fd file = directory.fd.open(Name.of(part.name()), Fd.O_RDONLY | Fd.O_NOFOLLOW, 0)) {
+            try (Fd file = directory.fd().open(Name.of(part.name()), Fd.O_RDONLY | Fd.O_NOFOLLOW, 0)) {
                 permissions.protect(file, false);
             }
         }
     }
 
-    /** Closes files to all but their owner. */
-    void conceal(List<Manifest.Part> parts) {
+    /** Takes away everyone's access to these files of the pack directory, except their owner's. */
+    void makePrivate(List<Manifest.Part> parts) {
         for (Manifest.Part part : parts) {
             try {
-                EntryCalls.chmod(directory.fd, Name.of(part.name()), 0600);
+                EntryCalls.chmod(directory.fd(), Name.of(part.name()), 0600);
             } catch (ErrnoException e) {
-                // It is gone already, or is another user's, and pruning is all that is left.
+                // The file is gone already, or it is another user's, and then only pruning can hide it.
             }
         }
     }
 
-    /** There is nothing to publish, so nothing to resume either. */
-    synchronized void concludeUnchanged() throws IOException {
+    /** Ends a run that found nothing to publish, and so leaves nothing to resume. */
+    synchronized void finishUnchanged() throws IOException {
         resumable = false;
-        directory.dismissTasks();
-        directory.sweep(own);
+        directory.removeTaskMarks();
+        directory.removeAbandoned(own);
     }
 
-    /** Throws {@link PackDirectory.Overtaken} unless {@code base} is still the current manifest. */
+    /**
+     * Makes a manifest the current one.
+     *
+     * @throws PublishConflictException if {@code base} is no longer the current manifest, or a part has been pruned
+     */
     public synchronized void publish(Manifest manifest, @Nullable Manifest base) throws IOException {
         requireOpen();
-        directory.fd.mkdir(Name.of(own + "/next"), 0700);
+        directory.fd().mkdir(Name.of(own + "/next"), 0700);
         try (OutputStream out = create("next/" + Manifest.FILE)) {
             out.write(manifest.toJson());
         }
-        Set<Name> present = new HashSet<>(directory.fd.names());
+        Set<Name> present = new HashSet<>(directory.fd().names());
         if (!PackNames.id(directory.current()).equals(PackNames.id(base))
                 || !manifest.parts().stream().allMatch(part -> present.contains(Name.of(part.name())))) {
-            throw new PackDirectory.Overtaken();
+            throw new PublishConflictException();
         }
-        directory.fd.sync();
+        directory.fd().sync();
         if (base == null) {
-            WriteCalls.syncDirectory(LocalPaths.parent(directory.path)); // the pack directory itself may be new
+            WriteCalls.syncDirectory(LocalPaths.parent(directory.path())); // the pack directory itself may be new
+        } else {
+            directory.startGracePeriod(base, manifest);
         }
-        if (base != null) {
-            directory.retire(base, manifest);
-        }
-        installed.clear(); // from here on, another packer may complete the swap
-        directory.swapIn(own + "/next", manifest, base);
+        installed.clear(); // from here on, another packer may publish this manifest
+        directory.claimAndPublish(own + "/next", manifest, base);
         resumable = false;
-        directory.sweep(own);
+        directory.removeAbandoned(own);
     }
 
-    private synchronized void leave() throws IOException {
-        left = true;
-        if (heartbeat == null) {
-            return;
-        }
+    private synchronized void cleanUp() throws IOException {
+        cleanedUp = true;
+
         heartbeat.interrupt();
         for (Manifest.Part part : installed) {
-            directory.fd.remove(Name.of(part.name()));
+            directory.fd().remove(Name.of(part.name()));
         }
-        if (resumable && directory.reader.exists(SourcePath.ROOT.child(own))) {
-            try (Fd inside = directory.fd.openDirectory(own)) {
+        if (resumable && directory.source().exists(SourcePath.ROOT.child(own))) {
+            try (Fd inside = directory.fd().openDirectory(own)) {
                 for (Name name : inside.names()) {
-                    if (!ResumeLog.isLedger(name)) {
+                    if (!PackNames.isResumeLog(name)) {
                         inside.remove(name);
                     }
                 }
             }
         } else {
-            directory.fd.remove(own);
+            directory.fd().remove(own);
         }
-        if (created && directory.fd.names().isEmpty()) {
-            Fd.CWD.unlink(Name.of(directory.path), true);
+        if (createdPackDirectory && directory.fd().names().isEmpty()) {
+            Fd.CWD.unlink(Name.of(directory.path()), true);
         }
     }
 
     @Override
-    public synchronized void close() throws IOException {
-        open.forEach(Fd::close);
-        open.clear();
+    public void close() throws IOException {
+        synchronized (this) {
+            openFiles.forEach(Fd::close);
+            openFiles.clear();
+        }
         try (directory) {
-            leaving.close();
+            requireNonNull(cleanup).close();
         }
     }
 }

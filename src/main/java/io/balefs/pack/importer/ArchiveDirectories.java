@@ -54,7 +54,7 @@ final class ArchiveDirectories {
     ArchiveMember relocate(ArchiveMember member) throws IOException {
         SourcePath path = tree.pathOf(member.name());
         if (path.isRoot() && member.type() != Attributes.DIRECTORY) {
-            return member; // the tree refuses a file without a name
+            return member; // ImportTree refuses a file without a name
         }
         String link = member.hardLink() ? newestName(tree.pathOf(member.link())) : member.link();
         ArchiveMember moved = member.renamed(directories.getFirst() + "/" + path, link);

@@ -1,90 +1,71 @@
 package io.balefs.pack.importer;
 
+import io.balefs.pack.DataLocation;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.archive.ArchiveException;
 import io.balefs.pack.archive.ArchiveMember;
+import io.balefs.pack.build.EntryTable;
 import io.balefs.pack.build.IndexBuilder;
 import io.balefs.pack.build.PackProgress;
 import io.balefs.pack.build.PackResult;
-import io.balefs.pack.build.ScratchDb;
 import io.balefs.pack.build.ShardTable;
 import io.balefs.pack.build.ShardWriter;
 import io.balefs.pack.build.WorkDirectory;
+import io.balefs.pack.work.ScratchDb;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ByteStrings;
-import io.balefs.sys.Fd;
-import io.balefs.sys.Host;
 import io.balefs.sys.Name;
-import io.balefs.sys.NativeBuffer;
 import io.balefs.util.HumanFormat;
-import io.balefs.util.TemporaryDirectory;
 import java.io.IOException;
 import java.time.Instant;
-import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** Turns a sequence of archive members into a published pack. The members come from archives, or from a pack's own shards. */
-public final class ImportRun {
-    private final Importer.Options options;
+/**
+ * Turns a sequence of archive members into a published pack. The members come from archives, or from a pack's own
+ * shards. The caller adds each member and then calls {@link #plan} or {@link #publish}, all on one thread.
+ */
+final class ImportRun {
+    private final ImportOptions options;
     private final PackProgress progress;
     private final ShardTable shards;
-    private long allowedBytes;
+    private final ScratchDb scratch;
+    private final ImportTree tree;
+    private long remainingBytes;
 
-    /** Says where a regular file's bytes are, once they are somewhere. */
-    interface Placer {
-        ShardWriter.Placed place(SourcePath path, Attributes attributes) throws IOException;
+    /** Puts a regular file's bytes into a shard, or finds them in one. */
+    interface DataStore {
+        DataLocation store(SourcePath path, Attributes attributes) throws IOException;
     }
 
-    interface Filling {
-        /** Returns whether the tree is known to be whole. */
-        boolean fill(ImportTree tree, ScratchDb table) throws IOException;
-    }
-
-    /** {@code allowedBytes} limits the total size of the members. */
-    ImportRun(Importer.Options options, PackProgress progress, ShardTable shards, long allowedBytes) {
+    /** {@code maxBytes} limits the total size of the members. */
+    ImportRun(ImportOptions options, PackProgress progress, ShardTable shards, ScratchDb scratch, long maxBytes) {
         this.options = options;
         this.progress = progress;
         this.shards = shards;
-        this.allowedBytes = allowedBytes;
+        this.scratch = scratch;
+        this.remainingBytes = maxBytes;
+        tree = new ImportTree(
+                scratch, ArchiveMember.impliedDirectory(Instant.now()).attributes(0));
     }
 
-    /** A member's attributes as extracting would leave them: only root keeps other owners. */
-    public static Attributes attributesOf(ArchiveMember member, long inode) {
-        boolean owners = Host.uid() == 0 && member.uid() != -1;
-        long size = member.type() == Attributes.SYMLINK ? ByteStrings.encode(member.link()).length : member.size();
-        int mode = member.type() == Attributes.SYMLINK
-                ? Attributes.SYMLINK | 0777
-                : owners ? member.mode() : member.mode() & ~07000;
-        Instant mtime = member.mtime();
-        long seconds = mtime.getEpochSecond();
-        int nanos = mtime.getNano();
-        return new Attributes(
-                mode,
-                owners ? member.uid() : Host.uid(),
-                owners ? member.gid() : Host.gid(),
-                1,
-                0,
-                member.device(),
-                inode,
-                size,
-                (size + 511) / 512,
-                seconds,
-                seconds,
-                seconds,
-                nanos,
-                nanos,
-                nanos,
-                NativeBuffer.PAGE_BYTES);
+    /** The members that have been added so far. */
+    ImportTree tree() {
+        return tree;
     }
 
-    /** {@code names} also gets directories and links, so that the shards hold the whole tree. */
-    void add(ImportTree tree, ArchiveMember member, @Nullable ShardWriter names, Placer placer) throws IOException {
+    /**
+     * Adds a member to the tree.
+     *
+     * @param headers gets the tar headers of directories and links, so that the shards hold the whole tree; null if the
+     *     member stays in the tar that it came from, or in a dry run
+     */
+    void add(ArchiveMember member, @Nullable ShardWriter headers, DataStore data) throws IOException {
         SourcePath path = tree.pathOf(member.name());
-        allowedBytes -= member.size();
-        if (member.size() < 0 || allowedBytes < 0) {
+        remainingBytes -= member.size();
+        if (member.size() < 0 || remainingBytes < 0) {
             throw new ArchiveException(
                     "with " + path + " the archives expand beyond 2,000 times their size plus --max-expansion ("
                             + HumanFormat.size(options.allowanceBytes()) + ")");
@@ -93,46 +74,43 @@ public final class ImportRun {
             progress.leaveOut(PackProgress.Reason.EXCLUDED, path);
             return;
         }
-        PackEntry linked = member.hardLink() ? tree.target(path, member.link()) : null;
+        PackEntry linked = member.hardLink() ? tree.hardLinkTarget(path, member.link()) : null;
         PackEntry old = tree.prepare(path, member.type() == Attributes.DIRECTORY);
-        Attributes attributes = attributesOf(member, tree.nextInode());
+        Attributes attributes = member.attributes(tree.nextInode());
         Name target = new Name(linked != null ? tree.pathOf(member.link()).bytes() : ByteStrings.encode(member.link()));
         if (linked != null) {
-            tree.addLink(path, linked);
+            tree.addHardLink(path, linked);
         } else if (attributes.isDirectory()) {
             tree.addDirectory(path, attributes, old);
         } else if (attributes.isRegular()) {
             tree.add(
                     path,
-                    PackEntry.withoutData(0, PackEntry.Kind.PACKED, path.name(), attributes, 0)
-                            .at(placer.place(path, attributes)));
-            progress.writtenFiles.increment();
-            progress.writtenBytes.add(attributes.size());
-        } else if (attributes.isSymlink()
-                && (attributes.size() == 0
-                        || attributes.size() >= PackEntry.MAX_TARGET_BYTES
-                        || member.link().indexOf('\0') >= 0)) {
-            throw new ArchiveException("the symlink " + path
-                    + " has a target that is empty, has a NUL, or is beyond the limit of 4,095 bytes");
+                    PackEntry.packed(PackEntry.ROOT_DIRECTORY, path.name(), attributes, data.store(path, attributes)));
+            progress.addWrittenFile(attributes.size());
+        } else if (attributes.isSymlink()) {
+            if (attributes.size() == 0
+                    || attributes.size() >= PackEntry.MAX_TARGET_BYTES
+                    || member.link().indexOf('\0') >= 0) {
+                throw new ArchiveException("the symlink " + path
+                        + " has a target that is empty, has a NUL, or is beyond the limit of 4,095 bytes");
+            }
+            tree.add(
+                    path,
+                    PackEntry.symlink(PackEntry.ROOT_DIRECTORY, path.name(), attributes, target)
+                            .withNoAcl(true));
         } else {
             tree.add(
                     path,
-                    new PackEntry(
-                            0,
-                            PackEntry.Kind.UNPACKED,
-                            path.name(),
-                            attributes,
-                            attributes.isSymlink() ? target : Fd.SELF,
-                            0,
-                            0,
-                            0,
-                            true));
+                    PackEntry.unpacked(PackEntry.ROOT_DIRECTORY, path.name(), attributes)
+                            .withNoAcl(true));
         }
-        if (names != null && !path.isRoot() && (linked != null || attributes.isDirectory() || attributes.isSymlink())) {
-            names.writeName(path, attributes, target.bytes());
+        if (headers != null
+                && !path.isRoot()
+                && (linked != null || attributes.isDirectory() || attributes.isSymlink())) {
+            headers.writeHeader(path, attributes, target);
         }
-        progress.found.increment();
-        progress.done.increment();
+        progress.addFound();
+        progress.addDone();
     }
 
     private boolean isExcluded(SourcePath path) {
@@ -140,43 +118,39 @@ public final class ImportRun {
                 && (options.excluded().matches(path.parent(), path.name()) || isExcluded(path.parent()));
     }
 
-    PackResult build(@Nullable WorkDirectory workDirectory, @Nullable Manifest base, Filling filling)
-            throws IOException {
-        try (TemporaryDirectory scratch = new TemporaryDirectory("balefs-pack-");
-                ScratchDb table = new ScratchDb(scratch.procPath())) {
-            ImportTree tree = new ImportTree(
-                    table,
-                    attributesOf(
-                            new ArchiveMember(
-                                    "", Attributes.DIRECTORY | 0755, -1, -1, 0, 0, Instant.now(), "", false, -1),
-                            0));
-            boolean whole = filling.fill(tree, table);
-            tree.finish(progress);
-            IndexBuilder indexBuilder = new IndexBuilder(table, shards);
-            if (!whole) {
-                indexBuilder.markIncomplete();
-            }
-            List<String> notes = new ArrayList<>(
-                    tree.sawAbsolute() ? List.of("A leading / was dropped from members' names.") : List.of());
-            if (workDirectory == null) {
-                return new PackResult(
-                        PackResult.State.PLANNED, indexBuilder.files(), indexBuilder.bytes(), 0, 0, true, null, notes);
-            }
-            Manifest manifest = indexBuilder.write(
-                    workDirectory,
-                    shard -> true,
-                    new Manifest.Recipe(options.shardBytes(), Long.MAX_VALUE, List.of()),
-                    "");
-            workDirectory.publish(manifest, base);
-            return new PackResult(
-                    PackResult.State.PUBLISHED,
-                    indexBuilder.files(),
-                    indexBuilder.bytes(),
-                    manifest.shards().size(),
-                    workDirectory.writtenBytes(),
-                    whole,
-                    workDirectory.permissions.whyPrivate(),
-                    notes);
+    /** Ends a dry run. */
+    PackResult plan() throws IOException {
+        IndexBuilder index = finishTree();
+        return new PackResult(PackResult.State.PLANNED, index.files(), index.bytes(), 0, 0, true, null, notes());
+    }
+
+    /** Writes the index and replaces {@code base}. {@code complete} says whether the tree is known to lack nothing. */
+    PackResult publish(WorkDirectory work, @Nullable Manifest base, boolean complete) throws IOException {
+        IndexBuilder index = finishTree();
+        if (!complete) {
+            index.markIncomplete();
         }
+        Manifest.Recipe recipe = new Manifest.Recipe(options.shardBytes(), Long.MAX_VALUE, List.of());
+        Manifest manifest = index.write(work, scratch, shard -> true, recipe, Manifest.NO_AUDIENCE);
+        work.publish(manifest, base);
+        return new PackResult(
+                PackResult.State.PUBLISHED,
+                index.files(),
+                index.bytes(),
+                manifest.shards().size(),
+                work.writtenBytes(),
+                complete,
+                work.permissions().whyPrivate(),
+                notes());
+    }
+
+    private IndexBuilder finishTree() throws IOException {
+        EntryTable entries = new EntryTable(scratch);
+        tree.finish(entries, progress);
+        return IndexBuilder.scan(entries, shards);
+    }
+
+    private List<String> notes() {
+        return tree.sawAbsoluteName() ? List.of("A leading / was dropped from members' names.") : List.of();
     }
 }

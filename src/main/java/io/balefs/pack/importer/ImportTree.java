@@ -5,49 +5,68 @@ import static java.util.Objects.requireNonNull;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.archive.ArchiveException;
 import io.balefs.pack.archive.ArchiveMember;
+import io.balefs.pack.build.EntryTable;
 import io.balefs.pack.build.PackProgress;
-import io.balefs.pack.build.ScratchDb;
+import io.balefs.pack.work.ScratchDb;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ByteStrings;
-import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
 import java.io.IOException;
+import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The tree that extracting archives would leave: a later member replaces an earlier one, and missing directories appear.
- * Inode numbers count up from the root's 1.
+ * The tree that extracting archives would leave: a later member replaces an earlier one, and missing directories
+ * appear. Inode numbers are made up, and count up from the root's. Directories get their numbers only in
+ * {@link #finish}, so until then every entry claims to be in the root. One thread uses it.
  */
 final class ImportTree {
-    static final int MAX_NAME_BYTES = 255;
-    static final int MAX_PATH_BYTES = 4096;
-    static final int MAX_DEPTH = 256;
+    private static final int MAX_NAME_BYTES = 255;
+    private static final int MAX_PATH_BYTES = 4096;
+    private static final int MAX_DEPTH = 256;
+    private static final long ROOT_INODE = 1;
 
-    private final ScratchDb table;
+    /** The link count of a directory without subdirectories. */
+    private static final int DIRECTORY_LINKS = 2;
+
+    private final EntriesByPath nodes;
+
+    /** For each inode, how many links it has beyond those in its attributes. */
+    private final ScratchDb.Table extraLinks;
+
     private final Attributes implied;
     private Attributes root;
-    private SourcePath lastParent = SourcePath.ROOT;
-    private long inodes = 1;
-    private boolean sawAbsolute;
 
-    /** {@code implied} is what a directory gets that has no member of its own. */
-    ImportTree(ScratchDb table, Attributes implied) {
-        this.table = table;
+    /** The directory of the last member, which is known to exist. */
+    private SourcePath lastParent = SourcePath.ROOT;
+
+    private long lastInode = ROOT_INODE;
+    private boolean sawAbsoluteName;
+
+    /** {@code implied} is the attributes of a directory that has no member of its own. */
+    ImportTree(ScratchDb scratch, Attributes implied) {
+        this.nodes = new EntriesByPath(scratch);
+        this.extraLinks = scratch.newTable();
         this.implied = implied;
-        root = implied.withIdentity(1, 2);
+        root = implied.withIdentity(ROOT_INODE, DIRECTORY_LINKS);
     }
 
-    boolean sawAbsolute() {
-        return sawAbsolute;
+    /** Whether any member's name began with a slash. */
+    boolean sawAbsoluteName() {
+        return sawAbsoluteName;
     }
 
     long nextInode() {
-        return ++inodes;
+        return ++lastInode;
     }
 
-    /** Where a member's name leads. */
+    /**
+     * The path that a member's name leads to. A name that could lead out of the tree, or is beyond the limits, is
+     * refused.
+     */
     SourcePath pathOf(String name) throws ArchiveException {
         String shown = name.length() > 200 ? name.substring(0, 200) + "..." : name;
         if (name.length() > MAX_PATH_BYTES || ByteStrings.encode(name).length > MAX_PATH_BYTES) {
@@ -65,12 +84,12 @@ final class ImportTree {
             throw new ArchiveException("the member " + shown + " is beyond the limit of " + MAX_DEPTH + " levels, or "
                     + MAX_NAME_BYTES + " bytes in a name");
         }
-        sawAbsolute |= name.startsWith("/");
+        sawAbsoluteName |= name.startsWith("/");
         return SourcePath.of(String.join("/", parts));
     }
 
     boolean contains(String name) throws IOException {
-        return table.node(pathOf(name)) != null;
+        return nodes.get(pathOf(name)) != null;
     }
 
     /**
@@ -78,15 +97,18 @@ final class ImportTree {
      * that comes the second time as a hard link to itself, which is what tar writes for a path that it is given twice.
      */
     boolean wouldHide(ArchiveMember member) throws IOException {
-        PackEntry old = table.node(pathOf(member.name()));
+        PackEntry old = nodes.get(pathOf(member.name()));
         if (old == null || (old.attributes().isDirectory() && member.type() == Attributes.DIRECTORY)) {
             return false;
         }
-        PackEntry linked = member.hardLink() ? table.node(pathOf(member.link())) : null;
+        PackEntry linked = member.hardLink() ? nodes.get(pathOf(member.link())) : null;
         return linked == null || linked.attributes().inode() != old.attributes().inode();
     }
 
-    /** Makes way for a member, before its data is read. Returns the directory that is already there, if it is one too. */
+    /**
+     * Makes way for a member before its data is read: adds its missing parents, and unlinks what it replaces. If the
+     * member is a directory that is already there, that directory's entry is returned.
+     */
     @Nullable
     PackEntry prepare(SourcePath path, boolean directory) throws IOException {
         if (path.parent() == null) {
@@ -97,14 +119,14 @@ final class ImportTree {
         }
         ensureDirectory(path.parent(), path);
         lastParent = path.parent();
-        PackEntry old = table.node(path);
+        PackEntry old = nodes.get(path);
         if (old == null || (directory && old.attributes().isDirectory())) {
             return old;
         }
-        if (old.attributes().isDirectory() && table.hasNodesIn(path)) {
+        if (old.attributes().isDirectory() && nodes.hasChildren(path)) {
             throw new ArchiveException("the member " + path + " would replace a directory that is not empty");
         }
-        table.count(
+        changeLinkCount(
                 old.attributes().isDirectory()
                         ? inodeOf(path.parent())
                         : old.attributes().inode(),
@@ -116,7 +138,7 @@ final class ImportTree {
         if (directory.parent() == null || directory.equals(lastParent)) {
             return;
         }
-        PackEntry known = table.node(directory);
+        PackEntry known = nodes.get(directory);
         if (known == null) {
             ensureDirectory(directory.parent(), member);
             addDirectory(directory, implied, null);
@@ -128,37 +150,35 @@ final class ImportTree {
 
     private long inodeOf(SourcePath directory) throws IOException {
         return directory.isRoot()
-                ? 1
-                : requireNonNull(table.node(directory)).attributes().inode();
+                ? ROOT_INODE
+                : requireNonNull(nodes.get(directory)).attributes().inode();
     }
 
     void addDirectory(SourcePath path, Attributes attributes, @Nullable PackEntry old) throws IOException {
         if (path.parent() == null) {
-            root = attributes.withIdentity(1, 2);
+            root = attributes.withIdentity(ROOT_INODE, DIRECTORY_LINKS);
             return;
         }
         if (old == null) {
-            table.count(inodeOf(path.parent()), 1);
+            changeLinkCount(inodeOf(path.parent()), 1);
         }
-        table.putNode(
+        nodes.put(
                 path,
-                PackEntry.withoutData(
-                        0,
-                        PackEntry.Kind.UNPACKED,
+                PackEntry.unpacked(
+                        PackEntry.ROOT_DIRECTORY,
                         path.name(),
                         attributes.withIdentity(
-                                old == null ? nextInode() : old.attributes().inode(), 2),
-                        0));
+                                old == null ? nextInode() : old.attributes().inode(), DIRECTORY_LINKS)));
     }
 
     void add(SourcePath path, PackEntry entry) throws IOException {
-        table.putNode(path, entry);
+        nodes.put(path, entry);
     }
 
     /** What a hard link leads to. */
-    PackEntry target(SourcePath link, String name) throws IOException {
+    PackEntry hardLinkTarget(SourcePath link, String name) throws IOException {
         SourcePath path = pathOf(name);
-        PackEntry target = path.isRoot() ? null : table.node(path);
+        PackEntry target = path.isRoot() ? null : nodes.get(path);
         if (target == null || target.attributes().isDirectory()) {
             throw new ArchiveException(
                     "the hard link " + link + " leads to " + path + ", which is not a file before it");
@@ -166,34 +186,54 @@ final class ImportTree {
         return target;
     }
 
-    void addLink(SourcePath path, PackEntry target) throws IOException {
-        table.count(target.attributes().inode(), 1);
-        table.putNode(path, target.named(0, path.name(), target.attributes()));
+    void addHardLink(SourcePath path, PackEntry target) throws IOException {
+        changeLinkCount(target.attributes().inode(), 1);
+        nodes.put(path, target.named(PackEntry.ROOT_DIRECTORY, path.name(), target.attributes()));
     }
 
     /** Numbers the directories, parents first, and makes the index's entries. */
-    void finish(PackProgress progress) throws IOException {
-        table.addEntry(PackEntry.withoutData(0, PackEntry.Kind.SELF, Fd.SELF, counted(root), 0));
-        progress.directories.increment();
-        AtomicInteger numbers = new AtomicInteger();
-        table.forEachNode((path, node) -> {
-            SourcePath above = requireNonNull(path.parent());
-            int parent = above.isRoot() ? 0 : requireNonNull(table.node(above)).link();
-            Attributes attributes = counted(node.attributes());
+    void finish(EntryTable entries, PackProgress progress) throws IOException {
+        entries.add(
+                PackEntry.self(PackEntry.ROOT_DIRECTORY, Name.EMPTY, withLinkCount(root), PackEntry.ROOT_DIRECTORY));
+        progress.addDirectory();
+        AtomicInteger lastNumber = new AtomicInteger(PackEntry.ROOT_DIRECTORY);
+        nodes.forEach((path, node) -> {
+            SourcePath parentPath = requireNonNull(path.parent());
+            int parent = parentPath.isRoot()
+                    ? PackEntry.ROOT_DIRECTORY
+                    : requireNonNull(nodes.get(parentPath)).subdirectory();
+            Attributes attributes = withLinkCount(node.attributes());
             if (attributes.isDirectory()) {
-                int number = numbers.incrementAndGet();
-                table.putNode(path, node.inShard(number));
-                table.addEntry(PackEntry.withoutData(number, PackEntry.Kind.SELF, path.name(), attributes, parent));
-                table.addEntry(
-                        PackEntry.withoutData(parent, PackEntry.Kind.SUBDIRECTORY, path.name(), attributes, number));
-                progress.directories.increment();
+                int number = lastNumber.incrementAndGet();
+                PackEntry subdirectory = PackEntry.subdirectory(parent, path.name(), attributes, number);
+                nodes.put(path, subdirectory); // its children find its number here
+                entries.add(subdirectory);
+                entries.add(PackEntry.self(number, path.name(), attributes, parent));
+                progress.addDirectory();
             } else {
-                table.addEntry(node.named(parent, path.name(), attributes));
+                entries.add(node.named(parent, path.name(), attributes));
             }
         });
     }
 
-    private Attributes counted(Attributes file) throws IOException {
-        return file.withIdentity(file.inode(), file.links() + table.count(file.inode(), 0));
+    private Attributes withLinkCount(Attributes file) throws IOException {
+        return file.withIdentity(file.inode(), file.links() + extraLinksOf(file.inode()));
+    }
+
+    private int extraLinksOf(long inode) throws IOException {
+        byte[] value = extraLinks.get(keyOf(inode));
+        return value == null ? 0 : ByteBuffer.wrap(value).getInt();
+    }
+
+    private void changeLinkCount(long inode, int change) throws IOException {
+        extraLinks.put(
+                keyOf(inode),
+                ByteBuffer.allocate(Integer.BYTES)
+                        .putInt(extraLinksOf(inode) + change)
+                        .array());
+    }
+
+    private static byte[] keyOf(long inode) {
+        return ByteBuffer.allocate(Long.BYTES).putLong(inode).array();
     }
 }

@@ -1,6 +1,8 @@
 package io.balefs.pack.importer;
 
-import io.balefs.pack.build.ShardScanner;
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.pack.DataLocation;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackFormatException;
@@ -10,119 +12,127 @@ import io.balefs.pack.build.PackDirectory;
 import io.balefs.pack.build.PackPermissions;
 import io.balefs.pack.build.PackProgress;
 import io.balefs.pack.build.PackResult;
-import io.balefs.pack.build.PreviousPack;
-import io.balefs.pack.build.ScratchDb;
+import io.balefs.pack.build.Pruner;
+import io.balefs.pack.build.ShardScanner;
 import io.balefs.pack.build.ShardTable;
-import io.balefs.pack.build.ShardWriter;
 import io.balefs.pack.build.WorkDirectory;
+import io.balefs.pack.work.ScratchDb;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
-import io.balefs.sys.Attributes;
 import io.balefs.sys.Host;
 import io.balefs.util.UserError;
 import java.io.IOException;
-import java.util.ArrayList;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
-/** Gives a pack whose source is gone a new index, from its shards alone. */
+/**
+ * Gives a pack whose source is gone a new index, from its shards and whatever is left of the old index. One thread
+ * rebuilds, once, and any thread may watch the progress.
+ */
 public final class IndexRebuilder {
+    private static final String REBUILT_NOTE =
+            "The index was rebuilt from the shards. Where its checksums were lost, earlier damage can no longer be"
+                    + " found. Times are whole seconds, and deleted files may be back.";
+
+    private final ImportOptions options;
     private final PackProgress progress = new PackProgress();
     private final SourceMetrics metrics = new SourceMetrics();
     private final ShardTable shards = new ShardTable();
-    private final ImportRun run;
 
-    public IndexRebuilder(Importer.Options options) {
-        run = new ImportRun(options, progress, shards, Long.MAX_VALUE);
+    public IndexRebuilder(ImportOptions options) {
+        this.options = options;
     }
 
     public PackProgress progress() {
         return progress;
     }
 
-    /** Changes nothing if the index is sound. */
+    /** Rebuilds the index unless it is undamaged, and then prunes if the options ask for that. */
     public PackResult rebuild(PosixSource pack) throws IOException {
-        try (WorkDirectory workDirectory = new WorkDirectory(
+        PackResult result;
+        try (WorkDirectory work = WorkDirectory.open(
                         pack.location(), Host.uid(), PackPermissions.of(pack, pack.location()), metrics);
-                OpenFileCache open = new OpenFileCache()) {
-            Manifest base = workDirectory.directory.current();
-            try {
-                if (base != null) {
-                    new PackIndex(base, new PackReader(pack, base, open, PackReader.Use.ONCE)).scan((path, entry) -> {
-                        if (entry.kind() == PackEntry.Kind.PACKED) {
-                            progress.found.increment();
-                        }
-                    });
-                    return new PackResult(
-                            PackResult.State.UNCHANGED,
-                            progress.found(),
-                            base.sizeBytes(),
-                            base.shards().size(),
-                            0,
-                            base.complete(),
-                            null,
-                            new ArrayList<>());
-                }
-            } catch (PackFormatException e) {
-                progress.found.reset();
+                OpenFileCache openFiles = new OpenFileCache()) {
+            Manifest base = work.directory().current();
+            if (base != null && isIndexReadable(work.directory().reader(base, openFiles))) {
+                result = new PackResult(
+                        PackResult.State.UNCHANGED,
+                        progress.found(),
+                        base.sizeBytes(),
+                        base.shards().size(),
+                        0,
+                        base.complete(),
+                        null,
+                        List.of());
+            } else {
+                result = rebuildFromShards(pack.location(), work, base, openFiles)
+                        .withNote(REBUILT_NOTE);
             }
-            List<Manifest.Shard> found = ShardScanner.shardsOf(workDirectory.directory, base);
-            if (found.stream().anyMatch(shard -> shard.name().endsWith(Importer.SEPARATE_MARK))) {
-                throw new UserError(pack.location()
-                        + " was made with --index-only and --separate, so its tars do not say where their members belong;"
-                        + " run that import again");
-            }
-            progress.archiveBytes.set(
-                    found.stream().mapToLong(Manifest.Shard::sizeBytes).sum());
-            PackResult result = run.build(workDirectory, base, (tree, table) -> {
-                if (base != null) {
-                    keepWhatIsLeft(new PackReader(pack, base, open, PackReader.Use.ONCE), table);
-                }
-                for (Manifest.Shard shard : found) {
-                    salvage(workDirectory.directory, shard, tree, table);
-                    progress.archiveBytesRead.addAndGet(shard.sizeBytes());
-                }
-                return base != null && base.complete();
-            });
-            result.notes()
-                    .add(
-                            "The index was rebuilt from the shards. Where its checksums were lost, earlier damage can no longer be found. Times are whole seconds, and deleted files may be back.");
-            return result;
         }
+        return options.grace() == null
+                ? result
+                : result.withNote(Pruner.prune(pack.location(), options.grace(), metrics));
     }
 
-    private static void keepWhatIsLeft(PackReader old, ScratchDb table) throws IOException {
+    /** Reads the whole index, and counts its packed files as found. */
+    private boolean isIndexReadable(PackReader reader) throws IOException {
         try {
-            new PackIndex(old.manifest(), old)
-                    .scan(
-                            (path, entry) ->
-                                    table.putKnown(path, new PreviousPack.Known(entry, PreviousPack.UNVOUCHED)),
-                            damage -> {});
+            PackIndex.open(reader).scan((path, entry) -> {
+                if (entry.isPacked()) {
+                    progress.addFound();
+                }
+            });
+            return true;
         } catch (PackFormatException e) {
-            // Nothing is left.
+            progress.resetFound();
+            return false;
         }
     }
 
-    /** A checksum that is left is kept, since a new one would vouch for whatever the shard holds now. */
-    private void salvage(PackDirectory directory, Manifest.Shard shard, ImportTree tree, ScratchDb table)
+    private PackResult rebuildFromShards(
+            String packPath, WorkDirectory work, @Nullable Manifest base, OpenFileCache openFiles) throws IOException {
+        List<Manifest.Shard> found = ShardScanner.shardsOf(work.directory(), base);
+        if (found.stream().anyMatch(shard -> shard.name().endsWith(Importer.SEPARATE_SUFFIX))) {
+            throw new UserError(packPath
+                    + " was made with --index-only and --separate, so its tars do not say where their members belong;"
+                    + " run that import again");
+        }
+        progress.addArchiveBytes(
+                found.stream().mapToLong(Manifest.Shard::sizeBytes).sum());
+        try (ScratchDb scratch = ScratchDb.open("balefs-pack-")) {
+            ImportRun run = new ImportRun(options, progress, shards, scratch, Long.MAX_VALUE);
+            EntriesByPath surviving = new EntriesByPath(scratch);
+            if (base != null) {
+                try {
+                    PackIndex.open(work.directory().reader(base, openFiles)).scan(surviving::put, damage -> {});
+                } catch (PackFormatException e) {
+                    // The header cannot be read, so no entry survives.
+                }
+            }
+            for (Manifest.Shard shard : found) {
+                addMembers(work.directory(), shard, run, surviving);
+                progress.setArchiveBytesRead(progress.archiveBytesRead() + shard.sizeBytes());
+            }
+            return run.publish(work, base, base != null && base.complete());
+        }
+    }
+
+    /**
+     * Adds a shard's members to the run. Where a file's old entry survives, only the copy that it points to is added,
+     * and with the old checksum. A new checksum would accept whatever the shard holds now, even if that is damaged.
+     */
+    private void addMembers(PackDirectory directory, Manifest.Shard shard, ImportRun run, EntriesByPath surviving)
             throws IOException {
         int number = shards.numberOf(shard.name());
-        shards.add(ShardScanner.read(directory, shard, (member, offset, crc) -> {
-            PreviousPack.Known known = member.type() == Attributes.REGULAR && !member.hardLink()
-                    ? table.known(tree.pathOf(member.name()))
-                    : null;
-            if (known == null
-                    || (known.entry().kind() == PackEntry.Kind.PACKED
-                            && known.entry().link() == number
-                            && known.entry().offset() == offset)) {
+        shards.add(ShardScanner.read(directory, shard, (member, computed) -> {
+            PackEntry old = member.hasData() ? surviving.get(run.tree().pathOf(member.name())) : null;
+            if (old == null || (old.isPacked() && old.shard() == number && old.offset() == member.offset())) {
                 run.add(
-                        tree,
                         member,
                         null,
-                        (path, attributes) -> new ShardWriter.Placed(
-                                number,
-                                offset,
-                                known == null ? crc : known.entry().crc()));
+                        (path, attributes) -> new DataLocation(
+                                number, member.offset(), old == null ? requireNonNull(computed) : old.checksums()));
             }
         }));
     }

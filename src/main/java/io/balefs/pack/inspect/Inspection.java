@@ -1,18 +1,26 @@
 package io.balefs.pack.inspect;
 
 import io.balefs.pack.Findings;
+import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackIndex;
+import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
-import io.balefs.pack.build.OrderedExecutor;
+import io.balefs.source.OpenFileCache;
+import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
+import io.balefs.sys.IoAction;
+import io.balefs.sys.LocalPaths;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.concurrent.atomic.LongAdder;
 
-/** One pass over every entry of a pack, which goes on past damage. */
+/**
+ * One pass over every entry of a pack. A problem with an entry is added to the findings, and the pass goes on. One
+ * thread calls {@link #run}, which hands most of the work to a pool. Any thread may watch the counts.
+ */
 public abstract class Inspection {
     final PackReader files;
     final Findings<Problem> findings = new Findings<>();
@@ -43,6 +51,31 @@ public abstract class Inspection {
         this.files = files;
     }
 
+    /**
+     * Reads the manifest of a directory that the user has named as a pack, and explains what is wrong if it is not one.
+     */
+    public static PackReader openPack(PosixSource pack, OpenFileCache openFiles) throws IOException {
+        if (!pack.exists(SourcePath.ROOT.child(Manifest.FILE)) && !PackNames.hasShardsAndNoPacker(pack)) {
+            String beside = PackNames.defaultPath(pack.location());
+            throw new UserError(pack.location()
+                    + (LocalPaths.exists(beside)
+                            ? " is not a pack; its pack is " + beside
+                            : " has no manifest: it is not a pack, or packing it has not finished"));
+        }
+        try {
+            return new PackReader(pack, Manifest.read(pack), openFiles, PackReader.Use.ONCE);
+        } catch (IOException e) {
+            throw PackNames.unusable(pack, e);
+        }
+    }
+
+    public abstract void run() throws IOException;
+
+    /** Whether the pass found nothing at all, which means that the pack holds the whole tree and can be standalone. */
+    public boolean foundNothing() {
+        return findings.groups().isEmpty();
+    }
+
     public Findings<Problem> findings() {
         return findings;
     }
@@ -51,6 +84,7 @@ public abstract class Inspection {
         return done.sum();
     }
 
+    /** How many entries the index has; 0 until its header has been read. */
     public long total() {
         return total;
     }
@@ -62,20 +96,25 @@ public abstract class Inspection {
     }
 
     /** Runs the work for one entry of the index, and then counts the entry as done. */
-    void process(SourcePath path, OrderedExecutor.Task task) throws IOException {
+    void process(SourcePath path, IoAction task) throws IOException {
         attempt(path, task);
         done.increment();
     }
 
-    /** A rebuilt index may lack files without naming them. */
+    /**
+     * Reports an incomplete pack in which no entry says what is missing, as happens after its index has been rebuilt.
+     */
     void noteUnnamedGaps() {
         if (!files.manifest().complete() && findings.count(Problem.NOT_PACKED) == 0) {
             findings.add(Problem.NOT_PACKED, "whatever was not in the shards when the index was rebuilt");
         }
     }
 
-    /** Runs work on one path, and notes its failure. */
-    void attempt(SourcePath path, OrderedExecutor.Task task) throws IOException {
+    /**
+     * Runs work on one path. Damage and failed system calls become findings, except that a full disk or quota ends the
+     * pass.
+     */
+    void attempt(SourcePath path, IoAction task) throws IOException {
         try {
             task.run();
         } catch (PackFormatException e) {

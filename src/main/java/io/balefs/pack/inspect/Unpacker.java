@@ -5,14 +5,16 @@ import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackIndex;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.VerifiedContents;
-import io.balefs.pack.build.OrderedExecutor;
+import io.balefs.pack.work.OrderedExecutor;
 import io.balefs.source.PosixSource;
+import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.EntryCalls;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.sys.WriteCalls;
 import io.balefs.util.SparseOutput;
@@ -34,14 +36,41 @@ public final class Unpacker extends Inspection {
         this.target = target;
     }
 
+    /**
+     * Creates a directory to unpack into, or opens an empty one.
+     *
+     * @param shownPath the path as the user gave it, for error messages
+     */
+    public static PosixSource openEmptyTarget(String path, String shownPath) throws IOException {
+        try {
+            LocalPaths.createDirectories(path, 0777);
+            PosixSource target = PosixSource.open(path, new SourceMetrics());
+            try {
+                target.list(SourcePath.ROOT, (name, type, inode) -> {
+                    if (!name.toString().equals("lost+found")) {
+                        throw new UserError(
+                                shownPath + " is not empty, and unpack overwrites nothing; choose a new directory");
+                    }
+                });
+            } catch (IOException e) {
+                target.close();
+                throw e;
+            }
+            return target;
+        } catch (ErrnoException e) {
+            throw new UserError("cannot unpack into " + shownPath, e);
+        }
+    }
+
     /** When this returns, everything that is not among the findings is on disk. */
+    @Override
     public void run() throws IOException {
-        PackIndex index = new PackIndex(files.manifest(), files);
+        PackIndex index = PackIndex.open(files);
         // One syncfs at the end is much cheaper, but it does not reach the server of a FUSE filesystem, and before
         // Linux 5.8 it does not report writes that a server has refused.
         syncsEachFile = target.statFs().isRemote();
         try (HardLinks links = new HardLinks();
-                OrderedExecutor executor = new OrderedExecutor()) {
+                OrderedExecutor executor = OrderedExecutor.start()) {
             scan(index, (path, entry) -> {
                 if (entry.needsSource()) {
                     process(path, () -> findings.add(Problem.NOT_PACKED, path.toString()));
@@ -129,7 +158,10 @@ public final class Unpacker extends Inspection {
         return true;
     }
 
-    /** Children come after their parents in the index, so going backwards no mode locks the rest out. */
+    /**
+     * Gives the directories their modes and times. Children come after their parents in the index, so going backwards,
+     * a parent's restrictive mode cannot keep the unpacker from its children.
+     */
     private void finishDirectories(PackIndex index) throws IOException {
         for (int ordinal = index.entries() - 1; ordinal >= 0; ordinal--) {
             try {
@@ -145,7 +177,7 @@ public final class Unpacker extends Inspection {
                             }));
                 }
             } catch (PackFormatException e) {
-                // The scan has reported it.
+                // The scan in run has already reported this damage.
             }
         }
     }

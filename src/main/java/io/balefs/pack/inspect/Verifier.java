@@ -5,7 +5,7 @@ import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackIndex;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.VerifiedContents;
-import io.balefs.pack.build.OrderedExecutor;
+import io.balefs.pack.work.OrderedExecutor;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
@@ -14,10 +14,20 @@ import io.balefs.sys.ErrnoException;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
-/** Compares a pack with its source, or without one, checks the pack alone. */
+/** Compares a pack with its source or, without a source, checks the pack by itself. */
 public final class Verifier extends Inspection {
     private final @Nullable PosixSource source;
     private final boolean deep;
+
+    /** What the findings add up to. Where several apply, the first of these is given. */
+    public enum Verdict {
+        DAMAGED,
+        /** Errors kept some entries from being checked. */
+        NOT_FULLY_CHECKED,
+        DIFFERS_FROM_SOURCE,
+        /** Nothing is wrong, although the pack may leave files on the source. */
+        GOOD
+    }
 
     /** With {@code deep}, every checksum is checked and every byte compared. */
     public Verifier(PackReader files, @Nullable PosixSource source, boolean deep) {
@@ -26,13 +36,31 @@ public final class Verifier extends Inspection {
         this.deep = deep;
     }
 
+    public Verdict verdict() {
+        if (findings.count(Problem.DAMAGED) > 0) {
+            return Verdict.DAMAGED;
+        }
+        if (findings.count(Problem.FAILED) > 0) {
+            return Verdict.NOT_FULLY_CHECKED;
+        }
+        long differences =
+                findings.count(Problem.ADDED) + findings.count(Problem.REMOVED) + findings.count(Problem.CHANGED);
+        return differences > 0 ? Verdict.DIFFERS_FROM_SOURCE : Verdict.GOOD;
+    }
+
+    /** Whether the pack is fit for use. A pack that has no source to fall back on must also hold everything. */
+    public boolean passed() {
+        return source == null ? foundNothing() : verdict() == Verdict.GOOD;
+    }
+
+    @Override
     public void run() throws IOException {
-        try (OrderedExecutor executor = new OrderedExecutor()) {
+        try (OrderedExecutor executor = OrderedExecutor.start()) {
             for (int i = 0; i < files.manifest().shards().size(); i++) {
                 int shard = i;
                 executor.submit(() -> attempt(SourcePath.of("shard " + shard), () -> files.checkPresent(shard)));
             }
-            PackIndex index = new PackIndex(files.manifest(), files);
+            PackIndex index = PackIndex.open(files);
             scan(index, (path, entry) -> executor.submit(() -> process(path, () -> check(index, path, entry))));
             executor.finish();
             noteUnnamedGaps();
@@ -45,7 +73,7 @@ public final class Verifier extends Inspection {
         if (entry.needsSource()) {
             findings.add(Problem.NOT_PACKED, path.toString());
         }
-        boolean withData = deep && entry.kind() == PackEntry.Kind.PACKED;
+        boolean withData = deep && entry.isPacked();
         try {
             if (source != null
                     && compare(source, index, path, entry)
@@ -67,8 +95,8 @@ public final class Verifier extends Inspection {
     }
 
     /**
-     * Reads the file as a job would, without O_DIRECT, and returns whether the packed copy is the same. Bytes that differ
-     * under unchanged attributes count as damage, because only a full repack would replace them.
+     * Reads the file as a job would, without O_DIRECT, and returns whether the packed copy is the same. Bytes that
+     * differ under unchanged attributes count as damage, because only a full repack would replace them.
      */
     private boolean compareBytes(PosixSource original, SourcePath path, PackEntry entry) throws IOException {
         try (SourceFile file = original.open(path)) {
@@ -84,7 +112,10 @@ public final class Verifier extends Inspection {
         }
     }
 
-    /** Returns whether the entry looks current. A directory's times are not compared: what was added or removed is told. */
+    /**
+     * Returns whether the entry looks current. A directory's times are not compared, because the names that were added
+     * to it or removed from it are reported instead.
+     */
     private boolean compare(PosixSource original, PackIndex index, SourcePath path, PackEntry entry)
             throws IOException {
         if (entry.kind() == PackEntry.Kind.SELF) {
@@ -96,11 +127,13 @@ public final class Verifier extends Inspection {
             return true;
         }
         Attributes packed = entry.attributes();
-        Attributes now = original.stat(path, true);
+        Attributes current = original.stat(path, true);
         boolean same = entry.kind() == PackEntry.Kind.NAME_ONLY
                 || (packed.isDirectory()
-                        ? now.mode() == packed.mode() && now.uid() == packed.uid() && now.gid() == packed.gid()
-                        : now.sameVersion(packed));
+                        ? current.mode() == packed.mode()
+                                && current.uid() == packed.uid()
+                                && current.gid() == packed.gid()
+                        : current.sameVersion(packed));
         if (!same) {
             findings.add(Problem.CHANGED, path.toString());
         }

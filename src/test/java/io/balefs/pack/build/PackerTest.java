@@ -8,8 +8,8 @@ import io.balefs.pack.Manifest;
 import io.balefs.pack.PackDrift;
 import io.balefs.pack.PackFixture;
 import io.balefs.pack.PackIndex;
-import io.balefs.pack.PackReader;
 import io.balefs.pack.inspect.Inspection;
+import io.balefs.pack.work.ScratchDb;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
@@ -71,7 +71,7 @@ class PackerTest {
         return PackFixture.pack(
                 from,
                 to,
-                new Packer.Options(before -> all, full, false, rebind, false, null, TaskRank.ALONE),
+                new PackOptions(before -> all, full, false, rebind, false, null, TaskRank.ALONE),
                 new FakeClock());
     }
 
@@ -130,21 +130,22 @@ class PackerTest {
         sh("printf 'TRAIN a10' >data/set/train/a/10");
         SourcePath path = SourcePath.of("train/a/10");
         try (PosixSource original = PackFixture.open(source);
-                WorkDirectory workDirectory = new WorkDirectory(
+                WorkDirectory workDirectory = WorkDirectory.open(
                         pack.toString(), 0, PackPermissions.of(original, pack.toString()), new SourceMetrics());
                 OpenFileCache open = new OpenFileCache();
-                ScratchDb table = new ScratchDb(
-                        Files.createDirectory(scratch.resolve("table")).toString())) {
-            Manifest base = workDirectory.directory.current();
+                ScratchDb database = ScratchDb.open("balefs-test-")) {
+            Manifest base = workDirectory.directory().current();
             ShardTable shards = new ShardTable();
             base.shards().forEach(shards::add);
-            new PackIndex(base, new PackReader(workDirectory.directory.reader, base, open, PackReader.Use.ONCE))
-                    .scan((at, entry) -> table.addEntry(
+            EntryTable entries = new EntryTable(database);
+            PackIndex.open(workDirectory.directory().reader(base, open))
+                    .scan((at, entry) -> entries.add(
                             at.equals(path)
                                     ? entry.named(entry.directory(), entry.name(), original.stat(path, true))
                                     : entry));
             workDirectory.publish(
-                    new IndexBuilder(table, shards).write(workDirectory, shard -> true, base.recipe(), base.audience()),
+                    IndexBuilder.scan(entries, shards)
+                            .write(workDirectory, database, shard -> true, base.recipe(), base.audience()),
                     base);
         }
 
