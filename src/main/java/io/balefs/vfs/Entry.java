@@ -1,6 +1,7 @@
 package io.balefs.vfs;
 
 import io.balefs.sys.Attributes;
+import io.balefs.vfs.meta.FileNode;
 
 /**
  * The answer to a lookup, with how long the kernel may keep it. Id 0 says that the name does not exist.
@@ -30,11 +31,11 @@ public record Entry(
     }
 
     /** A file's id names one version, so its attributes never expire; only the name does. */
-    static Entry of(FileNode file, long ttlNanos) {
+    public static Entry of(FileNode file, long ttlNanos) {
         return of(file, ttlNanos, true);
     }
 
-    static Entry of(FileNode file, long ttlNanos, boolean lasting) {
+    public static Entry of(FileNode file, long ttlNanos, boolean lasting) {
         long size = file.attributes().isSymlink()
                 ? file.target().bytes().length
                 : file.attributes().size();
@@ -47,7 +48,7 @@ public record Entry(
                 : new Entry(newId, attributes, size, nameTtlNanos, attributesTtlNanos, lasting, contentDigest);
     }
 
-    Entry withNameTtlAtMost(long nanos) {
+    public Entry withNameTtlAtMost(long nanos) {
         return nameTtlNanos <= nanos
                 ? this
                 : new Entry(id, attributes, size, nanos, attributesTtlNanos, lasting, contentDigest);

@@ -2,6 +2,8 @@ package io.balefs.vfs;
 
 import io.balefs.util.Threads;
 import io.balefs.util.Warnings;
+import io.balefs.vfs.freshness.CheckBudget;
+import io.balefs.vfs.read.FileReads;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.util.function.IntSupplier;

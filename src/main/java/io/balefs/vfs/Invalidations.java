@@ -34,7 +34,7 @@ public final class Invalidations implements AutoCloseable {
      * The kernel notices a changed mtime by itself, but not a change that kept it. This takes no lock that a request
      * holds (fuse_reverse_inval_inode), so it is sent before the reply, when no reader can get in between.
      */
-    void dropListing(long directory) {
+    public void dropListing(long directory) {
         kernel.dropNode(directory, true);
     }
 

@@ -8,11 +8,15 @@ import io.balefs.source.PosixSource;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.util.Warnings;
+import io.balefs.vfs.freshness.EarlyOpens;
+import io.balefs.vfs.meta.Directory;
+import io.balefs.vfs.meta.MetadataCache;
+import io.balefs.vfs.packs.PackGenerations;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
 /** The places where a mount finds its answers, from the source up. */
-record Layers(
+public record Layers(
         PosixSource source,
         EarlyOpens earlyOpens,
         PackGenerations packs,
@@ -69,7 +73,7 @@ record Layers(
     }
 
     /** Makes room for one more record in the log of changes. */
-    void makeRoomInLog() throws IOException {
+    public void makeRoomInLog() throws IOException {
         if (changes.isFull()) {
             metadata.invalidate(metadata.root(), true);
             changes.startOver();

@@ -15,6 +15,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Host;
 import io.balefs.util.Warnings;
+import io.balefs.vfs.packs.CachedPackFiles;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -82,7 +83,7 @@ public final class PackLocator implements AutoCloseable {
     }
 
     /** Whether the last look failed with an error of the source that may pass. */
-    boolean isHiddenByAFault() {
+    public boolean isHiddenByAFault() {
         return hiddenByAFault;
     }
 
@@ -146,7 +147,7 @@ public final class PackLocator implements AutoCloseable {
     }
 
     /** Opens a pack by its manifest, which need not be the current one. */
-    synchronized OpenedPack reopen(Manifest manifest, long startedAtMillis) throws IOException {
+    public synchronized OpenedPack reopen(Manifest manifest, long startedAtMillis) throws IOException {
         PosixSource directory = directories.isEmpty() ? directory() : directories.getFirst();
         CachedPackFiles store = new CachedPackFiles(
                 new PackReader(
@@ -158,7 +159,7 @@ public final class PackLocator implements AutoCloseable {
         return new OpenedPack(store, new PackIndex(manifest, store), startedAtMillis);
     }
 
-    void closeIdle() {
+    public void closeIdle() {
         open.closeIdle();
     }
 

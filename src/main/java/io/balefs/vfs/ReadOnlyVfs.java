@@ -9,6 +9,7 @@ import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.StatFs;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.vfs.KernelIdTable.HeldId;
+import io.balefs.vfs.meta.Directory;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.ArrayList;

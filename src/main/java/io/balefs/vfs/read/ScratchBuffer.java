@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.read;
 
 import io.balefs.cache.chunk.Blob;
 import io.balefs.sys.NativeBuffer;

@@ -1,10 +1,15 @@
-package io.balefs.vfs;
+package io.balefs.vfs.freshness;
 
 import io.balefs.util.Warnings;
+import io.balefs.vfs.Layers;
+import io.balefs.vfs.meta.FileNode;
+import io.balefs.vfs.meta.Location;
+import io.balefs.vfs.meta.Node;
+import io.balefs.vfs.packs.MountedPack;
 
 /** Warns when so many of the files in use differ from the pack that packing again would help. */
-final class PackMismatches {
-    static final String WARNING = "pack_stale";
+public final class PackMismatches {
+    public static final String WARNING = "pack_stale";
 
     /** The warning is given when this many files differ before {@link #MATCHES_TO_FORGIVE} are served from the pack. */
     private static final int MISMATCHES_TO_WARN = 32;

@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.read;
 
 import static java.util.Objects.requireNonNull;
 
@@ -21,6 +21,18 @@ import io.balefs.sys.NativeBuffer;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Clock;
 import io.balefs.util.SingleFlight;
+import io.balefs.vfs.Entry;
+import io.balefs.vfs.Invalidations;
+import io.balefs.vfs.Layers;
+import io.balefs.vfs.freshness.EarlyOpens;
+import io.balefs.vfs.freshness.FreshnessPolicy;
+import io.balefs.vfs.freshness.Revalidator;
+import io.balefs.vfs.meta.Directory;
+import io.balefs.vfs.meta.FileNode;
+import io.balefs.vfs.meta.Location;
+import io.balefs.vfs.meta.MetadataCache;
+import io.balefs.vfs.meta.Node;
+import io.balefs.vfs.packs.MountedPack;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.time.Duration;
@@ -31,7 +43,7 @@ import java.util.concurrent.atomic.AtomicInteger;
  * The bytes of files: from a shard, from the data cache, or from the source. Whatever comes from the source is checked
  * to be of the version that the reader holds; if that is gone the reader gets ESTALE, and opening again works.
  */
-final class FileReads implements AutoCloseable {
+public final class FileReads implements AutoCloseable {
     private static final long PARTLY_READ_BYTES = 32 << 20;
     /** How many files above {@link ScratchBuffer#KEPT_BYTES} may be on their way to the heap at once. */
     private static final int MAX_HEAP_COPIES = 4;
@@ -74,11 +86,11 @@ final class FileReads implements AutoCloseable {
     private record LoadedFile(ByteBuffer bytes, AtomicInteger unread) {}
 
     /** Hears of each read of a small file that belongs in the data cache. */
-    interface Listener {
+    public interface Listener {
         void noteRead(Directory directory, long id, boolean fromSource);
     }
 
-    FileReads(
+    public FileReads(
             Layers layers,
             Revalidator revalidator,
             FreshnessPolicy freshnessPolicy,
@@ -99,12 +111,12 @@ final class FileReads implements AutoCloseable {
                 .build();
     }
 
-    void tell(Listener newListener) {
+    public void tell(Listener newListener) {
         listener = newListener;
     }
 
     /** Fills the range, up to the end of the file. The buffer needs {@link Blob#SLACK_BYTES} after it. */
-    int read(FileNode file, long offset, NativeBuffer into, int at, int wanted) throws IOException {
+    public int read(FileNode file, long offset, NativeBuffer into, int at, int wanted) throws IOException {
         long size = file.attributes().size();
         int length = (int) Math.max(0, Math.min(wanted, size - offset));
         if (length == 0) {
@@ -235,7 +247,7 @@ final class FileReads implements AutoCloseable {
     }
 
     /** Whether a file is one that the data cache would keep, and does not have. Shards are not its concern. */
-    boolean isWorthFetching(FileNode file, Location location) {
+    public boolean isWorthFetching(FileNode file, Location location) {
         return file.attributes().isRegular()
                 && file.supplier() == null
                 && isCacheable(file, location)
@@ -243,7 +255,7 @@ final class FileReads implements AutoCloseable {
     }
 
     /** Copies a small file from the source to the data cache. A reader that wants it meanwhile shares the fetch. */
-    void fetchSmall(FileNode file, Location location) throws IOException {
+    public void fetchSmall(FileNode file, Location location) throws IOException {
         loading.share(file.id(), () -> {
             int size = (int) file.attributes().size();
             try (ScratchBuffer space = ScratchBuffer.of(size)) {
@@ -261,7 +273,7 @@ final class FileReads implements AutoCloseable {
         return file.isSettled() && !freshnessPolicy.isLive(location.directory(), location.name());
     }
 
-    Blob blob(FileNode file, Location location) {
+    public Blob blob(FileNode file, Location location) {
         Attributes a = file.attributes();
         boolean cacheable = isCacheable(file, location);
         // The timestamps of a file that has not settled do not tell its versions apart, but its id does.
@@ -330,7 +342,7 @@ final class FileReads implements AutoCloseable {
         }
     }
 
-    SourcePath pathOf(Node node) throws IOException {
+    public SourcePath pathOf(Node node) throws IOException {
         return node instanceof Directory directory
                 ? directory.path
                 : locate((FileNode) node).path();
@@ -356,7 +368,7 @@ final class FileReads implements AutoCloseable {
     }
 
     /** Makes sure that the name no longer leads to a version that is gone, here or in the kernel. */
-    void retire(FileNode file, boolean waitForKernel) throws IOException {
+    public void retire(FileNode file, boolean waitForKernel) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
         Location location = locate(file);
         Directory directory = location.directory();
@@ -368,7 +380,7 @@ final class FileReads implements AutoCloseable {
         invalidations.dropName(directory.id, location.name(), waitForKernel);
     }
 
-    void closeIdle() {
+    public void closeIdle() {
         largeFiles.closeIdle();
         earlyOpens.closeIdle();
         partlyRead.cleanUp();

@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.packs;
 
 import static java.nio.charset.StandardCharsets.US_ASCII;
 
@@ -21,7 +21,7 @@ public final class CachedPackFiles implements PackFiles {
     private final Cache<Integer, Blob> blobs =
             Caffeine.newBuilder().maximumSize(16_384).executor(Runnable::run).build();
 
-    CachedPackFiles(PackReader origin, DataCache dataCache) {
+    public CachedPackFiles(PackReader origin, DataCache dataCache) {
         this.origin = origin;
         this.dataCache = dataCache;
     }

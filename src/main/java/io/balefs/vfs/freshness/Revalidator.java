@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.freshness;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
@@ -16,7 +16,15 @@ import io.balefs.sys.Name;
 import io.balefs.util.Clock;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.Warnings;
-import io.balefs.vfs.MetadataCache.StatResult;
+import io.balefs.vfs.Freshness;
+import io.balefs.vfs.Layers;
+import io.balefs.vfs.meta.Directory;
+import io.balefs.vfs.meta.FileNode;
+import io.balefs.vfs.meta.Location;
+import io.balefs.vfs.meta.MetadataCache;
+import io.balefs.vfs.meta.MetadataCache.StatResult;
+import io.balefs.vfs.meta.Node;
+import io.balefs.vfs.packs.MountedPack;
 import java.io.IOException;
 import java.util.HashSet;
 import java.util.Set;
@@ -26,7 +34,7 @@ import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
 /** Asks the source about one name, records the answer, and draws the consequences of an edit. */
-final class Revalidator {
+public final class Revalidator {
     private static final int REMEMBERED_CHECKS = 200_000;
     private static final int EDITED_DIRECTORIES_TO_DISTRUST_ALL = 3;
     private static final int MAX_ATTEMPTS = 3;
@@ -65,7 +73,7 @@ final class Revalidator {
     record Question(Object subject, long changed, long refreshes) {}
 
     /** {@code onNewRoot} runs when another directory is found in the place of the source's root. */
-    Revalidator(
+    public Revalidator(
             Layers layers,
             Freshness freshness,
             LookupCounters counters,
@@ -90,7 +98,7 @@ final class Revalidator {
         return at == null ? Directory.NEVER : at;
     }
 
-    long staleFiles() {
+    public long staleFiles() {
         return staleFiles.sum();
     }
 
@@ -109,7 +117,7 @@ final class Revalidator {
         refreshes.incrementAndGet();
     }
 
-    Directory check(Directory directory) throws IOException {
+    public Directory check(Directory directory) throws IOException {
         return directories.share(question(directory), () -> {
             long replacedAtNanos = metadata.rootReplacedAtNanos();
             metadata.observe(directory, directory.parent == null ? lookAtRoot() : look(directory.path, true));
@@ -134,7 +142,7 @@ final class Revalidator {
     }
 
     /** {@code live} says that the name is expected to change. */
-    Node check(Directory directory, Name name, boolean live) throws IOException {
+    public Node check(Directory directory, Name name, boolean live) throws IOException {
         return ask(new Location(directory, name), live, false);
     }
 
@@ -220,7 +228,7 @@ final class Revalidator {
     }
 
     /** Records the attributes that a read has found a name's file to have. {@code start} is from before its open. */
-    Node recordOpened(Location location, Start start, Attributes now) throws IOException {
+    public Node recordOpened(Location location, Start start, Attributes now) throws IOException {
         return record(location, metadata.known(location.directory(), location.name()), start.sighting(now, Fd.SELF));
     }
 
@@ -270,14 +278,14 @@ final class Revalidator {
     }
 
     /** The stamp and the times just before the source is asked. */
-    record Start(long stamp, long atNanos, long epochMillis) {
+    public record Start(long stamp, long atNanos, long epochMillis) {
         StatResult sighting(@Nullable Attributes attributes, Name target) {
             boolean settled = attributes == null || epochMillis >= attributes.settlesAtEpochMillis();
             return new StatResult(stamp, atNanos, attributes, target, settled);
         }
     }
 
-    Start start() {
+    public Start start() {
         return new Start(index.currentSequence(), clock.nanos(), clock.epochMillis());
     }
 

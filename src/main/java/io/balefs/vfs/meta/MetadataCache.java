@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.meta;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
@@ -15,7 +15,11 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
-import io.balefs.vfs.Node.Absent;
+import io.balefs.vfs.Invalidations;
+import io.balefs.vfs.Vfs;
+import io.balefs.vfs.meta.Node.Absent;
+import io.balefs.vfs.packs.MountedPack;
+import io.balefs.vfs.packs.PackGenerations;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -26,7 +30,7 @@ import org.jspecify.annotations.Nullable;
  * What is known about the source without asking it: the local index over the pack. It turns ids and names into nodes,
  * and records what the source has said. Whether that is still fresh is for others to judge.
  */
-final class MetadataCache {
+public final class MetadataCache {
     private static final int CACHED_DIRECTORIES = 50_000;
 
     private final MetadataIndex index;
@@ -53,9 +57,10 @@ final class MetadataCache {
      *
      * @param attributes null if the name does not exist
      */
-    record StatResult(long sequence, long atNanos, @Nullable Attributes attributes, Name target, boolean settled) {}
+    public record StatResult(
+            long sequence, long atNanos, @Nullable Attributes attributes, Name target, boolean settled) {}
 
-    MetadataCache(
+    public MetadataCache(
             MetadataIndex index,
             PackGenerations packs,
             ChangeLog changes,
@@ -72,16 +77,16 @@ final class MetadataCache {
         this.root = new Directory(Vfs.ROOT, null, root, sourceKey, live);
     }
 
-    Directory root() {
+    public Directory root() {
         return root;
     }
 
-    long rootReplacedAtNanos() {
+    public long rootReplacedAtNanos() {
         return rootReplacedAtNanos;
     }
 
     /** The node with this id; ESTALE if there is none. */
-    Node node(long id) throws IOException {
+    public Node node(long id) throws IOException {
         Node node = MountedPack.isPackId(id) ? file(id) : inMemory(id);
         if (node == null && !MountedPack.isPackId(id)) {
             node = file(id);
@@ -94,7 +99,7 @@ final class MetadataCache {
         return node;
     }
 
-    Directory directory(long id) throws IOException {
+    public Directory directory(long id) throws IOException {
         if (node(id) instanceof Directory directory) {
             return directory;
         }
@@ -113,8 +118,7 @@ final class MetadataCache {
         return id == Vfs.ROOT ? root : recent.getIfPresent(id);
     }
 
-    @Nullable
-    Directory findDirectory(long id) throws IOException {
+    public @Nullable Directory findDirectory(long id) throws IOException {
         Directory directory = inMemory(id);
         if (directory != null) {
             return directory;
@@ -147,7 +151,7 @@ final class MetadataCache {
     }
 
     /** Stops believing anything about a directory's tree, in this mount and in later ones. */
-    void refresh(Directory directory) throws IOException {
+    public void refresh(Directory directory) throws IOException {
         MountedPack pack = packs.current();
         ChangeLog.Refresh refresh =
                 changes.putRefresh(directory.subject, pack == null ? ChangeLog.NO_PACK : pack.digest());
@@ -156,7 +160,7 @@ final class MetadataCache {
     }
 
     /** Call this method when a pack has been taken into use, which may be older than a refresh in the log. */
-    void applyLoggedRefreshes() throws IOException {
+    public void applyLoggedRefreshes() throws IOException {
         applyLoggedRefresh(root);
         for (Directory directory : reachable.asMap().values()) {
             applyLoggedRefresh(directory);
@@ -179,8 +183,7 @@ final class MetadataCache {
     }
 
     /** What a name is believed to lead to, or null if only the source can say. */
-    @Nullable
-    Node known(Directory directory, Name name) throws IOException {
+    public @Nullable Node known(Directory directory, Name name) throws IOException {
         Dentry dentry = row(directory, name);
         if (dentry != null && dentry.sequence() >= directory.validFrom()) {
             return nodeOf(dentry);
@@ -197,8 +200,7 @@ final class MetadataCache {
     }
 
     /** As {@link #known}, for an entry that has just been read from a pack listing that is trusted. */
-    @Nullable
-    Node known(Directory directory, MountedPack pack, PackIndex.Found found) throws IOException {
+    public @Nullable Node known(Directory directory, MountedPack pack, PackIndex.Found found) throws IOException {
         Dentry dentry = row(directory, found.entry().name());
         if (dentry != null && dentry.sequence() >= directory.validFrom()) {
             return nodeOf(dentry);
@@ -226,22 +228,19 @@ final class MetadataCache {
     }
 
     /** As {@link #known}, for a name that has just been read from a local listing. */
-    @Nullable
-    Node knownLocally(Directory directory, Name name) throws IOException {
+    public @Nullable Node knownLocally(Directory directory, Name name) throws IOException {
         Dentry dentry = row(directory, name);
         return dentry != null && dentry.sequence() >= directory.validFrom() ? nodeOf(dentry) : null;
     }
 
     /** The directory that a name last led to, however long ago. */
-    @Nullable
-    Directory lastKnownDirectory(Directory directory, Name name) throws IOException {
+    public @Nullable Directory lastKnownDirectory(Directory directory, Name name) throws IOException {
         Dentry dentry = row(directory, name);
         return dentry != null && dentry.directory() && nodeOf(dentry) instanceof Directory child ? child : null;
     }
 
     /** The attributes of the file that a name last led to, here or in the pack, however long ago. */
-    @Nullable
-    Attributes lastKnownFile(Directory directory, Name name) throws IOException {
+    public @Nullable Attributes lastKnownFile(Directory directory, Name name) throws IOException {
         Dentry dentry = row(directory, name);
         MountedPack pack = packs.current();
         Node node = dentry != null && !MountedPack.isPackId(dentry.id())
@@ -251,20 +250,20 @@ final class MetadataCache {
     }
 
     /** The type bits that the directory's latest local listing gives for a name, however old that is; otherwise 0. */
-    int listedType(Directory directory, Name name) throws IOException {
+    public int listedType(Directory directory, Name name) throws IOException {
         long listing = directory.record.listingSequence();
         ListingEntry listed = listing == 0 ? null : index.listings().find(directory.id, listing, name);
         return listed == null ? 0 : listed.type();
     }
 
     /** The stamp of the directory's local listing, or 0 if it has none that can be believed. */
-    long currentListing(Directory directory) throws IOException {
+    public long currentListing(Directory directory) throws IOException {
         long listing = directory.record.listingSequence();
         return listing >= Math.max(directory.validFrom(), index.listingsValidFrom()) ? listing : 0;
     }
 
     /** Whether the source has been asked about this name before, by this node or by the packer. */
-    boolean hasHistory(Directory directory, Name name) throws IOException {
+    public boolean hasHistory(Directory directory, Name name) throws IOException {
         MountedPack pack = packs.current();
         return row(directory, name) != null || (pack != null && pack.covers(directory));
     }
@@ -282,7 +281,7 @@ final class MetadataCache {
     }
 
     /** Records what the source said of a name. A version that is already known keeps its id, and so its cached data. */
-    Node record(Directory directory, Name name, StatResult seen, boolean edited) throws IOException {
+    public Node record(Directory directory, Name name, StatResult seen, boolean edited) throws IOException {
         // Reading the pack can wait for the source, so it is done before taking the lock.
         MountedPack pack = packs.current();
         Node inPack = pack == null ? null : pack.node(directory, name);
@@ -352,7 +351,7 @@ final class MetadataCache {
     }
 
     /** Records what the source said of a directory. If it may have changed, what is known of its entries lapses. */
-    void observe(Directory directory, StatResult seen) throws IOException {
+    public void observe(Directory directory, StatResult seen) throws IOException {
         Attributes attributes = seen.attributes;
         if (attributes == null || !attributes.isDirectory()) {
             directory.gone = true;
@@ -382,14 +381,14 @@ final class MetadataCache {
     }
 
     /** Stops believing anything about a directory's entries, or about its whole tree. */
-    void invalidate(Directory directory, boolean wholeTree) throws IOException {
+    public void invalidate(Directory directory, boolean wholeTree) throws IOException {
         synchronized (directory) {
             update(directory, directory.record.withInvalidation(index.nextSequence(), wholeTree));
         }
     }
 
     /** Call it with the directory's lock held. */
-    void update(Directory directory, DirectoryRecord record) throws IOException {
+    public void update(Directory directory, DirectoryRecord record) throws IOException {
         index.put(directory.id, record);
         directory.record = record;
     }

@@ -1,8 +1,10 @@
-package io.balefs.vfs;
+package io.balefs.vfs.packs;
 
 import io.balefs.sys.IoAction;
 import io.balefs.util.Threads;
 import io.balefs.util.Warnings;
+import io.balefs.vfs.Freshness;
+import io.balefs.vfs.VfsSettings;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.time.Duration;
@@ -10,7 +12,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 
 /** The thread that looks for a newly published pack: twice a TTL, and sooner while the source's errors hide the pack. */
-final class PackWatcher implements AutoCloseable {
+public final class PackWatcher implements AutoCloseable {
     private static final long MIN_INTERVAL_MILLIS = 250;
     private static final long MAX_RETRY_MILLIS = TimeUnit.SECONDS.toMillis(30);
 
@@ -22,7 +24,8 @@ final class PackWatcher implements AutoCloseable {
     private final Thread thread;
 
     /** With {@code lookAtOnce}, the first look is not left until an interval has passed. */
-    PackWatcher(PackGenerations packs, IoAction swap, VfsSettings settings, boolean lookAtOnce, Warnings warnings) {
+    public PackWatcher(
+            PackGenerations packs, IoAction swap, VfsSettings settings, boolean lookAtOnce, Warnings warnings) {
         this.packs = packs;
         this.swap = swap;
         this.warnings = warnings;
@@ -33,11 +36,11 @@ final class PackWatcher implements AutoCloseable {
     }
 
     /** Gives the first look some time. A source that has stalled is not waited for. */
-    void awaitFirstLook(Duration limit) throws IOException {
+    public void awaitFirstLook(Duration limit) throws IOException {
         Threads.finishesWithin(firstLook, limit.toNanos());
     }
 
-    void afterFirstLook(Runnable action) {
+    public void afterFirstLook(Runnable action) {
         var unused = firstLook.thenRun(action);
     }
 

@@ -1,10 +1,18 @@
-package io.balefs.vfs;
+package io.balefs.vfs.freshness;
 
 import io.balefs.pack.PackIndex;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
 import io.balefs.util.Threads;
+import io.balefs.vfs.Invalidations;
+import io.balefs.vfs.KernelCache;
+import io.balefs.vfs.Layers;
+import io.balefs.vfs.meta.Directory;
+import io.balefs.vfs.meta.FileNode;
+import io.balefs.vfs.meta.MetadataCache;
+import io.balefs.vfs.meta.Node;
+import io.balefs.vfs.packs.MountedPack;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -12,7 +20,7 @@ import java.util.List;
 import java.util.concurrent.TimeUnit;
 
 /** Makes a mount forget what it believes about a file or a tree, and with it the kernel and later mounts. */
-final class Refresher {
+public final class Refresher {
     private static final int BATCH = 1024;
 
     private final Layers layers;
@@ -22,7 +30,7 @@ final class Refresher {
     private final Invalidations invalidations;
     private final Clock clock;
 
-    Refresher(
+    public Refresher(
             Layers layers,
             Revalidator revalidator,
             FreshnessPolicy freshnessPolicy,
@@ -37,7 +45,7 @@ final class Refresher {
     }
 
     /** Returns whether the path exists. When it returns, no answer from before the call can be given. */
-    boolean refresh(SourcePath path) throws IOException {
+    public boolean refresh(SourcePath path) throws IOException {
         revalidator.beginRefresh();
         Node node = revalidator.check(metadata.root());
         for (Name name : path.names()) {
@@ -71,7 +79,7 @@ final class Refresher {
      * Makes the kernel ask again about everything in a tree. Directories keep their names, and lose their attributes and
      * listings: the kernel asks for those before it goes in.
      */
-    void dropFromKernel(Directory top) throws IOException {
+    public void dropFromKernel(Directory top) throws IOException {
         KernelCache kernel = invalidations.kernel();
         if (kernel.dropTree(top.id)) {
             return;

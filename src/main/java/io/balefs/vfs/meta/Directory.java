@@ -1,10 +1,12 @@
-package io.balefs.vfs;
+package io.balefs.vfs.meta;
 
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.DirectoryRecord;
 import io.balefs.source.Globs;
 import io.balefs.source.SourcePath;
+import io.balefs.vfs.packs.MountedPack;
+import io.balefs.vfs.read.DirectoryPrefetcher;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
@@ -12,42 +14,42 @@ import org.jspecify.annotations.Nullable;
  * A directory in use. There is one object for each id at a time, and it keeps its ancestors alive. Its lock orders
  * changes to its record and its rows; it is never held while waiting for the source, and readers do not take it.
  */
-final class Directory implements Node {
-    static final long NEVER = 0;
+public final class Directory implements Node {
+    public static final long NEVER = 0;
 
-    final long id;
-    final @Nullable Directory parent;
-    final SourcePath path;
+    public final long id;
+    public final @Nullable Directory parent;
+    public final SourcePath path;
 
     /** How many directories lie above this one. */
-    final int depth;
+    public final int depth;
 
     /** What stands for this directory in the {@link ChangeLog}. */
-    final long subject;
+    public final long subject;
     /** What the cached data of its files is named under. */
-    final CacheKey key;
+    public final CacheKey key;
     /** Whether nothing in it may be cached. */
-    final boolean live;
+    public final boolean live;
     /** Whether its own version must be asked for every time. */
-    final boolean liveListing;
+    public final boolean liveListing;
 
     /** Counts the misses, and the lookups of names of unknown type, that went to the source for want of a listing. */
-    final AtomicInteger questionsAListingAnswers = new AtomicInteger();
+    public final AtomicInteger questionsAListingAnswers = new AtomicInteger();
 
-    final DirectoryPrefetcher.Progress fetched = new DirectoryPrefetcher.Progress();
+    public final DirectoryPrefetcher.Progress fetched = new DirectoryPrefetcher.Progress();
 
-    volatile DirectoryRecord record;
+    public volatile DirectoryRecord record;
     /** What the pack has for it; null until that has been looked up. */
-    volatile MountedPack.@Nullable Listing packed;
+    public volatile MountedPack.@Nullable Listing packed;
 
-    volatile long checkedAtNanos = NEVER;
-    volatile long checkedSequence;
-    volatile long listedAtNanos = NEVER;
+    public volatile long checkedAtNanos = NEVER;
+    public volatile long checkedSequence;
+    public volatile long listedAtNanos = NEVER;
     /** Set when a reply held a listing that a change had overtaken, so that the next check makes the kernel drop it. */
-    volatile boolean servedOutdatedListing;
+    public volatile boolean servedOutdatedListing;
 
     /** Set once its name is found to lead to no directory. */
-    volatile boolean gone;
+    public volatile boolean gone;
 
     Directory(long id, @Nullable Directory parent, DirectoryRecord record, CacheKey sourceKey, Globs globs) {
         this.id = id;
@@ -62,7 +64,7 @@ final class Directory implements Node {
     }
 
     /** Whether this directory or one above it has been found gone. A name that comes back gets a new object. */
-    boolean isGone() {
+    public boolean isGone() {
         Directory above = this;
         while (above != null && !above.gone) {
             above = above.parent;
@@ -71,7 +73,7 @@ final class Directory implements Node {
     }
 
     /** The stamp below which nothing in its tree is believed, because of a refresh or of edits found. */
-    long treeValidFrom() {
+    public long treeValidFrom() {
         long floor = 0;
         for (Directory above = this; above != null; above = above.parent) {
             floor = Math.max(floor, above.record.treeInvalidatedSequence());
@@ -80,12 +82,12 @@ final class Directory implements Node {
     }
 
     /** The stamp below which the pack is not believed about its entries. */
-    long packValidFrom() {
+    public long packValidFrom() {
         return Math.max(record.invalidatedSequence(), treeValidFrom());
     }
 
     /** The stamp below which its rows and its listing are not believed. */
-    long validFrom() {
+    public long validFrom() {
         return Math.max(record.changedSequence(), packValidFrom());
     }
 }

@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.freshness;
 
 import static java.util.Objects.requireNonNull;
 
@@ -7,6 +7,7 @@ import com.github.benmanes.caffeine.cache.Caffeine;
 import com.github.benmanes.caffeine.cache.RemovalCause;
 import io.balefs.source.SourceFile;
 import io.balefs.sys.Host;
+import io.balefs.vfs.meta.Directory;
 import java.time.Duration;
 import java.util.concurrent.atomic.AtomicIntegerArray;
 import org.jspecify.annotations.Nullable;
@@ -20,7 +21,7 @@ import org.jspecify.annotations.Nullable;
  * kind of caller is asking. So this class keeps a score for each depth of the tree, and expects an open where more than
  * two in three of the recent lookups on the source were followed by one.
  */
-final class EarlyOpens implements AutoCloseable {
+public final class EarlyOpens implements AutoCloseable {
     private static final int DEPTHS = 16;
     private static final int POINTS_FOR_AN_OPEN = 3;
     private static final int POINTS_FOR_A_LOOKUP = -2;
@@ -51,7 +52,7 @@ final class EarlyOpens implements AutoCloseable {
         add(directory, POINTS_FOR_A_LOOKUP);
     }
 
-    void noteOpen(Directory directory) {
+    public void noteOpen(Directory directory) {
         add(directory, POINTS_FOR_AN_OPEN);
     }
 
@@ -69,12 +70,11 @@ final class EarlyOpens implements AutoCloseable {
     }
 
     /** The file that a lookup opened for this node, which the caller must close; null if there is none. */
-    @Nullable
-    SourceFile take(long id) {
+    public @Nullable SourceFile take(long id) {
         return waiting.asMap().remove(id);
     }
 
-    void closeIdle() {
+    public void closeIdle() {
         waiting.cleanUp();
     }
 

@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.freshness;
 
 import io.balefs.index.Dentry;
 import io.balefs.index.ListingEntry;
@@ -13,6 +13,15 @@ import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Clock;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.UserError;
+import io.balefs.vfs.DirectorySink;
+import io.balefs.vfs.Entry;
+import io.balefs.vfs.Invalidations;
+import io.balefs.vfs.Layers;
+import io.balefs.vfs.meta.Directory;
+import io.balefs.vfs.meta.MetadataCache;
+import io.balefs.vfs.meta.Node;
+import io.balefs.vfs.packs.MountedPack;
+import io.balefs.vfs.packs.PackGenerations;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -23,7 +32,7 @@ import org.jspecify.annotations.Nullable;
  * Reads directories, from the pack where it is trusted and otherwise from a local listing made once. Both are in hash
  * order and an entry's cookie is its hash, so a reader carries on correctly even if the listing is replaced under it.
  */
-final class DirectoryLister {
+public final class DirectoryLister {
     private static final Name DOT = Name.of(".");
     private static final Name DOT_DOT = Name.of("..");
     private static final int BATCH = 64;
@@ -44,9 +53,10 @@ final class DirectoryLister {
     private record Wanted(long directory, long floor) {}
 
     /** An entry of a listing, with its node if that is known. */
-    record Item(Name name, int type, long inode, @Nullable Node node) {}
+    public record Item(
+            Name name, int type, long inode, @Nullable Node node) {}
 
-    DirectoryLister(Layers layers, FreshnessPolicy freshnessPolicy, Invalidations invalidations, Clock clock) {
+    public DirectoryLister(Layers layers, FreshnessPolicy freshnessPolicy, Invalidations invalidations, Clock clock) {
         this.source = layers.source();
         this.packs = layers.packs();
         this.index = layers.index();
@@ -56,7 +66,7 @@ final class DirectoryLister {
         this.clock = clock;
     }
 
-    void read(Directory directory, long cookie, DirectorySink sink) throws IOException {
+    public void read(Directory directory, long cookie, DirectorySink sink) throws IOException {
         boolean continuing = cookie > LAST_DOT_COOKIE;
         long left = continuing && (directory.liveListing || freshnessPolicy.isChanging(directory))
                 ? 0
@@ -104,7 +114,7 @@ final class DirectoryLister {
     }
 
     /** The next few entries after a cookie; none at the end. The directory should be fresh. */
-    List<Item> after(Directory directory, long cookie) throws IOException {
+    public List<Item> after(Directory directory, long cookie) throws IOException {
         List<Item> items = new ArrayList<>();
         MountedPack pack = packs.current();
         List<PackIndex.Found> packed = pack != null && !directory.live && pack.isTrustedFor(directory)
@@ -168,7 +178,7 @@ final class DirectoryLister {
      * Lists a directory about which the source keeps being asked. A complete listing answers all further misses, and says
      * which names are regular files that a lookup may open.
      */
-    void listAfterManyQuestions(Directory directory) throws IOException {
+    public void listAfterManyQuestions(Directory directory) throws IOException {
         // The size of a directory grows with its entries, and so does the cost of listing it.
         long enough = QUESTIONS_BEFORE_LISTING + directory.record.attributes().size() / NativeBuffer.PAGE_BYTES;
         if (directory.questionsAListingAnswers.get() >= enough && BlockingPolicy.UNBOUNDED.isAllowed()) {

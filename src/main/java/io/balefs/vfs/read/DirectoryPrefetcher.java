@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.read;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
@@ -7,6 +7,15 @@ import io.balefs.cache.prefetch.PrefetchBudget;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
 import io.balefs.util.Threads;
+import io.balefs.vfs.Entry;
+import io.balefs.vfs.Layers;
+import io.balefs.vfs.freshness.DirectoryLister;
+import io.balefs.vfs.freshness.FreshnessPolicy;
+import io.balefs.vfs.meta.Directory;
+import io.balefs.vfs.meta.FileNode;
+import io.balefs.vfs.meta.Location;
+import io.balefs.vfs.meta.MetadataCache;
+import io.balefs.vfs.meta.Node;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -27,7 +36,7 @@ import java.util.concurrent.atomic.LongAdder;
  * <p>Busy directories take turns, a batch of names each. So the threads are in different directories whenever there are
  * enough of those, which matters on clients that look up only one name of a directory at a time.
  */
-final class DirectoryPrefetcher implements AutoCloseable {
+public final class DirectoryPrefetcher implements AutoCloseable {
     private static final int READS_OF_A_BUSY_DIRECTORY = 12;
     private static final int READS_TO_EARN_A_FILE = 4;
     private static final long FILES_ALLOWED_AT_FIRST = 64;
@@ -59,7 +68,7 @@ final class DirectoryPrefetcher implements AutoCloseable {
     private final FileReads reads;
 
     /** How far one directory has got. Only the turn that set {@code queued} moves the cookie. */
-    static final class Progress {
+    public static final class Progress {
         private final AtomicInteger reads = new AtomicInteger();
         private final AtomicBoolean queued = new AtomicBoolean();
         private volatile long cookie;
@@ -67,7 +76,7 @@ final class DirectoryPrefetcher implements AutoCloseable {
         private volatile long finishedAtFloor = -1;
     }
 
-    DirectoryPrefetcher(
+    public DirectoryPrefetcher(
             int threads, Layers layers, FreshnessPolicy freshnessPolicy, DirectoryLister lister, FileReads reads) {
         this.enabled = threads > 0;
         this.dataCache = layers.dataCache();
@@ -78,12 +87,12 @@ final class DirectoryPrefetcher implements AutoCloseable {
         fetchers = Threads.pool("balefs-fetch-ahead", Math.max(1, threads), WAITING_DIRECTORIES);
     }
 
-    long fetchedFiles() {
+    public long fetchedFiles() {
         return fetched.sum();
     }
 
     /** A reader has taken a small file from this directory. A file that was cached all along starts nothing. */
-    void noteRead(Directory directory, long id, boolean fromSource) {
+    public void noteRead(Directory directory, long id, boolean fromSource) {
         boolean wasFetchedAhead = unread.asMap().remove(id) != null;
         if (!fromSource && !wasFetchedAhead) {
             return;

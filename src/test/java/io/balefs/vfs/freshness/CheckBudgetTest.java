@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.freshness;
 
 import static org.assertj.core.api.Assertions.assertThat;
 

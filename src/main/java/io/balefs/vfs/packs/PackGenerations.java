@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.packs;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
@@ -10,6 +10,9 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Warnings;
+import io.balefs.vfs.PackLocator;
+import io.balefs.vfs.freshness.PackMismatches;
+import io.balefs.vfs.meta.FileNode;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -22,7 +25,7 @@ import org.jspecify.annotations.Nullable;
  * The pack that a mount uses, and the ones before it. A reader may hold a file of any of them, even across a restart of the
  * daemon, so the index keeps their manifests.
  */
-final class PackGenerations {
+public final class PackGenerations {
     private static final int OPEN_EARLIER = 2;
 
     private final @Nullable PackLocator place;
@@ -42,20 +45,19 @@ final class PackGenerations {
     private volatile @Nullable MountedPack previous;
     private volatile @Nullable MountedPack current;
 
-    PackGenerations(@Nullable PackLocator place, MetadataIndex index, boolean alone, Warnings warnings) {
+    public PackGenerations(@Nullable PackLocator place, MetadataIndex index, boolean alone, Warnings warnings) {
         this.place = place;
         this.index = index;
         this.alone = alone;
         this.warnings = warnings;
     }
 
-    @Nullable
-    MountedPack current() {
+    public @Nullable MountedPack current() {
         return current;
     }
 
     /** The packs whose names the kernel may hold, the current one last. */
-    List<MountedPack> recent() {
+    public List<MountedPack> recent() {
         return Stream.of(previous, current).filter(Objects::nonNull).toList();
     }
 
@@ -64,18 +66,18 @@ final class PackGenerations {
     }
 
     /** Whether there is a place for a pack, and the last look found none there. */
-    boolean isMissing() {
+    public boolean isMissing() {
         return place != null && current == null && !place.isHiddenByAFault();
     }
 
     /** Whether an id is a pack's, but not the current pack's. */
-    boolean isOfAnEarlierPack(long id) {
+    public boolean isOfAnEarlierPack(long id) {
         MountedPack pack = current;
         return pack != null && MountedPack.isPackId(id) && pack.idBase() != MountedPack.baseOf(id);
     }
 
     /** The pack that has been published since the last look, or null. */
-    PackLocator.@Nullable OpenedPack successor() {
+    public PackLocator.@Nullable OpenedPack successor() {
         PackLocator.OpenedPack next = place == null ? null : place.openIfChanged();
         MountedPack now = current;
         return next == null
@@ -87,7 +89,7 @@ final class PackGenerations {
     }
 
     /** Makes a pack the current one. Its ids come from the stamp. */
-    void use(PackLocator.OpenedPack pack, long stamp) {
+    public void use(PackLocator.OpenedPack pack, long stamp) {
         MountedPack before = current;
         if (before != null) {
             retire(before);
@@ -104,13 +106,12 @@ final class PackGenerations {
     }
 
     /** Call it before any id of the pack is given out. */
-    void remember(PackLocator.OpenedPack pack, long stamp) throws IOException {
+    public void remember(PackLocator.OpenedPack pack, long stamp) throws IOException {
         index.putManifest(stamp, pack.store().manifest().toJson());
     }
 
     /** The file with this id; null if no pack can say any more. */
-    @Nullable
-    FileNode file(long id) throws IOException {
+    public @Nullable FileNode file(long id) throws IOException {
         MountedPack pack = current;
         long base = MountedPack.baseOf(id);
         if (pack == null || pack.idBase() != base) {
@@ -141,7 +142,7 @@ final class PackGenerations {
         return null;
     }
 
-    void closeIdle() {
+    public void closeIdle() {
         if (place != null) {
             place.closeIdle();
         }

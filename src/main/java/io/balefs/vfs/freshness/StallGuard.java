@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.freshness;
 
 import io.balefs.sys.IoSupplier;
 import io.balefs.util.BlockingPolicy;
@@ -17,7 +17,7 @@ import org.jspecify.annotations.Nullable;
  * Runs checks of things that are already known, and gives up waiting for them when the source stalls. From then on
  * nobody waits, until some check ends.
  */
-final class StallGuard implements AutoCloseable {
+public final class StallGuard implements AutoCloseable {
     private static final long STALL_NANOS = TimeUnit.SECONDS.toNanos(2);
     private static final int THREADS = 16;
     private static final int BACKLOG = 256;
@@ -29,16 +29,16 @@ final class StallGuard implements AutoCloseable {
 
     private record Check(CompletableFuture<Object> result, long startedNanos) {}
 
-    StallGuard(Warnings warnings) {
+    public StallGuard(Warnings warnings) {
         this.warnings = warnings;
     }
 
-    boolean isStalled() {
+    public boolean isStalled() {
         return stalled;
     }
 
     /** The result of the check known by this key, or null if the source is stalling. */
-    <T> @Nullable T attempt(Object key, Class<T> type, IoSupplier<T> work) throws IOException {
+    public <T> @Nullable T attempt(Object key, Class<T> type, IoSupplier<T> work) throws IOException {
         boolean wait = !stalled;
         if (wait) {
             BlockingPolicy.BOUNDED.require();

@@ -1,9 +1,11 @@
-package io.balefs.vfs;
+package io.balefs.vfs.meta;
 
 import io.balefs.index.FileRecord;
 import io.balefs.pack.PackEntry;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
+import io.balefs.vfs.Entry;
+import io.balefs.vfs.packs.MountedPack;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -12,7 +14,7 @@ import org.jspecify.annotations.Nullable;
  * @param packed its entry in that pack, if that is where it comes from
  * @param local its record in the local index otherwise
  */
-record FileNode(
+public record FileNode(
         long id,
         Attributes attributes,
         Name target,
@@ -21,34 +23,33 @@ record FileNode(
         @Nullable FileRecord local)
         implements Node {
 
-    static FileNode of(FileRecord file) {
+    public static FileNode of(FileRecord file) {
         return new FileNode(file.id(), file.attributes(), file.target(), null, null, file);
     }
 
-    boolean isSettled() {
+    public boolean isSettled() {
         return local == null || local.settled();
     }
 
-    boolean wasEdited() {
+    public boolean wasEdited() {
         return local != null && local.edited();
     }
 
-    boolean isInShard() {
+    public boolean isInShard() {
         return packed != null && packed.kind() == PackEntry.Kind.PACKED;
     }
 
     /** The pack that its bytes should be looked for in, if any. */
-    @Nullable
-    MountedPack supplier() {
+    public @Nullable MountedPack supplier() {
         return pack != null && pack.supplies(this) ? pack : null;
     }
 
     /** See {@link Entry#contentDigest}. */
-    long contentDigest() {
+    public long contentDigest() {
         return pack == null || packed == null ? 0 : pack.contentDigestOf(packed);
     }
 
-    boolean isLarge() {
+    public boolean isLarge() {
         return attributes.size() > PackEntry.MAX_SMALL_BYTES;
     }
 }

@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.packs;
 
 import static java.util.Objects.requireNonNull;
 
@@ -19,6 +19,11 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.Warnings;
+import io.balefs.vfs.PackLocator;
+import io.balefs.vfs.meta.Directory;
+import io.balefs.vfs.meta.FileNode;
+import io.balefs.vfs.meta.MetadataCache;
+import io.balefs.vfs.meta.Node;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -31,7 +36,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>A node id is a flag bit, 31 bits of the stamp at which this node took the pack into use, and the ordinal.
  */
-final class MountedPack {
+public final class MountedPack {
     private static final long FLAG = 1L << 62;
     private static final int ORDINAL_BITS = 31;
     private static final long MASK = (1L << ORDINAL_BITS) - 1;
@@ -49,7 +54,7 @@ final class MountedPack {
     private final Listing none;
 
     /** A directory of the pack with this stamp, and the version that was listed. The number is -1 if it has none. */
-    record Listing(long stamp, int number, Attributes version) {}
+    public record Listing(long stamp, int number, Attributes version) {}
 
     /** {@code alone} says that there is no source to ask instead. */
     MountedPack(PackLocator.OpenedPack pack, long stamp, boolean alone, Warnings warnings) {
@@ -80,17 +85,17 @@ final class MountedPack {
         return store.manifest().generation();
     }
 
-    PackLocator.OpenedPack opened() {
+    public PackLocator.OpenedPack opened() {
         return new PackLocator.OpenedPack(store, index, startedAtMillis);
     }
 
     /** Stands for this pack in the {@link ChangeLog}. */
-    long digest() {
+    public long digest() {
         return Name.of(generation()).hash();
     }
 
     /** Whether the pack could hold what a refresh was meant to get rid of. */
-    boolean mayBeOlderThan(ChangeLog.Refresh refresh) {
+    public boolean mayBeOlderThan(ChangeLog.Refresh refresh) {
         return refresh.pack() == digest() || refresh.epochMicros() / 1000 >= startedAtMillis;
     }
 
@@ -98,7 +103,7 @@ final class MountedPack {
      * An import makes up each member's inode number and ctime, so a corrected archive can give other bytes the same
      * attributes. A small file is then told by its checksum, and a large one by its place in a shard.
      */
-    long contentDigestOf(PackEntry entry) {
+    public long contentDigestOf(PackEntry entry) {
         Manifest manifest = store.manifest();
         if (!manifest.audience().isEmpty()) {
             return 0;
@@ -112,12 +117,12 @@ final class MountedPack {
     }
 
     /** Whether this node took the pack into use at or after a stamp. */
-    boolean isNewerThan(long otherStamp) {
+    public boolean isNewerThan(long otherStamp) {
         return stamp >= otherStamp;
     }
 
     /** What stands in for the source's answer when there is no source. */
-    MetadataCache.StatResult look(SourcePath path, long atStamp, long atNanos) throws IOException {
+    public MetadataCache.StatResult look(SourcePath path, long atStamp, long atNanos) throws IOException {
         try {
             PackEntry entry = path.isRoot() ? null : index.find(path);
             if (entry != null && entry.kind() == PackEntry.Kind.NAME_ONLY) {
@@ -135,28 +140,27 @@ final class MountedPack {
         }
     }
 
-    static boolean isPackId(long id) {
+    public static boolean isPackId(long id) {
         return (id & FLAG) != 0;
     }
 
     /** Whether the pack's entries for a directory can be believed without asking about each. */
-    boolean isTrustedFor(Directory directory) {
+    public boolean isTrustedFor(Directory directory) {
         return alone ? covers(directory) : stamp >= directory.packValidFrom() && matches(directory);
     }
 
     /** Whether the pack lists the version that the directory was last seen in. */
-    boolean matches(Directory directory) {
+    public boolean matches(Directory directory) {
         return listing(directory).version.sameVersion(directory.record.attributes());
     }
 
     /** Whether the pack has a listing of this directory, of whatever version. */
-    boolean covers(Directory directory) {
+    public boolean covers(Directory directory) {
         return listing(directory).number >= 0;
     }
 
     /** The node of a name, {@code ABSENT}, or null if the pack cannot say or it is a directory. */
-    @Nullable
-    Node node(Directory directory, Name name) {
+    public @Nullable Node node(Directory directory, Name name) {
         try {
             int number = listing(directory).number;
             if (number < 0) {
@@ -171,8 +175,7 @@ final class MountedPack {
     }
 
     /** The attributes of a subdirectory when it was packed, or null. */
-    @Nullable
-    Attributes subdirectory(Directory directory, Name name) {
+    public @Nullable Attributes subdirectory(Directory directory, Name name) {
         try {
             PackEntry entry = subdirectoryEntry(listing(directory), name);
             return entry == null ? null : entry.attributes();
@@ -183,8 +186,7 @@ final class MountedPack {
     }
 
     /** Entries after a cookie, or null if they cannot be read. */
-    @Nullable
-    List<PackIndex.Found> after(Directory directory, long cookie, int most) {
+    public @Nullable List<PackIndex.Found> after(Directory directory, long cookie, int most) {
         try {
             int number = listing(directory).number;
             return number < 0 ? null : index.after(number, cookie, most);
@@ -194,8 +196,7 @@ final class MountedPack {
         }
     }
 
-    @Nullable
-    FileNode file(PackIndex.Found found) {
+    public @Nullable FileNode file(PackIndex.Found found) {
         PackEntry entry = found.entry();
         boolean described = entry.kind() == PackEntry.Kind.PACKED
                 || (entry.kind() == PackEntry.Kind.UNPACKED
@@ -220,7 +221,7 @@ final class MountedPack {
         }
     }
 
-    SourcePath pathOf(PackEntry entry) throws IOException {
+    public SourcePath pathOf(PackEntry entry) throws IOException {
         try {
             return index.pathOf(entry);
         } catch (IOException e) {
@@ -230,7 +231,7 @@ final class MountedPack {
     }
 
     /** Reads and verifies a range of a large file, or the whole of a small one. Returns false if the pack cannot supply it. */
-    boolean read(FileNode file, long offset, NativeBuffer into, int at, int length) {
+    public boolean read(FileNode file, long offset, NativeBuffer into, int at, int length) {
         try {
             VerifiedContents.read(store, requireNonNull(file.packed()), offset, into, at, length);
             return true;
@@ -241,7 +242,7 @@ final class MountedPack {
     }
 
     /** Copies the chunks that hold a packed file to local disk; returns false if it cannot. */
-    boolean warm(FileNode file, long unusedSinceMillis) {
+    public boolean warm(FileNode file, long unusedSinceMillis) {
         PackEntry entry = requireNonNull(file.packed());
         try {
             return store.warm(entry.link(), entry.offset(), entry.attributes().size(), unusedSinceMillis);
@@ -259,7 +260,7 @@ final class MountedPack {
     }
 
     /** Whether a file's bytes should be looked for in a shard. */
-    boolean supplies(FileNode file) {
+    public boolean supplies(FileNode file) {
         return file.isInShard() && (damagedFiles.estimatedSize() == 0 || damagedFiles.getIfPresent(file.id()) == null);
     }
 

@@ -1,14 +1,19 @@
-package io.balefs.vfs;
+package io.balefs.vfs.freshness;
 
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Clock;
+import io.balefs.vfs.Invalidations;
+import io.balefs.vfs.Vfs;
+import io.balefs.vfs.meta.FileNode;
+import io.balefs.vfs.meta.Location;
+import io.balefs.vfs.meta.Node;
 import java.io.IOException;
 import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
 /** Makes the checks of small files that the {@link CheckBudget} allows, with a reader waiting or in the background. */
-final class OptionalChecks {
+public final class OptionalChecks {
     private final CheckBudget budget;
     private final Revalidator revalidator;
     private final StallGuard stallGuard;
@@ -18,7 +23,7 @@ final class OptionalChecks {
     private final LongAdder awaitedNanos = new LongAdder();
     private final LongAdder inBackground = new LongAdder();
 
-    OptionalChecks(
+    public OptionalChecks(
             CheckBudget budget,
             Revalidator revalidator,
             StallGuard stallGuard,
@@ -92,7 +97,7 @@ final class OptionalChecks {
         return revalidator.check(location.directory(), location.name(), false);
     }
 
-    Vfs.CheckStats figures() {
+    public Vfs.CheckStats figures() {
         return new Vfs.CheckStats(awaited.sum(), awaitedNanos.sum(), inBackground.sum(), budget.mounts());
     }
 }

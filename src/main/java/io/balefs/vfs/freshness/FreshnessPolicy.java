@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.freshness;
 
 import io.balefs.index.ChangeLog;
 import io.balefs.index.DirectoryRecord;
@@ -10,6 +10,17 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
+import io.balefs.vfs.Entry;
+import io.balefs.vfs.Freshness;
+import io.balefs.vfs.Layers;
+import io.balefs.vfs.VfsSettings;
+import io.balefs.vfs.meta.Directory;
+import io.balefs.vfs.meta.FileNode;
+import io.balefs.vfs.meta.Location;
+import io.balefs.vfs.meta.MetadataCache;
+import io.balefs.vfs.meta.Node;
+import io.balefs.vfs.packs.MountedPack;
+import io.balefs.vfs.packs.PackGenerations;
 import java.io.IOException;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -18,7 +29,7 @@ import org.jspecify.annotations.Nullable;
  * The freshness rule: when what is known may be served, for how long the kernel may keep it, and when the source must
  * be asked first. The kernel only ever gets what remains of a TTL, so that timeouts do not add up.
  */
-final class FreshnessPolicy {
+public final class FreshnessPolicy {
     /** Large files are few, and cheap to check next to reading them. */
     private static final long LARGE_FILE_TTL_NANOS = TimeUnit.SECONDS.toNanos(1);
     /** The kernel cannot be told to forget all the misses in a directory, so a refresh has to outwait them. */
@@ -40,7 +51,7 @@ final class FreshnessPolicy {
     private final LookupCounters counters;
     private volatile long missesExpireAtNanos;
 
-    FreshnessPolicy(
+    public FreshnessPolicy(
             Layers layers,
             Revalidator revalidator,
             StallGuard stallGuard,
@@ -65,7 +76,7 @@ final class FreshnessPolicy {
     }
 
     /** Checks a directory if it is due, and returns for how long it can be believed. ESTALE if it is gone. */
-    long ensureFresh(Directory directory) throws IOException {
+    public long ensureFresh(Directory directory) throws IOException {
         long left = remaining(directory);
         if (left == 0 && !directory.isGone()) {
             if (freshness == Freshness.STRICT || mustWaitFor(directory)) {
@@ -113,7 +124,7 @@ final class FreshnessPolicy {
         return checkedAtNanos == Directory.NEVER ? 0 : Math.max(0, checkedAtNanos + limitNanos - clock.nanos());
     }
 
-    Entry lookup(Directory directory, Name name) throws IOException {
+    public Entry lookup(Directory directory, Name name) throws IOException {
         if (isLive(directory, name) || isChanging(directory)) {
             return ask(directory, name, 0);
         }
@@ -160,18 +171,18 @@ final class FreshnessPolicy {
     }
 
     /** Whether the directory changed so lately that checking it again could not make its entries believable. */
-    boolean isChanging(Directory directory) {
+    public boolean isChanging(Directory directory) {
         DirectoryRecord record = directory.record;
         return !record.settled()
                 && !directory.isGone()
                 && clock.epochMillis() < record.attributes().settlesAtEpochMillis();
     }
 
-    boolean isFrozen() {
+    public boolean isFrozen() {
         return freshness == Freshness.FROZEN;
     }
 
-    boolean isLive(Directory directory, Name name) {
+    public boolean isLive(Directory directory, Name name) {
         return directory.live || live.matches(directory.path, name);
     }
 
@@ -265,7 +276,7 @@ final class FreshnessPolicy {
         return absent(directoryLeft);
     }
 
-    static Entry entryOf(Directory directory, long ttlNanos) {
+    public static Entry entryOf(Directory directory, long ttlNanos) {
         Attributes attributes = directory.record.attributes();
         return new Entry(directory.id, attributes, attributes.size(), ttlNanos, ttlNanos, false);
     }

@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.freshness;
 
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  * from the upper half of each bucket only. The mount stops being busy after a second without lookups, or when both
  * buckets are full again.
  */
-final class CheckBudget {
+public final class CheckBudget {
     private static final double MAX_WAIT_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
     private static final double SHARE_OF_TIME = 0.02;
     private static final double MAX_DEBT_NANOS = TimeUnit.SECONDS.toNanos(2);
@@ -48,7 +48,7 @@ final class CheckBudget {
     record Permit(long paidNanos) {}
 
     /** The rate and the burst are for all of this node's mounts of the source together. */
-    CheckBudget(double checksPerSecond, double burst, long nowNanos) {
+    public CheckBudget(double checksPerSecond, double burst, long nowNanos) {
         nodeChecksPerSecond = checksPerSecond;
         nodeBurst = burst;
         checks = maxChecks();
@@ -57,7 +57,7 @@ final class CheckBudget {
         listedAtNanos = nowNanos - QUIET_NANOS;
     }
 
-    synchronized void shareAmong(int mountCount) {
+    public synchronized void shareAmong(int mountCount) {
         mounts = mountCount;
     }
 

@@ -1,7 +1,7 @@
-package io.balefs.vfs;
+package io.balefs.vfs.meta;
 
 /** What a name leads to. */
-sealed interface Node permits Directory, FileNode, Node.Absent {
+public sealed interface Node permits Directory, FileNode, Node.Absent {
     /** The name is known not to exist. */
     enum Absent implements Node {
         ABSENT

@@ -1,12 +1,12 @@
-package io.balefs.vfs;
+package io.balefs.vfs.meta;
 
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Name;
 import org.jspecify.annotations.Nullable;
 
 /** A name in a directory. */
-record Location(Directory directory, Name name) {
-    SourcePath path() {
+public record Location(Directory directory, Name name) {
+    public SourcePath path() {
         return directory.path.child(name);
     }
 
