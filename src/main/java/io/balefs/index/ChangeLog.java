@@ -112,7 +112,7 @@ public final class ChangeLog implements AutoCloseable {
     private record Change(long offset, long value, long pack) {}
 
     /** Use {@link #open}. */
-    public ChangeLog(@Nullable Files files, Warnings warnings) {
+    private ChangeLog(@Nullable Files files, Warnings warnings) {
         this.files = files;
         this.warnings = warnings;
         if (files != null) {

@@ -76,12 +76,6 @@ public final class MetadataIndex implements AutoCloseable {
         void visit(Name name, Dentry dentry) throws IOException;
     }
 
-    /** Use {@link #open}. */
-    public MetadataIndex(@Nullable Fd directory, BlockCache blockCache, MemoryBudget.Share memory, Warnings warnings)
-            throws IOException {
-        this(RecoveringDatabase.open(directory, blockCache, warnings), memory);
-    }
-
     private MetadataIndex(RecoveringDatabase database, MemoryBudget.Share memory) throws IOException {
         this.database = database;
         listings = new ListingStore(database);

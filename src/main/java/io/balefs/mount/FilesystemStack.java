@@ -1,15 +1,10 @@
 package io.balefs.mount;
 
-import static java.util.Objects.requireNonNull;
-
 import io.balefs.cache.DataCache;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.disk.CacheDirectory;
-import io.balefs.cache.disk.MountCount;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
-import io.balefs.pack.Manifest;
-import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackNames;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceErrors;
@@ -17,12 +12,8 @@ import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Acl;
 import io.balefs.sys.ByteStrings;
-import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Host;
-import io.balefs.sys.LocalPaths;
-import io.balefs.sys.Name;
 import io.balefs.util.Clock;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Threads;
@@ -30,15 +21,16 @@ import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.PackLocator;
 import io.balefs.vfs.Vfs;
+import io.balefs.vfs.packs.PackGenerations;
+import io.balefs.vfs.packs.PackRole;
+import io.balefs.vfs.packs.StandalonePackSource;
 import java.io.Closeable;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
-import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.concurrent.FutureTask;
 import java.util.function.Consumer;
-import java.util.function.IntSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -47,16 +39,15 @@ import org.jspecify.annotations.Nullable;
  * parts are closed in the reverse order of opening. The caller owns the source.
  */
 public final class FilesystemStack implements AutoCloseable {
-    private final PosixSource source;
+    private final Vfs vfs;
+    private final MetadataIndex index;
+    private final DataCache dataCache;
+    private final MemoryBudget.Share memory;
     private final Warnings warnings;
+    private final boolean standalone;
     private final @Nullable String cachePath;
     private final CacheDirectory.@Nullable Slot slot;
-    private final DataCache dataCache;
-    private final MetadataIndex index;
-    private final Vfs vfs;
-    private final SharedResources shared;
-    private final MemoryBudget.Share memory;
-    private final Deque<Closeable> opened = new ArrayDeque<>();
+    private final Deque<Closeable> opened;
 
     /**
      * What an earlier daemon of the same mount has passed on.
@@ -69,6 +60,27 @@ public final class FilesystemStack implements AutoCloseable {
 
     /** A cache slot's name, and the descriptor of its lock that the supervisor has kept. */
     public record InheritedSlot(String name, Fd lock) {}
+
+    private FilesystemStack(
+            Vfs vfs,
+            MetadataIndex index,
+            DataCache dataCache,
+            MemoryBudget.Share memory,
+            Warnings warnings,
+            boolean standalone,
+            @Nullable String cachePath,
+            CacheDirectory.@Nullable Slot slot,
+            Deque<Closeable> opened) {
+        this.vfs = vfs;
+        this.index = index;
+        this.dataCache = dataCache;
+        this.memory = memory;
+        this.warnings = warnings;
+        this.standalone = standalone;
+        this.cachePath = cachePath;
+        this.slot = slot;
+        this.opened = opened;
+    }
 
     /**
      * A successor asks the source nothing here, because the source may be failing or stalled while readers wait.
@@ -85,93 +97,132 @@ public final class FilesystemStack implements AutoCloseable {
             Consumer<Fd> onNewRoot,
             Clock clock)
             throws IOException {
-        return new FilesystemStack(spec, source, shared, predecessor, onNewRoot, clock);
+        return open(spec, source, keyOf(source), shared, predecessor, onNewRoot, clock);
     }
 
-    private FilesystemStack(
+    /** The key under which a source's index and data are cached. A new directory at the same path has another key. */
+    public static CacheKey keyOf(PosixSource source) {
+        return CacheKey.NONE.with(
+                ByteStrings.encode(source.location()), source.rootAsOpened().inode());
+    }
+
+    /** Opens with a given key in place of {@link #keyOf}, for a cache that was filled from a copy of the source. */
+    public static FilesystemStack open(
             MountSpec spec,
             PosixSource source,
+            CacheKey sourceKey,
             SharedResources shared,
             @Nullable Predecessor predecessor,
             Consumer<Fd> onNewRoot,
             Clock clock)
             throws IOException {
-        this.source = source;
-        this.shared = shared;
-        warnings = new Warnings();
+        Warnings warnings = new Warnings();
+        source.metrics().intercept(SourceErrors.loggingTo(warnings));
+        Deque<Closeable> opened = new ArrayDeque<>();
+        boolean resumed = predecessor != null;
         boolean complete = false;
         try {
-            source.metrics().intercept(SourceErrors.loggingTo(warnings));
-            if (spec.get(MountOption.ALLOW_OTHER) && predecessor == null) {
-                checkSharing(spec.mountPoint());
+            if (spec.get(MountOption.ALLOW_OTHER) && !resumed) {
+                checkSharing(source, spec.mountPoint(), warnings);
             }
-            Boolean wasAlone = predecessor == null ? null : predecessor.standalone;
-            boolean alone = wasAlone != null ? wasAlone : PackNames.isPack(source);
-            if (alone && spec.get(MountOption.WRITABLE)) {
-                throw new UserError(source.location()
-                        + " is itself a pack, which cannot be written to; mount it without --writable, or unpack it");
-            }
-            source.follow(new RootKeeper(onNewRoot));
-            CacheKey location = CacheKey.NONE.with(ByteStrings.encode(source.location()));
-            CacheKey key = CacheKey.NONE.with(
-                    ByteStrings.encode(source.location()), source.rootAsOpened().inode());
-            boolean predecessorHadNoCache = predecessor != null
-                    && predecessor.slot == null
+            Boolean wasStandalone = predecessor == null ? null : predecessor.standalone;
+            boolean standalone = wasStandalone != null ? wasStandalone : PackNames.isPack(source);
+            PackRole role =
+                    standalone ? PackChoice.standalone(spec, source) : PackChoice.besideSource(spec, source, resumed);
+            source.follow(new RootKeeper(source.location(), onNewRoot, warnings));
+
+            InheritedSlot inherited = predecessor == null ? null : predecessor.slot;
+            boolean predecessorHadNoCache = resumed
+                    && inherited == null
                     && spec.get(MountOption.CACHE_DIR).isEmpty();
-            CacheDirectory cache = predecessorHadNoCache ? null : openCache(spec);
-            slot = claimSlot(cache, key, predecessor);
-            cachePath = cache == null ? null : cache.path();
-            boolean hadLog = cache != null && cache.hasShared(location, ChangeLog.RECORDS_SUFFIX);
-            ChangeLog changes = openChangeLog(cache, location);
-            memory = shared.memoryBudget().newShare();
+            MountCacheFiles cache = predecessorHadNoCache
+                    ? MountCacheFiles.none(source.location(), opened, warnings)
+                    : MountCacheFiles.open(spec, source.location(), shared, opened, warnings);
+            CacheDirectory.Slot slot = !resumed
+                    ? cache.claimSlot(sourceKey)
+                    : inherited == null ? null : cache.resumeSlot(inherited.name, inherited.lock);
+            boolean hadChangeLog = cache.hasChangeLog();
+            ChangeLog changes = cache.openChangeLog();
+            MemoryBudget.Share memory = shared.memoryBudget().newShare();
             opened.push(memory::close);
 
-            FutureTask<MetadataIndex> opening = new FutureTask<>(() ->
+            // Opening the index takes longest, so the data cache and the pack are opened meanwhile.
+            FutureTask<MetadataIndex> openingIndex = new FutureTask<>(() ->
                     MetadataIndex.open(slot == null ? null : slot.directory(), shared.blockCache(), memory, warnings));
-            Threads.start("balefs-open-index", opening);
-            opened.push(() -> closeIfOpened(opening));
-            dataCache = new DataCache(
-                    cache,
-                    key,
+            Threads.start("balefs-open-index", openingIndex);
+            opened.push(() -> closeIfOpened(openingIndex));
+            CacheDirectory cacheDirectory = cache.directory();
+            DataCache dataCache = new DataCache(
+                    cacheDirectory,
+                    sourceKey,
                     spec.get(MountOption.CACHE_SIZE).map(OptionalLong::of).orElse(OptionalLong.empty()),
                     shared.prefetchScheduler(),
                     shared.chunkBuffers(),
                     memory,
                     warnings);
             opened.push(dataCache::close);
-            PackLocator place = placeOfPack(spec, alone, predecessor == null ? spec.mountPoint() : null);
-            PackLocator.OpenedPack pack = null;
-            if (place != null && predecessor == null) {
-                pack = alone ? openAlone(place, spec) : place.openIfChanged();
-            } else if (alone) {
-                source.markGone();
+            PackLocator locator = role == null ? null : new PackLocator(role, dataCache, memory, warnings);
+            PackLocator.OpenedPack firstPack = null;
+            if (locator != null) {
+                opened.push(locator::close);
+                if (!resumed) {
+                    firstPack = standalone
+                            ? PackChoice.openStandalone(spec, source, locator, warnings)
+                            : locator.openIfChanged();
+                }
             }
-            index = Threads.await(opening);
-            if (predecessor != null && !hadLog && index.startedEmpty()) {
+            MetadataIndex index = Threads.await(openingIndex);
+            if (resumed && !hadChangeLog && index.startedEmpty()) {
                 changes.noteUnknownChanges(); // the predecessor's writes and refreshes are recorded nowhere
             }
-            vfs = new Vfs(
-                    new Vfs.Parts(
-                            source,
-                            key,
-                            place,
-                            pack,
-                            index,
-                            changes,
-                            dataCache,
-                            countMounts(cache, location),
-                            predecessor != null),
-                    spec.vfsSettings(),
-                    clock,
-                    warnings);
+
+            PackGenerations packs = new PackGenerations(locator, index, memory, warnings);
+            Vfs.Parts parts = new Vfs.Parts(
+                    standalone ? new StandalonePackSource(source, packs) : source,
+                    sourceKey,
+                    packs,
+                    firstPack,
+                    index,
+                    changes,
+                    dataCache,
+                    shared.prefetchScheduler(),
+                    memory,
+                    cache.joinMountCount(),
+                    resumed);
+            Vfs vfs = Vfs.open(parts, spec.vfsSettings(), clock, warnings);
             opened.push(vfs::close);
             complete = true;
+            String cachePath = cacheDirectory == null ? null : cacheDirectory.path();
+            return new FilesystemStack(vfs, index, dataCache, memory, warnings, standalone, cachePath, slot, opened);
         } catch (ErrnoException e) {
             throw new UserError("cannot read source " + source.location(), e);
         } finally {
             if (!complete) {
-                close();
+                closeAll(opened);
             }
+        }
+    }
+
+    /** Refuses a source whose ACL cannot be enforced, and warns if the mount point bypasses a restricted ancestor. */
+    private static void checkSharing(PosixSource source, String mountPoint, Warnings warnings) throws IOException {
+        try (SourceFile root = source.locate(SourcePath.ROOT)) {
+            if (Acl.isOpaque(root::xattr)) {
+                throw new UserError(
+                        source.location()
+                                + " has an NFSv4 ACL, which --allow-other cannot enforce. Let each user mount it, or use balefs run.");
+            }
+        }
+        String guard = Acl.guardAbove(source.location(), mountPoint);
+        if (guard != null) {
+            warnings.warn("guard_bypassed", guard + " keeps some users from the source, but not from " + mountPoint);
+        }
+    }
+
+    private static void closeIfOpened(FutureTask<MetadataIndex> openingIndex) {
+        try {
+            Threads.await(openingIndex).close();
+        } catch (IOException e) {
+            // The index never opened, and open() has reported why.
         }
     }
 
@@ -198,7 +249,7 @@ public final class FilesystemStack implements AutoCloseable {
 
     /** Whether the source is itself a pack. */
     public boolean isStandalone() {
-        return source.isGone();
+        return standalone;
     }
 
     /** The cache directory in use; null if none could be opened. */
@@ -211,194 +262,16 @@ public final class FilesystemStack implements AutoCloseable {
         return slot;
     }
 
-    /** Hands a root that has been opened again to the supervisor, and warns when the source's path cannot be followed. */
-    private final class RootKeeper implements PosixSource.RootListener {
-        private static final String LOST = "source_lost";
-
-        private final Consumer<Fd> onNewRoot;
-
-        RootKeeper(Consumer<Fd> onNewRoot) {
-            this.onNewRoot = onNewRoot;
-        }
-
-        @Override
-        public void reopened(Fd newRoot) {
-            warnings.withdraw(LOST);
-            warnings.warn(
-                    "source_reopened",
-                    "the source " + source.location()
-                            + " was mounted again or replaced; the mount now shows the new one");
-            onNewRoot.accept(newRoot);
-        }
-
-        @Override
-        public void found() {
-            warnings.withdraw(LOST);
-        }
-
-        @Override
-        public void lost(String reason) {
-            warnings.warn(
-                    LOST,
-                    "THIS MOUNT MAY BE OUT OF DATE: it cannot follow the source " + source.location() + ", because "
-                            + reason + ". If that lasts, unmount and mount again");
-        }
-    }
-
-    private static void closeIfOpened(FutureTask<MetadataIndex> opening) {
-        try {
-            Threads.await(opening).close();
-        } catch (IOException e) {
-            // The index never opened, and the constructor has reported why.
-        }
-    }
-
-    private ChangeLog openChangeLog(@Nullable CacheDirectory cache, CacheKey location) {
-        ChangeLog.Files files = null;
-        try {
-            files = cache == null ? null : ChangeLog.Files.open(suffix -> cache.openShared(location, suffix));
-        } catch (ErrnoException e) {
-            warnUnusable(requireNonNull(cache).path(), e);
-        }
-        ChangeLog changes = new ChangeLog(files, warnings);
-        opened.push(changes::close);
-        return changes;
-    }
-
-    private IntSupplier countMounts(@Nullable CacheDirectory cache, CacheKey location) {
-        try {
-            if (cache != null) {
-                MountCount count = new MountCount(cache.openShared(location, MountCount.SUFFIX));
-                opened.push(count::close);
-                return count::get;
-            }
-        } catch (ErrnoException e) {
-            warnUnusable(requireNonNull(cache).path(), e);
-        }
-        return () -> 1;
-    }
-
     public @Nullable String logPath() {
         return slot == null ? null : slot.path() + "/balefs.log";
     }
 
-    private void checkSharing(String mountPoint) throws IOException {
-        try (SourceFile root = source.locate(SourcePath.ROOT)) {
-            if (Acl.isOpaque(root::xattr)) {
-                throw new UserError(
-                        source.location()
-                                + " has an NFSv4 ACL, which --allow-other cannot enforce. Let each user mount it, or use balefs run.");
-            }
-        }
-        String guard = Acl.guardAbove(source.location(), mountPoint);
-        if (guard != null) {
-            warnings.warn("guard_bypassed", guard + " keeps some users from the source, but not from " + mountPoint);
-        }
-    }
-
-    private @Nullable CacheDirectory openCache(MountSpec spec) throws IOException {
-        Optional<String> chosen = spec.get(MountOption.CACHE_DIR);
-        String given = chosen.isPresent() ? chosen.get() : CacheDirectory.defaultPath();
-        String path = PathArguments.resolve("cache directory", given);
-        if (LocalPaths.isWithin(path, source.location()) || LocalPaths.isWithin(path, spec.mountPoint())) {
-            throw new UserError("cache directory " + given
-                    + " is inside the source or the mount point; choose another with --cache-dir");
-        }
-        try {
-            CacheDirectory cache = shared.acquireCacheDirectory(path);
-            opened.push(() -> shared.release(cache));
-            if (cache.isRemote()) {
-                warnings.warn(
-                        "cache_remote",
-                        "the cache directory " + path
-                                + " is not on a local disk, and must not be shared between nodes");
-            }
-            return cache;
-        } catch (ErrnoException e) {
-            if (e.is(Errno.ENOTDIR)) {
-                throw new UserError("cache directory " + given + " is not a directory");
-            }
-            warnUnusable(path, e);
-            return null;
-        }
-    }
-
-    private CacheDirectory.@Nullable Slot claimSlot(
-            @Nullable CacheDirectory cache, CacheKey key, @Nullable Predecessor predecessor) throws IOException {
-        InheritedSlot inherited = predecessor == null ? null : predecessor.slot;
-        if (cache == null || (predecessor != null && inherited == null)) {
-            return null;
-        }
-        try {
-            CacheDirectory.Slot claimed = inherited == null
-                    ? cache.claimSlot(key)
-                    : cache.resumeSlot(Name.of(inherited.name), inherited.lock);
-            opened.push(claimed::close);
-            return claimed;
-        } catch (ErrnoException e) {
-            warnUnusable(cache.path(), e);
-            return null;
-        }
-    }
-
-    private void warnUnusable(String path, ErrnoException cause) {
-        warnings.warn(
-                "cache_disk",
-                "cannot write to the cache directory " + path + " (" + cause.getMessage()
-                        + "); keeping metadata in memory");
-    }
-
-    /** {@code newMountPoint} is null for a successor, whose paths were resolved and checked by the first daemon. */
-    private @Nullable PackLocator placeOfPack(MountSpec spec, boolean alone, @Nullable String newMountPoint)
-            throws IOException {
-        String packs = spec.get(MountOption.PACKS).orElse(null);
-        if (alone
-                && (spec.get(MountOption.NO_PACKS)
-                        || packs != null
-                        || !spec.get(MountOption.LIVE).isEmpty())) {
-            throw new UserError(
-                    source.location() + " is itself a pack, so --packs, --no-packs and --live do not apply");
-        }
-        if (spec.get(MountOption.NO_PACKS)) {
-            return null;
-        }
-        String path = alone ? source.location() : packs != null ? packs : PackNames.defaultPath(source.location());
-        if (!alone && newMountPoint != null) {
-            path = packs != null ? PathArguments.resolve("pack", path) : path;
-            PathArguments.requireUncovered("the pack", path, newMountPoint);
-        }
-        PackLocator place = new PackLocator(path, alone || packs != null, source, dataCache, warnings);
-        opened.push(place::close);
-        return place;
-    }
-
-    private PackLocator.OpenedPack openAlone(PackLocator place, MountSpec spec) throws IOException {
-        try {
-            // A manifest can name any file as a shard, which the daemon would then read for others.
-            if (spec.get(MountOption.ALLOW_OTHER)
-                    && Manifest.read(source).shards().stream()
-                            .anyMatch(shard -> !shard.external().isEmpty())) {
-                PackLocator.requireTrusted(source, Host.uid());
-            }
-            source.markGone();
-            PackLocator.OpenedPack pack = requireNonNull(place.open());
-            // What goes into a private pack is not checked for ACLs.
-            if (spec.get(MountOption.ALLOW_OTHER) && (source.root().stat().mode() & 077) == 0) {
-                throw new UserError("the pack is private, so --allow-other would show more than it was made to");
-            }
-            if (!pack.store().manifest().complete()) {
-                warnings.warn(
-                        "pack_incomplete",
-                        "some files were left out of this pack, and give EIO; balefs verify lists them");
-            }
-            return pack;
-        } catch (PackFormatException | ErrnoException e) {
-            throw PackNames.unusable(source, e);
-        }
-    }
-
     @Override
     public void close() throws IOException {
+        closeAll(opened);
+    }
+
+    private static void closeAll(Deque<Closeable> opened) throws IOException {
         while (!opened.isEmpty()) {
             opened.pop().close();
         }

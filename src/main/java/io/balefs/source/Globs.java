@@ -9,11 +9,16 @@ import java.util.regex.PatternSyntaxException;
 
 /**
  * Patterns for paths in a source. A pattern with a slash is matched against the path below the root; one without,
- * against names at any depth. Everything below a match counts as matched.
+ * against names at any depth. Everything below a match counts as matched. An instance is immutable.
  */
 public final class Globs {
+    /** The patterns without a slash. */
     private final List<Pattern> names = new ArrayList<>();
+
+    /** The patterns with a slash. */
     private final List<Pattern> paths = new ArrayList<>();
+
+    /** The same as {@link #paths} without their last names, which match the directories that hold the matches. */
     private final List<Pattern> parents = new ArrayList<>();
 
     /** Throws IllegalArgumentException, with the reason, for a pattern that is not valid. */
@@ -64,6 +69,7 @@ public final class Globs {
         }
     }
 
+    /** Turns one name of a glob into a regular expression. */
     private static String translate(String part) {
         StringBuilder regex = new StringBuilder();
         int[] points = part.codePoints().toArray();

@@ -1,6 +1,8 @@
 package io.balefs.source;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.source.SourceMetrics.Call;
+import io.balefs.sys.Acl;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
@@ -16,51 +18,44 @@ import java.util.Deque;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A directory tree on the shared filesystem, reached from a descriptor so that it can be mounted over. Paths are
- * walked a component at a time: no symlink is followed, and depth has no limit. Safe for any number of threads.
+ * A directory tree on the shared filesystem. It is reached from a descriptor of its root, so that a mount can cover its
+ * path. Paths are walked one name at a time: no symlink is followed, and depth has no limit. Beyond the calls of {@link
+ * Source}, this class has those that the packer and a writable mount need.
+ *
+ * <p>Any thread may call. Each call holds a reference to the {@link SourceRoot} that it began with, so neither {@link
+ * #close} nor a switch to a new root closes a descriptor under a running call.
  */
-public final class PosixSource implements AutoCloseable {
+public final class PosixSource implements Source, AutoCloseable {
     private static final Name DOT = Name.of(".");
-    static final int WALK = Fd.O_PATH | Fd.O_DIRECTORY | Fd.O_NOFOLLOW;
+
     private static final int O_NOCTTY = 0400;
 
     /** O_NONBLOCK keeps the open from waiting if the name has become a FIFO since it was looked up. */
-    private static final int READ = Fd.O_RDONLY | Fd.O_NOFOLLOW | Fd.O_NONBLOCK | O_NOCTTY;
+    private static final int READ_FLAGS = Fd.O_RDONLY | Fd.O_NOFOLLOW | Fd.O_NONBLOCK | O_NOCTTY;
 
     private final String location;
     private final SourceMetrics metrics;
-    private final SingleFlight<SourceRoot, Boolean> following = new SingleFlight<>();
+    private final SingleFlight<SourceRoot, Boolean> pathChecks = new SingleFlight<>();
+
+    /** Is replaced under the monitor, so that no new root is installed after {@link #close}. */
     private volatile SourceRoot root;
-    private volatile @Nullable RootReopener finder;
-    private volatile RootListener listener = new RootListener() {};
-    private volatile boolean gone;
+
+    /** Null until {@link #follow} has been called. */
+    private volatile @Nullable RootReopener reopener;
+
+    @GuardedBy("this")
+    private boolean closed;
 
     /** Something done with a name in a directory. */
     public interface At<T> {
         T apply(Fd directory, Name name) throws IOException;
     }
 
-    /** Is consulted and told when the source's path no longer leads to the directory that is open. */
-    public interface RootListener {
-        /** Whether the directory that the path now leads to may take the old one's place. */
-        default boolean accepts(Attributes newRoot) {
-            return true;
-        }
-
-        default void reopened(Fd newRoot) {}
-
-        /** Says that the path still leads to the directory that is open, or does so again. */
-        default void found() {}
-
-        /** Says why the old directory stays in use although the path does not lead to it. */
-        default void lost(String reason) {}
-    }
-
-    private interface InRoot<T> {
+    private interface RootOperation<T> {
         T apply(SourceRoot root) throws IOException;
     }
 
-    private interface AtName<T> {
+    private interface NameOperation<T> {
         T apply(SourceRoot root, Fd directory, Name name) throws IOException;
     }
 
@@ -75,9 +70,9 @@ public final class PosixSource implements AutoCloseable {
         return open(realPath, realPath, metrics);
     }
 
-    /** Opens it by another path, as when its own is covered by a mount. */
-    public static PosixSource open(String realPath, String way, SourceMetrics metrics) throws IOException {
-        return new PosixSource(realPath, SourceRoot.open(way, metrics), metrics);
+    /** Opens the directory through {@code openPath}, as when a mount covers its real path. */
+    public static PosixSource open(String realPath, String openPath, SourceMetrics metrics) throws IOException {
+        return new PosixSource(realPath, SourceRoot.open(openPath, metrics), metrics);
     }
 
     /** Takes over the root that an earlier daemon had open. The server is not asked, since it may be failing. */
@@ -91,48 +86,63 @@ public final class PosixSource implements AutoCloseable {
         return new PosixSource(realPath, new SourceRoot(root, known), metrics);
     }
 
-    /** From now on, the source is opened again by its path after errors that suggest a dead root, and on request. */
-    public void follow(RootListener newFollower) {
-        listener = newFollower;
-        finder = new RootReopener(location, metrics, newFollower, root);
+    /** Makes this source open its path again after errors that suggest a dead root, and in {@link #followPath()}. */
+    public void follow(RootListener newListener) {
+
+        reopener = new RootReopener(location, metrics, newListener, root);
     }
 
-    /** Checks that the path still leads to the open root. Returns whether another directory has taken its place. */
-    public boolean followPath() throws IOException {
-        return followPath(root, false);
+    @Override
+    public void followPath() throws IOException {
+        reopenIfReplaced(root, false);
     }
 
-    private boolean followPath(SourceRoot suspect, boolean failed) throws IOException {
-        RootReopener way = finder;
-        return way != null
-                && following.share(suspect, () -> {
+    /** Returns whether another root than {@code suspect} is in use afterwards. */
+    private boolean reopenIfReplaced(SourceRoot suspect, boolean failed) throws IOException {
+        RootReopener follower = reopener;
+        return follower != null
+                && pathChecks.share(suspect, () -> {
                     if (!suspect.equals(root) || !suspect.retain()) {
                         return true;
                     }
                     try (suspect) {
-                        SourceRoot next = way.replacementFor(suspect, failed);
-                        if (next != null) {
-                            root = next;
-                            suspect.close();
-                            listener.reopened(next.fd);
+                        SourceRoot next = follower.replacementFor(suspect, failed);
+                        if (next == null) {
+                            return false;
                         }
-                        return next != null;
+                        try (next) {
+                            if (install(next)) {
+                                follower.listener().reopened(next.fd);
+                            }
+                        }
+                        return true;
                     }
                 });
     }
 
+    /** Takes a reference of its own to the new root, and gives up the old root's. Returns false after {@link #close}. */
+    private boolean install(SourceRoot next) {
+        SourceRoot old;
+        synchronized (this) {
+            if (closed || !next.retain()) {
+                return false;
+            }
+            old = root;
+            root = next;
+        }
+        old.close();
+        return true;
+    }
+
     /** The root's real path when it was opened. */
+    @Override
     public String location() {
         return location;
     }
 
-    /** Makes this stand for originals that no longer exist: it is a pack's directory, and calls on any path in it fail. */
-    public void markGone() {
-        gone = true;
-    }
-
-    public boolean isGone() {
-        return gone;
+    @Override
+    public boolean changesInPlace() {
+        return true;
     }
 
     public boolean isSameAs(PosixSource other) {
@@ -144,18 +154,22 @@ public final class PosixSource implements AutoCloseable {
         return root.attributes;
     }
 
-    /** For handing on to a process that will need to reach it. The descriptor changes when the path is followed. */
+    /** The root's descriptor, to hand to a process that will need to reach the source. It changes when the path is followed. */
     public Fd root() {
         return root.fd;
     }
 
-    /** Whether a file keeps its inode number for as long as it exists. */
+    @Override
     public boolean hasStableInodes() throws IOException {
-        return inRoot(top -> top.filesystem(metrics)).hasStableInodes();
+        return inRoot(current -> current.filesystem(metrics)).hasStableInodes();
     }
 
-    public boolean isNfs() throws IOException {
-        return inRoot(top -> top.filesystem(metrics)).isNfs();
+    /** An NFS client keeps a name, or a miss, until it has seen the directory change (nfs_check_verifier). */
+    @Override
+    public void expireCachedNames(SourcePath directory) throws IOException {
+        if (inRoot(current -> current.filesystem(metrics)).isNfs()) {
+            describe(directory, true);
+        }
     }
 
     public SourceMetrics metrics() {
@@ -165,7 +179,24 @@ public final class PosixSource implements AutoCloseable {
     /** With {@code sync}, the answer comes from the server and not from the client's attribute cache. */
     public Attributes stat(SourcePath path, boolean sync) throws IOException {
         int flags = Fd.NOFOLLOW | (sync ? Fd.FORCE_SYNC : 0);
-        return at(Call.STAT, path, (top, directory, name) -> directory.stat(name, flags, top.attributes.device()));
+        return at(
+                Call.STAT,
+                path,
+                (current, directory, name) -> directory.stat(name, flags, current.attributes.device()));
+    }
+
+    @Override
+    public @Nullable Description describe(SourcePath path, boolean sync) throws IOException {
+        try {
+            Attributes attributes = stat(path, sync);
+            Name linkTarget = attributes.isSymlink() ? new Name(readlink(path)) : Name.EMPTY;
+            return new Description(attributes, linkTarget, attributes.settlesAtEpochMillis());
+        } catch (ErrnoException e) {
+            if (e.isAbsent()) {
+                return null;
+            }
+            throw e;
+        }
     }
 
     public boolean exists(SourcePath path) throws IOException {
@@ -182,16 +213,16 @@ public final class PosixSource implements AutoCloseable {
 
     /** Runs an operation on a path's last name, in its directory. */
     public <T> T inParent(SourcePath path, At<T> operation) throws IOException {
-        return inRoot(top -> walk(top, path, (same, directory, name) -> operation.apply(directory, name)));
+        return inRoot(current -> walk(current, path, (same, directory, name) -> operation.apply(directory, name)));
     }
 
     public byte[] readlink(SourcePath path) throws IOException {
-        return at(Call.READLINK, path, (top, directory, name) -> directory.readlink(name));
+        return at(Call.READLINK, path, (current, directory, name) -> directory.readlink(name));
     }
 
-    /** Lists a directory. After ESTALE it starts over, so the visitor can see a name twice. */
+    @Override
     public void list(SourcePath path, Fd.EntryVisitor visitor) throws IOException {
-        at(Call.LIST, path, (top, parent, name) -> {
+        at(Call.LIST, path, (current, parent, name) -> {
             try (Fd directory = parent.openDirectory(path.isRoot() ? DOT : name)) {
                 directory.list(visitor);
             }
@@ -199,16 +230,17 @@ public final class PosixSource implements AutoCloseable {
         });
     }
 
-    /** Throws unless this process has the access, given as the bits of {@code access(2)}. */
+    @Override
     public void access(SourcePath path, int mask) throws IOException {
-        at(Call.ACCESS, path, (top, directory, name) -> {
+        at(Call.ACCESS, path, (current, directory, name) -> {
             directory.access(path.isRoot() ? DOT : name, mask);
             return path;
         });
     }
 
+    @Override
     public StatFs statFs() throws IOException {
-        return retrying(top -> metrics.measure(Call.STATFS, SourcePath.ROOT, top.fd::statFs));
+        return retrying(current -> metrics.measure(Call.STATFS, SourcePath.ROOT, current.fd::statFs));
     }
 
     /** Opens a file, or a directory to ask for its ACL. */
@@ -218,8 +250,8 @@ public final class PosixSource implements AutoCloseable {
 
     private SourceFile open(SourcePath path, int directFlag) throws IOException {
         boolean stableInodes = hasStableInodes();
-        return at(Call.OPEN, path, (top, directory, name) -> {
-            Fd file = directory.open(path.isRoot() ? DOT : name, READ | directFlag, 0);
+        return at(Call.OPEN, path, (current, directory, name) -> {
+            Fd file = directory.open(path.isRoot() ? DOT : name, READ_FLAGS | directFlag, 0);
             try {
                 // Lustre takes O_NONBLOCK to mean that a read must not wait for a lock, and would answer EAGAIN.
                 file.setStatusFlags(directFlag);
@@ -227,26 +259,33 @@ public final class PosixSource implements AutoCloseable {
                 file.close();
                 throw e;
             }
-            return new SourceFile(file, path, top.attributes.device(), directFlag != 0, stableInodes, metrics);
+            return new SourceFile(file, path, current.attributes.device(), directFlag != 0, stableInodes, metrics);
         });
     }
 
-    /** Holds a file to ask for its version and its ACL, which needs no permission to read it. */
+    /** Opens a file with O_PATH, which needs no permission to read the file, to ask for its version and its ACL. */
     public SourceFile locate(SourcePath path) throws IOException {
         boolean stableInodes = hasStableInodes();
         return at(
                 Call.STAT,
                 path,
-                (top, directory, name) -> new SourceFile(
-                        pin(path, directory, name), path, top.attributes.device(), false, stableInodes, metrics));
+                (current, directory, name) -> new SourceFile(
+                        openPathOnly(path, directory, name),
+                        path,
+                        current.attributes.device(),
+                        false,
+                        stableInodes,
+                        metrics));
     }
 
     /**
      * Opens a file whose data the caller will cache. Data from a remote source is about to be cached twice on this node,
      * so where the source allows, O_DIRECT keeps the client from making a third copy.
      */
+    @Override
     public SourceFile openUncached(SourcePath path) throws IOException {
-        if (root.refusesDirectReads() || !inRoot(top -> top.filesystem(metrics)).isRemote()) {
+        if (root.refusesDirectReads()
+                || !inRoot(current -> current.filesystem(metrics)).isRemote()) {
             return open(path);
         }
         try {
@@ -269,6 +308,41 @@ public final class PosixSource implements AutoCloseable {
         }
     }
 
+    @Override
+    public @Nullable SourceFile openForLookup(SourcePath path) throws IOException {
+        try {
+            return openUncached(path);
+        } catch (ErrnoException e) {
+            if (SourceErrors.isFaultOtherThanStale(e)) {
+                throw e;
+            }
+            return null; // a stat can answer for a file that is missing or may not be read
+        }
+    }
+
+    @Override
+    public AccessAcl accessAcl(SourcePath path, Attributes version) throws IOException {
+        try (SourceFile file = locate(path)) {
+            AccessAcl acl = new AccessAcl(file.xattr(Acl.POSIX), Acl.isOpaque(file::xattr), true);
+            // One version's mode with another version's ACL could let in someone whom neither version does.
+            Attributes now = file.version(false);
+            boolean same = version.isDirectory()
+                    ? now.mode() == version.mode() && now.gid() == version.gid()
+                    : now.sameVersionIgnoringInode(version);
+            if (!same) {
+                throw new ErrnoException(Errno.ESTALE);
+            }
+            return acl;
+        }
+    }
+
+    @Override
+    public long birthNanos(SourcePath path) throws IOException {
+        try (SourceFile file = locate(path)) {
+            return file.birthNanos();
+        }
+    }
+
     /** Makes a call on descriptors of this source, for a user. A fault is logged with the path of {@code subject}. */
     public <T> T call(Call kind, Object subject, Credentials user, IoSupplier<T> work) throws IOException {
         return metrics.measure(kind, subject, () -> user.run(work));
@@ -283,11 +357,19 @@ public final class PosixSource implements AutoCloseable {
 
     /** An O_PATH descriptor of whatever is at a path, reached with the user's own rights. */
     public Fd openPathFd(SourcePath path, Credentials user) throws IOException {
-        return retrying(top -> call(
-                Call.STAT, path, user, () -> walk(top, path, (same, directory, name) -> pin(path, directory, name))));
+        return retrying(current -> call(
+                Call.STAT,
+                path,
+                user,
+                () -> walk(current, path, (same, directory, name) -> openPathOnly(path, directory, name))));
     }
 
-    /** The attributes of a name in one of this source's directories, or with {@link Fd#SELF} of the descriptor's file. */
+    /** The attributes of the file that a descriptor of this source is open on. */
+    public Attributes stat(Fd file, Credentials user) throws IOException {
+        return stat(file, Fd.SELF, user);
+    }
+
+    /** The attributes of a name in one of this source's directories. */
     public Attributes stat(Fd directory, Name name, Credentials user) throws IOException {
         return call(
                 Call.STAT,
@@ -311,19 +393,17 @@ public final class PosixSource implements AutoCloseable {
         return root.attributes.device();
     }
 
-    private static Fd pin(SourcePath path, Fd directory, Name name) throws ErrnoException {
+    private static Fd openPathOnly(SourcePath path, Fd directory, Name name) throws ErrnoException {
         return directory.open(path.isRoot() ? DOT : name, Fd.O_PATH | Fd.O_NOFOLLOW, 0);
     }
 
-    private <T> T at(Call call, SourcePath path, AtName<T> operation) throws IOException {
-        if (gone) {
-            throw new ErrnoException(call == Call.ACCESS ? Errno.EACCES : Errno.EIO);
-        }
-        return retrying(top -> metrics.measure(call, path, () -> walk(top, path, operation)));
+    private <T> T at(Call call, SourcePath path, NameOperation<T> operation) throws IOException {
+
+        return retrying(current -> metrics.measure(call, path, () -> walk(current, path, operation)));
     }
 
     /** After ESTALE the client has dropped a handle that the server no longer knows, so a second walk can succeed. */
-    private <T> T retrying(InRoot<T> work) throws IOException {
+    private <T> T retrying(RootOperation<T> work) throws IOException {
         try {
             return inRoot(work);
         } catch (ErrnoException e) {
@@ -335,12 +415,12 @@ public final class PosixSource implements AutoCloseable {
     }
 
     /** Does the work again in the new root if the old one turns out to be dead. */
-    private <T> T inRoot(InRoot<T> work) throws IOException {
+    private <T> T inRoot(RootOperation<T> work) throws IOException {
         SourceRoot first = retainRoot();
         try (first) {
             return work.apply(first);
         } catch (ErrnoException e) {
-            if (!SourceErrors.mayMeanDeadRoot(e) || !followPath(first, true)) {
+            if (!SourceErrors.mayMeanDeadRoot(e) || !reopenIfReplaced(first, true)) {
                 throw e;
             }
         }
@@ -361,30 +441,37 @@ public final class PosixSource implements AutoCloseable {
         }
     }
 
-    private static <T> T walk(SourceRoot top, SourcePath path, AtName<T> operation) throws IOException {
+    /** Runs an operation on a path's last name. For the root, the operation gets the root's descriptor and {@link Fd#SELF}. */
+    private static <T> T walk(SourceRoot current, SourcePath path, NameOperation<T> operation) throws IOException {
         Deque<Name> above = path.names();
         above.pollLast();
-        Fd directory = top.fd;
+        Fd directory = current.fd;
         try {
             for (Name name : above) {
-                Fd next = directory.open(name, WALK, 0);
-                closeUnlessRoot(top, directory);
+                Fd next = directory.open(name, SourceRoot.WALK_FLAGS, 0);
+                closeUnlessRoot(current, directory);
                 directory = next;
             }
-            return operation.apply(top, directory, path.name());
+            return operation.apply(current, directory, path.isRoot() ? Fd.SELF : path.name());
         } finally {
-            closeUnlessRoot(top, directory);
+            closeUnlessRoot(current, directory);
         }
     }
 
-    private static void closeUnlessRoot(SourceRoot top, Fd directory) {
-        if (directory.number() != top.fd.number()) {
+    private static void closeUnlessRoot(SourceRoot current, Fd directory) {
+        if (directory.number() != current.fd.number()) {
             directory.close();
         }
     }
 
     @Override
     public void close() {
+        synchronized (this) {
+            if (closed) {
+                return;
+            }
+            closed = true;
+        }
         root.close();
     }
 }

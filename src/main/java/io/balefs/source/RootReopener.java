@@ -22,16 +22,16 @@ final class RootReopener {
 
     private final String location;
     private final SourceMetrics metrics;
-    private final PosixSource.RootListener listener;
+    private final RootListener listener;
 
     /** The root's ctime when its name was last found in its parent. A rename moves the ctime. */
-    private long ctimeNanosInPlace;
+    private long ctimeNanosWhenInPlace;
 
-    RootReopener(String location, SourceMetrics metrics, PosixSource.RootListener listener, SourceRoot root) {
+    RootReopener(String location, SourceMetrics metrics, RootListener listener, SourceRoot root) {
         this.location = location;
         this.metrics = metrics;
         this.listener = listener;
-        ctimeNanosInPlace = root.attributes.ctimeNanos();
+        ctimeNanosWhenInPlace = root.attributes.ctimeNanos();
     }
 
     /**
@@ -41,7 +41,7 @@ final class RootReopener {
      */
     @Nullable
     SourceRoot replacementFor(SourceRoot current, boolean failed) throws IOException {
-        // The path would lead into a balefs mount, most likely into the very one that is asking.
+        // The path would lead into a balefs mount, most likely into the mount that is asking.
         if (MountEntry.holding(location).filter(MountEntry::isBalefs).isPresent()) {
             if (hasLeftItsPlace(current)) {
                 listener.lost("it was moved, removed or unmounted, and a balefs mount covers its path");
@@ -52,7 +52,7 @@ final class RootReopener {
         }
         try {
             Attributes found = metrics.measure(Call.STAT, location, () -> statByPath(failed));
-            // Lustre derives its device number from the server, so a new mount of it looks the same as the dead one.
+            // Lustre derives its device number from the server, so a new mount of it looks like the dead mount.
             if (!current.isSameDirectory(found) || (failed && isDead(current))) {
                 return openIfSuitable(current);
             }
@@ -65,12 +65,12 @@ final class RootReopener {
         return null;
     }
 
-    /** Follows no symlink, because one could lead into the very mount that is asking. */
+    /** Follows no symlink, because a symlink could lead into the very mount that is asking. */
     private Attributes statByPath(boolean sync) throws ErrnoException {
-        Fd directory = Fd.open("/", PosixSource.WALK);
+        Fd directory = Fd.open("/", SourceRoot.WALK_FLAGS);
         try {
             for (String name : ByteStrings.split(location, '/')) {
-                Fd next = directory.open(Name.of(name), PosixSource.WALK, 0);
+                Fd next = directory.open(Name.of(name), SourceRoot.WALK_FLAGS, 0);
                 directory.close();
                 directory = next;
             }
@@ -78,6 +78,10 @@ final class RootReopener {
         } finally {
             directory.close();
         }
+    }
+
+    RootListener listener() {
+        return listener;
     }
 
     private boolean isDead(SourceRoot root) throws IOException {
@@ -124,13 +128,14 @@ final class RootReopener {
         });
     }
 
+    /** Whether the root has been moved or removed. This does not walk the root's path, which a mount covers. */
     private boolean hasLeftItsPlace(SourceRoot root) throws IOException {
         try {
             Attributes now = askServerAbout(root);
-            if (now.ctimeNanos() != ctimeNanosInPlace && !isNamedInParent(root)) {
+            if (now.ctimeNanos() != ctimeNanosWhenInPlace && !isNamedInParent(root)) {
                 return true;
             }
-            ctimeNanosInPlace = now.ctimeNanos();
+            ctimeNanosWhenInPlace = now.ctimeNanos();
             return false;
         } catch (ErrnoException e) {
             return e.isAbsent() || (SourceErrors.mayMeanDeadRoot(e) && !e.is(Errno.EIO));

@@ -18,7 +18,7 @@ public final class SourceErrors {
     private static final int EXDEV = 18;
     private static final int ESHUTDOWN = 108;
 
-    private static final Set<Integer> ORDINARY = Set.of(
+    private static final Set<Integer> ORDINARY_ERRORS = Set.of(
             Errno.EPERM,
             Errno.ENOENT,
             Errno.EINTR,
@@ -40,7 +40,7 @@ public final class SourceErrors {
             Errno.EOPNOTSUPP);
 
     /** What the clients of FUSE, NFS and Lustre answer through a descriptor whose mount or directory has gone. */
-    private static final Set<Integer> OF_A_DEAD_ROOT =
+    private static final Set<Integer> DEAD_ROOT_ERRORS =
             Set.of(Errno.ENOTCONN, Errno.ECONNABORTED, Errno.ENODEV, Errno.ESTALE, Errno.EIO, ESHUTDOWN);
 
     /** The subject of a call on a name in an open directory. Its path is worked out only if the call fails. */
@@ -53,18 +53,21 @@ public final class SourceErrors {
 
     private SourceErrors() {}
 
+    /** Whether an error is a <em>fault</em>: a sign of trouble with the source, and not an answer about a file. */
     public static boolean isFault(ErrnoException error) {
-        return !ORDINARY.contains(error.errno());
+        return !ORDINARY_ERRORS.contains(error.errno());
+    }
+
+    /** As {@link #isFault}, but false for ESTALE, which a network client gives whenever another node replaces a file. */
+    public static boolean isFaultOtherThanStale(ErrnoException error) {
+        return isFault(error) && !error.is(Errno.ESTALE);
     }
 
     static boolean mayMeanDeadRoot(ErrnoException error) {
-        return OF_A_DEAD_ROOT.contains(error.errno());
+        return DEAD_ROOT_ERRORS.contains(error.errno());
     }
 
-    /**
-     * Logs each fault with its call and path. ESTALE is only counted, since a network client gives that error whenever
-     * another node has replaced a file.
-     */
+    /** Logs each fault with its call and its path. ESTALE is too common to log, and is only counted. */
     public static SourceMetrics.Interceptor loggingTo(Warnings warnings) {
         return new SourceMetrics.Interceptor() {
             @Override
@@ -72,7 +75,7 @@ public final class SourceErrors {
                 try {
                     return work.run();
                 } catch (ErrnoException e) {
-                    if (isFault(e) && !e.is(Errno.ESTALE)) {
+                    if (isFaultOtherThanStale(e)) {
                         warnings.warn(
                                 "source_error",
                                 "the source failed a call: " + call.name().toLowerCase(Locale.ROOT) + " "

@@ -7,28 +7,34 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.FdCache;
+import io.balefs.util.Tuning;
 import java.io.IOException;
 
-/** A file open for reading on the source. Threads may share it. */
+/**
+ * A file open for reading on the source. Threads may share it. If it was opened with O_DIRECT, this class does the
+ * aligning, so callers may read any range.
+ */
 public final class SourceFile implements FdCache.OpenFile {
     /** Lustre wants direct reads aligned to the machine's real page. */
     private static final int PAGE = NativeBuffer.SYSTEM_PAGE_BYTES;
 
-    private static final int BOUNCE_BYTES = (512 << 10) + PAGE;
+    private static final int BOUNCE_BYTES = Tuning.CURRENT.scratchBufferBytes() + PAGE;
+
+    /** Takes the direct reads whose range or buffer is not aligned. */
     private static final ThreadLocal<NativeBuffer> BOUNCE =
             ThreadLocal.withInitial(() -> NativeBuffer.allocate(BOUNCE_BYTES));
 
     private final Fd fd;
     private final SourcePath path;
-    private final int homeDevice;
+    private final int rootDevice;
     private final boolean stableInodes;
     private final SourceMetrics metrics;
     private volatile boolean direct;
 
-    SourceFile(Fd fd, SourcePath path, int homeDevice, boolean direct, boolean stableInodes, SourceMetrics metrics) {
+    SourceFile(Fd fd, SourcePath path, int rootDevice, boolean direct, boolean stableInodes, SourceMetrics metrics) {
         this.fd = fd;
         this.path = path;
-        this.homeDevice = homeDevice;
+        this.rootDevice = rootDevice;
         this.direct = direct;
         this.stableInodes = stableInodes;
         this.metrics = metrics;
@@ -37,7 +43,7 @@ public final class SourceFile implements FdCache.OpenFile {
     /** The attributes that make up a version. With {@code sync} they come from the server. */
     public Attributes version(boolean sync) throws IOException {
         return metrics.measure(
-                sync ? Call.STAT : Call.FSTAT, path, () -> fd.version(sync ? Fd.FORCE_SYNC : 0, homeDevice));
+                sync ? Call.STAT : Call.FSTAT, path, () -> fd.version(sync ? Fd.FORCE_SYNC : 0, rootDevice));
     }
 
     /** Whether the file still has the bytes of that version. Being unlinked moves ctime, but changes no byte. */
@@ -54,9 +60,9 @@ public final class SourceFile implements FdCache.OpenFile {
                 || (now.links() == 0 && now.inode() == expected.inode() && now.sameData(expected));
     }
 
-    /** Reads the whole file; returns false unless what it read is that version. The buffer needs a page to spare. */
+    /** Reads the whole file, and returns whether the bytes are those of the expected version. The buffer needs a spare page. */
     public boolean readWhole(Attributes expected, NativeBuffer into, int at, boolean sync) throws IOException {
-        // A write moves the timestamps before it changes a byte, so looking afterwards catches any that was read.
+        // A write moves the timestamps before it changes a byte, so a check afterwards catches any write that was read.
         return readsAsFileOf((int) expected.size(), into, at) && holds(expected, sync);
     }
 
@@ -73,7 +79,7 @@ public final class SourceFile implements FdCache.OpenFile {
     }
 
     /** When the file was made, as far as the client knows; otherwise 0. */
-    public long birthNanos() {
+    long birthNanos() {
         return fd.birthNanos();
     }
 

@@ -8,7 +8,7 @@ import java.util.Arrays;
 import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
-/** Counts and times the calls made to the shared filesystem, and counts those that fail. */
+/** Counts and times the calls made to the shared filesystem, and counts the calls that fail. Any thread may call. */
 public final class SourceMetrics {
     private final LongAdder[] calls = adders();
     private final LongAdder[] nanos = adders();
@@ -54,14 +54,23 @@ public final class SourceMetrics {
         return adders;
     }
 
-    public void intercept(Interceptor newInterceptor) {
-        interceptor = newInterceptor;
+    /** Adds an interceptor, which runs around the interceptors that were added before it. */
+    public synchronized void intercept(Interceptor outer) {
+        Interceptor inner = interceptor;
+        interceptor = inner == null
+                ? outer
+                : new Interceptor() {
+                    @Override
+                    public <T> T around(Call call, Object path, IoSupplier<T> work) throws IOException {
+                        return outer.around(call, path, () -> inner.around(call, path, work));
+                    }
+                };
     }
 
-    /** Every call to the source passes here, so a thread that must not wait never reaches it. */
+    /** Every call to the source passes through here, so a thread that must not wait never reaches the source. */
     <T> T measure(Call call, Object path, IoSupplier<T> work) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
-        long start = System.nanoTime();
+        long startNanos = System.nanoTime();
         Interceptor around = interceptor;
         underWay.increment();
         try {
@@ -74,7 +83,7 @@ public final class SourceMetrics {
         } finally {
             underWay.decrement();
             calls[call.index()].increment();
-            nanos[call.index()].add(System.nanoTime() - start);
+            nanos[call.index()].add(System.nanoTime() - startNanos);
         }
     }
 

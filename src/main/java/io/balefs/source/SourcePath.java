@@ -1,16 +1,20 @@
 package io.balefs.source;
 
 import io.balefs.sys.ByteStrings;
-import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import java.io.ByteArrayOutputStream;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import org.jspecify.annotations.Nullable;
 
-/** A path below a source's root. */
+/**
+ * A path below a source's root, as a chain of names. Paths share their parents, so making a child copies nothing.
+ *
+ * @param parent null for the root
+ * @param name {@link Name#EMPTY} for the root
+ */
 public record SourcePath(@Nullable SourcePath parent, Name name) {
-    public static final SourcePath ROOT = new SourcePath(null, Fd.SELF);
+    public static final SourcePath ROOT = new SourcePath(null, Name.EMPTY);
 
     /** Parses a relative path with slashes. */
     public static SourcePath of(String text) {

@@ -9,10 +9,13 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The open root directory of a {@link PosixSource}. A mount replaces this object when the source's path comes to lead to
+ * The open root directory of a {@code PosixSource}. A mount replaces this object when the source's path comes to lead to
  * another directory. Calls that are under way hold the old object, and its descriptor is closed after the last of them.
  */
 final class SourceRoot implements AutoCloseable {
+    /** The flags for opening each directory along a path. */
+    static final int WALK_FLAGS = Fd.O_PATH | Fd.O_DIRECTORY | Fd.O_NOFOLLOW;
+
     final Fd fd;
 
     /** The root's attributes when it was opened, with its real device number. */
@@ -44,7 +47,7 @@ final class SourceRoot implements AutoCloseable {
         return attributes.device() == other.device() && attributes.inode() == other.inode();
     }
 
-    /** The filesystem's figures as they were at the first call. Only their type is meant to be used. */
+    /** The answer to the first {@code statfs} of this root. It is meant only for telling the filesystem's type. */
     StatFs filesystem(SourceMetrics metrics) throws IOException {
         StatFs known = filesystem;
         if (known == null) {

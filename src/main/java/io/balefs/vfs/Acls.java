@@ -1,111 +1,125 @@
 package io.balefs.vfs;
 
 import io.balefs.index.DirectoryRecord;
-import io.balefs.source.SourceFile;
+import io.balefs.index.MetadataIndex;
+import io.balefs.pack.PackEntry;
+import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
-import io.balefs.sys.Acl;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.freshness.Revalidator;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.FileNode;
+import io.balefs.vfs.meta.MetadataCache;
 import io.balefs.vfs.meta.Node;
-import io.balefs.vfs.read.FileReads;
+import io.balefs.vfs.read.FileLocator;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 
 /**
- * POSIX ACLs, for the kernel to enforce. Changing one moves the ctime, so each is fetched once for a version. The pack
- * says which of its files have none.
+ * Supplies POSIX access ACLs for the kernel to enforce on a mount that several users share. Changing an ACL moves the
+ * file's ctime, so each ACL is fetched once for a version and kept in the local index. The pack says which of its files
+ * have none. Any thread may call.
+ *
+ * <pre>
+ * Stored value   0 i64 ctime seconds   8 i32 ctime nanoseconds (both big-endian)   12 the ACL
+ * </pre>
  */
 final class Acls {
-    private static final int VERSION_BYTES = Long.BYTES + Integer.BYTES;
+    private static final int CTIME_BYTES = Long.BYTES + Integer.BYTES;
 
-    private final Layers layers;
+    private final Source source;
+    private final MetadataIndex index;
+    private final MetadataCache metadata;
     private final Revalidator revalidator;
-    private final FileReads reads;
+    private final FileLocator locator;
     private final Invalidations invalidations;
     private final Warnings warnings;
 
-    Acls(Layers layers, Revalidator revalidator, FileReads reads, Invalidations invalidations, Warnings warnings) {
-        this.layers = layers;
+    Acls(
+            Source source,
+            MetadataIndex index,
+            MetadataCache metadata,
+            Revalidator revalidator,
+            FileLocator locator,
+            Invalidations invalidations,
+            Warnings warnings) {
+        this.source = source;
+        this.index = index;
+        this.metadata = metadata;
         this.revalidator = revalidator;
-        this.reads = reads;
+        this.locator = locator;
         this.invalidations = invalidations;
         this.warnings = warnings;
     }
 
-    /** The access ACL in the kernel's form; empty if there is none. EACCES if the source has one that cannot be put so. */
-    byte[] of(long id) throws IOException {
-        if (layers.source().isGone()) {
-            // Everything in a pack is open to all who can enter its directory.
-            BlockingPolicy.UNBOUNDED.require();
-            return id == Vfs.ROOT ? layers.source().root().xattr(Acl.POSIX) : new byte[0];
+    /** The ACL in the kernel's form, or no bytes if there is none. Throws EACCES for an ACL that has no such form. */
+    byte[] accessAcl(long cacheId) throws IOException {
+        Node node = metadata.node(cacheId);
+        if (node instanceof Directory directory) {
+            DirectoryRecord record = directory.record();
+            return storedOrFetched(directory, record.attributes(), record.settled());
         }
-        Node node = layers.metadata().node(id);
-        if (node instanceof FileNode file
-                && file.packed() != null
-                && file.packed().plain()) {
-            return new byte[0];
-        }
-        DirectoryRecord record = node instanceof Directory directory ? directory.record : null;
-        Attributes attributes = record != null ? record.attributes() : ((FileNode) node).attributes();
-        byte[] version = ByteBuffer.allocate(VERSION_BYTES)
-                .putLong(attributes.ctime())
-                .putInt(attributes.ctimeNsec())
-                .array();
-        byte[] stored = layers.index().acl(id);
-        if (stored != null && Arrays.equals(stored, 0, VERSION_BYTES, version, 0, VERSION_BYTES)) {
-            return Arrays.copyOfRange(stored, VERSION_BYTES, stored.length);
-        }
-        byte[] acl = fetch(node, attributes);
-        if (record != null ? record.settled() : ((FileNode) node).isSettled()) {
-            layers.index()
-                    .putAcl(
-                            id,
-                            ByteBuffer.allocate(VERSION_BYTES + acl.length)
-                                    .put(version)
-                                    .put(acl)
-                                    .array());
-        }
-        return acl;
+        FileNode file = (FileNode) node;
+        PackEntry packed = file.packEntry();
+        return packed != null && packed.hasNoAcl()
+                ? new byte[0]
+                : storedOrFetched(file, file.attributes(), file.isSettled());
     }
 
-    private byte[] fetch(Node node, Attributes attributes) throws IOException {
-        SourcePath path = reads.pathOf(node);
-        try (SourceFile file = layers.source().locate(path)) {
-            byte[] posix = file.xattr(Acl.POSIX);
-            boolean opaque = Acl.isOpaque(file::xattr);
-            // One version's mode with another's ACL could let in someone whom neither does.
-            Attributes now = file.version(false);
-            if (!(attributes.isDirectory()
-                    ? now.mode() == attributes.mode() && now.gid() == attributes.gid()
-                    : now.sameVersionIgnoringInode(attributes))) {
-                throw new ErrnoException(Errno.ESTALE);
-            }
-            if (opaque) {
-                warnings.warn(
-                        "acl_unenforceable",
-                        path
-                                + " has an NFSv4 ACL, which cannot be enforced, so only its owner may use it through this mount");
-                throw new ErrnoException(Errno.EACCES);
-            }
-            return posix;
+    private byte[] storedOrFetched(Node node, Attributes version, boolean settled) throws IOException {
+        byte[] ctime = ByteBuffer.allocate(CTIME_BYTES)
+                .putLong(version.ctime())
+                .putInt(version.ctimeNsec())
+                .array();
+        byte[] stored = index.acl(node.cacheId());
+        if (stored != null && Arrays.equals(stored, 0, CTIME_BYTES, ctime, 0, CTIME_BYTES)) {
+            return Arrays.copyOfRange(stored, CTIME_BYTES, stored.length);
+        }
+        Source.AccessAcl acl = fetch(node, version);
+        if (settled && acl.cacheable()) {
+            index.putAcl(
+                    node.cacheId(),
+                    ByteBuffer.allocate(CTIME_BYTES + acl.posix().length)
+                            .put(ctime)
+                            .put(acl.posix())
+                            .array());
+        }
+        return acl.posix();
+    }
+
+    private Source.AccessAcl fetch(Node node, Attributes version) throws IOException {
+        SourcePath path = locator.pathOf(node);
+        Source.AccessAcl acl;
+        try {
+            acl = source.accessAcl(path, version);
         } catch (ErrnoException e) {
             if (!e.isAbsent() && !e.is(Errno.ESTALE)) {
                 throw e;
             }
+            forgetVersion(node);
+            throw new ErrnoException(Errno.ESTALE);
         }
+        if (acl.opaque()) {
+            warnings.warn(
+                    "acl_unenforceable",
+                    path
+                            + " has an NFSv4 ACL, which cannot be enforced, so only its owner may use it through this mount");
+            throw new ErrnoException(Errno.EACCES);
+        }
+        return acl;
+    }
+
+    /** Makes the kernel fetch the mode that goes with the source's present ACL. */
+    private void forgetVersion(Node node) throws IOException {
         if (node instanceof Directory directory) {
             revalidator.check(directory);
-            invalidations.dropAttributes(directory.id);
+            invalidations.dropAttributes(directory.cacheId());
         } else {
-            reads.retire((FileNode) node, false);
+            locator.retire((FileNode) node, false);
         }
-        throw new ErrnoException(Errno.ESTALE);
     }
 }

@@ -1,6 +1,7 @@
 package io.balefs.vfs;
 
 import io.balefs.index.ChangeLog;
+import io.balefs.index.MetadataIndex;
 import io.balefs.pack.PackEntry;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Acl;
@@ -8,35 +9,59 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
+import io.balefs.vfs.freshness.EarlyOpens;
 import io.balefs.vfs.freshness.Revalidator;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.MetadataCache;
 import io.balefs.vfs.packs.MountedPack;
+import io.balefs.vfs.packs.PackGenerations;
 import java.io.IOException;
-import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
-/** What a writable mount asks the cache and tells it, so that the cache never hides what that mount has done. */
+/**
+ * What a writable mount asks its {@code Vfs} and tells it, so that the cache never hides what that mount has done. Changes
+ * go to the {@link ChangeLog}, which later mounts of the source read too. Any thread may call.
+ */
 public final class CacheCoherence {
-    private final Layers layers;
     private final MetadataCache metadata;
+    private final MetadataIndex index;
+    private final PackGenerations packs;
     private final ChangeLog changes;
     private final Revalidator revalidator;
+    private final EarlyOpens earlyOpens;
     private final Clock clock;
 
-    CacheCoherence(Layers layers, Revalidator revalidator, Clock clock) {
-        this.layers = layers;
-        this.metadata = layers.metadata();
-        this.changes = layers.changes();
+    /** Receives names. */
+    public interface Names {
+        void accept(Name name) throws IOException;
+    }
+
+    CacheCoherence(
+            MetadataCache metadata,
+            MetadataIndex index,
+            PackGenerations packs,
+            ChangeLog changes,
+            Revalidator revalidator,
+            EarlyOpens earlyOpens,
+            Clock clock) {
+        this.metadata = metadata;
+        this.index = index;
+        this.packs = packs;
+        this.changes = changes;
         this.revalidator = revalidator;
+        this.earlyOpens = earlyOpens;
         this.clock = clock;
     }
 
-    /** Call it before a file is changed in place. {@code served} says that a version of it has come from the cache. */
+    /**
+     * Call this method before a file is changed in place.
+     *
+     * @param served whether a version of the file has come from the cache
+     */
     public void beginEdit(Attributes file, boolean served) throws IOException {
-        // No cache trusts a version that has not settled, so the files that a job creates take no room.
+        // No cache trusts a version that has not settled, so the files that a job creates take no room in the log.
         if (served || changes.hasEdit(file) || clock.epochMillis() >= file.settlesAtEpochMillis()) {
-            layers.makeRoomInLog();
+            metadata.makeRoomInChangeLog();
             changes.putEdit(file.visibleInode(), ChangeLog.UNDER_WAY);
         }
     }
@@ -46,26 +71,28 @@ public final class CacheCoherence {
         return changes.hasEdit(file);
     }
 
+    /** Records that an edit has left a file with these attributes, so that this version may be cached again. */
     public void endEdit(Attributes result) throws IOException {
         if (changes.hasEdit(result)) {
             changes.putEdit(result.visibleInode(), result.ctimeNanos());
         }
     }
 
+    /** Whether the file has been changed in place since it had this version, or is being changed. */
     public boolean isOutdated(Attributes version) {
         return changes.outdates(version);
     }
 
-    /** Says that a directory or its entries may have changed. It asks the source nothing, whatever is in there. */
+    /** Says that a directory or its entries may have changed. This asks the source nothing, however large the directory. */
     public void invalidateDirectory(SourcePath path) throws IOException {
         // NFS keeps a file that is removed while it is open under a hidden name, which would make rmdir fail.
-        layers.earlyOpens().close();
-        long subject = ChangeLog.ROOT;
+        earlyOpens.closeWaiting();
+        long changeLogKey = ChangeLog.ROOT;
         for (Name name : path.names()) {
-            subject = ChangeLog.directoryKey(subject, name);
+            changeLogKey = ChangeLog.directoryKey(changeLogKey, name);
         }
-        layers.makeRoomInLog();
-        changes.putChangedDirectory(subject);
+        metadata.makeRoomInChangeLog();
+        changes.putChangedDirectory(changeLogKey);
         Directory directory = metadata.root();
         for (Name name : path.names()) {
             directory = metadata.lastKnownDirectory(directory, name);
@@ -73,55 +100,45 @@ public final class CacheCoherence {
                 return;
             }
         }
-        synchronized (directory) {
-            // No real version has this ctime, so neither the pack nor a check that is under way can vouch for it.
-            Attributes changing = directory
-                    .record
-                    .attributes()
-                    .withCtimeNanos(TimeUnit.MILLISECONDS.toNanos(clock.epochMillis()) + 1);
-            metadata.update(
-                    directory,
-                    directory.record.withVersion(changing, false, layers.index().nextSequence()));
-            directory.checkedAtNanos = clock.nanos();
-        }
+        directory.markChanging(clock);
     }
 
-    /** Asks the source about a name, whatever is known of it. */
-    public void recheck(long directory, Name name) throws IOException {
-        revalidator.check(metadata.directory(directory), name, true);
+    /** Asks the source about a name, whatever is known of that name. */
+    public void recheck(long directoryCacheId, Name name) throws IOException {
+        revalidator.check(metadata.directory(directoryCacheId), name, true);
     }
 
-    /** Whether the pack has a file by this name, in whatever version. */
-    public boolean isPacked(long directory, Name name) throws IOException {
-        SourcePath path = metadata.directory(directory).path.child(name);
-        MountedPack pack = layers.packs().current();
+    /** Whether the pack holds the bytes of a file by this name, in whatever version. */
+    public boolean isPacked(long directoryCacheId, Name name) throws IOException {
+        SourcePath path = metadata.directory(directoryCacheId).path().child(name);
+        MountedPack pack = packs.current();
         try {
             PackEntry entry = pack == null ? null : pack.opened().index().find(path);
-            return entry != null && entry.kind() == PackEntry.Kind.PACKED;
+            return entry != null && entry.isPacked();
         } catch (IOException e) {
             return false; // the source is asked instead
         }
     }
 
-    /** The attributes of the directory that a name last led to, or null. */
-    public @Nullable Attributes lastSeen(long directory, Name name) throws IOException {
-        Directory known = metadata.lastKnownDirectory(metadata.directory(directory), name);
-        return known == null ? null : known.record.attributes();
+    /** The attributes of the subdirectory that a name last led to, or null. */
+    public @Nullable Attributes lastSeen(long directoryCacheId, Name name) throws IOException {
+        Directory known = metadata.lastKnownDirectory(metadata.directory(directoryCacheId), name);
+        return known == null ? null : known.attributes();
     }
 
     /** The attributes that a directory was last seen with, or null. */
-    public @Nullable Attributes lastSeen(long directory) {
+    public @Nullable Attributes lastSeen(long directoryCacheId) {
         try {
-            Directory known = MountedPack.isPackId(directory) ? null : metadata.findDirectory(directory);
-            return known == null ? null : known.record.attributes();
+            Directory known = CacheIds.isPackId(directoryCacheId) ? null : metadata.findDirectory(directoryCacheId);
+            return known == null ? null : known.attributes();
         } catch (IOException e) {
             return null;
         }
     }
 
     /** Whether {@code --live} covers a directory's listing. */
-    public boolean isLive(long directory) throws IOException {
-        return metadata.directory(directory).liveListing;
+    public boolean isLive(long directoryCacheId) throws IOException {
+        return metadata.directory(directoryCacheId).hasLiveListing();
     }
 
     /** Whether a file has an ACL that only the source can enforce. */
@@ -129,15 +146,10 @@ public final class CacheCoherence {
         return Acl.isOpaque(file::xattr);
     }
 
-    /** Receives names. */
-    public interface Names {
-        void accept(Name name) throws IOException;
-    }
-
-    /** Visits the names of the files in a directory that the cache has learned of from the source. */
-    public void forEachUnpacked(long directory, Names visitor) throws IOException {
-        layers.index().forEachDentry(directory, (name, dentry) -> {
-            if (dentry.id() != 0 && !dentry.directory() && !MountedPack.isPackId(dentry.id())) {
+    /** Visits the names of the files in a directory that the cache has learned of from the source and not from the pack. */
+    public void forEachUnpacked(long directoryCacheId, Names visitor) throws IOException {
+        index.forEachDentry(directoryCacheId, (name, dentry) -> {
+            if (!dentry.isMiss() && !dentry.directory() && !CacheIds.isPackId(dentry.id())) {
                 visitor.accept(name);
             }
         });

@@ -4,7 +4,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Host;
 import java.util.Set;
 
-/** The user that the daemon runs as. */
+/** The user that the daemon runs as, with the groups that the process had when the mount was opened. */
 final class DaemonUser {
     private final int uid = Host.uid();
     private final Set<Integer> groups = Host.groups();
@@ -14,6 +14,7 @@ final class DaemonUser {
         int mode = file.mode();
         int granted;
         if (uid == 0) {
+            // Root may read and write anything, but may execute only a file that someone may execute.
             granted = file.isDirectory() || (mode & 0111) != 0 ? 07 : 06;
         } else {
             granted = file.uid() == uid ? mode >> 6 : groups.contains(file.gid()) ? mode >> 3 : mode;

@@ -4,7 +4,7 @@ import io.balefs.sys.Name;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
-/** Receives a directory's entries. */
+/** Receives the entries of one readdir reply, on the thread that asked for them. */
 public interface DirectorySink {
     /** Whether there is room for one more entry with this name. */
     boolean fits(Name name);

@@ -1,14 +1,15 @@
 package io.balefs.vfs;
 
 import io.balefs.sys.Attributes;
-import io.balefs.vfs.meta.FileNode;
 
 /**
- * The answer to a lookup, with how long the kernel may keep it. Id 0 says that the name does not exist.
+ * The answer to a lookup, with how long the kernel may keep it.
  *
- * @param size as it is to be shown; for a symlink, the exact length of the target
- * @param lasting whether this is a version of a file that the cache may keep, as opposed to one that is in flux
- * @param contentDigest tells versions apart where the attributes cannot, which is for files from archives; otherwise 0
+ * @param id a cache id, an id of the kernel's or an inode id, depending on who answers; {@link CacheIds#NONE} if the
+ *     name does not exist
+ * @param size the size to show; for a symlink, the exact length of the target
+ * @param lasting whether this is a version of a file that may be cached, as opposed to a file that is still changing
+ * @param contentDigest tells apart the versions of a file imported from an archive, whose attributes cannot; otherwise 0
  */
 public record Entry(
         long id,
@@ -18,7 +19,7 @@ public record Entry(
         long attributesTtlNanos,
         boolean lasting,
         long contentDigest) {
-    /** Longer than any mount lasts. */
+    /** A TTL in nanoseconds that is longer than any mount lasts. */
     public static final long FOREVER = Long.MAX_VALUE / 4;
 
     public Entry(
@@ -27,22 +28,10 @@ public record Entry(
     }
 
     public static Entry absent(long ttlNanos) {
-        return new Entry(0, Attributes.NONE, 0, ttlNanos, 0, false);
+        return new Entry(CacheIds.NONE, Attributes.NONE, 0, ttlNanos, 0, false);
     }
 
-    /** A file's id names one version, so its attributes never expire; only the name does. */
-    public static Entry of(FileNode file, long ttlNanos) {
-        return of(file, ttlNanos, true);
-    }
-
-    public static Entry of(FileNode file, long ttlNanos, boolean lasting) {
-        long size = file.attributes().isSymlink()
-                ? file.target().bytes().length
-                : file.attributes().size();
-        return new Entry(file.id(), file.attributes(), size, ttlNanos, FOREVER, lasting, file.contentDigest());
-    }
-
-    Entry withId(long newId) {
+    public Entry withId(long newId) {
         return newId == id
                 ? this
                 : new Entry(newId, attributes, size, nameTtlNanos, attributesTtlNanos, lasting, contentDigest);
@@ -55,9 +44,10 @@ public record Entry(
     }
 
     public boolean exists() {
-        return id != 0;
+        return id != CacheIds.NONE;
     }
 
+    /** The inode number that programs see. */
     public long inode() {
         return attributes.visibleInode();
     }

@@ -1,66 +1,90 @@
 package io.balefs.vfs;
 
+import io.balefs.cache.DataCache;
+import io.balefs.index.ChangeLog;
+import io.balefs.index.MetadataIndex;
 import io.balefs.util.Threads;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.freshness.CheckBudget;
+import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.read.FileReads;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.util.function.IntSupplier;
 
 /**
- * The thread that does a mount's periodic work. It syncs the change log, divides the budget for checks among the node's
- * mounts, keeps the index within the cache's size, and closes idle files.
+ * A mount's periodic work, which runs on a thread of its own until that thread is interrupted. It syncs the change log,
+ * divides the budget for checks among the node's mounts, keeps the index within the cache's size, and closes idle files.
  */
-final class Housekeeping implements AutoCloseable {
+final class Housekeeping implements Runnable {
     private static final long INTERVAL_MILLIS = 250;
-    private static final int ROUNDS_BETWEEN_COUNTS = 8;
+    private static final int ROUNDS_BETWEEN_MOUNT_COUNTS = 8;
 
-    private final Layers layers;
+    private final ChangeLog changes;
+    private final MetadataIndex index;
+    private final DataCache dataCache;
+    private final PackGenerations packs;
     private final FileReads reads;
     private final CheckBudget budget;
-    private final IntSupplier mounts;
+    private final IntSupplier mountCount;
     private final Warnings warnings;
-    private final Thread thread;
 
-    Housekeeping(Layers layers, FileReads reads, CheckBudget budget, IntSupplier mounts, Warnings warnings) {
-        this.layers = layers;
+    /** The index's count of writes when its size was last checked. It starts below any count, to force a first check. */
+    private long indexWritesSeen = -1;
+
+    Housekeeping(
+            ChangeLog changes,
+            MetadataIndex index,
+            DataCache dataCache,
+            PackGenerations packs,
+            FileReads reads,
+            CheckBudget budget,
+            IntSupplier mountCount,
+            Warnings warnings) {
+        this.changes = changes;
+        this.index = index;
+        this.dataCache = dataCache;
+        this.packs = packs;
         this.reads = reads;
         this.budget = budget;
-        this.mounts = mounts;
+        this.mountCount = mountCount;
         this.warnings = warnings;
-        thread = Threads.start("balefs-tidy", this::tidy);
-    }
-
-    private void tidy() {
-        long writesSeen = -1;
-        for (int round = 1; !Thread.currentThread().isInterrupted(); round++) {
-            try {
-                layers.changes().sync();
-                if (round % ROUNDS_BETWEEN_COUNTS == 0) {
-                    budget.shareAmong(mounts.getAsInt());
-                }
-                long writes = layers.index().writes();
-                if (writes != writesSeen
-                        && !layers.index().isInMemory()
-                        && !layers.dataCache().makeRoomForIndex()) {
-                    layers.index().moveToMemory("--cache-size is too small for it");
-                }
-                writesSeen = writes;
-                layers.dataCache().closeUnused();
-                reads.closeIdle();
-                layers.packs().closeIdle();
-                Threads.sleep(INTERVAL_MILLIS);
-            } catch (InterruptedIOException e) {
-                return;
-            } catch (IOException e) {
-                warnings.warn("cache_disk", "cannot keep the cache directory within its size: " + e.getMessage());
-            }
-        }
     }
 
     @Override
-    public void close() {
-        thread.interrupt();
+    public void run() {
+        try {
+            for (int round = 1; ; round++) {
+                changes.sync();
+                if (round % ROUNDS_BETWEEN_MOUNT_COUNTS == 0) {
+                    shareCheckBudget();
+                }
+                keepIndexWithinCacheSize();
+                dataCache.closeUnused();
+                reads.releaseIdle();
+                packs.closeIdleFiles();
+                Threads.sleep(INTERVAL_MILLIS);
+            }
+        } catch (InterruptedIOException e) {
+            // The mount is closing.
+        }
+    }
+
+    void shareCheckBudget() {
+        budget.shareAmong(mountCount.getAsInt());
+    }
+
+    private void keepIndexWithinCacheSize() throws InterruptedIOException {
+        try {
+            long writes = index.writes();
+            if (writes != indexWritesSeen && !index.isInMemory() && !dataCache.makeRoomForIndex()) {
+                index.moveToMemory("--cache-size is too small for it");
+            }
+            indexWritesSeen = writes;
+        } catch (InterruptedIOException e) {
+            throw e;
+        } catch (IOException e) {
+            warnings.warn("cache_disk", "cannot keep the cache directory within its size: " + e.getMessage());
+        }
     }
 }

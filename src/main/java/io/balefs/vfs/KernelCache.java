@@ -2,7 +2,10 @@ package io.balefs.vfs;
 
 import io.balefs.sys.Name;
 
-/** What the kernel keeps for a mount. Each call returns when the kernel has forgotten. */
+/**
+ * What the kernel keeps for a mount: names, attributes, listings and pages. A transport implements this interface, and
+ * each call returns when the kernel has forgotten.
+ */
 public interface KernelCache {
     /** For a transport that lets the kernel keep nothing. */
     KernelCache NONE = new KernelCache() {
@@ -15,10 +18,10 @@ public interface KernelCache {
         public void dropName(long directory, Name name) {}
     };
 
-    /** Drops attributes, and if asked a listing or data. Returns false if the kernel does not know the node. */
+    /** Drops attributes, and with {@code withPages} the listing or the data. Returns false if the kernel lacks the node. */
     boolean dropNode(long id, boolean withPages);
 
-    /** May wait for requests on that directory, so the thread must not be needed to answer them. */
+    /** Drops a name. This can wait for requests on the directory, so the calling thread must not be needed to answer them. */
     void dropName(long directory, Name name);
 
     /**

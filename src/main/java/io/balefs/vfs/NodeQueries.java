@@ -1,7 +1,8 @@
 package io.balefs.vfs;
 
 import io.balefs.index.FileRecord;
-import io.balefs.source.SourceFile;
+import io.balefs.index.MetadataIndex;
+import io.balefs.source.Source;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
@@ -9,52 +10,66 @@ import io.balefs.util.Clock;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.MetadataCache;
+import io.balefs.vfs.meta.PackLayer;
 import io.balefs.vfs.packs.MountedPack;
-import io.balefs.vfs.read.FileReads;
+import io.balefs.vfs.packs.PackGenerations;
+import io.balefs.vfs.read.FileLocator;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import org.jspecify.annotations.Nullable;
 
-/** Answers the questions about nodes that {@link ReadOnlyVfs} asks when it binds a kernel's id to another cache id. */
+/** Answers what {@code ReadOnlyVfs} needs to know when it binds a kernel's id to another cache id. Any thread may call. */
 final class NodeQueries {
-    private final Layers layers;
+    private final Source source;
+    private final PackGenerations packs;
+    private final MetadataIndex index;
     private final MetadataCache metadata;
-    private final FileReads reads;
+    private final FileLocator locator;
     private final Clock clock;
 
-    NodeQueries(Layers layers, FileReads reads, Clock clock) {
-        this.layers = layers;
-        this.metadata = layers.metadata();
-        this.reads = reads;
+    NodeQueries(
+            Source source,
+            PackGenerations packs,
+            MetadataIndex index,
+            MetadataCache metadata,
+            FileLocator locator,
+            Clock clock) {
+        this.source = source;
+        this.packs = packs;
+        this.index = index;
+        this.metadata = metadata;
+        this.locator = locator;
         this.clock = clock;
     }
 
-    boolean isOfAnEarlierPack(long id) {
-        return layers.packs().isOfAnEarlierPack(id);
+    boolean isOfAnEarlierPack(long cacheId) {
+        return packs.isOfAnEarlierPack(cacheId);
     }
 
-    /** What the current pack has for a name, whether or not that is still true; null if it has no such file. */
+    /** What the current pack has for a name, whether or not that is still true; null if the pack has no such file. */
     @Nullable
-    Entry findInPack(long directory, Name name) throws IOException {
-        MountedPack pack = layers.packs().current();
-        Directory parent = metadata.findDirectory(directory);
-        return pack != null && parent != null && pack.node(parent, name) instanceof FileNode file
-                ? Entry.of(file, 0)
+    Entry findInPack(long directoryCacheId, Name name) throws IOException {
+        MountedPack pack = packs.current();
+        Directory parent = metadata.findDirectory(directoryCacheId);
+        return pack != null && parent != null && PackLayer.find(pack, parent, name) instanceof FileNode file
+                ? file.toEntry(0)
                 : null;
     }
 
-    /** Whether an id is that of a directory which is not known to be gone. */
-    boolean hasDirectory(long id) throws IOException {
-        Directory directory = metadata.findDirectory(id);
-        return directory != null && !directory.isGone();
+    /** Whether a cache id is that of a directory which is not known to be removed. */
+    boolean hasDirectory(long cacheId) throws IOException {
+        Directory directory = metadata.findDirectory(cacheId);
+        return directory != null && !directory.isInRemovedTree();
     }
 
-    /** The directories from below the root down to the one with this id; none if the id is not a directory's. */
-    Deque<Directory> pathTo(long id) {
+    /** The directories from below the root down to the one with this cache id; none if the id is not a directory's. */
+    Deque<Directory> pathTo(long cacheId) {
         Deque<Directory> path = new ArrayDeque<>();
         try {
-            for (Directory next = metadata.findDirectory(id); next != null && next.parent != null; next = next.parent) {
+            for (Directory next = metadata.findDirectory(cacheId);
+                    next != null && !next.isRoot();
+                    next = next.parent()) {
                 path.push(next);
             }
         } catch (IOException e) {
@@ -63,32 +78,29 @@ final class NodeQueries {
         return path;
     }
 
-    /** Whether a file is large and had not settled when it was seen, and would have settled by now. */
-    boolean isTimeToCheckAgain(long id) throws IOException {
-        FileRecord file = layers.index().file(id);
+    /** Whether a file is large, had not settled when it was seen, and would have settled by now. */
+    boolean isTimeToCheckAgain(long cacheId) throws IOException {
+        FileRecord file = index.file(cacheId);
         return file != null
                 && !file.settled()
                 && FileNode.of(file).isLarge()
                 && clock.epochMillis() >= file.attributes().settlesAtEpochMillis();
     }
 
-    boolean hasStableInodes() throws IOException {
-        return isPackAlone() || layers.source().hasStableInodes();
-    }
-
-    /** When a file was made; 0 if the source does not say. */
-    long birthNanos(long id) throws IOException {
-        if (isPackAlone()) {
-            return 0;
-        }
-        try (SourceFile file = layers.source().locate(reads.pathOf(metadata.node(id)))) {
-            return file.birthNanos();
+    /** When a file was created, or 0 if the source does not record that. */
+    long birthNanos(long cacheId) throws IOException {
+        try {
+            return source.birthNanos(locator.pathOf(metadata.node(cacheId)));
         } catch (ErrnoException e) {
             throw e.isAbsent() ? new ErrnoException(Errno.ESTALE) : e;
         }
     }
 
-    boolean isPackAlone() {
-        return layers.source().isGone();
+    boolean hasStableInodes() throws IOException {
+        return source.hasStableInodes();
+    }
+
+    boolean sourceChangesInPlace() {
+        return source.changesInPlace();
     }
 }

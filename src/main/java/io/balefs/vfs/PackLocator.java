@@ -1,66 +1,77 @@
 package io.balefs.vfs;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.cache.DataCache;
 import io.balefs.pack.Manifest;
-import io.balefs.pack.PackFormatException;
+import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackIndex;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
+import io.balefs.source.RootListener;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Host;
+import io.balefs.util.MemoryBudget;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.packs.CachedPackFiles;
+import io.balefs.vfs.packs.PackRole;
 import java.io.IOException;
-import java.util.ArrayDeque;
 import java.util.Deque;
-import java.util.List;
+import java.util.concurrent.ConcurrentLinkedDeque;
 import org.jspecify.annotations.Nullable;
 
-/** Where a mount looks for its pack, now and whenever the manifest may have been swapped. */
+/**
+ * Finds and opens a mount's pack, at first and whenever a packer may have published a new manifest. It owns the
+ * descriptors of the pack's directory and shards.
+ *
+ * <p>Any thread may call. The monitor is held while waiting for the pack's filesystem, so only {@link #close} and the
+ * methods that do not open a pack are sure to return during a stall.
+ */
 public final class PackLocator implements AutoCloseable {
-    private final String path;
-    private final boolean named;
-    private final PosixSource source;
+    private final PackRole role;
     private final DataCache dataCache;
+    private final MemoryBudget.Share memory;
     private final Warnings warnings;
-    private final OpenFileCache open = new OpenFileCache();
+    private final OpenFileCache openFiles = new OpenFileCache();
 
-    // Guarded by this. A directory that has been replaced stays open, for the readers of its files.
-    private final Deque<PosixSource> directories = new ArrayDeque<>();
-    private Attributes seen = Attributes.NONE;
+    /** The pack's directory, followed by those that it has replaced, which stay open for the readers of their files. */
+    private final Deque<PosixSource> directories = new ConcurrentLinkedDeque<>();
+
+    /** The attributes of the manifest that was opened last. */
+    @GuardedBy("this")
+    private Attributes seenManifest = Attributes.NONE;
 
     private volatile boolean hiddenByAFault;
+    private volatile boolean closed;
 
     /** A pack that has been opened, with the time at which its packer began to read the source. */
-    public record OpenedPack(CachedPackFiles store, PackIndex index, long startedAtMillis) {}
-
-    /** {@code named} says that the user chose the path, and so trusts whoever owns it. */
-    public PackLocator(String path, boolean named, PosixSource source, DataCache dataCache, Warnings warnings) {
-        this.path = path;
-        this.named = named;
-        this.source = source;
-        this.dataCache = dataCache;
-        this.warnings = warnings;
-    }
-
-    /** Anyone who can write beside the source could otherwise choose what its readers see. */
-    public static void requireTrusted(PosixSource pack, int sourceOwner) throws IOException {
-        for (SourcePath file : List.of(SourcePath.ROOT, SourcePath.ROOT.child(Manifest.FILE))) {
-            int owner = pack.stat(file, false).uid();
-            if (owner != 0 && owner != Host.uid() && owner != sourceOwner) {
-                throw new PackFormatException(
-                        "it belongs to neither the source's owner, you nor root. To trust it, name it with --packs");
-            }
+    public record OpenedPack(CachedPackFiles store, PackIndex index, long startedAtMillis) {
+        public String generation() {
+            return store.manifest().generation();
         }
     }
 
-    /** The pack, if its manifest is another than the last time and it can be used; otherwise null, perhaps with a warning. */
+    public PackLocator(PackRole role, DataCache dataCache, MemoryBudget.Share memory, Warnings warnings) {
+        this.role = role;
+        this.dataCache = dataCache;
+        this.memory = memory;
+        this.warnings = warnings;
+    }
+
+    /** See {@link PackRole#requireTrusted}. */
+    public static void requireTrusted(PosixSource pack, int sourceOwner) throws IOException {
+        PackRole.requireTrusted(pack, sourceOwner);
+    }
+
+    public PackRole role() {
+        return role;
+    }
+
+    /** The pack, if its manifest has changed since the last call and is usable. Otherwise null, perhaps with a warning. */
     public synchronized @Nullable OpenedPack openIfChanged() {
         hiddenByAFault = false;
         try {
@@ -70,11 +81,11 @@ public final class PackLocator implements AutoCloseable {
                 hiddenByAFault = true; // the source's error has been logged where it happened
                 return null;
             }
-            boolean none = e instanceof ErrnoException error && (error.isAbsent() || error.is(Errno.ENAMETOOLONG));
-            if (!none || named || hasLostItsManifest()) {
+            boolean absent = e instanceof ErrnoException error && (error.isAbsent() || error.is(Errno.ENAMETOOLONG));
+            if (!absent || role.isExpected() || hasLostItsManifest()) {
                 warnings.warn(
                         "pack_damaged",
-                        "not using the pack " + path + (source.isGone() ? "" : ", reading the source instead") + ": "
+                        "not using the pack " + role.path() + role.fallbackNote() + ": "
                                 + (e instanceof ErrnoException ? "cannot read its manifest or index: " : "")
                                 + e.getMessage());
             }
@@ -82,7 +93,7 @@ public final class PackLocator implements AutoCloseable {
         }
     }
 
-    /** Whether the last look failed with an error of the source that may pass. */
+    /** Whether the last {@link #openIfChanged} failed with an error of the filesystem that may pass. */
     public boolean isHiddenByAFault() {
         return hiddenByAFault;
     }
@@ -95,78 +106,67 @@ public final class PackLocator implements AutoCloseable {
         }
     }
 
-    /** As {@link #openIfChanged}, but it throws what is wrong. */
+    /** As {@link #openIfChanged}, but a failure is thrown and not turned into a warning. */
     public synchronized @Nullable OpenedPack open() throws IOException {
-        PosixSource directory = directory();
-        Attributes now = directory.stat(SourcePath.ROOT.child(Manifest.FILE), true);
-        if (now.sameVersion(seen)) {
+        PosixSource directory = currentDirectory();
+        Attributes manifestFile = directory.stat(SourcePath.ROOT.child(Manifest.FILE), true);
+        if (manifestFile.sameVersion(seenManifest)) {
             return null;
         }
-        Attributes root = source.isGone() ? null : source.stat(SourcePath.ROOT, false);
-        if (root != null && !named) {
-            requireTrusted(directory, root.uid());
-        }
+        PackRole.OriginCheck origin = role.admit(directory);
         Manifest manifest = Manifest.read(directory);
-        // An earlier release's manifest tells only when its packer finished.
+        // An earlier release's manifest has no starting time. Its mtime tells when the packer finished.
         OpenedPack pack = reopen(
-                manifest, manifest.startedAtMillis() != 0 ? manifest.startedAtMillis() : now.mtimeNanos() / 1_000_000);
-        long packedRoot = pack.index.self(0).attributes().inode();
-        if (root != null && packedRoot != 0 && packedRoot != root.inode()) {
-            warnings.warn(
-                    "pack_foreign",
-                    "the pack " + path + " was made from another directory, so it may serve nothing; run balefs pack "
-                            + source.location());
-        }
-        // Two manifests within one tick of the server's clock could look the same.
-        seen = System.currentTimeMillis() < now.settlesAtEpochMillis() ? now.withIdentity(0, 0) : now;
+                manifest,
+                manifest.startedAtMillis() != 0 ? manifest.startedAtMillis() : manifestFile.mtimeNanos() / 1_000_000);
+        origin.compare(pack.index.self(PackEntry.ROOT_DIRECTORY).attributes(), warnings);
+        // Two manifests within one tick of the server's clock could look the same, so a young one is opened again.
+        boolean settled = System.currentTimeMillis() >= manifestFile.settlesAtEpochMillis();
+        seenManifest = settled ? manifestFile : manifestFile.withIdentity(0, 0);
         return pack;
     }
 
-    private PosixSource directory() throws IOException {
-        if (source.isGone()) {
-            source.followPath();
-        }
-        // A pack that is mounted alone may be covered by its own mount.
-        PosixSource latest =
-                PosixSource.open(path, source.isGone() ? source.root().procPath() : path, source.metrics());
+    /** Opens the directory that the pack's path leads to, unless that is the directory which is open already. */
+    @GuardedBy("this")
+    private PosixSource currentDirectory() throws IOException {
+        PosixSource latest = role.openDirectory();
         if (!directories.isEmpty() && directories.getFirst().isSameAs(latest)) {
             latest.close();
-        } else {
-            // After the filesystem has been mounted again, the pack is opened again, unless someone else has put it
-            // there.
-            int owner = latest.rootAsOpened().uid();
-            latest.follow(new PosixSource.RootListener() {
-                @Override
-                public boolean accepts(Attributes newRoot) {
-                    return newRoot.uid() == owner;
-                }
-            });
-            directories.push(latest);
+            return directories.getFirst();
         }
-        return directories.getFirst();
+        // When the filesystem is mounted again, the pack is opened again, unless the new one has another owner.
+        int owner = latest.rootAsOpened().uid();
+        latest.follow(new RootListener() {
+            @Override
+            public boolean accepts(Attributes newRoot) {
+                return newRoot.uid() == owner;
+            }
+        });
+        directories.push(latest);
+        if (closed) {
+            latest.close(); // close() has run during the open, and may have missed this directory
+        }
+        return latest;
     }
 
     /** Opens a pack by its manifest, which need not be the current one. */
     public synchronized OpenedPack reopen(Manifest manifest, long startedAtMillis) throws IOException {
-        PosixSource directory = directories.isEmpty() ? directory() : directories.getFirst();
-        CachedPackFiles store = new CachedPackFiles(
-                new PackReader(
-                        directory,
-                        manifest,
-                        open,
-                        source.isGone() ? PackReader.Use.STANDALONE : PackReader.Use.BESIDE_A_SOURCE),
-                dataCache);
-        return new OpenedPack(store, new PackIndex(manifest, store), startedAtMillis);
+        PosixSource directory = directories.isEmpty() ? currentDirectory() : directories.getFirst();
+        PackReader reader = new PackReader(directory, manifest, openFiles, role.readerUse());
+        reader.limitCaches(memory);
+        CachedPackFiles files = new CachedPackFiles(reader, dataCache, memory);
+        return new OpenedPack(files, PackIndex.open(manifest, files), startedAtMillis);
     }
 
-    public void closeIdle() {
-        open.closeIdle();
+    public void closeIdleFiles() {
+        openFiles.closeIdle();
     }
 
-    /** It does not wait for a look that the source has stalled. */
+    /** Does not wait for a call that the filesystem has stalled. That call closes what it has opened when it ends. */
     @Override
     public void close() {
-        open.close();
-        List.copyOf(directories).forEach(PosixSource::close);
+        closed = true;
+        openFiles.close();
+        directories.forEach(PosixSource::close);
     }
 }

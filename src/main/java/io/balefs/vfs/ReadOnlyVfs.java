@@ -8,7 +8,6 @@ import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.StatFs;
 import io.balefs.util.BlockingPolicy;
-import io.balefs.vfs.KernelIdTable.HeldId;
 import io.balefs.vfs.meta.Directory;
 import java.io.IOException;
 import java.util.ArrayDeque;
@@ -19,53 +18,69 @@ import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A {@link Vfs} as a read-only mount shows it to the kernel, with ids that last for as long as the kernel holds them.
+ * A {@link Vfs} as a read-only mount shows it to the kernel, with <em>kernel ids</em> that last for as long as the kernel
+ * holds them.
  *
- * <p>An id of the {@code Vfs}, called a cache id here, is a place in a pack or a key of the local index. It stops
- * resolving when that pack is pruned, when the index is lost, and when the file's ctime moves. So the {@link KernelIdTable}
- * keeps the name and the version of every inode that the kernel holds. When a cache id fails with ESTALE, this class looks
- * the name up again, and if the name still leads to the same bytes, binds the kernel's id to the new cache id.
+ * <p>A cache id of the {@code Vfs} is a place in a pack or a key of the local index. It stops resolving when that pack is
+ * pruned, when the index is lost, and when the file's ctime moves. So the {@link KernelIdTable} keeps the name and the
+ * version of every inode that the kernel holds. When a cache id fails with ESTALE, this class looks the name up again. If
+ * the name still leads to the same bytes, it binds the kernel id to the new cache id and repeats the call.
  *
  * <p>Threads and errors are as for the {@code Vfs}.
  */
-public final class ReadOnlyVfs {
+public final class ReadOnlyVfs implements AutoCloseable {
     /** A file whose ctime has just moved gets one cache id until its timestamps have settled, and another afterwards. */
     private static final int MAX_REBINDS = 3;
 
-    private static final int SCAN_BATCH = 1024;
+    private static final int RECORDS_PER_SCAN = 1024;
 
     private final Vfs vfs;
     private final KernelIdTable table;
+
+    /** Counts the times that the kernel has been told to forget a tree, so that a request can notice one that overtook it. */
     private final AtomicLong treeDrops = new AtomicLong();
+
     private volatile KernelCache kernel = KernelCache.NONE;
 
-    private interface Call<T> {
+    /** A call of the {@code Vfs}, which may be repeated with another cache id. */
+    private interface CacheCall<T> {
         T on(long cacheId) throws IOException;
     }
 
+    private ReadOnlyVfs(Vfs vfs, KernelIdTable table) {
+        this.vfs = vfs;
+        this.table = table;
+    }
+
+    public ReadOnlyVfs(Vfs vfs, Fd state, long stateOffset, boolean newMount) throws IOException {
+        this(vfs, KernelIdTable.open(state, stateOffset, newMount));
+    }
+
+    public ReadOnlyVfs(Vfs vfs) throws IOException {
+        this(vfs, KernelIdTable.open(null, 0, true));
+    }
+
     /**
-     * Serves a mount whose inode table lies in a file that the next daemon inherits.
+     * Serves a mount whose kernel id table lies in a file that the next daemon inherits.
      *
      * @param newMount false if an earlier daemon has served this mount
      */
-    public ReadOnlyVfs(Vfs vfs, Fd state, long stateOffset, boolean newMount) throws IOException {
-        this.vfs = vfs;
-        table = new KernelIdTable(state, stateOffset, newMount);
+    public static ReadOnlyVfs open(Vfs vfs, Fd state, long stateOffset, boolean newMount) throws IOException {
+        return new ReadOnlyVfs(vfs, KernelIdTable.open(state, stateOffset, newMount));
     }
 
     /** Serves a mount that ends with this process. */
-    public ReadOnlyVfs(Vfs vfs) throws IOException {
-        this.vfs = vfs;
-        table = new KernelIdTable(null, 0, true);
+    public static ReadOnlyVfs open(Vfs vfs) throws IOException {
+        return new ReadOnlyVfs(vfs, KernelIdTable.open(null, 0, true));
     }
 
     /** Says whom to tell when something that the kernel may hold is no longer true. */
     public void attach(KernelCache newKernel) {
         kernel = newKernel;
-        vfs.attach(new ByCacheId());
-        // An older release kept no inode table, so its ids resolve only from its pack and its index.
+        vfs.attach(new TranslatingKernelCache());
+        // An older release kept no kernel id table, so its ids resolve only from its pack and its index.
         if (!table.isComplete()) {
-            vfs.dropNamesIfIdsAreLost(table::markComplete);
+            vfs.lostIds().dropNamesIfIdsAreLost(table::markComplete);
         }
     }
 
@@ -76,35 +91,35 @@ public final class ReadOnlyVfs {
         return entry.exists() ? hold(parent, name, entry, dropsAtStart) : entry;
     }
 
-    public void forget(long id, long lookups) {
-        table.forget(id, lookups);
+    public void forget(long kernelId, long lookups) {
+        table.forget(kernelId, lookups);
     }
 
-    public Entry getattr(long id) throws IOException {
-        return call(id, vfs::getattr).withId(id);
+    public Entry getattr(long kernelId) throws IOException {
+        return call(kernelId, vfs::getattr).withId(kernelId);
     }
 
-    public byte[] readlink(long id) throws IOException {
-        return call(id, vfs::readlink);
+    public byte[] readlink(long kernelId) throws IOException {
+        return call(kernelId, vfs::readlink);
     }
 
     /** Fills the range unless the file ends first, and returns the count. */
-    public int read(long id, long offset, NativeBuffer into, int at, int length) throws IOException {
-        long cacheId = table.cacheIdOf(id);
+    public int read(long kernelId, long offset, NativeBuffer into, int at, int length) throws IOException {
+        long cacheId = table.cacheIdOf(kernelId);
         if (vfs.queries().isOfAnEarlierPack(cacheId)) {
-            cacheId = moveToCurrentPack(id, cacheId);
-        } else if (offset > 0 && table.isUnsettled(id)) {
-            cacheId = moveToSettledVersion(id, cacheId);
+            cacheId = moveToCurrentPack(kernelId, cacheId);
+        } else if (offset > 0 && table.isUnsettled(kernelId)) {
+            cacheId = moveToSettledVersion(kernelId, cacheId);
         }
-        return call(id, cacheId, file -> vfs.read(file, offset, into, at, length));
+        return call(kernelId, cacheId, file -> vfs.read(file, offset, into, at, length));
     }
 
     /** Adds the entries after a cookie. {@code withEntries} asks for attributes too, and counts a lookup for each. */
-    public void readdir(long id, long cookie, boolean withEntries, DirectorySink sink) throws IOException {
-        HoldingSink holding = new HoldingSink(id, cookie, withEntries, sink);
+    public void readdir(long kernelId, long cookie, boolean withEntries, DirectorySink sink) throws IOException {
+        HoldingSink holding = new HoldingSink(kernelId, cookie, withEntries, sink);
         boolean done = false;
         try {
-            done = call(id, directory -> {
+            done = call(kernelId, directory -> {
                 vfs.readdir(directory, holding.lastCookie, holding);
                 return true;
             });
@@ -121,8 +136,8 @@ public final class ReadOnlyVfs {
     }
 
     /** Throws unless the mounting user has this access. */
-    public void access(long id, int mask) throws IOException {
-        call(id, cacheId -> {
+    public void access(long kernelId, int mask) throws IOException {
+        call(kernelId, cacheId -> {
             vfs.access(cacheId, mask);
             return true;
         });
@@ -132,11 +147,11 @@ public final class ReadOnlyVfs {
         return vfs.servesAcls();
     }
 
-    public byte[] getxattr(long id, Name name) throws IOException {
-        return call(id, cacheId -> {
+    public byte[] getxattr(long kernelId, Name name) throws IOException {
+        return call(kernelId, cacheId -> {
             // The kernel keeps the mode that it was first given, and one version's mode with another's ACL could let in
             // someone whom neither does. After ESTALE the kernel looks the name up again.
-            HeldId inode = table.get(id);
+            HeldId inode = table.get(kernelId);
             if (inode != null && !inode.isDirectory() && !inode.hasSameVersion(vfs.getattr(cacheId))) {
                 throw new ErrnoException(Errno.ESTALE);
             }
@@ -149,35 +164,42 @@ public final class ReadOnlyVfs {
         return table.size();
     }
 
+    /** Unmaps the kernel id table without erasing it. The {@code Vfs} stays open. */
+    @Override
+    public void close() {
+        table.close();
+    }
+
+    /** Counts a lookup of an entry of the {@code Vfs}, and returns the entry with its kernel id. */
     private Entry hold(long parent, Name name, Entry entry, long dropsAtStart) {
-        long id = table.hold(parent, name, entry);
-        if (id != entry.id() && entry.attributes().isDirectory() && table.cacheIdOf(id) != entry.id()) {
-            bindDirectory(id, entry.id());
+        long kernelId = table.hold(parent, name, entry);
+        if (kernelId != entry.id() && entry.attributes().isDirectory() && table.cacheIdOf(kernelId) != entry.id()) {
+            bindDirectory(kernelId, entry.id());
         }
         // A refresh that has run since the request began could not find this name in the table.
         return treeDrops.get() == dropsAtStart
-                ? entry.withId(id)
-                : entry.withId(id).withNameTtlAtMost(0);
+                ? entry.withId(kernelId)
+                : entry.withId(kernelId).withNameTtlAtMost(0);
     }
 
-    /** The {@code Vfs} meets the directory anew, so it could not tell the kernel of a change that came before. */
-    private void bindDirectory(long id, long cacheId) {
-        table.bind(id, cacheId, true, false);
-        kernel.dropNode(id, true);
+    /** The {@code Vfs} sees this directory for the first time, so it cannot know whether the kernel's listing is current. */
+    private void bindDirectory(long kernelId, long cacheId) {
+        table.bind(kernelId, cacheId, true, false);
+        kernel.dropNode(kernelId, true);
     }
 
-    private <T> T call(long id, Call<T> call) throws IOException {
-        return call(id, table.cacheIdOf(id), call);
+    private <T> T call(long kernelId, CacheCall<T> call) throws IOException {
+        return call(kernelId, table.cacheIdOf(kernelId), call);
     }
 
-    private <T> T call(long id, long firstCacheId, Call<T> call) throws IOException {
+    private <T> T call(long kernelId, long firstCacheId, CacheCall<T> call) throws IOException {
         long cacheId = firstCacheId;
         for (int rebinds = 0; ; rebinds++) {
             try {
                 return call.on(cacheId);
             } catch (ErrnoException e) {
-                long next = e.is(Errno.ESTALE) && rebinds < MAX_REBINDS ? rebind(id) : 0;
-                if (next == 0 || next == cacheId) {
+                long next = e.is(Errno.ESTALE) && rebinds < MAX_REBINDS ? rebind(kernelId) : CacheIds.NONE;
+                if (next == CacheIds.NONE || next == cacheId) {
                     throw e;
                 }
                 cacheId = next;
@@ -185,29 +207,32 @@ public final class ReadOnlyVfs {
         }
     }
 
-    /** Finds an inode again by its name, and returns its new cache id; 0 if the name leads to something else now. */
-    private long rebind(long id) throws IOException {
+    /**
+     * Finds an inode again by its name, along with any ancestors that have been lost too. Returns the new cache id, or
+     * {@link CacheIds#NONE} if the name has come to lead to something else.
+     */
+    private long rebind(long kernelId) throws IOException {
         Deque<HeldId> lost = new ArrayDeque<>();
-        long cacheId = 0;
-        for (long next = id; cacheId == 0; ) {
+        long cacheId = CacheIds.NONE;
+        for (long next = kernelId; cacheId == CacheIds.NONE; ) {
             HeldId inode = table.get(next);
             if (inode == null) {
-                return 0;
+                return CacheIds.NONE;
             }
             lost.push(inode);
             next = inode.parent();
-            cacheId = vfs.queries().hasDirectory(table.cacheIdOf(next)) ? table.cacheIdOf(next) : 0;
+            cacheId = vfs.queries().hasDirectory(table.cacheIdOf(next)) ? table.cacheIdOf(next) : CacheIds.NONE;
         }
         for (HeldId inode : lost) {
             Entry entry = lookUpAgain(cacheId, inode);
             if (entry == null) {
-                return 0;
+                return CacheIds.NONE;
             }
             cacheId = entry.id();
             if (!inode.isDirectory()) {
-                table.bind(inode.id(), cacheId, inode.hasSameVersion(entry), !entry.lasting());
+                table.bind(inode.kernelId(), cacheId, inode.hasSameVersion(entry), !entry.lasting());
             } else if (cacheId != inode.cacheId()) {
-                bindDirectory(inode.id(), cacheId);
+                bindDirectory(inode.kernelId(), cacheId);
             }
         }
         return cacheId;
@@ -226,22 +251,23 @@ public final class ReadOnlyVfs {
         if (!inode.hasSameData(entry)) {
             return null;
         }
-        // A file that replaces another can be given its inode number, and an archive's mtime. Its birth is later,
-        // though.
+        // A file that replaces another can get the same inode number, and from an archive the same mtime.
+        // But the replacement was created after the old file's last change.
         boolean sameFile = now.ctimeNanos() == inode.ctimeNanos()
-                ? now.visibleInode() == inode.number() || !vfs.queries().hasStableInodes()
-                : now.visibleInode() == inode.number() && vfs.queries().birthNanos(entry.id()) <= inode.ctimeNanos();
+                ? now.visibleInode() == inode.inodeNumber() || !vfs.queries().hasStableInodes()
+                : now.visibleInode() == inode.inodeNumber()
+                        && vfs.queries().birthNanos(entry.id()) <= inode.ctimeNanos();
         return sameFile ? entry : null;
     }
 
     /** A file that a new pack has in the same version is read from that pack, whose shards will not be pruned. */
-    private long moveToCurrentPack(long id, long cacheId) throws IOException {
-        HeldId inode = table.get(id);
+    private long moveToCurrentPack(long kernelId, long cacheId) throws IOException {
+        HeldId inode = table.get(kernelId);
         Entry packed = inode == null ? null : findUnchangedInPack(inode);
         if (packed == null) {
             return cacheId;
         }
-        table.bind(id, packed.id(), true, false);
+        table.bind(kernelId, packed.id(), true, false);
         return packed.id();
     }
 
@@ -251,19 +277,19 @@ public final class ReadOnlyVfs {
     }
 
     /** A large file that was opened just after a change becomes cacheable once its timestamps have settled. */
-    private long moveToSettledVersion(long id, long cacheId) throws IOException {
+    private long moveToSettledVersion(long kernelId, long cacheId) throws IOException {
         if (!vfs.queries().isTimeToCheckAgain(cacheId)) {
             return cacheId;
         }
         BlockingPolicy.UNBOUNDED.require();
-        long settled = 0;
+        long settled = CacheIds.NONE;
         try {
-            settled = rebind(id);
+            settled = rebind(kernelId);
         } catch (ErrnoException e) {
             // The read itself will meet the error, if it needs the source.
         }
-        long result = settled != 0 ? settled : cacheId;
-        table.bind(id, result, false, false);
+        long result = settled != CacheIds.NONE ? settled : cacheId;
+        table.bind(kernelId, result, false, false);
         return result;
     }
 
@@ -300,45 +326,45 @@ public final class ReadOnlyVfs {
     }
 
     /** Passes on what the {@code Vfs} tells the kernel, with the kernel's ids in place of cache ids. */
-    private final class ByCacheId implements KernelCache {
+    private final class TranslatingKernelCache implements KernelCache {
         @Override
         public boolean dropNode(long cacheId, boolean withPages) {
-            return kernel.dropNode(idOf(cacheId), withPages);
+            return kernel.dropNode(kernelIdOf(cacheId), withPages);
         }
 
         @Override
         public void dropName(long directory, Name name) {
-            kernel.dropName(idOf(directory), name);
+            kernel.dropName(kernelIdOf(directory), name);
         }
 
         @Override
         public boolean dropTree(long directory) {
             treeDrops.incrementAndGet();
-            long top = idOf(directory);
+            long top = kernelIdOf(directory);
             kernel.dropNode(top, true);
             List<HeldId> batch = new ArrayList<>();
-            int position = 0;
+            int position = KernelIdTable.SCAN_BOUNDARY;
             do {
                 batch.clear();
-                position = table.scan(position, SCAN_BATCH, batch);
+                position = table.scan(position, RECORDS_PER_SCAN, batch);
                 for (HeldId inode : batch) {
                     if (!isBelow(inode, top)) {
                         continue;
                     }
                     if (inode.isDirectory()) {
-                        kernel.dropNode(inode.id(), true);
+                        kernel.dropNode(inode.kernelId(), true);
                     } else if (!isVouchedForByPack(inode)) {
                         kernel.dropName(inode.parent(), inode.name());
                     }
                 }
-            } while (position != 0);
+            } while (position != KernelIdTable.SCAN_BOUNDARY);
             return table.isComplete();
         }
 
-        /** Dropping a file's name costs its pages. A pack that is mounted alone shows which files have not changed. */
+        /** Dropping a file's name costs its pages. A standalone pack shows which files have not changed. */
         private boolean isVouchedForByPack(HeldId inode) {
             try {
-                return vfs.queries().isPackAlone() && findUnchangedInPack(inode) != null;
+                return !vfs.queries().sourceChangesInPlace() && findUnchangedInPack(inode) != null;
             } catch (IOException e) {
                 return false;
             }
@@ -346,25 +372,24 @@ public final class ReadOnlyVfs {
 
         private boolean isBelow(HeldId inode, long directory) {
             HeldId step = inode;
-            while (directory != Vfs.ROOT && step != null && step.parent() != directory) {
+            while (directory != CacheIds.ROOT && step != null && step.parent() != directory) {
                 step = table.get(step.parent());
             }
             return step != null;
         }
 
         /** The two ids differ only for a directory that has been bound anew, which is then found by its path. */
-        private long idOf(long cacheId) {
-            if (cacheId == Vfs.ROOT || table.get(cacheId) != null) {
+        private long kernelIdOf(long cacheId) {
+            if (cacheId == CacheIds.ROOT || table.get(cacheId) != null) {
                 return cacheId;
             }
-            long id = cacheId;
-            long parent = Vfs.ROOT;
+            long kernelId = cacheId;
+            long parent = CacheIds.ROOT;
             for (Directory directory : vfs.queries().pathTo(cacheId)) {
-                long held = table.directoryAt(parent, directory.path.name());
-                id = held != 0 ? held : directory.id;
-                parent = id;
+                kernelId = table.directoryAt(parent, directory.path().name(), directory.cacheId());
+                parent = kernelId;
             }
-            return id;
+            return kernelId;
         }
     }
 }

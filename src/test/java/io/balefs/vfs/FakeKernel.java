@@ -3,6 +3,8 @@ package io.balefs.vfs;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.balefs.mount.FilesystemStack;
+import io.balefs.mount.MountSpec;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.ByteStrings;
@@ -27,7 +29,8 @@ import java.util.concurrent.CopyOnWriteArrayList;
 
 /**
  * Calls a read-only mount as the kernel and the request loop do: each request starts on a thread that may not wait, and
- * is run again with more patience when it asks for that. The inode table outlasts {@link #crash}, as the supervisor's
+ * is run again under a more generous blocking policy when it asks for that. The kernel id
+ * table outlasts {@link #crash}, as the supervisor's
  * memory does.
  */
 final class FakeKernel implements KernelCache, AutoCloseable {
@@ -41,7 +44,7 @@ final class FakeKernel implements KernelCache, AutoCloseable {
 
     private final Path sourcePath;
     private final Path cachePath;
-    private final VfsSettings settings;
+    private final MountSpec options;
     private final Clock clock;
     private final Fd sourceRoot;
     private final Fd state;
@@ -50,27 +53,27 @@ final class FakeKernel implements KernelCache, AutoCloseable {
     private InProcessMount mount;
     private ReadOnlyVfs vfs;
 
-    FakeKernel(Path sourcePath, Path cachePath, OptionalLong cacheBytes, VfsSettings settings, Clock clock)
+    FakeKernel(Path sourcePath, Path cachePath, OptionalLong cacheBytes, MountSpec options, Clock clock)
             throws IOException {
         this.sourcePath = sourcePath;
         this.cachePath = cachePath;
         this.cacheBytes = cacheBytes;
-        this.settings = settings;
+        this.options = options;
         this.clock = clock;
         Path stateFile = Files.createTempFile("balefs-test-", ".state");
         state = Fd.open(stateFile.toString(), Fd.O_RDWR);
         Files.delete(stateFile);
         sourceRoot = Fd.open(sourcePath.toString(), Fd.O_RDONLY);
-        start(false);
+        start(null);
     }
 
-    private void start(boolean resumed) throws IOException {
+    private void start(FilesystemStack.Predecessor predecessor) throws IOException {
         SourceMetrics metrics = new SourceMetrics();
         metrics.intercept(source);
         PosixSource root =
                 PosixSource.inherit(sourcePath.toString(), InodeCalls.reopen(sourceRoot, Fd.O_RDONLY), metrics);
-        mount = new InProcessMount(root, cachePath, cacheBytes, settings, clock, resumed);
-        vfs = new ReadOnlyVfs(mount.vfs(), state, 0, !resumed);
+        mount = new InProcessMount(root, cachePath, cacheBytes, options, clock, predecessor);
+        vfs = ReadOnlyVfs.open(mount.vfs(), state, 0, predecessor == null);
         vfs.attach(this);
     }
 
@@ -84,18 +87,20 @@ final class FakeKernel implements KernelCache, AutoCloseable {
 
     /** Replaces the daemon, and does something while there is none. */
     void crash(IoAction meanwhile) throws IOException {
-        mount.close();
+        vfs.close();
+        FilesystemStack.Predecessor predecessor = mount.handOver();
         meanwhile.run();
-        start(true);
+        start(predecessor);
     }
 
     /** Unmounts and mounts again. */
     void remount(OptionalLong newCacheBytes) throws IOException {
+        vfs.close();
         mount.close();
         state.truncate(0);
         lookups.clear();
         cacheBytes = newCacheBytes;
-        start(false);
+        start(null);
     }
 
     static <T> T request(IoSupplier<T> work) throws IOException {
@@ -210,6 +215,7 @@ final class FakeKernel implements KernelCache, AutoCloseable {
 
     @Override
     public void close() throws IOException {
+        vfs.close();
         mount.close();
         state.close();
         sourceRoot.close();

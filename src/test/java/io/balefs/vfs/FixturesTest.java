@@ -3,8 +3,10 @@ package io.balefs.vfs;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.balefs.cache.chunk.CacheKey;
 import io.balefs.measure.report.Comparison;
 import io.balefs.measure.report.Run;
+import io.balefs.mount.MountSpec;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
@@ -27,7 +29,10 @@ import org.junit.jupiter.params.provider.ValueSource;
  * CONTRIBUTING.md describes.
  */
 public class FixturesTest {
-    private static final VfsSettings SETTINGS = InProcessMount.settings(Freshness.FROZEN, Duration.ZERO, 0);
+    /** A mount makes its key from the path and the inode of its source, which a copy of the fixture does not have. */
+    private static final CacheKey SOURCE_KEY = CacheKey.NONE.with("source".getBytes(UTF_8));
+
+    private static final MountSpec SETTINGS = InProcessMount.settings(Freshness.FROZEN, Duration.ZERO, 0);
     private static final byte[] LARGE = "large ".repeat(700_000).getBytes(UTF_8);
 
     /** Fills a directory with a source, its pack and a cache that has read both packed and unpacked files. */
@@ -39,8 +44,8 @@ public class FixturesTest {
         Files.createSymbolicLink(source.resolve("link"), Path.of("directory/packed"));
         InProcessMount.pack(source, 4096, true, false, new FakeClock());
         Files.writeString(Files.createDirectory(source.resolve("later")).resolve("unpacked"), "unpacked");
-        try (InProcessMount mount = new InProcessMount(
-                source, source.resolveSibling("cache"), OptionalLong.empty(), SETTINGS, new FakeClock())) {
+        try (InProcessMount mount = InProcessMount.withSourceKey(
+                SOURCE_KEY, source, source.resolveSibling("cache"), SETTINGS, new FakeClock())) {
             mount.vfs().newWarmJob(true, 0).run(List.of(""));
         }
     }
@@ -98,10 +103,10 @@ public class FixturesTest {
                 Files.delete(shard);
             }
         }
-        try (InProcessMount mount = new InProcessMount(
+        try (InProcessMount mount = InProcessMount.withSourceKey(
+                SOURCE_KEY,
                 Files.createDirectory(scratch.resolve("source")),
                 scratch.resolve("cache"),
-                OptionalLong.empty(),
                 SETTINGS,
                 Clock.SYSTEM)) {
             assertPackedFilesAreServed(mount.vfs());

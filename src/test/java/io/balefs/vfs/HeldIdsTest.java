@@ -3,8 +3,8 @@ package io.balefs.vfs;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.balefs.mount.MountOption;
 import io.balefs.pack.PackEntry;
-import io.balefs.source.Globs;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Acl;
@@ -44,7 +44,7 @@ final class HeldIdsTest {
             data.write("d/changing", "" + night);
             data.pack();
             data.prune();
-            kernel.mount().vfs().swapPack();
+            kernel.mount().vfs().switchToNewPack();
         }
         kernel.source.takeCalls();
         assertThat(kernel.text(kept)).isEqualTo("kept");
@@ -186,7 +186,7 @@ final class HeldIdsTest {
     void theKernelNeverGetsANewVersionsAclForAnOldVersionsMode() throws IOException {
         data.write("file", "text");
         FakeKernel kernel = data.mount(
-                new VfsSettings(Freshness.AUTO, TestDataset.TTL, 0, 0, new Globs(List.of()), 0, true),
+                InProcessMount.settings(Freshness.AUTO, TestDataset.TTL, 0).with(MountOption.ALLOW_OTHER, "true"),
                 OptionalLong.empty());
         long listed = kernel.find("file").id();
         TestDataset.tick();

@@ -1,114 +1,98 @@
 package io.balefs.vfs;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.cache.DataCache;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.disk.CacheDirectory;
-import io.balefs.cache.disk.MountCount;
-import io.balefs.cache.prefetch.ChunkBufferPool;
-import io.balefs.cache.prefetch.PrefetchScheduler;
-import io.balefs.db.BlockCache;
-import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
+import io.balefs.mount.FilesystemStack;
+import io.balefs.mount.MountOption;
+import io.balefs.mount.MountSpec;
+import io.balefs.mount.SharedResources;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.build.Packer;
-import io.balefs.source.Globs;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
+import io.balefs.sys.Fd;
+import io.balefs.sys.InodeCalls;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.Clock;
-import io.balefs.util.MemoryBudget;
 import io.balefs.util.TaskRank;
-import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
-import java.io.Closeable;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Duration;
-import java.util.ArrayDeque;
-import java.util.Deque;
 import java.util.List;
+import java.util.Locale;
 import java.util.OptionalLong;
 
-/** A {@link Vfs} wired as a mount wires it, but called directly. */
+/** A mount that is opened as a daemon opens it, but whose {@link Vfs} is called directly and not by a kernel. */
 public final class InProcessMount implements AutoCloseable {
-    private final Deque<Closeable> opened = new ArrayDeque<>();
-    private final Warnings warnings = new Warnings();
-    private final MetadataIndex index;
-    private final Vfs vfs;
+    private final PosixSource source;
+    private final SharedResources shared = SharedResources.start();
+    private final FilesystemStack stack;
+    private boolean closed;
 
-    /** Uses the pack beside the source if there is one. */
-    public InProcessMount(Path sourcePath, Path cachePath, OptionalLong cacheBytes, VfsSettings settings, Clock clock)
+    /** Uses the pack beside the source if there is one. The paths in {@code options} are ignored. */
+    public InProcessMount(Path sourcePath, Path cachePath, OptionalLong cacheBytes, MountSpec options, Clock clock)
             throws IOException {
-        this(
-                PosixSource.open(sourcePath.toString(), new SourceMetrics()),
-                cachePath,
-                cacheBytes,
-                settings,
-                clock,
-                false);
+        this(PosixSource.open(sourcePath.toString(), new SourceMetrics()), cachePath, cacheBytes, options, clock, null);
     }
 
-    /** Takes over the source. With {@code resumed}, it starts as a daemon does after a crash. */
+    /** Takes over the source. With a predecessor, the mount starts as it does after a crash. */
     InProcessMount(
             PosixSource source,
             Path cachePath,
             OptionalLong cacheBytes,
-            VfsSettings settings,
+            MountSpec options,
             Clock clock,
-            boolean resumed)
+            FilesystemStack.Predecessor predecessor)
             throws IOException {
-        opened.push(source::close);
-        source.follow(new PosixSource.RootListener() {});
-        CacheKey key = CacheKey.NONE.with(LocalPaths.name(source.location()).getBytes(UTF_8));
-        CacheDirectory cache = CacheDirectory.open(cachePath.toString());
-        opened.push(cache::close);
-        CacheDirectory.Slot slot = cache.claimSlot(key);
-        opened.push(slot::close);
-        ChangeLog changes = new ChangeLog(ChangeLog.Files.open(suffix -> cache.openShared(key, suffix)), warnings);
-        opened.push(changes::close);
-        MountCount mounts = new MountCount(cache.openShared(key, MountCount.SUFFIX));
-        opened.push(mounts::close);
-        DataCache dataCache = new DataCache(
-                cache,
-                key,
-                cacheBytes,
-                PrefetchScheduler.start(Tuning.CURRENT),
-                new ChunkBufferPool(Tuning.CURRENT),
-                MemoryBudget.undivided(),
-                warnings);
-        opened.push(dataCache::close);
-        index = new MetadataIndex(
-                slot.directory(),
-                new BlockCache(Tuning.CURRENT.databaseBlockCacheBytes()),
-                MemoryBudget.undivided(),
-                warnings);
-        opened.push(index::close);
-        boolean alone = !resumed && PackNames.isPack(source);
-        if (alone) {
-            source.markGone();
-        }
-        PackLocator place = new PackLocator(
-                alone ? source.location() : PackNames.defaultPath(source.location()),
-                false,
-                source,
-                dataCache,
-                warnings);
-        opened.push(place::close);
-        PackLocator.OpenedPack pack = resumed ? null : place.openIfChanged();
-        vfs = new Vfs(
-                new Vfs.Parts(source, key, place, pack, index, changes, dataCache, mounts::get, resumed),
-                settings,
-                clock,
-                warnings);
-        opened.push(vfs::close);
+        this(source, FilesystemStack.keyOf(source), cachePath, cacheBytes, options, clock, predecessor);
     }
 
-    public static VfsSettings settings(Freshness freshness, Duration ttl, double checksPerSecond) {
-        return new VfsSettings(freshness, ttl, checksPerSecond, checksPerSecond, new Globs(List.of()), 2, false);
+    private InProcessMount(
+            PosixSource source,
+            CacheKey sourceKey,
+            Path cachePath,
+            OptionalLong cacheBytes,
+            MountSpec options,
+            Clock clock,
+            FilesystemStack.Predecessor predecessor)
+            throws IOException {
+        this.source = source;
+        MountSpec spec = options.withPaths(
+                        source.location(),
+                        cachePath.resolveSibling("mount-point").toString())
+                .with(MountOption.CACHE_DIR, cachePath.toString());
+        if (cacheBytes.isPresent()) {
+            spec = spec.with(MountOption.CACHE_SIZE, Long.toString(cacheBytes.getAsLong()));
+        }
+        try {
+            stack = FilesystemStack.open(spec, source, sourceKey, shared, predecessor, root -> {}, clock);
+        } catch (IOException e) {
+            shared.close();
+            source.close();
+            throw e;
+        }
+    }
+
+    /** A mount whose cache does not depend on where the source lies. */
+    static InProcessMount withSourceKey(
+            CacheKey sourceKey, Path sourcePath, Path cachePath, MountSpec options, Clock clock) throws IOException {
+        PosixSource source = PosixSource.open(sourcePath.toString(), new SourceMetrics());
+        return new InProcessMount(source, sourceKey, cachePath, OptionalLong.empty(), options, clock, null);
+    }
+
+    /** The options of a mount that prefetches with two requests at a time. */
+    public static MountSpec settings(Freshness freshness, Duration ttl, int checkRate) {
+        return MountSpec.of("", "")
+                .with(MountOption.FRESHNESS, freshness.name().toLowerCase(Locale.ROOT))
+                .with(MountOption.TTL, ttl.toMillis() + "ms")
+                .with(MountOption.CHECK_RATE, Integer.toString(checkRate))
+                .with(MountOption.FETCH_AHEAD, "2");
     }
 
     public static void pack(Path sourcePath, long shardBytes, boolean all, boolean full, Clock clock)
@@ -128,21 +112,34 @@ public final class InProcessMount implements AutoCloseable {
     }
 
     public Vfs vfs() {
-        return vfs;
+        return stack.vfs();
     }
 
     MetadataIndex index() {
-        return index;
+        return stack.index();
     }
 
     List<String> warnings() {
-        return warnings.latest().stream().map(Warnings.Warning::kind).toList();
+        return stack.warnings().latest().stream().map(Warnings.Warning::kind).toList();
+    }
+
+    /** Closes the mount, and returns what a supervisor would have kept for the next daemon. */
+    FilesystemStack.Predecessor handOver() throws IOException {
+        CacheDirectory.Slot slot = stack.slot();
+        Fd lock = InodeCalls.reopen(slot.lock(), Fd.O_RDWR);
+        close();
+        assertThat(lock.tryLock()).isTrue();
+        return new FilesystemStack.Predecessor(
+                new FilesystemStack.InheritedSlot(LocalPaths.name(slot.path()), lock), stack.isStandalone());
     }
 
     @Override
     public void close() throws IOException {
-        while (!opened.isEmpty()) {
-            opened.pop().close();
+        if (!closed) {
+            closed = true;
+            stack.close();
+            shared.close();
+            source.close();
         }
     }
 }

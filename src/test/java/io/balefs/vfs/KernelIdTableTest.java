@@ -23,7 +23,7 @@ final class KernelIdTableTest {
         Map<Long, Held> model = new HashMap<>();
         try (Fd state = Fd.open(scratch + "/state", Fd.O_RDWR | Fd.O_CREAT)) {
             Attributes file = state.stat();
-            KernelIdTable table = new KernelIdTable(state, 4096, true);
+            KernelIdTable table = KernelIdTable.open(state, 4096, true);
             for (int step = 1; step <= 150_000; step++) {
                 long id = 2L + random.nextInt(40_000);
                 Held held = model.get(id);
@@ -38,7 +38,7 @@ final class KernelIdTableTest {
                     model.put(id, new Held(id % 7, name, held == null ? 1 : held.lookups + 1));
                 }
                 if (step % 50_000 == 0) {
-                    table = new KernelIdTable(state, 4096, false);
+                    table = KernelIdTable.open(state, 4096, false);
                 }
             }
             assertThat(table.isComplete()).isTrue();
@@ -59,7 +59,7 @@ final class KernelIdTableTest {
     @Test
     void aTableThatIsStartedUnderARunningMountKnowsThatItIsIncomplete(@TempDir Path scratch) throws IOException {
         try (Fd state = Fd.open(scratch + "/state", Fd.O_RDWR | Fd.O_CREAT)) {
-            KernelIdTable table = new KernelIdTable(state, 0, false);
+            KernelIdTable table = KernelIdTable.open(state, 0, false);
             table.forget(77, 3);
             assertThat(table.isComplete()).isFalse();
             assertThat(table.cacheIdOf(77)).isEqualTo(77);

@@ -40,10 +40,10 @@ final class LaterMountsTest {
     }
 
     private void editThroughTheMount() throws IOException {
-        CacheCoherence barrier = writer.mount().vfs().coherence();
-        barrier.beginEdit(writer.find("d/e/file").attributes(), true);
+        CacheCoherence coherence = writer.mount().vfs().coherence();
+        coherence.beginEdit(writer.find("d/e/file").attributes(), true);
         data.write("d/e/file", "new");
-        barrier.endEdit(Fd.CWD.stat(Name.of(data.path("d/e/file").toString()), Fd.NOFOLLOW, 0));
+        coherence.endEdit(Fd.CWD.stat(Name.of(data.path("d/e/file").toString()), Fd.NOFOLLOW, 0));
     }
 
     /** Checks the first slot, the writer's slot and a new one. */
@@ -160,9 +160,9 @@ final class LaterMountsTest {
     @Test
     void anEditThatAFullLogHasDropped() throws IOException {
         editThroughTheMount();
-        CacheCoherence barrier = writer.mount().vfs().coherence();
+        CacheCoherence coherence = writer.mount().vfs().coherence();
         for (int i = 0; i < 100_000; i++) {
-            barrier.invalidateDirectory(SourcePath.of("checkpoint-" + i));
+            coherence.invalidateDirectory(SourcePath.of("checkpoint-" + i));
         }
         assertThat(writer.text("d/e/file")).isEqualTo("new");
         assertEveryLaterMountReads("d/e/file", "new");

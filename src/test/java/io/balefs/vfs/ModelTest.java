@@ -44,7 +44,7 @@ import net.jqwik.api.constraints.Size;
  */
 class ModelTest {
     private static final Duration TTL = Duration.ofSeconds(60);
-    private static final double ENOUGH_CHECKS = 1e6;
+    private static final int ENOUGH_CHECKS = 3_000_000;
 
     enum Action {
         EDIT,
@@ -102,7 +102,7 @@ class ModelTest {
             for (Step step : steps) {
                 trial.take(step);
             }
-            trial.compareWithThePackAlone();
+            trial.compareWithTheStandalonePack();
         }
     }
 
@@ -137,12 +137,12 @@ class ModelTest {
             InProcessMount.pack(source, 4096, seed % 3 == 0, full, clock);
         }
 
-        private FakeKernel mount(Path path, double checksPerSecond) throws IOException {
+        private FakeKernel mount(Path path, int checkRate) throws IOException {
             return new FakeKernel(
                     path,
                     source.resolveSibling("cache"),
                     OptionalLong.empty(),
-                    InProcessMount.settings(freshness, TTL, checksPerSecond),
+                    InProcessMount.settings(freshness, TTL, checkRate),
                     clock);
         }
 
@@ -156,7 +156,7 @@ class ModelTest {
                         Packer.prune(source + ".balefs", Duration.ZERO, new SourceMetrics());
                     }
                     clock.advance(Duration.ofSeconds(2));
-                    kernel.mount().vfs().swapPack();
+                    kernel.mount().vfs().switchToNewPack();
                 }
                 case REMOUNT -> {
                     kernel.remount(step.seed % 4 == 0 ? OptionalLong.of(0) : OptionalLong.empty());
@@ -199,7 +199,7 @@ class ModelTest {
             }
         }
 
-        void compareWithThePackAlone() throws IOException {
+        void compareWithTheStandalonePack() throws IOException {
             Files.setAttribute(source, "unix:mode", 0700); // or files that have been made private would stay out
             pack(3);
             kernel.close();

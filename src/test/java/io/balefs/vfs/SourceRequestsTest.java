@@ -3,7 +3,7 @@ package io.balefs.vfs;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.source.Globs;
+import io.balefs.mount.MountOption;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
@@ -28,13 +28,16 @@ import org.junit.jupiter.params.provider.ValueSource;
 final class SourceRequestsTest {
     private static final Duration CONGESTED = Duration.ofMillis(20);
 
+    /** The default, which allows a burst of 200 checks and then about 17 a second. */
+    private static final int CHECK_RATE = 50;
+
     @RegisterExtension
     final TestDataset data = new TestDataset();
 
-    private FakeKernel mount(double checksPerSecond, int fetchAhead) throws IOException {
+    private FakeKernel mount(int checkRate, int fetchAhead) throws IOException {
         return data.mount(
-                new VfsSettings(
-                        Freshness.AUTO, TestDataset.TTL, checksPerSecond, 200, new Globs(List.of()), fetchAhead, false),
+                InProcessMount.settings(Freshness.AUTO, TestDataset.TTL, checkRate)
+                        .with(MountOption.FETCH_AHEAD, "" + fetchAhead),
                 OptionalLong.empty());
     }
 
@@ -46,7 +49,7 @@ final class SourceRequestsTest {
     void aListingNeverWaitsForACheck() throws IOException {
         data.writeFiles("d", 1000);
         data.pack();
-        FakeKernel kernel = mount(17, 0);
+        FakeKernel kernel = mount(CHECK_RATE, 0);
         long directory = kernel.find("d").id();
         Map<String, Entry> listed = kernel.list(directory, 50);
         assertThat(kernel.mount().vfs().stats().checks().awaited()).isZero();
@@ -57,7 +60,7 @@ final class SourceRequestsTest {
     void anEpochOnACongestedServerWaitsForAQuarterOfASecondOfChecks() throws IOException {
         List<String> files = data.writeFiles("d", 1000);
         data.pack();
-        FakeKernel kernel = mount(17, 0);
+        FakeKernel kernel = mount(CHECK_RATE, 0);
         kernel.source.duringEachCall(() -> data.clock.advance(CONGESTED));
         for (String file : files) {
             kernel.find(file);
@@ -69,7 +72,7 @@ final class SourceRequestsTest {
     void aPersonAtAShellGetsExactAnswersFromACongestedServer() throws IOException {
         List<String> files = data.writeFiles("d", 100);
         data.pack();
-        FakeKernel kernel = mount(17, 0);
+        FakeKernel kernel = mount(CHECK_RATE, 0);
         kernel.source.duringEachCall(() -> data.clock.advance(Duration.ofMillis(400)));
         assertThat(kernel.list(kernel.find("d").id(), 50).values()).containsOnlyNulls();
         for (String file : files.subList(0, 5)) {
@@ -85,7 +88,7 @@ final class SourceRequestsTest {
     void underLoadEditsAreFoundInTheBackground() throws IOException {
         List<String> files = data.writeFiles("d", 1000);
         data.pack();
-        FakeKernel kernel = mount(17, 0);
+        FakeKernel kernel = mount(CHECK_RATE, 0);
         for (String file : files.subList(0, 300)) {
             kernel.find(file);
         }
@@ -108,9 +111,9 @@ final class SourceRequestsTest {
         List<String> files = data.writeFiles("d", 300);
         data.pack();
         for (int others = 0; others < 3; others++) {
-            mount(17, 0);
+            mount(CHECK_RATE, 0);
         }
-        FakeKernel fourth = mount(17, 0);
+        FakeKernel fourth = mount(CHECK_RATE, 0);
         for (String file : files) {
             fourth.find(file);
         }
@@ -185,7 +188,7 @@ final class SourceRequestsTest {
         }
         assertThat(kernel.mount().warnings()).containsExactly("pack_stale");
         data.pack();
-        kernel.mount().vfs().swapPack();
+        kernel.mount().vfs().switchToNewPack();
         assertThat(kernel.mount().warnings()).isEmpty();
     }
 

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.balefs.source.PosixSource;
+import io.balefs.source.RootListener;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourceMetrics.Call;
@@ -174,7 +175,7 @@ final class SourceTroubleTest {
         data.write("file", "text");
         String path = data.path("").toString();
         try (PosixSource source = PosixSource.open(path, metrics)) {
-            source.follow(new PosixSource.RootListener() {});
+            source.follow(new RootListener() {});
             int dead = source.root().number();
             client.fail(Call.STAT, "file", Errno.EIO);
             client.fail(Call.STAT, path, 0, Errno.EIO);

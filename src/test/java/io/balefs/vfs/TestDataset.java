@@ -1,7 +1,8 @@
 package io.balefs.vfs;
 
+import io.balefs.mount.MountOption;
+import io.balefs.mount.MountSpec;
 import io.balefs.pack.build.Packer;
-import io.balefs.source.Globs;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Fd;
 import io.balefs.sys.IoSupplier;
@@ -94,11 +95,12 @@ final class TestDataset implements BeforeEachCallback, AfterEachCallback {
 
     /** A mount that makes no optional checks and fetches nothing ahead. */
     FakeKernel mount(Freshness freshness) throws IOException {
-        return mount(new VfsSettings(freshness, TTL, 0, 0, new Globs(List.of()), 0, false), OptionalLong.empty());
+        return mount(
+                InProcessMount.settings(freshness, TTL, 0).with(MountOption.FETCH_AHEAD, "0"), OptionalLong.empty());
     }
 
-    FakeKernel mount(VfsSettings settings, OptionalLong cacheBytes) throws IOException {
-        FakeKernel mount = new FakeKernel(path(""), beside("cache"), cacheBytes, settings, clock);
+    FakeKernel mount(MountSpec options, OptionalLong cacheBytes) throws IOException {
+        FakeKernel mount = new FakeKernel(path(""), beside("cache"), cacheBytes, options, clock);
         mounts.add(mount);
         return mount;
     }

@@ -1,5 +1,6 @@
 package io.balefs.vfs.freshness;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -13,8 +14,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>While both buckets last, a lookup waits for its check, so a person at a shell gets exact answers. Once a bucket
  * runs dry the mount is <em>busy</em>, and nobody waits: a changing sample of the files is checked in the background,
- * from the upper half of each bucket only. The mount stops being busy after a second without lookups, or when both
- * buckets are full again.
+ * from the upper half of each bucket only. The mount stops being busy after a second without lookups, or when both buckets are full again. Any thread may call.
  */
 public final class CheckBudget {
     private static final double MAX_WAIT_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
@@ -25,23 +25,40 @@ public final class CheckBudget {
     /** Times that many threads update are moved only in steps of this size, so that most calls only read them. */
     private static final long STEP_NANOS = QUIET_NANOS / 10;
 
+    /** One file in 2 to the power of this is a candidate for a background check. */
     private static final int SAMPLE_BITS = 4;
+
     private static final int SAMPLE_PERIOD_BITS = 28; // about a quarter of a second
 
     private final double nodeChecksPerSecond;
     private final double nodeBurst;
     private final long seed = ThreadLocalRandom.current().nextLong();
 
-    // Guarded by this.
-    private int mounts = 1;
+    /** How many of this node's mounts divide the rate, the burst and the time among them. */
+    @GuardedBy("this")
+    private int mountCount = 1;
+
+    /** The tokens in the bucket of checks. */
+    @GuardedBy("this")
     private double checks;
+
+    /** The tokens in the bucket of time. This is negative after a check that took longer than the bucket held. */
+    @GuardedBy("this")
     private double waitNanos = MAX_WAIT_NANOS;
+
+    @GuardedBy("this")
     private long refilledAtNanos;
+
+    /** A moving average, which each check pays in advance so that concurrent checks cannot overdraw the bucket. */
+    @GuardedBy("this")
     private long typicalCheckNanos = TimeUnit.MILLISECONDS.toNanos(1);
 
+    // These are read without the monitor, so that a busy mount's lookups and listings take no lock.
     private volatile boolean busy;
     private volatile long lookedUpAtNanos;
     private volatile long listedAtNanos;
+
+    /** How many more names the present run of listings may give without attributes; see {@link #leavesToLookup}. */
     private volatile long namesToLeave;
 
     /** The right to make one check. The time that it was expected to take has been paid already. */
@@ -57,16 +74,17 @@ public final class CheckBudget {
         listedAtNanos = nowNanos - QUIET_NANOS;
     }
 
-    public synchronized void shareAmong(int mountCount) {
-        mounts = mountCount;
+    public synchronized void shareAmong(int mounts) {
+        mountCount = mounts;
     }
 
-    synchronized int mounts() {
-        return mounts;
+    synchronized int mountCount() {
+        return mountCount;
     }
 
+    @GuardedBy("this")
     private double maxChecks() {
-        return nodeChecksPerSecond > 0 ? Math.max(1, nodeBurst / mounts) : 0;
+        return nodeChecksPerSecond > 0 ? Math.max(1, nodeBurst / mountCount) : 0;
     }
 
     /**
@@ -84,7 +102,7 @@ public final class CheckBudget {
         return false;
     }
 
-    /** A permit for a check that a reader waits for, or null. The first lookup after a quiet second needs no time. */
+    /** A permit for a check that a reader waits for, or null. After a quiet second, an empty time bucket is ignored. */
     synchronized @Nullable Permit takeForReader(long nowNanos) {
         refill(nowNanos);
         busy = checks < 1 || (waitNanos <= 0 && nowNanos - lookedUpAtNanos < QUIET_NANOS);
@@ -94,9 +112,9 @@ public final class CheckBudget {
 
     /** A permit for a check of this file that nobody waits for, or null. */
     @Nullable
-    Permit takeForBackground(long id, long nowNanos) {
+    Permit takeForBackground(long cacheId, long nowNanos) {
         // The sample changes with the time and the mount, so that jobs which read in one order check different files.
-        long mixed = (id ^ seed) * 0x9E3779B97F4A7C15L + (nowNanos >>> SAMPLE_PERIOD_BITS) * 0xC2B2AE3D27D4EB4FL;
+        long mixed = (cacheId ^ seed) * 0x9E3779B97F4A7C15L + (nowNanos >>> SAMPLE_PERIOD_BITS) * 0xC2B2AE3D27D4EB4FL;
         if (mixed >>> (Long.SIZE - SAMPLE_BITS) != 0) {
             return null;
         }
@@ -134,16 +152,18 @@ public final class CheckBudget {
         typicalCheckNanos = (typicalCheckNanos + tookNanos) / 2;
     }
 
+    @GuardedBy("this")
     private Permit take() {
         checks--;
         waitNanos -= typicalCheckNanos;
         return new Permit(typicalCheckNanos);
     }
 
+    @GuardedBy("this")
     private void refill(long nowNanos) {
-        double passed = (double) Math.max(0, nowNanos - refilledAtNanos) / mounts;
+        double passedNanos = (double) Math.max(0, nowNanos - refilledAtNanos) / mountCount;
         refilledAtNanos = Math.max(refilledAtNanos, nowNanos);
-        checks = Math.min(maxChecks(), checks + passed / 1e9 * nodeChecksPerSecond);
-        waitNanos = Math.min(MAX_WAIT_NANOS, waitNanos + passed * SHARE_OF_TIME);
+        checks = Math.min(maxChecks(), checks + passedNanos / 1e9 * nodeChecksPerSecond);
+        waitNanos = Math.min(MAX_WAIT_NANOS, waitNanos + passedNanos * SHARE_OF_TIME);
     }
 }

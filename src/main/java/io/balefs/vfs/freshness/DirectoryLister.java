@@ -1,10 +1,9 @@
 package io.balefs.vfs.freshness;
 
-import io.balefs.index.Dentry;
 import io.balefs.index.ListingEntry;
 import io.balefs.index.MetadataIndex;
 import io.balefs.pack.PackIndex;
-import io.balefs.source.PosixSource;
+import io.balefs.source.Source;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
@@ -15,11 +14,10 @@ import io.balefs.util.SingleFlight;
 import io.balefs.util.UserError;
 import io.balefs.vfs.DirectorySink;
 import io.balefs.vfs.Entry;
-import io.balefs.vfs.Invalidations;
-import io.balefs.vfs.Layers;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.MetadataCache;
 import io.balefs.vfs.meta.Node;
+import io.balefs.vfs.meta.PackLayer;
 import io.balefs.vfs.packs.MountedPack;
 import io.balefs.vfs.packs.PackGenerations;
 import java.io.IOException;
@@ -29,52 +27,73 @@ import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Reads directories, from the pack where it is trusted and otherwise from a local listing made once. Both are in hash
- * order and an entry's cookie is its hash, so a reader carries on correctly even if the listing is replaced under it.
+ * Reads directories: from the pack where that is trusted, and otherwise from a listing that is fetched from the source
+ * once and kept in the local index. Both are in the order of the names' hashes, and an entry's cookie is its hash. So a
+ * reader carries on correctly even if the listing is replaced between two of its requests. Any thread may call.
  */
 public final class DirectoryLister {
+    /** The cookie that starts a listing. */
+    public static final long START_COOKIE = 0;
+
     private static final Name DOT = Name.of(".");
     private static final Name DOT_DOT = Name.of("..");
-    private static final int BATCH = 64;
-    private static final long LAST_DOT_COOKIE = 2;
+    private static final long DOT_COOKIE = 1;
+    private static final long DOT_DOT_COOKIE = 2;
+    private static final int ITEMS_PER_BATCH = 64;
     private static final int QUESTIONS_BEFORE_LISTING = 32;
+
+    /** A listing that the index loses this often while it is being read does not fit in the index. */
+    private static final int MAX_LOST_LISTINGS = 3;
+
+    /** For how long a reader that is part-way through an invalidated listing may go on with it. */
     private static final long CONTINUATION_NANOS = TimeUnit.SECONDS.toNanos(60);
 
-    private final PosixSource source;
+    private final Source source;
     private final PackGenerations packs;
     private final MetadataIndex index;
     private final MetadataCache metadata;
     private final FreshnessPolicy freshnessPolicy;
-    private final Invalidations invalidations;
     private final Clock clock;
-    private final SingleFlight<Wanted, Long> listing = new SingleFlight<>();
+    private final SingleFlight<ListingKey, Long> fetches = new SingleFlight<>();
 
-    /** A listing that began before the directory's floor was raised is not shared with those who ask afterwards. */
-    private record Wanted(long directory, long floor) {}
+    /** A fetch that began before the directory's {@code validFrom} rose is not shared with those who ask afterwards. */
+    private record ListingKey(long directoryId, long validFrom) {}
 
-    /** An entry of a listing, with its node if that is known. */
+    /**
+     * An entry of a listing.
+     *
+     * @param type the type bits of a mode, or 0 if the source's listing did not give them
+     * @param node null if only the source can say what the name leads to
+     */
     public record Item(
             Name name, int type, long inode, @Nullable Node node) {}
 
-    public DirectoryLister(Layers layers, FreshnessPolicy freshnessPolicy, Invalidations invalidations, Clock clock) {
-        this.source = layers.source();
-        this.packs = layers.packs();
-        this.index = layers.index();
-        this.metadata = layers.metadata();
+    public DirectoryLister(
+            Source source,
+            PackGenerations packs,
+            MetadataIndex index,
+            MetadataCache metadata,
+            FreshnessPolicy freshnessPolicy,
+            Clock clock) {
+        this.source = source;
+        this.packs = packs;
+        this.index = index;
+        this.metadata = metadata;
         this.freshnessPolicy = freshnessPolicy;
-        this.invalidations = invalidations;
         this.clock = clock;
     }
 
+    /** Answers one readdir request: adds the entries after a cookie until the sink is full. */
     public void read(Directory directory, long cookie, DirectorySink sink) throws IOException {
-        boolean continuing = cookie > LAST_DOT_COOKIE;
-        long left = continuing && (directory.liveListing || freshnessPolicy.isChanging(directory))
+        // A directory that is never fresh is checked when a reader starts, and not again for each of its requests.
+        boolean continuing = cookie > DOT_DOT_COOKIE;
+        long freshNanos = continuing && (directory.hasLiveListing() || freshnessPolicy.isChanging(directory))
                 ? 0
                 : freshnessPolicy.ensureFresh(directory);
         if (cookie < 0 || cookie == Long.MAX_VALUE) {
             return;
         }
-        List<Item> items = after(directory, cookie);
+        List<Item> items = itemsAfter(directory, cookie);
         if (!addDots(directory, cookie, sink)) {
             return;
         }
@@ -83,42 +102,39 @@ public final class DirectoryLister {
                 if (!sink.fits(item.name)) {
                     return;
                 }
-                Entry entry = freshnessPolicy.listed(directory, item.name, item.node, left);
+                Entry entry = freshnessPolicy.entryForListing(directory, item.name, item.node, freshNanos);
                 if (entry == null) {
                     sink.add(item.name, item.name.hash(), item.type, item.inode, null);
                 } else {
                     sink.add(item.name, item.name.hash(), entry.attributes().type(), entry.inode(), entry);
                 }
             }
-            items = items.size() < BATCH
+            items = items.size() < ITEMS_PER_BATCH
                     ? List.of()
-                    : after(directory, items.get(BATCH - 1).name.hash());
+                    : itemsAfter(directory, items.get(ITEMS_PER_BATCH - 1).name.hash());
         }
     }
 
+    /** Adds "." and ".." if they come after the cookie. Returns false if the sink is full. */
     private static boolean addDots(Directory directory, long cookie, DirectorySink sink) throws IOException {
-        for (long next = cookie + 1; next <= LAST_DOT_COOKIE; next++) {
-            Name name = next == 1 ? DOT : DOT_DOT;
-            Directory named = next == 1 || directory.parent == null ? directory : directory.parent;
+        Directory parent = directory.parent();
+        for (long next = cookie + 1; next <= DOT_DOT_COOKIE; next++) {
+            Name name = next == DOT_COOKIE ? DOT : DOT_DOT;
+            Directory named = next == DOT_COOKIE || parent == null ? directory : parent;
             if (!sink.fits(name)) {
                 return false;
             }
-            sink.add(
-                    name,
-                    next,
-                    Attributes.DIRECTORY,
-                    FreshnessPolicy.entryOf(named, 0).inode(),
-                    null);
+            sink.add(name, next, Attributes.DIRECTORY, named.attributes().visibleInode(), null);
         }
         return true;
     }
 
-    /** The next few entries after a cookie; none at the end. The directory should be fresh. */
-    public List<Item> after(Directory directory, long cookie) throws IOException {
+    /** The next few entries after a cookie, or none at the end. The caller has made sure that the directory is fresh. */
+    public List<Item> itemsAfter(Directory directory, long cookie) throws IOException {
         List<Item> items = new ArrayList<>();
         MountedPack pack = packs.current();
-        List<PackIndex.Found> packed = pack != null && !directory.live && pack.isTrustedFor(directory)
-                ? pack.after(directory, cookie, BATCH)
+        List<PackIndex.Found> packed = pack != null && !directory.isLive() && PackLayer.isTrusted(pack, directory)
+                ? PackLayer.entriesAfter(pack, directory, cookie, ITEMS_PER_BATCH)
                 : null;
         if (pack != null && packed != null) {
             for (PackIndex.Found found : packed) {
@@ -127,12 +143,12 @@ public final class DirectoryLister {
                         found.entry().name(),
                         attributes.type(),
                         attributes.visibleInode(),
-                        metadata.known(directory, pack, found)));
+                        metadata.knownOverPack(directory, pack, found)));
             }
             return items;
         }
-        int device = directory.record.attributes().device();
-        for (ListingEntry listed : localAfter(directory, cookie)) {
+        int device = directory.attributes().device();
+        for (ListingEntry listed : localEntriesAfter(directory, cookie)) {
             items.add(new Item(
                     listed.name(),
                     listed.type(),
@@ -142,36 +158,39 @@ public final class DirectoryLister {
         return items;
     }
 
-    private List<ListingEntry> localAfter(Directory directory, long cookie) throws IOException {
-        long stamp = metadata.currentListing(directory);
-        // A directory that keeps changing is listed once for each reader, not once for each of its requests.
-        long age = clock.nanos() - directory.listedAtNanos;
-        if (stamp == 0
-                && cookie > LAST_DOT_COOKIE
-                && directory.listedAtNanos != Directory.NEVER
-                && age < CONTINUATION_NANOS) {
-            stamp = directory.record.listingSequence();
+    /** Reads from the local listing, which is named by its sequence number, and fetches one first if necessary. */
+    private List<ListingEntry> localEntriesAfter(Directory directory, long cookie) throws IOException {
+        long listing = metadata.validListing(directory);
+        // A directory that keeps changing is listed once for each reader, not once for each of the reader's requests.
+        if (listing == Directory.NO_LISTING && cookie > DOT_DOT_COOKIE && wasListedLately(directory)) {
+            listing = directory.record().listingSequence();
         }
-        for (int lost = 0; lost < 3; ) {
-            if (stamp < Math.max(1, index.listingsValidFrom())) {
-                stamp = list(directory);
-                // The kernel would keep this reply as the listing of the version that it has heard of meanwhile.
-                stamp = stamp < directory.validFrom() && !freshnessPolicy.isChanging(directory)
-                        ? list(directory)
-                        : stamp;
+        for (int lost = 0; lost < MAX_LOST_LISTINGS; ) {
+            if (listing == Directory.NO_LISTING || listing < index.listingsValidFrom()) {
+                listing = fetchListing(directory);
+                // If a change has overtaken the fetch, the kernel would keep this reply as the new version's listing.
+                if (listing < directory.validFrom() && !freshnessPolicy.isChanging(directory)) {
+                    listing = fetchListing(directory);
+                }
             }
-            List<ListingEntry> entries = index.listings().after(directory.id, stamp, cookie, BATCH);
-            if (stamp < index.listingsValidFrom()) {
+            List<ListingEntry> entries = index.listings().after(directory.cacheId(), listing, cookie, ITEMS_PER_BATCH);
+            if (listing < index.listingsValidFrom()) {
                 lost++;
-            } else if (stamp == directory.record.listingSequence()) {
-                if (stamp < directory.validFrom()) {
-                    directory.servedOutdatedListing = true;
+            } else if (listing == directory.record().listingSequence()) {
+                if (listing < directory.validFrom()) {
+                    directory.noteOutdatedListingServed();
                 }
                 return entries;
             }
-            stamp = directory.record.listingSequence(); // the one that was read may have been removed meanwhile
+            listing = directory.record().listingSequence(); // a newer listing may have removed the one that was read
         }
-        throw new UserError("directory " + directory.path + " is too large to list without a working cache directory");
+        throw new UserError(
+                "directory " + directory.path() + " is too large to list without a working cache directory");
+    }
+
+    private boolean wasListedLately(Directory directory) {
+        long listedAtNanos = directory.listedAtNanos();
+        return listedAtNanos != Directory.NEVER && clock.nanos() - listedAtNanos < CONTINUATION_NANOS;
     }
 
     /**
@@ -180,12 +199,13 @@ public final class DirectoryLister {
      */
     public void listAfterManyQuestions(Directory directory) throws IOException {
         // The size of a directory grows with its entries, and so does the cost of listing it.
-        long enough = QUESTIONS_BEFORE_LISTING + directory.record.attributes().size() / NativeBuffer.PAGE_BYTES;
-        if (directory.questionsAListingAnswers.get() >= enough && BlockingPolicy.UNBOUNDED.isAllowed()) {
-            directory.questionsAListingAnswers.set(0);
+        long enough = QUESTIONS_BEFORE_LISTING + directory.attributes().size() / NativeBuffer.PAGE_BYTES;
+        if (directory.questionsAListingAnswers().get() >= enough && BlockingPolicy.UNBOUNDED.isAllowed()) {
+            directory.questionsAListingAnswers().set(0);
             try {
-                if (freshnessPolicy.remaining(directory) > 0 && metadata.currentListing(directory) == 0) {
-                    list(directory);
+                if (freshnessPolicy.freshNanos(directory) > 0
+                        && metadata.validListing(directory) == Directory.NO_LISTING) {
+                    fetchListing(directory);
                 }
             } catch (ErrnoException e) {
                 // A directory can be searchable without being readable. The questions themselves were answered.
@@ -193,46 +213,18 @@ public final class DirectoryLister {
         }
     }
 
-    private long list(Directory directory) throws IOException {
-        return listing.share(new Wanted(directory.id, directory.validFrom()), () -> {
-            long stamp = index.nextSequence();
-            index.listings().write(directory.id, stamp, visitor -> source.list(directory.path, visitor));
-            long newest;
-            synchronized (directory) {
-                newest = Math.max(stamp, directory.record.listingSequence());
-                metadata.update(directory, directory.record.withListing(newest));
+    /** Copies the source's listing to the index, and returns the sequence number of the newest listing there. */
+    private long fetchListing(Directory directory) throws IOException {
+        return fetches.share(new ListingKey(directory.cacheId(), directory.validFrom()), () -> {
+            long listing = index.nextSequence();
+            index.listings().write(directory.cacheId(), listing, visitor -> source.list(directory.path(), visitor));
+            long newest = directory.recordListing(listing, clock);
+            index.listings().removeBefore(directory.cacheId(), newest);
+            // The two differ if a listing that began later has ended sooner.
+            if (newest == listing) {
+                metadata.removeUnlistedDentries(directory, listing);
             }
-            directory.listedAtNanos = clock.nanos();
-            index.listings().removeBefore(directory.id, newest);
-            if (newest != stamp) {
-                return newest; // a listing that began later has ended sooner
-            }
-            if (directory.record.hasDentries()) {
-                index.forEachDentry(directory.id, (name, dentry) -> forgetIfRemoved(directory, stamp, name, dentry));
-            }
-            return stamp;
+            return newest;
         });
-    }
-
-    private void forgetIfRemoved(Directory directory, long stamp, Name name, Dentry dentry) throws IOException {
-        if (dentry.sequence() >= stamp || index.listings().find(directory.id, stamp, name) != null) {
-            return;
-        }
-        synchronized (directory) {
-            // A newer listing removes the entries of this one, which would make every name look removed.
-            if (stamp < index.listingsValidFrom()
-                    || stamp != directory.record.listingSequence()
-                    || !dentry.equals(index.dentry(directory.id, name))) {
-                return;
-            }
-            Directory removed = dentry.directory() ? metadata.findDirectory(dentry.id()) : null;
-            if (removed != null) {
-                removed.gone = true;
-            }
-            index.remove(directory.id, name, dentry);
-        }
-        if (dentry.id() != 0) {
-            invalidations.dropName(directory.id, name, false);
-        }
     }
 }

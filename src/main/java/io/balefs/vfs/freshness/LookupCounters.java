@@ -2,12 +2,23 @@ package io.balefs.vfs.freshness;
 
 import java.util.concurrent.atomic.LongAdder;
 
-/** Where lookups were answered from. */
+/** Counts where a mount's lookups were answered from. Any thread may call. */
 public final class LookupCounters {
-    public final LongAdder cachedLookups = new LongAdder();
-    public final LongAdder packLookups = new LongAdder();
-    public final LongAdder sourceLookups = new LongAdder();
+    final LongAdder cached = new LongAdder();
+    final LongAdder fromPack = new LongAdder();
+    final LongAdder fromSource = new LongAdder();
 
-    /** Reads from the start of a file, each of which stands for an open. */
-    public final LongAdder firstReads = new LongAdder();
+    /** The lookups that were answered from the local index or from the pack. */
+    public long cached() {
+        return cached.sum();
+    }
+
+    /** The part of {@link #cached} that found a file of the pack. */
+    public long fromPack() {
+        return fromPack.sum();
+    }
+
+    public long fromSource() {
+        return fromSource.sum();
+    }
 }

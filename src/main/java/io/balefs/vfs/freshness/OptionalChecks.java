@@ -4,7 +4,6 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Clock;
 import io.balefs.vfs.Invalidations;
-import io.balefs.vfs.Vfs;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.Location;
 import io.balefs.vfs.meta.Node;
@@ -12,7 +11,10 @@ import java.io.IOException;
 import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
-/** Makes the checks of small files that the {@link CheckBudget} allows, with a reader waiting or in the background. */
+/**
+ * Makes the checks of small files that the {@link CheckBudget} allows, with a reader waiting or in the background. Any
+ * thread may call.
+ */
 public final class OptionalChecks {
     private final CheckBudget budget;
     private final Revalidator revalidator;
@@ -36,12 +38,12 @@ public final class OptionalChecks {
         this.clock = clock;
     }
 
-    /** What the name leads to now, or null if the lookup has to go on without a check. */
+    /** Checks a file and returns what its name leads to, or returns null if the lookup has to go on without a check. */
     @Nullable
     Node beforeLookup(Location location, FileNode file) throws IOException {
         long startNanos = clock.nanos();
         if (!budget.letsReadersWait(startNanos) || stallGuard.isStalled()) {
-            sample(location, file, startNanos);
+            sampleInBackground(location, file, startNanos);
             return null;
         }
         BlockingPolicy.BOUNDED.require();
@@ -70,21 +72,21 @@ public final class OptionalChecks {
         if (budget.leavesToLookup(nowNanos)) {
             return true;
         }
-        sample(location, file, nowNanos);
+        sampleInBackground(location, file, nowNanos);
         return false;
     }
 
-    private void sample(Location location, FileNode file, long nowNanos) {
-        CheckBudget.Permit permit = stallGuard.isStalled() ? null : budget.takeForBackground(file.id(), nowNanos);
+    private void sampleInBackground(Location location, FileNode file, long nowNanos) {
+        CheckBudget.Permit permit = stallGuard.isStalled() ? null : budget.takeForBackground(file.cacheId(), nowNanos);
         if (permit == null) {
             return;
         }
         inBackground.increment();
-        stallGuard.start(revalidator.question(location), () -> {
+        stallGuard.runInBackground(revalidator.question(location), () -> {
             try {
                 Node now = check(location);
-                if (!(now instanceof FileNode same && same.id() == file.id())) {
-                    invalidations.dropName(location.directory().id, location.name(), false);
+                if (now.cacheId() != file.cacheId()) {
+                    invalidations.dropName(location.directory().cacheId(), location.name(), false);
                 }
                 return now;
             } finally {
@@ -97,7 +99,21 @@ public final class OptionalChecks {
         return revalidator.check(location.directory(), location.name(), false);
     }
 
-    public Vfs.CheckStats figures() {
-        return new Vfs.CheckStats(awaited.sum(), awaitedNanos.sum(), inBackground.sum(), budget.mounts());
+    /** How many checks readers have waited for. */
+    public long awaited() {
+        return awaited.sum();
+    }
+
+    public long awaitedNanos() {
+        return awaitedNanos.sum();
+    }
+
+    public long inBackground() {
+        return inBackground.sum();
+    }
+
+    /** How many mounts on this node share the budget. */
+    public int mountCount() {
+        return budget.mountCount();
     }
 }

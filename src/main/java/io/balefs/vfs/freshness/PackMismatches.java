@@ -1,53 +1,58 @@
 package io.balefs.vfs.freshness;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.util.Warnings;
-import io.balefs.vfs.Layers;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.Location;
 import io.balefs.vfs.meta.Node;
+import io.balefs.vfs.meta.PackLayer;
 import io.balefs.vfs.packs.MountedPack;
+import io.balefs.vfs.packs.PackGenerations;
 
-/** Warns when so many of the files in use differ from the pack that packing again would help. */
+/** Warns when so many of the files in use differ from the pack that packing again would help. Any thread may call. */
 public final class PackMismatches {
-    public static final String WARNING = "pack_stale";
-
-    /** The warning is given when this many files differ before {@link #MATCHES_TO_FORGIVE} are served from the pack. */
+    /** The warning is given when this many files differ before {@link #MATCHES_TO_START_OVER} are served from the pack. */
     private static final int MISMATCHES_TO_WARN = 32;
 
-    private static final int MATCHES_TO_FORGIVE = 10 * MISMATCHES_TO_WARN;
+    private static final int MATCHES_TO_START_OVER = 10 * MISMATCHES_TO_WARN;
 
-    private final Layers layers;
+    private final PackGenerations packs;
+    private final String sourceLocation;
     private final LookupCounters counters;
     private final Warnings warnings;
 
-    // Guarded by this.
+    @GuardedBy("this")
     private int mismatches;
+
+    @GuardedBy("this")
     private long packLookupsAtStart;
 
-    PackMismatches(Layers layers, LookupCounters counters, Warnings warnings) {
-        this.layers = layers;
+    public PackMismatches(PackGenerations packs, String sourceLocation, LookupCounters counters, Warnings warnings) {
+        this.packs = packs;
+        this.sourceLocation = sourceLocation;
         this.counters = counters;
         this.warnings = warnings;
     }
 
-    /** Takes note of what the source has said of a name. */
+    /** Compares the source's answer about a name with what the pack has for that name. */
     void compare(Location location, Node answer) {
-        MountedPack pack = layers.packs().current();
+        MountedPack pack = packs.current();
         if (pack != null
-                && pack.node(location.directory(), location.name()) instanceof FileNode packed
-                && !(answer instanceof FileNode file && file.id() == packed.id() && pack.matches(location.directory()))
-                && isOneTooMany()) {
+                && PackLayer.find(pack, location.directory(), location.name()) instanceof FileNode packed
+                && !(answer.cacheId() == packed.cacheId() && PackLayer.matches(pack, location.directory()))
+                && countMismatch()) {
             warnings.warn(
-                    WARNING,
+                    PackGenerations.STALE_WARNING,
                     "the pack no longer matches many of the files in use or their directories, such as "
                             + location.path() + ", so the source is asked about each; run balefs pack "
-                            + layers.source().location());
+                            + sourceLocation);
         }
     }
 
-    private synchronized boolean isOneTooMany() {
-        long packLookups = counters.packLookups.sum();
-        if (mismatches == MISMATCHES_TO_WARN || packLookups - packLookupsAtStart > MATCHES_TO_FORGIVE) {
+    /** Returns whether this mismatch is the one that calls for the warning. */
+    private synchronized boolean countMismatch() {
+        long packLookups = counters.fromPack();
+        if (mismatches == MISMATCHES_TO_WARN || packLookups - packLookupsAtStart > MATCHES_TO_START_OVER) {
             mismatches = 0;
             packLookupsAtStart = packLookups;
         }

@@ -2,29 +2,31 @@ package io.balefs.vfs.freshness;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
+import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
 import io.balefs.pack.PackEntry;
-import io.balefs.source.PosixSource;
+import io.balefs.source.Source;
 import io.balefs.source.SourceErrors;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
+import io.balefs.util.MemoryBudget;
 import io.balefs.util.SingleFlight;
+import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.Freshness;
-import io.balefs.vfs.Layers;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.FileNode;
+import io.balefs.vfs.meta.KernelTreeInvalidator;
 import io.balefs.vfs.meta.Location;
 import io.balefs.vfs.meta.MetadataCache;
-import io.balefs.vfs.meta.MetadataCache.StatResult;
 import io.balefs.vfs.meta.Node;
-import io.balefs.vfs.packs.MountedPack;
+import io.balefs.vfs.meta.StatResult;
 import java.io.IOException;
 import java.util.HashSet;
 import java.util.Set;
@@ -33,10 +35,15 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
-/** Asks the source about one name, records the answer, and draws the consequences of an edit. */
+/**
+ * Asks the source about one name or one directory, and records the answer in the {@link MetadataCache}. If the answer
+ * shows that a file was edited in place, this class also invalidates the file's neighbours.
+ *
+ * <p>Any thread may call. The methods that ask the source wait without limit; {@link StallGuard} adds a limit where the
+ * caller can do without the answer. Concurrent callers with the same question share one call.
+ */
 public final class Revalidator {
-    private static final int REMEMBERED_CHECKS = 200_000;
-    private static final int EDITED_DIRECTORIES_TO_DISTRUST_ALL = 3;
+    private static final int EDITED_DIRECTORIES_TO_INVALIDATE_ALL = 3;
     private static final int MAX_ATTEMPTS = 3;
 
     /** The longest that an NFS client keeps attributes by default. */
@@ -45,117 +52,151 @@ public final class Revalidator {
     /** However short the TTL is, the source's path is walked no more often than this to see where it leads. */
     private static final long FOLLOW_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
 
-    private final Layers layers;
-    private final PosixSource source;
+    private final Source source;
     private final MetadataIndex index;
+    private final ChangeLog changes;
     private final MetadataCache metadata;
+    private final EarlyOpens earlyOpens;
     private final PackMismatches mismatches;
+    private final KernelTreeInvalidator kernelTree;
     private final Freshness freshness;
-    private final Runnable onNewRoot;
     private final Clock clock;
     private final Warnings warnings;
-    private final SingleFlight<Question, Node> names = new SingleFlight<>();
-    private final SingleFlight<Question, Directory> directories = new SingleFlight<>();
-    private final Cache<Long, Long> checkedAtNanos = Caffeine.newBuilder()
-            .maximumSize(REMEMBERED_CHECKS)
-            .executor(Runnable::run)
-            .build();
+    private final SingleFlight<Question, Node> nameChecks = new SingleFlight<>();
+    private final SingleFlight<Question, Directory> directoryChecks = new SingleFlight<>();
+
+    /** When each version of a file was last seen on the source, by cache id. */
+    private final Cache<Long, Long> checkedAtNanos;
+
+    /** The cache ids of the directories in which edits have been found since everything was last invalidated. */
+    @GuardedBy("this")
     private final Set<Long> editedDirectories = new HashSet<>();
+
     private final LongAdder staleFiles = new LongAdder();
-    private final AtomicLong refreshes = new AtomicLong();
+    private final AtomicLong refreshCount = new AtomicLong();
     private volatile long refreshedAtNanos = Directory.NEVER;
-    private volatile long followAtNanos;
+    private volatile long nextFollowAtNanos;
 
     /**
-     * Callers with equal questions share one call. A call that began before the directory changed, or before a refresh,
-     * is not shared with those who ask afterwards.
+     * The key under which callers share a call. A call that began before the directory changed, or before a refresh, has
+     * another key than the calls that begin afterwards, and so is not shared with them.
+     *
+     * @param subject a directory's cache id, or a {@link Location}
      */
-    record Question(Object subject, long changed, long refreshes) {}
+    record Question(Object subject, long changedSequence, long refreshCount) {}
 
-    /** {@code onNewRoot} runs when another directory is found in the place of the source's root. */
+    /** The sequence number and the times just before the source is asked. */
+    public record Start(long sequence, long atNanos, long epochMillis) {
+        private StatResult resultOf(Source.@Nullable Description found) {
+            if (found == null) {
+                return new StatResult(sequence, atNanos, null, Name.EMPTY, true);
+            }
+            boolean settled = epochMillis >= found.settlesAtEpochMillis();
+            return new StatResult(sequence, atNanos, found.attributes(), found.linkTarget(), settled);
+        }
+    }
+
     public Revalidator(
-            Layers layers,
+            Source source,
+            MetadataIndex index,
+            ChangeLog changes,
+            MetadataCache metadata,
+            EarlyOpens earlyOpens,
+            PackMismatches mismatches,
+            KernelTreeInvalidator kernelTree,
             Freshness freshness,
-            LookupCounters counters,
-            Runnable onNewRoot,
+            MemoryBudget.Share memory,
             Clock clock,
             Warnings warnings) {
-        this.onNewRoot = onNewRoot;
-        this.layers = layers;
-        this.source = layers.source();
-        this.index = layers.index();
-        this.metadata = layers.metadata();
-        this.mismatches = new PackMismatches(layers, counters, warnings);
+        this.source = source;
+        this.index = index;
+        this.changes = changes;
+        this.metadata = metadata;
+        this.earlyOpens = earlyOpens;
+        this.mismatches = mismatches;
+        this.kernelTree = kernelTree;
         this.freshness = freshness;
         this.clock = clock;
         this.warnings = warnings;
-        followAtNanos = clock.nanos() + FOLLOW_INTERVAL_NANOS;
+        checkedAtNanos = memory.limit(Caffeine.newBuilder()
+                .maximumSize(Tuning.CURRENT.rememberedChecks())
+                .executor(Runnable::run)
+                .build());
+        nextFollowAtNanos = clock.nanos() + FOLLOW_INTERVAL_NANOS;
     }
 
     /** When this mount last saw the version on the source, or {@link Directory#NEVER}. */
     long checkedAtNanos(FileNode file) {
-        Long at = checkedAtNanos.getIfPresent(file.id());
+        Long at = checkedAtNanos.getIfPresent(file.cacheId());
         return at == null ? Directory.NEVER : at;
     }
 
+    /** How many checks have found a file changed or gone while the cache still believed in it. */
     public long staleFiles() {
         return staleFiles.sum();
     }
 
     Question question(Directory directory) {
-        return new Question(directory.id, directory.record.changedSequence(), refreshes.get());
+        return new Question(directory.cacheId(), directory.record().changedSequence(), refreshCount.get());
     }
 
     Question question(Location location) {
-        return new Question(location, location.directory().record.changedSequence(), refreshes.get());
+        return new Question(location, location.directory().record().changedSequence(), refreshCount.get());
     }
 
-    /** From now on, no answer that was asked for earlier is given out, and none comes from the client's cache. */
+    /** After this call, no answer that was asked for earlier is given out, and none comes from the client's cache. */
     void beginRefresh() {
         refreshedAtNanos = clock.nanos();
-        followAtNanos = 0;
-        refreshes.incrementAndGet();
+        nextFollowAtNanos = 0;
+        refreshCount.incrementAndGet();
     }
 
+    /** Asks the server for a directory's own attributes, and returns the same directory. */
     public Directory check(Directory directory) throws IOException {
-        return directories.share(question(directory), () -> {
-            long replacedAtNanos = metadata.rootReplacedAtNanos();
-            metadata.observe(directory, directory.parent == null ? lookAtRoot() : look(directory.path, true));
-            if (directory.parent == null && metadata.rootReplacedAtNanos() != replacedAtNanos) {
-                onNewRoot.run();
+        return directoryChecks.share(question(directory), () -> {
+            long replacedAtNanos = directory.replacedAtNanos();
+            metadata.observe(directory, directory.isRoot() ? statRoot() : stat(directory.path(), true));
+            if (directory.replacedAtNanos() != replacedAtNanos) {
+                kernelTree.dropAllInBackground(); // the source's path leads to another tree
             }
             return directory;
         });
     }
 
-    /** The root is never recorded as gone, since no later lookup could find it again. */
-    private StatResult lookAtRoot() throws IOException {
-        if (!source.isGone() && clock.nanos() >= followAtNanos) {
-            followAtNanos = clock.nanos() + FOLLOW_INTERVAL_NANOS;
+    /** The root is never recorded as removed, since no later lookup could find it again. */
+    private StatResult statRoot() throws IOException {
+        if (clock.nanos() >= nextFollowAtNanos) {
+            nextFollowAtNanos = clock.nanos() + FOLLOW_INTERVAL_NANOS;
             source.followPath();
         }
-        StatResult seen = look(SourcePath.ROOT, true);
+        StatResult seen = stat(SourcePath.ROOT, true);
         if (seen.attributes() == null) {
             throw new ErrnoException(Errno.ESTALE);
         }
         return seen;
     }
 
-    /** {@code live} says that the name is expected to change. */
+    /**
+     * Asks the source what a name leads to.
+     *
+     * @param live whether the name is expected to change. The answer then bypasses the client's caches, and a change is
+     *     not taken as a sign that other files have been edited
+     */
     public Node check(Directory directory, Name name, boolean live) throws IOException {
         return ask(new Location(directory, name), live, false);
     }
 
     /** As {@link #check(Directory, Name, boolean)}, for a lookup whose caller may be about to read the file. */
-    Node lookUp(Directory directory, Name name, boolean live) throws IOException {
+    Node checkForLookup(Directory directory, Name name, boolean live) throws IOException {
         return ask(new Location(directory, name), live, true);
     }
 
+    /** Asks again if a refresh has begun meanwhile, because the answer may be from before the refresh. */
     private Node ask(Location location, boolean live, boolean forLookup) throws IOException {
         for (int attempt = 1; ; attempt++) {
             Question question = question(location);
-            Node node = names.share(question, () -> askOnce(location, live, forLookup));
-            if (question.refreshes == refreshes.get() || attempt == MAX_ATTEMPTS) {
+            Node node = nameChecks.share(question, () -> askOnce(location, live, forLookup));
+            if (question.refreshCount == refreshCount.get() || attempt == MAX_ATTEMPTS) {
                 return node;
             }
         }
@@ -163,19 +204,18 @@ public final class Revalidator {
 
     private Node askOnce(Location location, boolean live, boolean forLookup) throws IOException {
         Directory directory = location.directory();
-        if (live && !source.isGone() && source.isNfs()) {
-            // The client keeps a name, or a miss, until it has seen the directory change (nfs_check_verifier).
-            look(directory.path, true);
+        if (live) {
+            source.expireCachedNames(directory.path());
         }
         Node believed = live ? null : metadata.known(directory, location.name());
-        boolean exact = live
+        boolean needsServer = live
                 || freshness == Freshness.STRICT
                 || (refreshedAtNanos != Directory.NEVER && clock.nanos() - refreshedAtNanos < CLIENT_CACHE_NANOS);
-        Node node = forLookup && !source.isGone() ? byOpening(location, believed, exact) : null;
+        Node node = forLookup ? askByOpening(location, believed, needsServer) : null;
         if (node == null) {
-            // Going past the client's attribute cache is a second request, which a first sight does not need.
-            boolean sync = exact || metadata.hasHistory(directory, location.name());
-            node = record(location, believed, look(location.path(), sync));
+            // Going past the client's attribute cache is a second request, which a name that is new does not need.
+            boolean sync = needsServer || metadata.hasHistory(directory, location.name());
+            node = record(location, believed, stat(location.path(), sync));
         }
         if (!live) {
             mismatches.compare(location, node);
@@ -183,43 +223,49 @@ public final class Revalidator {
         return node;
     }
 
-    /** Gets the attributes from an open if a read is likely to follow, and keeps the file for that. Otherwise null. */
-    private @Nullable Node byOpening(Location location, @Nullable Node believed, boolean exact) throws IOException {
+    /**
+     * If a read is likely to follow, gets the attributes from an open and leaves the open file with {@link EarlyOpens}.
+     * Returns null if a stat has to answer.
+     */
+    private @Nullable Node askByOpening(Location location, @Nullable Node believed, boolean needsServer)
+            throws IOException {
         Directory directory = location.directory();
-        EarlyOpens opens = layers.earlyOpens();
-        boolean expected = opens.expectsOpensIn(directory);
-        opens.noteLookup(directory);
+        boolean expected = earlyOpens.expectsOpensIn(directory);
+        earlyOpens.noteLookup(directory);
         if (!expected) {
             return null;
         }
         // Opening a device or a FIFO can have effects, so only a name that is known as a regular file is opened.
         Attributes last = metadata.lastKnownFile(directory, location.name());
-        if (last != null ? !last.isRegular() : metadata.listedType(directory, location.name()) != Attributes.REGULAR) {
-            directory.questionsAListingAnswers.incrementAndGet();
+        if (last != null ? !last.isRegular() : !metadata.wasListedAsRegular(directory, location.name())) {
+            directory.questionsAListingAnswers().incrementAndGet();
             return null;
         }
         Start start = start();
-        SourceFile file = null;
+        SourceFile file = source.openForLookup(location.path());
+        if (file == null) {
+            return null;
+        }
         try {
-            file = source.openUncached(location.path());
-            Attributes now = file.version(exact);
+            Attributes now = file.version(needsServer);
             if (!now.isRegular()) {
                 return null;
             }
-            // An unchanged small file's cached bytes are served for long, so the server has to vouch for them.
-            boolean confirm =
-                    !exact && last != null && last.sameVersion(now) && now.size() <= PackEntry.MAX_SMALL_BYTES;
-            Node node = record(location, believed, start.sighting(confirm ? file.version(true) : now, Fd.SELF));
+            // An unchanged small file's cached bytes are served for long, so the server has to confirm the version.
+            if (!needsServer && last != null && last.sameVersion(now) && now.size() <= PackEntry.MAX_SMALL_BYTES) {
+                now = file.version(true);
+            }
+            Node node = record(location, believed, start.resultOf(Source.Description.of(now)));
             if (node instanceof FileNode opened) {
-                opens.keep(opened.id(), file);
+                earlyOpens.keep(opened.cacheId(), file);
                 file = null;
             }
             return node;
         } catch (ErrnoException e) {
-            if (SourceErrors.isFault(e) && !e.is(Errno.ESTALE)) {
+            if (SourceErrors.isFaultOtherThanStale(e)) {
                 throw e;
             }
-            return null; // a stat can answer for a file that is missing or may not be read
+            return null;
         } finally {
             if (file != null) {
                 file.close();
@@ -227,24 +273,29 @@ public final class Revalidator {
         }
     }
 
-    /** Records the attributes that a read has found a name's file to have. {@code start} is from before its open. */
+    /** Records the attributes that a read has found a file to have. {@code start} is from before the read's open. */
     public Node recordOpened(Location location, Start start, Attributes now) throws IOException {
-        return record(location, metadata.known(location.directory(), location.name()), start.sighting(now, Fd.SELF));
+        Node believed = metadata.known(location.directory(), location.name());
+        return record(location, believed, start.resultOf(Source.Description.of(now)));
     }
 
     private Node record(Location location, @Nullable Node believed, StatResult seen) throws IOException {
-        boolean edited = believed instanceof FileNode file && isEdit(location, file, seen.attributes());
+        boolean edited = believed instanceof FileNode file && detectEdit(location, file, seen.attributes());
         Node node = metadata.record(location.directory(), location.name(), seen, edited);
         if (node instanceof FileNode file) {
-            checkedAtNanos.put(file.id(), seen.atNanos());
+            checkedAtNanos.put(file.cacheId(), seen.atNanos());
         }
         return node;
     }
 
-    /** Whether a file has changed without its directory showing it. If so, its neighbours may have too. */
-    private boolean isEdit(Location location, FileNode believed, @Nullable Attributes now) throws IOException {
+    /**
+     * Returns whether a small file has changed without its directory showing it. If so, its neighbours may have too, and
+     * {@code auto} freshness could serve those unchecked. So the directory's entries are invalidated, and after edits in
+     * several directories, the whole tree.
+     */
+    private boolean detectEdit(Location location, FileNode believed, @Nullable Attributes now) throws IOException {
         if (!believed.isSettled()
-                || layers.changes().outdates(believed.attributes())
+                || changes.outdates(believed.attributes())
                 || (now != null && believed.attributes().sameVersion(now))) {
             return false;
         }
@@ -254,12 +305,12 @@ public final class Revalidator {
         }
         Directory directory = location.directory();
         check(directory);
-        if (now == null || directory.gone || metadata.known(directory, location.name()) == null) {
-            return false;
+        if (now == null || directory.isRemoved() || metadata.known(directory, location.name()) == null) {
+            return false; // the file was removed, or the directory shows a change that explains the new version
         }
-        metadata.invalidate(directory, false);
-        if (isOneTooMany(directory)) {
-            metadata.invalidate(metadata.root(), true);
+        directory.invalidateEntries();
+        if (countEditedDirectory(directory)) {
+            metadata.root().invalidateTree();
             warnings.warn(
                     "source_edited",
                     "files in several directories were edited in place; checking every file once before it is served."
@@ -268,44 +319,22 @@ public final class Revalidator {
         return true;
     }
 
-    private synchronized boolean isOneTooMany(Directory directory) {
-        editedDirectories.add(directory.id);
-        if (editedDirectories.size() < EDITED_DIRECTORIES_TO_DISTRUST_ALL) {
+    /** Returns whether edits have now been found in enough directories to invalidate the whole tree. */
+    private synchronized boolean countEditedDirectory(Directory directory) {
+        editedDirectories.add(directory.cacheId());
+        if (editedDirectories.size() < EDITED_DIRECTORIES_TO_INVALIDATE_ALL) {
             return false;
         }
         editedDirectories.clear();
         return true;
     }
 
-    /** The stamp and the times just before the source is asked. */
-    public record Start(long stamp, long atNanos, long epochMillis) {
-        StatResult sighting(@Nullable Attributes attributes, Name target) {
-            boolean settled = attributes == null || epochMillis >= attributes.settlesAtEpochMillis();
-            return new StatResult(stamp, atNanos, attributes, target, settled);
-        }
-    }
-
     public Start start() {
         return new Start(index.currentSequence(), clock.nanos(), clock.epochMillis());
     }
 
-    private StatResult look(SourcePath path, boolean sync) throws IOException {
+    private StatResult stat(SourcePath path, boolean sync) throws IOException {
         Start start = start();
-        if (source.isGone()) {
-            MountedPack pack = layers.packs().current();
-            if (pack == null) {
-                throw new ErrnoException(Errno.EIO);
-            }
-            return pack.look(path, start.stamp, start.atNanos);
-        }
-        try {
-            Attributes attributes = source.stat(path, sync);
-            return start.sighting(attributes, attributes.isSymlink() ? new Name(source.readlink(path)) : Fd.SELF);
-        } catch (ErrnoException e) {
-            if (e.isAbsent()) {
-                return start.sighting(null, Fd.SELF);
-            }
-            throw e;
-        }
+        return start.resultOf(source.describe(path, sync));
     }
 }

@@ -2,85 +2,91 @@ package io.balefs.vfs.freshness;
 
 import io.balefs.sys.IoSupplier;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.SingleFlight;
 import io.balefs.util.Threads;
+import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
 import java.io.IOException;
-import java.util.Map;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Future;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Runs checks of things that are already known, and gives up waiting for them when the source stalls. From then on
- * nobody waits, until some check ends.
+ * Keeps a stalled source from holding up readers that a cache could serve. A check runs on a thread of this class, and
+ * the reader waits for it for two seconds at most. After that the source counts as <em>stalled</em>: readers get the
+ * cached answer at once, until some check ends. Checks with equal keys share one call. Any thread may call.
  */
 public final class StallGuard implements AutoCloseable {
     private static final long STALL_NANOS = TimeUnit.SECONDS.toNanos(2);
-    private static final int THREADS = 16;
-    private static final int BACKLOG = 256;
 
+    private final ThreadPoolExecutor threads;
+    private final long stallNanos;
     private final Warnings warnings;
-    private final ThreadPoolExecutor threads = Threads.pool("balefs-check", THREADS, BACKLOG);
-    private final Map<Object, Check> underWay = new ConcurrentHashMap<>();
+    private final SingleFlight<Object, Object> checks = new SingleFlight<>();
+
+    /** Is written under the monitor, and read without it. */
     private volatile boolean stalled;
 
-    private record Check(CompletableFuture<Object> result, long startedNanos) {}
-
-    public StallGuard(Warnings warnings) {
+    StallGuard(ThreadPoolExecutor threads, long stallNanos, Warnings warnings) {
+        this.threads = threads;
+        this.stallNanos = stallNanos;
         this.warnings = warnings;
+    }
+
+    public static StallGuard start(Warnings warnings) {
+        Tuning tuning = Tuning.CURRENT;
+        return new StallGuard(
+                Threads.pool("balefs-check", tuning.stallGuardThreads(), tuning.stallGuardBacklog()),
+                STALL_NANOS,
+                warnings);
     }
 
     public boolean isStalled() {
         return stalled;
     }
 
-    /** The result of the check known by this key, or null if the source is stalling. */
+    /** The result of the check with this key, or null if the source is stalled or too many checks are waiting. */
     public <T> @Nullable T attempt(Object key, Class<T> type, IoSupplier<T> work) throws IOException {
         boolean wait = !stalled;
         if (wait) {
             BlockingPolicy.BOUNDED.require();
         }
-        Check check = join(key, work);
+        SingleFlight.Call<Object> check = checks.start(key, this::submit, work::run);
         if (check == null) {
             return null;
         }
-        if (wait && Threads.finishesWithin(check.result, check.startedNanos + STALL_NANOS - System.nanoTime())) {
-            return type.cast(Threads.await(check.result));
-        }
         if (wait) {
+            if (Threads.finishesWithin(check, check.createdNanos() + stallNanos - System.nanoTime())) {
+                return type.cast(Threads.await(check));
+            }
             noteStall(check);
         }
         warnings.warn("source_stalled", "the source is not answering; serving cached entries past their TTL");
         return null;
     }
 
-    /** Starts a check that nobody waits for, unless one with this key is under way. */
-    void start(Object key, IoSupplier<?> work) {
-        join(key, work);
+    /** Starts a check that nobody waits for, unless a check with this key is under way. */
+    void runInBackground(Object key, IoSupplier<?> work) {
+        var unused = checks.start(key, this::submit, work::run);
     }
 
-    /** The check with this key, which is started unless it is under way; null if too many are waiting. */
-    private @Nullable Check join(Object key, IoSupplier<?> work) {
-        Check mine = new Check(new CompletableFuture<>(), System.nanoTime());
-        Check earlier = underWay.putIfAbsent(key, mine);
-        if (earlier != null) {
-            return earlier;
-        }
+    private boolean submit(Runnable check) {
         try {
-            threads.execute(() -> run(key, mine, work));
-            return mine;
+            threads.execute(() -> {
+                check.run();
+                noteEnd();
+            });
+            return true;
         } catch (RejectedExecutionException e) {
-            underWay.remove(key);
-            return null;
+            return false;
         }
     }
 
-    /** The lock keeps a check that ends just now from being noted as a stall after it has cleared the flag. */
-    private synchronized void noteStall(Check check) {
-        if (!check.result.isDone()) {
+    /** The monitor keeps a check that ends just now from being noted as a stall after it has cleared the flag. */
+    private synchronized void noteStall(Future<?> check) {
+        if (!check.isDone()) {
             stalled = true;
         }
     }
@@ -89,18 +95,7 @@ public final class StallGuard implements AutoCloseable {
         stalled = false;
     }
 
-    private void run(Object key, Check check, IoSupplier<?> work) {
-        try {
-            Object result = work.run();
-            underWay.remove(key);
-            check.result.complete(result);
-        } catch (IOException | RuntimeException | Error e) {
-            underWay.remove(key);
-            check.result.completeExceptionally(e);
-        }
-        noteEnd();
-    }
-
+    /** A reader whose check is still queued gives up on it at the usual time. */
     @Override
     public void close() {
         Threads.stop(threads);

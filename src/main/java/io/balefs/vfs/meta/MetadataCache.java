@@ -1,7 +1,5 @@
 package io.balefs.vfs.meta;
 
-import com.github.benmanes.caffeine.cache.Cache;
-import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.Dentry;
@@ -15,315 +13,291 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
+import io.balefs.util.MemoryBudget;
+import io.balefs.vfs.CacheIds;
 import io.balefs.vfs.Invalidations;
-import io.balefs.vfs.Vfs;
 import io.balefs.vfs.meta.Node.Absent;
 import io.balefs.vfs.packs.MountedPack;
 import io.balefs.vfs.packs.PackGenerations;
 import java.io.IOException;
-import java.util.ArrayDeque;
-import java.util.Deque;
-import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What is known about the source without asking it: the local index over the pack. It turns ids and names into nodes,
- * and records what the source has said. Whether that is still fresh is for others to judge.
+ * What is known about the source without asking it. This class turns cache ids and names into nodes, and records what
+ * the source has said. It decides whether knowledge is <em>valid</em>, which means that no change is known to have
+ * overtaken it. Whether valid knowledge is also recent enough to serve is a matter of TTLs, for {@code FreshnessPolicy}.
+ *
+ * <p><b>Two layers.</b> The pack has a listing of each directory as the packer saw it. Over the pack lies the local index,
+ * which has what this node has learned from the source: a {@link DirectoryRecord} for each directory, a <em>dentry</em>
+ * (what a name led to) for each name that was asked about, and at most one complete <em>listing</em> of each directory.
+ * {@link #known} answers from a valid dentry first, then from a trusted pack, and then from a valid listing, which can
+ * say only that a name is missing. If none of them answers, the source must be asked.
+ *
+ * <p><b>Sequence numbers.</b> The index has one counter that only grows, also across restarts. A dentry and a listing
+ * carry the counter's value from just <em>before</em> the source was asked, and a pack carries the value at which this
+ * node took it into use. To invalidate knowledge, nothing is deleted. Instead, a new number is drawn and stored in the
+ * directory's record, and everything with a smaller number is ignored. The record has four such numbers:
+ *
+ * <ul>
+ *   <li>{@code changedSequence} is drawn when the directory is seen in another version, or this mount writes to it.
+ *   <li>{@code invalidatedSequence} is drawn when a file is found edited in place, which its directory does not show.
+ *   <li>{@code treeInvalidatedSequence} also counts for every directory below. A refresh draws it, and so do, at the root,
+ *       a new pack, a full change log and edits in several directories. It sets {@code invalidatedSequence} too.
+ *   <li>{@code listingSequence} invalidates nothing: it is the number of the directory's newest complete listing.
+ * </ul>
+ *
+ * <p><b>The invariant.</b> {@link Directory} derives three bounds from those numbers, each at least the one before:
+ *
+ * <pre>
+ * treeValidFrom = the largest treeInvalidatedSequence of the directory and its ancestors
+ * packValidFrom = max(treeValidFrom, invalidatedSequence)
+ * validFrom     = max(packValidFrom, changedSequence)
+ * </pre>
+ *
+ * A dentry is valid if its number is at least {@code validFrom}. A listing must also reach the index's {@code
+ * listingsValidFrom}, which rises when a failed database loses its listings. The pack is trusted if its number is at least
+ * {@code packValidFrom} and it lists the very version that the directory was last seen in. That comparison takes the place
+ * of {@code changedSequence}, because a directory is usually first seen after the pack came into use. (A standalone pack is
+ * trusted for every directory that it lists.) The directory's own attributes count as checked only if its {@code
+ * checkedSequence}, the counter's value before its last check, is at least {@code treeValidFrom}.
+ *
+ * <p><b>Races.</b> Suppose that a question goes to the source, a change is then recorded, and only then does the old answer
+ * arrive. The answer's number was read before the question, and the change drew a larger number afterwards. So the answer
+ * is below {@code validFrom} from the moment it is stored, and no later lookup believes it, whichever thread stores first.
+ * A directory's own attributes are ordered by time instead: an answer is dropped if a check that began later is recorded.
+ *
+ * <p><b>Locking.</b> Readers take no lock here: records are immutable, and are replaced through a volatile field. A
+ * directory's monitor orders the changes to its record and its dentries, and is taken only in this class and in {@code
+ * Directory}. Reading the pack can wait for the source, so it is done before the monitor is taken.
  */
 public final class MetadataCache {
-    private static final int CACHED_DIRECTORIES = 50_000;
-
     private final MetadataIndex index;
     private final PackGenerations packs;
     private final ChangeLog changes;
-    private final CacheKey sourceKey;
-    private final Globs live;
+    private final DirectoryTable directories;
     private final Invalidations invalidations;
-    private final Directory root;
 
-    /** When another directory was found in the root's place. No check from before then counts. */
-    private volatile long rootReplacedAtNanos;
-    /** Finds every directory that anything refers to, so that there are never two objects for one. */
-    private final Cache<Long, Directory> reachable =
-            Caffeine.newBuilder().weakValues().executor(Runnable::run).build();
+    private MetadataCache(
+            MetadataIndex index,
+            PackGenerations packs,
+            ChangeLog changes,
+            DirectoryTable directories,
+            Invalidations invalidations) {
+        this.index = index;
+        this.packs = packs;
+        this.changes = changes;
+        this.directories = directories;
+        this.invalidations = invalidations;
+    }
 
-    private final Cache<Long, Directory> recent = Caffeine.newBuilder()
-            .maximumSize(CACHED_DIRECTORIES)
-            .executor(Runnable::run)
-            .build();
-
-    /**
-     * An answer from the source, with the stamp and time taken just before the question.
-     *
-     * @param attributes null if the name does not exist
-     */
-    public record StatResult(
-            long sequence, long atNanos, @Nullable Attributes attributes, Name target, boolean settled) {}
-
-    public MetadataCache(
+    /** Reads the root's record from the index, or writes a first one. This asks neither the source nor the pack. */
+    public static MetadataCache open(
             MetadataIndex index,
             PackGenerations packs,
             ChangeLog changes,
             CacheKey sourceKey,
-            Globs live,
+            Globs liveGlobs,
             Invalidations invalidations,
-            DirectoryRecord root) {
-        this.index = index;
-        this.packs = packs;
-        this.changes = changes;
-        this.sourceKey = sourceKey;
-        this.live = live;
-        this.invalidations = invalidations;
-        this.root = new Directory(Vfs.ROOT, null, root, sourceKey, live);
+            MemoryBudget.Share memory)
+            throws IOException {
+        index.moveEditsTo(changes);
+        DirectoryRecord root = index.directory(CacheIds.ROOT);
+        if (root == null) {
+            root = DirectoryRecord.first(CacheIds.NONE, Name.EMPTY, Attributes.NONE, false, index.nextSequence());
+            index.put(CacheIds.ROOT, root);
+        }
+        DirectoryTable directories = new DirectoryTable(index, packs, changes, sourceKey, liveGlobs, root, memory);
+        return new MetadataCache(index, packs, changes, directories, invalidations);
     }
 
     public Directory root() {
-        return root;
+        return directories.root();
     }
 
-    public long rootReplacedAtNanos() {
-        return rootReplacedAtNanos;
-    }
-
-    /** The node with this id; ESTALE if there is none. */
-    public Node node(long id) throws IOException {
-        Node node = MountedPack.isPackId(id) ? file(id) : inMemory(id);
-        if (node == null && !MountedPack.isPackId(id)) {
-            node = file(id);
-            node = node != null ? node : findDirectory(id);
-        }
+    /** The node with this id. Throws ESTALE if there is none. */
+    public Node node(long cacheId) throws IOException {
+        Node node = CacheIds.isPackId(cacheId) ? findFile(cacheId) : findInIndex(cacheId);
         if (node == null) {
-            invalidations.dropAttributes(id); // makes the kernel ask again, and then look the name up anew
+            invalidations.dropAttributes(cacheId); // makes the kernel ask again, and then look the name up anew
             throw new ErrnoException(Errno.ESTALE);
         }
         return node;
     }
 
-    public Directory directory(long id) throws IOException {
-        if (node(id) instanceof Directory directory) {
+    /** The directory with this id. Throws ESTALE if the id is unknown, and ENOTDIR if it is a file's. */
+    public Directory directory(long cacheId) throws IOException {
+        if (node(cacheId) instanceof Directory directory) {
             return directory;
         }
         throw new ErrnoException(Errno.ENOTDIR);
     }
 
-    private @Nullable FileNode file(long id) throws IOException {
-        if (MountedPack.isPackId(id)) {
-            return packs.file(id);
-        }
-        FileRecord file = index.file(id);
-        return file == null ? null : FileNode.of(file);
+    public @Nullable Directory findDirectory(long cacheId) throws IOException {
+        return directories.find(cacheId);
     }
 
-    private @Nullable Directory inMemory(long id) {
-        return id == Vfs.ROOT ? root : recent.getIfPresent(id);
+    /** The id does not tell a file from a directory, so the places are tried from the cheapest on. */
+    private @Nullable Node findInIndex(long cacheId) throws IOException {
+        Node node = directories.findRecent(cacheId);
+        node = node != null ? node : findFile(cacheId);
+        return node != null ? node : directories.find(cacheId);
     }
 
-    public @Nullable Directory findDirectory(long id) throws IOException {
-        Directory directory = inMemory(id);
-        if (directory != null) {
-            return directory;
+    private @Nullable FileNode findFile(long cacheId) throws IOException {
+        if (!CacheIds.isPackId(cacheId)) {
+            FileRecord file = index.file(cacheId);
+            return file == null ? null : FileNode.of(file);
         }
-        Deque<Map.Entry<Long, DirectoryRecord>> missing = new ArrayDeque<>();
-        synchronized (reachable) {
-            for (long next = id; (directory = next == Vfs.ROOT ? root : reachable.getIfPresent(next)) == null; ) {
-                DirectoryRecord record = index.directory(next);
-                if (record == null) {
-                    return null;
-                }
-                missing.push(Map.entry(next, record));
-                next = record.parent();
-            }
-            for (Map.Entry<Long, DirectoryRecord> below : missing) {
-                directory = load(below.getKey(), directory, below.getValue());
-            }
-            recent.put(id, directory);
-            return directory;
+        MountedPack pack = packs.packOf(cacheId);
+        if (pack == null) {
+            return null;
         }
-    }
-
-    /** Makes the one object for a directory. No other thread can see the object before it has had its refresh. */
-    private Directory load(long id, Directory parent, DirectoryRecord record) throws IOException {
-        Directory directory = new Directory(id, parent, record, sourceKey, live);
-        applyLoggedRefresh(directory);
-        reachable.put(id, directory);
-        recent.put(id, directory);
-        return directory;
-    }
-
-    /** Stops believing anything about a directory's tree, in this mount and in later ones. */
-    public void refresh(Directory directory) throws IOException {
-        MountedPack pack = packs.current();
-        ChangeLog.Refresh refresh =
-                changes.putRefresh(directory.subject, pack == null ? ChangeLog.NO_PACK : pack.digest());
-        invalidate(directory, true);
-        index.putAppliedRefresh(directory.subject, refresh.epochMicros());
-    }
-
-    /** Call this method when a pack has been taken into use, which may be older than a refresh in the log. */
-    public void applyLoggedRefreshes() throws IOException {
-        applyLoggedRefresh(root);
-        for (Directory directory : reachable.asMap().values()) {
-            applyLoggedRefresh(directory);
-        }
-    }
-
-    /** Repeats a refresh that this index has missed, or that the index had before it took the pack into use. */
-    private void applyLoggedRefresh(Directory directory) throws IOException {
-        ChangeLog.Refresh refresh = changes.refreshOf(directory.subject);
-        MountedPack pack = packs.current();
-        // Taking a pack into use makes all earlier knowledge lapse, so a later pack leaves nothing to do.
-        if (refresh == null || (pack != null && !pack.mayBeOlderThan(refresh))) {
-            return;
-        }
-        if (index.appliedRefresh(directory.subject) != refresh.epochMicros()
-                || (pack != null && pack.isNewerThan(directory.record.treeInvalidatedSequence()))) {
-            invalidate(directory, true);
-            index.putAppliedRefresh(directory.subject, refresh.epochMicros());
-        }
+        PackIndex.Found found = pack.entry(cacheId);
+        return found == null ? null : FileNode.of(pack, found);
     }
 
     /** What a name is believed to lead to, or null if only the source can say. */
     public @Nullable Node known(Directory directory, Name name) throws IOException {
-        Dentry dentry = row(directory, name);
-        if (dentry != null && dentry.sequence() >= directory.validFrom()) {
+        Dentry dentry = dentry(directory, name);
+        if (dentry != null && dentry.isValid(directory.validFrom())) {
             return nodeOf(dentry);
         }
         MountedPack pack = packs.current();
-        if (pack != null && pack.isTrustedFor(directory)) {
-            return isDoubted(directory, dentry) ? null : unlessOutdated(pack.node(directory, name), dentry);
+        if (pack != null && PackLayer.isTrusted(pack, directory)) {
+            return isDoubtedMiss(dentry, directory)
+                    ? null
+                    : unlessOutdated(PackLayer.find(pack, directory, name), dentry);
         }
-        long listing = currentListing(directory);
-        boolean missing = listing != 0
-                && index.listings().find(directory.id, listing, name) == null
-                && listing == currentListing(directory);
+        // A newer listing removes the entries of this one, so a miss counts only if the listing is still current after
+        // it.
+        long listing = validListing(directory);
+        boolean missing = listing != Directory.NO_LISTING
+                && index.listings().find(directory.cacheId(), listing, name) == null
+                && listing == validListing(directory);
         return missing ? Absent.ABSENT : null;
     }
 
-    /** As {@link #known}, for an entry that has just been read from a pack listing that is trusted. */
-    public @Nullable Node known(Directory directory, MountedPack pack, PackIndex.Found found) throws IOException {
-        Dentry dentry = row(directory, found.entry().name());
-        if (dentry != null && dentry.sequence() >= directory.validFrom()) {
+    /** As {@link #known}, for an entry that has just been read from a trusted listing of the pack. */
+    public @Nullable Node knownOverPack(Directory directory, MountedPack pack, PackIndex.Found found)
+            throws IOException {
+        Dentry dentry = dentry(directory, found.entry().name());
+        if (dentry != null && dentry.isValid(directory.validFrom())) {
             return nodeOf(dentry);
         }
-        return isDoubted(directory, dentry) ? null : unlessOutdated(pack.file(found), dentry);
+        return isDoubtedMiss(dentry, directory) ? null : unlessOutdated(FileNode.of(pack, found), dentry);
+    }
+
+    /** As {@link #known}, for a name that has just been read from a listing in the local index. */
+    public @Nullable Node knownLocally(Directory directory, Name name) throws IOException {
+        Dentry dentry = dentry(directory, name);
+        return dentry != null && dentry.isValid(directory.validFrom()) ? nodeOf(dentry) : null;
+    }
+
+    /**
+     * The pack's node, or null if an invalidated dentry shows a later version. A file can be edited after the packer has
+     * read it, and be seen by this node before that pack is published.
+     */
+    private @Nullable Node unlessOutdated(@Nullable Node packed, @Nullable Dentry invalidated) throws IOException {
+        FileRecord seen = invalidated == null || invalidated.directory() ? null : index.file(invalidated.id());
+        boolean outdated = seen != null
+                && packed instanceof FileNode file
+                && !seen.attributes().sameVersion(file.attributes())
+                && seen.attributes().ctime() >= file.attributes().ctime();
+        return outdated ? null : packed;
     }
 
     /**
      * Whether the source has called a name missing although its directory has not changed since the name was there. A
-     * failing server can say so for a while. Such a row has the negated floor as its stamp, so it is never believed.
+     * failing server can say so for a while, so neither that miss nor the pack's entry is believed.
      */
-    private static boolean isDoubted(Directory directory, @Nullable Dentry dentry) {
-        return dentry != null && dentry.sequence() < 0 && dentry.sequence() == -directory.validFrom();
-    }
-
-    /** A file can be edited after the packer has read it, and be seen here before that pack is published. */
-    private @Nullable Node unlessOutdated(@Nullable Node packed, @Nullable Dentry lapsed) throws IOException {
-        FileRecord seen = lapsed == null || lapsed.directory() ? null : index.file(lapsed.id());
-        return seen != null
-                        && packed instanceof FileNode file
-                        && !seen.attributes().sameVersion(file.attributes())
-                        && seen.attributes().ctime() >= file.attributes().ctime()
-                ? null
-                : packed;
-    }
-
-    /** As {@link #known}, for a name that has just been read from a local listing. */
-    public @Nullable Node knownLocally(Directory directory, Name name) throws IOException {
-        Dentry dentry = row(directory, name);
-        return dentry != null && dentry.sequence() >= directory.validFrom() ? nodeOf(dentry) : null;
+    private static boolean isDoubtedMiss(@Nullable Dentry dentry, Directory directory) {
+        return dentry != null && dentry.isDoubted(directory.validFrom());
     }
 
     /** The directory that a name last led to, however long ago. */
     public @Nullable Directory lastKnownDirectory(Directory directory, Name name) throws IOException {
-        Dentry dentry = row(directory, name);
+        Dentry dentry = dentry(directory, name);
         return dentry != null && dentry.directory() && nodeOf(dentry) instanceof Directory child ? child : null;
     }
 
-    /** The attributes of the file that a name last led to, here or in the pack, however long ago. */
+    /** The attributes of the file that a name last led to, in the index or in the pack, however long ago. */
     public @Nullable Attributes lastKnownFile(Directory directory, Name name) throws IOException {
-        Dentry dentry = row(directory, name);
+        Dentry dentry = dentry(directory, name);
         MountedPack pack = packs.current();
-        Node node = dentry != null && !MountedPack.isPackId(dentry.id())
+        Node node = dentry != null && !CacheIds.isPackId(dentry.id())
                 ? nodeOf(dentry)
-                : pack == null ? null : pack.node(directory, name);
+                : pack == null ? null : PackLayer.find(pack, directory, name);
         return node instanceof FileNode file ? file.attributes() : null;
     }
 
-    /** The type bits that the directory's latest local listing gives for a name, however old that is; otherwise 0. */
-    public int listedType(Directory directory, Name name) throws IOException {
-        long listing = directory.record.listingSequence();
-        ListingEntry listed = listing == 0 ? null : index.listings().find(directory.id, listing, name);
-        return listed == null ? 0 : listed.type();
+    /** Whether the directory's newest local listing, however old it is, shows a name as a regular file. */
+    public boolean wasListedAsRegular(Directory directory, Name name) throws IOException {
+        long listing = directory.record().listingSequence();
+        ListingEntry listed =
+                listing == Directory.NO_LISTING ? null : index.listings().find(directory.cacheId(), listing, name);
+        return listed != null && listed.type() == Attributes.REGULAR;
     }
 
-    /** The stamp of the directory's local listing, or 0 if it has none that can be believed. */
-    public long currentListing(Directory directory) throws IOException {
-        long listing = directory.record.listingSequence();
-        return listing >= Math.max(directory.validFrom(), index.listingsValidFrom()) ? listing : 0;
+    /** The sequence number of the directory's local listing if that is valid; otherwise {@link Directory#NO_LISTING}. */
+    public long validListing(Directory directory) throws IOException {
+        long listing = directory.record().listingSequence();
+        return listing >= Math.max(directory.validFrom(), index.listingsValidFrom()) ? listing : Directory.NO_LISTING;
     }
 
     /** Whether the source has been asked about this name before, by this node or by the packer. */
     public boolean hasHistory(Directory directory, Name name) throws IOException {
         MountedPack pack = packs.current();
-        return row(directory, name) != null || (pack != null && pack.covers(directory));
+        return dentry(directory, name) != null || (pack != null && PackLayer.covers(pack, directory));
     }
 
-    private @Nullable Dentry row(Directory directory, Name name) throws IOException {
-        return directory.record.hasDentries() ? index.dentry(directory.id, name) : null;
+    private @Nullable Dentry dentry(Directory directory, Name name) throws IOException {
+        return directory.record().hasDentries() ? index.dentry(directory.cacheId(), name) : null;
     }
 
     private @Nullable Node nodeOf(Dentry dentry) throws IOException {
         if (dentry.directory()) {
-            Directory directory = findDirectory(dentry.id());
-            return directory == null || directory.gone ? null : directory;
+            Directory directory = directories.find(dentry.id());
+            return directory == null || directory.isRemoved() ? null : directory;
         }
-        return dentry.id() == 0 ? Absent.ABSENT : file(dentry.id());
+        return dentry.isMiss() ? Absent.ABSENT : findFile(dentry.id());
     }
 
-    /** Records what the source said of a name. A version that is already known keeps its id, and so its cached data. */
+    /** Records the source's answer about a directory itself. */
+    public void observe(Directory directory, StatResult seen) throws IOException {
+        directory.observe(seen, invalidations);
+    }
+
+    /**
+     * Records the source's answer about a name, and returns what the name leads to.
+     *
+     * @param edited whether the answer shows that the file was changed in place
+     */
     public Node record(Directory directory, Name name, StatResult seen, boolean edited) throws IOException {
-        // Reading the pack can wait for the source, so it is done before taking the lock.
         MountedPack pack = packs.current();
-        Node inPack = pack == null ? null : pack.node(directory, name);
-        boolean packTrusted = pack != null && pack.isTrustedFor(directory);
-        boolean packHasIt = packTrusted && inPack != Absent.ABSENT;
+        Node inPack = pack == null ? null : PackLayer.find(pack, directory, name);
+        boolean packTrusted = pack != null && PackLayer.isTrusted(pack, directory);
         Node node;
         synchronized (directory) {
-            Dentry before = row(directory, name);
-            Node old = before == null || MountedPack.isPackId(before.id()) ? null : nodeOf(before);
-            Attributes attributes = seen.attributes;
-            FileRecord created = null;
-            if (attributes == null) {
-                node = Absent.ABSENT;
-            } else if (attributes.isDirectory()) {
-                node = old instanceof Directory same ? same : create(directory, name, seen, attributes);
-            } else if (inPack instanceof FileNode file && file.attributes().sameVersion(attributes)) {
-                node = file;
-            } else if (old instanceof FileNode file
-                    && file.isSettled()
-                    && file.attributes().sameVersion(attributes)) {
-                node = file;
-            } else {
-                boolean volatileFile = edited || (old instanceof FileNode file && file.wasEdited());
-                created = new FileRecord(
-                        index.nextSequence(), directory.id, name, attributes, seen.target, seen.settled, volatileFile);
-                node = FileNode.of(created);
-            }
+            Dentry before = dentry(directory, name);
+            Node old = before == null || CacheIds.isPackId(before.id()) ? null : nodeOf(before);
+            node = nodeFor(new Location(directory, name), seen, inPack, old, edited);
             if (old instanceof Directory replaced && !replaced.equals(node)) {
-                replaced.gone = true;
+                replaced.markRemoved();
             }
-            boolean doubted = node == Absent.ABSENT && (packHasIt || isKnownToExist(directory, name, before));
-            Dentry dentry =
-                    new Dentry(doubted ? -directory.validFrom() : seen.sequence, idOf(node), node instanceof Directory);
+            boolean doubted = node == Absent.ABSENT
+                    && ((packTrusted && inPack != Absent.ABSENT) || isKnownToExist(directory, name, before));
+            Dentry dentry = doubted
+                    ? Dentry.doubtedMiss(directory.validFrom())
+                    : new Dentry(seen.sequence(), node.cacheId(), node instanceof Directory);
             boolean saysNothingNew = before == null
-                    ? (packTrusted && inPack != null && idOf(inPack) == dentry.id())
-                            || (node == Absent.ABSENT && directory.live)
-                    : before.id() == dentry.id() && before.sequence() >= directory.validFrom();
+                    ? (packTrusted && inPack != null && inPack.cacheId() == node.cacheId())
+                            || (node == Absent.ABSENT && directory.isLive())
+                    : before.id() == node.cacheId() && before.isValid(directory.validFrom());
             if (!saysNothingNew) {
-                if (!directory.record.hasDentries()) {
-                    update(directory, directory.record.withDentries());
-                }
-                index.put(directory.id, name, before, dentry, created);
+                boolean isNew = old == null || old.cacheId() != node.cacheId();
+                FileRecord newFile = isNew && node instanceof FileNode file ? file.localRecord() : null;
+                directory.noteHasDentries();
+                index.put(directory.cacheId(), name, before, dentry, newFile);
             }
         }
         if (node instanceof Directory child) {
@@ -332,64 +306,102 @@ public final class MetadataCache {
         return node;
     }
 
+    /** The node for the source's answer. A version that is known already keeps its id, and so its cached data. */
+    private Node nodeFor(Location location, StatResult seen, @Nullable Node inPack, @Nullable Node old, boolean edited)
+            throws IOException {
+        Attributes attributes = seen.attributes();
+        if (attributes == null) {
+            return Absent.ABSENT;
+        }
+        if (attributes.isDirectory()) {
+            return old instanceof Directory same
+                    ? same
+                    : directories.create(location.directory(), location.name(), attributes, seen.settled());
+        }
+        if (inPack instanceof FileNode file && file.attributes().sameVersion(attributes)) {
+            return file;
+        }
+        if (old instanceof FileNode file
+                && file.isSettled()
+                && file.attributes().sameVersion(attributes)) {
+            return file;
+        }
+        return FileNode.of(new FileRecord(
+                index.nextSequence(),
+                location.directory().cacheId(),
+                location.name(),
+                attributes,
+                seen.linkTarget(),
+                seen.settled(),
+                edited || (old instanceof FileNode file && file.wasEdited())));
+    }
+
     private boolean isKnownToExist(Directory directory, Name name, @Nullable Dentry dentry) throws IOException {
-        long listing = currentListing(directory);
-        return isDoubted(directory, dentry)
-                || (dentry != null && dentry.id() != 0 && dentry.sequence() >= directory.validFrom())
-                || (listing != 0 && index.listings().find(directory.id, listing, name) != null);
+        long listing = validListing(directory);
+        return isDoubtedMiss(dentry, directory)
+                || (dentry != null && !dentry.isMiss() && dentry.isValid(directory.validFrom()))
+                || (listing != Directory.NO_LISTING
+                        && index.listings().find(directory.cacheId(), listing, name) != null);
     }
 
-    private static long idOf(Node node) {
-        return node instanceof Directory directory ? directory.id : node instanceof FileNode file ? file.id() : 0;
+    /** Records a subdirectory as the trusted pack has it, without a check. Returns null if the pack has no such entry. */
+    public @Nullable Node recordPackedSubdirectory(Directory directory, Name name) throws IOException {
+        long sequence = index.currentSequence();
+        MountedPack pack = packs.current();
+        Attributes packed = pack != null && PackLayer.isTrusted(pack, directory)
+                ? PackLayer.subdirectory(pack, directory, name)
+                : null;
+        if (packed == null) {
+            return null;
+        }
+        return record(directory, name, new StatResult(sequence, Directory.NEVER, packed, Name.EMPTY, true), false);
     }
 
-    private Directory create(Directory parent, Name name, StatResult seen, Attributes attributes) throws IOException {
-        long id = index.nextSequence();
-        DirectoryRecord record = DirectoryRecord.first(parent.id, name, attributes, seen.settled, id);
-        index.put(id, record);
-        return load(id, parent, record);
+    /** Removes the dentries that are older than a new listing and not in that listing, here and in the kernel. */
+    public void removeUnlistedDentries(Directory directory, long listing) throws IOException {
+        if (directory.record().hasDentries()) {
+            index.forEachDentry(
+                    directory.cacheId(), (name, dentry) -> removeIfUnlisted(directory, listing, name, dentry));
+        }
     }
 
-    /** Records what the source said of a directory. If it may have changed, what is known of its entries lapses. */
-    public void observe(Directory directory, StatResult seen) throws IOException {
-        Attributes attributes = seen.attributes;
-        if (attributes == null || !attributes.isDirectory()) {
-            directory.gone = true;
+    private void removeIfUnlisted(Directory directory, long listing, Name name, Dentry dentry) throws IOException {
+        if (dentry.sequence() >= listing || index.listings().find(directory.cacheId(), listing, name) != null) {
             return;
         }
         synchronized (directory) {
-            if (seen.atNanos < directory.checkedAtNanos) {
+            // A newer listing removes the entries of this one, which would make every name look removed.
+            if (listing < index.listingsValidFrom()
+                    || listing != directory.record().listingSequence()
+                    || !dentry.equals(index.dentry(directory.cacheId(), name))) {
                 return;
             }
-            DirectoryRecord record = directory.record;
-            boolean changed = !record.settled() || !record.attributes().sameVersion(attributes);
-            if (changed) {
-                update(directory, record.withVersion(attributes, seen.settled, index.nextSequence()));
+            Directory removed = dentry.directory() ? directories.find(dentry.id()) : null;
+            if (removed != null) {
+                removed.markRemoved();
             }
-            if (changed || directory.servedOutdatedListing) {
-                directory.servedOutdatedListing = false;
-                invalidations.dropListing(directory.id);
-            }
-            if (directory.parent == null
-                    && directory.checkedAtNanos != Directory.NEVER
-                    && record.attributes().inode() != attributes.inode()) {
-                rootReplacedAtNanos = seen.atNanos;
-            }
-            directory.checkedSequence = seen.sequence;
-            directory.checkedAtNanos = seen.atNanos;
+            index.remove(directory.cacheId(), name, dentry);
+        }
+        if (!dentry.isMiss()) {
+            invalidations.dropName(directory.cacheId(), name, false);
         }
     }
 
-    /** Stops believing anything about a directory's entries, or about its whole tree. */
-    public void invalidate(Directory directory, boolean wholeTree) throws IOException {
-        synchronized (directory) {
-            update(directory, directory.record.withInvalidation(index.nextSequence(), wholeTree));
-        }
+    /** Stops believing anything about a directory's tree, in this mount and, through the change log, in later mounts. */
+    public void refresh(Directory directory) throws IOException {
+        directories.refresh(directory);
     }
 
-    /** Call it with the directory's lock held. */
-    public void update(Directory directory, DirectoryRecord record) throws IOException {
-        index.put(directory.id, record);
-        directory.record = record;
+    /** Applies the change log's refreshes to the directories in memory. The others get theirs when they are loaded. */
+    public void applyLoggedRefreshes() throws IOException {
+        directories.applyLoggedRefreshes();
+    }
+
+    /** Makes room for one more record in the change log. A full log is emptied, which invalidates everything. */
+    public void makeRoomInChangeLog() throws IOException {
+        if (changes.isFull()) {
+            root().invalidateTree();
+            changes.startOver();
+        }
     }
 }

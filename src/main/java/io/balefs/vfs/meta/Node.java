@@ -1,9 +1,18 @@
 package io.balefs.vfs.meta;
 
-/** What a name leads to. */
+import io.balefs.vfs.CacheIds;
+
+/** What a name leads to: a directory, one version of any other file, or nothing. */
 public sealed interface Node permits Directory, FileNode, Node.Absent {
-    /** The name is known not to exist. */
+    long cacheId();
+
+    /** The name is known not to exist. A null node, by contrast, means that nothing is known. */
     enum Absent implements Node {
-        ABSENT
+        ABSENT;
+
+        @Override
+        public long cacheId() {
+            return CacheIds.NONE;
+        }
     }
 }

@@ -11,53 +11,65 @@ import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFiles;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackReader;
+import io.balefs.pack.PartId;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MemoryBudget;
+import io.balefs.util.Tuning;
 import java.io.IOException;
 
-/** One manifest's files, read through the data cache. Their names are unique, so a shard stays cached across packs. */
+/**
+ * The index, shards and checksum files of one manifest, read through the data cache. Their names are unique, so a shard
+ * that a later pack reuses stays cached. Any thread may call.
+ */
 public final class CachedPackFiles implements PackFiles {
-    private final PackReader origin;
+    private final PackReader reader;
     private final DataCache dataCache;
-    private final Cache<Integer, Blob> blobs =
-            Caffeine.newBuilder().maximumSize(16_384).executor(Runnable::run).build();
+    private final Cache<PartId, Blob> blobs;
 
-    public CachedPackFiles(PackReader origin, DataCache dataCache) {
-        this.origin = origin;
+    public CachedPackFiles(PackReader reader, DataCache dataCache, MemoryBudget.Share memory) {
+        this.reader = reader;
         this.dataCache = dataCache;
+        blobs = memory.limit(Caffeine.newBuilder()
+                .maximumSize(Tuning.CURRENT.packParts())
+                .executor(Runnable::run)
+                .build());
     }
 
     public Manifest manifest() {
-        return origin.manifest();
+        return reader.manifest();
     }
 
+    /** The path of the pack's directory. */
     public String location() {
-        return origin.location();
+        return reader.location();
     }
 
+    /** If the cached bytes fail the check and the pack's own bytes pass it, the cached copy is discarded. */
     @Override
-    public void read(int part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException {
+    public void read(PartId part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException {
         Blob blob = blob(part, offset, length);
         dataCache.read(blob, offset, into, at, length);
         if (!check.passes()) {
-            origin.read(part, offset, into, at, length, check);
+            reader.read(part, offset, into, at, length, check);
             dataCache.discard(blob, offset, length);
         }
     }
 
-    /** Copies a range to local disk; returns false if it does not fit. */
-    boolean warm(int part, long offset, long length, long unusedSinceMillis) throws IOException {
+    /** Copies a range to the data cache. Returns false if the range does not fit. */
+    boolean warm(PartId part, long offset, long length, long unusedSinceMillis) throws IOException {
         return dataCache.warm(blob(part, offset, length), offset, length, unusedSinceMillis);
     }
 
-    private Blob blob(int part, long offset, long length) throws PackFormatException {
+    /** The data cache's view of a part. Throws unless the range lies inside the part. */
+    private Blob blob(PartId part, long offset, long length) throws PackFormatException {
         Blob blob = blobs.getIfPresent(part);
         if (blob == null || offset < 0 || offset > blob.size() - length) {
-            Manifest.Part file = origin.describe(part, offset, length);
+            Manifest.Part file = reader.describe(part, offset, length);
             blob = new Blob(
                     CacheKey.NONE.with(file.name().getBytes(US_ASCII), file.sizeBytes()),
                     file.sizeBytes(),
-                    part < 0 ? Blob.Kind.PACK_INDEX : Blob.Kind.SHARD,
-                    (from, into, at, count) -> origin.readUnchecked(part, from, into, at, count));
+                    part.kind() == PartId.Kind.SHARD ? Blob.Kind.SHARD : Blob.Kind.PACK_INDEX,
+                    (from, into, at, count) -> reader.readUnchecked(part, from, into, at, count));
             blobs.put(part, blob);
         }
         return blob;

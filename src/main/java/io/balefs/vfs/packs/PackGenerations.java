@@ -1,5 +1,7 @@
 package io.balefs.vfs.packs;
 
+import static java.util.Objects.requireNonNull;
+
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.index.MetadataIndex;
@@ -10,9 +12,8 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Warnings;
+import io.balefs.vfs.CacheIds;
 import io.balefs.vfs.PackLocator;
-import io.balefs.vfs.freshness.PackMismatches;
-import io.balefs.vfs.meta.FileNode;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
@@ -22,33 +23,47 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The pack that a mount uses, and the ones before it. A reader may hold a file of any of them, even across a restart of the
- * daemon, so the index keeps their manifests.
+ * The pack that a mount uses, and the packs that it used before. A reader may hold a file of any of them, even across a
+ * restart of the daemon, so the local index keeps their manifests and an earlier pack is opened again on demand.
+ *
+ * <p>Any thread may read. Only one thread at a time may call {@link #findSuccessor} and {@link #use}.
  */
 public final class PackGenerations {
-    private static final int OPEN_EARLIER = 2;
+    /** The kind of the warning that the pack in use no longer matches its source. A new pack withdraws the warning. */
+    public static final String STALE_WARNING = "pack_stale";
 
-    private final @Nullable PackLocator place;
+    private static final int MAX_OPEN_EARLIER_PACKS = 2;
+    private static final Duration REOPEN_RETRY_INTERVAL = Duration.ofSeconds(10);
+
+    /** No refresh is compared with an earlier pack, so the time at which its packer started is not needed. */
+    private static final long START_TIME_UNKNOWN = 0;
+
+    private final @Nullable PackLocator locator;
     private final MetadataIndex index;
-    private final boolean alone;
+    private final MemoryBudget.Share memory;
     private final Warnings warnings;
+
+    /** The earlier packs that are open, by the prefix of their ids. */
     private final Cache<Long, MountedPack> earlier = Caffeine.newBuilder()
-            .maximumSize(OPEN_EARLIER)
+            .maximumSize(MAX_OPEN_EARLIER_PACKS)
             .executor(Runnable::run)
             .build();
-    /** The packs that could not be opened again, which are left alone for a while. */
+
+    /** The id prefixes of the packs that could not be opened again, which are left alone for a while. */
     private final Cache<Long, Boolean> unavailable = Caffeine.newBuilder()
-            .expireAfterWrite(Duration.ofSeconds(10))
+            .expireAfterWrite(REOPEN_RETRY_INTERVAL)
             .executor(Runnable::run)
             .build();
 
     private volatile @Nullable MountedPack previous;
     private volatile @Nullable MountedPack current;
 
-    public PackGenerations(@Nullable PackLocator place, MetadataIndex index, boolean alone, Warnings warnings) {
-        this.place = place;
+    /** {@code locator} is null for a mount that uses no packs. */
+    public PackGenerations(
+            @Nullable PackLocator locator, MetadataIndex index, MemoryBudget.Share memory, Warnings warnings) {
+        this.locator = locator;
         this.index = index;
-        this.alone = alone;
+        this.memory = memory;
         this.warnings = warnings;
     }
 
@@ -56,95 +71,100 @@ public final class PackGenerations {
         return current;
     }
 
-    /** The packs whose names the kernel may hold, the current one last. */
+    /** The packs whose names the kernel may hold, with the current one last. */
     public List<MountedPack> recent() {
         return Stream.of(previous, current).filter(Objects::nonNull).toList();
     }
 
+    /** See {@link PackLocator#isHiddenByAFault}. */
     boolean isHiddenByAFault() {
-        return place != null && place.isHiddenByAFault();
+        return locator != null && locator.isHiddenByAFault();
     }
 
-    /** Whether there is a place for a pack, and the last look found none there. */
+    /** Whether the mount looks for a pack, and has found that there is none. */
     public boolean isMissing() {
-        return place != null && current == null && !place.isHiddenByAFault();
+        return locator != null && current == null && !locator.isHiddenByAFault();
     }
 
-    /** Whether an id is a pack's, but not the current pack's. */
-    public boolean isOfAnEarlierPack(long id) {
+    /** Whether the mount can answer nothing until a pack has been found. */
+    public boolean lacksRequiredPack() {
+        return current == null && locator != null && locator.role().isAuthoritative();
+    }
+
+    /** Whether a cache id is a pack's, but not the current pack's. */
+    public boolean isOfAnEarlierPack(long cacheId) {
         MountedPack pack = current;
-        return pack != null && MountedPack.isPackId(id) && pack.idBase() != MountedPack.baseOf(id);
+        return pack != null && CacheIds.isPackId(cacheId) && pack.idPrefix() != CacheIds.packPrefixOf(cacheId);
     }
 
-    /** The pack that has been published since the last look, or null. */
-    public PackLocator.@Nullable OpenedPack successor() {
-        PackLocator.OpenedPack next = place == null ? null : place.openIfChanged();
-        MountedPack now = current;
-        return next == null
-                        || (now != null
-                                && now.generation()
-                                        .equals(next.store().manifest().generation()))
-                ? null
-                : next;
+    /** The pack that has been published since the last call, or null. */
+    public PackLocator.@Nullable OpenedPack findSuccessor() {
+        PackLocator.OpenedPack next = locator == null ? null : locator.openIfChanged();
+        MountedPack inUse = current;
+        boolean same =
+                next != null && inUse != null && inUse.opened().generation().equals(next.generation());
+        return same ? null : next;
     }
 
-    /** Makes a pack the current one. Its ids come from the stamp. */
-    public void use(PackLocator.OpenedPack pack, long stamp) {
+    /** Stores a pack's manifest, so that its ids resolve later. Call this before any id of the pack is given out. */
+    public void remember(PackLocator.OpenedPack pack, long sequence) throws IOException {
+        index.putManifest(sequence, pack.store().manifest().toJson());
+    }
+
+    /** Makes a pack the current one. Its cache ids are made from {@code sequence}. */
+    public void use(PackLocator.OpenedPack pack, long sequence) {
         MountedPack before = current;
         if (before != null) {
-            retire(before);
+            keepAsEarlier(before);
         }
         previous = before;
-        warnings.withdraw(PackMismatches.WARNING);
-        current = new MountedPack(pack, stamp, alone, warnings);
+        warnings.withdraw(STALE_WARNING);
+        pack.index().limitCaches(memory);
+        current = new MountedPack(pack, sequence, requireNonNull(locator).role(), memory, warnings);
     }
 
     /** The heap has room for the full caches of only one pack's index. */
-    private void retire(MountedPack pack) {
-        pack.opened().index().shrinkCaches(MemoryBudget.undivided());
-        earlier.put(pack.idBase(), pack);
+    private void keepAsEarlier(MountedPack pack) {
+        pack.opened().index().shrinkCaches(memory);
+        earlier.put(pack.idPrefix(), pack);
     }
 
-    /** Call it before any id of the pack is given out. */
-    public void remember(PackLocator.OpenedPack pack, long stamp) throws IOException {
-        index.putManifest(stamp, pack.store().manifest().toJson());
-    }
-
-    /** The file with this id; null if no pack can say any more. */
-    public @Nullable FileNode file(long id) throws IOException {
+    /** The pack that a pack id belongs to, or null if that pack is gone. */
+    public @Nullable MountedPack packOf(long packId) throws IOException {
         MountedPack pack = current;
-        long base = MountedPack.baseOf(id);
-        if (pack == null || pack.idBase() != base) {
-            pack = earlier.getIfPresent(base);
-            pack = pack != null || unavailable.getIfPresent(base) != null ? pack : reopen(base);
+        long prefix = CacheIds.packPrefixOf(packId);
+        if (pack != null && pack.idPrefix() == prefix) {
+            return pack;
         }
-        return pack == null ? null : pack.file(id);
+        pack = earlier.getIfPresent(prefix);
+        return pack != null || unavailable.getIfPresent(prefix) != null ? pack : reopen(prefix);
     }
 
-    private @Nullable MountedPack reopen(long base) throws IOException {
+    private @Nullable MountedPack reopen(long idPrefix) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
         for (Map.Entry<Long, byte[]> stored : index.manifests().entrySet()) {
-            if (place != null && MountedPack.baseFor(stored.getKey()) == base) {
+            if (locator != null && CacheIds.packPrefixFor(stored.getKey()) == idPrefix) {
                 try {
-                    MountedPack pack = new MountedPack(
-                            place.reopen(Manifest.parse(stored.getValue()), 0), stored.getKey(), alone, warnings);
-                    retire(pack);
+                    PackLocator.OpenedPack opened =
+                            locator.reopen(Manifest.parse(stored.getValue()), START_TIME_UNKNOWN);
+                    MountedPack pack = new MountedPack(opened, stored.getKey(), locator.role(), memory, warnings);
+                    keepAsEarlier(pack);
                     return pack;
                 } catch (PackFormatException | ErrnoException e) {
-                    if (alone && e instanceof ErrnoException error && SourceErrors.isFault(error)) {
-                        throw e;
+                    // Unless this is a fault, the pack's index has been pruned or the whole pack deleted.
+                    if (e instanceof ErrnoException error && SourceErrors.isFault(error)) {
+                        locator.role().requireFallback(e);
                     }
-                    // The pack's index has been pruned, or the whole pack deleted.
                 }
             }
         }
-        unavailable.put(base, true);
+        unavailable.put(idPrefix, true);
         return null;
     }
 
-    public void closeIdle() {
-        if (place != null) {
-            place.closeIdle();
+    public void closeIdleFiles() {
+        if (locator != null) {
+            locator.closeIdleFiles();
         }
     }
 }

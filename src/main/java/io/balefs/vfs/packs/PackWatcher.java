@@ -3,39 +3,45 @@ package io.balefs.vfs.packs;
 import io.balefs.sys.IoAction;
 import io.balefs.util.Threads;
 import io.balefs.util.Warnings;
-import io.balefs.vfs.Freshness;
-import io.balefs.vfs.VfsSettings;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 
-/** The thread that looks for a newly published pack: twice a TTL, and sooner while the source's errors hide the pack. */
-public final class PackWatcher implements AutoCloseable {
+/**
+ * The loop that looks for a newly published pack, and looks sooner while errors of the filesystem hide the pack. It runs
+ * on a thread of its own until that thread is interrupted.
+ */
+public final class PackWatcher implements Runnable {
+    /** The interval for a mount that looks for a new pack only when it is refreshed. */
+    public static final long NEVER_MILLIS = Long.MAX_VALUE;
+
     private static final long MIN_INTERVAL_MILLIS = 250;
     private static final long MAX_RETRY_MILLIS = TimeUnit.SECONDS.toMillis(30);
 
     private final PackGenerations packs;
-    private final IoAction swap;
+    private final IoAction switchToNewPack;
     private final long intervalMillis;
+    private final boolean looksAtOnce;
     private final Warnings warnings;
     private final CompletableFuture<Boolean> firstLook = new CompletableFuture<>();
-    private final Thread thread;
 
-    /** With {@code lookAtOnce}, the first look is not left until an interval has passed. */
+    /** With {@code looksAtOnce}, the first look does not wait for an interval to pass. */
     public PackWatcher(
-            PackGenerations packs, IoAction swap, VfsSettings settings, boolean lookAtOnce, Warnings warnings) {
+            PackGenerations packs,
+            IoAction switchToNewPack,
+            long intervalMillis,
+            boolean looksAtOnce,
+            Warnings warnings) {
         this.packs = packs;
-        this.swap = swap;
+        this.switchToNewPack = switchToNewPack;
+        this.intervalMillis = Math.max(MIN_INTERVAL_MILLIS, intervalMillis);
+        this.looksAtOnce = looksAtOnce;
         this.warnings = warnings;
-        intervalMillis = settings.freshness() == Freshness.FROZEN
-                ? Long.MAX_VALUE
-                : Math.max(MIN_INTERVAL_MILLIS, settings.ttl().toMillis() / 2);
-        thread = Threads.start("balefs-pack", () -> watch(lookAtOnce));
     }
 
-    /** Gives the first look some time. A source that has stalled is not waited for. */
+    /** Waits for the first look to end, but no longer than the limit, since the filesystem may have stalled. */
     public void awaitFirstLook(Duration limit) throws IOException {
         Threads.finishesWithin(firstLook, limit.toNanos());
     }
@@ -44,14 +50,15 @@ public final class PackWatcher implements AutoCloseable {
         var unused = firstLook.thenRun(action);
     }
 
-    private void watch(boolean lookAtOnce) {
+    @Override
+    public void run() {
         long retryMillis = MIN_INTERVAL_MILLIS;
-        for (boolean atOnce = lookAtOnce; !Thread.currentThread().isInterrupted(); atOnce = false) {
+        for (boolean atOnce = looksAtOnce; !Thread.currentThread().isInterrupted(); atOnce = false) {
             try {
-                boolean retries = packs.isHiddenByAFault();
-                Threads.sleep(atOnce ? 0 : retries ? Math.min(retryMillis, intervalMillis) : intervalMillis);
-                retryMillis = retries ? Math.min(MAX_RETRY_MILLIS, 2 * retryMillis) : MIN_INTERVAL_MILLIS;
-                swap.run();
+                boolean retrying = packs.isHiddenByAFault();
+                Threads.sleep(atOnce ? 0 : retrying ? Math.min(retryMillis, intervalMillis) : intervalMillis);
+                retryMillis = retrying ? Math.min(MAX_RETRY_MILLIS, 2 * retryMillis) : MIN_INTERVAL_MILLIS;
+                switchToNewPack.run();
             } catch (InterruptedIOException e) {
                 return;
             } catch (IOException e) {
@@ -60,10 +67,5 @@ public final class PackWatcher implements AutoCloseable {
                 firstLook.complete(true);
             }
         }
-    }
-
-    @Override
-    public void close() {
-        thread.interrupt();
     }
 }

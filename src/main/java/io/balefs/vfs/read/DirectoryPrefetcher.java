@@ -1,14 +1,17 @@
 package io.balefs.vfs.read;
 
+import static java.util.Objects.requireNonNull;
+
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.cache.DataCache;
 import io.balefs.cache.prefetch.PrefetchBudget;
+import io.balefs.cache.prefetch.PrefetchScheduler;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
-import io.balefs.util.Threads;
+import io.balefs.util.MemoryBudget;
+import io.balefs.util.Tuning;
 import io.balefs.vfs.Entry;
-import io.balefs.vfs.Layers;
 import io.balefs.vfs.freshness.DirectoryLister;
 import io.balefs.vfs.freshness.FreshnessPolicy;
 import io.balefs.vfs.meta.Directory;
@@ -19,139 +22,161 @@ import io.balefs.vfs.meta.Node;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.RejectedExecutionException;
-import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.LongAdder;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Fetches the other small files of a directory that is being read heavily, where there is no pack to do that job. Each
- * thread has one request at the source at a time.
+ * Prefetches the other small files of a directory that is being read heavily, where there is no pack to do that job.
+ * Readers report their reads from any thread. The fetching runs as tasks of the daemon's {@link PrefetchScheduler}, and
+ * each task has one request at the source at a time.
  *
- * <p>A file that is fetched and never read is a request that the raw path would not have made. So fetching spends credit:
- * four reads earn one file, and a file that was fetched ahead earns itself back when it is read. Beyond a first allowance,
- * the source therefore opens at most a quarter more files than the job reads.
+ * <p>A file that is prefetched and never read is a request that the job would not have made without balefs. So prefetching
+ * spends credit: four reads earn one file, and a prefetched file earns itself back when it is read. Beyond a first
+ * allowance, the source therefore opens at most a quarter more files than the job reads.
  *
- * <p>Busy directories take turns, a batch of names each. So the threads are in different directories whenever there are
- * enough of those, which matters on clients that look up only one name of a directory at a time.
+ * <p>Busy directories take turns, with a batch of names each. So the tasks are in different directories whenever there
+ * are enough directories, which matters on clients that look up only one name of a directory at a time.
  */
-public final class DirectoryPrefetcher implements AutoCloseable {
+public final class DirectoryPrefetcher {
     private static final int READS_OF_A_BUSY_DIRECTORY = 12;
     private static final int READS_TO_EARN_A_FILE = 4;
     private static final long FILES_ALLOWED_AT_FIRST = 64;
-    private static final long MAX_FILES_EARNED = 100_000;
-    private static final int FILES_A_TURN = 32;
+    private static final int FILES_PER_TURN = 32;
 
     /** A turn reads a batch of the directory's listing, which costs too much to do for every single file. */
     private static final int FILES_TO_START_A_TURN = 16;
 
-    private static final int WAITING_DIRECTORIES = 4096;
+    /** No directory has this {@code validFrom}. */
+    private static final long NOT_FINISHED = -1;
 
-    private final boolean enabled;
-    private final ThreadPoolExecutor fetchers;
-    /** Is counted in reads. */
-    private final PrefetchBudget budget =
-            new PrefetchBudget(FILES_ALLOWED_AT_FIRST * READS_TO_EARN_A_FILE, MAX_FILES_EARNED * READS_TO_EARN_A_FILE);
-
-    /** The ids of the files that have been fetched ahead and not read yet. */
-    private final Cache<Long, Boolean> unread = Caffeine.newBuilder()
-            .maximumSize(MAX_FILES_EARNED)
-            .executor(Runnable::run)
-            .build();
-
-    private final LongAdder fetched = new LongAdder();
+    private final PrefetchScheduler.@Nullable Queue turns;
     private final DataCache dataCache;
     private final MetadataCache metadata;
     private final FreshnessPolicy freshnessPolicy;
     private final DirectoryLister lister;
-    private final FileReads reads;
+    private final SmallFileLoader smallFiles;
+
+    /** The credit, counted in reads. */
+    private final PrefetchBudget budget;
+
+    /** The cache ids of the files that have been prefetched and not read yet. */
+    private final Cache<Long, Boolean> unread;
+
+    /** A directory's progress lasts for as long as its object does. */
+    private final Cache<Directory, Progress> progressByDirectory =
+            Caffeine.newBuilder().weakKeys().executor(Runnable::run).build();
+
+    private final LongAdder prefetchedFiles = new LongAdder();
 
     /** How far one directory has got. Only the turn that set {@code queued} moves the cookie. */
-    public static final class Progress {
-        private final AtomicInteger reads = new AtomicInteger();
-        private final AtomicBoolean queued = new AtomicBoolean();
-        private volatile long cookie;
-        private volatile boolean starved;
-        private volatile long finishedAtFloor = -1;
+    private static final class Progress {
+        final AtomicInteger reads = new AtomicInteger();
+        final AtomicBoolean queued = new AtomicBoolean();
+        volatile long cookie = DirectoryLister.START_COOKIE;
+
+        /** Set when the data cache has refused a file, and cleared by the next read. */
+        volatile boolean paused;
+
+        /** The directory's {@code validFrom} when its end was last reached. It starts over only after a change. */
+        volatile long finishedAtValidFrom = NOT_FINISHED;
     }
 
+    /** {@code turns} is null for a mount that prefetches nothing. The caller closes the queue. */
     public DirectoryPrefetcher(
-            int threads, Layers layers, FreshnessPolicy freshnessPolicy, DirectoryLister lister, FileReads reads) {
-        this.enabled = threads > 0;
-        this.dataCache = layers.dataCache();
-        this.metadata = layers.metadata();
+            PrefetchScheduler.@Nullable Queue turns,
+            DataCache dataCache,
+            MetadataCache metadata,
+            FreshnessPolicy freshnessPolicy,
+            DirectoryLister lister,
+            SmallFileLoader smallFiles,
+            MemoryBudget.Share memory) {
+        this.turns = turns;
+        this.dataCache = dataCache;
+        this.metadata = metadata;
         this.freshnessPolicy = freshnessPolicy;
         this.lister = lister;
-        this.reads = reads;
-        fetchers = Threads.pool("balefs-fetch-ahead", Math.max(1, threads), WAITING_DIRECTORIES);
+        this.smallFiles = smallFiles;
+        long maxUnreadFiles = Tuning.CURRENT.unreadPrefetchedFiles();
+        budget = new PrefetchBudget(
+                FILES_ALLOWED_AT_FIRST * READS_TO_EARN_A_FILE, maxUnreadFiles * READS_TO_EARN_A_FILE);
+        unread = memory.limit(Caffeine.newBuilder()
+                .maximumSize(maxUnreadFiles)
+                .executor(Runnable::run)
+                .build());
     }
 
-    public long fetchedFiles() {
-        return fetched.sum();
+    public long prefetchedFiles() {
+        return prefetchedFiles.sum();
     }
 
-    /** A reader has taken a small file from this directory. A file that was cached all along starts nothing. */
-    public void noteRead(Directory directory, long id, boolean fromSource) {
-        boolean wasFetchedAhead = unread.asMap().remove(id) != null;
-        if (!fromSource && !wasFetchedAhead) {
+    /** A reader has to fetch a small file of this directory from the source. */
+    void noteSourceRead(Directory directory, long cacheId) {
+        noteRead(directory, unread.asMap().remove(cacheId) != null);
+    }
+
+    /** A reader has found a small file at hand. That counts only if the file was prefetched, not if it was always there. */
+    void noteCachedRead(Directory directory, long cacheId) {
+        if (unread.asMap().remove(cacheId) != null) {
+            noteRead(directory, true);
+        }
+    }
+
+    private void noteRead(Directory directory, boolean wasPrefetched) {
+        if (turns == null) {
             return;
         }
-        Progress progress = directory.fetched;
-        budget.earn(wasFetchedAhead ? READS_TO_EARN_A_FILE + 1 : 1);
-        if (enabled
-                && progress.reads.incrementAndGet() >= READS_OF_A_BUSY_DIRECTORY
+        budget.earn(wasPrefetched ? READS_TO_EARN_A_FILE + 1 : 1);
+        Progress progress = requireNonNull(progressByDirectory.get(directory, unused -> new Progress()));
+        if (progress.reads.incrementAndGet() >= READS_OF_A_BUSY_DIRECTORY
                 && budget.covers(FILES_TO_START_A_TURN * READS_TO_EARN_A_FILE)
-                && progress.finishedAtFloor != directory.validFrom()) {
-            progress.starved = false;
-            queueTurn(directory);
+                && progress.finishedAtValidFrom != directory.validFrom()) {
+            progress.paused = false;
+            queueTurn(turns, directory, progress);
         }
     }
 
-    private void queueTurn(Directory directory) {
-        if (directory.fetched.queued.compareAndSet(false, true)) {
-            try {
-                fetchers.execute(() -> takeTurn(directory));
-            } catch (RejectedExecutionException e) {
-                directory.fetched.queued.set(false);
-            }
+    private void queueTurn(PrefetchScheduler.Queue queue, Directory directory, Progress progress) {
+        if (progress.queued.compareAndSet(false, true) && !queue.offer(() -> takeTurn(queue, directory, progress))) {
+            progress.queued.set(false);
         }
     }
 
-    private void takeTurn(Directory directory) {
-        Progress progress = directory.fetched;
+    private void takeTurn(PrefetchScheduler.Queue queue, Directory directory, Progress progress) {
         List<Name> names = new ArrayList<>();
         boolean more = false;
         try {
-            more = !progress.starved && !freshnessPolicy.isChanging(directory) && choose(directory, names);
+            more = !progress.paused
+                    && !freshnessPolicy.isChanging(directory)
+                    && chooseNames(directory, progress, names);
         } catch (IOException e) {
             progress.reads.set(0); // readers report the source's errors for themselves
         } finally {
             progress.queued.set(false);
         }
         if (more) {
-            queueTurn(directory);
+            queueTurn(queue, directory, progress);
         }
         for (Name name : names) {
-            if (!progress.starved && !fetchers.isShutdown()) {
-                fetch(directory, name);
+            if (!progress.paused && !queue.isClosed()) {
+                prefetch(new Location(directory, name), progress);
             }
         }
     }
 
-    /** Picks the next names to fetch. Returns false at the end, or without credit; the next read then resumes. */
-    private boolean choose(Directory directory, List<Name> names) throws IOException {
-        Progress progress = directory.fetched;
+    /** Adds the next names to fetch. Returns false at the end of the directory or of the credit; a read then resumes. */
+    private boolean chooseNames(Directory directory, Progress progress, List<Name> names) throws IOException {
         freshnessPolicy.ensureFresh(directory);
-        long floor = directory.validFrom();
-        List<DirectoryLister.Item> items = lister.after(directory, progress.cookie);
+        long validFrom = directory.validFrom();
+        List<DirectoryLister.Item> items = lister.itemsAfter(directory, progress.cookie);
         if (items.isEmpty()) {
-            progress.finishedAtFloor = floor;
-            progress.cookie = 0;
+            progress.finishedAtValidFrom = validFrom;
+            progress.cookie = DirectoryLister.START_COOKIE;
             progress.reads.set(0);
             return false;
         }
-        for (int i = 0; i < items.size() && names.size() < FILES_A_TURN; i++) {
+        for (int i = 0; i < items.size() && names.size() < FILES_PER_TURN; i++) {
             DirectoryLister.Item item = items.get(i);
             if (isCandidate(directory, item)) {
                 if (!budget.spend(READS_TO_EARN_A_FILE, 0)) {
@@ -172,34 +197,28 @@ public final class DirectoryPrefetcher implements AutoCloseable {
     }
 
     private boolean isWanted(FileNode file, Location location) {
-        return !file.isLarge() && reads.isWorthFetching(file, location);
+        return !file.isLarge() && smallFiles.isWorthFetching(file, location);
     }
 
-    private void fetch(Directory directory, Name name) {
+    private void prefetch(Location location, Progress progress) {
         try {
-            Node node = metadata.known(directory, name);
+            Node node = metadata.known(location.directory(), location.name());
             if (node == null) {
-                Entry entry = freshnessPolicy.lookup(directory, name);
+                Entry entry = freshnessPolicy.lookup(location.directory(), location.name());
                 node = entry.exists() ? metadata.node(entry.id()) : null;
             }
-            Location location = new Location(directory, name);
             if (node instanceof FileNode file && isWanted(file, location)) {
                 if (dataCache.spendOnPrefetch(file.attributes().size())) {
-                    unread.put(file.id(), true);
-                    reads.fetchSmall(file, location);
-                    fetched.increment();
+                    unread.put(file.cacheId(), true);
+                    smallFiles.prefetch(file, location);
+                    prefetchedFiles.increment();
                     return;
                 }
-                directory.fetched.starved = true;
+                progress.paused = true;
             }
             budget.earn(READS_TO_EARN_A_FILE); // nothing was fetched; most often a reader has got to the file first
         } catch (IOException e) {
             // A reader that wants this file will meet the error, and report it.
         }
-    }
-
-    @Override
-    public void close() {
-        Threads.stop(fetchers);
     }
 }

@@ -2,17 +2,23 @@ package io.balefs.vfs.read;
 
 import io.balefs.cache.chunk.Blob;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.Tuning;
 
-/** Room for one whole small file. Each thread keeps a little; more is mapped for the occasion and given back. */
+/**
+ * Native memory for one whole small file. Each thread keeps a buffer that suits most files, so a thread may use only one
+ * scratch buffer at a time. For a larger file, memory is mapped for the occasion.
+ *
+ * @param temporary whether {@link #close} unmaps the memory
+ */
 record ScratchBuffer(NativeBuffer buffer, boolean temporary) implements AutoCloseable {
-    static final int KEPT_BYTES = 512 << 10;
-    private static final ThreadLocal<NativeBuffer> KEPT =
-            ThreadLocal.withInitial(() -> NativeBuffer.allocate(KEPT_BYTES + 2 * Blob.SLACK_BYTES));
+    private static final int PER_THREAD_BYTES = Tuning.CURRENT.scratchBufferBytes();
+    private static final ThreadLocal<NativeBuffer> PER_THREAD =
+            ThreadLocal.withInitial(() -> NativeBuffer.allocate(PER_THREAD_BYTES + 2 * Blob.SLACK_BYTES));
 
-    static ScratchBuffer of(int size) {
-        return size <= KEPT_BYTES
-                ? new ScratchBuffer(KEPT.get(), false)
-                : new ScratchBuffer(NativeBuffer.allocate(size + 2 * Blob.SLACK_BYTES), true);
+    static ScratchBuffer of(int sizeBytes) {
+        return sizeBytes <= PER_THREAD_BYTES
+                ? new ScratchBuffer(PER_THREAD.get(), false)
+                : new ScratchBuffer(NativeBuffer.allocate(sizeBytes + 2 * Blob.SLACK_BYTES), true);
     }
 
     @Override

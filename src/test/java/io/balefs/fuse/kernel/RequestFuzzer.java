@@ -47,7 +47,7 @@ public final class RequestFuzzer {
                     InProcessMount.settings(Freshness.FROZEN, Duration.ZERO, 0),
                     new FakeClock());
             return new ReadOnlyDispatcher(
-                    new ReadOnlyVfs(mount.vfs()),
+                    ReadOnlyVfs.open(mount.vfs()),
                     new RequestJournal(Fd.open(scratch + "/journal", Fd.O_RDWR | Fd.O_CREAT)));
         } catch (IOException e) {
             throw new UncheckedIOException(e);

@@ -1,0 +1,117 @@
+package io.balefs.vfs.meta;
+
+import static java.util.Objects.requireNonNull;
+
+import io.balefs.pack.PackEntry;
+import io.balefs.pack.PackIndex;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Name;
+import io.balefs.vfs.packs.MountedPack;
+import io.balefs.vfs.packs.PackListing;
+import java.io.IOException;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * What a pack says about a {@link Directory}. Each directory remembers its listing in the pack, so that a lookup does not
+ * walk the pack's index from the root. If the pack cannot be read, the answer is "unknown" and the pack gives a warning.
+ *
+ * <p>The current pack can change at any time. So a caller fetches the pack once and passes the same one to each method.
+ */
+public final class PackLayer {
+    private PackLayer() {}
+
+    /** Whether the pack's entries for a directory can be believed without asking the source about each. */
+    public static boolean isTrusted(MountedPack pack, Directory directory) {
+        return pack.isAuthoritative()
+                ? covers(pack, directory)
+                : pack.sequence() >= directory.packValidFrom() && matches(pack, directory);
+    }
+
+    /** Whether the pack lists the version that the directory was last seen in. */
+    public static boolean matches(MountedPack pack, Directory directory) {
+        return listing(pack, directory).version().sameVersion(directory.attributes());
+    }
+
+    /** Whether the pack has a listing of this directory, of whatever version. */
+    static boolean covers(MountedPack pack, Directory directory) {
+        return listing(pack, directory).exists();
+    }
+
+    /** The file that a name leads to in the pack, or {@code ABSENT}. Null for a directory, or if the pack cannot say. */
+    public static @Nullable Node find(MountedPack pack, Directory directory, Name name) {
+        try {
+            PackListing listing = listing(pack, directory);
+            if (!listing.exists()) {
+                return null;
+            }
+            PackIndex.Found found = pack.opened().index().find(listing.number(), name);
+            return found == null ? Node.Absent.ABSENT : FileNode.of(pack, found);
+        } catch (IOException e) {
+            reportFailure(pack, directory, e);
+            return null;
+        }
+    }
+
+    /** The attributes that a subdirectory had when it was packed, or null. */
+    static @Nullable Attributes subdirectory(MountedPack pack, Directory directory, Name name) {
+        try {
+            PackEntry entry = pack.subdirectory(listing(pack, directory), name);
+            return entry == null ? null : entry.attributes();
+        } catch (IOException e) {
+            reportFailure(pack, directory, e);
+            return null;
+        }
+    }
+
+    /** Up to {@code maxEntries} of the entries after a cookie, or null if the pack cannot list the directory. */
+    public static @Nullable List<PackIndex.Found> entriesAfter(
+            MountedPack pack, Directory directory, long cookie, int maxEntries) {
+        try {
+            PackListing listing = listing(pack, directory);
+            return listing.exists() ? pack.opened().index().after(listing.number(), cookie, maxEntries) : null;
+        } catch (IOException e) {
+            reportFailure(pack, directory, e);
+            return null;
+        }
+    }
+
+    private static PackListing listing(MountedPack pack, Directory directory) {
+        PackListing listing = rememberedListing(pack, directory);
+        if (listing != null) {
+            return listing;
+        }
+        // Go up to the nearest directory whose listing is remembered, and from there down through the pack's index.
+        Deque<Directory> unknown = new ArrayDeque<>();
+        for (Directory next = directory;
+                next != null && (listing = rememberedListing(pack, next)) == null;
+                next = next.parent()) {
+            unknown.push(next);
+        }
+        for (Directory next : unknown) {
+            try {
+                listing = listing == null
+                        ? pack.rootListing()
+                        : pack.childListing(listing, next.path().name());
+                next.packListing = listing;
+            } catch (IOException e) {
+                reportFailure(pack, next, e);
+                return pack.missingListing(); // the failure may pass, so nothing is kept for the directories below
+            }
+        }
+        return requireNonNull(listing);
+    }
+
+    private static @Nullable PackListing rememberedListing(MountedPack pack, Directory directory) {
+        PackListing listing = directory.packListing;
+        return listing != null && listing.packSequence() == pack.sequence() ? listing : null;
+    }
+
+    private static void reportFailure(MountedPack pack, Directory directory, IOException failure) {
+        if (pack.reportFailure(failure)) {
+            directory.packListing = pack.missingListing();
+        }
+    }
+}

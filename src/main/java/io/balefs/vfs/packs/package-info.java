@@ -1,0 +1,8 @@
+/**
+ * The packs of one mount: finding the pack, noticing a new one, and reading packs through the data cache. This package
+ * knows nothing of freshness; {@code vfs.meta} decides when a pack may be believed.
+ *
+ * <p>Start with {@code PackGenerations}, which holds the pack in use and the ones before it. {@code PackRole} has the
+ * differences between a pack beside its source and a standalone pack.
+ */
+package io.balefs.vfs.packs;
