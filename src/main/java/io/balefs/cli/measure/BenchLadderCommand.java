@@ -126,6 +126,6 @@ final class BenchLadderCommand implements Callable<Integer> {
                 source,
                 datasets,
                 workloadOptions.simulate || !command.isEmpty(),
-                (bench, hardware) -> new Ladder(bench, plan).run(hardware));
+                (bench, hardware) -> Ladder.prepare(bench, plan).run(hardware));
     }
 }

@@ -58,7 +58,7 @@ final class BenchLoadCommand implements Callable<Integer> {
             paths.add(PathArguments.resolve("file", file));
         }
         return Benchmarks.run("bench load", results, paths.get(0), List.of(), noGpu, (bench, hardware) -> {
-            new LoadBench(bench, paths, hardware).run(List.copyOf(new TreeSet<>(loaders)), startup, repeats.count);
+            LoadBench.prepare(bench, paths, hardware).run(List.copyOf(new TreeSet<>(loaders)), startup, repeats.count);
             return Metric.SECONDS;
         });
     }

@@ -62,7 +62,7 @@ final class BenchMetadataCommand implements Callable<Integer> {
                 List.of(root),
                 true,
                 (bench, hardware) -> {
-                    new MetadataBench(bench, root, files)
+                    MetadataBench.prepare(bench, root, files)
                             .run(parent, List.copyOf(new TreeSet<>(clients)), repeats.count);
                     return Metric.OPERATIONS_PER_SECOND;
                 });

@@ -56,7 +56,7 @@ final class BenchTrainCommand implements Callable<Integer> {
         String root = PathArguments.directory("dataset", path);
         return Benchmarks.run(
                 "bench train", results, root, List.of(root), workloadOptions.simulate || findMax, (bench, hardware) -> {
-                    TrainBench train = new TrainBench(bench, root, workloadOptions.maxFiles, workload, hardware);
+                    TrainBench train = TrainBench.prepare(bench, root, workloadOptions.maxFiles, workload, hardware);
                     if (findMax) {
                         train.findMost(duration);
                     } else if (duration != null) {

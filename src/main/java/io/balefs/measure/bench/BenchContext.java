@@ -38,7 +38,7 @@ public record BenchContext(RunBuilder draft, RankExchange ranks, Consumer<String
         }
         ranks.barrier();
         Trial mine;
-        try (Sampler sampler = new Sampler(all, draft::note)) {
+        try (Sampler sampler = Sampler.start(all, draft::note)) {
             Map<Metric, Double> own = work.run();
             mine = sampler.stop().with(own);
         }

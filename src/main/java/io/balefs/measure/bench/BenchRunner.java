@@ -46,12 +46,12 @@ public final class BenchRunner {
      */
     public boolean run(String kind, String path, boolean simulate, Benchmark benchmark) throws IOException {
         RunBuilder report = new RunBuilder(kind);
-        try (RankExchange ranks = new RankExchange(rank, sharedDirectory)) {
+        try (RankExchange ranks = RankExchange.join(rank, sharedDirectory)) {
             BenchContext bench = new BenchContext(report, ranks, progress);
             if (!path.isEmpty() && StorageProbe.of(path).mount().type().equals(StorageProbe.SIMULATED)) {
                 report.simulated("The shared filesystem is simulated.");
             }
-            try (RankGpus rankGpus = new RankGpus(bench, simulate)) {
+            try (RankGpus rankGpus = RankGpus.find(bench, simulate)) {
                 Metric headline = benchmark.run(bench, rankGpus);
                 ranks.gather(new Notes(report.notes()), Notes.class).forEach(notes -> notes.all.forEach(report::note));
                 ranks.finish();

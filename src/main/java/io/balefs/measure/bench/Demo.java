@@ -38,7 +38,7 @@ public final class Demo {
                             + HumanFormat.seconds(MODEL.metadataMicros() / 1e6) + " each.");
             SimulatedFilesystem slow = simulate(scratch.path(), MODEL);
             try (slow) {
-                new Ladder(
+                Ladder.prepare(
                                 bench,
                                 new Ladder.Plan(
                                         source,

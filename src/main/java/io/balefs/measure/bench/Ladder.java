@@ -62,17 +62,23 @@ public final class Ladder {
         Trial run(String root, StorageProbe storage) throws IOException;
     }
 
-    public Ladder(BenchContext bench, Plan plan) throws IOException {
+    private Ladder(BenchContext bench, Plan plan, Dataset dataset) {
         this.bench = bench;
         this.report = bench.draft();
         this.plan = plan;
-        bench.progress("Listing " + plan.source);
-        dataset = Dataset.scan(plan.source, plan.maxFiles);
-        dataset.describe(plan.source, bench);
-        report.subject.put("source", plan.source);
-        plan.candidates.forEach((name, path) -> report.subject.put("candidate " + name, path));
+        this.dataset = dataset;
         warmed.add(plan.source);
         warmed.addAll(plan.candidates.values());
+    }
+
+    /** Lists the dataset and describes it in the report. */
+    public static Ladder prepare(BenchContext bench, Plan plan) throws IOException {
+        bench.progress("Listing " + plan.source);
+        Dataset dataset = Dataset.scan(plan.source, plan.maxFiles);
+        dataset.describe(plan.source, bench);
+        bench.draft().subject.put("source", plan.source);
+        plan.candidates.forEach((name, path) -> bench.draft().subject.put("candidate " + name, path));
+        return new Ladder(bench, plan, dataset);
     }
 
     /** Whether the user's command refers to the dataset's path, without which every rung would read the same files. */

@@ -36,7 +36,7 @@ public final class LoadBench {
 
     private final BenchContext bench;
     private final RunBuilder report;
-    private final List<ModelFile> files = new ArrayList<>();
+    private final List<ModelFile> files;
     private final RankGpus rankGpus;
     private final LongAdder bytesLoaded = new LongAdder();
     private List<CudaDevice> devices = List.of();
@@ -47,10 +47,17 @@ public final class LoadBench {
 
     private record Method(String name, List<ModelFile> files, Reader reader) {}
 
-    public LoadBench(BenchContext bench, List<String> paths, RankGpus rankGpus) throws IOException {
+    private LoadBench(BenchContext bench, List<ModelFile> files, RankGpus rankGpus) {
         this.bench = bench;
         this.report = bench.draft();
         this.rankGpus = rankGpus;
+        this.files = files;
+    }
+
+    /** Examines the model's files and describes them in the report. */
+    public static LoadBench prepare(BenchContext bench, List<String> paths, RankGpus rankGpus) throws IOException {
+        List<ModelFile> files = new ArrayList<>();
+        RunBuilder report = bench.draft();
         for (String path : paths) {
             files.add(ModelFile.examine(path));
         }
@@ -62,6 +69,7 @@ public final class LoadBench {
                 + (rankGpus.hasGpu() ? "" : " (" + rankGpus.noGpuReason() + ")")
                 + ", a piece at a time. Loaders on one node share its page cache.");
         report.note("Before each trial, the files' pages were dropped. Not dropped: the storage servers' caches.");
+        return new LoadBench(bench, files, rankGpus);
     }
 
     /** {@code startup} is the whole time that a replica may take to start, if the user has one. */

@@ -51,16 +51,26 @@ public final class MetadataBench {
     }
 
     /** Each client creates {@code files} files, whose sizes are drawn from the dataset at {@code path}. */
-    public MetadataBench(BenchContext bench, String path, int files) throws IOException {
+    public static MetadataBench prepare(BenchContext bench, String path, int files) throws IOException {
+        MetadataBench benchmark = new MetadataBench(
+                bench, path, files, Dataset.scan(path, SAMPLED_FILES).sampledSizes());
+        benchmark.describe();
+        return benchmark;
+    }
+
+    private MetadataBench(BenchContext bench, String path, int files, List<Long> sampled) {
         this.bench = bench;
         this.report = bench.draft();
         this.files = files;
         this.path = path;
-        List<Long> sampled = Dataset.scan(path, SAMPLED_FILES).sampledSizes();
+
         pathHasNoFiles = sampled.isEmpty();
         sizes = pathHasNoFiles
                 ? List.of(DEFAULT_FILE_BYTES)
                 : sampled.stream().map(size -> Math.min(size, MAX_FILE_BYTES)).toList();
+    }
+
+    private void describe() {
         report.subject.put("path", path);
         report.settings.put("files a client", HumanFormat.count(files));
         report.settings.put("mean file size", HumanFormat.size(meanBytes()));

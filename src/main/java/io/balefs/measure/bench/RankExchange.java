@@ -32,7 +32,7 @@ import org.jspecify.annotations.Nullable;
  * since a network client would remember a failed lookup. An answer counts only if it holds the rank's own random token,
  * so files that an earlier launch left behind are ignored.
  */
-public final class RankExchange implements AutoCloseable {
+final class RankExchange implements AutoCloseable {
     private static final String FAILED = "failed";
     private static final long ARRIVAL_TIMEOUT_MILLIS = TimeUnit.MINUTES.toMillis(5);
     private static final long ROUND_TIMEOUT_MILLIS = TimeUnit.HOURS.toMillis(1);
@@ -44,8 +44,9 @@ public final class RankExchange implements AutoCloseable {
     private final TaskRank task;
     private final String directory;
     private final String token = UUID.randomUUID().toString();
-    private final int localRank;
+
     private final Cleanup failureNotice = new Cleanup(this::reportFailure);
+    private int localRank;
     private int round;
     private long lastRoundMillis = System.currentTimeMillis();
 
@@ -53,27 +54,32 @@ public final class RankExchange implements AutoCloseable {
 
     private record Answer(long goAtMillis, List<Post> posts) {}
 
-    /** Returns when every rank has arrived. */
-    public RankExchange(TaskRank task, String sharedDirectory) throws IOException {
+    private RankExchange(TaskRank task, String directory) {
         this.task = task;
-        directory = LocalPaths.join(sharedDirectory, ".ranks-" + task.job());
-        if (size() > 1 && isFirst()) {
-            Fd.CWD.remove(Name.of(directory));
-            LocalPaths.createDirectories(directory, 0700);
+        this.directory = directory;
+    }
+
+    /** Returns when every rank has joined. */
+    static RankExchange join(TaskRank task, String sharedDirectory) throws IOException {
+        RankExchange ranks = new RankExchange(task, LocalPaths.join(sharedDirectory, ".ranks-" + task.job()));
+        if (ranks.size() > 1 && ranks.isFirst()) {
+            Fd.CWD.remove(Name.of(ranks.directory));
+            LocalPaths.createDirectories(ranks.directory, 0700);
         }
         String host = Host.name();
-        localRank = Collections.frequency(gather(host, String.class).subList(0, rank()), host);
+        ranks.localRank = Collections.frequency(ranks.gather(host, String.class).subList(0, task.rank()), host);
+        return ranks;
     }
 
     public int rank() {
         return task.rank();
     }
 
-    public int size() {
+    int size() {
         return task.size();
     }
 
-    public boolean isFirst() {
+    boolean isFirst() {
         return rank() == 0;
     }
 
@@ -88,7 +94,7 @@ public final class RankExchange implements AutoCloseable {
     }
 
     /** Sends this rank's value, and returns the values of all ranks in the order of their ranks. */
-    public <T> List<T> gather(T mine, Class<T> type) throws IOException {
+    <T> List<T> gather(T mine, Class<T> type) throws IOException {
         if (size() == 1) {
             return List.of(mine);
         }
@@ -177,7 +183,7 @@ public final class RankExchange implements AutoCloseable {
     }
 
     /** Ends the exchange after a successful run. Rank 0 waits for the others, and removes the directory. */
-    public void finish() throws IOException {
+    void finish() throws IOException {
         round++;
         if (!isFirst()) {
             Fd.open(path(round + "-" + rank()), Fd.O_WRONLY | Fd.O_CREAT).close();

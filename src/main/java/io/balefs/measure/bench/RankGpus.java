@@ -25,18 +25,25 @@ public final class RankGpus implements AutoCloseable {
     private final BenchContext bench;
     private final List<CudaDevice> devices = new ArrayList<>();
     private final List<Gpu> watched = new ArrayList<>();
-    private @Nullable Cuda cuda;
+    private final @Nullable Cuda cuda;
+    private final String noGpuReason;
     private @Nullable Nvml nvml;
-    private String noGpuReason = "no GPU was asked for";
 
-    public RankGpus(BenchContext bench, boolean simulate) {
+    private RankGpus(BenchContext bench, @Nullable Cuda cuda, String noGpuReason) {
         this.bench = bench;
-        if (!simulate) {
-            try {
-                cuda = Cuda.load();
-            } catch (UserError e) {
-                noGpuReason = String.valueOf(e.getMessage());
-            }
+        this.cuda = cuda;
+        this.noGpuReason = noGpuReason;
+    }
+
+    /** Looks for GPUs, unless the accelerators are to be simulated. */
+    static RankGpus find(BenchContext bench, boolean simulate) {
+        if (simulate) {
+            return new RankGpus(bench, null, "no GPU was asked for");
+        }
+        try {
+            return new RankGpus(bench, Cuda.load(), "");
+        } catch (UserError e) {
+            return new RankGpus(bench, null, String.valueOf(e.getMessage()));
         }
     }
 

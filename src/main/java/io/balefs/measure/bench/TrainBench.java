@@ -26,18 +26,24 @@ public final class TrainBench {
     private final RankGpus rankGpus;
     private final Dataset dataset;
 
-    public TrainBench(BenchContext bench, String root, int maxFiles, Workload workload, RankGpus rankGpus)
-            throws IOException {
+    private TrainBench(BenchContext bench, String root, Dataset dataset, Workload workload, RankGpus rankGpus) {
         this.bench = bench;
         this.report = bench.draft();
         this.root = root;
         this.workload = workload;
         this.rankGpus = rankGpus;
+        this.dataset = dataset;
+    }
+
+    /** Lists the dataset and describes it in the report. */
+    public static TrainBench prepare(
+            BenchContext bench, String root, int maxFiles, Workload workload, RankGpus rankGpus) throws IOException {
         bench.progress("Listing " + root);
-        dataset = Dataset.scan(root, maxFiles);
+        Dataset dataset = Dataset.scan(root, maxFiles);
         dataset.describe(root, bench);
-        report.subject.put("path", root);
-        report.findings.put("pass_mark_percent", workload.passMark());
+        bench.draft().subject.put("path", root);
+        bench.draft().findings.put("pass_mark_percent", workload.passMark());
+        return new TrainBench(bench, root, dataset, workload, rankGpus);
     }
 
     /** Runs a cold and then a warm trial for each repeat. 0 accelerators means the default number. */

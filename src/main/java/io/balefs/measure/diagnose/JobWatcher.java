@@ -60,11 +60,11 @@ final class JobWatcher implements AutoCloseable {
         List<NetworkPort> fabricPorts =
                 fabricIsNamed ? targets.fabricPorts() : NetworkPort.infiniband(WatchTargets.SYSFS);
         JobProbe job = new JobProbe(pid);
-        ThreadSampler threads = new ThreadSampler(job);
+        ThreadSampler threads = ThreadSampler.start(job);
         StorageWatcher storage = StorageWatcher.start(threads, targets);
         GpuProbe gpus = new GpuProbe(targets.gpus());
         FabricProbe fabric = new FabricProbe(fabricPorts, fabricIsNamed, storage);
-        Sampler sampler = new Sampler(List.of(job, threads, storage, gpus, fabric), report::note);
+        Sampler sampler = Sampler.start(List.of(job, threads, storage, gpus, fabric), report::note);
         return new JobWatcher(targets, threads, storage, gpus, fabric, sampler, report);
     }
 

@@ -76,7 +76,7 @@ record WatchTargets(
      */
     private static void warmUp() throws IOException {
         JobProbe self = new JobProbe(ProcessHandle.current().pid());
-        try (ThreadSampler threads = new ThreadSampler(self)) {
+        try (ThreadSampler threads = ThreadSampler.start(self)) {
             self.read();
             while (threads.summary().looks() == 0) {
                 Threads.sleep(1);

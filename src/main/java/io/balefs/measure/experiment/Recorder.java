@@ -109,7 +109,8 @@ public final class Recorder {
             try {
                 List<Gpu> gpus = new Nvml(missing::add).gpus();
                 gpuSampling.complete(new GpuSampling(
-                        gpus.stream().map(Gpu::uuid).toList(), new Sampler(List.of(new GpuProbe(gpus)), missing::add)));
+                        gpus.stream().map(Gpu::uuid).toList(),
+                        Sampler.start(List.of(new GpuProbe(gpus)), missing::add)));
             } catch (UserError e) {
                 missing.add("GPU utilization: " + e.getMessage());
             }

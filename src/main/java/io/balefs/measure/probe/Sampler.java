@@ -11,8 +11,8 @@ import java.util.ArrayList;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 
 /**
@@ -27,7 +27,7 @@ public final class Sampler implements AutoCloseable {
 
     private final List<Probe> probes;
     private final Consumer<String> notes;
-    private final Thread thread;
+    private final CountDownLatch stopped = new CountDownLatch(1);
 
     @GuardedBy("this")
     private final List<Trial.Point> timeline = new ArrayList<>();
@@ -35,38 +35,48 @@ public final class Sampler implements AutoCloseable {
     @GuardedBy("this")
     private final Map<Metric, Total> lastTotals = new EnumMap<>(Metric.class);
 
-    private final long startNanos;
+    @GuardedBy("this")
+    private long startNanos;
 
     @GuardedBy("this")
     private long intervalNanos = FIRST_INTERVAL_NANOS;
 
-    @GuardedBy("this")
-    private boolean stopped;
-
     private record Total(double value, long atNanos) {}
 
-    public Sampler(List<Probe> probes, Consumer<String> notes) {
+    private Sampler(List<Probe> probes, Consumer<String> notes) {
         this.probes = probes;
         this.notes = notes;
+    }
+
+    /** {@code notes} receives a sentence for each reading that fails. */
+    public static Sampler start(List<Probe> probes, Consumer<String> notes) {
+        Sampler sampler = new Sampler(probes, notes);
+        long startNanos = sampler.readBaseline();
+        Threads.start("balefs-sampler", () -> sampler.run(startNanos + FIRST_INTERVAL_NANOS));
+        return sampler;
+    }
+
+    /** Takes the readings that the first rates are computed from, and returns the time of the start. */
+    private synchronized long readBaseline() {
         read(System.nanoTime()); // the first reading loads classes, so it is kept out of the timed interval
         startNanos = System.nanoTime();
         read(startNanos);
-        thread = Threads.start("balefs-sampler", this::run);
+        return startNanos;
     }
 
-    private void run() {
-        for (long next = startNanos + FIRST_INTERVAL_NANOS;
-                !Thread.currentThread().isInterrupted(); ) {
-            LockSupport.parkNanos(next - System.nanoTime());
-            if (System.nanoTime() - next >= 0) {
-                next = Math.max(next + sample(), System.nanoTime() + FIRST_INTERVAL_NANOS / 2);
+    private void run(long nextNanos) {
+        try {
+            while (!stopped.await(nextNanos - System.nanoTime(), TimeUnit.NANOSECONDS)) {
+                nextNanos = Math.max(nextNanos + sample(), System.nanoTime() + FIRST_INTERVAL_NANOS / 2);
             }
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
         }
     }
 
     /** Adds a point, and returns the time to the next. */
     private synchronized long sample() {
-        if (!stopped) {
+        if (stopped.getCount() > 0) {
             long now = System.nanoTime();
             timeline.add(new Trial.Point((now - startNanos) / 1e9, read(now)));
         }
@@ -132,7 +142,6 @@ public final class Sampler implements AutoCloseable {
 
     @Override
     public synchronized void close() {
-        stopped = true;
-        thread.interrupt();
+        stopped.countDown();
     }
 }

@@ -44,7 +44,7 @@ public final class ThreadSampler implements Probe, AutoCloseable {
             Pattern.compile("(?i).*(model|ckpt|checkpoint|weights).*|.*\\.(safetensors|distcp|gguf|pth)");
 
     private final JobProbe job;
-    private final Thread thread;
+    private volatile boolean closed;
     private final long startNanos = System.nanoTime();
 
     @GuardedBy("this")
@@ -147,14 +147,19 @@ public final class ThreadSampler implements Probe, AutoCloseable {
             boolean isMainThread,
             @Nullable MountEntry mount) {}
 
-    public ThreadSampler(JobProbe job) {
+    private ThreadSampler(JobProbe job) {
         this.job = job;
-        thread = Threads.start("balefs-threads", this::run);
+    }
+
+    public static ThreadSampler start(JobProbe job) {
+        ThreadSampler sampler = new ThreadSampler(job);
+        Threads.start("balefs-threads", sampler::run);
+        return sampler;
     }
 
     private void run() {
         JobMounts mounts = new JobMounts();
-        for (long last = System.nanoTime(); !Thread.currentThread().isInterrupted(); ) {
+        for (long last = System.nanoTime(); !closed; ) {
             long start = System.nanoTime();
             Map<String, Sample> samples = sampleJob(mounts);
             long now = System.nanoTime();
@@ -323,6 +328,6 @@ public final class ThreadSampler implements Probe, AutoCloseable {
 
     @Override
     public void close() {
-        thread.interrupt();
+        closed = true;
     }
 }

@@ -16,7 +16,7 @@ class RankExchangeTest {
     Path shared;
 
     private RankExchange join(int rank, int size) throws IOException {
-        return new RankExchange(new TaskRank(rank, size, "job"), shared.toString());
+        return RankExchange.join(new TaskRank(rank, size, "job"), shared.toString());
     }
 
     @Test

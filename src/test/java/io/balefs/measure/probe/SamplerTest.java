@@ -16,7 +16,7 @@ class SamplerTest {
     private final Set<String> notes = ConcurrentHashMap.newKeySet();
 
     private Trial sample(Probe... probes) {
-        try (Sampler sampler = new Sampler(List.of(probes), notes::add)) {
+        try (Sampler sampler = Sampler.start(List.of(probes), notes::add)) {
             return sampler.stop();
         }
     }
