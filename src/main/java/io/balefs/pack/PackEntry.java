@@ -125,21 +125,6 @@ public final class PackEntry {
         return new PackEntry(directory, kind, name, attributes, NO_TARGET, number, 0, 0, false);
     }
 
-    // OLD-BEGIN
-
-    public int link() {
-        return storedNumber;
-    }
-
-    public int crc() {
-        return storedChecksum;
-    }
-
-    public boolean plain() {
-        return hasNoAcl;
-    }
-    // OLD-END
-
     /** This packed file with its bytes at another location. */
     public PackEntry at(DataLocation location) {
         require(Kind.PACKED);

@@ -8,7 +8,6 @@ import java.io.IOException;
  * cache in front of that reader. The caller's check is passed down so that a cache can drop a bad copy and read again.
  */
 public interface PackFiles {
-    int INDEX = -1;
 
     /** Decides whether the bytes that have just been read into the buffer are the right ones. */
     interface Check {
@@ -20,11 +19,5 @@ public interface PackFiles {
      *
      * @throws PackFormatException if the range cannot be had in a form that passes the check
      */
-    default void read(PartId part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException {
-        read(part.toNumber(), offset, into, at, length, check);
-    }
-
-    default void read(int part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException {
-        read(PartId.fromNumber(part), offset, into, at, length, check);
-    }
+    void read(PartId part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException;
 }

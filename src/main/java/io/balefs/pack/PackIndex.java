@@ -26,7 +26,9 @@ import org.jspecify.annotations.Nullable;
  * before use. Any number of threads may read at once.
  */
 public final class PackIndex {
+    /** A pack that has been replaced keeps one part in this many of its caches. */
     private static final int SHRINK_FACTOR = 16;
+    /** Each thread's buffer for a section that is being read. */
     private static final ThreadLocal<NativeBuffer> SECTION =
             ThreadLocal.withInitial(() -> NativeBuffer.allocate(IndexLayout.MAX_BLOCK_BYTES + NativeBuffer.PAGE_BYTES));
 
@@ -56,10 +58,6 @@ public final class PackIndex {
 
     public static PackIndex open(PackReader reader) throws IOException {
         return open(reader.manifest(), reader);
-    }
-
-    public PackIndex(Manifest manifest, PackFiles files) throws IOException {
-        this(manifest, files, readSection(manifest, files, 0, IndexLayout.HEADER_BYTES));
     }
 
     private PackIndex(Manifest manifest, PackFiles files, ByteBuffer header) throws PackFormatException {

@@ -60,14 +60,6 @@ public final class PackReader implements PackFiles {
         memory.limit(missing, Tuning.CURRENT.packParts());
     }
 
-    public Manifest.Part describe(int part, long offset, long length) throws PackFormatException {
-        return describe(PartId.fromNumber(part), offset, length);
-    }
-
-    public void readUnchecked(int part, long offset, NativeBuffer into, int at, int length) throws IOException {
-        readUnchecked(PartId.fromNumber(part), offset, into, at, length);
-    }
-
     public Manifest manifest() {
         return manifest;
     }

@@ -53,14 +53,6 @@ public final class PartId {
         return id;
     }
 
-    static PartId fromNumber(int part) {
-        return part == -1 ? INDEX : part >= 0 ? shard(part) : sumsOf(-2 - part);
-    }
-
-    int toNumber() {
-        return kind == Kind.INDEX ? -1 : kind == Kind.SHARD ? shard : -2 - shard;
-    }
-
     public Kind kind() {
         return kind;
     }

@@ -9,7 +9,6 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Name;
-import io.balefs.sys.NativeBuffer;
 import io.balefs.util.TemporaryDirectory;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -27,13 +26,13 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Contents that a checksum does not catch, because whoever wrote them made the checksum too. */
+/** Bad indexes and manifests that a checksum does not catch, because whoever wrote them made the checksum too. */
 class HostileIndexTest {
     private static final String GENERATION = "0".repeat(32);
     private static final Attributes DIRECTORY = attributes(Attributes.DIRECTORY, 0);
     private static final Attributes FILE = attributes(Attributes.REGULAR, 10);
     private static final PackEntry ROOT = PackEntry.self(0, Name.EMPTY, DIRECTORY, 0);
-    static final byte[] SOUND = sound();
+    static final byte[] VALID = valid();
 
     private static Attributes attributes(int type, long size) {
         return Attributes.builder()
@@ -50,7 +49,7 @@ class HostileIndexTest {
                 directory, Name.of(name), attributes, new DataLocation(shard, 0, new Checksums.Whole(0)));
     }
 
-    private static byte[] sound() {
+    private static byte[] valid() {
         List<PackEntry> entries = new ArrayList<>(List.of(
                 ROOT,
                 PackEntry.subdirectory(0, Name.of("sub"), DIRECTORY, 1),
@@ -90,16 +89,12 @@ class HostileIndexTest {
 
     /** Takes every checksum as passed, and refuses ranges outside the file as the real store does. */
     private static PackIndex open(byte[] file) throws IOException {
-        return PackIndex.open(manifestOf("index", file.length), new PackFiles() {
-            @Override
-            public void read(PartId part, long offset, NativeBuffer into, int at, int length, Check check)
-                    throws IOException {
-                if (offset < 0 || offset > file.length - length) {
-                    throw new PackFormatException("outside the file");
-                }
-                into.bytes().put(at, file, (int) offset, length);
-                check.passes();
+        return PackIndex.open(manifestOf("index", file.length), (part, offset, into, at, length, check) -> {
+            if (offset < 0 || offset > file.length - length) {
+                throw new PackFormatException("outside the file");
             }
+            into.bytes().put(at, file, (int) offset, length);
+            check.passes();
         });
     }
 
@@ -123,15 +118,15 @@ class HostileIndexTest {
     }
 
     @Test
-    void theSoundIndexIsReadWhole() throws IOException {
-        assertThat(readAll(SOUND)).hasSize(71).contains("sub/f1", "f0");
+    void theValidIndexIsReadWhole() throws IOException {
+        assertThat(readAll(VALID)).hasSize(71).contains("sub/f1", "f0");
     }
 
     @Property(tries = 3000, seed = "1")
     void anyChangeGivesSafePathsOrDamage(
             @ForAll @IntRange(max = 1 << 20) int where, @ForAll int value, @ForAll boolean nearAnEnd)
             throws IOException {
-        byte[] file = SOUND.clone();
+        byte[] file = VALID.clone();
         int span = file.length - Integer.BYTES;
         // The header is at the start and the fences are at the end.
         int at = nearAnEnd ? Math.floorMod(where % 110 - 80, span) : where % span;
@@ -167,9 +162,9 @@ class HostileIndexTest {
 
     @ParameterizedTest
     @CsvSource({"/tar, ''", "/tar, relative"})
-    void aManifestWithAnUnusablePathIsDamaged(String sound, String unusable) throws IOException {
+    void aManifestWithAnUnusablePathIsDamaged(String valid, String unusable) throws IOException {
         byte[] json = new String(manifestOf("index", 1).toJson(), UTF_8)
-                .replace(sound, unusable)
+                .replace(valid, unusable)
                 .getBytes(UTF_8);
         assertThatThrownBy(() -> Manifest.parse(json)).isInstanceOf(PackFormatException.class);
     }

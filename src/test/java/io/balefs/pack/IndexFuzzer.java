@@ -10,7 +10,7 @@ public final class IndexFuzzer {
     private IndexFuzzer() {}
 
     public static List<byte[]> seeds() {
-        return List.of(HostileIndexTest.SOUND);
+        return List.of(HostileIndexTest.VALID);
     }
 
     public static void fuzzerTestOneInput(byte[] index) throws IOException {

@@ -71,6 +71,7 @@ public final class IndexBuilder {
         return complete;
     }
 
+    /** Marks the pack as lacking files although no entry says so, as after an index has been rebuilt from shards. */
     public void markIncomplete() {
         complete = false;
     }

@@ -61,7 +61,7 @@ public final class ShardScanner {
                 true,
                 position -> {},
                 (member, data) -> {
-                    // A sparse member of an external tar is skipped, because the import copied it to an internal shard.
+                    // A sparse member of an external tar is skipped. The import copied it to an internal shard.
                     if (!member.hasData()) {
                         visitor.visit(member, null);
                     } else if (member.isContiguous()) {

@@ -191,7 +191,7 @@ public final class WorkDirectory implements AutoCloseable {
         };
     }
 
-    /** Moves complete files into the pack directory. Nothing refers to them yet. */
+    /** Moves complete files into the pack directory. Nothing refers to them yet, so the cleanup still removes them. */
     public synchronized void install(List<Manifest.Part> parts) throws IOException {
         requireOpen();
         for (Manifest.Part part : parts) {
@@ -271,6 +271,9 @@ public final class WorkDirectory implements AutoCloseable {
         directory.removeAbandoned(own);
     }
 
+    /**
+     * Removes everything that no later run can use. The pack directory goes too, if this run made it and it is empty.
+     */
     private synchronized void cleanUp() throws IOException {
         cleanedUp = true;
 
