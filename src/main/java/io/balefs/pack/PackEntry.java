@@ -118,7 +118,7 @@ public final class PackEntry {
     }
 
     public static PackEntry packed(int directory, Name name, Attributes attributes, DataLocation location) {
-        return withoutData(directory, Kind.PACKED, name, attributes, 0).at(location);
+        return withoutData(directory, Kind.PACKED, name, attributes, 0).withLocation(location);
     }
 
     private static PackEntry withoutData(int directory, Kind kind, Name name, Attributes attributes, int number) {
@@ -126,7 +126,7 @@ public final class PackEntry {
     }
 
     /** This packed file with its bytes at another location. */
-    public PackEntry at(DataLocation location) {
+    public PackEntry withLocation(DataLocation location) {
         require(Kind.PACKED);
         int checksum = location.checksums() instanceof Checksums.Whole whole
                 ? whole.crc()
@@ -136,13 +136,13 @@ public final class PackEntry {
     }
 
     /** This packed file after its shard has been given another number. */
-    public PackEntry inShard(int shard) {
+    public PackEntry withShard(int shard) {
         require(Kind.PACKED);
         return new PackEntry(directory, kind, name, attributes, target, shard, offset, storedChecksum, hasNoAcl);
     }
 
     /** The same bytes or target under another name, and with other attributes. */
-    public PackEntry named(int newDirectory, Name newName, Attributes newAttributes) {
+    public PackEntry withName(int newDirectory, Name newName, Attributes newAttributes) {
         return new PackEntry(
                 newDirectory, kind, newName, newAttributes, target, storedNumber, offset, storedChecksum, hasNoAcl);
     }

@@ -12,7 +12,7 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** The names in a pack directory. Every name but the manifest's carries an {@link #id} of a generation. */
+/** The names in a pack directory. Every name but the manifest's carries a {@link #generationId}. */
 public final class PackNames {
     public static final String SUFFIX = ".balefs";
 
@@ -44,12 +44,12 @@ public final class PackNames {
     }
 
     /** The first 12 digits of a manifest's generation, or 12 zeros where there is no manifest. */
-    public static String id(@Nullable Manifest manifest) {
+    public static String generationId(@Nullable Manifest manifest) {
         return manifest == null ? "0".repeat(12) : manifest.generation().substring(0, 12);
     }
 
     /** Whether a name belongs in a pack directory. */
-    public static boolean isOwn(Name name) {
+    public static boolean belongsInPack(Name name) {
         return name.equals(Manifest.FILE)
                 || name.toString().equals("lost+found")
                 || Stream.of(PART, WORK, COORDINATION)

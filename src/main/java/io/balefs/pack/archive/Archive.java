@@ -89,7 +89,7 @@ public final class Archive {
     /** Reads on past the end of the first compressed stream, because parallel compressors write several in a row. */
     private static InputStream decompress(String compression, InputStream raw) throws ArchiveException {
         return new BufferedInputStream(
-                ArchiveException.guard(() -> new CompressorStreamFactory(true, MAX_DICTIONARY_KIB)
+                ArchiveException.translateFailures(() -> new CompressorStreamFactory(true, MAX_DICTIONARY_KIB)
                         .createCompressorInputStream(compression, raw)),
                 Tuning.CURRENT.streamBufferBytes());
     }

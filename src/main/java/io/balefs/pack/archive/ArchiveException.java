@@ -24,7 +24,7 @@ public final class ArchiveException extends IOException {
      * Runs a library's read. Libraries report corrupt input with unchecked exceptions too, so those are translated as
      * well.
      */
-    static <T> T guard(IoSupplier<T> reading) throws ArchiveException {
+    static <T> T translateFailures(IoSupplier<T> reading) throws ArchiveException {
         try {
             return reading.run();
         } catch (IOException | RuntimeException e) {

@@ -20,7 +20,7 @@ final class MemberStream extends BlockInput {
         if (left == 0 || length == 0) {
             return length == 0 ? 0 : -1;
         }
-        int count = ArchiveException.guard(() -> in.read(into, at, (int) Math.min(length, left)));
+        int count = ArchiveException.translateFailures(() -> in.read(into, at, (int) Math.min(length, left)));
         if (count < 0) {
             throw new ArchiveException("it is truncated inside a member");
         }

@@ -15,7 +15,7 @@ final class TarBlocks {
     /** The next block of a stream that supports marks, padded with zeros where the stream ends. It is not consumed. */
     static byte[] peek(InputStream in) throws ArchiveException {
         in.mark(BYTES);
-        return ArchiveException.guard(() -> {
+        return ArchiveException.translateFailures(() -> {
             byte[] start = in.readNBytes(BYTES);
             in.reset();
             return Arrays.copyOf(start, BYTES);

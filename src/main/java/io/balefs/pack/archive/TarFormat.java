@@ -63,17 +63,19 @@ final class TarFormat implements ArchiveFormat {
             offset = filter.position() + padding;
             ByteArrayOutputStream seen = new ByteArrayOutputStream();
             filter.copyHeadersTo(seen);
-            TarArchiveEntry entry = ArchiveException.guard(tar::getNextEntry);
+            TarArchiveEntry entry = ArchiveException.translateFailures(tar::getNextEntry);
             filter.stopCopying();
             byte[] headers = Arrays.copyOfRange(seen.toByteArray(), Math.min(padding, seen.size()), seen.size());
             if (entry == null) {
                 checkEnd(headers);
                 return;
             }
-            Map<String, String> pax = ArchiveException.guard(() -> paxRecords(headers));
-            ArchiveMember member = ArchiveException.guard(() -> describe(entry, pax));
+            Map<String, String> pax = ArchiveException.translateFailures(() -> paxRecords(headers));
+            ArchiveMember member = ArchiveException.translateFailures(() -> describe(entry, pax));
             MemberStream data = new MemberStream(
-                    sparseSize(pax) == null ? tar : ArchiveException.guard(() -> new SparseStream(tar, pax)),
+                    sparseSize(pax) == null
+                            ? tar
+                            : ArchiveException.translateFailures(() -> new SparseStream(tar, pax)),
                     member.size());
             if (entry.getLinkFlag() != VOLUME_LABEL) {
                 visitor.visit(member, data);
@@ -107,7 +109,9 @@ final class TarFormat implements ArchiveFormat {
         if (marker.length < BLOCK) {
             throw new ArchiveException("it is truncated: it ends without tar's end marker");
         }
-        for (byte[] rest = marker; rest.length > 0; rest = ArchiveException.guard(() -> filter.readNBytes(64 << 10))) {
+        for (byte[] rest = marker;
+                rest.length > 0;
+                rest = ArchiveException.translateFailures(() -> filter.readNBytes(64 << 10))) {
             if (!Arrays.equals(rest, new byte[rest.length])) {
                 throw new ArchiveException(
                         "it is corrupt, or several tars were joined: more data follows an end marker");

@@ -38,7 +38,7 @@ final class ZipFormat implements ArchiveFormat {
     @Override
     public void read(MemberVisitor visitor) throws IOException {
         offset = file.stat().size(); // the directory is at the end
-        try (ZipFile zip = ArchiveException.guard(
+        try (ZipFile zip = ArchiveException.translateFailures(
                 () -> ZipFile.builder().setPath(Path.of(file.procPath())).get())) {
             List<ZipArchiveEntry> entries = Collections.list(zip.getEntriesInPhysicalOrder());
             checkDirectoryIsWhole(entries.size());
@@ -53,8 +53,8 @@ final class ZipFormat implements ArchiveFormat {
                     throw new ArchiveException(nameOf(entry) + " uses compression method " + entry.getMethod()
                             + ", which balefs cannot read");
                 }
-                try (CheckedInputStream in =
-                        new CheckedInputStream(ArchiveException.guard(() -> zip.getInputStream(entry)), new CRC32())) {
+                try (CheckedInputStream in = new CheckedInputStream(
+                        ArchiveException.translateFailures(() -> zip.getInputStream(entry)), new CRC32())) {
                     MemberStream data = new MemberStream(in, entry.getSize());
                     visitor.visit(
                             describe(
@@ -62,7 +62,7 @@ final class ZipFormat implements ArchiveFormat {
                                     entry.isUnixSymlink() ? ByteStrings.decode(data.readNBytes(MAX_TARGET_BYTES)) : ""),
                             data);
                     data.drain();
-                    if (ArchiveException.guard(in::read) >= 0
+                    if (ArchiveException.translateFailures(in::read) >= 0
                             || in.getChecksum().getValue() != entry.getCrc()) {
                         throw new ArchiveException("it is corrupt: " + nameOf(entry) + " fails its checksum");
                     }

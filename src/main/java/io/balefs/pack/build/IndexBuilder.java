@@ -116,7 +116,7 @@ public final class IndexBuilder {
         try (Fd fences = scratch.scratchFile()) {
             IndexWriter writer = new IndexWriter(work.generation(), file, fences);
             entries.forEach(entry -> writer.add(
-                    entry.isPacked() ? entry.inShard(requireNonNull(manifestNumbers.get(entry.shard()))) : entry));
+                    entry.isPacked() ? entry.withShard(requireNonNull(manifestNumbers.get(entry.shard()))) : entry));
             Manifest.Part index = new Manifest.Part(name, writer.finish());
             work.complete(file);
             work.install(List.of(index));

@@ -100,7 +100,7 @@ final class MemberCopier {
             progress.addWrittenFile(entry.attributes().size());
             if (output != null && entry.isSmall()) {
                 InputStream data = new ByteArrayInputStream(loaded.data().array());
-                entry = entry.at(output.shards.writeFile(leaf.path(), entry.attributes(), data));
+                entry = entry.withLocation(output.shards.writeFile(leaf.path(), entry.attributes(), data));
             } else if (output != null) {
                 entry = writeLargeFile(output.shards, leaf, entry);
             }
@@ -128,7 +128,7 @@ final class MemberCopier {
         try (file) {
             DataLocation location = writer.writeFile(path, entry.attributes(), new ZeroPaddedInput(file, path));
             return file.holds(entry.attributes(), true)
-                    ? entry.at(location)
+                    ? entry.withLocation(location)
                     : omissions.leaveOut(leaf.directory(), path, PackProgress.Reason.CHANGED);
         }
     }

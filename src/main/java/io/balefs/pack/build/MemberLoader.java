@@ -169,7 +169,7 @@ final class MemberLoader {
     }
 
     private static Loaded keep(Member.Leaf leaf, PackEntry old, Attributes attributes) {
-        return Loaded.entryOnly(old.named(leaf.directory(), old.name(), attributes));
+        return Loaded.entryOnly(old.withName(leaf.directory(), old.name(), attributes));
     }
 
     private Loaded leaveOut(Member.Leaf leaf, Reason reason) throws IOException {

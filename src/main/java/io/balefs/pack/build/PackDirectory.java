@@ -100,7 +100,7 @@ public final class PackDirectory implements AutoCloseable {
      * @param prepared the path, within the pack directory, of a directory that holds the manifest
      */
     void claimAndPublish(String prepared, Manifest manifest, @Nullable Manifest base) throws IOException {
-        Name claim = Name.of("next-" + PackNames.id(base));
+        Name claim = Name.of("next-" + PackNames.generationId(base));
         try {
             fd.rename(Name.of(prepared), claim);
         } catch (ErrnoException e) {
@@ -111,7 +111,7 @@ public final class PackDirectory implements AutoCloseable {
             // prepared is complete, and the code below publishes it.
             Threads.sleep(ABANDONED_CLAIM_MILLIS);
         }
-        if (PackNames.id(current()).equals(PackNames.id(base))) {
+        if (PackNames.generationId(current()).equals(PackNames.generationId(base))) {
             try {
                 fd.rename(Name.of(claim + "/" + Manifest.FILE), Manifest.FILE);
                 fd.sync();
@@ -121,7 +121,7 @@ public final class PackDirectory implements AutoCloseable {
                 }
             }
         }
-        if (!PackNames.id(current()).equals(PackNames.id(manifest))) {
+        if (!PackNames.generationId(current()).equals(PackNames.generationId(manifest))) {
             throw new PublishConflictException();
         }
     }
@@ -131,7 +131,7 @@ public final class PackDirectory implements AutoCloseable {
      * Shards stay. Returns whether any packer other than the owner of {@code own} is at work.
      */
     boolean removeAbandoned(@Nullable Name own) throws IOException {
-        String current = PackNames.id(current());
+        String current = PackNames.generationId(current());
         for (Name name : names(PackNames.COORDINATION)) {
             if (!name.toString().contains(current)) {
                 removeIfPermitted(name);

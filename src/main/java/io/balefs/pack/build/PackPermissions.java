@@ -38,7 +38,7 @@ public final class PackPermissions {
         this.whyPrivate = whyPrivate;
     }
 
-    /** The permissions for a source's pack. {@link #establish} may have to narrow them. */
+    /** The permissions for a source's pack. {@link #applyToPackDirectory} may have to narrow them. */
     public static PackPermissions of(PosixSource source, String packPath) throws IOException {
         Attributes root = source.stat(SourcePath.ROOT, true);
         try (SourceFile directory = source.open(SourcePath.ROOT)) {
@@ -96,14 +96,14 @@ public final class PackPermissions {
      * Gives the pack directory these permissions or, if that fails, makes it private. Returns the permissions that it
      * got.
      */
-    PackPermissions establish(Fd packDirectory) throws ErrnoException {
+    PackPermissions applyToPackDirectory(Fd packDirectory) throws ErrnoException {
         try {
-            protect(packDirectory, true);
+            applyTo(packDirectory, true);
             return this;
         } catch (ErrnoException e) {
             PackPermissions ownerOnly =
                     ownerOnly("it cannot be given the source's group or ACL (" + e.getMessage() + ")");
-            ownerOnly.protect(packDirectory, true);
+            ownerOnly.applyTo(packDirectory, true);
             return ownerOnly;
         }
     }
@@ -155,7 +155,7 @@ public final class PackPermissions {
     }
 
     /** Sets the owner, group, mode and ACL of the pack directory or of a file in it. */
-    void protect(Fd file, boolean directory) throws ErrnoException {
+    void applyTo(Fd file, boolean directory) throws ErrnoException {
         int permission = directory ? Acl.LIST_AND_ENTER : Acl.READ;
         int ownerPermission = permission | 2;
         int mode = ownerPermission << 6;

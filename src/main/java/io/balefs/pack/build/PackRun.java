@@ -236,7 +236,7 @@ final class PackRun {
                 recipe,
                 audience);
         if (base == null || audienceChanged()) {
-            target.protect(manifest.parts());
+            target.applyPermissions(manifest.parts());
         }
         if (base != null && exposesRestrictedFiles()) {
             // Pruning deletes the old files next, but it has to wait if another packer is at work.

@@ -118,7 +118,7 @@ final class PreviousPack {
     /** Adds or replaces the entry of a path. {@code shard} is the name of a packed entry's shard. */
     void add(SourcePath path, PackEntry entry, String shard, Trust trust) throws IOException {
         empty = false;
-        byte[] encoded = (entry.isPacked() ? entry.inShard(shards.numberOf(shard)) : entry).encode();
+        byte[] encoded = (entry.isPacked() ? entry.withShard(shards.numberOf(shard)) : entry).encode();
         ByteBuffer value = ByteBuffer.allocate(encoded.length + TRUST_BYTES).put(encoded);
         if (trust instanceof Trust.CheckedByThisJob checked) {
             value.put(CHECKED_BY_THIS_JOB).putLong(checked.directoryVersion());

@@ -28,7 +28,7 @@ final class TaskShares {
 
     /** Leaves this task's mark, and returns the ranks of the tasks that have left none yet. */
     static List<String> markDone(PackDirectory directory, @Nullable Manifest base, TaskRank task) throws IOException {
-        Name name = Name.of("tasks-" + PackNames.id(base) + "-of-" + task.size());
+        Name name = Name.of("tasks-" + PackNames.generationId(base) + "-of-" + task.size());
         directory.fd().mkdir(name, 0700);
         try (Fd marks = directory.fd().openDirectory(name)) {
             marks.open(Name.of(Integer.toString(task.rank())), Fd.O_WRONLY | Fd.O_CREAT, 0600)

@@ -93,7 +93,7 @@ public final class WorkDirectory implements AutoCloseable {
         PackDirectory directory = PackDirectory.open(packPath, metrics);
         try {
             requireUsable(directory, created, otherOwner);
-            PackPermissions permissions = wanted.establish(directory.fd());
+            PackPermissions permissions = wanted.applyToPackDirectory(directory.fd());
             String generation = UUID.randomUUID().toString().replace("-", "");
             String own = name(generation, "work", "");
             directory.fd().mkdir(Name.of(own), 0700);
@@ -114,7 +114,8 @@ public final class WorkDirectory implements AutoCloseable {
         if (!created && owner != Host.uid() && owner != otherOwner) {
             throw new UserError(directory.path() + " belongs to another user; choose another place with --packs");
         }
-        if (!directory.fd().names().stream().allMatch(PackNames::isOwn) && !PackNames.isPack(directory.source())) {
+        if (!directory.fd().names().stream().allMatch(PackNames::belongsInPack)
+                && !PackNames.isPack(directory.source())) {
             throw new UserError(
                     directory.path() + " holds files that are not a pack; give --packs a directory of its own");
         }
@@ -164,7 +165,7 @@ public final class WorkDirectory implements AutoCloseable {
         requireOpen();
         Fd file = Fd.open(pathOf(name), Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL);
         openFiles.add(file);
-        permissions.protect(file, false);
+        permissions.applyTo(file, false);
         return file;
     }
 
@@ -217,10 +218,10 @@ public final class WorkDirectory implements AutoCloseable {
     }
 
     /** Gives files that an earlier run wrote the permissions of this run's audience. */
-    void protect(List<Manifest.Part> parts) throws IOException {
+    void applyPermissions(List<Manifest.Part> parts) throws IOException {
         for (Manifest.Part part : parts) {
             try (Fd file = directory.fd().open(Name.of(part.name()), Fd.O_RDONLY | Fd.O_NOFOLLOW, 0)) {
-                permissions.protect(file, false);
+                permissions.applyTo(file, false);
             }
         }
     }
@@ -255,7 +256,7 @@ public final class WorkDirectory implements AutoCloseable {
             out.write(manifest.toJson());
         }
         Set<Name> present = new HashSet<>(directory.fd().names());
-        if (!PackNames.id(directory.current()).equals(PackNames.id(base))
+        if (!PackNames.generationId(directory.current()).equals(PackNames.generationId(base))
                 || !manifest.parts().stream().allMatch(part -> present.contains(Name.of(part.name())))) {
             throw new PublishConflictException();
         }

@@ -188,7 +188,7 @@ final class ImportTree {
 
     void addHardLink(SourcePath path, PackEntry target) throws IOException {
         changeLinkCount(target.attributes().inode(), 1);
-        nodes.put(path, target.named(PackEntry.ROOT_DIRECTORY, path.name(), target.attributes()));
+        nodes.put(path, target.withName(PackEntry.ROOT_DIRECTORY, path.name(), target.attributes()));
     }
 
     /** Numbers the directories, parents first, and makes the index's entries. */
@@ -211,7 +211,7 @@ final class ImportTree {
                 entries.add(PackEntry.self(number, path.name(), attributes, parent));
                 progress.addDirectory();
             } else {
-                entries.add(node.named(parent, path.name(), attributes));
+                entries.add(node.withName(parent, path.name(), attributes));
             }
         });
     }

@@ -77,7 +77,7 @@ class PackTablesTest {
             shards.add(Manifest.Shard.internal("shard", 1024, 512, 0));
             for (Trust trust : List.of(new Trust.IfUnchanged(), new Trust.Suspect(), new Trust.CheckedByThisJob(1))) {
                 previous.add(PATH, entry, "shard", trust);
-                assertThat(previous.find(PATH)).isEqualTo(new PreviousPack.Known(entry.inShard(1), trust));
+                assertThat(previous.find(PATH)).isEqualTo(new PreviousPack.Known(entry.withShard(1), trust));
             }
         }
     }

@@ -141,7 +141,7 @@ class PackerTest {
             PackIndex.open(workDirectory.directory().reader(base, open))
                     .scan((at, entry) -> entries.add(
                             at.equals(path)
-                                    ? entry.named(entry.directory(), entry.name(), original.stat(path, true))
+                                    ? entry.withName(entry.directory(), entry.name(), original.stat(path, true))
                                     : entry));
             workDirectory.publish(
                     IndexBuilder.scan(entries, shards)
