@@ -100,7 +100,7 @@ def read_in_python(paths: list[str]) -> tuple[int, int]:
     return size, checksum
 
 
-def python_epoch(root: Path, listing: Path, files: int, readers: int) -> Epoch:
+def python_epoch(root: Path, listing: Path, files: int, readers: int = READERS) -> Epoch:
     """Each reader is a process, as the workers of a PyTorch DataLoader are."""
     paths = [f"{root}/{name}" for name in listing.read_text().split()[:files]]
     with multiprocessing.Pool(readers) as pool:
@@ -111,7 +111,7 @@ def python_epoch(root: Path, listing: Path, files: int, readers: int) -> Epoch:
 
 def trial(name: str, contender: Contender, shared: Shared, server: Path, arguments: argparse.Namespace) -> Figures:
     listing, files, readers = server / "images.list", arguments.files, arguments.readers
-    epoch: Callable[[Path, Path, int, int], Epoch] = python_epoch if arguments.python else harness.epoch
+    epoch = python_epoch if arguments.python else harness.epoch
     expected = epoch(server / "images", listing, files, readers)
     gigabytes = expected.bytes_read / 1e9
     run("find", server, "-type", "f", "-size", "+1M", "-exec", "cksum", "{}", "+")  # the server starts in RAM
