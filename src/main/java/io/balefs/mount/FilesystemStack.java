@@ -6,8 +6,8 @@ import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
 import io.balefs.pack.PackNames;
+import io.balefs.source.FaultLogger;
 import io.balefs.source.PosixSource;
-import io.balefs.source.SourceErrors;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Acl;
@@ -35,8 +35,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The read-only filesystem of one mount and the stores beneath it, wired together: the cache directory, the metadata
- * index, the data cache, the pack and the {@link Vfs}. It knows nothing of the kernel, so tests use it without FUSE. The
- * parts are closed in the reverse order of opening. The caller owns the source.
+ * index, the data cache, the pack and the {@link Vfs}. It knows nothing of the kernel, so tests use it without FUSE.
+ * The parts are closed in the reverse order of opening. The caller owns the source.
  */
 public final class FilesystemStack implements AutoCloseable {
     private final Vfs vfs;
@@ -117,7 +117,7 @@ public final class FilesystemStack implements AutoCloseable {
             Clock clock)
             throws IOException {
         Warnings warnings = new Warnings();
-        source.metrics().intercept(SourceErrors.loggingTo(warnings));
+        source.metrics().intercept(new FaultLogger(warnings));
         Deque<Closeable> opened = new ArrayDeque<>();
         boolean resumed = predecessor != null;
         boolean complete = false;

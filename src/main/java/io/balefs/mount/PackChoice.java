@@ -16,7 +16,9 @@ import java.io.IOException;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
-/** Works out from a mount's options which pack it uses, and refuses the combinations that make no sense or are unsafe. */
+/**
+ * Works out from a mount's options which pack it uses, and refuses the combinations that make no sense or are unsafe.
+ */
 final class PackChoice {
     private PackChoice() {}
 

@@ -25,8 +25,8 @@ public final class OpenFileCache implements AutoCloseable {
     }
 
     /**
-     * Runs {@code use} on the file with this key, which is opened if necessary. A descriptor that fails is dropped. After
-     * ESTALE, the file is opened again and {@code use} runs once more.
+     * Runs {@code use} on the file with this key, which is opened if necessary. A descriptor that fails is dropped.
+     * After ESTALE, the file is opened again and {@code use} runs once more.
      */
     public void use(Object key, IoSupplier<SourceFile> opener, Use use) throws IOException {
         BlockingPolicy.UNBOUNDED.require();

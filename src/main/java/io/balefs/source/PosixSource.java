@@ -1,6 +1,5 @@
 package io.balefs.source;
 
-import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Acl;
 import io.balefs.sys.Attributes;
@@ -12,7 +11,6 @@ import io.balefs.sys.IoAction;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.StatFs;
-import io.balefs.util.SingleFlight;
 import java.io.IOException;
 import java.util.Deque;
 import org.jspecify.annotations.Nullable;
@@ -22,8 +20,7 @@ import org.jspecify.annotations.Nullable;
  * path. Paths are walked one name at a time: no symlink is followed, and depth has no limit. Beyond the calls of {@link
  * Source}, this class has those that the packer and a writable mount need.
  *
- * <p>Any thread may call. Each call holds a reference to the {@link SourceRoot} that it began with, so neither {@link
- * #close} nor a switch to a new root closes a descriptor under a running call.
+ * <p>Any thread may call, also during {@link #close}: a running call keeps the root open, and a later call gets EBADF.
  */
 public final class PosixSource implements Source, AutoCloseable {
     private static final Name DOT = Name.of(".");
@@ -35,24 +32,11 @@ public final class PosixSource implements Source, AutoCloseable {
 
     private final String location;
     private final SourceMetrics metrics;
-    private final SingleFlight<SourceRoot, Boolean> pathChecks = new SingleFlight<>();
-
-    /** Is replaced under the monitor, so that no new root is installed after {@link #close}. */
-    private volatile SourceRoot root;
-
-    /** Null until {@link #follow} has been called. */
-    private volatile @Nullable RootReopener reopener;
-
-    @GuardedBy("this")
-    private boolean closed;
+    private final CurrentRoot root;
 
     /** Something done with a name in a directory. */
     public interface At<T> {
         T apply(Fd directory, Name name) throws IOException;
-    }
-
-    private interface RootOperation<T> {
-        T apply(SourceRoot root) throws IOException;
     }
 
     private interface NameOperation<T> {
@@ -61,7 +45,7 @@ public final class PosixSource implements Source, AutoCloseable {
 
     private PosixSource(String location, SourceRoot root, SourceMetrics metrics) {
         this.location = location;
-        this.root = root;
+        this.root = new CurrentRoot(root);
         this.metrics = metrics;
     }
 
@@ -87,51 +71,14 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     /** Makes this source open its path again after errors that suggest a dead root, and in {@link #followPath()}. */
-    public void follow(RootListener newListener) {
+    public void follow(RootListener listener) {
 
-        reopener = new RootReopener(location, metrics, newListener, root);
+        root.follow(new RootReopener(location, metrics, listener, root.peek()));
     }
 
     @Override
     public void followPath() throws IOException {
-        reopenIfReplaced(root, false);
-    }
-
-    /** Returns whether another root than {@code suspect} is in use afterwards. */
-    private boolean reopenIfReplaced(SourceRoot suspect, boolean failed) throws IOException {
-        RootReopener follower = reopener;
-        return follower != null
-                && pathChecks.share(suspect, () -> {
-                    if (!suspect.equals(root) || !suspect.retain()) {
-                        return true;
-                    }
-                    try (suspect) {
-                        SourceRoot next = follower.replacementFor(suspect, failed);
-                        if (next == null) {
-                            return false;
-                        }
-                        try (next) {
-                            if (install(next)) {
-                                follower.listener().reopened(next.fd);
-                            }
-                        }
-                        return true;
-                    }
-                });
-    }
-
-    /** Takes a reference of its own to the new root, and gives up the old root's. Returns false after {@link #close}. */
-    private boolean install(SourceRoot next) {
-        SourceRoot old;
-        synchronized (this) {
-            if (closed || !next.retain()) {
-                return false;
-            }
-            old = root;
-            root = next;
-        }
-        old.close();
-        return true;
+        root.followPath();
     }
 
     /** The root's real path when it was opened. */
@@ -146,28 +93,31 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     public boolean isSameAs(PosixSource other) {
-        return root.isSameDirectory(other.root.attributes);
+        return root.peek().isSameDirectory(other.root.peek().attributes);
     }
 
     /** The root's attributes when it was opened. */
     public Attributes rootAsOpened() {
-        return root.attributes;
+        return root.peek().attributes;
     }
 
-    /** The root's descriptor, to hand to a process that will need to reach the source. It changes when the path is followed. */
+    /**
+     * The root's descriptor, to hand to a process that will need to reach the source. It changes when the path is
+     * followed.
+     */
     public Fd root() {
-        return root.fd;
+        return root.peek().fd;
     }
 
     @Override
     public boolean hasStableInodes() throws IOException {
-        return inRoot(current -> current.filesystem(metrics)).hasStableInodes();
+        return root.run(current -> current.filesystem(metrics)).hasStableInodes();
     }
 
     /** An NFS client keeps a name, or a miss, until it has seen the directory change (nfs_check_verifier). */
     @Override
     public void expireCachedNames(SourcePath directory) throws IOException {
-        if (inRoot(current -> current.filesystem(metrics)).isNfs()) {
+        if (root.run(current -> current.filesystem(metrics)).isNfs()) {
             describe(directory, true);
         }
     }
@@ -213,7 +163,7 @@ public final class PosixSource implements Source, AutoCloseable {
 
     /** Runs an operation on a path's last name, in its directory. */
     public <T> T inParent(SourcePath path, At<T> operation) throws IOException {
-        return inRoot(current -> walk(current, path, (same, directory, name) -> operation.apply(directory, name)));
+        return root.run(current -> walk(current, path, (same, directory, name) -> operation.apply(directory, name)));
     }
 
     public byte[] readlink(SourcePath path) throws IOException {
@@ -240,7 +190,7 @@ public final class PosixSource implements Source, AutoCloseable {
 
     @Override
     public StatFs statFs() throws IOException {
-        return retrying(current -> metrics.measure(Call.STATFS, SourcePath.ROOT, current.fd::statFs));
+        return root.runRetryingStale(current -> metrics.measure(Call.STATFS, SourcePath.ROOT, current.fd::statFs));
     }
 
     /** Opens a file, or a directory to ask for its ACL. */
@@ -279,13 +229,13 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     /**
-     * Opens a file whose data the caller will cache. Data from a remote source is about to be cached twice on this node,
-     * so where the source allows, O_DIRECT keeps the client from making a third copy.
+     * Opens a file whose data the caller will cache. Data from a remote source is about to be cached twice on this
+     * node, so where the source allows, O_DIRECT keeps the client from making a third copy.
      */
     @Override
     public SourceFile openUncached(SourcePath path) throws IOException {
-        if (root.refusesDirectReads()
-                || !inRoot(current -> current.filesystem(metrics)).isRemote()) {
+        if (root.peek().refusesDirectReads()
+                || !root.run(current -> current.filesystem(metrics)).isRemote()) {
             return open(path);
         }
         try {
@@ -299,7 +249,7 @@ public final class PosixSource implements Source, AutoCloseable {
         try {
             // Files of other types refuse O_DIRECT everywhere, which says nothing about the source.
             if (file.version(false).isRegular()) {
-                root.noteRefusedDirectRead();
+                root.peek().noteRefusedDirectRead();
             }
             return file;
         } catch (IOException e) {
@@ -357,19 +307,16 @@ public final class PosixSource implements Source, AutoCloseable {
 
     /** An O_PATH descriptor of whatever is at a path, reached with the user's own rights. */
     public Fd openPathFd(SourcePath path, Credentials user) throws IOException {
-        return retrying(current -> call(
+        return root.runRetryingStale(current -> call(
                 Call.STAT,
                 path,
                 user,
                 () -> walk(current, path, (same, directory, name) -> openPathOnly(path, directory, name))));
     }
 
-    /** The attributes of the file that a descriptor of this source is open on. */
-    public Attributes stat(Fd file, Credentials user) throws IOException {
-        return stat(file, Fd.SELF, user);
-    }
-
-    /** The attributes of a name in one of this source's directories. */
+    /**
+     * The attributes of a name in one of this source's directories, or with {@link Fd#SELF} of the descriptor's file.
+     */
     public Attributes stat(Fd directory, Name name, Credentials user) throws IOException {
         return call(
                 Call.STAT,
@@ -390,7 +337,7 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     private int device() {
-        return root.attributes.device();
+        return root.peek().attributes.device();
     }
 
     private static Fd openPathOnly(SourcePath path, Fd directory, Name name) throws ErrnoException {
@@ -399,49 +346,13 @@ public final class PosixSource implements Source, AutoCloseable {
 
     private <T> T at(Call call, SourcePath path, NameOperation<T> operation) throws IOException {
 
-        return retrying(current -> metrics.measure(call, path, () -> walk(current, path, operation)));
+        return root.runRetryingStale(current -> metrics.measure(call, path, () -> walk(current, path, operation)));
     }
 
-    /** After ESTALE the client has dropped a handle that the server no longer knows, so a second walk can succeed. */
-    private <T> T retrying(RootOperation<T> work) throws IOException {
-        try {
-            return inRoot(work);
-        } catch (ErrnoException e) {
-            if (!e.is(Errno.ESTALE)) {
-                throw e;
-            }
-            return inRoot(work);
-        }
-    }
-
-    /** Does the work again in the new root if the old one turns out to be dead. */
-    private <T> T inRoot(RootOperation<T> work) throws IOException {
-        SourceRoot first = retainRoot();
-        try (first) {
-            return work.apply(first);
-        } catch (ErrnoException e) {
-            if (!SourceErrors.mayMeanDeadRoot(e) || !reopenIfReplaced(first, true)) {
-                throw e;
-            }
-        }
-        try (SourceRoot second = retainRoot()) {
-            return work.apply(second);
-        }
-    }
-
-    private SourceRoot retainRoot() throws ErrnoException {
-        while (true) {
-            SourceRoot current = root;
-            if (current.retain()) {
-                return current;
-            }
-            if (current.equals(root)) {
-                throw new ErrnoException(Errno.EBADF); // the source has been closed
-            }
-        }
-    }
-
-    /** Runs an operation on a path's last name. For the root, the operation gets the root's descriptor and {@link Fd#SELF}. */
+    /**
+     * Runs an operation on a path's last name. For the root, the operation gets the root's descriptor and
+     * {@link Fd#SELF}.
+     */
     private static <T> T walk(SourceRoot current, SourcePath path, NameOperation<T> operation) throws IOException {
         Deque<Name> above = path.names();
         above.pollLast();
@@ -466,12 +377,6 @@ public final class PosixSource implements Source, AutoCloseable {
 
     @Override
     public void close() {
-        synchronized (this) {
-            if (closed) {
-                return;
-            }
-            closed = true;
-        }
         root.close();
     }
 }

@@ -3,7 +3,9 @@ package io.balefs.source;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 
-/** Is consulted and told when a source's path no longer leads to the directory that is open. One thread calls at a time. */
+/**
+ * Is consulted and told when a source's path no longer leads to the directory that is open. One thread calls at a time.
+ */
 public interface RootListener {
     /** Whether the directory that the path has come to lead to may take the old directory's place. */
     default boolean accepts(Attributes newRoot) {

@@ -12,8 +12,8 @@ import org.jspecify.annotations.Nullable;
  * {@link PosixSource} answers from a directory tree. A pack that is mounted without its originals has a second
  * implementation, which answers from the pack's index.
  *
- * <p>Any thread may call. A call that has to wait throws {@code WouldBlockException} unless the thread's blocking policy
- * is {@code UNBOUNDED}.
+ * <p>Any thread may call. A call that has to wait throws {@code WouldBlockException} unless the thread's blocking
+ * policy is {@code UNBOUNDED}.
  */
 public interface Source {
 

@@ -1,15 +1,10 @@
 package io.balefs.source;
 
-import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
-import io.balefs.util.Warnings;
-import java.io.IOException;
-import java.util.Locale;
 import java.util.Set;
 
 /** Tells the errors that mean trouble with the source from those that are ordinary answers, such as a missing name. */
@@ -58,7 +53,9 @@ public final class SourceErrors {
         return !ORDINARY_ERRORS.contains(error.errno());
     }
 
-    /** As {@link #isFault}, but false for ESTALE, which a network client gives whenever another node replaces a file. */
+    /**
+     * As {@link #isFault}, but false for ESTALE, which a network client gives whenever another node replaces a file.
+     */
     public static boolean isFaultOtherThanStale(ErrnoException error) {
         return isFault(error) && !error.is(Errno.ESTALE);
     }
@@ -67,27 +64,8 @@ public final class SourceErrors {
         return DEAD_ROOT_ERRORS.contains(error.errno());
     }
 
-    /** Logs each fault with its call and its path. ESTALE is too common to log, and is only counted. */
-    public static SourceMetrics.Interceptor loggingTo(Warnings warnings) {
-        return new SourceMetrics.Interceptor() {
-            @Override
-            public <T> T around(Call call, Object path, IoSupplier<T> work) throws IOException {
-                try {
-                    return work.run();
-                } catch (ErrnoException e) {
-                    if (isFaultOtherThanStale(e)) {
-                        warnings.warn(
-                                "source_error",
-                                "the source failed a call: " + call.name().toLowerCase(Locale.ROOT) + " "
-                                        + describe(path) + ": " + e.getMessage());
-                    }
-                    throw e;
-                }
-            }
-        };
-    }
-
-    private static String describe(Object path) {
+    /** The subject of a call, as text for a message. */
+    static String describe(Object path) {
         try {
             return path instanceof Fd file
                     ? ByteStrings.decode(Fd.CWD.readlink(Name.of(file.procPath())))

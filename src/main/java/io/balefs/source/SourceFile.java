@@ -60,7 +60,10 @@ public final class SourceFile implements FdCache.OpenFile {
                 || (now.links() == 0 && now.inode() == expected.inode() && now.sameData(expected));
     }
 
-    /** Reads the whole file, and returns whether the bytes are those of the expected version. The buffer needs a spare page. */
+    /**
+     * Reads the whole file, and returns whether the bytes are those of the expected version. The buffer needs a spare
+     * page.
+     */
     public boolean readWhole(Attributes expected, NativeBuffer into, int at, boolean sync) throws IOException {
         // A write moves the timestamps before it changes a byte, so a check afterwards catches any write that was read.
         return readsAsFileOf((int) expected.size(), into, at) && holds(expected, sync);

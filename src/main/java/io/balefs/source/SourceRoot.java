@@ -9,8 +9,9 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The open root directory of a {@code PosixSource}. A mount replaces this object when the source's path comes to lead to
- * another directory. Calls that are under way hold the old object, and its descriptor is closed after the last of them.
+ * The open root directory of a {@code PosixSource}. A mount replaces this object when the source's path comes to lead
+ * to another directory. Calls that are under way hold the old object, and its descriptor is closed after the last of
+ * them.
  */
 final class SourceRoot implements AutoCloseable {
     /** The flags for opening each directory along a path. */

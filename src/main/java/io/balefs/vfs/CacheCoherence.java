@@ -19,8 +19,8 @@ import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What a writable mount asks its {@code Vfs} and tells it, so that the cache never hides what that mount has done. Changes
- * go to the {@link ChangeLog}, which later mounts of the source read too. Any thread may call.
+ * What a writable mount asks its {@code Vfs} and tells it, so that the cache never hides what that mount has done.
+ * Changes go to the {@link ChangeLog}, which later mounts of the source read too. Any thread may call.
  */
 public final class CacheCoherence {
     private final MetadataCache metadata;
@@ -83,7 +83,9 @@ public final class CacheCoherence {
         return changes.outdates(version);
     }
 
-    /** Says that a directory or its entries may have changed. This asks the source nothing, however large the directory. */
+    /**
+     * Says that a directory or its entries may have changed. This asks the source nothing, however large the directory.
+     */
     public void invalidateDirectory(SourcePath path) throws IOException {
         // NFS keeps a file that is removed while it is open under a hidden name, which would make rmdir fail.
         earlyOpens.closeWaiting();
@@ -146,7 +148,9 @@ public final class CacheCoherence {
         return Acl.isOpaque(file::xattr);
     }
 
-    /** Visits the names of the files in a directory that the cache has learned of from the source and not from the pack. */
+    /**
+     * Visits the names of the files in a directory that the cache has learned of from the source and not from the pack.
+     */
     public void forEachUnpacked(long directoryCacheId, Names visitor) throws IOException {
         index.forEachDentry(directoryCacheId, (name, dentry) -> {
             if (!dentry.isMiss() && !dentry.directory() && !CacheIds.isPackId(dentry.id())) {

@@ -9,7 +9,8 @@ import io.balefs.sys.Attributes;
  *     name does not exist
  * @param size the size to show; for a symlink, the exact length of the target
  * @param lasting whether this is a version of a file that may be cached, as opposed to a file that is still changing
- * @param contentDigest tells apart the versions of a file imported from an archive, whose attributes cannot; otherwise 0
+ * @param contentDigest tells apart the versions of a file imported from an archive, whose attributes cannot; otherwise
+ *     0
  */
 public record Entry(
         long id,

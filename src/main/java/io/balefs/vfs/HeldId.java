@@ -22,7 +22,9 @@ record HeldId(
         long ctimeNanos,
         boolean isDirectory) {
 
-    /** A digest of a file's type, size, mtime and content. The next daemon reads these, so the formula must not change. */
+    /**
+     * A digest of a file's type, size, mtime and content. The next daemon reads these, so the formula must not change.
+     */
     static long dataDigestOf(Entry entry) {
         Attributes file = entry.attributes();
         long digest = Long.rotateLeft((file.size() ^ ((long) file.type() << 47)) * 0x9E3779B97F4A7C15L, 31);

@@ -14,7 +14,8 @@ import java.util.function.IntSupplier;
 
 /**
  * A mount's periodic work, which runs on a thread of its own until that thread is interrupted. It syncs the change log,
- * divides the budget for checks among the node's mounts, keeps the index within the cache's size, and closes idle files.
+ * divides the budget for checks among the node's mounts, keeps the index within the cache's size, and closes idle
+ * files.
  */
 final class Housekeeping implements Runnable {
     private static final long INTERVAL_MILLIS = 250;
@@ -29,7 +30,9 @@ final class Housekeeping implements Runnable {
     private final IntSupplier mountCount;
     private final Warnings warnings;
 
-    /** The index's count of writes when its size was last checked. It starts below any count, to force a first check. */
+    /**
+     * The index's count of writes when its size was last checked. It starts below any count, to force a first check.
+     */
     private long indexWritesSeen = -1;
 
     Housekeeping(

@@ -21,10 +21,6 @@ public final class Invalidations implements AutoCloseable {
     private final ThreadPoolExecutor sender;
     private volatile KernelCache kernel = KernelCache.NONE;
 
-    public Invalidations() {
-        this(Threads.pool("balefs-invalidate", 1, Tuning.CURRENT.invalidationBacklog()));
-    }
-
     private Invalidations(ThreadPoolExecutor sender) {
         this.sender = sender;
     }

@@ -18,10 +18,15 @@ public interface KernelCache {
         public void dropName(long directory, Name name) {}
     };
 
-    /** Drops attributes, and with {@code withPages} the listing or the data. Returns false if the kernel lacks the node. */
+    /**
+     * Drops attributes, and with {@code withPages} the listing or the data. Returns false if the kernel lacks the node.
+     */
     boolean dropNode(long id, boolean withPages);
 
-    /** Drops a name. This can wait for requests on the directory, so the calling thread must not be needed to answer them. */
+    /**
+     * Drops a name. This can wait for requests on the directory, so the calling thread must not be needed to answer
+     * them.
+     */
     void dropName(long directory, Name name);
 
     /**

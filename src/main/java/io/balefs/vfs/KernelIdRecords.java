@@ -14,9 +14,9 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The memory behind the {@code KernelIdTable}: records of varying length that the next daemon can take over, and two hash
- * indexes over them that each daemon builds for itself. A record is addressed by its position in 16-byte units. This
- * class is not thread-safe.
+ * The memory behind the {@code KernelIdTable}: records of varying length that the next daemon can take over, and two
+ * hash indexes over them that each daemon builds for itself. A record is addressed by its position in 16-byte units.
+ * This class is not thread-safe.
  *
  * <pre>
  * Header   0 u32 layout   4 u32 1 if the table has every inode that the kernel holds   8 u32 units used
@@ -86,7 +86,9 @@ final class KernelIdRecords implements AutoCloseable {
         this.buckets = buckets;
     }
 
-    /** Takes over the records that a file holds from an offset on. Without a file, they are in this process's memory. */
+    /**
+     * Takes over the records that a file holds from an offset on. Without a file, they are in this process's memory.
+     */
     static KernelIdRecords open(@Nullable Fd file, long fileOffset) throws IOException {
         KernelIdRecords records = new KernelIdRecords(file, fileOffset, NativeBuffer.allocate(Long.BYTES));
         try {

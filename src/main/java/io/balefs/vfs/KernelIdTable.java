@@ -14,13 +14,13 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The inode table of a read-only mount: every file and directory that the kernel holds, with its parent, its name and its
- * version. The records lie in memory that the supervisor hands to the next daemon, so they outlast a crash, the pack and
- * the cache directory.
+ * The inode table of a read-only mount: every file and directory that the kernel holds, with its parent, its name and
+ * its version. The records lie in memory that the supervisor hands to the next daemon, so they outlast a crash, the
+ * pack and the cache directory.
  *
- * <p><b>Two ids.</b> A record's <em>kernel id</em> is the node id in FUSE requests, and never changes. Its <em>cache id</em>
- * is what the {@code Vfs} knows the same file by at present. The two start out equal. When a cache id stops resolving,
- * {@code ReadOnlyVfs} finds the file again by its name and binds the kernel id to the new cache id.
+ * <p><b>Two ids.</b> A record's <em>kernel id</em> is the node id in FUSE requests, and never changes. Its <em>cache
+ * id</em> is what the {@code Vfs} knows the same file by at present. The two start out equal. When a cache id stops
+ * resolving, {@code ReadOnlyVfs} finds the file again by its name and binds the kernel id to the new cache id.
  *
  * <p><b>Invariants.</b>
  *
@@ -28,9 +28,9 @@ import org.jspecify.annotations.Nullable;
  *   <li>A record's count of lookups is at least the kernel's. Each entry is counted before it is sent, and FORGET takes
  *       the count back. The record goes when the count reaches zero. A crash can lose a FORGET, which only leaves a
  *       record behind, perhaps without its parent's.
- *   <li>A kernel id never comes to stand for other bytes. A later lookup gets an existing record only for the same cache
- *       id, for a directory under the same name, or for a file whose settled timestamps show the same version. That is
- *       how a file keeps its cached pages across a new pack.
+ *   <li>A kernel id never comes to stand for other bytes. A later lookup gets an existing record only for the same
+ *       cache id, for a directory under the same name, or for a file whose settled timestamps show the same version.
+ *       That is how a file keeps its cached pages across a new pack.
  *   <li>An id without a record is its own cache id. The kernel can hold such ids only if the table is not
  *       <em>complete</em>: an older release kept no table, or memory ran out.
  *   <li>A crash can come between any two stores. So a record counts only once its kernel id has been written, which is
@@ -58,7 +58,8 @@ final class KernelIdTable implements AutoCloseable {
     }
 
     /**
-     * Takes over the records that a file holds from an offset on. Without a file, the table is in this process's memory.
+     * Takes over the records that a file holds from an offset on. Without a file, the table is in this process's
+     * memory.
      *
      * @param newMount whether the kernel is known to hold nothing yet
      */
@@ -87,8 +88,8 @@ final class KernelIdTable implements AutoCloseable {
     }
 
     /**
-     * Counts one lookup of what a name leads to, and returns the id that the kernel is to know it by. A file's record is
-     * bound to the entry's cache id, and a directory's record keeps the cache id that it has.
+     * Counts one lookup of what a name leads to, and returns the id that the kernel is to know it by. A file's record
+     * is bound to the entry's cache id, and a directory's record keeps the cache id that it has.
      */
     synchronized long hold(long parent, Name name, Entry entry) {
         if (closed) {
@@ -153,7 +154,9 @@ final class KernelIdTable implements AutoCloseable {
         return record == NO_RECORD ? otherwise : records.kernelId(record);
     }
 
-    /** Makes a kernel id stand for another cache id. A file that has become another version is given to no later lookup. */
+    /**
+     * Makes a kernel id stand for another cache id. A file that has become another version is given to no later lookup.
+     */
     synchronized void bind(long kernelId, long cacheId, boolean sameVersion, boolean unsettled) {
         int record = find(kernelId);
         if (record != NO_RECORD) {

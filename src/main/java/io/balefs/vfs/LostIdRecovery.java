@@ -11,8 +11,8 @@ import java.util.List;
 
 /**
  * The last resort for a mount that was started by a release without a kernel id table. The ids that the kernel got from
- * that release resolve only through its index and its pack. If either has gone, the kernel must look up every name again,
- * although that takes the working directory from running processes.
+ * that release resolve only through its index and its pack. If either has gone, the kernel must look up every name
+ * again, although that takes the working directory from running processes.
  */
 final class LostIdRecovery {
     private final PackGenerations packs;

@@ -19,7 +19,9 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import org.jspecify.annotations.Nullable;
 
-/** Answers what {@code ReadOnlyVfs} needs to know when it binds a kernel's id to another cache id. Any thread may call. */
+/**
+ * Answers what {@code ReadOnlyVfs} needs to know when it binds a kernel's id to another cache id. Any thread may call.
+ */
 final class NodeQueries {
     private final Source source;
     private final PackGenerations packs;

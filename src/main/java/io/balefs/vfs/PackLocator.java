@@ -71,7 +71,9 @@ public final class PackLocator implements AutoCloseable {
         return role;
     }
 
-    /** The pack, if its manifest has changed since the last call and is usable. Otherwise null, perhaps with a warning. */
+    /**
+     * The pack, if its manifest has changed since the last call and is usable. Otherwise null, perhaps with a warning.
+     */
     public synchronized @Nullable OpenedPack openIfChanged() {
         hiddenByAFault = false;
         try {

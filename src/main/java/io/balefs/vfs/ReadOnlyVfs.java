@@ -18,18 +18,20 @@ import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A {@link Vfs} as a read-only mount shows it to the kernel, with <em>kernel ids</em> that last for as long as the kernel
- * holds them.
+ * A {@link Vfs} as a read-only mount shows it to the kernel, with <em>kernel ids</em> that last for as long as the
+ * kernel holds them.
  *
- * <p>A cache id of the {@code Vfs} is a place in a pack or a key of the local index. It stops resolving when that pack is
- * pruned, when the index is lost, and when the file's ctime moves. So the {@link KernelIdTable} keeps the name and the
- * version of every inode that the kernel holds. When a cache id fails with ESTALE, this class looks the name up again. If
- * the name still leads to the same bytes, it binds the kernel id to the new cache id and repeats the call.
+ * <p>A cache id of the {@code Vfs} is a place in a pack or a key of the local index. It stops resolving when that pack
+ * is pruned, when the index is lost, and when the file's ctime moves. So the {@link KernelIdTable} keeps the name and
+ * the version of every inode that the kernel holds. When a cache id fails with ESTALE, this class looks the name up
+ * again. If the name still leads to the same bytes, it binds the kernel id to the new cache id and repeats the call.
  *
  * <p>Threads and errors are as for the {@code Vfs}.
  */
 public final class ReadOnlyVfs implements AutoCloseable {
-    /** A file whose ctime has just moved gets one cache id until its timestamps have settled, and another afterwards. */
+    /**
+     * A file whose ctime has just moved gets one cache id until its timestamps have settled, and another afterwards.
+     */
     private static final int MAX_REBINDS = 3;
 
     private static final int RECORDS_PER_SCAN = 1024;
@@ -37,7 +39,10 @@ public final class ReadOnlyVfs implements AutoCloseable {
     private final Vfs vfs;
     private final KernelIdTable table;
 
-    /** Counts the times that the kernel has been told to forget a tree, so that a request can notice one that overtook it. */
+    /**
+     * Counts the times that the kernel has been told to forget a tree, so that a request can notice one that overtook
+     * it.
+     */
     private final AtomicLong treeDrops = new AtomicLong();
 
     private volatile KernelCache kernel = KernelCache.NONE;
@@ -182,7 +187,10 @@ public final class ReadOnlyVfs implements AutoCloseable {
                 : entry.withId(kernelId).withNameTtlAtMost(0);
     }
 
-    /** The {@code Vfs} sees this directory for the first time, so it cannot know whether the kernel's listing is current. */
+    /**
+     * The {@code Vfs} sees this directory for the first time, so it cannot know whether the kernel's listing is
+     * current.
+     */
     private void bindDirectory(long kernelId, long cacheId) {
         table.bind(kernelId, cacheId, true, false);
         kernel.dropNode(kernelId, true);

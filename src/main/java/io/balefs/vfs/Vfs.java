@@ -57,8 +57,9 @@ import org.jspecify.annotations.Nullable;
  * class keeps no state for open files; see {@link CacheIds}. Transports translate requests into these calls and decide
  * nothing.
  *
- * <p>Any thread may call. A thread whose blocking policy is less than {@link BlockingPolicy#UNBOUNDED} may get {@link
- * BlockingPolicy.WouldBlockException}, and should then hand the request on. Expected failures are {@link ErrnoException}s.
+ * <p>Any thread may call. A thread whose blocking policy is less than {@link BlockingPolicy#UNBOUNDED} may get
+ * {@link BlockingPolicy.WouldBlockException}, and should then hand the request on. Expected failures are
+ * {@link ErrnoException}s.
  */
 public final class Vfs implements AutoCloseable {
     public static final long ROOT = CacheIds.ROOT;
@@ -396,7 +397,9 @@ public final class Vfs implements AutoCloseable {
         return value;
     }
 
-    /** Whether mode bits explain this user's access to the source. If only an ACL does, the kernel cannot judge access. */
+    /**
+     * Whether mode bits explain this user's access to the source. If only an ACL does, the kernel cannot judge access.
+     */
     public boolean kernelCanCheckPermissions() {
         return daemonUser.isGrantedByMode(metadata.root().attributes(), R_OK | X_OK);
     }

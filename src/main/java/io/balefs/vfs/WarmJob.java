@@ -34,9 +34,9 @@ import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One run of {@code balefs warm}: fetches the metadata of paths and trees, and their data unless told not to. The work is
- * cut into steps, which run on the daemon's {@link PrefetchScheduler} at its lowest priority. One thread calls {@link
- * #run}, once; any other thread may ask for the progress or cancel.
+ * One run of {@code balefs warm}: fetches the metadata of paths and trees, and their data unless told not to. The work
+ * is cut into steps, which run on the daemon's {@link PrefetchScheduler} at its lowest priority. One thread calls
+ * {@link #run}, once; any other thread may ask for the progress or cancel.
  */
 public final class WarmJob {
     private static final int MAX_REPORTED_ERRORS = 20;
@@ -135,7 +135,9 @@ public final class WarmJob {
         cancelled = true;
     }
 
-    /** As {@link #cancel}, but the running steps are interrupted, and {@link #run} does not wait for one that is stuck. */
+    /**
+     * As {@link #cancel}, but the running steps are interrupted, and {@link #run} does not wait for one that is stuck.
+     */
     void abort() {
         cancelled = true;
         pendingSteps.forceTermination();

@@ -13,7 +13,9 @@ import java.util.List;
 import java.util.Set;
 import java.util.WeakHashMap;
 
-/** Makes a mount's {@link WarmJob}s, and ends those that are still running when the mount closes. Any thread may call. */
+/**
+ * Makes a mount's {@link WarmJob}s, and ends those that are still running when the mount closes. Any thread may call.
+ */
 final class WarmJobs implements AutoCloseable {
     private final PrefetchScheduler scheduler;
     private final MetadataCache metadata;

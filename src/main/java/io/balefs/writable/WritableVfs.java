@@ -66,7 +66,7 @@ public final class WritableVfs implements AutoCloseable {
             InodeTable table = InodeTable.open(slab);
             undo.push(table::close);
             Handles handles = Handles.open(slab);
-            Invalidations invalidations = new Invalidations();
+            Invalidations invalidations = Invalidations.start();
             undo.push(invalidations::close);
             BoundedLookups boundedLookups = options.freshness == Freshness.STRICT
                     ? null

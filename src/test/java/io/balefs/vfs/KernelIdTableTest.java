@@ -65,4 +65,21 @@ final class KernelIdTableTest {
             assertThat(table.cacheIdOf(77)).isEqualTo(77);
         }
     }
+
+    @Test
+    void aClosedTableIsEmptyAndLeavesItsRecordsToTheSuccessor(@TempDir Path scratch) throws IOException {
+        try (Fd state = Fd.open(scratch + "/state", Fd.O_RDWR | Fd.O_CREAT)) {
+            Entry file = new Entry(77, state.stat(), 0, 0, 0, true);
+            KernelIdTable table = KernelIdTable.open(state, 0, true);
+            table.hold(Vfs.ROOT, Name.of("file"), file);
+            table.close();
+            table.forget(77, 1);
+            assertThat(table.hold(Vfs.ROOT, Name.of("other"), file.withId(78))).isEqualTo(78);
+            assertThat(table.get(77)).isNull();
+            try (KernelIdTable successor = KernelIdTable.open(state, 0, false)) {
+                assertThat(successor.size()).isOne();
+                assertThat(successor.get(77).name()).isEqualTo(Name.of("file"));
+            }
+        }
+    }
 }

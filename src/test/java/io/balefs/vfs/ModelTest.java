@@ -5,7 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackReader;
-import io.balefs.pack.build.Packer;
+import io.balefs.pack.build.Pruner;
 import io.balefs.pack.inspect.Unpacker;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
@@ -37,10 +37,10 @@ import net.jqwik.api.Provide;
 import net.jqwik.api.constraints.Size;
 
 /**
- * Drives a mount with random edits, packs, crashes, deleted caches and remounts, and runs every request through the path
- * that restarts it. The source is the model. Before the TTL has passed, whatever is read must be a whole version that its
- * path has had; afterwards, the whole tree must be equal. At all times, an id that the kernel holds must give its file's
- * bytes for as long as that file is unchanged.
+ * Drives a mount with random edits, packs, crashes, deleted caches and remounts, and runs every request through the
+ * path that restarts it. The source is the model. Before the TTL has passed, whatever is read must be a whole version
+ * that its path has had; afterwards, the whole tree must be equal. At all times, an id that the kernel holds must give
+ * its file's bytes for as long as that file is unchanged.
  */
 class ModelTest {
     private static final Duration TTL = Duration.ofSeconds(60);
@@ -153,7 +153,7 @@ class ModelTest {
                 case PACK, PACK_AND_PRUNE -> {
                     pack(step.seed);
                     if (step.action == Action.PACK_AND_PRUNE) {
-                        Packer.prune(source + ".balefs", Duration.ZERO, new SourceMetrics());
+                        Pruner.prune(source + ".balefs", Duration.ZERO, new SourceMetrics());
                     }
                     clock.advance(Duration.ofSeconds(2));
                     kernel.mount().vfs().switchToNewPack();
@@ -270,7 +270,8 @@ class ModelTest {
                             ? FakeKernel.request(() -> kernel.vfs().readlink(entry.id()))
                             : new byte[0];
             String description = RandomTree.describe(attributes, content);
-            // Such a write looks like a change of ctime alone, through which a reader goes on, as on the raw path.
+            // Such a write looks like a change of ctime alone, through which a reader goes on, as it would without
+            // balefs.
             boolean racesAWrite = tree.wasOverwrittenKeepingMtime(attributes.inode());
             if (attributes.isDirectory()) {
                 walk(entry.id(), path, entriesAReply, seen);

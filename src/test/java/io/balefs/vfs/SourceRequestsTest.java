@@ -193,7 +193,7 @@ final class SourceRequestsTest {
     }
 
     @Test
-    void fetchingAheadOpensLittleMoreThanTheJobReads() throws IOException {
+    void prefetchingOpensLittleMoreThanTheJobReads() throws IOException {
         List<String> files = new ArrayList<>(data.writeFiles("d", 4000));
         Collections.shuffle(files, new Random(1));
         FakeKernel kernel = mount(0, 8);
@@ -201,8 +201,7 @@ final class SourceRequestsTest {
             kernel.text(file);
         }
         Await.until(
-                "100 files are fetched ahead",
-                () -> kernel.mount().vfs().stats().filesFetchedAhead() >= 100);
+                "100 files are prefetched", () -> kernel.mount().vfs().stats().filesFetchedAhead() >= 100);
         data.unmount(kernel);
         assertThat(count(kernel.source.takeCalls(), "OPEN d/")).isLessThanOrEqualTo(400 + 400 / 4 + 64 + 32);
     }

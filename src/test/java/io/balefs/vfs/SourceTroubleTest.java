@@ -3,15 +3,14 @@ package io.balefs.vfs;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.balefs.source.FaultLogger;
 import io.balefs.source.PosixSource;
 import io.balefs.source.RootListener;
-import io.balefs.source.SourceErrors;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.util.Await;
 import io.balefs.util.Subprocess;
@@ -241,12 +240,8 @@ final class SourceTroubleTest {
         Warnings warnings = new Warnings();
         SourceMetrics metrics = new SourceMetrics();
         FakeSource failing = new FakeSource();
-        metrics.intercept(new SourceMetrics.Interceptor() {
-            @Override
-            public <T> T around(Call call, Object path, IoSupplier<T> work) throws IOException {
-                return SourceErrors.loggingTo(warnings).around(call, path, () -> failing.around(call, path, work));
-            }
-        });
+        metrics.intercept(failing);
+        metrics.intercept(new FaultLogger(warnings));
         try (PosixSource source = PosixSource.open(data.path("").toString(), metrics)) {
             assertThat(source.exists(SourcePath.of("missing"))).isFalse();
             failing.fail(Call.OPEN, "d/file", Errno.EIO);

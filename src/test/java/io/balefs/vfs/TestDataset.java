@@ -2,7 +2,7 @@ package io.balefs.vfs;
 
 import io.balefs.mount.MountOption;
 import io.balefs.mount.MountSpec;
-import io.balefs.pack.build.Packer;
+import io.balefs.pack.build.Pruner;
 import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Fd;
 import io.balefs.sys.IoSupplier;
@@ -90,10 +90,10 @@ final class TestDataset implements BeforeEachCallback, AfterEachCallback {
 
     /** Deletes whatever only earlier packs used. */
     void prune() throws IOException {
-        Packer.prune(beside("source.balefs").toString(), Duration.ZERO, new SourceMetrics());
+        Pruner.prune(beside("source.balefs").toString(), Duration.ZERO, new SourceMetrics());
     }
 
-    /** A mount that makes no optional checks and fetches nothing ahead. */
+    /** A mount that makes no optional checks and prefetches nothing. */
     FakeKernel mount(Freshness freshness) throws IOException {
         return mount(
                 InProcessMount.settings(freshness, TTL, 0).with(MountOption.FETCH_AHEAD, "0"), OptionalLong.empty());

@@ -10,11 +10,13 @@ import org.jspecify.annotations.Nullable;
  * small file that {@code auto} freshness could serve without one.
  *
  * <p>A check is paid for from two token buckets. One holds checks, and bounds the load on the server. The other holds
- * time: a quarter of a second, which refills at 2 % of the time that passes. A slower server therefore gets fewer checks.
+ * time: a quarter of a second, which refills at 2 % of the time that passes. A slower server therefore gets fewer
+ * checks.
  *
  * <p>While both buckets last, a lookup waits for its check, so a person at a shell gets exact answers. Once a bucket
  * runs dry the mount is <em>busy</em>, and nobody waits: a changing sample of the files is checked in the background,
- * from the upper half of each bucket only. The mount stops being busy after a second without lookups, or when both buckets are full again. Any thread may call.
+ * from the upper half of each bucket only. The mount stops being busy after a second without lookups, or when both
+ * buckets are full again. Any thread may call.
  */
 public final class CheckBudget {
     private static final double MAX_WAIT_NANOS = TimeUnit.MILLISECONDS.toNanos(250);

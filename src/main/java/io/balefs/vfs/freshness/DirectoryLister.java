@@ -129,7 +129,9 @@ public final class DirectoryLister {
         return true;
     }
 
-    /** The next few entries after a cookie, or none at the end. The caller has made sure that the directory is fresh. */
+    /**
+     * The next few entries after a cookie, or none at the end. The caller has made sure that the directory is fresh.
+     */
     public List<Item> itemsAfter(Directory directory, long cookie) throws IOException {
         List<Item> items = new ArrayList<>();
         MountedPack pack = packs.current();
@@ -194,8 +196,8 @@ public final class DirectoryLister {
     }
 
     /**
-     * Lists a directory about which the source keeps being asked. A complete listing answers all further misses, and says
-     * which names are regular files that a lookup may open.
+     * Lists a directory about which the source keeps being asked. A complete listing answers all further misses, and
+     * says which names are regular files that a lookup may open.
      */
     public void listAfterManyQuestions(Directory directory) throws IOException {
         // The size of a directory grows with its entries, and so does the cost of listing it.

@@ -13,13 +13,13 @@ import java.util.concurrent.atomic.AtomicIntegerArray;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Lets one open on the source serve both a lookup and the read that follows it. Without balefs, reading a file costs one
- * open, which brings the attributes along. A mount gets a lookup first, and a {@code stat} for that lookup would double
- * the requests on Lustre and NFS.
+ * Lets one open on the source serve both a lookup and the read that follows it. Without balefs, reading a file costs
+ * one open, which brings the attributes along. A mount gets a lookup first, and a {@code stat} for that lookup would
+ * double the requests on Lustre and NFS.
  *
- * <p>A caller that only wants the attributes is served more cheaply by the {@code stat}, and the kernel does not say which
- * kind of caller is asking. So this class keeps a score for each depth of the tree, and expects an open where more than
- * two in three of the recent lookups on the source were followed by an open. Any thread may call.
+ * <p>A caller that only wants the attributes is served more cheaply by the {@code stat}, and the kernel does not say
+ * which kind of caller is asking. So this class keeps a score for each depth of the tree, and expects an open where
+ * more than two in three of the recent lookups on the source were followed by an open. Any thread may call.
  */
 public final class EarlyOpens implements AutoCloseable {
     private static final int SCORED_DEPTHS = 16;

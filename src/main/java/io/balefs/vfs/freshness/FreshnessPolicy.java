@@ -22,17 +22,19 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The freshness rule: when valid knowledge may be served, for how long the kernel may keep it, and when the source must
- * be asked first. A directory is checked once in each TTL, and that check vouches for the names in it. Whether a file is
- * also checked by itself depends on the {@link Freshness} and on the file's size.
+ * be asked first. A directory is checked once in each TTL, and that check vouches for the names in it. Whether a file
+ * is also checked by itself depends on the {@link Freshness} and on the file's size.
  *
- * <p>The kernel only ever gets what remains of a TTL, so that its timeout and this mount's do not add up. Any thread may
- * call, and no lock is taken unless the source is asked.
+ * <p>The kernel only ever gets what remains of a TTL, so that its timeout and this mount's do not add up. Any thread
+ * may call, and no lock is taken unless the source is asked.
  */
 public final class FreshnessPolicy {
     /** Large files are few, and cheap to check compared with reading them. */
     private static final long LARGE_FILE_TTL_NANOS = TimeUnit.SECONDS.toNanos(1);
 
-    /** The kernel cannot be told to forget all the misses in a directory, so a refresh has to wait for them to expire. */
+    /**
+     * The kernel cannot be told to forget all the misses in a directory, so a refresh has to wait for them to expire.
+     */
     private static final long MISS_TTL_NANOS = TimeUnit.SECONDS.toNanos(1);
 
     /** For how long the kernel may keep an answer that was due for a check while the source was stalled. */

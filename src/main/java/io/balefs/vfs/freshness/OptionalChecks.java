@@ -66,7 +66,9 @@ public final class OptionalChecks {
         }
     }
 
-    /** Whether a listing should leave out the file's attributes, so that a lookup can check it. A listing never waits. */
+    /**
+     * Whether a listing should leave out the file's attributes, so that a lookup can check it. A listing never waits.
+     */
     boolean leavesToLookup(Location location, FileNode file) {
         long nowNanos = clock.nanos();
         if (budget.leavesToLookup(nowNanos)) {

@@ -11,7 +11,9 @@ import io.balefs.vfs.packs.PackGenerations;
 
 /** Warns when so many of the files in use differ from the pack that packing again would help. Any thread may call. */
 public final class PackMismatches {
-    /** The warning is given when this many files differ before {@link #MATCHES_TO_START_OVER} are served from the pack. */
+    /**
+     * The warning is given when this many files differ before {@link #MATCHES_TO_START_OVER} are served from the pack.
+     */
     private static final int MISMATCHES_TO_WARN = 32;
 
     private static final int MATCHES_TO_START_OVER = 10 * MISMATCHES_TO_WARN;

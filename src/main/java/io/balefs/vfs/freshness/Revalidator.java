@@ -78,8 +78,8 @@ public final class Revalidator {
     private volatile long nextFollowAtNanos;
 
     /**
-     * The key under which callers share a call. A call that began before the directory changed, or before a refresh, has
-     * another key than the calls that begin afterwards, and so is not shared with them.
+     * The key under which callers share a call. A call that began before the directory changed, or before a refresh,
+     * has another key than the calls that begin afterwards, and so is not shared with them.
      *
      * @param subject a directory's cache id, or a {@link Location}
      */
@@ -289,9 +289,9 @@ public final class Revalidator {
     }
 
     /**
-     * Returns whether a small file has changed without its directory showing it. If so, its neighbours may have too, and
-     * {@code auto} freshness could serve those unchecked. So the directory's entries are invalidated, and after edits in
-     * several directories, the whole tree.
+     * Returns whether a small file has changed without its directory showing it. If so, its neighbours may have too,
+     * and {@code auto} freshness could serve those unchecked. So the directory's entries are invalidated, and after
+     * edits in several directories, the whole tree.
      */
     private boolean detectEdit(Location location, FileNode believed, @Nullable Attributes now) throws IOException {
         if (!believed.isSettled()

@@ -22,8 +22,9 @@ import org.jspecify.annotations.Nullable;
  * object for each cache id at a time, and the object keeps its ancestors alive. {@code MetadataCache} explains the
  * sequence numbers.
  *
- * <p>The monitor orders changes to the record and to the directory's dentries. Only this class and {@code MetadataCache}
- * take it, and never while waiting for the source. Readers do not take it, so the fields that change are volatile.
+ * <p>The monitor orders changes to the record and to the directory's dentries. Only this class and
+ * {@code MetadataCache} take it, and never while waiting for the source. Readers do not take it, so the fields that
+ * change are volatile.
  */
 public final class Directory implements Node {
     /** In place of a time, for something that has not happened in this mount. */
@@ -115,7 +116,9 @@ public final class Directory implements Node {
         return live;
     }
 
-    /** Whether {@code --live} covers any of the entries, so that the directory's own version is asked for every time. */
+    /**
+     * Whether {@code --live} covers any of the entries, so that the directory's own version is asked for every time.
+     */
     public boolean hasLiveListing() {
         return liveListing;
     }

@@ -22,8 +22,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Keeps one {@link Directory} object for each cache id that is in use, and loads the others from the index. It also
- * applies the refreshes in the {@link ChangeLog}, because each object must have had its refresh before a reader sees it.
- * Any thread may call.
+ * applies the refreshes in the {@link ChangeLog}, because each object must have had its refresh before a reader sees
+ * it. Any thread may call.
  */
 final class DirectoryTable {
     private final MetadataIndex index;

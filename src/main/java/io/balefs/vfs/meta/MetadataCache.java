@@ -25,13 +25,14 @@ import org.jspecify.annotations.Nullable;
 /**
  * What is known about the source without asking it. This class turns cache ids and names into nodes, and records what
  * the source has said. It decides whether knowledge is <em>valid</em>, which means that no change is known to have
- * overtaken it. Whether valid knowledge is also recent enough to serve is a matter of TTLs, for {@code FreshnessPolicy}.
+ * overtaken it. Whether valid knowledge is also recent enough to serve is a matter of TTLs, for
+ * {@code FreshnessPolicy}.
  *
- * <p><b>Two layers.</b> The pack has a listing of each directory as the packer saw it. Over the pack lies the local index,
- * which has what this node has learned from the source: a {@link DirectoryRecord} for each directory, a <em>dentry</em>
- * (what a name led to) for each name that was asked about, and at most one complete <em>listing</em> of each directory.
- * {@link #known} answers from a valid dentry first, then from a trusted pack, and then from a valid listing, which can
- * say only that a name is missing. If none of them answers, the source must be asked.
+ * <p><b>Two layers.</b> The pack has a listing of each directory as the packer saw it. Over the pack lies the local
+ * index, which has what this node has learned from the source: a {@link DirectoryRecord} for each directory, a
+ * <em>dentry</em> (what a name led to) for each name that was asked about, and at most one complete <em>listing</em> of
+ * each directory. {@link #known} answers from a valid dentry first, then from a trusted pack, and then from a valid
+ * listing, which can say only that a name is missing. If none of them answers, the source must be asked.
  *
  * <p><b>Sequence numbers.</b> The index has one counter that only grows, also across restarts. A dentry and a listing
  * carry the counter's value from just <em>before</em> the source was asked, and a pack carries the value at which this
@@ -41,8 +42,8 @@ import org.jspecify.annotations.Nullable;
  * <ul>
  *   <li>{@code changedSequence} is drawn when the directory is seen in another version, or this mount writes to it.
  *   <li>{@code invalidatedSequence} is drawn when a file is found edited in place, which its directory does not show.
- *   <li>{@code treeInvalidatedSequence} also counts for every directory below. A refresh draws it, and so do, at the root,
- *       a new pack, a full change log and edits in several directories. It sets {@code invalidatedSequence} too.
+ *   <li>{@code treeInvalidatedSequence} also counts for every directory below. A refresh draws it, and so do, at the
+ *       root, a new pack, a full change log and edits in several directories. It sets {@code invalidatedSequence} too.
  *   <li>{@code listingSequence} invalidates nothing: it is the number of the directory's newest complete listing.
  * </ul>
  *
@@ -54,21 +55,23 @@ import org.jspecify.annotations.Nullable;
  * validFrom     = max(packValidFrom, changedSequence)
  * </pre>
  *
- * A dentry is valid if its number is at least {@code validFrom}. A listing must also reach the index's {@code
- * listingsValidFrom}, which rises when a failed database loses its listings. The pack is trusted if its number is at least
- * {@code packValidFrom} and it lists the very version that the directory was last seen in. That comparison takes the place
- * of {@code changedSequence}, because a directory is usually first seen after the pack came into use. (A standalone pack is
- * trusted for every directory that it lists.) The directory's own attributes count as checked only if its {@code
- * checkedSequence}, the counter's value before its last check, is at least {@code treeValidFrom}.
+ * A dentry is valid if its number is at least {@code validFrom}. A listing must also reach the index's
+ * {@code listingsValidFrom}, which rises when a failed database loses its listings. The pack is trusted if its number
+ * is at least {@code packValidFrom} and it lists the very version that the directory was last seen in. That comparison
+ * takes the place of {@code changedSequence}, because a directory is usually first seen after the pack came into use.
+ * (A standalone pack is trusted for every directory that it lists.) The directory's own attributes count as checked
+ * only if its {@code checkedSequence}, the counter's value before its last check, is at least {@code treeValidFrom}.
  *
- * <p><b>Races.</b> Suppose that a question goes to the source, a change is then recorded, and only then does the old answer
- * arrive. The answer's number was read before the question, and the change drew a larger number afterwards. So the answer
- * is below {@code validFrom} from the moment it is stored, and no later lookup believes it, whichever thread stores first.
- * A directory's own attributes are ordered by time instead: an answer is dropped if a check that began later is recorded.
+ * <p><b>Races.</b> Suppose that a question goes to the source, a change is then recorded, and only then does the old
+ * answer arrive. The answer's number was read before the question, and the change drew a larger number afterwards. So
+ * the answer is below {@code validFrom} from the moment it is stored, and no later lookup believes it, whichever thread
+ * stores first. At worst it replaces a newer dentry, which costs one more question. A directory's own attributes are
+ * ordered by time instead: an answer is dropped if a check that began later is recorded.
  *
- * <p><b>Locking.</b> Readers take no lock here: records are immutable, and are replaced through a volatile field. A
- * directory's monitor orders the changes to its record and its dentries, and is taken only in this class and in {@code
- * Directory}. Reading the pack can wait for the source, so it is done before the monitor is taken.
+ * <p><b>Locking.</b> Readers take no lock unless {@link DirectoryTable} has to load a directory: records are immutable,
+ * and are replaced through a volatile field. A directory's monitor orders the changes to its record and its dentries,
+ * and is taken only in this class and in {@code Directory}. Reading the pack can wait for the source, so it is done
+ * before the monitor is taken.
  */
 public final class MetadataCache {
     private final MetadataIndex index;
@@ -194,8 +197,8 @@ public final class MetadataCache {
     }
 
     /**
-     * The pack's node, or null if an invalidated dentry shows a later version. A file can be edited after the packer has
-     * read it, and be seen by this node before that pack is published.
+     * The pack's node, or null if an invalidated dentry shows a later version. A file can be edited after the packer
+     * has read it, and be seen by this node before that pack is published.
      */
     private @Nullable Node unlessOutdated(@Nullable Node packed, @Nullable Dentry invalidated) throws IOException {
         FileRecord seen = invalidated == null || invalidated.directory() ? null : index.file(invalidated.id());
@@ -238,7 +241,9 @@ public final class MetadataCache {
         return listed != null && listed.type() == Attributes.REGULAR;
     }
 
-    /** The sequence number of the directory's local listing if that is valid; otherwise {@link Directory#NO_LISTING}. */
+    /**
+     * The sequence number of the directory's local listing if that is valid; otherwise {@link Directory#NO_LISTING}.
+     */
     public long validListing(Directory directory) throws IOException {
         long listing = directory.record().listingSequence();
         return listing >= Math.max(directory.validFrom(), index.listingsValidFrom()) ? listing : Directory.NO_LISTING;
@@ -344,7 +349,9 @@ public final class MetadataCache {
                         && index.listings().find(directory.cacheId(), listing, name) != null);
     }
 
-    /** Records a subdirectory as the trusted pack has it, without a check. Returns null if the pack has no such entry. */
+    /**
+     * Records a subdirectory as the trusted pack has it, without a check. Returns null if the pack has no such entry.
+     */
     public @Nullable Node recordPackedSubdirectory(Directory directory, Name name) throws IOException {
         long sequence = index.currentSequence();
         MountedPack pack = packs.current();
@@ -387,7 +394,9 @@ public final class MetadataCache {
         }
     }
 
-    /** Stops believing anything about a directory's tree, in this mount and, through the change log, in later mounts. */
+    /**
+     * Stops believing anything about a directory's tree, in this mount and, through the change log, in later mounts.
+     */
     public void refresh(Directory directory) throws IOException {
         directories.refresh(directory);
     }

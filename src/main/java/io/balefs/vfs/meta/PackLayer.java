@@ -15,8 +15,9 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What a pack says about a {@link Directory}. Each directory remembers its listing in the pack, so that a lookup does not
- * walk the pack's index from the root. If the pack cannot be read, the answer is "unknown" and the pack gives a warning.
+ * What a pack says about a {@link Directory}. Each directory remembers its listing in the pack, so that a lookup does
+ * not walk the pack's index from the root. If the pack cannot be read, the answer is "unknown" and the pack gives a
+ * warning.
  *
  * <p>The current pack can change at any time. So a caller fetches the pack once and passes the same one to each method.
  */
@@ -40,7 +41,9 @@ public final class PackLayer {
         return listing(pack, directory).exists();
     }
 
-    /** The file that a name leads to in the pack, or {@code ABSENT}. Null for a directory, or if the pack cannot say. */
+    /**
+     * The file that a name leads to in the pack, or {@code ABSENT}. Null for a directory, or if the pack cannot say.
+     */
     public static @Nullable Node find(MountedPack pack, Directory directory, Name name) {
         try {
             PackListing listing = listing(pack, directory);

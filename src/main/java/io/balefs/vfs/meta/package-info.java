@@ -1,6 +1,6 @@
 /**
- * What a mount knows about its source without asking: directories, names and versions of files, from the local index and
- * from the pack. This package never calls the source and never reads a TTL; {@code vfs.freshness} does both.
+ * What a mount knows about its source without asking: directories, names and versions of files, from the local index
+ * and from the pack. This package never calls the source and never reads a TTL; {@code vfs.freshness} does both.
  *
  * <p>Start with the essay on {@code MetadataCache}.
  */

@@ -48,8 +48,8 @@ public sealed interface PackRole {
     }
 
     /**
-     * Throws unless a pack belongs to the source's owner, this user or root. Anyone who can write beside the source could
-     * otherwise choose what the source's readers see.
+     * Throws unless a pack belongs to the source's owner, this user or root. Anyone who can write beside the source
+     * could otherwise choose what the source's readers see.
      */
     static void requireTrusted(PosixSource pack, int sourceOwner) throws IOException {
         for (SourcePath file : List.of(SourcePath.ROOT, SourcePath.ROOT.child(Manifest.FILE))) {

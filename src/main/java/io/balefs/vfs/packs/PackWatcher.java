@@ -10,8 +10,8 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 
 /**
- * The loop that looks for a newly published pack, and looks sooner while errors of the filesystem hide the pack. It runs
- * on a thread of its own until that thread is interrupted.
+ * The loop that looks for a newly published pack, and looks sooner while errors of the filesystem hide the pack. It
+ * runs on a thread of its own until that thread is interrupted.
  */
 public final class PackWatcher implements Runnable {
     /** The interval for a mount that looks for a new pack only when it is refreshed. */

@@ -32,9 +32,9 @@ import org.jspecify.annotations.Nullable;
  * Readers report their reads from any thread. The fetching runs as tasks of the daemon's {@link PrefetchScheduler}, and
  * each task has one request at the source at a time.
  *
- * <p>A file that is prefetched and never read is a request that the job would not have made without balefs. So prefetching
- * spends credit: four reads earn one file, and a prefetched file earns itself back when it is read. Beyond a first
- * allowance, the source therefore opens at most a quarter more files than the job reads.
+ * <p>A file that is prefetched and never read is a request that the job would not have made without balefs. So
+ * prefetching spends credit: four reads earn one file, and a prefetched file earns itself back when it is read. Beyond
+ * a first allowance, the source therefore opens at most a quarter more files than the job reads.
  *
  * <p>Busy directories take turns, with a batch of names each. So the tasks are in different directories whenever there
  * are enough directories, which matters on clients that look up only one name of a directory at a time.
@@ -116,7 +116,9 @@ public final class DirectoryPrefetcher {
         noteRead(directory, unread.asMap().remove(cacheId) != null);
     }
 
-    /** A reader has found a small file at hand. That counts only if the file was prefetched, not if it was always there. */
+    /**
+     * A reader has found a small file at hand. That counts only if the file was prefetched, not if it was always there.
+     */
     void noteCachedRead(Directory directory, long cacheId) {
         if (unread.asMap().remove(cacheId) != null) {
             noteRead(directory, true);
@@ -165,7 +167,9 @@ public final class DirectoryPrefetcher {
         }
     }
 
-    /** Adds the next names to fetch. Returns false at the end of the directory or of the credit; a read then resumes. */
+    /**
+     * Adds the next names to fetch. Returns false at the end of the directory or of the credit; a read then resumes.
+     */
     private boolean chooseNames(Directory directory, Progress progress, List<Name> names) throws IOException {
         freshnessPolicy.ensureFresh(directory);
         long validFrom = directory.validFrom();

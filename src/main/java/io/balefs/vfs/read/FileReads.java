@@ -12,8 +12,8 @@ import java.util.concurrent.atomic.LongAdder;
 
 /**
  * Decides where a read goes: to a shard if the pack has the file, otherwise to the data cache, and otherwise to the
- * source. A reader only ever gets bytes of the version that it holds. If that version is gone the read fails with ESTALE,
- * and opening the file again works. Any thread may call.
+ * source. A reader only ever gets bytes of the version that it holds. If that version is gone the read fails with
+ * ESTALE, and opening the file again works. Any thread may call.
  */
 public final class FileReads {
     private final DataCache dataCache;
@@ -38,7 +38,10 @@ public final class FileReads {
         fetchListener = prefetcher::noteSourceRead;
     }
 
-    /** Fills the range, up to the end of the file, and returns the count. The buffer needs {@link Blob#SLACK_BYTES} more. */
+    /**
+     * Fills the range, up to the end of the file, and returns the count. The buffer needs {@link Blob#SLACK_BYTES}
+     * more.
+     */
     public int read(FileNode file, long offset, NativeBuffer into, int at, int wantedBytes) throws IOException {
         int length = (int) Math.max(0, Math.min(wantedBytes, file.attributes().size() - offset));
         if (length > 0) {

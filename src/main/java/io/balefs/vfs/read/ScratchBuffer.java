@@ -5,8 +5,8 @@ import io.balefs.sys.NativeBuffer;
 import io.balefs.util.Tuning;
 
 /**
- * Native memory for one whole small file. Each thread keeps a buffer that suits most files, so a thread may use only one
- * scratch buffer at a time. For a larger file, memory is mapped for the occasion.
+ * Native memory for one whole small file. Each thread keeps a buffer that suits most files, so a thread may use only
+ * one scratch buffer at a time. For a larger file, memory is mapped for the occasion.
  *
  * @param temporary whether {@link #close} unmaps the memory
  */

@@ -25,9 +25,9 @@ import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicInteger;
 
 /**
- * Loads small files whole, from a shard, the data cache or the source. A small file can be verified only as a whole, but
- * the kernel may ask for it in pieces. So a file stays on the heap until all of its bytes have been asked for, or for a
- * few seconds. Any thread may call, and concurrent readers and prefetches of one file share one load.
+ * Loads small files whole, from a shard, the data cache or the source. A small file can be verified only as a whole,
+ * but the kernel may ask for it in pieces. So a file stays on the heap until all of its bytes have been asked for, or
+ * for a few seconds. Any thread may call, and concurrent readers and prefetches of one file share one load.
  */
 public final class SmallFileLoader {
     private static final Duration PARTLY_READ_TTL = Duration.ofSeconds(5);
@@ -115,7 +115,9 @@ public final class SmallFileLoader {
                 && !dataCache.contains(unpacked.blob(file, location));
     }
 
-    /** Copies a small file from the source to the data cache. A reader that wants the file meanwhile shares the fetch. */
+    /**
+     * Copies a small file from the source to the data cache. A reader that wants the file meanwhile shares the fetch.
+     */
     public void prefetch(FileNode file, Location location) throws IOException {
         loads.share(file.cacheId(), () -> {
             int size = (int) file.attributes().size();
@@ -131,10 +133,10 @@ public final class SmallFileLoader {
     }
 
     /**
-     * Reads a small file from the source, and with {@code store} gives it to the data cache. The version is compared after
-     * the read, because a write moves the timestamps before it changes a byte. The client answers that comparison without
-     * the server, since the open has just brought the client up to date. After ESTALE there is one more attempt, in which
-     * the server is asked.
+     * Reads a small file from the source, and with {@code store} gives it to the data cache. The version is compared
+     * after the read, because a write moves the timestamps before it changes a byte. The client answers that comparison
+     * without the server, since the open has just brought the client up to date. After ESTALE there is one more
+     * attempt, in which the server is asked.
      */
     private void fetch(FileNode file, Location location, ScratchBuffer scratch, boolean store) throws IOException {
         int size = (int) file.attributes().size();
@@ -162,7 +164,9 @@ public final class SmallFileLoader {
         }
     }
 
-    /** Keeps bytes that turned out to be a later version's. If only the ctime has moved, the reader comes back for them. */
+    /**
+     * Keeps bytes that turned out to be a later version's. If only the ctime has moved, the reader comes back for them.
+     */
     private void keepForSuccessor(Location location, Node successor, ScratchBuffer scratch, boolean store) {
         if (successor instanceof FileNode file && file.isSettled()) {
             copyToHeap(file, scratch, true);

@@ -27,15 +27,18 @@ import java.io.IOException;
 import java.time.Duration;
 
 /**
- * Connects the files that no shard supplies to the source. It opens them, and describes each version to the data cache as
- * a {@link Blob}, through which the data cache fetches the chunks of a large file. It owns the descriptors of the large
- * files that are being read. Any thread may call.
+ * Connects the files that no shard supplies to the source. It opens them, and describes each version to the data cache
+ * as a {@link Blob}, through which the data cache fetches the chunks of a large file. It owns the descriptors of the
+ * large files that are being read. Any thread may call.
  *
- * <p>Every chunk is checked, after it has been read, to be of the version that the reader holds. If the source no longer
- * has that version, the read fails with ESTALE.
+ * <p>Every chunk is checked, after it has been read, to be of the version that the reader holds. If the source no
+ * longer has that version, the read fails with ESTALE.
  */
 public final class UnpackedFiles implements AutoCloseable {
-    /** The server is asked this often whether a large file that is being read has changed. The client is asked each time. */
+    /**
+     * The server is asked this often whether a large file that is being read has changed. The client is asked each
+     * time.
+     */
     private static final Duration SERVER_CHECK_INTERVAL = Duration.ofSeconds(1);
 
     private final Source source;
@@ -136,8 +139,9 @@ public final class UnpackedFiles implements AutoCloseable {
     }
 
     /**
-     * Whether a file that is open on the source has the same bytes, but has been renamed. After any other change of ctime
-     * the reader finds the new version by its name. After a rename, only the open descriptor still leads to the file.
+     * Whether a file that is open on the source has the same bytes, but has been renamed. After any other change of
+     * ctime the reader finds the new version by its name. After a rename, only the open descriptor still leads to the
+     * file.
      */
     private boolean wasOnlyRenamed(FileNode file, Location location, Attributes now) throws IOException {
         if (now.visibleInode() != file.attributes().visibleInode() || !now.sameData(file.attributes())) {
