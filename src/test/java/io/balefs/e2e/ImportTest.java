@@ -88,8 +88,10 @@ final class ImportTest {
     @ParameterizedTest
     @ValueSource(strings = {"gnu", "pax"})
     void aMemberAboveEightGibibytes(String format) throws IOException {
-        rig.ok("truncate -s 8200M huge; echo end >>huge; tar --sparse --format=" + format
-                + " -cf a.tar huge; balefs-in-process pack --from a.tar --packs p; balefs mount p mnt");
+        // Without the optimizing compiler, which the launcher omits on a small machine, the checksums take far longer.
+        rig.ok(
+                "export BALEFS_JAVA_OPTS+=' -XX:TieredStopAtLevel=4'; truncate -s 8200M huge; echo end >>huge; tar --sparse --format="
+                        + format + " -cf a.tar huge; balefs pack --from a.tar --packs p; balefs mount p mnt");
 
         assertThat(rig.ok("stat -c %s mnt/huge; tail -c 4 mnt/huge")).isEqualTo(((8200L << 20) + 4) + "\nend");
     }

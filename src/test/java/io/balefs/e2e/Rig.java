@@ -12,6 +12,7 @@ import io.balefs.sys.Host;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
+import io.balefs.util.Await;
 import io.balefs.util.Json;
 import io.balefs.util.Threads;
 import io.balefs.util.UserError;
@@ -226,9 +227,11 @@ final class Rig implements BeforeEachCallback, AfterEachCallback {
                         .pid() + " " + daemon;
     }
 
-    /** Kills the daemon of a mount, so that its supervisor starts another. */
+    /** Kills the daemon of a mount, and returns once it is gone, so that a later status comes from its successor. */
     void killDaemon(String mountPoint) throws IOException {
-        ProcessHandle.of(figure(mountPoint, "/pid")).orElseThrow().destroyForcibly();
+        ProcessHandle daemon = ProcessHandle.of(figure(mountPoint, "/pid")).orElseThrow();
+        daemon.destroyForcibly();
+        Await.until("the daemon ends", () -> !daemon.isAlive());
     }
 
     /** Waits until the files that have just been written are old enough for balefs to cache them. */
