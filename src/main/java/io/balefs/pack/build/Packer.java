@@ -4,7 +4,6 @@ import io.balefs.pack.Manifest;
 import io.balefs.pack.work.ScratchDb;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
-import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.Clock;
@@ -41,9 +40,6 @@ public final class Packer {
         this(source, new PackOptions(o.recipe, o.full, o.compact, o.rebind, o.dryRun, o.grace, o.task), clock);
     }
 
-    public static String prune(String packPath, Duration grace, SourceMetrics metrics) throws IOException {
-        return Pruner.prune(packPath, grace, metrics);
-    }
     // OLD-END
 
     public Packer(PosixSource source, PackOptions options, Clock clock) {
