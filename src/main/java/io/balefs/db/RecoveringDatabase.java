@@ -5,6 +5,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
+import io.balefs.util.Tuning;
 import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import java.io.IOException;
@@ -25,7 +26,6 @@ import org.jspecify.annotations.Nullable;
  */
 public final class RecoveringDatabase implements AutoCloseable {
     private static final String PREFIX = "db-";
-    private static final long MAX_MEMORY_BYTES = 48 << 20;
     private static final int WRITES_BETWEEN_SIZE_CHECKS = 10_000;
 
     /** Holds the stores on disk, which are named db-0, db-1 and so on. Null if this database never uses a disk. */
@@ -145,7 +145,7 @@ public final class RecoveringDatabase implements AutoCloseable {
         long before = writes.getAndAdd(batch.size());
         if (inMemory && before / WRITES_BETWEEN_SIZE_CHECKS != (before + batch.size()) / WRITES_BETWEEN_SIZE_CHECKS) {
             int measured = incarnation;
-            if (run(RocksStore::tableBytes) > MAX_MEMORY_BYTES) {
+            if (run(RocksStore::tableBytes) > Tuning.CURRENT.inMemoryIndexBytes()) {
                 replace(measured, false);
             }
         }

@@ -33,7 +33,6 @@ import org.rocksdb.WriteOptions;
  * threads first. {@link RecoveringDatabase} adds the lock that makes closing safe at any time.
  */
 public final class RocksStore implements AutoCloseable {
-    private static final long SCRATCH_WRITE_BUFFER_BYTES = 16 << 20;
     private static final int BLOOM_BITS_PER_KEY = 10;
 
     private final RocksDB db;
@@ -64,7 +63,8 @@ public final class RocksStore implements AutoCloseable {
      */
     public static RocksStore openScratch(String path) throws StoreException {
         Deque<RocksObject> owned = new ArrayDeque<>();
-        return open(path, commonOptions(owned).setWriteBufferSize(SCRATCH_WRITE_BUFFER_BYTES), false, owned);
+        return open(
+                path, commonOptions(owned).setWriteBufferSize(Tuning.CURRENT.scratchWriteBufferBytes()), false, owned);
     }
 
     /**

@@ -26,7 +26,7 @@ import io.balefs.util.Installation;
 import io.balefs.util.Json;
 import io.balefs.util.Subprocess;
 import io.balefs.util.UserError;
-import io.balefs.vfs.PackLocator;
+import io.balefs.vfs.packs.PackRole;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -208,7 +208,7 @@ public final class Doctor {
                     throw new PackFormatException(part.name() + " does not have the size that the manifest gives");
                 }
             }
-            PackLocator.requireTrusted(
+            PackRole.requireTrusted(
                     directory, source.stat(SourcePath.ROOT, false).uid());
             PackDrift drift = standalone ? null : PackDrift.sample(source, directory, manifest);
             if (drift != null && drift.isStale()) {

@@ -158,8 +158,7 @@ public final class Mount implements AutoCloseable {
     /** The options for mounting, by this process or by a job in a user namespace of its own. */
     public KernelMountOptions kernelOptions(boolean inUserNamespace) {
         // In a user namespace other owners show as nobody, so the kernel would refuse what a group allows. On a
-        // writable
-        // mount, the source decides whether a write is allowed.
+        // writable mount, the source decides whether a write is allowed.
         boolean isWritable = spec.get(MountOption.WRITABLE);
         return new KernelMountOptions(
                 spec.get(MountOption.ALLOW_OTHER),
@@ -173,7 +172,8 @@ public final class Mount implements AutoCloseable {
             Fd connection = Mounter.mount(source.location(), path, kernelOptions(false));
             adopt(connection, PathArguments.mountAt(path), false);
         } else {
-            ReadOnlyVfs vfs = new ReadOnlyVfs(stack.vfs());
+            ReadOnlyVfs vfs = ReadOnlyVfs.open(stack.vfs());
+            usedByRequests.push(vfs::close);
             transport = JnrFuseTransport.mount(vfs, source.location(), path, stack.memory(), stack.warnings());
             register(PathArguments.mountAt(path));
         }
@@ -215,7 +215,8 @@ public final class Mount implements AutoCloseable {
         Warnings warnings = stack.warnings();
         KernelConnection connection = new KernelConnection(kernel, device, new RequestJournal(memory));
         if (!spec.get(MountOption.WRITABLE)) {
-            ReadOnlyVfs vfs = new ReadOnlyVfs(stack.vfs(), memory, RequestJournal.BYTES, isNew);
+            ReadOnlyVfs vfs = ReadOnlyVfs.open(stack.vfs(), memory, RequestJournal.BYTES, isNew);
+            usedByRequests.push(vfs::close);
             transport = KernelTransport.start(connection, vfs, warnings);
             return;
         }
@@ -226,7 +227,7 @@ public final class Mount implements AutoCloseable {
                 spec.get(MountOption.TTL),
                 spec.get(MountOption.FRESHNESS),
                 inUserNamespace);
-        WritableVfs vfs = new WritableVfs(source, stack.vfs(), options, notifier, notifier);
+        WritableVfs vfs = WritableVfs.open(source, stack.vfs(), options, notifier, notifier);
         usedByRequests.push(vfs::close);
         writable = vfs;
         transport = KernelTransport.start(connection, vfs, warnings);

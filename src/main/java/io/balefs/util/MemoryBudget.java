@@ -20,11 +20,6 @@ public final class MemoryBudget {
     @GuardedBy("this")
     private final Map<Cache<?, ?>, Long> fullSizes = new WeakHashMap<>();
 
-    /** The whole heap, for a command that is not a daemon. */
-    public static Share undivided() {
-        return new MemoryBudget().newShare();
-    }
-
     public synchronized Share newShare() {
         Share share = new Share();
         shares.add(share);

@@ -94,7 +94,8 @@ public final class SingleFlight<K, V> {
     /**
      * Returns the call with this key without waiting. If there is no such call, a new one is given to {@code executor},
      * which says whether it will run the call on another thread. If the executor refuses, the result is null. The
-     * executor must not block or use this object, and must cancel a call that it accepts and later drops.
+     * executor must not block or use this object, and if it drops a call that it has accepted, it must cancel
+     * that call, unless every caller waits through {@link Call#runOrAwait}.
      */
     public @Nullable Call<V> start(K key, Predicate<Runnable> executor, IoSupplier<V> work) {
         // The executor is asked inside computeIfAbsent, so that no other caller can join a call that is then refused.

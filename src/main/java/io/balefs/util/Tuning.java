@@ -183,6 +183,11 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
         return onHeap(16_384);
     }
 
+    /** Files whose copy in the pack is known to be damaged. */
+    public long damagedPackedFiles() {
+        return onHeap(50_000);
+    }
+
     /** Where chunks lie on local disk. */
     public long chunkLocations() {
         return onHeap(65_536);
@@ -213,6 +218,16 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
     /** One RocksDB memtable of a mount's index. */
     public long databaseWriteBufferBytes() {
         return ofMemory(128, 4 * MIB, 8 * MIB);
+    }
+
+    /** The size at which an index that has no room on disk, and is kept in memory, starts again empty. */
+    public long inMemoryIndexBytes() {
+        return ofMemory(16, 16 * MIB, 48 * MIB);
+    }
+
+    /** One RocksDB memtable of the scratch tables of {@code pack}, {@code verify} and {@code unpack}. */
+    public long scratchWriteBufferBytes() {
+        return ofMemory(64, 4 * MIB, 16 * MIB);
     }
 
     /** The buffer through which an archive is read or an unpacked file is written. */

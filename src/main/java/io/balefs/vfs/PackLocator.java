@@ -62,11 +62,6 @@ public final class PackLocator implements AutoCloseable {
         this.warnings = warnings;
     }
 
-    /** See {@link PackRole#requireTrusted}. */
-    public static void requireTrusted(PosixSource pack, int sourceOwner) throws IOException {
-        PackRole.requireTrusted(pack, sourceOwner);
-    }
-
     public PackRole role() {
         return role;
     }

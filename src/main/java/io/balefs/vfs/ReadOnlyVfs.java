@@ -57,14 +57,6 @@ public final class ReadOnlyVfs implements AutoCloseable {
         this.table = table;
     }
 
-    public ReadOnlyVfs(Vfs vfs, Fd state, long stateOffset, boolean newMount) throws IOException {
-        this(vfs, KernelIdTable.open(state, stateOffset, newMount));
-    }
-
-    public ReadOnlyVfs(Vfs vfs) throws IOException {
-        this(vfs, KernelIdTable.open(null, 0, true));
-    }
-
     /**
      * Serves a mount whose kernel id table lies in a file that the next daemon inherits.
      *

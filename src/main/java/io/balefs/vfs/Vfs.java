@@ -6,6 +6,7 @@ import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.prefetch.PrefetchScheduler;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
+import io.balefs.pack.PackEntry;
 import io.balefs.source.Source;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Acl;
@@ -407,6 +408,11 @@ public final class Vfs implements AutoCloseable {
     /** Whether the mode alone lets the mounting user read this file. */
     public boolean isReadable(Attributes file) {
         return daemonUser.isGrantedByMode(file, R_OK);
+    }
+
+    /** Whether a file is read and cached in chunks, and not whole. */
+    public static boolean isLarge(Attributes file) {
+        return file.size() > PackEntry.MAX_SMALL_BYTES;
     }
 
     public CacheCoherence coherence() {

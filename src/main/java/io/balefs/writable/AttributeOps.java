@@ -33,7 +33,6 @@ public final class AttributeOps {
     public static final int UNCHANGED = -1;
 
     private static final int W_OK = 2;
-    private static final long LARGE_FILE_BYTES = 4 << 20;
     private static final String ACCESS_ACL = "system.posix_acl_access";
 
     /**
@@ -96,9 +95,8 @@ public final class AttributeOps {
             }
             // The kernel asks before every read, so it may keep the attributes of a large, settled file
             // for a moment. A lookup replaces them, so the next open or stat is not affected.
-            boolean streaming = hasHandle
-                    && file.size() > LARGE_FILE_BYTES
-                    && System.currentTimeMillis() >= file.settlesAtEpochMillis();
+            boolean streaming =
+                    hasHandle && Vfs.isLarge(file) && System.currentTimeMillis() >= file.settlesAtEpochMillis();
             return entries.direct(
                     inodeId, file, 0, streaming ? entries.briefTtlNanos() : entries.directTtlNanos(inode));
         }

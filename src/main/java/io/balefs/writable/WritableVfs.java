@@ -82,30 +82,6 @@ public final class WritableVfs implements AutoCloseable {
         }
     }
 
-    /** The same as {@link #open}. */
-    public WritableVfs(PosixSource source, Vfs cache, Options options, KernelCache kernel, PageCache pageCache)
-            throws IOException {
-        this(open(source, cache, options, kernel, pageCache));
-    }
-
-    private WritableVfs(WritableVfs opened) {
-        lookupOps = opened.lookupOps;
-        attributeOps = opened.attributeOps;
-        namespaceOps = opened.namespaceOps;
-        openOps = opened.openOps;
-        dataOps = opened.dataOps;
-        directoryOps = opened.directoryOps;
-        lockOps = opened.lockOps;
-        cache = opened.cache;
-        slab = opened.slab;
-        table = opened.table;
-        handles = opened.handles;
-        invalidations = opened.invalidations;
-        boundedLookups = opened.boundedLookups;
-        resolver = opened.resolver;
-        bindings = opened.bindings;
-    }
-
     private WritableVfs(
             PosixSource source,
             Vfs cache,

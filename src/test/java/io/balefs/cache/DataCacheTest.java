@@ -71,7 +71,7 @@ final class DataCacheTest {
                 OptionalLong.of(limitMib * MIB),
                 scheduler,
                 pool,
-                MemoryBudget.undivided(),
+                new MemoryBudget().newShare(),
                 warnings);
         mounts.add(cache);
         return cache;

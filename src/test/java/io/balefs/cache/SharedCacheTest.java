@@ -56,7 +56,7 @@ final class SharedCacheTest {
                     OptionalLong.of((long) limitMib * MIB),
                     scheduler,
                     buffers,
-                    MemoryBudget.undivided(),
+                    new MemoryBudget().newShare(),
                     warnings);
             mounts.add(this);
         }

@@ -51,7 +51,7 @@ public class IndexBenchmark {
         index = MetadataIndex.open(
                 slot,
                 new BlockCache(Tuning.CURRENT.databaseBlockCacheBytes()),
-                MemoryBudget.undivided(),
+                new MemoryBudget().newShare(),
                 new Warnings());
         Arrays.setAll(inDirectory, i -> Name.of("image" + i + ".jpg"));
         for (int i = 0; i < names; i++) {

@@ -51,7 +51,7 @@ final class MetadataIndexTest {
     }
 
     private void open() throws IOException {
-        index = MetadataIndex.open(directory, cache, MemoryBudget.undivided(), warnings);
+        index = MetadataIndex.open(directory, cache, new MemoryBudget().newShare(), warnings);
     }
 
     private void reopen() throws IOException {

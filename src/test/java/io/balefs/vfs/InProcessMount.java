@@ -12,6 +12,7 @@ import io.balefs.mount.SharedResources;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackNames;
+import io.balefs.pack.build.PackOptions;
 import io.balefs.pack.build.Packer;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
@@ -98,7 +99,7 @@ public final class InProcessMount implements AutoCloseable {
     public static void pack(Path sourcePath, long shardBytes, boolean all, boolean full, Clock clock)
             throws IOException {
         try (PosixSource source = PosixSource.open(sourcePath.toString(), new SourceMetrics())) {
-            Packer.Options options = new Packer.Options(
+            PackOptions options = new PackOptions(
                     before -> new Manifest.Recipe(
                             shardBytes, all ? Long.MAX_VALUE : PackEntry.MAX_SMALL_BYTES, List.of()),
                     full,

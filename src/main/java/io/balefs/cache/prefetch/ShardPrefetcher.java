@@ -12,6 +12,7 @@ import java.io.IOException;
 import java.util.Queue;
 import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.atomic.AtomicInteger;
+import org.slf4j.LoggerFactory;
 
 /**
  * Copies one mount's chunks to local disk. The chunks of a pack that readers miss are copied in the background, and are
@@ -75,7 +76,7 @@ public final class ShardPrefetcher implements AutoCloseable {
         return false;
     }
 
-    /** A failure here is not reported, because readers meet the same error in their own ranges and report it. */
+    /** An I/O error here is not reported, because readers meet the same error in their own ranges and report it. */
     private boolean copyInBackground(Chunk chunk) throws IOException {
         try {
             if (!diskStore.hasRoom(chunk.length())) {
@@ -83,6 +84,10 @@ public final class ShardPrefetcher implements AutoCloseable {
                 return false;
             }
             return fetchAndStore(chunk);
+        } catch (RuntimeException e) {
+            // The shared call would only keep the exception, and usually nobody asks for its result.
+            LoggerFactory.getLogger("balefs").error("could not copy a chunk of a shard", e);
+            throw e;
         } finally {
             backgroundCopies.decrementAndGet();
         }

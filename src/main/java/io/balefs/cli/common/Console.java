@@ -1,17 +1,14 @@
 package io.balefs.cli.common;
 
-import io.balefs.pack.Findings;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
-import io.balefs.util.HumanFormat;
 import io.balefs.util.Json;
 import java.io.IOException;
 
 /** Results go to standard output, everything else to standard error. Users' text is shown, never interpreted. */
 public final class Console {
-    private static final int EXAMPLES_SHOWN = 10;
 
     private Console() {}
 
@@ -49,15 +46,6 @@ public final class Console {
             }
         } catch (ErrnoException e) {
             // Standard error is closed, so nothing will be logged.
-        }
-    }
-
-    /** A count under a heading, with a few of its paths. */
-    public static void group(String heading, Findings.Group<?> group) {
-        result(heading + ": " + HumanFormat.count(group.count()));
-        group.examples().stream().limit(EXAMPLES_SHOWN).forEach(path -> result("  " + path));
-        if (group.count() > EXAMPLES_SHOWN) {
-            result("  and " + HumanFormat.count(group.count() - EXAMPLES_SHOWN) + " more");
         }
     }
 

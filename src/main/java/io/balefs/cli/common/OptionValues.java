@@ -104,8 +104,4 @@ public final class OptionValues {
     private static double positive(String text, String digits, double unit, double max, String expected) {
         return parse(text, typed -> Quantities.positive(typed, digits, unit, max, expected));
     }
-
-    public static String nameOf(Enum<?> choice) {
-        return Quantities.nameOf(choice);
-    }
 }

@@ -2,7 +2,6 @@ package io.balefs.cli.mount;
 
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.balefs.cli.common.OptionFile;
-import io.balefs.mount.MountOption;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.HashMap;
@@ -42,12 +41,6 @@ public final class MountConfigFile {
         }
         options.putAll(MountFlags.given(parsed));
         return options;
-    }
-
-    public void apply(MountOptions options, CommandSpec command) throws IOException {
-        options.packs = MountOption.PACKS
-                .parse(read(command).getOrDefault("packs", List.of()))
-                .orElse(null);
     }
 
     private @Nullable String path(ObjectNode table, String key) throws UserError {

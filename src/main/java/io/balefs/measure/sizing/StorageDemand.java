@@ -1,5 +1,6 @@
 package io.balefs.measure.sizing;
 
+import io.balefs.pack.PackEntry;
 import io.balefs.util.HumanFormat;
 import java.util.List;
 import java.util.stream.Stream;
@@ -15,7 +16,6 @@ final class StorageDemand {
     private static final int OPERATIONS_PER_FILE = 4;
 
     private static final double SHARD_BYTES = 256 << 20;
-    private static final double LARGEST_PACKED_BYTES = 4 << 20;
     /** A tar header, half a block of padding and an entry in the index. */
     private static final double PACKING_BYTES_PER_FILE = 512 + 256 + 140;
 
@@ -61,7 +61,7 @@ final class StorageDemand {
                 "Metadata operations/s",
                 OPERATIONS_PER_FILE * reads.batch() * reads.stepsPerSecond() * gpus,
                 OPERATIONS_PER_FILE + " a sample x " + stepRate + " x " + gpus(gpus));
-        boolean packs = sample <= LARGEST_PACKED_BYTES;
+        boolean packs = sample <= PackEntry.MAX_SMALL_BYTES;
         report.add(
                 "packed_metadata_operations_per_second",
                 "  when packed",
@@ -168,8 +168,9 @@ final class StorageDemand {
 
     private void addNodeCache(Requirements.Reads reads, double model) {
         double sample = reads.sampleBytes() * reads.frames();
-        double overhead =
-                sample > 0 && sample <= LARGEST_PACKED_BYTES ? reads.epochBytes() / sample * PACKING_BYTES_PER_FILE : 0;
+        double overhead = sample > 0 && sample <= PackEntry.MAX_SMALL_BYTES
+                ? reads.epochBytes() / sample * PACKING_BYTES_PER_FILE
+                : 0;
         if (reads.epochBytes() + model == 0) {
             return;
         }

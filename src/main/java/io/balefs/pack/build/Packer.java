@@ -11,7 +11,6 @@ import io.balefs.util.TaskRank;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.time.Duration;
-import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -25,22 +24,6 @@ public final class Packer {
     private final PackOptions options;
     private final Clock clock;
     private volatile PackProgress progress = new PackProgress();
-
-    // OLD-BEGIN
-    public record Options(
-            UnaryOperator<Manifest.Recipe> recipe,
-            boolean full,
-            boolean compact,
-            boolean rebind,
-            boolean dryRun,
-            @Nullable Duration grace,
-            TaskRank task) {}
-
-    public Packer(PosixSource source, Options o, Clock clock) {
-        this(source, new PackOptions(o.recipe, o.full, o.compact, o.rebind, o.dryRun, o.grace, o.task), clock);
-    }
-
-    // OLD-END
 
     public Packer(PosixSource source, PackOptions options, Clock clock) {
         this.source = source;

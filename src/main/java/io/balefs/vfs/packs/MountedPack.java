@@ -53,7 +53,7 @@ public final class MountedPack {
         idPrefix = CacheIds.packPrefixFor(sequence);
         missingListing = PackListing.missing(sequence);
         damagedFiles = memory.limit(Caffeine.newBuilder()
-                .maximumSize(Tuning.CURRENT.directories())
+                .maximumSize(Tuning.CURRENT.damagedPackedFiles())
                 .executor(Runnable::run)
                 .build());
     }

@@ -38,7 +38,7 @@ final class DiskChunkSourceTest {
                 cache,
                 new CacheKey(7, 7),
                 OptionalLong.of(64 << 20),
-                MemoryBudget.undivided(),
+                new MemoryBudget().newShare(),
                 Clock.SYSTEM,
                 new Warnings());
         chain = new DiskChunkSource(store, new OriginChunkSource());

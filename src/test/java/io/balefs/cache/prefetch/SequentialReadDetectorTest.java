@@ -10,7 +10,7 @@ import java.util.List;
 import org.junit.jupiter.api.Test;
 
 final class SequentialReadDetectorTest {
-    private final SequentialReadDetector detector = new SequentialReadDetector(6, MemoryBudget.undivided());
+    private final SequentialReadDetector detector = new SequentialReadDetector(6, new MemoryBudget().newShare());
     private final Blob file = new FakeOrigin().blob("file", 100, Blob.Kind.LARGE_FILE);
 
     private List<Integer> readChunks(int... indexes) {

@@ -26,7 +26,7 @@ final class MetadataCacheTest {
     private static final Name NAME = Name.of("name");
 
     private final Warnings warnings = new Warnings();
-    private final MemoryBudget.Share memory = MemoryBudget.undivided();
+    private final MemoryBudget.Share memory = new MemoryBudget().newShare();
     private final BlockCache blockCache = new BlockCache(1 << 20);
     private final Invalidations invalidations = Invalidations.start();
     private MetadataIndex index;
