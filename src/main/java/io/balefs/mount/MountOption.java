@@ -1,7 +1,7 @@
 package io.balefs.mount;
 
 import io.balefs.util.Quantities;
-import io.balefs.vfs.Freshness;
+import io.balefs.vfs.api.Freshness;
 import java.net.InetSocketAddress;
 import java.time.Duration;
 import java.util.ArrayList;

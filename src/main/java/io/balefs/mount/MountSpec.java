@@ -15,7 +15,7 @@ import io.balefs.source.Globs;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.UserError;
-import io.balefs.vfs.VfsSettings;
+import io.balefs.vfs.api.VfsSettings;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashMap;

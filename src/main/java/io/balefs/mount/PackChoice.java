@@ -10,7 +10,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Host;
 import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
-import io.balefs.vfs.PackLocator;
+import io.balefs.vfs.packs.PackLocator;
 import io.balefs.vfs.packs.PackRole;
 import java.io.IOException;
 import java.util.Optional;

@@ -9,6 +9,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.Warnings;
+import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.freshness.Revalidator;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.FileNode;

@@ -9,6 +9,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
+import io.balefs.vfs.api.CacheIds;
 import io.balefs.vfs.freshness.EarlyOpens;
 import io.balefs.vfs.freshness.Revalidator;
 import io.balefs.vfs.meta.Directory;

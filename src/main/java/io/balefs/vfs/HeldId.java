@@ -2,6 +2,7 @@ package io.balefs.vfs;
 
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
+import io.balefs.vfs.api.Entry;
 
 /**
  * A copy of one record of the {@code KernelIdTable}: an inode that the kernel holds.

@@ -9,6 +9,7 @@ import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
+import io.balefs.vfs.api.Entry;
 import java.io.IOException;
 import java.util.List;
 import org.jspecify.annotations.Nullable;

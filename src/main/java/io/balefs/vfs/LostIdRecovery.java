@@ -1,6 +1,8 @@
 package io.balefs.vfs;
 
 import io.balefs.index.MetadataIndex;
+import io.balefs.vfs.api.CacheIds;
+import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.freshness.DirectoryLister;
 import io.balefs.vfs.freshness.FreshnessPolicy;
 import io.balefs.vfs.meta.Directory;

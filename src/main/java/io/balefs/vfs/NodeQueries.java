@@ -7,6 +7,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
+import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.MetadataCache;

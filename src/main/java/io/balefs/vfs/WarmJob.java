@@ -10,6 +10,7 @@ import io.balefs.sys.IoAction;
 import io.balefs.sys.Name;
 import io.balefs.util.Tuning;
 import io.balefs.util.UserError;
+import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.freshness.DirectoryLister;
 import io.balefs.vfs.freshness.FreshnessPolicy;
 import io.balefs.vfs.meta.Directory;

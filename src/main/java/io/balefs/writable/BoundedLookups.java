@@ -5,7 +5,7 @@ import io.balefs.sys.IoSupplier;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Threads;
 import io.balefs.util.Tuning;
-import io.balefs.vfs.Entry;
+import io.balefs.vfs.api.Entry;
 import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import java.time.Duration;

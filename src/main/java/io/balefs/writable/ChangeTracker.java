@@ -9,7 +9,7 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.IoAction;
 import io.balefs.sys.IoSupplier;
 import io.balefs.vfs.CacheCoherence;
-import io.balefs.vfs.Invalidations;
+import io.balefs.vfs.api.Invalidations;
 import io.balefs.writable.inode.Handle;
 import io.balefs.writable.inode.Handles;
 import io.balefs.writable.inode.Inode;

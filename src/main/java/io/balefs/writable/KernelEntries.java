@@ -2,7 +2,7 @@ package io.balefs.writable;
 
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Credentials;
-import io.balefs.vfs.Entry;
+import io.balefs.vfs.api.Entry;
 import io.balefs.writable.inode.Inode;
 
 /**

@@ -8,7 +8,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
-import io.balefs.vfs.Entry;
+import io.balefs.vfs.api.Entry;
 import io.balefs.writable.inode.Inode;
 import io.balefs.writable.inode.InodeTable;
 import io.balefs.writable.inode.Link;

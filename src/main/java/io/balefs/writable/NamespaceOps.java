@@ -12,7 +12,7 @@ import io.balefs.sys.InodeCalls;
 import io.balefs.sys.IoAction;
 import io.balefs.sys.Name;
 import io.balefs.sys.Umask;
-import io.balefs.vfs.Entry;
+import io.balefs.vfs.api.Entry;
 import io.balefs.writable.inode.Handle;
 import io.balefs.writable.inode.InodeTable;
 import io.balefs.writable.inode.Link;

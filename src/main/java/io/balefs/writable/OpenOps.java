@@ -13,7 +13,7 @@ import io.balefs.sys.Name;
 import io.balefs.sys.Umask;
 import io.balefs.sys.WriteCalls;
 import io.balefs.util.BlockingPolicy;
-import io.balefs.vfs.Entry;
+import io.balefs.vfs.api.Entry;
 import io.balefs.writable.inode.Handle;
 import io.balefs.writable.inode.Handles;
 import io.balefs.writable.inode.Inode;

@@ -3,7 +3,7 @@ package io.balefs.mount;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.vfs.Freshness;
+import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;

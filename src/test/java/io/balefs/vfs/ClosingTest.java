@@ -6,6 +6,7 @@ import io.balefs.pack.PackEntry;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.util.Await;
 import io.balefs.util.Threads;
+import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;

@@ -12,6 +12,8 @@ import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.Clock;
 import io.balefs.util.Subprocess;
+import io.balefs.vfs.api.Entry;
+import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

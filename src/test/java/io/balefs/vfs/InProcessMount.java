@@ -22,6 +22,7 @@ import io.balefs.sys.LocalPaths;
 import io.balefs.util.Clock;
 import io.balefs.util.TaskRank;
 import io.balefs.util.Warnings;
+import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Duration;

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
+import io.balefs.vfs.api.Entry;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.HashMap;

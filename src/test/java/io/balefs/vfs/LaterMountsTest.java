@@ -6,6 +6,7 @@ import io.balefs.index.ChangeLog;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
+import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -17,6 +17,8 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.util.TemporaryDirectory;
+import io.balefs.vfs.api.Entry;
+import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.LinkOption;

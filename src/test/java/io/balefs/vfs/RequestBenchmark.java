@@ -6,6 +6,8 @@ import io.balefs.source.SourcePath;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.TemporaryDirectory;
+import io.balefs.vfs.api.Entry;
+import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Duration;

@@ -9,6 +9,8 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.util.Await;
 import io.balefs.util.Subprocess;
+import io.balefs.vfs.api.Entry;
+import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.time.Duration;

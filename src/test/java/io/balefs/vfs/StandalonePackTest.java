@@ -5,6 +5,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.balefs.pack.PackEntry;
 import io.balefs.sys.Errno;
+import io.balefs.vfs.api.Entry;
+import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.util.OptionalLong;

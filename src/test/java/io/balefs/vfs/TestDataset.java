@@ -10,6 +10,7 @@ import io.balefs.sys.Name;
 import io.balefs.util.Subprocess;
 import io.balefs.util.TemporaryDirectory;
 import io.balefs.util.Threads;
+import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

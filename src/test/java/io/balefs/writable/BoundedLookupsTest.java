@@ -9,7 +9,7 @@ import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.util.Await;
 import io.balefs.util.BlockingPolicy;
-import io.balefs.vfs.Entry;
+import io.balefs.vfs.api.Entry;
 import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import java.time.Duration;

@@ -12,7 +12,7 @@ import io.balefs.mount.supervisor.Launcher;
 import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.sys.Host;
 import io.balefs.util.Threads;
-import io.balefs.vfs.PackLocator;
+import io.balefs.vfs.packs.PackLocator;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;

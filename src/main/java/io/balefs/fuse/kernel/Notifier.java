@@ -5,7 +5,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.util.Warnings;
-import io.balefs.vfs.KernelCache;
+import io.balefs.vfs.api.KernelCache;
 import io.balefs.writable.BufferRange;
 import io.balefs.writable.PageCache;
 import java.util.Arrays;

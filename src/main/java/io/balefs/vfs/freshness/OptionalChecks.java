@@ -3,7 +3,7 @@ package io.balefs.vfs.freshness;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Clock;
-import io.balefs.vfs.Invalidations;
+import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.Location;
 import io.balefs.vfs.meta.Node;

@@ -5,7 +5,7 @@ import io.balefs.source.SourcePath;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
 import io.balefs.util.Threads;
-import io.balefs.vfs.Invalidations;
+import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.KernelTreeInvalidator;

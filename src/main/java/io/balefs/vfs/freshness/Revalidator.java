@@ -19,7 +19,7 @@ import io.balefs.util.MemoryBudget;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
-import io.balefs.vfs.Freshness;
+import io.balefs.vfs.api.Freshness;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.KernelTreeInvalidator;

@@ -11,7 +11,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Tuning;
-import io.balefs.vfs.CacheIds;
+import io.balefs.vfs.api.CacheIds;
 import io.balefs.vfs.packs.MountedPack;
 import io.balefs.vfs.packs.PackGenerations;
 import java.io.IOException;

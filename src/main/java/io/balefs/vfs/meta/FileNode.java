@@ -8,7 +8,7 @@ import io.balefs.pack.PackIndex;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
-import io.balefs.vfs.Entry;
+import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.packs.MountedPack;
 import org.jspecify.annotations.Nullable;
 

@@ -2,8 +2,8 @@ package io.balefs.vfs.meta;
 
 import io.balefs.index.MetadataIndex;
 import io.balefs.pack.PackIndex;
-import io.balefs.vfs.Invalidations;
-import io.balefs.vfs.KernelCache;
+import io.balefs.vfs.api.Invalidations;
+import io.balefs.vfs.api.KernelCache;
 import io.balefs.vfs.packs.MountedPack;
 import io.balefs.vfs.packs.PackGenerations;
 import java.io.IOException;

@@ -1,6 +1,6 @@
 package io.balefs.vfs.meta;
 
-import io.balefs.vfs.CacheIds;
+import io.balefs.vfs.api.CacheIds;
 
 /** What a name leads to: a directory, one version of any other file, or nothing. */
 public sealed interface Node permits Directory, FileNode, Node.Absent {

@@ -2,8 +2,8 @@ package io.balefs.vfs.meta;
 
 import io.balefs.index.MetadataIndex;
 import io.balefs.util.BlockingPolicy;
-import io.balefs.vfs.PackLocator;
 import io.balefs.vfs.packs.PackGenerations;
+import io.balefs.vfs.packs.PackLocator;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 

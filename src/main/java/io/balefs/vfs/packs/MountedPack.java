@@ -18,8 +18,7 @@ import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
-import io.balefs.vfs.CacheIds;
-import io.balefs.vfs.PackLocator;
+import io.balefs.vfs.api.CacheIds;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 

@@ -11,7 +11,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Tuning;
-import io.balefs.vfs.Entry;
+import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.freshness.DirectoryLister;
 import io.balefs.vfs.freshness.FreshnessPolicy;
 import io.balefs.vfs.meta.Directory;

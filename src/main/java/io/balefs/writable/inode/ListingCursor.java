@@ -7,7 +7,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Dirents;
 import io.balefs.sys.Fd;
-import io.balefs.vfs.DirectorySink;
+import io.balefs.vfs.api.DirectorySink;
 import java.io.IOException;
 
 /**

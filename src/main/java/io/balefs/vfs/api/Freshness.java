@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.api;
 
 /** How soon a change on the source must be seen. docs/semantics.md has the rule. */
 public enum Freshness {

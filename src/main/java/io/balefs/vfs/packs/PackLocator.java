@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.packs;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.cache.DataCache;
@@ -17,8 +17,6 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Warnings;
-import io.balefs.vfs.packs.CachedPackFiles;
-import io.balefs.vfs.packs.PackRole;
 import java.io.IOException;
 import java.util.Deque;
 import java.util.concurrent.ConcurrentLinkedDeque;

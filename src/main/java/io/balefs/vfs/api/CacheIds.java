@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.api;
 
 import io.balefs.index.Dentry;
 

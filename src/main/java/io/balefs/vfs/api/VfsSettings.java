@@ -1,4 +1,4 @@
-package io.balefs.vfs;
+package io.balefs.vfs.api;
 
 import io.balefs.source.Globs;
 import java.time.Duration;
