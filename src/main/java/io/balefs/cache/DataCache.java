@@ -65,7 +65,7 @@ public final class DataCache implements AutoCloseable {
      *
      * @param usedBytes the size of the whole cache directory
      * @param sourceBytes the data of this mount's source in that directory
-     * @param stagedBytes the data that this object has stored
+     * @param storedBytes the data that this object has stored
      * @param queuedChunks the background copies of a pack's chunks that are queued or running
      * @param shardReads the {@code sourceReads} that went to a shard
      */
@@ -73,7 +73,7 @@ public final class DataCache implements AutoCloseable {
             long limitBytes,
             long usedBytes,
             long sourceBytes,
-            long stagedBytes,
+            long storedBytes,
             long queuedChunks,
             long localReads,
             long shardReads,

@@ -10,7 +10,7 @@ import java.nio.ByteBuffer;
  * 0 i64 sequence number   8 u64 id   16 u8 1 if the id is a directory's
  * </pre>
  *
- * @param sequence the index's sequence number just before the source was asked; negative only in a {@link #doubtedMiss}
+ * @param sequence the index's sequence number just before the source was asked; negative only in a {@link #unconfirmedMiss}
  * @param id the id of a {@link FileRecord}, of a {@link DirectoryRecord} or of a file in a pack; {@link #NO_ID} in a
  *     miss
  */
@@ -23,9 +23,9 @@ public record Dentry(long sequence, long id, boolean directory) {
     /**
      * A miss that is never served. The source has called a name missing although the directory has not changed since the
      * name was there, which a failing server can do for a while. The sequence number is the directory's {@code validFrom}
-     * negated, so the dentry is never valid, and the doubt ends when {@code validFrom} moves on.
+     * negated, so the dentry is never valid, and the miss stops counting as unconfirmed when {@code validFrom} moves on.
      */
-    public static Dentry doubtedMiss(long validFrom) {
+    public static Dentry unconfirmedMiss(long validFrom) {
         return new Dentry(-validFrom, NO_ID, false);
     }
 
@@ -39,8 +39,8 @@ public record Dentry(long sequence, long id, boolean directory) {
         return sequence >= validFrom;
     }
 
-    /** Whether this is the {@link #doubtedMiss} of a directory that still has this {@code validFrom}. */
-    public boolean isDoubted(long validFrom) {
+    /** Whether this is the {@link #unconfirmedMiss} of a directory that still has this {@code validFrom}. */
+    public boolean isUnconfirmedMiss(long validFrom) {
         return sequence < 0 && sequence == -validFrom;
     }
 

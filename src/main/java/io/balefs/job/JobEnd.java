@@ -43,7 +43,7 @@ public final class JobEnd {
     }
 
     /** Serves until the job ends, which ends the process. Returns only if the job has unmounted and is not recorded. */
-    public void serveUntilThen() throws IOException {
+    public void serveUntilJobEnds() throws IOException {
         Host.leaveWorkingDirectory();
         jobStarted.release();
         daemon.addOptionalThreads();

@@ -85,7 +85,7 @@ public final class JobRunner {
             daemon.reportServing();
             committed = true;
             SupervisorSocket.RUNNER.send('X', words(command, mount.mountPoint()), null);
-            end.serveUntilThen();
+            end.serveUntilJobEnds();
         }
     }
 
@@ -111,7 +111,7 @@ public final class JobRunner {
         }
     }
 
-    /** Takes over the mount of a running job from a predecessor. {@link JobEnd#serveUntilThen} comes next. */
+    /** Takes over the mount of a running job from a predecessor. {@link JobEnd#serveUntilJobEnds} comes next. */
     public static JobEnd resume(Daemon daemon, SuccessorState state, Consumer<String> errors) throws IOException {
         Recorder recorder = null;
         try {

@@ -129,7 +129,7 @@ public final class FilesystemStack implements AutoCloseable {
             boolean standalone = wasStandalone != null ? wasStandalone : PackNames.isPack(source);
             PackRole role =
                     standalone ? PackChoice.standalone(spec, source) : PackChoice.besideSource(spec, source, resumed);
-            source.follow(new RootKeeper(source.location(), onNewRoot, warnings));
+            source.follow(new RootChangeReporter(source.location(), onNewRoot, warnings));
 
             InheritedSlot inherited = predecessor == null ? null : predecessor.slot;
             boolean predecessorHadNoCache = resumed
@@ -177,7 +177,7 @@ public final class FilesystemStack implements AutoCloseable {
             }
 
             PackGenerations packs = new PackGenerations(locator, index, memory, warnings);
-            Vfs.Parts parts = new Vfs.Parts(
+            Vfs.Dependencies dependencies = new Vfs.Dependencies(
                     standalone ? new StandalonePackSource(source, packs) : source,
                     sourceKey,
                     packs,
@@ -189,7 +189,7 @@ public final class FilesystemStack implements AutoCloseable {
                     memory,
                     cache.joinMountCount(),
                     resumed);
-            Vfs vfs = Vfs.open(parts, spec.vfsSettings(), clock, warnings);
+            Vfs vfs = Vfs.open(dependencies, spec.vfsSettings(), clock, warnings);
             opened.push(vfs::close);
             complete = true;
             String cachePath = cacheDirectory == null ? null : cacheDirectory.path();

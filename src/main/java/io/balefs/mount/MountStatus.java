@@ -56,7 +56,7 @@ public final class MountStatus {
                         stack.cachePath(),
                         cache.limitBytes(),
                         cache.usedBytes(),
-                        cache.stagedBytes(),
+                        cache.storedBytes(),
                         cache.queuedChunks(),
                         stack.index().isInMemory()),
                 served,

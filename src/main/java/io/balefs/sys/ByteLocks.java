@@ -43,7 +43,7 @@ public final class ByteLocks {
     }
 
     public boolean isHeldElsewhere(long position) throws ErrnoException {
-        return at(position, RangeLock.EXCLUSIVE).obstacleOn(file).type() != RangeLock.UNLOCKED;
+        return at(position, RangeLock.EXCLUSIVE).conflictOn(file).type() != RangeLock.UNLOCKED;
     }
 
     private static RangeLock at(long position, int type) {

@@ -32,7 +32,7 @@ public record RangeLock(int type, long start, long length, int pid) {
     }
 
     /** A lock that conflicts with this one. Its type is {@link #UNLOCKED} if there is none. */
-    public RangeLock obstacleOn(Fd file) throws ErrnoException {
+    public RangeLock conflictOn(Fd file) throws ErrnoException {
         return control(file, F_OFD_GETLK);
     }
 

@@ -12,7 +12,7 @@ import java.util.stream.Collectors;
  * @param job a name that all the tasks share, and that is safe in a file name
  */
 public record TaskRank(int rank, int size, String job) {
-    public static final TaskRank ALONE = new TaskRank(0, 1, "");
+    public static final TaskRank SINGLE_TASK = new TaskRank(0, 1, "");
 
     /**
      * The variables that hold the rank and the size under Open MPI, MPICH and its derivatives, torchrun and srun.
@@ -37,7 +37,7 @@ public record TaskRank(int rank, int size, String job) {
                 return checked(number(names.get(0)), number(names.get(1)), job);
             }
         }
-        return ALONE;
+        return SINGLE_TASK;
     }
 
     /** As {@link #fromEnvironment}, and also the tasks of a Slurm array, which need not run at the same time. */

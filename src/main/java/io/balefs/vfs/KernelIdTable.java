@@ -98,12 +98,12 @@ final class KernelIdTable implements AutoCloseable {
         }
         boolean directory = entry.attributes().isDirectory();
         int record = records.findById(entry.id());
-        if (record == NO_RECORD && (directory || entry.lasting())) {
+        if (record == NO_RECORD && (directory || entry.cacheable())) {
             record = records.findByName(parent, name, directory ? null : entry);
         }
         if (record == NO_RECORD) {
             try {
-                records.add(parent, name, entry, directory ? DIRECTORY : entry.lasting() ? REUSABLE : UNSETTLED);
+                records.add(parent, name, entry, directory ? DIRECTORY : entry.cacheable() ? REUSABLE : UNSETTLED);
             } catch (ErrnoException e) {
                 records.setComplete(false); // the id still resolves for as long as the pack or the index knows it
             }

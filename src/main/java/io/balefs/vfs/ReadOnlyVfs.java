@@ -234,7 +234,7 @@ public final class ReadOnlyVfs implements AutoCloseable {
             }
             cacheId = entry.id();
             if (!inode.isDirectory()) {
-                table.bind(inode.kernelId(), cacheId, inode.hasSameVersion(entry), !entry.lasting());
+                table.bind(inode.kernelId(), cacheId, inode.hasSameVersion(entry), !entry.cacheable());
             } else if (cacheId != inode.cacheId()) {
                 bindDirectory(inode.kernelId(), cacheId);
             }
@@ -357,7 +357,7 @@ public final class ReadOnlyVfs implements AutoCloseable {
                     }
                     if (inode.isDirectory()) {
                         kernel.dropNode(inode.kernelId(), true);
-                    } else if (!isVouchedForByPack(inode)) {
+                    } else if (!isUnchangedInStandalonePack(inode)) {
                         kernel.dropName(inode.parent(), inode.name());
                     }
                 }
@@ -366,7 +366,7 @@ public final class ReadOnlyVfs implements AutoCloseable {
         }
 
         /** Dropping a file's name costs its pages. A standalone pack shows which files have not changed. */
-        private boolean isVouchedForByPack(HeldId inode) {
+        private boolean isUnchangedInStandalonePack(HeldId inode) {
             try {
                 return !vfs.queries().sourceChangesInPlace() && findUnchangedInPack(inode) != null;
             } catch (IOException e) {

@@ -149,7 +149,7 @@ public final class Vfs implements AutoCloseable {
      * @param resumed whether an earlier daemon has served this mount. The source may then be failing or stalled, so the
      *     {@code Vfs} starts without asking the source, and looks for the pack in the background
      */
-    public record Parts(
+    public record Dependencies(
             Source source,
             CacheKey sourceKey,
             PackGenerations packs,
@@ -163,7 +163,8 @@ public final class Vfs implements AutoCloseable {
             boolean resumed) {}
 
     /** Opens the view and starts its threads. Unless the mount is resumed, this checks the source's root. */
-    public static Vfs open(Parts parts, VfsSettings settings, Clock clock, Warnings warnings) throws IOException {
+    public static Vfs open(Dependencies dependencies, VfsSettings settings, Clock clock, Warnings warnings)
+            throws IOException {
         Deque<Runnable> closers = new ConcurrentLinkedDeque<>();
         boolean complete = false;
         try {
@@ -173,32 +174,32 @@ public final class Vfs implements AutoCloseable {
             closers.push(stallGuard::close);
             PrefetchScheduler.Queue prefetchQueue = null;
             if (settings.fetchAhead() > 0) {
-                prefetchQueue = parts.scheduler.newQueue(
+                prefetchQueue = dependencies.scheduler.newQueue(
                         PrefetchScheduler.Priority.DIRECTORIES,
                         settings.fetchAhead(),
                         Tuning.CURRENT.directoryPrefetchBacklog());
                 closers.push(prefetchQueue::close);
             }
             MetadataCache metadata = MetadataCache.open(
-                    parts.index,
-                    parts.packs,
-                    parts.changes,
-                    parts.sourceKey,
+                    dependencies.index,
+                    dependencies.packs,
+                    dependencies.changes,
+                    dependencies.sourceKey,
                     settings.live(),
                     invalidations,
-                    parts.memory);
+                    dependencies.memory);
             Vfs vfs = new Vfs(
-                    parts,
+                    dependencies,
                     settings,
                     metadata,
-                    LostIdRecovery.IndexAtStart.read(parts.index),
+                    LostIdRecovery.IndexAtStart.read(dependencies.index),
                     invalidations,
                     stallGuard,
                     prefetchQueue,
                     closers,
                     clock,
                     warnings);
-            vfs.start(parts.firstPack, parts.resumed);
+            vfs.start(dependencies.firstPack, dependencies.resumed);
             complete = true;
             return vfs;
         } finally {
@@ -210,7 +211,7 @@ public final class Vfs implements AutoCloseable {
 
     /** Only connects objects, from the lowest layer up. {@link #open} does all the I/O and starts all the threads. */
     private Vfs(
-            Parts parts,
+            Dependencies dependencies,
             VfsSettings settings,
             MetadataCache metadata,
             LostIdRecovery.IndexAtStart indexAtStart,
@@ -220,16 +221,16 @@ public final class Vfs implements AutoCloseable {
             Deque<Runnable> closers,
             Clock clock,
             Warnings warnings) {
-        this.source = parts.source;
-        this.packs = parts.packs;
+        this.source = dependencies.source;
+        this.packs = dependencies.packs;
         this.metadata = metadata;
         this.invalidations = invalidations;
         this.stallGuard = stallGuard;
         this.closers = closers;
-        MetadataIndex index = parts.index;
-        ChangeLog changes = parts.changes;
-        DataCache dataCache = parts.dataCache;
-        MemoryBudget.Share memory = parts.memory;
+        MetadataIndex index = dependencies.index;
+        ChangeLog changes = dependencies.changes;
+        DataCache dataCache = dependencies.dataCache;
+        MemoryBudget.Share memory = dependencies.memory;
 
         // A source that changes only with a new pack needs no checks, because a new pack invalidates everything.
         Freshness freshness = source.changesInPlace() ? settings.freshness() : Freshness.FROZEN;
@@ -238,8 +239,8 @@ public final class Vfs implements AutoCloseable {
         long packIntervalMillis = settings.freshness() == Freshness.FROZEN
                 ? PackWatcher.NEVER_MILLIS
                 : settings.ttl().toMillis() / 2;
-        packWatcher =
-                new PackWatcher(packs, packSwitcher::switchToNewPack, packIntervalMillis, parts.resumed, warnings);
+        packWatcher = new PackWatcher(
+                packs, packSwitcher::switchToNewPack, packIntervalMillis, dependencies.resumed, warnings);
 
         PackMismatches mismatches = new PackMismatches(packs, source.location(), lookups, warnings);
         revalidator = new Revalidator(
@@ -277,7 +278,8 @@ public final class Vfs implements AutoCloseable {
                 prefetchQueue, dataCache, metadata, freshnessPolicy, lister, smallFiles, memory);
         reads = new FileReads(dataCache, locator, unpacked, smallFiles, prefetcher);
 
-        warmJobs = new WarmJobs(parts.scheduler, metadata, freshnessPolicy, lister, dataCache, unpacked, smallFiles);
+        warmJobs = new WarmJobs(
+                dependencies.scheduler, metadata, freshnessPolicy, lister, dataCache, unpacked, smallFiles);
         acls = settings.allowOther()
                 ? new Acls(source, index, metadata, revalidator, locator, invalidations, warnings)
                 : null;
@@ -286,7 +288,8 @@ public final class Vfs implements AutoCloseable {
         queries = new NodeQueries(source, packs, index, metadata, locator, clock);
         lostIds = new LostIdRecovery(
                 packs, packWatcher, metadata.root(), freshnessPolicy, lister, invalidations, indexAtStart);
-        housekeeping = new Housekeeping(changes, index, dataCache, packs, reads, budget, parts.mountCount, warnings);
+        housekeeping =
+                new Housekeeping(changes, index, dataCache, packs, reads, budget, dependencies.mountCount, warnings);
     }
 
     private void start(PackLocator.@Nullable OpenedPack firstPack, boolean resumed) throws IOException {
@@ -341,7 +344,7 @@ public final class Vfs implements AutoCloseable {
                 throw new ErrnoException(Errno.ENAMETOOLONG);
             }
         }
-        lister.listAfterManyQuestions(directory);
+        lister.listAfterManyLookups(directory);
         return entry;
     }
 

@@ -73,7 +73,7 @@ final class CachedLookups {
         }
         boolean usable = answer.attributes().isDirectory()
                 ? !directory.isModified() || isCachedDataset(answer.attributes())
-                : answer.lasting();
+                : answer.cacheable();
         if (!usable) {
             return null;
         }

@@ -79,7 +79,7 @@ final class InodeRegistrar {
         if (file.isDirectory()) {
             inodeId = table.registerCachedDirectory(
                     link, file, cacheId, cache.isReadable(file), movesBefore, bindingChecks);
-        } else if (answer.lasting()) {
+        } else if (answer.cacheable()) {
             inodeId = table.registerCachedFile(
                     link, file, cacheId, cache.isReadable(file), isPreloadable(file), bindingChecks);
         } else {

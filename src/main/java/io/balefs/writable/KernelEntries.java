@@ -21,7 +21,7 @@ record KernelEntries(long briefTtlNanos, boolean inUserNamespace) {
                 answer.size(),
                 answer.nameTtlNanos(),
                 answer.attributesTtlNanos(),
-                answer.lasting());
+                answer.cacheable());
     }
 
     Entry direct(long inodeId, Attributes file, long nameTtlNanos, long attributesTtlNanos) {

@@ -28,9 +28,9 @@ public final class LockOps {
     /**
      * What every lock request names.
      *
-     * @param patient whether this is a blocking request (SETLKW), which is made again if it is refused
+     * @param blocking whether this is a blocking request (SETLKW), which is made again if it is refused
      */
-    public record Claim(long inodeId, long handleId, long ownerId, boolean patient, Caller caller) {}
+    public record LockRequest(long inodeId, long handleId, long ownerId, boolean blocking, Caller caller) {}
 
     private interface OwnerWork<T> {
         T apply(LockOwner owner, Fd descriptor) throws IOException;
@@ -46,7 +46,7 @@ public final class LockOps {
     }
 
     /** Returns false if another lock is in the way. {@code type} is one of {@link RangeLock}'s types. */
-    public boolean flock(Claim request, int type) throws IOException {
+    public boolean flock(LockRequest request, int type) throws IOException {
         Handle handle = handleOf(request);
         Handle.Use<Boolean> tryLock = open -> source.call(Call.LOCK, open, handle.user(), () -> open.tryLock(type));
         boolean granted = attempt(request, type, () -> resolver.withDescriptor(handle, request.caller, tryLock));
@@ -59,7 +59,7 @@ public final class LockOps {
     }
 
     /** Takes or releases a range lock. Returns false if another lock is in the way. */
-    public boolean lock(Claim request, RangeLock wanted) throws IOException {
+    public boolean lock(LockRequest request, RangeLock wanted) throws IOException {
         boolean granted =
                 attempt(request, wanted.type(), () -> asOwner(request, (owner, open) -> owner.tryLock(open, wanted)));
         locks.recordForSuccessor(request.handleId);
@@ -70,15 +70,15 @@ public final class LockOps {
     }
 
     /** Returns a lock that is in the way, or a lock of type UNLOCKED if there is none. */
-    public RangeLock test(Claim request, RangeLock wanted) throws IOException {
-        return asOwner(request, (owner, open) -> wanted.obstacleOn(open));
+    public RangeLock test(LockRequest request, RangeLock wanted) throws IOException {
+        return asOwner(request, (owner, open) -> wanted.conflictOn(open));
     }
 
-    private Handle handleOf(Claim request) throws ErrnoException {
+    private Handle handleOf(LockRequest request) throws ErrnoException {
         return handles.getOrAdopt(request.inodeId, request.handleId, request.caller.user());
     }
 
-    private boolean attempt(Claim request, int type, IoSupplier<Boolean> tryLock) throws IOException {
+    private boolean attempt(LockRequest request, int type, IoSupplier<Boolean> tryLock) throws IOException {
         // What was stored through a mapping must reach the source before the next holder reads.
         // Dropping the pages makes the kernel write them back.
         if (type != RangeLock.EXCLUSIVE
@@ -88,7 +88,7 @@ public final class LockOps {
         if (tryLock.run()) {
             return true;
         }
-        if (request.patient) {
+        if (request.blocking) {
             return false;
         }
         // The lock in the way may belong to a file that has been closed, and whose RELEASE has not arrived.
@@ -97,12 +97,12 @@ public final class LockOps {
     }
 
     /** As on NFS, a lock's holder reads what the last holder wrote, on whichever machine. */
-    private void dropCachedData(Claim request) throws IOException {
+    private void dropCachedData(LockRequest request) throws IOException {
         changes.makeDirect(request.inodeId, request.caller);
         pageCache.dropAll(request.inodeId);
     }
 
-    private <T> T asOwner(Claim request, OwnerWork<T> work) throws IOException {
+    private <T> T asOwner(LockRequest request, OwnerWork<T> work) throws IOException {
         Handle handle = handleOf(request);
         resolver.ensureOpen(handle, request.caller);
         IoSupplier<Fd> opener = () -> resolver.withDescriptor(handle, request.caller, own -> openForOwner(own, handle));

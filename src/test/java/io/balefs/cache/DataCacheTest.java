@@ -153,7 +153,7 @@ final class DataCacheTest {
 
         assertThat(origin.rangeReads).containsExactly(0L);
         assertThat(origin.chunkReads).containsExactly((long) CHUNK_BYTES);
-        assertThat(cache.stats().stagedBytes()).isZero();
+        assertThat(cache.stats().storedBytes()).isZero();
     }
 
     @Test

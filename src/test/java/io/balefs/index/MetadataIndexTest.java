@@ -112,13 +112,13 @@ final class MetadataIndexTest {
     @Test
     void aDoubtedMissIsStoredButNeverValid() throws IOException {
         long validFrom = index.nextSequence();
-        index.put(ROOT, NAME, null, Dentry.doubtedMiss(validFrom), null);
+        index.put(ROOT, NAME, null, Dentry.unconfirmedMiss(validFrom), null);
         reopen();
         Dentry dentry = index.dentry(ROOT, NAME);
         assertThat(dentry.isMiss()).isTrue();
         assertThat(dentry.isValid(0)).isFalse();
-        assertThat(dentry.isDoubted(validFrom)).isTrue();
-        assertThat(dentry.isDoubted(validFrom + 1)).isFalse();
+        assertThat(dentry.isUnconfirmedMiss(validFrom)).isTrue();
+        assertThat(dentry.isUnconfirmedMiss(validFrom + 1)).isFalse();
     }
 
     @Test

@@ -31,7 +31,7 @@ public final class PackFixture {
         pack(
                 source,
                 Path.of(PackNames.defaultPath(source.toString())),
-                new PackOptions(before -> recipe, false, false, false, false, null, TaskRank.ALONE),
+                new PackOptions(before -> recipe, false, false, false, false, null, TaskRank.SINGLE_TASK),
                 clock);
     }
 

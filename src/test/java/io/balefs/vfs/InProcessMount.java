@@ -108,7 +108,7 @@ public final class InProcessMount implements AutoCloseable {
                     false,
                     false,
                     null,
-                    TaskRank.ALONE);
+                    TaskRank.SINGLE_TASK);
             new Packer(source, options, clock).pack(PackNames.defaultPath(source.location()));
         }
     }

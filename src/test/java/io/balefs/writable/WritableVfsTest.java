@@ -252,7 +252,7 @@ final class WritableVfsTest {
         long written = mount.lookup("data/file0");
         long handle = mount.open(written, Fd.O_RDWR);
         RangeLock wholeFile = new RangeLock(RangeLock.EXCLUSIVE, 0, 0, 0);
-        assertThat(mount.vfs.lockOps.lock(new LockOps.Claim(written, handle, 1, false, CALLER), wholeFile))
+        assertThat(mount.vfs.lockOps.lock(new LockOps.LockRequest(written, handle, 1, false, CALLER), wholeFile))
                 .isTrue();
         long directory = mount.lookup("data");
         readMore(directory, mount.open(directory, Fd.O_RDONLY), new Listing());

@@ -56,7 +56,7 @@ final class OtherMounts {
 
     private boolean isLocked(long start, long length) throws ErrnoException {
         return new RangeLock(RangeLock.EXCLUSIVE, start, length, 0)
-                        .obstacleOn(lockFile)
+                        .conflictOn(lockFile)
                         .type()
                 != RangeLock.UNLOCKED;
     }

@@ -47,7 +47,7 @@ public final class OptionValues {
     }
 
     /** A duration above 0. */
-    public static final class Span implements ITypeConverter<Duration> {
+    public static final class PositiveDuration implements ITypeConverter<Duration> {
         @Override
         public Duration convert(String text) {
             Duration span = parse(text, Quantities::duration);
@@ -87,7 +87,7 @@ public final class OptionValues {
     }
 
     /** A number of threads or repeats. */
-    public static final class Few implements ITypeConverter<Integer> {
+    public static final class SmallCount implements ITypeConverter<Integer> {
         @Override
         public Integer convert(String text) {
             return parse(text, typed -> Quantities.wholeNumber(typed, 1, 256));

@@ -48,14 +48,14 @@ final class BenchCheckpointCommand implements Callable<Integer> {
     @Option(
             names = "--writers",
             paramLabel = "N",
-            converter = OptionValues.Few.class,
+            converter = OptionValues.SmallCount.class,
             description = "For each rank (default: 8, or 1 under a launcher).")
     int writers;
 
     @Option(
             names = "--interval",
             paramLabel = "DURATION",
-            converter = OptionValues.Span.class,
+            converter = OptionValues.PositiveDuration.class,
             description = "Training time between checkpoints (default: 10m).")
     Duration interval = Duration.ofMinutes(10);
 

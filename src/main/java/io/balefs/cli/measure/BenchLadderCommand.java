@@ -116,7 +116,7 @@ final class BenchLadderCommand implements Callable<Integer> {
                 workloadOptions.accelerators,
                 workloadOptions.maxFiles,
                 repeats.count,
-                new LadderVerdict.Stakes(workload.passMark(), gpus, price));
+                new LadderVerdict.Goal(workload.passMark(), gpus, price));
         Mounter.requireFuse();
         List<String> datasets =
                 Stream.concat(Stream.of(source), others.values().stream()).toList();

@@ -29,7 +29,7 @@ final class BenchLoadCommand implements Callable<Integer> {
             names = "--loaders",
             paramLabel = "N",
             split = ",",
-            converter = OptionValues.Few.class,
+            converter = OptionValues.SmallCount.class,
             defaultValue = "1,4,8,16,32",
             description = "The sweep, for each rank (default: 1,4,8,16,32).")
     List<Integer> loaders = new ArrayList<>();
@@ -37,7 +37,7 @@ final class BenchLoadCommand implements Callable<Integer> {
     @Option(
             names = "--startup-time",
             paramLabel = "DURATION",
-            converter = OptionValues.Span.class,
+            converter = OptionValues.PositiveDuration.class,
             description = "A replica's whole start-up, of which storage should take at most a fifth.")
     @Nullable
     Duration startup;

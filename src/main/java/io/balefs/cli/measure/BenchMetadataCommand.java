@@ -29,7 +29,7 @@ final class BenchMetadataCommand implements Callable<Integer> {
             names = "--clients",
             paramLabel = "N",
             split = ",",
-            converter = OptionValues.Few.class,
+            converter = OptionValues.SmallCount.class,
             defaultValue = "1,4,16",
             description = "The sweep, for each rank (default: 1,4,16).")
     List<Integer> clients = new ArrayList<>();

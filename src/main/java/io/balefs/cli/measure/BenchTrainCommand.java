@@ -32,7 +32,7 @@ final class BenchTrainCommand implements Callable<Integer> {
     @Option(
             names = "--duration",
             paramLabel = "DURATION",
-            converter = OptionValues.Span.class,
+            converter = OptionValues.PositiveDuration.class,
             description =
                     "Read for this long, through failures, and report each dip. With --find-max, each trial's length.")
     @Nullable
@@ -58,9 +58,9 @@ final class BenchTrainCommand implements Callable<Integer> {
                 "bench train", results, root, List.of(root), workloadOptions.simulate || findMax, (bench, hardware) -> {
                     TrainBench train = TrainBench.prepare(bench, root, workloadOptions.maxFiles, workload, hardware);
                     if (findMax) {
-                        train.findMost(duration);
+                        train.findMaxAccelerators(duration);
                     } else if (duration != null) {
-                        train.endure(workloadOptions.accelerators, duration);
+                        train.runFor(workloadOptions.accelerators, duration);
                     } else {
                         train.epochs(workloadOptions.accelerators, repeats.count);
                     }

@@ -27,7 +27,7 @@ final class Benchmarks {
             boolean simulate,
             BenchRunner.Benchmark benchmark)
             throws IOException {
-        TaskRank rank = kind.equals("demo") ? TaskRank.ALONE : TaskRank.fromEnvironment();
+        TaskRank rank = kind.equals("demo") ? TaskRank.SINGLE_TASK : TaskRank.fromEnvironment();
         ReportFiles files = results.prepare(datasets);
         BenchRunner runner =
                 new BenchRunner(rank, files.directory(), Console::note, report -> results.publish(report, files));

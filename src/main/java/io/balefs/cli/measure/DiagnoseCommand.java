@@ -43,7 +43,7 @@ public final class DiagnoseCommand implements Callable<Integer> {
     @Option(
             names = "--duration",
             paramLabel = "DURATION",
-            converter = OptionValues.Span.class,
+            converter = OptionValues.PositiveDuration.class,
             description = "How long to watch --pid (default: 60s).")
     @Nullable
     Duration duration;

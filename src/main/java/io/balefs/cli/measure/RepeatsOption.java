@@ -8,7 +8,7 @@ final class RepeatsOption {
     @Option(
             names = "--repeats",
             paramLabel = "N",
-            converter = OptionValues.Few.class,
+            converter = OptionValues.SmallCount.class,
             description = "How often to repeat each trial; two or more give intervals (default: 3).")
     int count = 3;
 }

@@ -22,7 +22,7 @@ public final class SizeOptions {
     @Option(
             names = "--gpus-per-server",
             paramLabel = "N",
-            converter = OptionValues.Few.class,
+            converter = OptionValues.SmallCount.class,
             description = "Default: 8.")
     int gpusPerServer = 8;
 
@@ -92,14 +92,14 @@ public final class SizeOptions {
     @Option(
             names = "--write-window",
             paramLabel = "DURATION",
-            converter = OptionValues.Span.class,
+            converter = OptionValues.PositiveDuration.class,
             description = "How long a checkpoint may take (default: 30s).")
     Duration writeWindow = Duration.ofSeconds(30);
 
     @Option(
             names = "--checkpoint-interval",
             paramLabel = "DURATION",
-            converter = OptionValues.Span.class,
+            converter = OptionValues.PositiveDuration.class,
             description = "From one to the next (default: 10m).")
     Duration interval = Duration.ofMinutes(10);
 
@@ -127,7 +127,7 @@ public final class SizeOptions {
     @Option(
             names = "--load-window",
             paramLabel = "DURATION",
-            converter = OptionValues.Span.class,
+            converter = OptionValues.PositiveDuration.class,
             description = "How long that may take (default: 60s).")
     Duration loadWindow = Duration.ofSeconds(60);
 
@@ -144,7 +144,7 @@ public final class SizeOptions {
     @Option(
             names = "--host-ports",
             paramLabel = "1|2",
-            converter = OptionValues.Few.class,
+            converter = OptionValues.SmallCount.class,
             description = "400G ports on a storage host (default: 1).")
     int ports = 1;
 

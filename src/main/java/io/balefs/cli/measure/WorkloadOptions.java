@@ -32,21 +32,21 @@ public final class WorkloadOptions {
     @Option(
             names = "--compute-time",
             paramLabel = "DURATION",
-            converter = OptionValues.Span.class,
+            converter = OptionValues.PositiveDuration.class,
             description = "What an accelerator takes for a batch.")
     Duration computeTime = Duration.ofMillis(50);
 
     @Option(
             names = "--workers",
             paramLabel = "N",
-            converter = OptionValues.Few.class,
+            converter = OptionValues.SmallCount.class,
             description = "Loader threads for each accelerator.")
     int workers = 8;
 
     @Option(
             names = "--prefetch",
             paramLabel = "N",
-            converter = OptionValues.Few.class,
+            converter = OptionValues.SmallCount.class,
             description = "Batches that each worker may have ready.")
     int prefetch = 2;
 
@@ -86,7 +86,7 @@ public final class WorkloadOptions {
         @Option(
                 names = "--accelerators",
                 paramLabel = "N",
-                converter = OptionValues.Few.class,
+                converter = OptionValues.SmallCount.class,
                 description = "For each rank (default: the visible GPUs, or 1).")
         int accelerators;
 

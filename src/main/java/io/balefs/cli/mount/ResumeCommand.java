@@ -43,7 +43,7 @@ public final class ResumeCommand implements Callable<Integer> {
                 Host.exit(ExitStatus.FAILED);
             }
             if (jobEnd != null) {
-                jobEnd.serveUntilThen();
+                jobEnd.serveUntilJobEnds();
             } else {
                 daemon.addOptionalThreads();
                 daemon.awaitNoMounts();

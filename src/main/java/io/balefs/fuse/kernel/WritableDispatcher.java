@@ -262,7 +262,7 @@ final class WritableDispatcher implements Dispatcher {
 
     private int lock(Request request, Caller caller, Reply reply) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
-        LockOps.Claim claim = new LockOps.Claim(
+        LockOps.LockRequest lockRequest = new LockOps.LockRequest(
                 request.node(),
                 request.u64(Wire.LK_IN__FH),
                 request.u64(Wire.LK_IN__OWNER),
@@ -277,13 +277,13 @@ final class WritableDispatcher implements Dispatcher {
                 0);
         try {
             if (request.opcode() == Opcode.GETLK) {
-                reply.lock(vfs.lockOps.test(claim, wanted));
+                reply.lock(vfs.lockOps.test(lockRequest, wanted));
                 return 0;
             }
             boolean granted = has(request.u32(Wire.LK_IN__LK_FLAGS), Wire.FUSE_LK_FLOCK)
-                    ? vfs.lockOps.flock(claim, wanted.type())
-                    : vfs.lockOps.lock(claim, wanted);
-            return granted ? 0 : claim.patient() ? RETRY_LOCK : -Errno.EAGAIN;
+                    ? vfs.lockOps.flock(lockRequest, wanted.type())
+                    : vfs.lockOps.lock(lockRequest, wanted);
+            return granted ? 0 : lockRequest.blocking() ? RETRY_LOCK : -Errno.EAGAIN;
         } catch (ErrnoException e) {
             // Lustre without its flock option gives ENOSYS, and libraries then fall back on lock files. ErrorBoundary
             // would turn a thrown ENOSYS into EIO.

@@ -51,7 +51,7 @@ public final class Demo {
                                         1,
                                         FILES,
                                         REPEATS,
-                                        new LadderVerdict.Stakes(WORKLOAD.passMark(), 0, 0)))
+                                        new LadderVerdict.Goal(WORKLOAD.passMark(), 0, 0)))
                         .run(rankGpus);
             }
         }

@@ -56,7 +56,7 @@ public final class Ladder {
             int accelerators,
             int maxFiles,
             int repeats,
-            LadderVerdict.Stakes stakes) {}
+            LadderVerdict.Goal goal) {}
 
     private interface Job {
         Trial run(String root, StorageProbe storage) throws IOException;
@@ -126,7 +126,7 @@ public final class Ladder {
                         .mapToLong(row -> row.gpus().size())
                         .max()
                         .orElse(0);
-        new LadderVerdict(report, plan.stakes, gpus, !plan.candidates.isEmpty(), plan.command.isEmpty()).write();
+        new LadderVerdict(report, plan.goal, gpus, !plan.candidates.isEmpty(), plan.command.isEmpty()).write();
         return report.cases().get(0).has(Metric.UTILIZATION_PERCENT) ? Metric.UTILIZATION_PERCENT : Metric.SECONDS;
     }
 

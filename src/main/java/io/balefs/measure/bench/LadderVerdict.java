@@ -20,7 +20,7 @@ public final class LadderVerdict {
     private static final int HOURS_PER_DAY = 24;
 
     private final RunBuilder report;
-    private final Stakes stakes;
+    private final Goal goal;
     private final int gpus;
     private final boolean triedCandidates;
     private final boolean bySamples;
@@ -31,22 +31,22 @@ public final class LadderVerdict {
      * @param gpus how many GPUs run this job; 0 for as many as were measured
      * @param price the price of one GPU for an hour; 0 if not known
      */
-    public record Stakes(double targetPercent, int gpus, double price) {}
+    public record Goal(double targetPercent, int gpus, double price) {}
 
     /**
      * A gain is judged by samples/s if {@code bySamples}, and otherwise by the time taken. It is never judged by
      * utilization, because a GPU that waits in a collective counts as busy.
      */
-    LadderVerdict(RunBuilder report, Stakes stakes, int measuredGpus, boolean triedCandidates, boolean bySamples) {
+    LadderVerdict(RunBuilder report, Goal goal, int measuredGpus, boolean triedCandidates, boolean bySamples) {
         this.report = report;
-        this.stakes = stakes;
-        this.gpus = stakes.gpus > 0 ? stakes.gpus : measuredGpus;
+        this.goal = goal;
+        this.gpus = goal.gpus > 0 ? goal.gpus : measuredGpus;
         this.triedCandidates = triedCandidates;
         this.bySamples = bySamples;
     }
 
     void write() {
-        report.findings.put("target_percent", stakes.targetPercent);
+        report.findings.put("target_percent", goal.targetPercent);
         for (String state : List.of("cold", "warm")) {
             List<ReportRow> rungs = report.cases().stream()
                     .filter(row -> row.state().equals(state))
@@ -115,8 +115,8 @@ public final class LadderVerdict {
                 ? chosen.name() + " is the cheapest of the fastest rungs, " + effect + "."
                 : (enough.isPresent()
                                 ? chosen.name() + " is the cheapest rung that reaches "
-                                        + HumanFormat.percent(stakes.targetPercent) + ": "
-                                : "no rung reaches " + HumanFormat.percent(stakes.targetPercent)
+                                        + HumanFormat.percent(goal.targetPercent) + ": "
+                                : "no rung reaches " + HumanFormat.percent(goal.targetPercent)
                                         + ". The best for its cost is " + chosen.name() + ": ")
                         + utilization(chosen) + " against " + HumanFormat.percent(raw.mean(Metric.UTILIZATION_PERCENT))
                         + ", "
@@ -140,7 +140,7 @@ public final class LadderVerdict {
     }
 
     private boolean reaches(ReportRow rung) {
-        return rung.has(Metric.UTILIZATION_PERCENT) && rung.mean(Metric.UTILIZATION_PERCENT) >= stakes.targetPercent;
+        return rung.has(Metric.UTILIZATION_PERCENT) && rung.mean(Metric.UTILIZATION_PERCENT) >= goal.targetPercent;
     }
 
     private String utilization(ReportRow rung) {
@@ -154,9 +154,9 @@ public final class LadderVerdict {
         }
         return " That returns " + HumanFormat.number(hours) + " GPU hours a day on "
                 + HumanFormat.count(gpus, "GPU", "GPUs")
-                + (stakes.price > 0
-                        ? ", worth " + HumanFormat.number(hours * stakes.price) + " at "
-                                + HumanFormat.number(stakes.price) + " an hour."
+                + (goal.price > 0
+                        ? ", worth " + HumanFormat.number(hours * goal.price) + " at " + HumanFormat.number(goal.price)
+                                + " an hour."
                         : ".");
     }
 
@@ -172,8 +172,8 @@ public final class LadderVerdict {
         report.findings.putIfAbsent("recommended_rung", rung);
         if (gpus > 0) {
             report.findings.putIfAbsent("gpu_hours_returned_per_day", hours);
-            if (stakes.price > 0) {
-                report.findings.putIfAbsent("money_returned_per_day", hours * stakes.price);
+            if (goal.price > 0) {
+                report.findings.putIfAbsent("money_returned_per_day", hours * goal.price);
             }
         }
     }

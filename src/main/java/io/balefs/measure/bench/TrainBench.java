@@ -62,7 +62,7 @@ public final class TrainBench {
     }
 
     /** Runs one long trial, which counts failed reads and finds the dips in throughput. */
-    public void endure(int accelerators, Duration duration) throws IOException {
+    public void runFor(int accelerators, Duration duration) throws IOException {
         int count = chooseAcceleratorCount(accelerators);
         Training training = new Training(bench, dataset, workload, rankGpus, count);
         report.settings.put("duration", HumanFormat.seconds(duration.toMillis() / 1e3));
@@ -88,7 +88,7 @@ public final class TrainBench {
      * Finds the most accelerators that stay above the pass mark. It doubles each rank's count until a trial fails, and
      * then bisects.
      */
-    public void findMost(@Nullable Duration duration) throws IOException {
+    public void findMaxAccelerators(@Nullable Duration duration) throws IOException {
         Training training = new Training(bench, dataset, workload, rankGpus, 1);
         Training.Length length = new Training.Length(0, Objects.requireNonNullElse(duration, SEARCH_TRIAL));
         int passed = 0;

@@ -76,7 +76,7 @@ final class JobWatcher implements AutoCloseable {
         Trial trial = gpus.addTo(sampler.stop());
         close();
         ThreadSampler.Summary summary = threads.summary();
-        ThreadSampler.Place place = storage.place();
+        ThreadSampler.DirectoryWait place = storage.place();
         String filesystem = place == null ? "" : place.mount().type();
         if (place != null && StorageWatcher.sourceMount(place.mount()).type().equals(StorageProbe.SIMULATED)) {
             report.simulated("The shared filesystem is simulated.");
@@ -99,7 +99,9 @@ final class JobWatcher implements AutoCloseable {
                 trial.figures(),
                 summary,
                 known != null ? known : datasetDirectory(fallback),
-                threads.busiest(true).map(ThreadSampler.Place::directory).orElse(known != null ? known : fallback),
+                threads.busiest(true)
+                        .map(ThreadSampler.DirectoryWait::directory)
+                        .orElse(known != null ? known : fallback),
                 filesystem,
                 storage.ports().stream()
                         .mapToDouble(NetworkPort::bytesPerSecond)
@@ -113,7 +115,7 @@ final class JobWatcher implements AutoCloseable {
      * their filesystem.
      */
     private String datasetDirectory(String named) {
-        ThreadSampler.Place seen = threads.busiest(false).orElse(null);
+        ThreadSampler.DirectoryWait seen = threads.busiest(false).orElse(null);
         if (seen == null
                 || (LocalPaths.isWithin(seen.directory(), named)
                         && LocalPaths.isWithin(named, seen.mount().mountPoint()))) {

@@ -41,8 +41,8 @@ final class StorageWatcher implements Probe, AutoCloseable {
             Set.of("wekafs", "lustre", "gpfs", "beegfs", "ceph", "panfs", "cifs", "smb3", "9p", "virtiofs");
 
     private final ThreadSampler threads;
-    private final ThreadSampler.@Nullable Place given;
-    private final ThreadSampler.@Nullable Place guessed;
+    private final ThreadSampler.@Nullable DirectoryWait given;
+    private final ThreadSampler.@Nullable DirectoryWait guessed;
     private final List<NetworkPort> givenPorts;
     private volatile @Nullable Thread lookupThread;
 
@@ -57,7 +57,7 @@ final class StorageWatcher implements Probe, AutoCloseable {
     private final Set<String> missing = new LinkedHashSet<>();
 
     private volatile List<NetworkPort> ports = List.of();
-    private volatile ThreadSampler.@Nullable Place place;
+    private volatile ThreadSampler.@Nullable DirectoryWait place;
     private volatile boolean needsTiming;
     private volatile double lookupSeconds;
 
@@ -76,11 +76,11 @@ final class StorageWatcher implements Probe, AutoCloseable {
 
     @Override
     public synchronized Reading read() throws IOException {
-        ThreadSampler.Place current = given != null
+        ThreadSampler.DirectoryWait current = given != null
                 ? given
                 : Stream.of(threads.busiest(false), threads.busiest(true))
                         .flatMap(Optional::stream)
-                        .max(Comparator.comparingDouble(ThreadSampler.Place::seconds))
+                        .max(Comparator.comparingDouble(ThreadSampler.DirectoryWait::seconds))
                         .orElse(guessed);
         if (current == null) {
             return accumulate(NetworkPort.probe(givenPorts, Metric.STORAGE_NETWORK_BYTES_PER_SECOND)
@@ -88,7 +88,7 @@ final class StorageWatcher implements Probe, AutoCloseable {
                     .totals());
         }
         MountEntry mount = current.mount();
-        ThreadSampler.Place previous = place;
+        ThreadSampler.DirectoryWait previous = place;
         place = current;
         if (previous == null || !previous.mount().equals(mount)) {
             lastCounters.clear();
@@ -139,7 +139,7 @@ final class StorageWatcher implements Probe, AutoCloseable {
      */
     private void timeLookups() {
         while (!Thread.currentThread().isInterrupted()) {
-            ThreadSampler.Place current = place;
+            ThreadSampler.DirectoryWait current = place;
             if (current != null && needsTiming) {
                 long start = System.nanoTime();
                 LocalPaths.exists(LocalPaths.join(current.directory(), ".balefs-probe-" + UUID.randomUUID()));
@@ -149,7 +149,7 @@ final class StorageWatcher implements Probe, AutoCloseable {
         }
     }
 
-    ThreadSampler.@Nullable Place place() {
+    ThreadSampler.@Nullable DirectoryWait place() {
         return place;
     }
 

@@ -26,8 +26,8 @@ import org.jspecify.annotations.Nullable;
  * @param missing what cannot be watched, and why
  */
 record WatchTargets(
-        ThreadSampler.@Nullable Place given,
-        ThreadSampler.@Nullable Place guessed,
+        ThreadSampler.@Nullable DirectoryWait given,
+        ThreadSampler.@Nullable DirectoryWait guessed,
         List<NetworkPort> storagePorts,
         List<NetworkPort> fabricPorts,
         @Nullable Nvml nvml,
@@ -48,8 +48,8 @@ record WatchTargets(
         String named = firstDirectoryIn(command);
         List<NetworkPort> storagePorts = ports(storageInterfaces);
         List<NetworkPort> fabricPorts = ports(fabricInterfaces);
-        ThreadSampler.Place given = place(dataset);
-        ThreadSampler.Place guessed = place(named);
+        ThreadSampler.DirectoryWait given = place(dataset);
+        ThreadSampler.DirectoryWait guessed = place(named);
         warmUp();
         try {
             return new WatchTargets(given, guessed, storagePorts, fabricPorts, new Nvml(notes), List.of());
@@ -92,10 +92,10 @@ record WatchTargets(
         return ports;
     }
 
-    private static ThreadSampler.@Nullable Place place(@Nullable String path) throws IOException {
+    private static ThreadSampler.@Nullable DirectoryWait place(@Nullable String path) throws IOException {
         return path == null
                 ? null
-                : new ThreadSampler.Place(StorageProbe.of(path).mount(), path, 0);
+                : new ThreadSampler.DirectoryWait(StorageProbe.of(path).mount(), path, 0);
     }
 
     List<Gpu> gpus() {

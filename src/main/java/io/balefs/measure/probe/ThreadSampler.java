@@ -60,10 +60,10 @@ public final class ThreadSampler implements Probe, AutoCloseable {
     private final List<Double> readingBySecond = new ArrayList<>();
 
     @GuardedBy("this")
-    private final Map<String, Place> readsByMount = new HashMap<>();
+    private final Map<String, DirectoryWait> readsByMount = new HashMap<>();
 
     @GuardedBy("this")
-    private final Map<String, Place> writesByMount = new HashMap<>();
+    private final Map<String, DirectoryWait> writesByMount = new HashMap<>();
 
     @GuardedBy("this")
     private double watchedSeconds;
@@ -104,7 +104,7 @@ public final class ThreadSampler implements Probe, AutoCloseable {
     }
 
     /** The deepest directory that holds all the files of one mount for which the job waited, and the total wait. */
-    public record Place(MountEntry mount, String directory, double seconds) {}
+    public record DirectoryWait(MountEntry mount, String directory, double seconds) {}
 
     /** The seconds that one thread spent in each state. */
     private static final class ThreadTimes {
@@ -271,8 +271,8 @@ public final class ThreadSampler implements Probe, AutoCloseable {
             (sample.state.activity() == ThreadActivity.WRITING ? writesByMount : readsByMount)
                     .merge(
                             sample.mount.mountPoint(),
-                            new Place(sample.mount, LocalPaths.parent(file), seconds),
-                            (a, b) -> new Place(
+                            new DirectoryWait(sample.mount, LocalPaths.parent(file), seconds),
+                            (a, b) -> new DirectoryWait(
                                     a.mount, commonDirectory(a.directory, b.directory), a.seconds + b.seconds));
         }
     }
@@ -282,9 +282,9 @@ public final class ThreadSampler implements Probe, AutoCloseable {
     }
 
     /** Returns the directory in which the job has waited longest, for writes or for reads. */
-    public synchronized Optional<Place> busiest(boolean writes) {
+    public synchronized Optional<DirectoryWait> busiest(boolean writes) {
         return (writes ? writesByMount : readsByMount)
-                .values().stream().max(Comparator.comparingDouble(Place::seconds));
+                .values().stream().max(Comparator.comparingDouble(DirectoryWait::seconds));
     }
 
     @Override

@@ -47,12 +47,13 @@ public final class Packer {
             }
             if (options.dryRun()) {
                 try (PackDirectory existing = PackDirectory.openIfExists(packPath, source.metrics())) {
-                    return attempt(existing, null, permissions, TaskRank.ALONE).result();
+                    return attempt(existing, null, permissions, TaskRank.SINGLE_TASK)
+                            .result();
                 }
             }
             for (int attempt = 1; ; attempt++) {
                 try {
-                    return writeAndPrune(packPath, permissions, attempt == 1 ? options.task() : TaskRank.ALONE);
+                    return writeAndPrune(packPath, permissions, attempt == 1 ? options.task() : TaskRank.SINGLE_TASK);
                 } catch (PublishConflictException e) {
                     if (attempt == MAX_ATTEMPTS) {
                         throw e;

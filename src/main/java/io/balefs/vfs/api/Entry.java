@@ -8,7 +8,7 @@ import io.balefs.sys.Attributes;
  * @param id a cache id, an id of the kernel's or an inode id, depending on who answers; {@link CacheIds#NONE} if the
  *     name does not exist
  * @param size the size to show; for a symlink, the exact length of the target
- * @param lasting whether this is a version of a file that may be cached, as opposed to a file that is still changing
+ * @param cacheable whether this is a version of a file that may be cached, as opposed to a file that is still changing
  * @param contentDigest tells apart the versions of a file imported from an archive, whose attributes cannot; otherwise
  *     0
  */
@@ -18,14 +18,14 @@ public record Entry(
         long size,
         long nameTtlNanos,
         long attributesTtlNanos,
-        boolean lasting,
+        boolean cacheable,
         long contentDigest) {
     /** A TTL in nanoseconds that is longer than any mount lasts. */
     public static final long FOREVER = Long.MAX_VALUE / 4;
 
     public Entry(
-            long id, Attributes attributes, long size, long nameTtlNanos, long attributesTtlNanos, boolean lasting) {
-        this(id, attributes, size, nameTtlNanos, attributesTtlNanos, lasting, 0);
+            long id, Attributes attributes, long size, long nameTtlNanos, long attributesTtlNanos, boolean cacheable) {
+        this(id, attributes, size, nameTtlNanos, attributesTtlNanos, cacheable, 0);
     }
 
     public static Entry absent(long ttlNanos) {
@@ -35,13 +35,13 @@ public record Entry(
     public Entry withId(long newId) {
         return newId == id
                 ? this
-                : new Entry(newId, attributes, size, nameTtlNanos, attributesTtlNanos, lasting, contentDigest);
+                : new Entry(newId, attributes, size, nameTtlNanos, attributesTtlNanos, cacheable, contentDigest);
     }
 
     public Entry withNameTtlAtMost(long nanos) {
         return nameTtlNanos <= nanos
                 ? this
-                : new Entry(id, attributes, size, nanos, attributesTtlNanos, lasting, contentDigest);
+                : new Entry(id, attributes, size, nanos, attributesTtlNanos, cacheable, contentDigest);
     }
 
     public boolean exists() {

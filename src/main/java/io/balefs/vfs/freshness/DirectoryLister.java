@@ -40,7 +40,7 @@ public final class DirectoryLister {
     private static final long DOT_COOKIE = 1;
     private static final long DOT_DOT_COOKIE = 2;
     private static final int ITEMS_PER_BATCH = 64;
-    private static final int QUESTIONS_BEFORE_LISTING = 32;
+    private static final int LOOKUPS_BEFORE_LISTING = 32;
 
     /** A listing that the index loses this often while it is being read does not fit in the index. */
     private static final int MAX_LOST_LISTINGS = 3;
@@ -199,18 +199,18 @@ public final class DirectoryLister {
      * Lists a directory about which the source keeps being asked. A complete listing answers all further misses, and
      * says which names are regular files that a lookup may open.
      */
-    public void listAfterManyQuestions(Directory directory) throws IOException {
+    public void listAfterManyLookups(Directory directory) throws IOException {
         // The size of a directory grows with its entries, and so does the cost of listing it.
-        long enough = QUESTIONS_BEFORE_LISTING + directory.attributes().size() / NativeBuffer.PAGE_BYTES;
-        if (directory.questionsAListingAnswers().get() >= enough && BlockingPolicy.UNBOUNDED.isAllowed()) {
-            directory.questionsAListingAnswers().set(0);
+        long enough = LOOKUPS_BEFORE_LISTING + directory.attributes().size() / NativeBuffer.PAGE_BYTES;
+        if (directory.lookupsWithoutListing().get() >= enough && BlockingPolicy.UNBOUNDED.isAllowed()) {
+            directory.lookupsWithoutListing().set(0);
             try {
                 if (freshnessPolicy.freshNanos(directory) > 0
                         && metadata.validListing(directory) == Directory.NO_LISTING) {
                     fetchListing(directory);
                 }
             } catch (ErrnoException e) {
-                // A directory can be searchable without being readable. The questions themselves were answered.
+                // A directory can be searchable without being readable. The lookups themselves were answered.
             }
         }
     }

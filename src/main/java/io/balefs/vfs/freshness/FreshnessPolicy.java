@@ -93,7 +93,7 @@ public final class FreshnessPolicy {
     }
 
     private boolean checkUnlessStalled(Directory directory) throws IOException {
-        return stallGuard.attempt(revalidator.question(directory), Directory.class, () -> revalidator.check(directory))
+        return stallGuard.attempt(revalidator.keyOf(directory), Directory.class, () -> revalidator.check(directory))
                 != null;
     }
 
@@ -193,7 +193,7 @@ public final class FreshnessPolicy {
         Location location = new Location(directory, name);
         Node checked = file.isLarge()
                 ? stallGuard.attempt(
-                        revalidator.question(location),
+                        revalidator.keyOf(location),
                         Node.class,
                         () -> revalidator.checkForLookup(directory, name, false))
                 : optionalChecks.beforeLookup(location, file);
@@ -258,7 +258,7 @@ public final class FreshnessPolicy {
         Node node = revalidator.checkForLookup(directory, name, isLive(directory, name));
         counters.fromSource.increment();
         if (node == Node.Absent.ABSENT) {
-            directory.questionsAListingAnswers().incrementAndGet();
+            directory.lookupsWithoutListing().incrementAndGet();
         }
         return entryOfAnswer(directory, name, node, directoryFreshNanos);
     }

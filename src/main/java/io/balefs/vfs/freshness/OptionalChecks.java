@@ -52,7 +52,7 @@ public final class OptionalChecks {
             return null;
         }
         try {
-            return stallGuard.attempt(revalidator.question(location), Node.class, () -> check(location));
+            return stallGuard.attempt(revalidator.keyOf(location), Node.class, () -> check(location));
         } catch (ErrnoException e) {
             if (e.isDenied()) {
                 throw e;
@@ -84,7 +84,7 @@ public final class OptionalChecks {
             return;
         }
         inBackground.increment();
-        stallGuard.runInBackground(revalidator.question(location), () -> {
+        stallGuard.runInBackground(revalidator.keyOf(location), () -> {
             try {
                 Node now = check(location);
                 if (now.cacheId() != file.cacheId()) {

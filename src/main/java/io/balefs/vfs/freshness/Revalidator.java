@@ -62,8 +62,8 @@ public final class Revalidator {
     private final Freshness freshness;
     private final Clock clock;
     private final Warnings warnings;
-    private final SingleFlight<Question, Node> nameChecks = new SingleFlight<>();
-    private final SingleFlight<Question, Directory> directoryChecks = new SingleFlight<>();
+    private final SingleFlight<CheckKey, Node> nameChecks = new SingleFlight<>();
+    private final SingleFlight<CheckKey, Directory> directoryChecks = new SingleFlight<>();
 
     /** When each version of a file was last seen on the source, by cache id. */
     private final Cache<Long, Long> checkedAtNanos;
@@ -83,7 +83,7 @@ public final class Revalidator {
      *
      * @param subject a directory's cache id, or a {@link Location}
      */
-    record Question(Object subject, long changedSequence, long refreshCount) {}
+    record CheckKey(Object subject, long changedSequence, long refreshCount) {}
 
     /** The sequence number and the times just before the source is asked. */
     public record Start(long sequence, long atNanos, long epochMillis) {
@@ -136,12 +136,12 @@ public final class Revalidator {
         return staleFiles.sum();
     }
 
-    Question question(Directory directory) {
-        return new Question(directory.cacheId(), directory.record().changedSequence(), refreshCount.get());
+    CheckKey keyOf(Directory directory) {
+        return new CheckKey(directory.cacheId(), directory.record().changedSequence(), refreshCount.get());
     }
 
-    Question question(Location location) {
-        return new Question(location, location.directory().record().changedSequence(), refreshCount.get());
+    CheckKey keyOf(Location location) {
+        return new CheckKey(location, location.directory().record().changedSequence(), refreshCount.get());
     }
 
     /** After this call, no answer that was asked for earlier is given out, and none comes from the client's cache. */
@@ -153,7 +153,7 @@ public final class Revalidator {
 
     /** Asks the server for a directory's own attributes, and returns the same directory. */
     public Directory check(Directory directory) throws IOException {
-        return directoryChecks.share(question(directory), () -> {
+        return directoryChecks.share(keyOf(directory), () -> {
             long replacedAtNanos = directory.replacedAtNanos();
             metadata.observe(directory, directory.isRoot() ? statRoot() : stat(directory.path(), true));
             if (directory.replacedAtNanos() != replacedAtNanos) {
@@ -194,9 +194,9 @@ public final class Revalidator {
     /** Asks again if a refresh has begun meanwhile, because the answer may be from before the refresh. */
     private Node ask(Location location, boolean live, boolean forLookup) throws IOException {
         for (int attempt = 1; ; attempt++) {
-            Question question = question(location);
-            Node node = nameChecks.share(question, () -> askOnce(location, live, forLookup));
-            if (question.refreshCount == refreshCount.get() || attempt == MAX_ATTEMPTS) {
+            CheckKey key = keyOf(location);
+            Node node = nameChecks.share(key, () -> askOnce(location, live, forLookup));
+            if (key.refreshCount == refreshCount.get() || attempt == MAX_ATTEMPTS) {
                 return node;
             }
         }
@@ -238,7 +238,7 @@ public final class Revalidator {
         // Opening a device or a FIFO can have effects, so only a name that is known as a regular file is opened.
         Attributes last = metadata.lastKnownFile(directory, location.name());
         if (last != null ? !last.isRegular() : !metadata.wasListedAsRegular(directory, location.name())) {
-            directory.questionsAListingAnswers().incrementAndGet();
+            directory.lookupsWithoutListing().incrementAndGet();
             return null;
         }
         Start start = start();

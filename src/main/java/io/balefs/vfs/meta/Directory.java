@@ -42,7 +42,7 @@ public final class Directory implements Node {
     private final CacheKey dataKey;
     private final boolean live;
     private final boolean liveListing;
-    private final AtomicInteger questionsAListingAnswers = new AtomicInteger();
+    private final AtomicInteger lookupsWithoutListing = new AtomicInteger();
 
     private volatile DirectoryRecord record;
     private volatile long checkedAtNanos = NEVER;
@@ -124,8 +124,8 @@ public final class Directory implements Node {
     }
 
     /** Counts the misses, and the lookups of names of unknown type, that went to the source for want of a listing. */
-    public AtomicInteger questionsAListingAnswers() {
-        return questionsAListingAnswers;
+    public AtomicInteger lookupsWithoutListing() {
+        return lookupsWithoutListing;
     }
 
     public DirectoryRecord record() {

@@ -167,7 +167,7 @@ public final class MetadataCache {
         }
         MountedPack pack = packs.current();
         if (pack != null && PackLayer.isTrusted(pack, directory)) {
-            return isDoubtedMiss(dentry, directory)
+            return isUnconfirmedMiss(dentry, directory)
                     ? null
                     : unlessOutdated(PackLayer.find(pack, directory, name), dentry);
         }
@@ -187,7 +187,7 @@ public final class MetadataCache {
         if (dentry != null && dentry.isValid(directory.validFrom())) {
             return nodeOf(dentry);
         }
-        return isDoubtedMiss(dentry, directory) ? null : unlessOutdated(FileNode.of(pack, found), dentry);
+        return isUnconfirmedMiss(dentry, directory) ? null : unlessOutdated(FileNode.of(pack, found), dentry);
     }
 
     /** As {@link #known}, for a name that has just been read from a listing in the local index. */
@@ -213,8 +213,8 @@ public final class MetadataCache {
      * Whether the source has called a name missing although its directory has not changed since the name was there. A
      * failing server can say so for a while, so neither that miss nor the pack's entry is believed.
      */
-    private static boolean isDoubtedMiss(@Nullable Dentry dentry, Directory directory) {
-        return dentry != null && dentry.isDoubted(directory.validFrom());
+    private static boolean isUnconfirmedMiss(@Nullable Dentry dentry, Directory directory) {
+        return dentry != null && dentry.isUnconfirmedMiss(directory.validFrom());
     }
 
     /** The directory that a name last led to, however long ago. */
@@ -289,10 +289,10 @@ public final class MetadataCache {
             if (old instanceof Directory replaced && !replaced.equals(node)) {
                 replaced.markRemoved();
             }
-            boolean doubted = node == Absent.ABSENT
+            boolean unconfirmed = node == Absent.ABSENT
                     && ((packTrusted && inPack != Absent.ABSENT) || isKnownToExist(directory, name, before));
-            Dentry dentry = doubted
-                    ? Dentry.doubtedMiss(directory.validFrom())
+            Dentry dentry = unconfirmed
+                    ? Dentry.unconfirmedMiss(directory.validFrom())
                     : new Dentry(seen.sequence(), node.cacheId(), node instanceof Directory);
             boolean saysNothingNew = before == null
                     ? (packTrusted && inPack != null && inPack.cacheId() == node.cacheId())
@@ -343,7 +343,7 @@ public final class MetadataCache {
 
     private boolean isKnownToExist(Directory directory, Name name, @Nullable Dentry dentry) throws IOException {
         long listing = validListing(directory);
-        return isDoubtedMiss(dentry, directory)
+        return isUnconfirmedMiss(dentry, directory)
                 || (dentry != null && !dentry.isMiss() && dentry.isValid(directory.validFrom()))
                 || (listing != Directory.NO_LISTING
                         && index.listings().find(directory.cacheId(), listing, name) != null);

@@ -22,7 +22,7 @@ class LadderVerdictTest {
                                 Map.of(Metric.UTILIZATION_PERCENT, value, Metric.SAMPLES_PER_SECOND, 10 * value)));
             }
         }
-        new LadderVerdict(report, new LadderVerdict.Stakes(90, gpus, 2), 1, false, true).write();
+        new LadderVerdict(report, new LadderVerdict.Goal(90, gpus, 2), 1, false, true).write();
         return report;
     }
 

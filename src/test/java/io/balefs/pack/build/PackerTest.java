@@ -71,7 +71,7 @@ class PackerTest {
         return PackFixture.pack(
                 from,
                 to,
-                new PackOptions(before -> all, full, false, rebind, false, null, TaskRank.ALONE),
+                new PackOptions(before -> all, full, false, rebind, false, null, TaskRank.SINGLE_TASK),
                 new FakeClock());
     }
 

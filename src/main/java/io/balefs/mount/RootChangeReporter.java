@@ -6,14 +6,14 @@ import io.balefs.util.Warnings;
 import java.util.function.Consumer;
 
 /** Passes on a source's root that has been opened again, and warns when the source's path cannot be followed. */
-final class RootKeeper implements RootListener {
+final class RootChangeReporter implements RootListener {
     private static final String LOST_WARNING = "source_lost";
 
     private final String location;
     private final Consumer<Fd> onNewRoot;
     private final Warnings warnings;
 
-    RootKeeper(String location, Consumer<Fd> onNewRoot, Warnings warnings) {
+    RootChangeReporter(String location, Consumer<Fd> onNewRoot, Warnings warnings) {
         this.location = location;
         this.onNewRoot = onNewRoot;
         this.warnings = warnings;
