@@ -37,7 +37,8 @@ def by_mmap(path: Path) -> int:
     return crc
 
 
-def trial(shared: Shared, original: Path, load: Callable[[Path], int], processes: int, launcher: Path | None) -> Figures:
+def trial(shared: Shared, original: Path, load: Callable[[Path], int], processes: int,
+          launcher: Path | None) -> Figures:
     """Without a launcher, reads the raw path."""
     expected = by_read(original)
     source = shared.path / original.parent.name
