@@ -21,6 +21,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Clock;
+import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Warnings;
 import java.io.IOException;
@@ -106,6 +107,7 @@ public final class DataCache implements AutoCloseable {
     }
 
     /** Reads a range of anything but a small file, from the nearest link that has it. A miss needs a thread that may block. */
+    @MayRestart
     public void read(Blob blob, long offset, NativeBuffer into, int at, int length) throws IOException {
         for (int done = 0; done < length; ) {
             Chunk chunk = blob.chunk((offset + done) / Blob.CHUNK_BYTES);

@@ -8,7 +8,6 @@ import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.db.Batch;
 import io.balefs.db.BlockCache;
 import io.balefs.db.RecoveringDatabase;
-import io.balefs.db.RocksStore;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.util.MemoryBudget;
@@ -106,11 +105,6 @@ public final class MetadataIndex implements AutoCloseable {
             database.close();
             throw e;
         }
-    }
-
-    /** Loads the native library, which opening would otherwise have to wait for. */
-    public static void loadLibrary() {
-        RocksStore.loadLibrary();
     }
 
     private static <K, V> Cache<K, V> cache(long entries) {

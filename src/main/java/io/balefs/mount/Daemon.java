@@ -1,6 +1,7 @@
 package io.balefs.mount;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.db.RocksStore;
 import io.balefs.mount.supervisor.Supervisor;
 import io.balefs.mount.supervisor.Supervisor.Role;
 import io.balefs.source.PosixSource;
@@ -45,6 +46,11 @@ public final class Daemon implements AutoCloseable {
     private Daemon(Supervisor supervisor, SharedResources shared) {
         this.supervisor = supervisor;
         this.shared = shared;
+    }
+
+    /** Loads RocksDB while the caller checks its arguments, so that the first mount does not wait for the library. */
+    public static void loadLibrariesInBackground() {
+        Threads.start("balefs-preload", RocksStore::loadLibrary);
     }
 
     public static Daemon start(Supervisor supervisor) {

@@ -82,10 +82,10 @@ public final class MountStatus {
     }
 
     private static Status.PackInfo packInfo(PackLocator.OpenedPack pack, long cachedBytes) {
-        Manifest manifest = pack.store().manifest();
+        Manifest manifest = pack.files().manifest();
         long bytes = manifest.sizeBytes();
         return new Status.PackInfo(
-                pack.store().location(),
+                pack.files().location(),
                 manifest.generation(),
                 pack.index().entries(),
                 manifest.shards().size(),

@@ -68,7 +68,7 @@ final class PackChoice {
             if (shared && (directory.root().stat().mode() & 077) == 0) {
                 throw new UserError("the pack is private, so --allow-other would show more than it was made to");
             }
-            if (!pack.store().manifest().complete()) {
+            if (!pack.files().manifest().complete()) {
                 warnings.warn(
                         "pack_incomplete",
                         "some files were left out of this pack, and give EIO; balefs verify lists them");

@@ -13,6 +13,7 @@ import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import io.balefs.util.UserError;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
@@ -125,6 +126,7 @@ public record Manifest(
     }
 
     /** Reads the manifest of a pack directory. */
+    @MayRestart
     public static Manifest read(PosixSource pack) throws IOException {
         try (SourceFile file = pack.open(SourcePath.ROOT.child(FILE))) {
             Attributes attributes = file.version(false);

@@ -1,6 +1,7 @@
 package io.balefs.pack;
 
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 
 /**
@@ -19,5 +20,6 @@ public interface PackFiles {
      *
      * @throws PackFormatException if the range cannot be had in a form that passes the check
      */
+    @MayRestart
     void read(PartId part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException;
 }

@@ -7,6 +7,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Host;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.Tuning;
@@ -52,6 +53,7 @@ public final class PackIndex {
     public record Found(int ordinal, PackEntry entry) {}
 
     /** Reads and checks the header of the index that a manifest names. */
+    @MayRestart
     public static PackIndex open(Manifest manifest, PackFiles files) throws IOException {
         return new PackIndex(manifest, files, readSection(manifest, files, 0, IndexLayout.HEADER_BYTES));
     }
@@ -104,6 +106,7 @@ public final class PackIndex {
         return entries;
     }
 
+    @MayRestart
     public PackEntry entry(int ordinal) throws IOException {
         if (ordinal < 0 || ordinal >= entries) {
             throw new PackFormatException("the index ends before an entry that it should have");
@@ -113,6 +116,7 @@ public final class PackIndex {
     }
 
     /** A directory's own entry. */
+    @MayRestart
     public PackEntry self(int directory) throws IOException {
         PackEntry self = entry(seek(directory, 0));
         if (self.directory() != directory || self.kind() != PackEntry.Kind.SELF) {
@@ -122,6 +126,7 @@ public final class PackIndex {
     }
 
     /** The root's attributes, or default attributes if the root changed while it was being packed. */
+    @MayRestart
     public Attributes rootAttributes() throws IOException {
         Attributes root = self(PackEntry.ROOT_DIRECTORY).attributes();
         return root.isDirectory()
@@ -136,6 +141,7 @@ public final class PackIndex {
     }
 
     /** The entry that a path other than the root leads to, or null. */
+    @MayRestart
     public @Nullable PackEntry find(SourcePath path) throws IOException {
         PackEntry entry = null;
         for (Name name : path.names()) {
@@ -185,6 +191,7 @@ public final class PackIndex {
         }
     }
 
+    @MayRestart
     public SourcePath pathOf(PackEntry entry) throws IOException {
         return pathOf(entry.directory(), entry.name());
     }
@@ -203,6 +210,7 @@ public final class PackIndex {
         return path;
     }
 
+    @MayRestart
     public @Nullable Found find(int directory, Name name) throws IOException {
         for (int ordinal = seek(directory, name.hash()); ordinal < entries; ordinal++) {
             PackEntry entry = entry(ordinal);
@@ -217,6 +225,7 @@ public final class PackIndex {
     }
 
     /** Up to {@code maxEntries} of a directory's entries whose hashes are above the readdir cookie. */
+    @MayRestart
     public List<Found> after(int directory, long cookie, int maxEntries) throws IOException {
         List<Found> found = new ArrayList<>();
         long minHash = cookie + 1;

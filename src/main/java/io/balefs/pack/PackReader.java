@@ -11,6 +11,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Tuning;
 import java.io.IOException;
@@ -69,6 +70,7 @@ public final class PackReader implements PackFiles {
     }
 
     @Override
+    @MayRestart
     public void read(PartId part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException {
         describe(part, offset, length);
         readUnchecked(part, offset, into, at, length);
@@ -103,6 +105,7 @@ public final class PackReader implements PackFiles {
     }
 
     /** Reads a range without checking its bytes, for a cache whose readers check them later. */
+    @MayRestart
     public void readUnchecked(PartId part, long offset, NativeBuffer into, int at, int length) throws IOException {
         String known = missing.getIfPresent(part);
         if (known != null) {

@@ -2,6 +2,7 @@ package io.balefs.pack;
 
 import io.balefs.source.SourceFile;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.stream.IntStream;
@@ -36,6 +37,7 @@ public final class VerifiedContents {
     }
 
     /** Reads a range of a large file, or the whole of a small one. */
+    @MayRestart
     public static void read(PackFiles files, PackEntry entry, long offset, NativeBuffer into, int at, int length)
             throws IOException {
         long size = entry.attributes().size();

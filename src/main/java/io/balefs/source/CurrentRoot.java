@@ -3,6 +3,7 @@ package io.balefs.source;
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
+import io.balefs.util.MayRestart;
 import io.balefs.util.SingleFlight;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
@@ -42,11 +43,13 @@ final class CurrentRoot implements AutoCloseable {
         reopener = newReopener;
     }
 
+    @MayRestart
     void followPath() throws IOException {
         reopenIfReplaced(root, false);
     }
 
     /** Runs an operation, and runs it again in the new root if the old root turns out to be dead. */
+    @MayRestart
     <T> T run(Operation<T> operation) throws IOException {
         SourceRoot first = retain();
         try (first) {
@@ -64,6 +67,7 @@ final class CurrentRoot implements AutoCloseable {
     /**
      * As {@link #run}, with one more attempt after ESTALE, by when the client has dropped the handle that was stale.
      */
+    @MayRestart
     <T> T runRetryingStale(Operation<T> operation) throws IOException {
         try {
             return run(operation);

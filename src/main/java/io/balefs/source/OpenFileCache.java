@@ -5,6 +5,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.IoSupplier;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.FdCache;
+import io.balefs.util.MayRestart;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.Tuning;
 import java.io.IOException;
@@ -28,6 +29,7 @@ public final class OpenFileCache implements AutoCloseable {
      * Runs {@code use} on the file with this key, which is opened if necessary. A descriptor that fails is dropped.
      * After ESTALE, the file is opened again and {@code use} runs once more.
      */
+    @MayRestart
     public void use(Object key, IoSupplier<SourceFile> opener, Use use) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
         try {

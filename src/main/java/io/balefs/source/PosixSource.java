@@ -11,6 +11,7 @@ import io.balefs.sys.IoAction;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
 import io.balefs.sys.StatFs;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 import java.util.Deque;
 import org.jspecify.annotations.Nullable;
@@ -50,11 +51,13 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     /** Opens a directory that this user can list and enter. */
+    @MayRestart
     public static PosixSource open(String realPath, SourceMetrics metrics) throws IOException {
         return open(realPath, realPath, metrics);
     }
 
     /** Opens the directory through {@code openPath}, as when a mount covers its real path. */
+    @MayRestart
     public static PosixSource open(String realPath, String openPath, SourceMetrics metrics) throws IOException {
         return new PosixSource(realPath, SourceRoot.open(openPath, metrics), metrics);
     }
@@ -77,6 +80,7 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     @Override
+    @MayRestart
     public void followPath() throws IOException {
         root.followPath();
     }
@@ -110,12 +114,14 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     @Override
+    @MayRestart
     public boolean hasStableInodes() throws IOException {
         return root.run(current -> current.filesystem(metrics)).hasStableInodes();
     }
 
     /** An NFS client keeps a name, or a miss, until it has seen the directory change (nfs_check_verifier). */
     @Override
+    @MayRestart
     public void expireCachedNames(SourcePath directory) throws IOException {
         if (root.run(current -> current.filesystem(metrics)).isNfs()) {
             describe(directory, true);
@@ -127,6 +133,7 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     /** With {@code sync}, the answer comes from the server and not from the client's attribute cache. */
+    @MayRestart
     public Attributes stat(SourcePath path, boolean sync) throws IOException {
         int flags = Fd.NOFOLLOW | (sync ? Fd.FORCE_SYNC : 0);
         return at(
@@ -136,6 +143,7 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     @Override
+    @MayRestart
     public @Nullable Description describe(SourcePath path, boolean sync) throws IOException {
         try {
             Attributes attributes = stat(path, sync);
@@ -166,11 +174,13 @@ public final class PosixSource implements Source, AutoCloseable {
         return root.run(current -> walk(current, path, (same, directory, name) -> operation.apply(directory, name)));
     }
 
+    @MayRestart
     public byte[] readlink(SourcePath path) throws IOException {
         return at(Call.READLINK, path, (current, directory, name) -> directory.readlink(name));
     }
 
     @Override
+    @MayRestart
     public void list(SourcePath path, Fd.EntryVisitor visitor) throws IOException {
         at(Call.LIST, path, (current, parent, name) -> {
             try (Fd directory = parent.openDirectory(path.isRoot() ? DOT : name)) {
@@ -181,6 +191,7 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     @Override
+    @MayRestart
     public void access(SourcePath path, int mask) throws IOException {
         at(Call.ACCESS, path, (current, directory, name) -> {
             directory.access(path.isRoot() ? DOT : name, mask);
@@ -189,11 +200,13 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     @Override
+    @MayRestart
     public StatFs statFs() throws IOException {
         return root.runRetryingStale(current -> metrics.measure(Call.STATFS, SourcePath.ROOT, current.fd::statFs));
     }
 
     /** Opens a file, or a directory to ask for its ACL. */
+    @MayRestart
     public SourceFile open(SourcePath path) throws IOException {
         return open(path, 0);
     }
@@ -214,6 +227,7 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     /** Opens a file with O_PATH, which needs no permission to read the file, to ask for its version and its ACL. */
+    @MayRestart
     public SourceFile locate(SourcePath path) throws IOException {
         boolean stableInodes = hasStableInodes();
         return at(
@@ -233,6 +247,7 @@ public final class PosixSource implements Source, AutoCloseable {
      * node, so where the source allows, O_DIRECT keeps the client from making a third copy.
      */
     @Override
+    @MayRestart
     public SourceFile openUncached(SourcePath path) throws IOException {
         if (root.peek().refusesDirectReads()
                 || !root.run(current -> current.filesystem(metrics)).isRemote()) {
@@ -259,6 +274,7 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     @Override
+    @MayRestart
     public @Nullable SourceFile openForLookup(SourcePath path) throws IOException {
         try {
             return openUncached(path);
@@ -271,6 +287,7 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     @Override
+    @MayRestart
     public AccessAcl accessAcl(SourcePath path, Attributes version) throws IOException {
         try (SourceFile file = locate(path)) {
             AccessAcl acl = new AccessAcl(file.xattr(Acl.POSIX), Acl.isOpaque(file::xattr), true);
@@ -287,6 +304,7 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     @Override
+    @MayRestart
     public long birthNanos(SourcePath path) throws IOException {
         try (SourceFile file = locate(path)) {
             return file.birthNanos();
@@ -294,10 +312,12 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     /** Makes a call on descriptors of this source, for a user. A fault is logged with the path of {@code subject}. */
+    @MayRestart
     public <T> T call(Call kind, Object subject, Credentials user, IoSupplier<T> work) throws IOException {
         return metrics.measure(kind, subject, () -> user.run(work));
     }
 
+    @MayRestart
     public void run(Call kind, Object subject, Credentials user, IoAction action) throws IOException {
         call(kind, subject, user, () -> {
             action.run();
@@ -306,6 +326,7 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     /** An O_PATH descriptor of whatever is at a path, reached with the user's own rights. */
+    @MayRestart
     public Fd openPathFd(SourcePath path, Credentials user) throws IOException {
         return root.runRetryingStale(current -> call(
                 Call.STAT,
@@ -317,6 +338,7 @@ public final class PosixSource implements Source, AutoCloseable {
     /**
      * The attributes of a name in one of this source's directories, or with {@link Fd#SELF} of the descriptor's file.
      */
+    @MayRestart
     public Attributes stat(Fd directory, Name name, Credentials user) throws IOException {
         return call(
                 Call.STAT,
@@ -331,6 +353,7 @@ public final class PosixSource implements Source, AutoCloseable {
     }
 
     /** As {@link Fd#version}. With DONT_SYNC the client answers by itself, so that is not counted. */
+    @MayRestart
     public Attributes version(Fd file, int flags, Credentials user) throws IOException {
         IoSupplier<Attributes> work = () -> file.version(flags, device());
         return flags == Fd.DONT_SYNC ? user.run(work) : call(Call.STAT, file, user, work);

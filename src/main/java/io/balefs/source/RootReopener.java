@@ -9,6 +9,7 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
@@ -39,6 +40,7 @@ final class RootReopener {
      *
      * @param failed whether a call in the current directory has just failed as it would on a dead mount
      */
+    @MayRestart
     @Nullable
     SourceRoot replacementFor(SourceRoot current, boolean failed) throws IOException {
         // The path would lead into a balefs mount, most likely into the mount that is asking.

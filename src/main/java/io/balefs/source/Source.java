@@ -4,6 +4,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.StatFs;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
@@ -52,36 +53,47 @@ public interface Source {
      *
      * @param sync whether the answer must come from the server and not from the client's attribute cache
      */
+    @MayRestart
     @Nullable
     Description describe(SourcePath path, boolean sync) throws IOException;
 
     /** Lists a directory. After ESTALE the listing starts over, so the visitor can see a name twice. */
+    @MayRestart
     void list(SourcePath path, Fd.EntryVisitor visitor) throws IOException;
 
     /** Opens a file whose data the caller will cache. */
+    @MayRestart
     SourceFile openUncached(SourcePath path) throws IOException;
 
     /** As {@link #openUncached}, for a lookup. Returns null if the lookup should use {@link #describe} instead. */
+    @MayRestart
     @Nullable
     SourceFile openForLookup(SourcePath path) throws IOException;
 
     /** The access ACL of one version of a file or directory. Throws ESTALE if the path has another version. */
+    @MayRestart
     AccessAcl accessAcl(SourcePath path, Attributes version) throws IOException;
 
     /** Throws unless this process has the access, given as the bits of {@code access(2)}. */
+    @MayRestart
     void access(SourcePath path, int mask) throws IOException;
 
     /** When the file at a path was created, or 0 if the source does not record that. */
+    @MayRestart
     long birthNanos(SourcePath path) throws IOException;
 
     /** Whether a file keeps its inode number for as long as the file exists. */
+    @MayRestart
     boolean hasStableInodes() throws IOException;
 
     /** Makes sure that the next question about a name in this directory is not answered from a client's cache. */
+    @MayRestart
     void expireCachedNames(SourcePath directory) throws IOException;
 
     /** Checks that {@link #location} still leads to the root that is in use, and switches to the new root if not. */
+    @MayRestart
     void followPath() throws IOException;
 
+    @MayRestart
     StatFs statFs() throws IOException;
 }

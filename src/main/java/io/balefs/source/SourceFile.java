@@ -7,6 +7,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.FdCache;
+import io.balefs.util.MayRestart;
 import io.balefs.util.Tuning;
 import java.io.IOException;
 
@@ -41,6 +42,7 @@ public final class SourceFile implements FdCache.OpenFile {
     }
 
     /** The attributes that make up a version. With {@code sync} they come from the server. */
+    @MayRestart
     public Attributes version(boolean sync) throws IOException {
         return metrics.measure(
                 sync ? Call.STAT : Call.FSTAT, path, () -> fd.version(sync ? Fd.FORCE_SYNC : 0, rootDevice));
@@ -70,6 +72,7 @@ public final class SourceFile implements FdCache.OpenFile {
     }
 
     /** Reads the whole file; returns false unless it is a file of this size. The buffer needs a page to spare. */
+    @MayRestart
     public boolean readsAsFileOf(int size, NativeBuffer into, int at) throws IOException {
         try {
             return read(0, into, at, size + 1) == size;
@@ -87,6 +90,7 @@ public final class SourceFile implements FdCache.OpenFile {
     }
 
     /** An extended attribute; empty if there is none. */
+    @MayRestart
     public byte[] xattr(String name) throws IOException {
         return metrics.measure(Call.XATTR, path, () -> fd.xattr(name));
     }
@@ -95,6 +99,7 @@ public final class SourceFile implements FdCache.OpenFile {
      * Reads until the range is full or the file ends, and returns the count. The buffer may be overwritten up to the
      * next multiple of 4 KiB after the range.
      */
+    @MayRestart
     public int read(long offset, NativeBuffer into, int at, int length) throws IOException {
         int done = 0;
         while (done < length) {

@@ -3,6 +3,7 @@ package io.balefs.source;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.IoSupplier;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.concurrent.atomic.LongAdder;
@@ -68,6 +69,7 @@ public final class SourceMetrics {
     }
 
     /** Every call to the source passes through here, so a thread that must not wait never reaches the source. */
+    @MayRestart
     <T> T measure(Call call, Object path, IoSupplier<T> work) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
         long startNanos = System.nanoTime();

@@ -4,6 +4,7 @@ import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.StatFs;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
@@ -34,6 +35,7 @@ final class SourceRoot implements AutoCloseable {
     }
 
     /** Opens a directory that this user can list and enter. */
+    @MayRestart
     static SourceRoot open(String path, SourceMetrics metrics) throws IOException {
         Fd fd = metrics.measure(Call.OPEN, path, () -> Fd.open(path + "/.", Fd.O_RDONLY | Fd.O_DIRECTORY));
         try {
@@ -49,6 +51,7 @@ final class SourceRoot implements AutoCloseable {
     }
 
     /** The answer to the first {@code statfs} of this root. It is meant only for telling the filesystem's type. */
+    @MayRestart
     StatFs filesystem(SourceMetrics metrics) throws IOException {
         StatFs known = filesystem;
         if (known == null) {

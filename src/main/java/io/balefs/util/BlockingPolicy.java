@@ -13,7 +13,7 @@ package io.balefs.util;
  * transport catches the exception and queues the request for a worker pool with the {@linkplain
  * WouldBlockException#needed needed} policy. A worker runs the request again <em>from its beginning</em>; nothing is
  * resumed. So a request can run three times, once under each policy. Methods that may restart their request are marked
- * {@code @MayRestart}.
+ * {@link MayRestart}.
  *
  * <p><b>The invariants</b> for all code that a request runs:
  *
@@ -78,6 +78,7 @@ public enum BlockingPolicy {
     }
 
     /** Restarts the request, by throwing {@link WouldBlockException}, unless this policy {@link #isAllowed}. */
+    @MayRestart
     public void require() {
         if (!isAllowed()) {
             throw new WouldBlockException(this);

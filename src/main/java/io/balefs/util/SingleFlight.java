@@ -68,6 +68,7 @@ public final class SingleFlight<K, V> {
         }
 
         /** Waits for the result. If the call is still queued for an executor, this thread does the work itself. */
+        @MayRestart
         public V runOrAwait() throws IOException {
             BlockingPolicy.UNBOUNDED.require();
             run();
@@ -79,6 +80,7 @@ public final class SingleFlight<K, V> {
      * Returns the result of the call with this key. If there is no such call, {@code work} runs on this thread and on
      * no other, so the work may use this thread's locks and buffers.
      */
+    @MayRestart
     public V share(K key, IoSupplier<V> work) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
         Call<V> mine = newCall(key, Thread.currentThread(), work);
@@ -87,6 +89,7 @@ public final class SingleFlight<K, V> {
     }
 
     /** As {@link #share} on a thread that may block. Any other thread runs the work alone, in case it needs no waiting. */
+    @MayRestart
     public V shareIfMayBlock(K key, IoSupplier<V> work) throws IOException {
         return BlockingPolicy.UNBOUNDED.isAllowed() ? share(key, work) : work.run();
     }

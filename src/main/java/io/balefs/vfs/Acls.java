@@ -8,6 +8,7 @@ import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
+import io.balefs.util.MayRestart;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.freshness.Revalidator;
@@ -58,6 +59,7 @@ final class Acls {
     }
 
     /** The ACL in the kernel's form, or no bytes if there is none. Throws EACCES for an ACL that has no such form. */
+    @MayRestart
     byte[] accessAcl(long cacheId) throws IOException {
         Node node = metadata.node(cacheId);
         if (node instanceof Directory directory) {

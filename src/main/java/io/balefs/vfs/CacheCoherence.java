@@ -9,6 +9,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.CacheIds;
 import io.balefs.vfs.freshness.EarlyOpens;
 import io.balefs.vfs.freshness.Revalidator;
@@ -87,6 +88,7 @@ public final class CacheCoherence {
     /**
      * Says that a directory or its entries may have changed. This asks the source nothing, however large the directory.
      */
+    @MayRestart
     public void invalidateDirectory(SourcePath path) throws IOException {
         // NFS keeps a file that is removed while it is open under a hidden name, which would make rmdir fail.
         earlyOpens.closeWaiting();
@@ -107,11 +109,13 @@ public final class CacheCoherence {
     }
 
     /** Asks the source about a name, whatever is known of that name. */
+    @MayRestart
     public void recheck(long directoryCacheId, Name name) throws IOException {
         revalidator.check(metadata.directory(directoryCacheId), name, true);
     }
 
     /** Whether the pack holds the bytes of a file by this name, in whatever version. */
+    @MayRestart
     public boolean isPacked(long directoryCacheId, Name name) throws IOException {
         SourcePath path = metadata.directory(directoryCacheId).path().child(name);
         MountedPack pack = packs.current();
@@ -124,6 +128,7 @@ public final class CacheCoherence {
     }
 
     /** The attributes of the subdirectory that a name last led to, or null. */
+    @MayRestart
     public @Nullable Attributes lastSeen(long directoryCacheId, Name name) throws IOException {
         Directory known = metadata.lastKnownDirectory(metadata.directory(directoryCacheId), name);
         return known == null ? null : known.attributes();
@@ -140,6 +145,7 @@ public final class CacheCoherence {
     }
 
     /** Whether {@code --live} covers a directory's listing. */
+    @MayRestart
     public boolean isLive(long directoryCacheId) throws IOException {
         return metadata.directory(directoryCacheId).hasLiveListing();
     }

@@ -7,6 +7,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.FileNode;
@@ -51,6 +52,7 @@ final class NodeQueries {
     }
 
     /** What the current pack has for a name, whether or not that is still true; null if the pack has no such file. */
+    @MayRestart
     @Nullable
     Entry findInPack(long directoryCacheId, Name name) throws IOException {
         MountedPack pack = packs.current();
@@ -91,6 +93,7 @@ final class NodeQueries {
     }
 
     /** When a file was created, or 0 if the source does not record that. */
+    @MayRestart
     long birthNanos(long cacheId) throws IOException {
         try {
             return source.birthNanos(locator.pathOf(metadata.node(cacheId)));
@@ -99,6 +102,7 @@ final class NodeQueries {
         }
     }
 
+    @MayRestart
     boolean hasStableInodes() throws IOException {
         return source.hasStableInodes();
     }

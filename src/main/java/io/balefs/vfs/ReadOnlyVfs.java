@@ -8,6 +8,7 @@ import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.StatFs;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.CacheIds;
 import io.balefs.vfs.api.DirectorySink;
 import io.balefs.vfs.api.Entry;
@@ -86,6 +87,7 @@ public final class ReadOnlyVfs implements AutoCloseable {
     }
 
     /** Counts one lookup of the entry's id, which {@link #forget} takes back. */
+    @MayRestart
     public Entry lookup(long parent, Name name) throws IOException {
         long dropsAtStart = treeDrops.get();
         Entry entry = call(parent, directory -> vfs.lookup(directory, name));
@@ -96,15 +98,18 @@ public final class ReadOnlyVfs implements AutoCloseable {
         table.forget(kernelId, lookups);
     }
 
+    @MayRestart
     public Entry getattr(long kernelId) throws IOException {
         return call(kernelId, vfs::getattr).withId(kernelId);
     }
 
+    @MayRestart
     public byte[] readlink(long kernelId) throws IOException {
         return call(kernelId, vfs::readlink);
     }
 
     /** Fills the range unless the file ends first, and returns the count. */
+    @MayRestart
     public int read(long kernelId, long offset, NativeBuffer into, int at, int length) throws IOException {
         long cacheId = table.cacheIdOf(kernelId);
         if (vfs.queries().isOfAnEarlierPack(cacheId)) {
@@ -116,6 +121,7 @@ public final class ReadOnlyVfs implements AutoCloseable {
     }
 
     /** Adds the entries after a cookie. {@code withEntries} asks for attributes too, and counts a lookup for each. */
+    @MayRestart
     public void readdir(long kernelId, long cookie, boolean withEntries, DirectorySink sink) throws IOException {
         HoldingSink holding = new HoldingSink(kernelId, cookie, withEntries, sink);
         boolean done = false;
@@ -132,11 +138,13 @@ public final class ReadOnlyVfs implements AutoCloseable {
         }
     }
 
+    @MayRestart
     public StatFs statfs() throws IOException {
         return vfs.statfs();
     }
 
     /** Throws unless the mounting user has this access. */
+    @MayRestart
     public void access(long kernelId, int mask) throws IOException {
         call(kernelId, cacheId -> {
             vfs.access(cacheId, mask);
@@ -148,6 +156,7 @@ public final class ReadOnlyVfs implements AutoCloseable {
         return vfs.servesAcls();
     }
 
+    @MayRestart
     public byte[] getxattr(long kernelId, Name name) throws IOException {
         return call(kernelId, cacheId -> {
             // The kernel keeps the mode that it was first given, and one version's mode with another's ACL could let in

@@ -3,6 +3,7 @@ package io.balefs.vfs;
 import io.balefs.source.Source;
 import io.balefs.sys.StatFs;
 import io.balefs.util.Clock;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.freshness.StallGuard;
 import java.io.IOException;
 import java.util.concurrent.TimeUnit;
@@ -24,6 +25,7 @@ final class StatFsCache {
         this.clock = clock;
     }
 
+    @MayRestart
     StatFs get() throws IOException {
         StatFs known = latest;
         if (known == null) {
@@ -35,11 +37,13 @@ final class StatFsCache {
     }
 
     /** The longest name that the source allows, or 0 if it does not say. An answer of any age will do for this. */
+    @MayRestart
     long maxNameBytes() throws IOException {
         StatFs known = latest;
         return (known != null ? known : fetch()).nameBytes();
     }
 
+    @MayRestart
     StatFs fetch() throws IOException {
         StatFs now = source.statFs();
         fetchedAtNanos = clock.nanos();

@@ -18,6 +18,7 @@ import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.StatFs;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Clock;
+import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Threads;
 import io.balefs.util.Tuning;
@@ -330,6 +331,7 @@ public final class Vfs implements AutoCloseable {
         packSwitcher.repeatMissedInvalidation();
     }
 
+    @MayRestart
     public Entry lookup(long parentCacheId, Name name) throws IOException {
         if (!name.isValid()) {
             throw new ErrnoException(name.bytes().length > Name.MAX_BYTES ? Errno.ENAMETOOLONG : Errno.EINVAL);
@@ -348,6 +350,7 @@ public final class Vfs implements AutoCloseable {
         return entry;
     }
 
+    @MayRestart
     public Entry getattr(long cacheId) throws IOException {
         packSwitcher.findRequiredPack();
         Node node = metadata.node(cacheId);
@@ -356,6 +359,7 @@ public final class Vfs implements AutoCloseable {
                 : ((FileNode) node).toEntry(0);
     }
 
+    @MayRestart
     public byte[] readlink(long cacheId) throws IOException {
         if (metadata.node(cacheId) instanceof FileNode file && file.attributes().isSymlink()) {
             return file.linkTarget().bytes();
@@ -364,6 +368,7 @@ public final class Vfs implements AutoCloseable {
     }
 
     /** Fills the range unless the file ends first, and returns the count. See {@link #READ_SLACK_BYTES}. */
+    @MayRestart
     public int read(long cacheId, long offset, NativeBuffer into, int at, int length) throws IOException {
         Node node = metadata.node(cacheId);
         if (node instanceof FileNode file && file.attributes().isRegular() && offset >= 0) {
@@ -373,16 +378,19 @@ public final class Vfs implements AutoCloseable {
     }
 
     /** Adds the entries after a cookie until the sink is full. Cookie 0 is the start. */
+    @MayRestart
     public void readdir(long cacheId, long cookie, DirectorySink sink) throws IOException {
         packSwitcher.findRequiredPack();
         lister.read(metadata.directory(cacheId), cookie, sink);
     }
 
+    @MayRestart
     public StatFs statfs() throws IOException {
         return statFs.get();
     }
 
     /** Throws unless the mounting user has this access. If the mode bits do not grant it, the source is asked. */
+    @MayRestart
     public void access(long cacheId, int mask) throws IOException {
         if ((mask & W_OK) != 0) {
             throw new ErrnoException(Errno.EROFS);
@@ -398,6 +406,7 @@ public final class Vfs implements AutoCloseable {
     }
 
     /** An extended attribute. Only a mount for several users has any, and then only the access ACL. */
+    @MayRestart
     public byte[] getxattr(long cacheId, Name name) throws IOException {
         if (acls == null) {
             throw new ErrnoException(Errno.EOPNOTSUPP);

@@ -13,6 +13,7 @@ import io.balefs.sys.IoAction;
 import io.balefs.sys.Name;
 import io.balefs.sys.StatFs;
 import io.balefs.sys.XattrCalls;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Vfs;
 import io.balefs.vfs.api.Entry;
@@ -78,6 +79,7 @@ public final class AttributeOps {
         this.entries = entries;
     }
 
+    @MayRestart
     public Entry get(long inodeId, long handleId, Caller caller) throws IOException {
         boolean hasHandle = handleId != Handle.NO_ID;
         if (hasHandle) {
@@ -102,6 +104,7 @@ public final class AttributeOps {
         }
     }
 
+    @MayRestart
     public Entry set(long inodeId, long handleId, SetAttr request, Caller caller) throws IOException {
         Handle handle = handleId == Handle.NO_ID ? null : handles.getOrAdopt(inodeId, handleId, caller.user());
         // Only a truncation shows how it was called: ftruncate comes with a handle, and truncate without.
@@ -149,6 +152,7 @@ public final class AttributeOps {
         return sizeBytes;
     }
 
+    @MayRestart
     public byte[] readlink(long inodeId, Caller caller) throws IOException {
         Inode inode = table.get(inodeId);
         byte[] cached = inode.isModified() ? null : bindings.readlink(inode);
@@ -156,6 +160,7 @@ public final class AttributeOps {
     }
 
     /** The kernel sends ACCESS only on a mount where every caller is the mounting user. */
+    @MayRestart
     public void access(long inodeId, int mask, Caller caller) throws IOException {
         Inode inode = table.get(inodeId);
         if ((mask & W_OK) != 0 || inode.isModified() || !bindings.grantsAccess(inode, mask)) {
@@ -166,10 +171,12 @@ public final class AttributeOps {
         }
     }
 
+    @MayRestart
     public StatFs statfs() throws IOException {
         return table.get(Inode.ROOT_ID).isModified() ? source.statFs() : cache.statfs();
     }
 
+    @MayRestart
     public byte[] getXattr(long inodeId, Name name, Caller caller) throws IOException {
         if (name.toString().startsWith(SECURITY_PREFIX)) {
             throw new ErrnoException(Errno.ENODATA);
@@ -195,6 +202,7 @@ public final class AttributeOps {
     }
 
     /** Returns the names, each ended by a NUL. */
+    @MayRestart
     public byte[] listXattrs(long inodeId, Caller caller) throws IOException {
         return ByteStrings.encode(askSource(inodeId, Call.XATTR, caller, XattrCalls::list).stream()
                 .filter(name -> !name.startsWith(SECURITY_PREFIX))
@@ -203,6 +211,7 @@ public final class AttributeOps {
     }
 
     /** A null value removes the attribute. */
+    @MayRestart
     public void setXattr(long inodeId, Name name, byte @Nullable [] value, int flags, Caller caller)
             throws IOException {
         if (name.toString().startsWith(SECURITY_PREFIX)) {

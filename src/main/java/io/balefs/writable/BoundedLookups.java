@@ -3,6 +3,7 @@ package io.balefs.writable;
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.sys.IoSupplier;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import io.balefs.util.Threads;
 import io.balefs.util.Tuning;
 import io.balefs.vfs.api.Entry;
@@ -49,6 +50,7 @@ final class BoundedLookups implements AutoCloseable {
     }
 
     /** Returns the result of the lookup, or null if the source is stalling. */
+    @MayRestart
     @Nullable
     Entry attempt(Link link, IoSupplier<Entry> lookup) throws IOException {
         CompletableFuture<Entry> result = new CompletableFuture<>();

@@ -4,6 +4,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Vfs;
 import io.balefs.vfs.api.DirectorySink;
@@ -49,19 +50,23 @@ final class CacheBindings {
     }
 
     /** The id in the result is a cacheId. */
+    @MayRestart
     @Nullable
     Entry getattr(Inode inode) throws IOException {
         return query(inode, cache::getattr);
     }
 
+    @MayRestart
     byte @Nullable [] readlink(Inode inode) throws IOException {
         return query(inode, cache::readlink);
     }
 
+    @MayRestart
     byte @Nullable [] getXattr(Inode inode, Name name) throws IOException {
         return query(inode, cacheId -> cache.getxattr(cacheId, name));
     }
 
+    @MayRestart
     boolean grantsAccess(Inode inode, int mask) throws IOException {
         return query(inode, cacheId -> {
                     cache.access(cacheId, mask);
@@ -71,17 +76,20 @@ final class CacheBindings {
     }
 
     /** Returns the number of bytes read. */
+    @MayRestart
     @Nullable
     Integer read(Inode file, long offsetBytes, BufferRange into) throws IOException {
         return query(file, cacheId -> cache.read(cacheId, offsetBytes, into.buffer(), into.at(), into.length()));
     }
 
     /** As {@link #read} from the start of a bound file, but throws every error. */
+    @MayRestart
     int readStart(Inode file, BufferRange into) throws IOException {
         return cache.read(file.cacheId(), 0, into.buffer(), into.at(), into.length());
     }
 
     /** The ids in the entries that the sink gets are cacheIds. */
+    @MayRestart
     boolean readdir(Inode directory, long cookie, DirectorySink sink) throws IOException {
         return query(directory, cacheId -> {
                     cache.readdir(cacheId, cookie, sink);
@@ -91,11 +99,13 @@ final class CacheBindings {
     }
 
     /** Whether the cache has the directory, and {@code --live} does not cover its listing. */
+    @MayRestart
     boolean hasCacheableListing(Inode directory) throws IOException {
         return Boolean.FALSE.equals(query(directory, coherence::isLive));
     }
 
     /** Visits the names of a directory's files that the cache has learned of from the source, and not from the pack. */
+    @MayRestart
     void forEachUnpackedFile(Inode directory, CacheCoherence.Names visitor) throws IOException {
         query(directory, cacheId -> {
             coherence.forEachUnpacked(cacheId, visitor);
@@ -104,12 +114,14 @@ final class CacheBindings {
     }
 
     /** The attributes that the cache last saw for a subdirectory. */
+    @MayRestart
     @Nullable
     Attributes lastSeenSubdirectory(Inode parent, Name name) throws IOException {
         return query(parent, cacheId -> coherence.lastSeen(cacheId, name));
     }
 
     /** Makes the cache check a subdirectory again if it knows another version than the source has just shown. */
+    @MayRestart
     void recheckIfChanged(Inode parent, Name name, Attributes subdirectory) throws IOException {
         query(parent, cacheId -> {
             Attributes known = coherence.lastSeen(cacheId, name);
@@ -120,6 +132,7 @@ final class CacheBindings {
         });
     }
 
+    @MayRestart
     <T> @Nullable T query(Inode inode, Query<T> query) throws IOException {
         return queryAs(inode, inode.isDirectory() ? bindDirectory(inode) : inode.cacheId(), query);
     }

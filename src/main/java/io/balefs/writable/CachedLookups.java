@@ -2,6 +2,7 @@ package io.balefs.writable;
 
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Vfs;
 import io.balefs.vfs.api.Entry;
@@ -54,6 +55,7 @@ final class CachedLookups {
      *
      * @param movesBefore the value of {@link InodeTable#directoryMoves} before {@code directory} was read
      */
+    @MayRestart
     @Nullable
     Entry lookup(Inode directory, Link link, long movesBefore) throws IOException {
         return bindings.query(directory, cacheId -> lookup(directory, cacheId, link, movesBefore));

@@ -8,6 +8,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.IoAction;
 import io.balefs.sys.IoSupplier;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.api.Invalidations;
 import io.balefs.writable.inode.Handle;
@@ -59,6 +60,7 @@ final class ChangeTracker {
     }
 
     /** Changes a directory's entries. The change is given an O_PATH descriptor of the directory. */
+    @MayRestart
     <T> T changeEntries(long directoryId, Caller caller, Handle.Use<T> change) throws IOException {
         try (Fd directory = resolver.byPath(directoryId, caller)) {
             return changeDirectory(directoryId, () -> change.apply(directory));
@@ -103,6 +105,7 @@ final class ChangeTracker {
     }
 
     /** Changes a file's contents or attributes, or a directory's attributes. */
+    @MayRestart
     void changeInode(long inodeId, Fd file, Caller caller, IoAction change) throws IOException {
         if (table.get(inodeId).isDirectory()) {
             changeDirectory(inodeId, () -> {
@@ -120,6 +123,7 @@ final class ChangeTracker {
     }
 
     /** Makes the source answer for a file from now on, under all its names. Returns the file's attributes. */
+    @MayRestart
     Attributes beginEdit(long inodeId, Fd file, Caller caller) throws IOException {
         Attributes before = source.version(file, Fd.DONT_SYNC, caller.user());
         coherence.beginEdit(before, table.get(inodeId).isBound());
@@ -136,6 +140,7 @@ final class ChangeTracker {
     }
 
     /** Lets the cache keep the file's next version, unless the file is still open for writing. */
+    @MayRestart
     void endEdit(Attributes before, Fd file, Credentials user) throws IOException {
         if (coherence.isEdited(before) && !isOpenForWriting(before)) {
             try {
@@ -150,6 +155,7 @@ final class ChangeTracker {
      * Ends the edit of a handle that wrote. The change log leaves out a file that was new when it was opened, but such
      * a file can have been packed since, during a pause in the writing. So its edit is logged here.
      */
+    @MayRestart
     void endWriting(Handle handle, Fd file) throws IOException {
         Attributes written = source.version(file, Fd.DONT_SYNC, handle.user());
         if (written.links() > 0 && System.currentTimeMillis() - handle.openedAtEpochMillis() >= SETTLING_MILLIS) {
@@ -168,6 +174,7 @@ final class ChangeTracker {
      * Renames a file, or with {@code removesName} takes a name from it. Either changes the file's ctime, so for a file
      * with other hard links it is an edit.
      */
+    @MayRestart
     void changeName(Attributes file, boolean removesName, Caller caller, IoAction change) throws IOException {
         Inode inode = table.findByNumber(file);
         boolean hasOtherLinks = !file.isDirectory() && file.links() > 1;
@@ -194,6 +201,7 @@ final class ChangeTracker {
     }
 
     /** Unbinds an inode from the cache. Its handles get descriptors now, while the file can still be found by path. */
+    @MayRestart
     void makeDirect(long inodeId, Caller caller) throws IOException {
         boolean wasBound = table.unbind(inodeId);
         preloader.cancel(inodeId);

@@ -5,6 +5,7 @@ import io.balefs.source.SourceMetrics.Call;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.WriteCalls;
+import io.balefs.util.MayRestart;
 import io.balefs.writable.inode.Handle;
 import io.balefs.writable.inode.Handles;
 import io.balefs.writable.inode.Inode;
@@ -55,6 +56,7 @@ public final class DataOps {
     }
 
     /** Fills the range unless the file ends first, and returns the number of bytes read. */
+    @MayRestart
     public int read(long inodeId, long handleId, long offsetBytes, BufferRange into, Caller caller) throws IOException {
         Handle handle = handles.getOrAdopt(inodeId, handleId, caller.user());
         Inode inode = table.get(inodeId);
@@ -87,6 +89,7 @@ public final class DataOps {
     }
 
     /** Returns the number of bytes that the source took. */
+    @MayRestart
     public int write(long inodeId, long handleId, long offsetBytes, BufferRange from, Kind kind, Caller caller)
             throws IOException {
         Handle handle = handles.getOrAdopt(inodeId, handleId, caller.user());
@@ -130,6 +133,7 @@ public final class DataOps {
         return handles.ofInode(handle.inodeId()).size() == 1;
     }
 
+    @MayRestart
     public void allocate(long inodeId, long handleId, int mode, long offsetBytes, long lengthBytes, Caller caller)
             throws IOException {
         onHandle(
@@ -141,6 +145,7 @@ public final class DataOps {
     }
 
     /** Syncs a file or a directory. */
+    @MayRestart
     public void sync(long inodeId, long handleId, boolean dataOnly, Caller caller) throws IOException {
         onHandle(inodeId, handleId, Call.SYNC, caller, open -> WriteCalls.sync(open, dataOnly));
     }

@@ -5,6 +5,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.DirectorySink;
 import io.balefs.vfs.api.Entry;
 import io.balefs.writable.inode.Handle;
@@ -46,6 +47,7 @@ public final class DirectoryOps {
      * Adds the entries after a cookie; at the end there are none. With {@code plus} (READDIRPLUS), an entry may come
      * with attributes, and then counts as a lookup.
      */
+    @MayRestart
     public void read(long inodeId, long handleId, long cookie, boolean plus, DirectorySink sink, Caller caller)
             throws IOException {
         Handle handle = handles.getOrAdopt(inodeId, handleId, caller.user());

@@ -6,6 +6,7 @@ import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.vfs.Vfs;
 import io.balefs.vfs.api.Entry;
@@ -93,6 +94,7 @@ final class InodeRegistrar {
     }
 
     /** Registers what the source has just said. */
+    @MayRestart
     Entry registerDirect(Link link, Attributes file) throws IOException {
         Inode known = table.findByNumber(file);
         InodeTable.Registration registered =

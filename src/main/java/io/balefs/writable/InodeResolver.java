@@ -12,6 +12,7 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.InodeCalls;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.FdCache;
+import io.balefs.util.MayRestart;
 import io.balefs.util.Tuning;
 import io.balefs.vfs.CacheCoherence;
 import io.balefs.writable.inode.Handle;
@@ -76,6 +77,7 @@ final class InodeResolver implements AutoCloseable {
     /**
      * For system calls that may have been made on a descriptor, such as {@code fstat}. The kernel does not retry those.
      */
+    @MayRestart
     Fd byHandleOrPath(long inodeId, Caller caller) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
         // A handle on the root may be of a directory that the source's path no longer leads to.
@@ -87,6 +89,7 @@ final class InodeResolver implements AutoCloseable {
      * For system calls that name a path. If the kernel's retry names the same inode again, the call was made on a
      * descriptor after all, and an open handle may answer.
      */
+    @MayRestart
     Fd byPath(long inodeId, Caller caller) throws IOException {
         Fd found = searchPaths(table.get(inodeId), caller);
         if (found == null) {
@@ -130,6 +133,7 @@ final class InodeResolver implements AutoCloseable {
     /**
      * Runs work on a handle's descriptor, which is opened first if the handle has none. The work must not return null.
      */
+    @MayRestart
     <T> T withDescriptor(Handle handle, Caller caller, Handle.Use<T> work) throws IOException {
         ensureOpen(handle, caller);
         T result = handle.use(work);
@@ -140,6 +144,7 @@ final class InodeResolver implements AutoCloseable {
     }
 
     /** Gives a descriptor for reading to a handle that the cache served, or that an earlier daemon opened. */
+    @MayRestart
     void ensureOpen(Handle handle, Caller caller) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
         if (handle.hasDescriptor()) {

@@ -8,6 +8,7 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.InodeCalls;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.RangeLock;
+import io.balefs.util.MayRestart;
 import io.balefs.writable.inode.Handle;
 import io.balefs.writable.inode.Handles;
 import java.io.IOException;
@@ -46,6 +47,7 @@ public final class LockOps {
     }
 
     /** Returns false if another lock is in the way. {@code type} is one of {@link RangeLock}'s types. */
+    @MayRestart
     public boolean flock(LockRequest request, int type) throws IOException {
         Handle handle = handleOf(request);
         Handle.Use<Boolean> tryLock = open -> source.call(Call.LOCK, open, handle.user(), () -> open.tryLock(type));
@@ -59,6 +61,7 @@ public final class LockOps {
     }
 
     /** Takes or releases a range lock. Returns false if another lock is in the way. */
+    @MayRestart
     public boolean lock(LockRequest request, RangeLock wanted) throws IOException {
         boolean granted =
                 attempt(request, wanted.type(), () -> asOwner(request, (owner, open) -> owner.tryLock(open, wanted)));
@@ -70,6 +73,7 @@ public final class LockOps {
     }
 
     /** Returns a lock that is in the way, or a lock of type UNLOCKED if there is none. */
+    @MayRestart
     public RangeLock test(LockRequest request, RangeLock wanted) throws IOException {
         return asOwner(request, (owner, open) -> wanted.conflictOn(open));
     }
@@ -137,6 +141,7 @@ public final class LockOps {
     }
 
     /** A process loses its range locks on a file when it closes any descriptor of that file. */
+    @MayRestart
     void releaseLocksOfOwner(long inodeId, long ownerId) throws IOException {
         LockOwner owner = locks.removeOwner(new LockOwner.Key(inodeId, ownerId));
         if (owner != null) {
@@ -147,6 +152,7 @@ public final class LockOps {
     /**
      * For a handle that has been closed. RELEASE is all that the kernel says about locks that belong to an open file.
      */
+    @MayRestart
     void releaseLocksOf(Handle handle) throws IOException {
         for (LockOwner owner : locks.removeHandle(handle.id())) {
             owner.unlockAndClose(source);

@@ -8,6 +8,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.RangeLock;
+import io.balefs.util.MayRestart;
 import io.balefs.writable.inode.Handle;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
@@ -70,6 +71,7 @@ final class LockOwner {
     }
 
     /** Releases the owner's locks and closes its descriptor. */
+    @MayRestart
     synchronized void unlockAndClose(PosixSource source) throws IOException {
         Fd open = descriptor;
         try {

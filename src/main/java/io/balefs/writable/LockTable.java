@@ -4,6 +4,7 @@ import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import io.balefs.writable.inode.Handle;
 import io.balefs.writable.inode.Handles;
 import java.util.ArrayList;
@@ -66,6 +67,7 @@ final class LockTable {
     /**
      * Closing the owner can wait for the source, so a thread that may not wait is sent back before anything changes.
      */
+    @MayRestart
     synchronized @Nullable LockOwner removeOwner(LockOwner.Key key) throws ErrnoException {
         LockOwner owner = owners.get(key);
         if (owner == null) {

@@ -8,6 +8,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.Entry;
 import io.balefs.writable.inode.Inode;
 import io.balefs.writable.inode.InodeTable;
@@ -49,6 +50,7 @@ public final class LookupOps {
     }
 
     /** Counts one lookup of the inode, if the name exists. */
+    @MayRestart
     public Entry lookup(long parentId, Name name, Caller caller) throws IOException {
         Link link = Link.checked(parentId, name);
         long movesBefore = table.directoryMoves();

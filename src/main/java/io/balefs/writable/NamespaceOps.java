@@ -12,6 +12,7 @@ import io.balefs.sys.InodeCalls;
 import io.balefs.sys.IoAction;
 import io.balefs.sys.Name;
 import io.balefs.sys.Umask;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.Entry;
 import io.balefs.writable.inode.Handle;
 import io.balefs.writable.inode.InodeTable;
@@ -52,16 +53,19 @@ public final class NamespaceOps {
         this.renames = renames;
     }
 
+    @MayRestart
     public Entry mkdir(long parentId, Name name, int mode, int umask, Caller caller) throws IOException {
         Entry entry = create(parentId, name, umask, caller, directory -> EntryCalls.mkdir(directory, name, mode));
         changes.markWritten(entry.id());
         return entry;
     }
 
+    @MayRestart
     public Entry mknod(long parentId, Name name, int mode, int device, int umask, Caller caller) throws IOException {
         return create(parentId, name, umask, caller, directory -> EntryCalls.mknod(directory, name, mode, device));
     }
 
+    @MayRestart
     public Entry symlink(long parentId, Name name, byte[] target, Caller caller) throws IOException {
         return create(parentId, name, 0, caller, directory -> EntryCalls.symlink(directory, name, target));
     }
@@ -81,6 +85,7 @@ public final class NamespaceOps {
         });
     }
 
+    @MayRestart
     public Entry link(long inodeId, long parentId, Name name, Caller caller) throws IOException {
         Link link = Link.checked(parentId, name);
         try (Fd file = resolver.byPath(inodeId, caller)) {
@@ -93,6 +98,7 @@ public final class NamespaceOps {
         }
     }
 
+    @MayRestart
     public void remove(long parentId, Name name, boolean isDirectory, Caller caller) throws IOException {
         Link link = Link.checked(parentId, name);
         changes.changeEntries(parentId, caller, directory -> {
@@ -105,6 +111,7 @@ public final class NamespaceOps {
     }
 
     /** {@code flags} are those of {@code renameat2}. */
+    @MayRestart
     public void rename(long parentId, Name name, long newParentId, Name newName, int flags, Caller caller)
             throws IOException {
         Link from = Link.checked(parentId, name);

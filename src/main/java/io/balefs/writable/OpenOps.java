@@ -13,6 +13,7 @@ import io.balefs.sys.Name;
 import io.balefs.sys.Umask;
 import io.balefs.sys.WriteCalls;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.Entry;
 import io.balefs.writable.inode.Handle;
 import io.balefs.writable.inode.Handles;
@@ -84,6 +85,7 @@ public final class OpenOps {
         this.entries = entries;
     }
 
+    @MayRestart
     public Opened open(long inodeId, int flags, Caller caller) throws IOException {
         Inode inode = table.get(inodeId);
         if ((flags & Fd.O_ACCMODE) == Fd.O_RDONLY && opensInCache(inode)) {
@@ -147,6 +149,7 @@ public final class OpenOps {
     }
 
     /** Another machine may make and remove the name meanwhile, so this alternates between creating and opening it. */
+    @MayRestart
     public Created create(long parentId, Name name, int flags, int mode, int umask, Caller caller) throws IOException {
         Link link = Link.checked(parentId, name);
         return changes.changeEntries(parentId, caller, directory -> {
@@ -232,6 +235,7 @@ public final class OpenOps {
      * Answers the FLUSH that each {@code close} sends, so that an error which the source gives at close reaches the
      * caller.
      */
+    @MayRestart
     public void flush(long inodeId, long handleId, long lockOwnerId, Caller caller) throws IOException {
         lockOps.releaseLocksOfOwner(inodeId, lockOwnerId);
         Handle handle = handles.getOrAdopt(inodeId, handleId, caller.user());
@@ -250,6 +254,7 @@ public final class OpenOps {
     }
 
     /** Answers the RELEASE that follows the close of a handle's last descriptor or mapping. */
+    @MayRestart
     public void release(long handleId) throws IOException {
         Handle handle = handles.getIfPresent(handleId);
         if (handle == null || handle.closeIfNoDescriptor()) {

@@ -1,6 +1,7 @@
 package io.balefs.writable;
 
 import io.balefs.sys.ErrnoException;
+import io.balefs.util.MayRestart;
 import io.balefs.writable.inode.Handle;
 import io.balefs.writable.inode.Handles;
 import io.balefs.writable.inode.Inode;
@@ -37,6 +38,7 @@ final class PageCachePreloader {
     /**
      * Reads a preloadable file into this thread's buffer, and returns how many bytes {@link #openIfBound} can store.
      */
+    @MayRestart
     int load(Inode inode) throws IOException {
         if (!inode.has(Inode.Flag.PRELOADABLE)) {
             return 0;

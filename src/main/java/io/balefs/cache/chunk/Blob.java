@@ -1,6 +1,7 @@
 package io.balefs.cache.chunk;
 
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 
 /**
@@ -45,6 +46,7 @@ public record Blob(CacheKey key, long size, Kind kind, Origin origin) {
 
     /** Reads a range of the blob from the source. It fills the whole range or throws. */
     public interface Origin {
+        @MayRestart
         void read(long offset, NativeBuffer into, int at, int length) throws IOException;
     }
 

@@ -2,6 +2,7 @@ package io.balefs.cache.chunk;
 
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 
 /**
@@ -19,6 +20,7 @@ public interface ChunkSource {
     boolean readLocal(Chunk chunk, int offset, NativeBuffer into, int at, int length);
 
     /** Reads a range that {@link #readLocal} did not find. This may wait without limit, but starts no fetch of the whole chunk. */
+    @MayRestart
     void readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException;
 
     /** Fetches a whole chunk to the start of a buffer. This may wait without limit. The caller must close the result. */

@@ -2,6 +2,7 @@ package io.balefs.cache.chunk;
 
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 
 /** The last link of the chain, and the only caller of {@link Blob.Origin}. It has no state. */
@@ -12,6 +13,7 @@ public final class OriginChunkSource implements ChunkSource {
     }
 
     @Override
+    @MayRestart
     public void readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         chunk.blob().origin().read(chunk.start() + offset, into, at, length);
     }

@@ -3,6 +3,7 @@ package io.balefs.cache.disk;
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.ChunkSource;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 
 /**
@@ -26,6 +27,7 @@ public final class DiskChunkSource implements ChunkSource {
     }
 
     @Override
+    @MayRestart
     public void readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         next.readRemote(chunk, offset, into, at, length);
     }

@@ -6,6 +6,8 @@ import io.balefs.cache.chunk.ChunkSource;
 import io.balefs.cache.prefetch.ChunkBufferPool.Lease;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
+import io.balefs.util.NeverRestarts;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.Threads;
 import java.io.IOException;
@@ -44,6 +46,7 @@ public final class MemoryChunkSource implements ChunkSource, AutoCloseable {
     }
 
     @Override
+    @MayRestart
     public void readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         if (chunk.blob().kind().isLarge()) {
             boolean loaded = awaitLoad(chunk);
@@ -100,6 +103,7 @@ public final class MemoryChunkSource implements ChunkSource, AutoCloseable {
      * @param awaited whether the caller is about to read the chunk, and so will run the load if the queue refuses it
      * @param onSkipped runs if this call leads to no fetch, for want of a buffer or because the chunk is loaded already
      */
+    @NeverRestarts("another thread, or a later runOrAwait, does the load")
     void startLoad(Chunk chunk, boolean awaited, PrefetchScheduler.Queue queue, Runnable onSkipped) {
         Load load = new Load(chunk, awaited, onSkipped);
         Predicate<Runnable> executor = call -> {

@@ -6,6 +6,7 @@ import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.chunk.ChunkSource;
 import io.balefs.cache.disk.DiskChunkStore;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.NeverRestarts;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.Tuning;
 import java.io.IOException;
@@ -57,6 +58,7 @@ public final class ShardPrefetcher implements AutoCloseable {
     }
 
     /** Returns false if the chunk is being copied already, or if the budget or the queue refuses it. */
+    @NeverRestarts("a prefetch thread makes the copy")
     private boolean enqueue(Chunk chunk, long reserveBytes) {
         return copies.find(chunk.key()) == null
                 && copies.start(chunk.key(), call -> offer(call, chunk, reserveBytes), () -> copyInBackground(chunk))

@@ -1,7 +1,6 @@
 package io.balefs.cli.mount;
 
 import io.balefs.cli.common.Console;
-import io.balefs.index.MetadataIndex;
 import io.balefs.mount.Daemon;
 import io.balefs.mount.FilesystemStack;
 import io.balefs.mount.Mount;
@@ -11,7 +10,6 @@ import io.balefs.mount.NodeCount;
 import io.balefs.mount.supervisor.Launcher;
 import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.sys.Host;
-import io.balefs.util.Threads;
 import io.balefs.vfs.packs.PackLocator;
 import java.io.IOException;
 import java.util.List;
@@ -60,7 +58,7 @@ public final class MountCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        Threads.start("balefs-preload", MetadataIndex::loadLibrary);
+        Daemon.loadLibrariesInBackground();
         NativeSupervisor supervisor = NativeSupervisor.connect();
         Map<String, List<String>> options = configuration.read(command);
         String source = configuration.source(sourceArgument, command);
@@ -80,7 +78,7 @@ public final class MountCommand implements Callable<Integer> {
                             ? ", without a pack"
                             : stack.isStandalone()
                                     ? ", a pack on its own"
-                                    : ", with the pack " + pack.store().location()));
+                                    : ", with the pack " + pack.files().location()));
             if (Launcher.isWaiting()) {
                 Launcher.detach(stack.logPath(), supervisor);
                 stack.warnings().latest().forEach(warning -> Console.note("warning: " + warning.message()));

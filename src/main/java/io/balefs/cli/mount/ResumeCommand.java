@@ -2,14 +2,12 @@ package io.balefs.cli.mount;
 
 import io.balefs.cli.common.Console;
 import io.balefs.cli.common.ExitStatus;
-import io.balefs.index.MetadataIndex;
 import io.balefs.job.JobEnd;
 import io.balefs.job.JobRunner;
 import io.balefs.mount.Daemon;
 import io.balefs.mount.SuccessorState;
 import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.sys.Host;
-import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -26,7 +24,7 @@ public final class ResumeCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        Threads.start("balefs-preload", MetadataIndex::loadLibrary);
+        Daemon.loadLibrariesInBackground();
         SuccessorState state = SuccessorState.parse(words);
         try (Daemon daemon = Daemon.start(NativeSupervisor.connect())) {
             JobEnd jobEnd = null;

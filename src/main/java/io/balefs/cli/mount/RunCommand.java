@@ -2,15 +2,14 @@ package io.balefs.cli.mount;
 
 import io.balefs.cli.common.Console;
 import io.balefs.cli.common.OptionValues;
-import io.balefs.index.MetadataIndex;
 import io.balefs.job.JobRunner;
+import io.balefs.mount.Daemon;
 import io.balefs.mount.MountOption;
 import io.balefs.mount.MountSpec;
 import io.balefs.mount.NodeCount;
 import io.balefs.mount.PathArguments;
 import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.sys.Host;
-import io.balefs.util.Threads;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -80,7 +79,7 @@ public final class RunCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        Threads.start("balefs-preload", MetadataIndex::loadLibrary);
+        Daemon.loadLibrariesInBackground();
         String path = PathArguments.resolve("source", sourceArgument);
         MountSpec spec = new MountSpec(
                 sourceArgument, path, configuration.read(commandSpec), NodeCount.of(Host::variable, command));

@@ -1,6 +1,7 @@
 package io.balefs.fuse.kernel;
 
 import io.balefs.sys.IoAction;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
@@ -16,6 +17,7 @@ interface Dispatcher {
      * Builds the reply, and returns 0, a negated errno, {@link #NO_REPLY} or {@link #RETRY_LOCK}. A request may be
      * dispatched more than once; see {@link KernelTransport}.
      */
+    @MayRestart
     int dispatch(Request request, Reply reply) throws IOException;
 
     /** Whether a reader answers or defers the request within microseconds. See {@link ReaderParking}. */

@@ -4,6 +4,7 @@ import io.balefs.fuse.wire.Opcode;
 import io.balefs.fuse.wire.Wire;
 import io.balefs.sys.Errno;
 import io.balefs.sys.IoAction;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.ReadOnlyVfs;
 import java.io.IOException;
 import java.util.List;
@@ -23,6 +24,7 @@ final class ReadOnlyDispatcher implements Dispatcher {
     }
 
     @Override
+    @MayRestart
     public int dispatch(Request request, Reply reply) throws IOException {
         reply.reset();
         long node = request.node();

@@ -10,6 +10,7 @@ import io.balefs.sys.InodeCalls;
 import io.balefs.sys.IoAction;
 import io.balefs.sys.RangeLock;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import io.balefs.writable.AttributeOps;
 import io.balefs.writable.BufferRange;
 import io.balefs.writable.Caller;
@@ -51,6 +52,7 @@ final class WritableDispatcher implements Dispatcher {
     }
 
     @Override
+    @MayRestart
     public int dispatch(Request request, Reply reply) throws IOException {
         reply.reset();
         long node = request.node();

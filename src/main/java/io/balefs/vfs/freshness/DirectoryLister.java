@@ -10,6 +10,8 @@ import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Clock;
+import io.balefs.util.MayRestart;
+import io.balefs.util.NeverRestarts;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.UserError;
 import io.balefs.vfs.api.DirectorySink;
@@ -84,6 +86,7 @@ public final class DirectoryLister {
     }
 
     /** Answers one readdir request: adds the entries after a cookie until the sink is full. */
+    @MayRestart
     public void read(Directory directory, long cookie, DirectorySink sink) throws IOException {
         // A directory that is never fresh is checked when a reader starts, and not again for each of its requests.
         boolean continuing = cookie > DOT_DOT_COOKIE;
@@ -132,6 +135,7 @@ public final class DirectoryLister {
     /**
      * The next few entries after a cookie, or none at the end. The caller has made sure that the directory is fresh.
      */
+    @MayRestart
     public List<Item> itemsAfter(Directory directory, long cookie) throws IOException {
         List<Item> items = new ArrayList<>();
         MountedPack pack = packs.current();
@@ -199,6 +203,7 @@ public final class DirectoryLister {
      * Lists a directory about which the source keeps being asked. A complete listing answers all further misses, and
      * says which names are regular files that a lookup may open.
      */
+    @NeverRestarts("it lists only on a thread that may wait without limit")
     public void listAfterManyLookups(Directory directory) throws IOException {
         // The size of a directory grows with its entries, and so does the cost of listing it.
         long enough = LOOKUPS_BEFORE_LISTING + directory.attributes().size() / NativeBuffer.PAGE_BYTES;

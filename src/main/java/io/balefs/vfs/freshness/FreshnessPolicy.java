@@ -7,6 +7,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.CacheIds;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.api.Freshness;
@@ -76,6 +77,7 @@ public final class FreshnessPolicy {
     }
 
     /** Checks a directory if it is due, and returns for how many nanoseconds it is fresh. ESTALE if it was removed. */
+    @MayRestart
     public long ensureFresh(Directory directory) throws IOException {
         long freshNanos = freshNanos(directory);
         if (freshNanos == 0 && !directory.isInRemovedTree()) {
@@ -137,6 +139,7 @@ public final class FreshnessPolicy {
         return checkedAtNanos == Directory.NEVER ? 0 : Math.max(0, checkedAtNanos + limitNanos - clock.nanos());
     }
 
+    @MayRestart
     public Entry lookup(Directory directory, Name name) throws IOException {
         if (isLive(directory, name) || isChanging(directory)) {
             return askSource(directory, name, 0);

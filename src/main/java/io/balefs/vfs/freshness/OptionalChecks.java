@@ -3,6 +3,8 @@ package io.balefs.vfs.freshness;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Clock;
+import io.balefs.util.MayRestart;
+import io.balefs.util.NeverRestarts;
 import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.Location;
@@ -39,6 +41,7 @@ public final class OptionalChecks {
     }
 
     /** Checks a file and returns what its name leads to, or returns null if the lookup has to go on without a check. */
+    @MayRestart
     @Nullable
     Node beforeLookup(Location location, FileNode file) throws IOException {
         long startNanos = clock.nanos();
@@ -78,6 +81,7 @@ public final class OptionalChecks {
         return false;
     }
 
+    @NeverRestarts("a thread of the StallGuard makes the check")
     private void sampleInBackground(Location location, FileNode file, long nowNanos) {
         CheckBudget.Permit permit = stallGuard.isStalled() ? null : budget.takeForBackground(file.cacheId(), nowNanos);
         if (permit == null) {

@@ -1,6 +1,7 @@
 package io.balefs.vfs.freshness;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.util.MayRestart;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.Location;
@@ -37,6 +38,7 @@ public final class PackMismatches {
     }
 
     /** Compares the source's answer about a name with what the pack has for that name. */
+    @MayRestart
     void compare(Location location, Node answer) {
         MountedPack pack = packs.current();
         if (pack != null

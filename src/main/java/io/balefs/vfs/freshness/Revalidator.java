@@ -15,6 +15,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
+import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.Tuning;
@@ -152,6 +153,7 @@ public final class Revalidator {
     }
 
     /** Asks the server for a directory's own attributes, and returns the same directory. */
+    @MayRestart
     public Directory check(Directory directory) throws IOException {
         return directoryChecks.share(keyOf(directory), () -> {
             long replacedAtNanos = directory.replacedAtNanos();
@@ -182,11 +184,13 @@ public final class Revalidator {
      * @param live whether the name is expected to change. The answer then bypasses the client's caches, and a change is
      *     not taken as a sign that other files have been edited
      */
+    @MayRestart
     public Node check(Directory directory, Name name, boolean live) throws IOException {
         return ask(new Location(directory, name), live, false);
     }
 
     /** As {@link #check(Directory, Name, boolean)}, for a lookup whose caller may be about to read the file. */
+    @MayRestart
     Node checkForLookup(Directory directory, Name name, boolean live) throws IOException {
         return ask(new Location(directory, name), live, true);
     }
@@ -274,6 +278,7 @@ public final class Revalidator {
     }
 
     /** Records the attributes that a read has found a file to have. {@code start} is from before the read's open. */
+    @MayRestart
     public Node recordOpened(Location location, Start start, Attributes now) throws IOException {
         Node believed = metadata.known(location.directory(), location.name());
         return record(location, believed, start.resultOf(Source.Description.of(now)));

@@ -2,6 +2,7 @@ package io.balefs.vfs.freshness;
 
 import io.balefs.sys.IoSupplier;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.Threads;
 import io.balefs.util.Tuning;
@@ -48,6 +49,7 @@ public final class StallGuard implements AutoCloseable {
     }
 
     /** The result of the check with this key, or null if the source is stalled or too many checks are waiting. */
+    @MayRestart
     public <T> @Nullable T attempt(Object key, Class<T> type, IoSupplier<T> work) throws IOException {
         boolean wait = !stalled;
         if (wait) {

@@ -8,6 +8,7 @@ import io.balefs.pack.PackIndex;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.packs.MountedPack;
 import org.jspecify.annotations.Nullable;
@@ -61,6 +62,7 @@ public record FileNode(
     }
 
     /** Reads a range of a large file, or the whole of a small file. Returns false if no shard can supply the bytes. */
+    @MayRestart
     public boolean readFromShard(long offset, NativeBuffer into, int at, int length) {
         return isInShard() && requireNonNull(pack).read(cacheId, requireNonNull(packEntry), offset, into, at, length);
     }

@@ -2,6 +2,7 @@ package io.balefs.vfs.meta;
 
 import io.balefs.index.MetadataIndex;
 import io.balefs.pack.PackIndex;
+import io.balefs.util.NeverRestarts;
 import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.api.KernelCache;
 import io.balefs.vfs.packs.MountedPack;
@@ -33,6 +34,7 @@ public final class KernelTreeInvalidator {
     }
 
     /** Drops the whole mount's tree without waiting, so a thread that is answering a request may call this method. */
+    @NeverRestarts("the thread of Invalidations walks the tree")
     public void dropAllInBackground() {
         invalidations.runInBackground(() -> drop(metadata.root()));
     }

@@ -13,6 +13,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
+import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
 import io.balefs.vfs.api.CacheIds;
 import io.balefs.vfs.api.Invalidations;
@@ -118,6 +119,7 @@ public final class MetadataCache {
     }
 
     /** The node with this id. Throws ESTALE if there is none. */
+    @MayRestart
     public Node node(long cacheId) throws IOException {
         Node node = CacheIds.isPackId(cacheId) ? findFile(cacheId) : findInIndex(cacheId);
         if (node == null) {
@@ -128,6 +130,7 @@ public final class MetadataCache {
     }
 
     /** The directory with this id. Throws ESTALE if the id is unknown, and ENOTDIR if it is a file's. */
+    @MayRestart
     public Directory directory(long cacheId) throws IOException {
         if (node(cacheId) instanceof Directory directory) {
             return directory;
@@ -160,6 +163,7 @@ public final class MetadataCache {
     }
 
     /** What a name is believed to lead to, or null if only the source can say. */
+    @MayRestart
     public @Nullable Node known(Directory directory, Name name) throws IOException {
         Dentry dentry = dentry(directory, name);
         if (dentry != null && dentry.isValid(directory.validFrom())) {
@@ -181,6 +185,7 @@ public final class MetadataCache {
     }
 
     /** As {@link #known}, for an entry that has just been read from a trusted listing of the pack. */
+    @MayRestart
     public @Nullable Node knownOverPack(Directory directory, MountedPack pack, PackIndex.Found found)
             throws IOException {
         Dentry dentry = dentry(directory, found.entry().name());
@@ -191,6 +196,7 @@ public final class MetadataCache {
     }
 
     /** As {@link #known}, for a name that has just been read from a listing in the local index. */
+    @MayRestart
     public @Nullable Node knownLocally(Directory directory, Name name) throws IOException {
         Dentry dentry = dentry(directory, name);
         return dentry != null && dentry.isValid(directory.validFrom()) ? nodeOf(dentry) : null;
@@ -218,12 +224,14 @@ public final class MetadataCache {
     }
 
     /** The directory that a name last led to, however long ago. */
+    @MayRestart
     public @Nullable Directory lastKnownDirectory(Directory directory, Name name) throws IOException {
         Dentry dentry = dentry(directory, name);
         return dentry != null && dentry.directory() && nodeOf(dentry) instanceof Directory child ? child : null;
     }
 
     /** The attributes of the file that a name last led to, in the index or in the pack, however long ago. */
+    @MayRestart
     public @Nullable Attributes lastKnownFile(Directory directory, Name name) throws IOException {
         Dentry dentry = dentry(directory, name);
         MountedPack pack = packs.current();
@@ -250,6 +258,7 @@ public final class MetadataCache {
     }
 
     /** Whether the source has been asked about this name before, by this node or by the packer. */
+    @MayRestart
     public boolean hasHistory(Directory directory, Name name) throws IOException {
         MountedPack pack = packs.current();
         return dentry(directory, name) != null || (pack != null && PackLayer.covers(pack, directory));
@@ -277,6 +286,7 @@ public final class MetadataCache {
      *
      * @param edited whether the answer shows that the file was changed in place
      */
+    @MayRestart
     public Node record(Directory directory, Name name, StatResult seen, boolean edited) throws IOException {
         MountedPack pack = packs.current();
         Node inPack = pack == null ? null : PackLayer.find(pack, directory, name);
@@ -352,6 +362,7 @@ public final class MetadataCache {
     /**
      * Records a subdirectory as the trusted pack has it, without a check. Returns null if the pack has no such entry.
      */
+    @MayRestart
     public @Nullable Node recordPackedSubdirectory(Directory directory, Name name) throws IOException {
         long sequence = index.currentSequence();
         MountedPack pack = packs.current();

@@ -6,6 +6,7 @@ import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackIndex;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.packs.MountedPack;
 import io.balefs.vfs.packs.PackListing;
 import java.io.IOException;
@@ -25,6 +26,7 @@ public final class PackLayer {
     private PackLayer() {}
 
     /** Whether the pack's entries for a directory can be believed without asking the source about each. */
+    @MayRestart
     public static boolean isTrusted(MountedPack pack, Directory directory) {
         return pack.isAuthoritative()
                 ? covers(pack, directory)
@@ -32,11 +34,13 @@ public final class PackLayer {
     }
 
     /** Whether the pack lists the version that the directory was last seen in. */
+    @MayRestart
     public static boolean matches(MountedPack pack, Directory directory) {
         return listing(pack, directory).version().sameVersion(directory.attributes());
     }
 
     /** Whether the pack has a listing of this directory, of whatever version. */
+    @MayRestart
     static boolean covers(MountedPack pack, Directory directory) {
         return listing(pack, directory).exists();
     }
@@ -44,6 +48,7 @@ public final class PackLayer {
     /**
      * The file that a name leads to in the pack, or {@code ABSENT}. Null for a directory, or if the pack cannot say.
      */
+    @MayRestart
     public static @Nullable Node find(MountedPack pack, Directory directory, Name name) {
         try {
             PackListing listing = listing(pack, directory);
@@ -59,6 +64,7 @@ public final class PackLayer {
     }
 
     /** The attributes that a subdirectory had when it was packed, or null. */
+    @MayRestart
     static @Nullable Attributes subdirectory(MountedPack pack, Directory directory, Name name) {
         try {
             PackEntry entry = pack.subdirectory(listing(pack, directory), name);
@@ -70,6 +76,7 @@ public final class PackLayer {
     }
 
     /** Up to {@code maxEntries} of the entries after a cookie, or null if the pack cannot list the directory. */
+    @MayRestart
     public static @Nullable List<PackIndex.Found> entriesAfter(
             MountedPack pack, Directory directory, long cookie, int maxEntries) {
         try {

@@ -2,6 +2,7 @@ package io.balefs.vfs.meta;
 
 import io.balefs.index.MetadataIndex;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.packs.PackLocator;
 import java.io.IOException;
@@ -48,6 +49,7 @@ public final class PackSwitcher {
     }
 
     /** A resumed mount of a standalone pack can answer nothing without the pack, so each request looks for it. */
+    @MayRestart
     public void findRequiredPack() throws IOException {
         if (packs.lacksRequiredPack()) {
             BlockingPolicy.UNBOUNDED.require();

@@ -13,7 +13,9 @@ import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.PartId;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
+import io.balefs.util.NeverRestarts;
 import io.balefs.util.Tuning;
 import java.io.IOException;
 
@@ -46,6 +48,7 @@ public final class CachedPackFiles implements PackFiles {
 
     /** If the cached bytes fail the check and the pack's own bytes pass it, the cached copy is discarded. */
     @Override
+    @MayRestart
     public void read(PartId part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException {
         Blob blob = blob(part, offset, length);
         dataCache.read(blob, offset, into, at, length);
@@ -61,6 +64,7 @@ public final class CachedPackFiles implements PackFiles {
     }
 
     /** The data cache's view of a part. Throws unless the range lies inside the part. */
+    @NeverRestarts("the pack is read only when the blob's origin is called")
     private Blob blob(PartId part, long offset, long length) throws PackFormatException {
         Blob blob = blobs.getIfPresent(part);
         if (blob == null || offset < 0 || offset > blob.size() - length) {

@@ -15,6 +15,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
@@ -44,7 +45,7 @@ public final class MountedPack {
     MountedPack(
             PackLocator.OpenedPack opened, long sequence, PackRole role, MemoryBudget.Share memory, Warnings warnings) {
         this.opened = opened;
-        this.files = opened.store();
+        this.files = opened.files();
         this.index = opened.index();
         this.sequence = sequence;
         this.role = role;
@@ -113,11 +114,13 @@ public final class MountedPack {
     }
 
     /** The caller passes a failure of this method to {@link #reportFailure}. */
+    @MayRestart
     public PackListing rootListing() throws IOException {
         return listing(PackEntry.ROOT_DIRECTORY);
     }
 
     /** The listing of a subdirectory. The caller passes a failure of this method to {@link #reportFailure}. */
+    @MayRestart
     public PackListing childListing(PackListing parent, Name name) throws IOException {
         PackEntry entry = subdirectory(parent, name);
         return entry == null || entry.subdirectory() < 0 ? missingListing : listing(entry.subdirectory());
@@ -128,12 +131,14 @@ public final class MountedPack {
     }
 
     /** The entry of a subdirectory, or null. The caller passes a failure of this method to {@link #reportFailure}. */
+    @MayRestart
     public @Nullable PackEntry subdirectory(PackListing parent, Name name) throws IOException {
         PackIndex.Found found = parent.exists() ? index.find(parent.number(), name) : null;
         return found != null && found.entry().kind() == PackEntry.Kind.SUBDIRECTORY ? found.entry() : null;
     }
 
     /** The entry with this id, which must be one of this pack's. Returns null if the pack can no longer say. */
+    @MayRestart
     public PackIndex.@Nullable Found entry(long cacheId) throws IOException {
         try {
             int ordinal = CacheIds.ordinalOf(cacheId);
@@ -148,6 +153,7 @@ public final class MountedPack {
     }
 
     /** The path of an entry. Throws ESTALE if the pack can no longer say. */
+    @MayRestart
     public SourcePath pathOf(PackEntry entry) throws IOException {
         try {
             return index.pathOf(entry);
@@ -163,6 +169,7 @@ public final class MountedPack {
     }
 
     /** Reads and verifies a range of a large file, or the whole of a small file. Returns false if the pack cannot. */
+    @MayRestart
     public boolean read(long cacheId, PackEntry entry, long offset, NativeBuffer into, int at, int length) {
         try {
             VerifiedContents.read(files, entry, offset, into, at, length);

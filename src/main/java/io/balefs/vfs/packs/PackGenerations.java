@@ -10,6 +10,7 @@ import io.balefs.pack.PackFormatException;
 import io.balefs.source.SourceErrors;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.api.CacheIds;
@@ -97,6 +98,7 @@ public final class PackGenerations {
     }
 
     /** The pack that has been published since the last call, or null. */
+    @MayRestart
     public PackLocator.@Nullable OpenedPack findSuccessor() {
         PackLocator.OpenedPack next = locator == null ? null : locator.openIfChanged();
         MountedPack inUse = current;
@@ -107,7 +109,7 @@ public final class PackGenerations {
 
     /** Stores a pack's manifest, so that its ids resolve later. Call this before any id of the pack is given out. */
     public void remember(PackLocator.OpenedPack pack, long sequence) throws IOException {
-        index.putManifest(sequence, pack.store().manifest().toJson());
+        index.putManifest(sequence, pack.files().manifest().toJson());
     }
 
     /** Makes a pack the current one. Its cache ids are made from {@code sequence}. */
@@ -129,6 +131,7 @@ public final class PackGenerations {
     }
 
     /** The pack that a pack id belongs to, or null if that pack is gone. */
+    @MayRestart
     public @Nullable MountedPack packOf(long packId) throws IOException {
         MountedPack pack = current;
         long prefix = CacheIds.packPrefixOf(packId);

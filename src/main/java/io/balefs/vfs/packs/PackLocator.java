@@ -15,6 +15,7 @@ import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
+import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Warnings;
 import java.io.IOException;
@@ -47,9 +48,9 @@ public final class PackLocator implements AutoCloseable {
     private volatile boolean closed;
 
     /** A pack that has been opened, with the time at which its packer began to read the source. */
-    public record OpenedPack(CachedPackFiles store, PackIndex index, long startedAtMillis) {
+    public record OpenedPack(CachedPackFiles files, PackIndex index, long startedAtMillis) {
         public String generation() {
-            return store.manifest().generation();
+            return files.manifest().generation();
         }
     }
 
@@ -67,6 +68,7 @@ public final class PackLocator implements AutoCloseable {
     /**
      * The pack, if its manifest has changed since the last call and is usable. Otherwise null, perhaps with a warning.
      */
+    @MayRestart
     public synchronized @Nullable OpenedPack openIfChanged() {
         hiddenByAFault = false;
         try {
@@ -102,6 +104,7 @@ public final class PackLocator implements AutoCloseable {
     }
 
     /** As {@link #openIfChanged}, but a failure is thrown and not turned into a warning. */
+    @MayRestart
     public synchronized @Nullable OpenedPack open() throws IOException {
         PosixSource directory = currentDirectory();
         Attributes manifestFile = directory.stat(SourcePath.ROOT.child(Manifest.FILE), true);
@@ -145,6 +148,7 @@ public final class PackLocator implements AutoCloseable {
     }
 
     /** Opens a pack by its manifest, which need not be the current one. */
+    @MayRestart
     public synchronized OpenedPack reopen(Manifest manifest, long startedAtMillis) throws IOException {
         PosixSource directory = directories.isEmpty() ? currentDirectory() : directories.getFirst();
         PackReader reader = new PackReader(directory, manifest, openFiles, role.readerUse());

@@ -7,6 +7,7 @@ import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Host;
+import io.balefs.util.MayRestart;
 import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.util.List;
@@ -26,9 +27,11 @@ public sealed interface PackRole {
     boolean isAuthoritative();
 
     /** Opens the directory that the path leads to at present. The caller closes it. */
+    @MayRestart
     PosixSource openDirectory() throws IOException;
 
     /** Throws unless the pack in this directory may be used, and returns the check to make once the pack is open. */
+    @MayRestart
     OriginCheck admit(PosixSource directory) throws IOException;
 
     PackReader.Use readerUse();
@@ -51,6 +54,7 @@ public sealed interface PackRole {
      * Throws unless a pack belongs to the source's owner, this user or root. Anyone who can write beside the source
      * could otherwise choose what the source's readers see.
      */
+    @MayRestart
     static void requireTrusted(PosixSource pack, int sourceOwner) throws IOException {
         for (SourcePath file : List.of(SourcePath.ROOT, SourcePath.ROOT.child(Manifest.FILE))) {
             int owner = pack.stat(file, false).uid();
@@ -78,11 +82,13 @@ public sealed interface PackRole {
         }
 
         @Override
+        @MayRestart
         public PosixSource openDirectory() throws IOException {
             return PosixSource.open(path, source.metrics());
         }
 
         @Override
+        @MayRestart
         public OriginCheck admit(PosixSource directory) throws IOException {
             Attributes root = source.stat(SourcePath.ROOT, false);
             if (!named) {
@@ -141,6 +147,7 @@ public sealed interface PackRole {
         }
 
         @Override
+        @MayRestart
         public PosixSource openDirectory() throws IOException {
             root.followPath();
             // The pack may be covered by its own mount, so it is reached through the descriptor and not by its path.

@@ -15,6 +15,7 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.sys.StatFs;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
@@ -47,6 +48,7 @@ public final class StandalonePackSource implements Source {
     }
 
     @Override
+    @MayRestart
     public @Nullable Description describe(SourcePath path, boolean sync) throws IOException {
         MountedPack pack = packs.current();
         if (pack == null) {
@@ -88,6 +90,7 @@ public final class StandalonePackSource implements Source {
      * nothing else has one. The packed timestamps do not show a change of that ACL, so the answer is not cacheable.
      */
     @Override
+    @MayRestart
     public AccessAcl accessAcl(SourcePath path, Attributes version) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
         return new AccessAcl(path.isRoot() ? packDirectory.root().xattr(Acl.POSIX) : new byte[0], false, false);
@@ -117,6 +120,7 @@ public final class StandalonePackSource implements Source {
     public void followPath() {}
 
     @Override
+    @MayRestart
     public StatFs statFs() throws IOException {
         return packDirectory.statFs();
     }

@@ -10,6 +10,7 @@ import io.balefs.cache.prefetch.PrefetchScheduler;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
 import io.balefs.util.MemoryBudget;
+import io.balefs.util.NeverRestarts;
 import io.balefs.util.Tuning;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.freshness.DirectoryLister;
@@ -139,6 +140,7 @@ public final class DirectoryPrefetcher {
         }
     }
 
+    @NeverRestarts("a prefetch thread takes the turn")
     private void queueTurn(PrefetchScheduler.Queue queue, Directory directory, Progress progress) {
         if (progress.queued.compareAndSet(false, true) && !queue.offer(() -> takeTurn(queue, directory, progress))) {
             progress.queued.set(false);

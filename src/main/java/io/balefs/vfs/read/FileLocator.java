@@ -8,6 +8,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.freshness.FreshnessPolicy;
@@ -38,6 +39,7 @@ public final class FileLocator {
     }
 
     /** The path of a directory or a file. */
+    @MayRestart
     public SourcePath pathOf(Node node) throws IOException {
         return node instanceof Directory directory
                 ? directory.path()
@@ -45,6 +47,7 @@ public final class FileLocator {
     }
 
     /** Throws ESTALE if one of the file's ancestors is no longer a directory. */
+    @MayRestart
     Location locate(FileNode file) throws IOException {
         FileRecord local = file.localRecord();
         if (local != null) {
@@ -65,6 +68,7 @@ public final class FileLocator {
     }
 
     /** Makes sure that a file's name stops leading to this version, which is gone, here and in the kernel. */
+    @MayRestart
     public void retire(FileNode file, boolean waitForKernel) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
         Location location = locate(file);

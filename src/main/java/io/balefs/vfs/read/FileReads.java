@@ -5,6 +5,7 @@ import io.balefs.cache.chunk.Blob;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.Location;
 import java.io.IOException;
@@ -42,6 +43,7 @@ public final class FileReads {
      * Fills the range, up to the end of the file, and returns the count. The buffer needs {@link Blob#SLACK_BYTES}
      * more.
      */
+    @MayRestart
     public int read(FileNode file, long offset, NativeBuffer into, int at, int wantedBytes) throws IOException {
         int length = (int) Math.max(0, Math.min(wantedBytes, file.attributes().size() - offset));
         if (length > 0) {

@@ -10,6 +10,7 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.BlockingPolicy;
+import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.Tuning;
@@ -74,6 +75,7 @@ public final class SmallFileLoader {
     }
 
     /** Fills a range from the whole file. Returns false if the file was still on the heap and needed no load. */
+    @MayRestart
     boolean read(FileNode file, int offset, NativeBuffer into, int at, int length, FetchListener listener)
             throws IOException {
         boolean inPieces = length != file.attributes().size();

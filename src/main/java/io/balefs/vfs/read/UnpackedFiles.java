@@ -13,7 +13,9 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.Clock;
+import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
+import io.balefs.util.NeverRestarts;
 import io.balefs.util.Tuning;
 import io.balefs.vfs.api.CacheIds;
 import io.balefs.vfs.api.Invalidations;
@@ -84,6 +86,7 @@ public final class UnpackedFiles implements AutoCloseable {
     }
 
     /** The data cache's view of one version. The key is part of the cache's stored format. */
+    @NeverRestarts("the source is read only when the blob's origin is called")
     public Blob blob(FileNode file, Location location) {
         Attributes version = file.attributes();
         boolean cacheable = isCacheable(file, location);
@@ -109,6 +112,7 @@ public final class UnpackedFiles implements AutoCloseable {
     }
 
     /** Opens a file, or takes the one that its lookup has opened. The caller closes it. ESTALE if the name is gone. */
+    @MayRestart
     SourceFile open(FileNode file, Location location) throws IOException {
         earlyOpens.noteOpen(location.directory());
         SourceFile early = earlyOpens.take(file.cacheId());

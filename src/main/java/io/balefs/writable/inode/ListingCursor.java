@@ -7,6 +7,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Credentials;
 import io.balefs.sys.Dirents;
 import io.balefs.sys.Fd;
+import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.DirectorySink;
 import java.io.IOException;
 
@@ -27,6 +28,7 @@ public final class ListingCursor {
     ListingCursor() {}
 
     /** Adds the entries after a cookie, from at most one batch. Going back to the start reads the directory anew. */
+    @MayRestart
     public synchronized void read(PosixSource source, Fd directory, Credentials user, long cookie, DirectorySink sink)
             throws IOException {
         int device = source.version(directory, Fd.DONT_SYNC, user).device();
