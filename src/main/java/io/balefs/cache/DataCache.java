@@ -124,8 +124,8 @@ public final class DataCache implements AutoCloseable {
     private void readWithinChunk(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         boolean local = chain.readLocal(chunk, offset, into, at, length);
         if (!local) {
-            BlockingPolicy.UNBOUNDED
-                    .require(); // This comes before the counting, which a restarted request would repeat.
+            // This comes before the counting, which a restarted request would repeat.
+            BlockingPolicy.UNBOUNDED.require();
         }
         if (chunk.blob().kind().isPacked()) {
             notePackedRead(chunk, length, local);
