@@ -302,6 +302,7 @@ public final class Vfs implements AutoCloseable {
         if (resumed) {
             metadata.applyLoggedRefreshes();
         } else {
+            metadata.root().noteNeverListed();
             packSwitcher.use(firstPack);
             statFs.fetch();
             freshnessPolicy.ensureFresh(metadata.root());
@@ -381,7 +382,12 @@ public final class Vfs implements AutoCloseable {
     @MayRestart
     public void readdir(long cacheId, long cookie, DirectorySink sink) throws IOException {
         packSwitcher.findRequiredPack();
-        lister.read(metadata.directory(cacheId), cookie, sink);
+        Directory directory = metadata.directory(cacheId);
+        try {
+            lister.read(directory, cookie, sink);
+        } finally {
+            directory.noteListingServed();
+        }
     }
 
     @MayRestart

@@ -8,6 +8,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** With {@code --allow-other}, each user may read exactly what the source would let them read. */
 final class SharingTest {
@@ -50,6 +51,23 @@ final class SharingTest {
         assertThat(rig.ok(DEFINE_ACCESS + "access mnt"))
                 .isEqualTo(rig.ok(DEFINE_ACCESS + "access src"))
                 .isNotEqualTo(expected);
+    }
+
+    /** The kernel ignores attributes that arrive together with an invalidation, which a changing directory causes. */
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void theModeOfADirectoryThatKeepsChangingIsEnforced(boolean writable) throws IOException {
+        String attempts = rig.ok("""
+                chmod 755 src/closed; touch src src/closed
+                while sleep 0.05; do touch src src/closed; done >/dev/null 2>&1 &
+                trap "kill $!" EXIT
+                balefs mount src mnt --allow-other --ttl 1s --writable=%s
+                attempt() { %s sh -c 'cat mnt/closed/inner && ls mnt/closed' 2>/dev/null || echo denied; }
+                attempt
+                chmod 700 src/closed; sleep 1.1; attempt
+                chmod 755 src/closed; touch src/closed/new; sleep 1.1; attempt""".formatted(writable, Rig.AS_STRANGER));
+
+        assertThat(attempts.lines()).containsExactly("closed/inner", "inner", "denied", "closed/inner", "inner", "new");
     }
 
     @Test

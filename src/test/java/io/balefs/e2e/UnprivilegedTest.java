@@ -80,6 +80,21 @@ final class UnprivilegedTest {
     }
 
     @Test
+    void aUserCanUseASourceWhoseRootKeepsChanging() throws IOException {
+        rig.ok("chown 61234 src");
+        Rig.Run run = asUser("", """
+                touch src
+                while sleep 0.05; do touch src; done >/dev/null 2>&1 &
+                trap "kill $!; balefs unmount mnt" EXIT
+                balefs mount src mnt
+                cat mnt/file
+                balefs run --writable src -- sh -c 'echo written >src/new'
+                cat src/new""");
+
+        assertThat(run.out().lines()).as(run.err()).containsExactly("hello", "written");
+    }
+
+    @Test
     void accessThatOnlyAnAclGivesIsKept() throws IOException {
         rig.ok("chmod 700 src && setfacl -m u:61234:rx src");
         Rig.Run run = asUser("", "balefs mount src mnt; trap 'balefs unmount mnt' EXIT; cat mnt/file; cat mnt/secret");

@@ -33,6 +33,13 @@ public final class Directory implements Node {
     /** In place of a listing's sequence number, as in {@link DirectoryRecord#listingSequence}. */
     public static final long NO_LISTING = 0;
 
+    /** Whether the kernel can have a cached listing of a directory. */
+    private enum KernelListing {
+        NEVER_SERVED,
+        DROPPED,
+        MAY_BE_CACHED
+    }
+
     private final MetadataIndex index;
     private final long cacheId;
     private final @Nullable Directory parent;
@@ -52,6 +59,9 @@ public final class Directory implements Node {
 
     /** Set when a reply held a listing that a change had overtaken, so that the next check makes the kernel drop it. */
     private volatile boolean servedOutdatedListing;
+
+    /** An earlier object for this directory, or an earlier daemon, may have served a listing. */
+    private volatile KernelListing kernelListing = KernelListing.MAY_BE_CACHED;
 
     /** Set once the directory's name is found to lead to no directory. */
     private volatile boolean removed;
@@ -200,6 +210,16 @@ public final class Directory implements Node {
         servedOutdatedListing = true;
     }
 
+    /** Call this when a reply with entries of this directory has been built, or has failed part of the way. */
+    public void noteListingServed() {
+        kernelListing = KernelListing.MAY_BE_CACHED;
+    }
+
+    /** Call this for the root of a new mount, before the kernel is connected. */
+    public void noteNeverListed() {
+        kernelListing = KernelListing.NEVER_SERVED;
+    }
+
     void markRemoved() {
         removed = true;
     }
@@ -220,8 +240,9 @@ public final class Directory implements Node {
             if (changed) {
                 store(before.withVersion(attributes, seen.settled(), index.nextSequence()));
             }
-            if (changed || servedOutdatedListing) {
+            if (servedOutdatedListing || (changed && needsListingDropped(seen))) {
                 servedOutdatedListing = false;
+                kernelListing = KernelListing.DROPPED;
                 invalidations.dropListing(cacheId);
             }
             if (isRoot() && checkedAtNanos != NEVER && before.attributes().inode() != attributes.inode()) {
@@ -230,6 +251,18 @@ public final class Directory implements Node {
             checkedSequence = seen.sequence();
             checkedAtNanos = seen.atNanos();
         }
+    }
+
+    /**
+     * Dropping a listing also makes the kernel ignore the attributes in the reply that is being built, because
+     * fuse_reverse_inval_inode raises the inode's attr_version. If every check of a directory that keeps changing dropped
+     * the listing, the kernel would never learn that directory's owner and mode, and would judge access by the old ones.
+     * So a listing is dropped only if one has been served since the last drop. The exception is the check that finds the
+     * directory settled, which always drops, in case a reply was still on its way at the last drop.
+     */
+    private boolean needsListingDropped(StatResult seen) {
+        KernelListing state = kernelListing;
+        return state == KernelListing.MAY_BE_CACHED || (state == KernelListing.DROPPED && seen.settled());
     }
 
     /** Records that this mount is changing the directory, without asking the source for the new version. */
