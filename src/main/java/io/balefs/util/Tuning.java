@@ -225,12 +225,12 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
         return ofMemory(16, 16 * MIB, 48 * MIB);
     }
 
-    /** One RocksDB memtable of the scratch tables of {@code pack}, {@code verify} and {@code unpack}. */
+    /** One RocksDB memtable of the scratch tables of {@code pack} and {@code unpack}. */
     public long scratchWriteBufferBytes() {
         return ofMemory(64, 4 * MIB, 16 * MIB);
     }
 
-    /** The buffer through which an archive is read or an unpacked file is written. */
+    /** The buffer through which an archive is read or a pack's index is written. */
     public int streamBufferBytes() {
         return MIB;
     }

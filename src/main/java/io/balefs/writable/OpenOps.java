@@ -101,7 +101,7 @@ public final class OpenOps {
     }
 
     /** Whether opening the inode may also read its data, to preload the page cache. */
-    public boolean isUnread(long inodeId) {
+    public boolean isPreloadable(long inodeId) {
         return table.hasFlag(inodeId, Inode.Flag.PRELOADABLE);
     }
 

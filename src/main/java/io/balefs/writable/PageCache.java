@@ -22,7 +22,7 @@ public interface PageCache {
     boolean canStore();
 
     /** The calling thread's buffer for the data that it is going to {@link #store}. */
-    BufferRange room();
+    BufferRange storeBuffer();
 
     /** Stores the start of this thread's buffer as the start of an inode's data. It waits for reads of those pages. */
     void store(long inodeId, int lengthBytes);

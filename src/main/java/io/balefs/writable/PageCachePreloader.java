@@ -44,7 +44,7 @@ final class PageCachePreloader {
             return 0;
         }
         try {
-            return bindings.readStart(inode, pageCache.room());
+            return bindings.readStart(inode, pageCache.storeBuffer());
         } catch (ErrnoException e) {
             // The open succeeds, and the application's read meets the error.
             table.clearFlag(inode.id(), Inode.Flag.PRELOADABLE);

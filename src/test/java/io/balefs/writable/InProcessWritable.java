@@ -143,7 +143,7 @@ public final class InProcessWritable implements AutoCloseable, PageCache {
     }
 
     @Override
-    public BufferRange room() {
+    public BufferRange storeBuffer() {
         beforeLoading.run();
         return new BufferRange(NativeBuffer.allocate(MAX_BYTES + 2 * Vfs.READ_SLACK_BYTES), 0, MAX_BYTES);
     }

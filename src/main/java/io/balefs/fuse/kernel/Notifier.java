@@ -74,7 +74,7 @@ public final class Notifier implements KernelCache, PageCache {
     }
 
     @Override
-    public BufferRange room() {
+    public BufferRange storeBuffer() {
         return new BufferRange(DATA.get().buffer, Reply.BODY + Wire.NOTIFY_STORE_OUT__SIZE, MAX_BYTES);
     }
 

@@ -300,7 +300,7 @@ final class WritableDispatcher implements Dispatcher {
     public boolean isCheap(Request request) {
         return switch (request.opcode()) {
             case RELEASE, IOCTL, GETATTR -> true;
-            case OPEN -> !vfs.openOps.isUnread(request.node());
+            case OPEN -> !vfs.openOps.isPreloadable(request.node());
             default -> false;
         };
     }

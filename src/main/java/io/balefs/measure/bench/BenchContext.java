@@ -21,7 +21,7 @@ import java.util.Map;
 import java.util.function.Consumer;
 
 /** Measures a benchmark's trials on all ranks at once, and holds the report that the results go into. */
-public record BenchContext(RunBuilder draft, RankExchange ranks, Consumer<String> log) {
+public record BenchContext(RunBuilder report, RankExchange ranks, Consumer<String> log) {
     /**
      * Runs {@code work} on all ranks at once, and merges what they measured. A metric that {@code work} returns
      * replaces the sampled value of that metric.
@@ -38,7 +38,7 @@ public record BenchContext(RunBuilder draft, RankExchange ranks, Consumer<String
         }
         ranks.barrier();
         Trial mine;
-        try (Sampler sampler = Sampler.start(all, draft::note)) {
+        try (Sampler sampler = Sampler.start(all, report::note)) {
             Map<Metric, Double> own = work.run();
             mine = sampler.stop().with(own);
         }

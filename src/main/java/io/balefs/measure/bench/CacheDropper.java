@@ -28,9 +28,9 @@ final class CacheDropper {
         });
         String type = StorageProbe.of(root).mount().type();
         if (type.equals("tmpfs") || type.equals("ramfs")) {
-            bench.draft().note("Not dropped: " + root + " is on " + type + ", so it is always in memory.");
+            bench.report().note("Not dropped: " + root + " is on " + type + ", so it is always in memory.");
         } else if (type.equals(MountEntry.BALEFS)) {
-            bench.draft().note("Not dropped: the cache directory of the balefs mount at " + root + ".");
+            bench.report().note("Not dropped: the cache directory of the balefs mount at " + root + ".");
         }
     }
 
@@ -41,11 +41,11 @@ final class CacheDropper {
         }
         try (Fd control = Fd.open("/proc/sys/vm/drop_caches", Fd.O_WRONLY)) {
             FdStreams.output(control).write('2');
-            bench.draft()
+            bench.report()
                     .note(
                             "Before each cold trial, the files' pages and the node's cached names and attributes were dropped. Not dropped: the storage servers' caches.");
         } catch (ErrnoException e) {
-            bench.draft()
+            bench.report()
                     .note(
                             "Before each cold trial, the files' pages were dropped. Not dropped: the node's cached names and attributes (that needs root), and the storage servers' caches.");
         }

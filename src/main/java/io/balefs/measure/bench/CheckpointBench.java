@@ -64,7 +64,7 @@ public final class CheckpointBench {
     }
 
     public void run() throws IOException {
-        RunBuilder report = bench.draft();
+        RunBuilder report = bench.report();
         long writers = (long) writersPerRank * bench.ranks().size();
         report.subject.put("directory", plan.directory);
         report.settings.put("checkpoint", HumanFormat.decimalSize(plan.fullBytes));
@@ -103,7 +103,7 @@ public final class CheckpointBench {
     private void repeat(String scratch) throws IOException {
         Trial flush = trial(scratch, Metric.WRITE_BYTES_PER_SECOND, this::write);
         double seconds = flush.get(Metric.FULL_SIZE_SECONDS);
-        bench.draft()
+        bench.report()
                 .repeats("flush", "")
                 .add(flush.with(Map.of(
                         Metric.GPU_TIME_LOST_PERCENT, 100 * seconds / (seconds + plan.interval.toMillis() / 1e3))));
@@ -112,7 +112,7 @@ public final class CheckpointBench {
                 file.dropPages();
             }
         }
-        bench.draft().repeats("resume", "cold").add(trial(scratch, Metric.READ_BYTES_PER_SECOND, this::read));
+        bench.report().repeats("resume", "cold").add(trial(scratch, Metric.READ_BYTES_PER_SECOND, this::read));
         for (int writer = 0; writer < writersPerRank; writer++) {
             Fd.CWD.remove(Name.of(scratch + "/" + writer));
         }

@@ -160,7 +160,7 @@ final class Dataset {
         if (files.isEmpty()) {
             throw new UserError(root + " holds no files to read");
         }
-        RunBuilder report = bench.draft();
+        RunBuilder report = bench.report();
         report.settings.put("files", HumanFormat.count(files.size()));
         report.subject.put("dataset size", "about " + HumanFormat.size(estimatedBytes()));
         if (truncated) {

@@ -33,7 +33,7 @@ public final class Demo {
             try (instant) {
                 BalefsCommands.run(List.of("pack", source));
             }
-            bench.draft()
+            bench.report()
                     .note("The simulated metadata server answers " + MODEL.metadataSlots() + " requests at a time, in "
                             + HumanFormat.seconds(MODEL.metadataMicros() / 1e6) + " each.");
             SimulatedFilesystem slow = simulate(scratch.path(), MODEL);

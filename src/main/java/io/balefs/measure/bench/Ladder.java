@@ -64,7 +64,7 @@ public final class Ladder {
 
     private Ladder(BenchContext bench, Plan plan, Dataset dataset) {
         this.bench = bench;
-        this.report = bench.draft();
+        this.report = bench.report();
         this.plan = plan;
         this.dataset = dataset;
         warmed.add(plan.source);
@@ -76,8 +76,8 @@ public final class Ladder {
         bench.progress("Listing " + plan.source);
         Dataset dataset = Dataset.scan(plan.source, plan.maxFiles);
         dataset.describe(plan.source, bench);
-        bench.draft().subject.put("source", plan.source);
-        plan.candidates.forEach((name, path) -> bench.draft().subject.put("candidate " + name, path));
+        bench.report().subject.put("source", plan.source);
+        plan.candidates.forEach((name, path) -> bench.report().subject.put("candidate " + name, path));
         return new Ladder(bench, plan, dataset);
     }
 

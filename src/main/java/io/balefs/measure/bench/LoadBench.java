@@ -49,7 +49,7 @@ public final class LoadBench {
 
     private LoadBench(BenchContext bench, List<ModelFile> files, RankGpus rankGpus) {
         this.bench = bench;
-        this.report = bench.draft();
+        this.report = bench.report();
         this.rankGpus = rankGpus;
         this.files = files;
     }
@@ -57,7 +57,7 @@ public final class LoadBench {
     /** Examines the model's files and describes them in the report. */
     public static LoadBench prepare(BenchContext bench, List<String> paths, RankGpus rankGpus) throws IOException {
         List<ModelFile> files = new ArrayList<>();
-        RunBuilder report = bench.draft();
+        RunBuilder report = bench.report();
         for (String path : paths) {
             files.add(ModelFile.examine(path));
         }

@@ -60,7 +60,7 @@ public final class MetadataBench {
 
     private MetadataBench(BenchContext bench, String path, int files, List<Long> sampled) {
         this.bench = bench;
-        this.report = bench.draft();
+        this.report = bench.report();
         this.files = files;
         this.path = path;
 

@@ -83,10 +83,10 @@ public final class RankGpus implements AutoCloseable {
     /** Adds the visible GPUs that match {@code wanted} to those that {@link #probes} samples. */
     void watch(Predicate<Gpu> wanted) {
         try {
-            nvml = new Nvml(bench.draft()::note);
+            nvml = new Nvml(bench.report()::note);
             nvml.gpus().stream().filter(wanted).forEach(watched::add);
         } catch (UserError e) {
-            bench.draft().note("No GPU was sampled: " + e.getMessage() + ".");
+            bench.report().note("No GPU was sampled: " + e.getMessage() + ".");
         }
     }
 

@@ -28,7 +28,7 @@ public final class TrainBench {
 
     private TrainBench(BenchContext bench, String root, Dataset dataset, Workload workload, RankGpus rankGpus) {
         this.bench = bench;
-        this.report = bench.draft();
+        this.report = bench.report();
         this.root = root;
         this.workload = workload;
         this.rankGpus = rankGpus;
@@ -41,8 +41,8 @@ public final class TrainBench {
         bench.progress("Listing " + root);
         Dataset dataset = Dataset.scan(root, maxFiles);
         dataset.describe(root, bench);
-        bench.draft().subject.put("path", root);
-        bench.draft().findings.put("pass_mark_percent", workload.passMark());
+        bench.report().subject.put("path", root);
+        bench.report().findings.put("pass_mark_percent", workload.passMark());
         return new TrainBench(bench, root, dataset, workload, rankGpus);
     }
 

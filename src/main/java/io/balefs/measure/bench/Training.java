@@ -43,9 +43,9 @@ final class Training {
         this.workload = workload;
         this.rankGpus = rankGpus;
         devices = rankGpus.hasGpu() ? rankGpus.open(accelerators, false) : List.of();
-        workload.describe(bench.draft());
+        workload.describe(bench.report());
         if (devices.isEmpty()) {
-            bench.draft()
+            bench.report()
                     .simulated("The accelerators are simulated (" + rankGpus.noGpuReason()
                             + "): each sleeps for a batch's compute time, and utilization is MLPerf Storage's AU.");
         }
@@ -79,7 +79,7 @@ final class Training {
             return metrics(clocks, gpus.stream().anyMatch(probe -> ((GpuProbe) probe).hasUtilization()));
         });
         if (input.errors().sum() > 0) {
-            bench.draft()
+            bench.report()
                     .note(HumanFormat.count(input.errors().sum(), "read", "reads")
                             + " failed, and other files were read instead.");
         }
@@ -146,7 +146,7 @@ final class Training {
                             .average()
                             .orElseThrow());
             if (!devices.isEmpty()) {
-                bench.draft().note("Utilization is the timed kernel's share of the time, since NVML gave none.");
+                bench.report().note("Utilization is the timed kernel's share of the time, since NVML gave none.");
             }
         }
         return metrics;

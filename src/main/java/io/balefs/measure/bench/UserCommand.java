@@ -40,7 +40,7 @@ final class UserCommand {
         this.command = command;
         this.rankGpus = rankGpus;
         rankGpus.watch(gpu -> true);
-        bench.draft().settings.put("command", String.join(" ", command));
+        bench.report().settings.put("command", String.join(" ", command));
     }
 
     Trial run(String root, StorageProbe storage) throws IOException {
@@ -96,7 +96,7 @@ final class UserCommand {
             metrics.clear();
         }
         if (metrics.size() < 2) {
-            bench.draft()
+            bench.report()
                     .note(
                             "A GPU waiting in NCCL reads 100 %, so judge by time too. For samples/s and data wait, have the command write {\"samples\": N, \"data_wait_seconds\": S} to the file named in BALEFS_BENCH_REPORT.");
         }

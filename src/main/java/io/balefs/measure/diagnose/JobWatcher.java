@@ -2,6 +2,7 @@ package io.balefs.measure.diagnose;
 
 import io.balefs.measure.probe.GpuProbe;
 import io.balefs.measure.probe.JobProbe;
+import io.balefs.measure.probe.MountedDirectory;
 import io.balefs.measure.probe.NetworkPort;
 import io.balefs.measure.probe.Sampler;
 import io.balefs.measure.probe.StorageProbe;
@@ -76,9 +77,10 @@ final class JobWatcher implements AutoCloseable {
         Trial trial = gpus.addTo(sampler.stop());
         close();
         ThreadSampler.Summary summary = threads.summary();
-        ThreadSampler.DirectoryWait place = storage.place();
-        String filesystem = place == null ? "" : place.mount().type();
-        if (place != null && StorageWatcher.sourceMount(place.mount()).type().equals(StorageProbe.SIMULATED)) {
+        MountedDirectory watched = storage.watched();
+        String filesystem = watched == null ? "" : watched.mount().type();
+        if (watched != null
+                && StorageWatcher.sourceMount(watched.mount()).type().equals(StorageProbe.SIMULATED)) {
             report.simulated("The shared filesystem is simulated.");
         }
         List<String> missing = missing(trial, filesystem);
@@ -90,8 +92,8 @@ final class JobWatcher implements AutoCloseable {
         if (fabric.sharesPortWithStorage()) {
             report.note("Storage and the training fabric share a port, so their traffic cannot be told apart.");
         }
-        String known = targets.given() != null ? targets.given().directory() : null;
-        String fallback = targets.guessed() == null ? "" : targets.guessed().directory();
+        String known = targets.given() != null ? targets.given().path() : null;
+        String fallback = targets.guessed() == null ? "" : targets.guessed().path();
         Map<Metric, Double> shown =
                 Map.of(Metric.STORAGE_WAIT_PERCENT, summary.waitPercent(), Metric.SECONDS, trial.get(Metric.SECONDS));
         report.repeats("watched", "").add(new Trial(shown, trial.timeline(), trial.gpus()));
@@ -99,9 +101,7 @@ final class JobWatcher implements AutoCloseable {
                 trial.figures(),
                 summary,
                 known != null ? known : datasetDirectory(fallback),
-                threads.busiest(true)
-                        .map(ThreadSampler.DirectoryWait::directory)
-                        .orElse(known != null ? known : fallback),
+                threads.busiest(true).map(wait -> wait.directory().path()).orElse(known != null ? known : fallback),
                 filesystem,
                 storage.ports().stream()
                         .mapToDouble(NetworkPort::bytesPerSecond)
@@ -117,11 +117,11 @@ final class JobWatcher implements AutoCloseable {
     private String datasetDirectory(String named) {
         ThreadSampler.DirectoryWait seen = threads.busiest(false).orElse(null);
         if (seen == null
-                || (LocalPaths.isWithin(seen.directory(), named)
-                        && LocalPaths.isWithin(named, seen.mount().mountPoint()))) {
+                || (LocalPaths.isWithin(seen.directory().path(), named)
+                        && LocalPaths.isWithin(named, seen.directory().mount().mountPoint()))) {
             return named;
         }
-        return seen.seconds() >= MIN_OBSERVED_WAIT_SECONDS ? seen.directory() : "";
+        return seen.seconds() >= MIN_OBSERVED_WAIT_SECONDS ? seen.directory().path() : "";
     }
 
     private List<String> missing(Trial trial, String filesystem) {

@@ -3,6 +3,7 @@ package io.balefs.measure.diagnose;
 import static java.util.Objects.requireNonNull;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.measure.probe.MountedDirectory;
 import io.balefs.measure.probe.NetworkPort;
 import io.balefs.measure.probe.Probe;
 import io.balefs.measure.probe.StorageProbe;
@@ -41,8 +42,8 @@ final class StorageWatcher implements Probe, AutoCloseable {
             Set.of("wekafs", "lustre", "gpfs", "beegfs", "ceph", "panfs", "cifs", "smb3", "9p", "virtiofs");
 
     private final ThreadSampler threads;
-    private final ThreadSampler.@Nullable DirectoryWait given;
-    private final ThreadSampler.@Nullable DirectoryWait guessed;
+    private final @Nullable MountedDirectory given;
+    private final @Nullable MountedDirectory guessed;
     private final List<NetworkPort> givenPorts;
     private volatile @Nullable Thread lookupThread;
 
@@ -57,7 +58,7 @@ final class StorageWatcher implements Probe, AutoCloseable {
     private final Set<String> missing = new LinkedHashSet<>();
 
     private volatile List<NetworkPort> ports = List.of();
-    private volatile ThreadSampler.@Nullable DirectoryWait place;
+    private volatile @Nullable MountedDirectory watched;
     private volatile boolean needsTiming;
     private volatile double lookupSeconds;
 
@@ -76,11 +77,12 @@ final class StorageWatcher implements Probe, AutoCloseable {
 
     @Override
     public synchronized Reading read() throws IOException {
-        ThreadSampler.DirectoryWait current = given != null
+        MountedDirectory current = given != null
                 ? given
                 : Stream.of(threads.busiest(false), threads.busiest(true))
                         .flatMap(Optional::stream)
                         .max(Comparator.comparingDouble(ThreadSampler.DirectoryWait::seconds))
+                        .map(ThreadSampler.DirectoryWait::directory)
                         .orElse(guessed);
         if (current == null) {
             return accumulate(NetworkPort.probe(givenPorts, Metric.STORAGE_NETWORK_BYTES_PER_SECOND)
@@ -88,8 +90,8 @@ final class StorageWatcher implements Probe, AutoCloseable {
                     .totals());
         }
         MountEntry mount = current.mount();
-        ThreadSampler.DirectoryWait previous = place;
-        place = current;
+        MountedDirectory previous = watched;
+        watched = current;
         if (previous == null || !previous.mount().equals(mount)) {
             lastCounters.clear();
             missing.clear();
@@ -139,22 +141,23 @@ final class StorageWatcher implements Probe, AutoCloseable {
      */
     private void timeLookups() {
         while (!Thread.currentThread().isInterrupted()) {
-            ThreadSampler.DirectoryWait current = place;
+            MountedDirectory current = watched;
             if (current != null && needsTiming) {
                 long start = System.nanoTime();
-                LocalPaths.exists(LocalPaths.join(current.directory(), ".balefs-probe-" + UUID.randomUUID()));
+                LocalPaths.exists(LocalPaths.join(current.path(), ".balefs-probe-" + UUID.randomUUID()));
                 lookupSeconds = (System.nanoTime() - start) / 1e9;
             }
             LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(LOOKUP_INTERVAL_MILLIS));
         }
     }
 
-    ThreadSampler.@Nullable DirectoryWait place() {
-        return place;
+    @Nullable
+    MountedDirectory watched() {
+        return watched;
     }
 
     List<NetworkPort> ports() {
-        return place == null ? givenPorts : ports;
+        return watched == null ? givenPorts : ports;
     }
 
     /** Why counters of the current filesystem could not be read. The list is complete once the sampler has stopped. */

@@ -3,6 +3,7 @@ package io.balefs.measure.diagnose;
 import io.balefs.measure.gpu.Gpu;
 import io.balefs.measure.gpu.Nvml;
 import io.balefs.measure.probe.JobProbe;
+import io.balefs.measure.probe.MountedDirectory;
 import io.balefs.measure.probe.NetworkPort;
 import io.balefs.measure.probe.StorageProbe;
 import io.balefs.measure.probe.ThreadSampler;
@@ -26,8 +27,8 @@ import org.jspecify.annotations.Nullable;
  * @param missing what cannot be watched, and why
  */
 record WatchTargets(
-        ThreadSampler.@Nullable DirectoryWait given,
-        ThreadSampler.@Nullable DirectoryWait guessed,
+        @Nullable MountedDirectory given,
+        @Nullable MountedDirectory guessed,
         List<NetworkPort> storagePorts,
         List<NetworkPort> fabricPorts,
         @Nullable Nvml nvml,
@@ -48,8 +49,8 @@ record WatchTargets(
         String named = firstDirectoryIn(command);
         List<NetworkPort> storagePorts = ports(storageInterfaces);
         List<NetworkPort> fabricPorts = ports(fabricInterfaces);
-        ThreadSampler.DirectoryWait given = place(dataset);
-        ThreadSampler.DirectoryWait guessed = place(named);
+        MountedDirectory given = locate(dataset);
+        MountedDirectory guessed = locate(named);
         warmUp();
         try {
             return new WatchTargets(given, guessed, storagePorts, fabricPorts, new Nvml(notes), List.of());
@@ -92,10 +93,8 @@ record WatchTargets(
         return ports;
     }
 
-    private static ThreadSampler.@Nullable DirectoryWait place(@Nullable String path) throws IOException {
-        return path == null
-                ? null
-                : new ThreadSampler.DirectoryWait(StorageProbe.of(path).mount(), path, 0);
+    private static @Nullable MountedDirectory locate(@Nullable String path) throws IOException {
+        return path == null ? null : new MountedDirectory(StorageProbe.of(path).mount(), path);
     }
 
     List<Gpu> gpus() {

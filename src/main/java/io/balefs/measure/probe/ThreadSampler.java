@@ -104,7 +104,13 @@ public final class ThreadSampler implements Probe, AutoCloseable {
     }
 
     /** The deepest directory that holds all the files of one mount for which the job waited, and the total wait. */
-    public record DirectoryWait(MountEntry mount, String directory, double seconds) {}
+    public record DirectoryWait(MountedDirectory directory, double seconds) {
+        /** Joins two waits on one mount. */
+        private DirectoryWait plus(DirectoryWait other) {
+            String common = commonDirectory(directory.path(), other.directory.path());
+            return new DirectoryWait(new MountedDirectory(directory.mount(), common), seconds + other.seconds);
+        }
+    }
 
     /** The seconds that one thread spent in each state. */
     private static final class ThreadTimes {
@@ -271,9 +277,8 @@ public final class ThreadSampler implements Probe, AutoCloseable {
             (sample.state.activity() == ThreadActivity.WRITING ? writesByMount : readsByMount)
                     .merge(
                             sample.mount.mountPoint(),
-                            new DirectoryWait(sample.mount, LocalPaths.parent(file), seconds),
-                            (a, b) -> new DirectoryWait(
-                                    a.mount, commonDirectory(a.directory, b.directory), a.seconds + b.seconds));
+                            new DirectoryWait(new MountedDirectory(sample.mount, LocalPaths.parent(file)), seconds),
+                            DirectoryWait::plus);
         }
     }
 
