@@ -1,6 +1,7 @@
 package io.balefs.mount;
 
 import io.balefs.util.Quantities;
+import io.balefs.util.Tuning;
 import io.balefs.vfs.api.Freshness;
 import java.net.InetSocketAddress;
 import java.time.Duration;
@@ -60,7 +61,7 @@ public final class MountOption<T> {
     public static final MountOption<Integer> FETCH_AHEAD = withDefault(
             "fetch-ahead",
             "N",
-            text -> Quantities.wholeNumber(text, 0, 256),
+            text -> Quantities.wholeNumber(text, 0, Tuning.CURRENT.maxDirectoryPrefetches()),
             8,
             "Source requests at a time for fetching a busy directory's unpacked files ahead (default: 8; 0 turns it off).");
 

@@ -13,11 +13,17 @@ final class ProcessLimits {
         return memoryBytes("");
     }
 
-    /** The lowest of the machine's memory and the cgroups' limits. The files are read below {@code root}. */
+    /**
+     * The lowest of the machine's memory, the cgroups' limits, {@code ulimit -d} and half of {@code ulimit -v}. Only half
+     * of the address space counts, because the JVM reserves much that it never uses. The files are read below {@code root}.
+     */
     static long memoryBytes(String root) {
         long machineKib = lowest(firstWordAfter("MemTotal:", root + "/proc/meminfo"));
         long machineBytes = Math.min(machineKib, Long.MAX_VALUE / 1024) * 1024;
-        return Math.min(machineBytes, lowest(cgroupValues(root, "memory", "memory.max", "memory.limit_in_bytes")));
+        long cgroupBytes = lowest(cgroupValues(root, "memory", "memory.max", "memory.limit_in_bytes"));
+        long dataBytes = lowest(firstWordAfter("Max data size", root + "/proc/self/limits"));
+        long addressSpaceBytes = lowest(firstWordAfter("Max address space", root + "/proc/self/limits"));
+        return Math.min(Math.min(machineBytes, cgroupBytes), Math.min(dataBytes, addressSpaceBytes / 2));
     }
 
     /** The lowest of {@code ulimit -u} and the cgroups' {@code pids.max}. The files are read below {@code root}. */

@@ -55,13 +55,6 @@ public final class SingleFlight<K, V> {
             }
         }
 
-        /** {@link Threads#stop} cancels the calls that are queued in a pool. Their callers get an InterruptedIOException. */
-        @Override
-        public boolean cancel(boolean mayInterruptIfRunning) {
-            unregister.accept(this);
-            return super.cancel(mayInterruptIfRunning);
-        }
-
         /** When the first caller asked, by {@link System#nanoTime}. */
         public long createdNanos() {
             return createdNanos;
@@ -97,8 +90,8 @@ public final class SingleFlight<K, V> {
     /**
      * Returns the call with this key without waiting. If there is no such call, a new one is given to {@code executor},
      * which says whether it will run the call on another thread. If the executor refuses, the result is null. The
-     * executor must not block or use this object, and if it drops a call that it has accepted, it must cancel
-     * that call, unless every caller waits through {@link Call#runOrAwait}.
+     * executor must not block or use this object. It may drop an accepted call when it closes, so a caller waits either
+     * through {@link Call#runOrAwait} or for a limited time.
      */
     public @Nullable Call<V> start(K key, Predicate<Runnable> executor, IoSupplier<V> work) {
         // The executor is asked inside computeIfAbsent, so that no other caller can join a call that is then refused.
@@ -111,11 +104,6 @@ public final class SingleFlight<K, V> {
     /** The call with this key, if one is queued or running. */
     public @Nullable Call<V> find(K key) {
         return calls.get(key);
-    }
-
-    /** How many calls are queued or running. */
-    public int size() {
-        return calls.size();
     }
 
     private Call<V> newCall(K key, @Nullable Thread owner, IoSupplier<V> work) {

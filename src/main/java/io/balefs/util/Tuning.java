@@ -7,13 +7,14 @@ import io.balefs.sys.Host;
  * process may use. Sizes that a stored format or the kernel's protocol fixes are not here; they stand beside that format.
  *
  * <p>Threads that wait for the source use almost no processor time, so their counts have a minimum that suits two cores,
- * and grow with the cores because a larger machine runs more readers. Caches on the Java heap are sized to fill the
+ * and grow with the cores because a larger machine runs more readers. Each thread has a stack and buffers, so cores
+ * count only as far as there is memory for them. Caches on the Java heap are sized to fill the
  * default heap of 256 MiB together, and grow with a larger heap. When a daemon has several mounts, {@link MemoryBudget}
  * divides each of those sizes among the mounts.
  *
  * @param processors the cores that the process may run on, after its CPU affinity and its cgroup's quota
  * @param heapBytes the limit of the Java heap
- * @param memoryBytes the machine's memory, or the cgroup's limit if that is lower
+ * @param memoryBytes the machine's memory, or the limit of the cgroup or of the process if that is lower
  */
 public record Tuning(int processors, long heapBytes, long memoryBytes) {
     /** The values for this process. */
@@ -26,6 +27,8 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
     private static final long DEFAULT_HEAP_BYTES = 240L * MIB;
 
     private static final int MAX_HEAP_SCALE = 4;
+
+    private static final long MEMORY_PER_CORE_BYTES = 128L * MIB;
 
     // The request loop.
 
@@ -81,9 +84,17 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
         return 3;
     }
 
-    /** The prefetch threads of all of a daemon's mounts together. */
+    /** The largest value of {@code --fetch-ahead}. */
+    public int maxDirectoryPrefetches() {
+        return 256;
+    }
+
+    /**
+     * The most prefetch threads of all of a daemon's mounts together. They start only as they are needed, and suffice for
+     * one mount that fills every kind of queue.
+     */
     public int prefetchThreads() {
-        return perCore(4, 96, 256);
+        return readaheadChunks() + shardCopies() + maxDirectoryPrefetches() + warmRequests();
     }
 
     /** How many chunks of a pack's shards one mount copies to local disk at a time. */
@@ -292,7 +303,8 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
     }
 
     private int perCore(double count, int min, int max) {
-        return (int) Math.max(min, Math.min(max, processors * count));
+        long cores = Math.min(processors, memoryBytes / MEMORY_PER_CORE_BYTES);
+        return (int) Math.max(min, Math.min(max, cores * count));
     }
 
     /** A size for the default heap, scaled to this heap. The scale is a whole number above the default. */

@@ -23,7 +23,7 @@ import java.util.Arrays;
 
 /**
  * Supplies POSIX access ACLs for the kernel to enforce on a mount that several users share. Changing an ACL moves the
- * file's ctime, so each ACL is fetched once for a version and kept in the local index. The pack says which of its files
+ * file's ctime, so each ACL is fetched once for a version and kept in the metadata index. The pack says which of its files
  * have none. Any thread may call.
  *
  * <pre>

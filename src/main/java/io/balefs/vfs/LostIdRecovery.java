@@ -25,7 +25,7 @@ final class LostIdRecovery {
     private final Invalidations invalidations;
     private final IndexAtStart index;
 
-    /** What the local index held when this daemon opened it. */
+    /** What the metadata index held when this daemon opened it. */
     record IndexAtStart(boolean wasEmpty, boolean knewAPack) {
         static IndexAtStart read(MetadataIndex index) throws IOException {
             return new IndexAtStart(index.startedEmpty(), !index.manifests().isEmpty());

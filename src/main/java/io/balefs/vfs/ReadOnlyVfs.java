@@ -26,7 +26,7 @@ import org.jspecify.annotations.Nullable;
  * A {@link Vfs} as a read-only mount shows it to the kernel, with <em>kernel ids</em> that last for as long as the
  * kernel holds them.
  *
- * <p>A cache id of the {@code Vfs} is a place in a pack or a key of the local index. It stops resolving when that pack
+ * <p>A cache id of the {@code Vfs} is a place in a pack or a key of the metadata index. It stops resolving when that pack
  * is pruned, when the index is lost, and when the file's ctime moves. So the {@link KernelIdTable} keeps the name and
  * the version of every inode that the kernel holds. When a cache id fails with ESTALE, this class looks the name up
  * again. If the name still leads to the same bytes, it binds the kernel id to the new cache id and repeats the call.

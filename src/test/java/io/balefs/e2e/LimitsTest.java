@@ -12,6 +12,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Jobs under low resource limits, and jobs whose JVM does not start or crashes. */
 final class LimitsTest {
@@ -23,14 +24,15 @@ final class LimitsTest {
         rig.ok("echo hello >src/file");
     }
 
-    @Test
-    void aBusyJobWorksAtTheLowestLimitsThatAreAccepted() throws IOException {
+    @ParameterizedTest
+    @ValueSource(ints = {2, 128})
+    void aBusyJobWorksAtTheLowestLimitsThatAreAccepted(int processors) throws IOException {
         rig.images("src/images", 600, 20_000);
         rig.ok("head -c 20M /dev/urandom >src/large");
         String read = "find src -type f -print0 | xargs -0 -P 64 -n 10 cksum | sort | cksum";
 
-        Rig.Run run = rig.sh("ulimit -n 256 -v 2097152 -d 1048576 -f 262144; balefs run --writable src -- sh -c '"
-                + read + "; echo saved >src/checkpoint'");
+        Rig.Run run = rig.sh("ulimit -n 256 -v 2097152 -d 1048576 -f 262144; BALEFS_JAVA_OPTS=-XX:ActiveProcessorCount="
+                + processors + " balefs run --writable src -- sh -c '" + read + "; echo saved >src/checkpoint'");
 
         assertThat(rig.ok("cat src/checkpoint; rm src/checkpoint")).isEqualTo("saved");
         assertThat(run).isEqualTo(new Rig.Run(0, rig.ok(read), ""));

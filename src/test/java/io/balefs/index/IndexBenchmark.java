@@ -25,7 +25,7 @@ import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.annotations.Warmup;
 
-/** The local index with more names than its memory holds, and with few. {@code make microbench} runs it. */
+/** The metadata index with more names than its memory holds, and with few. {@code make microbench} runs it. */
 @State(Scope.Benchmark)
 @Fork(1)
 @Warmup(iterations = 3, time = 1)

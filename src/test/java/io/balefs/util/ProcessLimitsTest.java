@@ -46,6 +46,17 @@ final class ProcessLimitsTest {
         assertThat(ProcessLimits.memoryBytes(root.toString())).isEqualTo(5000);
     }
 
+    @Test
+    void theLimitsOnDataAndAddressSpaceCountAsMemory() throws IOException {
+        write(
+                "proc/self/limits",
+                "Max data size   9000   9000   bytes\nMax address space   unlimited   unlimited   bytes\n");
+        assertThat(ProcessLimits.memoryBytes(root.toString())).isEqualTo(9000);
+
+        write("proc/self/limits", "Max data size   9000   9000   bytes\nMax address space   8000   8000   bytes\n");
+        assertThat(ProcessLimits.memoryBytes(root.toString())).isEqualTo(4000);
+    }
+
     /** A container's own cgroup is mounted at the top, although /proc/self/cgroup gives its path on the host. */
     @Test
     void aVersion1LimitIsFoundInAContainerAndBesideOtherControllers() throws IOException {

@@ -4,7 +4,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.io.IOException;
-import java.io.InterruptedIOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.FutureTask;
@@ -31,7 +30,7 @@ final class SingleFlightTest {
         });
         assertThat(first).isEqualTo("first").isEqualTo(Threads.await(second));
         assertThat(flight.share("key", () -> "third")).isEqualTo("third");
-        assertThat(flight.size()).isZero();
+        assertThat(flight.find("key")).isNull();
     }
 
     @Test
@@ -60,7 +59,7 @@ final class SingleFlightTest {
                     throw error;
                 }))
                 .isSameAs(error);
-        assertThat(flight.size()).isZero();
+        assertThat(flight.find("key")).isNull();
     }
 
     @Test
@@ -72,18 +71,14 @@ final class SingleFlightTest {
 
         SingleFlight.Call<String> next = flight.start("key", queue::add, () -> "next");
         queue.get(0).run();
-        call.cancel(false);
         assertThat(runs).hasSize(1);
         assertThat(flight.find("key")).isSameAs(next);
     }
 
     @Test
-    void aRefusedOrCancelledCallFreesItsKey() {
+    void aRefusedCallFreesItsKey() {
         assertThat(flight.start("key", call -> false, () -> "refused")).isNull();
-        SingleFlight.Call<String> call = flight.start("key", queue::add, () -> "cancelled");
-        call.cancel(false);
-        assertThat(flight.size()).isZero();
-        assertThatThrownBy(call::runOrAwait).isInstanceOf(InterruptedIOException.class);
+        assertThat(flight.find("key")).isNull();
     }
 
     @Test

@@ -40,6 +40,16 @@ final class TuningTest {
     }
 
     @Test
+    void theLeastMemoryThatAMountAcceptsGetsNoMoreWorkersAndBuffersThanTwoCores() {
+        Tuning limited = new Tuning(128, 256 * MIB, 1024 * MIB);
+
+        assertThat(limited.unboundedWorkers()).isEqualTo(SMALL.unboundedWorkers());
+        assertThat(limited.boundedWorkers()).isEqualTo(SMALL.boundedWorkers());
+        assertThat(limited.prefetchThreads()).isEqualTo(SMALL.prefetchThreads());
+        assertThat(limited.chunkBuffers()).isEqualTo(SMALL.chunkBuffers());
+    }
+
+    @Test
     void everySizeIsPositiveAndFitsWithinTheSizeThatItIsAPartOf() throws ReflectiveOperationException {
         for (Tuning tuning : List.of(SMALL, LARGE, CONTAINER, new Tuning(1, 16 * MIB, 64 * MIB))) {
             for (Method size : Tuning.class.getMethods()) {

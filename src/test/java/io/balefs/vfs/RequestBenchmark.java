@@ -37,7 +37,7 @@ import org.openjdk.jmh.annotations.Warmup;
 public class RequestBenchmark {
     private static final int FILES = 20_000;
 
-    /** Whether the answers come from a pack, or from the local index and local shards. */
+    /** Whether the answers come from a pack, or from the metadata index and local shards. */
     @Param({"true", "false"})
     public boolean packed;
 

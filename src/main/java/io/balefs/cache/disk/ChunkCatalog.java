@@ -37,7 +37,7 @@ final class ChunkCatalog implements AutoCloseable {
     private final Fd file;
     private final CacheQuota quota;
 
-    /** How many levels the file oldLevels when its size was last read. */
+    /** How many levels the file had when its size was last read. */
     private volatile int levels;
 
     private ChunkCatalog(Fd file, CacheQuota quota) {

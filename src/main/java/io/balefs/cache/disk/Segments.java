@@ -208,7 +208,7 @@ final class Segments implements AutoCloseable {
         return lease;
     }
 
-    /** Closes idle and evicted segments, because a deleted file keeps its space for as long as it is openSegments. */
+    /** Closes idle and evicted segments, because a deleted file keeps its space for as long as it is open. */
     void closeUnused() {
         openSegments.dropIf(quota::isEvicted);
         openSegments.closeIdle();

@@ -86,7 +86,7 @@ public final class ShardPrefetcher implements AutoCloseable {
                 return false;
             }
             return fetchAndStore(chunk);
-        } catch (RuntimeException e) {
+        } catch (RuntimeException | Error e) {
             // The shared call would only keep the exception, and usually nobody asks for its result.
             LoggerFactory.getLogger("balefs").error("could not copy a chunk of a shard", e);
             throw e;

@@ -4,7 +4,7 @@ import io.balefs.index.Dentry;
 
 /**
  * How cache ids are made. A <em>cache id</em> is the number by which {@code Vfs} knows a directory, or one version of
- * any other file. It is either a key of the local index, which is a sequence number, or a <em>pack id</em>:
+ * any other file. It is either a key of the metadata index, which is a sequence number, or a <em>pack id</em>:
  *
  * <pre>
  * bit 62   set
@@ -12,7 +12,7 @@ import io.balefs.index.Dentry;
  * 30..0    the ordinal of the entry in the pack's index
  * </pre>
  *
- * Directories always have keys of the local index. The ids are stored in the index and in the kernel id table.
+ * Directories always have keys of the metadata index. The ids are stored in the index and in the kernel id table.
  */
 public final class CacheIds {
     /** The id of nothing. An entry or a dentry with this id says that its name does not exist. */

@@ -30,7 +30,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Reads directories: from the pack where that is trusted, and otherwise from a listing that is fetched from the source
- * once and kept in the local index. Both are in the order of the names' hashes, and an entry's cookie is its hash. So a
+ * once and kept in the metadata index. Both are in the order of the names' hashes, and an entry's cookie is its hash. So a
  * reader carries on correctly even if the listing is replaced between two of its requests. Any thread may call.
  */
 public final class DirectoryLister {

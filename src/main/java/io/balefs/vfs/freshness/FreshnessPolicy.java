@@ -27,7 +27,7 @@ import org.jspecify.annotations.Nullable;
  * is also checked by itself depends on the {@link Freshness} and on the file's size.
  *
  * <p>The kernel only ever gets what remains of a TTL, so that its timeout and this mount's do not add up. Any thread
- * may call, and no lock is taken unless the source is asked.
+ * may call.
  */
 public final class FreshnessPolicy {
     /** Large files are few, and cheap to check compared with reading them. */

@@ -8,7 +8,7 @@ public final class LookupCounters {
     final LongAdder fromPack = new LongAdder();
     final LongAdder fromSource = new LongAdder();
 
-    /** The lookups that were answered from the local index or from the pack. */
+    /** The lookups that were answered from the metadata index or from the pack. */
     public long cached() {
         return cached.sum();
     }

@@ -18,7 +18,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A directory in use: its record from the local index, and what this mount has learned since it started. There is one
+ * A directory in use: its record from the metadata index, and what this mount has learned since it started. There is one
  * object for each cache id at a time, and the object keeps its ancestors alive. {@code MetadataCache} explains the
  * sequence numbers.
  *

@@ -15,7 +15,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * One version of anything but a directory. It comes either from a pack, and has {@code pack} and {@code packEntry}, or
- * from the local index, and has {@code localRecord}.
+ * from the metadata index, and has {@code localRecord}.
  */
 public record FileNode(
         long cacheId,

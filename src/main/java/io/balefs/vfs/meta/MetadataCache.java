@@ -195,7 +195,7 @@ public final class MetadataCache {
         return isUnconfirmedMiss(dentry, directory) ? null : unlessOutdated(FileNode.of(pack, found), dentry);
     }
 
-    /** As {@link #known}, for a name that has just been read from a listing in the local index. */
+    /** As {@link #known}, for a name that has just been read from a listing in the metadata index. */
     @MayRestart
     public @Nullable Node knownLocally(Directory directory, Name name) throws IOException {
         Dentry dentry = dentry(directory, name);

@@ -42,7 +42,7 @@ public final class PackSwitcher {
 
     /** Takes a newly published pack into use, if there is one. The thread must not be needed to answer requests. */
     public void switchToNewPack() throws IOException {
-        if (useSuccessor() && frozen) {
+        if (useNextPack() && frozen) {
             hasDroppedKernelTree = true;
             kernelTree.drop(metadata.root());
         }
@@ -53,7 +53,7 @@ public final class PackSwitcher {
     public void findRequiredPack() throws IOException {
         if (packs.lacksRequiredPack()) {
             BlockingPolicy.UNBOUNDED.require();
-            if (useSuccessor()) {
+            if (useNextPack()) {
                 kernelTree.dropAllInBackground();
             }
         }
@@ -66,8 +66,8 @@ public final class PackSwitcher {
         }
     }
 
-    private synchronized boolean useSuccessor() throws IOException {
-        PackLocator.OpenedPack next = packs.findSuccessor();
+    private synchronized boolean useNextPack() throws IOException {
+        PackLocator.OpenedPack next = packs.findNextPack();
         return next != null && use(next);
     }
 

@@ -24,9 +24,9 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The pack that a mount uses, and the packs that it used before. A reader may hold a file of any of them, even across a
- * restart of the daemon, so the local index keeps their manifests and an earlier pack is opened again on demand.
+ * restart of the daemon, so the metadata index keeps their manifests and an earlier pack is opened again on demand.
  *
- * <p>Any thread may read. Only one thread at a time may call {@link #findSuccessor} and {@link #use}.
+ * <p>Any thread may read. Only one thread at a time may call {@link #findNextPack} and {@link #use}.
  */
 public final class PackGenerations {
     /** The kind of the warning that the pack in use no longer matches its source. A new pack withdraws the warning. */
@@ -99,7 +99,7 @@ public final class PackGenerations {
 
     /** The pack that has been published since the last call, or null. */
     @MayRestart
-    public PackLocator.@Nullable OpenedPack findSuccessor() {
+    public PackLocator.@Nullable OpenedPack findNextPack() {
         PackLocator.OpenedPack next = locator == null ? null : locator.openIfChanged();
         MountedPack inUse = current;
         boolean same =

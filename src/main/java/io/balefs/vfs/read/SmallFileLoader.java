@@ -152,7 +152,7 @@ public final class SmallFileLoader {
                 }
                 if (whole && now.isRegular() && now.sameData(file.attributes()) && now.links() > 0) {
                     lastAttempt = true; // the answer is clear, so the ESTALE below is not retried
-                    keepForSuccessor(location, revalidator.recordOpened(location, start, now), scratch, store);
+                    keepForLaterVersion(location, revalidator.recordOpened(location, start, now), scratch, store);
                 }
                 throw new ErrnoException(Errno.ESTALE);
             } catch (ErrnoException e) {
@@ -169,8 +169,8 @@ public final class SmallFileLoader {
     /**
      * Keeps bytes that turned out to be a later version's. If only the ctime has moved, the reader comes back for them.
      */
-    private void keepForSuccessor(Location location, Node successor, ScratchBuffer scratch, boolean store) {
-        if (successor instanceof FileNode file && file.isSettled()) {
+    private void keepForLaterVersion(Location location, Node later, ScratchBuffer scratch, boolean store) {
+        if (later instanceof FileNode file && file.isSettled()) {
             copyToHeap(file, scratch, true);
             if (store) {
                 dataCache.store(unpacked.blob(file, location), scratch.buffer());

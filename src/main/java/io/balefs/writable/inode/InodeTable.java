@@ -23,8 +23,9 @@ import org.jspecify.annotations.Nullable;
  *
  * <p><b>Ids.</b> The <i>inodeId</i> is the kernel's name for an inode. It stays the same through writes and renames.
  * Its low half is a cell number and its high half a serial number, so a stale id misses even if its cell is reused. The
- * <i>inode number</i> is the one that programs see ({@link Attributes#visibleInode}), which the source may reuse. The <i>cacheId</i> is an id of the
- * read-only {@link Vfs} ("the cache"), and stands for one version of a file or for one path of a directory.
+ * <i>inode number</i> is the one that programs see ({@link Attributes#visibleInode}), which the source may
+ * reuse. The <i>cacheId</i> is an id of the read-only {@link Vfs} ("the cache"), and stands for one version of a file
+ * or for one path of a directory.
  *
  * <p><b>Lookup counts.</b> Each {@code register} method counts one lookup, because its result goes to the kernel. The
  * kernel gives lookups back with FORGET, and an inode with none left is freed.
