@@ -40,15 +40,6 @@ public final class ControlClient {
         }
     }
 
-    /** Whether this process answers for the mount now. Unlike {@link #pid}, this never waits for a daemon to come back. */
-    public boolean isServedBy(int pid) {
-        try (UnixSocket socket = find()) {
-            return socket != null && socket.peer().pid() == pid;
-        } catch (IOException e) {
-            return false;
-        }
-    }
-
     public Status status() throws IOException {
         return ask(ControlRequest.of(ControlRequest.STATUS), Status.class);
     }

@@ -60,11 +60,14 @@ public final class ControlServer implements AutoCloseable {
         return server;
     }
 
-    /** Stops taking connections, and interrupts the requests under way. An exiting JVM would wait 0.3 s for the thread that is in {@code accept}. */
+    /** Stops taking connections, interrupts the requests under way, and turns away the clients that are waiting. */
     @Override
     public void close() throws IOException {
+        // This ends the thread in accept, for which an exiting JVM would otherwise wait 0.3 s.
         listener.shutdown();
-        threads.shutdownNow();
+        for (Runnable waiting : threads.shutdownNow()) {
+            ((Conversation) waiting).client.close();
+        }
     }
 
     static String namePrefix(String device) {
@@ -89,13 +92,26 @@ public final class ControlServer implements AutoCloseable {
         try {
             int uid = client.peer().uid();
             if (uid == 0 || uid == Host.uid()) {
-                threads.execute(() -> converse(client));
+                threads.execute(new Conversation(client));
                 return;
             }
         } catch (ErrnoException | RejectedExecutionException e) {
             // The client is turned away, like one that has no right to ask.
         }
         client.close();
+    }
+
+    private final class Conversation implements Runnable {
+        private final UnixSocket client;
+
+        Conversation(UnixSocket client) {
+            this.client = client;
+        }
+
+        @Override
+        public void run() {
+            converse(client);
+        }
     }
 
     private void converse(UnixSocket client) {

@@ -37,8 +37,8 @@ public interface Transport {
      * for the requests that are still being answered, so that the caller may then close whatever those requests use. A
      * request that is stuck on the source is waited for no longer than {@link #STOP_TIMEOUT}. This may be called again.
      *
-     * @return whether every request has ended. If not, the caller must leave the filesystem's descriptors and memory
-     *     open
+     * @return whether every request has ended. If not, the caller must leave the connection, the request journal and
+     *     the table of inodes open
      */
     boolean stop() throws InterruptedIOException;
 }

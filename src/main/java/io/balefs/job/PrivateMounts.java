@@ -21,7 +21,7 @@ import java.util.regex.Pattern;
 
 /** The mounts in the temporary directory that {@code balefs run} makes for jobs that have no mount namespace. */
 final class PrivateMounts {
-    /** native/supervisor/supervise.c knows this prefix too. */
+    /** native/supervisor/mounts.c knows this prefix too. */
     private static final String PREFIX = "balefs-run-";
 
     private static final Pattern NAME = Pattern.compile(PREFIX + "[0-9a-f-]{36}");

@@ -12,6 +12,7 @@ import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import io.balefs.vfs.WarmJob;
 import java.io.IOException;
+import java.io.InterruptedIOException;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
@@ -81,6 +82,8 @@ final class ControlHandler implements ControlServer.Handler {
                 progress.report(job.progress());
             }
             return job.progress();
+        } catch (InterruptedIOException e) {
+            throw new UserError(mountPoint + " was unmounted");
         } finally {
             job.cancel();
         }

@@ -10,7 +10,6 @@ import io.balefs.util.Cleanup;
 import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import java.io.IOException;
-import java.io.InterruptedIOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -18,7 +17,6 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.LoggerFactory;
 
 /**
  * Serves any number of mounts in one process. The daemon owns what its mounts share, and keeps its {@link Supervisor}
@@ -42,6 +40,9 @@ public final class Daemon implements AutoCloseable {
 
     @GuardedBy("this")
     private @Nullable String resultFile;
+
+    @GuardedBy("this")
+    private @Nullable IOException closeFailure;
 
     private Daemon(Supervisor supervisor, SharedResources shared) {
         this.supervisor = supervisor;
@@ -90,7 +91,13 @@ public final class Daemon implements AutoCloseable {
      * source. The spec's mount point is a real path.
      */
     public Mount open(MountSpec spec, PosixSource source) throws IOException {
-        MountSpec real = spec.withPaths(source.location(), spec.mountPoint());
+        MountSpec real;
+        try {
+            real = spec.withRealSource(source.location());
+        } catch (UserError e) {
+            source.close();
+            throw e;
+        }
         Mount mount = Mount.open(nextMountId.getAndIncrement(), real, source, null, shared, supervisor);
         opened.add(mount);
         return mount;
@@ -123,18 +130,9 @@ public final class Daemon implements AutoCloseable {
         for (SuccessorState.SavedMount saved : state.mounts()) {
             int id = saved.id();
             nextMountId.accumulateAndGet(id + 1, Math::max);
-            FilesystemStack.InheritedSlot slot = saved.slot() == null
-                    ? null
-                    : new FilesystemStack.InheritedSlot(saved.slot(), supervisor.inherited(id, Role.SLOT_LOCK));
             PosixSource source = PosixSource.inherit(
                     saved.spec().source(), supervisor.inherited(id, Role.SOURCE), new SourceMetrics());
-            Mount mount = Mount.open(
-                    id,
-                    saved.spec(),
-                    source,
-                    new FilesystemStack.Predecessor(slot, saved.standalone()),
-                    shared,
-                    supervisor);
+            Mount mount = Mount.open(id, saved.spec(), source, saved, shared, supervisor);
             opened.add(mount);
             mount.resume(saved.device(), inUserNamespace.test(saved.spec()));
         }
@@ -173,14 +171,17 @@ public final class Daemon implements AutoCloseable {
         serving.forEach(Mount::addOptionalThreads);
     }
 
-    /** Returns when no mount is left. */
-    public synchronized void awaitNoMounts() throws InterruptedIOException {
+    /** Returns when no mount is left. Throws if a mount that was unmounted from outside could not be closed. */
+    public synchronized void awaitNoMounts() throws IOException {
         try {
             while (!serving.isEmpty()) {
                 wait();
             }
         } catch (InterruptedException e) {
             throw Threads.interrupted();
+        }
+        if (closeFailure != null) {
+            throw closeFailure;
         }
     }
 
@@ -218,7 +219,9 @@ public final class Daemon implements AutoCloseable {
         try (mount) {
             mount.awaitUnmount();
         } catch (IOException e) {
-            LoggerFactory.getLogger("balefs").warn("could not clean up: {}", e.getMessage());
+            synchronized (this) {
+                closeFailure = e;
+            }
         } finally {
             remove(mount);
         }
@@ -251,6 +254,7 @@ public final class Daemon implements AutoCloseable {
                 shared) {
             for (Mount mount : opened) {
                 mount.close();
+                mount.closeForExit(); // A mount that is still in use cannot outlast what it shares.
             }
         }
     }

@@ -60,6 +60,9 @@ public final class Mount implements AutoCloseable {
     /** The spec with the paths in its options resolved, while the working directory is still the user's. */
     private final MountSpec absoluteSpec;
 
+    /** What the previous daemon saved about this mount; null if the mount is new. */
+    private final SuccessorState.@Nullable SavedMount inherited;
+
     private final PosixSource source;
     private final FilesystemStack stack;
     private final Supervisor supervisor;
@@ -75,6 +78,10 @@ public final class Mount implements AutoCloseable {
     private volatile @Nullable Transport transport;
     private volatile @Nullable WritableVfs writable;
     private volatile boolean unmounted;
+
+    /** Whether the daemon will close this mount when the kernel lets go of it. */
+    private volatile boolean published;
+
     private volatile boolean removesMountPoint;
 
     @GuardedBy("this")
@@ -87,12 +94,14 @@ public final class Mount implements AutoCloseable {
             int id,
             MountSpec spec,
             MountSpec absoluteSpec,
+            SuccessorState.@Nullable SavedMount inherited,
             PosixSource source,
             FilesystemStack stack,
             Supervisor supervisor) {
         this.id = id;
         this.spec = spec;
         this.absoluteSpec = absoluteSpec;
+        this.inherited = inherited;
         this.source = source;
         this.stack = stack;
         this.supervisor = supervisor;
@@ -103,7 +112,7 @@ public final class Mount implements AutoCloseable {
             int id,
             MountSpec spec,
             PosixSource source,
-            FilesystemStack.@Nullable Predecessor predecessor,
+            SuccessorState.@Nullable SavedMount inherited,
             SharedResources shared,
             Supervisor supervisor)
             throws IOException {
@@ -115,10 +124,11 @@ public final class Mount implements AutoCloseable {
             }
         };
         try {
+            FilesystemStack.Predecessor predecessor = inherited == null ? null : predecessorOf(inherited, supervisor);
             FilesystemStack stack = FilesystemStack.open(spec, source, shared, predecessor, keepNewRoot, Clock.SYSTEM);
             try {
                 MountSpec absoluteSpec = predecessor == null ? spec.withAbsoluteOptions() : spec;
-                return new Mount(id, spec, absoluteSpec, source, stack, supervisor);
+                return new Mount(id, spec, absoluteSpec, inherited, source, stack, supervisor);
             } catch (UserError e) {
                 stack.close();
                 throw e;
@@ -127,6 +137,14 @@ public final class Mount implements AutoCloseable {
             source.close();
             throw e;
         }
+    }
+
+    private static FilesystemStack.Predecessor predecessorOf(SuccessorState.SavedMount saved, Supervisor supervisor)
+            throws IOException {
+        FilesystemStack.InheritedSlot slot = saved.slot() == null
+                ? null
+                : new FilesystemStack.InheritedSlot(saved.slot(), supervisor.inherited(saved.id(), Role.SLOT_LOCK));
+        return new FilesystemStack.Predecessor(slot, saved.standalone());
     }
 
     public MountSpec spec() {
@@ -253,6 +271,7 @@ public final class Mount implements AutoCloseable {
             }
             stack.warnings().warn("metrics", String.valueOf(e.getMessage()));
         }
+        published = true;
     }
 
     /** What {@code balefs status} shows. */
@@ -269,6 +288,10 @@ public final class Mount implements AutoCloseable {
     /** What a successor needs in order to take this mount over. */
     SuccessorState.SavedMount saved() {
         Attachment place = requireNonNull(attachment);
+        if (inherited != null) {
+            // The cache directory and the slot are passed on even if this daemon could not open them.
+            return new SuccessorState.SavedMount(id, spec, place.device, inherited.slot(), stack.isStandalone());
+        }
         String cachePath = stack.cachePath();
         CacheDirectory.Slot slot = stack.slot();
         MountSpec savedSpec = absoluteSpec
@@ -317,6 +340,9 @@ public final class Mount implements AutoCloseable {
     /**
      * Unmounts even if the mount is in use, waits for the requests in hand, and frees every thread, descriptor and mapping
      * of the mount. A process that still uses the mount gets ENOTCONN. The daemon's other mounts are not disturbed.
+     *
+     * <p>The connection cannot always be aborted: see {@link Mounter#abort}, and the mount may have been detached already.
+     * The mount is then served until its last user has gone, and the daemon finishes closing it.
      */
     @Override
     public void close() throws IOException {
@@ -333,16 +359,25 @@ public final class Mount implements AutoCloseable {
             return;
         }
         closed = true;
-        try (source;
-                stack) {
+        try {
             closeAll(services);
             boolean connectionEnds = detach(exiting);
+            if (!connectionEnds && !exiting && published) {
+                closed = false;
+                return;
+            }
             if (removesMountPoint) {
                 Fd.CWD.unlink(Name.of(mountPoint()), true);
             }
             // Under a request that is stuck on the source, the kernel's memory and descriptors have to stay.
             if (connectionEnds && stopTransport()) {
                 closeAll(usedByRequests);
+            }
+        } finally {
+            if (closed) {
+                try (source) {
+                    stack.close();
+                }
             }
         }
     }

@@ -86,13 +86,27 @@ public record MountSpec(String source, String mountPoint, Map<String, List<Strin
         return new MountSpec(newSource, newMountPoint, options, nodes);
     }
 
+    /**
+     * A copy with the source's real location, which is another path altogether if the source lies in another balefs
+     * mount. Absolute patterns of {@code --live} move along with the source.
+     */
+    MountSpec withRealSource(String location) throws UserError {
+        String named = PathArguments.resolve("source", source);
+        List<String> globs = get(LIVE).stream()
+                .map(glob -> LocalPaths.isWithin(glob, named) && !LocalPaths.isWithin(glob, mountPoint)
+                        ? LocalPaths.join(location, LocalPaths.relative(glob, named))
+                        : glob)
+                .toList();
+        return withPaths(location, mountPoint).with(Map.of(LIVE.name(), globs));
+    }
+
     /** A copy whose options mean the same in any working directory. */
     MountSpec withAbsoluteOptions() throws UserError {
         MountSpec absolute = this;
         for (MountOption<?> option : MountOption.all()) {
             if (option.form() == MountOption.Form.PATH) {
                 for (String path : options.getOrDefault(option.name(), List.of())) {
-                    absolute = absolute.with(option, PathArguments.resolve(option.label(), path));
+                    absolute = absolute.with(option, PathArguments.resolve("--" + option.name(), path));
                 }
             }
         }

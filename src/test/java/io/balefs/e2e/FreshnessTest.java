@@ -92,6 +92,16 @@ final class FreshnessTest {
     }
 
     @Test
+    void anAbsoluteLivePathWorksWhenTheSourceIsInsideAnotherMount() throws IOException {
+        rig.ok("balefs mount src mnt; balefs mount mnt/d mnt2 --freshness frozen --live $PWD/mnt/d/edited");
+        assertThat(rig.ok("cat mnt2/edited mnt2/replaced").lines()).containsExactly("old", "old");
+
+        rig.ok(EDIT_IN_PLACE + "; echo new 1<>src/d/replaced");
+
+        assertThat(rig.ok("cat mnt2/edited mnt2/replaced").lines()).containsExactly("new", "old");
+    }
+
+    @Test
     void changesWithinOneTickOfTheSourcesClockAreNotLost() throws IOException {
         rig.simulate();
         rig.ok("mkdir server/data; balefs mount shared/data mnt --ttl 100ms");

@@ -121,6 +121,21 @@ final class RecoveryTest {
     }
 
     @Test
+    void aCacheDirectoryThatOneSuccessorCouldNotOpenIsUsedByTheNext() throws IOException {
+        Rig.requireRoot();
+        rig.ok("mkdir own-cache; balefs mount src mnt --cache-dir own-cache");
+        String log = rig.status().at("/log_file").asText();
+
+        rig.ok("mount --bind -o ro own-cache own-cache; trap 'umount --lazy own-cache' EXIT; balefs restart mnt");
+        assertThat(rig.status().at("/cache/path").isNull()).isTrue();
+        rig.ok("balefs restart mnt");
+
+        assertThat(rig.status().at("/cache/path").asText())
+                .startsWith(rig.path("own-cache").toString());
+        assertThat(rig.status().at("/log_file").asText()).isEqualTo(log);
+    }
+
+    @Test
     void aWriteIsSeenByALaterMountOnAnotherSlot() throws IOException {
         rig.ok("mkdir src/d; echo old >src/d/file");
         rig.settle();

@@ -108,6 +108,24 @@ class TwoMountsTest {
         beforeDaemon.assertNothingWasAdded();
     }
 
+    @Test
+    void aMountThatCannotBeAbortedServesItsLastUserAndThenLeavesNothingOver() throws IOException {
+        try (Daemon daemon = Daemon.start(Supervisor.NONE)) {
+            Mount mount = daemon.mount(spec("first", "mnt"));
+            try (InputStream held = Files.newInputStream(rig.path("mnt/large"))) {
+                rig.ok("umount --lazy mnt");
+                mount.close();
+
+                assertThat(held).hasBinaryContent(Files.readAllBytes(rig.path("first/large")));
+            }
+            daemon.awaitNoMounts();
+
+            assertThat(Resources.now().descriptors.values())
+                    .noneMatch(target -> target.equals("/dev/fuse")
+                            || target.startsWith(rig.path("").toString()));
+        }
+    }
+
     private static long lookups(Mount mount) {
         return mount.status().kernelRequests().getOrDefault("lookup", 0L);
     }

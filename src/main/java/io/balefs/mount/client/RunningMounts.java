@@ -10,8 +10,11 @@ import io.balefs.sys.MountEntry;
 import io.balefs.util.Installation;
 import io.balefs.util.Threads;
 import io.balefs.util.UserError;
+import java.io.File;
 import java.io.IOException;
+import java.nio.file.Files;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
@@ -64,9 +67,8 @@ public final class RunningMounts {
     public static void unmount(String mountPoint, boolean lazy) throws IOException {
         MountEntry mount = PathArguments.mountAt(mountPoint);
         OptionalInt pid = new ControlClient(mount).pid();
-        List<Long> processes = pid.isPresent() && !servesAnotherMount(pid.getAsInt(), mount)
-                ? withSupervisor(pid.getAsInt())
-                : List.of();
+        List<Long> processes =
+                pid.isPresent() && !servesSeveralMounts(pid.getAsInt()) ? withSupervisor(pid.getAsInt()) : List.of();
         try {
             Mounter.unmount(mount.mountPoint(), lazy);
         } catch (UserError e) {
@@ -86,10 +88,25 @@ public final class RunningMounts {
         }
     }
 
-    /** A daemon with another mount does not end. No mount is touched to find out, since one could be hanging. */
-    private static boolean servesAnotherMount(int pid, MountEntry mount) throws IOException {
-        return controllable().stream()
-                .anyMatch(other -> !other.device().equals(mount.device()) && new ControlClient(other).isServedBy(pid));
+    /**
+     * A daemon with another mount does not end. A daemon has one descriptor of /dev/fuse for each mount, and counting
+     * those asks nothing of any mount or daemon, which could be hanging.
+     */
+    private static boolean servesSeveralMounts(int pid) {
+        File[] descriptors = new File("/proc/" + pid + "/fd").listFiles();
+        return descriptors != null
+                && Arrays.stream(descriptors)
+                                .filter(RunningMounts::isFuseDevice)
+                                .count()
+                        > 1;
+    }
+
+    private static boolean isFuseDevice(File descriptor) {
+        try {
+            return Files.readSymbolicLink(descriptor.toPath()).toString().equals(Mounter.DEVICE);
+        } catch (IOException e) {
+            return false; // The descriptor has been closed meanwhile.
+        }
     }
 
     /** The ids of a daemon and its supervisor. The supervisor holds the cache's slot until it has ended too. */

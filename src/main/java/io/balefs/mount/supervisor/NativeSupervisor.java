@@ -10,6 +10,7 @@ import io.balefs.util.Tuning;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -71,11 +72,15 @@ public final class NativeSupervisor implements Supervisor {
 
     @Override
     public Map<String, String> filesNeededToRestart() {
-        return Map.of("balefs", Installation.launcher(), "Java", System.getProperty("java.home"));
+        Map<String, String> files = new LinkedHashMap<>();
+        files.put("balefs", Installation.launcher());
+        files.put("Java", System.getProperty("java.home"));
+        return files;
     }
 
     @Override
     public void addMount(int mountId, String mountPoint) throws IOException {
+        // The supervisors of the first releases do not set the variable. Later ones set it, if only to the empty text.
         if (Host.variableOrEmpty(KEPT_VARIABLE).isEmpty()) {
             throw new UserError("this daemon's supervisor is too old to keep a second mount; unmount and mount again");
         }

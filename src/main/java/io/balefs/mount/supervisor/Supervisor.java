@@ -18,7 +18,7 @@ public interface Supervisor {
     /** For a daemon inside another program. Nothing is kept, so the mounts end with the process. */
     Supervisor NONE = new Supervisor() {};
 
-    /** What a kept descriptor is for. The numbers are part of the protocol in native/supervisor/supervise.c. */
+    /** What a kept descriptor is for. The numbers are part of the protocol in native/supervisor/mounts.h. */
     enum Role {
         /** The mount's /dev/fuse descriptor. While it is open, readers wait instead of failing. */
         CONNECTION(0),
