@@ -116,7 +116,7 @@ class TwoMountsTest {
                 rig.ok("umount --lazy mnt");
                 mount.close();
 
-                assertThat(held).hasBinaryContent(Files.readAllBytes(rig.path("first/large")));
+                assertThat(held.readAllBytes()).isEqualTo(Files.readAllBytes(rig.path("first/large")));
             }
             daemon.awaitNoMounts();
 
@@ -197,8 +197,8 @@ class TwoMountsTest {
                 InputStream heldInSecond = Files.newInputStream(rig.path("mnt2/large"))) {
             rig.killDaemon("mnt");
 
-            assertThat(heldInFirst).hasBinaryContent(Files.readAllBytes(rig.path("first/large")));
-            assertThat(heldInSecond).hasBinaryContent(Files.readAllBytes(rig.path("second/large")));
+            assertThat(heldInFirst.readAllBytes()).isEqualTo(Files.readAllBytes(rig.path("first/large")));
+            assertThat(heldInSecond.readAllBytes()).isEqualTo(Files.readAllBytes(rig.path("second/large")));
         }
         assertThat(rig.figure("mnt2", "/restarts")).isEqualTo(1);
         assertThat(rig.figure("mnt", "/ttl_seconds")).isEqualTo(60);
