@@ -92,6 +92,20 @@ final class FreshnessTest {
     }
 
     @Test
+    void refreshOfAFileAlsoUpdatesARootThatWasNeverListed() throws IOException {
+        rig.ok("chmod 755 src");
+        rig.settle();
+        assertThat(rig.ok("balefs mount src mnt --freshness frozen; stat -c %a mnt"))
+                .isEqualTo("755");
+
+        rig.ok("touch src/new; chmod 750 src");
+        rig.settle();
+        rig.ok("balefs-in-process refresh mnt/new");
+
+        assertThat(rig.ok("stat -c %a mnt")).isEqualTo("750");
+    }
+
+    @Test
     void anAbsoluteLivePathWorksWhenTheSourceIsInsideAnotherMount() throws IOException {
         rig.ok("balefs mount src mnt; balefs mount mnt/d mnt2 --freshness frozen --live $PWD/mnt/d/edited");
         assertThat(rig.ok("cat mnt2/edited mnt2/replaced").lines()).containsExactly("old", "old");

@@ -69,6 +69,7 @@ public final class Refresher {
             }
             // The name may be new, or gone, so the directory's listing is checked too.
             revalidator.check(directory);
+            invalidations.dropAttributes(directory.cacheId());
             metadata.makeRoomInChangeLog();
             changes.putChangedDirectory(directory.changeLogKey());
             Node before = metadata.lastKnownDirectory(directory, name);

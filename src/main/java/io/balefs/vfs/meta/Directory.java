@@ -35,8 +35,13 @@ public final class Directory implements Node {
 
     /** Whether the kernel can have a cached listing of a directory. */
     private enum KernelListing {
+        /** The root of a new mount, which nobody has listed yet. */
         NEVER_SERVED,
+
+        /** The kernel was told to drop the listing, and no listing has been served since. */
         DROPPED,
+
+        /** A listing has been served since the last drop, or that is not known. */
         MAY_BE_CACHED
     }
 
@@ -60,7 +65,7 @@ public final class Directory implements Node {
     /** Set when a reply held a listing that a change had overtaken, so that the next check makes the kernel drop it. */
     private volatile boolean servedOutdatedListing;
 
-    /** An earlier object for this directory, or an earlier daemon, may have served a listing. */
+    /** Starts as {@code MAY_BE_CACHED}, because an earlier object or an earlier daemon may have served a listing. */
     private volatile KernelListing kernelListing = KernelListing.MAY_BE_CACHED;
 
     /** Set once the directory's name is found to lead to no directory. */
@@ -210,7 +215,7 @@ public final class Directory implements Node {
         servedOutdatedListing = true;
     }
 
-    /** Call this when a reply with entries of this directory has been built, or has failed part of the way. */
+    /** Call this after every attempt to list this directory, because one that failed may have served some entries. */
     public void noteListingServed() {
         kernelListing = KernelListing.MAY_BE_CACHED;
     }
@@ -258,7 +263,7 @@ public final class Directory implements Node {
      * fuse_reverse_inval_inode raises the inode's attr_version. If every check of a directory that keeps changing dropped
      * the listing, the kernel would never learn that directory's owner and mode, and would judge access by the old ones.
      * So a listing is dropped only if one has been served since the last drop. The exception is the check that finds the
-     * directory settled, which always drops, in case a reply was still on its way at the last drop.
+     * directory settled. That check repeats an earlier drop, in case a reply was still on its way at the time.
      */
     private boolean needsListingDropped(StatResult seen) {
         KernelListing state = kernelListing;
