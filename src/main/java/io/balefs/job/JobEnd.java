@@ -47,9 +47,13 @@ public final class JobEnd {
         Host.leaveWorkingDirectory();
         jobStarted.release();
         daemon.addOptionalThreads();
-        daemon.awaitNoMounts();
-        if (recorder != null) {
-            Threads.await(task);
+        try {
+            daemon.awaitNoMounts();
+        } finally {
+            // The job's result is recorded even if its mount could not be closed.
+            if (recorder != null) {
+                Threads.await(task);
+            }
         }
     }
 
