@@ -117,6 +117,7 @@ public final class Daemon implements AutoCloseable {
         mount.startServices(metricsAreEssential, this::restart);
         serving.add(mount);
         Threads.start("balefs-mount", () -> closeWhenUnmounted(mount));
+        mount.noteClosesWhenUnmounted();
     }
 
     /**
@@ -247,14 +248,17 @@ public final class Daemon implements AutoCloseable {
         }
     }
 
-    /** Closes the mounts that are left, and then what they shared. */
+    /**
+     * Closes the mounts that are left, and then what they shared. A mount whose connection cannot be aborted is not waited
+     * for: its cache is closed under its remaining users, and its connection stays open until the process ends.
+     */
     @Override
     public void close() throws IOException {
         try (onStop;
                 shared) {
             for (Mount mount : opened) {
                 mount.close();
-                mount.closeForExit(); // A mount that is still in use cannot outlast what it shares.
+                mount.closeForExit();
             }
         }
     }

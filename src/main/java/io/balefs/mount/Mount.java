@@ -79,8 +79,8 @@ public final class Mount implements AutoCloseable {
     private volatile @Nullable WritableVfs writable;
     private volatile boolean unmounted;
 
-    /** Whether the daemon will close this mount when the kernel lets go of it. */
-    private volatile boolean published;
+    /** Whether a thread of the daemon will call {@link #close} when the kernel lets go of this mount. */
+    private volatile boolean closesWhenUnmounted;
 
     private volatile boolean removesMountPoint;
 
@@ -271,7 +271,10 @@ public final class Mount implements AutoCloseable {
             }
             stack.warnings().warn("metrics", String.valueOf(e.getMessage()));
         }
-        published = true;
+    }
+
+    void noteClosesWhenUnmounted() {
+        closesWhenUnmounted = true;
     }
 
     /** What {@code balefs status} shows. */
@@ -341,8 +344,9 @@ public final class Mount implements AutoCloseable {
      * Unmounts even if the mount is in use, waits for the requests in hand, and frees every thread, descriptor and mapping
      * of the mount. A process that still uses the mount gets ENOTCONN. The daemon's other mounts are not disturbed.
      *
-     * <p>The connection cannot always be aborted: see {@link Mounter#abort}, and the mount may have been detached already.
-     * The mount is then served until its last user has gone, and the daemon finishes closing it.
+     * <p>The connection cannot be aborted if the mount has been detached already, or if this user may not abort it (see
+     * {@link Mounter#abort}). Only the control socket and the metrics port are closed then. The mount is served until its
+     * last user has gone, and the daemon finishes closing it.
      */
     @Override
     public void close() throws IOException {
@@ -362,8 +366,8 @@ public final class Mount implements AutoCloseable {
         try {
             closeAll(services);
             boolean connectionEnds = detach(exiting);
-            if (!connectionEnds && !exiting && published) {
-                closed = false;
+            if (!connectionEnds && !exiting && closesWhenUnmounted) {
+                closed = false; // Daemon.closeWhenUnmounted will call again
                 return;
             }
             if (removesMountPoint) {
