@@ -46,7 +46,7 @@ public final class MountOption<T> {
             "DURATION",
             Quantities::duration,
             Duration.ofSeconds(60),
-            "How long a change may go unseen (default: 60s).");
+            "How long an answer from the source is trusted (default: 60s).");
 
     public static final MountOption<Double> CHECK_RATE = withDefault(
             "check-rate",

@@ -154,7 +154,8 @@ public final class PathArguments {
         String real = resolve("path", path);
         MountEntry mount = MountEntry.holding(real)
                 .filter(MountEntry::isBalefs)
-                .orElseThrow(() -> new UserError(path + " is not inside a balefs mount; balefs status lists them"));
+                .orElseThrow(() -> new UserError(path + " is not inside a balefs mount; balefs status lists them."
+                        + " The mount of balefs run is visible only inside its job"));
         return new Mounted(mount, belowRoot(mount, LocalPaths.relative(real, mount.mountPoint())));
     }
 

@@ -80,6 +80,23 @@ final class UnprivilegedTest {
     }
 
     @Test
+    void aUserRefreshesTheMountOfARunningJobFromOutside() throws IOException {
+        rig.ok("chown 61234 src/file");
+        rig.settle();
+        Rig.Run run = asUser("", """
+                mkfifo cache/pid cache/go
+                balefs run --freshness frozen src -- sh -c 'cat src/file; echo $$ >cache/pid; cat cache/go src/file' &
+                job=$(cat cache/pid)
+                trap ': >cache/go; wait' EXIT
+                echo HELLO 1<>src/file
+                balefs refresh src/file || true
+                nsenter --target $job --user --mount --preserve-credentials balefs refresh $PWD/src/file >/dev/null""");
+
+        assertThat(run.out().lines()).as(run.err()).containsExactly("hello", "HELLO");
+        assertThat(run.err()).contains("visible only inside its job");
+    }
+
+    @Test
     void aUserCanUseASourceWhoseRootKeepsChanging() throws IOException {
         rig.ok("chown 61234 src");
         Rig.Run run = asUser("", """
