@@ -20,6 +20,7 @@ import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.Vfs;
+import io.balefs.vfs.VfsDependencies;
 import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.packs.PackLocator;
 import io.balefs.vfs.packs.PackRole;
@@ -177,7 +178,7 @@ public final class FilesystemStack implements AutoCloseable {
             }
 
             PackGenerations packs = new PackGenerations(locator, index, memory, warnings);
-            Vfs.Dependencies dependencies = new Vfs.Dependencies(
+            VfsDependencies dependencies = new VfsDependencies(
                     standalone ? new StandalonePackSource(source, packs) : source,
                     sourceKey,
                     packs,

@@ -1,0 +1,254 @@
+package io.balefs.vfs;
+
+import io.balefs.cache.DataCache;
+import io.balefs.cache.prefetch.PrefetchScheduler;
+import io.balefs.index.ChangeLog;
+import io.balefs.index.MetadataIndex;
+import io.balefs.source.Source;
+import io.balefs.util.Clock;
+import io.balefs.util.MemoryBudget;
+import io.balefs.util.Threads;
+import io.balefs.util.Tuning;
+import io.balefs.util.Warnings;
+import io.balefs.vfs.api.Freshness;
+import io.balefs.vfs.api.Invalidations;
+import io.balefs.vfs.api.VfsSettings;
+import io.balefs.vfs.freshness.CheckBudget;
+import io.balefs.vfs.freshness.DirectoryLister;
+import io.balefs.vfs.freshness.EarlyOpens;
+import io.balefs.vfs.freshness.FreshnessPolicy;
+import io.balefs.vfs.freshness.LookupCounters;
+import io.balefs.vfs.freshness.OptionalChecks;
+import io.balefs.vfs.freshness.PackMismatches;
+import io.balefs.vfs.freshness.Refresher;
+import io.balefs.vfs.freshness.Revalidator;
+import io.balefs.vfs.freshness.StallGuard;
+import io.balefs.vfs.meta.KernelTreeInvalidator;
+import io.balefs.vfs.meta.MetadataCache;
+import io.balefs.vfs.meta.PackSwitcher;
+import io.balefs.vfs.packs.PackGenerations;
+import io.balefs.vfs.packs.PackLocator;
+import io.balefs.vfs.packs.PackWatcher;
+import io.balefs.vfs.read.DirectoryPrefetcher;
+import io.balefs.vfs.read.FileLocator;
+import io.balefs.vfs.read.FileReads;
+import io.balefs.vfs.read.SmallFileLoader;
+import io.balefs.vfs.read.UnpackedFiles;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.Deque;
+import java.util.concurrent.ConcurrentLinkedDeque;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The objects to which a {@code Vfs} hands its requests. This class builds them, starts their threads and stops them
+ * again. It answers no request itself.
+ */
+final class VfsComponents {
+    private static final Duration WAIT_FOR_PACK_AT_RESUME = Duration.ofSeconds(2);
+    private static final long WAIT_FOR_THREAD_MILLIS = 1000;
+
+    final Source source;
+    final PackGenerations packs;
+    final MetadataCache metadata;
+    final Invalidations invalidations;
+    final StallGuard stallGuard;
+    final LookupCounters lookups = new LookupCounters();
+    private final EarlyOpens earlyOpens = new EarlyOpens();
+    final PackSwitcher packSwitcher;
+    private final PackWatcher packWatcher;
+    final Revalidator revalidator;
+    final OptionalChecks optionalChecks;
+    final FreshnessPolicy freshnessPolicy;
+    final DirectoryLister lister;
+    final Refresher refresher;
+    final FileLocator locator;
+    private final UnpackedFiles unpacked;
+    final DirectoryPrefetcher prefetcher;
+    final FileReads reads;
+    final WarmJobs warmJobs;
+    final @Nullable Acls acls;
+    final StatFsCache statFs;
+    final CacheCoherence coherence;
+    final NodeQueries queries;
+    final LostIdRecovery lostIds;
+    private final Housekeeping housekeeping;
+
+    /** What {@link #close} ends, from the first to the last. */
+    private final Deque<Runnable> closers;
+
+    /** Builds and starts the components. If that fails, those that had been started are stopped again. */
+    static VfsComponents open(VfsDependencies dependencies, VfsSettings settings, Clock clock, Warnings warnings)
+            throws IOException {
+        Deque<Runnable> closers = new ConcurrentLinkedDeque<>();
+        boolean complete = false;
+        try {
+            Invalidations invalidations = Invalidations.start();
+            closers.push(invalidations::close);
+            StallGuard stallGuard = StallGuard.start(warnings);
+            closers.push(stallGuard::close);
+            PrefetchScheduler.Queue prefetchQueue = null;
+            if (settings.fetchAhead() > 0) {
+                prefetchQueue = dependencies
+                        .scheduler()
+                        .newQueue(
+                                PrefetchScheduler.Priority.DIRECTORIES,
+                                settings.fetchAhead(),
+                                Tuning.CURRENT.directoryPrefetchBacklog());
+                closers.push(prefetchQueue::close);
+            }
+            MetadataCache metadata = MetadataCache.open(
+                    dependencies.index(),
+                    dependencies.packs(),
+                    dependencies.changes(),
+                    dependencies.sourceKey(),
+                    settings.live(),
+                    invalidations,
+                    dependencies.memory());
+            VfsComponents components = new VfsComponents(
+                    dependencies,
+                    settings,
+                    metadata,
+                    LostIdRecovery.IndexAtStart.read(dependencies.index()),
+                    invalidations,
+                    stallGuard,
+                    prefetchQueue,
+                    closers,
+                    clock,
+                    warnings);
+            components.start(dependencies.firstPack(), dependencies.resumed());
+            complete = true;
+            return components;
+        } finally {
+            if (!complete) {
+                runAll(closers);
+            }
+        }
+    }
+
+    /** Only connects objects, from the lowest layer up. {@link #open} does all the I/O and starts all the threads. */
+    private VfsComponents(
+            VfsDependencies dependencies,
+            VfsSettings settings,
+            MetadataCache metadata,
+            LostIdRecovery.IndexAtStart indexAtStart,
+            Invalidations invalidations,
+            StallGuard stallGuard,
+            PrefetchScheduler.@Nullable Queue prefetchQueue,
+            Deque<Runnable> closers,
+            Clock clock,
+            Warnings warnings) {
+        this.source = dependencies.source();
+        this.packs = dependencies.packs();
+        this.metadata = metadata;
+        this.invalidations = invalidations;
+        this.stallGuard = stallGuard;
+        this.closers = closers;
+        MetadataIndex index = dependencies.index();
+        ChangeLog changes = dependencies.changes();
+        DataCache dataCache = dependencies.dataCache();
+        MemoryBudget.Share memory = dependencies.memory();
+
+        // A source that changes only with a new pack needs no checks, because a new pack invalidates everything.
+        Freshness freshness = source.changesInPlace() ? settings.freshness() : Freshness.FROZEN;
+        KernelTreeInvalidator kernelTree = new KernelTreeInvalidator(metadata, index, packs, invalidations);
+        packSwitcher = new PackSwitcher(packs, index, metadata, kernelTree, freshness == Freshness.FROZEN);
+        long packIntervalMillis = settings.freshness() == Freshness.FROZEN
+                ? PackWatcher.NEVER_MILLIS
+                : settings.ttl().toMillis() / 2;
+        packWatcher = new PackWatcher(
+                packs, packSwitcher::switchToNewPack, packIntervalMillis, dependencies.resumed(), warnings);
+
+        PackMismatches mismatches = new PackMismatches(packs, source.location(), lookups, warnings);
+        revalidator = new Revalidator(
+                source,
+                index,
+                changes,
+                metadata,
+                earlyOpens,
+                mismatches,
+                kernelTree,
+                freshness,
+                memory,
+                clock,
+                warnings);
+        CheckBudget budget = new CheckBudget(settings.checksPerSecond(), settings.checkBurst(), clock.nanos());
+        optionalChecks = new OptionalChecks(budget, revalidator, stallGuard, invalidations, clock);
+        freshnessPolicy = new FreshnessPolicy(
+                metadata,
+                changes,
+                revalidator,
+                stallGuard,
+                optionalChecks,
+                lookups,
+                freshness,
+                settings.ttl(),
+                settings.live(),
+                clock);
+        lister = new DirectoryLister(source, packs, index, metadata, freshnessPolicy, clock);
+        refresher = new Refresher(metadata, changes, revalidator, freshnessPolicy, kernelTree, invalidations, clock);
+
+        locator = new FileLocator(metadata, freshnessPolicy, revalidator, invalidations);
+        unpacked = new UnpackedFiles(source, earlyOpens, revalidator, freshnessPolicy, invalidations, memory, clock);
+        SmallFileLoader smallFiles = new SmallFileLoader(dataCache, unpacked, locator, revalidator, memory);
+        prefetcher = new DirectoryPrefetcher(
+                prefetchQueue, dataCache, metadata, freshnessPolicy, lister, smallFiles, memory);
+        reads = new FileReads(dataCache, locator, unpacked, smallFiles, prefetcher);
+
+        warmJobs = new WarmJobs(
+                dependencies.scheduler(), metadata, freshnessPolicy, lister, dataCache, unpacked, smallFiles);
+        acls = settings.allowOther()
+                ? new Acls(source, index, metadata, revalidator, locator, invalidations, warnings)
+                : null;
+        statFs = new StatFsCache(source, stallGuard, clock);
+        coherence = new CacheCoherence(metadata, index, packs, changes, revalidator, earlyOpens, clock);
+        queries = new NodeQueries(source, packs, index, metadata, locator, clock);
+        lostIds = new LostIdRecovery(
+                packs, packWatcher, metadata.root(), freshnessPolicy, lister, invalidations, indexAtStart);
+        housekeeping =
+                new Housekeeping(changes, index, dataCache, packs, reads, budget, dependencies.mountCount(), warnings);
+    }
+
+    private void start(PackLocator.@Nullable OpenedPack firstPack, boolean resumed) throws IOException {
+        // The open files are closed last, after the threads that read them have ended.
+        closers.addLast(unpacked::close);
+        closers.addLast(earlyOpens::close);
+        closers.push(warmJobs::close);
+        housekeeping.shareCheckBudget();
+        if (resumed) {
+            metadata.applyLoggedRefreshes();
+        } else {
+            metadata.root().noteNeverListed();
+            packSwitcher.use(firstPack);
+            statFs.fetch();
+            freshnessPolicy.ensureFresh(metadata.root());
+        }
+        startThread("balefs-tidy", housekeeping);
+        startThread("balefs-pack", packWatcher);
+        if (resumed) {
+            packWatcher.awaitFirstLook(WAIT_FOR_PACK_AT_RESUME);
+        }
+    }
+
+    private void startThread(String name, Runnable loop) {
+        Thread thread = Threads.start(name, loop);
+        closers.push(() -> {
+            thread.interrupt();
+            try {
+                thread.join(WAIT_FOR_THREAD_MILLIS);
+            } catch (InterruptedException e) {
+                Thread.currentThread().interrupt();
+            }
+        });
+    }
+
+    void close() {
+        runAll(closers);
+    }
+
+    private static void runAll(Deque<Runnable> closers) {
+        for (Runnable closer; (closer = closers.poll()) != null; ) {
+            closer.run();
+        }
+    }
+}
