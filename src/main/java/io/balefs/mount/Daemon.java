@@ -258,7 +258,7 @@ public final class Daemon implements AutoCloseable {
                 shared) {
             for (Mount mount : opened) {
                 mount.close();
-                mount.closeForExit();
+                mount.closeForExit(); // does nothing unless close() had to leave the mount to its last user
             }
         }
     }

@@ -28,7 +28,7 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
 
     private static final int MAX_HEAP_SCALE = 4;
 
-    /** Each core adds threads, whose stacks and buffers count against a limit on memory. Cores beyond that are ignored. */
+    /** Each core adds threads with stacks and buffers, so a core counts only if the process has this much memory for it. */
     private static final long MEMORY_PER_CORE_BYTES = 128L * MIB;
 
     // The request loop.
