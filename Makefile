@@ -34,7 +34,7 @@ COVERED := jacoco:prepare-agent test
 .PHONY: build test test-unit test-mounts test-measure test-nfs test-slurm test-upgrade test-dist coverage lint format \
 	demo microbench fuzz test-classes dist clean $(FUZZERS) $(PACKAGES)
 
-build: $(LIB)/balefs.jsa $(LIB)/simfs $(LIB)/loader
+build: $(LIB)/balefs.jsa $(LIB)/balefs-helper $(LIB)/libbalefs-isatty.so $(LIB)/simfs $(LIB)/loader
 
 # The unit tests need processors and the measuring tests mostly wait, so those two lanes run together.
 test: lint build $(DOUBLES)
@@ -86,8 +86,8 @@ lint: test-packages
 	$(MVN) --quiet spotless:check test-compile
 	shellcheck $(SHELL_SCRIPTS)
 	if command -v ptxas; then ptxas --warning-as-error -o /dev/null src/main/resources/spin.ptx; fi
-	/usr/bin/python3 -m flake8 --max-line-length 120 bench src/test/python
-	/usr/bin/python3 -m mypy --strict --ignore-missing-imports --cache-dir target/mypy bench
+	/usr/bin/python3 -m flake8 --max-line-length 120 bench python src/test/python
+	/usr/bin/python3 -m mypy --strict --ignore-missing-imports --cache-dir target/mypy bench python
 
 format: build-packages
 	$(MVN) --quiet spotless:apply
@@ -131,6 +131,14 @@ MOUNT_SWITCHES = $(shell tr -d ' \n' <$(MOUNT_OPTIONS) | grep -o 'newSwitch."[^"
 $(LIB)/balefs-supervisor: $(wildcard native/supervisor/*) $(MOUNT_OPTIONS) | build-packages
 	mkdir -p $(LIB)
 	gcc $(CFLAGS) $(call static_if,libc.a) -DMOUNT_SWITCHES='$(MOUNT_SWITCHES)' -o $@.new $(filter %.c,$^) && mv $@.new $@
+
+$(LIB)/balefs-helper: $(wildcard native/helper/*) | build-packages
+	mkdir -p $(LIB)
+	gcc $(CFLAGS) $(call static_if,libc.a) -o $@.new $(filter %.c,$^) && mv $@.new $@
+
+$(LIB)/libbalefs-isatty.so: native/isatty.c | build-packages
+	mkdir -p $(LIB)
+	gcc $(CFLAGS) -shared -fPIC -o $@.new $< && mv $@.new $@
 
 $(LIB)/simfs: native/simfs.c Makefile | build-packages
 	mkdir -p $(LIB)

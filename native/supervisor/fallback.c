@@ -9,7 +9,7 @@
 
 // The options of `balefs run` that take no value. The Makefile takes MOUNT_SWITCHES from MountOption.java, and
 // RunCommandTest compares the rest with the command's own.
-static const char *const SWITCHES[] = {MOUNT_SWITCHES "--no-namespace", "--verbose"};
+static const char *const SWITCHES[] = {MOUNT_SWITCHES "--fast-python", "--no-namespace", "--verbose"};
 
 static bool is_switch(const char *word) {
   for (size_t i = 0; i < sizeof SWITCHES / sizeof *SWITCHES; i++) {

@@ -2,7 +2,7 @@
 // where it can. The daemon stays outside, where it sees every file's true owner.
 //
 // The daemon sends:  F command      run this if I end without a word      M path, flags, options   mount in a namespace
-//                    X command      run this now
+//                    X command      run this now                          V NAME=VALUE             set this for the job
 // and is told:       C pid, fd      the connection, then N fd, the namespace; or D reason, if there is none
 //                    E status       the job has ended
 // A command's words start with the NAME=VALUE to add to its environment, or an empty one.
@@ -175,6 +175,8 @@ int run_job(char **command) {
     struct message message = receive(daemon_socket);
     if (message.kind == 'F') {
       fallback = message.words;
+    } else if (message.kind == 'V') {
+      putenv(message.words[0]);
     } else if (message.kind == 0) {
       waitpid(supervisor, &status, 0);
       if (shell_status(status) != NOT_STARTED) return fall_back(fallback, shell_status(status));

@@ -172,6 +172,53 @@ public final class DataCache implements AutoCloseable {
         return true;
     }
 
+    /** Whether chunks can be kept on local disk at all. */
+    public boolean canStage() {
+        return diskStore != null;
+    }
+
+    /**
+     * Reads a range of a shard from local disk, ahead of any reader, so the read is not counted and earns no budget. A chunk
+     * that is missing is copied first. Returns false if there is no budget or no room for that.
+     */
+    public boolean readStaged(Blob shard, long offset, NativeBuffer into, int length) throws IOException {
+        if (diskStore == null || shardPrefetcher == null) {
+            return false;
+        }
+        for (int done = 0; done < length; ) {
+            Chunk chunk = shard.chunk((offset + done) / Blob.CHUNK_BYTES);
+            int within = (int) (offset + done - chunk.start());
+            int count = Math.min(length - done, chunk.length() - within);
+            if (!diskStore.readOnce(chunk, within, into, done, count)
+                    && !(shardPrefetcher.copyWithinBudget(chunk)
+                            && diskStore.readOnce(chunk, within, into, done, count))) {
+                return false;
+            }
+            done += count;
+        }
+        return true;
+    }
+
+    /** Drops a chunk's pages from this node's memory. The chunk stays on local disk. */
+    public void dropPages(Chunk chunk) {
+        if (diskStore != null) {
+            diskStore.dropPages(chunk);
+        }
+    }
+
+    /** Reads a range of a small file from the source, and keeps nothing. */
+    @MayRestart
+    public void readFromOrigin(Blob file, int offset, NativeBuffer into, int at, int length) throws IOException {
+        BlockingPolicy.UNBOUNDED.require();
+        countRead(false, length);
+        file.origin().read(offset, into, at, length);
+    }
+
+    /** Whether this much more data would be kept on local disk. */
+    public boolean hasRoom(long bytes) {
+        return diskStore != null && diskStore.hasRoom(bytes);
+    }
+
     /** Notes that a reader needed a small file from the source, and says whether there is room to keep it. */
     public boolean admits(Blob file) {
         countRead(false, (int) file.size());
@@ -211,7 +258,7 @@ public final class DataCache implements AutoCloseable {
 
     /** Spends budget on fetching something that no reader has asked for yet, if there is budget and room. */
     public boolean spendOnPrefetch(long bytes) {
-        return diskStore != null && diskStore.hasRoom(bytes) && budget.spend(bytes, 0);
+        return hasRoom(bytes) && budget.spend(bytes, 0);
     }
 
     /** Makes room for more data. If need be, this evicts what has not been used since the given time. */

@@ -76,6 +76,7 @@ public final class PrometheusMetrics {
                 "Bytes added to the cache directory",
                 status.cache().stagedBytes());
         counter("stale_files", "Files found to have changed", served.staleFilesFound());
+        counter("filled_files", "Files put into the kernel's cache ahead of readers", served.filesFilled());
         counter("restarts", "Restarts of the daemon", status.restarts());
         gauge(
                 "requests_saved",
@@ -86,6 +87,17 @@ public final class PrometheusMetrics {
                 "cache_limit_bytes",
                 "Limit of the cache directory",
                 status.cache().limitBytes());
+        gauge(
+                "leased_names",
+                "Names that the kernel holds on lease",
+                requireNonNull(status.leases()).names());
+        Double rotationSeconds = status.sweep() == null ? null : status.sweep().rotationSeconds();
+        if (rotationSeconds != null) {
+            gauge(
+                    "sweep_rotation_seconds",
+                    "How long the sweep takes to check everything once",
+                    Math.round(rotationSeconds));
+        }
         gauge("source_stalled", "1 while the shared filesystem does not answer", load.stalled() ? 1 : 0);
     }
 

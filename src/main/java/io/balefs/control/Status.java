@@ -25,6 +25,8 @@ public record Status(
         HitRates hitRates,
         SourceLoad sourceLoad,
         @Nullable Checks checks,
+        @Nullable SweepInfo sweep,
+        @Nullable Leases leases,
         Map<String, Long> kernelRequests,
         List<Warnings.Warning> warnings) {
     /** The pack in use, and about how much of it is on local disk. */
@@ -45,6 +47,7 @@ public record Status(
      *
      * @param lookupsFromPack those of {@code lookupsFromCache} that the pack's index answered
      * @param readsFromPack those of {@code readsFromSource} that went to a shard, and needed no open
+     * @param filesFilled files that were put into the kernel's cache before a reader asked for them
      */
     public record Served(
             long lookupsFromCache,
@@ -55,6 +58,7 @@ public record Status(
             long readsFromSource,
             long requestsSaved,
             long filesFetchedAhead,
+            long filesFilled,
             long staleFilesFound) {
         public HitRates hitRates() {
             long lookups = lookupsFromCache + lookupsFromSource;
@@ -83,6 +87,20 @@ public record Status(
      * daemon of the first releases leaves this record out.
      */
     public record Checks(long awaited, double awaitedSeconds, long inBackground, int nodes, int mounts) {}
+
+    /**
+     * The background sweep, which only auto and sampled freshness have.
+     *
+     * @param entries the directories and files that one rotation checks
+     * @param rotationSeconds how long a rotation takes while the mount is in use; null with a check rate of 0
+     */
+    public record SweepInfo(long entries, @Nullable Double rotationSeconds) {}
+
+    /**
+     * The names that the kernel holds on lease, and the directories that are checked in the background for their sake. A
+     * daemon of the first releases leaves this record out.
+     */
+    public record Leases(long names, long directories, long checks) {}
 
     /** The calls made to the source and to the pack beside it. A daemon of the first releases leaves out the errors. */
     public record SourceLoad(

@@ -11,6 +11,8 @@ final class IndexKeys {
     static final byte[] PACK = {'P'};
     static final byte[] MANIFESTS = {'M'};
     static final byte[] EDITS = {'E'};
+    static final byte[] DIRECTORIES = {'D'};
+    static final byte[] SWEEP = {'W'};
 
     private IndexKeys() {}
 

@@ -242,6 +242,22 @@ public final class MetadataIndex implements AutoCloseable {
         return stored == null ? null : DirectoryRecord.decode(stored);
     }
 
+    /** The ids of up to {@code maxIds} directories, in ascending order from {@code firstId} on. */
+    public List<Long> directoryIds(long firstId, int maxIds) throws IOException {
+        return database.range(IndexKeys.DIRECTORIES, IndexKeys.directory(firstId), maxIds).stream()
+                .map(pair -> ByteBuffer.wrap(pair.getKey()).getLong(1))
+                .toList();
+    }
+
+    public SweepPosition sweepPosition() throws IOException {
+        byte[] stored = database.get(IndexKeys.SWEEP);
+        return stored == null ? SweepPosition.START : SweepPosition.decode(stored);
+    }
+
+    public void put(SweepPosition position) throws IOException {
+        database.write(new Batch().put(IndexKeys.SWEEP, position.encode()));
+    }
+
     public void put(long id, DirectoryRecord directory) throws IOException {
         database.write(new Batch().put(IndexKeys.directory(id), directory.encode()));
     }
@@ -344,6 +360,14 @@ public final class MetadataIndex implements AutoCloseable {
             listings.removeBefore(directory, Long.MAX_VALUE);
             database.write(new Batch().delete(IndexKeys.acl(directory)).delete(IndexKeys.directory(directory)));
         }
+    }
+
+    /** Up to {@code maxNames} of the names after a name that have dentries in a directory, in the order of their bytes. */
+    public List<Name> namesAfter(long directory, Name name, int maxNames) throws IOException {
+        byte[] start = IndexKeys.successor(IndexKeys.dentry(directory, name));
+        return database.range(IndexKeys.dentries(directory), start, maxNames).stream()
+                .map(pair -> IndexKeys.nameOfDentry(pair.getKey()))
+                .toList();
     }
 
     public void forEachDentry(long directory, DentryVisitor visitor) throws IOException {

@@ -21,6 +21,8 @@ import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.Vfs;
 import io.balefs.vfs.VfsDependencies;
+import io.balefs.vfs.api.Freshness;
+import io.balefs.vfs.api.VfsSettings;
 import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.packs.PackLocator;
 import io.balefs.vfs.packs.PackRole;
@@ -46,6 +48,7 @@ public final class FilesystemStack implements AutoCloseable {
     private final MemoryBudget.Share memory;
     private final Warnings warnings;
     private final boolean standalone;
+    private final Freshness freshness;
     private final @Nullable String cachePath;
     private final CacheDirectory.@Nullable Slot slot;
     private final Deque<Closeable> opened;
@@ -69,6 +72,7 @@ public final class FilesystemStack implements AutoCloseable {
             MemoryBudget.Share memory,
             Warnings warnings,
             boolean standalone,
+            Freshness freshness,
             @Nullable String cachePath,
             CacheDirectory.@Nullable Slot slot,
             Deque<Closeable> opened) {
@@ -78,6 +82,7 @@ public final class FilesystemStack implements AutoCloseable {
         this.memory = memory;
         this.warnings = warnings;
         this.standalone = standalone;
+        this.freshness = freshness;
         this.cachePath = cachePath;
         this.slot = slot;
         this.opened = opened;
@@ -190,11 +195,13 @@ public final class FilesystemStack implements AutoCloseable {
                     memory,
                     cache.joinMountCount(),
                     resumed);
-            Vfs vfs = Vfs.open(dependencies, spec.vfsSettings(), clock, warnings);
+            VfsSettings settings = PackChoice.withPackDefaults(spec, firstPack).vfsSettings();
+            Vfs vfs = Vfs.open(dependencies, settings, clock, warnings);
             opened.push(vfs::close);
             complete = true;
             String cachePath = cacheDirectory == null ? null : cacheDirectory.path();
-            return new FilesystemStack(vfs, index, dataCache, memory, warnings, standalone, cachePath, slot, opened);
+            return new FilesystemStack(
+                    vfs, index, dataCache, memory, warnings, standalone, settings.freshness(), cachePath, slot, opened);
         } catch (ErrnoException e) {
             throw new UserError("cannot read source " + source.location(), e);
         } finally {
@@ -251,6 +258,11 @@ public final class FilesystemStack implements AutoCloseable {
     /** Whether the source is itself a pack. */
     public boolean isStandalone() {
         return standalone;
+    }
+
+    /** The freshness that the mount was asked for, or else the one that its first pack records, or else the default. */
+    public Freshness freshness() {
+        return freshness;
     }
 
     /** The cache directory in use; null if none could be opened. */

@@ -26,10 +26,12 @@ import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
 import io.balefs.util.HumanFormat;
+import io.balefs.util.Quantities;
 import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.ReadOnlyVfs;
+import io.balefs.vfs.fill.FilledMount;
 import io.balefs.writable.WritableVfs;
 import java.io.Closeable;
 import java.io.IOException;
@@ -77,6 +79,10 @@ public final class Mount implements AutoCloseable {
     private volatile @Nullable Attachment attachment;
     private volatile @Nullable Transport transport;
     private volatile @Nullable WritableVfs writable;
+
+    /** Null unless the kernel transport serves a read-only mount. */
+    private volatile @Nullable ReadOnlyVfs readOnly;
+
     private volatile boolean unmounted;
 
     /** Whether a thread of the daemon will call {@link #close} when the kernel lets go of this mount. */
@@ -210,7 +216,7 @@ public final class Mount implements AutoCloseable {
         if (slot != null) {
             supervisor.keep(id, Role.SLOT_LOCK, slot.lock());
         }
-        serve(connection, memory, entry.device(), true, inUserNamespace);
+        serve(connection, memory, requireNonNull(attachment), true, inUserNamespace);
     }
 
     private void register(MountEntry entry) throws IOException {
@@ -224,27 +230,29 @@ public final class Mount implements AutoCloseable {
         Fd memory = supervisor.inherited(id, Role.MEMORY);
         usedByRequests.push(connection::close);
         usedByRequests.push(memory::close);
-        serve(connection, memory, device, false, inUserNamespace);
-        attachment = new Attachment(spec.mountPoint(), device);
+        Attachment place = new Attachment(spec.mountPoint(), device);
+        serve(connection, memory, place, false, inUserNamespace);
+        attachment = place;
     }
 
-    private void serve(Fd kernel, Fd memory, String device, boolean isNew, boolean inUserNamespace) throws IOException {
+    private void serve(Fd kernel, Fd memory, Attachment place, boolean isNew, boolean inUserNamespace)
+            throws IOException {
         Threads.startTimer();
         Warnings warnings = stack.warnings();
-        KernelConnection connection = new KernelConnection(kernel, device, new RequestJournal(memory));
+        KernelConnection connection = new KernelConnection(kernel, place.device, new RequestJournal(memory));
         if (!spec.get(MountOption.WRITABLE)) {
             ReadOnlyVfs vfs = ReadOnlyVfs.open(stack.vfs(), memory, RequestJournal.BYTES, isNew);
             usedByRequests.push(vfs::close);
+            readOnly = vfs;
+            stack.vfs()
+                    .enableFilling(new FilledMount(
+                            place.mountPoint, place.device, connection::duplicateDevice, connection.canStorePages()));
             transport = KernelTransport.start(connection, vfs, warnings);
             return;
         }
         Notifier notifier = new Notifier(connection, warnings);
         WritableVfs.Options options = new WritableVfs.Options(
-                memory,
-                RequestJournal.BYTES,
-                spec.get(MountOption.TTL),
-                spec.get(MountOption.FRESHNESS),
-                inUserNamespace);
+                memory, RequestJournal.BYTES, spec.get(MountOption.TTL), stack.freshness(), inUserNamespace);
         WritableVfs vfs = WritableVfs.open(source, stack.vfs(), options, notifier, notifier);
         usedByRequests.push(vfs::close);
         writable = vfs;
@@ -279,11 +287,13 @@ public final class Mount implements AutoCloseable {
 
     /** What {@code balefs status} shows. */
     public Status status() {
+        ReadOnlyVfs vfs = readOnly;
         return MountStatus.of(
                 spec.withPaths(source.location(), mountPoint()),
                 stack,
                 source.metrics(),
                 requireNonNull(transport).requests(),
+                vfs == null ? 0 : vfs.leasedNames(),
                 supervisor.restarts(),
                 Duration.ofNanos(System.nanoTime() - openedNanos));
     }
@@ -299,6 +309,7 @@ public final class Mount implements AutoCloseable {
         CacheDirectory.Slot slot = stack.slot();
         MountSpec savedSpec = absoluteSpec
                 .withPaths(source.location(), place.mountPoint)
+                .with(MountOption.FRESHNESS, Quantities.nameOf(stack.freshness()))
                 .with(Map.of(MountOption.CACHE_DIR.name(), cachePath == null ? List.of() : List.of(cachePath)));
         return new SuccessorState.SavedMount(
                 id, savedSpec, place.device, slot == null ? null : LocalPaths.name(slot.path()), stack.isStandalone());

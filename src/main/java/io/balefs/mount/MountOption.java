@@ -36,10 +36,10 @@ public final class MountOption<T> {
 
     public static final MountOption<Freshness> FRESHNESS = withDefault(
             "freshness",
-            "auto|strict|frozen",
+            "auto|sampled|strict|frozen",
             text -> Quantities.choice(text, List.of(Freshness.values())),
             Freshness.AUTO,
-            "How changes on the source are found (default: auto).");
+            "How changes on the source are found (default: what the pack records, or auto).");
 
     public static final MountOption<Duration> TTL = withDefault(
             "ttl",
@@ -53,7 +53,7 @@ public final class MountOption<T> {
             "N",
             Quantities::rate,
             50.0,
-            "Requests a second for checking files for edits under auto, over all of a job's nodes (default: 50).");
+            "Requests a second for optional checks under auto and sampled, over all of a job's nodes (default: 50).");
 
     public static final MountOption<List<String>> LIVE =
             repeatable("live", "GLOB", "Never cache paths that match. May be repeated.");

@@ -8,6 +8,7 @@ import io.balefs.util.Installation;
 import io.balefs.util.Json;
 import io.balefs.util.Quantities;
 import io.balefs.vfs.Vfs;
+import io.balefs.vfs.freshness.Sweep;
 import io.balefs.vfs.packs.PackLocator;
 import java.time.Duration;
 import java.util.LinkedHashMap;
@@ -22,12 +23,14 @@ public final class MountStatus {
             FilesystemStack stack,
             SourceMetrics metrics,
             Map<String, Long> kernelRequests,
+            int leasedNames,
             int restarts,
             Duration uptime) {
         Vfs.Stats vfs = stack.vfs().stats();
         DataCache.Stats cache = stack.dataCache().stats();
         PackLocator.OpenedPack pack = stack.vfs().pack();
         Status.SourceLoad load = sourceLoad(metrics, vfs.sourceStalled());
+        Sweep.Stats sweep = vfs.checks().sweep();
         Status.Served served = new Status.Served(
                 vfs.cachedLookups(),
                 vfs.packLookups(),
@@ -37,6 +40,7 @@ public final class MountStatus {
                 cache.sourceReads(),
                 requestsSaved(vfs, load),
                 vfs.filesFetchedAhead(),
+                vfs.filesFilled(),
                 vfs.staleFiles());
         return new Status(
                 Json.SCHEMA,
@@ -47,7 +51,7 @@ public final class MountStatus {
                 spec.mountPoint(),
                 Quantities.nameOf(spec.get(MountOption.TRANSPORT)),
                 spec.get(MountOption.WRITABLE),
-                Quantities.nameOf(spec.get(MountOption.FRESHNESS)),
+                Quantities.nameOf(stack.freshness()),
                 spec.get(MountOption.TTL).toNanos() / 1e9,
                 uptime.toNanos() / 1e9,
                 stack.logPath(),
@@ -65,9 +69,18 @@ public final class MountStatus {
                 new Status.Checks(
                         vfs.checks().awaited(),
                         vfs.checks().awaitedNanos() / 1e9,
-                        vfs.checks().inBackground(),
+                        sweep == null ? 0 : sweep.checks(),
                         spec.nodes(),
                         vfs.checks().mounts()),
+                sweep == null
+                        ? null
+                        : new Status.SweepInfo(
+                                sweep.entries(),
+                                Double.isInfinite(sweep.rotationSeconds()) ? null : sweep.rotationSeconds()),
+                new Status.Leases(
+                        leasedNames,
+                        vfs.checks().watchedDirectories(),
+                        vfs.checks().forLeases()),
                 kernelRequests,
                 stack.warnings().latest());
     }

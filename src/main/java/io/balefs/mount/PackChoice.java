@@ -8,11 +8,14 @@ import io.balefs.pack.PackNames;
 import io.balefs.source.PosixSource;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Host;
+import io.balefs.util.Quantities;
 import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
+import io.balefs.vfs.api.Freshness;
 import io.balefs.vfs.packs.PackLocator;
 import io.balefs.vfs.packs.PackRole;
 import java.io.IOException;
+import java.util.Arrays;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
@@ -38,6 +41,19 @@ final class PackChoice {
             PathArguments.requireUncovered("the pack", path, spec.mountPoint());
         }
         return new PackRole.BesideSource(path, named.isPresent(), source);
+    }
+
+    /**
+     * The spec with the freshness that a pack records, unless the spec names one. A later release may record a freshness
+     * that this release lacks, which is passed over.
+     */
+    static MountSpec withPackDefaults(MountSpec spec, PackLocator.@Nullable OpenedPack pack) {
+        String recorded = pack == null ? "" : pack.files().manifest().recipe().freshness();
+        boolean isKnown =
+                Arrays.stream(Freshness.values()).map(Quantities::nameOf).anyMatch(recorded::equals);
+        return isKnown && !spec.options().containsKey(MountOption.FRESHNESS.name())
+                ? spec.with(MountOption.FRESHNESS, recorded)
+                : spec;
     }
 
     /** The role of a pack that was itself named as the thing to mount. */

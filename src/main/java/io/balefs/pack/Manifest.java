@@ -95,9 +95,17 @@ public record Manifest(
         }
     }
 
-    /** The settings that the pack was written with, which the next run repeats unless the user changes them. */
-    public record Recipe(long shardBytes, long maxFileBytes, List<String> excludes) {
+    /**
+     * The settings that the pack was written with, which the next run repeats unless the user changes them.
+     *
+     * @param freshness the freshness of mounts that name none, or empty
+     */
+    public record Recipe(long shardBytes, long maxFileBytes, List<String> excludes, String freshness) {
         public static final Recipe DEFAULT = new Recipe(256 << 20, PackEntry.MAX_SMALL_BYTES, List.of());
+
+        public Recipe(long shardBytes, long maxFileBytes, List<String> excludes) {
+            this(shardBytes, maxFileBytes, excludes, "");
+        }
     }
 
     public boolean isFromArchives() {
@@ -156,7 +164,11 @@ public record Manifest(
         for (Object glob : field(top, "exclude", List.class)) {
             excludes.add(as(glob, String.class));
         }
-        Recipe recipe = new Recipe(size(top, "shard_size_bytes"), size(top, "max_file_size_bytes"), excludes);
+        Recipe recipe = new Recipe(
+                size(top, "shard_size_bytes"),
+                size(top, "max_file_size_bytes"),
+                excludes,
+                top.containsKey("freshness") ? field(top, "freshness", String.class) : "");
         return new Manifest(
                 generation,
                 part(field(top, "index", Map.class)),
@@ -254,6 +266,9 @@ public record Manifest(
             out.writeNumberField("max_file_size_bytes", recipe.maxFileBytes);
             out.writeFieldName("exclude");
             out.writeArray(recipe.excludes.toArray(String[]::new), 0, recipe.excludes.size());
+            if (!recipe.freshness.isEmpty()) {
+                out.writeStringField("freshness", recipe.freshness);
+            }
             out.writeObjectFieldStart("index");
             writePart(out, index);
             out.writeEndObject();

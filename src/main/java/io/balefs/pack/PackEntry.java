@@ -4,6 +4,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.IntBuffer;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -24,13 +25,16 @@ import org.jspecify.annotations.Nullable;
  * 24 u64 PACKED: offset in the shard
  * 32 u32 PACKED: CRC-32C of a small file, or position of a large file's first checksum in the sums file
  * 36 u16 length of a symlink's target, which follows the name
- * 38 u16 flags: 1 = known to have no ACL
+ * 38 u16 flags: 1 = known to have no ACL; 2 = a u32 CRC-32C for each piece of a small file follows the name
  * 40     attributes
  * </pre>
  */
 public final class PackEntry {
     /** A larger file is read and checked in pieces, and by default stays on the source. */
     public static final int MAX_SMALL_BYTES = 4 << 20;
+
+    /** The unit in which part of a file is checked. */
+    public static final int PIECE_BYTES = 128 << 10;
 
     /** The size of an entry without its name and target. */
     public static final int BYTES = 128;
@@ -44,6 +48,7 @@ public final class PackEntry {
     public static final Name NO_TARGET = Name.EMPTY;
 
     private static final int NO_ACL_FLAG = 1;
+    private static final int PIECES_FLAG = 2;
 
     private final int directory;
     private final Kind kind;
@@ -53,6 +58,7 @@ public final class PackEntry {
     private final int storedNumber;
     private final long offset;
     private final int storedChecksum;
+    private final IntBuffer pieceChecksums;
     private final boolean hasNoAcl;
 
     /** What an entry says about its name. The order of the constants is part of the format. */
@@ -85,6 +91,7 @@ public final class PackEntry {
             int storedNumber,
             long offset,
             int storedChecksum,
+            IntBuffer pieceChecksums,
             boolean hasNoAcl) {
         this.directory = directory;
         this.kind = kind;
@@ -94,6 +101,7 @@ public final class PackEntry {
         this.storedNumber = storedNumber;
         this.offset = offset;
         this.storedChecksum = storedChecksum;
+        this.pieceChecksums = pieceChecksums;
         this.hasNoAcl = hasNoAcl;
     }
 
@@ -114,7 +122,8 @@ public final class PackEntry {
     }
 
     public static PackEntry symlink(int directory, Name name, Attributes attributes, Name target) {
-        return new PackEntry(directory, Kind.UNPACKED, name, attributes, target, 0, 0, 0, false);
+        return new PackEntry(
+                directory, Kind.UNPACKED, name, attributes, target, 0, 0, 0, Checksums.Whole.NO_PIECES, false);
     }
 
     public static PackEntry packed(int directory, Name name, Attributes attributes, DataLocation location) {
@@ -122,7 +131,8 @@ public final class PackEntry {
     }
 
     private static PackEntry withoutData(int directory, Kind kind, Name name, Attributes attributes, int number) {
-        return new PackEntry(directory, kind, name, attributes, NO_TARGET, number, 0, 0, false);
+        return new PackEntry(
+                directory, kind, name, attributes, NO_TARGET, number, 0, 0, Checksums.Whole.NO_PIECES, false);
     }
 
     /** This packed file with its bytes at another location. */
@@ -131,24 +141,46 @@ public final class PackEntry {
         int checksum = location.checksums() instanceof Checksums.Whole whole
                 ? whole.crc()
                 : (int) ((Checksums.Pieces) location.checksums()).first();
+        IntBuffer pieces =
+                location.checksums() instanceof Checksums.Whole whole ? whole.pieces() : Checksums.Whole.NO_PIECES;
         return new PackEntry(
-                directory, kind, name, attributes, target, location.shard(), location.offset(), checksum, hasNoAcl);
+                directory,
+                kind,
+                name,
+                attributes,
+                target,
+                location.shard(),
+                location.offset(),
+                checksum,
+                pieces,
+                hasNoAcl);
     }
 
     /** This packed file after its shard has been given another number. */
     public PackEntry withShard(int shard) {
         require(Kind.PACKED);
-        return new PackEntry(directory, kind, name, attributes, target, shard, offset, storedChecksum, hasNoAcl);
+        return new PackEntry(
+                directory, kind, name, attributes, target, shard, offset, storedChecksum, pieceChecksums, hasNoAcl);
     }
 
     /** The same bytes or target under another name, and with other attributes. */
     public PackEntry withName(int newDirectory, Name newName, Attributes newAttributes) {
         return new PackEntry(
-                newDirectory, kind, newName, newAttributes, target, storedNumber, offset, storedChecksum, hasNoAcl);
+                newDirectory,
+                kind,
+                newName,
+                newAttributes,
+                target,
+                storedNumber,
+                offset,
+                storedChecksum,
+                pieceChecksums,
+                hasNoAcl);
     }
 
     public PackEntry withNoAcl(boolean known) {
-        return new PackEntry(directory, kind, name, attributes, target, storedNumber, offset, storedChecksum, known);
+        return new PackEntry(
+                directory, kind, name, attributes, target, storedNumber, offset, storedChecksum, pieceChecksums, known);
     }
 
     /**
@@ -228,8 +260,23 @@ public final class PackEntry {
         return Integer.toUnsignedLong(storedChecksum);
     }
 
+    /** Whether a part of this packed file can be checked without reading all of the file. */
+    public boolean isCheckedInPieces() {
+        return !isSmall() || pieceChecksums.hasRemaining();
+    }
+
+    /** The CRC-32C of one piece of a small file that {@link #isCheckedInPieces}. */
+    int pieceChecksum(int piece) {
+        return pieceChecksums.get(piece);
+    }
+
+    /** How many pieces a file of this size has. */
+    public static int piecesOf(long sizeBytes) {
+        return (int) ((sizeBytes + PIECE_BYTES - 1) / PIECE_BYTES);
+    }
+
     public Checksums checksums() {
-        return isSmall() ? new Checksums.Whole(checksum()) : new Checksums.Pieces(firstPieceChecksum());
+        return isSmall() ? new Checksums.Whole(checksum(), pieceChecksums) : new Checksums.Pieces(firstPieceChecksum());
     }
 
     private void require(Kind expected) {
@@ -255,6 +302,7 @@ public final class PackEntry {
                 && storedNumber == entry.storedNumber
                 && offset == entry.offset
                 && storedChecksum == entry.storedChecksum
+                && pieceChecksums.equals(entry.pieceChecksums)
                 && hasNoAcl == entry.hasNoAcl;
     }
 
@@ -295,9 +343,9 @@ public final class PackEntry {
         return kind == Kind.SELF ? 0 : name.hash();
     }
 
-    /** The length of the name and the target together. */
+    /** The length of what is stored outside the fixed fields: the name, and the target or the checksums of the pieces. */
     public int textBytes() {
-        return name.bytes().length + target.bytes().length;
+        return name.bytes().length + target.bytes().length + pieceChecksums.remaining() * Integer.BYTES;
     }
 
     /** Writes the fixed fields at the buffer's position, and the name and target at {@code textAt}. */
@@ -310,9 +358,12 @@ public final class PackEntry {
                 .putLong(offset)
                 .putInt(storedChecksum)
                 .putShort((short) target.bytes().length)
-                .putShort((short) (hasNoAcl ? NO_ACL_FLAG : 0));
+                .putShort((short) ((hasNoAcl ? NO_ACL_FLAG : 0) | (pieceChecksums.hasRemaining() ? PIECES_FLAG : 0)));
         attributes.write(out);
         out.put(textAt, name.bytes()).put(textAt + name.bytes().length, target.bytes());
+        for (int piece = 0; piece < pieceChecksums.remaining(); piece++) {
+            out.putInt(textAt + name.bytes().length + piece * Integer.BYTES, pieceChecksums.get(piece));
+        }
     }
 
     /** Reads an entry, refusing any that could mislead the kernel or lead out of the tree. */
@@ -324,16 +375,33 @@ public final class PackEntry {
         if (code >= Kind.BY_CODE.size() || textAt < 0 || textAt > in.limit() - nameBytes - targetBytes) {
             throw new PackFormatException("the index has an entry that reaches outside its block");
         }
+        Attributes attributes = Attributes.read(in, at + 40);
+        int flags = in.getShort(at + 38);
+        IntBuffer pieces = Checksums.Whole.NO_PIECES;
+        if ((flags & PIECES_FLAG) != 0) {
+            long size = attributes.size();
+            if (Kind.BY_CODE.get(code) != Kind.PACKED
+                    || targetBytes != 0
+                    || size <= 0
+                    || size > MAX_SMALL_BYTES
+                    || textAt > in.limit() - nameBytes - piecesOf(size) * Integer.BYTES) {
+                throw new PackFormatException("the index has an entry with checksums that do not fit it");
+            }
+            pieces = in.slice(textAt + nameBytes, piecesOf(size) * Integer.BYTES)
+                    .order(ByteOrder.LITTLE_ENDIAN)
+                    .asIntBuffer();
+        }
         PackEntry entry = new PackEntry(
                 in.getInt(at + 8),
                 Kind.BY_CODE.get(code),
                 text(in, textAt, nameBytes),
-                Attributes.read(in, at + 40),
+                attributes,
                 text(in, textAt + nameBytes, targetBytes),
                 in.getInt(at + 20),
                 in.getLong(at + 24),
                 in.getInt(at + 32),
-                (in.getShort(at + 38) & NO_ACL_FLAG) != 0);
+                pieces,
+                (flags & NO_ACL_FLAG) != 0);
         if (entry.hash() != in.getLong(at) || !entry.isValid()) {
             throw new PackFormatException("the index has an invalid entry");
         }

@@ -243,6 +243,16 @@ public final class PackIndex {
         return found;
     }
 
+    /** The ordinal of a directory's first name. Its other names follow. */
+    public int firstNameOf(int directory) throws IOException {
+        return seek(directory, Name.MIN_HASH);
+    }
+
+    /** How many names a directory has. */
+    public int countNames(int directory) throws IOException {
+        return Math.max(0, seek(directory, Long.MAX_VALUE) - firstNameOf(directory));
+    }
+
     /** The ordinal of the first entry at or after a key, found by bisecting the fences and then one block. */
     private int seek(int directory, long hash) throws IOException {
         int low = 0;

@@ -5,17 +5,19 @@ import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MayRestart;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.IntBuffer;
+import java.util.function.IntUnaryOperator;
 import java.util.stream.IntStream;
 
 /**
  * Reads the bytes of packed files and checks them against their checksums. Each thread has its own buffers.
  *
- * <p>A small file has one checksum, in its entry. A large file is divided into pieces of {@link #PIECE_BYTES}, and has
- * a checksum for each piece in its shard's sums file. A checksum there is a u32 CRC-32C followed by its complement, so
+ * <p>A small file has a checksum in its entry, and one more for each piece of 128 KiB if it has several. A large file has a
+ * checksum for each piece in its shard's sums file. A checksum there is a u32 CRC-32C followed by its complement, so
  * that damage to the sums file itself can be recognized.
  */
 public final class VerifiedContents {
-    public static final int PIECE_BYTES = 128 << 10;
+    private static final int PIECE_BYTES = PackEntry.PIECE_BYTES;
     public static final int SUM_BYTES = 8;
 
     /** A span is the run of whole pieces that is read in one call. */
@@ -36,12 +38,12 @@ public final class VerifiedContents {
         return ThreadLocal.withInitial(() -> NativeBuffer.allocate(bytes + NativeBuffer.PAGE_BYTES));
     }
 
-    /** Reads a range of a large file, or the whole of a small one. */
+    /** Reads the whole of a small file, or any range of a file that {@link PackEntry#isCheckedInPieces}. */
     @MayRestart
     public static void read(PackFiles files, PackEntry entry, long offset, NativeBuffer into, int at, int length)
             throws IOException {
         long size = entry.attributes().size();
-        if (entry.isSmall()) {
+        if (entry.isSmall() && length == size) {
             files.read(
                     PartId.shard(entry.shard()),
                     entry.offset(),
@@ -55,17 +57,36 @@ public final class VerifiedContents {
             long start = (offset + done) / PIECE_BYTES * PIECE_BYTES;
             int skip = (int) (offset + done - start);
             int count = Math.min(length - done, SPAN_BYTES - skip);
-            readPieces(
-                    files, entry, start, (int) Math.min(size - start, (skip + count + PIECE_BYTES - 1) & -PIECE_BYTES));
-            SPAN.get().copyTo(skip, into, at + done, count);
+            int spanBytes = (int) Math.min(size - start, (skip + count + PIECE_BYTES - 1) & -PIECE_BYTES);
+            if (spanBytes == count) {
+                readPieces(files, entry, start, into, at + done, count);
+            } else {
+                readPieces(files, entry, start, SPAN.get(), 0, spanBytes);
+                SPAN.get().copyTo(skip, into, at + done, count);
+            }
             done += count;
         }
     }
 
-    /** Reads whole pieces into {@link #SPAN}, after their checksums. */
-    private static void readPieces(PackFiles files, PackEntry entry, long start, int length) throws IOException {
-        int pieces = (length + PIECE_BYTES - 1) / PIECE_BYTES;
-        NativeBuffer span = SPAN.get();
+    private static void readPieces(PackFiles files, PackEntry entry, long start, NativeBuffer into, int at, int length)
+            throws IOException {
+        int pieces = PackEntry.piecesOf(length);
+        IntUnaryOperator expected = entry.isSmall()
+                ? piece -> entry.pieceChecksum((int) (start / PIECE_BYTES) + piece)
+                : readSums(files, entry, start, pieces);
+        files.read(
+                PartId.shard(entry.shard()),
+                entry.offset() + start,
+                into,
+                at,
+                length,
+                () -> IntStream.range(0, pieces)
+                        .allMatch(piece -> expected.applyAsInt(piece) == checksumOf(into, at, length, piece)));
+    }
+
+    /** Reads checksums of a large file. The result holds until this thread's next call. */
+    private static IntUnaryOperator readSums(PackFiles files, PackEntry entry, long start, int pieces)
+            throws IOException {
         ByteBuffer sums = SUMS.get().bytes();
         files.read(
                 PartId.sumsOf(entry.shard()),
@@ -75,15 +96,21 @@ public final class VerifiedContents {
                 pieces * SUM_BYTES,
                 () -> IntStream.range(0, pieces)
                         .allMatch(i -> sums.getInt(i * SUM_BYTES) == ~sums.getInt(i * SUM_BYTES + 4)));
-        files.read(
-                PartId.shard(entry.shard()),
-                entry.offset() + start,
-                span,
-                0,
-                length,
-                () -> IntStream.range(0, pieces)
-                        .allMatch(i -> sums.getInt(i * SUM_BYTES)
-                                == span.crc32c(i * PIECE_BYTES, Math.min(PIECE_BYTES, length - i * PIECE_BYTES))));
+        return piece -> sums.getInt(piece * SUM_BYTES);
+    }
+
+    private static int checksumOf(NativeBuffer bytes, int at, int length, int piece) {
+        return bytes.crc32c(at + piece * PIECE_BYTES, Math.min(PIECE_BYTES, length - piece * PIECE_BYTES));
+    }
+
+    /** The checksums of a small file, with those of its pieces, from its verified bytes in a buffer. */
+    public static Checksums.Whole withPieces(PackEntry entry, NativeBuffer bytes, int at) {
+        int size = (int) entry.attributes().size();
+        return new Checksums.Whole(
+                entry.checksum(),
+                IntBuffer.wrap(IntStream.range(0, PackEntry.piecesOf(size))
+                        .map(piece -> checksumOf(bytes, at, size, piece))
+                        .toArray()));
     }
 
     /** Passes a whole file to the sink. */

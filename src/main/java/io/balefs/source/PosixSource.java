@@ -145,8 +145,40 @@ public final class PosixSource implements Source, AutoCloseable {
     @Override
     @MayRestart
     public @Nullable Description describe(SourcePath path, boolean sync) throws IOException {
+        return describe(path, () -> stat(path, sync));
+    }
+
+    /**
+     * NFS and FUSE clients look up a name that they have not cached, and the reply has the attributes. AT_STATX_FORCE_SYNC
+     * would make them ask for the same attributes in a second request.
+     */
+    @Override
+    @MayRestart
+    public @Nullable Description describeCurrent(SourcePath path) throws IOException {
+        StatFs filesystem = root.run(current -> current.filesystem(metrics));
+        if (path.isRoot() || !(filesystem.isNfs() || filesystem.isFuse())) {
+            return describe(path, true);
+        }
+        NameOperation<Attributes> stat = (current, directory, name) -> directory.stat(
+                name, Fd.NOFOLLOW | (needsLookup(directory, name) ? 0 : Fd.FORCE_SYNC), current.attributes.device());
+        return describe(path, () -> at(Call.STAT, path, stat));
+    }
+
+    /**
+     * A name also counts as uncached while its directory's attributes have expired (nfs_check_verifier, fuse_permission),
+     * and then no lookup need follow. So the question is asked again once those attributes are current.
+     */
+    private static boolean needsLookup(Fd directory, Name name) throws ErrnoException {
+        if (!directory.isUncached(name)) {
+            return false;
+        }
+        directory.stat(DOT, Fd.NOFOLLOW, 0);
+        return directory.isUncached(name);
+    }
+
+    private @Nullable Description describe(SourcePath path, IoSupplier<Attributes> stat) throws IOException {
         try {
-            Attributes attributes = stat(path, sync);
+            Attributes attributes = stat.run();
             Name linkTarget = attributes.isSymlink() ? new Name(readlink(path)) : Name.EMPTY;
             return new Description(attributes, linkTarget, attributes.settlesAtEpochMillis());
         } catch (ErrnoException e) {

@@ -57,6 +57,15 @@ public interface Source {
     @Nullable
     Description describe(SourcePath path, boolean sync) throws IOException;
 
+    /**
+     * As {@link #describe} with {@code sync}, but the answer may come from a request that the client had already sent
+     * when the call began. That can save a request.
+     */
+    @MayRestart
+    default @Nullable Description describeCurrent(SourcePath path) throws IOException {
+        return describe(path, true);
+    }
+
     /** Lists a directory. After ESTALE the listing starts over, so the visitor can see a name twice. */
     @MayRestart
     void list(SourcePath path, Fd.EntryVisitor visitor) throws IOException;

@@ -44,6 +44,7 @@ public final class Fd implements AutoCloseable {
     /** The working directory; absolute paths can be given to it as names. */
     public static final Fd CWD = new Fd(-100);
 
+    public static final Fd STANDARD_INPUT = new Fd(0);
     public static final Fd STANDARD_OUTPUT = new Fd(1);
     public static final Fd STANDARD_ERROR = new Fd(2);
 
@@ -63,6 +64,10 @@ public final class Fd implements AutoCloseable {
     private static final int F_SETFL = 4;
     private static final int POSIX_FADV_RANDOM = 1;
     private static final int POSIX_FADV_DONTNEED = 4;
+    private static final int SYNC_FILE_RANGE_WRITE_AND_WAIT = 7;
+    private static final int RWF_NOWAIT = 8;
+    private static final int RESOLVE_CACHED = 0x20;
+    private static final int OPEN_HOW_BYTES = 24;
     private static final int MFD_CLOEXEC = 1;
     private static final int PATH_MAX = 4096;
 
@@ -104,6 +109,24 @@ public final class Fd implements AutoCloseable {
 
     public Fd openDirectory(Name name) throws ErrnoException {
         return open(name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0);
+    }
+
+    /**
+     * Whether the kernel says that it cannot resolve a name in this directory from its cache alone. The answer is always
+     * false before Linux 5.12, which added RESOLVE_CACHED.
+     */
+    public boolean isUncached(Name name) {
+        CallBuffer scratch = CallBuffer.begin();
+        // struct open_how: u64 flags, u64 mode, u64 resolve
+        int how = scratch.reserve(OPEN_HOW_BYTES);
+        scratch.bytes().putLong(how, O_PATH | O_NOFOLLOW | O_CLOEXEC).putLong(how + 16, RESOLVE_CACHED);
+        try {
+            Libc.C.close((int)
+                    Syscall.OPENAT2.call(number(), scratch.string(name.bytes()), scratch.address(how), OPEN_HOW_BYTES));
+            return false;
+        } catch (ErrnoException e) {
+            return e.is(Errno.EAGAIN);
+        }
     }
 
     /** The number to give to a system call. After {@link #close} it is -1, which makes the call fail with EBADF. */
@@ -344,6 +367,25 @@ public final class Fd implements AutoCloseable {
     /** Drops the file's clean pages from this node's memory. */
     public void dropPages() throws ErrnoException {
         Syscall.FADVISE64.call(number(), 0, 0, POSIX_FADV_DONTNEED);
+    }
+
+    /** Whether the kernel says that the byte at an offset is not in memory. Not every filesystem can say. */
+    public boolean isOnlyOnDisk(long offset) {
+        CallBuffer scratch = CallBuffer.begin();
+        int vector = scratch.reserve(16);
+        scratch.bytes().putLong(vector, scratch.address(scratch.reserve(1))).putLong(vector + 8, 1);
+        try {
+            Syscall.PREADV2.call(number(), scratch.address(vector), 1, offset, 0, RWF_NOWAIT);
+            return false;
+        } catch (ErrnoException e) {
+            return e.is(Errno.EAGAIN);
+        }
+    }
+
+    /** Drops the pages of a range from this node's memory. Dirty pages cannot be dropped, so they are written first. */
+    public void writeAndDropPages(long offset, long length) throws ErrnoException {
+        Syscall.SYNC_FILE_RANGE.call(number(), offset, length, SYNC_FILE_RANGE_WRITE_AND_WAIT);
+        Syscall.FADVISE64.call(number(), offset, length, POSIX_FADV_DONTNEED);
     }
 
     /** Writes back everything on this file's filesystem. */

@@ -14,7 +14,7 @@ import jnr.ffi.LibraryOption;
 public interface Libc {
     Libc C = LibraryLoader.loadLibrary(Libc.class, Map.of(LibraryOption.LoadNow, true), "libc.so.6");
 
-    long syscall(long number, long a, long b, long c, long d, long e, long unused);
+    long syscall(long number, long a, long b, long c, long d, long e, long f);
 
     int openat(int directory, long path, int flags, int mode);
 

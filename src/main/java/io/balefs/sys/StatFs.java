@@ -59,6 +59,10 @@ public record StatFs(
         return type == NFS;
     }
 
+    public boolean isFuse() {
+        return type == FUSE;
+    }
+
     /** FUSE and SMB clients may give a file a new inode number whenever the kernel forgets it. */
     public boolean hasStableInodes() {
         return type != FUSE && !SMB.contains(type);

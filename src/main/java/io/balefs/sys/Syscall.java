@@ -33,6 +33,9 @@ public enum Syscall {
     GETGROUPS(115, 158),
     GETSOCKOPT(55, 209),
     GETXATTR(191, 8),
+    INOTIFY_ADD_WATCH(254, 27),
+    INOTIFY_INIT1(294, 26),
+    INOTIFY_RM_WATCH(255, 28),
     LINKAT(265, 37),
     LISTEN(50, 201),
     LISTXATTR(194, 11),
@@ -42,6 +45,8 @@ public enum Syscall {
     MKNODAT(259, 33),
     MOUNT(165, 40),
     MUNMAP(11, 215),
+    OPENAT2(437, 437),
+    PREADV2(327, 286),
     PRLIMIT64(302, 261),
     READLINKAT(267, 78),
     RECVMSG(47, 212),
@@ -60,6 +65,7 @@ public enum Syscall {
     SOCKETPAIR(53, 199),
     STATX(332, 291),
     SYMLINKAT(266, 36),
+    SYNC_FILE_RANGE(277, 84),
     SYNCFS(306, 267),
     UMASK(95, 166),
     UMOUNT2(166, 39),
@@ -77,12 +83,12 @@ public enum Syscall {
         this.arm = arm;
     }
 
-    /** Makes the call with up to five arguments, again if a signal interrupts it. */
+    /** Makes the call with up to six arguments, again if a signal interrupts it. */
     public long call(long... arguments) throws ErrnoException {
-        long[] a = Arrays.copyOf(arguments, 5);
+        long[] a = Arrays.copyOf(arguments, 6);
         long result;
         do {
-            result = Libc.C.syscall(Host.ARM ? arm : x86, a[0], a[1], a[2], a[3], a[4], 0);
+            result = Libc.C.syscall(Host.ARM ? arm : x86, a[0], a[1], a[2], a[3], a[4], a[5]);
         } while (Errno.interrupted(result));
         return result;
     }

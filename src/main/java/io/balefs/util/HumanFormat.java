@@ -46,6 +46,17 @@ public final class HumanFormat {
                 : size >= 1e-3 ? number(seconds * 1e3) + " ms" : number(seconds * 1e6) + " µs";
     }
 
+    /** A time that may be long, in the largest unit of which it has at least two. */
+    public static String duration(double seconds) {
+        if (seconds >= 2 * 86_400) {
+            return number(seconds / 86_400) + " days";
+        }
+        if (seconds >= 2 * 3600) {
+            return number(seconds / 3600) + " hours";
+        }
+        return seconds >= 2 * 60 ? number(seconds / 60) + " minutes" : seconds(seconds);
+    }
+
     public static String percent(double percent) {
         return String.format(Locale.ROOT, "%.1f %%", percent);
     }

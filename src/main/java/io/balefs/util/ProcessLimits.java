@@ -6,7 +6,7 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** The limits on this process's threads and memory, from its resource limits and from every cgroup that encloses it. */
-final class ProcessLimits {
+public final class ProcessLimits {
     private ProcessLimits() {}
 
     static long memoryBytes() {
@@ -26,6 +26,41 @@ final class ProcessLimits {
         return Math.min(Math.min(machineBytes, cgroupBytes), Math.min(dataBytes, addressSpaceBytes / 2));
     }
 
+    /**
+     * How much more page cache a process can have: the machine's available memory, or less if a cgroup that encloses the
+     * process has less room. Pages that are cached already count as free, because the kernel can drop them.
+     *
+     * @param process an id, or "self". A process that cannot be examined has only the machine's limit
+     */
+    public static long freeMemoryBytes(String process) {
+        return freeMemoryBytes("", process);
+    }
+
+    static long freeMemoryBytes(String root, String process) {
+        long free =
+                Math.min(lowest(firstWordAfter("MemAvailable:", root + "/proc/meminfo")), Long.MAX_VALUE / 1024) * 1024;
+        for (Cgroup group : cgroups(root, process, "memory")) {
+            long limit = Math.min(
+                    lowest(group.lines("memory.max", "memory.limit_in_bytes")),
+                    lowest(lines(group.path + "/memory.high")));
+            long used = lowest(group.lines("memory.current", "memory.usage_in_bytes"));
+            if (used != Long.MAX_VALUE) {
+                String prefix = group.isVersion2 ? "" : "total_";
+                for (String cached : List.of("active_file ", "inactive_file ")) {
+                    used -= firstWordAfter(prefix + cached, group.path + "/memory.stat").stream()
+                            .mapToLong(Long::parseLong)
+                            .sum();
+                }
+                free = Math.min(free, limit - Math.max(0, used));
+            }
+        }
+        return Math.max(0, free);
+    }
+
+    public static long threads() {
+        return threads("");
+    }
+
     /** The lowest of {@code ulimit -u} and the cgroups' {@code pids.max}. The files are read below {@code root}. */
     static long threads(String root) {
         return Math.min(
@@ -43,22 +78,38 @@ final class ProcessLimits {
         return words;
     }
 
-    /** The contents of one of a controller's files in the process's cgroup and in each cgroup above that one. */
+    /** The directory of a cgroup. */
+    private record Cgroup(String path, boolean isVersion2) {
+        List<String> lines(String fileInV2, String fileInV1) {
+            return ProcessLimits.lines(path + "/" + (isVersion2 ? fileInV2 : fileInV1));
+        }
+    }
+
+    /** The contents of one of a controller's files in this process's cgroup and in each cgroup above that one. */
     private static List<String> cgroupValues(String root, String controller, String fileInV2, String fileInV1) {
         List<String> values = new ArrayList<>();
-        for (String line : lines(root + "/proc/self/cgroup")) {
+        for (Cgroup group : cgroups(root, "self", controller)) {
+            values.addAll(group.lines(fileInV2, fileInV1));
+        }
+        return values;
+    }
+
+    /** A process's cgroup for a controller, and each cgroup above that one. */
+    private static List<Cgroup> cgroups(String root, String process, String controller) {
+        List<Cgroup> groups = new ArrayList<>();
+        for (String line : lines(root + "/proc/" + process + "/cgroup")) {
             // A line is "ID:CONTROLLERS:PATH", with commas between controllers. Version 2 of cgroups names none.
             String[] fields = line.split(":", 3);
             if (fields.length == 3
                     && (fields[1].isEmpty() || List.of(fields[1].split(",", -1)).contains(controller))) {
-                String group = root + "/sys/fs/cgroup/" + fields[1];
+                String path = root + "/sys/fs/cgroup/" + fields[1];
                 for (String name : fields[2].split("/", -1)) {
-                    group += "/" + name;
-                    values.addAll(lines(group + "/" + (fields[1].isEmpty() ? fileInV2 : fileInV1)));
+                    path += "/" + name;
+                    groups.add(new Cgroup(path, fields[1].isEmpty()));
                 }
             }
         }
-        return values;
+        return groups;
     }
 
     private static long lowest(List<String> limits) {

@@ -31,7 +31,7 @@ final class ThreadBudget {
     }
 
     static ThreadBudget ofThisProcess() {
-        return new ThreadBudget(ProcessLimits.threads("") / SHARE_DIVISOR, Runnable::run, System::nanoTime);
+        return new ThreadBudget(ProcessLimits.threads() / SHARE_DIVISOR, Runnable::run, System::nanoTime);
     }
 
     /** A thread that has yet to be started, or null if the budget allows none now. */

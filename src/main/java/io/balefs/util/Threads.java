@@ -18,6 +18,7 @@ import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.function.IntFunction;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Named daemon threads, and waiting for their results.
@@ -109,6 +110,19 @@ public final class Threads {
         } catch (InterruptedException e) {
             Thread.currentThread().interrupt();
             return pool.isTerminated();
+        }
+    }
+
+    /** Interrupts a thread, if there is one, and waits a while for it to end. */
+    public static void interruptAndJoin(@Nullable Thread thread, long millis) {
+        if (thread == null) {
+            return;
+        }
+        thread.interrupt();
+        try {
+            thread.join(millis);
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
         }
     }
 

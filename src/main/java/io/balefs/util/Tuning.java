@@ -95,7 +95,7 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
      * one mount that fills every kind of queue.
      */
     public int prefetchThreads() {
-        return readaheadChunks() + shardCopies() + maxDirectoryPrefetches() + warmRequests();
+        return readaheadChunks() + shardCopies() + fillHelpers() + maxDirectoryPrefetches() + warmRequests();
     }
 
     /** How many chunks of a pack's shards one mount copies to local disk at a time. */
@@ -121,6 +121,19 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
     /** The {@link #chunkBuffers} that readahead leaves for chunks that a reader is already waiting for. */
     public int chunkBuffersForWaitingReaders() {
         return chunkBuffers() * 3 / 16;
+    }
+
+    /**
+     * How many directories one mount puts into the kernel's cache at a time, each with a helper process. Fewer helpers than
+     * a job has readers get too small a share of a busy machine to stay ahead of the job.
+     */
+    public int fillHelpers() {
+        return (int) Math.max(1, Math.min(perCore(1 / 4.0, 8, 16), memoryBytes / MEMORY_PER_CORE_BYTES));
+    }
+
+    /** The most names that a directory may have to be put into the kernel's cache. Each takes 16 bytes of the heap meanwhile. */
+    public long namesInFilledDirectory() {
+        return onHeap(1_500_000);
     }
 
     /** How many busy directories may wait for their small files to be prefetched. */
@@ -155,6 +168,11 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
         return onHeap(50_000);
     }
 
+    /** Directories that are checked in the background because the kernel holds names in them on lease. */
+    public long leasedDirectories() {
+        return directories() / 2;
+    }
+
     /** Files whose time of the last check against the source is remembered. */
     public long rememberedChecks() {
         return onHeap(200_000);
@@ -165,14 +183,9 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
         return onHeap(100_000);
     }
 
-    /** Small files that have been loaded whole, while the kernel reads them in pieces. */
-    public long partlyReadBytes() {
-        return onHeap(32L * MIB);
-    }
-
-    /** How many files above {@link #scratchBufferBytes} may be on their way to the heap at once. */
-    public int concurrentHeapCopies() {
-        return (int) onHeap(4);
+    /** Files of an older pack for which the checksums of the pieces have been worked out. */
+    public long learnedChecksums() {
+        return onHeap(100_000);
     }
 
     /** Open large files that are known to have been renamed on the source. */
@@ -217,7 +230,12 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
 
     // Buffers outside the heap.
 
-    /** The buffer that each thread keeps for one whole small file, and likewise for an unaligned direct read. */
+    /** Small files that have been loaded whole, while the kernel reads them in pieces. */
+    public long partlyReadBytes() {
+        return ofMemory(32, 16 * MIB, 1024 * MIB);
+    }
+
+    /** The buffer that each thread keeps for an unaligned direct read. */
     public int scratchBufferBytes() {
         return 512 << 10;
     }
@@ -284,6 +302,28 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
     /** The threads that a daemon with one mount starts before it serves, RocksDB's among them, and a few to spare. */
     public int essentialDaemonThreads() {
         return 32;
+    }
+
+    // Read plans.
+
+    /** How many files {@code balefs plan} reads at a time. */
+    public int planReads() {
+        return perCore(1, 32, 64);
+    }
+
+    /** How many paths of its input {@code balefs plan} takes in ahead of those reads. */
+    public int planBacklog() {
+        return 65_536;
+    }
+
+    /** How many files {@code balefs plan} keeps ahead of the job at most. */
+    public int planWindowFiles() {
+        return 8192;
+    }
+
+    /** How many bytes it keeps ahead at most. Each rank on a node can have a plan, so one plan takes a small share. */
+    public long planWindowBytes(long freeMemoryBytes) {
+        return Math.max(8 * MIB, Math.min(1024 * MIB, freeMemoryBytes / 16));
     }
 
     // Packing, verifying and unpacking.

@@ -5,7 +5,9 @@ import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
 import io.balefs.util.Threads;
 import io.balefs.util.Warnings;
+import io.balefs.vfs.fill.KernelFiller;
 import io.balefs.vfs.freshness.CheckBudget;
+import io.balefs.vfs.freshness.Sweep;
 import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.read.FileReads;
 import java.io.IOException;
@@ -14,7 +16,7 @@ import java.util.function.IntSupplier;
 
 /**
  * A mount's periodic work, which runs on a thread of its own until that thread is interrupted. It syncs the change log,
- * divides the budget for checks among the node's mounts, keeps the index within the cache's size, and closes idle
+ * divides the budget for checks among the node's mounts, advances the sweep, keeps the index within the cache's size, and closes idle
  * files.
  */
 final class Housekeeping implements Runnable {
@@ -26,6 +28,8 @@ final class Housekeeping implements Runnable {
     private final DataCache dataCache;
     private final PackGenerations packs;
     private final FileReads reads;
+    private final KernelFiller filler;
+    private final Sweep sweep;
     private final CheckBudget budget;
     private final IntSupplier mountCount;
     private final Warnings warnings;
@@ -41,6 +45,8 @@ final class Housekeeping implements Runnable {
             DataCache dataCache,
             PackGenerations packs,
             FileReads reads,
+            KernelFiller filler,
+            Sweep sweep,
             CheckBudget budget,
             IntSupplier mountCount,
             Warnings warnings) {
@@ -49,6 +55,8 @@ final class Housekeeping implements Runnable {
         this.dataCache = dataCache;
         this.packs = packs;
         this.reads = reads;
+        this.filler = filler;
+        this.sweep = sweep;
         this.budget = budget;
         this.mountCount = mountCount;
         this.warnings = warnings;
@@ -64,6 +72,8 @@ final class Housekeeping implements Runnable {
                 }
                 keepIndexWithinCacheSize();
                 dataCache.closeUnused();
+                var unused = sweep.advance();
+                filler.releaseIdle();
                 reads.releaseIdle();
                 packs.closeIdleFiles();
                 Threads.sleep(INTERVAL_MILLIS);

@@ -40,6 +40,9 @@ final class KernelIdRecords implements AutoCloseable {
     /** A flag of files whose cache id is of a version that may not be cached, such as one that has not settled. */
     static final int UNSETTLED = 4;
 
+    /** A flag of inodes whose name the kernel may hold on lease. */
+    static final int LEASED = 8;
+
     private static final int LAYOUT_VERSION = 1;
     private static final long FREE = 0;
 
@@ -81,6 +84,11 @@ final class KernelIdRecords implements AutoCloseable {
 
     private int count;
 
+    private int leasedCount;
+
+    /** How many records are {@link #isOrdinary not ordinary}. This is the only field that any thread may read. */
+    private volatile int unusualCount;
+
     private KernelIdRecords(@Nullable Fd file, long fileOffset, NativeBuffer buckets) {
         this.file = file;
         this.fileOffset = fileOffset;
@@ -115,6 +123,7 @@ final class KernelIdRecords implements AutoCloseable {
                 addToFreeList(record);
             } else {
                 count++;
+                tally(record, 1);
             }
         }
         rehash(Math.max(MIN_BUCKETS, Math.min(MAX_BUCKETS, Integer.highestOneBit(count) * 2)));
@@ -130,6 +139,28 @@ final class KernelIdRecords implements AutoCloseable {
 
     int count() {
         return count;
+    }
+
+    int leasedCount() {
+        return leasedCount;
+    }
+
+    /** Whether every record has its kernel id for its cache id, and none is {@link #UNSETTLED}. Any thread may call. */
+    boolean areAllOrdinary() {
+        return unusualCount == 0;
+    }
+
+    private boolean isOrdinary(int record) {
+        return cacheId(record) == kernelId(record) && (flags(record) & UNSETTLED) == 0;
+    }
+
+    /** Adds a record to the counts of leased and unusual records, or with a step of -1 takes it out of them. */
+    @SuppressWarnings("NonAtomicVolatileUpdate") // only one thread at a time writes
+    private void tally(int record, int step) {
+        leasedCount += (flags(record) & LEASED) != 0 ? step : 0;
+        if (!isOrdinary(record)) {
+            unusualCount += step;
+        }
     }
 
     int findById(long kernelId) {
@@ -180,12 +211,14 @@ final class KernelIdRecords implements AutoCloseable {
         VarHandle.storeStoreFence(); // a successor must not find the kernel id without the rest
         putLong(record, KERNEL_ID, entry.id());
         link(record, name);
+        tally(record, 1);
         if (++count > bucketCount() && bucketCount() < MAX_BUCKETS) {
             rehash(Math.min(MAX_BUCKETS, 4 * bucketCount()));
         }
     }
 
     void remove(int record) {
+        tally(record, -1);
         unlink(idBucket(kernelId(record)), record, NEXT_BY_ID);
         unlink(nameBucket(getLong(record, PARENT), nameOf(record)), record, NEXT_BY_NAME);
         putLong(record, KERNEL_ID, FREE);
@@ -213,8 +246,22 @@ final class KernelIdRecords implements AutoCloseable {
         return getLong(record, CACHE_ID);
     }
 
-    void setCacheId(int record, long cacheId) {
+    long parent(int record) {
+        return getLong(record, PARENT);
+    }
+
+    /** Changes a record's cache id and its flags. */
+    @SuppressWarnings("NonAtomicVolatileUpdate") // only one thread at a time writes
+    void update(int record, long cacheId, int flags) {
+        if (cacheId == cacheId(record) && flags == flags(record)) {
+            return;
+        }
+        // The count changes in one step, so that no reader finds it at 0 while a record is unusual.
+        int unusualBefore = isOrdinary(record) ? 0 : 1;
+        leasedCount += Integer.signum((flags & LEASED) - (flags(record) & LEASED));
+        segmentOf(record).put(byteIndex(record, FLAGS), (byte) flags);
         putLong(record, CACHE_ID, cacheId);
+        unusualCount += (isOrdinary(record) ? 0 : 1) - unusualBefore;
     }
 
     int lookups(int record) {
@@ -227,10 +274,6 @@ final class KernelIdRecords implements AutoCloseable {
 
     int flags(int record) {
         return segmentOf(record).get(byteIndex(record, FLAGS));
-    }
-
-    void setFlags(int record, int flags) {
-        segmentOf(record).put(byteIndex(record, FLAGS), (byte) flags);
     }
 
     void setParent(int record, long parent) {

@@ -9,9 +9,11 @@ import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
+import io.balefs.vfs.api.CacheIds;
 import io.balefs.vfs.api.Entry;
 import java.io.IOException;
 import java.util.List;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -34,11 +36,14 @@ import org.jspecify.annotations.Nullable;
  *       That is how a file keeps its cached pages across a new pack.
  *   <li>An id without a record is its own cache id. The kernel can hold such ids only if the table is not
  *       <em>complete</em>: an older release kept no table, or memory ran out.
+ *   <li>A name that the kernel holds on lease is flagged in its record before the reply is sent, and the flag is cleared
+ *       only after the kernel has been told. So a successor finds every lease that is out.
  *   <li>A crash can come between any two stores. So a record counts only once its kernel id has been written, which is
  *       done last, and a successor rebuilds the hash chains and the free lists from the records.
  * </ul>
  *
- * <p><b>Locking.</b> The monitor guards everything. Nothing waits for the source or the kernel while holding it, and no
+ * <p><b>Locking.</b> The monitor guards everything. Reads skip it for as long as no record has been bound to another
+ * cache id or to an unsettled version, which is the usual state. Nothing waits for the source or the kernel while holding it, and no
  * other lock is taken under it. After {@link #close}, the table behaves as an empty one that is not complete.
  */
 final class KernelIdTable implements AutoCloseable {
@@ -89,13 +94,14 @@ final class KernelIdTable implements AutoCloseable {
     }
 
     /**
-     * Counts one lookup of what a name leads to, and returns the id that the kernel is to know it by. A file's record
+     * Counts one lookup of what a name leads to, and returns the entry with the id that the kernel is to know it by. A file's record
      * is bound to the entry's cache id, and a directory's record keeps the cache id that it has.
      */
-    synchronized long hold(long parent, Name name, Entry entry) {
+    synchronized Entry hold(long parent, Name name, Entry entry) {
         if (closed) {
-            return entry.id();
+            return withoutLease(entry);
         }
+        int leased = entry.isLeased() ? KernelIdRecords.LEASED : 0;
         boolean directory = entry.attributes().isDirectory();
         int record = records.findById(entry.id());
         if (record == NO_RECORD && (directory || entry.cacheable())) {
@@ -103,20 +109,29 @@ final class KernelIdTable implements AutoCloseable {
         }
         if (record == NO_RECORD) {
             try {
-                records.add(parent, name, entry, directory ? DIRECTORY : entry.cacheable() ? REUSABLE : UNSETTLED);
+                records.add(
+                        parent,
+                        name,
+                        entry,
+                        leased | (directory ? DIRECTORY : entry.cacheable() ? REUSABLE : UNSETTLED));
             } catch (ErrnoException e) {
                 records.setComplete(false); // the id still resolves for as long as the pack or the index knows it
+                return withoutLease(entry);
             }
-            return entry.id();
+            return entry;
         }
-        if (!directory) {
-            records.setCacheId(record, entry.id());
-        }
+        // An earlier lease stays on record, because the kernel may take this reply before the reply that granted it.
+        records.update(record, directory ? records.cacheId(record) : entry.id(), records.flags(record) | leased);
         // A record can outlast its parent's, because what the kernel forgets during a crash is never counted.
         records.setParent(record, parent);
         int lookups = records.lookups(record);
         records.setLookups(record, lookups == SATURATED ? SATURATED : lookups + 1);
-        return records.kernelId(record);
+        return entry.withId(records.kernelId(record));
+    }
+
+    /** A lease that is not on record could never be ended. */
+    private static Entry withoutLease(Entry entry) {
+        return entry.isLeased() ? entry.withTtlsAtMost(0) : entry;
     }
 
     /** Takes back lookups, whose count is unsigned. */
@@ -133,15 +148,30 @@ final class KernelIdTable implements AutoCloseable {
         }
     }
 
-    synchronized long cacheIdOf(long kernelId) {
-        int record = find(kernelId);
-        return record == NO_RECORD ? kernelId : records.cacheId(record);
+    long cacheIdOf(long kernelId) {
+        if (areAllOrdinary()) {
+            return kernelId;
+        }
+        synchronized (this) {
+            int record = find(kernelId);
+            return record == NO_RECORD ? kernelId : records.cacheId(record);
+        }
     }
 
     /** Whether a file is bound to a version that may not be cached, such as one whose timestamps had not settled. */
-    synchronized boolean isUnsettled(long kernelId) {
-        int record = find(kernelId);
-        return record != NO_RECORD && (records.flags(record) & UNSETTLED) != 0;
+    boolean isUnsettled(long kernelId) {
+        if (areAllOrdinary()) {
+            return false;
+        }
+        synchronized (this) {
+            int record = find(kernelId);
+            return record != NO_RECORD && (records.flags(record) & UNSETTLED) != 0;
+        }
+    }
+
+    @SuppressWarnings("GuardedBy") // this one method of the records needs no lock
+    private boolean areAllOrdinary() {
+        return records.areAllOrdinary();
     }
 
     synchronized @Nullable HeldId get(long kernelId) {
@@ -162,8 +192,7 @@ final class KernelIdTable implements AutoCloseable {
         int record = find(kernelId);
         if (record != NO_RECORD) {
             int kept = records.flags(record) & ~UNSETTLED & ~(sameVersion ? 0 : REUSABLE);
-            records.setFlags(record, kept | (unsettled ? UNSETTLED : 0));
-            records.setCacheId(record, cacheId);
+            records.update(record, cacheId, kept | (unsettled ? UNSETTLED : 0));
         }
     }
 
@@ -177,6 +206,47 @@ final class KernelIdTable implements AutoCloseable {
             into.add(records.read(record));
         }
         return record;
+    }
+
+    /** How many inodes the kernel may hold on lease. */
+    synchronized int leasedCount() {
+        return closed ? 0 : records.leasedCount();
+    }
+
+    /**
+     * Looks at up to {@code maxRecords} records after a position, and adds to a list those that are on lease and lie in
+     * one of the directories or, {@code withTrees}, anywhere below one. Returns the next position.
+     */
+    synchronized int scanLeased(
+            int position, int maxRecords, Set<Long> directories, boolean withTrees, List<HeldId> into) {
+        int record = closed ? SCAN_BOUNDARY : position;
+        for (int seen = 0; !closed && seen < maxRecords && (record = records.nextInUse(record)) != NO_RECORD; seen++) {
+            if ((records.flags(record) & KernelIdRecords.LEASED) != 0 && liesIn(record, directories, withTrees)) {
+                into.add(records.read(record));
+            }
+        }
+        return record;
+    }
+
+    /** A record whose ancestor has no record counts as lying below the root. */
+    @GuardedBy("this")
+    private boolean liesIn(int record, Set<Long> directories, boolean withTrees) {
+        for (int step = record;
+                step != NO_RECORD;
+                step = withTrees ? records.findById(records.parent(step)) : NO_RECORD) {
+            if (directories.contains(records.parent(step))) {
+                return true;
+            }
+        }
+        return withTrees && directories.contains(CacheIds.ROOT);
+    }
+
+    /** Says that the kernel no longer holds an inode's name on lease. */
+    synchronized void endLease(long kernelId) {
+        int record = find(kernelId);
+        if (record != NO_RECORD) {
+            records.update(record, records.cacheId(record), records.flags(record) & ~KernelIdRecords.LEASED);
+        }
     }
 
     @GuardedBy("this")

@@ -5,7 +5,6 @@ import io.balefs.index.MetadataIndex;
 import io.balefs.source.Source;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
-import io.balefs.sys.Name;
 import io.balefs.util.Clock;
 import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.Entry;
@@ -51,15 +50,17 @@ final class NodeQueries {
         return packs.isOfAnEarlierPack(cacheId);
     }
 
-    /** What the current pack has for a name, whether or not that is still true; null if the pack has no such file. */
+    /** The current pack's entry for a file that the kernel holds, if the pack has that very version; otherwise null. */
     @MayRestart
     @Nullable
-    Entry findInPack(long directoryCacheId, Name name) throws IOException {
+    Entry findUnchangedInPack(long directoryCacheId, HeldId inode) throws IOException {
         MountedPack pack = packs.current();
         Directory parent = metadata.findDirectory(directoryCacheId);
-        return pack != null && parent != null && PackLayer.find(pack, parent, name) instanceof FileNode file
-                ? file.toEntry(0)
-                : null;
+        Entry packed =
+                pack != null && parent != null && PackLayer.find(pack, parent, inode.name()) instanceof FileNode file
+                        ? file.toEntry(0)
+                        : null;
+        return packed != null && inode.hasSameVersion(packed) ? packed : null;
     }
 
     /** Whether a cache id is that of a directory which is not known to be removed. */

@@ -13,7 +13,6 @@ import io.balefs.vfs.api.CacheIds;
 import io.balefs.vfs.api.DirectorySink;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.api.KernelCache;
-import io.balefs.vfs.meta.Directory;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -39,16 +38,14 @@ public final class ReadOnlyVfs implements AutoCloseable {
      */
     private static final int MAX_REBINDS = 3;
 
-    private static final int RECORDS_PER_SCAN = 1024;
-
     private final Vfs vfs;
     private final KernelIdTable table;
 
     /**
-     * Counts the times that the kernel has been told to forget a tree, so that a request can notice one that overtook
+     * Counts the times that the kernel has been told to forget a tree or to end leases, so that a request can notice one that overtook
      * it.
      */
-    private final AtomicLong treeDrops = new AtomicLong();
+    private final AtomicLong bulkDrops = new AtomicLong();
 
     private volatile KernelCache kernel = KernelCache.NONE;
 
@@ -79,7 +76,9 @@ public final class ReadOnlyVfs implements AutoCloseable {
     /** Says whom to tell when something that the kernel may hold is no longer true. */
     public void attach(KernelCache newKernel) {
         kernel = newKernel;
-        vfs.attach(new TranslatingKernelCache());
+        TranslatingKernelCache translating = new TranslatingKernelCache(newKernel, table, vfs.queries(), bulkDrops);
+        vfs.attach(translating);
+        vfs.leases().enable(translating);
         // An older release kept no kernel id table, so its ids resolve only from its pack and its index.
         if (!table.isComplete()) {
             vfs.lostIds().dropNamesIfIdsAreLost(table::markComplete);
@@ -89,7 +88,7 @@ public final class ReadOnlyVfs implements AutoCloseable {
     /** Counts one lookup of the entry's id, which {@link #forget} takes back. */
     @MayRestart
     public Entry lookup(long parent, Name name) throws IOException {
-        long dropsAtStart = treeDrops.get();
+        long dropsAtStart = bulkDrops.get();
         Entry entry = call(parent, directory -> vfs.lookup(directory, name));
         return entry.exists() ? hold(parent, name, entry, dropsAtStart) : entry;
     }
@@ -108,16 +107,20 @@ public final class ReadOnlyVfs implements AutoCloseable {
         return call(kernelId, vfs::readlink);
     }
 
-    /** Fills the range unless the file ends first, and returns the count. */
+    /**
+     * Fills the range unless the file ends first, and returns the count.
+     *
+     * @param caller the id of the thread that reads, or {@link Vfs#NO_CALLER}
+     */
     @MayRestart
-    public int read(long kernelId, long offset, NativeBuffer into, int at, int length) throws IOException {
+    public int read(long kernelId, long offset, NativeBuffer into, int at, int length, int caller) throws IOException {
         long cacheId = table.cacheIdOf(kernelId);
         if (vfs.queries().isOfAnEarlierPack(cacheId)) {
             cacheId = moveToCurrentPack(kernelId, cacheId);
         } else if (offset > 0 && table.isUnsettled(kernelId)) {
             cacheId = moveToSettledVersion(kernelId, cacheId);
         }
-        return call(kernelId, cacheId, file -> vfs.read(file, offset, into, at, length));
+        return call(kernelId, cacheId, file -> vfs.read(file, offset, into, at, length, caller));
     }
 
     /** Adds the entries after a cookie. {@code withEntries} asks for attributes too, and counts a lookup for each. */
@@ -174,6 +177,11 @@ public final class ReadOnlyVfs implements AutoCloseable {
         return table.size();
     }
 
+    /** How many names the kernel may hold on lease. */
+    public int leasedNames() {
+        return table.leasedCount();
+    }
+
     /** Unmaps the kernel id table without erasing it. The {@code Vfs} stays open. */
     @Override
     public void close() {
@@ -182,14 +190,16 @@ public final class ReadOnlyVfs implements AutoCloseable {
 
     /** Counts a lookup of an entry of the {@code Vfs}, and returns the entry with its kernel id. */
     private Entry hold(long parent, Name name, Entry entry, long dropsAtStart) {
-        long kernelId = table.hold(parent, name, entry);
-        if (kernelId != entry.id() && entry.attributes().isDirectory() && table.cacheIdOf(kernelId) != entry.id()) {
-            bindDirectory(kernelId, entry.id());
+        Entry held = table.hold(parent, name, entry);
+        if (held.id() != entry.id() && entry.attributes().isDirectory() && table.cacheIdOf(held.id()) != entry.id()) {
+            bindDirectory(held.id(), entry.id());
         }
-        // A refresh that has run since the request began could not find this name in the table.
-        return treeDrops.get() == dropsAtStart
-                ? entry.withId(kernelId)
-                : entry.withId(kernelId).withNameTtlAtMost(0);
+        // A refresh or an end of leases that has begun since the request began may not have found this name in the
+        // table.
+        if (bulkDrops.get() == dropsAtStart) {
+            return held;
+        }
+        return held.isLeased() && held.attributes().isDirectory() ? held.withTtlsAtMost(0) : held.withNameTtlAtMost(0);
     }
 
     /**
@@ -276,17 +286,12 @@ public final class ReadOnlyVfs implements AutoCloseable {
     /** A file that a new pack has in the same version is read from that pack, whose shards will not be pruned. */
     private long moveToCurrentPack(long kernelId, long cacheId) throws IOException {
         HeldId inode = table.get(kernelId);
-        Entry packed = inode == null ? null : findUnchangedInPack(inode);
+        Entry packed = inode == null ? null : vfs.queries().findUnchangedInPack(table.cacheIdOf(inode.parent()), inode);
         if (packed == null) {
             return cacheId;
         }
         table.bind(kernelId, packed.id(), true, false);
         return packed.id();
-    }
-
-    private @Nullable Entry findUnchangedInPack(HeldId inode) throws IOException {
-        Entry packed = vfs.queries().findInPack(table.cacheIdOf(inode.parent()), inode.name());
-        return packed != null && inode.hasSameVersion(packed) ? packed : null;
     }
 
     /** A large file that was opened just after a change becomes cacheable once its timestamps have settled. */
@@ -312,7 +317,7 @@ public final class ReadOnlyVfs implements AutoCloseable {
         private final boolean withEntries;
         private final DirectorySink reply;
         private final List<Long> held = new ArrayList<>();
-        private final long dropsAtStart = treeDrops.get();
+        private final long dropsAtStart = bulkDrops.get();
         private long lastCookie;
 
         HoldingSink(long directory, long cookie, boolean withEntries, DirectorySink reply) {
@@ -335,74 +340,6 @@ public final class ReadOnlyVfs implements AutoCloseable {
             }
             reply.add(name, cookie, type, inode, shown);
             lastCookie = cookie;
-        }
-    }
-
-    /** Passes on what the {@code Vfs} tells the kernel, with the kernel's ids in place of cache ids. */
-    private final class TranslatingKernelCache implements KernelCache {
-        @Override
-        public boolean dropNode(long cacheId, boolean withPages) {
-            return kernel.dropNode(kernelIdOf(cacheId), withPages);
-        }
-
-        @Override
-        public void dropName(long directory, Name name) {
-            kernel.dropName(kernelIdOf(directory), name);
-        }
-
-        @Override
-        public boolean dropTree(long directory) {
-            treeDrops.incrementAndGet();
-            long top = kernelIdOf(directory);
-            kernel.dropNode(top, true);
-            List<HeldId> batch = new ArrayList<>();
-            int position = KernelIdTable.SCAN_BOUNDARY;
-            do {
-                batch.clear();
-                position = table.scan(position, RECORDS_PER_SCAN, batch);
-                for (HeldId inode : batch) {
-                    if (!isBelow(inode, top)) {
-                        continue;
-                    }
-                    if (inode.isDirectory()) {
-                        kernel.dropNode(inode.kernelId(), true);
-                    } else if (!isUnchangedInStandalonePack(inode)) {
-                        kernel.dropName(inode.parent(), inode.name());
-                    }
-                }
-            } while (position != KernelIdTable.SCAN_BOUNDARY);
-            return table.isComplete();
-        }
-
-        /** Dropping a file's name costs its pages. A standalone pack shows which files have not changed. */
-        private boolean isUnchangedInStandalonePack(HeldId inode) {
-            try {
-                return !vfs.queries().sourceChangesInPlace() && findUnchangedInPack(inode) != null;
-            } catch (IOException e) {
-                return false;
-            }
-        }
-
-        private boolean isBelow(HeldId inode, long directory) {
-            HeldId step = inode;
-            while (directory != CacheIds.ROOT && step != null && step.parent() != directory) {
-                step = table.get(step.parent());
-            }
-            return step != null;
-        }
-
-        /** The two ids differ only for a directory that has been bound anew, which is then found by its path. */
-        private long kernelIdOf(long cacheId) {
-            if (cacheId == CacheIds.ROOT || table.get(cacheId) != null) {
-                return cacheId;
-            }
-            long kernelId = cacheId;
-            long parent = CacheIds.ROOT;
-            for (Directory directory : vfs.queries().pathTo(cacheId)) {
-                kernelId = table.directoryAt(parent, directory.path().name(), directory.cacheId());
-                parent = kernelId;
-            }
-            return kernelId;
         }
     }
 }

@@ -19,6 +19,10 @@ import io.balefs.vfs.api.DirectorySink;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.api.KernelCache;
 import io.balefs.vfs.api.VfsSettings;
+import io.balefs.vfs.fill.FilledMount;
+import io.balefs.vfs.fill.KernelFiller;
+import io.balefs.vfs.freshness.NameLeases;
+import io.balefs.vfs.freshness.Sweep;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.Node;
@@ -43,6 +47,9 @@ public final class Vfs implements AutoCloseable {
     /** The room that a buffer needs after the range to be read. */
     public static final int READ_SLACK_BYTES = Blob.SLACK_BYTES;
 
+    /** In place of the id of the thread that made a request. The kernel sends it for a caller that it cannot name. */
+    public static final int NO_CALLER = 0;
+
     /** No filesystem that balefs is used on has a lower limit for the length of a name. */
     private static final int NAME_BYTES_ALWAYS_ALLOWED = 143;
 
@@ -58,6 +65,7 @@ public final class Vfs implements AutoCloseable {
      *
      * @param packLookups the part of {@code cachedLookups} that found a file of the pack
      * @param firstReads reads from the start of a file, each of which stands for an open
+     * @param filesFilled files that were put into the kernel's cache before a reader asked for them
      * @param staleFiles checks that found a file changed or gone while the cache still believed in it
      */
     public record Stats(
@@ -67,15 +75,26 @@ public final class Vfs implements AutoCloseable {
             long firstReads,
             long staleFiles,
             long filesFetchedAhead,
+            long filesFilled,
             boolean sourceStalled,
             CheckStats checks) {}
 
     /**
-     * The optional checks that readers have waited for, for how long in all, and those that nobody waited for.
+     * The checks that the mount has chosen to make.
      *
+     * @param awaited the optional checks that readers have waited for
      * @param mounts how many mounts on this node share the budget
+     * @param sweep null if this mount's freshness has no sweep
+     * @param watchedDirectories the directories that are checked in the background because of leases
+     * @param forLeases how many such checks have been made
      */
-    public record CheckStats(long awaited, long awaitedNanos, long inBackground, int mounts) {}
+    public record CheckStats(
+            long awaited,
+            long awaitedNanos,
+            int mounts,
+            Sweep.@Nullable Stats sweep,
+            int watchedDirectories,
+            long forLeases) {}
 
     private Vfs(VfsComponents components) {
         this.components = components;
@@ -100,7 +119,11 @@ public final class Vfs implements AutoCloseable {
         }
         components.packSwitcher.findRequiredPack();
         Directory directory = components.metadata.directory(parentCacheId);
+        long validFrom = directory.validFrom();
         Entry entry = components.freshnessPolicy.lookup(directory, name);
+        if (entry.attributes().isDirectory()) {
+            entry = components.leases.forDirectory(entry);
+        }
         // A cache calls an overlong name missing, where the source would have refused it.
         if (!entry.exists() && name.bytes().length > NAME_BYTES_ALWAYS_ALLOWED) {
             long maxNameBytes = components.statFs.maxNameBytes();
@@ -109,7 +132,7 @@ public final class Vfs implements AutoCloseable {
             }
         }
         components.lister.listAfterManyLookups(directory);
-        return entry;
+        return components.leases.afterLookup(directory, validFrom, name, entry);
     }
 
     @MayRestart
@@ -117,7 +140,7 @@ public final class Vfs implements AutoCloseable {
         components.packSwitcher.findRequiredPack();
         Node node = components.metadata.node(cacheId);
         return node instanceof Directory directory
-                ? directory.toEntry(components.freshnessPolicy.ensureFresh(directory))
+                ? components.leases.forDirectory(directory.toEntry(components.freshnessPolicy.ensureFresh(directory)))
                 : ((FileNode) node).toEntry(0);
     }
 
@@ -133,11 +156,26 @@ public final class Vfs implements AutoCloseable {
     /** Fills the range unless the file ends first, and returns the count. See {@link #READ_SLACK_BYTES}. */
     @MayRestart
     public int read(long cacheId, long offset, NativeBuffer into, int at, int length) throws IOException {
-        Node node = components.metadata.node(cacheId);
-        if (node instanceof FileNode file && file.attributes().isRegular() && offset >= 0) {
-            return components.reads.read(file, offset, into, at, length);
+        return read(cacheId, offset, into, at, length, NO_CALLER);
+    }
+
+    /** As {@link #read(long, long, NativeBuffer, int, int)}, for a read by the thread with the id {@code caller}. */
+    @MayRestart
+    int read(long cacheId, long offset, NativeBuffer into, int at, int length, int caller) throws IOException {
+        int count = components.filler.serve(cacheId, offset, into, at, length);
+        if (count != KernelFiller.NOT_AT_HAND) {
+            return count;
         }
-        throw new ErrnoException(node instanceof Directory ? Errno.EISDIR : Errno.EINVAL);
+        Node node = components.metadata.node(cacheId);
+        if (!(node instanceof FileNode file && file.attributes().isRegular() && offset >= 0)) {
+            throw new ErrnoException(node instanceof Directory ? Errno.EISDIR : Errno.EINVAL);
+        }
+        count = components.reads.read(file, offset, into, at, length);
+        if (offset == 0 && !components.filler.isHelper(caller)) {
+            components.activity.noteUses(1);
+            components.filler.noteRead(file, caller);
+        }
+        return count;
     }
 
     /** Adds the entries after a cookie until the sink is full. Cookie 0 is the start. */
@@ -146,7 +184,7 @@ public final class Vfs implements AutoCloseable {
         components.packSwitcher.findRequiredPack();
         Directory directory = components.metadata.directory(cacheId);
         try {
-            components.lister.read(directory, cookie, sink);
+            components.lister.read(directory, cookie, components.leases.leasing(directory, sink));
         } finally {
             directory.noteListingServed();
         }
@@ -226,12 +264,15 @@ public final class Vfs implements AutoCloseable {
                 components.reads.firstReads(),
                 components.revalidator.staleFiles(),
                 components.prefetcher.prefetchedFiles(),
+                components.filler.filledFiles(),
                 components.stallGuard.isStalled(),
                 new CheckStats(
                         components.optionalChecks.awaited(),
                         components.optionalChecks.awaitedNanos(),
-                        components.optionalChecks.inBackground(),
-                        components.optionalChecks.mountCount()));
+                        components.optionalChecks.mountCount(),
+                        components.freshness.hasOptionalChecks() ? components.sweep.stats() : null,
+                        components.leases.watchedDirectories(),
+                        components.leases.checks()));
     }
 
     /** The pack in use, if any. */
@@ -243,6 +284,19 @@ public final class Vfs implements AutoCloseable {
     /** Takes a newly published pack into use without waiting for the {@link PackWatcher}. */
     void switchToNewPack() throws IOException {
         components.packSwitcher.switchToNewPack();
+    }
+
+    /** Lets the mount fill the kernel's cache ahead of a job. */
+    public void enableFilling(FilledMount mount) {
+        components.filler.enable(mount);
+    }
+
+    NameLeases leases() {
+        return components.leases;
+    }
+
+    Sweep sweep() {
+        return components.sweep;
     }
 
     NodeQueries queries() {

@@ -13,16 +13,21 @@ import io.balefs.util.Warnings;
 import io.balefs.vfs.api.Freshness;
 import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.api.VfsSettings;
+import io.balefs.vfs.fill.KernelFiller;
 import io.balefs.vfs.freshness.CheckBudget;
 import io.balefs.vfs.freshness.DirectoryLister;
+import io.balefs.vfs.freshness.DirectorySampling;
 import io.balefs.vfs.freshness.EarlyOpens;
 import io.balefs.vfs.freshness.FreshnessPolicy;
+import io.balefs.vfs.freshness.JobActivity;
 import io.balefs.vfs.freshness.LookupCounters;
+import io.balefs.vfs.freshness.NameLeases;
 import io.balefs.vfs.freshness.OptionalChecks;
 import io.balefs.vfs.freshness.PackMismatches;
 import io.balefs.vfs.freshness.Refresher;
 import io.balefs.vfs.freshness.Revalidator;
 import io.balefs.vfs.freshness.StallGuard;
+import io.balefs.vfs.freshness.Sweep;
 import io.balefs.vfs.meta.KernelTreeInvalidator;
 import io.balefs.vfs.meta.MetadataCache;
 import io.balefs.vfs.meta.PackSwitcher;
@@ -58,12 +63,18 @@ final class VfsComponents {
     final PackSwitcher packSwitcher;
     private final PackWatcher packWatcher;
     final Revalidator revalidator;
+    final Freshness freshness;
+    final JobActivity activity;
     final OptionalChecks optionalChecks;
+    final NameLeases leases;
+    final Sweep sweep;
+    final KernelFiller filler;
     final FreshnessPolicy freshnessPolicy;
     final DirectoryLister lister;
     final Refresher refresher;
     final FileLocator locator;
     private final UnpackedFiles unpacked;
+    private final SmallFileLoader smallFiles;
     final DirectoryPrefetcher prefetcher;
     final FileReads reads;
     final WarmJobs warmJobs;
@@ -150,7 +161,7 @@ final class VfsComponents {
         MemoryBudget.Share memory = dependencies.memory();
 
         // A source that changes only with a new pack needs no checks, because a new pack invalidates everything.
-        Freshness freshness = source.changesInPlace() ? settings.freshness() : Freshness.FROZEN;
+        freshness = source.changesInPlace() ? settings.freshness() : Freshness.FROZEN;
         KernelTreeInvalidator kernelTree = new KernelTreeInvalidator(metadata, index, packs, invalidations);
         packSwitcher = new PackSwitcher(packs, index, metadata, kernelTree, freshness == Freshness.FROZEN);
         long packIntervalMillis = settings.freshness() == Freshness.FROZEN
@@ -160,6 +171,9 @@ final class VfsComponents {
                 packs, packSwitcher::switchToNewPack, packIntervalMillis, dependencies.resumed(), warnings);
 
         PackMismatches mismatches = new PackMismatches(packs, source.location(), lookups, warnings);
+        activity = new JobActivity(settings.ttl(), clock);
+        DirectorySampling sampling =
+                new DirectorySampling(freshness, metadata.root(), activity, invalidations, clock, warnings);
         revalidator = new Revalidator(
                 source,
                 index,
@@ -168,33 +182,67 @@ final class VfsComponents {
                 earlyOpens,
                 mismatches,
                 kernelTree,
+                sampling,
                 freshness,
                 memory,
                 clock,
                 warnings);
         CheckBudget budget = new CheckBudget(settings.checksPerSecond(), settings.checkBurst(), clock.nanos());
-        optionalChecks = new OptionalChecks(budget, revalidator, stallGuard, invalidations, clock);
+        optionalChecks = new OptionalChecks(budget, revalidator, stallGuard, activity, clock);
         freshnessPolicy = new FreshnessPolicy(
                 metadata,
                 changes,
                 revalidator,
                 stallGuard,
                 optionalChecks,
+                sampling,
                 lookups,
                 freshness,
                 settings.ttl(),
                 settings.live(),
+                clock);
+        leases = new NameLeases(
+                freshnessPolicy,
+                revalidator,
+                stallGuard,
+                sampling,
+                activity,
+                invalidations,
+                metadata.root(),
+                freshness,
+                settings.ttl(),
+                clock);
+        sweep = new Sweep(
+                index,
+                metadata,
+                packs,
+                freshnessPolicy,
+                revalidator,
+                activity,
+                budget,
+                stallGuard,
+                invalidations,
+                settings.ttl(),
                 clock);
         lister = new DirectoryLister(source, packs, index, metadata, freshnessPolicy, clock);
         refresher = new Refresher(metadata, changes, revalidator, freshnessPolicy, kernelTree, invalidations, clock);
 
         locator = new FileLocator(metadata, freshnessPolicy, revalidator, invalidations);
         unpacked = new UnpackedFiles(source, earlyOpens, revalidator, freshnessPolicy, invalidations, memory, clock);
-        SmallFileLoader smallFiles = new SmallFileLoader(dataCache, unpacked, locator, revalidator, memory);
+        smallFiles = new SmallFileLoader(dataCache, unpacked, locator, revalidator);
         prefetcher = new DirectoryPrefetcher(
                 prefetchQueue, dataCache, metadata, freshnessPolicy, lister, smallFiles, memory);
         reads = new FileReads(dataCache, locator, unpacked, smallFiles, prefetcher);
 
+        filler = new KernelFiller(
+                dependencies.scheduler(),
+                packs,
+                locator,
+                freshnessPolicy,
+                activity,
+                invalidations,
+                dependencies.mountCount(),
+                memory);
         warmJobs = new WarmJobs(
                 dependencies.scheduler(), metadata, freshnessPolicy, lister, dataCache, unpacked, smallFiles);
         acls = settings.allowOther()
@@ -205,15 +253,18 @@ final class VfsComponents {
         queries = new NodeQueries(source, packs, index, metadata, locator, clock);
         lostIds = new LostIdRecovery(
                 packs, packWatcher, metadata.root(), freshnessPolicy, lister, invalidations, indexAtStart);
-        housekeeping =
-                new Housekeeping(changes, index, dataCache, packs, reads, budget, dependencies.mountCount(), warnings);
+        housekeeping = new Housekeeping(
+                changes, index, dataCache, packs, reads, filler, sweep, budget, dependencies.mountCount(), warnings);
     }
 
     private void start(PackLocator.@Nullable OpenedPack firstPack, boolean resumed) throws IOException {
         // The open files are closed last, after the threads that read them have ended.
+        closers.addLast(smallFiles::close);
         closers.addLast(unpacked::close);
         closers.addLast(earlyOpens::close);
         closers.push(warmJobs::close);
+        closers.push(leases::close);
+        closers.push(filler::close);
         housekeeping.shareCheckBudget();
         if (resumed) {
             metadata.applyLoggedRefreshes();
@@ -232,14 +283,7 @@ final class VfsComponents {
 
     private void startThread(String name, Runnable loop) {
         Thread thread = Threads.start(name, loop);
-        closers.push(() -> {
-            thread.interrupt();
-            try {
-                thread.join(WAIT_FOR_THREAD_MILLIS);
-            } catch (InterruptedException e) {
-                Thread.currentThread().interrupt();
-            }
-        });
+        closers.push(() -> Threads.interruptAndJoin(thread, WAIT_FOR_THREAD_MILLIS));
     }
 
     void close() {

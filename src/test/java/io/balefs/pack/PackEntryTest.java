@@ -1,6 +1,7 @@
 package io.balefs.pack;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.balefs.sys.Attributes;
@@ -8,6 +9,8 @@ import io.balefs.sys.Name;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.IntBuffer;
+import java.util.Arrays;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
@@ -70,5 +73,17 @@ class PackEntryTest {
         assertThat(PartId.shard(100_000)).isEqualTo(PartId.shard(100_000)).hasSameHashCodeAs(PartId.shard(100_000));
         assertThat(List.of(PartId.INDEX, PartId.shard(0), PartId.sumsOf(0), PartId.shard(1)))
                 .doesNotHaveDuplicates();
+    }
+
+    @Test
+    void theChecksumsOfASmallFilesPiecesFollowItsName() throws IOException {
+        PackEntry entry = packed(PackEntry.PIECE_BYTES + 1, new Checksums.Whole(5, IntBuffer.wrap(new int[] {6, -7})));
+        ByteBuffer bytes = stored(entry);
+
+        assertThat(bytes.getShort(38)).isEqualTo((short) 2);
+        assertThat(bytes.getInt(PackEntry.BYTES + NAME.bytes().length + 4)).isEqualTo(-7);
+        assertThat(PackEntry.decode(bytes.array())).isEqualTo(entry);
+        assertThatExceptionOfType(PackFormatException.class)
+                .isThrownBy(() -> PackEntry.decode(Arrays.copyOf(bytes.array(), bytes.capacity() - 1)));
     }
 }

@@ -69,4 +69,22 @@ final class ProcessLimitsTest {
         write("sys/fs/cgroup/cpu,memory/job/memory.limit_in_bytes", "6000\n");
         assertThat(ProcessLimits.memoryBytes(root.toString())).isEqualTo(6000);
     }
+
+    @Test
+    void freeMemoryIsWhatTheTightestCgroupHasLeftApartFromItsPageCache() throws IOException {
+        write("proc/meminfo", "MemTotal: 8000 kB\nMemAvailable: 6000 kB\n");
+        assertThat(ProcessLimits.freeMemoryBytes(root.toString(), "7")).isEqualTo(6000 * 1024);
+
+        write("proc/7/cgroup", "0::/job/step\n");
+        write("sys/fs/cgroup/job/memory.max", "50000\n");
+        write("sys/fs/cgroup/job/memory.current", "40000\n");
+        write("sys/fs/cgroup/job/memory.stat", "anon 25000\ninactive_file 10000\nactive_file 5000\n");
+        assertThat(ProcessLimits.freeMemoryBytes(root.toString(), "7")).isEqualTo(25_000);
+
+        write("proc/7/cgroup", "4:memory:/job\n");
+        write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "9000\n");
+        write("sys/fs/cgroup/memory/job/memory.usage_in_bytes", "8000\n");
+        write("sys/fs/cgroup/memory/job/memory.stat", "inactive_file 1\ntotal_inactive_file 3000\n");
+        assertThat(ProcessLimits.freeMemoryBytes(root.toString(), "7")).isEqualTo(4000);
+    }
 }

@@ -16,6 +16,7 @@ import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Clock;
+import io.balefs.util.Threads;
 import io.balefs.vfs.api.DirectorySink;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.api.KernelCache;
@@ -23,18 +24,21 @@ import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.OptionalLong;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
 
 /**
  * Calls a read-only mount as the kernel and the request loop do: each request starts on a thread that may not wait, and
  * is run again under a more generous blocking policy when it asks for that. The kernel id
- * table outlasts {@link #crash}, as the supervisor's
- * memory does.
+ * table outlasts {@link #crash}, as the supervisor's memory does.
  */
 final class FakeKernel implements KernelCache, AutoCloseable {
     final FakeSource source = new FakeSource();
@@ -45,6 +49,9 @@ final class FakeKernel implements KernelCache, AutoCloseable {
     /** The ids whose listings or pages the mount has told the kernel to drop. */
     final List<Long> droppedPages = new CopyOnWriteArrayList<>();
 
+    final NameCache names;
+
+    private final AtomicLong lookupRequests = new AtomicLong();
     private final Path sourcePath;
     private final Path cachePath;
     private final MountSpec options;
@@ -63,6 +70,7 @@ final class FakeKernel implements KernelCache, AutoCloseable {
         this.cacheBytes = cacheBytes;
         this.options = options;
         this.clock = clock;
+        names = new NameCache(clock);
         Path stateFile = Files.createTempFile("balefs-test-", ".state");
         state = Fd.open(stateFile.toString(), Fd.O_RDWR);
         Files.delete(stateFile);
@@ -102,6 +110,7 @@ final class FakeKernel implements KernelCache, AutoCloseable {
         mount.close();
         state.truncate(0);
         lookups.clear();
+        names.clear();
         cacheBytes = newCacheBytes;
         start(null);
     }
@@ -123,7 +132,51 @@ final class FakeKernel implements KernelCache, AutoCloseable {
     }
 
     Entry lookup(long parent, String name) throws IOException {
-        return counted(request(() -> vfs.lookup(parent, Name.of(name))));
+        lookupRequests.incrementAndGet();
+        Entry entry = counted(request(() -> vfs.lookup(parent, Name.of(name))));
+        names.put(parent, name, entry);
+        return entry;
+    }
+
+    /** As {@link #lookup}, but without a request if the name is still remembered. */
+    Entry resolve(long parent, String name) throws IOException {
+        Entry remembered = names.get(parent, name);
+        return remembered != null ? remembered : lookup(parent, name);
+    }
+
+    /** As {@link #find}, with the names that are remembered. */
+    Entry resolve(String path) throws IOException {
+        Entry entry = getattr(Vfs.ROOT);
+        for (String name : ByteStrings.split(path, '/')) {
+            entry = entry.exists() ? resolve(entry.id(), name) : entry;
+        }
+        return entry;
+    }
+
+    long lookupRequests() {
+        return lookupRequests.get();
+    }
+
+    /** Lets time pass in small steps, and waits after each step for the mount's background checks and notifications. */
+    void pass(FakeClock time, Duration duration, int steps) throws IOException {
+        for (int step = 0; step < steps; step++) {
+            time.advance(duration.dividedBy(steps));
+            awaitBackgroundWork();
+        }
+    }
+
+    void awaitBackgroundWork() throws IOException {
+        awaitAll(List.of(mount.vfs().sweep().advance()));
+        // The second round acts on what the checks of the first round found.
+        awaitAll(mount.vfs().leases().runRound());
+        awaitAll(mount.vfs().leases().runRound());
+    }
+
+    private static void awaitAll(List<Future<?>> tasks) throws IOException {
+        for (Future<?> task : tasks) {
+            assertThat(Threads.finishesWithin(task, TimeUnit.MINUTES.toNanos(1)))
+                    .isTrue();
+        }
     }
 
     private Entry counted(Entry entry) {
@@ -148,7 +201,7 @@ final class FakeKernel implements KernelCache, AutoCloseable {
 
     byte[] read(long id, long offset, int length) throws IOException {
         try (NativeBuffer buffer = NativeBuffer.allocate(length + Vfs.READ_SLACK_BYTES)) {
-            return buffer.toArray(0, request(() -> vfs.read(id, offset, buffer, 0, length)));
+            return buffer.toArray(0, request(() -> vfs.read(id, offset, buffer, 0, length, Vfs.NO_CALLER)));
         }
     }
 
@@ -187,12 +240,16 @@ final class FakeKernel implements KernelCache, AutoCloseable {
             reply.entries.forEach((name, entry) -> {
                 assertThat(all).doesNotContainKey(name);
                 all.put(name, entry == null ? null : counted(entry));
+                if (entry != null) {
+                    names.put(directory, name, entry);
+                }
             });
         }
     }
 
     /** Forgets every inode, as the kernel does when memory is short. */
     void forgetAll() {
+        names.clear();
         lookups.forEach(vfs::forget);
         lookups.clear();
     }
@@ -206,6 +263,7 @@ final class FakeKernel implements KernelCache, AutoCloseable {
         if (withPages) {
             droppedPages.add(id);
         }
+        names.removeNamesOf(id);
         return id == Vfs.ROOT || lookups.containsKey(id);
     }
 
@@ -214,6 +272,7 @@ final class FakeKernel implements KernelCache, AutoCloseable {
         if (directory == Vfs.ROOT || lookups.containsKey(directory)) {
             droppedNames.add(name.toString());
         }
+        names.remove(directory, name.toString());
     }
 
     @Override

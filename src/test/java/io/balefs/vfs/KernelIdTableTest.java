@@ -34,7 +34,8 @@ final class KernelIdTableTest {
                     model.remove(id, new Held(held.parent, held.name, 0));
                 } else {
                     Name name = Name.of(id + "x".repeat((int) (id % 50 == 0 ? 1000 : id % 200)));
-                    assertThat(table.hold(id % 7, name, new Entry(id, file, 0, 0, 0, true)))
+                    assertThat(table.hold(id % 7, name, new Entry(id, file, 0, 0, 0, true))
+                                    .id())
                             .isEqualTo(id);
                     model.put(id, new Held(id % 7, name, held == null ? 1 : held.lookups + 1));
                 }
@@ -47,7 +48,8 @@ final class KernelIdTableTest {
             for (Map.Entry<Long, Held> pair : model.entrySet()) {
                 Held held = pair.getValue();
                 Entry fromANewPack = new Entry(-pair.getKey(), file, 0, 0, 0, true);
-                assertThat(table.hold(held.parent, held.name, fromANewPack)).isEqualTo(pair.getKey());
+                assertThat(table.hold(held.parent, held.name, fromANewPack).id())
+                        .isEqualTo(pair.getKey());
                 assertThat(table.cacheIdOf(pair.getKey())).isEqualTo(-pair.getKey());
                 table.forget(pair.getKey(), held.lookups);
                 assertThat(table.get(pair.getKey()).name()).isEqualTo(held.name);
@@ -75,7 +77,8 @@ final class KernelIdTableTest {
             table.hold(Vfs.ROOT, Name.of("file"), file);
             table.close();
             table.forget(77, 1);
-            assertThat(table.hold(Vfs.ROOT, Name.of("other"), file.withId(78))).isEqualTo(78);
+            assertThat(table.hold(Vfs.ROOT, Name.of("other"), file.withId(78)).id())
+                    .isEqualTo(78);
             assertThat(table.get(77)).isNull();
             try (KernelIdTable successor = KernelIdTable.open(state, 0, false)) {
                 assertThat(successor.size()).isOne();

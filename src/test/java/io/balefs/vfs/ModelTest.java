@@ -43,10 +43,18 @@ import net.jqwik.api.constraints.Size;
  * path that restarts it. The source is the model. Before the TTL has passed, whatever is read must be a whole version
  * that its path has had; afterwards, the whole tree must be equal. At all times, an id that the kernel holds must give
  * its file's bytes for as long as that file is unchanged.
+ *
+ * <p>The kernel remembers names for as long as the replies allow, and jobs make the mount put names on lease. So the
+ * comparison also shows that every lease ends in time, for a reader that starts at the root and for one that starts in a
+ * directory which it already holds.
  */
 class ModelTest {
     private static final Duration TTL = Duration.ofSeconds(60);
     private static final int ENOUGH_CHECKS = 3_000_000;
+
+    private static final int JOB_USES = 800;
+    private static final int JOB_EPOCHS = 20;
+    private static final int STEPS_PER_TTL = 16;
 
     enum Action {
         EDIT,
@@ -60,6 +68,7 @@ class ModelTest {
         FORGET,
         READ_HELD_FILES,
         READ_AT_ONCE,
+        RUN_JOB,
         COMPARE_WHEN_DUE
     }
 
@@ -73,7 +82,7 @@ class ModelTest {
                                 actions,
                                 actions,
                                 Arbitraries.just(Action.EDIT),
-                                Arbitraries.of(Action.READ_AT_ONCE, Action.READ_HELD_FILES)),
+                                Arbitraries.of(Action.READ_AT_ONCE, Action.READ_HELD_FILES, Action.RUN_JOB)),
                         Arbitraries.of(RandomTree.Edit.class),
                         Arbitraries.longs())
                 .as(Step::new)
@@ -93,6 +102,25 @@ class ModelTest {
             }
             trial.readHeldFiles();
             trial.compareWhenDue(1);
+        }
+    }
+
+    /** Each edit meets names on lease, and is followed by nothing, by a crash, by a new pack or by a lost cache. */
+    @Property(tries = 20, seed = "20261229", afterFailure = AfterFailureMode.RANDOM_SEED)
+    void namesOnLeaseShowEveryChangeWithinTheTtl(
+            @ForAll long treeSeed, @ForAll("steps") @Size(min = 3, max = 5) List<Step> steps) throws IOException {
+        List<Action> sequels = List.of(Action.READ_AT_ONCE, Action.CRASH, Action.PACK, Action.DELETE_CACHE_AND_CRASH);
+        try (TemporaryDirectory scratch = new TemporaryDirectory("balefs-test-");
+                Trial trial = new Trial(Path.of(scratch.path()), treeSeed, Freshness.AUTO)) {
+            long leased = 0;
+            for (Step step : steps) {
+                trial.runJob();
+                leased += trial.kernel.names.leased();
+                trial.take(new Step(Action.EDIT, step.edit, step.seed));
+                trial.take(new Step(sequels.get(Math.floorMod(step.seed, sequels.size())), step.edit, step.seed));
+                trial.compareWhenDue(2);
+            }
+            assertThat(leased).isPositive();
         }
     }
 
@@ -117,6 +145,7 @@ class ModelTest {
         private final RandomTree tree;
         private final Freshness freshness;
         private final Map<Long, Held> held = new HashMap<>();
+        private final Map<String, Entry> directories = new HashMap<>();
         private FakeKernel kernel;
 
         Trial(Path scratch, long seed, Freshness freshness) throws IOException {
@@ -174,9 +203,53 @@ class ModelTest {
                 }
                 case READ_HELD_FILES -> readHeldFiles();
                 case READ_AT_ONCE -> walk(Vfs.ROOT, "", entriesAReply, null);
+                case RUN_JOB -> runJob();
                 case COMPARE_WHEN_DUE -> compareWhenDue(entriesAReply);
             }
             assertThat(kernel.vfs().heldInodes()).isEqualTo(kernel.heldInodes());
+        }
+
+        /** Looks names up as often as it takes for the mount to see a job. */
+        void runJob() throws IOException {
+            directories.clear();
+            for (int uses = 0, epoch = 0; uses < JOB_USES || epoch < JOB_EPOCHS; epoch++) {
+                uses += 1 + lookUpAll(Vfs.ROOT, "");
+            }
+        }
+
+        private int lookUpAll(long directory, String path) throws IOException {
+            int found = 0;
+            for (String name : RandomTree.names()) {
+                try {
+                    Entry entry = kernel.lookup(directory, name);
+                    found += entry.exists() ? 1 : 0;
+                    if (entry.attributes().isDirectory()) {
+                        directories.put(path + "/" + name, entry);
+                        found += lookUpAll(entry.id(), path + "/" + name);
+                    }
+                } catch (ErrnoException e) {
+                    allowIfGone(e, null);
+                }
+            }
+            return found;
+        }
+
+        /** A process whose working directory is one of these sends no request about that directory itself. */
+        private void compareInHeldDirectories() throws IOException {
+            for (Map.Entry<String, Entry> directory : directories.entrySet()) {
+                Path path = Path.of(source + directory.getKey());
+                for (String name : RandomTree.names()) {
+                    Entry entry = kernel.names.get(directory.getValue().id(), name);
+                    if (entry != null && entry.isLeased()) {
+                        Attributes now = Fd.CWD.stat(Name.of(path.resolve(name).toString()), Fd.NOFOLLOW, 0);
+                        assertThat(List.of(
+                                        entry.attributes().inode(),
+                                        entry.attributes().ctimeNanos()))
+                                .as("the leased name %s/%s", directory.getKey(), name)
+                                .containsExactly(now.inode(), now.ctimeNanos());
+                    }
+                }
+            }
         }
 
         private void remove(String name) throws IOException {
@@ -221,17 +294,24 @@ class ModelTest {
         }
 
         void compareWhenDue(int entriesAReply) throws IOException {
-            clock.advance(TTL);
-            if (freshness == Freshness.FROZEN) {
+            boolean hasLeases = kernel.names.leased() > 0;
+            kernel.pass(clock, TTL, hasLeases ? STEPS_PER_TTL : 1);
+            if (freshness == Freshness.FROZEN || (freshness == Freshness.SAMPLED && hasLeases)) {
                 kernel.mount().vfs().refresh(SourcePath.ROOT);
             }
+            if (tree.takeChangedInPlace() && hasLeases) {
+                // Only the sweep finds such a change in a file on lease, and the sweep runs while the files are in use.
+                walk(Vfs.ROOT, "", entriesAReply, null);
+                kernel.pass(clock, TTL.dividedBy(4), STEPS_PER_TTL);
+            }
+            compareInHeldDirectories();
             Map<String, String> seen = new TreeMap<>();
             seen.put("/", RandomTree.describe(kernel.getattr(Vfs.ROOT).attributes(), new byte[0]));
             walk(Vfs.ROOT, "", entriesAReply, seen);
             assertThat(seen).isEqualTo(tree.snapshot());
             // A pack that has been pruned or deleted under a mount counts as damaged.
             assertThat(kernel.mount().warnings())
-                    .isSubsetOf("source_edited", "pack_stale", "pack_damaged", "cache_disk");
+                    .isSubsetOf("source_edited", "source_changed", "pack_stale", "pack_damaged", "cache_disk");
         }
 
         /** With {@code seen}, everything must be current and is put there. Without, things may have gone. */
@@ -244,7 +324,7 @@ class ModelTest {
             }
             for (String name : RandomTree.names()) {
                 try {
-                    Entry entry = listed.get(name) != null ? listed.get(name) : kernel.lookup(directory, name);
+                    Entry entry = listed.get(name) != null ? listed.get(name) : kernel.resolve(directory, name);
                     if (seen != null) {
                         assertThat(entry.exists()).as("%s/%s", path, name).isEqualTo(listed.containsKey(name));
                     }

@@ -38,6 +38,9 @@ final class RandomTree {
     /** The inodes whose bytes have changed with no trace but the ctime. */
     private final Set<Long> overwritten = new HashSet<>();
 
+    private boolean hasHardLinks;
+    private boolean changedInPlace;
+
     enum Edit {
         CREATE,
         OVERWRITE_KEEPING_MTIME,
@@ -62,7 +65,16 @@ final class RandomTree {
     void edit(Edit edit, long seed) throws IOException {
         Threads.sleep(TICK_MILLIS);
         change(edit, new Random(seed));
+        hasHardLinks |= edit == Edit.HARD_LINK;
+        changedInPlace |= hasHardLinks || edit == Edit.CHMOD || edit == Edit.OVERWRITE_KEEPING_MTIME;
         remember();
+    }
+
+    /** Whether an edit since the last call may have changed a file without changing its directory. */
+    boolean takeChangedInPlace() {
+        boolean changed = changedInPlace;
+        changedInPlace = false;
+        return changed;
     }
 
     boolean wasOverwrittenKeepingMtime(long inode) {

@@ -13,8 +13,11 @@ import io.balefs.util.HumanFormat;
 import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.time.Duration;
+import java.util.Comparator;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.OptionalLong;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
@@ -28,9 +31,10 @@ import java.util.concurrent.TimeUnit;
  * stats all of those files. <em>Headroom</em> is the part of the limit that data leaves free, so that the indexes can
  * grow and compact between two scans.
  *
- * <p><b>Counting and granting.</b> No counter of bytes is stored. File lengths are the only account, so a crash cannot
- * leave the account wrong. {@link #reserve} takes the quota lock, scans, evicts, and lets its caller lengthen a file
- * before it unlocks. That length is the reservation, which every later scan by any process counts.
+ * <p><b>Counting and granting.</b> File lengths are the account. {@link #reserve} takes the quota lock, asks the {@link
+ * CacheAccount} for the directory's size, evicts, and lets its caller lengthen a file before it unlocks. That length is
+ * the reservation, which every later scan by any process counts. A large cache is not scanned for each grant, so each
+ * segment is examined once more just before it is evicted.
  *
  * <p><b>Eviction.</b> Segments go in the order of their last use. Shuffled epochs use all data equally, so evicting data
  * in use to admit other data would only thrash. To admit data, a segment must therefore be <em>out of use</em>:
@@ -59,6 +63,9 @@ public final class CacheQuota implements AutoCloseable {
     /** A value of {@code unusedSinceMillis} before every use, with which only the rules about idle segments apply. */
     public static final long NO_EVIDENCE = 0;
 
+    /** The {@link #useResolutionMillis} of a small cache. */
+    static final long USE_RESOLUTION_MILLIS = 400;
+
     private static final long QUOTA_LOCK = 0;
     private static final Duration LOCK_TIMEOUT = Duration.ofSeconds(2);
     private static final long OTHER_SOURCE_IDLE_MILLIS = TimeUnit.HOURS.toMillis(1);
@@ -77,6 +84,13 @@ public final class CacheQuota implements AutoCloseable {
     private final long limitBytes;
     private final long mountedAtMillis;
     private final Clock clock;
+
+    @GuardedBy("this")
+    private final CacheAccount account;
+
+    /** The list that {@link #lastScan} was made from. */
+    @GuardedBy("this")
+    private List<CacheUsageScan.SegmentUsage> rememberedSegments = List.of();
 
     @GuardedBy("this")
     private final NativeBuffer idBuffer = NativeBuffer.allocate(Integer.BYTES);
@@ -110,6 +124,7 @@ public final class CacheQuota implements AutoCloseable {
         this.clock = clock;
         this.warnings = warnings;
         locks = new ByteLocks(lockFile);
+        account = new CacheAccount(cache, lockFile, clock);
         mountedAtMillis = clock.epochMillis();
     }
 
@@ -124,7 +139,7 @@ public final class CacheQuota implements AutoCloseable {
                     : (lockFile.statFs().availableBytes() + scan.totalBytes()) / 2;
             OtherMounts otherMounts = OtherMounts.announce(lockFile, source, limitBytes);
             CacheQuota quota = new CacheQuota(cache, source, lockFile, otherMounts, limitBytes, clock, warnings);
-            quota.remember(scan.segments(), scan.totalBytes(), quota.highestId(scan));
+            quota.remember(scan.segments(), scan.segments(), scan.totalBytes());
             quota.warnIfCrowded(scan.totalBytes() - quota.evictablePart(scan).totalBytes());
             return quota;
         } catch (IOException | RuntimeException e) {
@@ -140,10 +155,12 @@ public final class CacheQuota implements AutoCloseable {
     /** The size of the directory, and of this source's data in it. */
     public record Usage(long totalBytes, long sourceBytes) {}
 
-    /** Scans the directory. If that fails, the total of the last scan is returned. */
+    /** If the directory cannot be examined, the total of the last scan is returned. */
     Usage usage() {
         try {
-            CacheUsageScan scan = CacheUsageScan.take(cache);
+            CacheUsageScan scan = lastScan.segments.size() > CacheAccount.SMALL_CACHE_SEGMENTS
+                    ? currentUnderLock()
+                    : CacheUsageScan.take(cache);
             return new Usage(
                     scan.totalBytes(),
                     scan.segments().stream()
@@ -153,6 +170,30 @@ public final class CacheQuota implements AutoCloseable {
         } catch (IOException e) {
             return new Usage(lastScan.totalBytes, 0);
         }
+    }
+
+    private synchronized CacheUsageScan currentUnderLock() throws IOException {
+        if (!locks.lock(QUOTA_LOCK, LOCK_TIMEOUT)) {
+            return CacheUsageScan.take(cache);
+        }
+        try {
+            return account.current();
+        } finally {
+            locks.unlock(QUOTA_LOCK);
+        }
+    }
+
+    /** How many times granting and evicting have scanned the directory. */
+    synchronized long scans() {
+        return account.scans();
+    }
+
+    /**
+     * How closely a segment's modification time follows its use. Each step costs a system call, so the steps grow with the
+     * number of segments.
+     */
+    long useResolutionMillis() {
+        return USE_RESOLUTION_MILLIS * Math.max(1, lastScan.segments.size() / CacheAccount.SMALL_CACHE_SEGMENTS);
     }
 
     /** The lock file, on which chunks are also claimed. */
@@ -183,27 +224,50 @@ public final class CacheQuota implements AutoCloseable {
             return false;
         }
         try {
-            CacheUsageScan scan = CacheUsageScan.take(cache);
-            long ceiling = limitBytes - headroom(scan);
-            CacheUsageScan evictable = evictablePart(scan);
-            long protectedBytes = scan.totalBytes() - evictable.totalBytes();
-            warnIfCrowded(protectedBytes);
-            // Nothing is evicted if even evicting all that may go would not make room.
-            long target = protectedBytes > ceiling - needed ? Long.MAX_VALUE : ceiling - needed - protectedBytes;
-            long total = protectedBytes
-                    + evict(
-                            scan,
-                            evictable,
-                            target,
-                            segment -> segment.id() != keptSegment && isOutOfUse(segment, unusedSinceMillis));
-            if (ceiling - total < needed) {
+            long room = makeRoom(account.current(), needed, unusedSinceMillis, keptSegment);
+            CacheUsageScan rescan = room < needed ? account.rescanUnlessRecent() : null;
+            if (rescan != null) {
+                room = makeRoom(rescan, needed, unusedSinceMillis, keptSegment);
+            }
+            if (room < needed) {
                 return false;
             }
-            grant.use(Math.min(wanted, ceiling - total));
+            long granted = Math.min(wanted, room);
+            account.noteGranted(granted);
+            grant.use(granted);
             return true;
         } finally {
             locks.unlock(QUOTA_LOCK);
         }
+    }
+
+    /** Evicts what it takes to free the needed bytes, if that much is out of use. Returns how much may be granted. */
+    @GuardedBy("this")
+    private long makeRoom(CacheUsageScan scan, long needed, long unusedSinceMillis, int keptSegment)
+            throws IOException {
+        long ceiling = limitBytes - headroom(scan);
+        if (ceiling - scan.totalBytes() >= needed && isRemembered(scan)) {
+            return ceiling - scan.totalBytes();
+        }
+        CacheUsageScan evictable = evictablePart(scan);
+        long protectedBytes = scan.totalBytes() - evictable.totalBytes();
+        warnIfCrowded(protectedBytes);
+        // Nothing is evicted if even evicting all that may go would not make room.
+        long target = protectedBytes > ceiling - needed ? Long.MAX_VALUE : ceiling - needed - protectedBytes;
+        return ceiling
+                - protectedBytes
+                - evict(
+                        scan,
+                        evictable,
+                        target,
+                        segment -> segment.id() != keptSegment && isOutOfUse(segment, unusedSinceMillis));
+    }
+
+    /** Whether a scan has the very segments that were last looked through, so that there is nothing new to learn from it. */
+    @GuardedBy("this")
+    @SuppressWarnings("ReferenceEquality") // comparing the contents would take the time that this check saves
+    private boolean isRemembered(CacheUsageScan scan) {
+        return CacheAccount.isLarge(scan) && scan.segments() == rememberedSegments;
     }
 
     /**
@@ -215,7 +279,10 @@ public final class CacheQuota implements AutoCloseable {
             return true;
         }
         try {
-            CacheUsageScan scan = CacheUsageScan.take(cache);
+            CacheUsageScan scan = account.current();
+            if (scan.totalBytes() <= limitBytes - headroom(scan) / 2 && isRemembered(scan)) {
+                return true;
+            }
             CacheUsageScan evictable = evictablePart(scan);
             long ceiling = limitBytes - headroom(evictable) / 2;
             long total = evict(scan, evictable, ceiling, segment -> true);
@@ -286,29 +353,40 @@ public final class CacheQuota implements AutoCloseable {
     }
 
     /** Evicts from a part of the scan, oldest first, until that part is down to the target. Returns its new size. */
+    @GuardedBy("this")
     private long evict(CacheUsageScan scan, CacheUsageScan part, long targetBytes, EvictionRule rule)
             throws IOException {
-        long partBytes = part.totalBytes();
-        Set<CacheUsageScan.SegmentUsage> evicted = new HashSet<>();
-        for (CacheUsageScan.SegmentUsage segment : part.segments()) {
-            if (partBytes > targetBytes && rule.allows(segment)) {
+        long freedBytes = 0;
+        Set<Integer> gone = new HashSet<>();
+        Map<Integer, CacheUsageScan.SegmentUsage> usedSince = new HashMap<>();
+        for (CacheUsageScan.SegmentUsage listed : part.segments()) {
+            if (part.totalBytes() - freedBytes <= targetBytes || !rule.allows(listed)) {
+                continue;
+            }
+            CacheUsageScan.SegmentUsage segment = CacheUsageScan.current(cache, listed);
+            if (segment == null) {
+                gone.add(listed.id());
+            } else if (rule.allows(segment)) {
                 cache.data().remove(segment.name());
-                partBytes -= segment.bytes();
-                evicted.add(segment);
+                freedBytes += segment.bytes();
+                gone.add(segment.id());
+            } else {
+                usedSince.put(segment.id(), segment);
             }
         }
-        remember(
-                scan.segments().stream()
-                        .filter(segment -> !evicted.contains(segment))
-                        .toList(),
-                scan.totalBytes() - part.totalBytes() + partBytes,
-                highestId(scan));
-        return partBytes;
+        List<CacheUsageScan.SegmentUsage> left = scan.segments().stream()
+                .filter(segment -> !gone.contains(segment.id()))
+                .map(segment -> usedSince.getOrDefault(segment.id(), segment))
+                .sorted(Comparator.comparingLong(CacheUsageScan.SegmentUsage::usedAtMillis))
+                .toList();
+        account.noteEvicted(left, freedBytes);
+        remember(scan.segments(), left, scan.totalBytes() - freedBytes);
+        return part.totalBytes() - freedBytes;
     }
 
     private boolean isOutOfUse(CacheUsageScan.SegmentUsage segment, long unusedSinceMillis) throws IOException {
         long now = clock.epochMillis();
-        if (segment.usedAtMillis() < unusedSinceMillis) {
+        if (segment.usedAtMillis() + useResolutionMillis() - USE_RESOLUTION_MILLIS < unusedSinceMillis) {
             return true;
         }
         if (segment.source().high() == source.high()) {
@@ -332,9 +410,9 @@ public final class CacheQuota implements AutoCloseable {
         }
     }
 
-    private int highestId(CacheUsageScan scan) {
+    private int highestId(List<CacheUsageScan.SegmentUsage> segments) {
         int highest = lastScan.highestId;
-        for (CacheUsageScan.SegmentUsage segment : scan.segments()) {
+        for (CacheUsageScan.SegmentUsage segment : segments) {
             highest = Math.max(highest, segment.id());
         }
         return highest;
@@ -348,18 +426,21 @@ public final class CacheQuota implements AutoCloseable {
         return stored < 0 || stored > 900_000_000 ? 0 : stored; // A segment's name has room for nine digits.
     }
 
-    private void remember(List<CacheUsageScan.SegmentUsage> segments, long totalBytes, int highestId) {
+    private synchronized void remember(
+            List<CacheUsageScan.SegmentUsage> scanned, List<CacheUsageScan.SegmentUsage> segments, long totalBytes) {
+        rememberedSegments = segments;
         Set<Integer> ids = new HashSet<>();
         segments.forEach(segment -> ids.add(segment.id()));
         lastScan = new LastScan(
                 ids,
-                highestId,
+                highestId(scanned),
                 totalBytes,
                 segments.isEmpty() ? 0 : segments.get(0).usedAtMillis());
     }
 
     @Override
     public synchronized void close() {
+        account.close();
         idBuffer.close();
         lockFile.close();
     }

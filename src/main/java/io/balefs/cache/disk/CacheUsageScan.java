@@ -15,10 +15,10 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
- * What the cache directory holds at one moment. File sizes are the only account of space there is, so no crash can
- * leave the account wrong.
+ * What the cache directory holds at one moment. A scan goes by the sizes of the files, so no crash can leave it wrong.
  *
  * @param segments least recently used first
  * @param indexBytes the size of all slots, and of whatever else is kept beside them
@@ -50,28 +50,50 @@ record CacheUsageScan(List<SegmentUsage> segments, List<SlotUsage> slots, long d
             dataBytes += footprint(file);
             Matcher parts = SEGMENT.matcher(name.toString());
             if (file.isRegular() && parts.matches()) {
-                segments.add(new SegmentUsage(
-                        name,
-                        sourceOf(parts),
-                        Integer.parseInt(parts.group(2)),
-                        footprint(file),
-                        file.blocks() * 512,
-                        file.mtime() * 1000 + file.mtimeNsec() / 1_000_000));
+                segments.add(usageOf(name, sourceOf(parts), Integer.parseInt(parts.group(2)), file));
             }
         }
         segments.sort(Comparator.comparingLong(SegmentUsage::usedAtMillis));
+        return new CacheUsageScan(segments, List.of(), dataBytes, 0).withCurrentSlots(cache);
+    }
 
-        List<SlotUsage> slots = new ArrayList<>();
-        long indexBytes = NativeBuffer.PAGE_BYTES + footprint(cache.indexes().stat());
+    private static SegmentUsage usageOf(Name name, CacheKey source, int id, Attributes file) {
+        return new SegmentUsage(
+                name,
+                source,
+                id,
+                footprint(file),
+                file.blocks() * 512,
+                file.mtime() * 1000 + file.mtimeNsec() / 1_000_000);
+    }
+
+    /** A segment as it is now, or null if it is gone. */
+    static @Nullable SegmentUsage current(CacheDirectory cache, SegmentUsage segment) throws IOException {
+        Attributes file = statIfPresent(cache.data(), segment.name);
+        return file.isRegular() ? usageOf(segment.name, segment.source, segment.id, file) : null;
+    }
+
+    /** This scan with the indexes scanned again. They are few files, and grow without asking for space. */
+    CacheUsageScan withCurrentSlots(CacheDirectory cache) throws IOException {
+        List<SlotUsage> found = new ArrayList<>();
+        long foundBytes = NativeBuffer.PAGE_BYTES + footprint(cache.indexes().stat());
         for (Name name : cache.indexes().names()) {
             long bytes = treeBytes(cache.indexes(), name);
-            indexBytes += bytes;
+            foundBytes += bytes;
             Matcher parts = SLOT.matcher(name.toString());
             if (parts.matches()) {
-                slots.add(new SlotUsage(name, sourceOf(parts), bytes));
+                found.add(new SlotUsage(name, sourceOf(parts), bytes));
             }
         }
-        return new CacheUsageScan(segments, slots, dataBytes, indexBytes);
+        return new CacheUsageScan(segments, found, dataBytes, foundBytes);
+    }
+
+    CacheUsageScan withDataGrowth(long bytes) {
+        return new CacheUsageScan(segments, slots, dataBytes + bytes, indexBytes);
+    }
+
+    CacheUsageScan withSegments(List<SegmentUsage> others) {
+        return new CacheUsageScan(others, slots, dataBytes, indexBytes);
     }
 
     /** A file's name holds only the high half of its source's key. */

@@ -98,7 +98,7 @@ public final class DiskChunkStore implements AutoCloseable {
         return quota.limitBytes();
     }
 
-    /** Scans the directory. A closed store reports nothing in use. */
+    /** A closed store reports nothing in use. */
     public CacheQuota.Usage usage() {
         if (!guard.enter()) {
             return new CacheQuota.Usage(0, 0);
@@ -212,6 +212,39 @@ public final class DiskChunkStore implements AutoCloseable {
         return false;
     }
 
+    /** Reads part of a pack's chunk that will not be read again soon. Returns false if the chunk is absent. */
+    public boolean readOnce(Chunk chunk, int offset, NativeBuffer into, int at, int length) {
+        if (!guard.enter()) {
+            return false;
+        }
+        try {
+            long location = locate(chunk);
+            return location != ChunkCatalog.NOWHERE && segments.readOnce(location, offset, into, at, length);
+        } catch (IOException e) {
+            fail(e);
+            return false;
+        } finally {
+            guard.leave();
+        }
+    }
+
+    /** Writes a chunk's pages to the disk, and drops them from memory. */
+    public void dropPages(Chunk chunk) {
+        if (!guard.enter()) {
+            return;
+        }
+        try {
+            long location = locate(chunk);
+            if (location != ChunkCatalog.NOWHERE) {
+                segments.dropPages(location, PieceChecksums.recordBytes(chunk));
+            }
+        } catch (IOException e) {
+            fail(e);
+        } finally {
+            guard.leave();
+        }
+    }
+
     private long locate(Chunk chunk) throws IOException {
         // Small files are too many to remember, and each is read once an epoch.
         if (chunk.blob().kind() == Blob.Kind.SMALL_FILE) {
@@ -249,6 +282,9 @@ public final class DiskChunkStore implements AutoCloseable {
     /** Makes room for up to a chunk. If need be, this evicts what has not been used since the given time. */
     public boolean makeRoom(long bytes, long unusedSinceMillis) {
         int length = (int) Math.min(bytes, Blob.CHUNK_BYTES) + Blob.SLACK_BYTES;
+        if (segments.hasReserved(length) && fullUntilNanos == 0 && clock.nanos() > failedUntilNanos) {
+            return true;
+        }
         if (!guard.enter()) {
             return false;
         }

@@ -18,7 +18,7 @@ final class EpochDetector {
     private static final int REPLACEMENT_ODDS = 256;
 
     /** In a shorter cycle, a segment's modification time could not show that the segment was used. */
-    private static final long MIN_CYCLE_MILLIS = 2 * Segments.USE_RESOLUTION_MILLIS;
+    private static final long MIN_CYCLE_MILLIS = 2 * CacheQuota.USE_RESOLUTION_MILLIS;
 
     @GuardedBy("this")
     private final long[] keys = new long[SLOTS];

@@ -21,9 +21,6 @@ import java.io.IOException;
  * <p>Any thread may call. The monitor is held to choose where a record goes, but not to read or write the record.
  */
 final class Segments implements AutoCloseable {
-    /** How closely a segment's modification time follows its use. */
-    static final long USE_RESOLUTION_MILLIS = 400;
-
     private static final long MIN_BYTES = 4 << 20;
     private static final long MAX_BYTES = 256 << 20;
     private static final long MAX_GROWTH_BYTES = 64 << 20;
@@ -47,6 +44,9 @@ final class Segments implements AutoCloseable {
     @GuardedBy("this")
     private long reservedBytes;
 
+    /** The tail's id and its unused bytes, as one {@link ChunkCatalog#location}, for threads that do not hold the monitor. */
+    private volatile long spare = ChunkCatalog.NOWHERE;
+
     private static final class Segment implements FdCache.OpenFile {
         final Fd fd;
         volatile long markedAtMillis;
@@ -56,9 +56,9 @@ final class Segments implements AutoCloseable {
         }
 
         /** The kernel sets the modification time, so this method reads the real clock. */
-        void markUsed() throws IOException {
+        void markUsed(long resolutionMillis) throws IOException {
             long now = System.currentTimeMillis();
-            if (Math.abs(now - markedAtMillis) >= USE_RESOLUTION_MILLIS) {
+            if (Math.abs(now - markedAtMillis) >= resolutionMillis) {
                 markedAtMillis = now;
                 fd.touch();
             }
@@ -82,13 +82,46 @@ final class Segments implements AutoCloseable {
     /** Reads a range of the record at a location. Returns false if the segment is gone or too short. */
     boolean read(long location, int offset, NativeBuffer into, int at, int length) throws IOException {
         try (FdCache.Lease<Segment> lease = lease(ChunkCatalog.segmentOf(location))) {
-            lease.file().markUsed();
+            lease.file().markUsed(quota.useResolutionMillis());
             return lease.file().fd.readAt(ChunkCatalog.offsetOf(location) + offset, into, at, length) == length;
         } catch (ErrnoException e) {
             if (e.is(Errno.ENOENT)) {
                 return false;
             }
             throw e;
+        }
+    }
+
+    /**
+     * As {@link #read}, for a long range that will not be read again soon. If the range is not in memory, it is read with
+     * O_DIRECT, which spares the copy and leaves no pages behind. The buffer needs a page to spare.
+     */
+    boolean readOnce(long location, int offset, NativeBuffer into, int at, int length) throws IOException {
+        int id = ChunkCatalog.segmentOf(location);
+        long position = ChunkCatalog.offsetOf(location) + offset;
+        try (FdCache.Lease<Segment> lease = lease(id)) {
+            if ((position | at) % NativeBuffer.PAGE_BYTES == 0
+                    && lease.file().fd.isOnlyOnDisk(position + length / 2)) {
+                lease.file().markUsed(quota.useResolutionMillis());
+                try (Fd direct = directory.open(
+                        CacheUsageScan.segmentName(source, id), Fd.O_RDONLY | Fd.O_NOFOLLOW | Fd.O_DIRECT, 0)) {
+                    return direct.readAt(position, into, at, NativeBuffer.roundUpToPage(length)) >= length;
+                }
+            }
+        } catch (ErrnoException e) {
+            // The filesystem may refuse O_DIRECT. The ordinary read meets any other error again.
+        }
+        return read(location, offset, into, at, length);
+    }
+
+    /** Drops the pages of the record at a location from memory. A segment that is gone has none. */
+    void dropPages(long location, int length) throws IOException {
+        try (FdCache.Lease<Segment> lease = lease(ChunkCatalog.segmentOf(location))) {
+            lease.file().fd.writeAndDropPages(ChunkCatalog.offsetOf(location), length);
+        } catch (ErrnoException e) {
+            if (!e.is(Errno.ENOENT)) {
+                throw e;
+            }
         }
     }
 
@@ -115,6 +148,7 @@ final class Segments implements AutoCloseable {
         }
         int start = startOf(length);
         usedBytes = (long) start + length;
+        publishSpare();
         return ChunkCatalog.location(tail, start);
     }
 
@@ -122,6 +156,17 @@ final class Segments implements AutoCloseable {
     @GuardedBy("this")
     private int startOf(int length) {
         return length > ALIGN_ABOVE_BYTES ? NativeBuffer.roundUpToPage((int) usedBytes) : (int) usedBytes;
+    }
+
+    @GuardedBy("this")
+    private void publishSpare() {
+        spare = ChunkCatalog.location(tail, (int) Math.max(0, reservedBytes - usedBytes - NativeBuffer.PAGE_BYTES));
+    }
+
+    /** Whether space for a record of this length is reserved already. Every miss asks this, so it takes no lock. */
+    boolean hasReserved(int length) {
+        long seen = spare;
+        return ChunkCatalog.offsetOf(seen) >= length && !quota.isEvicted(ChunkCatalog.segmentOf(seen));
     }
 
     /** Reserves space for a record of this length, evicting what is out of use. Returns false if there is no room. */
@@ -157,6 +202,7 @@ final class Segments implements AutoCloseable {
         try (FdCache.Lease<Segment> lease = lease(tail)) {
             lease.file().fd.truncate(bytes);
             reservedBytes = bytes;
+            publishSpare();
         }
     }
 
@@ -189,6 +235,7 @@ final class Segments implements AutoCloseable {
             tail = NO_SEGMENT;
             usedBytes = 0;
             reservedBytes = 0;
+            publishSpare();
         }
     }
 

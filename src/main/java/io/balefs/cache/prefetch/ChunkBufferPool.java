@@ -8,6 +8,8 @@ import io.balefs.util.Clock;
 import io.balefs.util.Tuning;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
@@ -49,6 +51,9 @@ public final class ChunkBufferPool implements AutoCloseable {
 
     /** The identity of one mount in the pool. */
     static final class Share {
+        /** The mount's leases whose chunks have arrived. Reads of other chunks look only here, and so take no lock. */
+        private final Map<CacheKey, Lease> filled = new ConcurrentHashMap<>();
+
         private volatile boolean closed;
     }
 
@@ -88,6 +93,9 @@ public final class ChunkBufferPool implements AutoCloseable {
         void markFilled() {
             synchronized (ChunkBufferPool.this) {
                 filled = true;
+                if (!removed) {
+                    share.filled.put(key, this);
+                }
             }
         }
 
@@ -109,30 +117,23 @@ public final class ChunkBufferPool implements AutoCloseable {
     }
 
     /** Whether the chunk has arrived in a buffer. */
-    synchronized boolean contains(Share share, CacheKey key) {
-        return filledLease(share, key) != null;
+    boolean contains(Share share, CacheKey key) {
+        return share.filled.containsKey(key);
     }
 
     /** The lease of a chunk that has arrived, for the caller to read and release. */
+    @Nullable
+    Lease find(Share share, CacheKey key) {
+        return contains(share, key) ? retain(share, key) : null;
+    }
+
     @SuppressWarnings("GuardedBy")
-    synchronized @Nullable Lease find(Share share, CacheKey key) {
-        Lease lease = filledLease(share, key);
+    private synchronized @Nullable Lease retain(Share share, CacheKey key) {
+        Lease lease = share.filled.get(key);
         if (lease != null) {
             lease.users++;
         }
         return lease;
-    }
-
-    @GuardedBy("this")
-    @SuppressWarnings("GuardedBy")
-    private @Nullable Lease filledLease(Share share, CacheKey key) {
-        for (int i = 0; i < leases.size(); i++) {
-            Lease lease = leases.get(i);
-            if (lease.share == share && lease.filled && lease.key.equals(key)) {
-                return lease;
-            }
-        }
-        return null;
     }
 
     /**
@@ -165,7 +166,9 @@ public final class ChunkBufferPool implements AutoCloseable {
         }
         NativeBuffer buffer =
                 oldest != null ? oldest.buffer : NativeBuffer.allocate(Blob.CHUNK_BYTES + Blob.SLACK_BYTES);
-        leases.remove(oldest);
+        if (oldest != null) {
+            unlist(oldest);
+        }
         Lease lease = new Lease(share, key, buffer, length);
         leases.add(lease);
         return lease;
@@ -174,11 +177,17 @@ public final class ChunkBufferPool implements AutoCloseable {
     @GuardedBy("this")
     @SuppressWarnings("GuardedBy")
     private void remove(Lease lease) {
-        leases.remove(lease);
+        unlist(lease);
         lease.removed = true;
         if (lease.users == 0) {
             lease.buffer.close();
         }
+    }
+
+    @GuardedBy("this")
+    private void unlist(Lease lease) {
+        leases.remove(lease);
+        lease.share.filled.remove(lease.key, lease);
     }
 
     /** How many buffers the mounts hold, the reusable ones included. */

@@ -34,6 +34,8 @@ public final class PrefetchScheduler implements AutoCloseable {
         READAHEAD,
         /** The chunks of a pack's shards that readers are using. */
         SHARDS,
+        /** The staged files that are put into the kernel's cache. */
+        KERNEL,
         /** The other small files of a busy directory that is not packed. */
         DIRECTORIES,
         /** What {@code balefs warm} was asked for. */

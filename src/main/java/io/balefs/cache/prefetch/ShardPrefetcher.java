@@ -102,6 +102,17 @@ public final class ShardPrefetcher implements AutoCloseable {
         return (earlier != null && earlier.runOrAwait()) || copies.share(chunk.key(), () -> fetchAndStore(chunk));
     }
 
+    /** As {@link #copy}, but a copy that is not under way already needs room and is paid for from the budget. */
+    public boolean copyWithinBudget(Chunk chunk) throws IOException {
+        SingleFlight.Call<Boolean> earlier = copies.find(chunk.key());
+        if (earlier != null) {
+            return earlier.runOrAwait();
+        }
+        return diskStore.hasRoom(chunk.length())
+                && budget.spend(chunk.length(), 0)
+                && copies.share(chunk.key(), () -> fetchAndStore(chunk));
+    }
+
     private boolean fetchAndStore(Chunk chunk) throws IOException {
         NativeBuffer spare = spareBuffers.poll();
         NativeBuffer buffer = spare != null ? spare : NativeBuffer.allocate(Blob.CHUNK_BYTES + Blob.SLACK_BYTES);

@@ -21,7 +21,7 @@ import picocli.CommandLine.Option;
 final class ExperimentOptions {
     @Option(
             names = "--experiment",
-            order = MountFlags.AFTER_MOUNT_OPTIONS + 3,
+            order = MountFlags.AFTER_MOUNT_OPTIONS + 4,
             paramLabel = "FILE",
             description = "A TOML file of arms and shares. The job runs in one, and its result is saved.")
     @Nullable
@@ -29,7 +29,7 @@ final class ExperimentOptions {
 
     @Option(
             names = "--workload",
-            order = MountFlags.AFTER_MOUNT_OPTIONS + 4,
+            order = MountFlags.AFTER_MOUNT_OPTIONS + 5,
             paramLabel = "LABEL",
             description =
                     "Jobs with one label are compared (default: the file's, the Slurm job's name or the script's).")
@@ -38,7 +38,7 @@ final class ExperimentOptions {
 
     @Option(
             names = "--job-id",
-            order = MountFlags.AFTER_MOUNT_OPTIONS + 5,
+            order = MountFlags.AFTER_MOUNT_OPTIONS + 6,
             paramLabel = "ID",
             description = "What the arm is chosen by (default: the scheduler's job id, or else the host).")
     @Nullable

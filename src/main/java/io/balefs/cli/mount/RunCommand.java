@@ -2,6 +2,7 @@ package io.balefs.cli.mount;
 
 import io.balefs.cli.common.Console;
 import io.balefs.cli.common.OptionValues;
+import io.balefs.job.FastPython;
 import io.balefs.job.JobRunner;
 import io.balefs.mount.Daemon;
 import io.balefs.mount.MountOption;
@@ -59,6 +60,12 @@ public final class RunCommand implements Callable<Integer> {
             description = "Use a private mount point, for a command that needs setuid programs or others' real uids.")
     boolean noNamespace;
 
+    @Option(
+            names = "--fast-python",
+            order = MountFlags.AFTER_MOUNT_OPTIONS + 3,
+            description = "Preload a tiny library that spares Python before 3.14 a request for each open().")
+    boolean fastPython;
+
     @Mixin
     ExperimentOptions experiment;
 
@@ -95,6 +102,9 @@ public final class RunCommand implements Callable<Integer> {
         }
         JobRunner runner = new JobRunner(command, !noNamespace, NativeSupervisor.connect(), Console::error);
         runner.keepOffStandardOutput();
+        if (fastPython) {
+            FastPython.enable();
+        }
         if (experiment.file == null) {
             runner.runMounted(spec, null);
         } else {

@@ -106,17 +106,7 @@ public final class StatusCommand implements Callable<Integer> {
                 "freshness",
                 status.freshness() + ", TTL " + HumanFormat.seconds(status.ttlSeconds()) + ", "
                         + HumanFormat.count(served.staleFilesFound(), "stale file", "stale files") + " found");
-        Status.Checks checks = status.checks();
-        if (checks != null && status.freshness().equals("auto")) {
-            row(
-                    "checks",
-                    HumanFormat.count(checks.awaited()) + " that readers waited "
-                            + HumanFormat.seconds(checks.awaitedSeconds())
-                            + " for in all, " + HumanFormat.count(checks.inBackground())
-                            + " in the background; budget shared by "
-                            + HumanFormat.count(checks.nodes(), "node", "nodes") + " and "
-                            + HumanFormat.count(checks.mounts(), "mount", "mounts") + " here");
-        }
+        describeChecks(status);
         row(
                 "pack",
                 pack == null
@@ -142,7 +132,11 @@ public final class StatusCommand implements Callable<Integer> {
                 "reads",
                 HumanFormat.count(served.readsFromCache() + served.readsFromSource())
                         + share(hits.dataCachePercent(), "the cache")
-                        + share(hits.shardsPercent(), "shards on the source"));
+                        + share(hits.shardsPercent(), "shards on the source")
+                        + (served.filesFilled() > 0
+                                ? "; " + HumanFormat.count(served.filesFilled(), "more file", "more files")
+                                        + " put into memory ahead"
+                                : ""));
         row(
                 "source",
                 HumanFormat.count(load.metadataRequests()) + " metadata requests of "
@@ -156,6 +150,45 @@ public final class StatusCommand implements Callable<Integer> {
                 .forEach(warning -> row(
                         "warning",
                         warning.message() + (warning.count() > 1 ? " (" + warning.count() + " times)" : "")));
+    }
+
+    private static void describeChecks(Status status) {
+        Status.Checks checks = status.checks();
+        Status.SweepInfo sweep = status.sweep();
+        if (checks != null && (sweep != null || status.freshness().equals("auto"))) {
+            row(
+                    "checks",
+                    HumanFormat.count(checks.awaited()) + " with a reader waiting ("
+                            + HumanFormat.seconds(checks.awaitedSeconds())
+                            + " in all), " + HumanFormat.count(checks.inBackground())
+                            + " in the background; budget shared by "
+                            + HumanFormat.count(checks.nodes(), "node", "nodes") + " and "
+                            + HumanFormat.count(checks.mounts(), "mount", "mounts") + " here");
+        }
+        if (sweep != null) {
+            row("sweep", describe(sweep));
+        }
+        Status.Leases leases = status.leases();
+        if (leases != null && leases.names() > 0) {
+            row(
+                    "leases",
+                    HumanFormat.count(leases.names(), "name", "names")
+                            + (leases.directories() > 0
+                                    ? ", in " + HumanFormat.count(leases.directories(), "directory", "directories")
+                                            + " checked in the background"
+                                    : ""));
+        }
+    }
+
+    private static String describe(Status.SweepInfo sweep) {
+        if (sweep.rotationSeconds() == null) {
+            return "off, because --check-rate is 0";
+        }
+        if (sweep.entries() == 0) {
+            return "not started; no file has been served without a check";
+        }
+        return "a full rotation over " + HumanFormat.count(sweep.entries()) + " files and directories takes "
+                + HumanFormat.duration(sweep.rotationSeconds()) + " of use";
     }
 
     private static String share(@Nullable Double percent, String layer) {

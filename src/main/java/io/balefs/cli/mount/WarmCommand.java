@@ -8,7 +8,6 @@ import io.balefs.mount.client.WarmClient;
 import io.balefs.util.HumanFormat;
 import io.balefs.util.UserError;
 import java.io.IOException;
-import java.util.List;
 import java.util.concurrent.Callable;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
@@ -17,8 +16,6 @@ import picocli.CommandLine.Parameters;
 
 @Command(description = "Fetch files into a mount's cache before they are needed.")
 public final class WarmCommand implements Callable<Integer> {
-    private static final int EXAMPLES_SHOWN = 20;
-
     @Parameters(paramLabel = "PATH", description = "A mount point, or a path inside one.")
     String path;
 
@@ -68,21 +65,14 @@ public final class WarmCommand implements Callable<Integer> {
             Console.error(HumanFormat.count(report.notCachedFiles(), "file was", "files were")
                     + " not cached: beyond --cache-size, live, or changed a moment ago");
         }
-        if (report.missingPaths() > 0) {
-            Console.error(HumanFormat.count(report.missingPaths(), "listed path does", "listed paths do")
-                    + " not exist in the mount:");
-            examples(report.missing(), report.missingPaths());
-        }
-        if (report.failedFiles() > 0) {
-            Console.error(HumanFormat.count(report.failedFiles(), "path", "paths") + " could not be read:");
-            examples(report.errors(), report.failedFiles());
-        }
-    }
-
-    private static void examples(List<String> lines, long count) {
-        lines.stream().limit(EXAMPLES_SHOWN).forEach(line -> Console.note("  " + line));
-        if (count > EXAMPLES_SHOWN) {
-            Console.note("  and " + HumanFormat.count(count - EXAMPLES_SHOWN) + " more");
-        }
+        FailureExamples.print(
+                HumanFormat.count(report.missingPaths(), "listed path does", "listed paths do")
+                        + " not exist in the mount:",
+                report.missing(),
+                report.missingPaths());
+        FailureExamples.print(
+                HumanFormat.count(report.failedFiles(), "path", "paths") + " could not be read:",
+                report.errors(),
+                report.failedFiles());
     }
 }

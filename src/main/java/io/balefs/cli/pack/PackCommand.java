@@ -20,9 +20,11 @@ import io.balefs.source.PosixSource;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.Clock;
+import io.balefs.util.Quantities;
 import io.balefs.util.TaskRank;
 import io.balefs.util.TemporaryDirectory;
 import io.balefs.util.UserError;
+import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -35,6 +37,7 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
+import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
@@ -90,6 +93,14 @@ public final class PackCommand implements Callable<Integer> {
             description = "Leave out what matches. May be repeated (default: as before; '' for nothing).")
     @Nullable
     List<String> excludes;
+
+    @Option(
+            names = "--freshness",
+            paramLabel = "auto|sampled|strict|frozen",
+            converter = FreshnessChoice.class,
+            description = "Record the freshness of mounts that name none (default: as before, or auto).")
+    @Nullable
+    String freshness;
 
     @Option(names = "--compact", description = "Rewrite shards of which less than half is in use.")
     boolean compact;
@@ -153,6 +164,13 @@ public final class PackCommand implements Callable<Integer> {
     @Spec
     CommandSpec spec;
 
+    static final class FreshnessChoice implements ITypeConverter<String> {
+        @Override
+        public String convert(String text) {
+            return Quantities.nameOf(OptionValues.choice(text, List.of(Freshness.values())));
+        }
+    }
+
     @Override
     public Integer call() throws IOException {
         Optional<String> configured =
@@ -191,7 +209,7 @@ public final class PackCommand implements Callable<Integer> {
     }
 
     private int rebuildIndex(PosixSource pack, ImportOptions options) throws IOException {
-        if (dryRun || compact || full || rebind) {
+        if (dryRun || compact || full || rebind || freshness != null) {
             throw new UserError(
                     pack.location()
                             + " is a pack, for which only --prune and rebuilding a lost index can be done; give its source for the rest");
@@ -205,7 +223,7 @@ public final class PackCommand implements Callable<Integer> {
                 source.location(), "pack directory", packs != null ? packs : PackNames.defaultPath(source.location()));
         PathArguments.outside(source.location(), "temporary directory (TMPDIR)", TemporaryDirectory.defaultParent());
         PackOptions options = new PackOptions(
-                PackOptions.overriding(shardBytes, all ? Long.valueOf(Long.MAX_VALUE) : maxFileBytes, globs),
+                PackOptions.overriding(shardBytes, all ? Long.valueOf(Long.MAX_VALUE) : maxFileBytes, globs, freshness),
                 full,
                 compact,
                 rebind,
@@ -220,6 +238,9 @@ public final class PackCommand implements Callable<Integer> {
         if (packs == null || sourceArgument != null || compact || rebind || task != null || maxFileBytes != null) {
             throw usage(
                     "--from needs --packs DIR, and takes no SOURCE, --compact, --rebind, --task or --max-file-size");
+        }
+        if (freshness != null) {
+            throw usage("--freshness does not apply to --from: a pack that stands alone has no source to check");
         }
         if (!Importer.runsIn(TaskRank.fromEnvironment())) {
             Console.note("Archives are imported by the first task alone.");

@@ -1,5 +1,6 @@
 package io.balefs.fuse.kernel;
 
+import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.util.Threads;
@@ -58,6 +59,26 @@ public final class KernelConnection {
             return !notificationsStopped && message.send(device, 0, kind);
         } finally {
             notifying.unlockRead(ticket);
+        }
+    }
+
+    /** Whether data may be stored in the kernel's page cache by a notification. */
+    public boolean canStorePages() {
+        return KernelFeatures.NOTIFY_STORE_IS_SAFE;
+    }
+
+    /** A descriptor for another process to send notifications on. After {@link #stopNotifications} this throws ENODEV. */
+    public Fd duplicateDevice() throws ErrnoException {
+        long ticket = notifying.tryReadLock();
+        try {
+            if (ticket == 0 || notificationsStopped) {
+                throw new ErrnoException(Errno.ENODEV);
+            }
+            return device.duplicate();
+        } finally {
+            if (ticket != 0) {
+                notifying.unlockRead(ticket);
+            }
         }
     }
 

@@ -23,6 +23,12 @@ final class KernelFeatures {
     static final int OPEN_FLAGS = IMITATED_FLAGS == null ? -1 : ~(Wire.FOPEN_CACHE_DIR | Wire.FOPEN_NOFLUSH);
 
     /**
+     * FUSE_EXPIRE_ONLY, with which an invalidated name keeps its inode and so its pages. Before Linux 6.2 the field that
+     * carries the flag is padding, and the kernel drops the name.
+     */
+    static final int EXPIRE_ONLY = IMITATED_FLAGS == null ? 1 : 0;
+
+    /**
      * Whether NOTIFY_STORE clears the rest of a file's last page. Before Linux 6.11 fuse_notify_store leaves old memory
      * there, which a mapping can read (CVE-2024-44947).
      */

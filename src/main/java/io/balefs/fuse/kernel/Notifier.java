@@ -3,12 +3,22 @@ package io.balefs.fuse.kernel;
 import io.balefs.fuse.wire.Wire;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
 import io.balefs.sys.Name;
+import io.balefs.sys.Syscall;
+import io.balefs.util.Installation;
+import io.balefs.util.Subprocess;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.api.KernelCache;
 import io.balefs.writable.BufferRange;
 import io.balefs.writable.PageCache;
+import java.io.BufferedOutputStream;
+import java.io.IOException;
+import java.io.InterruptedIOException;
+import java.io.OutputStream;
 import java.util.Arrays;
+import java.util.List;
 
 /**
  * Tells the kernel to drop what it has cached, and stores data in its page cache. Any thread may call. Once the
@@ -18,6 +28,10 @@ import java.util.Arrays;
  * to the thread and not to a mount, and the garbage collector frees them after the thread has ended.
  */
 public final class Notifier implements KernelCache, PageCache {
+    /** The offset of the flags in fuse_notify_inval_entry_out. The headers of Linux before 6.2 call the field padding. */
+    private static final int INVAL_ENTRY_FLAGS = 12;
+
+    private static final int SEEK_SET = 0;
     private static final ThreadLocal<Reply> MESSAGE = ThreadLocal.withInitial(Reply::new);
     private static final ThreadLocal<Reply> DATA = ThreadLocal.withInitial(Reply::new);
 
@@ -53,14 +67,54 @@ public final class Notifier implements KernelCache, PageCache {
 
     @Override
     public void dropName(long directory, Name name) {
+        send(invalidation(directory, name, 0), Wire.FUSE_NOTIFY_INVAL_ENTRY);
+    }
+
+    /**
+     * Each notification waits, unkillably, for the requests that hold the directory's lock (fuse_reverse_inval_entry). A
+     * daemon that crashed in such a wait could neither end nor answer those requests, so a helper process does the waiting.
+     */
+    @Override
+    public void expireNames(List<NameIn> names) throws InterruptedIOException {
+        if (!names.isEmpty() && !expireInHelper(names)) {
+            names.forEach(entry -> send(expiry(entry), Wire.FUSE_NOTIFY_INVAL_ENTRY));
+        }
+    }
+
+    /** Returns false if the helper could not be started or did not finish, as under a limit on processes. */
+    private boolean expireInHelper(List<NameIn> names) throws InterruptedIOException {
+        try (Fd messages = Fd.memoryFile("balefs-notifications");
+                Fd device = connection.duplicateDevice()) {
+            OutputStream out = new BufferedOutputStream(FdStreams.output(messages));
+            for (NameIn entry : names) {
+                out.write(expiry(entry).toNotification(Wire.FUSE_NOTIFY_INVAL_ENTRY));
+            }
+            out.flush();
+            Syscall.LSEEK.call(messages.number(), 0, SEEK_SET);
+            try (Subprocess helper = Installation.startHelper("notify", messages, device)) {
+                return helper.await() == 0;
+            }
+        } catch (InterruptedIOException e) {
+            throw e;
+        } catch (IOException e) {
+            return false;
+        }
+    }
+
+    private static Reply expiry(NameIn entry) {
+        return invalidation(entry.directory(), entry.name(), KernelFeatures.EXPIRE_ONLY);
+    }
+
+    private static Reply invalidation(long directory, Name name, int flags) {
         Reply message = MESSAGE.get();
         message.reset();
         int at = message.append(Wire.NOTIFY_INVAL_ENTRY_OUT__SIZE);
         message.bytes()
                 .putLong(at + Wire.NOTIFY_INVAL_ENTRY_OUT__PARENT, directory)
-                .putInt(at + Wire.NOTIFY_INVAL_ENTRY_OUT__NAMELEN, name.bytes().length);
+                .putInt(at + Wire.NOTIFY_INVAL_ENTRY_OUT__NAMELEN, name.bytes().length)
+                .putInt(at + INVAL_ENTRY_FLAGS, flags);
         message.append(Arrays.copyOf(name.bytes(), name.bytes().length + 1));
-        send(message, Wire.FUSE_NOTIFY_INVAL_ENTRY);
+        return message;
     }
 
     @Override
@@ -70,7 +124,7 @@ public final class Notifier implements KernelCache, PageCache {
 
     @Override
     public boolean canStore() {
-        return KernelFeatures.NOTIFY_STORE_IS_SAFE;
+        return connection.canStorePages();
     }
 
     @Override

@@ -32,7 +32,8 @@ final class ReadOnlyDispatcher implements Dispatcher {
         switch (opcode) {
             case LOOKUP -> reply.entry(vfs.lookup(node, request.name(0)));
             case READ ->
-                reply.setLength(vfs.read(node, request.readOffset(), reply.buffer, Reply.BODY, request.readSize()));
+                reply.setLength(vfs.read(
+                        node, request.readOffset(), reply.buffer, Reply.BODY, request.readSize(), request.thread()));
             case GETATTR -> reply.attributes(vfs.getattr(node));
             case READDIR, READDIRPLUS -> {
                 boolean plus = opcode == Opcode.READDIRPLUS;

@@ -199,10 +199,7 @@ final class Reply implements DirectorySink, AutoCloseable {
      * @param code 0, a negated errno, or with {@code unique} 0 the kind of notification
      */
     boolean send(Fd device, long unique, int code) throws ErrnoException {
-        int total = Wire.OUT_HEADER__SIZE + (code < 0 ? 0 : length);
-        out.putInt(HEADER + Wire.OUT_HEADER__LEN, total);
-        out.putInt(HEADER + Wire.OUT_HEADER__ERROR, code);
-        out.putLong(HEADER + Wire.OUT_HEADER__UNIQUE, unique);
+        int total = writeHeader(unique, code);
         try {
             device.write(buffer, HEADER, total);
             return true;
@@ -212,6 +209,20 @@ final class Reply implements DirectorySink, AutoCloseable {
             }
             throw e;
         }
+    }
+
+    /** The message as the bytes of a notification, for another process to send. */
+    byte[] toNotification(int kind) {
+        return buffer.toArray(HEADER, writeHeader(0, kind));
+    }
+
+    /** Returns the length of the message with its header. */
+    private int writeHeader(long unique, int code) {
+        int total = Wire.OUT_HEADER__SIZE + (code < 0 ? 0 : length);
+        out.putInt(HEADER + Wire.OUT_HEADER__LEN, total);
+        out.putInt(HEADER + Wire.OUT_HEADER__ERROR, code);
+        out.putLong(HEADER + Wire.OUT_HEADER__UNIQUE, unique);
+        return total;
     }
 
     @Override

@@ -266,7 +266,8 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
                 throw new ErrnoException(Errno.ESTALE);
             }
             NativeBuffer buffer = READ_BUFFER.get();
-            int count = vfs.read(id, offset, buffer, 0, (int) Math.min(size, KernelMountOptions.MAX_READ_BYTES));
+            int count = vfs.read(
+                    id, offset, buffer, 0, (int) Math.min(size, KernelMountOptions.MAX_READ_BYTES), Vfs.NO_CALLER);
             into.put(0, buffer.toArray(0, count), 0, count);
             return count;
         });

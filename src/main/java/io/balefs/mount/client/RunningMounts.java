@@ -25,6 +25,8 @@ import java.util.concurrent.TimeUnit;
 /** Finds, restarts and unmounts the mounts that other processes are serving. */
 public final class RunningMounts {
     private static final long EXIT_TIMEOUT_NANOS = TimeUnit.SECONDS.toNanos(10);
+    private static final int BUSY_ATTEMPTS = 10;
+    private static final long BUSY_PAUSE_MILLIS = 100;
     private static final long RESTART_TIMEOUT_NANOS = TimeUnit.MINUTES.toNanos(3);
 
     private RunningMounts() {}
@@ -69,13 +71,7 @@ public final class RunningMounts {
         OptionalInt pid = new ControlClient(mount).pid();
         List<Long> processes =
                 pid.isPresent() && !servesSeveralMounts(pid.getAsInt()) ? withSupervisor(pid.getAsInt()) : List.of();
-        try {
-            Mounter.unmount(mount.mountPoint(), lazy);
-        } catch (UserError e) {
-            // Without root the error is fusermount3's text, which is all that tells a busy mount from other failures.
-            if (!String.valueOf(e.getMessage()).contains("busy")) {
-                throw e;
-            }
+        if (!unmountUnlessBusy(mount, lazy)) {
             if (pid.isPresent()) {
                 throw new UserError(
                         mountPoint + " is busy. Stop what uses it (fuser -vm shows that), or unmount with --lazy.");
@@ -86,6 +82,24 @@ public final class RunningMounts {
         while (!lazy && processes.stream().anyMatch(Host::isRunning) && System.nanoTime() - deadline < 0) {
             Threads.sleep(5);
         }
+    }
+
+    /** Tries for a second, because the helpers that fill the kernel's cache leave the mount a moment after the job. */
+    private static boolean unmountUnlessBusy(MountEntry mount, boolean lazy) throws IOException {
+        for (int attempt = 0; attempt < BUSY_ATTEMPTS; attempt++) {
+            try {
+                Mounter.unmount(mount.mountPoint(), lazy);
+                return true;
+            } catch (UserError e) {
+                // Without root the error is fusermount3's text, which is all that tells a busy mount from other
+                // failures.
+                if (!String.valueOf(e.getMessage()).contains("busy")) {
+                    throw e;
+                }
+                Threads.sleep(BUSY_PAUSE_MILLIS);
+            }
+        }
+        return false;
     }
 
     /**

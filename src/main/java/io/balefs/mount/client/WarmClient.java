@@ -6,8 +6,6 @@ import io.balefs.mount.PathArguments;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
-import io.balefs.sys.LocalPaths;
-import io.balefs.sys.MountEntry;
 import io.balefs.util.Json;
 import io.balefs.util.LineReader;
 import io.balefs.util.UserError;
@@ -19,7 +17,6 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import org.jspecify.annotations.Nullable;
 
 /** Asks a mount's daemon to fetch files into its cache, in as many requests as a list needs, and adds up the results. */
 public final class WarmClient {
@@ -83,30 +80,17 @@ public final class WarmClient {
         }
     }
 
-    /** Each line is tried as it stands, then tidied, then as a path from the working directory. */
     private void warmLines(List<String> lines) throws IOException {
-        List<String> left = tryLines(lines, this::inMount);
-        left = tryLines(left, line -> tidied(line).equals(line) ? null : inMount(tidied(line)));
-        left = tryLines(left, line -> resolved(tidied(line)));
+        List<String> left = lines;
+        for (ListedPaths.Interpretation how : new ListedPaths(place).interpretations()) {
+            left = tryLines(left, how);
+        }
         missingCount += left.size();
         left.stream().limit((long) MAX_EXAMPLES - missing.size()).forEach(missing::add);
     }
 
-    /** A line without the padding and quotes that editors and spreadsheets add. A real name may have those too. */
-    private static String tidied(String line) {
-        String text = line.strip();
-        boolean quoted = text.length() > 2 && text.startsWith("\"") && text.endsWith("\"");
-        return quoted ? text.substring(1, text.length() - 1).replace("\"\"", "\"") : text;
-    }
-
-    /** One way to read a line as a path below the mount's root. The result is null if the line has no such meaning. */
-    private interface Interpretation {
-        @Nullable
-        String pathOf(String line);
-    }
-
     /** Warms the lines under one interpretation, and returns those that name nothing under it. */
-    private List<String> tryLines(List<String> lines, Interpretation how) throws IOException {
+    private List<String> tryLines(List<String> lines, ListedPaths.Interpretation how) throws IOException {
         Map<String, String> paths = new LinkedHashMap<>();
         for (String line : lines) {
             String relative = how.pathOf(line);
@@ -120,26 +104,6 @@ public final class WarmClient {
         return lines.stream()
                 .filter(line -> !paths.containsKey(line) || absent.contains(paths.get(line)))
                 .toList();
-    }
-
-    /** An absolute path may be under the mount point, or under the source that it stands for. */
-    private @Nullable String inMount(String line) {
-        MountEntry mount = place.mount();
-        if (!line.startsWith("/")) {
-            return place.relative() + "/" + line;
-        }
-        if (LocalPaths.isWithin(line, mount.mountPoint())) {
-            return PathArguments.belowRoot(mount, LocalPaths.relative(line, mount.mountPoint()));
-        }
-        return LocalPaths.isWithin(line, mount.source()) ? LocalPaths.relative(line, mount.source()) : null;
-    }
-
-    private @Nullable String resolved(String line) {
-        try {
-            return inMount(LocalPaths.real(line));
-        } catch (ErrnoException e) {
-            return null;
-        }
     }
 
     /** Returns the paths that do not exist. */

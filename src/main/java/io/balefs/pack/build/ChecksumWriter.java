@@ -10,6 +10,7 @@ import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.nio.IntBuffer;
 import java.util.zip.CRC32C;
 import org.jspecify.annotations.Nullable;
 
@@ -18,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  * {@link VerifiedContents} reads. One thread uses it.
  */
 public final class ChecksumWriter {
-    private final byte[] piece = new byte[VerifiedContents.PIECE_BYTES];
+    private final byte[] piece = new byte[PackEntry.PIECE_BYTES];
     private final IoSupplier<OutputStream> sumsOpener;
     private @Nullable OutputStream sums;
     private long sumCount;
@@ -37,28 +38,41 @@ public final class ChecksumWriter {
     /** Copies a file's bytes, and returns the checksums for its entry. */
     public Checksums copy(InputStream in, long size, OutputStream out) throws IOException {
         long first = sumCount;
-        CRC32C crc = new CRC32C();
+        boolean small = size <= PackEntry.MAX_SMALL_BYTES;
+        IntBuffer pieces = IntBuffer.allocate(small && size > piece.length ? PackEntry.piecesOf(size) : 0);
+        CRC32C whole = new CRC32C();
         for (long left = size; left > 0; left -= piece.length) {
             int length = (int) Math.min(left, piece.length);
             if (in.readNBytes(piece, 0, length) < length) {
                 throw new EOFException("a file ended before its size");
             }
             out.write(piece, 0, length);
-            crc.update(piece, 0, length);
-            if (size > PackEntry.MAX_SMALL_BYTES) {
-                sums = sums != null ? sums : sumsOpener.run();
-                sums.write(IndexLayout.buffer(VerifiedContents.SUM_BYTES)
-                        .putInt((int) crc.getValue())
-                        .putInt(~(int) crc.getValue())
-                        .array());
-                sumCount++;
-                crc.reset();
+            if (!small) {
+                addToSumsFile(checksumOfPiece(length));
+                continue;
+            }
+            whole.update(piece, 0, length);
+            if (pieces.hasRemaining()) {
+                pieces.put(checksumOfPiece(length));
             }
         }
         payloadBytes += bytesInTar(size);
-        return size > PackEntry.MAX_SMALL_BYTES
-                ? new Checksums.Pieces(first)
-                : new Checksums.Whole((int) crc.getValue());
+        return small ? new Checksums.Whole((int) whole.getValue(), pieces.flip()) : new Checksums.Pieces(first);
+    }
+
+    private int checksumOfPiece(int length) {
+        CRC32C crc = new CRC32C();
+        crc.update(piece, 0, length);
+        return (int) crc.getValue();
+    }
+
+    private void addToSumsFile(int checksum) throws IOException {
+        sums = sums != null ? sums : sumsOpener.run();
+        sums.write(IndexLayout.buffer(VerifiedContents.SUM_BYTES)
+                .putInt(checksum)
+                .putInt(~checksum)
+                .array());
+        sumCount++;
     }
 
     /** Closes the sums file, and describes the shard. The parameters are those of {@link Manifest.Shard}. */

@@ -2,7 +2,6 @@ package io.balefs.pack.build;
 
 import io.balefs.pack.DataLocation;
 import io.balefs.pack.PackEntry;
-import io.balefs.pack.VerifiedContents;
 import io.balefs.pack.work.OrderedExecutor;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
@@ -137,8 +136,7 @@ final class MemberCopier {
     private final class ZeroPaddedInput extends BlockInput {
         private final SourceFile file;
         private final SourcePath path;
-        private final NativeBuffer buffer =
-                NativeBuffer.allocate(VerifiedContents.PIECE_BYTES + NativeBuffer.PAGE_BYTES);
+        private final NativeBuffer buffer = NativeBuffer.allocate(PackEntry.PIECE_BYTES + NativeBuffer.PAGE_BYTES);
         private long offset;
 
         ZeroPaddedInput(SourceFile file, SourcePath path) {
@@ -148,7 +146,7 @@ final class MemberCopier {
 
         @Override
         public int read(byte[] into, int at, int wanted) throws IOException {
-            int length = Math.min(wanted, VerifiedContents.PIECE_BYTES);
+            int length = Math.min(wanted, PackEntry.PIECE_BYTES);
             try {
                 int count = file.read(offset, buffer, 0, length);
                 buffer.bytes().get(0, into, at, count);

@@ -28,10 +28,14 @@ public record PackOptions(
         TaskRank task) {
     /** A {@link #recipe} that changes the settings that are not null, and repeats the others. */
     public static UnaryOperator<Manifest.Recipe> overriding(
-            @Nullable Long shardBytes, @Nullable Long maxFileBytes, @Nullable List<String> excludes) {
+            @Nullable Long shardBytes,
+            @Nullable Long maxFileBytes,
+            @Nullable List<String> excludes,
+            @Nullable String freshness) {
         return before -> new Manifest.Recipe(
                 Objects.requireNonNullElse(shardBytes, before.shardBytes()),
                 Objects.requireNonNullElse(maxFileBytes, before.maxFileBytes()),
-                Objects.requireNonNullElse(excludes, before.excludes()));
+                Objects.requireNonNullElse(excludes, before.excludes()),
+                Objects.requireNonNullElse(freshness, before.freshness()));
     }
 }

@@ -34,6 +34,9 @@ final class PackRun {
     /** {@code --compact} rewrites a shard of which less than this fraction is in use. */
     private static final double COMPACT_BELOW = 0.5;
 
+    private static final int MANY_DIRECTORIES = 100;
+    private static final int FEW_FILES_PER_DIRECTORY = 8;
+
     private final PackOptions options;
     private final @Nullable PackDirectory directory;
     private final @Nullable WorkDirectory work;
@@ -127,6 +130,7 @@ final class PackRun {
 
         IndexBuilder index = rewriteObsoleteShards(copier);
         refuseSuspiciousLoss();
+        adviseOnManyDirectories();
         return work == null ? plan(index) : publish(work, index);
     }
 
@@ -202,6 +206,20 @@ final class PackRun {
             throw new UserError("the source has " + HumanFormat.count(progress.found()) + " of the pack's "
                     + HumanFormat.count(previous.baseFiles())
                     + " files left, so the pack may be their only copy; replace it with --full");
+        }
+    }
+
+    /** The default freshness checks each directory in use once a TTL, which costs a request for every few such files. */
+    private void adviseOnManyDirectories() {
+        long directories = progress.directories();
+        if (recipe.freshness().isEmpty()
+                && directories >= MANY_DIRECTORIES
+                && progress.found() < FEW_FILES_PER_DIRECTORY * directories) {
+            notes.add(
+                    "This dataset has a folder for every few files (" + HumanFormat.count(directories) + " folders for "
+                            + HumanFormat.count(progress.found())
+                            + " files), and a mount asks the source about each folder that it uses."
+                            + " If the dataset seldom changes, pack with --freshness sampled, which spares jobs those requests.");
         }
     }
 

@@ -23,6 +23,9 @@ public record Entry(
     /** A TTL in nanoseconds that is longer than any mount lasts. */
     public static final long FOREVER = Long.MAX_VALUE / 4;
 
+    /** The TTL of a name on lease, which the kernel keeps until it is told otherwise. */
+    private static final long ON_LEASE = FOREVER + 1;
+
     public Entry(
             long id, Attributes attributes, long size, long nameTtlNanos, long attributesTtlNanos, boolean cacheable) {
         this(id, attributes, size, nameTtlNanos, attributesTtlNanos, cacheable, 0);
@@ -42,6 +45,26 @@ public record Entry(
         return nameTtlNanos <= nanos
                 ? this
                 : new Entry(id, attributes, size, nanos, attributesTtlNanos, cacheable, contentDigest);
+    }
+
+    public Entry withTtlsAtMost(long nanos) {
+        return new Entry(
+                id,
+                attributes,
+                size,
+                Math.min(nameTtlNanos, nanos),
+                Math.min(attributesTtlNanos, nanos),
+                cacheable,
+                contentDigest);
+    }
+
+    /** This entry with its name and its attributes on lease. */
+    public Entry withLease() {
+        return new Entry(id, attributes, size, ON_LEASE, FOREVER, cacheable, contentDigest);
+    }
+
+    public boolean isLeased() {
+        return nameTtlNanos == ON_LEASE;
     }
 
     public boolean exists() {

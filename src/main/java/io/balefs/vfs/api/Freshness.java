@@ -4,8 +4,15 @@ package io.balefs.vfs.api;
 public enum Freshness {
     /** Directories are checked once a TTL, files as the check rate allows. */
     AUTO,
+    /** As {@link #AUTO} for a person at a shell. Under a job, directories too are checked as the check rate allows. */
+    SAMPLED,
     /** Directories and files are checked once a TTL. */
     STRICT,
     /** Nothing is checked until a refresh. */
-    FROZEN
+    FROZEN;
+
+    /** Whether files are served unchecked when the budget for checks has run out. */
+    public boolean hasOptionalChecks() {
+        return this == AUTO || this == SAMPLED;
+    }
 }

@@ -1,6 +1,8 @@
 package io.balefs.vfs.api;
 
 import io.balefs.sys.Name;
+import java.io.InterruptedIOException;
+import java.util.List;
 
 /**
  * What the kernel keeps for a mount: names, attributes, listings and pages. A transport implements this interface, and
@@ -28,6 +30,17 @@ public interface KernelCache {
      * them.
      */
     void dropName(long directory, Name name);
+
+    /** A name in the directory with this id. */
+    record NameIn(long directory, Name name) {}
+
+    /**
+     * Makes the kernel look these names up again at their next use. Where the kernel allows it, the files keep their pages.
+     * This can wait as {@link #dropName} can.
+     */
+    default void expireNames(List<NameIn> names) throws InterruptedIOException {
+        names.forEach(entry -> dropName(entry.directory, entry.name));
+    }
 
     /**
      * Drops the names of all files below a directory, and the attributes and listings of the directories. Returns false

@@ -1,7 +1,6 @@
 package io.balefs.vfs.freshness;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
-import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
@@ -14,27 +13,22 @@ import org.jspecify.annotations.Nullable;
  * checks.
  *
  * <p>While both buckets last, a lookup waits for its check, so a person at a shell gets exact answers. Once a bucket
- * runs dry the mount is <em>busy</em>, and nobody waits: a changing sample of the files is checked in the background,
+ * runs dry the mount is <em>busy</em>, and nobody waits: only the {@code Sweep} checks files,
  * from the upper half of each bucket only. The mount stops being busy after a second without lookups, or when both
  * buckets are full again. Any thread may call.
  */
 public final class CheckBudget {
     private static final double MAX_WAIT_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
     private static final double SHARE_OF_TIME = 0.02;
+    private static final int MAX_AVERAGED_CHECKS = 64;
     private static final double MAX_DEBT_NANOS = TimeUnit.SECONDS.toNanos(2);
     private static final long QUIET_NANOS = TimeUnit.SECONDS.toNanos(1);
 
     /** Times that many threads update are moved only in steps of this size, so that most calls only read them. */
     private static final long STEP_NANOS = QUIET_NANOS / 10;
 
-    /** One file in 2 to the power of this is a candidate for a background check. */
-    private static final int SAMPLE_BITS = 4;
-
-    private static final int SAMPLE_PERIOD_BITS = 28; // about a quarter of a second
-
     private final double nodeChecksPerSecond;
     private final double nodeBurst;
-    private final long seed = ThreadLocalRandom.current().nextLong();
 
     /** How many of this node's mounts divide the rate, the burst and the time among them. */
     @GuardedBy("this")
@@ -54,6 +48,13 @@ public final class CheckBudget {
     /** A moving average, which each check pays in advance so that concurrent checks cannot overdraw the bucket. */
     @GuardedBy("this")
     private long typicalCheckNanos = TimeUnit.MILLISECONDS.toNanos(1);
+
+    /** An average over many more checks than {@link #typicalCheckNanos}, for estimates that people read. */
+    @GuardedBy("this")
+    private double averageCheckNanos;
+
+    @GuardedBy("this")
+    private int averagedChecks;
 
     // These are read without the monitor, so that a busy mount's lookups and listings take no lock.
     private volatile boolean busy;
@@ -100,8 +101,16 @@ public final class CheckBudget {
         }
         if (sinceLookup >= STEP_NANOS) {
             lookedUpAtNanos = nowNanos;
+            endBusyIfFull(nowNanos);
         }
         return false;
+    }
+
+    private synchronized void endBusyIfFull(long nowNanos) {
+        refill(nowNanos);
+        if (checks >= maxChecks() && waitNanos >= MAX_WAIT_NANOS) {
+            busy = false;
+        }
     }
 
     /** A permit for a check that a reader waits for, or null. After a quiet second, an empty time bucket is ignored. */
@@ -112,21 +121,15 @@ public final class CheckBudget {
         return busy ? null : take();
     }
 
-    /** A permit for a check of this file that nobody waits for, or null. */
-    @Nullable
-    Permit takeForBackground(long cacheId, long nowNanos) {
-        // The sample changes with the time and the mount, so that jobs which read in one order check different files.
-        long mixed = (cacheId ^ seed) * 0x9E3779B97F4A7C15L + (nowNanos >>> SAMPLE_PERIOD_BITS) * 0xC2B2AE3D27D4EB4FL;
-        if (mixed >>> (Long.SIZE - SAMPLE_BITS) != 0) {
-            return null;
-        }
-        synchronized (this) {
-            refill(nowNanos);
-            if (checks >= maxChecks() && waitNanos >= MAX_WAIT_NANOS) {
-                busy = false;
-            }
-            return checks >= Math.max(1, maxChecks() / 2) && waitNanos >= MAX_WAIT_NANOS / 2 ? take() : null;
-        }
+    /** A permit for a check that nobody waits for, or null. */
+    synchronized @Nullable Permit takeForBackground(long nowNanos) {
+        refill(nowNanos);
+        return checks >= Math.max(1, maxChecks() / 2) && waitNanos >= MAX_WAIT_NANOS / 2 ? take() : null;
+    }
+
+    /** How many checks this mount can make in a second in the long run, at the server's recent speed. */
+    synchronized double sustainedChecksPerSecond() {
+        return Math.min(nodeChecksPerSecond, SHARE_OF_TIME * 1e9 / Math.max(1, averageCheckNanos)) / mountCount;
     }
 
     /**
@@ -152,6 +155,8 @@ public final class CheckBudget {
     synchronized void finish(Permit permit, long tookNanos) {
         waitNanos = Math.max(-MAX_DEBT_NANOS, Math.min(MAX_WAIT_NANOS, waitNanos + permit.paidNanos - tookNanos));
         typicalCheckNanos = (typicalCheckNanos + tookNanos) / 2;
+        averagedChecks = Math.min(MAX_AVERAGED_CHECKS, averagedChecks + 1);
+        averageCheckNanos += ((double) tookNanos - averageCheckNanos) / averagedChecks;
     }
 
     @GuardedBy("this")

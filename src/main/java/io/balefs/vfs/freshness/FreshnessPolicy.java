@@ -46,6 +46,7 @@ public final class FreshnessPolicy {
     private final Revalidator revalidator;
     private final StallGuard stallGuard;
     private final OptionalChecks optionalChecks;
+    private final DirectorySampling sampling;
     private final LookupCounters counters;
     private final Freshness freshness;
     private final long ttlNanos;
@@ -59,6 +60,7 @@ public final class FreshnessPolicy {
             Revalidator revalidator,
             StallGuard stallGuard,
             OptionalChecks optionalChecks,
+            DirectorySampling sampling,
             LookupCounters counters,
             Freshness freshness,
             Duration ttl,
@@ -69,6 +71,7 @@ public final class FreshnessPolicy {
         this.revalidator = revalidator;
         this.stallGuard = stallGuard;
         this.optionalChecks = optionalChecks;
+        this.sampling = sampling;
         this.counters = counters;
         this.freshness = freshness;
         this.ttlNanos = freshness == Freshness.FROZEN ? Entry.FOREVER : ttl.toNanos();
@@ -79,6 +82,19 @@ public final class FreshnessPolicy {
     /** Checks a directory if it is due, and returns for how many nanoseconds it is fresh. ESTALE if it was removed. */
     @MayRestart
     public long ensureFresh(Directory directory) throws IOException {
+        long freshNanos = freshNanos(directory);
+        if (freshNanos > 0) {
+            return freshNanos;
+        }
+        return mayGoUnchecked(directory) ? ttlNanos : ensureChecked(directory);
+    }
+
+    private boolean mayGoUnchecked(Directory directory) {
+        return sampling.skipsCheckOf(directory) && isBelievable(directory) && !isKnownToNeedCheck(directory);
+    }
+
+    /** As {@link #ensureFresh}, but without the exception that sampled freshness makes for a job. */
+    private long ensureChecked(Directory directory) throws IOException {
         long freshNanos = freshNanos(directory);
         if (freshNanos == 0 && !directory.isInRemovedTree()) {
             if (freshness == Freshness.STRICT || mustWaitFor(directory)) {
@@ -108,16 +124,11 @@ public final class FreshnessPolicy {
 
     /** For how long a directory can be believed without a check; 0 if it is due. */
     long freshNanos(Directory directory) {
-        DirectoryRecord record = directory.record();
-        if (directory.hasLiveListing() || !record.settled() || directory.isInRemovedTree()) {
+        if (!isBelievable(directory)) {
             return 0;
         }
         if (freshness == Freshness.FROZEN) {
-            // An earlier mount's sight of this version counts as a check, unless the change log has a write since.
-            boolean due = Math.max(directory.checkedSequence(), record.changedSequence()) < directory.treeValidFrom()
-                    || (directory.checkedAtNanos() == Directory.NEVER
-                            && changes.isChangedDirectory(directory.changeLogKey()));
-            return due ? 0 : Entry.FOREVER;
+            return isKnownToNeedCheck(directory) ? 0 : Entry.FOREVER;
         }
         // No check counts that was made before a refresh, or before the source's path came to lead to another tree.
         if (directory.checkedSequence() < directory.treeValidFrom()
@@ -127,7 +138,22 @@ public final class FreshnessPolicy {
         return remainingNanos(directory.checkedAtNanos(), ttlNanos);
     }
 
-    private long freshNanos(FileNode file) {
+    private static boolean isBelievable(Directory directory) {
+        return !directory.hasLiveListing() && directory.record().settled() && !directory.isInRemovedTree();
+    }
+
+    /**
+     * Whether a refresh or a write has come since the directory was last seen. An earlier mount's sight of this version
+     * counts as a check, unless the change log has a write since.
+     */
+    private boolean isKnownToNeedCheck(Directory directory) {
+        return Math.max(directory.checkedSequence(), directory.record().changedSequence()) < directory.treeValidFrom()
+                || (directory.checkedAtNanos() == Directory.NEVER
+                        && changes.isChangedDirectory(directory.changeLogKey()));
+    }
+
+    /** For how long a version of a file can be believed without a check; 0 if it is due. */
+    long freshNanos(FileNode file) {
         if (freshness == Freshness.FROZEN) {
             return Entry.FOREVER;
         }
@@ -146,9 +172,13 @@ public final class FreshnessPolicy {
         }
         long directoryFreshNanos = ensureFresh(directory);
         Node node = metadata.known(directory, name);
-        if (node == null && freshness == Freshness.FROZEN) {
-            // A frozen mount takes the pack's word for a subdirectory, where other mounts would check it.
+        if (node == null && (freshness == Freshness.FROZEN || sampling.trustsPackBelow(directory))) {
+            // These mounts take the pack's word for a subdirectory, where other mounts would check it.
             node = metadata.recordPackedSubdirectory(directory, name);
+        } else if (node == Node.Absent.ABSENT && sampling.isEnabled()) {
+            // A job that is told of a missing file may fail, so a miss always rests on a check.
+            directoryFreshNanos = ensureChecked(directory);
+            node = metadata.known(directory, name);
         }
         Entry entry = null;
         if (node instanceof FileNode file) {
@@ -199,7 +229,7 @@ public final class FreshnessPolicy {
                         revalidator.keyOf(location),
                         Node.class,
                         () -> revalidator.checkForLookup(directory, name, false))
-                : optionalChecks.beforeLookup(location, file);
+                : optionalChecks.beforeLookup(location);
         if (checked == null) {
             return file.toEntry(file.isLarge() ? STALLED_TTL_NANOS : directoryFreshNanos);
         }
@@ -214,15 +244,13 @@ public final class FreshnessPolicy {
         }
         Entry entry = null;
         if (node instanceof Directory child) {
-            long freshNanos = freshNanos(child);
+            long freshNanos = mayGoUnchecked(child) ? ttlNanos : freshNanos(child);
             entry = freshNanos == 0 ? null : child.toEntry(freshNanos);
         } else if (node instanceof FileNode file && isReliable(file)) {
             long freshNanos = freshNanos(file);
             if (freshNanos > 0) {
                 entry = file.toEntry(freshNanos);
-            } else if (freshness != Freshness.STRICT
-                    && !file.isLarge()
-                    && !optionalChecks.leavesToLookup(new Location(directory, name), file)) {
+            } else if (freshness != Freshness.STRICT && !file.isLarge() && !optionalChecks.leavesToLookup()) {
                 entry = file.toEntry(directoryFreshNanos);
             }
         }
@@ -232,6 +260,11 @@ public final class FreshnessPolicy {
     /** Only the root's own check notices that the source's path leads elsewhere, so no name may outlast that check. */
     private static Entry withinRootsTtl(Directory directory, Entry entry, long directoryFreshNanos) {
         return directory.isRoot() ? entry.withNameTtlAtMost(directoryFreshNanos) : entry;
+    }
+
+    /** Whether a directory's entries may be served now without asking the source about the directory. */
+    boolean isServable(Directory directory) {
+        return freshNanos(directory) > 0 || mayGoUnchecked(directory);
     }
 
     /** Whether the directory changed so lately that even a new check could not vouch for its entries. */

@@ -4,9 +4,6 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Clock;
 import io.balefs.util.MayRestart;
-import io.balefs.util.NeverRestarts;
-import io.balefs.vfs.api.Invalidations;
-import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.Location;
 import io.balefs.vfs.meta.Node;
 import java.io.IOException;
@@ -14,48 +11,49 @@ import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Makes the checks of small files that the {@link CheckBudget} allows, with a reader waiting or in the background. Any
- * thread may call.
+ * Makes the checks of small files that a reader waits for, as far as the {@link CheckBudget} allows. The files that are
+ * served without a check are left to the {@code Sweep}. Any thread may call.
  */
 public final class OptionalChecks {
     private final CheckBudget budget;
     private final Revalidator revalidator;
     private final StallGuard stallGuard;
-    private final Invalidations invalidations;
+    private final JobActivity activity;
     private final Clock clock;
     private final LongAdder awaited = new LongAdder();
     private final LongAdder awaitedNanos = new LongAdder();
-    private final LongAdder inBackground = new LongAdder();
 
     public OptionalChecks(
-            CheckBudget budget,
-            Revalidator revalidator,
-            StallGuard stallGuard,
-            Invalidations invalidations,
-            Clock clock) {
+            CheckBudget budget, Revalidator revalidator, StallGuard stallGuard, JobActivity activity, Clock clock) {
         this.budget = budget;
         this.revalidator = revalidator;
         this.stallGuard = stallGuard;
-        this.invalidations = invalidations;
+        this.activity = activity;
         this.clock = clock;
     }
 
     /** Checks a file and returns what its name leads to, or returns null if the lookup has to go on without a check. */
     @MayRestart
     @Nullable
-    Node beforeLookup(Location location, FileNode file) throws IOException {
+    Node beforeLookup(Location location) throws IOException {
         long startNanos = clock.nanos();
-        if (!budget.letsReadersWait(startNanos) || stallGuard.isStalled()) {
-            sampleInBackground(location, file, startNanos);
+        // A job's probes come one by one, and would otherwise be taken for a person's lookups.
+        boolean probe = JobActivity.isProbe(location.directory(), location.name()) && activity.isJobRunning();
+        if (probe || !budget.letsReadersWait(startNanos) || stallGuard.isStalled()) {
+            activity.noteUncheckedUse(startNanos);
             return null;
         }
         BlockingPolicy.BOUNDED.require();
         CheckBudget.Permit permit = budget.takeForReader(startNanos);
         if (permit == null) {
+            activity.noteUncheckedUse(startNanos);
             return null;
         }
         try {
-            return stallGuard.attempt(revalidator.keyOf(location), Node.class, () -> check(location));
+            return stallGuard.attempt(
+                    revalidator.keyOf(location),
+                    Node.class,
+                    () -> revalidator.check(location.directory(), location.name(), false));
         } catch (ErrnoException e) {
             if (e.isDenied()) {
                 throw e;
@@ -72,37 +70,13 @@ public final class OptionalChecks {
     /**
      * Whether a listing should leave out the file's attributes, so that a lookup can check it. A listing never waits.
      */
-    boolean leavesToLookup(Location location, FileNode file) {
+    boolean leavesToLookup() {
         long nowNanos = clock.nanos();
         if (budget.leavesToLookup(nowNanos)) {
             return true;
         }
-        sampleInBackground(location, file, nowNanos);
+        activity.noteUncheckedUse(nowNanos);
         return false;
-    }
-
-    @NeverRestarts("a thread of the StallGuard makes the check")
-    private void sampleInBackground(Location location, FileNode file, long nowNanos) {
-        CheckBudget.Permit permit = stallGuard.isStalled() ? null : budget.takeForBackground(file.cacheId(), nowNanos);
-        if (permit == null) {
-            return;
-        }
-        inBackground.increment();
-        stallGuard.runInBackground(revalidator.keyOf(location), () -> {
-            try {
-                Node now = check(location);
-                if (now.cacheId() != file.cacheId()) {
-                    invalidations.dropName(location.directory().cacheId(), location.name(), false);
-                }
-                return now;
-            } finally {
-                budget.finish(permit, clock.nanos() - nowNanos);
-            }
-        });
-    }
-
-    private Node check(Location location) throws IOException {
-        return revalidator.check(location.directory(), location.name(), false);
     }
 
     /** How many checks readers have waited for. */
@@ -112,10 +86,6 @@ public final class OptionalChecks {
 
     public long awaitedNanos() {
         return awaitedNanos.sum();
-    }
-
-    public long inBackground() {
-        return inBackground.sum();
     }
 
     /** How many mounts on this node share the budget. */

@@ -4,6 +4,7 @@ import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.index.ChangeLog;
+import io.balefs.index.DirectoryRecord;
 import io.balefs.index.MetadataIndex;
 import io.balefs.pack.PackEntry;
 import io.balefs.source.Source;
@@ -60,6 +61,7 @@ public final class Revalidator {
     private final EarlyOpens earlyOpens;
     private final PackMismatches mismatches;
     private final KernelTreeInvalidator kernelTree;
+    private final DirectorySampling sampling;
     private final Freshness freshness;
     private final Clock clock;
     private final Warnings warnings;
@@ -105,6 +107,7 @@ public final class Revalidator {
             EarlyOpens earlyOpens,
             PackMismatches mismatches,
             KernelTreeInvalidator kernelTree,
+            DirectorySampling sampling,
             Freshness freshness,
             MemoryBudget.Share memory,
             Clock clock,
@@ -116,6 +119,7 @@ public final class Revalidator {
         this.earlyOpens = earlyOpens;
         this.mismatches = mismatches;
         this.kernelTree = kernelTree;
+        this.sampling = sampling;
         this.freshness = freshness;
         this.clock = clock;
         this.warnings = warnings;
@@ -157,12 +161,30 @@ public final class Revalidator {
     public Directory check(Directory directory) throws IOException {
         return directoryChecks.share(keyOf(directory), () -> {
             long replacedAtNanos = directory.replacedAtNanos();
-            metadata.observe(directory, directory.isRoot() ? statRoot() : stat(directory.path(), true));
+            DirectoryRecord before = directory.record();
+            boolean wasRemoved = directory.isRemoved();
+            metadata.observe(
+                    directory, directory.isRoot() ? statRoot() : statCurrent(directory.path(), followsRefresh()));
+            if (!wasRemoved) {
+                reportIfChanged(directory, before);
+            }
             if (directory.replacedAtNanos() != replacedAtNanos) {
                 kernelTree.dropAllInBackground(); // the source's path leads to another tree
             }
             return directory;
         });
+    }
+
+    /** A version that had not settled was never believed, so its successor is no news. */
+    private void reportIfChanged(Directory directory, DirectoryRecord before) {
+        if (directory.isRemoved() || (before.settled() && !before.attributes().sameVersion(directory.attributes()))) {
+            sampling.noteChanged(directory);
+        }
+    }
+
+    /** Whether the client's cache may still hold answers from before the last refresh. */
+    private boolean followsRefresh() {
+        return refreshedAtNanos != Directory.NEVER && clock.nanos() - refreshedAtNanos < CLIENT_CACHE_NANOS;
     }
 
     /** The root is never recorded as removed, since no later lookup could find it again. */
@@ -212,14 +234,14 @@ public final class Revalidator {
             source.expireCachedNames(directory.path());
         }
         Node believed = live ? null : metadata.known(directory, location.name());
-        boolean needsServer = live
-                || freshness == Freshness.STRICT
-                || (refreshedAtNanos != Directory.NEVER && clock.nanos() - refreshedAtNanos < CLIENT_CACHE_NANOS);
+        boolean needsServer = live || freshness == Freshness.STRICT || followsRefresh();
         Node node = forLookup ? askByOpening(location, believed, needsServer) : null;
         if (node == null) {
-            // Going past the client's attribute cache is a second request, which a name that is new does not need.
-            boolean sync = needsServer || metadata.hasHistory(directory, location.name());
-            node = record(location, believed, stat(location.path(), sync));
+            // Going past the client's attribute cache can be a second request, which a name that is new does not need.
+            StatResult seen = needsServer || metadata.hasHistory(directory, location.name())
+                    ? statCurrent(location.path(), live || followsRefresh())
+                    : stat(location.path(), false);
+            node = record(location, believed, seen);
         }
         if (!live) {
             mismatches.compare(location, node);
@@ -286,7 +308,13 @@ public final class Revalidator {
 
     private Node record(Location location, @Nullable Node believed, StatResult seen) throws IOException {
         boolean edited = believed instanceof FileNode file && detectEdit(location, file, seen.attributes());
+        Directory child =
+                sampling.isEnabled() ? metadata.lastKnownDirectory(location.directory(), location.name()) : null;
+        DirectoryRecord childBefore = child == null ? null : child.record();
         Node node = metadata.record(location.directory(), location.name(), seen, edited);
+        if (child != null && childBefore != null) {
+            reportIfChanged(child, childBefore);
+        }
         if (node instanceof FileNode file) {
             checkedAtNanos.put(file.cacheId(), seen.atNanos());
         }
@@ -305,7 +333,7 @@ public final class Revalidator {
             return false;
         }
         staleFiles.increment();
-        if (freshness != Freshness.AUTO || believed.isLarge() || believed.wasEdited()) {
+        if (!freshness.hasOptionalChecks() || believed.isLarge() || believed.wasEdited()) {
             return false;
         }
         Directory directory = location.directory();
@@ -314,6 +342,7 @@ public final class Revalidator {
             return false; // the file was removed, or the directory shows a change that explains the new version
         }
         directory.invalidateEntries();
+        sampling.noteOutdated(directory);
         if (countEditedDirectory(directory)) {
             metadata.root().invalidateTree();
             warnings.warn(
@@ -336,6 +365,12 @@ public final class Revalidator {
 
     public Start start() {
         return new Start(index.currentSequence(), clock.nanos(), clock.epochMillis());
+    }
+
+    /** Asks the server. With {@code ownRequest}, the answer to a request that was already under way will not do. */
+    private StatResult statCurrent(SourcePath path, boolean ownRequest) throws IOException {
+        Start start = start();
+        return start.resultOf(ownRequest ? source.describe(path, true) : source.describeCurrent(path));
     }
 
     private StatResult stat(SourcePath path, boolean sync) throws IOException {

@@ -65,13 +65,28 @@ public final class StallGuard implements AutoCloseable {
             }
             noteStall(check);
         }
-        warnings.warn("source_stalled", "the source is not answering; serving cached entries past their TTL");
+        warnOfStall();
         return null;
     }
 
-    /** Starts a check that nobody waits for, unless a check with this key is under way. */
-    void runInBackground(Object key, IoSupplier<?> work) {
-        var unused = checks.start(key, this::submit, work::run);
+    /**
+     * Starts a check that nobody waits for, unless a check with this key is under way. Returns the check, or null if too
+     * many checks are waiting.
+     */
+    SingleFlight.@Nullable Call<Object> runInBackground(Object key, IoSupplier<?> work) {
+        return checks.start(key, this::submit, work::run);
+    }
+
+    /** Counts the source as stalled if a check that nobody waits for has taken longer than a reader would have waited. */
+    void noteIfOverdue(SingleFlight.Call<Object> check) {
+        if (!check.isDone() && System.nanoTime() - check.createdNanos() >= stallNanos) {
+            noteStall(check);
+            warnOfStall();
+        }
+    }
+
+    private void warnOfStall() {
+        warnings.warn("source_stalled", "the source is not answering; serving cached entries past their TTL");
     }
 
     private boolean submit(Runnable check) {

@@ -55,12 +55,14 @@ public final class Directory implements Node {
     private final boolean live;
     private final boolean liveListing;
     private final AtomicInteger lookupsWithoutListing = new AtomicInteger();
+    private final AtomicInteger namesSinceCheck = new AtomicInteger();
 
     private volatile DirectoryRecord record;
     private volatile long checkedAtNanos = NEVER;
     private volatile long checkedSequence;
     private volatile long listedAtNanos = NEVER;
     private volatile long replacedAtNanos = NEVER;
+    private volatile long treeInDoubtAtNanos = NEVER;
 
     /** Set when a reply held a listing that a change had overtaken, so that the next check makes the kernel drop it. */
     private volatile boolean servedOutdatedListing;
@@ -141,6 +143,26 @@ public final class Directory implements Node {
     /** Counts the misses, and the lookups of names of unknown type, that went to the source for want of a listing. */
     public AtomicInteger lookupsWithoutListing() {
         return lookupsWithoutListing;
+    }
+
+    /** Counts the names of files that a job has been given since the last check of this directory. */
+    public AtomicInteger namesSinceCheck() {
+        return namesSinceCheck;
+    }
+
+    /** Says that each directory below this one needs a check from this time or later, even under sampled freshness. */
+    public void doubtTree(long nowNanos) {
+        treeInDoubtAtNanos = nowNanos;
+    }
+
+    /** Whether this directory has not been checked since a tree that it lies in came into doubt, or was replaced. */
+    public boolean isInDoubt() {
+        for (Directory above = parent; above != null; above = above.parent) {
+            if (checkedAtNanos < Math.max(above.treeInDoubtAtNanos, above.replacedAtNanos)) {
+                return true;
+            }
+        }
+        return false;
     }
 
     public DirectoryRecord record() {
@@ -253,6 +275,7 @@ public final class Directory implements Node {
             if (isRoot() && checkedAtNanos != NEVER && before.attributes().inode() != attributes.inode()) {
                 replacedAtNanos = seen.atNanos();
             }
+            namesSinceCheck.set(0);
             checkedSequence = seen.sequence();
             checkedAtNanos = seen.atNanos();
         }

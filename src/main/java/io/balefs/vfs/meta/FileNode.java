@@ -61,7 +61,7 @@ public record FileNode(
         return pack != null && packEntry != null && packEntry.isPacked() && !pack.isDamaged(cacheId);
     }
 
-    /** Reads a range of a large file, or the whole of a small file. Returns false if no shard can supply the bytes. */
+    /** Reads a range from the shard. Returns false if no shard can supply the bytes, or can supply only the whole file. */
     @MayRestart
     public boolean readFromShard(long offset, NativeBuffer into, int at, int length) {
         return isInShard() && requireNonNull(pack).read(cacheId, requireNonNull(packEntry), offset, into, at, length);

@@ -88,6 +88,20 @@ public final class PackLayer {
         }
     }
 
+    /** How many of a directory's names are not those of directories, as far as its link count tells; 0 if the pack cannot say. */
+    public static long countFiles(MountedPack pack, Directory directory) {
+        try {
+            PackListing listing = listing(pack, directory);
+            long subdirectories = Math.max(0, listing.version().links() - 2);
+            return listing.exists()
+                    ? Math.max(0, pack.opened().index().countNames(listing.number()) - subdirectories)
+                    : 0;
+        } catch (IOException e) {
+            reportFailure(pack, directory, e);
+            return 0;
+        }
+    }
+
     private static PackListing listing(MountedPack pack, Directory directory) {
         PackListing listing = rememberedListing(pack, directory);
         if (listing != null) {

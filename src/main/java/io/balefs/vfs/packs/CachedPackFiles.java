@@ -63,6 +63,18 @@ public final class CachedPackFiles implements PackFiles {
         return dataCache.warm(blob(part, offset, length), offset, length, unusedSinceMillis);
     }
 
+    boolean canStage() {
+        return dataCache.canStage();
+    }
+
+    boolean readStaged(PartId part, long offset, NativeBuffer into, int length) throws IOException {
+        return dataCache.readStaged(blob(part, offset, length), offset, into, length);
+    }
+
+    void dropStagedPages(PartId part, long chunkIndex) throws PackFormatException {
+        dataCache.dropPages(blob(part, chunkIndex * Blob.CHUNK_BYTES, 1).chunk(chunkIndex));
+    }
+
     /** The data cache's view of a part. Throws unless the range lies inside the part. */
     @NeverRestarts("the pack is read only when the blob's origin is called")
     private Blob blob(PartId part, long offset, long length) throws PackFormatException {

@@ -3,6 +3,8 @@ package io.balefs.vfs.packs;
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.index.ChangeLog;
+import io.balefs.pack.Checksums;
+import io.balefs.pack.DataLocation;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackFormatException;
@@ -41,6 +43,9 @@ public final class MountedPack {
     /** The cache ids of the files whose bytes have failed their checksum, and are read from the source instead. */
     private final Cache<Long, Boolean> damagedFiles;
 
+    /** The checksums of the pieces of files for which an older pack has none, as worked out when each file was read whole. */
+    private final Cache<Long, Checksums.Whole> learnedChecksums;
+
     /** {@code sequence} is the sequence number at which this node took the pack into use. */
     MountedPack(
             PackLocator.OpenedPack opened, long sequence, PackRole role, MemoryBudget.Share memory, Warnings warnings) {
@@ -52,6 +57,10 @@ public final class MountedPack {
         this.warnings = warnings;
         idPrefix = CacheIds.packPrefixFor(sequence);
         missingListing = PackListing.missing(sequence);
+        learnedChecksums = memory.limit(Caffeine.newBuilder()
+                .maximumSize(Tuning.CURRENT.learnedChecksums())
+                .executor(Runnable::run)
+                .build());
         damagedFiles = memory.limit(Caffeine.newBuilder()
                 .maximumSize(Tuning.CURRENT.damagedPackedFiles())
                 .executor(Runnable::run)
@@ -168,11 +177,25 @@ public final class MountedPack {
         return damagedFiles.estimatedSize() != 0 && damagedFiles.getIfPresent(cacheId) != null;
     }
 
-    /** Reads and verifies a range of a large file, or the whole of a small file. Returns false if the pack cannot. */
+    /**
+     * Reads and verifies a range of a packed file. Returns false if the pack cannot, or if the range can be verified only
+     * by reading the whole file.
+     */
     @MayRestart
     public boolean read(long cacheId, PackEntry entry, long offset, NativeBuffer into, int at, int length) {
+        long size = entry.attributes().size();
+        boolean lacksPieces = size > PackEntry.PIECE_BYTES && !entry.isCheckedInPieces();
+        Checksums.Whole learned = lacksPieces ? learnedChecksums.getIfPresent(cacheId) : null;
+        PackEntry checked =
+                learned == null ? entry : entry.withLocation(new DataLocation(entry.shard(), entry.offset(), learned));
+        if (length != size && !checked.isCheckedInPieces()) {
+            return false;
+        }
         try {
-            VerifiedContents.read(files, entry, offset, into, at, length);
+            VerifiedContents.read(files, checked, offset, into, at, length);
+            if (lacksPieces && learned == null) {
+                learnedChecksums.put(cacheId, VerifiedContents.withPieces(entry, into, at));
+            }
             return true;
         } catch (IOException e) {
             reportFileFailure(cacheId, e);
@@ -191,6 +214,28 @@ public final class MountedPack {
         } catch (IOException e) {
             reportFileFailure(cacheId, e);
             return false;
+        }
+    }
+
+    /** Whether the data cache keeps chunks on local disk at all. */
+    public boolean canStage() {
+        return files.canStage();
+    }
+
+    /**
+     * Reads a range of a shard from local disk to the start of a buffer, without verifying it. Chunks that are not staged
+     * are staged first, if the budget for prefetching allows. Returns false if it does not.
+     */
+    public boolean readStaged(int shard, long offset, NativeBuffer into, int length) throws IOException {
+        return files.readStaged(PartId.shard(shard), offset, into, length);
+    }
+
+    /** Drops the pages of a shard's staged chunk from this node's memory. The chunk stays on local disk. */
+    public void dropStagedPages(int shard, long chunkIndex) {
+        try {
+            files.dropStagedPages(PartId.shard(shard), chunkIndex);
+        } catch (PackFormatException e) {
+            warn(e);
         }
     }
 

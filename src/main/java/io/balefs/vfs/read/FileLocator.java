@@ -48,7 +48,7 @@ public final class FileLocator {
 
     /** Throws ESTALE if one of the file's ancestors is no longer a directory. */
     @MayRestart
-    Location locate(FileNode file) throws IOException {
+    public Location locate(FileNode file) throws IOException {
         FileRecord local = file.localRecord();
         if (local != null) {
             return new Location(metadata.directory(local.parent()), local.name());

@@ -2,9 +2,11 @@ package io.balefs.vfs.read;
 
 import io.balefs.cache.DataCache;
 import io.balefs.cache.chunk.Blob;
+import io.balefs.pack.PackEntry;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.NativeBuffer;
+import io.balefs.util.BlockingPolicy;
 import io.balefs.util.MayRestart;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.Location;
@@ -17,6 +19,11 @@ import java.util.concurrent.atomic.LongAdder;
  * ESTALE, and opening the file again works. Any thread may call.
  */
 public final class FileReads {
+    /** The kernel begins with short reads, each of which would fetch a whole piece again. Up to this size, that costs more than the file. */
+    private static final int ALWAYS_WHOLE_BYTES = 4 * PackEntry.PIECE_BYTES;
+
+    private static final int FEW_READERS = 4;
+
     private final DataCache dataCache;
     private final FileLocator locator;
     private final UnpackedFiles unpacked;
@@ -70,21 +77,45 @@ public final class FileReads {
         }
     }
 
-    /** The common cases go straight into the reader's buffer. The others need the whole file on the heap. */
+    /** The common cases go straight into the reader's buffer. The others need the whole file in memory. */
     private void readSmall(FileNode file, int offset, NativeBuffer into, int at, int length) throws IOException {
+        boolean inPieces = length != file.attributes().size();
         if (file.isInShard()) {
-            if (length != file.attributes().size() || !file.readFromShard(0, into, at, length)) {
+            boolean whole = inPieces && (smallFiles.holds(file) || isWorthLoadingWhole(file, offset, length));
+            if (whole || !file.readFromShard(offset, into, at, length)) {
                 smallFiles.read(file, offset, into, at, length, fetchListener);
             }
             return;
         }
         Location location = locator.locate(file);
-        boolean stored = unpacked.isCacheable(file, location)
-                && dataCache.readStored(unpacked.blob(file, location), offset, into, at, length);
-        // A load counts too, because this reader may have shared it with a prefetch.
-        if (stored || smallFiles.read(file, offset, into, at, length, fetchListener)) {
+        Blob blob = unpacked.blob(file, location);
+        boolean cacheable = unpacked.isCacheable(file, location);
+        if (cacheable && dataCache.readStored(blob, offset, into, at, length)) {
+            prefetcher.noteCachedRead(location.directory(), file.cacheId());
+        } else if (inPieces
+                && !smallFiles.holds(file)
+                && !smallFiles.hasRoomFor(file)
+                && !(cacheable && dataCache.hasRoom(blob.size()))) {
+            // Nothing would keep the file, so loading it whole would be repeated for each piece.
+            dataCache.readFromOrigin(blob, offset, into, at, length);
+        } else if (smallFiles.read(file, offset, into, at, length, fetchListener)) {
+            // A load counts too, because this reader may have shared it with a prefetch.
             prefetcher.noteCachedRead(location.directory(), file.cacheId());
         }
+    }
+
+    /**
+     * Whether to fetch all of a packed file for a read of a part. A request gets to a thread that may wait only after it
+     * has missed on this node. One large request to the source then saves a wait for each piece, if the reader wants the
+     * whole file. The kernel shows that by asking for whole pieces from the start. Many readers overlap their waits by
+     * themselves, and are served faster without the extra copy.
+     */
+    private boolean isWorthLoadingWhole(FileNode file, int offset, int length) {
+        boolean wantsAll = length >= PackEntry.PIECE_BYTES && offset <= length;
+        return BlockingPolicy.UNBOUNDED.isAllowed()
+                && (file.attributes().size() <= ALWAYS_WHOLE_BYTES
+                        || (wantsAll && smallFiles.heldFiles() < FEW_READERS))
+                && smallFiles.hasRoomFor(file);
     }
 
     /** How many reads have started at the beginning of a file. Each stands for an open, which a mount does not see. */
@@ -95,6 +126,6 @@ public final class FileReads {
     /** Closes the descriptors and frees the memory that reads have left behind and not used lately. */
     public void releaseIdle() {
         unpacked.closeIdle();
-        smallFiles.dropExpired();
+        smallFiles.releaseIdle();
     }
 }

@@ -114,4 +114,31 @@ final class CacheQuotaTest {
         assertThat(first.reserve(20 * MIB, 20 * MIB, Long.MAX_VALUE, ChunkCatalog.NO_SEGMENT, bytes -> {}))
                 .isTrue();
     }
+
+    @Test
+    void fillingACacheOfTwentyThousandSegmentsScansItOnceAMinuteAndKeepsTheLimit() throws IOException {
+        int segments = 20_000;
+        CacheKey ended = new CacheKey(3L << 40, 0);
+        for (int id = 1; id <= segments; id++) {
+            try (Fd file = cache.data().open(CacheUsageScan.segmentName(ended, id), Fd.O_RDWR | Fd.O_CREAT, 0600)) {
+                file.truncate(MIB);
+            }
+        }
+        long limitBytes = (segments + 1000L) * MIB;
+        try (CacheQuota one = CacheQuota.open(cache, FIRST, OptionalLong.of(limitBytes), clock, new Warnings());
+                CacheQuota other = CacheQuota.open(cache, SECOND, OptionalLong.of(limitBytes), clock, new Warnings())) {
+            for (int grant = 0; grant < 40; grant++) {
+                assertThat(addSegment(one, FIRST, 16)).isGreaterThan(segments);
+                assertThat(addSegment(other, SECOND, 16)).isGreaterThan(segments);
+            }
+            long scans = one.scans();
+            assertThat(scans).isLessThanOrEqualTo(2);
+            assertThat(CacheUsageScan.take(cache).totalBytes()).isBetween(limitBytes - 1100L * MIB, limitBytes);
+            assertThat(CacheUsageScan.take(cache).segments()).hasSizeLessThan(segments);
+
+            clock.advance(Duration.ofMinutes(1));
+            addSegment(one, FIRST, 16);
+            assertThat(one.scans()).isEqualTo(scans + 1);
+        }
+    }
 }

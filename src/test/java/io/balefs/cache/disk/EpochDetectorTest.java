@@ -26,7 +26,7 @@ final class EpochDetectorTest {
     @Test
     void aCycleTooShortForModificationTimesProvesNothing() {
         read(100, 1000);
-        assertThat(read(100, 1000 + Segments.USE_RESOLUTION_MILLIS)).isEqualTo(CacheQuota.NO_EVIDENCE);
-        assertThat(read(100, 1000 + 2 * Segments.USE_RESOLUTION_MILLIS)).isEqualTo(1000);
+        assertThat(read(100, 1000 + CacheQuota.USE_RESOLUTION_MILLIS)).isEqualTo(CacheQuota.NO_EVIDENCE);
+        assertThat(read(100, 1000 + 2 * CacheQuota.USE_RESOLUTION_MILLIS)).isEqualTo(1000);
     }
 }

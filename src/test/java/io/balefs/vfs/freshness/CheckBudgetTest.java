@@ -1,10 +1,8 @@
 package io.balefs.vfs.freshness;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.within;
 
-import java.util.ArrayList;
-import java.util.List;
-import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -21,7 +19,7 @@ class CheckBudgetTest {
         int inBackground = 0;
         for (long now = startNanos; now < startNanos + seconds * SECOND; now += MILLISECOND / 10) {
             boolean waits = budget.letsReadersWait(now);
-            CheckBudget.Permit permit = waits ? budget.takeForReader(now) : budget.takeForBackground(now, now);
+            CheckBudget.Permit permit = waits ? budget.takeForReader(now) : budget.takeForBackground(now);
             if (permit != null) {
                 budget.finish(permit, checkNanos);
                 awaited += waits ? 1 : 0;
@@ -65,16 +63,12 @@ class CheckBudgetTest {
         assertThat(budget.leavesToLookup(2000 * SECOND)).isFalse();
     }
 
-    @Test
-    void twoJobsChooseDifferentFilesForTheBackground() {
-        List<List<Integer>> choices = new ArrayList<>();
-        for (int job = 0; job < 2; job++) {
-            CheckBudget budget = new CheckBudget(50, 200, SECOND);
-            choices.add(IntStream.range(0, 1000)
-                    .filter(id -> budget.takeForBackground(id, SECOND) != null)
-                    .boxed()
-                    .toList());
-        }
-        assertThat(choices.get(0)).hasSizeBetween(30, 100).isNotEqualTo(choices.get(1));
+    @ParameterizedTest
+    @CsvSource({"0, 1, 50", "10, 1, 2", "10, 4, 0.5"})
+    void theSustainedRateFollowsTheServerAndTheMounts(long checkMillis, int mounts, double expected) {
+        CheckBudget budget = new CheckBudget(50, 200, SECOND);
+        budget.shareAmong(mounts);
+        run(budget, SECOND, 5, checkMillis * MILLISECOND);
+        assertThat(budget.sustainedChecksPerSecond()).isCloseTo(expected, within(0.01));
     }
 }

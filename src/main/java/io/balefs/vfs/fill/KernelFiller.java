@@ -1,0 +1,225 @@
+package io.balefs.vfs.fill;
+
+import static java.util.Objects.requireNonNull;
+
+import com.github.benmanes.caffeine.cache.Cache;
+import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.cache.prefetch.PrefetchScheduler;
+import io.balefs.pack.PackEntry;
+import io.balefs.pack.PackIndex;
+import io.balefs.sys.NativeBuffer;
+import io.balefs.util.MemoryBudget;
+import io.balefs.util.NeverRestarts;
+import io.balefs.util.ProcessLimits;
+import io.balefs.util.Tuning;
+import io.balefs.vfs.api.Invalidations;
+import io.balefs.vfs.freshness.FreshnessPolicy;
+import io.balefs.vfs.freshness.JobActivity;
+import io.balefs.vfs.meta.Directory;
+import io.balefs.vfs.meta.FileNode;
+import io.balefs.vfs.packs.MountedPack;
+import io.balefs.vfs.packs.PackGenerations;
+import io.balefs.vfs.read.FileLocator;
+import java.io.IOException;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLongArray;
+import java.util.concurrent.atomic.LongAdder;
+import java.util.function.IntSupplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Decides which packed directories are put into the kernel's cache ahead of a job, and has helpers put them there.
+ *
+ * <p>A directory is filled once a job has had to ask the daemon for one in 64 of its files, if the whole pack fits in free
+ * memory. A job that reads a few files, or only some directories, therefore fills nothing else. {@link DirectoryFill} does the work.
+ *
+ * <p>Only staged data is filled. A chunk that is not staged yet is paid for from the same budget as other staging, which
+ * the helpers' reads do not add to. Filling pauses when that budget is empty or the job stops reading, and the job's next
+ * reads in the directory resume it. Any thread may call. The filling runs as tasks of the {@link PrefetchScheduler}.
+ */
+public final class KernelFiller implements AutoCloseable {
+    /** The result of {@link #serve} for a file that is not being filled. */
+    public static final int NOT_AT_HAND = FilesAtHand.ABSENT;
+
+    private static final int FILES_PER_READ = 64;
+    private static final int MIN_FILES = 32;
+
+    private static final int READS_PER_STEP = FillProgress.READS_PER_STEP;
+    private static final int COUNTER_SLOTS = 1 << 16;
+
+    /** About what the kernel needs for a file's name, its inode and the unused rest of its last page. */
+    private static final int KERNEL_BYTES_PER_FILE = 1280 + NativeBuffer.SYSTEM_PAGE_BYTES / 2;
+
+    /** A limit on threads and processes is the job's too, so there is one helper for this many that the limit allows. */
+    private static final int THREADS_PER_HELPER = 256;
+
+    private static final long FAILURE_PAUSE_NANOS = TimeUnit.SECONDS.toNanos(30);
+
+    private final PackGenerations packs;
+    private final FileLocator locator;
+    private final JobActivity activity;
+    private final DirectoryFill.Parts parts;
+    private final IntSupplier mountCount;
+    private final int maxHelpers;
+    private final PrefetchScheduler.Queue queue;
+    private final StagedPages stagedPages;
+    private final FilesAtHand atHand = new FilesAtHand();
+    private final FillHelpers helpers = new FillHelpers();
+    private final LongAdder filledFiles = new LongAdder();
+
+    /** Each slot holds a directory's number times {@link #READS_PER_STEP}, plus a count of reads. Updates may be lost. */
+    private final AtomicLongArray counters = new AtomicLongArray(COUNTER_SLOTS);
+
+    private final Cache<DirectoryKey, FillProgress> progressByDirectory;
+
+    /** Null until the mount has been attached, and for a mount that fills nothing. */
+    private volatile @Nullable ReadingJob job;
+
+    private volatile long pausedUntilNanos = System.nanoTime();
+
+    private record DirectoryKey(long packSequence, int number) {}
+
+    public KernelFiller(
+            PrefetchScheduler scheduler,
+            PackGenerations packs,
+            FileLocator locator,
+            FreshnessPolicy freshnessPolicy,
+            JobActivity activity,
+            Invalidations invalidations,
+            IntSupplier mountCount,
+            MemoryBudget.Share memory) {
+        this.packs = packs;
+        this.locator = locator;
+        this.activity = activity;
+        this.mountCount = mountCount;
+        Tuning tuning = Tuning.CURRENT;
+        maxHelpers = (int) Math.min(tuning.fillHelpers(), ProcessLimits.threads() / THREADS_PER_HELPER);
+        queue = scheduler.newQueue(PrefetchScheduler.Priority.KERNEL, maxHelpers, tuning.directoryPrefetchBacklog());
+        stagedPages = new StagedPages(scheduler);
+        parts = new DirectoryFill.Parts(freshnessPolicy, invalidations, queue, atHand, stagedPages, filledFiles);
+        progressByDirectory = memory.limit(Caffeine.newBuilder()
+                .maximumSize(tuning.directories())
+                .executor(Runnable::run)
+                .build());
+    }
+
+    /** Allows filling, now that the mount is attached. */
+    public void enable(FilledMount mount) {
+        job = maxHelpers > 0 ? new ReadingJob(mount) : null;
+    }
+
+    /** Answers a read of a file that is being filled. Returns the count, or {@link #NOT_AT_HAND}. */
+    public int serve(long cacheId, long offset, NativeBuffer into, int at, int length) {
+        return atHand.read(cacheId, offset, into, at, length);
+    }
+
+    /** Whether a request comes from a helper, and so says nothing about the job. */
+    public boolean isHelper(int caller) {
+        return helpers.contains(caller);
+    }
+
+    /** Notes that the thread with the id {@code caller} has had to ask for the start of a file. */
+    @NeverRestarts("a prefetch thread fills the directory")
+    public void noteRead(FileNode file, int caller) {
+        ReadingJob reading = job;
+        MountedPack pack = file.pack();
+        PackEntry entry = file.packEntry();
+        if (reading == null || pack == null || entry == null || !entry.isPacked()) {
+            return;
+        }
+        reading.noteRead(caller);
+        if (!completesStep(entry.directory())) {
+            return;
+        }
+        FillProgress progress = progressByDirectory.get(
+                new DirectoryKey(pack.sequence(), entry.directory()), key -> new FillProgress());
+        if (progress.reads.addAndGet(READS_PER_STEP) >= progress.readsNeeded
+                && activity.isBusy()
+                && System.nanoTime() - pausedUntilNanos >= 0
+                && progress.queued.compareAndSet(false, true)
+                && !queue.offer(() -> runTask(reading, pack, file, progress))) {
+            progress.queued.set(false);
+        }
+    }
+
+    private boolean completesStep(int directory) {
+        int slot = directory & (COUNTER_SLOTS - 1);
+        long start = (long) directory * READS_PER_STEP;
+        long stored = counters.getPlain(slot);
+        long reads = stored / READS_PER_STEP == directory ? stored - start + 1 : 1;
+        counters.setPlain(slot, start + reads % READS_PER_STEP);
+        return reads == READS_PER_STEP;
+    }
+
+    private void runTask(ReadingJob reading, MountedPack pack, FileNode file, FillProgress progress) {
+        try {
+            if (reading.isReading() && pack.equals(packs.current())) {
+                fillIfWorthwhile(reading, pack, file, progress);
+            }
+        } catch (IOException e) {
+            // Readers meet and report any fault of the pack or the source. Without a helper they are only slower.
+            pausedUntilNanos = System.nanoTime() + FAILURE_PAUSE_NANOS;
+        } finally {
+            progress.queued.set(false);
+        }
+    }
+
+    private void fillIfWorthwhile(ReadingJob reading, MountedPack pack, FileNode file, FillProgress progress)
+            throws IOException {
+        PackIndex index = pack.opened().index();
+        int number = requireNonNull(file.packEntry()).directory();
+        int names = index.countNames(number);
+        if (names < MIN_FILES || names > Tuning.CURRENT.namesInFilledDirectory()) {
+            progress.readsNeeded = Long.MAX_VALUE;
+            return;
+        }
+        progress.readsNeeded = Math.max(progress.readsNeeded, names / FILES_PER_READ);
+        if (progress.reads.get() < progress.readsNeeded) {
+            return;
+        }
+        // Each of the node's mounts of this source has pages of its own.
+        int mounts = mountCount.getAsInt();
+        long bytes = pack.opened().files().manifest().sizeBytes() + (long) index.entries() * KERNEL_BYTES_PER_FILE;
+        if (!pack.canStage() || !reading.hasRoomFor(bytes * mounts)) {
+            pausedUntilNanos = System.nanoTime() + FAILURE_PAUSE_NANOS;
+            return;
+        }
+        Directory directory = locator.locate(file).directory();
+        ShardOrder order = ShardOrder.of(index, number);
+        FillHelper helper = helpers.take(reading.mount);
+        boolean healthy = false;
+        try {
+            if (helper.enter(reading.mountPath(), reading.mount.deviceNumber(), directory.path())) {
+                new DirectoryFill(parts, reading, pack, directory, progress, helper, mounts == 1).run(order);
+            } else {
+                progress.postpone();
+            }
+            helper.leave();
+            healthy = true;
+        } finally {
+            if (healthy) {
+                helpers.release(helper);
+            } else {
+                helpers.discard(helper);
+            }
+        }
+    }
+
+    public long filledFiles() {
+        return filledFiles.sum();
+    }
+
+    /** Ends idle helpers, and drops staged pages that are no longer needed. The mount calls this from time to time. */
+    public void releaseIdle() {
+        helpers.endIdle();
+        stagedPages.dropDue();
+    }
+
+    @Override
+    public void close() {
+        job = null;
+        helpers.close();
+        queue.close();
+        stagedPages.close();
+    }
+}
