@@ -7,6 +7,7 @@ import io.balefs.cli.measure.DiagnoseCommand;
 import io.balefs.cli.measure.SizeCommand;
 import io.balefs.cli.mount.DoctorCommand;
 import io.balefs.cli.mount.MountCommand;
+import io.balefs.cli.mount.PlanCommand;
 import io.balefs.cli.mount.RefreshCommand;
 import io.balefs.cli.mount.RestartCommand;
 import io.balefs.cli.mount.ResumeCommand;
@@ -31,6 +32,7 @@ enum Subcommand {
     STATUS,
     REFRESH,
     WARM,
+    PLAN,
     DOCTOR,
     PACK,
     VERIFY,
@@ -59,6 +61,7 @@ enum Subcommand {
             case STATUS -> new StatusCommand();
             case REFRESH -> new RefreshCommand();
             case WARM -> new WarmCommand();
+            case PLAN -> new PlanCommand();
             case DOCTOR -> new DoctorCommand();
             case PACK -> new PackCommand();
             case VERIFY -> new VerifyCommand();
