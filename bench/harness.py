@@ -139,13 +139,14 @@ def write_list(names: list[str], path: Path) -> Path:
     return path
 
 
-def write_images(root: Path, files: int) -> Path:
-    """Writes random files of about 12 KB, 1,000 to a folder, and returns a shuffled list of them."""
+def write_images(root: Path, files: int, mean_kilobytes: int = 12) -> Path:
+    """Writes random files of varying size, 1,000 to a folder, and returns a shuffled list of them."""
+    median_bytes = mean_kilobytes * 11_000 / 12
     generator = random.Random(1)
     names = [f"class{i // 1000:04}/{i:08}.jpg" for i in range(files)]
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(generator.randbytes(int(generator.lognormvariate(math.log(11_000), 0.4))))
+        (root / name).write_bytes(generator.randbytes(int(generator.lognormvariate(math.log(median_bytes), 0.4))))
     return write_list(names, root.with_suffix(".list"))
 
 

@@ -158,6 +158,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="CONTENDER", help=", ".join(CONTENDERS))
     parser.add_argument("--files", type=int, default=100_000)
+    parser.add_argument("--kilobytes", type=int, default=12, help="the mean size of a file")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--readers", type=int, default=READERS)
     parser.add_argument("--python", action="store_true", help="read every epoch from Python, not from C")
@@ -169,7 +170,7 @@ def main() -> None:
         parser.error(f"unknown contender: {', '.join(unknown)}")
     with harness.scratch() as top:
         server = top / "server"
-        harness.write_images(server / "images", arguments.files)
+        harness.write_images(server / "images", arguments.files, arguments.kilobytes)
         prepare(server, names, not arguments.local)
         with nullcontext(Shared(server)) if arguments.local else harness.simulated(server) as shared:
             rounds = [{name: trial(name, contender, shared, server, arguments)
