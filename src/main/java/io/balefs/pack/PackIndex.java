@@ -1,7 +1,5 @@
 package io.balefs.pack;
 
-import com.github.benmanes.caffeine.cache.Cache;
-import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Host;
@@ -39,15 +37,8 @@ public final class PackIndex {
     private final int blockCount;
     private final long pagesOffset;
     private final SingleFlight<Long, ByteBuffer> reading = new SingleFlight<>();
-    private final Cache<Integer, ByteBuffer> pages = Caffeine.newBuilder()
-            .maximumSize(Tuning.CURRENT.packIndexPages())
-            .executor(Runnable::run)
-            .build();
-    private final Cache<Integer, ByteBuffer> blocks = Caffeine.newBuilder()
-            .maximumWeight(Tuning.CURRENT.packIndexBytes())
-            .<Integer, ByteBuffer>weigher((number, block) -> block.capacity() + 128)
-            .executor(Runnable::run)
-            .build();
+    private final SectionCache pages;
+    private final SectionCache blocks;
 
     /** An entry and its ordinal. */
     public record Found(int ordinal, PackEntry entry) {}
@@ -75,6 +66,9 @@ public final class PackIndex {
             throw new PackFormatException("its index has an invalid header");
         }
         blockCount = (entries + IndexLayout.BLOCK_ENTRIES - 1) / IndexLayout.BLOCK_ENTRIES;
+        pages = new SectionCache(
+                blockCount / IndexLayout.PAGE_FENCES + 1, IndexLayout.PAGE_BYTES, Tuning.CURRENT.packIndexPageBytes());
+        blocks = new SectionCache(blockCount, manifest.index().sizeBytes() / blockCount, Tuning.CURRENT.packIndexBytes());
     }
 
     /** Receives an entry with its path. The path of a directory's own entry is the path of that directory. */
@@ -98,7 +92,7 @@ public final class PackIndex {
     }
 
     private void limitCaches(MemoryBudget.Share memory, int divisor) {
-        memory.limit(pages, Tuning.CURRENT.packIndexPages() / divisor);
+        memory.limit(pages, Tuning.CURRENT.packIndexPageBytes() / divisor);
         memory.limit(blocks, Tuning.CURRENT.packIndexBytes() / divisor);
     }
 
@@ -295,7 +289,7 @@ public final class PackIndex {
     }
 
     private ByteBuffer page(int number) throws IOException {
-        ByteBuffer page = pages.getIfPresent(number);
+        ByteBuffer page = pages.get(number);
         if (page == null) {
             int fences = Math.min(IndexLayout.PAGE_FENCES, blockCount - number * IndexLayout.PAGE_FENCES);
             page = load(
@@ -307,7 +301,7 @@ public final class PackIndex {
     }
 
     private ByteBuffer block(int number) throws IOException {
-        ByteBuffer block = blocks.getIfPresent(number);
+        ByteBuffer block = blocks.get(number);
         if (block == null) {
             ByteBuffer page = page(number / IndexLayout.PAGE_FENCES);
             int at = number % IndexLayout.PAGE_FENCES * IndexLayout.FENCE_BYTES;

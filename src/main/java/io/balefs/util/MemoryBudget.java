@@ -18,7 +18,12 @@ public final class MemoryBudget {
 
     /** The full size of each cache. A cache that its owner has dropped leaves the map by itself. */
     @GuardedBy("this")
-    private final Map<Cache<?, ?>, Long> fullSizes = new WeakHashMap<>();
+    private final Map<Object, Long> fullSizes = new WeakHashMap<>();
+
+    /** A cache that is not Caffeine's. */
+    public interface Resizable {
+        void resize(long size);
+    }
 
     public synchronized Share newShare() {
         Share share = new Share();
@@ -27,9 +32,18 @@ public final class MemoryBudget {
         return share;
     }
 
-    private synchronized void resize(Cache<?, ?> cache) {
+    private synchronized void resize(Object cache) {
         long size = fullSizes.getOrDefault(cache, 0L) / Math.max(1, shares.size());
-        cache.policy().eviction().orElseThrow().setMaximum(size);
+        if (cache instanceof Resizable resizable) {
+            resizable.resize(size);
+        } else {
+            ((Cache<?, ?>) cache).policy().eviction().orElseThrow().setMaximum(size);
+        }
+    }
+
+    private synchronized void register(Object cache, long fullSize) {
+        fullSizes.put(cache, fullSize);
+        resize(cache);
     }
 
     /** One mount's part of the budget. */
@@ -47,10 +61,11 @@ public final class MemoryBudget {
 
         /** Keeps a cache within this share of a new full size. */
         public void limit(Cache<?, ?> cache, long fullSize) {
-            synchronized (MemoryBudget.this) {
-                fullSizes.put(cache, fullSize);
-                resize(cache);
-            }
+            register(cache, fullSize);
+        }
+
+        public void limit(Resizable cache, long fullSize) {
+            register(cache, fullSize);
         }
 
         @Override

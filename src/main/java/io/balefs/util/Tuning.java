@@ -199,8 +199,8 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
     }
 
     /** The pages of a pack's index that say which block holds a name. */
-    public long packIndexPages() {
-        return onHeap(4096);
+    public long packIndexPageBytes() {
+        return onHeap(12L * MIB);
     }
 
     /** Descriptions of a pack's shards and other files. */
