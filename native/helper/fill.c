@@ -1,6 +1,10 @@
 // Brings a mount's names and pages into the kernel's cache: the names by listing directories, and the pages by asking for
 // readahead or by storing them. io.balefs.vfs.fill.FillHelper sends the commands on standard input, which is a socket that
-// also takes the answers. Each command is a letter and a text that ends in NUL. Standard output is /dev/fuse.
+// also takes the answers. Each command is a letter and a text that ends in NUL.
+//
+// Standard output is a second socket. For each S command, the daemon sends its /dev/fuse descriptor there, and gets back
+// how many files were stored. The helper holds that descriptor only while it makes no request of the mount. Otherwise a
+// request that no daemon is left to answer would keep the connection open, and so would wait for ever.
 //
 //   B SIZE PATH          map the daemon's buffer, which is the file at this path      answers y or n
 //   M MAJOR:MINOR PATH   enter the mount at this path, if it has this device number   answers y or n
@@ -16,11 +20,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -89,20 +96,46 @@ static bool await_last_file(void) {
   return pread(file, &last, 1, file_bytes - 1) == 1;
 }
 
-// The kernel answers ENOENT for a file that it does not hold, which is no failure.
+static int receive_device(void) {
+  char byte;
+  union {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+  } control;
+  struct iovec data = {&byte, 1};
+  struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+  if (recvmsg(STDOUT_FILENO, &message, 0) != 1 || CMSG_FIRSTHDR(&message) == NULL) exit(1);
+  int received;
+  memcpy(&received, CMSG_DATA(&control.header), sizeof received);
+  return received;
+}
+
+static bool has_daemon_ended(void) {
+  return poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, 0) > 0;
+}
+
+// A store waits for any read of the same file that the daemon has yet to answer, so none is begun without a daemon. The
+// kernel answers ENOENT for a file that it does not hold, which is no failure.
 static bool store_files(const char *text) {
-  bool stored = true;
+  int connection = receive_device();
+  uint32_t stored = 0;
+  bool failed = false;
   for (long left = strtol(text, NULL, 10); left > 0; left--) {
     struct stored_file next;
-    if (fread(&next, sizeof next, 1, stdin) != 1) exit(1);
+    if (fread(&next, sizeof next, 1, stdin) != 1 || has_daemon_ended()) exit(1);
     struct {
       struct fuse_out_header header;
       struct fuse_notify_store_out store;
     } head = {{.len = sizeof head + next.size, .error = FUSE_NOTIFY_STORE}, {.nodeid = next.node, .size = next.size}};
     struct iovec parts[] = {{&head, sizeof head}, {buffer + next.offset, next.size}};
-    stored &= writev(STDOUT_FILENO, parts, 2) >= 0 || errno == ENOENT;
+    if (writev(connection, parts, 2) >= 0) {
+      stored++;
+    } else {
+      failed |= errno != ENOENT;
+    }
   }
-  return stored;
+  close(connection);
+  return write(STDOUT_FILENO, &stored, sizeof stored) == sizeof stored && !failed;
 }
 
 static void answer(bool yes) {

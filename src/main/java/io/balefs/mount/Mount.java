@@ -245,8 +245,8 @@ public final class Mount implements AutoCloseable {
             usedByRequests.push(vfs::close);
             readOnly = vfs;
             stack.vfs()
-                    .enableFilling(new FilledMount(
-                            place.mountPoint, place.device, connection::duplicateDevice, connection.canStorePages()));
+                    .enableFilling(
+                            new FilledMount(place.mountPoint, place.device, connection, connection.canStorePages()));
             transport = KernelTransport.start(connection, vfs, warnings);
             return;
         }

@@ -348,7 +348,7 @@ public final class PackEntry {
         return name.bytes().length + target.bytes().length + pieceChecksums.remaining() * Integer.BYTES;
     }
 
-    /** Writes the fixed fields at the buffer's position, and the name and target at {@code textAt}. */
+    /** Writes the fixed fields at the buffer's position, and the name and what follows the name at {@code textAt}. */
     public void write(ByteBuffer out, int textAt) {
         out.putLong(hash()).putInt(directory);
         out.putShort((short) Kind.BY_CODE.indexOf(kind))

@@ -68,7 +68,8 @@ public final class PackIndex {
         blockCount = (entries + IndexLayout.BLOCK_ENTRIES - 1) / IndexLayout.BLOCK_ENTRIES;
         pages = new SectionCache(
                 blockCount / IndexLayout.PAGE_FENCES + 1, IndexLayout.PAGE_BYTES, Tuning.CURRENT.packIndexPageBytes());
-        blocks = new SectionCache(blockCount, manifest.index().sizeBytes() / blockCount, Tuning.CURRENT.packIndexBytes());
+        blocks = new SectionCache(
+                blockCount, manifest.index().sizeBytes() / blockCount, Tuning.CURRENT.packIndexBytes());
     }
 
     /** Receives an entry with its path. The path of a directory's own entry is the path of that directory. */

@@ -7,6 +7,7 @@ import io.balefs.sys.Credentials;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
 import io.balefs.sys.IoAction;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
@@ -159,9 +160,27 @@ public final class PosixSource implements Source, AutoCloseable {
         if (path.isRoot() || !(filesystem.isNfs() || filesystem.isFuse())) {
             return describe(path, true);
         }
-        NameOperation<Attributes> stat = (current, directory, name) -> directory.stat(
-                name, Fd.NOFOLLOW | (needsLookup(directory, name) ? 0 : Fd.FORCE_SYNC), current.attributes.device());
-        return describe(path, () -> at(Call.STAT, path, stat));
+        return describe(
+                path,
+                () -> at(
+                        Call.STAT,
+                        path,
+                        (current, directory, name) -> statCurrent(directory, name, current.attributes.device())));
+    }
+
+    /**
+     * The kernel can call a name uncached and yet resolve it without the server, as FUSE does for a name that came with a
+     * listing (FUSE_I_INIT_RDPLUS). A thread that has asked a server has given up its processor, so that is required too.
+     */
+    private static Attributes statCurrent(Fd directory, Name name, int device) throws ErrnoException {
+        if (needsLookup(directory, name)) {
+            long switches = Host.threadSwitches();
+            Attributes found = directory.stat(name, Fd.NOFOLLOW, device);
+            if (Host.threadSwitches() != switches) {
+                return found;
+            }
+        }
+        return directory.stat(name, Fd.NOFOLLOW | Fd.FORCE_SYNC, device);
     }
 
     /**

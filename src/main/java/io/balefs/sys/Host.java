@@ -14,6 +14,9 @@ import org.jspecify.annotations.Nullable;
 public final class Host {
     public static final boolean ARM = "aarch64".equals(System.getProperty("os.arch"));
 
+    private static final int RUSAGE_THREAD = 1;
+    private static final int RUSAGE_BYTES = 144;
+
     private static final int RLIMIT_FSIZE = 1;
     private static final int RLIMIT_NOFILE = 7;
 
@@ -29,6 +32,15 @@ public final class Host {
     private static final String SAVED_PREFIX = "BALEFS_SAVED_";
 
     private Host() {}
+
+    /** How often the calling thread has left its processor, willingly or not. */
+    public static long threadSwitches() throws ErrnoException {
+        CallBuffer scratch = CallBuffer.begin();
+        // struct rusage: i64 voluntary switches @128, i64 involuntary switches @136
+        int usage = scratch.reserve(RUSAGE_BYTES);
+        Syscall.GETRUSAGE.call(RUSAGE_THREAD, scratch.address(usage));
+        return scratch.bytes().getLong(usage + 128) + scratch.bytes().getLong(usage + 136);
+    }
 
     public static int uid() {
         return (int) infallible(Syscall.GETEUID);

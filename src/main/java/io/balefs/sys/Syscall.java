@@ -31,6 +31,7 @@ public enum Syscall {
     GETEGID(108, 177),
     GETEUID(107, 175),
     GETGROUPS(115, 158),
+    GETRUSAGE(98, 165),
     GETSOCKOPT(55, 209),
     GETXATTR(191, 8),
     INOTIFY_ADD_WATCH(254, 27),

@@ -131,9 +131,9 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
         return (int) Math.max(1, Math.min(perCore(1 / 4.0, 8, 16), memoryBytes / MEMORY_PER_CORE_BYTES));
     }
 
-    /** The most names that a directory may have to be put into the kernel's cache. Each takes 16 bytes of the heap meanwhile. */
-    public long namesInFilledDirectory() {
-        return onHeap(1_500_000);
+    /** The most names in the directories that a mount is filling at one time. Each takes 16 bytes of the heap meanwhile. */
+    public int namesBeingFilled() {
+        return (int) onHeap(1_500_000);
     }
 
     /** How many busy directories may wait for their small files to be prefetched. */

@@ -163,7 +163,7 @@ public final class Vfs implements AutoCloseable {
     @MayRestart
     int read(long cacheId, long offset, NativeBuffer into, int at, int length, int caller) throws IOException {
         int count = components.filler.serve(cacheId, offset, into, at, length);
-        if (count != KernelFiller.NOT_AT_HAND) {
+        if (count != KernelFiller.NOT_BUFFERED) {
             return count;
         }
         Node node = components.metadata.node(cacheId);

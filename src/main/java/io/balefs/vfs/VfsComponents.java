@@ -1,5 +1,6 @@
 package io.balefs.vfs;
 
+import java.util.Queue;
 import io.balefs.cache.DataCache;
 import io.balefs.cache.prefetch.PrefetchScheduler;
 import io.balefs.index.ChangeLog;
@@ -242,7 +243,8 @@ final class VfsComponents {
                 activity,
                 invalidations,
                 dependencies.mountCount(),
-                memory);
+                memory,
+                warnings);
         warmJobs = new WarmJobs(
                 dependencies.scheduler(), metadata, freshnessPolicy, lister, dataCache, unpacked, smallFiles);
         acls = settings.allowOther()

@@ -66,6 +66,19 @@ final class FillTest {
                 .isGreaterThan(FILES / 2);
     }
 
+    /** The helpers are stopped, as if they were waiting for answers, and must not keep the connection open meanwhile. */
+    @Test
+    void readersFailAndDoNotHangIfTheDaemonAndItsSupervisorAreKilledDuringAFill() throws IOException {
+        rig.ok("balefs mount shared/data mnt");
+        String processes = rig.processes();
+        String error = rig.ok(PACED_EPOCH + "mnt 1500; helpers=$(pgrep -P " + rig.figure("/pid") + " balefs-helper)\n"
+                + """
+                trap 'kill -CONT $helpers' EXIT
+                sleep 0.5; kill -STOP $helpers; kill -9 %s
+                timeout 20 stat mnt/absent 2>&1 || true""".formatted(processes));
+        assertThat(error).containsAnyOf("not connected", "abort");
+    }
+
     @Test
     void aLightReaderFillsNothing() throws IOException {
         rig.ok("balefs mount shared/data mnt; " + PACED_EPOCH + "mnt 100");
@@ -108,9 +121,9 @@ final class FillTest {
                 ls mnt/class002 >before; cd mnt/class002; sleep 2.2
                 test "$(xargs <../../before stat -c %n 2>/dev/null | wc -l)" = "$expected"
                 cd ../..; diff -r mnt/class000 server/data/class000""");
-        rig.ok("ls server/data/class003 >before; rm server/data/class003/*");
-        rig.killDaemon("mnt");
-        assertThat(rig.ok("cd mnt/class003; sleep 2.2; xargs <../../before stat -c %n 2>/dev/null || true"))
+        String daemon = Long.toString(rig.figure("/pid"));
+        assertThat(rig.ok("ls server/data/class003 >before; cd mnt/class003; rm ../../server/data/class003/*; kill -9 "
+                        + daemon + "; sleep 3; xargs <../../before stat -c %n 2>/dev/null || true"))
                 .isEmpty();
     }
 }

@@ -3,6 +3,7 @@ package io.balefs.e2e;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import io.balefs.util.Await;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.util.List;
@@ -34,8 +35,7 @@ final class PlanTest {
     void aPlanStaysAWindowAheadOfItsReaderEvenWithoutACache() throws IOException {
         rig.ok(
                 "balefs mount data mnt --cache-size 0; (balefs plan mnt --json <list >report.new; mv report.new report) &>log &");
-        rig.eventually("test $(balefs-in-process status mnt --json | grep reads_from_source | tr -dc 0-9) -ge "
-                + WINDOW_FILES);
+        Await.until("the window is full", () -> rig.figure("/served/reads_from_source") >= WINDOW_FILES - 1);
         rig.ok("sleep 0.5");
         assertThat(rig.figure("/served/reads_from_source")).isBetween(WINDOW_FILES - 1L, WINDOW_FILES + 100L);
 
@@ -45,6 +45,17 @@ final class PlanTest {
         long before = rig.figure("/kernel_requests/read");
         rig.epoch("mnt", "data", names);
         assertThat(rig.figure("/kernel_requests/read") - before).isLessThan(FILES / 20);
+    }
+
+    @Test
+    void repeatedPathsDoNotMakeAPlanRunAhead() throws IOException {
+        rig.ok("balefs mount data mnt --cache-size 0; cat list list list >order; balefs plan mnt <order &>log &");
+        Await.until("the window is full", () -> rig.figure("/served/reads_from_source") >= WINDOW_FILES - 1);
+        rig.ok("sleep 0.5");
+        assertThat(rig.figure("/served/reads_from_source")).isLessThan(WINDOW_FILES + 100);
+
+        rig.ok("for epoch in 1 2 3; do (cd mnt; xargs cat <../list >/dev/null); sleep 1; done");
+        rig.eventually("grep '^Read ' log");
     }
 
     @Test

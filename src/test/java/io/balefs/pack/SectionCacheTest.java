@@ -25,13 +25,16 @@ final class SectionCacheTest {
     }
 
     private static long held(SectionCache cache, int count) {
-        return IntStream.range(0, count).filter(number -> cache.get(number) != null).count();
+        return IntStream.range(0, count)
+                .filter(number -> cache.get(number) != null)
+                .count();
     }
 
     @Test
     void anIndexThatFitsIsReadOnce() {
         SectionCache cache = new SectionCache(1000, BYTES, 1000 * BYTES);
-        assertThat(misses(cache, IntStream.range(0, 3000).map(i -> i % 1000), BYTES)).isEqualTo(1000);
+        assertThat(misses(cache, IntStream.range(0, 3000).map(i -> i % 1000), BYTES))
+                .isEqualTo(1000);
     }
 
     @Test

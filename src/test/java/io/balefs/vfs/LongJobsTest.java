@@ -2,11 +2,13 @@ package io.balefs.vfs;
 
 import static io.balefs.vfs.TestDataset.TTL;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
 import io.balefs.mount.MountOption;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
 import io.balefs.util.Await;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.api.Freshness;
@@ -279,5 +281,47 @@ final class LongJobsTest {
 
         assertThat(text(file)).isEqualTo("new");
         assertThat(kernel.mount().warnings()).contains("source_changed");
+    }
+
+    @Test
+    void aFolderThatSampledFindsRemovedStaysRemoved() throws IOException {
+        startJobOnFolders(Freshness.SAMPLED);
+        TestDataset.tick();
+        data.remove("source/part3/sample999");
+
+        assertThatExceptionOfType(ErrnoException.class).isThrownBy(() -> kernel.resolve("part3/sample999/absent"));
+
+        assertThat(kernel.find("part3/sample999").exists()).isFalse();
+        assertThat(kernel.mount().warnings()).doesNotContain("source_changed");
+    }
+
+    @Test
+    void aFileThatWasEditedInPlaceIsNotLeasedAgain() throws IOException {
+        startJob(Freshness.AUTO, 300);
+        String file = leasedFile();
+        data.write(file, "edited");
+        epochs(2);
+        assertThat(text(file)).isEqualTo("edited");
+
+        Await.until("the directory's names are leased again", () -> epochs(1) < FILES / 10);
+
+        assertThat(kernel.resolve(file).isLeased()).isFalse();
+    }
+
+    @Test
+    void aJobThatReadsInBurstsLeavesTheSweepItsChecks() throws IOException {
+        files = new ArrayList<>();
+        for (int folder = 0; folder < 400; folder++) {
+            files.addAll(data.writeFiles("d" + folder, 10));
+        }
+        data.pack();
+        mount(Freshness.AUTO, 50);
+        for (int batch = 0; batch < 20; batch++) {
+            for (String file : files.subList(200 * batch, 200 * batch + 200)) {
+                kernel.resolve(file);
+            }
+            kernel.pass(data.clock, Duration.ofSeconds(2), 8);
+        }
+        assertThat(kernel.mount().vfs().sweep().stats().checks()).isGreaterThan(350);
     }
 }

@@ -4,6 +4,8 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.util.Threads;
+import io.balefs.vfs.api.DeviceLender;
+import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.StampedLock;
@@ -17,7 +19,7 @@ import java.util.concurrent.locks.StampedLock;
  * waits for its own threads before that. Notifications also come from threads that the transport does not own, so they
  * go through {@link #sendNotification}, which cannot reach a descriptor number that has been closed and reused.
  */
-public final class KernelConnection {
+public final class KernelConnection implements DeviceLender {
     private final Fd device;
     private final String deviceNumber;
     private final RequestJournal journal;
@@ -67,14 +69,15 @@ public final class KernelConnection {
         return KernelFeatures.NOTIFY_STORE_IS_SAFE;
     }
 
-    /** A descriptor for another process to send notifications on. After {@link #stopNotifications} this throws ENODEV. */
-    public Fd duplicateDevice() throws ErrnoException {
+    /** After {@link #stopNotifications} this throws ENODEV. */
+    @Override
+    public <T> T lendDevice(Borrower<T> borrower) throws IOException {
         long ticket = notifying.tryReadLock();
         try {
             if (ticket == 0 || notificationsStopped) {
                 throw new ErrnoException(Errno.ENODEV);
             }
-            return device.duplicate();
+            return borrower.use(device);
         } finally {
             if (ticket != 0) {
                 notifying.unlockRead(ticket);

@@ -83,15 +83,15 @@ public final class Notifier implements KernelCache, PageCache {
 
     /** Returns false if the helper could not be started or did not finish, as under a limit on processes. */
     private boolean expireInHelper(List<NameIn> names) throws InterruptedIOException {
-        try (Fd messages = Fd.memoryFile("balefs-notifications");
-                Fd device = connection.duplicateDevice()) {
+        try (Fd messages = Fd.memoryFile("balefs-notifications")) {
             OutputStream out = new BufferedOutputStream(FdStreams.output(messages));
             for (NameIn entry : names) {
                 out.write(expiry(entry).toNotification(Wire.FUSE_NOTIFY_INVAL_ENTRY));
             }
             out.flush();
             Syscall.LSEEK.call(messages.number(), 0, SEEK_SET);
-            try (Subprocess helper = Installation.startHelper("notify", messages, device)) {
+            try (Subprocess helper =
+                    connection.lendDevice(device -> Installation.startHelper("notify", messages, device))) {
                 return helper.await() == 0;
             }
         } catch (InterruptedIOException e) {

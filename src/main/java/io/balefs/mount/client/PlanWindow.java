@@ -27,8 +27,8 @@ final class PlanWindow implements AutoCloseable {
     private static final int MAX_FILES_PER_MARKER = 64;
     private static final int MIN_MARKERS_IN_WINDOW = 16;
 
-    /** Once the input has ended, a plan whose reader has been still for this long gives up. */
-    private static final long ABANDONED_NANOS = TimeUnit.MINUTES.toNanos(10);
+    /** A plan whose reader has been still for this long gives up. */
+    private static final long ABANDONED_NANOS = TimeUnit.HOURS.toNanos(1);
 
     private final long maxFiles;
     private final long maxBytes;
@@ -53,9 +53,6 @@ final class PlanWindow implements AutoCloseable {
 
     @GuardedBy("this")
     private long movedAtNanos = System.nanoTime();
-
-    @GuardedBy("this")
-    private boolean inputEnded;
 
     @GuardedBy("this")
     private @Nullable String whyStopped;
@@ -107,11 +104,32 @@ final class PlanWindow implements AutoCloseable {
         }
     }
 
-    /** Waits until a file is within the window. The reader can always be followed up to the first marker. */
-    synchronized void awaitTurn(long number) throws IOException {
+    /**
+     * Waits until a file is within the window, counts it against the window, and returns how many of its bytes to fetch. The
+     * reader can always be followed up to the first marker.
+     */
+    synchronized long admit(long number, long fileBytes) throws IOException {
+        long bytes = Math.min(fileBytes, maxBytes / 2);
         while (!markers.isEmpty()
                 && number > markers.firstKey()
-                && (number - position > maxFiles || aheadBytes >= maxBytes)) {
+                && (number - position > maxFiles || aheadBytes + bytes > maxBytes)) {
+            awaitReader();
+        }
+        if (number > position) {
+            aheadSizes.put(number, bytes);
+            aheadBytes += bytes;
+        }
+        return bytes;
+    }
+
+    /** Whether the reader is known to have got as far as a file. */
+    synchronized boolean hasPassed(long number) {
+        return number <= position;
+    }
+
+    /** Waits until the reader has got as far as a file, unless no marker would show that. */
+    synchronized void awaitPassing(long number) throws IOException {
+        while (markers.ceilingKey(number) != null && number > position) {
             awaitReader();
         }
     }
@@ -119,8 +137,8 @@ final class PlanWindow implements AutoCloseable {
     @GuardedBy("this")
     @SuppressWarnings("WaitNotInLoop") // each caller has the loop
     private void awaitReader() throws IOException {
-        if (whyStopped == null && inputEnded && System.nanoTime() - movedAtNanos > ABANDONED_NANOS) {
-            whyStopped = "no process has read the planned files for ten minutes";
+        if (whyStopped == null && System.nanoTime() - movedAtNanos > ABANDONED_NANOS) {
+            whyStopped = "no process has read the planned files for an hour";
         }
         if (whyStopped != null) {
             throw new UserError(whyStopped);
@@ -160,20 +178,6 @@ final class PlanWindow implements AutoCloseable {
         }
     }
 
-    /** Counts a file against the window, and returns how many of its bytes to fetch. */
-    synchronized long admit(long number, long fileBytes) {
-        long bytes = Math.min(fileBytes, maxBytes / 2);
-        if (number > position) {
-            aheadSizes.put(number, bytes);
-            aheadBytes += bytes;
-        }
-        return bytes;
-    }
-
-    synchronized void noteInputEnded() {
-        inputEnded = true;
-    }
-
     private void followReader() {
         try {
             while (true) {
@@ -205,7 +209,7 @@ final class PlanWindow implements AutoCloseable {
     }
 
     /** Fails every wait, now and later. */
-    synchronized void stop(String reason) {
+    private synchronized void stop(String reason) {
         whyStopped = whyStopped != null ? whyStopped : reason;
         notifyAll();
     }

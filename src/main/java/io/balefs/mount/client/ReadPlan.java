@@ -29,6 +29,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class ReadPlan {
     private static final int MAX_EXAMPLES = 1000;
+    private static final int MAX_REPEATS_WITHOUT_MARKER = 16;
     private static final int BUFFER_BYTES = 1 << 20;
 
     /** O_NONBLOCK keeps the open from waiting if the name leads to a FIFO. */
@@ -74,10 +75,17 @@ public final class ReadPlan {
         Semaphore backlog = new Semaphore(tuning.planBacklog());
         ThreadPoolExecutor fetchers = Threads.pool("balefs-plan", tuning.planReads(), tuning.planBacklog());
         try (PlanWindow window = PlanWindow.open(tuning.planWindowFiles(), windowBytes)) {
+            RepeatedLines repeats = new RepeatedLines(2 * tuning.planBacklog());
             long nextMarker = 0;
             long count = 0;
             for (String line; failure == null && (line = lines.nextFilled()) != null; count++) {
-                Listed marker = count >= nextMarker ? find(line, device) : null;
+                long earlier = repeats.note(line, count);
+                if (count >= nextMarker + MAX_REPEATS_WITHOUT_MARKER) {
+                    window.awaitPassing(earlier);
+                }
+                // An open of a file that the reader has yet to open for an earlier line would not show where the reader
+                // is.
+                Listed marker = count >= nextMarker && window.hasPassed(earlier) ? find(line, device) : null;
                 if (marker != null && window.mark(count, marker.path)) {
                     nextMarker = count + window.filesPerMarker(marker.sizeBytes);
                 }
@@ -86,13 +94,12 @@ public final class ReadPlan {
                 backlog.acquireUninterruptibly();
                 fetchers.execute(() -> {
                     try {
-                        fetchInTurn(window, number, listed, device);
+                        fetchInTurn(window, number, earlier, listed, device);
                     } finally {
                         backlog.release();
                     }
                 });
             }
-            window.noteInputEnded();
             backlog.acquireUninterruptibly(tuning.planBacklog());
         } finally {
             Threads.stop(fetchers);
@@ -110,11 +117,10 @@ public final class ReadPlan {
                 List.copyOf(errors));
     }
 
-    private void fetchInTurn(PlanWindow window, long number, String line, int device) {
+    private void fetchInTurn(PlanWindow window, long number, long earlier, String line, int device) {
         try {
             if (failure == null) {
-                window.awaitTurn(number);
-                fetch(window, number, line, device);
+                fetch(window, number, earlier, line, device);
             }
         } catch (ErrnoException e) {
             note(failedCount, errors, line + ": " + e.getMessage());
@@ -123,13 +129,16 @@ public final class ReadPlan {
         }
     }
 
-    private void fetch(PlanWindow window, long number, String line, int device) throws IOException {
+    private void fetch(PlanWindow window, long number, long earlier, String line, int device) throws IOException {
         Listed listed = find(line, device);
         if (listed == null) {
             note(missingCount, missing, line);
             return;
         }
         long wanted = window.admit(number, listed.sizeBytes);
+        if (window.hasPassed(number) || !window.hasPassed(earlier)) {
+            return; // the file has been read or fetched just now, and may be the marker of another line
+        }
         try (Fd file = window.openUnnoticed(number, listed.path, OPEN_FLAGS)) {
             long done = 0;
             for (int count = 1; done < wanted && count > 0; done += count) {

@@ -59,11 +59,11 @@ public final class Invalidations implements AutoCloseable {
             Future<?> sent = sender.submit(() -> kernel.dropName(directory, name));
             Threads.finishesWithin(sent, wait ? MAX_WAIT_NANOS : 0);
         } catch (RejectedExecutionException e) {
-            // The mount is ending, or the backlog is full. The name still expires with its TTL.
+            // The mount is ending, or the backlog is full. The name still expires with its TTL or its lease.
         }
     }
 
-    /** Runs work that drops many names, in the background. If the work fails, the names expire with their TTLs. */
+    /** Runs work that drops many names, in the background. If the work fails, the names expire with their TTLs or their leases. */
     public void runInBackground(IoAction work) {
         try {
             sender.execute(new FutureTask<>(() -> {

@@ -26,35 +26,35 @@ final class DirectoryFill {
     private static final int FILES_PER_TRIAL_READ = 32;
 
     /** After this many groups in a row that the kernel had cached already, a directory is left alone for a while. */
-    private static final int MAX_NEEDLESS_GROUPS = 2;
+    private static final int MAX_CACHED_GROUPS_IN_A_ROW = 2;
 
-    private final Parts parts;
+    private final Shared shared;
     private final ReadingJob job;
     private final MountedPack pack;
     private final Directory directory;
     private final FillProgress progress;
     private final FillHelper helper;
     private final boolean dropsStagedPages;
-    private int needlessGroups;
+    private int cachedGroupsInARow;
 
     /** What all the fills of a mount share. */
-    record Parts(
+    record Shared(
             FreshnessPolicy freshnessPolicy,
             Invalidations invalidations,
             PrefetchScheduler.Queue queue,
-            FilesAtHand atHand,
+            BufferedFiles bufferedFiles,
             StagedPages stagedPages,
             LongAdder filledFiles) {}
 
     DirectoryFill(
-            Parts parts,
+            Shared shared,
             ReadingJob job,
             MountedPack pack,
             Directory directory,
             FillProgress progress,
             FillHelper helper,
             boolean dropsStagedPages) {
-        this.parts = parts;
+        this.shared = shared;
         this.job = job;
         this.pack = pack;
         this.directory = directory;
@@ -66,22 +66,23 @@ final class DirectoryFill {
     void run(ShardOrder order) throws IOException {
         for (ShardOrder.Group group; (group = order.from(progress.nextGroup)) != null; ) {
             // Once the pack is not trusted for a directory, each of the helper's lookups would go to the source.
-            if (needlessGroups == MAX_NEEDLESS_GROUPS
+            if (cachedGroupsInARow == MAX_CACHED_GROUPS_IN_A_ROW
                     || directory.hasLiveListing()
                     || !PackLayer.isTrusted(pack, directory)) {
                 progress.postpone();
                 return;
             }
             if (!mayGoOn() || !fill(group)) {
+                progress.pause();
                 return;
             }
             progress.nextGroup = group.number() + 1;
         }
-        progress.finish(needlessGroups == 0);
+        progress.finish(cachedGroupsInARow == 0);
     }
 
     private boolean mayGoOn() {
-        return job.isReading() && !parts.queue.isClosed();
+        return job.isReading() && !shared.queue.isClosed();
     }
 
     /** Returns false if the group's turn has to come again. */
@@ -98,41 +99,37 @@ final class DirectoryFill {
         if (!pack.readStaged(group.shard(), start, helper.buffer(), length) || !list()) {
             return false;
         }
-        List<FillHelper.BufferedFile> files = soundFiles(group, start);
+        List<FillHelper.BufferedFile> files = verifiedFiles(group, start);
         int trials = (files.size() + FILES_PER_TRIAL_READ - 1) / FILES_PER_TRIAL_READ;
         int missing = read(files.subList(0, trials));
-        needlessGroups = 4 * missing <= trials ? needlessGroups + 1 : 0;
-        List<FillHelper.BufferedFile> rest = needlessGroups > 0 ? List.of() : files.subList(trials, files.size());
-        if (job.mount.canStore()) {
-            helper.store(rest);
-            parts.filledFiles.add((long) missing + rest.size());
-        } else {
-            parts.filledFiles.add((long) missing + read(rest));
-        }
+        cachedGroupsInARow = 4 * missing <= trials ? cachedGroupsInARow + 1 : 0;
+        List<FillHelper.BufferedFile> rest = cachedGroupsInARow > 0 ? List.of() : files.subList(trials, files.size());
+        int filled = job.mount.canStore() ? helper.store(rest, job.mount.device()) : read(rest);
+        shared.filledFiles.add((long) missing + filled);
         if (dropsStagedPages) {
-            parts.stagedPages.dropSoon(pack, group.shard(), start, length);
+            shared.stagedPages.dropSoon(pack, group.shard(), start, length);
         }
         return true;
     }
 
     /** A damaged file is left to its reader, who repairs the cache or goes to the source. */
-    private List<FillHelper.BufferedFile> soundFiles(ShardOrder.Group group, long start) {
-        List<FillHelper.BufferedFile> sound = new ArrayList<>();
+    private List<FillHelper.BufferedFile> verifiedFiles(ShardOrder.Group group, long start) {
+        List<FillHelper.BufferedFile> verified = new ArrayList<>();
         for (PackIndex.Found file : group.files()) {
             PackEntry entry = file.entry();
             int at = (int) (entry.offset() - start);
             int size = (int) entry.attributes().size();
             if (helper.buffer().crc32c(at, size) == entry.checksum()
-                    && !parts.freshnessPolicy.isLive(directory, entry.name())) {
-                sound.add(new FillHelper.BufferedFile(pack.cacheIdOf(file), entry.name(), at, size));
+                    && !shared.freshnessPolicy.isLive(directory, entry.name())) {
+                verified.add(new FillHelper.BufferedFile(pack.cacheIdOf(file), entry.name(), at, size));
             }
         }
-        return sound;
+        return verified;
     }
 
     /** Has the helper read files, and returns how many of them the kernel lacked. */
     private int read(List<FillHelper.BufferedFile> files) throws IOException {
-        try (FilesAtHand.Batch batch = parts.atHand.newBatch(helper.buffer())) {
+        try (BufferedFiles.Batch batch = shared.bufferedFiles.newBatch(helper.buffer())) {
             files.forEach(file -> batch.add(file.cacheId(), file.at(), file.size()));
             helper.read(files);
             return batch.startedFiles();
@@ -143,7 +140,7 @@ final class DirectoryFill {
     private boolean list() throws IOException {
         if (!progress.listed) {
             // A listing that the kernel has cached would be served without creating any name (fuse_readdir_cached).
-            parts.invalidations.dropListing(directory.cacheId());
+            shared.invalidations.dropListing(directory.cacheId());
             while (helper.listSome()) {
                 if (!mayGoOn()) {
                     return false;

@@ -12,11 +12,13 @@ import io.balefs.sys.NativeBuffer;
 import io.balefs.sys.UnixSocket;
 import io.balefs.util.Installation;
 import io.balefs.util.Subprocess;
+import io.balefs.vfs.api.DeviceLender;
 import java.io.ByteArrayOutputStream;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.ArrayList;
 import java.util.List;
 
 /**
@@ -27,6 +29,7 @@ final class FillHelper implements AutoCloseable {
     private static final int STORED_FILE_BYTES = 16;
 
     private final UnixSocket socket;
+    private final UnixSocket deviceSocket;
     private final Subprocess process;
     private final ByteArrayOutputStream commands = new ByteArrayOutputStream();
 
@@ -35,24 +38,31 @@ final class FillHelper implements AutoCloseable {
     /** A file's verified bytes in the {@link #buffer}. */
     record BufferedFile(long cacheId, Name name, int at, int size) {}
 
-    private FillHelper(UnixSocket socket, Subprocess process, NativeBuffer buffer) {
+    private FillHelper(UnixSocket socket, UnixSocket deviceSocket, Subprocess process, NativeBuffer buffer) {
         this.socket = socket;
+        this.deviceSocket = deviceSocket;
         this.process = process;
         this.buffer = buffer;
     }
 
-    /** {@code device} is the mount's /dev/fuse, which the caller may close afterwards. */
-    static FillHelper start(Fd device, int bufferBytes) throws IOException {
+    static FillHelper start(int bufferBytes) throws IOException {
         try (Fd memory = Fd.memoryFile("balefs-fill")) {
             NativeBuffer buffer = NativeBuffer.share(memory, 0, bufferBytes);
-            List<UnixSocket> ends = UnixSocket.pair();
-            FillHelper helper;
-            try (UnixSocket theirs = ends.get(1)) {
-                helper = new FillHelper(ends.get(0), Installation.startHelper("fill", theirs.fd(), device), buffer);
+            List<UnixSocket> ends = new ArrayList<>();
+            Subprocess process;
+            try {
+                ends.addAll(UnixSocket.pair());
+                ends.addAll(UnixSocket.pair());
+                process = Installation.startHelper(
+                        "fill", ends.get(1).fd(), ends.get(3).fd());
             } catch (IOException e) {
-                ends.get(0).close();
+                ends.forEach(UnixSocket::close);
+                buffer.close();
                 throw e;
             }
+            ends.get(1).close();
+            ends.get(3).close();
+            FillHelper helper = new FillHelper(ends.get(0), ends.get(2), process, buffer);
             try {
                 String path = "/proc/" + ProcessHandle.current().pid() + "/fd/" + memory.number();
                 helper.require(helper.ask('B', ByteStrings.encode(bufferBytes + " " + path)));
@@ -104,14 +114,23 @@ final class FillHelper implements AutoCloseable {
     /**
      * Copies files from the buffer straight into the kernel's pages. A kernel id that equals a cache id was made from that
      * cache id, and so stands for the same bytes. A file that the kernel holds under another id is not stored.
+     *
+     * @return how many files were stored
      */
-    void store(List<BufferedFile> files) throws IOException {
+    int store(List<BufferedFile> files, DeviceLender lender) throws IOException {
+        lender.lendDevice(device -> {
+            deviceSocket.send(new byte[1], device);
+            return true;
+        });
         addCommand('S', files.size(), new byte[0]);
         ByteBuffer records =
                 ByteBuffer.allocate(files.size() * STORED_FILE_BYTES).order(ByteOrder.nativeOrder());
         files.forEach(file -> records.putLong(file.cacheId).putInt(file.at).putInt(file.size));
         commands.writeBytes(records.array());
         require(send());
+        byte[] count = FdStreams.input(deviceSocket.fd()).readNBytes(Integer.BYTES);
+        require(count.length == Integer.BYTES);
+        return ByteBuffer.wrap(count).order(ByteOrder.nativeOrder()).getInt();
     }
 
     private void addCommand(char letter, int number, byte[] text) {
@@ -156,6 +175,7 @@ final class FillHelper implements AutoCloseable {
     @Override
     public void close() {
         try (socket;
+                deviceSocket;
                 buffer) {
             interrupt();
             process.close();

@@ -1,7 +1,6 @@
 package io.balefs.vfs.fill;
 
 import io.balefs.cache.chunk.Blob;
-import io.balefs.sys.Fd;
 import java.io.IOException;
 import java.util.Deque;
 import java.util.List;
@@ -19,12 +18,10 @@ final class FillHelpers implements AutoCloseable {
     private volatile boolean closed;
 
     /** A helper that the caller must pass to {@link #release} or {@link #discard}. */
-    FillHelper take(FilledMount mount) throws IOException {
+    FillHelper take() throws IOException {
         FillHelper helper = idle.poll();
         if (helper == null) {
-            try (Fd device = mount.openDevice().run()) {
-                helper = FillHelper.start(device, ShardOrder.MAX_SPAN_BYTES + Blob.SLACK_BYTES);
-            }
+            helper = FillHelper.start(ShardOrder.MAX_SPAN_BYTES + Blob.SLACK_BYTES);
             all.add(helper);
         }
         return helper;

@@ -1,13 +1,11 @@
 package io.balefs.vfs.fill;
 
-import io.balefs.sys.Fd;
-import io.balefs.sys.IoSupplier;
+import io.balefs.vfs.api.DeviceLender;
 
 /**
  * How helpers reach a mount.
  *
  * @param deviceNumber the mount's "major:minor"
- * @param openDevice gives a new descriptor of the mount's /dev/fuse
  * @param canStore whether the kernel can safely be handed pages. Otherwise it is made to read them, which costs more
  */
-public record FilledMount(String mountPoint, String deviceNumber, IoSupplier<Fd> openDevice, boolean canStore) {}
+public record FilledMount(String mountPoint, String deviceNumber, DeviceLender device, boolean canStore) {}

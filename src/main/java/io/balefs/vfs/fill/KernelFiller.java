@@ -12,6 +12,7 @@ import io.balefs.util.MemoryBudget;
 import io.balefs.util.NeverRestarts;
 import io.balefs.util.ProcessLimits;
 import io.balefs.util.Tuning;
+import io.balefs.util.Warnings;
 import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.freshness.FreshnessPolicy;
 import io.balefs.vfs.freshness.JobActivity;
@@ -21,6 +22,7 @@ import io.balefs.vfs.packs.MountedPack;
 import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.read.FileLocator;
 import java.io.IOException;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.concurrent.atomic.LongAdder;
@@ -39,7 +41,7 @@ import org.jspecify.annotations.Nullable;
  */
 public final class KernelFiller implements AutoCloseable {
     /** The result of {@link #serve} for a file that is not being filled. */
-    public static final int NOT_AT_HAND = FilesAtHand.ABSENT;
+    public static final int NOT_BUFFERED = BufferedFiles.ABSENT;
 
     private static final int FILES_PER_READ = 64;
     private static final int MIN_FILES = 32;
@@ -53,18 +55,21 @@ public final class KernelFiller implements AutoCloseable {
     /** A limit on threads and processes is the job's too, so there is one helper for this many that the limit allows. */
     private static final int THREADS_PER_HELPER = 256;
 
-    private static final long FAILURE_PAUSE_NANOS = TimeUnit.SECONDS.toNanos(30);
+    /** For how long nothing is filled after a failure, or after the pack was found not to fit. */
+    private static final long PAUSE_NANOS = TimeUnit.SECONDS.toNanos(30);
 
     private final PackGenerations packs;
     private final FileLocator locator;
     private final JobActivity activity;
-    private final DirectoryFill.Parts parts;
+    private final DirectoryFill.Shared shared;
     private final IntSupplier mountCount;
     private final int maxHelpers;
     private final PrefetchScheduler.Queue queue;
     private final StagedPages stagedPages;
-    private final FilesAtHand atHand = new FilesAtHand();
+    private final BufferedFiles bufferedFiles = new BufferedFiles();
     private final FillHelpers helpers = new FillHelpers();
+    private final Semaphore namesInMemory = new Semaphore(Tuning.CURRENT.namesBeingFilled());
+    private final Warnings warnings;
     private final LongAdder filledFiles = new LongAdder();
 
     /** Each slot holds a directory's number times {@link #READS_PER_STEP}, plus a count of reads. Updates may be lost. */
@@ -87,7 +92,9 @@ public final class KernelFiller implements AutoCloseable {
             JobActivity activity,
             Invalidations invalidations,
             IntSupplier mountCount,
-            MemoryBudget.Share memory) {
+            MemoryBudget.Share memory,
+            Warnings warnings) {
+        this.warnings = warnings;
         this.packs = packs;
         this.locator = locator;
         this.activity = activity;
@@ -96,7 +103,8 @@ public final class KernelFiller implements AutoCloseable {
         maxHelpers = (int) Math.min(tuning.fillHelpers(), ProcessLimits.threads() / THREADS_PER_HELPER);
         queue = scheduler.newQueue(PrefetchScheduler.Priority.KERNEL, maxHelpers, tuning.directoryPrefetchBacklog());
         stagedPages = new StagedPages(scheduler);
-        parts = new DirectoryFill.Parts(freshnessPolicy, invalidations, queue, atHand, stagedPages, filledFiles);
+        shared = new DirectoryFill.Shared(
+                freshnessPolicy, invalidations, queue, bufferedFiles, stagedPages, filledFiles);
         progressByDirectory = memory.limit(Caffeine.newBuilder()
                 .maximumSize(tuning.directories())
                 .executor(Runnable::run)
@@ -108,9 +116,9 @@ public final class KernelFiller implements AutoCloseable {
         job = maxHelpers > 0 ? new ReadingJob(mount) : null;
     }
 
-    /** Answers a read of a file that is being filled. Returns the count, or {@link #NOT_AT_HAND}. */
+    /** Answers a read of a file that is being filled. Returns the count, or {@link #NOT_BUFFERED}. */
     public int serve(long cacheId, long offset, NativeBuffer into, int at, int length) {
-        return atHand.read(cacheId, offset, into, at, length);
+        return bufferedFiles.read(cacheId, offset, into, at, length);
     }
 
     /** Whether a request comes from a helper, and so says nothing about the job. */
@@ -158,7 +166,7 @@ public final class KernelFiller implements AutoCloseable {
             }
         } catch (IOException e) {
             // Readers meet and report any fault of the pack or the source. Without a helper they are only slower.
-            pausedUntilNanos = System.nanoTime() + FAILURE_PAUSE_NANOS;
+            pausedUntilNanos = System.nanoTime() + PAUSE_NANOS;
         } finally {
             progress.queued.set(false);
         }
@@ -169,11 +177,12 @@ public final class KernelFiller implements AutoCloseable {
         PackIndex index = pack.opened().index();
         int number = requireNonNull(file.packEntry()).directory();
         int names = index.countNames(number);
-        if (names < MIN_FILES || names > Tuning.CURRENT.namesInFilledDirectory()) {
+        if (names < MIN_FILES || names > Tuning.CURRENT.namesBeingFilled()) {
             progress.readsNeeded = Long.MAX_VALUE;
             return;
         }
-        progress.readsNeeded = Math.max(progress.readsNeeded, names / FILES_PER_READ);
+        progress.readsPerAttempt = names / FILES_PER_READ;
+        progress.readsNeeded = Math.max(progress.readsNeeded, progress.readsPerAttempt);
         if (progress.reads.get() < progress.readsNeeded) {
             return;
         }
@@ -181,16 +190,44 @@ public final class KernelFiller implements AutoCloseable {
         int mounts = mountCount.getAsInt();
         long bytes = pack.opened().files().manifest().sizeBytes() + (long) index.entries() * KERNEL_BYTES_PER_FILE;
         if (!pack.canStage() || !reading.hasRoomFor(bytes * mounts)) {
-            pausedUntilNanos = System.nanoTime() + FAILURE_PAUSE_NANOS;
+            pausedUntilNanos = System.nanoTime() + PAUSE_NANOS;
             return;
         }
-        Directory directory = locator.locate(file).directory();
-        ShardOrder order = ShardOrder.of(index, number);
-        FillHelper helper = helpers.take(reading.mount);
+        if (!namesInMemory.tryAcquire(names)) {
+            progress.pause();
+            return;
+        }
+        try {
+            fill(reading, pack, locator.locate(file).directory(), ShardOrder.of(index, number), progress, mounts == 1);
+        } finally {
+            namesInMemory.release(names);
+        }
+    }
+
+    private FillHelper takeHelper() throws IOException {
+        try {
+            return helpers.take();
+        } catch (IOException e) {
+            if (!queue.isClosed()) {
+                warnings.warn("fill_failed", "cannot start a helper, so first epochs are slower: " + e.getMessage());
+            }
+            throw e;
+        }
+    }
+
+    private void fill(
+            ReadingJob reading,
+            MountedPack pack,
+            Directory directory,
+            ShardOrder order,
+            FillProgress progress,
+            boolean dropsStagedPages)
+            throws IOException {
+        FillHelper helper = takeHelper();
         boolean healthy = false;
         try {
             if (helper.enter(reading.mountPath(), reading.mount.deviceNumber(), directory.path())) {
-                new DirectoryFill(parts, reading, pack, directory, progress, helper, mounts == 1).run(order);
+                new DirectoryFill(shared, reading, pack, directory, progress, helper, dropsStagedPages).run(order);
             } else {
                 progress.postpone();
             }

@@ -15,7 +15,7 @@ final class ReadingJob {
     /** A helper keeps the mount busy, so filling stops this soon after the job's last read that reached the daemon. */
     private static final long QUIET_NANOS = TimeUnit.MILLISECONDS.toNanos(300);
 
-    private static final long STEP_NANOS = QUIET_NANOS / 30;
+    private static final long UPDATE_INTERVAL_NANOS = QUIET_NANOS / 30;
     private static final long MEMORY_TTL_NANOS = TimeUnit.SECONDS.toNanos(1);
 
     /** The rest is left for the job's own memory to grow into. */
@@ -26,7 +26,7 @@ final class ReadingJob {
     private volatile long readAtNanos = System.nanoTime() - QUIET_NANOS;
 
     @GuardedBy("this")
-    private @Nullable Boolean isInOwnNamespace;
+    private @Nullable Boolean isVisibleToDaemon;
 
     @GuardedBy("this")
     private long freeBytes;
@@ -41,7 +41,7 @@ final class ReadingJob {
     /** Writes only now and then, so that many readers do not contend for these fields. */
     void noteRead(int caller) {
         long nowNanos = System.nanoTime();
-        if (nowNanos - readAtNanos >= STEP_NANOS) {
+        if (nowNanos - readAtNanos >= UPDATE_INTERVAL_NANOS) {
             thread = caller;
             readAtNanos = nowNanos;
         }
@@ -54,12 +54,12 @@ final class ReadingJob {
     /** A path to the mount. The mount of {@code balefs run} exists only in the job's namespace. */
     synchronized String mountPath() throws IOException {
         String mountPoint = mount.mountPoint();
-        if (isInOwnNamespace == null) {
-            isInOwnNamespace = MountEntry.at(mountPoint)
+        if (isVisibleToDaemon == null) {
+            isVisibleToDaemon = MountEntry.at(mountPoint)
                     .filter(entry -> entry.device().equals(mount.deviceNumber()))
                     .isPresent();
         }
-        return isInOwnNamespace ? mountPoint : "/proc/" + thread + "/root" + mountPoint;
+        return isVisibleToDaemon ? mountPoint : "/proc/" + thread + "/root" + mountPoint;
     }
 
     /**

@@ -13,8 +13,8 @@ import org.jspecify.annotations.Nullable;
  * checks.
  *
  * <p>While both buckets last, a lookup waits for its check, so a person at a shell gets exact answers. Once a bucket
- * runs dry the mount is <em>busy</em>, and nobody waits: only the {@code Sweep} checks files,
- * from the upper half of each bucket only. The mount stops being busy after a second without lookups, or when both
+ * runs dry the budget is <em>exhausted</em>, and nobody waits: only the {@code Sweep} checks files,
+ * from the upper half of each bucket only. The budget stops being exhausted after a second without lookups, or when both
  * buckets are full again. Any thread may call.
  */
 public final class CheckBudget {
@@ -56,8 +56,8 @@ public final class CheckBudget {
     @GuardedBy("this")
     private int averagedChecks;
 
-    // These are read without the monitor, so that a busy mount's lookups and listings take no lock.
-    private volatile boolean busy;
+    // These are read without the monitor, so that a job's lookups and listings take no lock.
+    private volatile boolean exhausted;
     private volatile long lookedUpAtNanos;
     private volatile long listedAtNanos;
 
@@ -96,29 +96,35 @@ public final class CheckBudget {
      */
     boolean letsReadersWait(long nowNanos) {
         long sinceLookup = nowNanos - lookedUpAtNanos;
-        if (!busy || sinceLookup >= QUIET_NANOS) {
+        if (!exhausted || sinceLookup >= QUIET_NANOS) {
             return nodeChecksPerSecond > 0;
         }
         if (sinceLookup >= STEP_NANOS) {
             lookedUpAtNanos = nowNanos;
-            endBusyIfFull(nowNanos);
+            recoverIfFull(nowNanos);
         }
         return false;
     }
 
-    private synchronized void endBusyIfFull(long nowNanos) {
+    private synchronized void recoverIfFull(long nowNanos) {
         refill(nowNanos);
         if (checks >= maxChecks() && waitNanos >= MAX_WAIT_NANOS) {
-            busy = false;
+            exhausted = false;
         }
     }
 
-    /** A permit for a check that a reader waits for, or null. After a quiet second, an empty time bucket is ignored. */
-    synchronized @Nullable Permit takeForReader(long nowNanos) {
+    /**
+     * A permit for a check that a reader waits for, or null. After a quiet second, an empty time bucket is ignored.
+     *
+     * @param isJob whether the reader is taken for a job. A job that reads in bursts would keep both buckets empty, and
+     *     stop the sweep. So a job gets only the upper halves, and one check more.
+     */
+    synchronized @Nullable Permit takeForReader(long nowNanos, boolean isJob) {
         refill(nowNanos);
-        busy = checks < 1 || (waitNanos <= 0 && nowNanos - lookedUpAtNanos < QUIET_NANOS);
+        exhausted = checks < Math.max(1, isJob ? maxChecks() / 2 - 1 : 0)
+                || (waitNanos <= (isJob ? MAX_WAIT_NANOS / 2 : 0) && nowNanos - lookedUpAtNanos < QUIET_NANOS);
         lookedUpAtNanos = nowNanos;
-        return busy ? null : take();
+        return exhausted ? null : take();
     }
 
     /** A permit for a check that nobody waits for, or null. */
@@ -144,7 +150,7 @@ public final class CheckBudget {
         synchronized (this) {
             refill(nowNanos);
             long left = sinceListing < QUIET_NANOS ? namesToLeave : (long) checks;
-            boolean leaves = left > 0 && (!busy || nowNanos - lookedUpAtNanos >= QUIET_NANOS);
+            boolean leaves = left > 0 && (!exhausted || nowNanos - lookedUpAtNanos >= QUIET_NANOS);
             namesToLeave = leaves ? left - 1 : 0;
             listedAtNanos = nowNanos;
             return leaves;

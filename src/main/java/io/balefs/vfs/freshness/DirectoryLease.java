@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class DirectoryLease {
     /** Background checks of an unused directory are paid for by its leased names, at this many names for each TTL. */
-    static final int NAMES_PER_IDLE_TTL = 16;
+    private static final int NAMES_PER_IDLE_TTL = 16;
 
     private static final int MIN_IDLE_TTLS = 2;
 

@@ -62,26 +62,26 @@ public final class DirectorySampling {
         return !directory.isRoot() && trustsPackBelow(directory);
     }
 
-    /** Says that a check has found a directory in another version, or removed. */
+    /** Says that a check has found a directory removed. */
+    void noteRemoved(Directory parent, Directory directory) {
+        invalidations.runInBackground(() -> invalidations
+                .kernel()
+                .dropName(parent.cacheId(), directory.path().name()));
+        noteOutdated(directory);
+    }
+
+    /** Says that a check has found a directory in another version. */
     void noteChanged(Directory directory) {
-        if (!enabled) {
-            return;
-        }
-        Directory parent = directory.parent();
-        if (parent != null && directory.isRemoved()) {
-            invalidations.runInBackground(() -> invalidations
-                    .kernel()
-                    .dropName(parent.cacheId(), directory.path().name()));
-        }
         // Without a job, every directory is checked anyway.
-        if (activity.isJobRunning()) {
-            Directory doubted = isOneChangeTooMany(directory) ? root : directory;
+        if (enabled && activity.isJobRunning()) {
+            Directory doubted = countChangedDirectory(directory) ? root : directory;
             doubted.doubtTree(clock.nanos());
             noteOutdated(doubted);
         }
     }
 
-    private synchronized boolean isOneChangeTooMany(Directory directory) {
+    /** Returns whether changes have now been found in enough directories to check them all, and warns if so. */
+    private synchronized boolean countChangedDirectory(Directory directory) {
         changed.add(directory.cacheId());
         if (changed.size() < CHANGED_DIRECTORIES_TO_CHECK_ALL) {
             return false;

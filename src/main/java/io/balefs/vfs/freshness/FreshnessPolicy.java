@@ -262,6 +262,10 @@ public final class FreshnessPolicy {
         return directory.isRoot() ? entry.withNameTtlAtMost(directoryFreshNanos) : entry;
     }
 
+    boolean wasEdited(long fileCacheId) throws IOException {
+        return metadata.wasEdited(fileCacheId);
+    }
+
     /** Whether a directory's entries may be served now without asking the source about the directory. */
     boolean isServable(Directory directory) {
         return freshNanos(directory) > 0 || mayGoUnchecked(directory);

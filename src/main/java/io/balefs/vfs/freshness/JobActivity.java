@@ -22,6 +22,7 @@ public final class JobActivity {
     static final int PAUSE_TTLS = 10;
     private static final double BUSY_LEVEL = 300;
     private static final double DECAY_NANOS = TimeUnit.SECONDS.toNanos(10);
+    private static final long BATCH_GAP_NANOS = TimeUnit.SECONDS.toNanos(10);
     private static final long BUSY_NANOS = TimeUnit.SECONDS.toNanos(1);
 
     /** For this long after the level was found high, uses are not counted, so that a job's requests take no lock. */
@@ -78,6 +79,11 @@ public final class JobActivity {
 
     public boolean isBusy() {
         return wasBusyWithin(BUSY_NANOS, clock.nanos());
+    }
+
+    /** Whether the mount has been busy within the gap that a job leaves between two batches. */
+    boolean wasBusyLately() {
+        return wasBusyWithin(BATCH_GAP_NANOS, clock.nanos());
     }
 
     boolean isJobRunning() {

@@ -29,7 +29,7 @@ final class LeaseEndings implements AutoCloseable {
 
     private static final long MAX_WAIT_NANOS = TimeUnit.SECONDS.toNanos(2);
     private static final long CLOSE_WAIT_MILLIS = 1000;
-    private static final int MAX_THREADS = 8;
+    private static final int MAX_THREADS = 32;
 
     private final List<Ending> running = new CopyOnWriteArrayList<>();
     private volatile boolean closed;
@@ -77,11 +77,11 @@ final class LeaseEndings implements AutoCloseable {
     }
 
     /**
-     * Starts an ending. If no thread can be had, {@code otherwise} is given the work.
+     * Starts an ending. If no thread can be had, {@code fallback} is given the work.
      *
      * @param repeat whether a lease in the scope may have been granted within {@link #REPLY_NANOS}
      */
-    Ending start(LeasedNames names, LeasedNames.Scope scope, boolean repeat, Consumer<Runnable> otherwise) {
+    Ending start(LeasedNames names, LeasedNames.Scope scope, boolean repeat, Consumer<Runnable> fallback) {
         Ending ending = new Ending(scope);
         running.add(ending);
         Runnable onOwnThread = () -> {
@@ -89,7 +89,7 @@ final class LeaseEndings implements AutoCloseable {
             run(ending, names, repeat);
         };
         if (running.size() > MAX_THREADS || !Threads.tryStart("balefs-end-leases", onOwnThread)) {
-            otherwise.accept(() -> run(ending, names, repeat));
+            fallback.accept(() -> run(ending, names, repeat));
         }
         return ending;
     }
@@ -114,7 +114,7 @@ final class LeaseEndings implements AutoCloseable {
     }
 
     /** Whether the leases on the names in a directory are being ended. */
-    boolean cover(Directory directory) {
+    boolean isEndingIn(Directory directory) {
         return !running.isEmpty() && running.stream().anyMatch(ending -> ending.covers(directory));
     }
 

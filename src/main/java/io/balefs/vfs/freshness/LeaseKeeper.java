@@ -34,6 +34,11 @@ final class LeaseKeeper implements AutoCloseable {
     private static final long MIN_LEAD_NANOS = TimeUnit.MILLISECONDS.toNanos(400);
     private static final long CLOSE_WAIT_MILLIS = 1000;
 
+    /** Readers' checks wait in the same queue, so only this many are started at a time, and the rest in quick rounds. */
+    private static final int MAX_CHECKS_UNDER_WAY = 64;
+
+    private static final long QUICK_ROUND_NANOS = TimeUnit.MILLISECONDS.toNanos(10);
+
     /** The leases under {@code auto} freshness, by their directories' cache ids. */
     final Map<Long, DirectoryLease> leases = new ConcurrentHashMap<>();
 
@@ -56,6 +61,10 @@ final class LeaseKeeper implements AutoCloseable {
 
     @GuardedBy("this")
     private long nextIdleRoundNanos;
+
+    /** The checks that were under way when this round began, and those that the round has started. */
+    @GuardedBy("this")
+    private long checksUnderWay;
 
     @GuardedBy("this")
     private long rootValidFrom;
@@ -115,9 +124,18 @@ final class LeaseKeeper implements AutoCloseable {
     private void runRounds(LeasedNames names) {
         thread = Thread.currentThread();
         while (!Thread.currentThread().isInterrupted() && !isClosed()) {
-            runRound(names);
-            LockSupport.parkNanos(roundNanos);
+            try {
+                runRound(names);
+            } catch (RuntimeException e) {
+                // Without rounds, the leases that are out would never end.
+                Thread.currentThread().getUncaughtExceptionHandler().uncaughtException(Thread.currentThread(), e);
+            }
+            LockSupport.parkNanos(hasMoreToCheck() ? QUICK_ROUND_NANOS : roundNanos);
         }
+    }
+
+    private synchronized boolean hasMoreToCheck() {
+        return checksUnderWay >= MAX_CHECKS_UNDER_WAY && !stallGuard.isStalled();
     }
 
     private synchronized boolean isClosed() {
@@ -142,25 +160,28 @@ final class LeaseKeeper implements AutoCloseable {
 
     /** Under sampled freshness no check stands behind a lease, which lasts until a change is found or the job ends. */
     @GuardedBy("this")
-    private void endSampledLeases(LeasedNames names, Consumer<Runnable> otherwise) {
+    private void endSampledLeases(LeasedNames names, Consumer<Runnable> fallback) {
         Set<Long> outdated = sampling.takeOutdatedTrees();
         long validFrom = root.treeValidFrom();
         boolean jobEnded =
-                !activity.isJobRunning() && !stallGuard.isStalled() && !names.isEmpty() && !endings.cover(root);
+                !activity.isJobRunning() && !stallGuard.isStalled() && !names.isEmpty() && !endings.isEndingIn(root);
         if (validFrom != rootValidFrom || jobEnded) {
-            endings.start(names, LeasedNames.Scope.EVERYTHING, true, otherwise);
+            endings.start(names, LeasedNames.Scope.EVERYTHING, true, fallback);
         } else if (!outdated.isEmpty()) {
-            endings.start(names, new LeasedNames.Scope(outdated, true), true, otherwise);
+            endings.start(names, new LeasedNames.Scope(outdated, true), true, fallback);
         }
         rootValidFrom = validFrom;
     }
 
     @GuardedBy("this")
-    private void keepDirectories(LeasedNames names, Consumer<Runnable> otherwise, List<Future<?>> underWay) {
+    private void keepDirectories(LeasedNames names, Consumer<Runnable> fallback, List<Future<?>> underWay) {
         long nowNanos = clock.nanos();
         // Each ending scans the whole table of inodes, so idle leases are collected and ended together.
         boolean endsIdle = nowNanos >= nextIdleRoundNanos && !stallGuard.isStalled();
         boolean jobRunning = activity.isJobRunning();
+        checksUnderWay = leases.values().stream()
+                .filter(lease -> lease.check != null && !lease.check.isDone())
+                .count();
         List<DirectoryLease> outdated = new ArrayList<>();
         List<DirectoryLease> idle = new ArrayList<>();
         List<DirectoryLease> late = new ArrayList<>();
@@ -188,7 +209,7 @@ final class LeaseKeeper implements AutoCloseable {
             leadNanos = shortestLeadNanos();
         }
         for (List<DirectoryLease> group : List.of(outdated, late, idle)) {
-            end(names, group, otherwise);
+            end(names, group, fallback);
         }
     }
 
@@ -207,13 +228,16 @@ final class LeaseKeeper implements AutoCloseable {
         SingleFlight.Call<Object> check = lease.check;
         if (check != null && !check.isDone()) {
             stallGuard.noteIfOverdue(check);
-        } else if (freshNanos < leadNanos && (check == null || nowNanos - lease.checkStartedNanos >= leadNanos / 2)) {
+        } else if (freshNanos < leadNanos
+                && checksUnderWay < MAX_CHECKS_UNDER_WAY
+                && (check == null || nowNanos - lease.checkStartedNanos >= leadNanos / 2)) {
             check = stallGuard.runInBackground(revalidator.keyOf(directory), () -> {
                 checks.increment();
                 return revalidator.check(directory);
             });
             lease.check = check;
             lease.checkStartedNanos = nowNanos;
+            checksUnderWay++;
         }
         if (check != null && !check.isDone()) {
             underWay.add(check);
@@ -232,15 +256,15 @@ final class LeaseKeeper implements AutoCloseable {
 
     /** Starts to end a lease now, unless that has begun already. A request calls this method when it finds a change. */
     @NeverRestarts("another thread ends the lease")
-    synchronized LeaseEndings.Ending endNow(LeasedNames names, DirectoryLease lease, Consumer<Runnable> otherwise) {
+    synchronized LeaseEndings.Ending endNow(LeasedNames names, DirectoryLease lease, Consumer<Runnable> fallback) {
         if (lease.ending == null) {
-            end(names, List.of(lease), otherwise);
+            end(names, List.of(lease), fallback);
         }
         return requireNonNull(lease.ending);
     }
 
     @GuardedBy("this")
-    private void end(LeasedNames names, List<DirectoryLease> group, Consumer<Runnable> otherwise) {
+    private void end(LeasedNames names, List<DirectoryLease> group, Consumer<Runnable> fallback) {
         if (group.isEmpty()) {
             return;
         }
@@ -249,7 +273,7 @@ final class LeaseKeeper implements AutoCloseable {
         // Grants stop first, so that no later grant can escape the decision to repeat the ending.
         group.forEach(DirectoryLease::refuseGrants);
         boolean repeat = group.stream().anyMatch(lease -> lease.mayHaveRepliesUnderWay(clock.nanos()));
-        LeaseEndings.Ending ending = endings.start(names, new LeasedNames.Scope(directories, false), repeat, otherwise);
+        LeaseEndings.Ending ending = endings.start(names, new LeasedNames.Scope(directories, false), repeat, fallback);
         group.forEach(lease -> lease.ending = ending);
     }
 

@@ -48,6 +48,9 @@ public final class NameLeases implements AutoCloseable {
     /** With a shorter TTL, a background check could not come back in time. */
     private static final long MIN_TTL_NANOS = TimeUnit.SECONDS.toNanos(1);
 
+    /** With fewer names in use, checking a directory in the background costs more than their lookups. */
+    private static final int MIN_NAMES_PER_TTL = 16;
+
     private final FreshnessPolicy freshnessPolicy;
     private final DirectorySampling sampling;
     private final JobActivity activity;
@@ -99,15 +102,15 @@ public final class NameLeases implements AutoCloseable {
      *
      * @param validFrom the directory's {@code validFrom} from before the lookup
      */
-    public Entry afterLookup(Directory directory, long validFrom, Name name, Entry entry) {
+    public Entry afterLookup(Directory directory, long validFrom, Name name, Entry entry) throws IOException {
         if (!entry.exists()) {
             return entry;
         }
-        boolean standsForOthers = JobActivity.isProbe(directory, name) && hasLeasesIn(directory);
-        if (standsForOthers) {
+        boolean isProbeOfLeasedNames = JobActivity.isProbe(directory, name) && hasLeasesIn(directory);
+        if (isProbeOfLeasedNames) {
             activity.noteUncheckedUse(clock.nanos());
         }
-        activity.noteUses(standsForOthers ? JobActivity.NAMES_PER_PROBE : 1);
+        activity.noteUses(isProbeOfLeasedNames ? JobActivity.NAMES_PER_PROBE : 1);
         return leased(directory, validFrom, name, entry);
     }
 
@@ -150,26 +153,31 @@ public final class NameLeases implements AutoCloseable {
         return lease != null && lease.isOutdated();
     }
 
-    private Entry leased(Directory directory, long validFrom, Name name, Entry entry) {
+    private Entry leased(Directory directory, long validFrom, Name name, Entry entry) throws IOException {
         LeasedNames leased = names;
         boolean granted = leased != null
-                && isLeasable(directory, entry)
                 && activity.isJobRunning()
+                && isLeasable(directory, entry)
                 && !JobActivity.isProbe(directory, name)
                 && directory.validFrom() == validFrom
-                && !keeper.endings.cover(directory)
+                && !keeper.endings.isEndingIn(directory)
                 && (sampling.isEnabled()
                         ? freshnessPolicy.isServable(directory) && keeper.canKeep(leased)
                         : grantWatched(leased, directory, validFrom));
         return granted ? entry.withLease() : entry;
     }
 
-    /** A large file is checked every second, and a directory in the root must not outlast the root's check. */
-    private boolean isLeasable(Directory directory, Entry entry) {
+    /**
+     * A large file is checked every second, and a directory in the root must not outlast the root's check. A
+     * further edit of a file that has been edited in place does not outdate its directory's leases.
+     */
+    private boolean isLeasable(Directory directory, Entry entry) throws IOException {
         return entry.nameTtlNanos() > 0
                 && (entry.attributes().isDirectory()
                         ? sampling.isEnabled() && !directory.isRoot()
-                        : entry.cacheable() && entry.size() <= PackEntry.MAX_SMALL_BYTES);
+                        : entry.cacheable()
+                                && entry.size() <= PackEntry.MAX_SMALL_BYTES
+                                && !freshnessPolicy.wasEdited(entry.id()));
     }
 
     private boolean grantWatched(LeasedNames leased, Directory directory, long validFrom) {
@@ -177,7 +185,7 @@ public final class NameLeases implements AutoCloseable {
         long nowNanos = clock.nanos();
         if (lease == null) {
             long freshNanos = freshnessPolicy.freshNanos(directory);
-            if (directory.namesSinceCheck().incrementAndGet() < DirectoryLease.NAMES_PER_IDLE_TTL
+            if (directory.namesSinceCheck().incrementAndGet() < MIN_NAMES_PER_TTL
                     || !keeper.leavesTimeForCheck(freshNanos)
                     || keeper.leases.size() >= Tuning.CURRENT.leasedDirectories()
                     || !keeper.canKeep(leased)) {

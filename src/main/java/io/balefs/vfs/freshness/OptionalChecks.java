@@ -37,14 +37,12 @@ public final class OptionalChecks {
     @Nullable
     Node beforeLookup(Location location) throws IOException {
         long startNanos = clock.nanos();
-        // A job's probes come one by one, and would otherwise be taken for a person's lookups.
-        boolean probe = JobActivity.isProbe(location.directory(), location.name()) && activity.isJobRunning();
-        if (probe || !budget.letsReadersWait(startNanos) || stallGuard.isStalled()) {
+        if (!budget.letsReadersWait(startNanos) || stallGuard.isStalled()) {
             activity.noteUncheckedUse(startNanos);
             return null;
         }
         BlockingPolicy.BOUNDED.require();
-        CheckBudget.Permit permit = budget.takeForReader(startNanos);
+        CheckBudget.Permit permit = budget.takeForReader(startNanos, activity.wasBusyLately());
         if (permit == null) {
             activity.noteUncheckedUse(startNanos);
             return null;

@@ -164,7 +164,10 @@ public final class Revalidator {
             DirectoryRecord before = directory.record();
             boolean wasRemoved = directory.isRemoved();
             metadata.observe(
-                    directory, directory.isRoot() ? statRoot() : statCurrent(directory.path(), followsRefresh()));
+                    directory,
+                    directory.isRoot()
+                            ? statRoot()
+                            : statCurrent(directory.path(), freshness == Freshness.STRICT || followsRefresh()));
             if (!wasRemoved) {
                 reportIfChanged(directory, before);
             }
@@ -176,8 +179,13 @@ public final class Revalidator {
     }
 
     /** A version that had not settled was never believed, so its successor is no news. */
-    private void reportIfChanged(Directory directory, DirectoryRecord before) {
-        if (directory.isRemoved() || (before.settled() && !before.attributes().sameVersion(directory.attributes()))) {
+    private void reportIfChanged(Directory directory, DirectoryRecord before) throws IOException {
+        Directory parent = directory.parent();
+        if (sampling.isEnabled() && parent != null && directory.isRemoved()) {
+            // The parent has changed too, and until that is known, the pack would be believed about the name.
+            sampling.noteRemoved(parent, directory);
+            check(parent);
+        } else if (before.settled() && !before.attributes().sameVersion(directory.attributes())) {
             sampling.noteChanged(directory);
         }
     }
@@ -239,7 +247,7 @@ public final class Revalidator {
         if (node == null) {
             // Going past the client's attribute cache can be a second request, which a name that is new does not need.
             StatResult seen = needsServer || metadata.hasHistory(directory, location.name())
-                    ? statCurrent(location.path(), live || followsRefresh())
+                    ? statCurrent(location.path(), needsServer)
                     : stat(location.path(), false);
             node = record(location, believed, seen);
         }

@@ -162,6 +162,12 @@ public final class MetadataCache {
         return found == null ? null : FileNode.of(pack, found);
     }
 
+    /** Whether an earlier version of a file was found edited in place. */
+    public boolean wasEdited(long cacheId) throws IOException {
+        FileRecord file = CacheIds.isPackId(cacheId) ? null : index.file(cacheId);
+        return file != null && FileNode.of(file).wasEdited();
+    }
+
     /** What a name is believed to lead to, or null if only the source can say. */
     @MayRestart
     public @Nullable Node known(Directory directory, Name name) throws IOException {
@@ -360,7 +366,7 @@ public final class MetadataCache {
     }
 
     /**
-     * Records a subdirectory as the trusted pack has it, without a check. Returns null if the pack has no such entry.
+     * Records a subdirectory as the trusted pack has it, without a check. Returns null if the pack has no such entry, or if the source has given a later answer about the name.
      */
     @MayRestart
     public @Nullable Node recordPackedSubdirectory(Directory directory, Name name) throws IOException {
@@ -369,7 +375,10 @@ public final class MetadataCache {
         Attributes packed = pack != null && PackLayer.isTrusted(pack, directory)
                 ? PackLayer.subdirectory(pack, directory, name)
                 : null;
-        if (packed == null) {
+        Dentry dentry = packed == null ? null : dentry(directory, name);
+        if (packed == null
+                || isUnconfirmedMiss(dentry, directory)
+                || (dentry != null && dentry.isValid(directory.validFrom()))) {
             return null;
         }
         return record(directory, name, new StatResult(sequence, Directory.NEVER, packed, Name.EMPTY, true), false);

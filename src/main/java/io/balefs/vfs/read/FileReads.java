@@ -19,10 +19,13 @@ import java.util.concurrent.atomic.LongAdder;
  * ESTALE, and opening the file again works. Any thread may call.
  */
 public final class FileReads {
-    /** The kernel begins with short reads, each of which would fetch a whole piece again. Up to this size, that costs more than the file. */
+    /**
+     * The kernel begins a file with several short reads, and each would fetch the whole first piece. A file of up to this
+     * size is cheaper to fetch once.
+     */
     private static final int ALWAYS_WHOLE_BYTES = 4 * PackEntry.PIECE_BYTES;
 
-    private static final int FEW_READERS = 4;
+    private static final int MAX_HELD_FILES = 4;
 
     private final DataCache dataCache;
     private final FileLocator locator;
@@ -114,7 +117,7 @@ public final class FileReads {
         boolean wantsAll = length >= PackEntry.PIECE_BYTES && offset <= length;
         return BlockingPolicy.UNBOUNDED.isAllowed()
                 && (file.attributes().size() <= ALWAYS_WHOLE_BYTES
-                        || (wantsAll && smallFiles.heldFiles() < FEW_READERS))
+                        || (wantsAll && smallFiles.heldFiles() < MAX_HELD_FILES))
                 && smallFiles.hasRoomFor(file);
     }
 

@@ -19,7 +19,7 @@ class CheckBudgetTest {
         int inBackground = 0;
         for (long now = startNanos; now < startNanos + seconds * SECOND; now += MILLISECOND / 10) {
             boolean waits = budget.letsReadersWait(now);
-            CheckBudget.Permit permit = waits ? budget.takeForReader(now) : budget.takeForBackground(now);
+            CheckBudget.Permit permit = waits ? budget.takeForReader(now, false) : budget.takeForBackground(now);
             if (permit != null) {
                 budget.finish(permit, checkNanos);
                 awaited += waits ? 1 : 0;

@@ -12,7 +12,7 @@ import java.util.concurrent.locks.StampedLock;
  * The verified bytes of the files that a helper is about to read. Their READ requests are answered from here, without a
  * visit to the pack's index or to the disk. Any thread may call.
  */
-final class FilesAtHand {
+final class BufferedFiles {
     static final int ABSENT = -1;
 
     private final Map<Long, Place> places = new ConcurrentHashMap<>();
