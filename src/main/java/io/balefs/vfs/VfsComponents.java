@@ -1,6 +1,5 @@
 package io.balefs.vfs;
 
-import java.util.Queue;
 import io.balefs.cache.DataCache;
 import io.balefs.cache.prefetch.PrefetchScheduler;
 import io.balefs.index.ChangeLog;

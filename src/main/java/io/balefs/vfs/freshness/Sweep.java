@@ -36,8 +36,8 @@ import org.jspecify.annotations.Nullable;
 public final class Sweep {
     private static final long MIN_ACTIVE_NANOS = TimeUnit.SECONDS.toNanos(2);
 
-    /** A task passes over at most this many names that need no check. */
-    private static final int MAX_STEPS_PER_TASK = 4096;
+    /** A task deals with at most this many names, so that passing over fresh files takes little processor time. */
+    private static final int MAX_STEPS_PER_TASK = 512;
 
     private static final long COUNT_SLICE_NANOS = TimeUnit.MILLISECONDS.toNanos(5);
     private static final long MIN_COUNT_PAUSE_NANOS = TimeUnit.MILLISECONDS.toNanos(200);
