@@ -35,7 +35,7 @@ public final class MountStatus {
                 vfs.cachedLookups(),
                 vfs.packLookups(),
                 vfs.sourceLookups(),
-                cache.localReads(),
+                cache.localReads() + vfs.filesFilled(),
                 cache.shardReads(),
                 cache.sourceReads(),
                 requestsSaved(vfs, load),

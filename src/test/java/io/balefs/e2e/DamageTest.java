@@ -126,4 +126,19 @@ final class DamageTest {
 
         assertThat(rig.warnings()).containsExactly("cache_disk");
     }
+
+    @Test
+    void aMidSizeFileIsReadInPiecesAndDamageToAPieceIsNoticed() throws IOException {
+        rig.ok("mkdir volumes; head -c 3000000 /dev/urandom >volumes/one");
+        rig.settle();
+        rig.ok("balefs-in-process pack volumes; balefs mount volumes mnt --cache-size 0");
+
+        rig.ok("cmp -i 2900000 mnt/one volumes/one");
+        assertThat(rig.figure("/source_load/bytes_read")).isLessThan(700_000);
+        assertThat(rig.warnings()).isEmpty();
+
+        rig.ok("echo damage | dd of=$(echo volumes.balefs/*.tar) bs=1 seek=1500000 conv=notrunc status=none");
+        rig.ok("cmp -i 1400000 mnt/one volumes/one");
+        assertThat(rig.warnings()).contains("pack_damaged");
+    }
 }

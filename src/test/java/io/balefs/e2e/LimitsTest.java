@@ -95,4 +95,17 @@ final class LimitsTest {
         assertThat(run.out()).isEqualTo("hello");
         assertThat(rig.path("job")).isEmptyDirectory();
     }
+
+    @ParameterizedTest
+    @CsvSource({"8, '', -XX:+UseSerialGC", "64, '', -XX:+UseParallelGC", "64, -Xmx128m, -XX:+UseSerialGC"})
+    void aLargeMachineGetsTheParallelCollectorUnlessTheUserHasChosen(int cores, String options, String collector)
+            throws IOException {
+        rig.ok("mkdir programs; printf '#!/bin/sh\\necho " + cores
+                + "' >programs/nproc; chmod +x programs/nproc; echo text >src/new;"
+                + " PATH=$PWD/programs:$PATH BALEFS_JAVA_OPTS=" + options + " balefs mount src mnt");
+
+        assertThat(rig.ok("cat mnt/new")).isEqualTo("text");
+        assertThat(rig.ok("tr '\\0' ' ' </proc/" + rig.figure("/pid") + "/cmdline"))
+                .contains(collector);
+    }
 }

@@ -132,4 +132,19 @@ final class PackTest {
         assertThat(rig.sh("balefs mount src mnt").err()).contains("belongs to neither", "without a pack");
         assertThat(rig.sh("balefs mount src mnt2 --packs src.balefs").err()).contains("with the pack");
     }
+
+    @Test
+    void aFolderForEachSampleIsNoticedAndTheRecordedFreshnessIsTheDefault() throws IOException {
+        rig.ok("mkdir -p folders/{1..120}; touch folders/{1..120}/image");
+        rig.settle();
+        assertThat(rig.ok("balefs-in-process pack folders 2>&1")).contains("120 files", "--freshness sampled");
+
+        rig.ok("balefs-in-process pack folders --freshness sampled; touch folders/1/label");
+        assertThat(rig.ok("balefs-in-process pack folders 2>&1")).doesNotContain("--freshness");
+
+        rig.ok("balefs mount folders mnt; balefs mount folders mnt2 --freshness auto");
+        rig.killDaemon("mnt");
+        assertThat(rig.status().required("freshness").asText()).isEqualTo("sampled");
+        assertThat(rig.status("mnt2").required("freshness").asText()).isEqualTo("auto");
+    }
 }

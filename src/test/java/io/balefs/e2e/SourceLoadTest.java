@@ -128,7 +128,7 @@ final class SourceLoadTest {
             rig.ok("balefs mount shared/data mnt --cache-size " + bytes / 2 + " " + options);
             rig.epoch("mnt", "server/data", names);
 
-            assertThat(rig.figure("/served/reads_from_cache")).isBetween(FILES * 38L / 100, FILES * 55L / 100);
+            assertThat(rig.figure("/served/reads_from_source")).isBetween(FILES * 45L / 100, FILES * 62L / 100);
             assertThat(Long.parseLong(rig.ok("du -sB1 cache/balefs | cut -f1"))).isLessThanOrEqualTo(bytes / 2);
             rig.ok("balefs unmount mnt");
         }

@@ -134,7 +134,7 @@ public final class StatusCommand implements Callable<Integer> {
                         + share(hits.dataCachePercent(), "the cache")
                         + share(hits.shardsPercent(), "shards on the source")
                         + (served.filesFilled() > 0
-                                ? "; " + HumanFormat.count(served.filesFilled(), "more file", "more files")
+                                ? "; " + HumanFormat.count(served.filesFilled(), "file", "files")
                                         + " put into memory ahead"
                                 : ""));
         row(
