@@ -49,6 +49,8 @@ class PlannedSampler(Generic[Item]):
     def __iter__(self) -> Iterator[Item]:
         items = iter(self._sampler)
         if not _is_on_balefs(self._root):
+            if not os.path.isdir(self._root):
+                warnings.warn(f"root is {self._root}, which is not a directory, so there is no read plan", stacklevel=2)
             return items
         launcher = shutil.which("balefs")
         if launcher is None:

@@ -103,7 +103,8 @@ class PlannedSamplerTest(unittest.TestCase):
     def test_off_a_mount_no_process_starts(self):
         with mock.patch("os.fork", side_effect=AssertionError):
             self.assertEqual(list(PlannedSampler(range(5), RAW, NAMES)), list(range(5)))
-            self.assertEqual(list(PlannedSampler(range(5), "absent", NAMES)), list(range(5)))
+            with self.assertWarnsRegex(UserWarning, "not a directory"):
+                self.assertEqual(list(PlannedSampler(range(5), "absent", NAMES)), list(range(5)))
 
     def test_without_the_command_the_job_runs_with_a_warning(self):
         with mock.patch.dict(os.environ, PATH="/nowhere"), self.assertWarnsRegex(UserWarning, "not on the PATH"):

@@ -69,6 +69,18 @@ final class PlanTest {
         assertThat(run.err()).contains("3 listed paths are not files", "fifo", "absent", "../list");
         assertThat(run.status()).isEqualTo(1);
         assertThat(rig.sh("balefs plan data </dev/null").err()).contains("not", "balefs mount");
+        assertThat(rig.sh("balefs plan 'mnt/a b' </dev/null").err()).contains("is not a directory");
+    }
+
+    @Test
+    void aPlanWhoseMountHasGoneSaysSo() throws IOException {
+        Rig.Run run = rig.sh("""
+                balefs mount data mnt
+                { tail -1 list
+                  until balefs-in-process status mnt --json | grep -q '"reads_from_source" : 1'; do sleep 0.1; done
+                  balefs unmount mnt >/dev/null; head list; } | balefs plan mnt""");
+
+        assertThat(run.err()).contains("has been unmounted").doesNotContain("not files");
     }
 
     @Test

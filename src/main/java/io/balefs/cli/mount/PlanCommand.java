@@ -6,15 +6,21 @@ import io.balefs.mount.PathArguments;
 import io.balefs.mount.client.ReadPlan;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
+import io.balefs.sys.Name;
 import io.balefs.util.HumanFormat;
 import io.balefs.util.LineReader;
+import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.concurrent.Callable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.Parameters;
 
-@Command(description = "Read the paths on standard input into memory, each shortly before a job reads it.")
+@Command(
+        description = {
+            "Read the files listed on standard input into memory, just ahead of a job.",
+            "Give one path a line, in the job's order. The plan waits for the job, so run it in the background: balefs plan PATH < ORDER &"
+        })
 public final class PlanCommand implements Callable<Integer> {
     @Parameters(
             paramLabel = "PATH",
@@ -27,6 +33,10 @@ public final class PlanCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException {
         ReadPlan plan = new ReadPlan(PathArguments.inMount(path));
+        if (!Fd.CWD.stat(Name.of(path), Fd.FOLLOW, 0).isDirectory()) {
+            throw new UserError(
+                    path + " is not a directory. Name the mount point, and give the paths on standard input.");
+        }
         if (Console.isTerminal(Fd.STANDARD_INPUT)) {
             Console.note("Reading paths from the terminal, one a line. Ctrl-D ends the plan.");
         }

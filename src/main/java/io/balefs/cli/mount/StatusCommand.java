@@ -187,8 +187,8 @@ public final class StatusCommand implements Callable<Integer> {
         if (sweep.entries() == 0) {
             return "not started; no file has been served without a check";
         }
-        return "a full rotation over " + HumanFormat.count(sweep.entries()) + " files and directories takes "
-                + HumanFormat.duration(sweep.rotationSeconds()) + " of use";
+        return "a full rotation over " + HumanFormat.count(sweep.entries()) + " files and directories takes about "
+                + HumanFormat.duration(sweep.rotationSeconds()) + " while a job reads";
     }
 
     private static String share(@Nullable Double percent, String layer) {

@@ -292,6 +292,10 @@ public final class PackCommand implements Callable<Integer> {
             Console.json(report);
         } else {
             report.print(result.state(), progress.get());
+            if (freshness != null) {
+                Console.note(
+                        "New mounts that name no freshness " + (dryRun ? "would" : "will") + " use " + freshness + ".");
+            }
         }
         return 0;
     }

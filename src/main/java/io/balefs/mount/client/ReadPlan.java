@@ -13,6 +13,7 @@ import io.balefs.util.LineReader;
 import io.balefs.util.ProcessLimits;
 import io.balefs.util.Threads;
 import io.balefs.util.Tuning;
+import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -71,7 +72,7 @@ public final class ReadPlan {
     public Report run(LineReader lines) throws IOException {
         Tuning tuning = Tuning.CURRENT;
         long windowBytes = tuning.planWindowBytes(ProcessLimits.freeMemoryBytes("self"));
-        int device = Fd.CWD.stat(Name.of(mount.mountPoint()), Fd.FOLLOW, 0).device();
+        int device = deviceAtMountPoint();
         Semaphore backlog = new Semaphore(tuning.planBacklog());
         ThreadPoolExecutor fetchers = Threads.pool("balefs-plan", tuning.planReads(), tuning.planBacklog());
         try (PlanWindow window = PlanWindow.open(tuning.planWindowFiles(), windowBytes)) {
@@ -117,6 +118,10 @@ public final class ReadPlan {
                 List.copyOf(errors));
     }
 
+    private int deviceAtMountPoint() throws ErrnoException {
+        return Fd.CWD.stat(Name.of(mount.mountPoint()), Fd.FOLLOW, 0).device();
+    }
+
     private void fetchInTurn(PlanWindow window, long number, long earlier, String line, int device) {
         try {
             if (failure == null) {
@@ -132,6 +137,9 @@ public final class ReadPlan {
     private void fetch(PlanWindow window, long number, long earlier, String line, int device) throws IOException {
         Listed listed = find(line, device);
         if (listed == null) {
+            if (deviceAtMountPoint() != device) {
+                throw new UserError("the mount has been unmounted");
+            }
             note(missingCount, missing, line);
             return;
         }
