@@ -47,7 +47,8 @@ public record Status(
      *
      * @param lookupsFromPack those of {@code lookupsFromCache} that the pack's index answered
      * @param readsFromPack those of {@code readsFromSource} that went to a shard, and needed no open
-     * @param filesFilled files that were put into the kernel's cache before a reader asked for them. Each also counts among the {@code readsFromCache}
+     * @param filesFilled files that were put into the kernel's cache before a reader asked for them. Each also counts
+     *     among the {@code readsFromCache}
      */
     public record Served(
             long lookupsFromCache,

@@ -16,8 +16,8 @@ import java.util.function.IntSupplier;
 
 /**
  * A mount's periodic work, which runs on a thread of its own until that thread is interrupted. It syncs the change log,
- * divides the budget for checks among the node's mounts, advances the sweep, keeps the index within the cache's size, and closes idle
- * files.
+ * divides the budget for checks among the node's mounts, advances the sweep, keeps the index within the cache's size, and
+ * closes idle files.
  */
 final class Housekeeping implements Runnable {
     private static final long INTERVAL_MILLIS = 250;

@@ -43,8 +43,8 @@ import org.jspecify.annotations.Nullable;
  * </ul>
  *
  * <p><b>Locking.</b> The monitor guards everything. Reads skip it for as long as no record has been bound to another
- * cache id or to an unsettled version, which is the usual state. Nothing waits for the source or the kernel while holding it, and no
- * other lock is taken under it. After {@link #close}, the table behaves as an empty one that is not complete.
+ * cache id or to an unsettled version, which is the usual state. Nothing waits for the source or the kernel while holding
+ * it, and no other lock is taken under it. After {@link #close}, the table behaves as an empty one that is not complete.
  */
 final class KernelIdTable implements AutoCloseable {
     /** The position at which a {@link #scan} starts, and which it returns at the end. */
@@ -94,8 +94,8 @@ final class KernelIdTable implements AutoCloseable {
     }
 
     /**
-     * Counts one lookup of what a name leads to, and returns the entry with the id that the kernel is to know it by. A file's record
-     * is bound to the entry's cache id, and a directory's record keeps the cache id that it has.
+     * Counts one lookup of what a name leads to, and returns the entry with the id that the kernel is to know it by. A
+     * file's record is bound to the entry's cache id, and a directory's record keeps the cache id that it has.
      */
     synchronized Entry hold(long parent, Name name, Entry entry) {
         if (closed) {

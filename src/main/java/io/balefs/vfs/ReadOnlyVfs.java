@@ -42,8 +42,8 @@ public final class ReadOnlyVfs implements AutoCloseable {
     private final KernelIdTable table;
 
     /**
-     * Counts the times that the kernel has been told to forget a tree or to end leases, so that a request can notice one that overtook
-     * it.
+     * Counts the times that the kernel has been told to forget a tree or to end leases, so that a request can notice one
+     * that overtook it.
      */
     private final AtomicLong bulkDrops = new AtomicLong();
 

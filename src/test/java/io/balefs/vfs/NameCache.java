@@ -5,7 +5,10 @@ import io.balefs.vfs.api.Entry;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
-/** The names that {@link FakeKernel} remembers, each for as long as the reply allowed. Like the kernel's, they outlast a crash. */
+/**
+ * The names that {@link FakeKernel} remembers, each for as long as the reply allowed. Like the kernel's, they outlast a
+ * crash.
+ */
 final class NameCache {
     private final Clock clock;
     private final Map<Key, Kept> names = new ConcurrentHashMap<>();

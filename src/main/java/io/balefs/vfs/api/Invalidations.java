@@ -63,7 +63,10 @@ public final class Invalidations implements AutoCloseable {
         }
     }
 
-    /** Runs work that drops many names, in the background. If the work fails, the names expire with their TTLs or their leases. */
+    /**
+     * Runs work that drops many names, in the background. If the work fails, the names expire with their TTLs or their
+     * leases.
+     */
     public void runInBackground(IoAction work) {
         try {
             sender.execute(new FutureTask<>(() -> {

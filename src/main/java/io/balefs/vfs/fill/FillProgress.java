@@ -3,7 +3,10 @@ package io.balefs.vfs.fill;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 
-/** How far the filling of one directory has got. Readers count their reads and set {@link #queued}. Only the queued task changes the other fields. */
+/**
+ * How far the filling of one directory has got. Readers count their reads and set {@link #queued}. Only the queued task
+ * changes the other fields.
+ */
 final class FillProgress {
     /** A directory's reads are first counted in a table that all directories share, and passed on in steps of this many. */
     static final int READS_PER_STEP = 8;

@@ -33,7 +33,8 @@ import org.jspecify.annotations.Nullable;
  * Decides which packed directories are put into the kernel's cache ahead of a job, and has helpers put them there.
  *
  * <p>A directory is filled once a job has had to ask the daemon for one in 64 of its files, if the whole pack fits in free
- * memory. A job that reads a few files, or only some directories, therefore fills nothing else. {@link DirectoryFill} does the work.
+ * memory. A job that reads a few files, or only some directories, therefore fills nothing else. {@link DirectoryFill}
+ * does the work.
  *
  * <p>Only staged data is filled. A chunk that is not staged yet is paid for from the same budget as other staging, which
  * the helpers' reads do not add to. Filling pauses when that budget is empty or the job stops reading, and the job's next

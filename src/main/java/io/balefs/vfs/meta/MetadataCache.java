@@ -366,7 +366,8 @@ public final class MetadataCache {
     }
 
     /**
-     * Records a subdirectory as the trusted pack has it, without a check. Returns null if the pack has no such entry, or if the source has given a later answer about the name.
+     * Records a subdirectory as the trusted pack has it, without a check. Returns null if the pack has no such entry, or
+     * if the source has given a later answer about the name.
      */
     @MayRestart
     public @Nullable Node recordPackedSubdirectory(Directory directory, Name name) throws IOException {

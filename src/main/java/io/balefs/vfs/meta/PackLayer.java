@@ -88,7 +88,10 @@ public final class PackLayer {
         }
     }
 
-    /** How many of a directory's names are not those of directories, as far as its link count tells; 0 if the pack cannot say. */
+    /**
+     * How many of a directory's names are not those of directories, as far as its link count tells; 0 if the pack cannot
+     * say.
+     */
     public static long countFiles(MountedPack pack, Directory directory) {
         try {
             PackListing listing = listing(pack, directory);
