@@ -90,13 +90,14 @@ final class DiagnoseTest {
                 .contains("Warm caches remove", "Confidence: high");
     }
 
+    /** The mount is found from samples that fall in a read. This job seldom reads, so it is watched for long. */
     @Test
     void aRunningProcessOnAMountIsWatchedAndLeftRunning() throws IOException {
         serveSlowly();
         JsonNode result = rig.json("nice -n -15 balefs run --cache-size 0 --live '*' shared" + JOB + """
                 metadata shared 60 started >/dev/null & job=$!
                 until [ -e started ]; do sleep 0.1; done
-                nice -n -15 balefs diagnose --json --pid $job --duration 2s --fabric-interface lo; kill $job; wait $job || true""");
+                nice -n -15 balefs diagnose --json --pid $job --duration 8s --fabric-interface lo; kill $job; wait $job || true""");
         assertThat(result.get("rung").asText()).as("%s", result.get("verdict")).isEqualTo("faster-metadata");
         assertThat(result.get("evidence").toString()).contains("(fuse.balefs) took", "on the training fabric");
     }
