@@ -32,7 +32,13 @@ public final class MountOption<T> {
     public static final MountOption<Optional<String>> PACKS =
             directory("packs", "The pack to use (default: SOURCE.balefs).");
 
+    public static final MountOption<Optional<String>> PACK_DIR =
+            directory("pack-dir", "A store of many datasets' packs, each found by its source (default: none).");
+
     public static final MountOption<Boolean> NO_PACKS = newSwitch("no-packs", "Use no pack.");
+
+    public static final MountOption<Boolean> AUTO_PACK =
+            newSwitch("auto-pack", "Pack a source that has no current pack, in the background.");
 
     public static final MountOption<Freshness> FRESHNESS = withDefault(
             "freshness",
