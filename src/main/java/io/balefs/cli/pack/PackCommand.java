@@ -13,12 +13,10 @@ import io.balefs.pack.build.PackProgress;
 import io.balefs.pack.build.PackResult;
 import io.balefs.pack.build.Packer;
 import io.balefs.pack.importer.ImportOptions;
-import io.balefs.pack.importer.Importer;
 import io.balefs.pack.importer.IndexRebuilder;
 import io.balefs.source.Globs;
 import io.balefs.source.PosixSource;
 import io.balefs.sys.IoSupplier;
-import io.balefs.sys.LocalPaths;
 import io.balefs.util.Clock;
 import io.balefs.util.Quantities;
 import io.balefs.util.TaskRank;
@@ -27,7 +25,6 @@ import io.balefs.util.UserError;
 import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.time.Duration;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
@@ -133,27 +130,8 @@ public final class PackCommand implements Callable<Integer> {
     @Nullable
     String task;
 
-    @Option(
-            names = "--from",
-            paramLabel = "ARCHIVE",
-            arity = "1..*",
-            description = "Make a pack that stands alone from tar or zip files. shard-{000..127}.tar works.")
-    List<String> archives = new ArrayList<>();
-
-    @Option(names = "--index-only", description = "With --from, index plain tars where they lie.")
-    boolean indexOnly;
-
-    @Option(
-            names = "--separate",
-            description = "With --from, give each archive a directory of its own, so that equal names hide nothing.")
-    boolean separate;
-
-    @Option(
-            names = "--max-expansion",
-            paramLabel = "SIZE",
-            converter = OptionValues.Size.class,
-            description = "With --from, what the archives may expand to beyond 2,000 times their size (default: 64G).")
-    long allowanceBytes = 64L << 30;
+    @Mixin
+    ArchiveFlags archives;
 
     @Mixin
     MountConfigFile configuration;
@@ -188,20 +166,15 @@ public final class PackCommand implements Callable<Integer> {
         if (all && maxFileBytes != null) {
             throw usage("--all and --max-file-size contradict each other");
         }
-        ImportOptions importing = new ImportOptions(
-                indexOnly,
-                separate,
+        ImportOptions importing = archives.options(
                 Objects.requireNonNullElse(shardBytes, Manifest.Recipe.DEFAULT.shardBytes()),
                 excluded,
-                allowanceBytes,
                 full,
                 dryRun,
                 prune ? grace : null);
-        if (!archives.isEmpty()) {
-            return importArchives(new Importer(importing));
-        }
-        if (indexOnly || separate) {
-            throw usage((indexOnly ? "--index-only" : "--separate") + " needs --from");
+        if (archives.areGiven()) {
+            return archives.importArchives(
+                    importing, packs, (path, progress, work) -> report(null, path, progress, work));
         }
         try (PosixSource source = PathArguments.openSource(configuration.source(sourceArgument, spec), true)) {
             return PackNames.isPack(source) ? rebuildIndex(source, importing) : packSource(source, globs);
@@ -232,28 +205,6 @@ public final class PackCommand implements Callable<Integer> {
                 taskRank());
         Packer packer = new Packer(source, options, Clock.SYSTEM);
         return report(source.location(), path, packer::progress, () -> packer.pack(path));
-    }
-
-    private int importArchives(Importer importer) throws IOException {
-        if (packs == null || sourceArgument != null || compact || rebind || task != null || maxFileBytes != null) {
-            throw usage(
-                    "--from needs --packs DIR, and takes no SOURCE, --compact, --rebind, --task or --max-file-size");
-        }
-        if (freshness != null) {
-            throw usage("--freshness does not apply to --from: a pack that stands alone has no source to check");
-        }
-        if (!Importer.runsIn(TaskRank.fromEnvironment())) {
-            Console.note("Archives are imported by the first task alone.");
-            return 0;
-        }
-        List<Importer.Input> inputs = new ArrayList<>();
-        for (String pattern : archives) {
-            for (String path : BraceExpansion.expand(pattern)) {
-                inputs.add(new Importer.Input(PathArguments.file("archive", path), LocalPaths.name(path)));
-            }
-        }
-        String path = PathArguments.resolve("pack directory", packs);
-        return report(null, path, importer::progress, () -> importer.importAll(inputs, path));
     }
 
     private TaskRank taskRank() throws UserError {
