@@ -35,6 +35,7 @@ import org.jspecify.annotations.Nullable;
  * @param audience a digest of the users who may read the pack, or {@link #NO_AUDIENCE}
  * @param complete whether the pack holds the whole tree, and so can be mounted standalone
  * @param startedAtMillis when the run that wrote the pack began; 0 if an earlier release wrote it
+ * @param links null if the pack has no source, or an earlier release wrote it
  */
 public record Manifest(
         String generation,
@@ -43,7 +44,8 @@ public record Manifest(
         Recipe recipe,
         String audience,
         boolean complete,
-        long startedAtMillis) {
+        long startedAtMillis,
+        @Nullable Links links) {
     public static final int FORMAT = 1;
     public static final Name FILE = Name.of("manifest.json");
 
@@ -55,6 +57,25 @@ public record Manifest(
     private static final int MAX_DEPTH = 16;
     private static final Pattern PLAIN_NAME = Pattern.compile("\\w[\\w.-]{0,249}");
     private static final Pattern GENERATION = Pattern.compile("[0-9a-f]{32}");
+
+    /** A manifest that says nothing of the source's symlinks. */
+    public Manifest(
+            String generation,
+            Part index,
+            List<Shard> shards,
+            Recipe recipe,
+            String audience,
+            boolean complete,
+            long startedAtMillis) {
+        this(generation, index, shards, recipe, audience, complete, startedAtMillis, null);
+    }
+
+    /**
+     * The symlinks that led outside the source when it was packed.
+     *
+     * @param source the source's real path at that time. The same links may lead elsewhere from another path
+     */
+    public record Links(String source, LinkSummary outside) {}
 
     /** A file in the pack directory. */
     public record Part(String name, long sizeBytes) {}
@@ -106,6 +127,15 @@ public record Manifest(
         public Recipe(long shardBytes, long maxFileBytes, List<String> excludes) {
             this(shardBytes, maxFileBytes, excludes, "");
         }
+    }
+
+    public Manifest withLinks(Links recorded) {
+        return new Manifest(generation, index, shards, recipe, audience, complete, startedAtMillis, recorded);
+    }
+
+    /** What the packer recorded of the links that lead outside this directory; null if it recorded nothing for it. */
+    public @Nullable LinkSummary outsideLinksOf(String directory) {
+        return links != null && links.source().equals(directory) ? links.outside() : null;
     }
 
     public boolean isFromArchives() {
@@ -176,7 +206,20 @@ public record Manifest(
                 recipe,
                 field(top, "audience", String.class),
                 field(top, "complete", Boolean.class),
-                top.containsKey("started_at_millis") ? size(top, "started_at_millis") : 0);
+                top.containsKey("started_at_millis") ? size(top, "started_at_millis") : 0,
+                top.containsKey("outside_links") ? links(field(top, "outside_links", Map.class)) : null);
+    }
+
+    private static Links links(Map<?, ?> fields) throws PackFormatException {
+        List<LinkSummary.Destination> directories = new ArrayList<>();
+        for (Object item : field(fields, "directories", List.class)) {
+            Map<?, ?> directory = as(item, Map.class);
+            directories.add(
+                    new LinkSummary.Destination(field(directory, "path", String.class), size(directory, "links")));
+        }
+        return new Links(
+                field(fields, "source", String.class),
+                new LinkSummary(size(fields, "count"), directories, field(fields, "complete", Boolean.class)));
     }
 
     private static Part part(Map<?, ?> fields) throws PackFormatException {
@@ -269,6 +312,9 @@ public record Manifest(
             if (!recipe.freshness.isEmpty()) {
                 out.writeStringField("freshness", recipe.freshness);
             }
+            if (links != null) {
+                writeLinks(out, links);
+            }
             out.writeObjectFieldStart("index");
             writePart(out, index);
             out.writeEndObject();
@@ -292,6 +338,22 @@ public record Manifest(
             throw new UserError("a manifest holds at most about 200,000 shards; use a larger --shard-size");
         }
         return json.toByteArray();
+    }
+
+    private static void writeLinks(JsonGenerator out, Links links) throws IOException {
+        out.writeObjectFieldStart("outside_links");
+        out.writeStringField("source", links.source());
+        out.writeNumberField("count", links.outside().count());
+        out.writeBooleanField("complete", links.outside().complete());
+        out.writeArrayFieldStart("directories");
+        for (LinkSummary.Destination directory : links.outside().directories()) {
+            out.writeStartObject();
+            out.writeStringField("path", directory.path());
+            out.writeNumberField("links", directory.links());
+            out.writeEndObject();
+        }
+        out.writeEndArray();
+        out.writeEndObject();
     }
 
     private static void writePart(JsonGenerator out, Part part) throws IOException {
