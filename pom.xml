@@ -347,7 +347,11 @@
           <runOrder>alphabetical</runOrder>
           <environmentVariables>
             <LC_ALL>C.UTF-8</LC_ALL>
+            <!-- The defaults of this machine and this user must not reach the tests. -->
+            <BALEFS_DEFAULTS>/dev/null</BALEFS_DEFAULTS>
+            <XDG_CONFIG_HOME>/nonexistent</XDG_CONFIG_HOME>
           </environmentVariables>
+          <excludedEnvironmentVariables>BALEFS_CACHE_DIR,BALEFS_PACK_DIR</excludedEnvironmentVariables>
           <excludes>
             <exclude>**/jmh_generated/**</exclude>
             <exclude>**/*$*</exclude>

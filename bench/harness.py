@@ -31,6 +31,9 @@ INSTANT = ("-m0", "-s64", "-d0", "-b100000")
 SIMULATED = "Simulated shared filesystem: 500 us a metadata request, 4 at a time; 300 us a read; 1,000 MB/s."
 Figures = dict[str, float]
 
+# The figures must not depend on the defaults of this machine or this user.
+os.environ["BALEFS_DEFAULTS"] = "none"
+
 
 def run(*command: object) -> str:
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False)

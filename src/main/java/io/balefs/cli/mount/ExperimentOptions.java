@@ -10,7 +10,9 @@ import io.balefs.mount.MountSpec;
 import io.balefs.sys.Host;
 import io.balefs.util.Threads;
 import java.io.IOException;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.UUID;
 import java.util.stream.Stream;
@@ -62,7 +64,7 @@ final class ExperimentOptions {
             Experiment.Arm arm = experiment.assign(id == null || experiment.byHost() ? Host.name() : id);
             MountSpec armSpec = null;
             if (arm != null) {
-                armSpec = spec.with(MountFlags.inTable(path, arm.options(), List.of(), flag -> false));
+                armSpec = withArm(spec, MountFlags.inTable(path, arm.options(), List.of(), flag -> false));
                 armSpec.check();
             }
             String label = Stream.of(
@@ -90,6 +92,13 @@ final class ExperimentOptions {
                     + " Running on the raw path, outside the experiment.");
             return new Assignment(null, null);
         }
+    }
+
+    /** An option that the arm cannot go with is dropped, so that no job leaves its arm because of its user's defaults. */
+    static MountSpec withArm(MountSpec spec, Map<String, List<String>> arm) {
+        Map<String, List<String>> kept = new HashMap<>(spec.options());
+        MountSettings.ruledOutBy(arm).forEach(kept::remove);
+        return new MountSpec(spec.source(), spec.mountPoint(), kept, spec.nodes()).with(arm);
     }
 
     private static void warn(String message) {

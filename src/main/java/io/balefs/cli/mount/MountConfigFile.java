@@ -1,7 +1,10 @@
 package io.balefs.cli.mount;
 
 import com.fasterxml.jackson.databind.node.ObjectNode;
+import io.balefs.cli.common.Console;
 import io.balefs.cli.common.OptionFile;
+import io.balefs.mount.MountOption;
+import io.balefs.sys.Host;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.HashMap;
@@ -14,7 +17,11 @@ import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.ParseResult;
 
-/** The option {@code --config}: a TOML file with {@code source}, {@code mountpoint}, and mount options by their names. */
+/**
+ * The option {@code --config}: a TOML file with {@code source}, {@code mountpoint}, and mount options by their names.
+ * This is also where a command's mount options are put together: the {@link MountDefaults}, then this file, then the
+ * command line.
+ */
 public final class MountConfigFile {
     private static final List<String> PATH_KEYS = List.of("source", "mountpoint");
 
@@ -29,18 +36,37 @@ public final class MountConfigFile {
     private @Nullable String source;
     private @Nullable String mountPoint;
 
-    /** Reads the file if there is one, and returns the mount options of the file and the command line together. */
+    /**
+     * Returns the mount options of the defaults, the file and the command line together, and warns of defaults that
+     * cannot be used.
+     */
     public Map<String, List<String>> read(CommandSpec command) throws IOException {
+        MountSettings settings = settings(command, new MountDefaults(Host::variable));
+        settings.problems().forEach(problem -> Console.error("warning: " + problem));
+        return settings.options();
+    }
+
+    MountSettings settings(CommandSpec command, MountDefaults defaults) throws IOException {
         ParseResult parsed = command.commandLine().getParseResult();
-        Map<String, List<String>> options = new HashMap<>();
+        Map<String, List<String>> inFile = Map.of();
         if (file != null) {
             ObjectNode table = OptionFile.read(file);
             source = path(table, "source");
             mountPoint = path(table, "mountpoint");
-            options.putAll(MountFlags.inTable(file, table, PATH_KEYS, parsed::hasMatchedOption));
+            inFile = MountFlags.inTable(file, table, PATH_KEYS, parsed::hasMatchedOption);
         }
-        options.putAll(MountFlags.given(parsed));
-        return options;
+        Map<String, List<String>> flags = MountFlags.given(parsed);
+        Map<String, List<String>> asked = new HashMap<>(inFile);
+        asked.putAll(flags);
+        if (parsed.hasMatchedOption("--writable-source")) {
+            asked.put(MountOption.WRITABLE.name(), List.of("true"));
+        }
+
+        MountSettings settings = defaults.read();
+        MountSettings.ruledOutBy(asked).forEach(settings::remove);
+        settings.add(String.valueOf(file), inFile);
+        settings.add("command line", flags);
+        return settings;
     }
 
     private @Nullable String path(ObjectNode table, String key) throws UserError {

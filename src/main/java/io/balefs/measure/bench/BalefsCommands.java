@@ -1,13 +1,16 @@
 package io.balefs.measure.bench;
 
+import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
 import io.balefs.util.Installation;
 import io.balefs.util.Subprocess;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 
-/** Runs balefs itself, as a user would. */
+/** Runs balefs itself, as a user would, but without the site's and the user's defaults, which would change a rung. */
 final class BalefsCommands {
     private BalefsCommands() {}
 
@@ -15,7 +18,10 @@ final class BalefsCommands {
     static void run(List<String> arguments) throws IOException {
         List<String> command = new ArrayList<>(List.of(Installation.launcher()));
         command.addAll(arguments);
-        Subprocess.Outcome outcome = Subprocess.run(command);
+        Subprocess.Outcome outcome;
+        try (Fd nothing = Fd.open("/dev/null", Fd.O_RDONLY)) {
+            outcome = Subprocess.run(command, Host.environment(Map.of("BALEFS_DEFAULTS", "none")), nothing);
+        }
         if (!outcome.succeeded()) {
             throw new UserError("balefs " + arguments.get(0) + " failed: "
                     + outcome.output().replace("balefs: ", "").replace("\n", "; "));
