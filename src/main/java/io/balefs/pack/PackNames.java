@@ -12,7 +12,7 @@ import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** The names in a pack directory. Every name but the manifest's carries a {@link #generationId}. */
+/** The names in a pack directory. Every name but the manifest's and {@link #AUTO_PACK} carries a {@link #generationId}. */
 public final class PackNames {
     public static final String SUFFIX = ".balefs";
 
@@ -29,6 +29,9 @@ public final class PackNames {
      * generation, or the marks of a job's finished tasks.
      */
     public static final Pattern COORDINATION = Pattern.compile("(next|tasks)-([0-9a-f]{12})(-of-\\d+)?");
+
+    /** The directory in which mounts with {@code --auto-pack} agree on which of them packs. */
+    public static final Name AUTO_PACK = Name.of("auto-pack");
 
     private static final String RESUME_LOG_PREFIX = "ledger-";
 
@@ -51,6 +54,7 @@ public final class PackNames {
     /** Whether a name belongs in a pack directory. */
     public static boolean belongsInPack(Name name) {
         return name.equals(Manifest.FILE)
+                || name.equals(AUTO_PACK)
                 || name.toString().equals("lost+found")
                 || Stream.of(PART, WORK, COORDINATION)
                         .anyMatch(kind -> kind.matcher(name.toString()).matches());

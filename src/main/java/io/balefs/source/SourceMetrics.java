@@ -89,12 +89,19 @@ public final class SourceMetrics {
         }
     }
 
+    /** Counts calls that another process has made on this mount's behalf. */
+    public void add(Call call, long count, long tookNanos, long failed) {
+        calls[call.index()].add(count);
+        nanos[call.index()].add(tookNanos);
+        faults[call.index()].add(failed);
+    }
+
     /** Whether a call is waiting for the source's answer. */
     public boolean isBusy() {
         return underWay.sum() > 0;
     }
 
-    public void addBytesWritten(int count) {
+    public void addBytesWritten(long count) {
         bytesWritten.add(count);
     }
 
@@ -102,7 +109,7 @@ public final class SourceMetrics {
         return bytesWritten.sum();
     }
 
-    public void addBytesRead(int count) {
+    public void addBytesRead(long count) {
         bytesRead.add(count);
     }
 

@@ -33,6 +33,7 @@ final class Crawler {
     private final EntryTable entries;
     private final PackProgress progress;
     private final Clock clock;
+    private final @Nullable BackgroundRun background;
 
     /** The directories that have been found. A key is a depth and a path, and its value is the parent's number. */
     private final ScratchDb.Table queue;
@@ -47,7 +48,8 @@ final class Crawler {
             MemberTable members,
             EntryTable entries,
             PackProgress progress,
-            Clock clock) {
+            Clock clock,
+            @Nullable BackgroundRun background) {
         this.source = source;
         this.permissions = permissions;
         this.omissions = omissions;
@@ -56,15 +58,19 @@ final class Crawler {
         this.entries = entries;
         this.progress = progress;
         this.clock = clock;
+        this.background = background;
     }
 
     void crawl() throws IOException {
         enqueue(0, PackEntry.ROOT_DIRECTORY, SourcePath.ROOT);
-        try (OrderedExecutor executor = OrderedExecutor.start()) {
+        try (OrderedExecutor executor = BackgroundRun.executorFor(background)) {
             int depth = 0;
             while (listDepth(depth, executor)) {
                 depth++;
             }
+        }
+        if (background != null) {
+            background.listings().save();
         }
     }
 
@@ -94,6 +100,9 @@ final class Crawler {
                 if (omitted != null) {
                     entries.add(omissions.leaveOut(parent, path, omitted));
                 }
+                if (background != null) {
+                    background.checkpoints().pass(background.listings()::save);
+                }
             });
         });
         executor.finish();
@@ -105,7 +114,18 @@ final class Crawler {
         if (omissions.isExcluded(path)) {
             return Reason.EXCLUDED;
         }
+        ListingLog.NameVisitor addChild =
+                (name, isDirectory) -> addChild(number, path.child(name), isDirectory, depth + 1);
         try {
+            if (background != null) {
+                background.host().beforeListing(path);
+                ListingLog.Listing earlier = background.listings().find(path);
+                if (earlier != null && background.listings().isWhole(earlier)) {
+                    background.listings().replay(earlier, addChild);
+                    addDirectory(path, number, parent, earlier.attributes(), earlier.settled());
+                    return null;
+                }
+            }
             Attributes attributes = source.stat(path, true);
             if (!attributes.isDirectory()) {
                 return Reason.CHANGED;
@@ -115,15 +135,13 @@ final class Crawler {
                     return Reason.RESTRICTED;
                 }
             }
-            // A mount never trusts a listing that has no version, but it can still use the files in that listing.
-            Attributes version = Timestamps.awaitSettled(attributes, clock) ? attributes : Attributes.NONE;
-            source.list(path, (name, type, inode) -> addChild(number, path.child(name), type, depth + 1));
-            members.addDirectory(number, path, attributes);
-            entries.add(PackEntry.self(number, path.name(), version, parent));
-            if (!path.isRoot()) {
-                entries.add(PackEntry.subdirectory(parent, path.name(), attributes, number));
+            boolean settled = Timestamps.awaitSettled(attributes, clock);
+            if (background == null) {
+                listSource(path, addChild);
+            } else {
+                background.listings().record(path, attributes, settled, names -> listSource(path, names), addChild);
             }
-            progress.addDirectory();
+            addDirectory(path, number, parent, attributes, settled);
             return null;
         } catch (ErrnoException e) {
             if (path.isRoot()) {
@@ -133,8 +151,26 @@ final class Crawler {
         }
     }
 
-    private void addChild(int directory, SourcePath path, int type, int depth) throws IOException {
-        if (type == Attributes.DIRECTORY || (type == UNKNOWN_TYPE && isDirectory(path))) {
+    private void listSource(SourcePath path, ListingLog.NameVisitor visitor) throws IOException {
+        source.list(
+                path,
+                (name, type, inode) -> visitor.visit(
+                        name, type == Attributes.DIRECTORY || (type == UNKNOWN_TYPE && isDirectory(path.child(name)))));
+    }
+
+    private void addDirectory(SourcePath path, int number, int parent, Attributes attributes, boolean settled)
+            throws IOException {
+        members.addDirectory(number, path, attributes);
+        // A mount never trusts a listing that has no version, but it can still use the files in that listing.
+        entries.add(PackEntry.self(number, path.name(), settled ? attributes : Attributes.NONE, parent));
+        if (!path.isRoot()) {
+            entries.add(PackEntry.subdirectory(parent, path.name(), attributes, number));
+        }
+        progress.addDirectory();
+    }
+
+    private void addChild(int directory, SourcePath path, boolean isDirectory, int depth) throws IOException {
+        if (isDirectory) {
             enqueue(depth, directory, path);
         } else {
             members.addLeaf(directory, path);

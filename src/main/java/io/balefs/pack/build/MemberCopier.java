@@ -30,9 +30,19 @@ final class MemberCopier {
     private final EntryTable entries;
     private final PackProgress progress;
     private final @Nullable Output output;
+    private final @Nullable BackgroundRun background;
+    private byte[] lastSampleKey = new byte[0];
 
     /** Where members are written. A dry run has no output, and only counts what it would write. */
-    record Output(ShardWriter shards, ResumeLog resumeLog) {}
+    record Output(ShardWriter shards, ResumeLog resumeLog) {
+        /** Completes the current shard and the log, so that a later run keeps all that has been stored. */
+        private void save() throws IOException {
+            shards.finish();
+            if (resumeLog.hasUnsavedEntries()) {
+                resumeLog.complete();
+            }
+        }
+    }
 
     /** Chooses the members that one pass copies. */
     interface Filter {
@@ -46,7 +56,8 @@ final class MemberCopier {
             MemberTable members,
             EntryTable entries,
             PackProgress progress,
-            @Nullable Output output) {
+            @Nullable Output output,
+            @Nullable BackgroundRun background) {
         this.source = source;
         this.loader = loader;
         this.omissions = omissions;
@@ -54,19 +65,20 @@ final class MemberCopier {
         this.entries = entries;
         this.progress = progress;
         this.output = output;
+        this.background = background;
     }
 
     /**
      * Makes one pass over the members, and completes the last shard.
      *
      * @param rewrite whether to keep nothing that an earlier run packed
-     * @param logKept whether the resume log also gets the entries that were kept, so that another task of the job need
-     *     not check them again
+     * @param logKept whether the resume log also gets the entries that were kept, so that another task of the job, or a
+     *     later background run, need not check them again
      */
     void copy(Filter filter, boolean rewrite, boolean logKept) throws IOException {
         BufferedBytesLimit limit = new BufferedBytesLimit(Tuning.CURRENT.packBufferedBytes());
         AtomicLong positions = new AtomicLong();
-        try (OrderedExecutor executor = OrderedExecutor.start()) {
+        try (OrderedExecutor executor = BackgroundRun.executorFor(background)) {
             members.forEach(member -> {
                 if (!filter.includes(member)) {
                     return;
@@ -80,21 +92,44 @@ final class MemberCopier {
                             });
                 } else if (member instanceof Member.Listed directory) {
                     executor.submit(() -> loader.mustWrite(directory, rewrite), mustWrite -> {
+                        beforeStoring(directory, mustWrite, 0);
                         if (mustWrite && output != null) {
                             output.shards.writeHeader(directory.path(), directory.attributes(), PackEntry.NO_TARGET);
+                            if (background != null) {
+                                output.resumeLog.add(directory);
+                            }
                         }
                     });
                 }
             });
             executor.finish();
         }
-        if (output != null) {
+        if (output != null && background != null) {
+            output.save();
+        } else if (output != null) {
             output.shards.finish();
+        }
+    }
+
+    /** Lets a background packer save its work between two samples, and pace its writing. */
+    private void beforeStoring(Member member, boolean mustWrite, long dataBytes) throws IOException {
+        if (background == null || output == null) {
+            return;
+        }
+        byte[] sampleKey = SampleKeys.of(member.path());
+        if (!Arrays.equals(sampleKey, lastSampleKey)) {
+            background.checkpoints().pass(output::save);
+        }
+        lastSampleKey = sampleKey;
+        if (mustWrite) {
+            background.host().beforeWriting(ChecksumWriter.bytesInTar(dataBytes));
         }
     }
 
     private void store(Member.Leaf leaf, MemberLoader.Loaded loaded, boolean logKept) throws IOException {
         PackEntry entry = loaded.entry();
+        beforeStoring(
+                leaf, loaded.mustWrite(), entry.isPacked() ? entry.attributes().size() : 0);
         if (loaded.mustWrite() && entry.isPacked()) {
             progress.addWrittenFile(entry.attributes().size());
             if (output != null && entry.isSmall()) {
@@ -107,9 +142,10 @@ final class MemberCopier {
             output.shards.writeHeader(leaf.path(), entry.attributes(), entry.target());
         }
         entries.add(entry);
-        if (output != null
-                && (loaded.mustWrite() || logKept)
-                && (entry.isPacked() || entry.attributes().isSymlink())) {
+        boolean isWorthLogging = entry.isPacked()
+                || entry.attributes().isSymlink()
+                || (background != null && entry.kind() == PackEntry.Kind.UNPACKED);
+        if (output != null && isWorthLogging && (loaded.mustWrite() || (logKept && !loaded.isLogged()))) {
             output.resumeLog.add(leaf, entry);
         }
         progress.addDone();

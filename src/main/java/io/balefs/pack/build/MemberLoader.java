@@ -7,9 +7,11 @@ import io.balefs.pack.VerifiedContents;
 import io.balefs.pack.build.PackProgress.Reason;
 import io.balefs.pack.build.PreviousPack.Known;
 import io.balefs.source.PosixSource;
+import io.balefs.source.Source;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
@@ -38,14 +40,20 @@ final class MemberLoader {
     private final Clock clock;
     private final long maxFileBytes;
     private final boolean dryRun;
+    private final @Nullable BackgroundRun background;
 
     /**
      * What has been decided about a leaf.
      *
      * @param mustWrite whether the leaf must be written to a shard, because no earlier run has written this version
      * @param data the bytes of a small file that must be written, in an array of exactly their length; otherwise empty
+     * @param isLogged whether a resume log of this job has the entry already
      */
-    record Loaded(PackEntry entry, boolean mustWrite, ByteBuffer data) {
+    record Loaded(PackEntry entry, boolean mustWrite, ByteBuffer data, boolean isLogged) {
+        Loaded(PackEntry entry, boolean mustWrite, ByteBuffer data) {
+            this(entry, mustWrite, data, false);
+        }
+
         static Loaded entryOnly(PackEntry entry) {
             return new Loaded(entry, false, NO_DATA);
         }
@@ -64,7 +72,8 @@ final class MemberLoader {
             Omissions omissions,
             Clock clock,
             long maxFileBytes,
-            boolean dryRun) {
+            boolean dryRun,
+            @Nullable BackgroundRun background) {
         this.source = source;
         this.permissions = permissions;
         this.previous = previous;
@@ -72,6 +81,7 @@ final class MemberLoader {
         this.clock = clock;
         this.maxFileBytes = maxFileBytes;
         this.dryRun = dryRun;
+        this.background = background;
     }
 
     /** Whether a directory's tar header must be written. With {@code rewrite}, earlier runs are ignored. */
@@ -91,13 +101,16 @@ final class MemberLoader {
             return leaveOut(leaf, Reason.EXCLUDED);
         }
         Known known = rewrite ? null : previous.find(path);
-        if (known != null
-                && known.trust() instanceof Trust.CheckedByThisJob checked
-                && checked.directoryVersion() == leaf.directoryVersion()) {
-            return keep(leaf, known.entry(), known.entry().attributes());
+        if (known != null && known.isCheckedFor(leaf)) {
+            PackEntry entry =
+                    keep(leaf, known.entry(), known.entry().attributes()).entry();
+            return new Loaded(entry, false, NO_DATA, true);
         }
         try {
-            Attributes attributes = source.stat(path, known != null);
+            if (background != null && background.hasBecomeRestricted(path.parent())) {
+                return leaveOut(leaf, Reason.RESTRICTED);
+            }
+            Attributes attributes = stat(path, known != null);
             if (attributes.isDirectory() || !Timestamps.awaitSettled(attributes, clock)) {
                 return leaveOut(leaf, Reason.CHANGED);
             }
@@ -121,6 +134,18 @@ final class MemberLoader {
         }
     }
 
+    /** The server is asked unless the file is going to be read, after which its version is checked anyway. */
+    private Attributes stat(SourcePath path, boolean isKnown) throws IOException {
+        if (background == null) {
+            return source.stat(path, isKnown);
+        }
+        Source.Description current = source.describeCurrent(path);
+        if (current == null) {
+            throw new ErrnoException(Errno.ENOENT);
+        }
+        return current.attributes();
+    }
+
     private static boolean isUnchanged(@Nullable Known known, Attributes current) {
         return known != null && known.entry().attributes().sameVersion(current);
     }
@@ -132,9 +157,11 @@ final class MemberLoader {
         }
         boolean small = attributes.size() <= PackEntry.MAX_SMALL_BYTES;
         memory.reserve(small ? attributes.size() : 0);
+        byte[] cached =
+                small && known == null && background != null ? background.cachedBytes(leaf.path(), attributes) : null;
         // A pack must hold the bytes that a job reads. O_DIRECT takes another path through the filesystem's client,
         // which has been seen to return garbage for the holes of a sparse file.
-        try (SourceFile file = source.open(leaf.path())) {
+        try (SourceFile file = cached == null ? source.open(leaf.path()) : source.locate(leaf.path())) {
             PackPermissions.Access access = permissions.access(attributes, file);
             if (access == PackPermissions.Access.RESTRICTED) {
                 return leaveOut(leaf, Reason.RESTRICTED);
@@ -149,11 +176,25 @@ final class MemberLoader {
             if (!small || dryRun) {
                 return new Loaded(entry, true, NO_DATA);
             }
-            NativeBuffer buffer = BUFFER.get();
-            return file.readWhole(attributes, buffer, 0, true)
-                    ? new Loaded(entry, true, ByteBuffer.wrap(buffer.toArray(0, (int) attributes.size())))
+            // Cached bytes are those of the version, but the ACL could be that of a file which has replaced it.
+            byte[] data = cached == null ? read(leaf.path(), file, attributes) : cached;
+            return data != null && (cached == null || file.holds(attributes, false))
+                    ? new Loaded(entry, true, ByteBuffer.wrap(data))
                     : leaveOut(leaf, Reason.CHANGED);
         }
+    }
+
+    /** The bytes of a small file, or null if the file is no longer of this version. */
+    private byte @Nullable [] read(SourcePath path, SourceFile file, Attributes version) throws IOException {
+        NativeBuffer buffer = BUFFER.get();
+        if (!file.readWhole(version, buffer, 0, true)) {
+            return null;
+        }
+        byte[] data = buffer.toArray(0, (int) version.size());
+        if (background != null && data.length > 0) {
+            background.host().offerBytes(path, version, data);
+        }
+        return data;
     }
 
     /** Whether only the file's attributes have changed since it was packed, as after a chmod, a touch or a copy. */

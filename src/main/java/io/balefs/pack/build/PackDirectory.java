@@ -146,6 +146,26 @@ public final class PackDirectory implements AutoCloseable {
                 .anyMatch(name -> !name.equals(own) && WorkOwner.isInUse(source, path, name));
     }
 
+    /** Gives back the space of the work that packers have left for a later run to resume. */
+    public void discardUnpublished() throws IOException {
+        for (Name work : names(PackNames.WORK)) {
+            if (!WorkOwner.isInUse(source, path, work)) {
+                Manifest current = current();
+                Set<String> named = new HashSet<>();
+                if (current != null) {
+                    current.parts().forEach(part -> named.add(part.name()));
+                }
+                String id = work.toString().substring("work".length());
+                for (Name part : names(PackNames.PART)) {
+                    if (part.toString().contains(id) && !named.contains(part.toString())) {
+                        removeIfPermitted(part);
+                    }
+                }
+                removeIfPermitted(work);
+            }
+        }
+    }
+
     /** Removes the marks of a job's finished tasks, after the job has found nothing to publish. */
     void removeTaskMarks() throws IOException {
         for (Name name : names(PackNames.COORDINATION)) {

@@ -98,19 +98,27 @@ final class PackRun {
         return omissions.exposesRestrictedFiles();
     }
 
-    PackResult run(PosixSource source, Clock clock, TaskRank task) throws IOException {
+    /** {@code host} is null unless the packer works in the background. */
+    PackResult run(PosixSource source, Clock clock, TaskRank task, @Nullable BackgroundHost host) throws IOException {
+        BackgroundRun background =
+                host == null || work == null ? null : new BackgroundRun(host, source, work, base, scratch, clock);
         if (directory != null) {
-            loadPrevious(directory);
+            loadPrevious(directory, background == null ? "" : background.series());
         }
         MemberTable members = new MemberTable(scratch);
-        new Crawler(source, permissions, omissions, scratch, members, entries, progress, clock).crawl();
+        new Crawler(source, permissions, omissions, scratch, members, entries, progress, clock, background).crawl();
+        if (background != null) {
+            background.announceSize(members, previous, progress, recipe.maxFileBytes());
+        }
 
-        MemberCopier.Output output = work == null ? null : outputTo(work, task);
+        MemberCopier.Output output =
+                work == null ? null : outputTo(work, background == null ? task.job() : background.series());
         MemberLoader loader = new MemberLoader(
-                source, permissions, previous, omissions, clock, recipe.maxFileBytes(), options.dryRun());
-        MemberCopier copier = new MemberCopier(source, loader, omissions, members, entries, progress, output);
+                source, permissions, previous, omissions, clock, recipe.maxFileBytes(), options.dryRun(), background);
+        MemberCopier copier =
+                new MemberCopier(source, loader, omissions, members, entries, progress, output, background);
         if (output == null || task.size() <= 1) {
-            copier.copy(member -> true, /* rewrite= */ options.full(), /* logKept= */ false);
+            copier.copy(member -> true, /* rewrite= */ options.full(), /* logKept= */ background != null);
         } else {
             copier.copy(
                     member -> TaskShares.isInShare(member, task), /* rewrite= */ options.full(), /* logKept= */ true);
@@ -134,7 +142,7 @@ final class PackRun {
         return work == null ? plan(index) : publish(work, index);
     }
 
-    private void loadPrevious(PackDirectory pack) throws IOException {
+    private void loadPrevious(PackDirectory pack, String trustedJob) throws IOException {
         if (base != null && base.isFromArchives() && !options.full()) {
             throw new UserError(
                     pack.path() + " was made from archives, and may be the only copy of them; replace it with --full");
@@ -142,15 +150,15 @@ final class PackRun {
         if (!previous.load(base, audienceChanged() ? new Trust.Suspect() : new Trust.IfUnchanged())) {
             notes.add("The index was lost, and has been rebuilt from the shards and the source.");
         }
-        ResumeLog.readAll(pack, previous, audience, "");
+        ResumeLog.readAll(pack, previous, audience, trustedJob);
     }
 
     private boolean audienceChanged() {
         return base != null && !base.audience().equals(audience);
     }
 
-    private MemberCopier.Output outputTo(WorkDirectory target, TaskRank task) {
-        ResumeLog resumeLog = new ResumeLog(target, shards, task.job());
+    private MemberCopier.Output outputTo(WorkDirectory target, String job) {
+        ResumeLog resumeLog = new ResumeLog(target, shards, job);
         return new MemberCopier.Output(
                 new ShardWriter(target, shards, recipe.shardBytes(), resumeLog::complete), resumeLog);
     }

@@ -23,9 +23,16 @@ public final class Packer {
     private final PosixSource source;
     private final PackOptions options;
     private final Clock clock;
+    private final @Nullable BackgroundHost host;
     private volatile PackProgress progress = new PackProgress();
 
     public Packer(PosixSource source, PackOptions options, Clock clock) {
+        this(source, options, clock, null);
+    }
+
+    /** With a host, the packer works in the background of a job. */
+    public Packer(PosixSource source, PackOptions options, Clock clock, @Nullable BackgroundHost host) {
+        this.host = host;
         this.source = source;
         this.options = options;
         this.clock = clock;
@@ -89,7 +96,7 @@ public final class Packer {
                 OpenFileCache openFiles = new OpenFileCache()) {
             Manifest base = directory == null ? null : directory.current();
             PackRun run = new PackRun(options, directory, work, base, permissions, progress, scratch, openFiles);
-            PackResult result = run.run(source, clock, task);
+            PackResult result = run.run(source, clock, task, host);
             return new Attempt(result, run.exposesRestrictedFiles());
         }
     }

@@ -44,7 +44,13 @@ final class PreviousPack {
     private long baseDigest;
 
     /** An entry of an earlier run. A packed entry has the number of its shard in this run's {@link ShardTable}. */
-    record Known(PackEntry entry, Trust trust) {}
+    record Known(PackEntry entry, Trust trust) {
+        /** Whether the entry can stand for a leaf without a question to the source. */
+        boolean isCheckedFor(Member.Leaf leaf) {
+            return trust instanceof Trust.CheckedByThisJob checked
+                    && checked.directoryVersion() == leaf.directoryVersion();
+        }
+    }
 
     /** The directory is null in a dry run for a pack that does not exist yet. Nothing is loaded then. */
     PreviousPack(ScratchDb scratch, ShardTable shards, @Nullable PackDirectory directory, OpenFileCache openFiles) {

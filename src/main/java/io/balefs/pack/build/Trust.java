@@ -12,7 +12,8 @@ sealed interface Trust {
     record Suspect() implements Trust {}
 
     /**
-     * Another task of this job has just checked the file. The entry is kept without a stat if this task has listed the
+     * Another task of this job, or an earlier run of this background series, has checked the file.
+     * The entry is kept without a stat if this task has listed the
      * same version of the directory, and is otherwise treated like {@link IfUnchanged}.
      *
      * @param directoryVersion the digest of the version of the directory that the other task listed

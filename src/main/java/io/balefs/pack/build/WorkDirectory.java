@@ -6,11 +6,14 @@ import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackNames;
 import io.balefs.source.SourceMetrics;
+import io.balefs.source.SourceMetrics.Call;
 import io.balefs.source.SourcePath;
+import io.balefs.sys.Credentials;
 import io.balefs.sys.EntryCalls;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
+import io.balefs.sys.IoAction;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.sys.WriteCalls;
@@ -41,7 +44,7 @@ public final class WorkDirectory implements AutoCloseable {
     private final boolean createdPackDirectory;
     private final PackPermissions permissions;
     private final String generation;
-    private final long startedAtMillis;
+    private long startedAtMillis;
     private final Name own;
     private final Thread heartbeat;
 
@@ -141,6 +144,11 @@ public final class WorkDirectory implements AutoCloseable {
         return startedAtMillis;
     }
 
+    /** Records that the pack holds what was read from the source as early as this. */
+    void backdate(long millis) {
+        startedAtMillis = Math.min(startedAtMillis, millis);
+    }
+
     /** A file name that carries the id of this generation. */
     public String name(String stem, String ending) {
         return name(generation, stem, ending);
@@ -163,20 +171,32 @@ public final class WorkDirectory implements AutoCloseable {
     /** Creates a file that the pack's audience may read. The caller writes it and then calls {@link #complete}. */
     synchronized Fd createFile(String name) throws IOException {
         requireOpen();
-        Fd file = Fd.open(pathOf(name), Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL);
+        Fd file = directory
+                .source()
+                .call(
+                        Call.OPEN,
+                        name,
+                        Credentials.OWN,
+                        () -> Fd.open(pathOf(name), Fd.O_WRONLY | Fd.O_CREAT | Fd.O_EXCL));
         openFiles.add(file);
-        permissions.applyTo(file, false);
+        count(Call.CHANGE, file, () -> permissions.applyTo(file, false));
         return file;
     }
 
     /** Makes a file safe on disk, and closes it. */
     void complete(Fd file) throws IOException {
-        WriteCalls.commit(file);
+        count(Call.SYNC, file, () -> WriteCalls.commit(file));
+        directory.source().metrics().addBytesWritten(file.stat().size());
         synchronized (this) {
             if (openFiles.remove(file)) {
                 file.close();
             }
         }
+    }
+
+    /** Makes a call that counts as load on the shared filesystem. */
+    private void count(Call kind, Object subject, IoAction call) throws IOException {
+        directory.source().run(kind, subject, Credentials.OWN, call);
     }
 
     /** As {@link #createFile}; closing the stream completes the file. */
@@ -196,7 +216,10 @@ public final class WorkDirectory implements AutoCloseable {
     public synchronized void install(List<Manifest.Part> parts) throws IOException {
         requireOpen();
         for (Manifest.Part part : parts) {
-            directory.fd().rename(Name.of(own + "/" + part.name()), Name.of(part.name()));
+            count(
+                    Call.CHANGE,
+                    part.name(),
+                    () -> directory.fd().rename(Name.of(own + "/" + part.name()), Name.of(part.name())));
             installed.add(part);
             writtenBytes += part.sizeBytes();
         }
@@ -207,7 +230,7 @@ public final class WorkDirectory implements AutoCloseable {
      */
     synchronized void keepResumeLog(String draft, String name) throws IOException {
         requireOpen();
-        Fd.CWD.rename(Name.of(pathOf(draft)), Name.of(pathOf(name)));
+        count(Call.CHANGE, name, () -> Fd.CWD.rename(Name.of(pathOf(draft)), Name.of(pathOf(name))));
         resumable = true;
         installed.clear();
     }

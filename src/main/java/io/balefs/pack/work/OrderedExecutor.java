@@ -32,7 +32,7 @@ public final class OrderedExecutor implements AutoCloseable {
         return start(Tuning.CURRENT.packThreads(), Tuning.CURRENT.packBacklog());
     }
 
-    static OrderedExecutor start(int threads, int backlog) {
+    public static OrderedExecutor start(int threads, int backlog) {
         return new OrderedExecutor(Threads.pool("balefs-pack", threads, backlog), backlog);
     }
 
