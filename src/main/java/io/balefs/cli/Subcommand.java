@@ -5,6 +5,7 @@ import io.balefs.cli.measure.BenchCommand;
 import io.balefs.cli.measure.DemoCommand;
 import io.balefs.cli.measure.DiagnoseCommand;
 import io.balefs.cli.measure.SizeCommand;
+import io.balefs.cli.mount.CacheCommand;
 import io.balefs.cli.mount.DoctorCommand;
 import io.balefs.cli.mount.MountCommand;
 import io.balefs.cli.mount.PlanCommand;
@@ -32,6 +33,7 @@ enum Subcommand {
     STATUS,
     REFRESH,
     WARM,
+    CACHE,
     PLAN,
     DOCTOR,
     PACK,
@@ -61,6 +63,7 @@ enum Subcommand {
             case STATUS -> new StatusCommand();
             case REFRESH -> new RefreshCommand();
             case WARM -> new WarmCommand();
+            case CACHE -> new CacheCommand();
             case PLAN -> new PlanCommand();
             case DOCTOR -> new DoctorCommand();
             case PACK -> new PackCommand();

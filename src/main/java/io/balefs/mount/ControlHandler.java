@@ -8,19 +8,14 @@ import io.balefs.source.SourcePath;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
-import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import io.balefs.vfs.WarmJob;
 import java.io.IOException;
 import java.io.InterruptedIOException;
-import java.util.concurrent.FutureTask;
-import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
 
 /** Answers the requests that arrive on one mount's control socket, each on a thread of the {@link ControlServer}. */
 final class ControlHandler implements ControlServer.Handler {
-    private static final long PROGRESS_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(200);
-
     private final String mountPoint;
     private final PosixSource source;
     private final FilesystemStack stack;
@@ -68,24 +63,15 @@ final class ControlHandler implements ControlServer.Handler {
         }
     }
 
-    /** The job runs on a thread of its own, so that this thread can report progress and notice a client that has gone. */
     private WarmJob.Progress warm(ControlRequest request, ControlServer.Progress progress) throws IOException {
         if (!request.metadataOnly() && stack.dataCache().stats().limitBytes() == 0) {
             throw new UserError(
                     mountPoint + " caches no data; mount it with a --cache-size above 0, or use --metadata-only");
         }
-        WarmJob job = stack.vfs().newWarmJob(!request.metadataOnly(), request.startedAtMillis());
-        FutureTask<Boolean> running = new FutureTask<>(() -> job.run(request.paths()), true);
-        Threads.start("balefs-warm", running);
         try {
-            while (!Threads.finishesWithin(running, PROGRESS_INTERVAL_NANOS)) {
-                progress.report(job.progress());
-            }
-            return job.progress();
+            return Warming.run(stack, request, progress::report);
         } catch (InterruptedIOException e) {
             throw new UserError(mountPoint + " was unmounted");
-        } finally {
-            job.cancel();
         }
     }
 }

@@ -29,13 +29,18 @@ import org.jspecify.annotations.Nullable;
  */
 final class MountCacheFiles {
     private final @Nullable CacheDirectory directory;
+    private final String sourceLocation;
     private final CacheKey locationKey;
     private final Deque<Closeable> opened;
     private final Warnings warnings;
 
+    /** Whether the source's changes were recorded only in an index, which has been evicted. */
+    private boolean changesWereEvicted;
+
     private MountCacheFiles(
             @Nullable CacheDirectory directory, String sourceLocation, Deque<Closeable> opened, Warnings warnings) {
         this.directory = directory;
+        this.sourceLocation = sourceLocation;
         // The change log and the count of mounts go by the source's path alone, and so outlast a replaced root.
         this.locationKey = CacheKey.NONE.with(ByteStrings.encode(sourceLocation));
         this.opened = opened;
@@ -83,7 +88,11 @@ final class MountCacheFiles {
 
     /** A free slot for a new mount's index, or null. */
     CacheDirectory.@Nullable Slot claimSlot(CacheKey sourceKey) throws IOException {
-        return directory == null ? null : hold(() -> directory.claimSlot(sourceKey));
+        if (directory == null) {
+            return null;
+        }
+        changesWereEvicted = directory.wasOldIndexEvicted(sourceKey) && !hasChangeLog();
+        return hold(() -> directory.claimSlot(sourceKey));
     }
 
     /** The slot that a predecessor has left, or null. */
@@ -95,10 +104,19 @@ final class MountCacheFiles {
         try {
             CacheDirectory.Slot slot = opener.run();
             opened.push(slot::close);
+            recordPath(slot);
             return slot;
         } catch (ErrnoException e) {
             warnUnusable(e);
             return null;
+        }
+    }
+
+    private void recordPath(CacheDirectory.Slot slot) throws IOException {
+        try {
+            requireNonNull(directory).recordPath(slot.source(), sourceLocation);
+        } catch (ErrnoException e) {
+            // The disk is full, which has a warning of its own. balefs cache list shows an id in place of the path.
         }
     }
 
@@ -118,6 +136,9 @@ final class MountCacheFiles {
         }
         ChangeLog changes = ChangeLog.open(files, warnings);
         opened.push(changes::close);
+        if (changesWereEvicted) {
+            changes.noteUnknownChanges();
+        }
         return changes;
     }
 

@@ -6,6 +6,7 @@ import io.balefs.util.MayRestart;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.IntBuffer;
+import java.util.List;
 import java.util.function.IntUnaryOperator;
 import java.util.stream.IntStream;
 
@@ -32,7 +33,23 @@ public final class VerifiedContents {
         void accept(long offset, NativeBuffer bytes, int length) throws IOException;
     }
 
+    /** A range of one of a pack's files. */
+    public record Range(PartId part, long offset, long length) {}
+
     private VerifiedContents() {}
+
+    /** What reading the whole of a packed file needs: its bytes and, for a large file, its checksums. */
+    public static List<Range> rangesOf(PackEntry entry) {
+        long size = entry.attributes().size();
+        Range bytes = new Range(PartId.shard(entry.shard()), entry.offset(), size);
+        if (entry.isSmall()) {
+            return List.of(bytes);
+        }
+        long pieces = (size + PIECE_BYTES - 1) / PIECE_BYTES;
+        return List.of(
+                bytes,
+                new Range(PartId.sumsOf(entry.shard()), entry.firstPieceChecksum() * SUM_BYTES, pieces * SUM_BYTES));
+    }
 
     private static ThreadLocal<NativeBuffer> buffer(int bytes) {
         return ThreadLocal.withInitial(() -> NativeBuffer.allocate(bytes + NativeBuffer.PAGE_BYTES));

@@ -35,7 +35,7 @@ final class InProcessCommands implements Closeable {
 
     /** The commands that end by themselves and start no other process. */
     private static final Set<String> SUPPORTED =
-            Set.of("pack", "verify", "unpack", "status", "refresh", "warm", "unmount");
+            Set.of("pack", "verify", "unpack", "status", "refresh", "warm", "cache", "unmount");
 
     private static final int CLONE_FS = 0x200;
 

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import java.io.IOException;
 import java.nio.file.Files;
+import java.util.List;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
@@ -33,6 +34,40 @@ final class WarmTest {
                 .isEqualTo(603);
         assertThat(rig.load(() -> rig.ok("diff -r server/data mnt")).bytesRead())
                 .isZero();
+    }
+
+    @ParameterizedTest
+    @ValueSource(strings = {"--no-packs", "--packs shared/all.balefs"})
+    void aDatasetThatIsNotMountedIsWarmedForLaterMounts(String packs) throws IOException {
+        rig.ok("balefs-in-process pack shared/data --all --packs shared/all.balefs");
+        String options = " --cache-dir elsewhere " + packs;
+
+        assertThat(rig.ok("balefs warm shared/data" + options)).startsWith("Warmed 603 files");
+
+        rig.ok("balefs mount shared/data mnt" + options);
+        Rig.Counts load = rig.load(() -> rig.ok("diff -r server/data mnt"));
+        assertThat(List.of(load.opens(), load.bytesRead())).containsOnly(0L);
+    }
+
+    @Test
+    void aListOrTheMetadataOfADatasetThatIsNotMounted() throws IOException {
+        String warm = "balefs-in-process warm shared/data --cache-dir cache/balefs ";
+        rig.ok("printf '%s\\n' class000/image0000001.jpg $PWD/shared/data/large 'shared/data/a b' >list");
+
+        assertThat(rig.ok(warm + "--list list")).startsWith("Warmed 3 files, 9.0 MiB");
+        assertThat(rig.load(() -> rig.ok(warm + "--metadata-only --cache-size 0"))
+                        .opens())
+                .isZero();
+        assertThat(rig.sh(warm + "--cache-size 0").err()).contains("give a --cache-size above 0");
+        assertThat(rig.sh(warm + "--cache-size 6M").err()).contains("not cached: beyond --cache-size");
+    }
+
+    @Test
+    void aMountIsNotWarmedInPlaceOfAnotherCacheDirectory() throws IOException {
+        rig.ok("balefs mount shared/data mnt; balefs-in-process warm mnt/large --cache-dir cache/balefs");
+
+        assertThat(rig.sh("balefs-in-process warm mnt --cache-dir other").err())
+                .contains("does not use the cache directory other");
     }
 
     @Test

@@ -18,11 +18,15 @@ import org.jspecify.annotations.Nullable;
  * <p>Only differences of the total matter, and a scan each minute replaces them. So a crash, a file that someone deletes,
  * or a mount of an earlier release, which does not keep the total, makes the account wrong for a minute at most. The
  * caller holds the quota lock, and lets one thread at a time call.
+ *
+ * <p>A u32 at byte 4 of the lock file counts the runs of {@link SourceEviction}. A mount that sees the count change scans
+ * at once, so that it stops using the deleted segments.
  */
 final class CacheAccount implements AutoCloseable {
     /** A cache with more segments than this is large. */
     static final int SMALL_CACHE_SEGMENTS = 256;
 
+    private static final long EVICTIONS_OFFSET = 4;
     private static final long TOTAL_OFFSET = 8;
     private static final long MAX_AGE_NANOS = TimeUnit.MINUTES.toNanos(1);
 
@@ -32,7 +36,7 @@ final class CacheAccount implements AutoCloseable {
     private final CacheDirectory cache;
     private final Fd lockFile;
     private final Clock clock;
-    private final NativeBuffer totalBuffer = NativeBuffer.allocate(Long.BYTES);
+    private final NativeBuffer buffer = NativeBuffer.allocate(Long.BYTES);
 
     /** Null before the first scan. */
     private @Nullable CacheUsageScan known;
@@ -42,6 +46,7 @@ final class CacheAccount implements AutoCloseable {
     /** The running total that {@link #known} includes. */
     private long knownTotal;
 
+    private int seenEvictions;
     private long scans;
 
     CacheAccount(CacheDirectory cache, Fd lockFile, Clock clock) {
@@ -94,19 +99,44 @@ final class CacheAccount implements AutoCloseable {
     /** Says which segments are left after this mount has deleted some, and how much space that has freed. */
     void noteEvicted(List<CacheUsageScan.SegmentUsage> left, long freedBytes) throws IOException {
         known = requireNonNull(known).withSegments(left);
-        if (freedBytes > 0) {
-            addToTotal(-freedBytes);
+        noteFreed(freedBytes);
+    }
+
+    void noteFreed(long bytes) throws IOException {
+        if (bytes > 0) {
+            addToTotal(-bytes);
         }
     }
 
+    void announceEviction() throws IOException {
+        buffer.bytes().putInt(0, readEvictions() + 1);
+        lockFile.writeAt(EVICTIONS_OFFSET, buffer, 0, Integer.BYTES);
+    }
+
+    /** This method does not need the quota lock. */
+    boolean hasUnseenEviction() throws IOException {
+        return readEvictions() != seenEvictions;
+    }
+
+    CacheUsageScan scanAfterEviction() throws IOException {
+        seenEvictions = readEvictions();
+        return scan();
+    }
+
+    private int readEvictions() throws IOException {
+        return lockFile.readAt(EVICTIONS_OFFSET, buffer, 0, Integer.BYTES) == Integer.BYTES
+                ? buffer.bytes().getInt(0)
+                : 0;
+    }
+
     private void addToTotal(long bytes) throws IOException {
-        totalBuffer.bytes().putLong(0, readTotal() + bytes);
-        lockFile.writeAt(TOTAL_OFFSET, totalBuffer, 0, Long.BYTES);
+        buffer.bytes().putLong(0, readTotal() + bytes);
+        lockFile.writeAt(TOTAL_OFFSET, buffer, 0, Long.BYTES);
     }
 
     private long readTotal() throws IOException {
-        return lockFile.readAt(TOTAL_OFFSET, totalBuffer, 0, Long.BYTES) == Long.BYTES
-                ? totalBuffer.bytes().getLong(0)
+        return lockFile.readAt(TOTAL_OFFSET, buffer, 0, Long.BYTES) == Long.BYTES
+                ? buffer.bytes().getLong(0)
                 : 0;
     }
 
@@ -117,6 +147,6 @@ final class CacheAccount implements AutoCloseable {
 
     @Override
     public void close() {
-        totalBuffer.close();
+        buffer.close();
     }
 }

@@ -1,15 +1,18 @@
 package io.balefs.cache.disk;
 
 import io.balefs.cache.chunk.CacheKey;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.HexFormat;
 import java.util.List;
 import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
@@ -22,7 +25,7 @@ import org.jspecify.annotations.Nullable;
  * data-v1/SOURCE-ID.seg   a segment of cached data ({@link Segments})
  * data-v1/catalog         where each record lies ({@link ChunkCatalog})
  * data-v1/lock            the locks between mounts ({@link CacheQuota})
- * data-v1/SOURCE.SUFFIX   the files of {@link #openShared}
+ * data-v1/SOURCE.SUFFIX   the files of {@link #openShared}, such as the one that holds the source's path
  * index-v1/SOURCE-N/      a {@link Slot}, which a mount holds by locking the file "lock" in it
  * </pre>
  */
@@ -32,6 +35,8 @@ public final class CacheDirectory implements AutoCloseable {
     static final Name LOCK = Name.of("lock");
 
     private static final Pattern OWN_NAME = Pattern.compile("(data|index)-v\\d+|lost\\+found");
+    private static final String PATH_SUFFIX = ".source";
+    private static final String OLD_INDEX_EVICTED_SUFFIX = ".evicted";
     private static final int PRIVATE = 0700;
     private static final int MAX_SLOTS = 4096;
 
@@ -41,6 +46,11 @@ public final class CacheDirectory implements AutoCloseable {
 
     /** A directory for one mount's metadata index and log, held until it is closed. */
     public record Slot(String path, Fd directory, Fd lock) implements AutoCloseable {
+        /** The high half of the key of the source whose index this slot holds. */
+        public CacheKey source() {
+            return new CacheKey(HexFormat.fromHexDigitsToLong(LocalPaths.name(path), 0, 2 * Long.BYTES), 0);
+        }
+
         @Override
         public void close() {
             lock.close();
@@ -121,6 +131,22 @@ public final class CacheDirectory implements AutoCloseable {
         }
     }
 
+    /** As {@link #open}, but returns null in place of creating a cache directory. */
+    public static @Nullable CacheDirectory openIfPresent(String realPath) throws IOException {
+        try (Fd given = Fd.open(realPath, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+            List<Name> names = given.names();
+            if (names.contains(INDEXES) && given.stat().uid() != Host.uid() && !names.contains(Name.of(ownName()))) {
+                throw new UserError("cache directory " + realPath + " belongs to another user; run this as that user");
+            }
+            return names.contains(INDEXES) || names.contains(Name.of(ownName())) ? open(realPath) : null;
+        } catch (ErrnoException e) {
+            if (e.is(Errno.ENOENT)) {
+                return null;
+            }
+            throw e;
+        }
+    }
+
     private static boolean holdsOnlyCache(List<Name> names) {
         return names.contains(INDEXES)
                 || names.stream()
@@ -162,6 +188,53 @@ public final class CacheDirectory implements AutoCloseable {
     /** Opens or creates a file that all mounts with this cache directory share, and that is never evicted. */
     public Fd openShared(CacheKey subject, String suffix) throws ErrnoException {
         return data.open(Name.of(subject.hex() + suffix), Fd.O_RDWR | Fd.O_CREAT | Fd.O_NOFOLLOW, 0600);
+    }
+
+    /** Records which path a source's key stands for. All mounts of the source write the same bytes, so none takes a lock. */
+    public void recordPath(CacheKey source, String sourcePath) throws IOException {
+        if (!sourcePath.equals(recordedPath(source))) {
+            try (Fd file = openShared(source, PATH_SUFFIX)) {
+                FdStreams.output(file).write(ByteStrings.encode(sourcePath + '\0'));
+            }
+        }
+    }
+
+    /** The path that {@link #recordPath} was given, or null. A record that lacks its final NUL was cut short. */
+    @Nullable
+    String recordedPath(CacheKey source) throws IOException {
+        if (!hasShared(source, PATH_SUFFIX)) {
+            return null;
+        }
+        String record = FdStreams.readText(LocalPaths.join(data.procPath(), source.hex() + PATH_SUFFIX));
+        return record.startsWith("/") && record.endsWith("\0") ? record.substring(0, record.indexOf('\0')) : null;
+    }
+
+    /** Notes that an index of an earlier release is being evicted. The first releases recorded changes only there. */
+    void noteOldIndexEvicted(CacheKey source) throws ErrnoException {
+        openShared(source, OLD_INDEX_EVICTED_SUFFIX).close();
+    }
+
+    public boolean wasOldIndexEvicted(CacheKey source) {
+        return hasShared(source, OLD_INDEX_EVICTED_SUFFIX);
+    }
+
+    Fd openLockFile() throws ErrnoException {
+        return data.open(LOCK, Fd.O_RDWR | Fd.O_CREAT, 0600);
+    }
+
+    /** Deletes the index in a slot that no mount holds. Returns false if a mount holds the slot. */
+    boolean emptyIfIdle(Name name) throws IOException {
+        try (Slot slot = tryClaim(name)) {
+            if (slot == null) {
+                return false;
+            }
+            for (Name inside : slot.directory.names()) {
+                if (!inside.equals(LOCK)) {
+                    slot.directory.remove(inside);
+                }
+            }
+            return true;
+        }
     }
 
     boolean isHeld(Name slot) throws IOException {

@@ -1,12 +1,9 @@
 package io.balefs.cache.disk;
 
-import static java.util.Objects.requireNonNull;
-
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.sys.ByteLocks;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.Clock;
 import io.balefs.util.HumanFormat;
@@ -66,7 +63,8 @@ public final class CacheQuota implements AutoCloseable {
     /** The {@link #useResolutionMillis} of a small cache. */
     static final long USE_RESOLUTION_MILLIS = 400;
 
-    private static final long QUOTA_LOCK = 0;
+    static final long QUOTA_LOCK = 0;
+
     private static final Duration LOCK_TIMEOUT = Duration.ofSeconds(2);
     private static final long OTHER_SOURCE_IDLE_MILLIS = TimeUnit.HOURS.toMillis(1);
     private static final long OWN_IDLE_MILLIS = TimeUnit.DAYS.toMillis(1);
@@ -131,7 +129,7 @@ public final class CacheQuota implements AutoCloseable {
     /** If no limit is given, the limit is half of what the cache directory could grow to on its disk. */
     static CacheQuota open(CacheDirectory cache, CacheKey source, OptionalLong limit, Clock clock, Warnings warnings)
             throws IOException {
-        Fd lockFile = cache.data().open(CacheDirectory.LOCK, Fd.O_RDWR | Fd.O_CREAT, 0600);
+        Fd lockFile = cache.openLockFile();
         try {
             CacheUsageScan scan = CacheUsageScan.take(cache);
             long limitBytes = limit.isPresent()
@@ -139,7 +137,7 @@ public final class CacheQuota implements AutoCloseable {
                     : (lockFile.statFs().availableBytes() + scan.totalBytes()) / 2;
             OtherMounts otherMounts = OtherMounts.announce(lockFile, source, limitBytes);
             CacheQuota quota = new CacheQuota(cache, source, lockFile, otherMounts, limitBytes, clock, warnings);
-            quota.remember(scan.segments(), scan.segments(), scan.totalBytes());
+            quota.remember(quota.highestId(scan.segments()), scan.segments(), scan.totalBytes());
             quota.warnIfCrowded(scan.totalBytes() - quota.evictablePart(scan).totalBytes());
             return quota;
         } catch (IOException | RuntimeException e) {
@@ -205,6 +203,24 @@ public final class CacheQuota implements AutoCloseable {
     boolean isEvicted(int segment) {
         LastScan last = lastScan;
         return segment <= last.highestId && !last.segments.contains(segment);
+    }
+
+    /**
+     * Scans the directory if a {@link SourceEviction} has run since the last call, and returns whether one has. Otherwise
+     * this costs one small read.
+     */
+    synchronized boolean noticeEviction() throws IOException {
+        if (!account.hasUnseenEviction() || !locks.lock(QUOTA_LOCK, LOCK_TIMEOUT)) {
+            return false;
+        }
+        try {
+            CacheUsageScan scan = account.scanAfterEviction();
+            // The newest segments may be gone without any scan having seen them.
+            remember(Math.max(storedId(), highestId(scan.segments())), scan.segments(), scan.totalBytes());
+            return true;
+        } finally {
+            locks.unlock(QUOTA_LOCK);
+        }
     }
 
     /** Whether any segment may have gone unused since the given time. A time of last use only grows, so "no" is certain. */
@@ -287,8 +303,8 @@ public final class CacheQuota implements AutoCloseable {
             long ceiling = limitBytes - headroom(evictable) / 2;
             long total = evict(scan, evictable, ceiling, segment -> true);
             for (CacheUsageScan.SlotUsage slot : evictable.slots()) {
-                if (total > ceiling) {
-                    total -= emptyIfIdle(slot.name());
+                if (total > ceiling && cache.emptyIfIdle(slot.name())) {
+                    total -= slot.bytes() - CacheUsageScan.treeBytes(cache.indexes(), slot.name());
                 }
             }
             return total <= ceiling;
@@ -380,7 +396,7 @@ public final class CacheQuota implements AutoCloseable {
                 .sorted(Comparator.comparingLong(CacheUsageScan.SegmentUsage::usedAtMillis))
                 .toList();
         account.noteEvicted(left, freedBytes);
-        remember(scan.segments(), left, scan.totalBytes() - freedBytes);
+        remember(highestId(scan.segments()), left, scan.totalBytes() - freedBytes);
         return part.totalBytes() - freedBytes;
     }
 
@@ -394,20 +410,6 @@ public final class CacheQuota implements AutoCloseable {
             return now - Math.max(segment.usedAtMillis(), mountedAtMillis) > OWN_IDLE_MILLIS;
         }
         return now - segment.usedAtMillis() > OTHER_SOURCE_IDLE_MILLIS || !otherMounts.anyServes(segment.source());
-    }
-
-    /** Deletes the index in a slot that no mount holds, and returns the bytes freed. */
-    private long emptyIfIdle(Name name) throws IOException {
-        try (CacheDirectory.Slot slot = cache.tryClaim(name)) {
-            long freed = 0;
-            for (Name inside : slot == null ? List.<Name>of() : slot.directory().names()) {
-                if (!inside.equals(CacheDirectory.LOCK)) {
-                    freed += CacheUsageScan.treeBytes(requireNonNull(slot).directory(), inside);
-                    slot.directory().remove(inside);
-                }
-            }
-            return freed;
-        }
     }
 
     private int highestId(List<CacheUsageScan.SegmentUsage> segments) {
@@ -426,14 +428,13 @@ public final class CacheQuota implements AutoCloseable {
         return stored < 0 || stored > 900_000_000 ? 0 : stored; // A segment's name has room for nine digits.
     }
 
-    private synchronized void remember(
-            List<CacheUsageScan.SegmentUsage> scanned, List<CacheUsageScan.SegmentUsage> segments, long totalBytes) {
+    private synchronized void remember(int highestId, List<CacheUsageScan.SegmentUsage> segments, long totalBytes) {
         rememberedSegments = segments;
         Set<Integer> ids = new HashSet<>();
         segments.forEach(segment -> ids.add(segment.id()));
         lastScan = new LastScan(
                 ids,
-                highestId(scanned),
+                highestId,
                 totalBytes,
                 segments.isEmpty() ? 0 : segments.get(0).usedAtMillis());
     }

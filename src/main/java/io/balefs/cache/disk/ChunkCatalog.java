@@ -58,6 +58,18 @@ final class ChunkCatalog implements AutoCloseable {
         }
     }
 
+    /**
+     * Empties the catalog, and returns the bytes freed. The caller holds the quota lock. A running mount finds its buckets
+     * missing, and counts the levels again.
+     */
+    static long clear(CacheDirectory cache) throws IOException {
+        try (Fd file = cache.data().open(FILE, Fd.O_RDWR | Fd.O_CREAT, 0600)) {
+            long bytes = file.stat().size();
+            file.truncate(0);
+            return bytes;
+        }
+    }
+
     static long location(int segment, int offset) {
         return (long) segment << 32 | offset;
     }

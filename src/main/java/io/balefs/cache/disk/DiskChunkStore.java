@@ -390,13 +390,20 @@ public final class DiskChunkStore implements AutoCloseable {
         warnings.warn("cache_damaged", "cached data failed its checksum and is being fetched again");
     }
 
+    /** Closes the segments that are idle or evicted, among them those that {@code balefs cache evict} has just deleted. */
     public void closeUnused() {
         if (!guard.enter()) {
             return;
         }
         try {
-            segments.closeUnused();
+            if (quota.noticeEviction()) {
+                locations.invalidateAll();
+                fullUntilNanos = 0;
+            }
+        } catch (IOException e) {
+            fail(e);
         } finally {
+            segments.closeUnused();
             guard.leave();
         }
     }

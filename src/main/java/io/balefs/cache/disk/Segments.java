@@ -182,7 +182,15 @@ final class Segments implements AutoCloseable {
         long needed = end - reservedBytes;
         long step =
                 Math.min(Math.max(MIN_BYTES, Math.min(reservedBytes, MAX_GROWTH_BYTES)), segmentBytes - reservedBytes);
-        return quota.reserve(needed, Math.max(needed, step), unusedSinceMillis, tail, this::grow);
+        try {
+            return quota.reserve(needed, Math.max(needed, step), unusedSinceMillis, tail, this::grow);
+        } catch (ErrnoException e) {
+            if (!e.is(Errno.ENOENT) || tail == NO_SEGMENT) {
+                throw e;
+            }
+            seal(); // The tail was evicted while this thread waited for the quota lock.
+            return makeRoom(length, unusedSinceMillis);
+        }
     }
 
     private synchronized void grow(long bytes) throws IOException {
@@ -230,6 +238,10 @@ final class Segments implements AutoCloseable {
         try {
             if (tail != NO_SEGMENT && reservedBytes > usedBytes && tailExists()) {
                 resizeTail(usedBytes);
+            }
+        } catch (ErrnoException e) {
+            if (!e.is(Errno.ENOENT)) { // The tail can be evicted at any moment.
+                throw e;
             }
         } finally {
             tail = NO_SEGMENT;

@@ -24,8 +24,13 @@ public final class MountFlags {
 
     /** The flags, as a picocli mixin. */
     public static CommandSpec create() {
+        return create(MountOption.all());
+    }
+
+    /** The flags of some options, for a command to which the others do not apply. */
+    static CommandSpec create(List<MountOption<?>> options) {
         CommandSpec flags = CommandSpec.create();
-        for (MountOption<?> option : MountOption.all()) {
+        for (MountOption<?> option : options) {
             OptionSpec.Builder flag = OptionSpec.builder("--" + option.name()).description(option.description());
             ITypeConverter<String> validator = text -> OptionValues.parse(text, typed -> {
                 option.parse(List.of(typed));

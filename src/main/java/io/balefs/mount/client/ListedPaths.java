@@ -9,7 +9,13 @@ import org.jspecify.annotations.Nullable;
 
 /** The ways to read a line of a list, as {@code warm --list} and {@code plan} take it, as a path in a mount. */
 final class ListedPaths {
-    private final PathArguments.Mounted place;
+    /** What relative paths start from, as a path below the source. */
+    private final String start;
+
+    private final String source;
+
+    /** Null for a dataset that is not mounted. */
+    private final @Nullable MountEntry mount;
 
     /** One way to read a line as a path below the mount's root. The result is null if the line has no such meaning. */
     interface Interpretation {
@@ -19,7 +25,20 @@ final class ListedPaths {
 
     /** {@code place} is what relative paths start from. */
     ListedPaths(PathArguments.Mounted place) {
-        this.place = place;
+        start = place.relative();
+        source = place.mount().source();
+        mount = place.mount();
+    }
+
+    /** For a dataset that is not mounted. Relative paths start from its source, whose real path is given. */
+    ListedPaths(String source) {
+        start = "";
+        this.source = source;
+        mount = null;
+    }
+
+    String start() {
+        return start;
     }
 
     /** A line is tried as it stands, then tidied, then as a path from the working directory. */
@@ -39,14 +58,13 @@ final class ListedPaths {
 
     /** An absolute path may be under the mount point, or under the source that it stands for. */
     private @Nullable String inMount(String line) {
-        MountEntry mount = place.mount();
         if (!line.startsWith("/")) {
-            return place.relative() + "/" + line;
+            return start + "/" + line;
         }
-        if (LocalPaths.isWithin(line, mount.mountPoint())) {
+        if (mount != null && LocalPaths.isWithin(line, mount.mountPoint())) {
             return PathArguments.belowRoot(mount, LocalPaths.relative(line, mount.mountPoint()));
         }
-        return LocalPaths.isWithin(line, mount.source()) ? LocalPaths.relative(line, mount.source()) : null;
+        return LocalPaths.isWithin(line, source) ? LocalPaths.relative(line, source) : null;
     }
 
     private @Nullable String resolved(String line) {

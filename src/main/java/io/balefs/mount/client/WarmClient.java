@@ -3,6 +3,7 @@ package io.balefs.mount.client;
 import io.balefs.control.ControlClient;
 import io.balefs.control.ControlRequest;
 import io.balefs.mount.PathArguments;
+import io.balefs.mount.UnmountedDataset;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
@@ -17,13 +18,18 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Consumer;
 
-/** Asks a mount's daemon to fetch files into its cache, in as many requests as a list needs, and adds up the results. */
+/**
+ * Has files fetched into the cache, by a mount's daemon or for a dataset that is not mounted. It makes as many requests as
+ * a list needs, and adds up the results.
+ */
 public final class WarmClient {
     private static final int PATHS_PER_REQUEST = 4096;
     private static final int MAX_EXAMPLES = 1000;
 
-    private final PathArguments.Mounted place;
+    private final ListedPaths listedPaths;
+    private final Fetcher fetcher;
     private final boolean metadataOnly;
     private final ProgressListener onProgress;
     private final long startedAtMillis = System.currentTimeMillis();
@@ -51,15 +57,30 @@ public final class WarmClient {
             List<String> missing,
             List<String> errors) {}
 
-    public WarmClient(PathArguments.Mounted place, boolean metadataOnly, ProgressListener onProgress) {
-        this.place = place;
+    private interface Fetcher {
+        WarmJob.Progress fetch(ControlRequest request, Consumer<WarmJob.Progress> progress) throws IOException;
+    }
+
+    public static WarmClient of(PathArguments.Mounted place, boolean metadataOnly, ProgressListener onProgress) {
+        ControlClient daemon = new ControlClient(place.mount());
+        Fetcher fetcher = (request, progress) -> daemon.ask(request, WarmJob.Progress.class, progress);
+        return new WarmClient(new ListedPaths(place), fetcher, metadataOnly, onProgress);
+    }
+
+    public static WarmClient of(UnmountedDataset dataset, boolean metadataOnly, ProgressListener onProgress) {
+        return new WarmClient(new ListedPaths(dataset.location()), dataset::warm, metadataOnly, onProgress);
+    }
+
+    private WarmClient(ListedPaths listedPaths, Fetcher fetcher, boolean metadataOnly, ProgressListener onProgress) {
+        this.listedPaths = listedPaths;
+        this.fetcher = fetcher;
         this.metadataOnly = metadataOnly;
         this.onProgress = onProgress;
     }
 
     /** Warms the file or the tree that this client was made for. Returns false if that does not exist. */
     public boolean warmAll() throws IOException {
-        return send(List.of(place.relative())).isEmpty();
+        return send(List.of(listedPaths.start())).isEmpty();
     }
 
     /** Warms the paths in a file, one a line. The name "-" stands for standard input. */
@@ -82,7 +103,7 @@ public final class WarmClient {
 
     private void warmLines(List<String> lines) throws IOException {
         List<String> left = lines;
-        for (ListedPaths.Interpretation how : new ListedPaths(place).interpretations()) {
+        for (ListedPaths.Interpretation how : listedPaths.interpretations()) {
             left = tryLines(left, how);
         }
         missingCount += left.size();
@@ -108,11 +129,8 @@ public final class WarmClient {
 
     /** Returns the paths that do not exist. */
     private List<String> send(List<String> paths) throws IOException {
-        WarmJob.Progress result = new ControlClient(place.mount())
-                .ask(
-                        new ControlRequest(ControlRequest.WARM, paths, metadataOnly, startedAtMillis),
-                        WarmJob.Progress.class,
-                        this::reportProgress);
+        WarmJob.Progress result = fetcher.fetch(
+                new ControlRequest(ControlRequest.WARM, paths, metadataOnly, startedAtMillis), this::reportProgress);
         reportProgress(result);
         files += result.doneFiles();
         bytes += result.bytes();

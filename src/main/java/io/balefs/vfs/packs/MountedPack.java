@@ -203,14 +203,15 @@ public final class MountedPack {
         }
     }
 
-    /** Copies the chunks that hold a packed file to the data cache. Returns false if that fails or they do not fit. */
+    /** Copies a packed file and its checksums to the data cache. Returns false if that fails or they do not fit. */
     public boolean warm(long cacheId, PackEntry entry, long unusedSinceMillis) {
         try {
-            return files.warm(
-                    PartId.shard(entry.shard()),
-                    entry.offset(),
-                    entry.attributes().size(),
-                    unusedSinceMillis);
+            for (VerifiedContents.Range range : VerifiedContents.rangesOf(entry)) {
+                if (!files.warm(range.part(), range.offset(), range.length(), unusedSinceMillis)) {
+                    return false;
+                }
+            }
+            return true;
         } catch (IOException e) {
             reportFileFailure(cacheId, e);
             return false;

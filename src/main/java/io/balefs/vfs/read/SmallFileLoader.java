@@ -100,9 +100,13 @@ public final class SmallFileLoader implements AutoCloseable {
     public void prefetch(FileNode file, Location location) throws IOException {
         int size = (int) file.attributes().size();
         try (WholeFiles.File whole = wholeFiles.open(file.cacheId(), size)) {
+            Blob blob = unpacked.blob(file, location);
+            if (whole.isLoaded() && !dataCache.contains(blob)) {
+                dataCache.store(
+                        blob, whole.loadedBytes()); // The stored copy was evicted while the file was being read.
+            }
             whole.load(buffer -> {
                 // A reader may have fetched the file since the caller looked.
-                Blob blob = unpacked.blob(file, location);
                 if (!dataCache.contains(blob) || !dataCache.readStored(blob, 0, buffer, 0, size)) {
                     fetch(file, location, buffer, true);
                 }

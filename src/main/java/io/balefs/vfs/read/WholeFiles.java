@@ -67,6 +67,11 @@ final class WholeFiles implements AutoCloseable {
             return loaded;
         }
 
+        /** The buffer of a file that {@link #isLoaded}. Other threads are reading the file's bytes there. */
+        NativeBuffer loadedBytes() {
+            return buffer;
+        }
+
         /** Runs the loader unless the file is loaded, or waits for the thread that is loading it. */
         @MayRestart
         void load(Loader loader) throws IOException {
