@@ -1,6 +1,8 @@
 package io.balefs.mount;
 
 import io.balefs.fuse.Mounter;
+import io.balefs.sys.Attributes;
+import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
@@ -8,6 +10,7 @@ import io.balefs.sys.IoSupplier;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
+import io.balefs.util.ShellWords;
 import io.balefs.util.Subprocess;
 import io.balefs.util.UserError;
 import java.io.IOException;
@@ -24,6 +27,8 @@ import org.jspecify.annotations.Nullable;
  * to mount, and those where it would mount and then be unable to unmount.
  */
 public final class MountPointChecks {
+    private static final int WRITE_AND_ENTER = 03;
+    private static final int STICKY = 01000;
     private static final Pattern VERSION = Pattern.compile("version:? (\\d+)\\.(\\d+)");
     private static final String ALTERNATIVES = "Use balefs run, or a mount point on a local disk";
 
@@ -78,6 +83,53 @@ public final class MountPointChecks {
         return null;
     }
 
+    /**
+     * Why fusermount3 would not let this user mount on a directory, and what to type instead; null if it would. Its
+     * check_perm asks for the right to write, and for the ownership of a sticky directory. Both paths are real paths.
+     */
+    public static @Nullable String findForeign(String mountPoint, String source) throws IOException {
+        boolean inPlace = mountPoint.equals(source);
+        // A mount point that is busy, missing or not a directory gets its own message.
+        if (Host.uid() == 0
+                || MountEntry.at(mountPoint)
+                        .filter(mount -> !inPlace || mount.isBalefs())
+                        .isPresent()) {
+            return null;
+        }
+        Attributes directory;
+        try {
+            directory = Fd.CWD.stat(Name.of(mountPoint), Fd.FOLLOW, 0);
+        } catch (ErrnoException e) {
+            return null;
+        }
+        String obstacle = directory.isDirectory() ? obstacle(mountPoint, directory) : null;
+        if (obstacle == null) {
+            return null;
+        }
+        // The directory is in /tmp because home directories are often on NFS and closed to others; see find.
+        String own = "/tmp/$USER-" + ShellWords.quoted(LocalPaths.name(source));
+        return "fusermount3 does not mount on " + mountPoint + ", because " + obstacle + ". To give one command the"
+                + " dataset at its own path, type: balefs run " + ShellWords.quoted(source) + " -- COMMAND. To mount"
+                + " it elsewhere, type: mkdir -p " + own + " && balefs mount " + ShellWords.quoted(source) + " " + own;
+    }
+
+    private static @Nullable String obstacle(String path, Attributes directory) {
+        boolean isOwn = directory.uid() == Host.uid();
+        try {
+            Fd.CWD.access(Name.of(path), WRITE_AND_ENTER);
+            return isOwn || (directory.mode() & STICKY) == 0 ? null : "it is not yours, and has the sticky bit";
+        } catch (ErrnoException e) {
+            if (e.is(Errno.EROFS)) {
+                return "it is on a read-only filesystem";
+            }
+            return !e.isDenied()
+                    ? null
+                    : isOwn
+                            ? "you may not write to it (chmod u+rwx changes that)"
+                            : "it is not yours, and you may not write to it";
+        }
+    }
+
     private static boolean isClosedToOthers(String path) {
         try {
             return (Fd.CWD.stat(Name.of(path), Fd.FOLLOW, 0).mode() & 1) == 0;
@@ -106,6 +158,10 @@ public final class MountPointChecks {
 
     /** Returns the real path of a mount point for this source, or throws what is wrong with mounting there. */
     static String check(String path, String sourcePath, Map<String, String> neededFiles) throws IOException {
+        String foreign = findForeign(PathArguments.resolve("mount point", path), sourcePath);
+        if (foreign != null) {
+            throw new UserError(foreign);
+        }
         String mountPoint = PathArguments.mountPoint(path, sourcePath);
         Mounter.requireFuse();
         refuse(mountPoint);

@@ -1,6 +1,8 @@
 package io.balefs.vfs;
 
+import io.balefs.sys.Acl;
 import io.balefs.sys.Attributes;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -170,6 +172,27 @@ public final class ReadOnlyVfs implements AutoCloseable {
             }
             return vfs.getxattr(cacheId, name);
         });
+    }
+
+    /**
+     * The names of a file's extended attributes, each ending in a NUL. There are none but the access ACL of a mount for
+     * several users. The list is empty rather than refused, because tar and getfattr report a refusal for every file.
+     */
+    @MayRestart
+    public byte[] listxattr(long kernelId) throws IOException {
+        if (!servesAcls()) {
+            return new byte[0];
+        }
+        try {
+            getxattr(kernelId, Name.of(Acl.POSIX));
+            return ByteStrings.encode(Acl.POSIX + "\0");
+        } catch (ErrnoException e) {
+            // EACCES stands for an ACL that is not a POSIX one.
+            if (e.is(Errno.ENODATA) || e.is(Errno.EACCES)) {
+                return new byte[0];
+            }
+            throw e;
+        }
     }
 
     /** How many inodes the kernel holds, apart from the root. */

@@ -67,6 +67,25 @@ final class UnprivilegedTest {
     }
 
     @Test
+    void aMountPointThatIsNotTheUsersGetsACommandThatWorks() throws IOException {
+        rig.ok("mv src \"it's\"; mkdir -m 700 closed; mkdir -m 1777 sticky");
+        Rig.Run run = asUser("mount -t tmpfs tmpfs /tmp", """
+                export USER=other
+                for place in closed sticky ''; do balefs mount "it's" $place 2>cache/said || cat cache/said >&2; done
+                eval "$(sed 's/.*elsewhere, type: //' cache/said)" 2>/dev/null
+                trap 'fusermount3 -u /tmp/other-*' EXIT
+                cat /tmp/other-*/file""");
+
+        assertThat(run.out()).isEqualTo("hello");
+        assertThat(run.err().lines())
+                .allMatch(line -> line.contains("type: balefs run '" + rig.path("it") + "'\\''s' -- COMMAND"))
+                .satisfiesExactly(
+                        line -> assertThat(line).contains("closed, because it is not yours, and you may not write"),
+                        line -> assertThat(line).contains("sticky, because it is not yours, and has the sticky bit"),
+                        line -> assertThat(line).contains("it's, because it is not yours"));
+    }
+
+    @Test
     void aUserWritesWhereTheSourceAllowsItAndNowhereElse() throws IOException {
         rig.ok("chgrp 61234 src/file; chmod 664 src/file; setfacl -m u:61234:rwx src");
         Rig.Run run = asUser("", """

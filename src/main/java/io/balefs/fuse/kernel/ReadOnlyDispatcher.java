@@ -43,6 +43,8 @@ final class ReadOnlyDispatcher implements Dispatcher {
             case STATFS -> reply.statFs(vfs.statfs());
             case ACCESS -> vfs.access(node, request.u32(Wire.ACCESS_IN__MASK));
             case GETXATTR -> {
+                // After one ENOSYS the kernel stops asking (fuse_getxattr). With any other answer, a node that audits
+                // system calls would ask for security.capability at every open (audit_copy_inode).
                 if (!vfs.servesAcls()) {
                     return -Errno.ENOSYS;
                 }
@@ -50,6 +52,7 @@ final class ReadOnlyDispatcher implements Dispatcher {
                         vfs.getxattr(node, request.name(Wire.GETXATTR_IN__SIZE)),
                         request.u32(Wire.GETXATTR_IN__SIZE_FIELD));
             }
+            case LISTXATTR -> reply.xattr(vfs.listxattr(node), request.u32(Wire.GETXATTR_IN__SIZE_FIELD));
             case OPEN -> {
                 return open(reply, Wire.FUSE_NO_OPEN_SUPPORT, Wire.FOPEN_KEEP_CACHE);
             }

@@ -211,6 +211,12 @@ public final class JnrFuseTransport extends FuseStubFS implements Transport {
                 }));
     }
 
+    /** The list is always empty, because this transport serves no ACLs. See {@link ReadOnlyVfs#listxattr}. */
+    @Override
+    public int listxattr(String path, Pointer into, long size) {
+        return serve(Opcode.LISTXATTR, () -> 0);
+    }
+
     @Override
     public int open(String path, FuseFileInfo file) {
         return serve(Opcode.OPEN, () -> {
