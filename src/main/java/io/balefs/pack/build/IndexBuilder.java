@@ -30,6 +30,7 @@ public final class IndexBuilder {
     private long bytes;
     private long digest;
     private boolean complete = true;
+    private boolean hasSymlinks;
 
     private IndexBuilder(EntryTable entries, ShardTable shards) {
         this.entries = entries;
@@ -49,6 +50,7 @@ public final class IndexBuilder {
             liveBytes.merge(
                     entry.shard(), ChecksumWriter.bytesInTar(entry.attributes().size()), Long::sum);
         }
+        hasSymlinks |= entry.attributes().isSymlink();
         complete &= !entry.needsSource();
         digest +=
                 entry.digest(entry.isPacked() && shards.isComplete(entry.shard()) ? shards.nameOf(entry.shard()) : "");
@@ -65,6 +67,10 @@ public final class IndexBuilder {
     /** The sum of the entries' digests. It equals {@link PreviousPack#baseDigest} if nothing has changed. */
     long digest() {
         return digest;
+    }
+
+    boolean hasSymlinks() {
+        return hasSymlinks;
     }
 
     boolean isComplete() {

@@ -1,6 +1,7 @@
 package io.balefs.pack.build;
 
 import io.balefs.pack.Findings;
+import io.balefs.pack.LinkSummary;
 import io.balefs.source.SourcePath;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.LongAdder;
@@ -16,6 +17,7 @@ public final class PackProgress {
     private final AtomicLong archiveBytes = new AtomicLong();
     private final AtomicLong archiveBytesRead = new AtomicLong();
     private final Findings<Reason> leftOut = new Findings<>();
+    private volatile LinkSummary outsideLinks = LinkSummary.NONE;
 
     /** Why something stays on the source. */
     public enum Reason {
@@ -81,6 +83,15 @@ public final class PackProgress {
 
     public Findings<Reason> leftOut() {
         return leftOut;
+    }
+
+    void setOutsideLinks(LinkSummary links) {
+        outsideLinks = links;
+    }
+
+    /** The symlinks that lead outside the source. They are counted at the end of a run, by the task that publishes. */
+    public LinkSummary outsideLinks() {
+        return outsideLinks;
     }
 
     public long directories() {

@@ -3,6 +3,7 @@ package io.balefs.pack.build;
 import static java.util.Objects.requireNonNull;
 
 import io.balefs.pack.Manifest;
+import io.balefs.pack.OutsideLinks;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.work.ScratchDb;
 import io.balefs.source.Globs;
@@ -139,7 +140,13 @@ final class PackRun {
         IndexBuilder index = rewriteObsoleteShards(copier);
         refuseSuspiciousLoss();
         adviseOnManyDirectories();
-        return work == null ? plan(index) : publish(work, index);
+        if (index.hasSymlinks()) {
+            // Following every link cannot be paused or resumed, so a background run makes do with a sample.
+            progress.setOutsideLinks(
+                    background == null ? LinkCount.of(source, members, entries) : OutsideLinks.look(source, clock));
+        }
+        Manifest.Links links = new Manifest.Links(source.location(), progress.outsideLinks());
+        return work == null ? plan(index) : publish(work, index, links);
     }
 
     private void loadPrevious(PackDirectory pack, String trustedJob) throws IOException {
@@ -239,11 +246,12 @@ final class PackRun {
         return result(PackResult.State.PLANNED, index.files(), index.bytes(), shardCount, index.isComplete());
     }
 
-    private PackResult publish(WorkDirectory target, IndexBuilder index) throws IOException {
+    private PackResult publish(WorkDirectory target, IndexBuilder index, Manifest.Links links) throws IOException {
         if (base != null
                 && index.digest() == previous.baseDigest()
                 && target.writtenBytes() == 0
                 && recipe.equals(base.recipe())
+                && !LinkCount.outdates(base, links)
                 && !audienceChanged()) {
             target.finishUnchanged();
             return result(
@@ -256,11 +264,12 @@ final class PackRun {
         // No entry refers to a shard that holds only directories and symlinks. Such a shard stays in the manifest until
         // those headers are written again.
         Manifest manifest = index.write(
-                target,
-                scratch,
-                shard -> shard.payloadBytes() == 0 && (isFromThisRun(shard.name()) || !headersRewritten),
-                recipe,
-                audience);
+                        target,
+                        scratch,
+                        shard -> shard.payloadBytes() == 0 && (isFromThisRun(shard.name()) || !headersRewritten),
+                        recipe,
+                        audience)
+                .withLinks(links);
         if (base == null || audienceChanged()) {
             target.applyPermissions(manifest.parts());
         }
