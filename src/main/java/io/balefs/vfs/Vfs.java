@@ -29,6 +29,7 @@ import io.balefs.vfs.meta.Node;
 import io.balefs.vfs.packs.MountedPack;
 import io.balefs.vfs.packs.PackLocator;
 import io.balefs.vfs.packs.PackWatcher;
+import io.balefs.vfs.packs.PacksUsed;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
@@ -275,14 +276,22 @@ public final class Vfs implements AutoCloseable {
                         components.leases.checks()));
     }
 
-    /** The pack in use, if any. */
+    /** The pack that covers the mount's root, if any. It may be the pack of an ancestor of the source. */
     public PackLocator.@Nullable OpenedPack pack() {
         MountedPack current = components.packs.current();
         return current == null ? null : current.opened();
     }
 
-    /** Takes a newly published pack into use without waiting for the {@link PackWatcher}. */
-    void switchToNewPack() throws IOException {
+    /** The packs that this mount has used so far, wherever in its tree they lie. */
+    public PacksUsed packsUsed() {
+        return components.packs.used();
+    }
+
+    /**
+     * Takes newly published packs into use without waiting for the {@link PackWatcher}. The calling thread must not be
+     * needed to answer requests.
+     */
+    public void switchToNewPack() throws IOException {
         components.packSwitcher.switchToNewPack();
     }
 

@@ -55,6 +55,8 @@ public final class PackGenerations {
             .executor(Runnable::run)
             .build();
 
+    private final PacksUsed.Counter used = new PacksUsed.Counter();
+
     private volatile @Nullable MountedPack previous;
     private volatile @Nullable MountedPack current;
 
@@ -119,6 +121,7 @@ public final class PackGenerations {
             keepAsEarlier(before);
         }
         previous = before;
+        used.add(pack.files().location());
         warnings.withdraw(STALE_WARNING);
         pack.index().limitCaches(memory);
         current = new MountedPack(pack, sequence, requireNonNull(locator).role(), memory, warnings);
@@ -162,6 +165,10 @@ public final class PackGenerations {
         }
         unavailable.put(idPrefix, true);
         return null;
+    }
+
+    public PacksUsed used() {
+        return used.get();
     }
 
     public void closeIdleFiles() {

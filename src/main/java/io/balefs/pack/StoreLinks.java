@@ -1,0 +1,53 @@
+package io.balefs.pack;
+
+import io.balefs.sys.ByteStrings;
+import io.balefs.sys.EntryCalls;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Name;
+import java.util.UUID;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The links by which a pack store is searched when a dataset is seen under another path, as in a container. Each is a
+ * symlink that is named after the inode number of a source's root: {@code .by-inode/1234 -> ../data/imagenet.balefs}.
+ *
+ * <p>A link is only a hint, since anyone who can write to the store can make one and two filesystems can use one number.
+ * The pack that it leads to is checked like any other.
+ */
+public final class StoreLinks {
+    /** The directory of the links, at the top of the store. */
+    public static final String DIRECTORY = ".by-inode";
+
+    private StoreLinks() {}
+
+    public static Name nameFor(long rootInode) {
+        return Name.of(Long.toUnsignedString(rootInode));
+    }
+
+    static String pathFor(String store, long rootInode) {
+        return LocalPaths.join(store, DIRECTORY) + "/" + nameFor(rootInode);
+    }
+
+    /** The pack that a link with this target leads to, or null if the target is not a pack's path within the store. */
+    public static @Nullable String resolve(String link, String target) throws ErrnoException {
+        String links = LocalPaths.parent(link);
+        String pack = LocalPaths.lexical(LocalPaths.join(links, target));
+        boolean inStore = !target.startsWith("/") && LocalPaths.isWithin(pack, LocalPaths.parent(links));
+        return inStore && pack.endsWith(PackNames.SUFFIX) ? pack : null;
+    }
+
+    /** Makes or replaces a link in one step. The target is relative, so that the store too can be seen under any path. */
+    static void write(String store, long rootInode, String packWithinStore) throws ErrnoException {
+        Name link = Name.of(pathFor(store, rootInode));
+        Name temporary = Name.of(link + "." + UUID.randomUUID());
+        EntryCalls.symlink(Fd.CWD, temporary, ByteStrings.encode("../" + packWithinStore));
+        try {
+            Fd.CWD.rename(temporary, link);
+        } catch (ErrnoException e) {
+            Fd.CWD.unlink(temporary, false);
+            throw e;
+        }
+    }
+}
