@@ -76,13 +76,11 @@
       <groupId>org.tukaani</groupId>
       <artifactId>xz</artifactId>
       <version>1.12</version>
-      <scope>runtime</scope>
     </dependency>
     <dependency>
       <groupId>com.github.luben</groupId>
       <artifactId>zstd-jni</artifactId>
       <version>1.6.0-1</version>
-      <scope>runtime</scope>
     </dependency>
     <dependency>
       <groupId>commons-codec</groupId>
