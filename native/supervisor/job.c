@@ -1,101 +1,81 @@
 // `balefs run`: starts the supervisor aside, and the user's command as its own child, in a mount namespace of its own
-// where it can. The daemon stays outside, where it sees every file's true owner.
+// where it can. The daemon stays outside, where it sees every file's true owner. A rank of a parallel job talks to the
+// coordinator of its node's ranks in place of the daemon (coordinator.c).
 //
-// The daemon sends:  F command      run this if I end without a word      M path, flags, options   mount in a namespace
-//                    X command      run this now                          V NAME=VALUE             set this for the job
+// The daemon sends:  F launch       run this if I end without a word      M path, flags, options   mount in a namespace
+//                    X launch       run this now                          V NAME=VALUE             set this for the job
 // and is told:       C pid, fd      the connection, then N fd, the namespace; or D reason, if there is none
 //                    E status       the job has ended
-// A command's words start with the NAME=VALUE to add to its environment, or an empty one.
+// A launch is the paths at which the job finds its sources, then an empty word, and then the command.
 #define _GNU_SOURCE
 #include "job.h"
 
 #include <err.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "fallback.h"
+#include "arguments.h"
+#include "command.h"
 #include "link.h"
 #include "namespace.h"
+#include "ranks.h"
 #include "relay.h"
 #include "rlimits.h"
 #include "supervise.h"
 
 enum { CLEANUP_SECONDS = 30 };
 
-// The runner must be able to wait for its children, and must outlive a warning that cannot be written. The job gets the
-// original dispositions back.
-static struct {
-  int signal;
-  sighandler_t handler;
-} dispositions[] = {{SIGCHLD, SIG_DFL}, {SIGPIPE, SIG_IGN}, {SIGXFSZ, SIG_IGN}};
+// `roots` is NULL if there is nothing to run.
+struct launch {
+  char **roots, **command;
+};
 
+static struct run_arguments arguments;
 static int daemon_socket;
-static sigset_t original_mask;
+static bool shares_daemon;
 
-// Installs the dispositions in the table, and leaves the previous ones there.
-static void swap_dispositions(void) {
-  for (size_t i = 0; i < sizeof dispositions / sizeof *dispositions; i++) {
-    dispositions[i].handler = signal(dispositions[i].signal, dispositions[i].handler);
-  }
-}
+// The user namespace and the mount namespace that the coordinator has sent.
+static int namespaces[2], namespace_count;
 
-static _Noreturn void become(char **words) {
-  if (words[0][0] != '\0') putenv(words[0]);
-  restore_limits();
-  swap_dispositions();
-  sigprocmask(SIG_SETMASK, &original_mask, NULL);
-  execvp(words[1], words + 1);
-  int status = errno == ENOENT ? 127 : 126;
-  err(status, "cannot run %s", words[1]);
+// Ranks may have different commands, and the daemon knows only the first rank's.
+static struct launch launch_in(struct message message) {
+  char **separator = message.words;
+  while (**separator != '\0') separator++;
+  *separator = NULL;
+  return (struct launch){message.words, shares_daemon ? arguments.command : separator + 1};
 }
 
 // Runs the fallback in place of this process. If there is none, returns the status.
-static int fall_back(char **fallback, int status) {
-  if (fallback == NULL) return status;
+static int fall_back(struct launch fallback, int status) {
+  if (fallback.roots == NULL) return status;
   warnx("warning: running on the raw path, without balefs");
-  become(fallback);
+  become(fallback.roots, fallback.command);
 }
 
-// Returns only if the command was not started.
-static void enter_namespace(char **words) {
-  char text[PATH_MAX];
-  int connection = -1;
-  unsigned long flags = strtoul(words[1], NULL, 10);
-  const char *failure = mount_in_namespace(words[0], flags, words[2], &connection);
-  if (failure != NULL) {
-    transmit(daemon_socket, 'D', failure, -1);
+// Acts on an M or an X. Returns only if the command was not started.
+static void launch_job(struct message message) {
+  bool has_mounted = message.kind == 'M';
+  if (has_mounted) message = mount_for_daemon(daemon_socket, message);
+  if (message.kind != 'X') return;
+  const char *problem = namespace_count == 0 ? NULL : join_namespaces(namespaces[0], namespaces[1]);
+  if (problem != NULL) {
+    warnx("this rank cannot share the job's mounts: %s. Start one balefs run on each node, or use --no-namespace.", problem);
     return;
   }
-  snprintf(text, sizeof text, "%d", getpid());
-  transmit(daemon_socket, 'C', text, connection);
-  transmit(daemon_socket, 'N', "", open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC));
-  close(connection);
-  struct message command = receive(daemon_socket);
-  if (command.kind != 'X') return;
-  // Until it has asked, the kernel takes the mount's root for root's, whom a user namespace lets nobody write for.
-  if ((flags & MS_RDONLY) == 0) stat(words[0], &(struct stat){0});
-  // A working directory inside the dataset is still the raw one until it is entered again.
-  if (getcwd(text, sizeof text) != NULL && strncmp(text, words[0], strlen(words[0])) == 0 && chdir(text) != 0) {
-    warn("cannot enter %s through the mount", text);
-  }
-  become(command.words);
+  struct launch launch = launch_in(message);
+  if (has_mounted) enter_working_directory_again(launch.roots);
+  become(launch.roots, launch.command);
 }
 
-// Acts on an M or an X in a child. Returns its pid once it has become the command, 0 if it could not mount, and -1 if no
-// child can be made.
+// Starts the job in a child. Returns the child's pid once it has become the command, 0 if the daemon has been told that
+// mounting failed, and -1 if the job cannot be started.
 static pid_t start_job(struct message message) {
   int outcome[2];
   char gave_up;
@@ -104,41 +84,25 @@ static pid_t start_job(struct message message) {
   if (child < 0) warn("cannot start the command (see ulimit -u and the cgroup's pids.max)");
   if (child == 0) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(1);
-    if (message.kind != 'M') become(message.words);
-    enter_namespace(message.words);
+    launch_job(message);
     _exit(write(outcome[1], "", 1) != 1);
   }
   close(outcome[1]);
   bool failed = read(outcome[0], &gave_up, 1) != 0;
   close(outcome[0]);
-  if (failed) waitpid(child, NULL, 0);
-  return failed ? 0 : child;
-}
-
-// Returns -1 if no process can be made.
-static pid_t start_supervisor(char **command) {
-  int link[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, link) != 0) err(1, "cannot make a socket");
-  daemon_socket = set_aside(link[0]);
-  int theirs = set_aside(link[1]);
-  pid_t supervisor = fork();
-  if (supervisor < 0) warn("cannot start the daemon (see ulimit -u and the cgroup's pids.max)");
-  if (supervisor == 0) {
-    setsid();
-    close(daemon_socket);
-    dup2(set_aside(open("/dev/null", O_RDONLY)), STDIN_FILENO);
-    _exit(supervise(command, theirs));
-  }
-  close(theirs);
-  return supervisor;
+  if (!failed) return child;
+  waitpid(child, NULL, 0);
+  return shares_daemon ? -1 : 0;
 }
 
 // Tells the daemon that the job has ended, and waits for it. A daemon that is stuck on a filesystem cannot be killed,
 // and must not keep the job's allocation, so the wait is limited.
 static void end_daemon(pid_t supervisor, int job_status) {
-  char text[16];
-  snprintf(text, sizeof text, "%d", job_status);
-  transmit(daemon_socket, 'E', text, -1);
+  transmit_number(daemon_socket, 'E', job_status, -1);
+  if (shares_daemon) {
+    poll(&(struct pollfd){.fd = daemon_socket}, 1, CLEANUP_SECONDS * 1000);
+    return;
+  }
   close(daemon_socket);
   sigset_t children;
   sigemptyset(&children);
@@ -146,6 +110,14 @@ static void end_daemon(pid_t supervisor, int job_status) {
   for (time_t deadline = time(NULL) + CLEANUP_SECONDS; waitpid(supervisor, NULL, WNOHANG) == 0 && time(NULL) < deadline;) {
     sigtimedwait(&children, NULL, &(struct timespec){.tv_sec = 1});
   }
+}
+
+// The exit status of a daemon that has ended without starting the job. `last` is a Q, or the end of the messages.
+static int daemon_status(struct message last, pid_t supervisor) {
+  if (shares_daemon) return last.kind == 'Q' ? atoi(last.words[0]) : NOT_STARTED;
+  int status = 0;
+  waitpid(supervisor, &status, 0);
+  return shell_status(status);
 }
 
 // Ends this process with the signal that ended the job, so that its parent sees the same wait status.
@@ -160,27 +132,34 @@ static void end_by_signal(int number) {
 }
 
 int run_job(char **command) {
-  sigprocmask(SIG_BLOCK, NULL, &original_mask);
-  swap_dispositions();
+  save_signal_state();
+  bool understood = parse_run_arguments(command + 1, &arguments);
+  struct launch fallback = {0}, fallback_without_daemon = {0};
+  if (understood && arguments.may_run_raw) fallback_without_daemon = (struct launch){arguments.roots, arguments.command};
   const char *problem = raise_limits();
-  if (problem != NULL) warnx("%s", problem);
-  pid_t supervisor = problem == NULL ? start_supervisor(command) : -1, job = 0;
-  if (supervisor < 0) return fall_back(fallback_from_arguments(command + 1), 1);
+  if (problem != NULL) {
+    warnx("%s", problem);
+    return fall_back(fallback_without_daemon, 1);
+  }
+  shares_daemon = understood && (daemon_socket = join_ranks(command, &arguments)) >= 0;
+  pid_t supervisor = shares_daemon ? 0 : start_supervisor(command, &daemon_socket), job = 0;
+  if (supervisor < 0) return fall_back(fallback_without_daemon, 1);
 
   int status = 0;
-  char **fallback = NULL;
   while (job == 0) {
     // Until there is a job, a signal acts on this process as it would on a job that has not yet set its handlers.
-    sigprocmask(SIG_SETMASK, &original_mask, NULL);
+    restore_signal_mask();
     struct message message = receive(daemon_socket);
     if (message.kind == 'F') {
-      fallback = message.words;
+      fallback = launch_in(message);
     } else if (message.kind == 'V') {
       putenv(message.words[0]);
-    } else if (message.kind == 0) {
-      waitpid(supervisor, &status, 0);
-      if (shell_status(status) != NOT_STARTED) return fall_back(fallback, shell_status(status));
-      return fall_back(fallback != NULL ? fallback : fallback_from_arguments(command + 1), 1);
+    } else if (message.kind == 'N') {
+      namespaces[namespace_count++] = message.fd;
+    } else if (message.kind == 0 || message.kind == 'Q') {
+      status = daemon_status(message, supervisor);
+      if (status != NOT_STARTED) return fall_back(fallback, status);
+      return fall_back(fallback.roots != NULL ? fallback : fallback_without_daemon, 1);
     } else {
       begin_relay(command);
       job = start_job(message);

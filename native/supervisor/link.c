@@ -1,10 +1,12 @@
 #define _GNU_SOURCE
 #include "link.h"
 
+#include <dirent.h>
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -40,13 +42,28 @@ struct message receive(int socket) {
 void discard(struct message message) { free(message.words); }
 
 // A peer that has gone is noticed by whoever waits for its answer.
-void transmit(int socket, char kind, const char *word, int fd) {
-  struct iovec parts[] = {{&kind, 1}, {(char *)word, strlen(word) + 1}};
+static void send_packet(int socket, char kind, const char *text, size_t length, int fd) {
+  struct iovec parts[] = {{&kind, 1}, {(char *)text, length}};
   union control control = {.header = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
   memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
   struct msghdr header = {.msg_iov = parts, .msg_iovlen = 2, .msg_control = &control,
                           .msg_controllen = fd < 0 ? 0 : sizeof control};
   TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL));
+}
+
+void transmit(int socket, char kind, const char *word, int fd) { send_packet(socket, kind, word, strlen(word) + 1, fd); }
+
+void transmit_number(int socket, char kind, int number, int fd) {
+  char text[16];
+  snprintf(text, sizeof text, "%d", number);
+  transmit(socket, kind, text, fd);
+}
+
+// The words of a message that was received lie one after another.
+void forward(int socket, struct message message) {
+  size_t length = 0;
+  for (char **word = message.words; *word != NULL; word++) length += strlen(*word) + 1;
+  send_packet(socket, message.kind, message.words[0], length, message.fd);
 }
 
 int set_aside(int fd) {
@@ -55,6 +72,28 @@ int set_aside(int fd) {
   close(fd);
   return moved;
 }
+
+static bool is_named(int fd, char **words) {
+  char ending[32];
+  snprintf(ending, sizeof ending, "/fd/%d", fd);
+  while (*words != NULL && strstr(*words, ending) == NULL) words++;
+  return *words != NULL;
+}
+
+static void close_descriptors(bool own, int keep, char **words) {
+  DIR *descriptors = opendir("/proc/self/fd");
+  if (descriptors == NULL) err(1, "cannot list the open descriptors");
+  for (struct dirent *entry; (entry = readdir(descriptors)) != NULL;) {
+    int fd = atoi(entry->d_name);
+    bool is_own = fcntl(fd, F_GETFD) == FD_CLOEXEC;
+    if (fd > STDERR_FILENO && fd != dirfd(descriptors) && fd != keep && is_own == own && !is_named(fd, words)) close(fd);
+  }
+  closedir(descriptors);
+}
+
+void close_own_descriptors(int keep) { close_descriptors(true, keep, (char *[]){NULL}); }
+
+void close_inherited_descriptors(char **words) { close_descriptors(false, -1, words); }
 
 bool has_event(int fd, short event) {
   struct pollfd state = {.fd = fd};

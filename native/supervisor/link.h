@@ -17,9 +17,21 @@ struct message {
 struct message receive(int socket);
 void discard(struct message message);
 void transmit(int socket, char kind, const char *word, int fd);
+void transmit_number(int socket, char kind, int number, int fd);
+
+// Sends a copy of a message that was received.
+void forward(int socket, struct message message);
 
 // Moves a descriptor clear of the fixed numbers above, and marks it close-on-exec.
 int set_aside(int fd);
+
+// Closes the descriptors that this program has opened, which are those marked close-on-exec, apart from `keep`. A child
+// calls this so that it does not hold its parent's sockets open.
+void close_own_descriptors(int keep);
+
+// Closes the descriptors above standard error that this program has inherited, unless one of `words` names them with a
+// path such as /dev/fd/63.
+void close_inherited_descriptors(char **words);
 
 // Whether poll reports this event for the descriptor now. A negative descriptor has none.
 bool has_event(int fd, short event);

@@ -17,6 +17,7 @@
 #include <dirent.h>
 #include <err.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -87,6 +88,7 @@ static bool handle(struct message message) {
   if (message.kind == 'P') {
     add_mount(atoi(message.words[0]), message.words[1]);
   } else if (message.kind == 'K' && atoi(message.words[0]) == NAMESPACE) {
+    close(job_namespace);
     job_namespace = message.fd;
   } else if (message.kind == 'K') {
     keep_descriptor(atoi(message.words[1]), (enum role)atoi(message.words[0]), message.fd);
@@ -229,4 +231,21 @@ int supervise(char **command, int runner_socket) {
           getenv("BALEFS_JAVA_OPTS") != NULL ? "BALEFS_JAVA_OPTS, and " : "", describe_limits());
   }
   return NOT_STARTED;
+}
+
+pid_t start_supervisor(char **command, int *daemon_socket) {
+  int link[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, link) != 0) err(1, "cannot make a socket");
+  *daemon_socket = set_aside(link[0]);
+  int theirs = set_aside(link[1]);
+  pid_t supervisor = fork();
+  if (supervisor < 0) warn("cannot start the daemon (see ulimit -u and the cgroup's pids.max)");
+  if (supervisor == 0) {
+    setsid();
+    close_own_descriptors(theirs);
+    dup2(set_aside(open("/dev/null", O_RDONLY)), STDIN_FILENO);
+    _exit(supervise(command, theirs));
+  }
+  close(theirs);
+  return supervisor;
 }

@@ -38,7 +38,8 @@ class Run:
         # The runner holds a signal for a quarter of a second. Other tests must not starve it or its sender that long.
         with contextlib.suppress(PermissionError):
             os.nice(-19)
-        self.runner = subprocess.Popen(["balefs", "run", "src", "--", sys.executable, "-B", __file__, "job"], text=True,
+        self.runner = subprocess.Popen(["balefs", "run", "--quiet", "src", "--", sys.executable, "-B", __file__, "job"],
+                                       text=True,
                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, preexec_fn=self.prepare)
         self.pid = self.runner.pid
         self.job_pid = int(self.runner.stdout.readline())

@@ -3,32 +3,38 @@ package io.balefs.control;
 import static java.util.Objects.requireNonNull;
 
 import io.balefs.sys.ByteStrings;
-import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
-import io.prometheus.metrics.exporter.httpserver.HTTPServer;
-import io.prometheus.metrics.model.registry.MultiCollector;
-import io.prometheus.metrics.model.registry.PrometheusRegistry;
 import io.prometheus.metrics.model.snapshots.CounterSnapshot;
 import io.prometheus.metrics.model.snapshots.GaugeSnapshot;
 import io.prometheus.metrics.model.snapshots.Labels;
 import io.prometheus.metrics.model.snapshots.MetricSnapshot;
 import io.prometheus.metrics.model.snapshots.MetricSnapshots;
-import java.io.Closeable;
-import java.io.IOException;
-import java.net.InetAddress;
-import java.net.InetSocketAddress;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.function.Supplier;
 import java.util.stream.Collectors;
 
-/** A mount's status as Prometheus metrics. docs/operations.md lists them. */
-public final class PrometheusMetrics {
-    private final Labels mount;
-    private final List<MetricSnapshot> all = new ArrayList<>();
+/** The statuses of mounts as Prometheus metrics. docs/operations.md lists them. */
+final class PrometheusMetrics {
+    private final Map<String, CounterSnapshot.Builder> counters = new HashMap<>();
+    private final Map<String, GaugeSnapshot.Builder> gauges = new HashMap<>();
 
-    private PrometheusMetrics(Status status) {
+    /** The label of the mount that is being added. */
+    private Labels mount = Labels.EMPTY;
+
+    private PrometheusMetrics() {}
+
+    static MetricSnapshots of(List<Status> mounts) {
+        PrometheusMetrics metrics = new PrometheusMetrics();
+        mounts.forEach(metrics::add);
+        List<MetricSnapshot> all = new ArrayList<>();
+        metrics.counters.values().forEach(counter -> all.add(counter.build()));
+        metrics.gauges.values().forEach(gauge -> all.add(gauge.build()));
+        return new MetricSnapshots(all);
+    }
+
+    private void add(Status status) {
         mount = Labels.of("mountpoint", ByteStrings.printable(status.mountpoint()));
         Status.Served served = status.served();
         Status.SourceLoad load = status.sourceLoad();
@@ -101,34 +107,18 @@ public final class PrometheusMetrics {
         gauge("source_stalled", "1 while the shared filesystem does not answer", load.stalled() ? 1 : 0);
     }
 
-    /** Serves /metrics until the returned server is closed. */
-    public static Closeable serve(InetSocketAddress address, Supplier<Status> status) throws UserError {
-        PrometheusRegistry registry = new PrometheusRegistry();
-        registry.register((MultiCollector) () -> new MetricSnapshots(new PrometheusMetrics(status.get()).all));
-        try {
-            return HTTPServer.builder()
-                    .inetAddress(InetAddress.getByName(address.getHostString()))
-                    .port(address.getPort())
-                    .registry(registry)
-                    .buildAndStart();
-        } catch (IOException e) {
-            throw new UserError("cannot serve --metrics on " + address.getHostString() + ":" + address.getPort(), e);
-        }
-    }
-
     private void counter(String name, String help, long value) {
-        all.add(CounterSnapshot.builder()
-                .name("balefs_" + name)
-                .help(help)
-                .dataPoint(point(mount, value))
-                .build());
+        counterNamed(name, help).dataPoint(point(mount, value));
     }
 
     private void counters(String name, String help, String label, Map<String, ? extends Number> values) {
-        CounterSnapshot.Builder counter =
-                CounterSnapshot.builder().name("balefs_" + name).help(help);
+        CounterSnapshot.Builder counter = counterNamed(name, help);
         values.forEach((key, value) -> counter.dataPoint(point(mount.add(label, key), value)));
-        all.add(counter.build());
+    }
+
+    private CounterSnapshot.Builder counterNamed(String name, String help) {
+        return counters.computeIfAbsent(
+                name, unused -> CounterSnapshot.builder().name("balefs_" + name).help(help));
     }
 
     private static CounterSnapshot.CounterDataPointSnapshot point(Labels labels, Number value) {
@@ -140,13 +130,12 @@ public final class PrometheusMetrics {
     }
 
     private void gauge(String name, String help, long value) {
-        all.add(GaugeSnapshot.builder()
-                .name("balefs_" + name)
-                .help(help)
+        gauges.computeIfAbsent(
+                        name,
+                        unused -> GaugeSnapshot.builder().name("balefs_" + name).help(help))
                 .dataPoint(GaugeSnapshot.GaugeDataPointSnapshot.builder()
                         .labels(mount)
                         .value((double) value)
-                        .build())
-                .build());
+                        .build());
     }
 }

@@ -20,6 +20,7 @@ public record Status(
         double uptimeSeconds,
         @Nullable String logFile,
         @Nullable PackInfo pack,
+        @Nullable PacksUsed packsUsed,
         CacheInfo cache,
         Served served,
         HitRates hitRates,
@@ -28,7 +29,42 @@ public record Status(
         @Nullable SweepInfo sweep,
         @Nullable Leases leases,
         Map<String, Long> kernelRequests,
-        List<Warnings.Warning> warnings) {
+        List<Warnings.Warning> warnings,
+        @Nullable Advice advice) {
+    public Status withAdvice(@Nullable Advice newAdvice) {
+        return new Status(
+                schema,
+                pid,
+                version,
+                restarts,
+                source,
+                mountpoint,
+                transport,
+                writable,
+                freshness,
+                ttlSeconds,
+                uptimeSeconds,
+                logFile,
+                pack,
+                packsUsed,
+                cache,
+                served,
+                hitRates,
+                sourceLoad,
+                checks,
+                sweep,
+                leases,
+                kernelRequests,
+                warnings,
+                newAdvice);
+    }
+
+    /** Why the mount helps little, and what would help. {@code kind} is one of a fixed set of words. */
+    public record Advice(String kind, String message) {}
+
+    /** How many packs the mount has used, and the first few. A daemon of the first releases leaves this record out. */
+    public record PacksUsed(long count, List<String> paths) {}
+
     /** The pack in use, and about how much of it is on local disk. */
     public record PackInfo(
             String path, String generation, long entries, long shards, long sizeBytes, double stagedPercent) {}
@@ -47,6 +83,7 @@ public record Status(
      *
      * @param lookupsFromPack those of {@code lookupsFromCache} that the pack's index answered
      * @param readsFromPack those of {@code readsFromSource} that went to a shard, and needed no open
+     * @param filesServed how often a file's bytes have gone to the kernel, which then answers further reads by itself
      * @param filesFilled files that were put into the kernel's cache before a reader asked for them. Each also counts
      *     among the {@code readsFromCache}
      */
@@ -58,6 +95,7 @@ public record Status(
             long readsFromPack,
             long readsFromSource,
             long requestsSaved,
+            long filesServed,
             long filesFetchedAhead,
             long filesFilled,
             long staleFilesFound) {

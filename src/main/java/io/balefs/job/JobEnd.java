@@ -1,48 +1,65 @@
 package io.balefs.job;
 
+import io.balefs.control.Status;
 import io.balefs.measure.experiment.Recorder;
-import io.balefs.measure.probe.StorageLoad;
 import io.balefs.measure.probe.StorageProbe;
 import io.balefs.mount.Daemon;
 import io.balefs.mount.Mount;
-import io.balefs.mount.MountStatus;
+import io.balefs.mount.SuccessorState.JobOutputs;
 import io.balefs.mount.supervisor.SupervisorSocket;
 import io.balefs.sys.Host;
+import io.balefs.sys.IoAction;
+import io.balefs.util.Json;
 import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import java.io.IOException;
+import java.util.List;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.Semaphore;
 import java.util.function.Consumer;
-import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
-/** The thread that waits for a job to end, records the job's result if it is part of a rollout, and ends the process. */
+/** The thread that waits for a job to end, writes the job's outputs, and ends the process. */
 public final class JobEnd {
     private static final int KILLED_STATUS = 128 + 9;
 
+    /** The statuses of a command that could not be run, whose error should stay the last line. */
+    private static final List<Integer> NOT_RUN_STATUSES = List.of(126, 127);
+
     private final Daemon daemon;
-    private final Mount mount;
+    private final List<Mount> mounts;
+    private final JobOutputs outputs;
     private final @Nullable Recorder recorder;
     private final Consumer<String> errors;
     private final Semaphore jobStarted = new Semaphore(0);
     private final FutureTask<Boolean> task = new FutureTask<>(this::exitWithTheJob, true);
 
-    private JobEnd(Daemon daemon, Mount mount, @Nullable Recorder recorder, Consumer<String> errors) {
+    private JobEnd(
+            Daemon daemon,
+            List<Mount> mounts,
+            JobOutputs outputs,
+            @Nullable Recorder recorder,
+            Consumer<String> errors) {
         this.daemon = daemon;
-        this.mount = mount;
+        this.mounts = mounts;
+        this.outputs = outputs;
         this.recorder = recorder;
         this.errors = errors;
     }
 
     /** Call this before the job starts, because the job may take every thread that the system has left. */
-    static JobEnd watch(Daemon daemon, Mount mount, @Nullable Recorder recorder, Consumer<String> errors) {
-        JobEnd end = new JobEnd(daemon, mount, recorder, errors);
+    static JobEnd watch(
+            Daemon daemon,
+            List<Mount> mounts,
+            JobOutputs outputs,
+            @Nullable Recorder recorder,
+            Consumer<String> errors) {
+        JobEnd end = new JobEnd(daemon, mounts, outputs, recorder, errors);
         Threads.start("balefs-job", end.task);
         return end;
     }
 
-    /** Serves until the job ends, which ends the process. Returns only if the job has unmounted and is not recorded. */
+    /** Serves until the job ends, which ends the process. Returns only if the job has unmounted and has no outputs. */
     public void serveUntilJobEnds() throws IOException {
         Host.leaveWorkingDirectory();
         jobStarted.release();
@@ -50,8 +67,8 @@ public final class JobEnd {
         try {
             daemon.awaitNoMounts();
         } finally {
-            // The job's result is recorded even if its mount could not be closed.
-            if (recorder != null) {
+            // The job's files are written even if a mount could not be closed.
+            if (recorder != null || outputs.reportFile() != null) {
                 Threads.await(task);
             }
         }
@@ -61,10 +78,7 @@ public final class JobEnd {
         jobStarted.acquireUninterruptibly();
         try {
             try {
-                await(
-                        recorder,
-                        () -> StorageProbe.ofMount(MountStatus.sourceLoad(mount.sourceMetrics(), false)),
-                        errors);
+                await(mounts, outputs, recorder, errors);
             } finally {
                 daemon.closeForExit();
             }
@@ -74,18 +88,36 @@ public final class JobEnd {
         Host.exit(0);
     }
 
-    /** Waits for the runner to report the job's end, and records it. {@code mountLoad} is what the source was asked. */
-    static void await(@Nullable Recorder recorder, Supplier<@Nullable StorageLoad> mountLoad, Consumer<String> errors)
+    /** Waits for the runner to report the job's end, and writes the job's outputs. A job that ran raw has no mounts. */
+    static void await(List<Mount> mounts, JobOutputs outputs, @Nullable Recorder recorder, Consumer<String> errors)
             throws IOException {
         if (recorder != null) {
             recorder.watchGpus();
         }
         SupervisorSocket.Message end = SupervisorSocket.RUNNER.receive();
+        // If there is no message, the runner has been killed, and the job with it.
+        int exitStatus = end.kind() == 'E' ? Integer.parseInt(end.word()) : KILLED_STATUS;
+        List<Status> statuses = mounts.stream().map(Mount::status).toList();
+        if (recorder != null) {
+            List<Status.SourceLoad> loads =
+                    statuses.stream().map(Status::sourceLoad).toList();
+            warnIfFails(
+                    () -> recorder.finish(exitStatus, loads.isEmpty() ? null : StorageProbe.ofMounts(loads)), errors);
+        }
+        ClosingLines lines = new ClosingLines(statuses);
+        String reportFile = outputs.reportFile();
+        if (reportFile != null) {
+            JobReport report = new JobReport(Json.SCHEMA, Host.name(), exitStatus, lines.advice(), statuses);
+            warnIfFails(() -> report.save(reportFile), errors);
+        }
+        if (outputs.closingLines() && !NOT_RUN_STATUSES.contains(exitStatus)) {
+            lines.toList().forEach(errors);
+        }
+    }
+
+    private static void warnIfFails(IoAction write, Consumer<String> errors) throws IOException {
         try {
-            if (recorder != null) {
-                // If there is no message, the runner has been killed, and the job with it.
-                recorder.finish(end.kind() == 'E' ? Integer.parseInt(end.word()) : KILLED_STATUS, mountLoad.get());
-            }
+            write.run();
         } catch (UserError e) {
             errors.accept("warning: " + e.getMessage());
         }

@@ -1,30 +1,23 @@
 package io.balefs.job;
 
-import io.balefs.fuse.KernelMountOptions;
-import io.balefs.fuse.Mounter;
 import io.balefs.measure.experiment.Recorder;
 import io.balefs.mount.Daemon;
 import io.balefs.mount.Mount;
 import io.balefs.mount.MountSpec;
-import io.balefs.mount.NamespaceAdvice;
 import io.balefs.mount.PathArguments;
 import io.balefs.mount.SuccessorState;
 import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.mount.supervisor.SupervisorSocket;
-import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
-import io.balefs.sys.MountEntry;
-import io.balefs.sys.Name;
-import io.balefs.util.UserError;
 import java.io.IOException;
-import java.io.InterruptedIOException;
 import java.io.UncheckedIOException;
+import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.function.Consumer;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -33,32 +26,45 @@ import org.jspecify.annotations.Nullable;
  * job, and ends when the job does.
  */
 public final class JobRunner {
-    /** The environment variable that tells the job where the dataset is. */
-    public static final String ROOT_VARIABLE = "BALEFS_ROOT";
-
-    private static final String PLACEHOLDER = "{}";
-    private static final int MAX_SCRIPT_BYTES = 1 << 20;
-
-    private final List<String> command;
-    private final boolean usesNamespace;
+    private final Job job;
     private final NativeSupervisor supervisor;
     private final Consumer<String> errors;
+    private final MountPlacer placer;
 
-    /** Set once the job is in the mount's namespace or has started. From then on it cannot be run on the raw path. */
-    private boolean committed;
+    /** Set once the runner has been told to start the job. */
+    private boolean started;
+
+    /**
+     * What the user has asked of {@code balefs run}, apart from the options of the mounts.
+     *
+     * @param reportFile the real path of {@code --report}
+     */
+    public record Job(
+            JobSources sources,
+            List<String> command,
+            boolean usesNamespace,
+            boolean followsLinks,
+            boolean quiet,
+            @Nullable String reportFile) {}
 
     /** {@code errors} is given the messages for the user. */
-    public JobRunner(
-            List<String> command, boolean usesNamespace, NativeSupervisor supervisor, Consumer<String> errors) {
-        this.command = command;
-        this.usesNamespace = usesNamespace;
+    public JobRunner(Job job, NativeSupervisor supervisor, Consumer<String> errors) {
+        this.job = job;
         this.supervisor = supervisor;
         this.errors = errors;
+        placer = new MountPlacer(job.command, job.usesNamespace, supervisor);
     }
 
     /** Tells the runner to start the job on the raw path if this daemon ends without having started the job. */
-    public static void allowRawFallback(List<String> command, String sourcePath) throws ErrnoException {
-        SupervisorSocket.RUNNER.send('F', words(command, sourcePath), null);
+    public static void allowRawFallback(JobSources sources, List<String> command) throws ErrnoException {
+        sendLaunch('F', sources.paths(), command);
+    }
+
+    private static void sendLaunch(char kind, List<String> roots, List<String> command) throws ErrnoException {
+        List<String> words = new ArrayList<>(roots);
+        words.add("");
+        words.addAll(command);
+        SupervisorSocket.RUNNER.send(kind, words, null);
     }
 
     /** Standard output belongs to the job, but the JVM would report a crash there. */
@@ -67,128 +73,72 @@ public final class JobRunner {
         supervisor.logTo(Fd.STANDARD_ERROR);
     }
 
-    /** Runs the job on a mount. The spec's mount point is the source's real path. */
-    public void runMounted(MountSpec spec, @Nullable Recorder recorder) throws IOException {
+    /** Runs the job on mounts that have the options of {@code common}. */
+    public void runMounted(MountSpec common, @Nullable Recorder recorder) throws IOException {
         PrivateMounts.clearDead();
         try (Daemon daemon = Daemon.start(supervisor)) {
-            daemon.setResultFile(recorder == null ? null : recorder.path());
-            Mount mount = daemon.open(spec, PathArguments.openSource(spec.source(), false));
-            String whyNot = !usesNamespace
-                    ? "--no-namespace was given"
-                    : spec.usesKernelTransport() ? mountInNamespace(mount) : "jnr-fuse cannot mount in a namespace";
-            if (whyNot != null) {
-                mountPrivately(mount, whyNot);
+            SuccessorState.JobOutputs outputs = new SuccessorState.JobOutputs(
+                    recorder == null ? null : recorder.path(), job.reportFile, !job.quiet);
+            daemon.setJobOutputs(outputs);
+            List<Mount> mounts = new ArrayList<>();
+            for (MountSpec spec : job.sources.specs(common, List.of())) {
+                mounts.add(daemon.open(spec, PathArguments.openSource(spec.source(), false)));
             }
-            daemon.publish(
-                    mount, false); // a second job on the node must not fail because the first has the metrics port
-            JobEnd end = JobEnd.watch(daemon, mount, recorder, errors);
+            placer.place(mounts);
+            Map<String, String> mountPoints = new HashMap<>();
+            for (Mount mount : mounts) {
+                // A second job on the node must not fail because the first has the metrics port.
+                daemon.publish(mount, false);
+                mountPoints.put(mount.spec().mountPoint(), mount.mountPoint());
+            }
+            JobEnd end = JobEnd.watch(daemon, mounts, outputs, recorder, errors);
             daemon.reportServing();
-            committed = true;
-            SupervisorSocket.RUNNER.send('X', words(command, mount.mountPoint()), null);
+            started = true;
+            sendLaunch('X', job.sources.paths().stream().map(mountPoints::get).toList(), job.command);
             end.serveUntilJobEnds();
         }
     }
 
-    /** Runs a job that is part of a rollout: on a mount if it has a spec and mounting works, and otherwise raw. */
-    public void runInRollout(String sourcePath, @Nullable MountSpec spec, @Nullable Recorder recorder)
-            throws IOException {
-        if (spec != null && recorder != null) {
+    /** Runs a job that is part of a rollout: on mounts if it has a spec and mounting works, and otherwise raw. */
+    public void runInRollout(@Nullable MountSpec common, @Nullable Recorder recorder) throws IOException {
+        if (common != null && recorder != null) {
             try {
-                runMounted(spec, recorder);
+                runMounted(common, recorder);
                 return;
             } catch (IOException | UncheckedIOException e) {
-                if (committed) {
+                if (started || placer.hasUsedNamespace()) {
                     throw e;
                 }
                 errors.accept("warning: cannot mount, so running on the raw path: " + e.getMessage());
                 recorder.noteMountFailed();
             }
         }
-        SupervisorSocket.RUNNER.send('X', words(command, sourcePath), null);
+        sendLaunch('X', job.sources.paths(), job.command);
         Host.leaveWorkingDirectory();
-        if (recorder != null) {
-            JobEnd.await(recorder, () -> null, errors);
+        SuccessorState.JobOutputs outputs = new SuccessorState.JobOutputs(null, job.reportFile, false);
+        if (recorder != null || job.reportFile != null) {
+            JobEnd.await(List.of(), outputs, recorder, errors);
         }
     }
 
-    /** Takes over the mount of a running job from a predecessor. {@link JobEnd#serveUntilJobEnds} comes next. */
+    /** Takes over the mounts of a running job from a predecessor. {@link JobEnd#serveUntilJobEnds} comes next. */
     public static JobEnd resume(Daemon daemon, SuccessorState state, Consumer<String> errors) throws IOException {
         Recorder recorder = null;
         try {
-            String resultFile = state.resultFile();
+            String resultFile = state.job().resultFile();
             recorder = resultFile == null
                     ? null
                     : Recorder.resume(resultFile, state.mounts().get(0).spec().source());
         } catch (IOException e) {
             errors.accept("warning: this job's result cannot be recorded: " + e.getMessage());
         }
-        Mount mount = daemon.resume(
-                        state, spec -> Host.uid() != 0 && spec.mountPoint().equals(spec.source()))
-                .get(0);
-        if (PrivateMounts.isPrivateMountPoint(mount.mountPoint())) {
-            mount.removeMountPointOnClose();
+        List<Mount> mounts =
+                daemon.resume(state, spec -> Host.uid() != 0 && !PrivateMounts.isPrivateMountPoint(spec.mountPoint()));
+        for (Mount mount : mounts) {
+            if (PrivateMounts.isPrivateMountPoint(mount.mountPoint())) {
+                mount.removeMountPointOnClose();
+            }
         }
-        return JobEnd.watch(daemon, mount, recorder, errors);
-    }
-
-    /** A command for the runner: a variable for the job's environment, and then the job's arguments. */
-    private static List<String> words(List<String> command, String root) {
-        return Stream.concat(
-                        Stream.of(ROOT_VARIABLE + "=" + root),
-                        command.stream().map(word -> word.replace(PLACEHOLDER, root)))
-                .toList();
-    }
-
-    /** Has the job mount at the source's own path, in a namespace of its own. Returns why it could not, or null. */
-    private @Nullable String mountInNamespace(Mount mount) throws IOException {
-        String path = mount.spec().mountPoint();
-        KernelMountOptions options = mount.kernelOptions(true);
-        SupervisorSocket.RUNNER.send(
-                'M', List.of(path, Integer.toString(options.flags()), options.kernelOptions()), null);
-        SupervisorSocket.Message reply = SupervisorSocket.RUNNER.receive();
-        Fd namespace = reply.kind() == 'C' ? SupervisorSocket.RUNNER.receive().descriptor() : null;
-        if (reply.kind() == 'D') {
-            return reply.word();
-        }
-        committed = true;
-        if (reply.descriptor() == null || namespace == null) {
-            throw new InterruptedIOException("stopped before the command started");
-        }
-        try (namespace) {
-            supervisor.keepNamespace(namespace);
-        }
-        MountEntry entry = MountEntry.at(path, reply.word())
-                .orElseThrow(() -> new UserError("the mount did not appear in the job's namespace"));
-        mount.adopt(reply.descriptor(), entry, Host.uid() != 0);
-        return null;
-    }
-
-    private void mountPrivately(Mount mount, String whyNotInPlace) throws IOException {
-        Mounter.requireFuse();
-        if (command.stream().noneMatch(JobRunner::canLearnThePath)) {
-            throw new UserError("the mount cannot be at the dataset's own path (" + whyNotInPlace
-                    + "), and the command would not learn of another. Put {} in it where the path goes, or use $"
-                    + ROOT_VARIABLE + "."
-                    + NamespaceAdvice.SYSTEM
-                            .remedy(whyNotInPlace)
-                            .map(" "::concat)
-                            .orElse(""));
-        }
-        PrivateMounts.mount(mount);
-    }
-
-    /** Whether a word of the command has the placeholder or the variable, or names a script that has the variable. */
-    private static boolean canLearnThePath(String word) {
-        if (word.contains(PLACEHOLDER) || word.contains(ROOT_VARIABLE)) {
-            return true;
-        }
-        try {
-            Attributes file = Fd.CWD.stat(Name.of(word), Fd.FOLLOW, 0);
-            return file.isRegular()
-                    && file.size() <= MAX_SCRIPT_BYTES
-                    && FdStreams.readText(word).contains(ROOT_VARIABLE);
-        } catch (IOException e) {
-            return false;
-        }
+        return JobEnd.watch(daemon, mounts, state.job(), recorder, errors);
     }
 }

@@ -1,6 +1,7 @@
 package io.balefs.mount;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.control.MetricsPorts;
 import io.balefs.db.RocksStore;
 import io.balefs.mount.supervisor.Supervisor;
 import io.balefs.mount.supervisor.Supervisor.Role;
@@ -10,8 +11,10 @@ import io.balefs.util.Cleanup;
 import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import java.io.IOException;
+import java.net.InetSocketAddress;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -28,6 +31,7 @@ import org.jspecify.annotations.Nullable;
 public final class Daemon implements AutoCloseable {
     private final Supervisor supervisor;
     private final SharedResources shared;
+    private final MetricsPorts metricsPorts = new MetricsPorts();
     private final Cleanup onStop = new Cleanup(this::closeForExit);
     private final AtomicInteger nextMountId = new AtomicInteger();
     private final AtomicBoolean reportedServing = new AtomicBoolean();
@@ -39,7 +43,7 @@ public final class Daemon implements AutoCloseable {
     private final List<Mount> serving = new CopyOnWriteArrayList<>();
 
     @GuardedBy("this")
-    private @Nullable String resultFile;
+    private SuccessorState.JobOutputs jobOutputs = SuccessorState.JobOutputs.NONE;
 
     @GuardedBy("this")
     private @Nullable IOException closeFailure;
@@ -114,10 +118,25 @@ public final class Daemon implements AutoCloseable {
     }
 
     private void startServices(Mount mount, boolean metricsAreEssential) throws IOException {
-        mount.startServices(metricsAreEssential, this::restart);
+        mount.startServices(this::restart);
+        serveMetrics(mount, metricsAreEssential);
         serving.add(mount);
         Threads.start("balefs-mount", () -> closeWhenUnmounted(mount));
         mount.noteClosesWhenUnmounted();
+    }
+
+    private void serveMetrics(Mount mount, boolean essential) throws UserError {
+        try {
+            Optional<InetSocketAddress> address = mount.spec().get(MountOption.METRICS);
+            if (address.isPresent()) {
+                mount.addService(metricsPorts.serve(address.get(), mount::status));
+            }
+        } catch (UserError e) {
+            if (essential) {
+                throw e;
+            }
+            mount.stack().warnings().warn("metrics", String.valueOf(e.getMessage()));
+        }
     }
 
     /**
@@ -127,7 +146,7 @@ public final class Daemon implements AutoCloseable {
      * @param inUserNamespace says of a mount whether it lies in a job's user namespace
      */
     public List<Mount> resume(SuccessorState state, Predicate<MountSpec> inUserNamespace) throws IOException {
-        setResultFile(state.resultFile());
+        setJobOutputs(state.job());
         for (SuccessorState.SavedMount saved : state.mounts()) {
             int id = saved.id();
             nextMountId.accumulateAndGet(id + 1, Math::max);
@@ -150,9 +169,9 @@ public final class Daemon implements AutoCloseable {
         return resumed;
     }
 
-    /** Names the file that a successor should go on recording a job's result in. Call this before {@link #publish}. */
-    public synchronized void setResultFile(@Nullable String path) {
-        resultFile = path;
+    /** Says what a successor should write when the job ends. Call this before {@link #publish}. */
+    public synchronized void setJobOutputs(SuccessorState.JobOutputs outputs) {
+        jobOutputs = outputs;
     }
 
     /** Tells the supervisor that this daemon works. Call it once all essential threads have started. */
@@ -192,7 +211,7 @@ public final class Daemon implements AutoCloseable {
             mounts.add(mount.saved());
         }
         if (!mounts.isEmpty()) {
-            supervisor.saveState(mounts.get(0).spec().mountPoint(), new SuccessorState(mounts, resultFile).toWords());
+            supervisor.saveState(mounts.get(0).spec().mountPoint(), new SuccessorState(mounts, jobOutputs).toWords());
         }
     }
 

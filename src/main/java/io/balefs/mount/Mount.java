@@ -5,7 +5,6 @@ import static java.util.Objects.requireNonNull;
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.control.ControlServer;
-import io.balefs.control.PrometheusMetrics;
 import io.balefs.control.Status;
 import io.balefs.fuse.KernelMountOptions;
 import io.balefs.fuse.Mounter;
@@ -18,7 +17,6 @@ import io.balefs.fuse.libfuse.JnrFuseTransport;
 import io.balefs.mount.supervisor.Supervisor;
 import io.balefs.mount.supervisor.Supervisor.Role;
 import io.balefs.source.PosixSource;
-import io.balefs.source.SourceMetrics;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.LocalPaths;
@@ -36,12 +34,10 @@ import io.balefs.writable.WritableVfs;
 import java.io.Closeable;
 import java.io.IOException;
 import java.io.InterruptedIOException;
-import java.net.InetSocketAddress;
 import java.time.Duration;
 import java.util.Deque;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
 import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -161,10 +157,6 @@ public final class Mount implements AutoCloseable {
         return stack;
     }
 
-    public SourceMetrics sourceMetrics() {
-        return source.metrics();
-    }
-
     int id() {
         return id;
     }
@@ -259,26 +251,15 @@ public final class Mount implements AutoCloseable {
         transport = KernelTransport.start(connection, vfs, warnings);
     }
 
-    /**
-     * Opens the control socket, and the metrics port if there is one.
-     *
-     * @param metricsAreEssential whether a port that is taken is an error, and not just a warning
-     * @param restart replaces the daemon, with the launcher that it is given
-     */
-    void startServices(boolean metricsAreEssential, ControlHandler.Restart restart) throws IOException {
+    /** Opens the control socket. {@code restart} replaces the daemon, with the launcher that it is given. */
+    void startServices(ControlHandler.Restart restart) throws IOException {
         ControlHandler handler = new ControlHandler(mountPoint(), source, stack, this::status, restart);
         services.push(ControlServer.start(requireNonNull(attachment).device, handler)::close);
-        try {
-            Optional<InetSocketAddress> address = spec.get(MountOption.METRICS);
-            if (address.isPresent()) {
-                services.push(PrometheusMetrics.serve(address.get(), this::status));
-            }
-        } catch (UserError e) {
-            if (metricsAreEssential) {
-                throw e;
-            }
-            stack.warnings().warn("metrics", String.valueOf(e.getMessage()));
-        }
+    }
+
+    /** Has a service closed first when this mount closes. */
+    void addService(Closeable service) {
+        services.push(service);
     }
 
     void noteClosesWhenUnmounted() {

@@ -149,7 +149,7 @@ public final class MountOption<T> {
         return parser.apply(texts);
     }
 
-    /** The Makefile finds the calls of this method, to tell native/supervisor/fallback.c which flags take no value. */
+    /** The Makefile finds the calls of this method, to tell native/supervisor/arguments.c which flags take no value. */
     private static MountOption<Boolean> newSwitch(String name, String description) {
         return declare(name, Form.SWITCH, "", description, texts -> last(texts).equals(Optional.of("true")));
     }

@@ -12,10 +12,11 @@ import io.balefs.vfs.freshness.Sweep;
 import io.balefs.vfs.packs.PackLocator;
 import java.time.Duration;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 
 /** Gathers the counters of a mount's parts into the {@link Status} that clients see. */
-public final class MountStatus {
+final class MountStatus {
     private MountStatus() {}
 
     static Status of(
@@ -39,10 +40,11 @@ public final class MountStatus {
                 cache.shardReads(),
                 cache.sourceReads(),
                 requestsSaved(vfs, load),
+                vfs.firstReads() + vfs.filesFilled(),
                 vfs.filesFetchedAhead(),
                 vfs.filesFilled(),
                 vfs.staleFiles());
-        return new Status(
+        Status status = new Status(
                 Json.SCHEMA,
                 ProcessHandle.current().pid(),
                 Installation.version(),
@@ -56,6 +58,9 @@ public final class MountStatus {
                 uptime.toNanos() / 1e9,
                 stack.logPath(),
                 pack == null ? null : packInfo(pack, cache.sourceBytes()),
+                new Status.PacksUsed(
+                        pack == null ? 0 : 1,
+                        pack == null ? List.of() : List.of(pack.files().location())),
                 new Status.CacheInfo(
                         stack.cachePath(),
                         cache.limitBytes(),
@@ -82,7 +87,10 @@ public final class MountStatus {
                         vfs.checks().watchedDirectories(),
                         vfs.checks().forLeases()),
                 kernelRequests,
-                stack.warnings().latest());
+                stack.warnings().latest(),
+                null);
+        return status.withAdvice(
+                Adviser.forMount(status, new Adviser.Evidence(0, "", 0, 0, !spec.get(MountOption.NO_PACKS))));
     }
 
     /**
@@ -107,7 +115,7 @@ public final class MountStatus {
     }
 
     /** What a mount has asked of its source. */
-    public static Status.SourceLoad sourceLoad(SourceMetrics metrics, boolean stalled) {
+    private static Status.SourceLoad sourceLoad(SourceMetrics metrics, boolean stalled) {
         Map<String, Long> calls = new LinkedHashMap<>();
         Map<String, Double> seconds = new LinkedHashMap<>();
         Map<String, Long> errors = new LinkedHashMap<>();

@@ -16,13 +16,12 @@ import org.jspecify.annotations.Nullable;
  * <p>Each word is {@code --KEY=VALUE}. {@code --mount=ID} starts the words of one mount, and every key that is not named
  * in this file is a {@link MountOption}. A successor may be a later release than its predecessor, so every key keeps its
  * meaning for good. The first releases had one mount, and wrote its words without {@code --mount}.
- *
- * @param resultFile where a job that is part of a rollout records its result
  */
-public record SuccessorState(
-        List<SavedMount> mounts, @Nullable String resultFile) {
+public record SuccessorState(List<SavedMount> mounts, JobOutputs job) {
     private static final String MOUNT = "mount";
     private static final String RESULT = "result";
+    private static final String REPORT = "report";
+    private static final String CLOSING_LINES = "closing-lines";
     private static final String SOURCE = "source";
     private static final String MOUNT_POINT = "mountpoint";
     private static final String DEVICE = "device";
@@ -46,9 +45,22 @@ public record SuccessorState(
             @Nullable String slot,
             @Nullable Boolean standalone) {}
 
+    /**
+     * What the daemon of {@code balefs run} writes when the job ends.
+     *
+     * @param resultFile where a job that is part of a rollout records its result
+     * @param reportFile the file of {@code --report}
+     */
+    public record JobOutputs(
+            @Nullable String resultFile, @Nullable String reportFile, boolean closingLines) {
+        public static final JobOutputs NONE = new JobOutputs(null, null, false);
+    }
+
     public List<String> toWords() {
         List<String> words = new ArrayList<>();
-        add(words, RESULT, resultFile);
+        add(words, RESULT, job.resultFile);
+        add(words, REPORT, job.reportFile);
+        add(words, CLOSING_LINES, job.closingLines ? true : null);
         for (SavedMount mount : mounts) {
             add(words, MOUNT, mount.id);
             add(words, SOURCE, mount.spec.source());
@@ -69,7 +81,7 @@ public record SuccessorState(
     }
 
     public static SuccessorState parse(List<String> words) throws UserError {
-        String resultFile = null;
+        Map<String, String> job = new HashMap<>();
         List<Map<String, List<String>>> groups = new ArrayList<>();
         for (String word : words) {
             int equals = word.indexOf('=');
@@ -78,8 +90,8 @@ public record SuccessorState(
             }
             String key = word.substring(2, equals);
             String value = word.substring(equals + 1);
-            if (key.equals(RESULT)) {
-                resultFile = value;
+            if (List.of(RESULT, REPORT, CLOSING_LINES).contains(key)) {
+                job.put(key, value);
                 continue;
             }
             if (key.equals(MOUNT) || groups.isEmpty()) {
@@ -93,7 +105,8 @@ public record SuccessorState(
         for (Map<String, List<String>> group : groups) {
             mounts.add(parseMount(group));
         }
-        return new SuccessorState(mounts, resultFile);
+        return new SuccessorState(
+                mounts, new JobOutputs(job.get(RESULT), job.get(REPORT), job.containsKey(CLOSING_LINES)));
     }
 
     /** Removes the keys that describe the mount from {@code values}, and takes the rest for options. */

@@ -3,7 +3,7 @@ package io.balefs.util;
 import java.math.BigDecimal;
 import java.util.Locale;
 
-/** Numbers as people read them, under any locale. */
+/** Numbers and words as people read them, under any locale. */
 public final class HumanFormat {
     private HumanFormat() {}
 
@@ -55,6 +55,11 @@ public final class HumanFormat {
             return number(seconds / 3600) + " hours";
         }
         return seconds >= 2 * 60 ? number(seconds / 60) + " minutes" : seconds(seconds);
+    }
+
+    /** A word as it has to be typed in a shell. */
+    public static String shellWord(String word) {
+        return word.matches("([\\w/.,:@%+=-]|\\{})+") ? word : "'" + word.replace("'", "'\\''") + "'";
     }
 
     public static String percent(double percent) {

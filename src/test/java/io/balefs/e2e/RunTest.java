@@ -13,7 +13,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** {@code balefs run}: the job sees the mount, behaves as if it ran by itself, and leaves nothing behind. */
 final class RunTest {
     /** Prints how many processes of balefs or of its job are still running. $TMPDIR marks this test's processes. */
-    private static final String COUNT_PROCESSES =
+    static final String COUNT_PROCESSES =
             "grep -lsz \"^TMPDIR=$PWD/tmp\" /proc/[0-9]*/environ | sed s/environ/comm/ | xargs cat 2>/dev/null | grep -cE 'java|balefs|witness|tail' || true";
 
     @RegisterExtension

@@ -3,7 +3,6 @@ package io.balefs.e2e;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import java.io.IOException;
-import java.nio.file.Files;
 import java.util.List;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -11,35 +10,22 @@ import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Runs as a second user, in a mount namespace where /dev/fuse has the mode that distributions give it. */
+/** What balefs does for an {@link OrdinaryUser}. */
 final class UnprivilegedTest {
     @RegisterExtension
     final Rig rig = new Rig();
 
-    @BeforeEach
-    void installWhereAnyoneCanRunIt() throws IOException {
-        Rig.requireRoot();
-        rig.ok("""
-                mkdir -p app/target dev cache && cp -a $PROJECT/bin app && cp -a $PROJECT/target/lib app/target
-                chmod -R a+rX app
-                echo hello >src/file && echo secret >src/secret && chmod 600 src/secret
-                chown 61234 mnt cache""");
-    }
+    private OrdinaryUser user;
 
-    /** Runs {@code setUp} as root and then {@code script} as the second user, both in a new mount namespace. */
-    private Rig.Run asUser(String setUp, String script) throws IOException {
-        Files.writeString(rig.path("script"), "PATH=$PWD/app/bin:/usr/bin:/bin\n" + script);
-        // fusermount3 wants a name for the user.
-        return rig.sh("""
-                (cat /etc/passwd; echo other:x:61234:61234::/:/bin/sh) >passwd
-                unshare -m sh -ec 'mount --bind passwd /etc/passwd
-                mount -t tmpfs tmpfs dev; mknod -m 666 dev/fuse c 10 229; mount --bind dev/fuse /dev/fuse
-                """ + setUp + "\n" + Rig.AS_STRANGER + "sh -e script'");
+    @BeforeEach
+    void makeSource() throws IOException {
+        user = new OrdinaryUser(rig);
+        rig.ok("echo hello >src/file && echo secret >src/secret && chmod 600 src/secret");
     }
 
     @Test
     void aJobKeepsItsUidAndGainsNoAccess() throws IOException {
-        Rig.Run run = asUser(
+        Rig.Run run = user.run(
                 "chgrp -R 61234 src; chmod 750 src; chmod 640 src/file",
                 "balefs run src -- sh -c 'id -u; findmnt -no FSTYPE src; cat src/file src/secret'");
 
@@ -51,7 +37,7 @@ final class UnprivilegedTest {
     @ValueSource(strings = {"kernel", "jnr-fuse"})
     void aUserMountsThroughTheHelperAndGainsNoAccess(String transport) throws IOException {
         rig.ok("balefs-in-process pack src");
-        Rig.Run run = asUser("", "balefs mount src mnt --transport " + transport + """
+        Rig.Run run = user.run("", "balefs mount src mnt --transport " + transport + """
 
                 trap 'balefs unmount mnt' EXIT
                 cat mnt/file
@@ -88,7 +74,7 @@ final class UnprivilegedTest {
     @Test
     void aUserWritesWhereTheSourceAllowsItAndNowhereElse() throws IOException {
         rig.ok("chgrp 61234 src/file; chmod 664 src/file; setfacl -m u:61234:rwx src");
-        Rig.Run run = asUser("", """
+        Rig.Run run = user.run("", """
     balefs run --writable src -- sh -c 'echo job | tee -a src/file src/new src/secret' || true
     balefs mount src mnt --writable; trap 'balefs unmount mnt' EXIT
     echo mount | tee -a mnt/file mnt/secret || true
@@ -102,7 +88,7 @@ final class UnprivilegedTest {
     void aUserRefreshesTheMountOfARunningJobFromOutside() throws IOException {
         rig.ok("chown 61234 src/file");
         rig.settle();
-        Rig.Run run = asUser("", """
+        Rig.Run run = user.run("", """
                 mkfifo cache/pid cache/go
                 balefs run --freshness frozen src -- sh -c 'cat src/file; echo $$ >cache/pid; cat cache/go src/file' &
                 job=$(cat cache/pid)
@@ -118,7 +104,7 @@ final class UnprivilegedTest {
     @Test
     void aUserCanUseASourceWhoseRootKeepsChanging() throws IOException {
         rig.ok("chown 61234 src");
-        Rig.Run run = asUser("", """
+        Rig.Run run = user.run("", """
                 touch src
                 while sleep 0.05; do touch src; done >/dev/null 2>&1 &
                 trap "kill $!; balefs unmount mnt" EXIT
@@ -133,7 +119,8 @@ final class UnprivilegedTest {
     @Test
     void accessThatOnlyAnAclGivesIsKept() throws IOException {
         rig.ok("chmod 700 src && setfacl -m u:61234:rx src");
-        Rig.Run run = asUser("", "balefs mount src mnt; trap 'balefs unmount mnt' EXIT; cat mnt/file; cat mnt/secret");
+        Rig.Run run =
+                user.run("", "balefs mount src mnt; trap 'balefs unmount mnt' EXIT; cat mnt/file; cat mnt/secret");
 
         assertThat(run.out()).isEqualTo("hello");
         assertThat(run.err()).contains("mnt/secret: Permission denied");
@@ -144,7 +131,7 @@ final class UnprivilegedTest {
     void ubuntusLimitOnUserNamespacesIsNamedWithItsRemedy() throws IOException {
         String restricted =
                 "strace -f --seccomp-bpf -qq -o /dev/null -e trace=openat -P /proc/self/setgroups -e inject=openat:error=EACCES ";
-        Rig.Run run = asUser("""
+        Rig.Run run = user.run("""
                 mount -t tmpfs tmpfs /proc/sys/kernel; mkdir /proc/sys/kernel/random; echo test >/proc/sys/kernel/random/uuid
                 echo 1 >/proc/sys/kernel/apparmor_restrict_unprivileged_userns""", restricted + "sh -c 'balefs doctor; balefs run src -- true'");
 
@@ -156,7 +143,7 @@ final class UnprivilegedTest {
 
     @Test
     void aJobFallsBackWhenTheJvmCannotMakeItsThreads() throws IOException {
-        Rig.Run run = asUser("", "prlimit --nproc=10 balefs run --fallback raw src -- cat {}/file");
+        Rig.Run run = user.run("", "prlimit --nproc=10 balefs run --fallback raw src -- cat {}/file");
 
         assertThat(run.out()).isEqualTo("hello");
         assertThat(run.err()).contains("threads (ulimit -u 10)", "running on the raw path");
@@ -166,13 +153,13 @@ final class UnprivilegedTest {
     void anUnreadableSourceIsNamed() throws IOException {
         rig.ok("chmod 700 src");
 
-        assertThat(asUser("", "balefs mount src mnt").err())
+        assertThat(user.run("", "balefs mount src mnt").err())
                 .isEqualTo("balefs: cannot read source src: Permission denied");
     }
 
     @Test
     void aMissingHelperIsNamed() throws IOException {
-        Rig.Run run = asUser("mount --bind passwd $(command -v fusermount3)", "balefs mount src mnt");
+        Rig.Run run = user.run("mount --bind passwd $(command -v fusermount3)", "balefs mount src mnt");
 
         assertThat(run.err()).contains("fusermount3", "Install the fuse3 package");
         assertThat(run.status()).isEqualTo(1);

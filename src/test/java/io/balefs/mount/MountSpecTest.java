@@ -55,7 +55,7 @@ class MountSpecTest {
                 List.of(
                         new SuccessorState.SavedMount(2, odd, "0:51", "slot-0", false),
                         new SuccessorState.SavedMount(5, PLAIN, "0:52", null, true)),
-                "/results/job.json");
+                new SuccessorState.JobOutputs("/results/job.json", "/report.json", true));
 
         assertThat(SuccessorState.parse(state.toWords())).isEqualTo(state);
     }
@@ -69,7 +69,7 @@ class MountSpecTest {
 
         SuccessorState state = SuccessorState.parse(List.of(words.split(" ", -1)));
 
-        assertThat(state.resultFile()).isEqualTo("/r.json");
+        assertThat(state.job().resultFile()).isEqualTo("/r.json");
         assertThat(state.mounts()).singleElement().satisfies(mount -> {
             assertThat(mount.id()).isZero();
             assertThat(mount.slot()).isEqualTo("ab-0");

@@ -1,6 +1,7 @@
 package io.balefs.measure.diagnose;
 
 import com.fasterxml.jackson.annotation.JsonValue;
+import io.balefs.util.HumanFormat;
 import java.util.List;
 import java.util.Locale;
 
@@ -33,7 +34,9 @@ enum StoragePattern {
      * balefs serves that directory already.
      */
     Remedy remedy(String path, boolean mounted) {
-        String where = path.isEmpty() ? this == METADATA || this == BANDWIDTH ? "DATASET" : "DIR" : quoted(path);
+        String where = path.isEmpty()
+                ? this == METADATA || this == BANDWIDTH ? "DATASET" : "DIR"
+                : HumanFormat.shellWord(path);
         return switch (this) {
             case METADATA ->
                 mounted
@@ -68,9 +71,5 @@ enum StoragePattern {
                         "Let each node fetch the files once and keep them on local disk",
                         List.of("balefs run " + where + " -- COMMAND", "balefs bench load FILE"));
         };
-    }
-
-    private static String quoted(String path) {
-        return path.matches("[\\w/.,:@%+=-]+") ? path : "'" + path.replace("'", "'\\''") + "'";
     }
 }

@@ -10,6 +10,7 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.List;
+import java.util.function.ToDoubleFunction;
 
 /** The counters of the filesystem that holds a path. They cover the whole node, not one job. */
 public record StorageProbe(MountEntry mount) implements Probe {
@@ -44,7 +45,7 @@ public record StorageProbe(MountEntry mount) implements Probe {
                     LustreCounters.read(
                             List.of("/sys/kernel/debug/lustre", "/proc/fs/lustre"), LocalPaths.name(mount.source()));
                 case MountEntry.BALEFS ->
-                    ofMount(new ControlClient(mount).status().sourceLoad());
+                    ofMounts(List.of(new ControlClient(mount).status().sourceLoad()));
                 case SIMULATED ->
                     ofSimulated(
                             ByteBuffer.wrap(FdStreams.readAll(mount.source())).order(ByteOrder.nativeOrder()));
@@ -58,13 +59,18 @@ public record StorageProbe(MountEntry mount) implements Probe {
         }
     }
 
-    public static StorageLoad ofMount(Status.SourceLoad load) {
+    /** What these mounts have asked of their sources, together. */
+    public static StorageLoad ofMounts(List<Status.SourceLoad> loads) {
         return new StorageLoad(
-                (double) load.metadataRequests(),
-                load.metadataSeconds(),
-                (double) load.calls().getOrDefault("open", 0L),
-                (double) load.bytesRead(),
-                (double) load.bytesWritten());
+                sum(loads, Status.SourceLoad::metadataRequests),
+                sum(loads, Status.SourceLoad::metadataSeconds),
+                sum(loads, load -> load.calls().getOrDefault("open", 0L)),
+                sum(loads, Status.SourceLoad::bytesRead),
+                sum(loads, Status.SourceLoad::bytesWritten));
+    }
+
+    private static double sum(List<Status.SourceLoad> loads, ToDoubleFunction<Status.SourceLoad> counter) {
+        return loads.stream().mapToDouble(counter).sum();
     }
 
     private static StorageLoad ofSimulated(ByteBuffer words) {

@@ -52,7 +52,8 @@ class MountFlagsTest {
         MountSpec fromToml = plain.with(
                 MountFlags.inTable("f", OptionFile.parse("f", name + " = \"" + text + "\""), List.of(), flag -> false));
         List<String> words = new SuccessorState(
-                        List.of(new SuccessorState.SavedMount(0, fromFlag, "0:1", null, false)), null)
+                        List.of(new SuccessorState.SavedMount(0, fromFlag, "0:1", null, false)),
+                        SuccessorState.JobOutputs.NONE)
                 .toWords();
 
         assertThat(fromFlag.get(option)).isNotEqualTo(plain.get(option));

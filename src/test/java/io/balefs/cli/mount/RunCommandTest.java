@@ -17,7 +17,7 @@ import picocli.CommandLine.Model.OptionSpec;
 final class RunCommandTest {
     @Test
     void theRunnerKnowsWhichOptionsTakeNoValue() throws IOException {
-        String source = Files.readString(Path.of("native/supervisor/fallback.c"));
+        String source = Files.readString(Path.of("native/supervisor/arguments.c"));
         int start = source.indexOf("SWITCHES[] =");
         List<String> known = Pattern.compile("--[a-z-]+")
                 .matcher(source.substring(start, source.indexOf(';', start)))
@@ -31,6 +31,7 @@ final class RunCommandTest {
                 .filteredOn(option -> option.arity().max() == 0 && !option.usageHelp())
                 .extracting(OptionSpec::longestName)
                 .filteredOn(flag -> MountOption.all().stream().noneMatch(option -> flag.equals("--" + option.name())))
+                .filteredOn(flag -> !flag.startsWith("--no-"))
                 .containsExactlyInAnyOrderElementsOf(known);
     }
 }

@@ -1,0 +1,205 @@
+package io.balefs.mount;
+
+import io.balefs.control.Status;
+import io.balefs.util.HumanFormat;
+import io.balefs.util.Quantities;
+import io.balefs.util.Warnings;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Objects;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Says why a mount helps little, and what would help. The answer follows from counters alone, and asks nothing of the
+ * source. docs/jobs.md states the rules.
+ */
+public final class Adviser {
+    /** With fewer requests than this, no remedy is worth the user's time. */
+    private static final int FEW_REQUESTS = 100;
+
+    /** A mount helps little if it asks the source more often than once for this many files. */
+    private static final int FILES_PER_REQUEST = 8;
+
+    /** An ioctl costs the job about 20 µs, so this many a second are 2 % of a core. */
+    private static final int IOCTLS_PER_SECOND = 1000;
+
+    private static final int FEW_IOCTLS = 2000;
+
+    /** The warnings that say why a pack serves less than it should. Each one's message has its remedy. */
+    private static final Set<String> PACK_WARNINGS = Set.of("pack_stale", "pack_foreign", "pack_damaged");
+
+    /** The reasons, with the most useful first. */
+    enum Reason {
+        LINKS_LEAD_OUTSIDE,
+        STALE_PACK,
+        NO_PACK,
+        FOLDER_PER_SAMPLE,
+        CACHE_TOO_SMALL,
+        NOTHING_READ,
+        PYTHON_IOCTL;
+
+        Status.Advice because(String message) {
+            return new Status.Advice(Quantities.nameOf(this), message);
+        }
+    }
+
+    /**
+     * What the advice needs to know of a mount beyond its status.
+     *
+     * @param outsideLinks how many of the symlinks that the job has followed lead to where the daemon has no mount
+     * @param outsideDirectory a directory that those links lead into
+     * @param directories how many different directories the source has been asked about
+     * @param uncachedBytes the bytes that were read from the source and found no room in the cache
+     * @param wantsPacks false under {@code --no-packs}
+     */
+    record Evidence(
+            long outsideLinks, String outsideDirectory, long directories, long uncachedBytes, boolean wantsPacks) {}
+
+    private final Status status;
+    private final Evidence evidence;
+    private final long files;
+    private final String source;
+
+    private Adviser(Status status, Evidence evidence) {
+        this.status = status;
+        this.evidence = evidence;
+        files = status.served().filesServed();
+        source = HumanFormat.shellWord(status.source());
+    }
+
+    /** The advice for a mount that is still serving, or null if there is nothing to improve. */
+    static Status.@Nullable Advice forMount(Status status, Evidence evidence) {
+        Adviser adviser = new Adviser(status, evidence);
+        return Arrays.stream(Reason.values())
+                .map(adviser::examine)
+                .filter(Objects::nonNull)
+                .findFirst()
+                .orElse(null);
+    }
+
+    /** The one most useful piece of advice for the mounts of a job that has ended, or null. */
+    public static Status.@Nullable Advice forJob(List<Status> mounts) {
+        List<String> order =
+                Arrays.stream(Reason.values()).map(Quantities::nameOf).toList();
+        return mounts.stream()
+                .sorted(Comparator.comparingLong(mount -> -mount.sourceLoad().metadataRequests()))
+                .map(mount -> mount.advice() == null && wasUnused(mount, mounts) ? nothingRead(mount) : mount.advice())
+                .filter(Objects::nonNull)
+                .min(Comparator.comparingInt(advice -> order.indexOf(advice.kind())))
+                .orElse(null);
+    }
+
+    /**
+     * A mount that leads to another mount, or only holds links, has been used if any name was looked up in it. A folder
+     * for checkpoints may well go unused.
+     */
+    private static boolean wasUnused(Status mount, List<Status> all) {
+        Status.Served served = mount.served();
+        long lookups = served.lookupsFromCache() + served.lookupsFromSource();
+        boolean othersWereRead = all.stream().anyMatch(other -> other.served().filesServed() > 0);
+        return mount.restarts() == 0
+                && served.filesServed() == 0
+                && mount.sourceLoad().bytesWritten() == 0
+                && (othersWereRead ? lookups == 0 && !mount.writable() : lookups < FEW_REQUESTS);
+    }
+
+    private static Status.Advice nothingRead(Status mount) {
+        return Reason.NOTHING_READ.because("nothing was read under " + mount.source() + ". "
+                + (mount.mountpoint().equals(mount.source())
+                        ? "Give balefs run the directory that the job reads, and start the job's processes inside it."
+                        : "The mount was at another path, which the job must take from {} or $BALEFS_ROOT."));
+    }
+
+    private Status.@Nullable Advice examine(Reason reason) {
+        String message =
+                switch (reason) {
+                    case LINKS_LEAD_OUTSIDE -> linksLeadOutside();
+                    case STALE_PACK -> stalePack();
+                    case NO_PACK -> noPack();
+                    case FOLDER_PER_SAMPLE -> folderPerSample();
+                    case CACHE_TOO_SMALL -> cacheTooSmall();
+                    case NOTHING_READ -> null; // this can be told only when a job has ended
+                    case PYTHON_IOCTL -> pythonIoctl();
+                };
+        return message == null ? null : reason.because(message);
+    }
+
+    private boolean asksOften(long requests) {
+        return requests >= FEW_REQUESTS && requests * FILES_PER_REQUEST > files;
+    }
+
+    /** The files that the source was asked for one by one. A pack's shards count too, but they are few. */
+    private long opens() {
+        return status.sourceLoad().calls().getOrDefault("open", 0L);
+    }
+
+    private boolean usesPack() {
+        return status.packsUsed() != null && status.packsUsed().count() > 0;
+    }
+
+    private @Nullable String linksLeadOutside() {
+        long links = evidence.outsideLinks;
+        if (links * FILES_PER_REQUEST <= files) {
+            return null;
+        }
+        return HumanFormat.count(links, "link", "links") + " under " + status.source() + " led outside, to "
+                + evidence.outsideDirectory + ", where balefs serves nothing. Run balefs pack --follow-links " + source
+                + " once, and the job with balefs run --follow-links.";
+    }
+
+    private @Nullable String stalePack() {
+        // A directory that has changed costs a request for each of its files, even where the pack has their bytes.
+        if (!asksOften(status.sourceLoad().metadataRequests())) {
+            return null;
+        }
+        return status.warnings().stream()
+                .filter(warning -> PACK_WARNINGS.contains(warning.kind()))
+                .map(Warnings.Warning::message)
+                .map(message -> (message.startsWith("the pack no longer") ? "stale pack: " : "") + message + ".")
+                .findFirst()
+                .orElse(null);
+    }
+
+    private @Nullable String noPack() {
+        if (!evidence.wantsPacks || usesPack() || !asksOften(opens()) || files < FEW_REQUESTS) {
+            return null;
+        }
+        return status.source() + " has no pack, so the source was asked for each file. Run balefs pack " + source
+                + " once, or add --auto-pack.";
+    }
+
+    private @Nullable String folderPerSample() {
+        if (!status.freshness().equals("auto") || files < FEW_REQUESTS || !asksOften(evidence.directories)) {
+            return null;
+        }
+        return status.source() + " has a folder for every few files (" + HumanFormat.count(evidence.directories)
+                + " for " + HumanFormat.count(files) + "), and the source was asked about each folder."
+                + " If the dataset seldom changes, add --freshness sampled.";
+    }
+
+    private @Nullable String cacheTooSmall() {
+        Status.CacheInfo cache = status.cache();
+        // A user who turns the cache off knows that.
+        if (cache.limitBytes() == 0
+                || evidence.uncachedBytes * 4 <= status.sourceLoad().bytesRead()) {
+            return null;
+        }
+        return "the cache (" + HumanFormat.size(cache.limitBytes()) + ") is too small for " + status.source() + ": "
+                + HumanFormat.size(evidence.uncachedBytes) + " came from the source and found no room."
+                + " Raise --cache-size, or put --cache-dir on a larger local disk.";
+    }
+
+    private @Nullable String pythonIoctl() {
+        long ioctls = status.kernelRequests().getOrDefault("ioctl", 0L);
+        long all = status.kernelRequests().values().stream()
+                .mapToLong(Long::longValue)
+                .sum();
+        if (ioctls < FEW_IOCTLS || ioctls * 2 <= all || ioctls < IOCTLS_PER_SECOND * status.uptimeSeconds()) {
+            return null;
+        }
+        return "Python's open() sent an ioctl for each file, " + HumanFormat.count(ioctls)
+                + " in all, which was most of the mount's work. Run the job with balefs run --fast-python.";
+    }
+}
