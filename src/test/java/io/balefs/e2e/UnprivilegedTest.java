@@ -55,7 +55,7 @@ final class UnprivilegedTest {
     @Test
     void aMountPointThatIsNotTheUsersGetsACommandThatWorks() throws IOException {
         rig.ok("mv src \"it's\"; mkdir -m 700 closed; mkdir -m 1777 sticky");
-        Rig.Run run = asUser("mount -t tmpfs tmpfs /tmp", """
+        Rig.Run run = user.run("mount -t tmpfs tmpfs /tmp", """
                 export USER=other
                 for place in closed sticky ''; do balefs mount "it's" $place 2>cache/said || cat cache/said >&2; done
                 eval "$(sed 's/.*elsewhere, type: //' cache/said)" 2>/dev/null
