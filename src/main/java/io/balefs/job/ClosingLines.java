@@ -8,12 +8,16 @@ import java.util.List;
 import java.util.function.ToLongFunction;
 import org.jspecify.annotations.Nullable;
 
-/** What {@code balefs run} says when the job has ended: one line on what the mounts did, and perhaps one of advice. */
-record ClosingLines(List<Status> mounts) {
+/**
+ * What {@code balefs run} says when the job has ended: one line on what the mounts did, and perhaps one of advice.
+ *
+ * @param linkedDirectories the sources that {@code --follow-links} has added
+ */
+record ClosingLines(List<Status> mounts, List<String> linkedDirectories) {
     private static final int PACKS_TO_NAME = 3;
 
     Status.@Nullable Advice advice() {
-        return Adviser.forJob(mounts);
+        return Adviser.forJob(mounts, mount -> !linkedDirectories.contains(mount.source()));
     }
 
     List<String> toList() {

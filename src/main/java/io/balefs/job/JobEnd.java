@@ -27,19 +27,20 @@ public final class JobEnd {
     private static final List<Integer> NOT_RUN_STATUSES = List.of(126, 127);
 
     private final Daemon daemon;
-    private final List<Mount> mounts;
+    private final Mounts mounts;
     private final JobOutputs outputs;
     private final @Nullable Recorder recorder;
     private final Consumer<String> errors;
     private final Semaphore jobStarted = new Semaphore(0);
     private final FutureTask<Boolean> task = new FutureTask<>(this::exitWithTheJob, true);
 
+    /** A job's mounts, and the sources among them that {@code --follow-links} has added. */
+    record Mounts(List<Mount> all, List<String> linkedDirectories) {
+        static final Mounts NONE = new Mounts(List.of(), List.of());
+    }
+
     private JobEnd(
-            Daemon daemon,
-            List<Mount> mounts,
-            JobOutputs outputs,
-            @Nullable Recorder recorder,
-            Consumer<String> errors) {
+            Daemon daemon, Mounts mounts, JobOutputs outputs, @Nullable Recorder recorder, Consumer<String> errors) {
         this.daemon = daemon;
         this.mounts = mounts;
         this.outputs = outputs;
@@ -49,11 +50,7 @@ public final class JobEnd {
 
     /** Call this before the job starts, because the job may take every thread that the system has left. */
     static JobEnd watch(
-            Daemon daemon,
-            List<Mount> mounts,
-            JobOutputs outputs,
-            @Nullable Recorder recorder,
-            Consumer<String> errors) {
+            Daemon daemon, Mounts mounts, JobOutputs outputs, @Nullable Recorder recorder, Consumer<String> errors) {
         JobEnd end = new JobEnd(daemon, mounts, outputs, recorder, errors);
         Threads.start("balefs-job", end.task);
         return end;
@@ -89,7 +86,7 @@ public final class JobEnd {
     }
 
     /** Waits for the runner to report the job's end, and writes the job's outputs. A job that ran raw has no mounts. */
-    static void await(List<Mount> mounts, JobOutputs outputs, @Nullable Recorder recorder, Consumer<String> errors)
+    static void await(Mounts mounts, JobOutputs outputs, @Nullable Recorder recorder, Consumer<String> errors)
             throws IOException {
         if (recorder != null) {
             recorder.watchGpus();
@@ -97,14 +94,14 @@ public final class JobEnd {
         SupervisorSocket.Message end = SupervisorSocket.RUNNER.receive();
         // If there is no message, the runner has been killed, and the job with it.
         int exitStatus = end.kind() == 'E' ? Integer.parseInt(end.word()) : KILLED_STATUS;
-        List<Status> statuses = mounts.stream().map(Mount::status).toList();
+        List<Status> statuses = mounts.all.stream().map(Mount::status).toList();
         if (recorder != null) {
             List<Status.SourceLoad> loads =
                     statuses.stream().map(Status::sourceLoad).toList();
             warnIfFails(
                     () -> recorder.finish(exitStatus, loads.isEmpty() ? null : StorageProbe.ofMounts(loads)), errors);
         }
-        ClosingLines lines = new ClosingLines(statuses);
+        ClosingLines lines = new ClosingLines(statuses, mounts.linkedDirectories);
         String reportFile = outputs.reportFile();
         if (reportFile != null) {
             JobReport report = new JobReport(Json.SCHEMA, Host.name(), exitStatus, lines.advice(), statuses);

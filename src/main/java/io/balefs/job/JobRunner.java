@@ -2,6 +2,7 @@ package io.balefs.job;
 
 import io.balefs.measure.experiment.Recorder;
 import io.balefs.mount.Daemon;
+import io.balefs.mount.LinkedDirectories;
 import io.balefs.mount.Mount;
 import io.balefs.mount.MountSpec;
 import io.balefs.mount.PathArguments;
@@ -11,6 +12,7 @@ import io.balefs.mount.supervisor.SupervisorSocket;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
+import io.balefs.util.UserError;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.util.ArrayList;
@@ -52,7 +54,7 @@ public final class JobRunner {
         this.job = job;
         this.supervisor = supervisor;
         this.errors = errors;
-        placer = new MountPlacer(job.command, job.usesNamespace, supervisor);
+        placer = new MountPlacer(job.command, job.usesNamespace, job.followsLinks, supervisor);
     }
 
     /** Tells the runner to start the job on the raw path if this daemon ends without having started the job. */
@@ -80,10 +82,8 @@ public final class JobRunner {
             SuccessorState.JobOutputs outputs = new SuccessorState.JobOutputs(
                     recorder == null ? null : recorder.path(), job.reportFile, !job.quiet);
             daemon.setJobOutputs(outputs);
-            List<Mount> mounts = new ArrayList<>();
-            for (MountSpec spec : job.sources.specs(common, List.of())) {
-                mounts.add(daemon.open(spec, PathArguments.openSource(spec.source(), false)));
-            }
+            List<String> linked = job.followsLinks ? LinkedDirectories.of(job.sources.paths(), common) : List.of();
+            List<Mount> mounts = open(daemon, job.sources.specs(common, linked), linked);
             placer.place(mounts);
             Map<String, String> mountPoints = new HashMap<>();
             for (Mount mount : mounts) {
@@ -91,12 +91,28 @@ public final class JobRunner {
                 daemon.publish(mount, false);
                 mountPoints.put(mount.spec().mountPoint(), mount.mountPoint());
             }
-            JobEnd end = JobEnd.watch(daemon, mounts, outputs, recorder, errors);
+            JobEnd end = JobEnd.watch(daemon, new JobEnd.Mounts(mounts, linked), outputs, recorder, errors);
             daemon.reportServing();
             started = true;
             sendLaunch('X', job.sources.paths().stream().map(mountPoints::get).toList(), job.command);
             end.serveUntilJobEnds();
         }
+    }
+
+    /** The job can do without a mount of a directory that only its links lead to. */
+    private List<Mount> open(Daemon daemon, List<MountSpec> specs, List<String> linked) throws IOException {
+        List<Mount> mounts = new ArrayList<>();
+        for (MountSpec spec : specs) {
+            try {
+                mounts.add(daemon.open(spec, PathArguments.openSource(spec.source(), false)));
+            } catch (UserError e) {
+                if (!linked.contains(spec.mountPoint())) {
+                    throw e;
+                }
+                errors.accept("warning: not following the links to " + spec.source() + ": " + e.getMessage());
+            }
+        }
+        return mounts;
     }
 
     /** Runs a job that is part of a rollout: on mounts if it has a spec and mounting works, and otherwise raw. */
@@ -117,7 +133,7 @@ public final class JobRunner {
         Host.leaveWorkingDirectory();
         SuccessorState.JobOutputs outputs = new SuccessorState.JobOutputs(null, job.reportFile, false);
         if (recorder != null || job.reportFile != null) {
-            JobEnd.await(List.of(), outputs, recorder, errors);
+            JobEnd.await(JobEnd.Mounts.NONE, outputs, recorder, errors);
         }
     }
 
@@ -139,6 +155,6 @@ public final class JobRunner {
                 mount.removeMountPointOnClose();
             }
         }
-        return JobEnd.watch(daemon, mounts, state.job(), recorder, errors);
+        return JobEnd.watch(daemon, new JobEnd.Mounts(mounts, List.of()), state.job(), recorder, errors);
     }
 }

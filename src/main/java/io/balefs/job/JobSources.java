@@ -60,11 +60,7 @@ public final class JobSources {
     public List<MountSpec> specs(MountSpec common, List<String> linked) {
         Map<String, Source> distinct = new LinkedHashMap<>();
         named.forEach(source -> distinct.merge(source.path, source, (one, other) -> one.writable ? one : other));
-        for (String path : linked) {
-            if (distinct.keySet().stream().noneMatch(held -> LocalPaths.isWithin(path, held))) {
-                distinct.put(path, new Source(path, path, false));
-            }
-        }
+        linked.forEach(path -> distinct.putIfAbsent(path, new Source(path, path, false)));
         return distinct.values().stream()
                 .sorted(Comparator.comparingLong(source -> distinct.keySet().stream()
                         .filter(outer -> LocalPaths.isWithin(source.path, outer))

@@ -32,12 +32,14 @@ final class MountPlacer {
 
     private final List<String> command;
     private final boolean usesNamespace;
+    private final boolean followsLinks;
     private final NativeSupervisor supervisor;
     private boolean hasUsedNamespace;
 
-    MountPlacer(List<String> command, boolean usesNamespace, NativeSupervisor supervisor) {
+    MountPlacer(List<String> command, boolean usesNamespace, boolean followsLinks, NativeSupervisor supervisor) {
         this.command = command;
         this.usesNamespace = usesNamespace;
+        this.followsLinks = followsLinks;
         this.supervisor = supervisor;
     }
 
@@ -90,18 +92,24 @@ final class MountPlacer {
 
     private void mountPrivately(List<Mount> mounts, String whyNotInPlace) throws IOException {
         Mounter.requireFuse();
+        if (followsLinks) {
+            throw new UserError(
+                    "--follow-links needs the mounts at their sources' own paths, where the links lead, and they cannot be there ("
+                            + whyNotInPlace + ")." + remedy(whyNotInPlace));
+        }
         if (command.stream().noneMatch(MountPlacer::canLearnThePath)) {
             throw new UserError("the mount cannot be at the dataset's own path (" + whyNotInPlace
                     + "), and the command would not learn of another. Put {} in it where the path goes, or use $"
                     + ROOT_VARIABLE + "."
-                    + NamespaceAdvice.SYSTEM
-                            .remedy(whyNotInPlace)
-                            .map(" "::concat)
-                            .orElse(""));
+                    + remedy(whyNotInPlace));
         }
         for (Mount mount : mounts) {
             PrivateMounts.mount(mount);
         }
+    }
+
+    private static String remedy(String whyNotInPlace) {
+        return NamespaceAdvice.SYSTEM.remedy(whyNotInPlace).map(" "::concat).orElse("");
     }
 
     /** Whether a word of the command has a placeholder or a variable, or names a script that has a variable. */

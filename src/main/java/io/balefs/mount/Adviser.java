@@ -1,14 +1,18 @@
 package io.balefs.mount;
 
 import io.balefs.control.Status;
+import io.balefs.sys.LocalPaths;
 import io.balefs.util.HumanFormat;
-import io.balefs.util.Quantities;
 import io.balefs.util.Warnings;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Locale;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -40,22 +44,24 @@ public final class Adviser {
         NOTHING_READ,
         PYTHON_IOCTL;
 
+        String kind() {
+            return name().toLowerCase(Locale.ROOT);
+        }
+
         Status.Advice because(String message) {
-            return new Status.Advice(Quantities.nameOf(this), message);
+            return new Status.Advice(kind(), message);
         }
     }
 
     /**
      * What the advice needs to know of a mount beyond its status.
      *
-     * @param outsideLinks how many of the symlinks that the job has followed lead to where the daemon has no mount
-     * @param outsideDirectory a directory that those links lead into
+     * @param outsideLinks how many followed symlinks lead into each directory that the daemon has no mount of
      * @param directories how many different directories the source has been asked about
      * @param uncachedBytes the bytes that were read from the source and found no room in the cache
      * @param wantsPacks false under {@code --no-packs}
      */
-    record Evidence(
-            long outsideLinks, String outsideDirectory, long directories, long uncachedBytes, boolean wantsPacks) {}
+    record Evidence(Map<String, Long> outsideLinks, long directories, long uncachedBytes, boolean wantsPacks) {}
 
     private final Status status;
     private final Evidence evidence;
@@ -79,13 +85,18 @@ public final class Adviser {
                 .orElse(null);
     }
 
-    /** The one most useful piece of advice for the mounts of a job that has ended, or null. */
-    public static Status.@Nullable Advice forJob(List<Status> mounts) {
-        List<String> order =
-                Arrays.stream(Reason.values()).map(Quantities::nameOf).toList();
+    /**
+     * The one most useful piece of advice for the mounts of a job that has ended, or null.
+     *
+     * @param wasNamed says of a mount whether the user named its source, and so expected it to be read
+     */
+    public static Status.@Nullable Advice forJob(List<Status> mounts, Predicate<Status> wasNamed) {
+        List<String> order = Arrays.stream(Reason.values()).map(Reason::kind).toList();
         return mounts.stream()
                 .sorted(Comparator.comparingLong(mount -> -mount.sourceLoad().metadataRequests()))
-                .map(mount -> mount.advice() == null && wasUnused(mount, mounts) ? nothingRead(mount) : mount.advice())
+                .map(mount -> mount.advice() == null && wasNamed.test(mount) && wasUnused(mount, mounts)
+                        ? nothingRead(mount)
+                        : mount.advice())
                 .filter(Objects::nonNull)
                 .min(Comparator.comparingInt(advice -> order.indexOf(advice.kind())))
                 .orElse(null);
@@ -93,7 +104,7 @@ public final class Adviser {
 
     /**
      * A mount that leads to another mount, or only holds links, has been used if any name was looked up in it. A folder
-     * for checkpoints may well go unused.
+     * for checkpoints may well go unused. A job that reads no file at all may have come to list the tree.
      */
     private static boolean wasUnused(Status mount, List<Status> all) {
         Status.Served served = mount.served();
@@ -140,13 +151,30 @@ public final class Adviser {
     }
 
     private @Nullable String linksLeadOutside() {
-        long links = evidence.outsideLinks;
+        long links = evidence.outsideLinks.values().stream()
+                .mapToLong(Long::longValue)
+                .sum();
         if (links * FILES_PER_REQUEST <= files) {
             return null;
         }
+        String directory = evidence.outsideLinks.keySet().stream()
+                .reduce(Adviser::commonDirectory)
+                .orElseThrow();
+        if (directory.equals("/")) {
+            directory = Collections.max(evidence.outsideLinks.entrySet(), Map.Entry.comparingByValue())
+                            .getKey() + " and elsewhere";
+        }
         return HumanFormat.count(links, "link", "links") + " under " + status.source() + " led outside, to "
-                + evidence.outsideDirectory + ", where balefs serves nothing. Run balefs pack --follow-links " + source
+                + directory + ", where balefs serves nothing. Run balefs pack --follow-links " + source
                 + " once, and the job with balefs run --follow-links.";
+    }
+
+    private static String commonDirectory(String one, String other) {
+        String common = one;
+        while (!LocalPaths.isWithin(other, common)) {
+            common = LocalPaths.parent(common);
+        }
+        return common;
     }
 
     private @Nullable String stalePack() {

@@ -118,7 +118,8 @@ public final class Daemon implements AutoCloseable {
     }
 
     private void startServices(Mount mount, boolean metricsAreEssential) throws IOException {
-        mount.startServices(this::restart);
+        mount.startServices(
+                this::restart, () -> serving.stream().map(Mount::mountPoint).toList());
         serveMetrics(mount, metricsAreEssential);
         serving.add(mount);
         Threads.start("balefs-mount", () -> closeWhenUnmounted(mount));

@@ -40,6 +40,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -78,6 +79,9 @@ public final class Mount implements AutoCloseable {
 
     /** Null unless the kernel transport serves a read-only mount. */
     private volatile @Nullable ReadOnlyVfs readOnly;
+
+    /** The mount points of this mount and of the daemon's others. A symlink that leads below one of them is served. */
+    private volatile Supplier<List<String>> daemonMountPoints = List::of;
 
     private volatile boolean unmounted;
 
@@ -252,7 +256,8 @@ public final class Mount implements AutoCloseable {
     }
 
     /** Opens the control socket. {@code restart} replaces the daemon, with the launcher that it is given. */
-    void startServices(ControlHandler.Restart restart) throws IOException {
+    void startServices(ControlHandler.Restart restart, Supplier<List<String>> allMountPoints) throws IOException {
+        daemonMountPoints = allMountPoints;
         ControlHandler handler = new ControlHandler(mountPoint(), source, stack, this::status, restart);
         services.push(ControlServer.start(requireNonNull(attachment).device, handler)::close);
     }
@@ -260,6 +265,11 @@ public final class Mount implements AutoCloseable {
     /** Has a service closed first when this mount closes. */
     void addService(Closeable service) {
         services.push(service);
+    }
+
+    /** Has the advice of {@link #status} logged too. A job gets the advice when it ends instead. */
+    public void logAdvice() {
+        addService(AdviceLog.start(this::status, requireNonNull(transport)::requests));
     }
 
     void noteClosesWhenUnmounted() {
@@ -276,7 +286,8 @@ public final class Mount implements AutoCloseable {
                 requireNonNull(transport).requests(),
                 vfs == null ? 0 : vfs.leasedNames(),
                 supervisor.restarts(),
-                Duration.ofNanos(System.nanoTime() - openedNanos));
+                Duration.ofNanos(System.nanoTime() - openedNanos),
+                daemonMountPoints.get());
     }
 
     /** What a successor needs in order to take this mount over. */

@@ -4,13 +4,16 @@ import io.balefs.cache.DataCache;
 import io.balefs.control.Status;
 import io.balefs.pack.Manifest;
 import io.balefs.source.SourceMetrics;
+import io.balefs.sys.LocalPaths;
 import io.balefs.util.Installation;
 import io.balefs.util.Json;
 import io.balefs.util.Quantities;
 import io.balefs.vfs.Vfs;
 import io.balefs.vfs.freshness.Sweep;
 import io.balefs.vfs.packs.PackLocator;
+import io.balefs.vfs.packs.PacksUsed;
 import java.time.Duration;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -26,11 +29,13 @@ final class MountStatus {
             Map<String, Long> kernelRequests,
             int leasedNames,
             int restarts,
-            Duration uptime) {
+            Duration uptime,
+            List<String> daemonMountPoints) {
         Vfs.Stats vfs = stack.vfs().stats();
         DataCache.Stats cache = stack.dataCache().stats();
         PackLocator.OpenedPack pack = stack.vfs().pack();
         Status.SourceLoad load = sourceLoad(metrics, vfs.sourceStalled());
+        PacksUsed packs = stack.vfs().packsUsed();
         Sweep.Stats sweep = vfs.checks().sweep();
         Status.Served served = new Status.Served(
                 vfs.cachedLookups(),
@@ -58,9 +63,7 @@ final class MountStatus {
                 uptime.toNanos() / 1e9,
                 stack.logPath(),
                 pack == null ? null : packInfo(pack, cache.sourceBytes()),
-                new Status.PacksUsed(
-                        pack == null ? 0 : 1,
-                        pack == null ? List.of() : List.of(pack.files().location())),
+                new Status.PacksUsed(packs.count(), packs.firstPaths()),
                 new Status.CacheInfo(
                         stack.cachePath(),
                         cache.limitBytes(),
@@ -89,8 +92,10 @@ final class MountStatus {
                 kernelRequests,
                 stack.warnings().latest(),
                 null);
-        return status.withAdvice(
-                Adviser.forMount(status, new Adviser.Evidence(0, "", 0, 0, !spec.get(MountOption.NO_PACKS))));
+        Map<String, Long> links = new HashMap<>(stack.vfs().linksFollowedOutside());
+        links.keySet().removeIf(end -> daemonMountPoints.stream().anyMatch(top -> LocalPaths.isWithin(end, top)));
+        Adviser.Evidence evidence = new Adviser.Evidence(links, 0, 0, !spec.get(MountOption.NO_PACKS));
+        return status.withAdvice(Adviser.forMount(status, evidence));
     }
 
     /**

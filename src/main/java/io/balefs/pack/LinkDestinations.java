@@ -31,7 +31,7 @@ import java.util.stream.Stream;
  * <p>The places are kept in a tree of names, which rule 2 prunes as links are added. So memory stays small, and the
  * result does not depend on the order of the links. One thread at a time may call.
  */
-final class LinkDestinations {
+public final class LinkDestinations {
     static final int FEW = 8;
 
     /** Only a tree with at most {@value #FEW} branches at each of many levels can get this large. */
@@ -89,7 +89,8 @@ final class LinkDestinations {
         this.hasSubdirectories = hasSubdirectories;
     }
 
-    static boolean isSystem(String directory) {
+    /** Whether a directory belongs to the operating system, or holds everyone's files, as /home does. */
+    public static boolean isSystem(String directory) {
         return SYSTEM_PARENTS.contains(directory)
                 || SYSTEM_TREES.stream().anyMatch(tree -> LocalPaths.isWithin(directory, tree));
     }

@@ -31,6 +31,7 @@ import io.balefs.vfs.packs.PackLocator;
 import io.balefs.vfs.packs.PackWatcher;
 import io.balefs.vfs.packs.PacksUsed;
 import java.io.IOException;
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -60,6 +61,7 @@ public final class Vfs implements AutoCloseable {
 
     private final VfsComponents components;
     private final DaemonUser daemonUser = new DaemonUser();
+    private final FollowedLinks followedLinks;
 
     /**
      * What a mount has answered so far.
@@ -99,6 +101,7 @@ public final class Vfs implements AutoCloseable {
 
     private Vfs(VfsComponents components) {
         this.components = components;
+        followedLinks = new FollowedLinks(components.source.location());
     }
 
     /** Opens the view and starts its threads. Unless the mount is resumed, this checks the source's root. */
@@ -149,9 +152,26 @@ public final class Vfs implements AutoCloseable {
     public byte[] readlink(long cacheId) throws IOException {
         if (components.metadata.node(cacheId) instanceof FileNode file
                 && file.attributes().isSymlink()) {
+            noteIfOutside(file);
             return file.linkTarget().bytes();
         }
         throw new ErrnoException(Errno.EINVAL);
+    }
+
+    @MayRestart
+    private void noteIfOutside(FileNode link) throws IOException {
+        try {
+            if (FollowedLinks.mayLeadOutside(link.linkTarget())) {
+                followedLinks.note(components.locator.pathOf(link), link.linkTarget());
+            }
+        } catch (ErrnoException e) {
+            // The link's directory has gone, or the source is failing. The reader still gets the link's text.
+        }
+    }
+
+    /** How many of the symlinks that readers have followed lead out of the source, by the directory that they lead into. */
+    public Map<String, Long> linksFollowedOutside() {
+        return followedLinks.byDirectory();
     }
 
     /** Fills the range unless the file ends first, and returns the count. See {@link #READ_SLACK_BYTES}. */

@@ -83,6 +83,7 @@ public final class MountCommand implements Callable<Integer> {
                 Launcher.detach(stack.logPath(), supervisor);
                 stack.warnings().latest().forEach(warning -> Console.note("warning: " + warning.message()));
             }
+            mount.logAdvice();
             Host.leaveWorkingDirectory();
             daemon.awaitNoMounts();
         }

@@ -5,6 +5,7 @@ import io.balefs.cli.common.ExitStatus;
 import io.balefs.job.JobEnd;
 import io.balefs.job.JobRunner;
 import io.balefs.mount.Daemon;
+import io.balefs.mount.Mount;
 import io.balefs.mount.SuccessorState;
 import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.sys.Host;
@@ -32,7 +33,7 @@ public final class ResumeCommand implements Callable<Integer> {
                 if (NativeSupervisor.servesAJob()) {
                     jobEnd = JobRunner.resume(daemon, state, Console::error);
                 } else {
-                    daemon.resume(state, spec -> false);
+                    daemon.resume(state, spec -> false).forEach(Mount::logAdvice);
                 }
                 daemon.reportServing();
             } catch (IOException | RuntimeException | Error e) {

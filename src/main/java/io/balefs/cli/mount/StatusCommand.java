@@ -88,7 +88,6 @@ public final class StatusCommand implements Callable<Integer> {
     }
 
     private static void describe(Status status) {
-        Status.PackInfo pack = status.pack();
         Status.CacheInfo cache = status.cache();
         Status.Served served = status.served();
         Status.HitRates hits = status.hitRates();
@@ -107,13 +106,7 @@ public final class StatusCommand implements Callable<Integer> {
                 status.freshness() + ", TTL " + HumanFormat.seconds(status.ttlSeconds()) + ", "
                         + HumanFormat.count(served.staleFilesFound(), "stale file", "stale files") + " found");
         describeChecks(status);
-        row(
-                "pack",
-                pack == null
-                        ? "none"
-                        : pack.path() + ", " + HumanFormat.count(pack.shards(), "shard", "shards") + ", about "
-                                + Math.round(pack.stagedPercent()) + " % of " + HumanFormat.size(pack.sizeBytes())
-                                + " staged");
+        row("pack", describePacks(status));
         row(
                 "cache",
                 cache.path() == null
@@ -150,6 +143,22 @@ public final class StatusCommand implements Callable<Integer> {
                 .forEach(warning -> row(
                         "warning",
                         warning.message() + (warning.count() > 1 ? " (" + warning.count() + " times)" : "")));
+        if (status.advice() != null) {
+            row("advice", status.advice().message());
+        }
+    }
+
+    private static String describePacks(Status status) {
+        Status.PackInfo pack = status.pack();
+        Status.PacksUsed used = status.packsUsed();
+        long below = used == null ? 0 : used.count() - (pack == null ? 0 : 1);
+        String others = HumanFormat.count(below, "pack", "packs") + " of subdirectories used so far";
+        if (pack == null) {
+            return below > 0 ? others : "none";
+        }
+        return pack.path() + ", " + HumanFormat.count(pack.shards(), "shard", "shards") + ", about "
+                + Math.round(pack.stagedPercent()) + " % of " + HumanFormat.size(pack.sizeBytes()) + " staged"
+                + (below > 0 ? "; " + others : "");
     }
 
     private static void describeChecks(Status status) {

@@ -1,0 +1,54 @@
+package io.balefs.vfs;
+
+import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.pack.LinkDestinations;
+import io.balefs.source.SourcePath;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Name;
+import java.util.HashMap;
+import java.util.Map;
+
+/**
+ * Counts the symlinks that readers have followed out of the source, by the directory that each leads into. Only the text
+ * of a link is examined, so the source is asked nothing. Any thread may call.
+ */
+final class FollowedLinks {
+    /** Links into further directories are not counted. */
+    private static final int MAX_DIRECTORIES = 1024;
+
+    private final String sourceLocation;
+
+    @GuardedBy("this")
+    private final Map<String, Long> counts = new HashMap<>();
+
+    FollowedLinks(String sourceLocation) {
+        this.sourceLocation = sourceLocation;
+    }
+
+    /** Whether a link with this text could lead outside. This spares most links the search for their own path. */
+    static boolean mayLeadOutside(Name target) {
+        String text = target.toString();
+        return text.startsWith("/") || text.contains("..");
+    }
+
+    void note(SourcePath link, Name target) throws ErrnoException {
+        String text = target.toString();
+        String linkPath = LocalPaths.join(sourceLocation, link.toString());
+        String end = LocalPaths.lexical(text.startsWith("/") ? text : LocalPaths.parent(linkPath) + "/" + text);
+        String directory = LocalPaths.parent(end);
+        if (!LocalPaths.isWithin(end, sourceLocation) && !LinkDestinations.isSystem(directory)) {
+            count(directory);
+        }
+    }
+
+    private synchronized void count(String directory) {
+        if (counts.size() < MAX_DIRECTORIES || counts.containsKey(directory)) {
+            counts.merge(directory, 1L, Long::sum);
+        }
+    }
+
+    synchronized Map<String, Long> byDirectory() {
+        return Map.copyOf(counts);
+    }
+}
