@@ -10,7 +10,7 @@ import io.balefs.sys.IoSupplier;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
-import io.balefs.util.ShellWords;
+import io.balefs.util.HumanFormat;
 import io.balefs.util.Subprocess;
 import io.balefs.util.UserError;
 import java.io.IOException;
@@ -107,10 +107,12 @@ public final class MountPointChecks {
             return null;
         }
         // The directory is in /tmp because home directories are often on NFS and closed to others; see find.
-        String own = "/tmp/$USER-" + ShellWords.quoted(LocalPaths.name(source));
+        String own = "/tmp/$USER-" + HumanFormat.shellWord(LocalPaths.name(source));
         return "fusermount3 does not mount on " + mountPoint + ", because " + obstacle + ". To give one command the"
-                + " dataset at its own path, type: balefs run " + ShellWords.quoted(source) + " -- COMMAND. To mount"
-                + " it elsewhere, type: mkdir -p " + own + " && balefs mount " + ShellWords.quoted(source) + " " + own;
+                + " dataset at its own path, type: balefs run " + HumanFormat.shellWord(source)
+                + " -- COMMAND. To mount"
+                + " it elsewhere, type: mkdir -p " + own + " && balefs mount " + HumanFormat.shellWord(source) + " "
+                + own;
     }
 
     private static @Nullable String obstacle(String path, Attributes directory) {

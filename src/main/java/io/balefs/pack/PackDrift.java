@@ -9,6 +9,8 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
 import java.io.IOException;
 import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.Map;
 import java.util.Set;
 
 /**
@@ -29,14 +31,21 @@ public record PackDrift(int files, int changedFiles, int directories, int change
      */
     public static PackDrift sample(PosixSource source, PosixSource packDirectory, Manifest manifest)
             throws IOException {
+        return sample(source, packDirectory, manifest, SourcePath.ROOT);
+    }
+
+    /** As the other {@code sample}, for a source that lies at {@code inner} in the pack. */
+    public static PackDrift sample(PosixSource source, PosixSource packDirectory, Manifest manifest, SourcePath inner)
+            throws IOException {
         try (OpenFileCache open = new OpenFileCache()) {
             PackIndex index = PackIndex.open(new PackReader(packDirectory, manifest, open, PackReader.Use.ONCE));
             Set<Integer> directories = new HashSet<>();
             int files = 0;
             int changedFiles = 0;
             int changedDirectories = 0;
-            for (PackEntry file : IndexSample.of(index, MAX_FILES, PackEntry::isPacked)) {
-                SourcePath path = index.pathOf(file);
+            for (Map.Entry<SourcePath, PackEntry> picked : pick(index, inner).entrySet()) {
+                SourcePath path = picked.getKey();
+                PackEntry file = picked.getValue();
                 files++;
                 if (hasChanged(source, path, file.attributes())) {
                     changedFiles++;
@@ -51,6 +60,17 @@ public record PackDrift(int files, int changedFiles, int directories, int change
             }
             return new PackDrift(files, changedFiles, directories.size(), changedDirectories);
         }
+    }
+
+    private static Map<SourcePath, PackEntry> pick(PackIndex index, SourcePath inner) throws IOException {
+        if (!inner.isRoot()) {
+            return new PackSubtree(index, inner).sampleFiles(MAX_FILES);
+        }
+        Map<SourcePath, PackEntry> picked = new LinkedHashMap<>();
+        for (PackEntry file : IndexSample.of(index, MAX_FILES, PackEntry::isPacked)) {
+            picked.put(index.pathOf(file), file);
+        }
+        return picked;
     }
 
     private static boolean hasChanged(PosixSource source, SourcePath path, Attributes packed) throws IOException {

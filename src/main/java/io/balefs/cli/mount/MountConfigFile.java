@@ -4,6 +4,8 @@ import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.balefs.cli.common.Console;
 import io.balefs.cli.common.OptionFile;
 import io.balefs.mount.MountOption;
+import io.balefs.mount.PathArguments;
+import io.balefs.pack.PackPlaces;
 import io.balefs.sys.Host;
 import io.balefs.util.UserError;
 import java.io.IOException;
@@ -11,6 +13,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
@@ -78,7 +81,7 @@ public final class MountConfigFile {
 
     /** The SOURCE argument, or else the source in the file that has been read. */
     public String source(@Nullable String argument, CommandSpec command) {
-        String chosen = argument != null ? argument : source;
+        String chosen = findSource(argument);
         if (chosen == null) {
             throw new ParameterException(
                     command.commandLine(),
@@ -87,6 +90,20 @@ public final class MountConfigFile {
                             : file + " has no source, and no SOURCE was given");
         }
         return chosen;
+    }
+
+    @Nullable
+    String findSource(@Nullable String argument) {
+        return argument != null ? argument : source;
+    }
+
+    /** Where packs are looked for and written under the options that {@link #read} has returned. */
+    public static PackPlaces packPlaces(Map<String, List<String>> options) throws UserError {
+        Optional<String> store =
+                MountOption.PACK_DIR.parse(options.getOrDefault(MountOption.PACK_DIR.name(), List.of()));
+        return store.isEmpty()
+                ? PackPlaces.BESIDE_ONLY
+                : new PackPlaces(Optional.of(PathArguments.resolve("pack store", store.get())));
     }
 
     /** The MOUNTPOINT argument, or else the mount point in the file that has been read, or else the source. */

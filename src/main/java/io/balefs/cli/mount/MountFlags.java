@@ -28,7 +28,7 @@ public final class MountFlags {
     }
 
     /** The flags of some options, for a command to which the others do not apply. */
-    static CommandSpec create(List<MountOption<?>> options) {
+    public static CommandSpec create(List<MountOption<?>> options) {
         CommandSpec flags = CommandSpec.create();
         for (MountOption<?> option : options) {
             OptionSpec.Builder flag = OptionSpec.builder("--" + option.name()).description(option.description());

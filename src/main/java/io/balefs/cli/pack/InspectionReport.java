@@ -19,6 +19,7 @@ import java.util.Map;
  */
 public record InspectionReport(
         int schema,
+        String pack,
         long entries,
         long added,
         long removed,
@@ -40,6 +41,7 @@ public record InspectionReport(
         found.groups().forEach(group -> examples.put(group.kind().name().toLowerCase(Locale.ROOT), group.examples()));
         return new InspectionReport(
                 Json.SCHEMA,
+                inspection.pack(),
                 inspection.total(),
                 found.count(Problem.ADDED),
                 found.count(Problem.REMOVED),
@@ -47,7 +49,7 @@ public record InspectionReport(
                 found.count(Problem.DAMAGED),
                 found.count(Problem.NOT_PACKED),
                 found.count(Problem.FAILED),
-                inspection.foundNothing(),
+                inspection.standsAlone(),
                 examples);
     }
 

@@ -1,37 +1,38 @@
 package io.balefs.cli.pack;
 
+import com.fasterxml.jackson.annotation.JsonUnwrapped;
 import io.balefs.cli.common.Console;
+import io.balefs.cli.common.ExitStatus;
 import io.balefs.cli.common.OptionValues;
-import io.balefs.cli.common.ProgressDisplay;
 import io.balefs.cli.mount.MountConfigFile;
 import io.balefs.mount.MountOption;
 import io.balefs.mount.PathArguments;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackNames;
+import io.balefs.pack.PackPlaces;
 import io.balefs.pack.build.PackOptions;
 import io.balefs.pack.build.PackProgress;
 import io.balefs.pack.build.PackResult;
-import io.balefs.pack.build.Packer;
 import io.balefs.pack.importer.ImportOptions;
 import io.balefs.pack.importer.IndexRebuilder;
 import io.balefs.source.Globs;
 import io.balefs.source.PosixSource;
 import io.balefs.sys.IoSupplier;
-import io.balefs.util.Clock;
+import io.balefs.util.HumanFormat;
 import io.balefs.util.Quantities;
 import io.balefs.util.TaskRank;
-import io.balefs.util.TemporaryDirectory;
 import io.balefs.util.UserError;
 import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
-import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.function.Supplier;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.ITypeConverter;
@@ -61,9 +62,23 @@ public final class PackCommand implements Callable<Integer> {
     @Nullable
     String sourceArgument;
 
-    @Option(names = "--packs", paramLabel = "DIR", description = "Where to write (default: SOURCE.balefs).")
+    @Option(
+            names = "--packs",
+            paramLabel = "DIR",
+            description = "Where to write (default: SOURCE.balefs, or in the store).")
     @Nullable
     String packs;
+
+    /** {@link MountConfigFile#read} puts this together with the defaults. */
+    @Option(
+            names = "--pack-dir",
+            paramLabel = "DIR",
+            description = "A store of many datasets' packs, to write in (default: none).")
+    @Nullable
+    String packStore;
+
+    @Option(names = "--follow-links", description = "Also pack the directories that the source's symlinks lead to.")
+    boolean followLinks;
 
     @Option(
             names = "--shard-size",
@@ -142,6 +157,9 @@ public final class PackCommand implements Callable<Integer> {
     @Spec
     CommandSpec spec;
 
+    /** The JSON for a source: the keys of its own pack, and the packs that {@code --follow-links} went on to. */
+    record SourceReport(@JsonUnwrapped PackReport own, List<PackReport> linkedPacks) {}
+
     static final class FreshnessChoice implements ITypeConverter<String> {
         @Override
         public String convert(String text) {
@@ -151,9 +169,10 @@ public final class PackCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        Optional<String> configured =
-                MountOption.PACKS.parse(configuration.read(spec).getOrDefault(MountOption.PACKS.name(), List.of()));
-        packs = packs != null ? packs : configured.orElse(null);
+        Map<String, List<String>> settings = configuration.read(spec);
+        packs = MountOption.PACKS
+                .parse(settings.getOrDefault(MountOption.PACKS.name(), List.of()))
+                .orElse(null);
         List<String> globs = excludes == null
                 ? null
                 : excludes.stream().filter(glob -> !glob.isEmpty()).toList();
@@ -173,16 +192,22 @@ public final class PackCommand implements Callable<Integer> {
                 dryRun,
                 prune ? grace : null);
         if (archives.areGiven()) {
+            if (followLinks || packStore != null) {
+                throw usage((followLinks ? "--follow-links" : "--pack-dir")
+                        + " is for a SOURCE, and does not go with --from");
+            }
             return archives.importArchives(
                     importing, packs, (path, progress, work) -> report(null, path, progress, work));
         }
         try (PosixSource source = PathArguments.openSource(configuration.source(sourceArgument, spec), true)) {
-            return PackNames.isPack(source) ? rebuildIndex(source, importing) : packSource(source, globs);
+            return PackNames.isPack(source)
+                    ? rebuildIndex(source, importing)
+                    : packSource(source, MountConfigFile.packPlaces(settings), globs);
         }
     }
 
     private int rebuildIndex(PosixSource pack, ImportOptions options) throws IOException {
-        if (dryRun || compact || full || rebind || freshness != null) {
+        if (dryRun || compact || full || rebind || followLinks || freshness != null) {
             throw new UserError(
                     pack.location()
                             + " is a pack, for which only --prune and rebuilding a lost index can be done; give its source for the rest");
@@ -191,20 +216,53 @@ public final class PackCommand implements Callable<Integer> {
         return report(pack.location(), pack.location(), rebuilder::progress, () -> rebuilder.rebuild(pack));
     }
 
-    private int packSource(PosixSource source, @Nullable List<String> globs) throws IOException {
-        String path = PathArguments.outside(
-                source.location(), "pack directory", packs != null ? packs : PackNames.defaultPath(source.location()));
-        PathArguments.outside(source.location(), "temporary directory (TMPDIR)", TemporaryDirectory.defaultParent());
-        PackOptions options = new PackOptions(
+    private int packSource(PosixSource source, PackPlaces places, @Nullable List<String> globs) throws IOException {
+        SourcePacking packing = new SourcePacking(places, json ? report -> {} : PackReport::print);
+        TaskRank rank = taskRank();
+        boolean asksForMore = all
+                || full
+                || rebind
+                || compact
+                || prune
+                || Stream.of(shardBytes, maxFileBytes, globs, freshness).anyMatch(Objects::nonNull);
+        // With --follow-links the options are meant for the linked directories too, so a covered source is no error.
+        PackReport report = packing.pack(source, packs, options(globs, rank), asksForMore && !followLinks);
+        // Only one task of a job goes on: the one that published, or the first if none had anything to do.
+        boolean goesOn = followLinks && (report.coveredBy() == null || rank.rank() == 0);
+        SourcePacking.Followed followed = goesOn
+                ? packing.follow(source.location(), report.outsideLinks(), options(null, TaskRank.SINGLE_TASK))
+                : new SourcePacking.Followed(List.of(), true);
+        if (json) {
+            Console.json(new SourceReport(report, followed.packs()));
+        } else {
+            advise(source, report);
+        }
+        return followed.allPacked() ? 0 : ExitStatus.FAILED;
+    }
+
+    private PackOptions options(@Nullable List<String> globs, TaskRank rank) {
+        return new PackOptions(
                 PackOptions.overriding(shardBytes, all ? Long.valueOf(Long.MAX_VALUE) : maxFileBytes, globs, freshness),
                 full,
                 compact,
                 rebind,
                 dryRun,
                 prune ? grace : null,
-                taskRank());
-        Packer packer = new Packer(source, options, Clock.SYSTEM);
-        return report(source.location(), path, packer::progress, () -> packer.pack(path));
+                rank);
+    }
+
+    private void advise(PosixSource source, PackReport report) {
+        if (!report.outsideLinks().directories().isEmpty()) {
+            Console.result((followLinks
+                            ? ""
+                            : "The files behind those links were not packed. To pack them, add --follow-links. ")
+                    + "To read them through balefs, type: balefs run --follow-links "
+                    + HumanFormat.shellWord(source.location()) + " -- COMMAND");
+        }
+        if (freshness != null && report.coveredBy() == null) {
+            Console.note(
+                    "New mounts that name no freshness " + (dryRun ? "would" : "will") + " use " + freshness + ".");
+        }
     }
 
     private TaskRank taskRank() throws UserError {
@@ -223,30 +281,14 @@ public final class PackCommand implements Callable<Integer> {
         return new ParameterException(spec.commandLine(), message);
     }
 
-    private static ProgressDisplay.Reading reading(PackProgress progress) {
-        return progress.readsArchives()
-                ? ProgressDisplay.Reading.ofBytes(progress.archiveBytesRead(), progress.archiveBytes())
-                : ProgressDisplay.Reading.ofFiles(progress.done(), progress.found());
-    }
-
     private int report(
             @Nullable String source, String path, Supplier<PackProgress> progress, IoSupplier<PackResult> work)
             throws IOException {
-        long start = System.nanoTime();
-        PackResult result;
-        ProgressDisplay display = new ProgressDisplay("Packing", () -> reading(progress.get()));
-        try (display) {
-            result = work.run();
-        }
-        PackReport report = PackReport.of(source, path, result, progress.get(), (System.nanoTime() - start) / 1e9);
+        PackReport report = PackReport.run(source, path, progress, work);
         if (json) {
             Console.json(report);
         } else {
-            report.print(result.state(), progress.get());
-            if (freshness != null) {
-                Console.note(
-                        "New mounts that name no freshness " + (dryRun ? "would" : "will") + " use " + freshness + ".");
-            }
+            report.print();
         }
         return 0;
     }

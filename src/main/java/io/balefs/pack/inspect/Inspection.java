@@ -6,6 +6,7 @@ import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackIndex;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
+import io.balefs.pack.PackSubtree;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
@@ -15,6 +16,7 @@ import io.balefs.sys.IoAction;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.UserError;
 import java.io.IOException;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.LongAdder;
 
 /**
@@ -25,7 +27,7 @@ public abstract class Inspection {
     final PackReader files;
     final Findings<Problem> findings = new Findings<>();
     private final LongAdder done = new LongAdder();
-    private volatile long total;
+    private final AtomicLong total = new AtomicLong();
 
     /** What can be found. */
     public enum Problem {
@@ -71,9 +73,19 @@ public abstract class Inspection {
 
     public abstract void run() throws IOException;
 
-    /** Whether the pass found nothing at all, which means that the pack holds the whole tree and can be standalone. */
+    /** Whether the pass found nothing at all, not even a file that the pack leaves on the source. */
     public boolean foundNothing() {
         return findings.groups().isEmpty();
+    }
+
+    /** Whether the pack is known to hold the whole tree, and so can be standalone. */
+    public boolean standsAlone() {
+        return foundNothing();
+    }
+
+    /** The pack's directory. */
+    public String pack() {
+        return files.location();
     }
 
     public Findings<Problem> findings() {
@@ -86,13 +98,27 @@ public abstract class Inspection {
 
     /** How many entries the index has; 0 until its header has been read. */
     public long total() {
-        return total;
+        return total.get();
     }
 
     /** Hands each entry to the visitor, in the index's order. The visitor passes its work to {@link #process}. */
     void scan(PackIndex index, PackIndex.Visitor visitor) throws IOException {
-        total = index.entries();
-        index.scan(visitor, damage -> findings.add(Problem.DAMAGED, "part of the index: " + damage.getMessage()));
+        total.set(index.entries());
+        index.scan(visitor, this::noteDamagedIndex);
+    }
+
+    /** As the other {@code scan}, for one directory of the pack. The total grows as the entries are found. */
+    void scan(PackSubtree subtree, PackIndex.Visitor visitor) throws IOException {
+        subtree.scan(
+                (path, entry) -> {
+                    total.incrementAndGet();
+                    visitor.visit(path, entry);
+                },
+                this::noteDamagedIndex);
+    }
+
+    private void noteDamagedIndex(PackFormatException damage) {
+        findings.add(Problem.DAMAGED, "part of the index: " + damage.getMessage());
     }
 
     /** Runs the work for one entry of the index, and then counts the entry as done. */

@@ -4,6 +4,7 @@ import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackIndex;
 import io.balefs.pack.PackReader;
+import io.balefs.pack.PackSubtree;
 import io.balefs.pack.VerifiedContents;
 import io.balefs.pack.work.OrderedExecutor;
 import io.balefs.source.PosixSource;
@@ -17,6 +18,7 @@ import org.jspecify.annotations.Nullable;
 /** Compares a pack with its source or, without a source, checks the pack by itself. */
 public final class Verifier extends Inspection {
     private final @Nullable PosixSource source;
+    private final SourcePath inner;
     private final boolean deep;
 
     /** What the findings add up to. Where several apply, the first of these is given. */
@@ -31,7 +33,13 @@ public final class Verifier extends Inspection {
 
     /** With {@code deep}, every checksum is checked and every byte compared. */
     public Verifier(PackReader files, @Nullable PosixSource source, boolean deep) {
+        this(files, source, SourcePath.ROOT, deep);
+    }
+
+    /** For a source that lies at {@code inner} in the pack. The pack's other entries are not checked. */
+    public Verifier(PackReader files, @Nullable PosixSource source, SourcePath inner, boolean deep) {
         super(files);
+        this.inner = inner;
         this.source = source;
         this.deep = deep;
     }
@@ -53,6 +61,12 @@ public final class Verifier extends Inspection {
         return source == null ? foundNothing() : verdict() == Verdict.GOOD;
     }
 
+    /** An ancestor's pack is no safe copy of a subdirectory, because the next repack drops what has been deleted. */
+    @Override
+    public boolean standsAlone() {
+        return inner.isRoot() && foundNothing();
+    }
+
     @Override
     public void run() throws IOException {
         try (OrderedExecutor executor = OrderedExecutor.start()) {
@@ -61,9 +75,16 @@ public final class Verifier extends Inspection {
                 executor.submit(() -> attempt(SourcePath.of("shard " + shard), () -> files.checkPresent(shard)));
             }
             PackIndex index = PackIndex.open(files);
-            scan(index, (path, entry) -> executor.submit(() -> process(path, () -> check(index, path, entry))));
-            executor.finish();
-            noteUnnamedGaps();
+            PackIndex.Visitor visitor =
+                    (path, entry) -> executor.submit(() -> process(path, () -> check(index, path, entry)));
+            if (inner.isRoot()) {
+                scan(index, visitor);
+                executor.finish();
+                noteUnnamedGaps();
+            } else {
+                scan(new PackSubtree(index, inner), visitor);
+                executor.finish();
+            }
         } catch (PackFormatException e) {
             findings.add(Problem.DAMAGED, "the index: " + e.getMessage());
         }
