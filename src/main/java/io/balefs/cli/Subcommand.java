@@ -5,6 +5,7 @@ import io.balefs.cli.measure.BenchCommand;
 import io.balefs.cli.measure.DemoCommand;
 import io.balefs.cli.measure.DiagnoseCommand;
 import io.balefs.cli.measure.SizeCommand;
+import io.balefs.cli.mount.AutoPackCommand;
 import io.balefs.cli.mount.CacheCommand;
 import io.balefs.cli.mount.DoctorCommand;
 import io.balefs.cli.mount.MountCommand;
@@ -45,12 +46,16 @@ enum Subcommand {
     SIZE,
     DEMO,
     COMPLETION,
+    /** Only a daemon runs this command. */
+    AUTO_PACK,
     /** Only the supervisor runs this command. */
     RESUME;
 
     /** The commands that users are told of. */
     static List<Subcommand> offered() {
-        return Arrays.stream(values()).filter(command -> command != RESUME).toList();
+        return Arrays.stream(values())
+                .filter(command -> command != AUTO_PACK && command != RESUME)
+                .toList();
     }
 
     /** A switch is used, and not a supplier in each constant, so that only the class of the chosen command is loaded. */
@@ -75,6 +80,7 @@ enum Subcommand {
             case SIZE -> new SizeCommand();
             case DEMO -> new DemoCommand();
             case COMPLETION -> new CompletionCommand(allCommands);
+            case AUTO_PACK -> new AutoPackCommand();
             case RESUME -> new ResumeCommand();
         };
     }

@@ -3,6 +3,8 @@ package io.balefs.mount;
 import static java.util.Objects.requireNonNull;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.autopack.AutoPackState;
+import io.balefs.autopack.PackingQueue;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.control.ControlServer;
 import io.balefs.control.Status;
@@ -64,6 +66,7 @@ public final class Mount implements AutoCloseable {
 
     private final PosixSource source;
     private final FilesystemStack stack;
+    private final AutoPacking autoPacking;
     private final Supervisor supervisor;
     private final long openedNanos = System.nanoTime();
 
@@ -103,6 +106,7 @@ public final class Mount implements AutoCloseable {
             SuccessorState.@Nullable SavedMount inherited,
             PosixSource source,
             FilesystemStack stack,
+            PackingQueue packingQueue,
             Supervisor supervisor) {
         this.id = id;
         this.spec = spec;
@@ -110,6 +114,7 @@ public final class Mount implements AutoCloseable {
         this.inherited = inherited;
         this.source = source;
         this.stack = stack;
+        this.autoPacking = new AutoPacking(absoluteSpec, source, stack, packingQueue);
         this.supervisor = supervisor;
     }
 
@@ -134,7 +139,7 @@ public final class Mount implements AutoCloseable {
             FilesystemStack stack = FilesystemStack.open(spec, source, shared, predecessor, keepNewRoot, Clock.SYSTEM);
             try {
                 MountSpec absoluteSpec = predecessor == null ? spec.withAbsoluteOptions() : spec;
-                return new Mount(id, spec, absoluteSpec, inherited, source, stack, supervisor);
+                return new Mount(id, spec, absoluteSpec, inherited, source, stack, shared.packingQueue(), supervisor);
             } catch (UserError e) {
                 stack.close();
                 throw e;
@@ -290,6 +295,11 @@ public final class Mount implements AutoCloseable {
                 daemonMountPoints.get());
     }
 
+    /** What {@code --auto-pack} is doing for this mount. */
+    public AutoPackState autoPackState() {
+        return autoPacking.state();
+    }
+
     /** What a successor needs in order to take this mount over. */
     SuccessorState.SavedMount saved() {
         Attachment place = requireNonNull(attachment);
@@ -335,6 +345,7 @@ public final class Mount implements AutoCloseable {
 
     void addOptionalThreads() {
         requireNonNull(transport).addOptionalThreads();
+        autoPacking.start();
     }
 
     /** Returns when the kernel has let go of the mount. */
@@ -368,6 +379,7 @@ public final class Mount implements AutoCloseable {
         closed = true;
         try {
             closeAll(services);
+            autoPacking.close();
             boolean connectionEnds = detach(exiting);
             if (!connectionEnds && !exiting && closesWhenUnmounted) {
                 closed = false; // Daemon.closeWhenUnmounted will call again

@@ -1,6 +1,7 @@
 package io.balefs.mount;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.autopack.PackingQueue;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.cache.prefetch.ChunkBufferPool;
 import io.balefs.cache.prefetch.PrefetchScheduler;
@@ -15,7 +16,7 @@ import java.util.Map;
 
 /**
  * What a daemon owns on behalf of all its mounts: the cache directories, the prefetch threads, the chunk buffers, the
- * RocksDB block cache and the heap. Threads that a reader waits for are not shared. Each mount has its own request
+ * RocksDB block cache, the heap and the queue for automatic packing. Threads that a reader waits for are not shared. Each mount has its own request
  * readers and workers, so that one stalled source cannot hold up the readers of another.
  */
 public final class SharedResources implements AutoCloseable {
@@ -23,6 +24,7 @@ public final class SharedResources implements AutoCloseable {
     private final ChunkBufferPool chunkBuffers;
     private final BlockCache blockCache;
     private final MemoryBudget memoryBudget = new MemoryBudget();
+    private final PackingQueue packingQueue = new PackingQueue();
 
     /** The open cache directories, by the real path that was asked for. */
     @GuardedBy("this")
@@ -56,6 +58,10 @@ public final class SharedResources implements AutoCloseable {
 
     MemoryBudget memoryBudget() {
         return memoryBudget;
+    }
+
+    PackingQueue packingQueue() {
+        return packingQueue;
     }
 
     /** Opens a cache directory unless another mount has it open. The caller must later call {@link #release}. */

@@ -315,6 +315,11 @@ public final class Vfs implements AutoCloseable {
         components.packSwitcher.switchToNewPack();
     }
 
+    /** Makes a mount that is about to get a pack go on using the files that it has cached. */
+    public void preferCachedFiles() {
+        components.reads.preferCachedFiles();
+    }
+
     /** Lets the mount fill the kernel's cache ahead of a job. */
     public void enableFilling(FilledMount mount) {
         components.filler.enable(mount);

@@ -16,6 +16,9 @@ public interface BackgroundHost {
     /** When the series began, which also names the series. No entry of the pack is older than this. */
     long seriesStartedAtMillis();
 
+    /** The directory in which the packer makes its temporary tables. */
+    String scratchPath();
+
     /** Whether the packer should save its work and end with an {@link java.io.InterruptedIOException}. */
     boolean isStopping();
 

@@ -8,6 +8,7 @@ import io.balefs.source.SourcePath;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.Clock;
 import io.balefs.util.TaskRank;
+import io.balefs.util.TemporaryDirectory;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.time.Duration;
@@ -92,7 +93,8 @@ public final class Packer {
     private Attempt attempt(
             @Nullable PackDirectory directory, @Nullable WorkDirectory work, PackPermissions permissions, TaskRank task)
             throws IOException {
-        try (ScratchDb scratch = ScratchDb.open("balefs-pack-");
+        try (ScratchDb scratch = ScratchDb.open(
+                        host == null ? TemporaryDirectory.defaultParent() : host.scratchPath(), "balefs-pack-");
                 OpenFileCache openFiles = new OpenFileCache()) {
             Manifest base = directory == null ? null : directory.current();
             PackRun run = new PackRun(options, directory, work, base, permissions, progress, scratch, openFiles);

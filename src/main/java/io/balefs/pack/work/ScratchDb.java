@@ -32,7 +32,12 @@ public final class ScratchDb implements AutoCloseable {
 
     /** Creates an empty database in a new directory whose name starts with the prefix. */
     public static ScratchDb open(String prefix) throws IOException {
-        TemporaryDirectory directory = new TemporaryDirectory(prefix);
+        return open(TemporaryDirectory.defaultParent(), prefix);
+    }
+
+    /** As {@link #open(String)}, in a directory at or below TMPDIR. */
+    public static ScratchDb open(String parent, String prefix) throws IOException {
+        TemporaryDirectory directory = new TemporaryDirectory(parent, prefix, "TMPDIR");
         try {
             return new ScratchDb(directory, RocksStore.openScratch(directory.procPath()));
         } catch (StoreException e) {

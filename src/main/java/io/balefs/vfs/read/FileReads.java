@@ -34,6 +34,7 @@ public final class FileReads {
     private final DirectoryPrefetcher prefetcher;
     private final SmallFileLoader.FetchListener fetchListener;
     private final LongAdder firstReads = new LongAdder();
+    private volatile boolean prefersCachedFiles;
 
     public FileReads(
             DataCache dataCache,
@@ -84,6 +85,9 @@ public final class FileReads {
     private void readSmall(FileNode file, int offset, NativeBuffer into, int at, int length) throws IOException {
         boolean inPieces = length != file.attributes().size();
         if (file.isInShard()) {
+            if (prefersCachedFiles && readEarlierCopy(file, offset, into, at, length)) {
+                return;
+            }
             boolean whole = inPieces && (smallFiles.holds(file) || isWorthLoadingWhole(file, offset, length));
             if (whole || !file.readFromShard(offset, into, at, length)) {
                 smallFiles.read(file, offset, into, at, length, fetchListener);
@@ -107,6 +111,15 @@ public final class FileReads {
         }
     }
 
+    private boolean readEarlierCopy(FileNode file, int offset, NativeBuffer into, int at, int length)
+            throws IOException {
+        try {
+            return dataCache.readStored(unpacked.blob(file, locator.locate(file)), offset, into, at, length);
+        } catch (ErrnoException e) {
+            return false; // the file's directory has gone, but the shard still has the file
+        }
+    }
+
     /**
      * Whether to fetch all of a packed file for a read of a part. A request gets to a thread that may wait only after it
      * has missed on this node. One large request to the source then saves a wait for each piece, if the reader wants the
@@ -119,6 +132,14 @@ public final class FileReads {
                 && (file.attributes().size() <= ALWAYS_WHOLE_BYTES
                         || (wantsAll && smallFiles.heldFiles() < MAX_HELD_FILES))
                 && smallFiles.hasRoomFor(file);
+    }
+
+    /**
+     * From now on, a packed file is read from the copy that was cached before the file was packed, if there is one.
+     * Otherwise the source would send a dataset that is packed during a job once more, as shards.
+     */
+    public void preferCachedFiles() {
+        prefersCachedFiles = true;
     }
 
     /** How many reads have started at the beginning of a file. Each stands for an open, which a mount does not see. */

@@ -11,6 +11,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.IoSupplier;
+import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.Clock;
 import io.balefs.util.MayRestart;
@@ -91,17 +92,8 @@ public final class UnpackedFiles implements AutoCloseable {
         Attributes version = file.attributes();
         boolean cacheable = isCacheable(file, location);
         // The timestamps of a file that has not settled do not tell its versions apart, but its cache id does.
-        CacheKey key = location.directory()
-                .dataKey()
-                .with(
-                        location.name().bytes(),
-                        version.inode(),
-                        version.size(),
-                        version.mtime(),
-                        version.mtimeNsec(),
-                        version.ctime(),
-                        version.ctimeNsec(),
-                        cacheable ? CacheIds.NONE : file.cacheId());
+        CacheKey key = keyOf(
+                location.directory().dataKey(), location.name(), version, cacheable ? CacheIds.NONE : file.cacheId());
         Blob.Kind kind =
                 !file.isLarge() ? Blob.Kind.SMALL_FILE : cacheable ? Blob.Kind.LARGE_FILE : Blob.Kind.VOLATILE_FILE;
         return new Blob(
@@ -109,6 +101,18 @@ public final class UnpackedFiles implements AutoCloseable {
                 version.size(),
                 kind,
                 (offset, into, at, length) -> readLarge(file, location, offset, into, at, length));
+    }
+
+    static CacheKey keyOf(CacheKey directory, Name name, Attributes version, long unsettledCacheId) {
+        return directory.with(
+                name.bytes(),
+                version.inode(),
+                version.size(),
+                version.mtime(),
+                version.mtimeNsec(),
+                version.ctime(),
+                version.ctimeNsec(),
+                unsettledCacheId);
     }
 
     /** Opens a file, or takes the one that its lookup has opened. The caller closes it. ESTALE if the name is gone. */
