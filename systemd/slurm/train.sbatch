@@ -1,11 +1,11 @@
 #!/bin/sh
 #SBATCH --job-name=train
 #SBATCH --nodes=2
-#SBATCH --ntasks-per-node=1
+#SBATCH --ntasks-per-node=8
 #SBATCH --gpus-per-node=8
 #
-# Needs no root, and no change to the training script: it sees the mount at the dataset's own path. If the mount cannot
-# be made, the job runs on the raw path.
+# Needs no root, and no change to the training script: it sees the mount at the dataset's own path. A node's eight ranks
+# share one mount. If the mount cannot be made, the job runs on the raw path.
 set -eu
 
 dataset=/data/imagenet
