@@ -106,7 +106,12 @@ public final class ChangeLog implements AutoCloseable {
      * @param epochMicros when it was made, which also tells one refresh from another
      * @param pack a digest of the generation of the pack that was in use, or {@link #NO_PACK}
      */
-    public record Refresh(long epochMicros, long pack) {}
+    public record Refresh(long epochMicros, long pack) {
+        /** Whether a pack with this digest, whose packer began at this time, could hold what the refresh got rid of. */
+        public boolean mayOutdate(long packDigest, long startedAtMillis) {
+            return pack == packDigest || epochMicros / 1000 >= startedAtMillis;
+        }
+    }
 
     /** One record. {@code offset} is its place in the file, or {@link #NOT_STORED}. */
     private record Change(long offset, long value, long pack) {}
@@ -212,6 +217,10 @@ public final class ChangeLog implements AutoCloseable {
         return change == null ? null : new Refresh(change.value, change.pack);
     }
 
+    public boolean hasRefreshes() {
+        return !refreshes.isEmpty();
+    }
+
     public Refresh putRefresh(long subject, long pack) {
         Refresh refresh = new Refresh(nowMicros(), pack);
         put(REFRESH, subject, refresh.epochMicros, pack);
@@ -241,7 +250,10 @@ public final class ChangeLog implements AutoCloseable {
                 edits.values().stream().filter(edit -> edit.value == UNDER_WAY).count();
         edits.values().removeIf(edit -> edit.value != UNDER_WAY || underWay > MAX_RECORDS / 2);
         directories.clear();
-        refreshes.clear();
+        // The mark counts as a refresh of the root, for a pack that this mount takes into use later as for later
+        // mounts.
+        refreshes.put(ROOT, new Change(NOT_STORED, nowMicros(), NO_PACK));
+        refreshes.keySet().removeIf(subject -> subject != ROOT);
         setOverflowMark();
         if (files != null) {
             try {

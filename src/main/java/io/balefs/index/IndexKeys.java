@@ -12,6 +12,7 @@ final class IndexKeys {
     static final byte[] MANIFESTS = {'M'};
     static final byte[] EDITS = {'E'};
     static final byte[] DIRECTORIES = {'D'};
+    static final byte[] NESTED_PACKS = {'K'};
     static final byte[] SWEEP = {'W'};
 
     private IndexKeys() {}
@@ -34,6 +35,14 @@ final class IndexKeys {
 
     static byte[] manifest(long sequence) {
         return key('M', sequence);
+    }
+
+    static byte[] nestedPack(long idPrefix) {
+        return key('K', idPrefix);
+    }
+
+    static byte[] nestedPacksOf(long directory) {
+        return key('N', directory);
     }
 
     /** The prefix of the keys of a directory's dentries. */

@@ -52,6 +52,7 @@ public final class MetadataIndex implements AutoCloseable {
 
     private final RecoveringDatabase database;
     private final ListingStore listings;
+    private final NestedPackTable nestedPacks;
     private final boolean startedEmpty;
     private final Cache<DentryKey, Dentry> dentries;
     private final Cache<Long, FileRecord> files;
@@ -78,6 +79,7 @@ public final class MetadataIndex implements AutoCloseable {
     private MetadataIndex(RecoveringDatabase database, MemoryBudget.Share memory) throws IOException {
         this.database = database;
         listings = new ListingStore(database);
+        nestedPacks = new NestedPackTable(database);
         dentries = memory.limit(cache(Tuning.CURRENT.indexEntries()));
         files = memory.limit(cache(Tuning.CURRENT.indexEntries()));
         retiredFiles = memory.limit(cache(Tuning.CURRENT.retiredFiles()));
@@ -233,6 +235,10 @@ public final class MetadataIndex implements AutoCloseable {
                         IndexKeys.value(Long.BYTES).putLong(epochMicros).array()));
     }
 
+    public NestedPackTable nestedPacks() {
+        return nestedPacks;
+    }
+
     public ListingStore listings() {
         return listings;
     }
@@ -358,7 +364,8 @@ public final class MetadataIndex implements AutoCloseable {
                 }
             });
             listings.removeBefore(directory, Long.MAX_VALUE);
-            database.write(new Batch().delete(IndexKeys.acl(directory)).delete(IndexKeys.directory(directory)));
+            database.write(nestedPacks.forget(
+                    directory, new Batch().delete(IndexKeys.acl(directory)).delete(IndexKeys.directory(directory))));
         }
     }
 

@@ -23,6 +23,8 @@ import io.balefs.vfs.Vfs;
 import io.balefs.vfs.VfsDependencies;
 import io.balefs.vfs.api.Freshness;
 import io.balefs.vfs.api.VfsSettings;
+import io.balefs.vfs.packs.NestedPackOpener;
+import io.balefs.vfs.packs.NestedPlaces;
 import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.packs.PackLocator;
 import io.balefs.vfs.packs.PackRole;
@@ -182,7 +184,12 @@ public final class FilesystemStack implements AutoCloseable {
                 changes.noteUnknownChanges(); // the predecessor's writes and refreshes are recorded nowhere
             }
 
-            PackGenerations packs = new PackGenerations(locator, index, memory, warnings);
+            NestedPlaces places = standalone ? null : PackChoice.nestedPlaces(spec, source);
+            NestedPackOpener nested = places == null ? null : new NestedPackOpener(places, dataCache, memory);
+            if (nested != null) {
+                opened.push(nested::close);
+            }
+            PackGenerations packs = new PackGenerations(locator, nested, index, memory, warnings);
             VfsDependencies dependencies = new VfsDependencies(
                     standalone ? new StandalonePackSource(source, packs) : source,
                     sourceKey,

@@ -5,15 +5,20 @@ import static java.util.Objects.requireNonNull;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFormatException;
 import io.balefs.pack.PackNames;
+import io.balefs.pack.PackOwners;
+import io.balefs.pack.PackPlaces;
 import io.balefs.source.PosixSource;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Host;
+import io.balefs.sys.LocalPaths;
 import io.balefs.util.Quantities;
 import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.api.Freshness;
+import io.balefs.vfs.packs.NestedPlaces;
 import io.balefs.vfs.packs.PackLocator;
 import io.balefs.vfs.packs.PackRole;
+import io.balefs.vfs.packs.RootPackPlace;
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.Optional;
@@ -40,7 +45,24 @@ final class PackChoice {
             path = named.isPresent() ? PathArguments.resolve("pack", path) : path;
             PathArguments.requireUncovered("the pack", path, spec.mountPoint());
         }
-        return new PackRole.BesideSource(path, named.isPresent(), source);
+        // A store within the source can hold only the packs of the source's subdirectories.
+        PackPlaces places = new PackPlaces(store(spec).filter(store -> !LocalPaths.isWithin(store, source.location())));
+        return new PackRole.BesideSource(
+                named.isPresent() ? RootPackPlace.named(path, source) : RootPackPlace.among(places, source), source);
+    }
+
+    /** Where the packs of directories below the source are, or null if the options name the only pack or allow none. */
+    static @Nullable NestedPlaces nestedPlaces(MountSpec spec, PosixSource source) {
+        return spec.get(MountOption.NO_PACKS) || spec.get(MountOption.PACKS).isPresent()
+                ? null
+                : new NestedPlaces(source, store(spec), spec.mountPoint());
+    }
+
+    /** A mount point is empty unless it is the source, so a store below any other mount point does not exist. */
+    private static Optional<String> store(MountSpec spec) {
+        return spec.get(MountOption.PACK_DIR)
+                .filter(store ->
+                        LocalPaths.isWithin(store, spec.source()) || !LocalPaths.isWithin(store, spec.mountPoint()));
     }
 
     /**
@@ -77,7 +99,7 @@ final class PackChoice {
         try {
             // A manifest can name any file as a shard, which the daemon would then read for others.
             if (shared && Manifest.read(directory).shards().stream().anyMatch(shard -> shard.isExternal())) {
-                PackRole.requireTrusted(directory, Host.uid());
+                PackOwners.requireTrusted(directory, Host.uid());
             }
             PackLocator.OpenedPack pack = requireNonNull(locator.open());
             // What goes into a private pack is not checked for ACLs.

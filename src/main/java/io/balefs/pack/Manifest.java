@@ -167,13 +167,18 @@ public record Manifest(
     @MayRestart
     public static Manifest read(PosixSource pack) throws IOException {
         try (SourceFile file = pack.open(SourcePath.ROOT.child(FILE))) {
-            Attributes attributes = file.version(false);
-            if (!attributes.isRegular() || attributes.size() == 0 || attributes.size() > MAX_BYTES) {
-                throw new PackFormatException(FILE + " is not a regular file of 1 byte to 32 MiB");
-            }
-            try (NativeBuffer text = NativeBuffer.allocate((int) attributes.size())) {
-                return parse(text.toArray(0, file.read(0, text, 0, text.capacity())));
-            }
+            return read(file);
+        }
+    }
+
+    @MayRestart
+    public static Manifest read(SourceFile file) throws IOException {
+        Attributes attributes = file.version(false);
+        if (!attributes.isRegular() || attributes.size() == 0 || attributes.size() > MAX_BYTES) {
+            throw new PackFormatException(FILE + " is not a regular file of 1 byte to 32 MiB");
+        }
+        try (NativeBuffer text = NativeBuffer.allocate((int) attributes.size())) {
+            return parse(text.toArray(0, file.read(0, text, 0, text.capacity())));
         }
     }
 

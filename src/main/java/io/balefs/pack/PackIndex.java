@@ -49,6 +49,7 @@ public final class PackIndex {
         return new PackIndex(manifest, files, readSection(manifest, files, 0, IndexLayout.HEADER_BYTES));
     }
 
+    @MayRestart
     public static PackIndex open(PackReader reader) throws IOException {
         return open(reader.manifest(), reader);
     }
@@ -92,7 +93,8 @@ public final class PackIndex {
         limitCaches(memory, SHRINK_FACTOR);
     }
 
-    private void limitCaches(MemoryBudget.Share memory, int divisor) {
+    /** Keeps the caches within one part in {@code divisor} of that share, for a pack that is one of several. */
+    public void limitCaches(MemoryBudget.Share memory, int divisor) {
         memory.limit(pages, Tuning.CURRENT.packIndexPageBytes() / divisor);
         memory.limit(blocks, Tuning.CURRENT.packIndexBytes() / divisor);
     }

@@ -10,6 +10,7 @@ import io.balefs.sys.Attributes;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
@@ -17,6 +18,7 @@ import io.balefs.util.Tuning;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
+import java.util.OptionalInt;
 
 /**
  * Reads the parts that one manifest names straight from the pack directory. The caller owns the directory and the cache
@@ -26,6 +28,11 @@ public final class PackReader implements PackFiles {
     private static final Duration RETRY_MISSING = Duration.ofSeconds(30);
 
     private final PosixSource directory;
+
+    /** Where the pack lies below {@link #directory}; the root unless the reader was made by {@link #below}. */
+    private final SourcePath within;
+
+    private final OptionalInt sourceOwner;
     private final Manifest manifest;
     private final OpenFileCache open;
     private final Use use;
@@ -50,7 +57,28 @@ public final class PackReader implements PackFiles {
     }
 
     public PackReader(PosixSource directory, Manifest manifest, OpenFileCache open, Use use) {
+        this(directory, SourcePath.ROOT, OptionalInt.empty(), manifest, open, use);
+    }
+
+    /**
+     * A reader for a mount that holds no descriptor of the pack's directory. The path could come to lead to someone else's
+     * directory, so the owner of each file is checked when the file is opened.
+     */
+    public static PackReader below(
+            PosixSource base, SourcePath pack, int sourceOwner, Manifest manifest, OpenFileCache open) {
+        return new PackReader(base, pack, OptionalInt.of(sourceOwner), manifest, open, Use.BESIDE_A_SOURCE);
+    }
+
+    private PackReader(
+            PosixSource directory,
+            SourcePath within,
+            OptionalInt sourceOwner,
+            Manifest manifest,
+            OpenFileCache open,
+            Use use) {
         this.directory = directory;
+        this.within = within;
+        this.sourceOwner = sourceOwner;
         this.manifest = manifest;
         this.open = open;
         this.use = use;
@@ -66,7 +94,7 @@ public final class PackReader implements PackFiles {
     }
 
     public String location() {
-        return directory.location();
+        return within.isRoot() ? directory.location() : LocalPaths.join(directory.location(), within.toString());
     }
 
     @Override
@@ -112,7 +140,7 @@ public final class PackReader implements PackFiles {
             throw new PackFormatException(known);
         }
         try {
-            open.use(describe(part, 0, 0).name(), () -> open(part), file -> {
+            open.use(within.child(Name.of(describe(part, 0, 0).name())), () -> open(part), file -> {
                 if (file.read(offset, into, at, length) < length) {
                     throw new PackFormatException(nameOf(part) + " is shorter than the manifest says");
                 }
@@ -138,7 +166,7 @@ public final class PackReader implements PackFiles {
 
     private SourceFile open(PartId part) throws IOException {
         if (!isExternal(part)) {
-            return open(directory, nameOf(part));
+            return requireTrusted(open(directory, within.child(Name.of(nameOf(part)))));
         }
         if (use == Use.BESIDE_A_SOURCE) {
             throw new PackFormatException(
@@ -146,12 +174,24 @@ public final class PackReader implements PackFiles {
         }
         String external = shard(part).external();
         try (PosixSource parent = PosixSource.open(LocalPaths.parent(external), directory.metrics())) {
-            return open(parent, LocalPaths.name(external));
+            return open(parent, SourcePath.of(LocalPaths.name(external)));
         }
     }
 
-    private SourceFile open(PosixSource parent, String name) throws IOException {
-        return use == Use.ONCE ? parent.open(SourcePath.of(name)) : parent.openUncached(SourcePath.of(name));
+    private SourceFile open(PosixSource parent, SourcePath path) throws IOException {
+        return use == Use.ONCE ? parent.open(path) : parent.openUncached(path);
+    }
+
+    private SourceFile requireTrusted(SourceFile file) throws IOException {
+        try {
+            if (sourceOwner.isPresent()) {
+                PackOwners.requireTrusted(file.version(false).uid(), sourceOwner.getAsInt());
+            }
+            return file;
+        } catch (IOException e) {
+            file.close();
+            throw e;
+        }
     }
 
     /** Fails unless a shard and its checksums are there, at their full size. */

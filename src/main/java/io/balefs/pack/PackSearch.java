@@ -60,7 +60,8 @@ public final class PackSearch {
      * @param covering null if the pack cannot serve the source
      * @param unusable whether that is because the pack is damaged or not trusted, and not because it holds other files
      */
-    private record Examined(Attributes manifest, @Nullable Covering covering, boolean unusable) {}
+    private record Examined(
+            Attributes manifest, long rootInode, @Nullable Covering covering, boolean unusable) {}
 
     private record Present(Place place, Attributes manifest) {}
 
@@ -161,14 +162,15 @@ public final class PackSearch {
 
     private Examined examineOnce(Present pack) throws IOException {
         Examined known = examined.get(pack.place);
-        if (known == null || !known.manifest.sameVersion(pack.manifest)) {
+        long rootInode = source.rootAsOpened().inode();
+        if (known == null || !known.manifest.sameVersion(pack.manifest) || known.rootInode != rootInode) {
             try {
-                known = new Examined(pack.manifest, examine(pack), false);
+                known = new Examined(pack.manifest, rootInode, examine(pack), false);
             } catch (PackFormatException | ErrnoException e) {
                 if (e instanceof ErrnoException error && SourceErrors.isFault(error)) {
                     throw e;
                 }
-                known = new Examined(pack.manifest, null, true);
+                known = new Examined(pack.manifest, rootInode, null, true);
             }
             examined.put(pack.place, known);
         }

@@ -22,11 +22,11 @@ public final class StoreLinks {
 
     private StoreLinks() {}
 
-    public static Name nameFor(long rootInode) {
+    static Name nameFor(long rootInode) {
         return Name.of(Long.toUnsignedString(rootInode));
     }
 
-    static String pathFor(String store, long rootInode) {
+    public static String pathFor(String store, long rootInode) {
         return LocalPaths.join(store, DIRECTORY) + "/" + nameFor(rootInode);
     }
 

@@ -203,6 +203,16 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
         return onHeap(12L * MIB);
     }
 
+    /** The open packs of directories below a mount's root, apart from the blocks of large indexes. */
+    public long nestedPackBytes() {
+        return onHeap(16L * MIB);
+    }
+
+    /** The names in the directories of the pack store. */
+    public long storeListingBytes() {
+        return onHeap(4L * MIB);
+    }
+
     /** Descriptions of a pack's shards and other files. */
     public long packParts() {
         return onHeap(16_384);

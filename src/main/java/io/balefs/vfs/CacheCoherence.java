@@ -2,7 +2,6 @@ package io.balefs.vfs;
 
 import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
-import io.balefs.pack.PackEntry;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Acl;
 import io.balefs.sys.Attributes;
@@ -15,6 +14,7 @@ import io.balefs.vfs.freshness.EarlyOpens;
 import io.balefs.vfs.freshness.Revalidator;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.MetadataCache;
+import io.balefs.vfs.meta.PackLayer;
 import io.balefs.vfs.packs.MountedPack;
 import io.balefs.vfs.packs.PackGenerations;
 import java.io.IOException;
@@ -117,14 +117,9 @@ public final class CacheCoherence {
     /** Whether the pack holds the bytes of a file by this name, in whatever version. */
     @MayRestart
     public boolean isPacked(long directoryCacheId, Name name) throws IOException {
-        SourcePath path = metadata.directory(directoryCacheId).path().child(name);
-        MountedPack pack = packs.current();
-        try {
-            PackEntry entry = pack == null ? null : pack.opened().index().find(path);
-            return entry != null && entry.isPacked();
-        } catch (IOException e) {
-            return false; // the source is asked instead
-        }
+        Directory directory = metadata.directory(directoryCacheId);
+        MountedPack pack = PackLayer.packFor(packs, directory);
+        return pack != null && PackLayer.hasBytesOf(pack, directory, name);
     }
 
     /** The attributes of the subdirectory that a name last led to, or null. */

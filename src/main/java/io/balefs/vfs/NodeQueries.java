@@ -54,8 +54,8 @@ final class NodeQueries {
     @MayRestart
     @Nullable
     Entry findUnchangedInPack(long directoryCacheId, HeldId inode) throws IOException {
-        MountedPack pack = packs.current();
         Directory parent = metadata.findDirectory(directoryCacheId);
+        MountedPack pack = parent == null ? null : PackLayer.packFor(packs, parent);
         Entry packed =
                 pack != null && parent != null && PackLayer.find(pack, parent, inode.name()) instanceof FileNode file
                         ? file.toEntry(0)

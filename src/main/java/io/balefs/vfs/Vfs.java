@@ -312,7 +312,7 @@ public final class Vfs implements AutoCloseable {
      * needed to answer requests.
      */
     public void switchToNewPack() throws IOException {
-        components.packSwitcher.switchToNewPack();
+        components.lookForNewPacks();
     }
 
     /** Makes a mount that is about to get a pack go on using the files that it has cached. */

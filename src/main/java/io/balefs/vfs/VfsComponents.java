@@ -22,6 +22,7 @@ import io.balefs.vfs.freshness.FreshnessPolicy;
 import io.balefs.vfs.freshness.JobActivity;
 import io.balefs.vfs.freshness.LookupCounters;
 import io.balefs.vfs.freshness.NameLeases;
+import io.balefs.vfs.freshness.NestedPackFinder;
 import io.balefs.vfs.freshness.OptionalChecks;
 import io.balefs.vfs.freshness.PackMismatches;
 import io.balefs.vfs.freshness.Refresher;
@@ -30,7 +31,9 @@ import io.balefs.vfs.freshness.StallGuard;
 import io.balefs.vfs.freshness.Sweep;
 import io.balefs.vfs.meta.KernelTreeInvalidator;
 import io.balefs.vfs.meta.MetadataCache;
+import io.balefs.vfs.meta.NestedPackSwitcher;
 import io.balefs.vfs.meta.PackSwitcher;
+import io.balefs.vfs.packs.NestedPacks;
 import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.packs.PackLocator;
 import io.balefs.vfs.packs.PackWatcher;
@@ -62,6 +65,7 @@ final class VfsComponents {
     private final EarlyOpens earlyOpens = new EarlyOpens();
     final PackSwitcher packSwitcher;
     private final PackWatcher packWatcher;
+    private final NestedPackFinder nestedPacks;
     final Revalidator revalidator;
     final Freshness freshness;
     final JobActivity activity;
@@ -170,6 +174,18 @@ final class VfsComponents {
         packWatcher = new PackWatcher(
                 packs, packSwitcher::switchToNewPack, packIntervalMillis, dependencies.resumed(), warnings);
 
+        NestedPacks nested = packs.nested();
+        nestedPacks = new NestedPackFinder(
+                packs,
+                metadata,
+                nested == null
+                        ? null
+                        : new NestedPackSwitcher(packs, nested, index, changes, metadata, source.location(), warnings),
+                stallGuard,
+                this::countUses,
+                freshness,
+                settings.ttl(),
+                clock);
         PackMismatches mismatches = new PackMismatches(packs, source.location(), lookups, warnings);
         activity = new JobActivity(settings.ttl(), clock);
         DirectorySampling sampling =
@@ -183,6 +199,7 @@ final class VfsComponents {
                 mismatches,
                 kernelTree,
                 sampling,
+                nestedPacks,
                 freshness,
                 memory,
                 clock,
@@ -196,6 +213,7 @@ final class VfsComponents {
                 stallGuard,
                 optionalChecks,
                 sampling,
+                nestedPacks,
                 lookups,
                 freshness,
                 settings.ttl(),
@@ -224,7 +242,7 @@ final class VfsComponents {
                 invalidations,
                 settings.ttl(),
                 clock);
-        lister = new DirectoryLister(source, packs, index, metadata, freshnessPolicy, clock);
+        lister = new DirectoryLister(source, packs, index, metadata, freshnessPolicy, nestedPacks, clock);
         refresher = new Refresher(metadata, changes, revalidator, freshnessPolicy, kernelTree, invalidations, clock);
 
         locator = new FileLocator(metadata, freshnessPolicy, revalidator, invalidations);
@@ -236,7 +254,6 @@ final class VfsComponents {
 
         filler = new KernelFiller(
                 dependencies.scheduler(),
-                packs,
                 locator,
                 freshnessPolicy,
                 activity,
@@ -280,6 +297,17 @@ final class VfsComponents {
         if (resumed) {
             packWatcher.awaitFirstLook(WAIT_FOR_PACK_AT_RESUME);
         }
+    }
+
+    private long countUses() {
+        return lookups.fromPack() + reads.firstReads();
+    }
+
+    /** Looks at once for new packs of the source, of its ancestors and of the directories below it. */
+    void lookForNewPacks() throws IOException {
+        packs.lookEverywhereNext();
+        packSwitcher.switchToNewPack();
+        packSwitcher.showNewPacks(nestedPacks.lookAgain());
     }
 
     private void startThread(String name, Runnable loop) {

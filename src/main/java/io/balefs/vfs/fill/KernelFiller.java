@@ -19,7 +19,6 @@ import io.balefs.vfs.freshness.JobActivity;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.packs.MountedPack;
-import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.read.FileLocator;
 import java.io.IOException;
 import java.util.concurrent.Semaphore;
@@ -32,8 +31,8 @@ import org.jspecify.annotations.Nullable;
 /**
  * Decides which packed directories are put into the kernel's cache ahead of a job, and has helpers put them there.
  *
- * <p>A directory is filled once a job has had to ask the daemon for one in 64 of its files, if the whole pack fits in free
- * memory. A job that reads a few files, or only some directories, therefore fills nothing else. {@link DirectoryFill}
+ * <p>A directory is filled once a job has had to ask the daemon for one in 64 of its files, if what the mount shows of the
+ * pack fits in free memory; see {@link FillSizes}. A job that reads a few files, or only some directories, therefore fills nothing else. {@link DirectoryFill}
  * does the work.
  *
  * <p>Only staged data is filled. A chunk that is not staged yet is paid for from the same budget as other staging, which
@@ -50,8 +49,8 @@ public final class KernelFiller implements AutoCloseable {
     private static final int READS_PER_STEP = FillProgress.READS_PER_STEP;
     private static final int COUNTER_SLOTS = 1 << 16;
 
-    /** About what the kernel needs for a file's name, its inode and the unused rest of its last page. */
-    private static final int KERNEL_BYTES_PER_FILE = 1280 + NativeBuffer.SYSTEM_PAGE_BYTES / 2;
+    /** Every pack numbers its directories from 0, so this prime keeps their counters apart. */
+    private static final int SLOTS_BETWEEN_PACKS = 40_507;
 
     /** A limit on threads and processes is the job's too, so there is one helper for this many that the limit allows. */
     private static final int THREADS_PER_HELPER = 256;
@@ -59,7 +58,6 @@ public final class KernelFiller implements AutoCloseable {
     /** For how long nothing is filled after a failure, or after the pack was found not to fit. */
     private static final long PAUSE_NANOS = TimeUnit.SECONDS.toNanos(30);
 
-    private final PackGenerations packs;
     private final FileLocator locator;
     private final JobActivity activity;
     private final DirectoryFill.Shared shared;
@@ -68,6 +66,7 @@ public final class KernelFiller implements AutoCloseable {
     private final PrefetchScheduler.Queue queue;
     private final StagedPages stagedPages;
     private final BufferedFiles bufferedFiles = new BufferedFiles();
+    private final FillSizes sizes = new FillSizes();
     private final FillHelpers helpers = new FillHelpers();
     private final Semaphore namesInMemory = new Semaphore(Tuning.CURRENT.namesBeingFilled());
     private final Warnings warnings;
@@ -87,7 +86,6 @@ public final class KernelFiller implements AutoCloseable {
 
     public KernelFiller(
             PrefetchScheduler scheduler,
-            PackGenerations packs,
             FileLocator locator,
             FreshnessPolicy freshnessPolicy,
             JobActivity activity,
@@ -96,7 +94,6 @@ public final class KernelFiller implements AutoCloseable {
             MemoryBudget.Share memory,
             Warnings warnings) {
         this.warnings = warnings;
-        this.packs = packs;
         this.locator = locator;
         this.activity = activity;
         this.mountCount = mountCount;
@@ -137,7 +134,7 @@ public final class KernelFiller implements AutoCloseable {
             return;
         }
         reading.noteRead(caller);
-        if (!completesStep(entry.directory())) {
+        if (!completesStep((entry.directory() + (int) pack.sequence() * SLOTS_BETWEEN_PACKS) & Integer.MAX_VALUE)) {
             return;
         }
         FillProgress progress = progressByDirectory.get(
@@ -162,7 +159,7 @@ public final class KernelFiller implements AutoCloseable {
 
     private void runTask(ReadingJob reading, MountedPack pack, FileNode file, FillProgress progress) {
         try {
-            if (reading.isReading() && pack.equals(packs.current())) {
+            if (reading.isReading() && !pack.isReplaced()) {
                 fillIfWorthwhile(reading, pack, file, progress);
             }
         } catch (IOException e) {
@@ -189,8 +186,7 @@ public final class KernelFiller implements AutoCloseable {
         }
         // Each of the node's mounts of this source has pages of its own.
         int mounts = mountCount.getAsInt();
-        long bytes = pack.opened().files().manifest().sizeBytes() + (long) index.entries() * KERNEL_BYTES_PER_FILE;
-        if (!pack.canStage() || !reading.hasRoomFor(bytes * mounts)) {
+        if (!pack.canStage() || !sizes.fits(pack, bytes -> reading.hasRoomFor(bytes * mounts))) {
             pausedUntilNanos = System.nanoTime() + PAUSE_NANOS;
             return;
         }

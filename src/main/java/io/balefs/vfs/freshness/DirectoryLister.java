@@ -55,6 +55,7 @@ public final class DirectoryLister {
     private final MetadataIndex index;
     private final MetadataCache metadata;
     private final FreshnessPolicy freshnessPolicy;
+    private final NestedPackFinder nestedPacks;
     private final Clock clock;
     private final SingleFlight<ListingKey, Long> fetches = new SingleFlight<>();
 
@@ -76,7 +77,9 @@ public final class DirectoryLister {
             MetadataIndex index,
             MetadataCache metadata,
             FreshnessPolicy freshnessPolicy,
+            NestedPackFinder nestedPacks,
             Clock clock) {
+        this.nestedPacks = nestedPacks;
         this.source = source;
         this.packs = packs;
         this.index = index;
@@ -138,7 +141,8 @@ public final class DirectoryLister {
     @MayRestart
     public List<Item> itemsAfter(Directory directory, long cookie) throws IOException {
         List<Item> items = new ArrayList<>();
-        MountedPack pack = packs.current();
+        nestedPacks.beforeServing(directory);
+        MountedPack pack = PackLayer.packFor(packs, directory);
         List<PackIndex.Found> packed = pack != null && !directory.isLive() && PackLayer.isTrusted(pack, directory)
                 ? PackLayer.entriesAfter(pack, directory, cookie, ITEMS_PER_BATCH)
                 : null;
@@ -152,6 +156,11 @@ public final class DirectoryLister {
                         metadata.knownOverPack(directory, pack, found)));
             }
             return items;
+        }
+        if (cookie == START_COOKIE
+                && metadata.validListing(directory) == Directory.NO_LISTING
+                && nestedPacks.beforeAskingSource(directory)) {
+            return itemsAfter(directory, cookie);
         }
         int device = directory.attributes().device();
         for (ListingEntry listed : localEntriesAfter(directory, cookie)) {

@@ -47,6 +47,7 @@ public final class FreshnessPolicy {
     private final StallGuard stallGuard;
     private final OptionalChecks optionalChecks;
     private final DirectorySampling sampling;
+    private final NestedPackFinder nestedPacks;
     private final LookupCounters counters;
     private final Freshness freshness;
     private final long ttlNanos;
@@ -61,6 +62,7 @@ public final class FreshnessPolicy {
             StallGuard stallGuard,
             OptionalChecks optionalChecks,
             DirectorySampling sampling,
+            NestedPackFinder nestedPacks,
             LookupCounters counters,
             Freshness freshness,
             Duration ttl,
@@ -72,6 +74,7 @@ public final class FreshnessPolicy {
         this.stallGuard = stallGuard;
         this.optionalChecks = optionalChecks;
         this.sampling = sampling;
+        this.nestedPacks = nestedPacks;
         this.counters = counters;
         this.freshness = freshness;
         this.ttlNanos = freshness == Freshness.FROZEN ? Entry.FOREVER : ttl.toNanos();
@@ -170,6 +173,7 @@ public final class FreshnessPolicy {
         if (isLive(directory, name) || isChanging(directory)) {
             return askSource(directory, name, 0);
         }
+        nestedPacks.beforeServing(directory);
         long directoryFreshNanos = ensureFresh(directory);
         Node node = metadata.known(directory, name);
         if (node == null && (freshness == Freshness.FROZEN || sampling.trustsPackBelow(directory))) {
@@ -179,6 +183,9 @@ public final class FreshnessPolicy {
             // A job that is told of a missing file may fail, so a miss always rests on a check.
             directoryFreshNanos = ensureChecked(directory);
             node = metadata.known(directory, name);
+        }
+        if (node == null && nestedPacks.beforeAskingSource(directory)) {
+            return lookup(directory, name);
         }
         Entry entry = null;
         if (node instanceof FileNode file) {

@@ -40,7 +40,7 @@ public final class PackMismatches {
     /** Compares the source's answer about a name with what the pack has for that name. */
     @MayRestart
     void compare(Location location, Node answer) {
-        MountedPack pack = packs.current();
+        MountedPack pack = PackLayer.packFor(packs, location.directory());
         if (pack != null
                 && PackLayer.find(pack, location.directory(), location.name()) instanceof FileNode packed
                 && !(answer.cacheId() == packed.cacheId() && PackLayer.matches(pack, location.directory()))
@@ -49,7 +49,7 @@ public final class PackMismatches {
                     PackGenerations.STALE_WARNING,
                     "the pack no longer matches many of the files in use or their directories, such as "
                             + location.path() + ", so the source is asked about each; run balefs pack "
-                            + sourceLocation);
+                            + pack.opened().placement().packedDirectory(sourceLocation));
         }
     }
 

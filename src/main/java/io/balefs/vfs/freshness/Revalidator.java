@@ -31,6 +31,7 @@ import io.balefs.vfs.meta.Node;
 import io.balefs.vfs.meta.StatResult;
 import java.io.IOException;
 import java.util.HashSet;
+import java.util.List;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
@@ -62,6 +63,7 @@ public final class Revalidator {
     private final PackMismatches mismatches;
     private final KernelTreeInvalidator kernelTree;
     private final DirectorySampling sampling;
+    private final NestedPackFinder nestedPacks;
     private final Freshness freshness;
     private final Clock clock;
     private final Warnings warnings;
@@ -71,9 +73,9 @@ public final class Revalidator {
     /** When each version of a file was last seen on the source, by cache id. */
     private final Cache<Long, Long> checkedAtNanos;
 
-    /** The cache ids of the directories in which edits have been found since everything was last invalidated. */
+    /** The directories in which edits have been found since whole trees were last invalidated. */
     @GuardedBy("this")
-    private final Set<Long> editedDirectories = new HashSet<>();
+    private final Set<Directory> editedDirectories = new HashSet<>();
 
     private final LongAdder staleFiles = new LongAdder();
     private final AtomicLong refreshCount = new AtomicLong();
@@ -108,6 +110,7 @@ public final class Revalidator {
             PackMismatches mismatches,
             KernelTreeInvalidator kernelTree,
             DirectorySampling sampling,
+            NestedPackFinder nestedPacks,
             Freshness freshness,
             MemoryBudget.Share memory,
             Clock clock,
@@ -120,6 +123,7 @@ public final class Revalidator {
         this.mismatches = mismatches;
         this.kernelTree = kernelTree;
         this.sampling = sampling;
+        this.nestedPacks = nestedPacks;
         this.freshness = freshness;
         this.clock = clock;
         this.warnings = warnings;
@@ -160,6 +164,7 @@ public final class Revalidator {
     @MayRestart
     public Directory check(Directory directory) throws IOException {
         return directoryChecks.share(keyOf(directory), () -> {
+            nestedPacks.beforeCheck(directory);
             long replacedAtNanos = directory.replacedAtNanos();
             DirectoryRecord before = directory.record();
             boolean wasRemoved = directory.isRemoved();
@@ -351,8 +356,11 @@ public final class Revalidator {
         }
         directory.invalidateEntries();
         sampling.noteOutdated(directory);
-        if (countEditedDirectory(directory)) {
-            metadata.root().invalidateTree();
+        List<Directory> trees = countEditedDirectory(directory);
+        for (Directory tree : trees) {
+            tree.invalidateTree();
+        }
+        if (!trees.isEmpty()) {
             warnings.warn(
                     "source_edited",
                     "files in several directories were edited in place; checking every file once before it is served."
@@ -361,14 +369,19 @@ public final class Revalidator {
         return true;
     }
 
-    /** Returns whether edits have now been found in enough directories to invalidate the whole tree. */
-    private synchronized boolean countEditedDirectory(Directory directory) {
-        editedDirectories.add(directory.cacheId());
+    /**
+     * Returns the trees to invalidate if edits have now been found in enough directories. A tree with a nested pack is a
+     * dataset of its own, so edits in it say nothing about its neighbours.
+     */
+    private synchronized List<Directory> countEditedDirectory(Directory directory) {
+        editedDirectories.add(directory);
         if (editedDirectories.size() < EDITED_DIRECTORIES_TO_INVALIDATE_ALL) {
-            return false;
+            return List.of();
         }
+        List<Directory> trees =
+                editedDirectories.stream().map(metadata::topOfPack).distinct().toList();
         editedDirectories.clear();
-        return true;
+        return trees;
     }
 
     public Start start() {

@@ -67,7 +67,7 @@ final class SweepOrder {
     }
 
     private @Nullable MountedPack trustedPack(Directory directory) {
-        MountedPack pack = packs.current();
+        MountedPack pack = PackLayer.packFor(packs, directory);
         return pack != null && PackLayer.isTrusted(pack, directory) ? pack : null;
     }
 

@@ -5,6 +5,7 @@ import io.balefs.cache.chunk.CacheKey;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.DirectoryRecord;
 import io.balefs.index.MetadataIndex;
+import io.balefs.index.NestedPackRecord;
 import io.balefs.source.Globs;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
@@ -75,6 +76,11 @@ public final class Directory implements Node {
 
     /** What a pack has for this directory; null until {@code PackLayer} has looked that up. */
     volatile @Nullable PackListing packListing;
+
+    /** The pack of this very directory that is in use, unless this is the root. */
+    volatile @Nullable NestedPackRecord nestedPack;
+
+    private volatile @Nullable PackLookout lookout;
 
     Directory(
             MetadataIndex index,
@@ -148,6 +154,21 @@ public final class Directory implements Node {
     /** Counts the names of files that a job has been given since the last check of this directory. */
     public AtomicInteger namesSinceCheck() {
         return namesSinceCheck;
+    }
+
+    public @Nullable NestedPackRecord nestedPack() {
+        return nestedPack;
+    }
+
+    public PackLookout lookout() {
+        PackLookout existing = lookout;
+        return existing != null ? existing : newLookout();
+    }
+
+    private synchronized PackLookout newLookout() {
+        PackLookout only = lookout != null ? lookout : new PackLookout();
+        lookout = only;
+        return only;
     }
 
     /** Says that each directory below this one needs a check from this time or later, even under sampled freshness. */

@@ -6,6 +6,7 @@ import io.balefs.cache.chunk.CacheKey;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.DirectoryRecord;
 import io.balefs.index.MetadataIndex;
+import io.balefs.index.NestedPackRecord;
 import io.balefs.source.Globs;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
@@ -16,7 +17,9 @@ import io.balefs.vfs.packs.MountedPack;
 import io.balefs.vfs.packs.PackGenerations;
 import java.io.IOException;
 import java.util.ArrayDeque;
+import java.util.Comparator;
 import java.util.Deque;
+import java.util.List;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
@@ -26,6 +29,9 @@ import org.jspecify.annotations.Nullable;
  * it. Any thread may call.
  */
 final class DirectoryTable {
+    /** Is below every number that a directory's record can have. */
+    private static final long NO_PACK_SEQUENCE = -1;
+
     private final MetadataIndex index;
     private final PackGenerations packs;
     private final ChangeLog changes;
@@ -109,17 +115,52 @@ final class DirectoryTable {
 
     private Directory publish(long cacheId, Directory parent, DirectoryRecord record) throws IOException {
         Directory directory = new Directory(index, cacheId, parent, record, sourceKey, liveGlobs);
+        // A directory that has a pack has had its tree invalidated, which saves asking the index about all the others.
+        if (packs.hasNested() && record.treeInvalidatedSequence() != 0) {
+            directory.nestedPack = index.nestedPacks().inUse(cacheId);
+        }
         applyLoggedRefresh(directory);
         reachable.put(cacheId, directory);
         recent.put(cacheId, directory);
         return directory;
     }
 
+    List<Directory> withNestedPacks() {
+        return reachable.asMap().values().stream()
+                .filter(directory -> directory.nestedPack != null)
+                .sorted(Comparator.comparingInt(Directory::depth))
+                .toList();
+    }
+
     void refresh(Directory directory) throws IOException {
+        NestedPackRecord nested = nestedPackFor(directory);
         MountedPack pack = packs.current();
-        ChangeLog.Refresh refresh =
-                changes.putRefresh(directory.changeLogKey(), pack == null ? ChangeLog.NO_PACK : pack.digest());
-        apply(refresh, directory);
+        long digest = nested != null ? nested.digest() : pack == null ? ChangeLog.NO_PACK : pack.digest();
+        apply(changes.putRefresh(directory.changeLogKey(), digest), directory);
+    }
+
+    private @Nullable NestedPackRecord nestedPackFor(Directory directory) {
+        Directory top = PackLayer.topOfNestedPack(packs, directory);
+        return top == null ? null : top.nestedPack;
+    }
+
+    void applyLoggedRefreshesBelow(Directory top, NestedPackRecord pack) throws IOException {
+        if (changes.hasRefreshes()) {
+            for (Directory directory : reachable.asMap().values()) {
+                ChangeLog.Refresh refresh = changes.refreshOf(directory.changeLogKey());
+                if (refresh != null && isBelow(directory, top)) {
+                    repeat(refresh, directory, pack);
+                }
+            }
+        }
+    }
+
+    private static boolean isBelow(Directory directory, Directory top) {
+        Directory above = directory.parent();
+        while (above != null && !above.equals(top)) {
+            above = above.parent();
+        }
+        return above != null;
     }
 
     void applyLoggedRefreshes() throws IOException {
@@ -132,13 +173,28 @@ final class DirectoryTable {
     /** Repeats a refresh that this index has missed, or that the index had before it took the pack into use. */
     private void applyLoggedRefresh(Directory directory) throws IOException {
         ChangeLog.Refresh refresh = changes.refreshOf(directory.changeLogKey());
-        MountedPack pack = packs.current();
-        // Taking a pack into use invalidates everything older, so a pack made after the refresh leaves nothing to do.
-        if (refresh == null || (pack != null && !pack.mayBeOlderThan(refresh))) {
+        if (refresh == null) {
             return;
         }
+        NestedPackRecord nested = nestedPackFor(directory);
+        MountedPack pack = packs.current();
+        // Taking a pack into use invalidates everything older, so a pack made after the refresh leaves nothing to do.
+        if (nested != null) {
+            repeat(refresh, directory, nested);
+        } else if (pack == null || pack.mayBeOlderThan(refresh)) {
+            repeat(refresh, directory, pack == null ? NO_PACK_SEQUENCE : pack.sequence());
+        }
+    }
+
+    private void repeat(ChangeLog.Refresh refresh, Directory directory, NestedPackRecord pack) throws IOException {
+        if (refresh.mayOutdate(pack.digest(), pack.startedAtMillis())) {
+            repeat(refresh, directory, pack.sequence());
+        }
+    }
+
+    private void repeat(ChangeLog.Refresh refresh, Directory directory, long packSequence) throws IOException {
         if (index.appliedRefresh(directory.changeLogKey()) != refresh.epochMicros()
-                || (pack != null && pack.sequence() >= directory.record().treeInvalidatedSequence())) {
+                || packSequence >= directory.record().treeInvalidatedSequence()) {
             apply(refresh, directory);
         }
     }

@@ -6,9 +6,11 @@ import io.balefs.util.NeverRestarts;
 import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.api.KernelCache;
 import io.balefs.vfs.packs.MountedPack;
+import io.balefs.vfs.packs.NestedPacks;
 import io.balefs.vfs.packs.PackGenerations;
 import java.io.IOException;
 import java.util.ArrayDeque;
+import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
 
@@ -59,10 +61,20 @@ public final class KernelTreeInvalidator {
                     kernel.dropName(directory.cacheId(), name);
                 }
             });
-            for (MountedPack pack : packs.recent()) {
+            for (MountedPack pack : recentPacksOf(directory)) {
                 dropPackedNames(directory, pack, kernel);
             }
         }
+    }
+
+    /** The packs from which the kernel may have been given names in a directory. */
+    private List<MountedPack> recentPacksOf(Directory directory) throws IOException {
+        List<MountedPack> recent = new ArrayList<>(packs.recent());
+        NestedPacks nested = packs.hasNested() ? packs.nested() : null;
+        for (Directory above = directory; nested != null && above != null; above = above.parent()) {
+            recent.addAll(nested.recent(above.cacheId()));
+        }
+        return recent;
     }
 
     private static void dropPackedNames(Directory directory, MountedPack pack, KernelCache kernel) {

@@ -7,6 +7,7 @@ import io.balefs.index.DirectoryRecord;
 import io.balefs.index.FileRecord;
 import io.balefs.index.ListingEntry;
 import io.balefs.index.MetadataIndex;
+import io.balefs.index.NestedPackRecord;
 import io.balefs.pack.PackIndex;
 import io.balefs.source.Globs;
 import io.balefs.sys.Attributes;
@@ -20,7 +21,9 @@ import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.meta.Node.Absent;
 import io.balefs.vfs.packs.MountedPack;
 import io.balefs.vfs.packs.PackGenerations;
+import io.balefs.vfs.packs.Presence;
 import java.io.IOException;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -44,7 +47,8 @@ import org.jspecify.annotations.Nullable;
  *   <li>{@code changedSequence} is drawn when the directory is seen in another version, or this mount writes to it.
  *   <li>{@code invalidatedSequence} is drawn when a file is found edited in place, which its directory does not show.
  *   <li>{@code treeInvalidatedSequence} also counts for every directory below. A refresh draws it, and so do, at the
- *       root, a new pack, a full change log and edits in several directories. It sets {@code invalidatedSequence} too.
+ *       root, a full change log, and at the top of a pack, a new pack and edits in several directories. It sets
+ *       {@code invalidatedSequence} too.
  *   <li>{@code listingSequence} invalidates nothing: it is the number of the directory's newest complete listing.
  * </ul>
  *
@@ -175,7 +179,7 @@ public final class MetadataCache {
         if (dentry != null && dentry.isValid(directory.validFrom())) {
             return nodeOf(dentry);
         }
-        MountedPack pack = packs.current();
+        MountedPack pack = PackLayer.packFor(packs, directory);
         if (pack != null && PackLayer.isTrusted(pack, directory)) {
             return isUnconfirmedMiss(dentry, directory)
                     ? null
@@ -240,7 +244,7 @@ public final class MetadataCache {
     @MayRestart
     public @Nullable Attributes lastKnownFile(Directory directory, Name name) throws IOException {
         Dentry dentry = dentry(directory, name);
-        MountedPack pack = packs.current();
+        MountedPack pack = PackLayer.packFor(packs, directory);
         Node node = dentry != null && !CacheIds.isPackId(dentry.id())
                 ? nodeOf(dentry)
                 : pack == null ? null : PackLayer.find(pack, directory, name);
@@ -263,10 +267,36 @@ public final class MetadataCache {
         return listing >= Math.max(directory.validFrom(), index.listingsValidFrom()) ? listing : Directory.NO_LISTING;
     }
 
+    /** Whether a directory has a name, going by a trusted pack or a valid listing. */
+    @MayRestart
+    public Presence presenceInListing(Directory directory, Name name) throws IOException {
+        MountedPack pack = PackLayer.packFor(packs, directory);
+        if (pack != null && PackLayer.isTrusted(pack, directory)) {
+            return PackLayer.presence(pack, directory, name);
+        }
+        long listing = validListing(directory);
+        if (listing == Directory.NO_LISTING) {
+            return Presence.UNKNOWN;
+        }
+        boolean listed = index.listings().find(directory.cacheId(), listing, name) != null;
+        return listed ? Presence.PRESENT : listing == validListing(directory) ? Presence.ABSENT : Presence.UNKNOWN;
+    }
+
+    /** The highest directory that shares this directory's pack: that of a nested pack, or else the root. */
+    public Directory topOfPack(Directory directory) {
+        Directory top = PackLayer.topOfNestedPack(packs, directory);
+        return top == null ? root() : top;
+    }
+
+    /** The directories in memory that have a nested pack in use, with the highest first. */
+    public List<Directory> directoriesWithNestedPacks() {
+        return directories.withNestedPacks();
+    }
+
     /** Whether the source has been asked about this name before, by this node or by the packer. */
     @MayRestart
     public boolean hasHistory(Directory directory, Name name) throws IOException {
-        MountedPack pack = packs.current();
+        MountedPack pack = PackLayer.packFor(packs, directory);
         return dentry(directory, name) != null || (pack != null && PackLayer.covers(pack, directory));
     }
 
@@ -294,7 +324,7 @@ public final class MetadataCache {
      */
     @MayRestart
     public Node record(Directory directory, Name name, StatResult seen, boolean edited) throws IOException {
-        MountedPack pack = packs.current();
+        MountedPack pack = PackLayer.packFor(packs, directory);
         Node inPack = pack == null ? null : PackLayer.find(pack, directory, name);
         boolean packTrusted = pack != null && PackLayer.isTrusted(pack, directory);
         Node node;
@@ -372,7 +402,7 @@ public final class MetadataCache {
     @MayRestart
     public @Nullable Node recordPackedSubdirectory(Directory directory, Name name) throws IOException {
         long sequence = index.currentSequence();
-        MountedPack pack = packs.current();
+        MountedPack pack = PackLayer.packFor(packs, directory);
         Attributes packed = pack != null && PackLayer.isTrusted(pack, directory)
                 ? PackLayer.subdirectory(pack, directory, name)
                 : null;
@@ -427,11 +457,17 @@ public final class MetadataCache {
         directories.applyLoggedRefreshes();
     }
 
+    /** As {@link #applyLoggedRefreshes}, for the tree in which a nested pack is coming into use. */
+    void applyLoggedRefreshesBelow(Directory top, NestedPackRecord pack) throws IOException {
+        directories.applyLoggedRefreshesBelow(top, pack);
+    }
+
     /** Makes room for one more record in the change log. A full log is emptied, which invalidates everything. */
     public void makeRoomInChangeLog() throws IOException {
         if (changes.isFull()) {
             root().invalidateTree();
             changes.startOver();
+            root().invalidateTree(); // a nested pack may have come into use between the two calls
         }
     }
 }

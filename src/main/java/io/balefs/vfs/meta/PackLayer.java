@@ -2,13 +2,16 @@ package io.balefs.vfs.meta;
 
 import static java.util.Objects.requireNonNull;
 
+import io.balefs.index.NestedPackRecord;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackIndex;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Name;
 import io.balefs.util.MayRestart;
 import io.balefs.vfs.packs.MountedPack;
+import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.packs.PackListing;
+import io.balefs.vfs.packs.Presence;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -20,10 +23,39 @@ import org.jspecify.annotations.Nullable;
  * not walk the pack's index from the root. If the pack cannot be read, the answer is "unknown" and the pack gives a
  * warning.
  *
- * <p>The current pack can change at any time. So a caller fetches the pack once and passes the same one to each method.
+ * <p>A directory's pack can change at any time. So a caller fetches the pack once and passes the same one to each method.
  */
 public final class PackLayer {
     private PackLayer() {}
+
+    /**
+     * The pack that serves a directory, or null. Of the root's pack and the nested packs on the way to the directory, that
+     * is the one that came into use last, since its coming invalidated the others there.
+     */
+    @MayRestart
+    public static @Nullable MountedPack packFor(PackGenerations packs, Directory directory) {
+        Directory top = topOfNestedPack(packs, directory);
+        NestedPackRecord nested = top == null ? null : top.nestedPack;
+        return nested == null ? packs.current() : requireNonNull(packs.nested()).find(nested.idPrefix());
+    }
+
+    /** The directory whose nested pack serves this directory, or null if none does. This opens no pack. */
+    public static @Nullable Directory topOfNestedPack(PackGenerations packs, Directory directory) {
+        if (!packs.hasNested()) {
+            return null;
+        }
+        MountedPack ofRoot = packs.current();
+        long latest = ofRoot == null ? 0 : ofRoot.sequence();
+        Directory top = null;
+        for (Directory above = directory; above != null; above = above.parent()) {
+            NestedPackRecord nested = above.nestedPack;
+            if (nested != null && nested.sequence() > latest) {
+                latest = nested.sequence();
+                top = above;
+            }
+        }
+        return top;
+    }
 
     /** Whether the pack's entries for a directory can be believed without asking the source about each. */
     @MayRestart
@@ -61,6 +93,27 @@ public final class PackLayer {
             reportFailure(pack, directory, e);
             return null;
         }
+    }
+
+    /** Whether the pack's listing of a directory has a name, of whatever kind. */
+    @MayRestart
+    static Presence presence(MountedPack pack, Directory directory, Name name) {
+        try {
+            PackListing listing = listing(pack, directory);
+            if (listing.exists()) {
+                return pack.opened().index().find(listing.number(), name) == null ? Presence.ABSENT : Presence.PRESENT;
+            }
+        } catch (IOException e) {
+            reportFailure(pack, directory, e);
+        }
+        return Presence.UNKNOWN;
+    }
+
+    /** Whether the pack holds the bytes of a file by this name, in whatever version. */
+    @MayRestart
+    public static boolean hasBytesOf(MountedPack pack, Directory directory, Name name) {
+        return find(pack, directory, name) instanceof FileNode file
+                && requireNonNull(file.packEntry()).isPacked();
     }
 
     /** The attributes that a subdirectory had when it was packed, or null. */
@@ -113,14 +166,14 @@ public final class PackLayer {
         // Go up to the nearest directory whose listing is remembered, and from there down through the pack's index.
         Deque<Directory> unknown = new ArrayDeque<>();
         for (Directory next = directory;
-                next != null && (listing = rememberedListing(pack, next)) == null;
+                next != null && next.depth() >= pack.depth() && (listing = rememberedListing(pack, next)) == null;
                 next = next.parent()) {
             unknown.push(next);
         }
         for (Directory next : unknown) {
             try {
                 listing = listing == null
-                        ? pack.rootListing()
+                        ? pack.topListing()
                         : pack.childListing(listing, next.path().name());
                 next.packListing = listing;
             } catch (IOException e) {

@@ -6,6 +6,7 @@ import io.balefs.util.MayRestart;
 import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.packs.PackLocator;
 import java.io.IOException;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -48,6 +49,15 @@ public final class PackSwitcher {
         }
     }
 
+    /** Does for directories that have a new nested pack what {@link #switchToNewPack} does for the root. */
+    public void showNewPacks(List<Directory> tops) throws IOException {
+        if (frozen) {
+            for (Directory top : tops) {
+                kernelTree.drop(top);
+            }
+        }
+    }
+
     /** A resumed mount of a standalone pack can answer nothing without the pack, so each request looks for it. */
     @MayRestart
     public void findRequiredPack() throws IOException {
@@ -76,7 +86,7 @@ public final class PackSwitcher {
         String generation = pack == null ? NO_GENERATION : pack.generation();
         long storedSequence = index.packSequence(generation);
         boolean isNew = storedSequence == NOT_IN_INDEX;
-        long sequence = isNew ? index.nextSequence() : storedSequence;
+        long sequence = isNew ? packs.newSequence() : storedSequence;
         if (pack != null) {
             if (isNew) {
                 packs.remember(pack, sequence);

@@ -25,11 +25,14 @@ import java.io.IOException;
  */
 public final class CachedPackFiles implements PackFiles {
     private final PackReader reader;
+    private final CacheKey scope;
     private final DataCache dataCache;
     private final Cache<PartId, Blob> blobs;
 
-    public CachedPackFiles(PackReader reader, DataCache dataCache, MemoryBudget.Share memory) {
+    /** Files of the same name and size share their cached bytes within a {@code scope}. */
+    CachedPackFiles(PackReader reader, CacheKey scope, DataCache dataCache, MemoryBudget.Share memory) {
         this.reader = reader;
+        this.scope = scope;
         this.dataCache = dataCache;
         blobs = memory.limit(Caffeine.newBuilder()
                 .maximumSize(Tuning.CURRENT.packParts())
@@ -82,7 +85,7 @@ public final class CachedPackFiles implements PackFiles {
         if (blob == null || offset < 0 || offset > blob.size() - length) {
             Manifest.Part file = reader.describe(part, offset, length);
             blob = new Blob(
-                    CacheKey.NONE.with(file.name().getBytes(US_ASCII), file.sizeBytes()),
+                    scope.with(file.name().getBytes(US_ASCII), file.sizeBytes()),
                     file.sizeBytes(),
                     part.kind() == PartId.Kind.SHARD ? Blob.Kind.SHARD : Blob.Kind.PACK_INDEX,
                     (from, into, at, count) -> reader.readUnchecked(part, from, into, at, count));

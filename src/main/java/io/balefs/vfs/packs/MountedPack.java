@@ -1,7 +1,5 @@
 package io.balefs.vfs.packs;
 
-import com.github.benmanes.caffeine.cache.Cache;
-import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.index.ChangeLog;
 import io.balefs.pack.Checksums;
 import io.balefs.pack.DataLocation;
@@ -18,8 +16,6 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MayRestart;
-import io.balefs.util.MemoryBudget;
-import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.api.CacheIds;
 import java.io.IOException;
@@ -40,31 +36,44 @@ public final class MountedPack {
     private final Warnings warnings;
     private final PackListing missingListing;
 
-    /** The cache ids of the files whose bytes have failed their checksum, and are read from the source instead. */
-    private final Cache<Long, Boolean> damagedFiles;
+    private final FileFindings findings;
 
-    /** The checksums of the pieces of files for which an older pack has none, as worked out when each file was read whole. */
-    private final Cache<Long, Checksums.Whole> learnedChecksums;
+    private final int depth;
+
+    private volatile boolean replaced;
 
     /** {@code sequence} is the sequence number at which this node took the pack into use. */
     MountedPack(
-            PackLocator.OpenedPack opened, long sequence, PackRole role, MemoryBudget.Share memory, Warnings warnings) {
+            PackLocator.OpenedPack opened,
+            long sequence,
+            long idPrefix,
+            PackRole role,
+            FileFindings findings,
+            Warnings warnings) {
         this.opened = opened;
         this.files = opened.files();
         this.index = opened.index();
         this.sequence = sequence;
+        this.idPrefix = idPrefix;
         this.role = role;
+        this.findings = findings;
         this.warnings = warnings;
-        idPrefix = CacheIds.packPrefixFor(sequence);
         missingListing = PackListing.missing(sequence);
-        learnedChecksums = memory.limit(Caffeine.newBuilder()
-                .maximumSize(Tuning.CURRENT.learnedChecksums())
-                .executor(Runnable::run)
-                .build());
-        damagedFiles = memory.limit(Caffeine.newBuilder()
-                .maximumSize(Tuning.CURRENT.damagedPackedFiles())
-                .executor(Runnable::run)
-                .build());
+        depth = opened.placement().top().names().size();
+    }
+
+    /** How many directories of the mount lie above the one that this pack serves; 0 unless this is a nested pack. */
+    public int depth() {
+        return depth;
+    }
+
+    /** Whether this generation is kept only for the readers of its files. */
+    public boolean isReplaced() {
+        return replaced;
+    }
+
+    void markReplaced() {
+        replaced = true;
     }
 
     public PackLocator.OpenedPack opened() {
@@ -91,12 +100,16 @@ public final class MountedPack {
 
     /** The number that stands for this pack in the {@link ChangeLog}. */
     public long digest() {
-        return Name.of(opened.generation()).hash();
+        return digestOf(files.manifest());
+    }
+
+    public static long digestOf(Manifest manifest) {
+        return Name.of(manifest.generation()).hash();
     }
 
     /** Whether the pack could hold what a refresh was meant to get rid of. */
     public boolean mayBeOlderThan(ChangeLog.Refresh refresh) {
-        return refresh.pack() == digest() || refresh.epochMicros() / 1000 >= opened.startedAtMillis();
+        return refresh.mayOutdate(digest(), opened.startedAtMillis());
     }
 
     /**
@@ -122,10 +135,14 @@ public final class MountedPack {
         return missingListing;
     }
 
-    /** The caller passes a failure of this method to {@link #reportFailure}. */
+    /** The listing of the highest directory that this pack serves. The caller passes a failure to {@link #reportFailure}. */
     @MayRestart
-    public PackListing rootListing() throws IOException {
-        return listing(PackEntry.ROOT_DIRECTORY);
+    public PackListing topListing() throws IOException {
+        PackListing listing = listing(PackEntry.ROOT_DIRECTORY);
+        for (Name name : opened.placement().inner().names()) {
+            listing = childListing(listing, name);
+        }
+        return listing;
     }
 
     /** The listing of a subdirectory. The caller passes a failure of this method to {@link #reportFailure}. */
@@ -161,20 +178,24 @@ public final class MountedPack {
         }
     }
 
-    /** The path of an entry. Throws ESTALE if the pack can no longer say. */
+    /** The path in the mount of an entry. Throws ESTALE if the pack can no longer say. */
     @MayRestart
     public SourcePath pathOf(PackEntry entry) throws IOException {
+        SourcePath path = null;
         try {
-            return index.pathOf(entry);
+            path = opened.placement().inMount(index.pathOf(entry));
         } catch (IOException e) {
             warn(e);
+        }
+        if (path == null) {
             throw new ErrnoException(Errno.ESTALE);
         }
+        return path;
     }
 
     /** Whether an earlier read has found this file's bytes damaged. */
     public boolean isDamaged(long cacheId) {
-        return damagedFiles.estimatedSize() != 0 && damagedFiles.getIfPresent(cacheId) != null;
+        return findings.damaged().estimatedSize() != 0 && findings.damaged().getIfPresent(cacheId) != null;
     }
 
     /**
@@ -185,7 +206,7 @@ public final class MountedPack {
     public boolean read(long cacheId, PackEntry entry, long offset, NativeBuffer into, int at, int length) {
         long size = entry.attributes().size();
         boolean lacksPieces = size > PackEntry.PIECE_BYTES && !entry.isCheckedInPieces();
-        Checksums.Whole learned = lacksPieces ? learnedChecksums.getIfPresent(cacheId) : null;
+        Checksums.Whole learned = lacksPieces ? findings.learnedChecksums().getIfPresent(cacheId) : null;
         PackEntry checked =
                 learned == null ? entry : entry.withLocation(new DataLocation(entry.shard(), entry.offset(), learned));
         if (length != size && !checked.isCheckedInPieces()) {
@@ -194,7 +215,7 @@ public final class MountedPack {
         try {
             VerifiedContents.read(files, checked, offset, into, at, length);
             if (lacksPieces && learned == null) {
-                learnedChecksums.put(cacheId, VerifiedContents.withPieces(entry, into, at));
+                findings.learnedChecksums().put(cacheId, VerifiedContents.withPieces(entry, into, at));
             }
             return true;
         } catch (IOException e) {
@@ -242,7 +263,7 @@ public final class MountedPack {
 
     private void reportFileFailure(long cacheId, IOException failure) {
         if (reportFailure(failure)) {
-            damagedFiles.put(cacheId, true);
+            findings.damaged().put(cacheId, true);
         }
     }
 

@@ -23,8 +23,9 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The pack that a mount uses, and the packs that it used before. A reader may hold a file of any of them, even across a
+ * The pack that covers a mount's root, and the packs that it used before. A reader may hold a file of any of them, even across a
  * restart of the daemon, so the metadata index keeps their manifests and an earlier pack is opened again on demand.
+ * The packs of directories below the root are left to {@link NestedPacks}.
  *
  * <p>Any thread may read. Only one thread at a time may call {@link #findNextPack} and {@link #use}.
  */
@@ -35,10 +36,9 @@ public final class PackGenerations {
     private static final int MAX_OPEN_EARLIER_PACKS = 2;
     private static final Duration REOPEN_RETRY_INTERVAL = Duration.ofSeconds(10);
 
-    /** No refresh is compared with an earlier pack, so the time at which its packer started is not needed. */
-    private static final long START_TIME_UNKNOWN = 0;
-
     private final @Nullable PackLocator locator;
+    private final @Nullable NestedPacks nested;
+    private final FileFindings findings;
     private final MetadataIndex index;
     private final MemoryBudget.Share memory;
     private final Warnings warnings;
@@ -60,10 +60,19 @@ public final class PackGenerations {
     private volatile @Nullable MountedPack previous;
     private volatile @Nullable MountedPack current;
 
-    /** {@code locator} is null for a mount that uses no packs. */
+    /** {@code locator} is null for a mount that uses no packs, and {@code opener} for one that uses no nested packs. */
     public PackGenerations(
-            @Nullable PackLocator locator, MetadataIndex index, MemoryBudget.Share memory, Warnings warnings) {
+            @Nullable PackLocator locator,
+            @Nullable NestedPackOpener opener,
+            MetadataIndex index,
+            MemoryBudget.Share memory,
+            Warnings warnings)
+            throws IOException {
         this.locator = locator;
+        findings = FileFindings.within(memory);
+        nested = locator == null || opener == null
+                ? null
+                : new NestedPacks(opener, index, locator.role(), findings, memory, warnings);
         this.index = index;
         this.memory = memory;
         this.warnings = warnings;
@@ -71,6 +80,16 @@ public final class PackGenerations {
 
     public @Nullable MountedPack current() {
         return current;
+    }
+
+    /** Null for a mount that uses no nested packs. */
+    public @Nullable NestedPacks nested() {
+        return nested;
+    }
+
+    /** Whether any directory below the root may have a pack of its own in use. */
+    public boolean hasNested() {
+        return nested != null && nested.hasAny();
     }
 
     /** The packs whose names the kernel may hold, with the current one last. */
@@ -93,10 +112,30 @@ public final class PackGenerations {
         return current == null && locator != null && locator.role().isAuthoritative();
     }
 
-    /** Whether a cache id is a pack's, but not the current pack's. */
+    /** Whether a cache id is a pack's, but that pack may have been replaced. */
     public boolean isOfAnEarlierPack(long cacheId) {
         MountedPack pack = current;
-        return pack != null && CacheIds.isPackId(cacheId) && pack.idPrefix() != CacheIds.packPrefixOf(cacheId);
+        long prefix = CacheIds.packPrefixOf(cacheId);
+        if (!CacheIds.isPackId(cacheId) || (pack != null && pack.idPrefix() == prefix)) {
+            return false;
+        }
+        return (nested != null && nested.hasAny()) ? !nested.isOpenAndInUse(prefix) : pack != null;
+    }
+
+    /** Makes the next {@link #findNextPack} look for the packs of the source's ancestors too. */
+    public void lookEverywhereNext() {
+        if (locator != null) {
+            locator.role().lookEverywhereNext();
+        }
+    }
+
+    /** A new sequence number for a pack of the root, from which ids can be made that no nested pack has. */
+    public long newSequence() throws IOException {
+        long sequence = index.nextSequence();
+        while (index.nestedPacks().find(CacheIds.packPrefixFor(sequence)) != null) {
+            sequence = index.nextSequence();
+        }
+        return sequence;
     }
 
     /** The pack that has been published since the last call, or null. */
@@ -124,11 +163,22 @@ public final class PackGenerations {
         used.add(pack.files().location());
         warnings.withdraw(STALE_WARNING);
         pack.index().limitCaches(memory);
-        current = new MountedPack(pack, sequence, requireNonNull(locator).role(), memory, warnings);
+        current = mount(pack, sequence);
+    }
+
+    private MountedPack mount(PackLocator.OpenedPack pack, long sequence) {
+        return new MountedPack(
+                pack,
+                sequence,
+                CacheIds.packPrefixFor(sequence),
+                requireNonNull(locator).role(),
+                findings,
+                warnings);
     }
 
     /** The heap has room for the full caches of only one pack's index. */
     private void keepAsEarlier(MountedPack pack) {
+        pack.markReplaced();
         pack.opened().index().shrinkCaches(memory);
         earlier.put(pack.idPrefix(), pack);
     }
@@ -142,6 +192,9 @@ public final class PackGenerations {
             return pack;
         }
         pack = earlier.getIfPresent(prefix);
+        if (pack == null && nested != null && nested.hasAny()) {
+            pack = nested.find(prefix);
+        }
         return pack != null || unavailable.getIfPresent(prefix) != null ? pack : reopen(prefix);
     }
 
@@ -150,9 +203,7 @@ public final class PackGenerations {
         for (Map.Entry<Long, byte[]> stored : index.manifests().entrySet()) {
             if (locator != null && CacheIds.packPrefixFor(stored.getKey()) == idPrefix) {
                 try {
-                    PackLocator.OpenedPack opened =
-                            locator.reopen(Manifest.parse(stored.getValue()), START_TIME_UNKNOWN);
-                    MountedPack pack = new MountedPack(opened, stored.getKey(), locator.role(), memory, warnings);
+                    MountedPack pack = mount(locator.reopen(Manifest.parse(stored.getValue())), stored.getKey());
                     keepAsEarlier(pack);
                     return pack;
                 } catch (PackFormatException | ErrnoException e) {
@@ -167,6 +218,11 @@ public final class PackGenerations {
         return null;
     }
 
+    /** Counts a nested pack as used. */
+    public void noteUsed(String path) {
+        used.add(path);
+    }
+
     public PacksUsed used() {
         return used.get();
     }
@@ -174,6 +230,9 @@ public final class PackGenerations {
     public void closeIdleFiles() {
         if (locator != null) {
             locator.closeIdleFiles();
+        }
+        if (nested != null) {
+            nested.closeIdle();
         }
     }
 }

@@ -2,11 +2,12 @@ package io.balefs.vfs.packs;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.cache.DataCache;
+import io.balefs.cache.chunk.CacheKey;
 import io.balefs.pack.Manifest;
-import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackIndex;
 import io.balefs.pack.PackNames;
 import io.balefs.pack.PackReader;
+import io.balefs.pack.Publication;
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
 import io.balefs.source.RootListener;
@@ -31,6 +32,9 @@ import org.jspecify.annotations.Nullable;
  * methods that do not open a pack are sure to return during a stall.
  */
 public final class PackLocator implements AutoCloseable {
+    /** An earlier pack is compared with no refresh and with no other pack, so its times are not needed. */
+    private static final long TIME_UNKNOWN = 0;
+
     private final PackRole role;
     private final DataCache dataCache;
     private final MemoryBudget.Share memory;
@@ -47,8 +51,18 @@ public final class PackLocator implements AutoCloseable {
     private volatile boolean hiddenByAFault;
     private volatile boolean closed;
 
-    /** A pack that has been opened, with the time at which its packer began to read the source. */
-    public record OpenedPack(CachedPackFiles files, PackIndex index, long startedAtMillis) {
+    /**
+     * A pack that has been opened.
+     *
+     * @param startedAtMillis when its packer began to read the source
+     * @param publishedAtNanos the mtime of its manifest
+     */
+    public record OpenedPack(
+            CachedPackFiles files, PackIndex index, Placement placement, long startedAtMillis, long publishedAtNanos) {
+        public Publication publication() {
+            return new Publication(publishedAtNanos, files.manifest().recipe());
+        }
+
         public String generation() {
             return files.manifest().generation();
         }
@@ -111,13 +125,16 @@ public final class PackLocator implements AutoCloseable {
         if (manifestFile.sameVersion(seenManifest)) {
             return null;
         }
-        PackRole.OriginCheck origin = role.admit(directory);
+        role.admit(directory);
         Manifest manifest = Manifest.read(directory);
         // An earlier release's manifest has no starting time. Its mtime tells when the packer finished.
-        OpenedPack pack = reopen(
+        long publishedAtNanos = manifestFile.mtimeNanos();
+        OpenedPack pack = open(
+                directory,
                 manifest,
-                manifest.startedAtMillis() != 0 ? manifest.startedAtMillis() : manifestFile.mtimeNanos() / 1_000_000);
-        origin.compare(pack.index.self(PackEntry.ROOT_DIRECTORY).attributes(), warnings);
+                manifest.startedAtMillis() != 0 ? manifest.startedAtMillis() : publishedAtNanos / 1_000_000,
+                publishedAtNanos);
+        role.checkOrigin(pack.index, pack.placement, warnings);
         // Two manifests within one tick of the server's clock could look the same, so a young one is opened again.
         boolean settled = System.currentTimeMillis() >= manifestFile.settlesAtEpochMillis();
         seenManifest = settled ? manifestFile : manifestFile.withIdentity(0, 0);
@@ -149,12 +166,22 @@ public final class PackLocator implements AutoCloseable {
 
     /** Opens a pack by its manifest, which need not be the current one. */
     @MayRestart
-    public synchronized OpenedPack reopen(Manifest manifest, long startedAtMillis) throws IOException {
-        PosixSource directory = directories.isEmpty() ? currentDirectory() : directories.getFirst();
+    public synchronized OpenedPack reopen(Manifest manifest) throws IOException {
+        return open(
+                directories.isEmpty() ? currentDirectory() : directories.getFirst(),
+                manifest,
+                TIME_UNKNOWN,
+                TIME_UNKNOWN);
+    }
+
+    private OpenedPack open(PosixSource directory, Manifest manifest, long startedAtMillis, long publishedAtNanos)
+            throws IOException {
         PackReader reader = new PackReader(directory, manifest, openFiles, role.readerUse());
         reader.limitCaches(memory);
-        CachedPackFiles files = new CachedPackFiles(reader, dataCache, memory);
-        return new OpenedPack(files, PackIndex.open(manifest, files), startedAtMillis);
+        CachedPackFiles files = new CachedPackFiles(reader, CacheKey.NONE, dataCache, memory);
+        PackIndex index = PackIndex.open(manifest, files);
+        Placement placement = new Placement(SourcePath.ROOT, role.locateRoot(index));
+        return new OpenedPack(files, index, placement, startedAtMillis, publishedAtNanos);
     }
 
     public void closeIdleFiles() {

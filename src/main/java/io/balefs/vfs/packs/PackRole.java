@@ -1,16 +1,16 @@
 package io.balefs.vfs.packs;
 
-import io.balefs.pack.Manifest;
+import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackFormatException;
+import io.balefs.pack.PackIndex;
+import io.balefs.pack.PackOwners;
 import io.balefs.pack.PackReader;
+import io.balefs.pack.PackSearch;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
-import io.balefs.sys.Attributes;
-import io.balefs.sys.Host;
 import io.balefs.util.MayRestart;
 import io.balefs.util.Warnings;
 import java.io.IOException;
-import java.util.List;
 
 /**
  * What a pack is to its mount: a faster copy beside the source, or the only copy. The role decides where the pack's
@@ -30,9 +30,20 @@ public sealed interface PackRole {
     @MayRestart
     PosixSource openDirectory() throws IOException;
 
-    /** Throws unless the pack in this directory may be used, and returns the check to make once the pack is open. */
+    /** Makes the next {@link #openDirectory} consider every place where the pack may be. */
+    default void lookEverywhereNext() {}
+
+    /** Throws unless the pack in this directory may be used. */
     @MayRestart
-    OriginCheck admit(PosixSource directory) throws IOException;
+    void admit(PosixSource directory) throws IOException;
+
+    /** Where the mount's root lies in a pack. */
+    @MayRestart
+    SourcePath locateRoot(PackIndex index) throws IOException;
+
+    /** Warns if a pack was made neither from the mount's source nor from one of its ancestors. */
+    @MayRestart
+    void checkOrigin(PackIndex index, Placement placement, Warnings warnings) throws IOException;
 
     PackReader.Use readerUse();
 
@@ -45,35 +56,21 @@ public sealed interface PackRole {
     /** The words that a warning adds to say what the mount does instead of using the pack. */
     String fallbackNote();
 
-    /** Warns if a pack was not made from the mount's source. */
-    interface OriginCheck {
-        void compare(Attributes packedRoot, Warnings warnings);
-    }
-
-    /**
-     * Throws unless a pack belongs to the source's owner, this user or root. Anyone who can write beside the source
-     * could otherwise choose what the source's readers see.
-     */
-    @MayRestart
+    /** See {@link PackOwners}. */
     static void requireTrusted(PosixSource pack, int sourceOwner) throws IOException {
-        for (SourcePath file : List.of(SourcePath.ROOT, SourcePath.ROOT.child(Manifest.FILE))) {
-            int owner = pack.stat(file, false).uid();
-            if (owner != 0 && owner != Host.uid() && owner != sourceOwner) {
-                throw new PackFormatException(
-                        "it belongs to neither the source's owner, you nor root. To trust it, name it with --packs");
-            }
-        }
+        PackOwners.requireTrusted(pack, sourceOwner);
     }
 
-    /**
-     * A pack that speeds up a source. Whatever the pack cannot answer, the source does.
-     *
-     * @param named whether the user chose the path, and so trusts whoever owns the pack
-     */
-    record BesideSource(String path, boolean named, PosixSource source) implements PackRole {
+    /** A pack that speeds up a source. Whatever the pack cannot answer, the source does. */
+    record BesideSource(RootPackPlace place, PosixSource source) implements PackRole {
+        @Override
+        public String path() {
+            return place.path();
+        }
+
         @Override
         public boolean isExpected() {
-            return named;
+            return place.isNamed();
         }
 
         @Override
@@ -84,26 +81,45 @@ public sealed interface PackRole {
         @Override
         @MayRestart
         public PosixSource openDirectory() throws IOException {
-            return PosixSource.open(path, source.metrics());
+            return PosixSource.open(place.choose(), source.metrics());
+        }
+
+        @Override
+        public void lookEverywhereNext() {
+            place.lookEverywhereNext();
         }
 
         @Override
         @MayRestart
-        public OriginCheck admit(PosixSource directory) throws IOException {
-            Attributes root = source.stat(SourcePath.ROOT, false);
-            if (!named) {
-                requireTrusted(directory, root.uid());
+        public void admit(PosixSource directory) throws IOException {
+            int owner = place.sourceOwner();
+            if (!place.isNamed()) {
+                PackOwners.requireTrusted(directory, owner);
             }
-            return (packedRoot, warnings) -> {
-                // A pack that does not know its root's inode number has 0 there.
-                if (packedRoot.inode() != 0 && packedRoot.inode() != root.inode()) {
-                    warnings.warn(
-                            "pack_foreign",
-                            "the pack " + path
-                                    + " was made from another directory, so it may serve nothing; run balefs pack "
-                                    + source.location());
-                }
-            };
+        }
+
+        @Override
+        @MayRestart
+        public SourcePath locateRoot(PackIndex index) throws IOException {
+            SourcePath inner = PackSearch.locate(
+                    index, source.location(), source.rootAsOpened().inode());
+            return inner == null ? SourcePath.ROOT : inner;
+        }
+
+        @Override
+        @MayRestart
+        public void checkOrigin(PackIndex index, Placement placement, Warnings warnings) throws IOException {
+            long packedRoot = index.self(PackEntry.ROOT_DIRECTORY).attributes().inode();
+            // A pack that does not know its root's inode number has 0 there.
+            if (placement.inner().isRoot()
+                    && packedRoot != 0
+                    && packedRoot != source.rootAsOpened().inode()) {
+                warnings.warn(
+                        "pack_foreign",
+                        "the pack " + path()
+                                + " was made from another directory, so it may serve nothing; run balefs pack "
+                                + source.location());
+            }
         }
 
         @Override
@@ -155,9 +171,15 @@ public sealed interface PackRole {
         }
 
         @Override
-        public OriginCheck admit(PosixSource directory) {
-            return (packedRoot, warnings) -> {};
+        public void admit(PosixSource directory) {}
+
+        @Override
+        public SourcePath locateRoot(PackIndex index) {
+            return SourcePath.ROOT;
         }
+
+        @Override
+        public void checkOrigin(PackIndex index, Placement placement, Warnings warnings) {}
 
         @Override
         public PackReader.Use readerUse() {

@@ -39,7 +39,7 @@ final class MetadataCacheTest {
         index = MetadataIndex.open(null, blockCache, memory, warnings);
         metadata = MetadataCache.open(
                 index,
-                new PackGenerations(null, index, memory, warnings),
+                new PackGenerations(null, null, index, memory, warnings),
                 ChangeLog.open(null, warnings),
                 CacheKey.NONE,
                 new Globs(List.of()),
