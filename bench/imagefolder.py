@@ -8,7 +8,6 @@ that has torch, torchvision and webdataset.
 from __future__ import annotations
 
 import argparse
-import gzip
 import hashlib
 import sys
 import time
@@ -17,30 +16,15 @@ from pathlib import Path
 import torch
 import torchvision
 import webdataset
-from PIL import Image
 
 import harness
+from fashion_mnist import SIDE, write_pngs
 from harness import Figures, Shared
 
-SIDE = 28
 EPOCHS = 2
 CONGESTED = ("-m10000", "-s4", "-d300", "-b1000")
 SUBSET_FILES = 5000
 Outcome = tuple[str, list[float]]
-
-
-def write_pngs(data: Path, root: Path, most: int | None = None) -> int:
-    count = 0
-    for part in ("train", "t10k"):
-        pixels = gzip.decompress((data / f"{part}-images-idx3-ubyte.gz").read_bytes())[16:]
-        for i, label in enumerate(gzip.decompress((data / f"{part}-labels-idx1-ubyte.gz").read_bytes())[8:]):
-            (root / str(label)).mkdir(parents=True, exist_ok=True)
-            image = Image.frombytes("L", (SIDE, SIDE), pixels[i * SIDE * SIDE:(i + 1) * SIDE * SIDE])
-            image.save(root / str(label) / f"{part}-{i:05}.png")
-            count += 1
-            if count == most:
-                return count
-    return count
 
 
 def train(root: Path, shared: Shared, name: str, rows: dict[str, Figures], start: float) -> Outcome:

@@ -22,8 +22,9 @@ from balefs import PlannedSampler
 from torch.utils import data
 
 import harness
+from fashion_mnist import SIDE, write_pngs
 from harness import Figures
-from imagefolder import SIDE, Outcome, write_pngs
+from imagefolder import Outcome
 
 EPOCHS = 2
 SAMPLERS: dict[str, Callable[[Any], Any]] = {

@@ -21,6 +21,7 @@ public record Status(
         @Nullable String logFile,
         @Nullable PackInfo pack,
         @Nullable PacksUsed packsUsed,
+        @Nullable AutoPack autoPack,
         CacheInfo cache,
         Served served,
         HitRates hitRates,
@@ -47,6 +48,7 @@ public record Status(
                 logFile,
                 pack,
                 packsUsed,
+                autoPack,
                 cache,
                 served,
                 hitRates,
@@ -64,6 +66,13 @@ public record Status(
 
     /** How many packs the mount has used, and the first few. A daemon of the first releases leaves this record out. */
     public record PacksUsed(long count, List<String> paths) {}
+
+    /**
+     * What {@code --auto-pack} is doing. The status has no such record if the option is off.
+     *
+     * @param detail a clause for the user, such as the cause and the remedy of a failure; often empty
+     */
+    public record AutoPack(String state, long filesDone, long filesFound, String detail) {}
 
     /** The pack in use, and about how much of it is on local disk. */
     public record PackInfo(

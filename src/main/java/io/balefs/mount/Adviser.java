@@ -191,11 +191,30 @@ public final class Adviser {
     }
 
     private @Nullable String noPack() {
-        if (!evidence.wantsPacks || usesPack() || !asksOften(opens()) || files < FEW_REQUESTS) {
+        Status.AutoPack autoPack = status.autoPack();
+        boolean packedMeanwhile = autoPack != null && autoPack.state().equals("published");
+        if (!evidence.wantsPacks || (usesPack() && !packedMeanwhile) || !asksOften(opens()) || files < FEW_REQUESTS) {
             return null;
         }
-        return status.source() + " has no pack, so the source was asked for each file. Run balefs pack " + source
-                + " once, or add --auto-pack.";
+        if (packedMeanwhile) {
+            return status.source()
+                    + " had no current pack until --auto-pack made one. Later jobs have that pack from the start.";
+        }
+        return status.source() + " has no pack, so the source was asked for each file. "
+                + (autoPack == null ? "Run balefs pack " + source + " once, or add --auto-pack." : describe(autoPack));
+    }
+
+    private static String describe(Status.AutoPack autoPack) {
+        return switch (autoPack.state()) {
+            case "packing" ->
+                "--auto-pack has packed " + HumanFormat.count(autoPack.filesDone(), "file", "files")
+                        + " so far, and goes on in the next job.";
+            case "elsewhere" -> "Another mount is making one with --auto-pack.";
+            case "failed" -> "--auto-pack failed: " + autoPack.detail() + ".";
+            default ->
+                "--auto-pack has not started yet"
+                        + (autoPack.detail().isEmpty() ? "." : ": " + autoPack.detail() + ".");
+        };
     }
 
     private @Nullable String folderPerSample() {

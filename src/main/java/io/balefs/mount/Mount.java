@@ -292,6 +292,7 @@ public final class Mount implements AutoCloseable {
                 vfs == null ? 0 : vfs.leasedNames(),
                 supervisor.restarts(),
                 Duration.ofNanos(System.nanoTime() - openedNanos),
+                autoPackState(),
                 daemonMountPoints.get());
     }
 

@@ -1,5 +1,6 @@
 package io.balefs.mount;
 
+import io.balefs.autopack.AutoPackState;
 import io.balefs.cache.DataCache;
 import io.balefs.control.Status;
 import io.balefs.pack.Manifest;
@@ -30,6 +31,7 @@ final class MountStatus {
             int leasedNames,
             int restarts,
             Duration uptime,
+            AutoPackState autoPack,
             List<String> daemonMountPoints) {
         Vfs.Stats vfs = stack.vfs().stats();
         DataCache.Stats cache = stack.dataCache().stats();
@@ -64,6 +66,13 @@ final class MountStatus {
                 stack.logPath(),
                 pack == null ? null : packInfo(pack, cache.sourceBytes()),
                 new Status.PacksUsed(packs.count(), packs.firstPaths()),
+                autoPack.phase() == AutoPackState.Phase.OFF
+                        ? null
+                        : new Status.AutoPack(
+                                Quantities.nameOf(autoPack.phase()),
+                                autoPack.filesDone(),
+                                autoPack.filesFound(),
+                                autoPack.detail()),
                 new Status.CacheInfo(
                         stack.cachePath(),
                         cache.limitBytes(),

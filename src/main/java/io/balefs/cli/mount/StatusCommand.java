@@ -107,6 +107,17 @@ public final class StatusCommand implements Callable<Integer> {
                         + HumanFormat.count(served.staleFilesFound(), "stale file", "stale files") + " found");
         describeChecks(status);
         row("pack", describePacks(status));
+        Status.AutoPack autoPack = status.autoPack();
+        if (autoPack != null) {
+            row(
+                    "auto-pack",
+                    autoPack.state()
+                            + (autoPack.filesFound() > 0
+                                    ? ", " + HumanFormat.count(autoPack.filesDone()) + " of the "
+                                            + HumanFormat.count(autoPack.filesFound()) + " files found so far"
+                                    : "")
+                            + (autoPack.detail().isEmpty() ? "" : "; " + autoPack.detail()));
+        }
         row(
                 "cache",
                 cache.path() == null
