@@ -120,8 +120,8 @@ final class ImportTest {
                 "tar -C src -cf t tool large; head -c 1024 t >a.tar | at byte 1024, it is truncated",
                 "tar -C src -cf a.tar tool large; printf X >x; dd if=x of=a.tar bs=1 seek=1025 conv=notrunc status=none | at byte 1024, it is corrupt",
                 "tar -C src -cf a.tar tool large; dd if=/dev/zero of=a.tar bs=512 seek=2 count=1 conv=notrunc status=none | more data follows an end marker",
-                "tar -C src -czf t tool; head -c -4 t >a.tar | truncated or corrupt",
-                "tar -C src --zstd -cf t large; head -c 3000000 t >a.tar | truncated or corrupt",
+                "tar -C src -czf t tool; head -c -4 t >a.tar | it is truncated: it ends inside its gzip data",
+                "tar -C src --zstd -cf t large; head -c 3000000 t >a.tar | it is truncated: it ends inside its zstd data",
                 "zip -qj t.zip src/large; head -c 3000000 t.zip >a.tar | at byte 3000000, it is truncated",
                 "zip -qj0 t.zip src/tool; sed s/run/RUN/ t.zip >a.tar | fails its checksum",
                 "zip -qj -P secret t.zip src/tool; mv t.zip a.tar | tool is encrypted",
@@ -134,7 +134,7 @@ final class ImportTest {
                 "tar_of GNU 'add(\"d/\" * 300 + \"f\")' | 256 levels",
                 "tar_of PAX 'add(\"f\", pax_headers={\"comment\": \"x\" * 5000000})' | limit of 4 MiB",
                 "truncate -s 1T huge; tar --sparse --format=pax -cf a.tar huge; rm huge | --max-expansion",
-                "truncate -s 1T huge; tar --sparse -cf a.tar huge; rm huge | limit of 64 GiB"
+                "truncate -s 1T huge; tar --sparse -cf a.tar huge; rm huge | --max-expansion"
             })
     void aBadArchiveIsRefusedWithItsNameAndLeavesNothing(String makeArchive, String message) throws IOException {
         rig.ok(DEFINE_TAR_OF + makeArchive);

@@ -48,6 +48,7 @@ public final class PackFixture {
         return new ImportOptions(
                 indexOnly,
                 separate,
+                false,
                 Manifest.Recipe.DEFAULT.shardBytes(),
                 new Globs(List.of()),
                 ALLOWANCE_BYTES,
@@ -58,12 +59,7 @@ public final class PackFixture {
 
     public static PackProgress importAll(ImportOptions options, Path pack, Path... archives) throws IOException {
         Importer importer = new Importer(options);
-        importer.importAll(
-                Arrays.stream(archives)
-                        .map(path -> new Importer.Input(
-                                path.toString(), path.getFileName().toString()))
-                        .toList(),
-                pack.toString());
+        importer.importAll(Arrays.stream(archives).map(Path::toString).toList(), pack.toString());
         return importer.progress();
     }
 

@@ -3,17 +3,19 @@ package io.balefs.cli.pack;
 import io.balefs.cli.common.Console;
 import io.balefs.cli.common.OptionValues;
 import io.balefs.mount.PathArguments;
+import io.balefs.pack.archive.ArchiveSource;
 import io.balefs.pack.build.PackProgress;
 import io.balefs.pack.build.PackResult;
 import io.balefs.pack.importer.ImportOptions;
 import io.balefs.pack.importer.Importer;
 import io.balefs.source.Globs;
+import io.balefs.sys.Fd;
 import io.balefs.sys.IoSupplier;
-import io.balefs.sys.LocalPaths;
 import io.balefs.util.TaskRank;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
@@ -30,7 +32,8 @@ final class ArchiveFlags {
             names = "--from",
             paramLabel = "ARCHIVE",
             arity = "1..*",
-            description = "Make a pack that stands alone from tar or zip files. shard-{000..127}.tar works.")
+            description =
+                    "Make a pack that stands alone from tar, zip or 7z files, or their parts. shard-{000..127}.tar works, and - is standard input.")
     List<String> archives = new ArrayList<>();
 
     @Option(names = "--index-only", description = "With --from, index plain tars where they lie.")
@@ -40,6 +43,9 @@ final class ArchiveFlags {
             names = "--separate",
             description = "With --from, give each archive a directory of its own, so that equal names hide nothing.")
     boolean separate;
+
+    @Option(names = "--nested", description = "With --from, turn each archive inside an archive into a folder.")
+    boolean nested;
 
     @Option(
             names = "--max-expansion",
@@ -58,15 +64,16 @@ final class ArchiveFlags {
 
     /** Whether the command line names archives. If it names none, the options for archives are refused. */
     boolean areGiven() {
-        if (archives.isEmpty() && (indexOnly || separate)) {
-            throw usage((indexOnly ? "--index-only" : "--separate") + " needs --from");
+        if (archives.isEmpty() && (indexOnly || separate || nested)) {
+            throw usage((indexOnly ? "--index-only" : separate ? "--separate" : "--nested") + " needs --from");
         }
         return !archives.isEmpty();
     }
 
     /** Joins these options with the ones that every kind of packing takes. */
     ImportOptions options(long shardBytes, Globs excluded, boolean full, boolean dryRun, @Nullable Duration grace) {
-        return new ImportOptions(indexOnly, separate, shardBytes, excluded, allowanceBytes, full, dryRun, grace);
+        return new ImportOptions(
+                indexOnly, separate, nested, shardBytes, excluded, allowanceBytes, full, dryRun, grace);
     }
 
     int importArchives(ImportOptions options, @Nullable String packs, Reporter reporter) throws IOException {
@@ -85,15 +92,31 @@ final class ArchiveFlags {
             Console.note("Archives are imported by the first task alone.");
             return 0;
         }
-        List<Importer.Input> inputs = new ArrayList<>();
-        for (String pattern : archives) {
-            for (String path : BraceExpansion.expand(pattern)) {
-                inputs.add(new Importer.Input(PathArguments.file("archive", path), LocalPaths.name(path)));
-            }
-        }
+        List<String> inputs = paths();
         String path = PathArguments.resolve("pack directory", packs);
         Importer importer = new Importer(options);
         return reporter.report(path, importer::progress, () -> importer.importAll(inputs, path));
+    }
+
+    /** The files that {@code --from} names. Each of them exists. */
+    private List<String> paths() throws IOException {
+        int standardInputs = Collections.frequency(archives, ArchiveSource.STANDARD_INPUT);
+        if (standardInputs > 1) {
+            throw usage("--from can read standard input (-) only once");
+        }
+        if (standardInputs == 1 && Console.isTerminal(Fd.STANDARD_INPUT)) {
+            throw usage("--from - reads an archive from standard input, which is a terminal; pipe the archive in");
+        }
+        List<String> paths = new ArrayList<>();
+        for (String pattern : archives) {
+            for (String path : BraceExpansion.expand(pattern)) {
+                if (!path.equals(ArchiveSource.STANDARD_INPUT)) {
+                    PathArguments.file("archive", path);
+                }
+                paths.add(path);
+            }
+        }
+        return paths;
     }
 
     private ParameterException usage(String message) {

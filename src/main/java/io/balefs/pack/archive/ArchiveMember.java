@@ -28,10 +28,18 @@ public record ArchiveMember(
     static final int NO_OWNER = -1;
     static final long NOT_CONTIGUOUS = -1;
 
+    /** How much of a symlink's data is read as its target, in the formats that store it as data. */
+    static final int MAX_TARGET_BYTES = 4096;
+
+    /** A member of a format that has no owners, devices or hard links. Only a regular file keeps its size. */
+    static ArchiveMember unowned(String name, int mode, long size, Instant mtime, String link) {
+        long bytes = (mode & Attributes.TYPE_MASK) == Attributes.REGULAR ? size : 0;
+        return new ArchiveMember(name, mode, NO_OWNER, NO_OWNER, 0, bytes, mtime, link, false, NOT_CONTIGUOUS);
+    }
+
     /** The member that stands in for a directory which an archive has files in but does not list. */
     public static ArchiveMember impliedDirectory(Instant mtime) {
-        return new ArchiveMember(
-                "", Attributes.DIRECTORY | 0755, NO_OWNER, NO_OWNER, 0, 0, mtime, "", false, NOT_CONTIGUOUS);
+        return unowned("", Attributes.DIRECTORY | 0755, 0, mtime, "");
     }
 
     /** Whether this is a regular file with bytes of its own, and not a hard link to one. */
@@ -51,14 +59,14 @@ public record ArchiveMember(
      * bits.
      */
     public Attributes attributes(long inode) {
-        boolean keepsOwner = Host.uid() == 0 && uid != NO_OWNER;
+        boolean keepsOwner = keepsOwner();
         boolean symlink = type() == Attributes.SYMLINK;
         long bytes = symlink ? ByteStrings.encode(link).length : size;
         long seconds = mtime.getEpochSecond();
         int nanos = mtime.getNano();
         return Attributes.builder()
                 .mode(symlink ? Attributes.SYMLINK | 0777 : keepsOwner ? mode : mode & ~07000)
-                .owner(keepsOwner ? uid : Host.uid(), keepsOwner ? gid : Host.gid())
+                .owner(keepsOwner ? uid : Host.uid(), keepsOwner && gid != NO_OWNER ? gid : Host.gid())
                 .links(1)
                 .rdev(device)
                 .inode(inode)
@@ -69,6 +77,15 @@ public record ArchiveMember(
                 .ctime(seconds, nanos)
                 .blockSize(NativeBuffer.PAGE_BYTES)
                 .build();
+    }
+
+    private boolean keepsOwner() {
+        return Host.uid() == 0 && uid != NO_OWNER;
+    }
+
+    /** Whether this is a file whose setuid or setgid bit {@link #attributes} drops. */
+    public boolean losesSetId() {
+        return type() == Attributes.REGULAR && (mode & 06000) != 0 && !keepsOwner();
     }
 
     /** The same member under another name, and with another link target. */

@@ -8,19 +8,25 @@ import java.io.InputStream;
 import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.Deque;
-import java.util.Map;
+import java.util.OptionalLong;
+import org.jspecify.annotations.Nullable;
 
-/** A sparse member of a pax tar with its holes filled in. Commons Compress cannot read one of 2 GiB or more. */
+/**
+ * A sparse member of a tar with its holes filled in. A map lists the pieces of data that are stored. GNU's old format has
+ * the map in the header and in extra blocks after it, its pax formats 0.0 and 0.1 have it in pax records, and format 1.0
+ * has it in whole blocks before the data.
+ */
 final class SparseStream extends BlockInput {
-    /**
-     * The prefix of GNU's sparse pax records after {@code TarHeaderFilter} has renamed them to hide them from the
-     * library.
-     */
-    static final String KEY = "GNU_sparse.";
-
     private static final int MAX_NUMBERS = 1 << 20;
 
+    private static final int NUMBER_BYTES = 12;
+    private static final int HEADER_MAP_FIELD = 386;
+    private static final int HEADER_PIECES = 4;
+    private static final int EXTRA_BLOCK_PIECES = 21;
+    private static final int REAL_SIZE_FIELD = 483;
+
     private final InputStream stored;
+    private final long size;
 
     /** The offset and the length of each piece of data that is still to come, in turn. */
     private final Deque<Long> map = new ArrayDeque<>();
@@ -29,46 +35,92 @@ final class SparseStream extends BlockInput {
     private long dataStart;
     private long dataEnd;
 
-    /**
-     * GNU's sparse formats 0.0 and 0.1 have the map in the pax records. Format 1.0 has it in whole blocks before the
-     * data.
-     */
-    SparseStream(InputStream stored, Map<String, String> records) throws IOException {
+    private SparseStream(InputStream stored, OptionalLong size) throws ArchiveException {
         this.stored = stored;
-        String listed = records.get(KEY + "map");
-        if (listed != null) {
-            ByteStrings.split(listed, ',').forEach(number -> map.add(Long.valueOf(number)));
-            return;
+        this.size = TarHeader.requireSize(size);
+    }
+
+    /**
+     * Reads a member's map, or returns null if the member is not sparse. {@code stored} is the bytes that the header's
+     * size field counts, and has not been read from yet.
+     */
+    static @Nullable SparseStream open(TarHeader header, PeekableInput tar, InputStream stored) throws IOException {
+        if (header.typeFlag() == 'S') {
+            SparseStream sparse =
+                    new SparseStream(stored, TarBlocks.number(header.block(), REAL_SIZE_FIELD, NUMBER_BYTES));
+            for (boolean more = sparse.addPieces(header.block(), HEADER_MAP_FIELD, HEADER_PIECES); more; ) {
+                more = sparse.addPieces(tar.take(TarBlocks.BYTES), 0, EXTRA_BLOCK_PIECES);
+            }
+            return sparse;
         }
-        long count = 2 * readNumber();
-        if (count < 0 || count > MAX_NUMBERS) {
-            throw new ArchiveException(
-                    "a sparse member is beyond the limit of " + HumanFormat.count(MAX_NUMBERS / 2) + " pieces");
+        PaxRecords pax = header.pax();
+        String size = pax.get(PaxRecords.SPARSE + "realsize", pax.get(PaxRecords.SPARSE + "size", ""));
+        if (size.isEmpty()) {
+            return null;
         }
-        while (map.size() < count) {
-            map.add(readNumber());
+        SparseStream sparse = new SparseStream(stored, TarHeader.decimal(size));
+        String listed = pax.get(PaxRecords.SPARSE + "map");
+        if (listed == null) {
+            sparse.readMapBeforeData();
+            return sparse;
         }
-        stored.skipNBytes(-position & (TarBlocks.BYTES - 1));
+        for (String number : ByteStrings.split(listed, ',')) {
+            sparse.add(TarHeader.decimal(number));
+        }
+        return sparse;
+    }
+
+    /** The size with the holes. */
+    long size() {
+        return size;
+    }
+
+    /** Adds the pieces in a block of GNU's old format, and returns whether another such block follows. */
+    private boolean addPieces(byte[] block, int start, int count) throws ArchiveException {
+        if (block.length < TarBlocks.BYTES) {
+            throw ArchiveException.truncated("it ends inside a header");
+        }
+        int end = start + 2 * count * NUMBER_BYTES;
+        for (int at = start; at < end && block[at + NUMBER_BYTES] != 0; at += 2 * NUMBER_BYTES) {
+            add(TarBlocks.number(block, at, NUMBER_BYTES));
+            add(TarBlocks.number(block, at + NUMBER_BYTES, NUMBER_BYTES));
+        }
+        return block[end] != 0;
+    }
+
+    private void readMapBeforeData() throws IOException {
+        for (long left = 2 * TarHeader.requireSize(readLine()); left > 0; left--) {
+            add(readLine());
+        }
+        stored.readNBytes(TarBlocks.padding(position));
         position = 0;
     }
 
-    private long readNumber() throws IOException {
+    private OptionalLong readLine() throws IOException {
         StringBuilder digits = new StringBuilder();
         for (int next; digits.length() < 20 && (next = stored.read()) != '\n'; ) {
             digits.append((char) next);
         }
         position += digits.length() + 1;
-        return Long.parseLong(digits.toString());
+        return TarHeader.decimal(digits.toString());
+    }
+
+    private void add(OptionalLong number) throws ArchiveException {
+        if (map.size() == MAX_NUMBERS) {
+            throw ArchiveException.unsupported(
+                    "a sparse member is beyond the limit of " + HumanFormat.count(MAX_NUMBERS / 2) + " pieces", "tar");
+        }
+        map.add(TarHeader.requireSize(number));
     }
 
     /** After the last piece there are zeros without end; the caller knows the size. */
     @Override
     public int read(byte[] into, int at, int length) throws IOException {
         while (position == dataEnd) {
-            dataStart = map.isEmpty() ? Long.MAX_VALUE : map.remove();
+            dataStart = map.size() < 2 ? Long.MAX_VALUE : map.remove();
             dataEnd = dataStart == Long.MAX_VALUE ? dataStart : dataStart + map.remove();
             if (dataStart < position || dataEnd < dataStart) {
-                throw new ArchiveException("it is corrupt: the pieces of a sparse member overlap");
+                throw ArchiveException.corrupt("the pieces of a sparse member overlap");
             }
         }
         boolean hole = position < dataStart;

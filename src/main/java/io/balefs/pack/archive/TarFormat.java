@@ -1,53 +1,38 @@
 package io.balefs.pack.archive;
 
-import static java.nio.charset.StandardCharsets.ISO_8859_1;
-
+import io.balefs.pack.archive.ArchiveException.Damage;
+import io.balefs.pack.archive.ArchiveNotes.Kind;
 import io.balefs.sys.Attributes;
-import io.balefs.sys.ByteStrings;
-import java.io.ByteArrayOutputStream;
+import io.balefs.util.HumanFormat;
 import java.io.IOException;
-import java.io.InputStream;
-import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.HashMap;
-import java.util.List;
-import java.util.Map;
-import org.apache.commons.compress.archivers.tar.TarArchiveEntry;
-import org.apache.commons.compress.archivers.tar.TarArchiveInputStream;
-import org.apache.commons.compress.archivers.tar.TarConstants;
-import org.apache.commons.compress.archivers.tar.TarUtils;
+import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Reads ustar, GNU and pax tars. Commons Compress is lenient where an import must not be: it takes a cut between two
- * members for the end, ignores header checksums, reads headers of any size, and loses the bytes of a pax name that is
- * not UTF-8. So a {@link TarHeaderFilter} under the library keeps each member's headers, and this class checks them
- * again.
+ * Reads v7, ustar, GNU and pax tars, and reads on through tars that were joined, as {@code tar --ignore-zeros} does. The
+ * stream is always read to its very end, which also checks a compressor's own checksum.
  */
 final class TarFormat implements ArchiveFormat {
     private static final int BLOCK = TarBlocks.BYTES;
-    private static final byte VOLUME_LABEL = 'V';
-    private static final byte DUMPED_DIRECTORY = 'D';
-    private static final byte CONTINUATION = 'M';
+    private static final String KNOWN_TYPES = "\0" + "01234567DS";
 
-    private final TarHeaderFilter filter;
-    private final boolean uncompressed;
+    private final PeekableInput in;
+    private final ArchiveContext context;
+    private final long startInFile;
+    private final BooleanSupplier isKnownWhole;
     private long offset;
 
-    private static final class EntryReader extends TarArchiveInputStream {
-        EntryReader(InputStream in) {
-            super(in, BLOCK, ISO_8859_1.name());
-        }
-
-        /** Keeps the library from skipping as many bytes as the current entry's size field gives. */
-        void forgetEntry() {
-            setCurrentEntry(null);
-        }
-    }
-
-    TarFormat(InputStream in, boolean uncompressed) {
-        this.filter = new TarHeaderFilter(in);
-        this.uncompressed = uncompressed;
+    /**
+     * @param startInFile where the tar starts in a file that its members can be read from in place, or
+     *     {@link ArchiveMember#NOT_CONTIGUOUS}
+     * @param isKnownWhole tells, once the stream has ended, whether something around the tar shows that it was not cut
+     */
+    TarFormat(PeekableInput in, ArchiveContext context, long startInFile, BooleanSupplier isKnownWhole) {
+        this.in = in;
+        this.context = context;
+        this.startInFile = startInFile;
+        this.isKnownWhole = isKnownWhole;
     }
 
     @Override
@@ -57,37 +42,61 @@ final class TarFormat implements ArchiveFormat {
 
     @Override
     public void read(MemberVisitor visitor) throws IOException {
-        EntryReader tar = new EntryReader(filter);
-        while (true) {
-            int padding = (int) (-filter.position() & (BLOCK - 1));
-            offset = filter.position() + padding;
-            ByteArrayOutputStream seen = new ByteArrayOutputStream();
-            filter.copyHeadersTo(seen);
-            TarArchiveEntry entry = ArchiveException.translateFailures(tar::getNextEntry);
-            filter.stopCopying();
-            byte[] headers = Arrays.copyOfRange(seen.toByteArray(), Math.min(padding, seen.size()), seen.size());
-            if (entry == null) {
-                checkEnd(headers);
-                return;
+        long tars = 0;
+        do {
+            boolean hasMembers = false;
+            PaxRecords global = new PaxRecords();
+            for (TarHeader header; (header = nextHeader(global)) != null; hasMembers = true) {
+                readMember(header, visitor);
             }
-            Map<String, String> pax = ArchiveException.translateFailures(() -> paxRecords(headers));
-            ArchiveMember member = ArchiveException.translateFailures(() -> describe(entry, pax));
-            MemberStream data = new MemberStream(
-                    sparseSize(pax) == null
-                            ? tar
-                            : ArchiveException.translateFailures(() -> new SparseStream(tar, pax)),
-                    member.size());
-            if (entry.getLinkFlag() != VOLUME_LABEL) {
-                visitor.visit(member, data);
-            }
-            data.drain();
-            if (!member.hasData()) {
-                tar.forgetEntry();
-                if (hasBody(entry)) {
-                    new MemberStream(filter, (entry.getSize() + BLOCK - 1) & -BLOCK).drain();
-                }
+            tars += hasMembers ? 1 : 0;
+        } while (skipToNextTar(tars > 0));
+        if (tars > 1) {
+            context.note(Kind.JOINED, HumanFormat.count(tars) + " tars were joined in it, and all were imported");
+        }
+    }
+
+    private @Nullable TarHeader nextHeader(PaxRecords global) throws IOException {
+        offset = in.position();
+        return TarHeader.read(in, global);
+    }
+
+    private void readMember(TarHeader header, MemberVisitor visitor) throws IOException {
+        char flag = header.typeFlag();
+        if (flag == 'M' || header.pax().get("GNU.volume.filename") != null) {
+            throw ArchiveException.unsupported(
+                    "it is a later volume of a multi-volume tar, which balefs does not read", "tar --multi-volume");
+        }
+        boolean isFile = header.fileType() == Attributes.REGULAR && flag != '1';
+        long storedSize = isFile || hasBody(header) ? header.storedSize() : 0;
+        MemberStream stored = new MemberStream(in, storedSize, () -> endsInside(header));
+        if (flag != 'V') { // a volume's label is not a member
+            SparseStream sparse = isFile ? SparseStream.open(header, in, stored) : null;
+            long size = sparse != null ? sparse.size() : isFile ? storedSize : 0;
+            boolean inPlace = sparse == null && startInFile != ArchiveMember.NOT_CONTIGUOUS;
+            ArchiveMember member =
+                    header.describe(size, inPlace ? startInFile + in.position() : ArchiveMember.NOT_CONTIGUOUS);
+            noteChanges(header);
+            if (sparse != null) {
+                context.limit().charge(Math.max(0, size - storedSize));
+                new MemberStream(
+                                sparse,
+                                size,
+                                () -> ArchiveException.corrupt(header.name() + " is shorter than its map"))
+                        .passTo(visitor, member);
+            } else {
+                context.limit().requireRoomFor(size);
+                (isFile ? stored : new MemberStream(stored, 0, () -> endsInside(header))).passTo(visitor, member);
             }
         }
+        stored.drain();
+        if (in.take(TarBlocks.padding(storedSize)).length < TarBlocks.padding(storedSize)) {
+            throw endsInside(header);
+        }
+    }
+
+    private static ArchiveException endsInside(TarHeader header) {
+        return ArchiveException.truncated("it ends inside " + header.name());
     }
 
     /**
@@ -96,101 +105,91 @@ final class TarFormat implements ArchiveFormat {
      * directory in an incremental dump, where it lists the names, and some writers repeat a file's data after each of
      * its hard links.
      */
-    private boolean hasBody(TarArchiveEntry entry) throws ArchiveException {
-        return entry.getSize() > 0
-                && (entry.getLinkFlag() == DUMPED_DIRECTORY || (entry.isLink() && !filter.isAtHeader()));
+    private boolean hasBody(TarHeader header) throws ArchiveException {
+        byte[] next = in.peek(BLOCK);
+        return header.typeFlag() == 'D' || !(TarBlocks.isZeros(next) || TarBlocks.isHeader(next));
+    }
+
+    private void noteChanges(TarHeader header) {
+        if (header.unreadableField() != null) {
+            context.note(
+                    Kind.UNREADABLE_FIELD,
+                    "the " + header.unreadableField() + " of " + header.name()
+                            + " is not a valid number, so a default was used");
+        }
+        if (KNOWN_TYPES.indexOf(header.typeFlag()) < 0) {
+            context.note(
+                    Kind.UNKNOWN_TYPE,
+                    header.name() + " has the unknown type '" + header.typeFlag()
+                            + "', and was imported as a regular file");
+        }
+        if (header.pax().hasExtendedAttributes()) {
+            context.note(
+                    Kind.EXTENDED_ATTRIBUTES,
+                    "the extended attributes or ACL of " + header.name() + " were dropped, because packs hold none");
+        }
+    }
+
+    /** Reads an end marker and the padding after it, and returns whether another tar starts there. */
+    private boolean skipToNextTar(boolean sawMembers) throws ArchiveException {
+        offset = in.position();
+        if (in.peek(1).length == 0) {
+            if (!isKnownWhole.getAsBoolean()) {
+                throw new ArchiveException(
+                        "it is truncated: it ends without tar's end marker",
+                        "If you know that no member is missing, add the marker: (cat FILE; head -c 1024 /dev/zero) |"
+                                + " balefs pack --from -",
+                        Damage.TRUNCATED);
+            }
+            context.note(
+                    Kind.NO_END_MARKER,
+                    "the tar has no end marker. The file is whole, but the program that wrote it may have stopped early");
+            return false;
+        }
+        byte[] next = in.peek(BLOCK);
+        while (next.length > 0 && TarBlocks.isZeros(next)) {
+            in.take(BLOCK);
+            next = in.peek(BLOCK);
+        }
+        if (next.length == 0 || TarBlocks.isHeader(next)) {
+            return next.length > 0;
+        }
+        if (!sawMembers) {
+            throw ArchiveException.corrupt("it starts with zeros, and what follows them is not a tar");
+        }
+        skipStrayBytes(in.position() - offset == BLOCK);
+        return false;
     }
 
     /**
-     * Requires an end marker with only zeros after it. Reading to the very end also checks the compressor's own
-     * checksum.
+     * Skips what follows the end of the tar, unless it looks like the rest of a tar in which zeros have replaced a header.
+     * It does if it has a header anywhere, or if half an end marker is before it and a whole one ends it.
      */
-    private void checkEnd(byte[] marker) throws ArchiveException {
-        if (marker.length < BLOCK) {
-            throw new ArchiveException("it is truncated: it ends without tar's end marker");
-        }
-        for (byte[] rest = marker;
-                rest.length > 0;
-                rest = ArchiveException.translateFailures(() -> filter.readNBytes(64 << 10))) {
-            if (!Arrays.equals(rest, new byte[rest.length])) {
-                throw new ArchiveException(
-                        "it is corrupt, or several tars were joined: more data follows an end marker");
-            }
-        }
-    }
-
-    private ArchiveMember describe(TarArchiveEntry entry, Map<String, String> pax) throws ArchiveException {
-        if (!entry.isCheckSumOK() || entry.getLinkFlag() == CONTINUATION) {
-            throw new ArchiveException(
-                    entry.isCheckSumOK()
-                            ? "it is a later volume of a multi-volume tar"
-                            : "it is corrupt: a header fails its checksum");
-        }
-        String sparseSize = sparseSize(pax);
-        int type = entry.isSymbolicLink()
-                ? Attributes.SYMLINK
-                : entry.isDirectory() || entry.getLinkFlag() == DUMPED_DIRECTORY
-                        ? Attributes.DIRECTORY
-                        : entry.isFIFO()
-                                ? Attributes.FIFO
-                                : entry.isCharacterDevice()
-                                        ? Attributes.CHARACTER_DEVICE
-                                        : entry.isBlockDevice() ? Attributes.BLOCK_DEVICE : Attributes.REGULAR;
-        return new ArchiveMember(
-                pax.getOrDefault(
-                        SparseStream.KEY + "name",
-                        pax.getOrDefault(
-                                "path", ByteStrings.decode(entry.getName().getBytes(ISO_8859_1)))),
-                type | (entry.getMode() & 07777),
-                (int) entry.getLongUserId(),
-                (int) entry.getLongGroupId(),
-                Attributes.encodeDevice(entry.getDevMajor(), entry.getDevMinor()),
-                type != Attributes.REGULAR || entry.isLink()
-                        ? 0
-                        : sparseSize == null ? entry.getRealSize() : Long.parseLong(sparseSize),
-                entry.getLastModifiedTime().toInstant(),
-                pax.getOrDefault(
-                        "linkpath", ByteStrings.decode(entry.getLinkName().getBytes(ISO_8859_1))),
-                entry.isLink(),
-                uncompressed && !entry.isSparse() && sparseSize == null
-                        ? filter.position()
-                        : ArchiveMember.NOT_CONTIGUOUS);
-    }
-
-    private static @Nullable String sparseSize(Map<String, String> pax) {
-        return pax.getOrDefault(SparseStream.KEY + "realsize", pax.get(SparseStream.KEY + "size"));
-    }
-
-    /** The records of a member's pax headers, each of which is "LENGTH KEY=VALUE\n". */
-    private static Map<String, String> paxRecords(byte[] headers) throws ArchiveException {
-        Map<String, String> records = new HashMap<>();
-        List<String> pieces = new ArrayList<>();
-        for (int at = 0; at + BLOCK <= headers.length && "xXgLK".indexOf(headers[at + TarBlocks.TYPE_FIELD]) >= 0; ) {
-            if (!TarUtils.verifyCheckSum(Arrays.copyOfRange(headers, at, at + BLOCK))) {
-                throw new ArchiveException("it is corrupt: a header fails its checksum");
-            }
-            int size = Math.toIntExact(
-                    TarUtils.parseOctalOrBinary(headers, at + TarBlocks.SIZE_FIELD, TarConstants.SIZELEN));
-            String text = Character.toLowerCase(headers[at + TarBlocks.TYPE_FIELD]) == 'x'
-                    ? new String(headers, at + BLOCK, size, ISO_8859_1)
-                    : "";
-            for (int start = 0, end; start < text.length() && text.charAt(start) > '0'; start = end) {
-                int space = text.indexOf(' ', start);
-                int equals = text.indexOf('=', space);
-                end = start + Integer.parseInt(text.substring(start, space));
-                String key = text.substring(space + 1, equals);
-                String value =
-                        ByteStrings.decode(text.substring(equals + 1, end - 1).getBytes(ISO_8859_1));
-                if (key.equals(SparseStream.KEY + "offset") || key.equals(SparseStream.KEY + "numbytes")) {
-                    pieces.add(value);
-                } else {
-                    records.put(key, value);
+    private void skipStrayBytes(boolean afterSingleZeroBlock) throws ArchiveException {
+        long start = in.position();
+        long zeroBlocks = 0;
+        for (byte[] window = in.peek(2 * BLOCK); window.length > 0; window = in.peek(2 * BLOCK)) {
+            for (int at = 0; at < BLOCK; at++) {
+                if (TarBlocks.hasMagic(window, at) && TarBlocks.isHeader(Arrays.copyOfRange(window, at, at + BLOCK))) {
+                    throw window.length < at + BLOCK
+                            ? ArchiveException.truncated("it ends inside a header")
+                            : moreFollows();
                 }
             }
-            at += BLOCK + ((size + BLOCK - 1) & -BLOCK);
+            zeroBlocks = TarBlocks.isZeros(in.take(BLOCK)) ? zeroBlocks + 1 : 0;
         }
-        records.putIfAbsent(SparseStream.KEY + "map", String.join(",", pieces));
-        records.values().removeIf(String::isEmpty);
-        return records;
+        if (afterSingleZeroBlock && zeroBlocks >= 2) {
+            throw moreFollows();
+        }
+        context.noteIgnored(Kind.BYTES_AFTER, in.position() - start, "after the end of the tar");
+    }
+
+    private ArchiveException moreFollows() {
+        return new ArchiveException(
+                "more data follows an end marker, and it is the rest of a tar: either zeros have replaced a header, or"
+                        + " this tar was written over a longer one",
+                "Fetch it again or, to import only what tar extracts, pipe its first " + (offset + BLOCK)
+                        + " bytes into --from -",
+                Damage.NONE);
     }
 }

@@ -1,32 +1,36 @@
 package io.balefs.pack.archive;
 
-import static java.nio.charset.StandardCharsets.ISO_8859_1;
-
-import io.balefs.sys.Attributes;
+import io.balefs.pack.archive.ArchiveNotes.Kind;
 import io.balefs.sys.ByteStrings;
-import io.balefs.sys.Fd;
-import java.io.File;
+import java.io.BufferedInputStream;
 import java.io.IOException;
-import java.nio.file.Path;
-import java.time.Instant;
-import java.util.Collections;
-import java.util.List;
+import java.io.InputStream;
+import java.io.OutputStream;
 import java.util.function.LongConsumer;
 import java.util.zip.CRC32;
 import java.util.zip.CheckedInputStream;
-import org.apache.commons.compress.archivers.zip.ZipArchiveEntry;
-import org.apache.commons.compress.archivers.zip.ZipFile;
+import java.util.zip.Inflater;
+import java.util.zip.InflaterInputStream;
+import org.apache.commons.compress.archivers.zip.ZipArchiveInputStream;
+import org.apache.commons.compress.archivers.zip.ZipMethod;
+import org.apache.commons.compress.compressors.deflate64.Deflate64CompressorInputStream;
+import org.tukaani.xz.LZMAInputStream;
 
-/** Reads zip and zip64 by the central directory, as unzip does. The central directory is held in memory. */
+/** Reads a zip by its directory, as unzip does. The directory is held in memory. */
 final class ZipFormat implements ArchiveFormat {
-    private static final int MAX_TARGET_BYTES = 4096;
+    private static final int INFLATER_BUFFER_BYTES = 8 << 10;
 
-    private final Fd file;
+    /** Deflate shrinks data by 1,032 times at most, so a member that is smaller than this cannot expand to 4 GiB. */
+    private static final long MIN_OVERFLOWING_BYTES = ZipEnd.WRAP / 1032;
+
+    private final JoinedFile file;
+    private final ArchiveContext context;
     private final LongConsumer progress;
     private long offset;
 
-    ZipFormat(Fd file, LongConsumer progress) {
+    ZipFormat(JoinedFile file, ArchiveContext context, LongConsumer progress) {
         this.file = file;
+        this.context = context;
         this.progress = progress;
     }
 
@@ -37,83 +41,120 @@ final class ZipFormat implements ArchiveFormat {
 
     @Override
     public void read(MemberVisitor visitor) throws IOException {
-        offset = file.stat().size(); // the directory is at the end
-        try (ZipFile zip = ArchiveException.translateFailures(
-                () -> ZipFile.builder().setPath(Path.of(file.procPath())).get())) {
-            List<ZipArchiveEntry> entries = Collections.list(zip.getEntriesInPhysicalOrder());
-            checkDirectoryIsWhole(entries.size());
-            for (ZipArchiveEntry entry : entries) {
-                offset = entry.getLocalHeaderOffset();
-                progress.accept(offset);
-                if (entry.getGeneralPurposeBit().usesEncryption()) {
-                    throw new ArchiveException(
-                            nameOf(entry) + " is encrypted. Extract the zip with its password, and pack the result.");
-                }
-                if (!zip.canReadEntryData(entry)) {
-                    throw new ArchiveException(nameOf(entry) + " uses compression method " + entry.getMethod()
-                            + ", which balefs cannot read");
-                }
-                try (CheckedInputStream in = new CheckedInputStream(
-                        ArchiveException.translateFailures(() -> zip.getInputStream(entry)), new CRC32())) {
-                    MemberStream data = new MemberStream(in, entry.getSize());
-                    visitor.visit(
-                            describe(
-                                    entry,
-                                    entry.isUnixSymlink() ? ByteStrings.decode(data.readNBytes(MAX_TARGET_BYTES)) : ""),
-                            data);
-                    data.drain();
-                    if (ArchiveException.translateFailures(in::read) >= 0
-                            || in.getChecksum().getValue() != entry.getCrc()) {
-                        throw new ArchiveException("it is corrupt: " + nameOf(entry) + " fails its checksum");
-                    }
-                }
+        offset = file.size(); // the directory is at the end
+        ZipDirectory directory = ZipDirectory.read(file, context);
+        for (ZipEntry entry : directory.entries()) {
+            offset = entry.offset;
+            progress.accept(offset);
+            if (entry.encrypted) {
+                throw ArchiveException.unsupported(entry.name + " is encrypted", "its password");
+            }
+            if (entry.hadBackslashes) {
+                context.note(Kind.BACKSLASHES, "the backslashes in the name of " + entry.name + " became slashes");
+            }
+            if (entry.hadParentSteps) {
+                context.note(Kind.PARENT_STEPS, "../ was dropped from the name of " + entry.name);
+            }
+            long dataStart = directory.dataStart(entry);
+            if (mayHaveOverflowedSize(entry, directory)) {
+                restoreSize(entry, dataStart);
+            }
+            // Entries may share their data, and then even empty ones could be made without limit.
+            context.limit().charge(TarBlocks.BYTES);
+            context.limit().charge(entry.size);
+            readMember(entry, dataStart, visitor);
+        }
+    }
+
+    private void readMember(ZipEntry entry, long dataStart, MemberVisitor visitor) throws IOException {
+        try (CheckedInputStream in = new CheckedInputStream(open(entry, dataStart), new CRC32())) {
+            MemberStream data = new MemberStream(in, entry.size, () -> failsChecksum(entry));
+            String link = entry.isSymlink() ? ByteStrings.decode(data.readNBytes(ArchiveMember.MAX_TARGET_BYTES)) : "";
+            data.passTo(visitor, entry.describe(link));
+            if (ArchiveException.translateFailures(in::read) >= 0) {
+                throw entry.usesZip64 || entry.compressedSize < MIN_OVERFLOWING_BYTES
+                        ? failsChecksum(entry)
+                        : ArchiveException.unsupported(
+                                entry.name + " is longer than the directory says, as a member above 4 GiB is in a zip"
+                                        + " without zip64",
+                                "unzip");
+            }
+            if ((int) in.getChecksum().getValue() != entry.checksum) {
+                throw failsChecksum(entry);
             }
         }
     }
 
-    /**
-     * Commons Compress takes a damaged entry of the central directory for its end, so its count is compared with the
-     * JDK's.
-     */
-    private void checkDirectoryIsWhole(int found) throws ArchiveException {
-        try (java.util.zip.ZipFile counted = new java.util.zip.ZipFile(new File(file.procPath()), ISO_8859_1)) {
-            if (counted.size() != found) {
-                throw new ArchiveException("it is corrupt: its directory is damaged");
+    private static ArchiveException failsChecksum(ZipEntry entry) {
+        return ArchiveException.corrupt(entry.name + " fails its checksum");
+    }
+
+    /** Finding a member's true size means decompressing it twice, so that is done only on a sign of overflow. */
+    private static boolean mayHaveOverflowedSize(ZipEntry entry, ZipDirectory directory) {
+        return !entry.usesZip64
+                && entry.compressedSize >= MIN_OVERFLOWING_BYTES
+                && (directory.hasOverflowed()
+                        || entry.hasOldUnixField
+                        || entry.compressedSize > entry.size * 101 / 100);
+    }
+
+    private void restoreSize(ZipEntry entry, long dataStart) throws IOException {
+        long size = entry.compressedSize;
+        if (entry.method == ZipMethod.DEFLATED.getCode()) {
+            try (InputStream in = open(entry, dataStart)) {
+                size = ArchiveException.translateFailures(() -> in.transferTo(OutputStream.nullOutputStream()));
             }
-        } catch (IOException e) {
-            // The JDK also refuses members that it cannot decrypt or decompress. Those are reported when they are read.
-            if (!String.valueOf(e.getMessage()).matches(".*(encrypted|compression method|entry name).*")) {
-                throw ArchiveException.of(e);
-            }
+        }
+        if (size % ZipEnd.WRAP == entry.size) {
+            entry.size = size;
         }
     }
 
-    private static String nameOf(ZipArchiveEntry entry) {
-        String name = entry.getNameSource() == ZipArchiveEntry.NameSource.UNICODE_EXTRA_FIELD
-                ? entry.getName()
-                : ByteStrings.decode(entry.getRawName());
-        return entry.getPlatform() == ZipArchiveEntry.PLATFORM_FAT && !name.contains("/")
-                ? name.replace('\\', '/')
-                : name;
+    private InputStream open(ZipEntry entry, long dataStart) throws ArchiveException {
+        InputStream stored = file.stream(dataStart, entry.compressedSize);
+        ZipMethod method = entry.compressedSize == 0 ? ZipMethod.STORED : ZipMethod.getMethodByCode(entry.method);
+        if (method == null) {
+            throw unknownMethod(entry, "compression method " + entry.method);
+        }
+        return ArchiveException.translateFailures(() -> switch (method) {
+            case STORED -> stored;
+            case DEFLATED -> inflate(stored);
+            case ENHANCED_DEFLATED -> new Deflate64CompressorInputStream(new BufferedInputStream(stored));
+            case BZIP2, XZ, ZSTD, ZSTD_DEPRECATED -> new Decompressor(new PeekableInput(stored), ExpansionLimit.none());
+            case LZMA -> decodeLzma(new PeekableInput(stored), entry);
+            case UNSHRINKING, IMPLODING -> {
+                // The library offers these two methods of the 1980s only through its own readers.
+                ZipArchiveInputStream old = new ZipArchiveInputStream(file.stream(entry.offset, file.size()));
+                old.getNextEntry();
+                yield old;
+            }
+            default -> throw unknownMethod(entry, "the compression method " + method);
+        });
     }
 
-    private static ArchiveMember describe(ZipArchiveEntry entry, String link) {
-        String name = nameOf(entry);
-        int type = name.endsWith("/")
-                ? Attributes.DIRECTORY
-                : entry.isUnixSymlink() ? Attributes.SYMLINK : Attributes.REGULAR;
-        int permissions =
-                entry.getUnixMode() != 0 ? entry.getUnixMode() & 0777 : type == Attributes.DIRECTORY ? 0755 : 0644;
-        return new ArchiveMember(
-                name,
-                type | permissions,
-                ArchiveMember.NO_OWNER,
-                ArchiveMember.NO_OWNER,
-                0,
-                type == Attributes.REGULAR ? entry.getSize() : 0,
-                Instant.ofEpochMilli(entry.getTime()),
-                link,
-                false,
-                ArchiveMember.NOT_CONTIGUOUS);
+    private static ArchiveException unknownMethod(ZipEntry entry, String method) {
+        return ArchiveException.unsupported(entry.name + " uses " + method + ", which balefs cannot read", "7z");
+    }
+
+    private static InputStream inflate(InputStream stored) {
+        return new InflaterInputStream(stored, new Inflater(true), INFLATER_BUFFER_BYTES) {
+            @Override
+            public void close() {
+                inf.end();
+            }
+        };
+    }
+
+    /** Before the LZMA data are a version and a length of two bytes each, the properties, and the dictionary's size. */
+    private static InputStream decodeLzma(PeekableInput stored, ZipEntry entry) throws IOException {
+        stored.skipNBytes(4);
+        byte properties = (byte) stored.readLittleEndian(1);
+        long dictionaryBytes = Math.min(stored.readLittleEndian(4), entry.size);
+        if (dictionaryBytes > Math.min(LZMAInputStream.DICT_SIZE_MAX, Compression.MAX_MEMORY_KIB * 1024L)) {
+            throw ArchiveException.unsupported(entry.name + " has a dictionary that is beyond balefs's limit", "7z");
+        }
+        LZMAInputStream data = new LZMAInputStream(stored, entry.size, properties, (int) dictionaryBytes);
+        data.enableRelaxedEndCondition(); // writers may add an end marker although the size is known
+        return data;
     }
 }

@@ -88,6 +88,20 @@ public final class PackPermissions {
                 : shared.ownerOnly("the archives are not all open to everyone, or to one group");
     }
 
+    /** The permissions for a pack of an archive that came through a pipe, which does not show who may read the archive. */
+    public static PackPermissions ofPipe() {
+        Attributes root = Attributes.builder()
+                .mode(Attributes.DIRECTORY | 0700)
+                .owner(Host.uid(), Host.gid())
+                .links(2)
+                .build();
+        return new PackPermissions(
+                root,
+                new byte[0],
+                new Acl(Host.uid(), Map.of(), Map.of(), false, false),
+                "a pipe does not show who may read the archive (chmod -R go+rX opens the pack to everyone)");
+    }
+
     private PackPermissions ownerOnly(String why) {
         return new PackPermissions(root, new byte[0], new Acl(Host.uid(), Map.of(), Map.of(), false, false), why);
     }

@@ -3,8 +3,8 @@ package io.balefs.pack.build;
 import io.balefs.pack.Checksums;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackNames;
-import io.balefs.pack.archive.Archive;
 import io.balefs.pack.archive.ArchiveMember;
+import io.balefs.pack.archive.ArchiveReader;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
@@ -56,10 +56,9 @@ public final class ShardScanner {
     public static Manifest.Shard read(PackDirectory directory, Manifest.Shard shard, Visitor visitor)
             throws IOException {
         ChecksumWriter checksums = new ChecksumWriter(OutputStream::nullOutputStream);
-        Archive.read(
+        ArchiveReader.readShard(
                 shard.isExternal() ? shard.external() : directory.path() + "/" + shard.name(),
-                true,
-                position -> {},
+                !shard.isExternal(),
                 (member, data) -> {
                     // A sparse member of an external tar is skipped. The import copied it to an internal shard.
                     if (!member.hasData()) {

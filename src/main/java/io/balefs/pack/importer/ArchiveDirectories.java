@@ -1,6 +1,7 @@
 package io.balefs.pack.importer;
 
 import io.balefs.pack.archive.ArchiveMember;
+import io.balefs.pack.archive.ArchiveNames;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import java.io.IOException;
@@ -10,7 +11,6 @@ import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
-import java.util.regex.Pattern;
 
 /**
  * Moves the members of each archive into a directory named after the archive, so that no member hides another. The
@@ -19,9 +19,6 @@ import java.util.regex.Pattern;
  * each other therefore stay together, as the files of a WebDataset sample must.
  */
 final class ArchiveDirectories {
-    private static final Pattern EXTENSION =
-            Pattern.compile("(?i)(?<=[^.])\\.(tar(\\.(gz|bz2|xz|zstd?))?|tgz|tbz2?|txz|tzst|zip)$");
-
     private final ImportTree tree;
     private final Set<String> taken = new HashSet<>();
     private final Map<String, Integer> lastNumbers = new HashMap<>();
@@ -37,7 +34,7 @@ final class ArchiveDirectories {
 
     /** Starts on the archive with this file name. */
     void beginArchive(String fileName) {
-        stem = EXTENSION.matcher(fileName).replaceFirst("");
+        stem = ArchiveNames.withoutExtension(fileName);
         directories.clear();
         beginDirectory();
     }
@@ -50,12 +47,15 @@ final class ArchiveDirectories {
         directories.addFirst(name);
     }
 
+    /** Where a member of the current archive would go now. */
+    SourcePath pathOf(String name) throws IOException {
+        return tree.pathOf(directories.getFirst() + "/" + tree.pathOf(name));
+    }
+
     /** The next member of the current archive, with its name and the target of a hard link as they are in the pack. */
     ArchiveMember relocate(ArchiveMember member) throws IOException {
         SourcePath path = tree.pathOf(member.name());
-        if (path.isRoot() && member.type() != Attributes.DIRECTORY) {
-            return member; // ImportTree refuses a file without a name
-        }
+        ImportTree.requireName(path, member.type() == Attributes.DIRECTORY);
         String link = member.hardLink() ? newestName(tree.pathOf(member.link())) : member.link();
         ArchiveMember moved = member.renamed(directories.getFirst() + "/" + path, link);
         if (!tree.wouldHide(moved)) {
@@ -68,7 +68,7 @@ final class ArchiveDirectories {
     /** Where the latest member of this archive that had the path has gone. */
     private String newestName(SourcePath path) throws IOException {
         for (String directory : directories) {
-            if (tree.contains(directory + "/" + path)) {
+            if (tree.typeOf(tree.pathOf(directory + "/" + path)) != 0) {
                 return directory + "/" + path;
             }
         }

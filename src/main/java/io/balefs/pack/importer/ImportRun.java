@@ -17,7 +17,6 @@ import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Name;
-import io.balefs.util.HumanFormat;
 import java.io.IOException;
 import java.time.Instant;
 import java.util.List;
@@ -33,20 +32,17 @@ final class ImportRun {
     private final ShardTable shards;
     private final ScratchDb scratch;
     private final ImportTree tree;
-    private long remainingBytes;
 
     /** Puts a regular file's bytes into a shard, or finds them in one. */
     interface DataStore {
         DataLocation store(SourcePath path, Attributes attributes) throws IOException;
     }
 
-    /** {@code maxBytes} limits the total size of the members. */
-    ImportRun(ImportOptions options, PackProgress progress, ShardTable shards, ScratchDb scratch, long maxBytes) {
+    ImportRun(ImportOptions options, PackProgress progress, ShardTable shards, ScratchDb scratch) {
         this.options = options;
         this.progress = progress;
         this.shards = shards;
         this.scratch = scratch;
-        this.remainingBytes = maxBytes;
         tree = new ImportTree(
                 scratch, ArchiveMember.impliedDirectory(Instant.now()).attributes(0));
     }
@@ -63,21 +59,21 @@ final class ImportRun {
      *     member stays in the tar that it came from, or in a dry run
      */
     void add(ArchiveMember member, @Nullable ShardWriter headers, DataStore data) throws IOException {
-        SourcePath path = tree.pathOf(member.name());
-        remainingBytes -= member.size();
-        if (member.size() < 0 || remainingBytes < 0) {
-            throw new ArchiveException(
-                    "with " + path + " the archives expand beyond 2,000 times their size plus --max-expansion ("
-                            + HumanFormat.size(options.allowanceBytes()) + ")");
-        }
+        SourcePath path = tree.destinationOf(member.name());
         if (isExcluded(path)) {
             progress.leaveOut(PackProgress.Reason.EXCLUDED, path);
             return;
         }
-        PackEntry linked = member.hardLink() ? tree.hardLinkTarget(path, member.link()) : null;
+        SourcePath linkedPath = member.hardLink() ? tree.destinationOf(member.link()) : null;
+        if (linkedPath != null && isExcluded(linkedPath)) {
+            throw new ArchiveException(
+                    "the hard link " + path + " has its data in " + linkedPath + ", which --exclude leaves out",
+                    "Exclude both, or neither");
+        }
+        PackEntry linked = linkedPath != null ? tree.hardLinkTarget(path, linkedPath) : null;
         PackEntry old = tree.prepare(path, member.type() == Attributes.DIRECTORY);
         Attributes attributes = member.attributes(tree.nextInode());
-        Name target = new Name(linked != null ? tree.pathOf(member.link()).bytes() : ByteStrings.encode(member.link()));
+        Name target = new Name(linkedPath != null ? linkedPath.bytes() : ByteStrings.encode(member.link()));
         if (linked != null) {
             tree.addHardLink(path, linked);
         } else if (attributes.isDirectory()) {
@@ -91,8 +87,10 @@ final class ImportRun {
             if (attributes.size() == 0
                     || attributes.size() >= PackEntry.MAX_TARGET_BYTES
                     || member.link().indexOf('\0') >= 0) {
-                throw new ArchiveException("the symlink " + path
-                        + " has a target that is empty, has a NUL, or is beyond the limit of 4,095 bytes");
+                throw new ArchiveException(
+                        "the symlink " + path
+                                + " has a target that is empty, has a NUL, or is beyond the limit of 4,095 bytes",
+                        ImportTree.EXCLUDE_IT);
             }
             tree.add(
                     path,
@@ -113,7 +111,7 @@ final class ImportRun {
         progress.addDone();
     }
 
-    private boolean isExcluded(SourcePath path) {
+    boolean isExcluded(SourcePath path) {
         return path.parent() != null
                 && (options.excluded().matches(path.parent(), path.name()) || isExcluded(path.parent()));
     }

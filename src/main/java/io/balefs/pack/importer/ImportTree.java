@@ -24,6 +24,13 @@ import org.jspecify.annotations.Nullable;
  * {@link #finish}, so until then every entry claims to be in the root. One thread uses it.
  */
 final class ImportTree {
+    /** The remedy for a member that cannot be part of the tree. */
+    static final String EXCLUDE_IT = "Leave that member out with --exclude";
+
+    /** The remedy for a member whose name cannot even be matched against a pattern. */
+    private static final String EXTRACT_THE_REST = "Extract the archive with tar or unzip, and pack what comes out";
+
+    private static final int MAX_SYMLINKS = 40;
     private static final int MAX_NAME_BYTES = 255;
     private static final int MAX_PATH_BYTES = 4096;
     private static final int MAX_DEPTH = 256;
@@ -70,26 +77,71 @@ final class ImportTree {
     SourcePath pathOf(String name) throws ArchiveException {
         String shown = name.length() > 200 ? name.substring(0, 200) + "..." : name;
         if (name.length() > MAX_PATH_BYTES || ByteStrings.encode(name).length > MAX_PATH_BYTES) {
-            throw new ArchiveException("the path " + shown + " is beyond the limit of " + MAX_PATH_BYTES + " bytes");
+            throw new ArchiveException(
+                    "the path " + shown + " is beyond the limit of " + MAX_PATH_BYTES + " bytes", EXTRACT_THE_REST);
         }
         List<String> parts = ByteStrings.split(name, '/').stream()
                 .filter(part -> !part.equals("."))
                 .toList();
-        if (parts.contains("..") || name.indexOf('\0') >= 0) {
+        if (parts.contains("..")) {
             throw new ArchiveException(
-                    "the member " + shown + (parts.contains("..") ? " climbs out with .." : " has a NUL in its name"));
+                    "the member " + shown + " climbs out of the tree with a .. in its name",
+                    "To drop every .., pipe it through bsdtar -cf - -s '|[.][.]/||g' @FILE into --from -");
+        }
+        if (name.indexOf(0) >= 0) {
+            throw new ArchiveException("the member " + shown + " has a NUL in its name", EXTRACT_THE_REST);
         }
         if (parts.size() > MAX_DEPTH
                 || parts.stream().anyMatch(part -> ByteStrings.encode(part).length > MAX_NAME_BYTES)) {
-            throw new ArchiveException("the member " + shown + " is beyond the limit of " + MAX_DEPTH + " levels, or "
-                    + MAX_NAME_BYTES + " bytes in a name");
+            throw new ArchiveException(
+                    "the member " + shown + " is beyond the limit of " + MAX_DEPTH + " levels, or " + MAX_NAME_BYTES
+                            + " bytes in a name",
+                    EXTRACT_THE_REST);
         }
         sawAbsoluteName |= name.startsWith("/");
         return SourcePath.of(String.join("/", parts));
     }
 
-    boolean contains(String name) throws IOException {
-        return nodes.get(pathOf(name)) != null;
+    /**
+     * The path where extracting a member would put it. Like tar, this follows the symlinks among the member's parents
+     * that only lead downwards, because they are relative and have no "..". Any other is left for {@link #prepare} to
+     * refuse.
+     */
+    SourcePath destinationOf(String name) throws IOException {
+        SourcePath path = pathOf(name);
+        for (int followed = 0; followed < MAX_SYMLINKS; followed++) {
+            SourcePath parent = path.parent();
+            PackEntry nearest = null;
+            while (parent != null
+                    && !parent.isRoot()
+                    && !parent.equals(lastParent)
+                    && (nearest = nodes.get(parent)) == null) {
+                parent = parent.parent();
+            }
+            if (parent == null || nearest == null || !nearest.attributes().isSymlink()) {
+                break;
+            }
+            String target = nearest.target().toString();
+            if (target.startsWith("/") || ByteStrings.split(target, '/').contains("..")) {
+                break;
+            }
+            path = pathOf("./" + parent.parent() + "/" + target
+                    + path.toString().substring(parent.toString().length()));
+        }
+        return path;
+    }
+
+    /** The type bits of what is at a path, or 0 if nothing is. */
+    int typeOf(SourcePath path) throws IOException {
+        PackEntry entry = nodes.get(path);
+        return entry == null ? 0 : entry.attributes().mode() & Attributes.TYPE_MASK;
+    }
+
+    /** Refuses a member that would take the place of its archive's root, unless it is a directory. */
+    static void requireName(SourcePath path, boolean directory) throws ArchiveException {
+        if (path.isRoot() && !directory) {
+            throw new ArchiveException("a member that is not a directory has no name", EXTRACT_THE_REST);
+        }
     }
 
     /**
@@ -97,11 +149,11 @@ final class ImportTree {
      * that comes the second time as a hard link to itself, which is what tar writes for a path that it is given twice.
      */
     boolean wouldHide(ArchiveMember member) throws IOException {
-        PackEntry old = nodes.get(pathOf(member.name()));
+        PackEntry old = nodes.get(destinationOf(member.name()));
         if (old == null || (old.attributes().isDirectory() && member.type() == Attributes.DIRECTORY)) {
             return false;
         }
-        PackEntry linked = member.hardLink() ? nodes.get(pathOf(member.link())) : null;
+        PackEntry linked = member.hardLink() ? nodes.get(destinationOf(member.link())) : null;
         return linked == null || linked.attributes().inode() != old.attributes().inode();
     }
 
@@ -111,10 +163,8 @@ final class ImportTree {
      */
     @Nullable
     PackEntry prepare(SourcePath path, boolean directory) throws IOException {
+        requireName(path, directory);
         if (path.parent() == null) {
-            if (!directory) {
-                throw new ArchiveException("a member that is not a directory has no name");
-            }
             return null;
         }
         ensureDirectory(path.parent(), path);
@@ -124,7 +174,8 @@ final class ImportTree {
             return old;
         }
         if (old.attributes().isDirectory() && nodes.hasChildren(path)) {
-            throw new ArchiveException("the member " + path + " would replace a directory that is not empty");
+            throw new ArchiveException(
+                    "the member " + path + " would replace a directory that is not empty", EXCLUDE_IT);
         }
         changeLinkCount(
                 old.attributes().isDirectory()
@@ -143,8 +194,12 @@ final class ImportTree {
             ensureDirectory(directory.parent(), member);
             addDirectory(directory, implied, null);
         } else if (!known.attributes().isDirectory()) {
-            throw new ArchiveException("the member " + member + " leads through " + directory + ", which is "
-                    + (known.attributes().isSymlink() ? "a symlink" : "not a directory"));
+            throw new ArchiveException(
+                    "the member " + member + " leads through " + directory + ", which is "
+                            + (known.attributes().isSymlink()
+                                    ? "a symlink that loops or could lead out of the tree"
+                                    : "not a directory"),
+                    EXCLUDE_IT);
         }
     }
 
@@ -176,12 +231,11 @@ final class ImportTree {
     }
 
     /** What a hard link leads to. */
-    PackEntry hardLinkTarget(SourcePath link, String name) throws IOException {
-        SourcePath path = pathOf(name);
+    PackEntry hardLinkTarget(SourcePath link, SourcePath path) throws IOException {
         PackEntry target = path.isRoot() ? null : nodes.get(path);
         if (target == null || target.attributes().isDirectory()) {
             throw new ArchiveException(
-                    "the hard link " + link + " leads to " + path + ", which is not a file before it");
+                    "the hard link " + link + " leads to " + path + ", which is not a file before it", EXCLUDE_IT);
         }
         return target;
     }

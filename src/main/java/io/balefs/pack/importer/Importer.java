@@ -2,7 +2,9 @@ package io.balefs.pack.importer;
 
 import io.balefs.pack.DataLocation;
 import io.balefs.pack.Manifest;
-import io.balefs.pack.archive.Archive;
+import io.balefs.pack.archive.ArchiveParts;
+import io.balefs.pack.archive.ArchiveReader;
+import io.balefs.pack.archive.ArchiveSource;
 import io.balefs.pack.archive.MemberVisitor;
 import io.balefs.pack.build.ChecksumWriter;
 import io.balefs.pack.build.PackDirectory;
@@ -15,18 +17,17 @@ import io.balefs.pack.build.ShardWriter;
 import io.balefs.pack.build.WorkDirectory;
 import io.balefs.pack.work.ScratchDb;
 import io.balefs.source.SourceMetrics;
-import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
-import io.balefs.util.HumanFormat;
 import io.balefs.util.TaskRank;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.io.OutputStream;
+import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -35,24 +36,13 @@ import org.jspecify.annotations.Nullable;
  * may watch the progress.
  */
 public final class Importer {
-    private static final int MAX_EXPANSION_RATIO = 2000;
-
     /** Ends the name of a tar that was indexed where it lies, when the pack has its members under other paths. */
-    static final String SEPARATE_SUFFIX = "-separate";
+    static final String MOVED_SUFFIX = "-separate";
 
     private final ImportOptions options;
     private final PackProgress progress = new PackProgress();
     private final SourceMetrics metrics = new SourceMetrics();
     private final ShardTable shards = new ShardTable();
-    private @Nullable SourcePath firstHidden;
-
-    /**
-     * An archive to import.
-     *
-     * @param path its real path
-     * @param fileName its name as the user gave it, which may be that of a symlink
-     */
-    public record Input(String path, String fileName) {}
 
     public Importer(ImportOptions options) {
         this.options = options;
@@ -67,75 +57,86 @@ public final class Importer {
         return progress;
     }
 
-    /** Replaces whatever pack of archives is at the path. If the import fails, that pack stays. */
-    public PackResult importAll(List<Input> archives, String packPath) throws IOException {
-        for (Input archive : archives) {
-            if (options.indexOnly() && LocalPaths.isWithin(archive.path, packPath)) {
-                throw new UserError(archive.path
-                        + " is inside the pack directory, where pruning could take it; to recover a pack, run balefs pack "
-                        + packPath);
+    /**
+     * Replaces whatever pack of archives is at the path. If the import fails, that pack stays.
+     *
+     * @param paths the archives and their parts as the user gave them; "-" is standard input
+     */
+    public PackResult importAll(List<String> paths, String packPath) throws IOException {
+        List<ArchiveSource> archives = ArchiveParts.group(paths, options.separate() || options.indexOnly());
+        for (ArchiveSource archive : archives) {
+            if (options.indexOnly()) {
+                requireIndexable(archive, packPath);
             }
-            progress.addArchiveBytes(
-                    Fd.CWD.stat(Name.of(archive.path), Fd.FOLLOW, 0).size());
+            progress.addArchiveBytes(archive.size());
         }
         PackResult result = options.dryRun() ? plan(archives, packPath) : write(archives, packPath);
-        if (firstHidden != null) {
-            result = result.withNote(HumanFormat.count(progress.hiddenMembers(), "member is", "members are")
-                    + " hidden by a later one with the same path, such as " + firstHidden
-                    + ". To keep them all, add --separate, which gives each archive a directory of its own.");
-        }
         return options.grace() == null || options.dryRun()
                 ? result
                 : result.withNote(Pruner.prune(packPath, options.grace(), metrics));
     }
 
-    private ImportRun newRun(ScratchDb scratch) {
-        long maxBytes = options.allowanceBytes() + MAX_EXPANSION_RATIO * progress.archiveBytes();
-        return new ImportRun(options, progress, shards, scratch, maxBytes);
+    private static void requireIndexable(ArchiveSource archive, String packPath) throws IOException {
+        ArchiveReader.requirePlainTar(archive);
+        String path = archive.parts().get(0).path();
+        if (LocalPaths.isWithin(path, packPath)) {
+            throw new UserError(path
+                    + " is inside the pack directory, where pruning could take it; to recover a pack, run balefs pack "
+                    + packPath);
+        }
     }
 
-    private PackResult plan(List<Input> archives, String packPath) throws IOException {
+    private PackResult plan(List<ArchiveSource> archives, String packPath) throws IOException {
         try (PackDirectory existing = PackDirectory.openIfExists(packPath, metrics)) {
             requireReplaceable(existing == null ? null : existing.current(), packPath);
         }
         try (ScratchDb scratch = ScratchDb.open("balefs-pack-")) {
-            ImportRun run = newRun(scratch);
-            ArchiveDirectories directories = new ArchiveDirectories(run.tree());
-            for (Input archive : archives) {
-                readMembers(
+            ImportRun run = new ImportRun(options, progress, shards, scratch);
+            MemberFeed feed = new MemberFeed(archives, options, progress, run);
+            for (ArchiveSource archive : archives) {
+                feed.read(
                         archive,
-                        run.tree(),
-                        directories,
                         (member, data) -> run.add(member, null, (path, attributes) -> DataLocation.NOT_WRITTEN));
             }
-            return run.plan();
+            return feed.withNotes(run.plan());
         }
     }
 
-    private PackResult write(List<Input> archives, String packPath) throws IOException {
-        List<String> paths = archives.stream().map(Input::path).toList();
-        try (WorkDirectory work =
-                WorkDirectory.open(packPath, Host.uid(), PackPermissions.ofArchives(paths, packPath), metrics)) {
+    private PackResult write(List<ArchiveSource> archives, String packPath) throws IOException {
+        try (WorkDirectory work = WorkDirectory.open(packPath, Host.uid(), permissions(archives, packPath), metrics)) {
             Manifest base = work.directory().current();
             requireReplaceable(base, packPath);
             try (ScratchDb scratch = ScratchDb.open("balefs-pack-")) {
-                ImportRun run = newRun(scratch);
-                ArchiveDirectories directories = new ArchiveDirectories(run.tree());
+                ImportRun run = new ImportRun(options, progress, shards, scratch);
+                MemberFeed feed = new MemberFeed(archives, options, progress, run);
                 ShardWriter writer = new ShardWriter(work, shards, options.shardBytes(), shard -> {});
                 for (int i = 0; i < archives.size(); i++) {
                     if (options.indexOnly()) {
-                        String name = work.name("external", "-" + i + (options.separate() ? SEPARATE_SUFFIX : ""));
-                        indexInPlace(archives.get(i), name, run, directories, writer, work);
+                        boolean moved = options.separate() || options.nested();
+                        String name = work.name("external", "-" + i + (moved ? MOVED_SUFFIX : ""));
+                        indexInPlace(archives.get(i), name, run, feed, writer, work);
                     } else {
-                        copy(archives.get(i), run, directories, writer);
+                        copy(archives.get(i), run, feed, writer);
                     }
                 }
                 writer.finish();
-                return run.publish(work, base, true);
+                return feed.withNotes(run.publish(work, base, true));
             }
         } catch (ErrnoException e) {
             throw new UserError("cannot write the pack in " + packPath, e);
         }
+    }
+
+    private static PackPermissions permissions(List<ArchiveSource> archives, String packPath) throws IOException {
+        if (archives.stream().anyMatch(ArchiveSource::isPipe)) {
+            return PackPermissions.ofPipe();
+        }
+        return PackPermissions.ofArchives(
+                archives.stream()
+                        .flatMap(archive -> archive.parts().stream())
+                        .map(ArchiveSource.Part::path)
+                        .toList(),
+                packPath);
     }
 
     private void requireReplaceable(@Nullable Manifest base, String packPath) throws UserError {
@@ -146,28 +147,24 @@ public final class Importer {
     }
 
     /** Copies an archive's members into the pack's own shards. */
-    private void copy(Input archive, ImportRun run, ArchiveDirectories directories, ShardWriter writer)
+    private static void copy(ArchiveSource archive, ImportRun run, MemberFeed feed, ShardWriter writer)
             throws IOException {
-        Attributes before = Fd.CWD.stat(Name.of(archive.path), Fd.FOLLOW, 0);
-        readMembers(
+        List<Attributes> before = versionsOf(archive);
+        feed.read(
                 archive,
-                run.tree(),
-                directories,
                 (member, data) ->
                         run.add(member, writer, (path, attributes) -> writer.writeFile(path, attributes, data)));
         requireUnchanged(archive, before);
     }
 
-    /** Makes a plain tar an external shard with this name. Only its sparse members are copied into the pack. */
+    /**
+     * Makes a plain tar an external shard with this name. Only its sparse members, and those of compressed archives inside
+     * it, are copied into the pack.
+     */
     private void indexInPlace(
-            Input archive,
-            String name,
-            ImportRun run,
-            ArchiveDirectories directories,
-            ShardWriter writer,
-            WorkDirectory work)
+            ArchiveSource archive, String name, ImportRun run, MemberFeed feed, ShardWriter writer, WorkDirectory work)
             throws IOException {
-        Attributes before = Fd.CWD.stat(Name.of(archive.path), Fd.FOLLOW, 0);
+        List<Attributes> before = versionsOf(archive);
         ChecksumWriter checksums = new ChecksumWriter(() -> work.create(name + ".sums"));
         int number = shards.numberOf(name);
         MemberVisitor visitor = (member, data) -> run.add(member, null, (path, attributes) -> {
@@ -177,41 +174,37 @@ public final class Importer {
             return new DataLocation(
                     number, member.offset(), checksums.copy(data, member.size(), OutputStream.nullOutputStream()));
         });
-        readMembers(archive, run.tree(), directories, visitor);
+        feed.read(archive, visitor);
         requireUnchanged(archive, before);
-        Manifest.Shard shard =
-                checksums.finish(name, before.size(), LocalPaths.real(archive.path), before.mtimeNanos());
+        Manifest.Shard shard = checksums.finish(
+                name,
+                archive.size(),
+                archive.parts().get(0).path(),
+                before.get(0).mtimeNanos());
         work.install(shard.parts());
         shards.add(shard);
     }
 
-    private static void requireUnchanged(Input archive, Attributes before) throws IOException {
-        if (before.isRegular()
-                && !Fd.CWD.stat(Name.of(archive.path), Fd.FORCE_SYNC, 0).sameData(before)) {
-            throw new UserError(archive.path + " changed while it was being read");
+    /** The attributes of each of an archive's files, as the server has them now. A pipe has none. */
+    private static List<Attributes> versionsOf(ArchiveSource archive) throws UserError {
+        List<Attributes> versions = new ArrayList<>();
+        for (ArchiveSource.Part part : archive.isPipe() ? List.<ArchiveSource.Part>of() : archive.parts()) {
+            try {
+                versions.add(Fd.CWD.stat(Name.of(part.path()), Fd.FORCE_SYNC, 0));
+            } catch (ErrnoException e) {
+                throw new UserError("cannot read " + part.given(), e);
+            }
         }
+        return versions;
     }
 
-    /**
-     * Hands each member to the visitor under the name that it gets in the pack, and counts the members that hide
-     * another.
-     */
-    private void readMembers(Input archive, ImportTree tree, ArchiveDirectories directories, MemberVisitor visitor)
-            throws IOException {
-        long readBefore = progress.archiveBytesRead();
-        if (options.separate()) {
-            directories.beginArchive(archive.fileName);
+    private static void requireUnchanged(ArchiveSource archive, List<Attributes> before) throws UserError {
+        List<Attributes> after = versionsOf(archive);
+        for (int i = 0; i < after.size(); i++) {
+            ArchiveSource.Part part = archive.parts().get(i);
+            if (!after.get(i).sameData(before.get(i)) || after.get(i).size() != part.size()) {
+                throw new UserError(part.given() + " changed while it was being read; run the import again");
+            }
         }
-        Archive.read(
-                archive.path,
-                options.indexOnly(),
-                position -> progress.setArchiveBytesRead(readBefore + position),
-                (member, data) -> {
-                    if (!options.separate() && tree.wouldHide(member)) {
-                        progress.addHiddenMember();
-                        firstHidden = firstHidden != null ? firstHidden : tree.pathOf(member.name());
-                    }
-                    visitor.visit(options.separate() ? directories.relocate(member) : member, data);
-                });
     }
 }

@@ -93,15 +93,15 @@ public final class IndexRebuilder {
     private PackResult rebuildFromShards(
             String packPath, WorkDirectory work, @Nullable Manifest base, OpenFileCache openFiles) throws IOException {
         List<Manifest.Shard> found = ShardScanner.shardsOf(work.directory(), base);
-        if (found.stream().anyMatch(shard -> shard.name().endsWith(Importer.SEPARATE_SUFFIX))) {
+        if (found.stream().anyMatch(shard -> shard.name().endsWith(Importer.MOVED_SUFFIX))) {
             throw new UserError(packPath
-                    + " was made with --index-only and --separate, so its tars do not say where their members belong;"
+                    + " was made with --index-only and with --separate or --nested, so its tars do not say where their members belong;"
                     + " run that import again");
         }
         progress.addArchiveBytes(
                 found.stream().mapToLong(Manifest.Shard::sizeBytes).sum());
         try (ScratchDb scratch = ScratchDb.open("balefs-pack-")) {
-            ImportRun run = new ImportRun(options, progress, shards, scratch, Long.MAX_VALUE);
+            ImportRun run = new ImportRun(options, progress, shards, scratch);
             EntriesByPath surviving = new EntriesByPath(scratch);
             if (base != null) {
                 try {
