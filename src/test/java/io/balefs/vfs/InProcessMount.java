@@ -11,7 +11,7 @@ import io.balefs.mount.MountSpec;
 import io.balefs.mount.SharedResources;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
-import io.balefs.pack.PackNames;
+import io.balefs.pack.PackPlaces;
 import io.balefs.pack.build.PackOptions;
 import io.balefs.pack.build.Packer;
 import io.balefs.source.PosixSource;
@@ -99,6 +99,12 @@ public final class InProcessMount implements AutoCloseable {
 
     public static void pack(Path sourcePath, long shardBytes, boolean all, boolean full, Clock clock)
             throws IOException {
+        pack(sourcePath, PackPlaces.BESIDE_ONLY, shardBytes, all, full, clock);
+    }
+
+    /** Packs to the place that {@code balefs pack} would choose, and returns that place. */
+    static String pack(Path sourcePath, PackPlaces places, long shardBytes, boolean all, boolean full, Clock clock)
+            throws IOException {
         try (PosixSource source = PosixSource.open(sourcePath.toString(), new SourceMetrics())) {
             PackOptions options = new PackOptions(
                     before -> new Manifest.Recipe(
@@ -109,7 +115,11 @@ public final class InProcessMount implements AutoCloseable {
                     false,
                     null,
                     TaskRank.SINGLE_TASK);
-            new Packer(source, options, clock).pack(PackNames.defaultPath(source.location()));
+            String path = places.forWriting(source);
+            places.prepare(path);
+            new Packer(source, options, clock).pack(path);
+            assertThat(places.notePublished(source, path)).isTrue();
+            return path;
         }
     }
 

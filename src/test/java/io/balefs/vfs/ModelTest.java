@@ -2,8 +2,10 @@ package io.balefs.vfs;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.balefs.mount.MountOption;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
+import io.balefs.pack.PackPlaces;
 import io.balefs.pack.PackReader;
 import io.balefs.pack.build.Pruner;
 import io.balefs.pack.inspect.Unpacker;
@@ -24,9 +26,11 @@ import java.nio.file.Files;
 import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.TreeMap;
 import net.jqwik.api.AfterFailureMode;
@@ -105,6 +109,28 @@ class ModelTest {
         }
     }
 
+    /** The same with packs of the source's parent and of its subdirectories, which come and go in a store. */
+    @Property(tries = 12, seed = "20261231", afterFailure = AfterFailureMode.RANDOM_SEED)
+    void aMountShowsItsSourceThroughOverlappingPacks(
+            @ForAll long treeSeed,
+            @ForAll Freshness freshness,
+            @ForAll("steps") @Size(min = 15, max = 30) List<Step> steps)
+            throws IOException {
+        try (TemporaryDirectory scratch = new TemporaryDirectory("balefs-test-");
+                Trial trial = new Trial(Path.of(scratch.path()), treeSeed, freshness)) {
+            trial.packOverlapping(3 * (treeSeed / 3), false);
+            for (Step step : steps) {
+                if (step.action == Action.PACK || step.action == Action.PACK_AND_PRUNE) {
+                    trial.packOverlapping(step.seed, step.action == Action.PACK_AND_PRUNE);
+                } else {
+                    trial.take(step);
+                }
+            }
+            trial.readHeldFiles();
+            trial.compareWhenDue(1);
+        }
+    }
+
     /** Each edit meets names on lease, and is followed by nothing, by a crash, by a new pack or by a lost cache. */
     @Property(tries = 20, seed = "20261229", afterFailure = AfterFailureMode.RANDOM_SEED)
     void namesOnLeaseShowEveryChangeWithinTheTtl(
@@ -141,16 +167,19 @@ class ModelTest {
 
     private static final class Trial implements AutoCloseable {
         private final FakeClock clock = new FakeClock();
+        private final Path scratch;
         private final Path source;
         private final RandomTree tree;
         private final Freshness freshness;
         private final Map<Long, Held> held = new HashMap<>();
         private final Map<String, Entry> directories = new HashMap<>();
         private FakeKernel kernel;
+        private boolean hasOverlappingPacks;
 
         Trial(Path scratch, long seed, Freshness freshness) throws IOException {
             this.freshness = freshness;
-            source = scratch.resolve("source");
+            this.scratch = scratch;
+            source = Files.createDirectory(scratch.resolve("parent")).resolve("source");
             tree = new RandomTree(source, seed);
             if (seed % 2 == 0) {
                 pack(seed);
@@ -168,12 +197,32 @@ class ModelTest {
             InProcessMount.pack(source, 4096, seed % 3 == 0, full, clock);
         }
 
+        /** Packs the parent, the source itself, or a few subdirectories, each of which may hold another. */
+        void packOverlapping(long seed, boolean prune) throws IOException {
+            hasOverlappingPacks = true;
+            int kind = Math.floorMod(seed, 6);
+            for (int i = 0; i < (kind == 1 || kind == 2 ? 1 : 3); i++) {
+                Path directory = kind == 1 ? source.getParent() : kind == 2 ? source : tree.anySubdirectory(seed + i);
+                if (directory != null) {
+                    PackPlaces places = new PackPlaces(Optional.of(scratch + "/store"));
+                    String pack = InProcessMount.pack(directory, places, 4096, false, true, clock);
+                    if (prune) {
+                        Pruner.prune(pack, Duration.ZERO, new SourceMetrics());
+                    }
+                }
+            }
+            clock.advance(Duration.ofSeconds(2));
+            if (seed % 2 == 0) {
+                kernel.mount().vfs().switchToNewPack();
+            }
+        }
+
         private FakeKernel mount(Path path, int checkRate) throws IOException {
             return new FakeKernel(
                     path,
-                    source.resolveSibling("cache"),
+                    scratch.resolve("cache"),
                     OptionalLong.empty(),
-                    InProcessMount.settings(freshness, TTL, checkRate),
+                    InProcessMount.settings(freshness, TTL, checkRate).with(MountOption.PACK_DIR, scratch + "/store"),
                     clock);
         }
 
@@ -195,7 +244,11 @@ class ModelTest {
                 }
                 case CRASH -> kernel.crash(() -> {});
                 case DELETE_CACHE_AND_CRASH -> kernel.crash(() -> remove("cache"));
-                case DELETE_PACK_AND_CRASH -> kernel.crash(() -> remove("source.balefs"));
+                case DELETE_PACK_AND_CRASH ->
+                    kernel.crash(() -> {
+                        remove("parent/source.balefs");
+                        remove("store");
+                    });
                 case MOVE_INDEX_TO_MEMORY -> kernel.mount().index().moveToMemory("a test");
                 case FORGET -> {
                     kernel.forgetAll();
@@ -253,7 +306,7 @@ class ModelTest {
         }
 
         private void remove(String name) throws IOException {
-            Fd.CWD.remove(Name.of(source.resolveSibling(name).toString()));
+            Fd.CWD.remove(Name.of(scratch.resolve(name).toString()));
         }
 
         void readHeldFiles() throws IOException {
@@ -310,8 +363,13 @@ class ModelTest {
             walk(Vfs.ROOT, "", entriesAReply, seen);
             assertThat(seen).isEqualTo(tree.snapshot());
             // A pack that has been pruned or deleted under a mount counts as damaged.
-            assertThat(kernel.mount().warnings())
-                    .isSubsetOf("source_edited", "source_changed", "pack_stale", "pack_damaged", "cache_disk");
+            // A pack in the store is foreign once another directory has taken its source's name.
+            List<String> allowed = new ArrayList<>(
+                    List.of("source_edited", "source_changed", "pack_stale", "pack_damaged", "cache_disk"));
+            if (hasOverlappingPacks) {
+                allowed.add("pack_foreign");
+            }
+            assertThat(kernel.mount().warnings()).isSubsetOf(allowed);
         }
 
         /** With {@code seen}, everything must be current and is put there. Without, things may have gone. */

@@ -135,6 +135,11 @@ final class RandomTree {
         return path;
     }
 
+    /** A directory below the root, or null if there is none. */
+    Path anySubdirectory(long seed) throws IOException {
+        return pick(new Random(seed), path -> !path.equals(root) && Files.isDirectory(path, LinkOption.NOFOLLOW_LINKS));
+    }
+
     private Path pick(Random random, Predicate<Path> wanted) throws IOException {
         List<Path> paths = paths(root).stream().filter(wanted).toList();
         return paths.isEmpty() ? null : paths.get(random.nextInt(paths.size()));

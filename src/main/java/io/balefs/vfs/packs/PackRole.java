@@ -56,11 +56,6 @@ public sealed interface PackRole {
     /** The words that a warning adds to say what the mount does instead of using the pack. */
     String fallbackNote();
 
-    /** See {@link PackOwners}. */
-    static void requireTrusted(PosixSource pack, int sourceOwner) throws IOException {
-        PackOwners.requireTrusted(pack, sourceOwner);
-    }
-
     /** A pack that speeds up a source. Whatever the pack cannot answer, the source does. */
     record BesideSource(RootPackPlace place, PosixSource source) implements PackRole {
         @Override
