@@ -31,7 +31,7 @@ static char *const JOB_VARIABLES[] = {"SLURM_JOB_ID", "SLURM_STEP_ID",       "PM
                                       "MASTER_PORT",  "TORCHELASTIC_RUN_ID", NULL};
 
 // These change what the daemon does, or what it sets in the job's environment.
-static char *const SETTING_VARIABLES[] = {"BALEFS_CACHE_DIR", "BALEFS_PACK_DIR", "LD_PRELOAD", NULL};
+static char *const SETTING_VARIABLES[] = {"BALEFS_CACHE_DIR", "BALEFS_PACK_DIR", "BALEFS_DEFAULTS", "LD_PRELOAD", NULL};
 
 static bool is_rank(void) {
   char *const *name = RANK_VARIABLES;
