@@ -99,6 +99,10 @@ final class DatasetChecks {
                         .orElse("");
         String subject = pack.path() + (pack.isAnAncestors() ? ", the pack of " + pack.packedDirectory() + "," : "");
         try (PosixSource directory = PathArguments.openPack(pack.path())) {
+            if (!standalone && isUnfinished(directory)) {
+                checks.problem("pack", false, subject + " has not been finished, so mounts cannot use it yet", fix);
+                return null;
+            }
             Manifest manifest = Manifest.read(directory);
             for (Manifest.Part part : manifest.parts()) {
                 if (directory.stat(SourcePath.of(part.name()), false).size() != part.sizeBytes()) {
@@ -127,6 +131,12 @@ final class DatasetChecks {
             checks.problem("pack", true, subject + " cannot be used: " + e.getMessage(), fix);
             return null;
         }
+    }
+
+    /** Whether the first packing is under way, or has been stopped and can go on. */
+    private static boolean isUnfinished(PosixSource pack) throws IOException {
+        return !pack.exists(SourcePath.ROOT.child(Manifest.FILE))
+                && (pack.exists(SourcePath.ROOT.child(PackNames.AUTO_PACK)) || !PackNames.hasShardsAndNoPacker(pack));
     }
 
     private LinkSummary checkLinks(PosixSource source, @Nullable Manifest manifest) throws IOException {

@@ -86,6 +86,13 @@ final class PackPlacementTest {
     }
 
     @Test
+    void aStoreInsideTheSourceIsPassedOver() throws IOException {
+        rig.ok("balefs-in-process pack data/set --pack-dir data/set/packs");
+
+        assertThat(packs()).containsExactly("data/set.balefs");
+    }
+
+    @Test
     void aRepackRecordsThatUnchangedLinksNowLeadElsewhere() throws IOException {
         rig.ok("ln -s ../door src/link; ln -s data/set/val door");
         String pack = "balefs-in-process pack src --json";

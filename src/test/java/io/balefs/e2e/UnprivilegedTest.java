@@ -53,6 +53,15 @@ final class UnprivilegedTest {
     }
 
     @Test
+    void aUserWhoCannotWriteBesideTheDataIsSentToTheStore() throws IOException {
+        Rig.Run run = user.run("chown 61234 tmp", """
+                balefs pack src || BALEFS_PACK_DIR=cache/store balefs pack src""");
+
+        assertThat(run.err()).contains("src.balefs: Permission denied", "export BALEFS_PACK_DIR=DIR");
+        assertThat(run.out()).contains("Packed 1 file", rig.path("cache/store") + "" + rig.path("src.balefs"));
+    }
+
+    @Test
     void aMountPointThatIsNotTheUsersGetsACommandThatWorks() throws IOException {
         rig.ok("mv src \"it's\"; mkdir -m 700 closed; mkdir -m 1777 sticky");
         Rig.Run run = user.run("mount -t tmpfs tmpfs /tmp", """

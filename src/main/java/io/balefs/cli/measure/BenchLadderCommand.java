@@ -1,11 +1,14 @@
 package io.balefs.cli.measure;
 
 import io.balefs.cli.common.OptionValues;
+import io.balefs.cli.mount.MountConfigFile;
 import io.balefs.fuse.Mounter;
 import io.balefs.measure.bench.Ladder;
 import io.balefs.measure.bench.LadderVerdict;
 import io.balefs.measure.bench.Workload;
 import io.balefs.mount.PathArguments;
+import io.balefs.pack.PackSearch;
+import io.balefs.source.PosixSource;
 import io.balefs.sys.LocalPaths;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -61,7 +64,7 @@ final class BenchLadderCommand implements Callable<Integer> {
     @Option(
             names = "--packs",
             paramLabel = "DIR",
-            description = "The pack to use (default: SOURCE.balefs, or one made for the run).")
+            description = "The pack to use (default: the one that a mount would use, or one made for the run).")
     @Nullable
     String packs;
 
@@ -105,7 +108,7 @@ final class BenchLadderCommand implements Callable<Integer> {
         }
         Ladder.Plan plan = new Ladder.Plan(
                 source,
-                packs == null ? null : PathArguments.directory("pack", packs),
+                packs == null ? findPack(source) : PathArguments.directory("pack", packs),
                 scratch == null
                         ? LocalPaths.parent(source)
                         : PathArguments.outside(source, "scratch directory", scratch),
@@ -127,5 +130,15 @@ final class BenchLadderCommand implements Callable<Integer> {
                 datasets,
                 workloadOptions.simulate || !command.isEmpty(),
                 (bench, hardware) -> Ladder.prepare(bench, plan).run(hardware));
+    }
+
+    /** Of all the defaults, only the pack store bears on a ladder: each rung has options of its own. */
+    private @Nullable String findPack(String source) throws IOException {
+        try (PosixSource opened = PathArguments.openSource(source, true)) {
+            return MountConfigFile.packPlaces(new MountConfigFile().read(spec))
+                    .covering(opened)
+                    .map(PackSearch.Covering::path)
+                    .orElse(null);
+        }
     }
 }

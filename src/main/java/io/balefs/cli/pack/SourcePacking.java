@@ -37,7 +37,7 @@ import org.jspecify.annotations.Nullable;
 final class SourcePacking {
     private static final int WRITE_AND_ENTER = 03;
 
-    private final PackPlaces places;
+    private final PackPlaces configured;
     private final Consumer<PackReport> onEachPack;
 
     /**
@@ -48,8 +48,8 @@ final class SourcePacking {
     record Followed(List<PackReport> packs, boolean allPacked) {}
 
     /** {@code onEachPack} hears of each directory as soon as it is done. */
-    SourcePacking(PackPlaces places, Consumer<PackReport> onEachPack) {
-        this.places = places;
+    SourcePacking(PackPlaces configured, Consumer<PackReport> onEachPack) {
+        this.configured = configured;
         this.onEachPack = onEachPack;
     }
 
@@ -61,6 +61,7 @@ final class SourcePacking {
      */
     PackReport pack(PosixSource source, @Nullable String named, PackOptions options, boolean insists)
             throws IOException {
+        PackPlaces places = placesFor(source);
         String chosen = named != null ? named : places.forWriting(source);
         Optional<ExistingPack> ancestors = named != null || LocalPaths.exists(chosen)
                 ? Optional.empty()
@@ -79,8 +80,14 @@ final class SourcePacking {
         return report;
     }
 
+    /** A store within the source cannot hold the source's own pack, and a mount does not look for it there. */
+    private PackPlaces placesFor(PosixSource source) {
+        return new PackPlaces(configured.store().filter(store -> !LocalPaths.isWithin(store, source.location())));
+    }
+
     private PackReport write(PosixSource source, String chosen, boolean isNamed, PackOptions options)
             throws IOException {
+        PackPlaces places = placesFor(source);
         String path = PathArguments.outside(source.location(), "pack directory", chosen);
         PathArguments.outside(source.location(), "temporary directory (TMPDIR)", TemporaryDirectory.defaultParent());
         if (!options.dryRun()) {
@@ -111,7 +118,8 @@ final class SourcePacking {
         String parent = LocalPaths.parent(pack);
         String repository = LocalPaths.name(parent).equals("snapshots") ? LocalPaths.parent(parent) : pack;
         return LocalPaths.name(repository).matches("(models|datasets|spaces)--.+")
-                && places.store()
+                && configured
+                        .store()
                         .filter(store -> LocalPaths.isWithin(pack, store))
                         .isEmpty();
     }
@@ -131,7 +139,7 @@ final class SourcePacking {
         }
         if (obstacle != null) {
             throw new UserError("cannot write the pack in " + pack + ": " + obstacle + ". Keep your packs in a store"
-                    + " instead: export BALEFS_PACK_DIR=DIR, with a directory of yours on the shared filesystem, for"
+                    + " instead: export BALEFS_PACK_DIR=DIR, with a directory of yours outside the dataset, for"
                     + " this command and for your jobs. --pack-dir DIR does the same for one command.");
         }
     }
