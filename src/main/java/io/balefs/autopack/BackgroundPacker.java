@@ -19,6 +19,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
+import io.balefs.sys.Signals;
 import io.balefs.util.Cleanup;
 import io.balefs.util.Clock;
 import io.balefs.util.TaskRank;
@@ -67,6 +68,7 @@ public final class BackgroundPacker implements BackgroundHost {
 
     /** Serves the daemon at the other end of standard input and output. */
     public static void serveDaemon() throws IOException {
+        Signals.ignoreJvmSuspendSignal(); // a scheduler may send any signal to every process of a job
         try (Fd toDaemon = Fd.STANDARD_OUTPUT.duplicate()) {
             // The JVM reports a crash on standard output, where the daemon could take the words for a file's bytes.
             Fd.STANDARD_ERROR.duplicateTo(Fd.STANDARD_OUTPUT.number());
@@ -84,8 +86,11 @@ public final class BackgroundPacker implements BackgroundHost {
             pack();
             return Outcome.PUBLISHED;
         } catch (IOException e) {
-            IOException cause = problem == null ? e : problem;
-            return problem == null && (stopping || Cleanup.isStopping()) ? Outcome.STOPPED : explain(cause);
+            UserError stoppedBy = problem;
+            if (stoppedBy != null) {
+                return explain(stoppedBy);
+            }
+            return stopping || Cleanup.isStopping() ? Outcome.STOPPED : explain(e);
         }
     }
 
@@ -104,10 +109,17 @@ public final class BackgroundPacker implements BackgroundHost {
         }
     }
 
-    /** An update would drop the files that have gone from the source, of which such a pack may hold the only copy. */
+    /**
+     * An update would drop the files that have gone from the source, of which such a pack may hold the only copy.
+     * Without its manifest, a pack does not say whether it is of that kind.
+     */
     private void refuseStandalonePack() throws IOException {
         try (PackDirectory pack = PackDirectory.openIfExists(task.target().path(), metrics)) {
             Manifest manifest = pack == null ? null : pack.current();
+            if (pack != null && manifest == null && pack.hasShardsAndNoPacker()) {
+                throw new UserError(task.target().path() + " has lost its manifest; rebuild it with balefs pack "
+                        + task.source() + ", or delete it");
+            }
             if (manifest != null
                     && (manifest.isFromArchives() || manifest.recipe().maxFileBytes() == Long.MAX_VALUE)) {
                 throw new UserError(

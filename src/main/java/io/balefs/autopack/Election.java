@@ -145,7 +145,7 @@ final class Election {
     }
 
     private void makeDirectories() throws IOException {
-        count(() -> Fd.CWD.mkdir(Name.of(packPath), 0700)); // the packer opens it to the source's readers
+        count(() -> Fd.CWD.mkdir(Name.of(packPath), 0755)); // the packer narrows this before it writes anything
         try (PosixSource pack = PosixSource.open(packPath, source.metrics())) {
             if (!count(pack.root()::names).stream().allMatch(PackNames::belongsInPack) && !PackNames.isPack(pack)) {
                 throw new UserError(packPath + " holds files that are not a pack; give --packs a directory of its own");

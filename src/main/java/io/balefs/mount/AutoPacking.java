@@ -112,7 +112,7 @@ final class AutoPacking implements MountToPack, Closeable {
     /** The packer's crawl finds the packs beside subdirectories. The store has a directory only above a pack. */
     @Override
     public boolean hasPacksBelow() {
-        return places.store()
+        return stack.vfs().packsUsed().count() > 0 || places.store()
                 .filter(store -> LocalPaths.exists(store + source.location()))
                 .isPresent();
     }
@@ -144,7 +144,11 @@ final class AutoPacking implements MountToPack, Closeable {
 
     @Override
     public void takeUpNewPack() throws IOException {
+        boolean hadNone = pack() == null;
         stack.vfs().switchToNewPack();
+        if (hadNone && pack() != null) {
+            warnings().withdraw("pack_damaged"); // given for a pack that --packs names and that did not exist yet
+        }
     }
 
     @Override

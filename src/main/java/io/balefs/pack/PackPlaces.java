@@ -113,7 +113,7 @@ public record PackPlaces(Optional<String> store) {
             paths.add(covering.path());
         }
         return paths.stream()
-                .filter(path -> isWritablePack(path, source.rootAsOpened().uid()))
+                .filter(path -> isWritablePack(path, source.rootAsOpened().uid()) && hasContents(path))
                 .max(Comparator.comparingLong(PackPlaces::publishedAtNanos))
                 .orElse(fresh);
     }
@@ -141,6 +141,15 @@ public record PackPlaces(Optional<String> store) {
             Attributes pack = Fd.CWD.stat(Name.of(path), Fd.FOLLOW, 0);
             return pack.isDirectory() && PackOwners.isTrusted(pack.uid(), sourceOwner);
         } catch (ErrnoException e) {
+            return false;
+        }
+    }
+
+    /** An automatic packer that gave up, perhaps for lack of room, leaves only a note. That is no reason to stay there. */
+    private static boolean hasContents(String pack) {
+        try (Fd directory = Fd.open(pack, Fd.O_PATH | Fd.O_DIRECTORY)) {
+            return publishedAtNanos(pack) != 0 || !directory.names().equals(List.of(PackNames.AUTO_PACK));
+        } catch (IOException e) {
             return false;
         }
     }

@@ -86,6 +86,11 @@ public final class PackDirectory implements AutoCloseable {
         }
     }
 
+    /** See {@link PackNames#hasShardsAndNoPacker}. */
+    public boolean hasShardsAndNoPacker() throws IOException {
+        return PackNames.hasShardsAndNoPacker(source);
+    }
+
     /** The names of one kind of {@link PackNames}, sorted. */
     List<Name> names(Pattern kind) throws IOException {
         return fd.names().stream()
