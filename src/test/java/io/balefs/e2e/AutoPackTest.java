@@ -78,7 +78,7 @@ class AutoPackTest {
         assertThat(rig.figure(other, "/source_load/metadata_requests")).isLessThan(150);
         // The packer has left what it read in the node's cache, so the source need not send the shards.
         rig.epoch(packer, "server/data", names);
-        assertThat(rig.figure(packer, "/served/reads_from_shards")).isZero();
+        assertThat(rig.figure(packer, "/served/reads_from_pack")).isZero();
 
         rig.ok("balefs-in-process unmount mnt; balefs mount shared/data mnt --auto-pack --cache-dir c --check-rate 0");
         Rig.Counts third = rig.load(() -> rig.epoch("mnt", "server/data", names));
