@@ -1,11 +1,12 @@
 // simfs: shows a local directory as a busy shared filesystem would, for the demo, tests and benchmarks.
 //
-//   simfs [-m MICROSECONDS] [-s SLOTS] [-d MICROSECONDS] [-b MEGABYTES_PER_SECOND] BACKING MOUNTPOINT PANEL
+//   simfs [-m MICROSECONDS] [-s SLOTS] [-d MICROSECONDS] [-b MEGABYTES_PER_SECOND] [-k SECONDS] BACKING MOUNTPOINT PANEL
 //
 // A metadata request holds one of the server's slots (-s) for a set time (-m). A read or write takes a set time (-d)
 // plus its turn on a shared link (-b). The client side is modelled on NFS: attributes are kept for three seconds, pages
 // are kept while a file is unchanged, and each open is a request. Timestamps are whole seconds and listings carry no
-// attributes, as on Lustre. PANEL is a file that holds `struct panel`, for other processes to read and set.
+// attributes, as on Lustre. With -k, the client keeps attributes for that long instead, and also remembers missing names.
+// PANEL is a file that holds `struct panel`, for other processes to read and set.
 #define _GNU_SOURCE
 #define FUSE_USE_VERSION 35
 
@@ -37,6 +38,7 @@ struct panel {
 
 static struct {
   int64_t metadata_ns, data_ns, link_megabytes_per_second;
+  long keep_seconds;  // 0 without -k
   sem_t slots;
   _Atomic int64_t link_busy_until_ns;
   int backing;
@@ -96,7 +98,8 @@ static void *sim_init(struct fuse_conn_info *connection, struct fuse_config *con
   connection->want &= ~(unsigned)FUSE_CAP_READDIRPLUS;
   connection->max_background = connection->congestion_threshold = 64;
   config->use_ino = 1;
-  config->entry_timeout = config->attr_timeout = ATTRIBUTE_SECONDS;
+  config->entry_timeout = config->attr_timeout = server.keep_seconds > 0 ? server.keep_seconds : ATTRIBUTE_SECONDS;
+  config->negative_timeout = server.keep_seconds;
   config->auto_cache = config->ac_attr_timeout_set = 1;
   config->ac_attr_timeout = 86400;  // or libfuse would add a getattr of its own to every open
   return NULL;
@@ -243,7 +246,8 @@ static const struct fuse_operations OPERATIONS = {
 };
 
 static int usage(void) {
-  fputs("usage: simfs [-m MICROSECONDS] [-s SLOTS] [-d MICROSECONDS] [-b MEGABYTES_PER_SECOND] BACKING MOUNTPOINT PANEL\n",
+  fputs("usage: simfs [-m MICROSECONDS] [-s SLOTS] [-d MICROSECONDS] [-b MEGABYTES_PER_SECOND] [-k SECONDS]"
+        " BACKING MOUNTPOINT PANEL\n",
         stderr);
   return 2;
 }
@@ -256,7 +260,7 @@ static struct panel *map_panel(const char *path) {
 
 int main(int argc, char **argv) {
   long slots = 4;
-  for (int option; (option = getopt(argc, argv, "m:s:d:b:")) != -1;) {
+  for (int option; (option = getopt(argc, argv, "m:s:d:b:k:")) != -1;) {
     if (option == '?') return usage();
     char *end;
     long value = strtol(optarg, &end, 10);
@@ -265,6 +269,7 @@ int main(int argc, char **argv) {
     if (option == 's') slots = value;
     if (option == 'd') server.data_ns = value * 1000;
     if (option == 'b') server.link_megabytes_per_second = value;
+    if (option == 'k') server.keep_seconds = value;
   }
   if (argc - optind != 3) return usage();
 

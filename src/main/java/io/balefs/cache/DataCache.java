@@ -6,6 +6,7 @@ import io.balefs.cache.chunk.Blob.Kind;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.chunk.ChunkSource;
 import io.balefs.cache.chunk.OriginChunkSource;
+import io.balefs.cache.disk.BlockChunkSource;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.cache.disk.CacheQuota;
 import io.balefs.cache.disk.DiskChunkSource;
@@ -38,6 +39,9 @@ import org.jspecify.annotations.Nullable;
  * that budget on packs and {@link Readahead} on large files. A small file that is not packed is fetched by its reader,
  * which uses {@link #readStored}, {@link #admits} and {@link #store}.
  *
+ * <p>That suits a dataset, which is read in full sooner or later. Of a software environment a job reads only scattered
+ * parts, so after {@link #expectSparseReads} the cache keeps just those parts.
+ *
  * <p>Every buffer handed in needs {@link Blob#SLACK_BYTES} after the range.
  */
 public final class DataCache implements AutoCloseable {
@@ -52,6 +56,7 @@ public final class DataCache implements AutoCloseable {
 
     private final @Nullable DiskChunkStore diskStore;
     private final @Nullable ShardPrefetcher shardPrefetcher;
+    private final @Nullable BlockChunkSource blockSource;
     private final MemoryChunkSource memorySource;
     private final ChunkSource chain;
     private final Readahead readahead;
@@ -60,6 +65,7 @@ public final class DataCache implements AutoCloseable {
     private final LongAdder localReads = new LongAdder();
     private final LongAdder sourceReads = new LongAdder();
     private final LongAdder shardReads = new LongAdder();
+    private volatile boolean readsAreSparse;
 
     /**
      * What the data cache has done, and how full its directory is.
@@ -99,11 +105,29 @@ public final class DataCache implements AutoCloseable {
         }
         diskStore = opened;
         ChunkSource origin = new OriginChunkSource();
-        memorySource = new MemoryChunkSource(buffers, opened == null ? origin : new DiskChunkSource(opened, origin));
+        blockSource = opened == null ? null : new BlockChunkSource(opened, origin);
+        memorySource = new MemoryChunkSource(
+                buffers, opened == null || blockSource == null ? origin : new DiskChunkSource(opened, blockSource));
         chain = memorySource;
         shardPrefetcher = opened == null ? null : new ShardPrefetcher(chain, opened, budget, scheduler);
         readahead = new Readahead(memorySource, opened, budget, scheduler, memory);
         limitIsGiven = limitBytes.isPresent();
+    }
+
+    /**
+     * From now on, a miss fetches and keeps only the blocks that it touches ({@link BlockChunkSource}). Whole chunks are
+     * fetched only by {@link #warm}, and ahead of a reader that has gone through a long stretch of a large file.
+     */
+    public void expectSparseReads() {
+        readsAreSparse = true;
+        readahead.expectShortRuns();
+        if (blockSource != null) {
+            blockSource.enable();
+        }
+    }
+
+    public boolean expectsSparseReads() {
+        return readsAreSparse;
     }
 
     /** Reads a range of anything but a small file, from the nearest link that has it. A miss needs a thread that may block. */
@@ -144,7 +168,7 @@ public final class DataCache implements AutoCloseable {
             countRead(local, length);
             shardReads.add(local ? 0 : 1);
         }
-        if (!local && shardPrefetcher != null) {
+        if (!local && !readsAreSparse && shardPrefetcher != null) {
             shardPrefetcher.noteMiss(chunk, length + TAR_OVERHEAD_BYTES);
         }
     }
@@ -152,7 +176,7 @@ public final class DataCache implements AutoCloseable {
     private void noteLargeRead(Chunk chunk, int length, boolean local) {
         countRead(local, length);
         readahead.noteRead(chunk, length);
-        if (!local) {
+        if (!local && !readsAreSparse) {
             readahead.noteMiss(chunk, length);
         }
     }
@@ -285,10 +309,11 @@ public final class DataCache implements AutoCloseable {
 
     /** Forgets the local copy of a range that failed its reader's checksum while the source's copy passed. */
     public void discard(Blob blob, long offset, int length) {
-        if (diskStore != null) {
+        if (diskStore != null && blockSource != null) {
             diskStore.warnDamaged();
             for (long index = offset / Blob.CHUNK_BYTES; index * Blob.CHUNK_BYTES < offset + length; index++) {
                 diskStore.discard(blob.chunk(index));
+                blockSource.discard(blob.chunk(index));
             }
         }
     }

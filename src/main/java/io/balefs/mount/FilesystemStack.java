@@ -203,6 +203,13 @@ public final class FilesystemStack implements AutoCloseable {
                     cache.joinMountCount(),
                     resumed);
             VfsSettings settings = PackChoice.withPackDefaults(spec, firstPack).vfsSettings();
+            // A Python environment is read in the same way, whatever freshness the user has named.
+            if (settings.freshness() == Freshness.ENVIRONMENT
+                    || PackChoice.withPackDefaults(MountSpec.of("", ""), firstPack)
+                                    .get(MountOption.FRESHNESS)
+                            == Freshness.ENVIRONMENT) {
+                dataCache.expectSparseReads();
+            }
             Vfs vfs = Vfs.open(dependencies, settings, clock, warnings);
             opened.push(vfs::close);
             complete = true;

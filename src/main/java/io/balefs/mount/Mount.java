@@ -241,23 +241,30 @@ public final class Mount implements AutoCloseable {
         Threads.startTimer();
         Warnings warnings = stack.warnings();
         KernelConnection connection = new KernelConnection(kernel, place.device, new RequestJournal(memory));
+        // Reading further ahead and filling the kernel's cache pay off only if most of the data will be read.
+        boolean readsAhead = !stack.dataCache().expectsSparseReads();
         if (!spec.get(MountOption.WRITABLE)) {
             ReadOnlyVfs vfs = ReadOnlyVfs.open(stack.vfs(), memory, RequestJournal.BYTES, isNew);
             usedByRequests.push(vfs::close);
             readOnly = vfs;
-            stack.vfs()
-                    .enableFilling(
-                            new FilledMount(place.mountPoint, place.device, connection, connection.canStorePages()));
+            if (readsAhead) {
+                stack.vfs()
+                        .enableFilling(new FilledMount(
+                                place.mountPoint, place.device, connection, connection.canStorePages()));
+            }
             transport = KernelTransport.start(connection, vfs, warnings);
-            return;
+        } else {
+            Notifier notifier = new Notifier(connection, warnings);
+            WritableVfs.Options options = new WritableVfs.Options(
+                    memory, RequestJournal.BYTES, spec.get(MountOption.TTL), stack.freshness(), inUserNamespace);
+            WritableVfs vfs = WritableVfs.open(source, stack.vfs(), options, notifier, notifier);
+            usedByRequests.push(vfs::close);
+            writable = vfs;
+            transport = KernelTransport.start(connection, vfs, warnings);
         }
-        Notifier notifier = new Notifier(connection, warnings);
-        WritableVfs.Options options = new WritableVfs.Options(
-                memory, RequestJournal.BYTES, spec.get(MountOption.TTL), stack.freshness(), inUserNamespace);
-        WritableVfs vfs = WritableVfs.open(source, stack.vfs(), options, notifier, notifier);
-        usedByRequests.push(vfs::close);
-        writable = vfs;
-        transport = KernelTransport.start(connection, vfs, warnings);
+        if (readsAhead) {
+            connection.raiseReadahead();
+        }
     }
 
     /** Opens the control socket. {@code restart} replaces the daemon, with the launcher that it is given. */

@@ -42,7 +42,7 @@ public final class MountOption<T> {
 
     public static final MountOption<Freshness> FRESHNESS = withDefault(
             "freshness",
-            "auto|sampled|strict|frozen",
+            "auto|sampled|environment|strict|frozen",
             text -> Quantities.choice(text, List.of(Freshness.values())),
             Freshness.AUTO,
             "How changes on the source are found (default: what the pack records, or auto).");

@@ -15,6 +15,7 @@ import io.balefs.source.Globs;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.UserError;
+import io.balefs.vfs.api.Freshness;
 import io.balefs.vfs.api.VfsSettings;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -38,6 +39,9 @@ public record MountSpec(String source, String mountPoint, Map<String, List<Strin
 
     /** On Lustre 2.17, 499 checks took 827 requests for attributes and 522 for sizes. */
     private static final int REQUESTS_PER_CHECK = 3;
+
+    /** A job uses so few of an environment's files that checks at the full rate would ask as much as the job does. */
+    private static final int ENVIRONMENT_RATE_DIVISOR = 10;
 
     /** Options that are not valid, or that contradict each other. The message is meant for the user. */
     public static final class InvalidOptionsException extends IllegalArgumentException {
@@ -134,7 +138,8 @@ public record MountSpec(String source, String mountPoint, Map<String, List<Strin
 
     /** The options that the read-only filesystem needs. The source and the mount point must be real paths. */
     public VfsSettings vfsSettings() {
-        double rate = get(CHECK_RATE) / nodes;
+        double rate =
+                get(CHECK_RATE) / nodes / (get(FRESHNESS) == Freshness.ENVIRONMENT ? ENVIRONMENT_RATE_DIVISOR : 1);
         return new VfsSettings(
                 get(FRESHNESS),
                 get(TTL),

@@ -26,6 +26,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.OptionalLong;
+import java.util.Random;
 import java.util.concurrent.FutureTask;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -38,6 +39,7 @@ import org.junit.jupiter.api.io.TempDir;
 final class DataCacheTest {
     private static final int MIB = 1 << 20;
     private static final int PAGE = 4096;
+    private static final int BLOCK = 64 << 10;
 
     @TempDir
     Path directory;
@@ -92,6 +94,60 @@ final class DataCacheTest {
         });
         Threads.start("test-reader", read);
         return read;
+    }
+
+    private DataCache sparseMount(long limitMib) {
+        DataCache cache = mount(limitMib);
+        cache.expectSparseReads();
+        return cache;
+    }
+
+    @Test
+    void sparseReadsFetchOnlyTheirBlocksAndLaterMountsFindThose() throws IOException {
+        for (Kind kind : List.of(Kind.SHARD, Kind.LARGE_FILE)) {
+            Blob blob = origin.blob(kind.name(), 4, kind);
+            origin.rangeReads.clear();
+            for (DataCache cache : List.of(sparseMount(64), sparseMount(64))) {
+                assertReads(cache, blob, PAGE, PAGE);
+                assertReads(cache, blob, 3 * BLOCK + PAGE, PAGE);
+                assertReads(cache, blob, 2 * PAGE, 3 * BLOCK);
+                assertReads(cache, blob, Blob.CHUNK_BYTES - PAGE, 2 * PAGE);
+            }
+            assertThat(origin.rangeReads).containsExactly(0L, 3L * BLOCK, (long) BLOCK, 31L * BLOCK, 32L * BLOCK);
+        }
+        assertThat(origin.chunkReads).isEmpty();
+    }
+
+    @Test
+    void sparseReadsGiveTheRightBytesWhetherOrNotTheyFit() throws IOException {
+        DataCache cache = sparseMount(6);
+        Blob blob = new Blob(new CacheKey(1, 2), 9L * MIB + 1000, Kind.SHARD, origin);
+        Random random = new Random(1);
+        try (NativeBuffer buffer = NativeBuffer.allocate(4 * BLOCK + Blob.SLACK_BYTES)) {
+            for (int read = 0; read < 500; read++) {
+                long offset = random.nextLong(blob.size() / Long.BYTES) * Long.BYTES;
+                int length = (int) Math.min(blob.size() - offset, (1L + random.nextInt(BLOCK / 2)) * Long.BYTES);
+                cache.read(blob, offset, buffer, 0, length);
+                int right = 0;
+                while (right < length && buffer.bytes().getLong(right) == offset + right) {
+                    right += Long.BYTES;
+                }
+                assertThat(right).isEqualTo(length);
+            }
+        }
+        assertThat(cache.stats().usedBytes()).isBetween(4L * MIB, 6L * MIB);
+    }
+
+    @Test
+    void aBlockThatFailedItsReadersChecksumIsFetchedAgain() throws IOException {
+        DataCache cache = sparseMount(64);
+        Blob shard = origin.blob("shard", 1, Kind.SHARD);
+        assertReads(cache, shard, BLOCK, PAGE);
+
+        cache.discard(shard, BLOCK, PAGE);
+        assertReads(cache, shard, BLOCK, PAGE);
+
+        assertThat(origin.rangeReads).containsExactly((long) BLOCK, (long) BLOCK);
     }
 
     @Test

@@ -34,7 +34,7 @@ final class CommandLineTest {
             mount src mnt --cache-dir src/cache        | 1 | is inside the source
             mount src mnt --cache-size lots            | 2 | 'lots' is not a size
             mount src mnt --ttl -5s                    | 2 | '-5s' is not a duration
-            mount src mnt --freshness sometimes        | 2 | not one of auto, sampled, strict, frozen
+            mount src mnt --freshness sometimes        | 2 | not one of auto, sampled, environment, strict, frozen
             mount src mnt --live '[a'                  | 2 | unclosed
             mount src mnt --packs p --no-packs         | 2 | contradict
             mount src mnt --cache-sise 1G              | 2 | Did you mean --cache-size

@@ -33,6 +33,11 @@ public final class Readahead implements AutoCloseable {
                 PrefetchScheduler.Priority.READAHEAD, tuning.readaheadChunks(), tuning.chunkBuffers());
     }
 
+    /** From now on, reads ahead only by a fraction of what a reader has gone through. */
+    public void expectShortRuns() {
+        detector.expectShortRuns();
+    }
+
     /** Notes any read of a large file, and loads the following chunks if the reader is sequential. */
     public void noteRead(Chunk chunk, int length) {
         int ahead = detector.noteRead(chunk, length);

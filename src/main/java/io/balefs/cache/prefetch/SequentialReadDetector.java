@@ -15,11 +15,16 @@ import java.util.concurrent.atomic.AtomicInteger;
  * goes backwards. Any thread may call.
  *
  * <p>A chunk is <em>covered</em> once half of it has been read. A <em>run</em> is a row of adjacent covered chunks. The
- * read that covers a chunk asks for twice as many chunks ahead as the run is long.
+ * read that covers a chunk asks for twice as many chunks ahead as the run is long. Loading a library reads
+ * short runs that say nothing about the chunks after them, so after {@link #expectShortRuns} it asks for a quarter as many
+ * as the run is long.
  */
 final class SequentialReadDetector {
+    private static final int SHORT_RUN_CHUNKS_PER_CHUNK_AHEAD = 4;
+
     private final int maxChunksAhead;
     private final Cache<CacheKey, ChunkProgress> progressByChunk;
+    private volatile boolean runsAreShort;
 
     private static final class ChunkProgress {
         final AtomicInteger readBytes = new AtomicInteger();
@@ -37,6 +42,10 @@ final class SequentialReadDetector {
                 .build());
     }
 
+    void expectShortRuns() {
+        runsAreShort = true;
+    }
+
     /** Returns how many chunks to fetch after this chunk. A negative number means that many chunks before it. */
     int noteRead(Chunk chunk, int length) {
         ChunkProgress progress = progressByChunk.get(chunk.key(), key -> new ChunkProgress());
@@ -47,9 +56,11 @@ final class SequentialReadDetector {
         }
         int forward = runLengthOfNeighbour(chunk, -1);
         int backward = runLengthOfNeighbour(chunk, 1);
-        int runLength = Math.min(Math.max(forward, backward) + 1, maxChunksAhead);
+        int maxRunLength = maxChunksAhead * (runsAreShort ? SHORT_RUN_CHUNKS_PER_CHUNK_AHEAD : 1);
+        int runLength = Math.min(Math.max(forward, backward) + 1, maxRunLength);
         progress.runLength = runLength;
-        int ahead = Math.min(2 * runLength, maxChunksAhead);
+        int ahead =
+                Math.min(runsAreShort ? runLength / SHORT_RUN_CHUNKS_PER_CHUNK_AHEAD : 2 * runLength, maxChunksAhead);
         return backward > forward ? -ahead : ahead;
     }
 

@@ -108,9 +108,10 @@ public final class PackCommand implements Callable<Integer> {
 
     @Option(
             names = "--freshness",
-            paramLabel = "auto|sampled|strict|frozen",
+            paramLabel = "auto|sampled|environment|strict|frozen",
             converter = FreshnessChoice.class,
-            description = "Record the freshness of mounts that name none (default: as before, or auto).")
+            description =
+                    "Record the freshness of mounts that name none (default: as before, or auto; for a Python environment, environment).")
     @Nullable
     String freshness;
 

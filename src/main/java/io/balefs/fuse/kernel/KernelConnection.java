@@ -1,8 +1,11 @@
 package io.balefs.fuse.kernel;
 
+import static java.nio.charset.StandardCharsets.US_ASCII;
+
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.sys.FdStreams;
 import io.balefs.util.Threads;
 import io.balefs.vfs.api.DeviceLender;
 import java.io.IOException;
@@ -20,6 +23,8 @@ import java.util.concurrent.locks.StampedLock;
  * go through {@link #sendNotification}, which cannot reach a descriptor number that has been closed and reused.
  */
 public final class KernelConnection implements DeviceLender {
+    private static final String READ_AHEAD_KB = "1024";
+
     private final Fd device;
     private final String deviceNumber;
     private final RequestJournal journal;
@@ -43,10 +48,6 @@ public final class KernelConnection implements DeviceLender {
         return device;
     }
 
-    String deviceNumber() {
-        return deviceNumber;
-    }
-
     RequestJournal journal() {
         return journal;
     }
@@ -61,6 +62,19 @@ public final class KernelConnection implements DeviceLender {
             return !notificationsStopped && message.send(device, 0, kind);
         } finally {
             notifying.unlockRead(ticket);
+        }
+    }
+
+    /**
+     * The reply to INIT can only lower the kernel's readahead (process_init_reply). Root can raise it afterwards, so
+     * that reading a large file takes an eighth as many requests. A page fault then reads eight times as much as well
+     * (do_sync_mmap_readahead).
+     */
+    public void raiseReadahead() throws IOException {
+        try (Fd setting = Fd.open("/sys/class/bdi/" + deviceNumber + "/read_ahead_kb", Fd.O_WRONLY)) {
+            FdStreams.output(setting).write(READ_AHEAD_KB.getBytes(US_ASCII));
+        } catch (ErrnoException e) {
+            // Not permitted. The daemon's own readahead still hides the source's latency.
         }
     }
 

@@ -1,7 +1,5 @@
 package io.balefs.fuse.kernel;
 
-import static java.nio.charset.StandardCharsets.US_ASCII;
-
 import io.balefs.fuse.RequestCounts;
 import io.balefs.fuse.Transport;
 import io.balefs.fuse.wire.Opcode;
@@ -9,7 +7,6 @@ import io.balefs.fuse.wire.Wire;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.util.BlockingPolicy;
 import io.balefs.util.Threads;
@@ -80,7 +77,6 @@ public final class KernelTransport implements Transport {
     private static final int PAUSE_PER_POLL_TIME = 4;
 
     private static final int CRASH_EXIT_STATUS = 70;
-    private static final String READ_AHEAD_KB = "1024";
 
     private final KernelConnection connection;
     private final Fd device;
@@ -143,7 +139,6 @@ public final class KernelTransport implements Transport {
         KernelTransport transport =
                 new KernelTransport(connection, dispatcher, WorkerPools.start(writable), extraReaders, warnings);
         transport.startServing();
-        raiseReadahead(connection.deviceNumber());
         return transport;
     }
 
@@ -181,18 +176,6 @@ public final class KernelTransport implements Transport {
         int slot = journal.prepareReaderSlot(number);
         Reply reply = new Reply();
         return () -> readRequests(slot, startParked, reply);
-    }
-
-    /**
-     * The reply to INIT can only lower the kernel's readahead (process_init_reply). Root can raise it afterwards, so
-     * that reading a large file takes an eighth as many requests.
-     */
-    private static void raiseReadahead(String deviceNumber) throws IOException {
-        try (Fd setting = Fd.open("/sys/class/bdi/" + deviceNumber + "/read_ahead_kb", Fd.O_WRONLY)) {
-            FdStreams.output(setting).write(READ_AHEAD_KB.getBytes(US_ASCII));
-        } catch (ErrnoException e) {
-            // Not permitted. The daemon's own readahead still hides the source's latency.
-        }
     }
 
     private void readRequests(int slot, boolean startParked, Reply reply) {

@@ -45,13 +45,15 @@ final class PackRun {
     private final PackPermissions permissions;
     private final PackProgress progress;
     private final ScratchDb scratch;
-    private final Manifest.Recipe recipe;
     private final String audience;
     private final ShardTable shards = new ShardTable();
     private final EntryTable entries;
     private final PreviousPack previous;
     private final Omissions omissions;
     private final List<String> notes = new ArrayList<>();
+
+    /** The recipe's freshness may be filled in once the source has been crawled. */
+    private Manifest.Recipe recipe;
 
     /** Whether this run has written the tar headers of all directories and symlinks again. */
     private boolean headersRewritten;
@@ -139,6 +141,7 @@ final class PackRun {
 
         IndexBuilder index = rewriteObsoleteShards(copier);
         refuseSuspiciousLoss();
+        adaptToPythonEnvironment(members);
         adviseOnManyDirectories();
         if (index.hasSymlinks()) {
             // Following every link cannot be paused or resumed, so a background run makes do with a sample.
@@ -222,6 +225,18 @@ final class PackRun {
                     + HumanFormat.count(previous.baseFiles())
                     + " files left, so the pack may be their only copy; replace it with --full");
         }
+    }
+
+    private void adaptToPythonEnvironment(MemberTable members) throws IOException {
+        if (!PythonEnvironment.isRootOf(entries)) {
+            return;
+        }
+        if (recipe.freshness().isEmpty()) {
+            recipe = new Manifest.Recipe(
+                    recipe.shardBytes(), recipe.maxFileBytes(), recipe.excludes(), PythonEnvironment.FRESHNESS);
+            notes.add(PythonEnvironment.NOTE);
+        }
+        notes.addAll(PythonEnvironment.adviceOnBytecode(members));
     }
 
     /** The default freshness checks each directory in use once a TTL, which costs a request for every few such files. */

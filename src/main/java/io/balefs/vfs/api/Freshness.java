@@ -6,6 +6,8 @@ public enum Freshness {
     AUTO,
     /** As {@link #AUTO} for a person at a shell. Under a job, directories too are checked as the check rate allows. */
     SAMPLED,
+    /** As {@link #AUTO}, but installed packages are served from the pack for as long as no package has been changed. */
+    ENVIRONMENT,
     /** Directories and files are checked once a TTL. */
     STRICT,
     /** Nothing is checked until a refresh. */
@@ -13,6 +15,6 @@ public enum Freshness {
 
     /** Whether files are served unchecked when the budget for checks has run out. */
     public boolean hasOptionalChecks() {
-        return this == AUTO || this == SAMPLED;
+        return this == AUTO || this == SAMPLED || this == ENVIRONMENT;
     }
 }

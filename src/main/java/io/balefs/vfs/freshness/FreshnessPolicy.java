@@ -47,6 +47,7 @@ public final class FreshnessPolicy {
     private final StallGuard stallGuard;
     private final OptionalChecks optionalChecks;
     private final DirectorySampling sampling;
+    private final InstalledPackages packages;
     private final NestedPackFinder nestedPacks;
     private final LookupCounters counters;
     private final Freshness freshness;
@@ -74,6 +75,7 @@ public final class FreshnessPolicy {
         this.stallGuard = stallGuard;
         this.optionalChecks = optionalChecks;
         this.sampling = sampling;
+        this.packages = new InstalledPackages(metadata, revalidator, this::ensureChecked);
         this.nestedPacks = nestedPacks;
         this.counters = counters;
         this.freshness = freshness;
@@ -86,6 +88,9 @@ public final class FreshnessPolicy {
     @MayRestart
     public long ensureFresh(Directory directory) throws IOException {
         long freshNanos = freshNanos(directory);
+        if (freshNanos == 0 && freshness == Freshness.ENVIRONMENT && mayBeVouchedFor(directory)) {
+            freshNanos = packages.vouchedNanos(directory);
+        }
         if (freshNanos > 0) {
             return freshNanos;
         }
@@ -93,10 +98,14 @@ public final class FreshnessPolicy {
     }
 
     private boolean mayGoUnchecked(Directory directory) {
-        return sampling.skipsCheckOf(directory) && isBelievable(directory) && !isKnownToNeedCheck(directory);
+        return sampling.skipsCheckOf(directory) && mayBeVouchedFor(directory);
     }
 
-    /** As {@link #ensureFresh}, but without the exception that sampled freshness makes for a job. */
+    private boolean mayBeVouchedFor(Directory directory) {
+        return isBelievable(directory) && !isKnownToNeedCheck(directory);
+    }
+
+    /** As {@link #ensureFresh}, but without the exceptions that sampled and environment freshness make. */
     private long ensureChecked(Directory directory) throws IOException {
         long freshNanos = freshNanos(directory);
         if (freshNanos == 0 && !directory.isInRemovedTree()) {
@@ -176,7 +185,10 @@ public final class FreshnessPolicy {
         nestedPacks.beforeServing(directory);
         long directoryFreshNanos = ensureFresh(directory);
         Node node = metadata.known(directory, name);
-        if (node == null && (freshness == Freshness.FROZEN || sampling.trustsPackBelow(directory))) {
+        if (node == null
+                && (freshness == Freshness.FROZEN
+                        || freshness == Freshness.ENVIRONMENT
+                        || sampling.trustsPackBelow(directory))) {
             // These mounts take the pack's word for a subdirectory, where other mounts would check it.
             node = metadata.recordPackedSubdirectory(directory, name);
         } else if (node == Node.Absent.ABSENT && sampling.isEnabled()) {

@@ -172,6 +172,13 @@ public final class MetadataCache {
         return file != null && FileNode.of(file).wasEdited();
     }
 
+    /** Whether a pack is believed about a directory's entries, as the directory was last seen. */
+    @MayRestart
+    public boolean isAsPacked(Directory directory) {
+        MountedPack pack = PackLayer.packFor(packs, directory);
+        return pack != null && PackLayer.isTrusted(pack, directory);
+    }
+
     /** What a name is believed to lead to, or null if only the source can say. */
     @MayRestart
     public @Nullable Node known(Directory directory, Name name) throws IOException {

@@ -27,6 +27,12 @@ final class SequentialReadDetectorTest {
     }
 
     @Test
+    void whereRunsAreShortTheWindowIsAQuarterOfTheRun() {
+        detector.expectShortRuns();
+        assertThat(readChunks(0, 1, 2, 3, 4, 5, 6, 7)).containsExactly(0, 0, 0, 1, 1, 1, 1, 2);
+    }
+
+    @Test
     void aBackwardReaderIsFollowedBackwards() {
         assertThat(readChunks(50, 49, 48)).containsExactly(2, -4, -6);
     }
