@@ -43,10 +43,12 @@ class AutoPackTest {
         return detail;
     }
 
-    private ProcessHandle awaitPacker(long filesDone) throws IOException {
+    private ProcessHandle awaitPacker() throws IOException {
         Await.until("files are packed", () -> {
             Threads.sleep(20);
-            return rig.figure("/auto_pack/files_done") > filesDone;
+            JsonNode now = autoPack("mnt");
+            assertThat(now.required("state").asText()).as("%s", now).isIn("waiting", "packing");
+            return now.required("files_done").asLong() > 0;
         });
         return ProcessHandle.of(rig.figure("/pid"))
                 .orElseThrow()
@@ -99,16 +101,20 @@ class AutoPackTest {
                 balefs run shared/data --auto-pack --report report.json -- sh -c \
                     'until ls server/data.balefs/work-*/shard-* 2>/dev/null; do sleep 0.05; done; exit 7'""");
         assertThat(job.status()).isEqualTo(7);
-        assertThat(rig.json("cat report.json").findValue("auto_pack").required("state").asText())
+        assertThat(rig.json("cat report.json")
+                        .findValue("auto_pack")
+                        .required("state")
+                        .asText())
                 .isEqualTo("packing");
         rig.eventually("ls server/data.balefs/work-*/ledger-? && test -z \"$(ls tmp)\"");
         String firstShard = rig.ok("cd server/data.balefs; ls shard-* | head -1");
 
         rig.ok("balefs mount shared/data mnt --auto-pack");
-        ProcessHandle beforeRestart = awaitPacker(0);
-        rig.ok("balefs restart mnt");
+        // The first packer is suspended, so that it cannot finish, and the restart must not depend on it.
+        ProcessHandle beforeRestart = awaitPacker();
+        rig.ok("kill -STOP " + beforeRestart.pid() + "; balefs restart mnt; kill -CONT " + beforeRestart.pid());
+        awaitPacker().destroyForcibly();
         Await.until("the first packer ends", () -> !beforeRestart.isAlive());
-        awaitPacker(0).destroyForcibly();
         assertThat(awaitFailure("mnt")).contains("the packer ended with status 137");
         rig.epoch("mnt", "server/data", names);
         rig.ok("balefs-in-process unmount mnt");
@@ -160,7 +166,8 @@ class AutoPackTest {
 
         JsonNode mounts = rig.json("cat report.json").required("mounts");
         assertThat(mounts)
-                .map(mount -> rig.path("").relativize(rig.path(mount.findValue("source").asText())) + " "
+                .map(mount -> rig.path("")
+                                .relativize(rig.path(mount.findValue("source").asText())) + " "
                         + mount.findPath("auto_pack").path("state").asText("off"))
                 .containsExactlyInAnyOrder(
                         "new published",
