@@ -95,7 +95,7 @@ def relative(rows: dict[str, Figures]) -> dict[str, Figures]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--files", type=int, default=8000)
+    parser.add_argument("--files", type=int, default=6000)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with harness.scratch() as top:
