@@ -74,6 +74,7 @@ public final class DataCache implements AutoCloseable {
      * @param sourceBytes the data of this mount's source in that directory
      * @param storedBytes the data that this object has stored
      * @param queuedChunks the background copies of a pack's chunks that are queued or running
+     * @param hasRefusedData whether data that a reader needed has found no room
      * @param shardReads the {@code sourceReads} that went to a shard
      */
     public record Stats(
@@ -82,6 +83,7 @@ public final class DataCache implements AutoCloseable {
             long sourceBytes,
             long storedBytes,
             long queuedChunks,
+            boolean hasRefusedData,
             long localReads,
             long shardReads,
             long sourceReads) {}
@@ -337,7 +339,7 @@ public final class DataCache implements AutoCloseable {
 
     public Stats stats() {
         if (diskStore == null || shardPrefetcher == null) {
-            return new Stats(0, 0, 0, 0, 0, localReads.sum(), shardReads.sum(), sourceReads.sum());
+            return new Stats(0, 0, 0, 0, 0, false, localReads.sum(), shardReads.sum(), sourceReads.sum());
         }
         CacheQuota.Usage used = diskStore.usage();
         return new Stats(
@@ -346,6 +348,7 @@ public final class DataCache implements AutoCloseable {
                 used.sourceBytes(),
                 diskStore.storedBytes(),
                 shardPrefetcher.backlog(),
+                diskStore.hasRefusedData(),
                 localReads.sum(),
                 shardReads.sum(),
                 sourceReads.sum());

@@ -92,7 +92,7 @@ public record Status(
      *
      * @param lookupsFromPack those of {@code lookupsFromCache} that the pack's index answered
      * @param readsFromPack those of {@code readsFromSource} that went to a shard, and needed no open
-     * @param filesServed how often a file's bytes have gone to the kernel, which then answers further reads by itself
+     * @param filesServed the different files whose bytes have gone to the kernel, for a reader or ahead of one
      * @param filesFilled files that were put into the kernel's cache before a reader asked for them. Each also counts
      *     among the {@code readsFromCache}
      */

@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
  * @param linkedDirectories the sources that {@code --follow-links} has added
  */
 record ClosingLines(List<Status> mounts, List<String> linkedDirectories) {
-    private static final int PACKS_TO_NAME = 3;
+    private static final int FEW_REQUESTS = 100;
 
     Status.@Nullable Advice advice() {
         return Adviser.forJob(mounts, mount -> !linkedDirectories.contains(mount.source()));
@@ -26,15 +26,26 @@ record ClosingLines(List<Status> mounts, List<String> linkedDirectories) {
     }
 
     private String summary() {
-        long filled = sum(mount -> mount.served().filesFilled());
-        long saved = sum(mount -> mount.served().requestsSaved());
         long written = sum(mount -> mount.sourceLoad().bytesWritten());
-        return "served " + HumanFormat.count(sum(mount -> mount.served().filesServed()), "file", "files")
-                + (filled > 0 ? " (" + HumanFormat.count(filled) + " ahead of the job)" : "")
-                + " " + packs()
+        return "served " + HumanFormat.count(sum(mount -> mount.served().filesServed()), "file", "files") + " "
+                + packs()
                 + (written > 0 ? ", wrote " + HumanFormat.size(written) + "," : "")
-                + " and saved at least " + HumanFormat.count(saved, "metadata request", "metadata requests")
+                + " and saved " + requestsSaved()
                 + (sum(Status::restarts) > 0 ? " since the daemon last restarted." : ".");
+    }
+
+    /** The daemon does not hear whether the job reads a file that was put into memory ahead of it. */
+    private String requestsSaved() {
+        long requests = sum(mount -> mount.sourceLoad().metadataRequests());
+        // A mount that has saved nothing may have cost requests, which count against the savings of the others.
+        long costs = sum(mount ->
+                mount.served().requestsSaved() > 0 ? 0 : mount.sourceLoad().metadataRequests());
+        long certain = Math.max(0, sum(mount -> mount.served().requestsSaved()) - costs);
+        long likely = sum(mount -> mount.served().filesServed()) - requests;
+        return "at least " + HumanFormat.count(certain, "metadata request", "metadata requests")
+                + (likely > 2 * certain + FEW_REQUESTS
+                        ? " (" + HumanFormat.count(likely) + " if the job read every file served)"
+                        : "");
     }
 
     private String packs() {
@@ -49,12 +60,11 @@ record ClosingLines(List<Status> mounts, List<String> linkedDirectories) {
                 used.paths().stream().filter(path -> !paths.contains(path)).forEach(paths::add);
             }
         }
-        List<String> named = paths.subList(0, Math.min(paths.size(), PACKS_TO_NAME));
         if (count <= 1) {
-            return count == 0 ? "without a pack" : "with the pack " + named.get(0);
+            return count == 0 ? "without a pack" : "with the pack " + paths.get(0);
         }
-        return "with " + HumanFormat.count(count) + " packs (" + String.join(", ", named)
-                + (count > named.size() ? " and others)" : ")");
+        return "with " + HumanFormat.count(count) + " packs (" + paths.get(0) + " and "
+                + (count == 2 ? paths.get(1) : HumanFormat.count(count - 1) + " more") + ")";
     }
 
     private long sum(ToLongFunction<Status> counter) {

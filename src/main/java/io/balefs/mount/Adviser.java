@@ -58,7 +58,7 @@ public final class Adviser {
      *
      * @param outsideLinks how many followed symlinks lead into each directory that the daemon has no mount of
      * @param directories how many different directories the source has been asked about
-     * @param uncachedBytes the bytes that were read from the source and found no room in the cache
+     * @param uncachedBytes the bytes that were read from the source and not kept; 0 unless the cache has been full
      * @param wantsPacks false under {@code --no-packs}
      */
     record Evidence(Map<String, Long> outsideLinks, long directories, long uncachedBytes, boolean wantsPacks) {}
@@ -234,7 +234,7 @@ public final class Adviser {
             return null;
         }
         return "the cache (" + HumanFormat.size(cache.limitBytes()) + ") is too small for " + status.source() + ": "
-                + HumanFormat.size(evidence.uncachedBytes) + " came from the source and found no room."
+                + HumanFormat.size(evidence.uncachedBytes) + " came from the source and was not kept."
                 + " Raise --cache-size, or put --cache-dir on a larger local disk.";
     }
 

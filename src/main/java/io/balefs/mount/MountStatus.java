@@ -46,8 +46,8 @@ final class MountStatus {
                 cache.localReads() + vfs.filesFilled(),
                 cache.shardReads(),
                 cache.sourceReads(),
-                requestsSaved(vfs, load),
-                vfs.firstReads() + vfs.filesFilled(),
+                requestsSaved(vfs, kernelRequests, load),
+                vfs.filesServed(),
                 vfs.filesFetchedAhead(),
                 vfs.filesFilled(),
                 vfs.staleFiles());
@@ -103,17 +103,23 @@ final class MountStatus {
                 null);
         Map<String, Long> links = new HashMap<>(stack.vfs().linksFollowedOutside());
         links.keySet().removeIf(end -> daemonMountPoints.stream().anyMatch(top -> LocalPaths.isWithin(end, top)));
-        Adviser.Evidence evidence = new Adviser.Evidence(links, 0, 0, !spec.get(MountOption.NO_PACKS));
+        Adviser.Evidence evidence = new Adviser.Evidence(
+                links,
+                vfs.directoriesSeen(),
+                cache.hasRefusedData() ? load.bytesRead() - cache.storedBytes() : 0,
+                !spec.get(MountOption.NO_PACKS));
         return status.withAdvice(Adviser.forMount(status, evidence));
     }
 
     /**
      * A lower bound. The raw path makes at least one request for each file that is looked up or opened, since on Lustre an
-     * open does both. The daemon never hears of the lookups and opens that the kernel answered by itself.
+     * open does both. The daemon never hears of the lookups and opens that the kernel answered by itself, except that
+     * Python sends an ioctl for each open.
      */
-    private static long requestsSaved(Vfs.Stats vfs, Status.SourceLoad load) {
+    private static long requestsSaved(Vfs.Stats vfs, Map<String, Long> kernelRequests, Status.SourceLoad load) {
         long lookups = vfs.cachedLookups() + vfs.sourceLookups() - vfs.filesFetchedAhead();
-        return Math.max(0, Math.max(lookups, vfs.firstReads()) - load.metadataRequests());
+        long opens = Math.max(vfs.firstReads(), kernelRequests.getOrDefault("ioctl", 0L));
+        return Math.max(0, Math.max(lookups, opens) - load.metadataRequests());
     }
 
     private static Status.PackInfo packInfo(PackLocator.OpenedPack pack, long cachedBytes) {

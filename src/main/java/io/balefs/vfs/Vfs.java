@@ -68,6 +68,8 @@ public final class Vfs implements AutoCloseable {
      *
      * @param packLookups the part of {@code cachedLookups} that found a file of the pack
      * @param firstReads reads from the start of a file, each of which stands for an open
+     * @param filesServed the different files that were read or filled
+     * @param directoriesSeen the directories that the source has been asked about
      * @param filesFilled files that were put into the kernel's cache before a reader asked for them
      * @param staleFiles checks that found a file changed or gone while the cache still believed in it
      */
@@ -76,6 +78,8 @@ public final class Vfs implements AutoCloseable {
             long packLookups,
             long sourceLookups,
             long firstReads,
+            long filesServed,
+            long directoriesSeen,
             long staleFiles,
             long filesFetchedAhead,
             long filesFilled,
@@ -192,6 +196,7 @@ public final class Vfs implements AutoCloseable {
             throw new ErrnoException(node instanceof Directory ? Errno.EISDIR : Errno.EINVAL);
         }
         count = components.reads.read(file, offset, into, at, length);
+        components.servedFiles.add(cacheId);
         if (offset == 0 && !components.filler.isHelper(caller)) {
             components.activity.noteUses(1);
             components.filler.noteRead(file, caller);
@@ -283,6 +288,8 @@ public final class Vfs implements AutoCloseable {
                 components.lookups.fromPack(),
                 components.lookups.fromSource(),
                 components.reads.firstReads(),
+                components.servedFiles.count(),
+                components.metadata.directoriesSeen(),
                 components.revalidator.staleFiles(),
                 components.prefetcher.prefetchedFiles(),
                 components.filler.filledFiles(),

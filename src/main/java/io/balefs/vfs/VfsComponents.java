@@ -12,6 +12,7 @@ import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.api.Freshness;
 import io.balefs.vfs.api.Invalidations;
+import io.balefs.vfs.api.ServedFiles;
 import io.balefs.vfs.api.VfsSettings;
 import io.balefs.vfs.fill.KernelFiller;
 import io.balefs.vfs.freshness.CheckBudget;
@@ -73,6 +74,7 @@ final class VfsComponents {
     final NameLeases leases;
     final Sweep sweep;
     final KernelFiller filler;
+    final ServedFiles servedFiles = new ServedFiles();
     final FreshnessPolicy freshnessPolicy;
     final DirectoryLister lister;
     final Refresher refresher;
@@ -258,6 +260,7 @@ final class VfsComponents {
                 freshnessPolicy,
                 activity,
                 invalidations,
+                servedFiles,
                 dependencies.mountCount(),
                 memory,
                 warnings);

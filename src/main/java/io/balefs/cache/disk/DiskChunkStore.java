@@ -50,6 +50,7 @@ public final class DiskChunkStore implements AutoCloseable {
     private final Cache<CacheKey, Long> locations;
     private final AtomicBoolean warned = new AtomicBoolean();
     private final LongAdder storedBytes = new LongAdder();
+    private volatile boolean hasRefusedData;
 
     /** Until this time, {@link #hasRoom} says no without scanning the directory again. */
     private volatile long fullUntilNanos;
@@ -276,7 +277,16 @@ public final class DiskChunkStore implements AutoCloseable {
         // If large files are shuffled, only the time of two reads of a chunk is sure to hold a whole epoch.
         int cycleBytes = chunk.length() * (chunk.blob().kind() == Blob.Kind.LARGE_FILE ? 2 : 1);
         long cycleStart = epochDetector.noteRefusedRead(chunk.key(), askedBytes, cycleBytes, clock.epochMillis());
-        return quota.mayHaveUnusedSince(cycleStart) && makeRoom(chunk.length(), cycleStart);
+        boolean admitted = quota.mayHaveUnusedSince(cycleStart) && makeRoom(chunk.length(), cycleStart);
+        if (!admitted && !hasRefusedData && clock.nanos() > failedUntilNanos) {
+            hasRefusedData = true;
+        }
+        return admitted;
+    }
+
+    /** Whether data that a reader needed has been turned away for lack of room. */
+    public boolean hasRefusedData() {
+        return hasRefusedData;
     }
 
     /** Makes room for up to a chunk. If need be, this evicts what has not been used since the given time. */

@@ -5,6 +5,7 @@ import io.balefs.pack.PackEntry;
 import io.balefs.pack.PackIndex;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.vfs.api.Invalidations;
+import io.balefs.vfs.api.ServedFiles;
 import io.balefs.vfs.freshness.FreshnessPolicy;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.PackLayer;
@@ -44,7 +45,8 @@ final class DirectoryFill {
             PrefetchScheduler.Queue queue,
             BufferedFiles bufferedFiles,
             StagedPages stagedPages,
-            LongAdder filledFiles) {}
+            LongAdder filledFiles,
+            ServedFiles servedFiles) {}
 
     DirectoryFill(
             Shared shared,
@@ -106,6 +108,7 @@ final class DirectoryFill {
         List<FillHelper.BufferedFile> rest = cachedGroupsInARow > 0 ? List.of() : files.subList(trials, files.size());
         int filled = job.mount.canStore() ? helper.store(rest, job.mount.device()) : read(rest);
         shared.filledFiles.add((long) missing + filled);
+        files.subList(0, trials + rest.size()).forEach(file -> shared.servedFiles.add(file.cacheId()));
         if (dropsStagedPages) {
             shared.stagedPages.dropSoon(pack, group.shard(), start, length);
         }

@@ -14,6 +14,7 @@ import io.balefs.util.ProcessLimits;
 import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.api.Invalidations;
+import io.balefs.vfs.api.ServedFiles;
 import io.balefs.vfs.freshness.FreshnessPolicy;
 import io.balefs.vfs.freshness.JobActivity;
 import io.balefs.vfs.meta.Directory;
@@ -90,6 +91,7 @@ public final class KernelFiller implements AutoCloseable {
             FreshnessPolicy freshnessPolicy,
             JobActivity activity,
             Invalidations invalidations,
+            ServedFiles servedFiles,
             IntSupplier mountCount,
             MemoryBudget.Share memory,
             Warnings warnings) {
@@ -102,7 +104,7 @@ public final class KernelFiller implements AutoCloseable {
         queue = scheduler.newQueue(PrefetchScheduler.Priority.KERNEL, maxHelpers, tuning.directoryPrefetchBacklog());
         stagedPages = new StagedPages(scheduler);
         shared = new DirectoryFill.Shared(
-                freshnessPolicy, invalidations, queue, bufferedFiles, stagedPages, filledFiles);
+                freshnessPolicy, invalidations, queue, bufferedFiles, stagedPages, filledFiles, servedFiles);
         progressByDirectory = memory.limit(Caffeine.newBuilder()
                 .maximumSize(tuning.directories())
                 .executor(Runnable::run)

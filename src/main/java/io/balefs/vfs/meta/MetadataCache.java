@@ -24,6 +24,7 @@ import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.packs.Presence;
 import java.io.IOException;
 import java.util.List;
+import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -84,6 +85,7 @@ public final class MetadataCache {
     private final ChangeLog changes;
     private final DirectoryTable directories;
     private final Invalidations invalidations;
+    private final LongAdder directoriesSeen = new LongAdder();
 
     private MetadataCache(
             MetadataIndex index,
@@ -321,7 +323,15 @@ public final class MetadataCache {
 
     /** Records the source's answer about a directory itself. */
     public void observe(Directory directory, StatResult seen) throws IOException {
+        if (directory.checkedAtNanos() == Directory.NEVER) {
+            directoriesSeen.increment();
+        }
         directory.observe(seen, invalidations);
+    }
+
+    /** How many directories the source has been asked about. One that has left memory meanwhile counts again. */
+    public long directoriesSeen() {
+        return directoriesSeen.sum();
     }
 
     /**
