@@ -162,7 +162,6 @@ public final class Vfs implements AutoCloseable {
         throw new ErrnoException(Errno.EINVAL);
     }
 
-    @MayRestart
     private void noteIfOutside(FileNode link) throws IOException {
         try {
             if (FollowedLinks.mayLeadOutside(link.linkTarget())) {
