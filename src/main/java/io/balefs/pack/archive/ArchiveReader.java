@@ -109,22 +109,21 @@ public final class ArchiveReader {
                 return part.name() + " is smaller than the other parts, so fetch it again";
             }
         }
-        Part last = parts.get(parts.size() - 1);
-        List<String> next = ArchiveNames.successors(last.given());
-        String remedy = "Fetch it again";
-        if (archive.isPipe()) {
-            remedy = "Check the command that wrote it";
-        } else if (failure.damage() == Damage.TRUNCATED
-                && !next.isEmpty()
-                && (parts.size() > 1
-                        || ArchiveNames.hasFirstCounter(last.given())
-                        || ArchiveNames.isPartName(last.given()))) {
+        String last = parts.get(parts.size() - 1).given();
+        List<String> next = ArchiveNames.successors(last);
+        boolean truncated = failure.damage() == Damage.TRUNCATED;
+        boolean namedAsPart = parts.size() > 1 || ArchiveNames.hasFirstCounter(last) || ArchiveNames.isPartName(last);
+        if (truncated && namedAsPart && !next.isEmpty()) {
             return "If it was cut into parts, give " + LocalPaths.name(next.get(0))
                     + " and the rest too; otherwise fetch it again";
-        } else if (failure.damage() == Damage.TRUNCATED) {
-            remedy = "Fetch it again or, if it was cut into parts, join them: cat PARTS | balefs pack --from -";
         }
-        return failure.remedy().isEmpty() ? remedy : "Fetch it again. " + failure.remedy();
+        String again = archive.isPipe() ? "Check the command that wrote it" : "Fetch it again";
+        if (!failure.remedy().isEmpty()) {
+            return again + ". " + failure.remedy();
+        }
+        return truncated && !archive.isPipe()
+                ? again + " or, if it was cut into parts, join them: cat PARTS | balefs pack --from -"
+                : again;
     }
 
     /** Whether a member's data starts as an archive does. The stream is left where it was. */

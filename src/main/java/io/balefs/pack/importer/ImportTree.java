@@ -86,7 +86,7 @@ final class ImportTree {
         if (parts.contains("..")) {
             throw new ArchiveException(
                     "the member " + shown + " climbs out of the tree with a .. in its name",
-                    "To drop every .., pipe it through bsdtar -cf - -s '|[.][.]/||g' @FILE into --from -");
+                    "Extract it with bsdtar -xf FILE -s '|[.][.]/||g', which drops those, and pack the result");
         }
         if (name.indexOf(0) >= 0) {
             throw new ArchiveException("the member " + shown + " has a NUL in its name", EXTRACT_THE_REST);

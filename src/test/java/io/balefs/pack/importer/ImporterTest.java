@@ -1,18 +1,20 @@
 package io.balefs.pack.importer;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackFixture;
 import io.balefs.pack.build.PackProgress;
+import io.balefs.source.Globs;
 import io.balefs.source.PosixSource;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.stream.Stream;
@@ -39,7 +41,7 @@ class ImporterTest {
         byte[] header = new byte[BLOCK];
         entry.writeEntryHeader(header);
         byte[] blocks = Arrays.copyOf(header, BLOCK + (body.length() + BLOCK - 1) / BLOCK * BLOCK);
-        System.arraycopy(body.getBytes(UTF_8), 0, blocks, BLOCK, body.length());
+        System.arraycopy(body.getBytes(ISO_8859_1), 0, blocks, BLOCK, body.length());
         return blocks;
     }
 
@@ -183,5 +185,105 @@ class ImporterTest {
                 .hasMessageContaining("climbs out");
         assertThatThrownBy(() -> importAll(false, true, first, tar("b.tar", hardLink("g", "a/f"))))
                 .hasMessageContaining("not a file before it");
+    }
+
+    private static byte[] symlink(String name, String target) {
+        return member(name, TarConstants.LF_SYMLINK, target, 0, "");
+    }
+
+    /** A member that is itself a tar. */
+    private byte[] inner(String name, byte[]... members) throws IOException {
+        return file(name, Files.readString(tar("inner", members), ISO_8859_1));
+    }
+
+    private void importNested(boolean indexOnly, boolean separate, byte[]... members) throws IOException {
+        ImportOptions options = new ImportOptions(
+                indexOnly, separate, true, 1 << 20, new Globs(List.of("unwanted*")), 1 << 20, false, false, null);
+        PackFixture.importAll(options, scratch.resolve("pack"), tar("a.tar", members));
+    }
+
+    @Test
+    void aSymlinkThatLeadsDownwardsIsFollowed() throws IOException {
+        importAll(
+                false,
+                false,
+                tar("a.tar", directory("d/"), symlink("l", "d"), file("l/e/f", "x"), hardLink("g", "l/e/f")));
+
+        assertThat(unpacked()).isEqualTo(Map.of("d/e/f", "x", "g", "x"));
+        assertThatThrownBy(() -> importAll(false, false, tar("b.tar", symlink("l", "l"), file("l/f", "x"))))
+                .hasMessageContaining("a symlink that loops");
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void innerArchivesBecomeFolders(boolean indexOnly) throws IOException {
+        importNested(
+                indexOnly,
+                false,
+                inner("d/n1.tar", file("/f", "1"), hardLink("g", "f"), inner("deeper.tar", file("f", "2"))),
+                file("n2", "in the way"),
+                inner("n2.tar", file("f", "3")),
+                inner("unwanted.tar", file("../f", "never read")),
+                file("text.tar", "no archive"));
+
+        assertThat(unpacked())
+                .isEqualTo(Map.of(
+                        "d/n1/f",
+                        "1",
+                        "d/n1/g",
+                        "1",
+                        "d/n1/deeper/f",
+                        "2",
+                        "n2",
+                        "in the way",
+                        "n2-2/f",
+                        "3",
+                        "text.tar",
+                        "no archive"));
+        if (indexOnly) {
+            assertThatThrownBy(this::loseTheIndexAndRebuild).hasMessageContaining("run that import again");
+        }
+    }
+
+    @Test
+    void innerArchivesGoIntoTheirOuterArchivesOwnDirectory() throws IOException {
+        importNested(false, true, inner("n.tar", file("f", "1"), hardLink("g", "f")));
+
+        assertThat(unpacked()).isEqualTo(Map.of("a/n/f", "1", "a/n/g", "1"));
+    }
+
+    @Test
+    void anInnerArchiveCannotReachOutOfItsFolder() throws IOException {
+        byte[] outside = file("outside", "x");
+
+        assertThatThrownBy(() -> importNested(false, false, inner("n.tar", file("../f", "x"))))
+                .hasMessageContainingAll("in n.tar", "climbs out");
+        assertThatThrownBy(() -> importNested(false, false, inner("n.tar", symlink("l", ".."), file("l/f", "x"))))
+                .hasMessageContaining("leads through n/l");
+        assertThatThrownBy(() -> importNested(false, false, inner("n.tar", symlink(".", "/"))))
+                .hasMessageContaining("has no name");
+        assertThatThrownBy(() -> importNested(false, false, outside, inner("n.tar", hardLink("g", "/outside"))))
+                .hasMessageContaining("not a file before it");
+    }
+
+    @Test
+    void nestingIsLimited() throws IOException {
+        byte[] member = file("f", "x");
+        for (int depth = 0; depth < 9; depth++) {
+            member = inner("n.tar", member);
+        }
+        byte[] tooDeep = member;
+
+        assertThatThrownBy(() -> importNested(false, false, tooDeep)).hasMessageContaining("limit of 8 levels");
+    }
+
+    @Test
+    void theArchiveThatWasCutIsTheOneThatIsBlamed() throws IOException {
+        String whole = Files.readString(tar("inner", file("f", LONG_TEXT.repeat(9))), ISO_8859_1);
+
+        assertThatThrownBy(() -> importNested(false, false, file("n.tar", whole.substring(0, 1024))))
+                .hasMessageContainingAll("in n.tar at byte 0, it is truncated", "--exclude");
+        assertThatThrownBy(() -> importNested(false, false, Arrays.copyOf(file("n.tar", whole), 1024)))
+                .hasMessageContainingAll("a.tar: at byte 0, it is truncated: it ends inside n.tar", "Fetch it again");
     }
 }
