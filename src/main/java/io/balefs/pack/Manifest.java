@@ -1,12 +1,13 @@
 package io.balefs.pack;
 
-import static java.util.Objects.requireNonNull;
+import static io.balefs.pack.ManifestFields.as;
+import static io.balefs.pack.ManifestFields.expect;
+import static io.balefs.pack.ManifestFields.field;
+import static io.balefs.pack.ManifestFields.size;
+import static io.balefs.pack.ManifestFields.tree;
 
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonGenerator;
-import com.fasterxml.jackson.core.JsonParser;
-import com.fasterxml.jackson.core.JsonProcessingException;
-import com.fasterxml.jackson.core.JsonToken;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceFile;
 import io.balefs.source.SourcePath;
@@ -18,10 +19,8 @@ import io.balefs.util.UserError;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -47,14 +46,12 @@ public record Manifest(
         long startedAtMillis,
         @Nullable Links links) {
     public static final int FORMAT = 1;
-    public static final Name FILE = Name.of("manifest.json");
+    public static final Name FILE = Name.of(ManifestFields.FILE_NAME);
 
     /** The audience of a pack that was made from archives, and so has no source whose readers it could describe. */
     public static final String NO_AUDIENCE = "";
 
     private static final int MAX_BYTES = 32 << 20;
-    private static final int MAX_VALUES = 2_000_000;
-    private static final int MAX_DEPTH = 16;
     private static final Pattern PLAIN_NAME = Pattern.compile("\\w[\\w.-]{0,249}");
     private static final Pattern GENERATION = Pattern.compile("[0-9a-f]{32}");
 
@@ -244,61 +241,6 @@ public record Manifest(
                 size(fields, "sums_bytes"),
                 external ? field(fields, "external", String.class) : "",
                 external ? field(fields, "external_mtime_nanoseconds", Long.class) : 0);
-    }
-
-    private static long size(Map<?, ?> fields, String key) throws PackFormatException {
-        long size = field(fields, key, Long.class);
-        expect(size >= 0);
-        return size;
-    }
-
-    private static <T> T field(Map<?, ?> fields, String key, Class<T> type) throws PackFormatException {
-        return as(fields.get(key), type);
-    }
-
-    private static <T> T as(@Nullable Object value, Class<T> type) throws PackFormatException {
-        expect(type.isInstance(value));
-        return type.cast(requireNonNull(value));
-    }
-
-    private static void expect(boolean condition) throws PackFormatException {
-        if (!condition) {
-            throw new PackFormatException(FILE + " is damaged: a field is missing or has an invalid value");
-        }
-    }
-
-    private static Map<?, ?> tree(byte[] json) throws PackFormatException {
-        try (JsonParser in = new JsonFactory().createParser(json)) {
-            return as(value(in, in.nextToken(), 0, new AtomicInteger()), Map.class);
-        } catch (PackFormatException e) {
-            throw e;
-        } catch (IOException e) {
-            throw new PackFormatException(FILE + " is damaged: "
-                    + (e instanceof JsonProcessingException bad ? bad.getOriginalMessage() : e.getMessage()));
-        }
-    }
-
-    /** Reads one JSON value as a map, a list, a Long, a Boolean or a String, within the limits on depth and size. */
-    private static Object value(JsonParser in, @Nullable JsonToken token, int depth, AtomicInteger values)
-            throws IOException {
-        expect(token != null && depth < MAX_DEPTH && values.incrementAndGet() <= MAX_VALUES);
-        if (token == JsonToken.START_OBJECT) {
-            Map<String, Object> fields = new HashMap<>();
-            for (String key; (key = in.nextFieldName()) != null; ) {
-                fields.put(key, value(in, in.nextToken(), depth + 1, values));
-            }
-            return fields;
-        }
-        if (token == JsonToken.START_ARRAY) {
-            List<Object> items = new ArrayList<>();
-            while (in.nextToken() != JsonToken.END_ARRAY) {
-                items.add(value(in, in.currentToken(), depth + 1, values));
-            }
-            return items;
-        }
-        return token == JsonToken.VALUE_NUMBER_INT
-                ? in.getLongValue()
-                : requireNonNull(token).isBoolean() ? in.getBooleanValue() : in.getText();
     }
 
     public byte[] toJson() throws IOException {
