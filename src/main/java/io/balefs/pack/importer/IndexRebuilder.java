@@ -95,8 +95,8 @@ public final class IndexRebuilder {
         List<Manifest.Shard> found = ShardScanner.shardsOf(work.directory(), base);
         if (found.stream().anyMatch(shard -> shard.name().endsWith(Importer.MOVED_SUFFIX))) {
             throw new UserError(packPath
-                    + " was made with --index-only and with --separate or --nested, so its tars do not say where their members belong;"
-                    + " run that import again");
+                    + " was made with --index-only and with --separate or --nested, so its tars do not say where their"
+                    + " members belong; run that import again");
         }
         progress.addArchiveBytes(
                 found.stream().mapToLong(Manifest.Shard::sizeBytes).sum());
