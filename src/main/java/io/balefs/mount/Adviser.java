@@ -3,7 +3,7 @@ package io.balefs.mount;
 import io.balefs.control.Status;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.HumanFormat;
-import io.balefs.util.Warnings;
+import io.balefs.vfs.packs.PackGenerations;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.Comparator;
@@ -32,7 +32,7 @@ public final class Adviser {
     private static final int FEW_IOCTLS = 2000;
 
     /** The warnings that say why a pack serves less than it should. Each one's message has its remedy. */
-    private static final Set<String> PACK_WARNINGS = Set.of("pack_stale", "pack_foreign", "pack_damaged");
+    private static final Set<String> PACK_WARNINGS = Set.of(PackGenerations.STALE_WARNING, "pack_foreign", "pack_damaged");
 
     /** The reasons, with the most useful first. */
     enum Reason {
@@ -184,8 +184,7 @@ public final class Adviser {
         }
         return status.warnings().stream()
                 .filter(warning -> PACK_WARNINGS.contains(warning.kind()))
-                .map(Warnings.Warning::message)
-                .map(message -> (message.startsWith("the pack no longer") ? "stale pack: " : "") + message + ".")
+                .map(warning -> (warning.kind().equals(PackGenerations.STALE_WARNING) ? "stale pack: " : "") + warning.message() + ".")
                 .findFirst()
                 .orElse(null);
     }
