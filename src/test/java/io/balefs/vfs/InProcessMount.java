@@ -2,6 +2,7 @@ package io.balefs.vfs;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.balefs.cache.DataCache;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.index.MetadataIndex;
@@ -129,6 +130,10 @@ public final class InProcessMount implements AutoCloseable {
 
     MetadataIndex index() {
         return stack.index();
+    }
+
+    DataCache.Stats dataCacheStats() {
+        return stack.dataCache().stats();
     }
 
     List<String> warnings() {

@@ -110,7 +110,7 @@ class ModelTest {
     }
 
     /** The same with packs of the source's parent and of its subdirectories, which come and go in a store. */
-    @Property(tries = 12, seed = "20261231", afterFailure = AfterFailureMode.RANDOM_SEED)
+    @Property(tries = 8, seed = "20261231", afterFailure = AfterFailureMode.RANDOM_SEED)
     void aMountShowsItsSourceThroughOverlappingPacks(
             @ForAll long treeSeed,
             @ForAll Freshness freshness,

@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import io.balefs.cache.chunk.Blob;
 import io.balefs.mount.MountOption;
 import io.balefs.mount.MountSpec;
 import io.balefs.pack.Manifest;
@@ -116,6 +117,25 @@ final class OverlappingPacksTest {
         kernel = mount("set/train/cat", options(Freshness.AUTO).with(MountOption.PACKS, "" + data.beside("elsewhere")));
         assertThat(read(kernel, "set/train/cat", files)).isZero();
         assertThat(kernel.mount().warnings()).isEmpty();
+    }
+
+    @Test
+    void aMountOfASubdirectoryLeavesTheRestOfThePackAlone() throws IOException {
+        List<String> files = data.writeFiles("set/a", FILES);
+        for (String file : data.writeFiles("set/b", 12)) {
+            Files.write(data.path(file), new byte[1 << 20]);
+        }
+        InProcessMount.pack(data.path("set"), 1 << 30, false, false, data.clock);
+        FakeKernel kernel = mount("set/a", options(Freshness.AUTO).with(MountOption.CHECK_RATE, "1"));
+        for (String file : files) {
+            assertThat(kernel.text(file.substring("set/a".length()))).isEqualTo(file);
+        }
+        kernel.mount().vfs().newWarmJob(true, 0).run(List.of(""));
+        Await.until(
+                "no copy is under way", () -> kernel.mount().dataCacheStats().queuedChunks() == 0);
+        assertThat(kernel.mount().dataCacheStats().storedBytes()).isBetween(1L, 2L * Blob.CHUNK_BYTES + (1 << 20));
+        kernel.pass(data.clock, TestDataset.TTL, 4);
+        assertThat(kernel.source.takeCalls()).noneMatch(call -> call.contains("b/f"));
     }
 
     @Test

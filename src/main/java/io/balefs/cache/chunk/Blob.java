@@ -19,6 +19,8 @@ public record Blob(CacheKey key, long size, Kind kind, Origin origin) {
     public enum Kind {
         /** A shard of a pack. It is read in small ranges, which the reader checks against the pack's index. */
         SHARD,
+        /** As a {@link #SHARD}, of a pack of which the mount shows only a subtree. Only chunks that are read are copied. */
+        PARTLY_SHOWN_SHARD,
         /** A pack's index. It is read in blocks that carry their own checksums. */
         PACK_INDEX,
         /** A file that its reader fetches whole and then offers to the cache. The cache adds checksums. */
@@ -30,7 +32,7 @@ public record Blob(CacheKey key, long size, Kind kind, Origin origin) {
 
         /** Whether the blob is part of a pack, whose reader has checksums of its own. */
         public boolean isPacked() {
-            return this == SHARD || this == PACK_INDEX;
+            return this == SHARD || this == PARTLY_SHOWN_SHARD || this == PACK_INDEX;
         }
 
         /** Whether chunks of the blob are read ahead into memory. */

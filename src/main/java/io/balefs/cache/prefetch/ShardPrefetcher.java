@@ -45,7 +45,9 @@ public final class ShardPrefetcher implements AutoCloseable {
 
     /** Queues a chunk that a reader missed. With budget to spare, it queues the next few too, for a reader going in order. */
     public void noteMiss(Chunk chunk, int askedBytes) {
-        if (!diskStore.admits(chunk, askedBytes) || !enqueue(chunk, 0)) {
+        if (!diskStore.admits(chunk, askedBytes)
+                || !enqueue(chunk, 0)
+                || chunk.blob().kind() == Blob.Kind.PARTLY_SHOWN_SHARD) {
             return;
         }
         long end = Math.min(chunk.blob().chunks(), chunk.index() + 1 + FOLLOWING_CHUNKS);

@@ -28,6 +28,7 @@ public final class CachedPackFiles implements PackFiles {
     private final CacheKey scope;
     private final DataCache dataCache;
     private final Cache<PartId, Blob> blobs;
+    private volatile Blob.Kind shardKind = Blob.Kind.SHARD;
 
     /** Files of the same name and size share their cached bytes within a {@code scope}. */
     CachedPackFiles(PackReader reader, CacheKey scope, DataCache dataCache, MemoryBudget.Share memory) {
@@ -38,6 +39,11 @@ public final class CachedPackFiles implements PackFiles {
                 .maximumSize(Tuning.CURRENT.packParts())
                 .executor(Runnable::run)
                 .build());
+    }
+
+    /** Says that the mount shows only a subtree of the pack. Call this before any shard is read. */
+    void notePartlyShown() {
+        shardKind = Blob.Kind.PARTLY_SHOWN_SHARD;
     }
 
     public Manifest manifest() {
@@ -87,7 +93,7 @@ public final class CachedPackFiles implements PackFiles {
             blob = new Blob(
                     scope.with(file.name().getBytes(US_ASCII), file.sizeBytes()),
                     file.sizeBytes(),
-                    part.kind() == PartId.Kind.SHARD ? Blob.Kind.SHARD : Blob.Kind.PACK_INDEX,
+                    part.kind() == PartId.Kind.SHARD ? shardKind : Blob.Kind.PACK_INDEX,
                     (from, into, at, count) -> reader.readUnchecked(part, from, into, at, count));
             blobs.put(part, blob);
         }

@@ -39,6 +39,9 @@ public final class NestedPacks {
     /** An index of up to this size may be cached whole. The larger ones divide a share of the heap among themselves. */
     private static final int SMALL_INDEX_BYTES = 256 << 10;
 
+    /** The heap has room for the full caches of only one index, so the root's pack leaves one part in this many. */
+    private static final int DIVISOR_UNDER_A_ROOT_PACK = 4;
+
     private final NestedPackOpener opener;
     private final MetadataIndex index;
     private final NestedPackTable table;
@@ -57,6 +60,7 @@ public final class NestedPacks {
             .build();
 
     private volatile boolean any;
+    private volatile boolean rootHasPack;
 
     /** The number that the indexes of the open packs last divided the heap by. */
     @GuardedBy("this")
@@ -203,7 +207,8 @@ public final class NestedPacks {
         List<MountedPack> large = open.asMap().values().stream()
                 .filter(NestedPacks::hasLargeIndex)
                 .toList();
-        int needed = Integer.highestOneBit(2 * Math.max(1, large.size()) - 1);
+        int needed = Integer.highestOneBit(2 * Math.max(1, large.size()) - 1)
+                * (rootHasPack ? DIVISOR_UNDER_A_ROOT_PACK : 1);
         if (needed > indexDivisor || (added == null && needed < indexDivisor)) {
             indexDivisor = needed;
             large.forEach(pack -> pack.opened().index().limitCaches(memory, needed));
@@ -211,6 +216,11 @@ public final class NestedPacks {
         if (added != null) {
             added.opened().index().limitCaches(memory, indexDivisor);
         }
+    }
+
+    void noteRootHasPack() {
+        rootHasPack = true;
+        divideIndexMemory(null);
     }
 
     /** Closes the packs and the files that have not been used lately. */

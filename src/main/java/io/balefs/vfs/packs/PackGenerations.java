@@ -163,6 +163,9 @@ public final class PackGenerations {
         used.add(pack.files().location());
         warnings.withdraw(STALE_WARNING);
         pack.index().limitCaches(memory);
+        if (nested != null) {
+            nested.noteRootHasPack();
+        }
         current = mount(pack, sequence);
     }
 

@@ -181,6 +181,9 @@ public final class PackLocator implements AutoCloseable {
         CachedPackFiles files = new CachedPackFiles(reader, CacheKey.NONE, dataCache, memory);
         PackIndex index = PackIndex.open(manifest, files);
         Placement placement = new Placement(SourcePath.ROOT, role.locateRoot(index));
+        if (!placement.inner().isRoot()) {
+            files.notePartlyShown();
+        }
         return new OpenedPack(files, index, placement, startedAtMillis, publishedAtNanos);
     }
 
