@@ -198,6 +198,19 @@ final class SharedCacheTest {
     }
 
     @Test
+    void sourcesThatUseOnePackKeepEachOthersCopies() throws IOException {
+        Blob shard = new FakeOrigin().blob("shard", 2, Blob.Kind.SHARD);
+        for (String source : List.of("dataset", "dataset/train")) {
+            assertThat(new Mount(source, 64).warm(shard, CacheQuota.NO_EVIDENCE))
+                    .isTrue();
+        }
+
+        for (String source : List.of("dataset", "dataset/train")) {
+            assertThat(new Mount(source, 64).dataCache.contains(shard)).isTrue();
+        }
+    }
+
+    @Test
     void aGrowingIndexEvictsDataUntilItAloneIsTooLarge() throws IOException {
         Mount mount = new Mount("dataset", 24);
         mount.cached("file", 16);

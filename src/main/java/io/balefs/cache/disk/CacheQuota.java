@@ -93,13 +93,14 @@ public final class CacheQuota implements AutoCloseable {
     @GuardedBy("this")
     private final NativeBuffer idBuffer = NativeBuffer.allocate(Integer.BYTES);
 
-    private volatile LastScan lastScan = new LastScan(Set.of(), 0, 0, 0);
+    private volatile LastScan lastScan = new LastScan(Map.of(), 0, 0, 0);
 
     @GuardedBy("this")
     private boolean warnedOfOtherMounts;
 
     /** The last scan, less what this mount evicted from it. Segments above {@code highestId} are newer than the scan. */
-    private record LastScan(Set<Integer> segments, int highestId, long totalBytes, long oldestUseMillis) {}
+    private record LastScan(
+            Map<Integer, CacheKey> sourceBySegment, int highestId, long totalBytes, long oldestUseMillis) {}
 
     /** Grows a file by the bytes granted, while no other mount can count or grant. */
     interface Grant {
@@ -156,7 +157,7 @@ public final class CacheQuota implements AutoCloseable {
     /** If the directory cannot be examined, the total of the last scan is returned. */
     Usage usage() {
         try {
-            CacheUsageScan scan = lastScan.segments.size() > CacheAccount.SMALL_CACHE_SEGMENTS
+            CacheUsageScan scan = lastScan.sourceBySegment.size() > CacheAccount.SMALL_CACHE_SEGMENTS
                     ? currentUnderLock()
                     : CacheUsageScan.take(cache);
             return new Usage(
@@ -191,7 +192,7 @@ public final class CacheQuota implements AutoCloseable {
      * number of segments.
      */
     long useResolutionMillis() {
-        return USE_RESOLUTION_MILLIS * Math.max(1, lastScan.segments.size() / CacheAccount.SMALL_CACHE_SEGMENTS);
+        return USE_RESOLUTION_MILLIS * Math.max(1, lastScan.sourceBySegment.size() / CacheAccount.SMALL_CACHE_SEGMENTS);
     }
 
     /** The lock file, on which chunks are also claimed. */
@@ -202,7 +203,13 @@ public final class CacheQuota implements AutoCloseable {
     /** Whether the last scan found the segment gone. An eviction by another mount shows only after the next scan. */
     boolean isEvicted(int segment) {
         LastScan last = lastScan;
-        return segment <= last.highestId && !last.segments.contains(segment);
+        return segment <= last.highestId && !last.sourceBySegment.containsKey(segment);
+    }
+
+    /** Whether the last scan found that a segment belongs to another source than this mount's. */
+    boolean isForeign(int segment) {
+        CacheKey owner = lastScan.sourceBySegment.get(segment);
+        return owner != null && owner.high() != source.high();
     }
 
     /**
@@ -430,10 +437,10 @@ public final class CacheQuota implements AutoCloseable {
 
     private synchronized void remember(int highestId, List<CacheUsageScan.SegmentUsage> segments, long totalBytes) {
         rememberedSegments = segments;
-        Set<Integer> ids = new HashSet<>();
-        segments.forEach(segment -> ids.add(segment.id()));
+        Map<Integer, CacheKey> sourceBySegment = new HashMap<>();
+        segments.forEach(segment -> sourceBySegment.put(segment.id(), segment.source()));
         lastScan = new LastScan(
-                ids,
+                sourceBySegment,
                 highestId,
                 totalBytes,
                 segments.isEmpty() ? 0 : segments.get(0).usedAtMillis());

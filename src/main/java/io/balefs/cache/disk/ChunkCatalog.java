@@ -13,6 +13,9 @@ import java.nio.ByteBuffer;
  * needs no loading. Any thread may call, and lookups take no lock. Mounts do not lock each other out, because the
  * catalog is only a hint. Whatever is read through it is checksummed, so a torn, lost or raced entry costs one more fetch.
  *
+ * <p>A directory and its subdirectory are two sources that can use one pack, and so have chunks with the same keys. Each
+ * source has its own records and entries of those chunks, and leaves the other's alone.
+ *
  * <pre>
  * Levels follow each other. Level n has 64 * 4^n buckets of 32 entries; the file grows by a level when a bucket fills.
  * Entry: 0 u64 the key's high half   8 u32 offset   12 u32 segment, 0 if the entry is free
@@ -101,7 +104,7 @@ final class ChunkCatalog implements AutoCloseable {
         ByteBuffer bucket = BUCKET.get().bytes();
         if (readBucket(level, key)) {
             for (int at = 0; at < BUCKET_BYTES; at += ENTRY_BYTES) {
-                if (bucket.getLong(at) == key.high() && isLive(bucket.getLong(at + 8))) {
+                if (isOwnEntry(bucket, at, key) && isLive(bucket.getLong(at + 8))) {
                     return bucket.getLong(at + 8);
                 }
             }
@@ -157,11 +160,15 @@ final class ChunkCatalog implements AutoCloseable {
         for (int level = 0; level < levels; level++) {
             boolean present = readBucket(level, key);
             for (int at = 0; present && at < BUCKET_BYTES; at += ENTRY_BYTES) {
-                if (BUCKET.get().bytes().getLong(at) == key.high()) {
+                if (isOwnEntry(BUCKET.get().bytes(), at, key)) {
                     writeEntry(level, key, at, NOWHERE);
                 }
             }
         }
+    }
+
+    private boolean isOwnEntry(ByteBuffer bucket, int at, CacheKey key) {
+        return bucket.getLong(at) == key.high() && !quota.isForeign(segmentOf(bucket.getLong(at + 8)));
     }
 
     /** An entry of an evicted segment counts as free, so eviction never has to edit the catalog. */
