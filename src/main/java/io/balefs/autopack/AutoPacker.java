@@ -194,29 +194,31 @@ public final class AutoPacker implements AutoCloseable {
         PackingHistory history = election.history();
         state = AutoPackState.of(Phase.PACKING, "");
         mount.warnings().withdraw(WARNING);
-        Outcome outcome = Outcome.STOPPED;
         try {
-            outcome = runPacker(election, target);
-        } finally {
+            Outcome outcome = runPacker(election, target);
             if (outcome.kind() == Outcome.Kind.PUBLISHED) {
-                mount.notePublished(target);
                 history = history.published(clock.epochMillis());
+                takeUpOwnPack(target);
             } else if (outcome.kind() == Outcome.Kind.FAILED && !closed.isDone()) {
                 history = history.failed(clock.epochMillis(), outcome.problem());
                 fail(outcome.problem());
             }
+            return outcome.kind() != Outcome.Kind.STOPPED;
+        } finally {
             election.end(history);
         }
-        if (outcome.kind() == Outcome.Kind.PUBLISHED) {
-            if (!closed.isDone()) {
-                mount.takeUpNewPack();
-            }
-            state = new AutoPackState(Phase.PUBLISHED, state.filesDone(), state.filesFound(), "");
-            if (!closed.isDone() && mount.pack() == null) {
-                fail("the mount does not accept the new pack; name it with --packs " + target.path());
-            }
+    }
+
+    private void takeUpOwnPack(Target target) throws IOException {
+        mount.notePublished(target);
+        if (!closed.isDone()) {
+            mount.takeUpNewPack();
         }
-        return outcome.kind() != Outcome.Kind.STOPPED;
+        if (closed.isDone() || mount.pack() != null) {
+            state = new AutoPackState(Phase.PUBLISHED, state.filesDone(), state.filesFound(), "");
+        } else {
+            fail("the mount does not accept the new pack; name it with --packs " + target.path());
+        }
     }
 
     private Outcome runPacker(Election election, Target target) throws IOException {

@@ -90,7 +90,9 @@ public final class BackgroundPacker implements BackgroundHost {
             if (stoppedBy != null) {
                 return explain(stoppedBy);
             }
-            return stopping || Cleanup.isStopping() ? Outcome.STOPPED : explain(e);
+            return (stopping && e instanceof InterruptedIOException) || Cleanup.isStopping()
+                    ? Outcome.STOPPED
+                    : explain(e);
         }
     }
 
@@ -130,11 +132,17 @@ public final class BackgroundPacker implements BackgroundHost {
     }
 
     private Outcome explain(IOException failure) {
-        boolean isFull = failure.getCause() instanceof ErrnoException error
-                && (error.is(Errno.ENOSPC) || error.is(Errno.EDQUOT));
-        if (!isFull && !(failure instanceof SpaceGuard.NoRoomException)) {
-            return Outcome.failed(String.valueOf(failure.getMessage()));
+        if (failure.getCause() instanceof ErrnoException error && (error.is(Errno.ENOSPC) || error.is(Errno.EDQUOT))) {
+            return explain(new SpaceGuard.NoRoomException(
+                    "cannot write " + task.target().path() + ": " + error.getMessage()));
         }
+        if (failure instanceof SpaceGuard.NoRoomException) {
+            discardUnpublished();
+        }
+        return Outcome.failed(String.valueOf(failure.getMessage()));
+    }
+
+    private void discardUnpublished() {
         try (PackDirectory pack = PackDirectory.openIfExists(task.target().path(), metrics)) {
             if (pack != null) {
                 pack.discardUnpublished();
@@ -142,9 +150,6 @@ public final class BackgroundPacker implements BackgroundHost {
         } catch (IOException e) {
             // The next packer that runs out of room tries again.
         }
-        return Outcome.failed(
-                String.valueOf((isFull ? new SpaceGuard.NoRoomException(String.valueOf(failure.getMessage())) : failure)
-                        .getMessage()));
     }
 
     private void reportUntilExit() {

@@ -10,6 +10,7 @@ import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
 import io.balefs.sys.Host;
 import io.balefs.sys.IoSupplier;
+import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.sys.WriteCalls;
 import io.balefs.util.Clock;
@@ -145,6 +146,7 @@ final class Election {
     }
 
     private void makeDirectories() throws IOException {
+        LocalPaths.createDirectories(LocalPaths.parent(packPath), 0777);
         count(() -> Fd.CWD.mkdir(Name.of(packPath), 0755)); // the packer narrows this before it writes anything
         try (PosixSource pack = PosixSource.open(packPath, source.metrics())) {
             if (!count(pack.root()::names).stream().allMatch(PackNames::belongsInPack) && !PackNames.isPack(pack)) {

@@ -185,6 +185,15 @@ public final class DataCache implements AutoCloseable {
 
     /** Reads a range of a small file from this node, and returns false if the range is not here. */
     public boolean readStored(Blob file, int offset, NativeBuffer into, int at, int length) {
+        boolean stored = readUncounted(file, offset, into, at, length);
+        if (stored) {
+            countRead(true, length);
+        }
+        return stored;
+    }
+
+    /** As {@link #readStored}, for a caller that is not one of the mount's readers. */
+    public boolean readUncounted(Blob file, int offset, NativeBuffer into, int at, int length) {
         for (int done = 0; done < length; ) {
             Chunk chunk = file.chunk((offset + done) / Blob.CHUNK_BYTES);
             int within = (int) (offset + done - chunk.start());
@@ -194,7 +203,6 @@ public final class DataCache implements AutoCloseable {
             }
             done += count;
         }
-        countRead(true, length);
         return true;
     }
 

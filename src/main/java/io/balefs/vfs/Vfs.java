@@ -198,7 +198,9 @@ public final class Vfs implements AutoCloseable {
         components.servedFiles.add(cacheId);
         if (offset == 0 && !components.filler.isHelper(caller)) {
             components.activity.noteUses(1);
-            components.filler.noteRead(file, caller);
+            if (!components.reads.hasEarlierCopy(file)) {
+                components.filler.noteRead(file, caller); // filling would fetch the shards
+            }
         }
         return count;
     }

@@ -79,8 +79,8 @@ class AutoPackTest {
         assertThat(rig.figure(packer, "/source_load/bytes_written")).isGreaterThan(raw.bytesRead());
         assertThat(rig.figure(other, "/source_load/metadata_requests")).isLessThan(150);
         // The packer has left what it read in the node's cache, so the source need not send the shards.
-        rig.epoch(packer, "server/data", names);
-        assertThat(rig.figure(packer, "/served/reads_from_pack")).isZero();
+        assertThat(rig.load(() -> rig.epoch(packer, "server/data", names)).bytesRead())
+                .isLessThan(raw.bytesRead() / 10);
 
         rig.ok("balefs-in-process unmount mnt; balefs mount shared/data mnt --auto-pack --cache-dir c --check-rate 0");
         Rig.Counts third = rig.load(() -> rig.epoch("mnt", "server/data", names));
@@ -93,9 +93,6 @@ class AutoPackTest {
     void packingOutlastsAJobARestartAndAKilledPacker() throws IOException {
         List<String> names = dataset();
         rig.simulate(SLOW);
-        rig.ok("balefs mount shared/data mnt");
-        long datasetBytes = rig.epoch("mnt", "server/data", names);
-        rig.ok("balefs-in-process unmount mnt");
 
         Rig.Run job = rig.sh("""
                 balefs run shared/data --auto-pack --report report.json -- sh -c \
@@ -116,13 +113,14 @@ class AutoPackTest {
         awaitPacker().destroyForcibly();
         Await.until("the first packer ends", () -> !beforeRestart.isAlive());
         assertThat(awaitFailure("mnt")).contains("the packer ended with status 137");
-        rig.epoch("mnt", "server/data", names);
+        long datasetBytes = rig.epoch("mnt", "server/data", names);
         rig.ok("balefs-in-process unmount mnt");
 
         rig.stopSimulating();
         rig.simulate();
         rig.ok("balefs mount shared/data shared/data --auto-pack");
         await("shared/data", "published");
+        assertThat(rig.figure("shared/data", "/served/reads_from_cache")).isZero();
         assertThat(rig.figure("shared/data", "/source_load/bytes_read")).isLessThan(datasetBytes / 10);
         assertThat(rig.ok("cat server/data.balefs/manifest.json")).contains(firstShard);
         assertThat(rig.ok("ls tmp; ls server/data.balefs | grep work- || true")).isEmpty();

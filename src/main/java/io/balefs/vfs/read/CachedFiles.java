@@ -38,7 +38,7 @@ public final class CachedFiles {
 
     /** Copies a file to the start of a buffer, and returns false if the cache lacks this version. */
     public boolean read(SourcePath path, Attributes version, NativeBuffer into) {
-        return dataCache.readStored(blob(path, version), 0, into, 0, (int) version.size());
+        return dataCache.readUncounted(blob(path, version), 0, into, 0, (int) version.size());
     }
 
     /** Keeps a file that no reader has asked for yet. Such files leave half of the cache to those that readers do ask for. */

@@ -12,6 +12,7 @@ import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.Location;
 import java.io.IOException;
 import java.util.concurrent.atomic.LongAdder;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Decides where a read goes: to a shard if the pack has the file, otherwise to the data cache, and otherwise to the
@@ -85,7 +86,8 @@ public final class FileReads {
     private void readSmall(FileNode file, int offset, NativeBuffer into, int at, int length) throws IOException {
         boolean inPieces = length != file.attributes().size();
         if (file.isInShard()) {
-            if (prefersCachedFiles && readEarlierCopy(file, offset, into, at, length)) {
+            Blob copy = earlierCopy(file);
+            if (copy != null && dataCache.readStored(copy, offset, into, at, length)) {
                 return;
             }
             boolean whole = inPieces && (smallFiles.holds(file) || isWorthLoadingWhole(file, offset, length));
@@ -111,12 +113,21 @@ public final class FileReads {
         }
     }
 
-    private boolean readEarlierCopy(FileNode file, int offset, NativeBuffer into, int at, int length)
-            throws IOException {
+    /** Whether a packed file is served from its copy in the cache; see {@link #preferCachedFiles}. */
+    @MayRestart
+    public boolean hasEarlierCopy(FileNode file) throws IOException {
+        Blob copy = earlierCopy(file);
+        return copy != null && dataCache.contains(copy);
+    }
+
+    /** What the data cache would call a packed file's copy from before it was packed; null if no copy is to be used. */
+    private @Nullable Blob earlierCopy(FileNode file) throws IOException {
         try {
-            return dataCache.readStored(unpacked.blob(file, locator.locate(file)), offset, into, at, length);
+            return prefersCachedFiles && file.isInShard() && !file.isLarge()
+                    ? unpacked.blob(file, locator.locate(file))
+                    : null;
         } catch (ErrnoException e) {
-            return false; // the file's directory has gone, but the shard still has the file
+            return null; // the file's directory has gone, but the shard still has the file
         }
     }
 
