@@ -69,6 +69,13 @@ final class NodeQueries {
         return directory != null && !directory.isInRemovedTree();
     }
 
+    /** A directory as it was last seen, with TTLs of 0; null if it is not known, or is known to be removed. */
+    @Nullable
+    Entry lastSeenDirectory(long cacheId) throws IOException {
+        Directory directory = metadata.findDirectory(cacheId);
+        return directory == null || directory.isInRemovedTree() ? null : directory.toEntry(0);
+    }
+
     /** The directories from below the root down to the one with this cache id; none if the id is not a directory's. */
     Deque<Directory> pathTo(long cacheId) {
         Deque<Directory> path = new ArrayDeque<>();

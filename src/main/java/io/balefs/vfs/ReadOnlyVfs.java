@@ -1,5 +1,6 @@
 package io.balefs.vfs;
 
+import io.balefs.source.SourceErrors;
 import io.balefs.sys.Acl;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ByteStrings;
@@ -91,8 +92,29 @@ public final class ReadOnlyVfs implements AutoCloseable {
     @MayRestart
     public Entry lookup(long parent, Name name) throws IOException {
         long dropsAtStart = bulkDrops.get();
-        Entry entry = call(parent, directory -> vfs.lookup(directory, name));
+        Entry entry;
+        try {
+            entry = call(parent, directory -> vfs.lookup(directory, name));
+        } catch (ErrnoException e) {
+            entry = heldDirectoryDespite(e, parent, name);
+        }
         return entry.exists() ? hold(parent, name, entry, dropsAtStart) : entry;
+    }
+
+    /**
+     * The kernel drops a name whose lookup fails, and with it every mount below that name (fuse_dentry_revalidate,
+     * d_invalidate). A passing fault of the source must not cost a job its inner mounts. So a directory that the kernel holds
+     * keeps its name, with TTLs of 0, and the caller meets the fault at its next request. Otherwise this throws the failure.
+     */
+    private Entry heldDirectoryDespite(ErrnoException failure, long parent, Name name) throws IOException {
+        long held = table.directoryAt(parent, name, CacheIds.NONE);
+        Entry lastSeen = held != CacheIds.NONE && SourceErrors.isFaultOtherThanStale(failure)
+                ? vfs.queries().lastSeenDirectory(table.cacheIdOf(held))
+                : null;
+        if (lastSeen == null) {
+            throw failure;
+        }
+        return lastSeen;
     }
 
     public void forget(long kernelId, long lookups) {

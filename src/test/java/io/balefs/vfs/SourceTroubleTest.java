@@ -40,6 +40,24 @@ final class SourceTroubleTest {
     final TestDataset data = new TestDataset();
 
     @Test
+    void aDirectoryThatTheKernelHoldsKeepsItsNameThroughAFaultSoThatMountsOnItStay() throws IOException {
+        data.write("held/file", "");
+        data.write("other/file", "");
+        FakeKernel kernel = data.mount(Freshness.STRICT);
+        long held = kernel.find("held").id();
+        data.clock.advance(TestDataset.TTL);
+        kernel.source.failAll(Errno.EIO);
+
+        Entry entry = kernel.lookup(Vfs.ROOT, "held");
+
+        assertThat(List.of(entry.id(), entry.nameTtlNanos(), entry.attributesTtlNanos()))
+                .containsExactly(held, 0L, 0L);
+        assertThatThrownBy(() -> kernel.getattr(held)).hasMessage("Input/output error");
+        assertThatThrownBy(() -> kernel.lookup(held, "file")).hasMessage("Input/output error");
+        assertThatThrownBy(() -> kernel.lookup(Vfs.ROOT, "other")).hasMessage("Input/output error");
+    }
+
+    @Test
     void aListingThatBeganBeforeAChangeIsNotServedAfterIt() throws IOException {
         data.write("d/first", "");
         FakeKernel kernel = data.mount(Freshness.AUTO);
