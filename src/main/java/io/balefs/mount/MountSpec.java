@@ -41,7 +41,7 @@ public record MountSpec(String source, String mountPoint, Map<String, List<Strin
     private static final int REQUESTS_PER_CHECK = 3;
 
     /** A job uses so few of an environment's files that checks at the full rate would ask as much as the job does. */
-    private static final int ENVIRONMENT_RATE_DIVISOR = 10;
+    private static final int ENVIRONMENT_RATE_DIVISOR = 25;
 
     /** Options that are not valid, or that contradict each other. The message is meant for the user. */
     public static final class InvalidOptionsException extends IllegalArgumentException {
