@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Two nodes read a dataset that nobody has packed, with and without --auto-pack.
 
-The first node runs two epochs, and with --auto-pack stays until its pack is published. It then runs a last epoch with the
-kernel's caches dropped. The second node has a cache directory of its own, and runs one epoch. Requests and bytes are those
-that the simulated server counted from mounting to unmounting, so they include the packer's.
+The first node runs two epochs, and with --auto-pack stays until its pack is published. It then runs a last epoch with
+the kernel's caches dropped. The second node has a cache directory of its own, and runs one epoch. Requests and bytes
+are those that the simulated server counted from mounting to unmounting, so they include the packer's.
 """
 
 from __future__ import annotations

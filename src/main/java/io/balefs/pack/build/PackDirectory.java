@@ -8,9 +8,11 @@ import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourcePath;
+import io.balefs.sys.EntryCalls;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.util.Threads;
@@ -167,6 +169,39 @@ public final class PackDirectory implements AutoCloseable {
                     }
                 }
                 removeIfPermitted(work);
+            }
+        }
+    }
+
+    /** Throws unless a packer may write here. {@code otherOwner} may own the directory, besides this process's user. */
+    void requireUsable(boolean created, int otherOwner) throws IOException {
+        int owner = fd.stat().uid();
+        // A server may map this user to another, so a directory that was made just now is usable whoever owns it.
+        if (!created && owner != Host.uid() && owner != otherOwner) {
+            throw new UserError(path + " belongs to another user; choose another place with --packs");
+        }
+        if (!fd.names().stream().allMatch(PackNames::belongsInPack) && !PackNames.isPack(source)) {
+            throw new UserError(path + " holds files that are not a pack; give --packs a directory of its own");
+        }
+        current(); // refuses a newer format before anything is changed
+    }
+
+    /** Gives files that an earlier run wrote the permissions of this run's audience. */
+    void applyPermissions(List<Manifest.Part> parts, PackPermissions permissions) throws IOException {
+        for (Manifest.Part part : parts) {
+            try (Fd file = fd.open(Name.of(part.name()), Fd.O_RDONLY | Fd.O_NOFOLLOW, 0)) {
+                permissions.applyTo(file, false);
+            }
+        }
+    }
+
+    /** Takes away everyone's access to these files of the pack directory, except their owner's. */
+    void makePrivate(List<Manifest.Part> parts) {
+        for (Manifest.Part part : parts) {
+            try {
+                EntryCalls.chmod(fd, Name.of(part.name()), 0600);
+            } catch (ErrnoException e) {
+                // The file is gone already, or it is another user's, and then only pruning can hide it.
             }
         }
     }

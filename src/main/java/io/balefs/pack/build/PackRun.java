@@ -29,14 +29,8 @@ import org.jspecify.annotations.Nullable;
  * logs.
  */
 final class PackRun {
-    /** A complete pack that would lose nine tenths of its files may be all that is left of them. */
-    private static final int SUSPICIOUS_LOSS_FACTOR = 10;
-
     /** {@code --compact} rewrites a shard of which less than this fraction is in use. */
     private static final double COMPACT_BELOW = 0.5;
-
-    private static final int MANY_DIRECTORIES = 100;
-    private static final int FEW_FILES_PER_DIRECTORY = 8;
 
     private final PackOptions options;
     private final @Nullable PackDirectory directory;
@@ -140,9 +134,11 @@ final class PackRun {
         }
 
         IndexBuilder index = rewriteObsoleteShards(copier);
-        refuseSuspiciousLoss();
+        if (!options.full()) {
+            SourceCheck.refuseSuspiciousLoss(base, previous, progress);
+        }
         adaptToPythonEnvironment(members);
-        adviseOnManyDirectories();
+        notes.addAll(LayoutAdvice.of(recipe, progress));
         if (index.hasSymlinks()) {
             // Following every link cannot be paused or resumed, so a background run makes do with a sample.
             progress.setOutsideLinks(
@@ -216,17 +212,6 @@ final class PackRun {
         return work != null && shard.startsWith(work.name("shard", ""));
     }
 
-    private void refuseSuspiciousLoss() throws UserError {
-        if ((base == null || base.complete())
-                && !options.full()
-                && progress.leftOut().count(PackProgress.Reason.EXCLUDED) == 0
-                && progress.found() * SUSPICIOUS_LOSS_FACTOR < previous.baseFiles()) {
-            throw new UserError("the source has " + HumanFormat.count(progress.found()) + " of the pack's "
-                    + HumanFormat.count(previous.baseFiles())
-                    + " files left, so the pack may be their only copy; replace it with --full");
-        }
-    }
-
     private void adaptToPythonEnvironment(MemberTable members) throws IOException {
         if (!PythonEnvironment.isRootOf(entries)) {
             return;
@@ -237,20 +222,6 @@ final class PackRun {
             notes.add(PythonEnvironment.NOTE);
         }
         notes.addAll(PythonEnvironment.adviceOnBytecode(members));
-    }
-
-    /** The default freshness checks each directory in use once a TTL, which costs a request for every few such files. */
-    private void adviseOnManyDirectories() {
-        long directories = progress.directories();
-        if (recipe.freshness().isEmpty()
-                && directories >= MANY_DIRECTORIES
-                && progress.found() < FEW_FILES_PER_DIRECTORY * directories) {
-            notes.add(
-                    "This dataset has a folder for every few files (" + HumanFormat.count(directories) + " folders for "
-                            + HumanFormat.count(progress.found())
-                            + " files), and a mount asks the source about each folder that it uses."
-                            + " If the dataset seldom changes, pack with --freshness sampled, which spares jobs those requests.");
-        }
     }
 
     private PackResult plan(IndexBuilder index) throws IOException {
@@ -286,13 +257,14 @@ final class PackRun {
                         audience)
                 .withLinks(links);
         if (base == null || audienceChanged()) {
-            target.applyPermissions(manifest.parts());
+            target.directory().applyPermissions(manifest.parts(), permissions);
         }
         if (base != null && exposesRestrictedFiles()) {
             // Pruning deletes the old files next, but it has to wait if another packer is at work.
-            target.makePrivate(base.parts().stream()
-                    .filter(part -> !manifest.parts().contains(part))
-                    .toList());
+            target.directory()
+                    .makePrivate(base.parts().stream()
+                            .filter(part -> !manifest.parts().contains(part))
+                            .toList());
         }
         target.publish(manifest, base);
         return result(

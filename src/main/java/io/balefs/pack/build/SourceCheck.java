@@ -21,10 +21,11 @@ import io.balefs.util.HumanFormat;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Keeps a mistyped SOURCE from replacing a pack that other jobs use. It runs before the packer changes anything in the
- * pack directory.
+ * Keeps a mistyped SOURCE from replacing a pack that other jobs use. That check runs before the packer changes anything
+ * in the pack directory.
  *
  * <p>A source is the pack's own tree, or a copy of it, when at least half of a sample of the pack's files are at the
  * same paths with the same bytes. Names alone would not tell siblings such as {@code train} and {@code val} apart, and
@@ -33,6 +34,9 @@ import java.util.List;
 final class SourceCheck {
     private static final int SAMPLED_FILES = 64;
     private static final long COMPARED_BYTES = 1 << 20;
+
+    /** A complete pack that would lose nine tenths of its files may be all that is left of them. */
+    private static final int SUSPICIOUS_LOSS_FACTOR = 10;
 
     private final PosixSource source;
     private final PackReader files;
@@ -66,6 +70,18 @@ final class SourceCheck {
             }
         } catch (PackFormatException e) {
             // No mount can use a pack with a damaged index, and the packer is about to rebuild it.
+        }
+    }
+
+    /** Fails if the crawl has found so few files that the source may have been purged. */
+    static void refuseSuspiciousLoss(@Nullable Manifest base, PreviousPack previous, PackProgress progress)
+            throws UserError {
+        if ((base == null || base.complete())
+                && progress.leftOut().count(PackProgress.Reason.EXCLUDED) == 0
+                && progress.found() * SUSPICIOUS_LOSS_FACTOR < previous.baseFiles()) {
+            throw new UserError("the source has " + HumanFormat.count(progress.found()) + " of the pack's "
+                    + HumanFormat.count(previous.baseFiles())
+                    + " files left, so the pack may be their only copy; replace it with --full");
         }
     }
 

@@ -9,17 +9,13 @@ import io.balefs.source.SourceMetrics;
 import io.balefs.source.SourceMetrics.Call;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Credentials;
-import io.balefs.sys.EntryCalls;
-import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.Host;
 import io.balefs.sys.IoAction;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.sys.WriteCalls;
 import io.balefs.util.Cleanup;
 import io.balefs.util.SparseOutput;
-import io.balefs.util.UserError;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.io.OutputStream;
@@ -95,7 +91,7 @@ public final class WorkDirectory implements AutoCloseable {
         boolean created = Fd.CWD.mkdir(Name.of(packPath), 0700);
         PackDirectory directory = PackDirectory.open(packPath, metrics);
         try {
-            requireUsable(directory, created, otherOwner);
+            directory.requireUsable(created, otherOwner);
             PackPermissions permissions = wanted.applyToPackDirectory(directory.fd());
             String generation = UUID.randomUUID().toString().replace("-", "");
             String own = name(generation, "work", "");
@@ -109,20 +105,6 @@ public final class WorkDirectory implements AutoCloseable {
             directory.close();
             throw e;
         }
-    }
-
-    private static void requireUsable(PackDirectory directory, boolean created, int otherOwner) throws IOException {
-        int owner = directory.fd().stat().uid();
-        // A server may map this user to another, so a directory that was made just now is usable whoever owns it.
-        if (!created && owner != Host.uid() && owner != otherOwner) {
-            throw new UserError(directory.path() + " belongs to another user; choose another place with --packs");
-        }
-        if (!directory.fd().names().stream().allMatch(PackNames::belongsInPack)
-                && !PackNames.isPack(directory.source())) {
-            throw new UserError(
-                    directory.path() + " holds files that are not a pack; give --packs a directory of its own");
-        }
-        directory.current(); // refuses a newer format before anything is changed
     }
 
     /** The pack directory, which is closed with this object. */
@@ -238,26 +220,6 @@ public final class WorkDirectory implements AutoCloseable {
     /** The size of all the files that have been installed. */
     public synchronized long writtenBytes() {
         return writtenBytes;
-    }
-
-    /** Gives files that an earlier run wrote the permissions of this run's audience. */
-    void applyPermissions(List<Manifest.Part> parts) throws IOException {
-        for (Manifest.Part part : parts) {
-            try (Fd file = directory.fd().open(Name.of(part.name()), Fd.O_RDONLY | Fd.O_NOFOLLOW, 0)) {
-                permissions.applyTo(file, false);
-            }
-        }
-    }
-
-    /** Takes away everyone's access to these files of the pack directory, except their owner's. */
-    void makePrivate(List<Manifest.Part> parts) {
-        for (Manifest.Part part : parts) {
-            try {
-                EntryCalls.chmod(directory.fd(), Name.of(part.name()), 0600);
-            } catch (ErrnoException e) {
-                // The file is gone already, or it is another user's, and then only pruning can hide it.
-            }
-        }
     }
 
     /** Ends a run that found nothing to publish, and so leaves nothing to resume. */
