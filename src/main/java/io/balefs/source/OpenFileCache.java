@@ -15,7 +15,7 @@ import java.io.IOException;
  * that is in use when the cache is closed stays open until that use ends, and later uses fail with EBADF.
  */
 public final class OpenFileCache implements AutoCloseable {
-    private final FdCache<Object, SourceFile> open = new FdCache<>(Tuning.CURRENT.openDataFiles());
+    private final FdCache<Object, SourceFile> open;
     private final SingleFlight<Object, Boolean> opening = new SingleFlight<>();
 
     private volatile boolean closed;
@@ -23,6 +23,14 @@ public final class OpenFileCache implements AutoCloseable {
     /** Something done with an open file. */
     public interface Use {
         void apply(SourceFile file) throws IOException;
+    }
+
+    public OpenFileCache() {
+        this(Tuning.CURRENT.openDataFiles());
+    }
+
+    public OpenFileCache(int maxFiles) {
+        open = new FdCache<>(maxFiles);
     }
 
     /**

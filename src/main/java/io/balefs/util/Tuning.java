@@ -282,6 +282,16 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
         return 2 * Host.descriptorShare();
     }
 
+    /** The open files of all the small packs below a mount's root. Such a pack is soon staged, and then needs none. */
+    public int openSmallPackFiles() {
+        return Math.min(128, Host.descriptorShare() / 2);
+    }
+
+    /** The open files of all the other packs below a mount's root. */
+    public int openLargePackFiles() {
+        return Host.descriptorShare();
+    }
+
     /** The table files that one RocksDB keeps open, and likewise the inodes that a writable mount keeps open. */
     public int openMetadataFiles() {
         return Host.descriptorShare();

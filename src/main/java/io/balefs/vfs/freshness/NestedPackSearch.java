@@ -35,6 +35,9 @@ final class NestedPackSearch {
     private static final long MIN_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
     private static final int REPEATED_PROBES_PER_INTERVAL = 4;
 
+    /** A dataset's neighbours are likely to have packs too, so a find does more than a miss to get the parent listed. */
+    private static final int MISSES_PER_FIND = 8;
+
     private final MetadataCache metadata;
     private final NestedPlaces places;
     private final StoreListings store;
@@ -124,8 +127,7 @@ final class NestedPackSearch {
         if (beside == Presence.PRESENT || inStore == Presence.PRESENT) {
             return allowance.mayOpen(lookout.asks.get()) ? Step.LOOK : Step.WAIT;
         }
-        if (beside == Presence.UNKNOWN
-                && allowance.takeProbe(lookout.asks.get(), lookout.lastMiss != null, clock.nanos())) {
+        if (beside == Presence.UNKNOWN && allowance.takeProbe(lookout, clock.nanos())) {
             return Step.LOOK;
         }
         if (inStore == Presence.UNKNOWN) {
@@ -215,9 +217,10 @@ final class NestedPackSearch {
         String found = places.beside(directory.path());
         lookout.besidePath = found;
         lookout.lastMiss = found == null ? start : null;
-        if (found == null) {
-            parent.lookupsWithoutListing().incrementAndGet(); // after many misses, a listing answers for all the rest
-        } else {
+        lookout.hasPaidForProbe = false;
+        // After enough of these, the parent is listed, which answers for all its other subdirectories.
+        parent.lookupsWithoutListing().addAndGet(found == null ? 1 : MISSES_PER_FIND);
+        if (found != null) {
             allowance.noteFind();
         }
         return found;

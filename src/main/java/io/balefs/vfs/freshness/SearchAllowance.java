@@ -1,6 +1,7 @@
 package io.balefs.vfs.freshness;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.vfs.meta.PackLookout;
 import java.util.function.LongSupplier;
 
 /**
@@ -66,10 +67,15 @@ final class SearchAllowance {
     }
 
     /** Returns whether a directory may be probed now, and pays for that. */
-    synchronized boolean takeProbe(int asksOfTree, boolean isRepeat, long nowNanos) {
-        if (asksOfTree >= ASKS_TO_PROBE) {
-            return true;
+    synchronized boolean takeProbe(PackLookout lookout, long nowNanos) {
+        if (!lookout.hasPaidForProbe) {
+            lookout.hasPaidForProbe = lookout.asks.get() >= ASKS_TO_PROBE || pay(lookout.lastMiss != null, nowNanos);
         }
+        return lookout.hasPaidForProbe;
+    }
+
+    @GuardedBy("this")
+    private boolean pay(boolean isRepeat, long nowNanos) {
         if (isRepeat && nowNanos >= nextRepeatNanos) {
             nextRepeatNanos = nowNanos + repeatIntervalNanos;
             return true;

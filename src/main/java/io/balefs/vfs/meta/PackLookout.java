@@ -23,6 +23,9 @@ public final class PackLookout {
     /** When nothing was last found beside the directory, with the parent's {@code changedSequence}. */
     public volatile @Nullable Moment lastMiss;
 
+    /** Whether the next probe has been paid for, so that the readers who share it do not each pay. */
+    public volatile boolean hasPaidForProbe;
+
     /** The path of what has been found beside the directory, and may be a pack. */
     public volatile @Nullable String besidePath;
 

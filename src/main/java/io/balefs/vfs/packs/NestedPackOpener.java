@@ -16,20 +16,24 @@ import io.balefs.sys.ByteStrings;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
+import io.balefs.util.Tuning;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
 
 /**
- * Reads the manifests of nested packs and opens those packs. The open shards of all of them share one bounded cache of
+ * Reads the manifests of nested packs and opens those packs. The open shards of all of them share bounded caches of
  * descriptors. Any thread may call.
  */
 public final class NestedPackOpener implements AutoCloseable {
+    private static final long SMALL_PACK_BYTES = 64 << 20;
+
     private final NestedPlaces places;
     private final DataCache dataCache;
     private final MemoryBudget.Share memory;
-    private final OpenFileCache openFiles = new OpenFileCache();
+    private final OpenFileCache smallPackFiles = new OpenFileCache(Tuning.CURRENT.openSmallPackFiles());
+    private final OpenFileCache largePackFiles = new OpenFileCache(Tuning.CURRENT.openLargePackFiles());
 
     /** The path of a pack's directory, with the attributes of the manifest in it. */
     public record Published(String path, Attributes manifest) {}
@@ -76,6 +80,7 @@ public final class NestedPackOpener implements AutoCloseable {
     @MayRestart
     public PackLocator.OpenedPack open(NestedPackRecord pack, Manifest manifest) throws IOException {
         NestedPlaces.Reached directory = places.reach(pack.path());
+        OpenFileCache openFiles = manifest.sizeBytes() <= SMALL_PACK_BYTES ? smallPackFiles : largePackFiles;
         PackReader reader =
                 PackReader.below(directory.base(), directory.path(), pack.sourceOwner(), manifest, openFiles);
         // The packs of one mount can have different owners, so none may name its files as another does and share their
@@ -91,12 +96,14 @@ public final class NestedPackOpener implements AutoCloseable {
     }
 
     void closeIdleFiles() {
-        openFiles.closeIdle();
+        smallPackFiles.closeIdle();
+        largePackFiles.closeIdle();
     }
 
     @Override
     public void close() {
-        openFiles.close();
+        smallPackFiles.close();
+        largePackFiles.close();
         places.close();
     }
 }

@@ -35,7 +35,6 @@ public final class NestedPlaces implements AutoCloseable {
 
     /** A path below an open directory. */
     record Reached(PosixSource base, SourcePath path) {
-        @MayRestart
         Attributes stat(boolean sync) throws IOException {
             return base.stat(path, sync);
         }
