@@ -2,6 +2,8 @@
 #include "arguments.h"
 
 #include <err.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -30,6 +32,23 @@ static char *real_path(char *path) {
 static bool is_directory(const char *path) {
   struct stat found;
   return stat(path, &found) == 0 && S_ISDIR(found.st_mode);
+}
+
+static bool is_executable(const char *path) {
+  struct stat found;
+  return stat(path, &found) == 0 && S_ISREG(found.st_mode) && (found.st_mode & 0111) != 0;
+}
+
+static bool is_program(const char *word) {
+  if (strchr(word, '/') != NULL) return is_executable(word);
+  for (const char *rest = getenv("PATH"); rest != NULL && *rest != '\0'; rest += strspn(rest, ":")) {
+    char path[PATH_MAX];
+    int length = (int)strcspn(rest, ":");
+    snprintf(path, sizeof path, "%.*s/%s", length, rest, word);
+    if (is_executable(path)) return true;
+    rest += length;
+  }
+  return false;
 }
 
 static char **new_list(size_t length) {
@@ -75,13 +94,15 @@ bool parse_run_arguments(char **words, struct run_arguments *parsed) {
     source_count = 1;
     sources = words + 1;
     parsed->command = words + 2;
+  } else if (source_count > 1 && !is_directory(sources[1]) && is_program(sources[1])) {
+    // The command has begun before the separator, as in SOURCE PROGRAM -- ARGUMENTS.
+    while (*++words != NULL) plain[plain_count++] = *words;
+    source_count = 1;
+    parsed->command = sources + 1;
   } else {
     parsed->command = words + 1;
   }
-  for (size_t i = 0; i < source_count; i++) {
-    if (i > 0 && !is_directory(sources[i])) return false;
-    parsed->roots[i] = real_path(sources[i]);
-  }
+  for (size_t i = 0; i < source_count; i++) parsed->roots[i] = real_path(sources[i]);
   memcpy(parsed->roots + source_count, writable, writable_count * sizeof *writable);
   return parsed->command[0] != NULL;
 }

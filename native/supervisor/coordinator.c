@@ -1,7 +1,7 @@
 // A child of the coordinator, the mounter, takes the daemon's messages (see job.c), and makes the namespaces and the mounts.
 // The coordinator keeps what the mounter passes on, and repeats it to every rank, however late the rank comes.
 //
-// A rank sends:   J + fd     I am joining, and this is my standard error      E status   my command has ended
+// A rank sends:   J + fd     I am joining, with my standard error if open     E status   my command has ended
 // and is sent:    J          you have joined                                  F, V, X    as from the daemon
 //                 N + fd     the user namespace, then the mount namespace     Q status   the daemon has ended without an X
 // After a rank's E, the coordinator closes the connection: at once, or for the last rank when the daemon has ended.
@@ -24,14 +24,20 @@
 
 enum { MAX_RANKS = 1024, MAX_SETUP_MESSAGES = 16, GATHER_MICROS = 100000, KILLED_STATUS = 128 + SIGKILL };
 
+// The descriptors that the coordinator keeps free for its own use. Each rank takes two of the others.
+enum { SPARE_DESCRIPTORS = 32 };
+
 // The places in `watched`. The ranks follow these, oldest first.
 enum { LISTENER, MOUNTER, LOG, FIRST_RANK };
 
 static struct pollfd watched[FIRST_RANK + MAX_RANKS];
 static struct pollfd *const ranks = watched + FIRST_RANK;
 
-// Each rank's standard error, or -1.
-static int logs[MAX_RANKS];
+// What else is known of each of the `ranks`.
+static struct {
+  bool has_joined;
+  int log;  // the rank's standard error, or -1
+} states[MAX_RANKS];
 static int rank_count;
 
 static struct message setup[MAX_SETUP_MESSAGES];
@@ -48,15 +54,20 @@ struct ucred peer_of(int socket) {
 
 static bool is_readable(int fd) { return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1; }
 
+static bool is_full(void) {
+  return rank_count == MAX_RANKS || 2 * (rank_count + 1) + SPARE_DESCRIPTORS > sysconf(_SC_OPEN_MAX);
+}
+
 static void admit_ranks(void) {
   while (is_readable(watched[LISTENER].fd)) {
     int rank = accept4(watched[LISTENER].fd, NULL, NULL, SOCK_CLOEXEC);
     if (rank < 0) return;
-    if (peer_of(rank).uid != geteuid() || rank_count == MAX_RANKS) {
+    if (peer_of(rank).uid != geteuid() || is_full()) {
       close(rank);
       continue;
     }
-    logs[rank_count] = -1;
+    states[rank_count].has_joined = false;
+    states[rank_count].log = -1;
     ranks[rank_count++] = (struct pollfd){.fd = rank, .events = POLLIN};
   }
 }
@@ -116,7 +127,7 @@ static void copy_log(void) {
   ssize_t length = read(watched[LOG].fd, text, sizeof text);
   if (length <= 0) stop_watching(LOG);
   for (int i = 0; length > 0 && i < rank_count; i++) {
-    if (write(logs[i], text, (size_t)length) > 0) return;
+    if (write(states[i].log, text, (size_t)length) > 0) return;
   }
 }
 
@@ -138,7 +149,8 @@ static int await_supervisor(pid_t supervisor) {
 static bool hear_rank(int i) {
   struct message message = receive(ranks[i].fd);
   if (message.kind == 'J') {
-    logs[i] = message.fd;
+    states[i].has_joined = true;
+    states[i].log = message.fd;
     transmit(ranks[i].fd, 'J', "", -1);
     for (int next = 0; next < setup_count; next++) forward(ranks[i].fd, setup[next]);
   } else if (job_status == 0) {
@@ -150,10 +162,10 @@ static bool hear_rank(int i) {
 
 static void dismiss_rank(int i) {
   close(ranks[i].fd);
-  close(logs[i]);
+  close(states[i].log);
   rank_count--;
   memmove(ranks + i, ranks + i + 1, (size_t)(rank_count - i) * sizeof *ranks);
-  memmove(logs + i, logs + i + 1, (size_t)(rank_count - i) * sizeof *logs);
+  memmove(states + i, states + i + 1, (size_t)(rank_count - i) * sizeof *states);
 }
 
 // Returns false once the last rank has left. That rank stays connected, to be given the daemon's last words.
@@ -173,7 +185,7 @@ static bool hear_mounter(pid_t *mounter, int daemon_socket) {
   if (message.kind != 0 && setup_count < MAX_SETUP_MESSAGES) {
     setup[setup_count++] = message;
     for (int i = 0; i < rank_count; i++) {
-      if (logs[i] >= 0) forward(ranks[i].fd, message);
+      if (states[i].has_joined) forward(ranks[i].fd, message);
     }
     return true;
   }

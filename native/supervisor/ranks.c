@@ -4,7 +4,7 @@
 #include "ranks.h"
 
 #include <err.h>
-#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@
 #include "coordinator.h"
 #include "link.h"
 
-// A coordinator refuses connections only between its bind and its listen, and while it ends.
+// A coordinator refuses connections only between its bind and its listen, while its queue is full, and while it ends.
 enum { ATTEMPTS = 500, RETRY_MICROS = 10000 };
 
 // A process that has one of these is a rank of Slurm, Open MPI, MPICH or Intel MPI, Cray PALS, Flux or PyTorch.
@@ -31,7 +31,8 @@ static char *const JOB_VARIABLES[] = {"SLURM_JOB_ID", "SLURM_STEP_ID",       "PM
                                       "MASTER_PORT",  "TORCHELASTIC_RUN_ID", NULL};
 
 // These change what the daemon does, or what it sets in the job's environment.
-static char *const SETTING_VARIABLES[] = {"BALEFS_CACHE_DIR", "BALEFS_PACK_DIR", "BALEFS_DEFAULTS", "LD_PRELOAD", NULL};
+static char *const SETTING_VARIABLES[] = {"BALEFS_CACHE_DIR", "BALEFS_PACK_DIR", "BALEFS_DEFAULTS",
+                                          "BALEFS_WORKLOAD",  "LD_PRELOAD",      NULL};
 
 static bool is_rank(void) {
   char *const *name = RANK_VARIABLES;
@@ -73,18 +74,29 @@ static socklen_t name_socket(struct sockaddr_un *address, const char *launcher, 
 
 static int new_socket(void) { return set_aside(socket(AF_UNIX, SOCK_SEQPACKET, 0)); }
 
+// Before Linux 5.4, a socket's queue holds 128 connections. If other ranks have filled it, the first rank must not wait,
+// because nobody empties the queue until that rank has started the coordinator.
+static bool connect_at_once(int socket, const struct sockaddr_un *address, socklen_t length) {
+  fcntl(socket, F_SETFL, O_NONBLOCK);
+  bool connected = connect(socket, (const struct sockaddr *)address, length) == 0;
+  fcntl(socket, F_SETFL, 0);
+  return connected;
+}
+
 int join_ranks(char **command, const struct run_arguments *arguments) {
   if (!is_rank()) return -1;
   struct sockaddr_un address;
   socklen_t length = name_socket(&address, command[0], arguments);
+  // The kernel sends no message at all with a descriptor that is closed.
+  int log = fcntl(STDERR_FILENO, F_GETFD) < 0 ? -1 : STDERR_FILENO;
   for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
     int listener = new_socket(), coordinator = new_socket();
     bool is_first = bind(listener, (struct sockaddr *)&address, length) == 0 && listen(listener, SOMAXCONN) == 0;
-    bool connected = connect(coordinator, (struct sockaddr *)&address, length) == 0;
+    bool connected = connect_at_once(coordinator, &address, length);
     // Any user can take an abstract name, and a socket of another user must not learn or decide anything.
     bool is_foreign = connected && peer_of(coordinator).uid != geteuid();
     // The first rank asks before there is a coordinator, so that even the earliest error has somewhere to go.
-    if (connected && !is_foreign) transmit(coordinator, 'J', "", STDERR_FILENO);
+    if (connected && !is_foreign) transmit(coordinator, 'J', "", log);
     bool failed = is_foreign || (is_first && !start_coordinator(listener, command, arguments->options));
     close(listener);
     if (!failed && connected && receive(coordinator).kind == 'J') return coordinator;

@@ -243,7 +243,12 @@ pid_t start_supervisor(char **command, int *daemon_socket) {
   if (supervisor == 0) {
     setsid();
     close_own_descriptors(theirs);
-    dup2(set_aside(open("/dev/null", O_RDONLY)), STDIN_FILENO);
+    // The JVM would take a closed output's number for a file of its own, and the daemon would then replace that file.
+    int nothing = set_aside(open("/dev/null", O_RDWR));
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+      if (fd == STDIN_FILENO || fcntl(fd, F_GETFD) < 0) dup2(nothing, fd);
+    }
+    close(nothing);
     _exit(supervise(command, theirs));
   }
   close(theirs);

@@ -83,6 +83,19 @@ final class RanksTest {
     }
 
     @Test
+    void aRankJoinsWithoutAStandardErrorOrWithItsProgramBeforeTheSeparator() throws IOException {
+        String seen = rig.ok(RANKS + """
+                rank 0 src; started 0
+                export SLURM_JOB_ID=7 SLURM_LOCALID=1
+                timeout 20 balefs run src -- readlink /proc/self/ns/mnt 2>&-
+                balefs run src readlink -- /proc/self/ns/mnt
+                end 0""");
+
+        String shared = rig.ok("cat ns0");
+        assertThat(seen.lines()).containsExactly(shared, shared);
+    }
+
+    @Test
     void ranksWithoutANamespaceShareOnePrivateMount() throws IOException {
         rig.ok(RANKS + "rank 0 --no-namespace src; rank 1 --no-namespace src; started 0 1; end 0; end 1");
 
