@@ -30,8 +30,8 @@ public record JobReport(int schema, String host, int exitStatus, Status.@Nullabl
     /** Returns the real path of a report's file. Throws now, and not after the job, if the file cannot be written. */
     public static String checkFile(String argument) throws IOException {
         String path = PathArguments.resolve("--report", argument);
-        if (LocalPaths.exists(path) && Fd.CWD.stat(Name.of(path), Fd.FOLLOW, 0).type() != Attributes.REGULAR) {
-            throw new UserError("--report " + argument + " is not a regular file; name a file to write");
+        if (LocalPaths.exists(path)) {
+            requireReplaceable(argument, Fd.CWD.stat(Name.of(path), Fd.FOLLOW, 0));
         }
         Name trial = Name.of(LocalPaths.join(LocalPaths.parent(path), "." + UUID.randomUUID() + ".part"));
         try {
@@ -41,6 +41,19 @@ public record JobReport(int schema, String host, int exitStatus, Status.@Nullabl
             throw cannotWrite(argument, e);
         }
         return path;
+    }
+
+    private static void requireReplaceable(String argument, Attributes file) throws IOException {
+        if (!file.isRegular()) {
+            throw new UserError("--report " + argument + " is not a regular file; name a file to write");
+        }
+        // Under a scheduler, /dev/stdout leads to the job's log.
+        for (Fd output : List.of(Fd.STANDARD_OUTPUT, Fd.STANDARD_ERROR)) {
+            Attributes log = output.stat();
+            if (log.device() == file.device() && log.inode() == file.inode()) {
+                throw new UserError("--report " + argument + " would replace the job's output; name another file");
+            }
+        }
     }
 
     void save(String path) throws IOException {

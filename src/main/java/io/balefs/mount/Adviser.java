@@ -32,7 +32,8 @@ public final class Adviser {
     private static final int FEW_IOCTLS = 2000;
 
     /** The warnings that say why a pack serves less than it should. Each one's message has its remedy. */
-    private static final Set<String> PACK_WARNINGS = Set.of(PackGenerations.STALE_WARNING, "pack_foreign", "pack_damaged");
+    private static final Set<String> PACK_WARNINGS =
+            Set.of(PackGenerations.STALE_WARNING, "pack_foreign", "pack_damaged");
 
     /** The reasons, with the most useful first. */
     enum Reason {
@@ -56,7 +57,7 @@ public final class Adviser {
     /**
      * What the advice needs to know of a mount beyond its status.
      *
-     * @param outsideLinks how many followed symlinks lead into each directory that the daemon has no mount of
+     * @param outsideLinks how many followed symlinks end at or below each path that the daemon has no mount of
      * @param directories how many different directories the source has been asked about
      * @param uncachedBytes the bytes that were read from the source and not kept; 0 unless the cache has been full
      * @param wantsPacks false under {@code --no-packs}
@@ -184,7 +185,8 @@ public final class Adviser {
         }
         return status.warnings().stream()
                 .filter(warning -> PACK_WARNINGS.contains(warning.kind()))
-                .map(warning -> (warning.kind().equals(PackGenerations.STALE_WARNING) ? "stale pack: " : "") + warning.message() + ".")
+                .map(warning -> (warning.kind().equals(PackGenerations.STALE_WARNING) ? "stale pack: " : "")
+                        + warning.message() + ".")
                 .findFirst()
                 .orElse(null);
     }
@@ -199,7 +201,11 @@ public final class Adviser {
             return status.source()
                     + " had no current pack until --auto-pack made one. Later jobs have that pack from the start.";
         }
-        return status.source() + " has no pack, so the source was asked for each file. "
+        String cause = status.source() + " has no pack, so the source was asked for each file. ";
+        if (status.writable()) {
+            return cause + "Run balefs pack " + source + " once."; // --auto-pack leaves a writable source alone
+        }
+        return cause
                 + (autoPack == null ? "Run balefs pack " + source + " once, or add --auto-pack." : describe(autoPack));
     }
 

@@ -16,6 +16,7 @@ import io.balefs.fuse.kernel.KernelTransport;
 import io.balefs.fuse.kernel.Notifier;
 import io.balefs.fuse.kernel.RequestJournal;
 import io.balefs.fuse.libfuse.JnrFuseTransport;
+import io.balefs.mount.supervisor.NativeSupervisor;
 import io.balefs.mount.supervisor.Supervisor;
 import io.balefs.mount.supervisor.Supervisor.Role;
 import io.balefs.source.PosixSource;
@@ -83,8 +84,8 @@ public final class Mount implements AutoCloseable {
     /** Null unless the kernel transport serves a read-only mount. */
     private volatile @Nullable ReadOnlyVfs readOnly;
 
-    /** The mount points of this mount and of the daemon's others. A symlink that leads below one of them is served. */
-    private volatile Supplier<List<String>> daemonMountPoints = List::of;
+    /** Replaced when the mount is published, and so learns of the daemon's other mounts. */
+    private volatile UnservedLinks unservedLinks = new UnservedLinks(List::of, false);
 
     private volatile boolean unmounted;
 
@@ -269,7 +270,7 @@ public final class Mount implements AutoCloseable {
 
     /** Opens the control socket. {@code restart} replaces the daemon, with the launcher that it is given. */
     void startServices(ControlHandler.Restart restart, Supplier<List<String>> allMountPoints) throws IOException {
-        daemonMountPoints = allMountPoints;
+        unservedLinks = new UnservedLinks(allMountPoints, NativeSupervisor.servesAJob());
         ControlHandler handler = new ControlHandler(mountPoint(), source, stack, this::status, restart);
         services.push(ControlServer.start(requireNonNull(attachment).device, handler)::close);
     }
@@ -300,7 +301,7 @@ public final class Mount implements AutoCloseable {
                 supervisor.restarts(),
                 Duration.ofNanos(System.nanoTime() - openedNanos),
                 autoPackState(),
-                daemonMountPoints.get());
+                unservedLinks.among(stack.vfs().linksFollowedOutside()));
     }
 
     /** What {@code --auto-pack} is doing for this mount. */

@@ -5,7 +5,6 @@ import io.balefs.cache.DataCache;
 import io.balefs.control.Status;
 import io.balefs.pack.Manifest;
 import io.balefs.source.SourceMetrics;
-import io.balefs.sys.LocalPaths;
 import io.balefs.util.Installation;
 import io.balefs.util.Json;
 import io.balefs.util.Quantities;
@@ -14,9 +13,7 @@ import io.balefs.vfs.freshness.Sweep;
 import io.balefs.vfs.packs.PackLocator;
 import io.balefs.vfs.packs.PacksUsed;
 import java.time.Duration;
-import java.util.HashMap;
 import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Map;
 
 /** Gathers the counters of a mount's parts into the {@link Status} that clients see. */
@@ -32,7 +29,7 @@ final class MountStatus {
             int restarts,
             Duration uptime,
             AutoPackState autoPack,
-            List<String> daemonMountPoints) {
+            Map<String, Long> unservedLinks) {
         Vfs.Stats vfs = stack.vfs().stats();
         DataCache.Stats cache = stack.dataCache().stats();
         PackLocator.OpenedPack pack = stack.vfs().pack();
@@ -101,10 +98,8 @@ final class MountStatus {
                 kernelRequests,
                 stack.warnings().latest(),
                 null);
-        Map<String, Long> links = new HashMap<>(stack.vfs().linksFollowedOutside());
-        links.keySet().removeIf(end -> daemonMountPoints.stream().anyMatch(top -> LocalPaths.isWithin(end, top)));
         Adviser.Evidence evidence = new Adviser.Evidence(
-                links,
+                unservedLinks,
                 vfs.directoriesSeen(),
                 cache.hasRefusedData() ? load.bytesRead() - cache.storedBytes() : 0,
                 !spec.get(MountOption.NO_PACKS));

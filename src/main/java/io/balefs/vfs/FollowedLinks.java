@@ -10,12 +10,18 @@ import java.util.HashMap;
 import java.util.Map;
 
 /**
- * Counts the symlinks that readers have followed out of the source, by the directory that each leads into. Only the text
- * of a link is examined, so the source is asked nothing. Any thread may call.
+ * Counts the symlinks that readers have followed out of the source, by their destinations. Only the text of a link is
+ * examined, so the source is asked nothing. Any thread may call.
  */
 final class FollowedLinks {
-    /** Links into further directories are not counted. */
-    private static final int MAX_DIRECTORIES = 1024;
+    /**
+     * The first few links count under the paths that they name, since such a path may be a directory with a mount of its
+     * own. Later links count under the directories that hold their targets.
+     */
+    private static final int EXACT_DESTINATIONS = 64;
+
+    /** Links to further destinations are not counted. */
+    private static final int MAX_DESTINATIONS = 1024;
 
     private final String sourceLocation;
 
@@ -38,17 +44,18 @@ final class FollowedLinks {
         String end = LocalPaths.lexical(text.startsWith("/") ? text : LocalPaths.parent(linkPath) + "/" + text);
         String directory = LocalPaths.parent(end);
         if (!LocalPaths.isWithin(end, sourceLocation) && !LinkDestinations.isSystem(directory)) {
-            count(directory);
+            count(end, directory);
         }
     }
 
-    private synchronized void count(String directory) {
-        if (counts.size() < MAX_DIRECTORIES || counts.containsKey(directory)) {
-            counts.merge(directory, 1L, Long::sum);
+    private synchronized void count(String end, String directory) {
+        String destination = counts.size() < EXACT_DESTINATIONS || counts.containsKey(end) ? end : directory;
+        if (counts.size() < MAX_DESTINATIONS || counts.containsKey(destination)) {
+            counts.merge(destination, 1L, Long::sum);
         }
     }
 
-    synchronized Map<String, Long> byDirectory() {
+    synchronized Map<String, Long> byDestination() {
         return Map.copyOf(counts);
     }
 }

@@ -172,9 +172,9 @@ public final class Vfs implements AutoCloseable {
         }
     }
 
-    /** How many of the symlinks that readers have followed lead out of the source, by the directory that they lead into. */
+    /** How many of the symlinks that readers have followed lead out of the source, by the path at or below which they end. */
     public Map<String, Long> linksFollowedOutside() {
-        return followedLinks.byDirectory();
+        return followedLinks.byDestination();
     }
 
     /** Fills the range unless the file ends first, and returns the count. See {@link #READ_SLACK_BYTES}. */

@@ -127,6 +127,18 @@ final class AdviceTest {
     }
 
     @Test
+    void linksToAMountedDirectoryOrByWayOfAnotherLinkAreNoReason() throws IOException {
+        rig.ok("""
+                mkdir -p real/train real/val; echo 1 >real/train/file; echo 2 >real/val/file
+                ln -s real alias; ln -s ../real/train src/train; ln -s $PWD/alias/val/file src/file""");
+
+        assertThat(run("--follow-links src -- cat src/train/file src/file"))
+                .singleElement()
+                .asString()
+                .contains("served 2 files");
+    }
+
+    @Test
     void aFolderForEachSampleCallsForSampledFreshness() throws IOException {
         pack("shared/folders");
 

@@ -88,6 +88,7 @@ final class SeveralSourcesTest {
                 "src cat {}/file",
                 "-- src cat {}/file",
                 "src cat -- {}/file",
+                "src -- sh -c 'cat {}/file >&7' 7>&1 >&- 2>&-",
                 "--writable-source src -- cat {}/file"
             })
     void theShorterFormsRunTheCommand(String arguments) throws IOException {
@@ -105,6 +106,7 @@ final class SeveralSourcesTest {
                 "src grep --quiet x | 2 | balefs run src -- grep --quiet x",
                 "src val | 2 | Type balefs run [OPTIONS] SOURCE... -- COMMAND...",
                 "--quite src -- true | 2 | Did you mean --quiet?",
+                "--report /dev/stdout src -- true >log | 1 | would replace the job's output",
                 "src vall -- true | 1 | source vall does not exist",
                 "--report nowhere/r.json src -- true | 1 | cannot write the report nowhere/r.json: No such file"
             })
