@@ -71,21 +71,21 @@ static void remove_if_private(const char *mount_point) {
   if (strncmp(basename(mount_point), prefix, strlen(prefix)) == 0) rmdir(mount_point);
 }
 
-void remove_mount(int id, bool remove_private_mount_point) {
+void remove_mount(int id, enum tidying tidying) {
   struct mount **link = find(id), *mount = *link;
   if (mount == NULL) return;
   *link = mount->next;
   bool unmounted = is_unmounted(mount);
   // Closing the last descriptor of the connection fails whoever waits on it.
   for (int role = 0; role < ROLE_COUNT; role++) close(mount->kept[role]);
-  if (!unmounted) detach_if_dead(mount->mount_point);
-  if (remove_private_mount_point) remove_if_private(mount->mount_point);
+  if (!unmounted && tidying != LEAVE_ALONE) detach_if_dead(mount->mount_point);
+  if (tidying == DETACH_AND_REMOVE_IF_PRIVATE) remove_if_private(mount->mount_point);
   free(mount->mount_point);
   free(mount);
 }
 
-void remove_all_mounts(bool remove_private_mount_points) {
-  while (mounts != NULL) remove_mount(mounts->id, remove_private_mount_points);
+void remove_all_mounts(enum tidying tidying) {
+  while (mounts != NULL) remove_mount(mounts->id, tidying);
 }
 
 void hand_over_descriptors(void) {

@@ -12,9 +12,13 @@ void add_mount(int id, const char *mount_point);
 // Takes over the descriptor, and closes the one that had its role before.
 void keep_descriptor(int id, enum role role, int fd);
 
-// Closes the descriptors of a mount that has ended. A mount that is still in its place is detached.
-void remove_mount(int id, bool remove_private_mount_point);
-void remove_all_mounts(bool remove_private_mount_points);
+// What is left to do at a mount point. A mount in a job's namespace ends with that namespace. Outside the namespace its
+// path is the source's, where a look could wait for a stalled filesystem.
+enum tidying { LEAVE_ALONE, DETACH, DETACH_AND_REMOVE_IF_PRIVATE };
+
+// Closes the descriptors of a mount that has ended, and tidies its mount point.
+void remove_mount(int id, enum tidying tidying);
+void remove_all_mounts(enum tidying tidying);
 
 // Call this in a new daemon before exec. It lets the kept descriptors pass exec, and lists them in BALEFS_KEPT.
 void hand_over_descriptors(void);

@@ -45,7 +45,7 @@ enum { MAX_STRIKES = 50, STRIKES_FOR_A_FAILURE = 10 };
 static int runner, job_namespace = -1;
 static char *launcher, *proven_launcher;
 static struct message successor;
-static bool has_served, has_reported, hung;
+static bool has_served, has_reported, hung, abandoned;
 static volatile sig_atomic_t stopping;
 
 static void request_stop(int signal) { stopping = signal; }
@@ -93,7 +93,7 @@ static bool handle(struct message message) {
   } else if (message.kind == 'K') {
     keep_descriptor(atoi(message.words[1]), (enum role)atoi(message.words[0]), message.fd);
   } else if (message.kind == 'R') {
-    remove_mount(atoi(message.words[0]), false);
+    remove_mount(atoi(message.words[0]), job_namespace >= 0 ? LEAVE_ALONE : DETACH);
   } else if (message.kind == 'O') {
     dup2(message.fd, STDOUT_FILENO);
     dup2(message.fd, STDERR_FILENO);
@@ -109,10 +109,22 @@ static bool handle(struct message message) {
 
 static bool job_is_over(void) { return has_event(runner, POLLHUP); }
 
+// Whether a process's main thread has begun to exit (PF_EXITING in the ninth field of its stat file).
+static bool is_exiting(pid_t process) {
+  enum { PF_EXITING = 4 };
+  char path[32], line[1024] = "";
+  unsigned flags = 0;
+  snprintf(path, sizeof path, "/proc/%d/stat", process);
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  const char *after_name = file >= 0 && read(file, line, sizeof line - 1) > 0 ? strrchr(line, ')') : NULL;
+  close(file);
+  return after_name != NULL && sscanf(after_name, ") %*c %*d %*d %*d %*d %*d %u", &flags) == 1 && (flags & PF_EXITING) != 0;
+}
+
 // Listens to the daemon until it ends. Returns for how many seconds it served, or -1 if it never did.
 static int watch(pid_t daemon, int link) {
   int served = -1, silent = 0, stop_seconds = 0;
-  hung = false;
+  hung = abandoned = false;
   for (bool told = false;;) {
     if (stopping && !told) told = kill(daemon, SIGTERM) == 0;
     int ready = poll(&(struct pollfd){.fd = link, .events = POLLIN}, 1, 1000);
@@ -128,6 +140,10 @@ static int watch(pid_t daemon, int link) {
         notify_systemd("READY=1");
       }
     } else if (ready == 0) {
+      // A thread whose request a stalled FUSE source has taken cannot be killed (request_wait_answer), and keeps its
+      // process and all its descriptors in being. The daemon has done its work by then, so a job need not wait for it.
+      abandoned = job_is_over() && is_exiting(daemon);
+      if (abandoned) return served;
       served += served >= 0;
       stop_seconds += stopping || job_is_over();
       // Before the first mount the daemon may be waiting for the source, and nobody depends on it yet.
@@ -205,7 +221,7 @@ int supervise(char **command, int runner_socket) {
     }
     if (daemon > 0) {
       served = watch(daemon, ours);
-      TEMP_FAILURE_RETRY(waitpid(daemon, &wait_status, 0));
+      TEMP_FAILURE_RETRY(waitpid(daemon, &wait_status, abandoned ? WNOHANG : 0));
     }
     close(ours);
     status = shell_status(wait_status);
@@ -223,7 +239,7 @@ int supervise(char **command, int runner_socket) {
     if (!healthy && !killed) sleep((unsigned)strikes / STRIKES_FOR_A_FAILURE / 2);
   }
   notify_systemd("STOPPING=1");
-  remove_all_mounts(runner >= 0 && job_namespace < 0);
+  remove_all_mounts(job_namespace >= 0 ? LEAVE_ALONE : runner >= 0 ? DETACH_AND_REMOVE_IF_PRIVATE : DETACH);
   if (job_is_over()) end_leftovers();
   if (has_served || has_reported || was_told_to_end(status) || job_is_over()) return status;
   if (status != NOT_FOUND_STATUS) {

@@ -7,6 +7,8 @@ import io.balefs.mount.Daemon;
 import io.balefs.mount.Mount;
 import io.balefs.mount.SuccessorState.JobOutputs;
 import io.balefs.mount.supervisor.SupervisorSocket;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
 import io.balefs.sys.Host;
 import io.balefs.sys.IoAction;
 import io.balefs.util.Json;
@@ -82,7 +84,18 @@ public final class JobEnd {
         } catch (IOException e) {
             errors.accept(String.valueOf(e.getMessage()));
         }
+        closeOutput();
         Host.exit(0);
+    }
+
+    /** A thread that is stuck on a stalled source outlives the exit, and would keep a reader of the job's output waiting. */
+    private static void closeOutput() {
+        try (Fd nothing = Fd.open("/dev/null", Fd.O_WRONLY)) {
+            nothing.duplicateTo(Fd.STANDARD_OUTPUT.number());
+            nothing.duplicateTo(Fd.STANDARD_ERROR.number());
+        } catch (ErrnoException e) {
+            // The output is closed when the last thread has ended.
+        }
     }
 
     /** Waits for the runner to report the job's end, and writes the job's outputs. A job that ran raw has no mounts. */

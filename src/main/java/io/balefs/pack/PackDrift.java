@@ -89,6 +89,11 @@ public record PackDrift(int files, int changedFiles, int directories, int change
         return files > 0 && (4 * changedFiles >= files || 2 * changedDirectories >= directories);
     }
 
+    /** Whether anything in the sample is as it was packed, which shows that the pack was made from this very source. */
+    boolean hasAnyMatch() {
+        return changedFiles < files || changedDirectories < directories;
+    }
+
     /** The counts as a clause, such as "5 of 20 sampled files and 1 of 3 sampled directories have changed". */
     public String describe() {
         return changedFiles + " of " + files + " sampled files and " + changedDirectories + " of " + directories

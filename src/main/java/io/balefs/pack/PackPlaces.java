@@ -124,15 +124,21 @@ public record PackPlaces(Optional<String> store) {
      */
     private String placeInStore(PackSearch search) throws IOException {
         String directory = search.source().location();
-        String usual = inStore(PackNames.defaultPath(directory));
-        boolean taken = publishedAtNanos(usual) != 0
+        String place = inStore(PackNames.defaultPath(directory));
+        String numbered = directory + "-" + StoreLinks.nameFor(search.inodeOf(directory));
+        for (int tried = 1; isTaken(place, search); tried++) {
+            place = inStore(PackNames.defaultPath(tried == 1 ? numbered : numbered + "-" + tried));
+        }
+        return place;
+    }
+
+    private static boolean isTaken(String place, PackSearch search) throws IOException {
+        String directory = search.source().location();
+        return publishedAtNanos(place) != 0
                 && MountEntry.beneathBalefs(directory)
                         .filter(mount -> mount.mountPoint().equals(directory))
                         .isPresent()
-                && search.best(List.of(new Place(usual, directory, false))) == null;
-        return taken
-                ? inStore(PackNames.defaultPath(directory + "-" + StoreLinks.nameFor(search.inodeOf(directory))))
-                : usual;
+                && search.best(List.of(new Place(place, directory, false))) == null;
     }
 
     private static boolean isWritablePack(String path, int sourceOwner) {

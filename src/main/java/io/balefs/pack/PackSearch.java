@@ -1,5 +1,7 @@
 package io.balefs.pack;
 
+import static java.util.Objects.requireNonNull;
+
 import io.balefs.source.OpenFileCache;
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourceErrors;
@@ -23,6 +25,10 @@ import org.jspecify.annotations.Nullable;
 /**
  * Picks, from several places, the pack that should serve one source. A pack qualifies if its owner is trusted and it holds
  * the source's root, which may be one of its subdirectories. {@link Publication#supersedes} decides between two that do.
+ *
+ * <p>In the store, the right place and the right inode number do not show whose pack it is. Containers bind different
+ * datasets at one path, the roots of most volumes have one number, and a deleted directory's number is used again. So a
+ * pack there qualifies only if the source's root, or something in a sample, is still as it was packed.
  *
  * <p>A pack is opened only once for each manifest, so repeating a search costs one request for each place. Only one thread
  * at a time may call.
@@ -190,16 +196,18 @@ public final class PackSearch {
             if (inner == null && packedRoot.inode() == 0 && isOwn(pack.place)) {
                 inner = SourcePath.ROOT;
             }
-            if (inner == null || (pack.place.isLink && inner.isRoot() && hasReusedInode(packedRoot))) {
+            if (inner == null) {
                 return null;
+            }
+            if (!pack.place.path.equals(PackNames.defaultPath(pack.place.directory))) {
+                PackEntry top = inner.isRoot() ? index.self(PackEntry.ROOT_DIRECTORY) : index.find(inner);
+                if (!requireNonNull(top).attributes().sameVersion(source.rootAsOpened())
+                        && !PackDrift.sample(source, directory, manifest, inner).hasAnyMatch()) {
+                    return null;
+                }
             }
             return new Covering(pack.place, inner, new Publication(pack.manifest.mtimeNanos(), manifest.recipe()));
         }
-    }
-
-    /** A directory that was created after the packed one's last change has only inherited that one's inode number. */
-    private boolean hasReusedInode(Attributes packedRoot) throws IOException {
-        return source.birthNanos(SourcePath.ROOT) > packedRoot.ctimeNanos();
     }
 
     /** The owner of the directory whose pack belongs at a place. */
