@@ -21,6 +21,7 @@ final class EnvironmentFreshnessTest {
     private static final String MODULE = SITE + "/torch/nn/linear.py";
     private static final String STANDARD_MODULE = "lib/python3/json/decoder.py";
     private static final String OWN_MODULE = "src/project/model/layer.py";
+    private static final String OTHER_LIBRARY = "lib/pkgconfig/mkl.pc";
 
     @RegisterExtension
     final TestDataset data = new TestDataset();
@@ -29,7 +30,7 @@ final class EnvironmentFreshnessTest {
 
     @BeforeEach
     void packAndMount() throws IOException {
-        for (String file : List.of(MODULE, STANDARD_MODULE, OWN_MODULE, "conda-meta/history")) {
+        for (String file : List.of(MODULE, STANDARD_MODULE, OWN_MODULE, OTHER_LIBRARY, "conda-meta/history")) {
             data.write(file, "old");
         }
         data.pack();
@@ -67,6 +68,7 @@ final class EnvironmentFreshnessTest {
     @CsvSource({
         MODULE + "," + SITE + "/torch-2.dist-info/RECORD",
         MODULE + ",conda-meta/torch-2.json",
+        OTHER_LIBRARY + "," + SITE + "/mkl-2.dist-info/RECORD",
         STANDARD_MODULE + ",conda-meta/python-3.json"
     })
     void anUpgradeIsSeenWithinTheTtl(String module, String record) throws IOException {

@@ -16,7 +16,8 @@ import java.util.Set;
  *
  * <ul>
  *   <li>A directory named {@code site-packages} or {@code dist-packages} stands for everything below it.
- *   <li>The root's {@code conda-meta} stands for everything below the root's {@code lib}, which must be unchanged too.
+ *   <li>The root's {@code conda-meta} stands for {@code lib/python*} and everything below, while {@code lib} is unchanged
+ *       too. It does not stand for the rest of {@code lib}, where pip, npm and R install files without telling conda.
  * </ul>
  *
  * A register is checked once in each TTL, and is always compared with the pack. So this class keeps no state, and a later
@@ -26,6 +27,7 @@ final class InstalledPackages {
     private static final Set<Name> PIP_REGISTERS = Set.of(Name.of("site-packages"), Name.of("dist-packages"));
     private static final Name CONDA_REGISTER = Name.of("conda-meta");
     private static final Name CONDA_LIBRARIES = Name.of("lib");
+    private static final String CONDA_PYTHON_PREFIX = "python";
 
     private final MetadataCache metadata;
     private final Revalidator revalidator;
@@ -49,14 +51,17 @@ final class InstalledPackages {
             return 0;
         }
         long nanos = Long.MAX_VALUE;
+        Directory below = directory;
         for (Directory above = directory.parent(); above != null && !above.isRoot(); above = above.parent()) {
             if (isPipRegister(above)) {
                 nanos = Math.min(nanos, unchangedNanos(above));
             } else if (above.depth() == 1
                     && above.path().name().equals(CONDA_LIBRARIES)
+                    && below.path().name().toString().startsWith(CONDA_PYTHON_PREFIX)
                     && condaRegister() instanceof Directory register) {
                 nanos = Math.min(nanos, Math.min(unchangedNanos(register), unchangedNanos(above)));
             }
+            below = above;
         }
         return nanos == Long.MAX_VALUE ? 0 : nanos;
     }
