@@ -101,6 +101,12 @@ public final class JobRunner {
 
     /** The job can do without a mount of a directory that only its links lead to. */
     private List<Mount> open(Daemon daemon, List<MountSpec> specs, List<String> linked) throws IOException {
+        // Otherwise the first mount would create the cache directory inside a later source, which then refuses it.
+        for (MountSpec spec : specs.subList(1, specs.size())) {
+            if (!linked.contains(spec.mountPoint())) {
+                spec.cacheDirectory(spec.mountPoint());
+            }
+        }
         List<Mount> mounts = new ArrayList<>();
         for (MountSpec spec : specs) {
             try {

@@ -1,5 +1,6 @@
 package io.balefs.job;
 
+import io.balefs.mount.LinkedDirectories;
 import io.balefs.mount.MountOption;
 import io.balefs.mount.MountSpec;
 import io.balefs.mount.PathArguments;
@@ -74,7 +75,9 @@ public final class JobSources {
         if (!source.path.equals(named.get(0).path)) {
             spec = spec.with(MountOption.PACKS); // that option names one pack, which is the first source's
         }
-        // A pack of a folder of checkpoints would be out of date at once.
-        return source.writable ? spec.with(MountOption.WRITABLE, "true").with(MountOption.AUTO_PACK) : spec;
+        if (source.writable) {
+            return spec.asWritableSource();
+        }
+        return named.contains(source) ? spec : LinkedDirectories.withSafeAutoPack(spec, paths());
     }
 }

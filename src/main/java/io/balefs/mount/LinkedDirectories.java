@@ -1,6 +1,7 @@
 package io.balefs.mount;
 
 import io.balefs.pack.LinkSummary;
+import io.balefs.pack.LinkedPackPlace;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.OutsideLinks;
 import io.balefs.pack.PackNames;
@@ -28,6 +29,15 @@ public final class LinkedDirectories {
                 return PackNames.isPack(source) ? LinkSummary.NONE : OutsideLinks.of(source, manifestOf(source, first));
             }
         });
+    }
+
+    /** A linked directory's spec, without {@code --auto-pack} if its pack could land among another dataset's classes. */
+    public static MountSpec withSafeAutoPack(MountSpec linked, List<String> sources) {
+        return linked.get(MountOption.AUTO_PACK)
+                        && linked.get(MountOption.PACK_DIR).isEmpty()
+                        && !LinkedPackPlace.mayBeBeside(linked.mountPoint(), sources)
+                ? linked.with(MountOption.AUTO_PACK)
+                : linked;
     }
 
     /** Null if the source has no pack that can be read. The source's mount gives the warning about such a pack. */

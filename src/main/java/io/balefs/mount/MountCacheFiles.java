@@ -11,14 +11,12 @@ import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.IoSupplier;
-import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import java.io.Closeable;
 import java.io.IOException;
 import java.util.Deque;
-import java.util.Optional;
 import java.util.function.IntSupplier;
 import org.jspecify.annotations.Nullable;
 
@@ -55,13 +53,7 @@ final class MountCacheFiles {
     static MountCacheFiles open(
             MountSpec spec, String sourceLocation, SharedResources shared, Deque<Closeable> opened, Warnings warnings)
             throws IOException {
-        Optional<String> chosen = spec.get(MountOption.CACHE_DIR);
-        String given = chosen.isPresent() ? chosen.get() : CacheDirectory.defaultPath();
-        String path = PathArguments.resolve("cache directory", given);
-        if (LocalPaths.isWithin(path, sourceLocation) || LocalPaths.isWithin(path, spec.mountPoint())) {
-            throw new UserError("cache directory " + given
-                    + " is inside the source or the mount point; choose another with --cache-dir");
-        }
+        String path = spec.cacheDirectory(sourceLocation);
         try {
             CacheDirectory directory = shared.acquireCacheDirectory(path);
             opened.push(() -> shared.release(directory));
@@ -74,7 +66,7 @@ final class MountCacheFiles {
             return new MountCacheFiles(directory, sourceLocation, opened, warnings);
         } catch (ErrnoException e) {
             if (e.is(Errno.ENOTDIR)) {
-                throw new UserError("cache directory " + given + " is not a directory");
+                throw new UserError("cache directory " + path + " is not a directory");
             }
             warnUnusable(path, e, warnings);
             return none(sourceLocation, opened, warnings);

@@ -11,18 +11,21 @@ import static io.balefs.mount.MountOption.TRANSPORT;
 import static io.balefs.mount.MountOption.TTL;
 import static io.balefs.mount.MountOption.WRITABLE;
 
+import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.source.Globs;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.UserError;
 import io.balefs.vfs.api.Freshness;
 import io.balefs.vfs.api.VfsSettings;
+import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 
 /**
  * Everything that was asked for one mount. The command line, a TOML file, a rollout's arm and a predecessor daemon all
@@ -86,6 +89,15 @@ public record MountSpec(String source, String mountPoint, Map<String, List<Strin
         return new MountSpec(source, mountPoint, merged, nodes);
     }
 
+    /**
+     * A copy for a job's {@code --writable-source}. A pack of a folder of checkpoints would be out of date at once, and a
+     * freshness that was chosen for the job's datasets, such as frozen, would hide the checkpoints that other nodes write.
+     */
+    public MountSpec asWritableSource() {
+        MountSpec writable = with(WRITABLE, "true").with(MountOption.AUTO_PACK);
+        return get(FRESHNESS) == Freshness.STRICT ? writable : writable.with(FRESHNESS, "auto");
+    }
+
     public MountSpec withPaths(String newSource, String newMountPoint) {
         return new MountSpec(newSource, newMountPoint, options, nodes);
     }
@@ -115,6 +127,18 @@ public record MountSpec(String source, String mountPoint, Map<String, List<Strin
             }
         }
         return absolute;
+    }
+
+    /** The real path of the cache directory, which must lie outside the source and the mount point. */
+    public String cacheDirectory(String sourceLocation) throws IOException {
+        Optional<String> chosen = get(MountOption.CACHE_DIR);
+        String given = chosen.isPresent() ? chosen.get() : CacheDirectory.defaultPath();
+        String path = PathArguments.resolve("cache directory", given);
+        if (LocalPaths.isWithin(path, sourceLocation) || LocalPaths.isWithin(path, mountPoint)) {
+            throw new UserError("cache directory " + given + " is inside the source or the mount point (" + mountPoint
+                    + "); choose another with --cache-dir");
+        }
+        return path;
     }
 
     public boolean usesKernelTransport() {

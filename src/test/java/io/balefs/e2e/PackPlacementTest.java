@@ -86,6 +86,17 @@ final class PackPlacementTest {
     }
 
     @Test
+    void noPackIsPutAmongAnotherDatasetsClasses() throws IOException {
+        Rig.Run run = rig.sh("ln -s ../data/set/train/cat src/cat; balefs-in-process pack src --follow-links");
+
+        assertThat(run.status()).isEqualTo(1);
+        assertThat(run.err()).contains("cat.balefs for one more class", "--pack-dir");
+        assertThat(packs()).isEmpty();
+        assertThat(rig.ok("balefs-in-process pack src --follow-links --pack-dir store"))
+                .contains("Packed 2 files", "store" + path("data/set/train/cat.balefs"));
+    }
+
+    @Test
     void aStoreInsideTheSourceIsPassedOver() throws IOException {
         rig.ok("balefs-in-process pack data/set --pack-dir data/set/packs");
 
@@ -135,6 +146,15 @@ final class PackPlacementTest {
                 .contains("balefs pack " + path("data/set") + " updates it");
         assertThat(rig.ok("balefs-in-process pack data/set/val")).contains("no longer matches");
         assertThat(rig.ok("balefs doctor data/set/train")).containsPattern("ok +pack .*, the pack of .*/set, has 1");
+    }
+
+    @Test
+    void aDefaultCacheInsideASecondSourceIsRefusedBeforeItIsMade() throws IOException {
+        Rig.Run run = rig.sh("BALEFS_CACHE_DIR=data/set/cache balefs run data/mix data/set -- true");
+
+        assertThat(run.status()).isEqualTo(1);
+        assertThat(run.err()).contains("is inside the source", path("data/set"));
+        assertThat(rig.path("data/set/cache")).doesNotExist();
     }
 
     @Test

@@ -67,6 +67,9 @@ public final class MountConfigFile {
 
         MountSettings settings = defaults.read();
         MountSettings.ruledOutBy(asked).forEach(settings::remove);
+        if (parsed.hasMatchedOption("--follow-links")) {
+            settings.remove(MountOption.TRANSPORT.name()); // only the kernel transport mounts where the links lead
+        }
         settings.add(String.valueOf(file), inFile);
         settings.add("command line", flags);
         return settings;

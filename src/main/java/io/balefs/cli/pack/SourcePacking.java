@@ -4,6 +4,7 @@ import io.balefs.cli.common.Console;
 import io.balefs.mount.PathArguments;
 import io.balefs.pack.ExistingPack;
 import io.balefs.pack.LinkSummary;
+import io.balefs.pack.LinkedPackPlace;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.OutsideLinks;
 import io.balefs.pack.PackDrift;
@@ -61,6 +62,12 @@ final class SourcePacking {
      */
     PackReport pack(PosixSource source, @Nullable String named, PackOptions options, boolean insists)
             throws IOException {
+        return pack(source, named, options, insists, true);
+    }
+
+    private PackReport pack(
+            PosixSource source, @Nullable String named, PackOptions options, boolean insists, boolean mayBeBeside)
+            throws IOException {
         PackPlaces places = placesFor(source);
         String chosen = named != null ? named : places.forWriting(source);
         Optional<ExistingPack> ancestors = named != null || LocalPaths.exists(chosen)
@@ -68,6 +75,11 @@ final class SourcePacking {
                 : ExistingPack.find(source, places).filter(ExistingPack::isAnAncestors);
         PackReport report;
         if (ancestors.isEmpty()) {
+            if (!mayBeBeside && places.store().isEmpty()) {
+                throw new UserError("it may be a part of another dataset, whose loaders would take "
+                        + LocalPaths.name(chosen) + " for one more class. Use a pack store (--pack-dir DIR or"
+                        + " BALEFS_PACK_DIR) here and in your jobs, or run balefs pack on that whole dataset first.");
+            }
             report = write(source, chosen, named != null, options);
         } else if (insists) {
             throw new UserError(source.location() + " is already in the pack "
@@ -174,7 +186,8 @@ final class SourcePacking {
                 if (PackNames.isPack(linked)) {
                     return LinkSummary.NONE;
                 }
-                PackReport report = pack(linked, null, options, false);
+                PackReport report =
+                        pack(linked, null, options, false, LinkedPackPlace.mayBeBeside(directory, List.of(source)));
                 packs.add(report);
                 return report.outsideLinks();
             } catch (UserError e) {
