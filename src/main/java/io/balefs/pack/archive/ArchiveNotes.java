@@ -22,6 +22,7 @@ public final class ArchiveNotes {
         UNKNOWN_TYPE,
         BACKSLASHES,
         PARENT_STEPS,
+        THROUGH_SYMLINK,
         EXTENDED_ATTRIBUTES,
         SPECIAL_MODE,
         NOT_AN_ARCHIVE,

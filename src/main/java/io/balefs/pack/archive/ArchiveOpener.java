@@ -81,8 +81,7 @@ final class ArchiveOpener {
             case COMPRESSED -> decompress(in);
             default -> {
                 if (kind == ArchiveKind.OTHER && layers > 0) {
-                    // Damage can garble the start of the data too, and shows only at the checksum that ends the first
-                    // block.
+                    // Damage can garble the start too, and shows only at the checksum that ends the first block.
                     IOUtils.skip(in, FIRST_BLOCK_BYTES);
                     throw new ArchiveException(
                             "it is not a tar, a zip or a 7z, but some other compressed file",
@@ -99,16 +98,14 @@ final class ArchiveOpener {
                     "it is compressed more than " + MAX_COMPRESSION_LAYERS + " times over", "Decompress it first");
         }
         layers++;
-        // A file made by compress has no checksum and no end of its own, so a cut in it goes unnoticed.
-        boolean isChecked = Compression.of(in.peek(Compression.SIGNATURE_BYTES)) != Compression.COMPRESS;
         try (Decompressor data = new Decompressor(in, context.limit())) {
             try {
-                readInOrder(
-                        new PeekableInput(data),
-                        ArchiveMember.NOT_CONTIGUOUS,
-                        () -> isChecked && data.strayBytes() == 0);
+                readInOrder(new PeekableInput(data), ArchiveMember.NOT_CONTIGUOUS, data::isKnownWhole);
             } catch (ArchiveException e) {
-                throw e.damage() == ArchiveException.Damage.TRUNCATED && data.strayBytes() > 0
+                // A tar that lacks only its end marker has a remedy of its own, and may be sound.
+                boolean isCut = e.damage() == ArchiveException.Damage.TRUNCATED
+                        && e.remedy().isEmpty();
+                throw isCut && data.strayBytes() > 0
                         ? ArchiveException.corrupt("its compressed data stops before the end, and other bytes follow")
                         : e;
             }

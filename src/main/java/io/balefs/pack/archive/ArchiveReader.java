@@ -60,10 +60,21 @@ public final class ArchiveReader {
                 opener.readFile(file, counted(file.stream(0, file.size()), progress, count -> {}), progress);
                 progress.accept(file.size());
             }
+            requireLastPartUsed(archive, context);
         } catch (ArchiveException e) {
             String remedy = remedy(archive, e);
             throw new UserError("cannot import " + archive.description() + ": " + e.getMessage()
                     + (remedy.isEmpty() ? "" : ". " + remedy + "."));
+        }
+    }
+
+    /** Refuses a file that was taken for a part only because it is not an archive, such as a failed download. */
+    private static void requireLastPartUsed(ArchiveSource archive, ArchiveContext context) throws ArchiveException {
+        Part last = archive.parts().get(archive.parts().size() - 1);
+        if (archive.parts().size() > 1 && context.bytesAfterEnd() >= last.size()) {
+            throw new ArchiveException(
+                    last.name() + " is neither an archive nor a part of one, because the archive ends before it",
+                    "Fetch that file again, or move it away");
         }
     }
 
@@ -113,17 +124,15 @@ public final class ArchiveReader {
         List<String> next = ArchiveNames.successors(last);
         boolean truncated = failure.damage() == Damage.TRUNCATED;
         boolean namedAsPart = parts.size() > 1 || ArchiveNames.hasFirstCounter(last) || ArchiveNames.isPartName(last);
+        String ownRemedy = failure.remedy().isEmpty() ? "" : ". " + failure.remedy();
         if (truncated && namedAsPart && !next.isEmpty()) {
             return "If it was cut into parts, give " + LocalPaths.name(next.get(0))
-                    + " and the rest too; otherwise fetch it again";
+                    + " and the rest too; otherwise fetch it again" + ownRemedy;
         }
         String again = archive.isPipe() ? "Check the command that wrote it" : "Fetch it again";
-        if (!failure.remedy().isEmpty()) {
-            return again + ". " + failure.remedy();
-        }
-        return truncated && !archive.isPipe()
-                ? again + " or, if it was cut into parts, join them: cat PARTS | balefs pack --from -"
-                : again;
+        return truncated && !archive.isPipe() && ownRemedy.isEmpty()
+                ? again + " or, if it was cut into parts, join them: cat PARTS | balefs pack --from - --packs DIR"
+                : again + ownRemedy;
     }
 
     /** Whether a member's data starts as an archive does. The stream is left where it was. */
@@ -143,7 +152,6 @@ public final class ArchiveReader {
             String remedy = e.remedy().isEmpty() || e.remedy().contains("--from -")
                     ? "Leave that inner archive out with --exclude, or import without --nested"
                     : e.remedy();
-
             throw new ArchiveException("in " + archive.name() + " " + e.getMessage(), remedy);
         }
     }
@@ -182,7 +190,8 @@ public final class ArchiveReader {
         } catch (ErrnoException e) {
             throw new UserError("cannot read " + path, e);
         }
-        ArchiveContext context = new ArchiveContext(path, path, ExpansionLimit.none(), new ArchiveNotes());
+        ArchiveNotes notes = new ArchiveNotes();
+        ArchiveContext context = new ArchiveContext(path, path, ExpansionLimit.none(), notes);
         try (JoinedFile file = new JoinedFile(List.of(new Part(path, path, size)))) {
             TarFormat tar = new TarFormat(new PeekableInput(file.stream(0, size)), context, 0, () -> false);
             try {
@@ -191,7 +200,7 @@ public final class ArchiveReader {
                 throw new UserError("cannot read " + path + ": at byte " + tar.offset() + ", " + e.getMessage());
             }
         }
-        if (ours && (context.notes().has(Kind.JOINED) || context.notes().has(Kind.BYTES_AFTER))) {
+        if (ours && (notes.has(Kind.JOINED) || notes.has(Kind.BYTES_AFTER))) {
             throw new UserError("cannot read " + path + ": it is corrupt: more data follows an end marker");
         }
     }

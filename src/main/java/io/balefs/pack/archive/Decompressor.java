@@ -3,6 +3,7 @@ package io.balefs.pack.archive;
 import io.balefs.sys.BlockInput;
 import java.io.IOException;
 import java.io.InputStream;
+import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 import org.tukaani.xz.MemoryLimitException;
 import org.tukaani.xz.UnsupportedOptionsException;
@@ -16,6 +17,8 @@ final class Decompressor extends BlockInput {
     private final ExpansionLimit limit;
     private @Nullable Compression compression;
     private @Nullable InputStream stream;
+    private byte[] previousStart = {};
+    private long streams;
     private long strayBytes;
 
     Decompressor(PeekableInput in, ExpansionLimit limit) {
@@ -26,6 +29,14 @@ final class Decompressor extends BlockInput {
     /** How many bytes after the last stream were ignored. It is known once the data has been read to its end. */
     long strayBytes() {
         return strayBytes;
+    }
+
+    /**
+     * Whether the data, once it has been read to its end, is known not to have been cut. A cut between two streams leaves no
+     * trace, and neither does any cut in a file made by compress, which has no checksum and no end of its own.
+     */
+    boolean isKnownWhole() {
+        return streams == 1 && compression != Compression.COMPRESS && strayBytes == 0;
     }
 
     @Override
@@ -54,7 +65,12 @@ final class Decompressor extends BlockInput {
         if (!in.skipZeros()) {
             return null;
         }
-        Compression next = Compression.of(in.peek(Compression.SIGNATURE_BYTES));
+        byte[] start = in.peek(Compression.SIGNATURE_BYTES);
+        Compression next = Compression.of(start);
+        // The file ends after bytes that are the beginning of the previous stream's signature.
+        if (next == null && compression != null && Arrays.mismatch(start, previousStart) == start.length) {
+            throw cutInside(compression);
+        }
         // The signatures of lzma and compress are so short that stray bytes could have them.
         boolean weak = next == Compression.LZMA || next == Compression.COMPRESS;
         if (next == null || (weak && compression != null && next != compression)) {
@@ -63,6 +79,8 @@ final class Decompressor extends BlockInput {
             return null;
         }
         compression = next;
+        previousStart = start;
+        streams++;
         return next.open(in);
     }
 
@@ -76,9 +94,11 @@ final class Decompressor extends BlockInput {
                     "its " + program + " data is beyond what balefs can decompress (" + failure.getMessage() + ")",
                     "Pipe it through " + program + " -dc into --from -");
         }
-        return in.wasOverrun()
-                ? ArchiveException.truncated("it ends inside its " + program + " data")
-                : ArchiveException.of(failure);
+        return in.wasOverrun() ? cutInside(compression) : ArchiveException.of(failure);
+    }
+
+    private static ArchiveException cutInside(Compression compression) {
+        return ArchiveException.truncated("it ends inside its " + compression.program() + " data");
     }
 
     @Override

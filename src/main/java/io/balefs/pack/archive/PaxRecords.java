@@ -50,6 +50,10 @@ final class PaxRecords {
         Matcher record = RECORD_START.matcher(text);
         List<String> pieces = new ArrayList<>();
         for (int start = 0, end; start < text.length() && text.charAt(start) != 0; start = end) {
+            if (text.charAt(start) == '\n') { // some writers leave blank lines between the records
+                end = start + 1;
+                continue;
+            }
             end = record.region(start, text.length()).lookingAt() ? start + Integer.parseInt(record.group(1)) : -1;
             if (end < 0 || end <= record.end() || end > text.length() || text.charAt(end - 1) != '\n') {
                 throw ArchiveException.corrupt("a pax header has a malformed record");

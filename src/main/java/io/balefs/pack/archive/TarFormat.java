@@ -136,14 +136,15 @@ final class TarFormat implements ArchiveFormat {
         if (in.peek(1).length == 0) {
             if (!isKnownWhole.getAsBoolean()) {
                 throw new ArchiveException(
-                        "it is truncated: it ends without tar's end marker",
-                        "If you know that no member is missing, add the marker: (cat FILE; head -c 1024 /dev/zero) |"
-                                + " balefs pack --from -",
+                        "it is truncated between two members, or was written without tar's end marker",
+                        "If you know that no member is missing, add the marker to the uncompressed tar: (cat FILE; head"
+                                + " -c 1024 /dev/zero) | balefs pack --from - --packs DIR",
                         Damage.TRUNCATED);
             }
             context.note(
                     Kind.NO_END_MARKER,
-                    "the tar has no end marker. The file is whole, but the program that wrote it may have stopped early");
+                    "the tar has no end marker. Either its writer left the marker out, or members are missing because"
+                            + " it was cut before it was compressed or archived");
             return false;
         }
         byte[] next = in.peek(BLOCK);
@@ -188,8 +189,8 @@ final class TarFormat implements ArchiveFormat {
         return new ArchiveException(
                 "more data follows an end marker, and it is the rest of a tar: either zeros have replaced a header, or"
                         + " this tar was written over a longer one",
-                "Fetch it again or, to import only what tar extracts, pipe its first " + (offset + BLOCK)
-                        + " bytes into --from -",
+                "Fetch it again or, to import only what tar extracts, pipe the first " + (offset + BLOCK)
+                        + " bytes of the uncompressed tar into --from -",
                 Damage.NONE);
     }
 }

@@ -12,9 +12,17 @@ import org.apache.commons.compress.archivers.tar.TarConstants;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A member's header block, together with the pax headers and GNU long names before it. Commons Compress is not used for
- * these: it refuses fields that GNU tar accepts, ignores checksums, reads headers of any size, and loses the bytes of a
- * pax name that is not UTF-8.
+ * A member's header block, together with the pax headers and GNU long names before it. Commons Compress 1.28 is not used
+ * for these, because even in its lenient mode it differs from GNU tar in nearly every field:
+ *
+ * <ul>
+ *   <li>It takes a number that starts with a NUL for 0, so such a size loses the member's data.
+ *   <li>It refuses a size, and drops a mode, an owner or a time, that has other bytes after its closing NUL or blank.
+ *   <li>It refuses a pax time or owner that is not a number, even the atime that an import does not use.
+ *   <li>It refuses a sparse file of 8 GiB or more in GNU's old format.
+ *   <li>It loses the bytes of a pax name that is not UTF-8.
+ *   <li>It does not check the checksums of pax headers and long names, and reads those into memory whatever their size.
+ * </ul>
  *
  * <pre>
  *   0 name   100 mode   108 uid   116 gid   124 size   136 mtime   148 checksum   156 type   157 link's target

@@ -4,19 +4,23 @@ import static io.balefs.pack.archive.ZipEnd.WRAP;
 
 import io.balefs.pack.archive.ArchiveNotes.Kind;
 import io.balefs.util.HumanFormat;
+import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
+import org.apache.commons.compress.archivers.zip.ZipFile;
 
 /**
- * Lists a zip's entries, with the places where they really are. Commons Compress's ZipFile is not used for this: it takes
- * a damaged entry for the end of the directory, and fails on zip64 after other bytes and on offsets that overflowed.
+ * Lists a zip's entries, with the places where they really are. {@link ZipEnd} finds the directory, and Commons Compress
+ * parses it. This class then corrects the offsets for bytes before the zip, for segments and for overflow.
  */
 final class ZipDirectory {
-
     private static final int LOCAL_SIGNATURE = 0x04034B50;
     private static final int LOCAL_FIXED_BYTES = 30;
+
+    /** A local header with the longest name and the longest extra fields. */
+    private static final int MAX_LOCAL_BYTES = LOCAL_FIXED_BYTES + 2 * 0xFFFF;
 
     /** The first segment of a split zip has a marker of this length before its first member. */
     private static final int SPLIT_MARKER_BYTES = 4;
@@ -71,6 +75,7 @@ final class ZipDirectory {
             context.note(Kind.JOINED, HumanFormat.count(zips) + " zips were joined in it, and all were imported");
         }
         if (!startsAsZip && start > 0) {
+            requireNotAMember(start);
             context.noteIgnored(Kind.BYTES_BEFORE, start, "before the start of the zip");
         }
         if (after > 0 && !isPadding(file.size() - after, file.size())) {
@@ -79,6 +84,26 @@ final class ZipDirectory {
             }
             context.noteIgnored(Kind.BYTES_AFTER, after, "after the end of the zip");
         }
+    }
+
+    /** Refuses a zip that directly follows a member's header, because it is only one file of a damaged archive. */
+    private void requireNotAMember(long start) throws ArchiveException {
+        if (TarBlocks.isHeader(file.bytesAt(start - TarBlocks.BYTES, TarBlocks.BYTES))) {
+            throw new ArchiveException(
+                    "it is a later part of a tar, or a tar whose start is damaged",
+                    "If the tar was cut into parts, give them all; otherwise fetch it again");
+        }
+        int reach = (int) Math.min(start, MAX_LOCAL_BYTES);
+        ByteBuffer before = ZipEnd.fields(file, start - reach, reach);
+        for (int at = 0; at + LOCAL_FIXED_BYTES <= reach; at++) {
+            if (before.getInt(at) == LOCAL_SIGNATURE && at + localHeaderBytes(before, at) == reach) {
+                throw lacksDirectory();
+            }
+        }
+    }
+
+    private static int localHeaderBytes(ByteBuffer bytes, int at) {
+        return LOCAL_FIXED_BYTES + bytes.getChar(at + 26) + bytes.getChar(at + 28);
     }
 
     private boolean isPadding(long from, long to) throws ArchiveException {
@@ -98,7 +123,7 @@ final class ZipDirectory {
         if (end.segments() > 1 && end.segments() != file.partCount()) {
             throw new ArchiveException(
                     "it ends a zip that was split into " + HumanFormat.count(end.segments())
-                            + " files, and the others are" + " not beside it",
+                            + " files, and the others are not beside it",
                     "Put NAME.z01 and the rest beside NAME.zip, as separate files, and give NAME.zip");
         }
         List<ZipEntry> added = parse(end);
@@ -109,8 +134,7 @@ final class ZipDirectory {
                 entry.offset += file.startOfPart(entry.segment);
             }
         }
-        // Some writers add zip64's end record, and still let the entries overflow. The data then seems to end far too
-        // early.
+        // Some writers add zip64's end record and still let the entries overflow, so the data seems to end too early.
         long dataEnd = added.stream()
                 .mapToLong(entry -> entry.offset + entry.compressedSize)
                 .max()
@@ -131,22 +155,21 @@ final class ZipDirectory {
 
     private List<ZipEntry> parse(ZipEnd end) throws ArchiveException {
         List<ZipEntry> parsed = new ArrayList<>();
-        for (long at = end.directoryStart(); at < end.directoryStart() + end.directoryBytes(); ) {
-            ByteBuffer fixed = ZipEnd.fields(file, at, ZipEntry.FIXED_BYTES);
-            int length = fixed.getChar(28) + fixed.getChar(30);
-            byte[] variable = file.bytesAt(at + ZipEntry.FIXED_BYTES, length);
-            if (fixed.getInt(0) != ZipEnd.DIRECTORY_SIGNATURE || variable.length < length) {
-                break;
-            }
-            ZipEntry entry = new ZipEntry(fixed, variable);
-            boolean inSomeSegment = end.segments() <= 1 || (entry.segment >= 0 && entry.segment < end.segments());
-            if (entry.size < 0 || entry.compressedSize < 0 || !inSomeSegment) {
-                throw damaged();
-            }
-            parsed.add(entry);
-            at += ZipEntry.FIXED_BYTES + length + fixed.getChar(32);
+        try (ZipFile zip = ZipFile.builder()
+                .setSeekableByteChannel(end.repaired(file))
+                .setIgnoreLocalFileHeader(true)
+                .setUseUnicodeExtraFields(false)
+                .get()) {
+            zip.getEntries().asIterator().forEachRemaining(entry -> parsed.add(new ZipEntry(entry)));
+        } catch (IOException | RuntimeException e) {
+            throw e.getCause() instanceof ArchiveException unreadable ? unreadable : damaged();
         }
-        // Without zip64, writers let the count overflow or stop it at its largest value.
+        if (end.segments() > 1
+                && parsed.stream().anyMatch(entry -> entry.segment < 0 || entry.segment >= end.segments())) {
+            throw damaged();
+        }
+        // The library takes a damaged entry for the end of the directory, so the entries are counted. Without zip64,
+        // writers let the count overflow or stop it at its largest value.
         boolean countFits = end.zip64()
                 ? parsed.size() == end.entries()
                 : parsed.size() % 0x10000 == end.entries() || (end.entries() == 0xFFFF && parsed.size() > 0xFFFF);
@@ -195,6 +218,6 @@ final class ZipDirectory {
         if (header.getInt(0) != LOCAL_SIGNATURE) {
             throw ArchiveException.corrupt(entry.name + " is not where the directory says");
         }
-        return entry.offset + LOCAL_FIXED_BYTES + header.getChar(26) + header.getChar(28);
+        return entry.offset + localHeaderBytes(header, 0);
     }
 }

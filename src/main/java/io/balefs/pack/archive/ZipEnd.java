@@ -2,11 +2,15 @@ package io.balefs.pack.archive;
 
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.channels.SeekableByteChannel;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The records at the end of a zip, which say where its directory is. A split zip is several files, its
  * <em>segments</em>, and each of its offsets counts from the start of one of them.
+ *
+ * <p>Commons Compress is not left to find these records. It looks only in the last 64 KiB, takes any signature there for
+ * the record, and misses the directory when bytes come before a zip64 or when the directory's offset has overflowed.
  *
  * <pre>
  * end record:    0 signature   4 this segment   6 directory's segment  10 entries  12 directory's size  16 its offset
@@ -25,8 +29,8 @@ record ZipEnd(
     /** Where the numbers of a zip without zip64 overflow. */
     static final long WRAP = 1L << 32;
 
-    static final int DIRECTORY_SIGNATURE = 0x02014B50;
-
+    private static final int DIRECTORY_SIGNATURE = 0x02014B50;
+    private static final int DIRECTORY_ENTRY_BYTES = 46;
     private static final int SIGNATURE = 0x06054B50;
     private static final int ZIP64_SIGNATURE = 0x06064B50;
     private static final int LOCATOR_SIGNATURE = 0x07064B50;
@@ -49,6 +53,21 @@ record ZipEnd(
                 .order(ByteOrder.LITTLE_ENDIAN)
                 .put(file.bytesAt(offset, length))
                 .clear();
+    }
+
+    /** The zip as Commons Compress should see it: in one file, and ending with records that lead to its real directory. */
+    SeekableByteChannel repaired(JoinedFile file) {
+        // The library refuses a member that is said to lie after the directory, so missing first bytes are made up for.
+        long start = Math.min(0, shift);
+        long directoryEnd = directoryStart + directoryBytes;
+        ByteBuffer records = ByteBuffer.allocate(ZIP64_RECORD_BYTES + LOCATOR_BYTES + RECORD_BYTES)
+                .order(ByteOrder.LITTLE_ENDIAN)
+                .putInt(0, ZIP64_SIGNATURE)
+                .putLong(48, directoryStart - start)
+                .putInt(ZIP64_RECORD_BYTES, LOCATOR_SIGNATURE)
+                .putLong(ZIP64_RECORD_BYTES + 8, directoryEnd - start)
+                .putInt(ZIP64_RECORD_BYTES + LOCATOR_BYTES, SIGNATURE);
+        return new FileChannelView(file, start, directoryEnd, records.array());
     }
 
     /** The end of the last zip in the first {@code limit} bytes of a file, or null. */
@@ -141,7 +160,7 @@ record ZipEnd(
 
     /** Whether a directory is at this offset, and has its first member at byte 0. A split zip has a marker there. */
     private static boolean startsWithFirstMember(JoinedFile file, long directory) throws ArchiveException {
-        ByteBuffer entry = fields(file, directory, ZipEntry.FIXED_BYTES);
+        ByteBuffer entry = fields(file, directory, DIRECTORY_ENTRY_BYTES);
         return entry.getInt(0) == DIRECTORY_SIGNATURE && entry.getInt(42) == 0;
     }
 }

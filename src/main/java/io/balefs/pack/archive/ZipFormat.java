@@ -16,7 +16,10 @@ import org.apache.commons.compress.archivers.zip.ZipMethod;
 import org.apache.commons.compress.compressors.deflate64.Deflate64CompressorInputStream;
 import org.tukaani.xz.LZMAInputStream;
 
-/** Reads a zip by its directory, as unzip does. The directory is held in memory. */
+/**
+ * Reads a zip by its directory, as unzip does. The directory is held in memory. Each member's decoder is opened here,
+ * because Commons Compress's ZipFile reads a member only at the offset that the directory states, and has no LZMA.
+ */
 final class ZipFormat implements ArchiveFormat {
     private static final int INFLATER_BUFFER_BYTES = 8 << 10;
 
@@ -79,7 +82,7 @@ final class ZipFormat implements ArchiveFormat {
                                         + " without zip64",
                                 "unzip");
             }
-            if ((int) in.getChecksum().getValue() != entry.checksum) {
+            if (in.getChecksum().getValue() != entry.checksum) {
                 throw failsChecksum(entry);
             }
         }

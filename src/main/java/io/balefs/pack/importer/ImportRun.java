@@ -5,6 +5,7 @@ import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.pack.archive.ArchiveException;
 import io.balefs.pack.archive.ArchiveMember;
+import io.balefs.pack.archive.ArchiveNotes;
 import io.balefs.pack.build.EntryTable;
 import io.balefs.pack.build.IndexBuilder;
 import io.balefs.pack.build.PackProgress;
@@ -19,6 +20,7 @@ import io.balefs.sys.ByteStrings;
 import io.balefs.sys.Name;
 import java.io.IOException;
 import java.time.Instant;
+import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -32,6 +34,7 @@ final class ImportRun {
     private final ShardTable shards;
     private final ScratchDb scratch;
     private final ImportTree tree;
+    private final ArchiveNotes notes = new ArchiveNotes();
 
     /** Puts a regular file's bytes into a shard, or finds them in one. */
     interface DataStore {
@@ -59,10 +62,17 @@ final class ImportRun {
      *     member stays in the tar that it came from, or in a dry run
      */
     void add(ArchiveMember member, @Nullable ShardWriter headers, DataStore data) throws IOException {
-        SourcePath path = tree.destinationOf(member.name());
-        if (isExcluded(path)) {
-            progress.leaveOut(PackProgress.Reason.EXCLUDED, path);
+        SourcePath named = tree.pathOf(member.name());
+        SourcePath path = tree.destinationOf(named);
+        boolean throughSymlink = !path.equals(named);
+        if (isExcluded(named) || (throughSymlink && isExcluded(path))) {
+            progress.leaveOut(PackProgress.Reason.EXCLUDED, named);
             return;
+        }
+        if (throughSymlink) {
+            notes.add(
+                    ArchiveNotes.Kind.THROUGH_SYMLINK,
+                    "The member " + named + " leads through a symlink, so it became " + path);
         }
         SourcePath linkedPath = member.hardLink() ? tree.destinationOf(member.link()) : null;
         if (linkedPath != null && isExcluded(linkedPath)) {
@@ -149,6 +159,10 @@ final class ImportRun {
     }
 
     private List<String> notes() {
-        return tree.sawAbsoluteName() ? List.of("A leading / was dropped from members' names.") : List.of();
+        List<String> sentences = new ArrayList<>(notes.sentences());
+        if (tree.sawAbsoluteName()) {
+            sentences.add("A leading / was dropped from members' names.");
+        }
+        return sentences;
     }
 }

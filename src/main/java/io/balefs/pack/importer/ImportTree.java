@@ -108,7 +108,11 @@ final class ImportTree {
      * refuse.
      */
     SourcePath destinationOf(String name) throws IOException {
-        SourcePath path = pathOf(name);
+        return destinationOf(pathOf(name));
+    }
+
+    SourcePath destinationOf(SourcePath named) throws IOException {
+        SourcePath path = named;
         for (int followed = 0; followed < MAX_SYMLINKS; followed++) {
             SourcePath parent = path.parent();
             PackEntry nearest = null;

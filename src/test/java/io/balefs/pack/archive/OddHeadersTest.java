@@ -113,6 +113,13 @@ class OddHeadersTest {
                 .containsOnlyKeys(name);
     }
 
+    @Test
+    void blankLinesInAPaxHeaderAreSkipped() throws IOException {
+        assertThat(read(member("pax", "\n12 path=new\n\n", 156, "x"), file("f"), END)
+                        .files())
+                .containsOnlyKeys("new");
+    }
+
     /** Each value is a gzip header from its flags on. */
     @ParameterizedTest
     @ValueSource(

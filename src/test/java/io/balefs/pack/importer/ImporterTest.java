@@ -198,7 +198,15 @@ class ImporterTest {
 
     private void importNested(boolean indexOnly, boolean separate, byte[]... members) throws IOException {
         ImportOptions options = new ImportOptions(
-                indexOnly, separate, true, 1 << 20, new Globs(List.of("unwanted*")), 1 << 20, false, false, null);
+                indexOnly,
+                separate,
+                true,
+                1 << 20,
+                new Globs(List.of("unwanted*", "l/skipped")),
+                1 << 20,
+                false,
+                false,
+                null);
         PackFixture.importAll(options, scratch.resolve("pack"), tar("a.tar", members));
     }
 
@@ -212,6 +220,13 @@ class ImporterTest {
         assertThat(unpacked()).isEqualTo(Map.of("d/e/f", "x", "g", "x"));
         assertThatThrownBy(() -> importAll(false, false, tar("b.tar", symlink("l", "l"), file("l/f", "x"))))
                 .hasMessageContaining("a symlink that loops");
+    }
+
+    @Test
+    void aMemberUnderASymlinkIsExcludedByItsOwnName() throws IOException {
+        importNested(false, false, directory("d/"), symlink("l", "d"), file("l/skipped", "x"), file("l/f", "y"));
+
+        assertThat(unpacked()).isEqualTo(Map.of("d/f", "y"));
     }
 
     @ParameterizedTest
