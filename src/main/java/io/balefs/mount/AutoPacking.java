@@ -13,6 +13,7 @@ import io.balefs.sys.LocalPaths;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.Clock;
 import io.balefs.util.TemporaryDirectory;
+import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.packs.PackLocator;
@@ -43,7 +44,7 @@ final class AutoPacking implements MountToPack, Closeable {
         this.source = source;
         this.stack = stack;
         this.queue = queue;
-        places = new PackPlaces(spec.get(MountOption.PACK_DIR));
+        places = PackChoice.ownPlaces(spec, source);
         cachedFiles = new CachedFiles(stack.dataCache(), FilesystemStack.keyOf(source));
         leaveQueue = queue.yieldTo(source.metrics());
     }
@@ -112,9 +113,10 @@ final class AutoPacking implements MountToPack, Closeable {
     /** The packer's crawl finds the packs beside subdirectories. The store has a directory only above a pack. */
     @Override
     public boolean hasPacksBelow() {
-        return stack.vfs().packsUsed().count() > 0 || places.store()
-                .filter(store -> LocalPaths.exists(store + source.location()))
-                .isPresent();
+        return stack.vfs().packsUsed().count() > 0
+                || places.store()
+                        .filter(store -> LocalPaths.exists(store + source.location()))
+                        .isPresent();
     }
 
     @Override
@@ -128,6 +130,10 @@ final class AutoPacking implements MountToPack, Closeable {
         String path = PathArguments.outside(
                 source.location(), "pack directory", named.isPresent() ? named.get() : places.forWriting(source));
         PathArguments.outside(source.location(), "temporary directory (TMPDIR)", TemporaryDirectory.defaultParent());
+        if (named.isEmpty() && places.isInTheWayOfHuggingFace(path) && !LocalPaths.exists(path)) {
+            throw new UserError("Hugging Face's tools would take " + LocalPaths.name(path)
+                    + " for a part of their cache; set BALEFS_PACK_DIR to a shared directory");
+        }
         places.prepare(path);
         return new Target(path, named.isPresent());
     }

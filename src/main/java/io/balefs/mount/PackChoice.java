@@ -45,10 +45,14 @@ final class PackChoice {
             path = named.isPresent() ? PathArguments.resolve("pack", path) : path;
             PathArguments.requireUncovered("the pack", path, spec.mountPoint());
         }
-        // A store within the source can hold only the packs of the source's subdirectories.
-        PackPlaces places = new PackPlaces(store(spec).filter(store -> !LocalPaths.isWithin(store, source.location())));
+        PackPlaces places = ownPlaces(spec, source);
         return new PackRole.BesideSource(
                 named.isPresent() ? RootPackPlace.named(path, source) : RootPackPlace.among(places, source), source);
+    }
+
+    /** Where the mount looks for the pack of its source, unless the options name one. */
+    static PackPlaces ownPlaces(MountSpec spec, PosixSource source) {
+        return PackPlaces.forSource(source.location(), store(spec));
     }
 
     /** Where the packs of directories below the source are, or null if the options name the only pack or allow none. */

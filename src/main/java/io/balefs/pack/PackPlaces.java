@@ -33,6 +33,19 @@ public record PackPlaces(Optional<String> store) {
 
     private static final int WRITE_AND_ENTER = 3;
 
+    /** The places for a source's own pack. A store within the source can hold only the packs of its subdirectories. */
+    public static PackPlaces forSource(String source, Optional<String> store) {
+        return new PackPlaces(store.filter(path -> !LocalPaths.isWithin(path, source)));
+    }
+
+    /** Hugging Face takes each directory in its cache for a repository, and each one in snapshots for a revision. */
+    public boolean isInTheWayOfHuggingFace(String pack) {
+        String parent = LocalPaths.parent(pack);
+        String repository = LocalPaths.name(parent).equals("snapshots") ? LocalPaths.parent(parent) : pack;
+        return LocalPaths.name(repository).matches("(models|datasets|spaces)--.+")
+                && store.filter(path -> LocalPaths.isWithin(pack, path)).isEmpty();
+    }
+
     /** Where the pack of exactly this directory may be, going by its real path. This asks no filesystem. */
     public List<String> of(String directory) {
         String beside = PackNames.defaultPath(directory);

@@ -196,15 +196,17 @@ public final class PackSearch {
             if (inner == null && packedRoot.inode() == 0 && isOwn(pack.place)) {
                 inner = SourcePath.ROOT;
             }
-            if (inner == null) {
+            if (inner == null || (pack.place.isLink && StoreLinks.isOfATwin(manifest, source, packedRoot.inode(), 0))) {
                 return null;
             }
-            if (!pack.place.path.equals(PackNames.defaultPath(pack.place.directory))) {
-                PackEntry top = inner.isRoot() ? index.self(PackEntry.ROOT_DIRECTORY) : index.find(inner);
-                if (!requireNonNull(top).attributes().sameVersion(source.rootAsOpened())
-                        && !PackDrift.sample(source, directory, manifest, inner).hasAnyMatch()) {
-                    return null;
-                }
+            boolean isInStore = !pack.place.path.equals(PackNames.defaultPath(pack.place.directory));
+            Attributes packedTop = inner.isRoot()
+                    ? packedRoot
+                    : requireNonNull(index.find(inner)).attributes();
+            if (isInStore
+                    && !packedTop.sameVersion(source.rootAsOpened())
+                    && !PackDrift.sample(source, directory, manifest, inner).hasAnyMatch()) {
+                return null;
             }
             return new Covering(pack.place, inner, new Publication(pack.manifest.mtimeNanos(), manifest.recipe()));
         }

@@ -1,11 +1,18 @@
 package io.balefs.pack;
 
+import io.balefs.source.PosixSource;
+import io.balefs.source.SourceMetrics.Call;
+import io.balefs.sys.Attributes;
 import io.balefs.sys.ByteStrings;
+import io.balefs.sys.Credentials;
 import io.balefs.sys.EntryCalls;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.LocalPaths;
+import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
+import io.balefs.util.MayRestart;
+import java.io.IOException;
 import java.util.UUID;
 import org.jspecify.annotations.Nullable;
 
@@ -36,6 +43,35 @@ public final class StoreLinks {
         String pack = LocalPaths.lexical(LocalPaths.join(links, target));
         boolean inStore = !target.startsWith("/") && LocalPaths.isWithin(pack, LocalPaths.parent(links));
         return inStore && pack.endsWith(PackNames.SUFFIX) ? pack : null;
+    }
+
+    /**
+     * Whether a pack was made from a directory that has this inode number too, and is still to be seen on another
+     * filesystem. A snapshot or a second image of a dataset can have the very same directories and yet other bytes.
+     *
+     * @param device the device of the directory that looks for a pack, as {@code source} reports it
+     */
+    @MayRestart
+    public static boolean isOfATwin(Manifest pack, PosixSource source, long inode, int device) throws IOException {
+        Manifest.Links links = pack.links();
+        // A balefs mount may be this daemon's own, and a lookup below an automounter would start a mount.
+        if (links == null
+                || MountEntry.holding(links.source())
+                        .filter(mount -> mount.isBalefs() || mount.type().equals("autofs"))
+                        .isPresent()) {
+            return false;
+        }
+        int home = source.rootAsOpened().device();
+        try {
+            Attributes packed = source.call(
+                    Call.STAT,
+                    links.source(),
+                    Credentials.OWN,
+                    () -> Fd.CWD.stat(Name.of(links.source()), Fd.NOFOLLOW, home));
+            return packed.inode() == inode && packed.device() != device;
+        } catch (ErrnoException e) {
+            return false; // a container does not see the path that was packed
+        }
     }
 
     /** Makes or replaces a link in one step. The target is relative, so that the store too can be seen under any path. */

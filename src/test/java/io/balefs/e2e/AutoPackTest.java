@@ -150,14 +150,15 @@ class AutoPackTest {
     @Test
     void aJobPacksOnlyThoseOfItsSourcesThatNeedIt() throws IOException {
         rig.ok("""
-                mkdir -p new stale above/inner below/set alone output
+                mkdir -p new stale above/inner below/set alone output models--m/snapshots/1
                 for set in new stale above/inner below/set alone output; do echo one >$set/file; done
                 balefs-in-process pack stale; balefs-in-process pack above; balefs-in-process pack below/set
                 balefs-in-process pack alone --all
                 echo changed >stale/file; echo changed >alone/file""");
 
         rig.ok("""
-                balefs run new stale above/inner below alone --writable-source output --auto-pack --report report.json -- sh -c '
+                balefs run new stale above/inner below alone models--m/snapshots/1 --writable-source output \
+                    --auto-pack --report report.json -- sh -c '
                     for set in new stale below alone; do
                         until grep -qs ^ended $set.balefs/auto-pack/*; do sleep 0.05; done
                     done'""");
@@ -173,10 +174,12 @@ class AutoPackTest {
                         "above/inner current",
                         "below failed",
                         "alone failed",
+                        "models--m/snapshots/1 failed",
                         "output off");
         assertThat(mounts.findValuesAsText("detail"))
                 .anyMatch(detail -> detail.contains("packs of their own"))
                 .anyMatch(detail -> detail.contains("stand alone"));
         rig.ok("balefs-in-process verify stale --deep; test ! -e above/inner.balefs -a ! -e output.balefs");
+        assertThat(rig.ok("ls models--m/snapshots")).isEqualTo("1");
     }
 }

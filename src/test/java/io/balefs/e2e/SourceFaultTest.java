@@ -102,6 +102,19 @@ final class SourceFaultTest {
         rig.ok(script + "check server/data/d/train mnt2/d/train simfs-state");
     }
 
+    /** The job stalls the source through simfs's panel, and leaves a thread of the daemon waiting for it. */
+    @Test
+    void aJobEndsAndClosesItsOutputDuringAStall() throws IOException {
+        String out = rig.ok("""
+                balefs run shared/data --quiet -- bash -c '
+                    panel=$PWD/simfs-state; cd shared/data/d
+                    printf "\\xff%.0s" {1..8} | dd of=$panel bs=8 seek=4 conv=notrunc status=none
+                    cat one & sleep 0.3; kill -9 $!; wait; echo ended' 2>&1 | cat""");
+        rig.fault(0, 0);
+
+        assertThat(out).contains("ended");
+    }
+
     @Test
     void aFailedPackLeavesThePreviousPack() throws IOException {
         String before = rig.ok("balefs-in-process pack shared/data --packs packs >&2; cksum packs/*");

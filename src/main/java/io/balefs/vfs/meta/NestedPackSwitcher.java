@@ -111,7 +111,10 @@ public final class NestedPackSwitcher {
         int owner = directory.attributes().uid();
         Manifest manifest = nested.opener().readManifest(pack, owner);
         long publishedAtNanos = pack.manifest().mtimeNanos();
-        if (isSuperseded(directory, new Publication(publishedAtNanos, manifest.recipe()))) {
+        if (isSuperseded(directory, new Publication(publishedAtNanos, manifest.recipe()))
+                || nested.opener()
+                        .places()
+                        .isOfATwin(pack.path(), manifest, directory.path(), directory.attributes())) {
             return false;
         }
         NestedPackRecord before = directory.nestedPack();

@@ -1,6 +1,9 @@
 package io.balefs.vfs.packs;
 
+import io.balefs.pack.Manifest;
 import io.balefs.pack.PackNames;
+import io.balefs.pack.PackPlaces;
+import io.balefs.pack.StoreLinks;
 import io.balefs.source.PosixSource;
 import io.balefs.source.RootListener;
 import io.balefs.source.Source;
@@ -56,6 +59,14 @@ public final class NestedPlaces implements AutoCloseable {
 
     public boolean isInStore(String path) {
         return store.isPresent() && LocalPaths.isWithin(path, store.get());
+    }
+
+    /** Whether a link in the store has led to the pack of a directory's twin; see {@link StoreLinks#isOfATwin}. */
+    public boolean isOfATwin(String pack, Manifest manifest, SourcePath directory, Attributes attributes)
+            throws IOException {
+        boolean isLinked =
+                isInStore(pack) && !new PackPlaces(store).of(pathOf(directory)).contains(pack);
+        return isLinked && StoreLinks.isOfATwin(manifest, source, attributes.inode(), attributes.device());
     }
 
     /** The absolute path of a directory of the source. */
