@@ -68,7 +68,7 @@ final class SourcePacking {
     private PackReport pack(
             PosixSource source, @Nullable String named, PackOptions options, boolean insists, boolean mayBeBeside)
             throws IOException {
-        PackPlaces places = placesFor(source);
+        PackPlaces places = PackPlaces.forSource(source.location(), configured.store());
         String chosen = named != null ? named : places.forWriting(source);
         Optional<ExistingPack> ancestors = named != null || LocalPaths.exists(chosen)
                 ? Optional.empty()
@@ -92,14 +92,9 @@ final class SourcePacking {
         return report;
     }
 
-    /** A store within the source cannot hold the source's own pack, and a mount does not look for it there. */
-    private PackPlaces placesFor(PosixSource source) {
-        return new PackPlaces(configured.store().filter(store -> !LocalPaths.isWithin(store, source.location())));
-    }
-
     private PackReport write(PosixSource source, String chosen, boolean isNamed, PackOptions options)
             throws IOException {
-        PackPlaces places = placesFor(source);
+        PackPlaces places = PackPlaces.forSource(source.location(), configured.store());
         String path = PathArguments.outside(source.location(), "pack directory", chosen);
         PathArguments.outside(source.location(), "temporary directory (TMPDIR)", TemporaryDirectory.defaultParent());
         if (!options.dryRun()) {
@@ -117,23 +112,12 @@ final class SourcePacking {
                 result = result.withNote("The store's link to this pack could not be written, so only mounts that see"
                         + " the dataset at " + source.location() + " will find the pack.");
             }
-            return isInTheWayOfHuggingFace(path)
+            return places.isInTheWayOfHuggingFace(path)
                     ? result.withNote("Hugging Face's tools take " + LocalPaths.name(path) + " for a part of their"
                             + " cache. To keep packs out of the cache, delete this one and use a pack store"
                             + " (--pack-dir), or pack the cache's top directory.")
                     : result;
         });
-    }
-
-    /** Hugging Face takes each directory in its cache for a repository, and each one in snapshots for a revision. */
-    private boolean isInTheWayOfHuggingFace(String pack) {
-        String parent = LocalPaths.parent(pack);
-        String repository = LocalPaths.name(parent).equals("snapshots") ? LocalPaths.parent(parent) : pack;
-        return LocalPaths.name(repository).matches("(models|datasets|spaces)--.+")
-                && configured
-                        .store()
-                        .filter(store -> LocalPaths.isWithin(pack, store))
-                        .isEmpty();
     }
 
     private static void requireWritable(String pack, PosixSource source) throws UserError {
