@@ -36,7 +36,7 @@ final class RunTest {
                 unset BALEFS_JAVA_OPTS # which make coverage sets
                 cd src
                 echo input | balefs run . -- sh -c 'cat - file <&0; cat <&5; stat -f -c %T . | cut -c1-4; [ "$BALEFS_ROOT" = "$PWD" ] && [ "$0" = "$PWD" ] &&
-                    grep -c "$PWD" /proc/$PPID/mountinfo /proc/self/mountinfo -h; balefs status . | head -n 1 | cut -d" " -f2; env | grep -c ^BALEFS' {} 5<<<inherited""");
+                    grep -c "$PWD" /proc/$PPID/mountinfo /proc/self/mountinfo -h; balefs status . | head -n 1 | cut -d" " -f2; env -u BALEFS_DEFAULTS | grep -c ^BALEFS' {} 5<<<inherited""");
 
         assertThat(seen.lines()).containsExactly("input", "hello", "inherited", "fuse", "0", "1", "on", "1");
         assertNothingIsLeft();
