@@ -47,7 +47,14 @@ final class DatasetChecks {
             }
             Optional<ExistingPack> pack =
                     namedPack.isPresent() ? named(source, namedPack.get()) : ExistingPack.find(source, places);
-            if (pack.isEmpty()) {
+            long below = pack.isEmpty() ? ExistingPack.countBelow(source, places) : 0;
+            if (below > 0) {
+                checks.ok(
+                        "pack",
+                        "there is none of the whole source, but a mount uses the "
+                                + HumanFormat.count(below, "pack", "packs")
+                                + " of its subdirectories; run balefs doctor on a subdirectory to check its pack");
+            } else if (pack.isEmpty()) {
                 checks.problem(
                         "pack",
                         false,

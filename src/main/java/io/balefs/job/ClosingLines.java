@@ -13,11 +13,11 @@ import org.jspecify.annotations.Nullable;
  *
  * @param linkedDirectories the sources that {@code --follow-links} has added
  */
-record ClosingLines(List<Status> mounts, List<String> linkedDirectories) {
+record ClosingLines(List<Status> mounts, List<String> linkedDirectories, int exitStatus) {
     private static final int FEW_REQUESTS = 100;
 
     Status.@Nullable Advice advice() {
-        return Adviser.forJob(mounts, mount -> !linkedDirectories.contains(mount.source()));
+        return Adviser.forJob(mounts, mount -> !linkedDirectories.contains(mount.source()), exitStatus != 0);
     }
 
     List<String> toList() {
@@ -26,7 +26,8 @@ record ClosingLines(List<Status> mounts, List<String> linkedDirectories) {
     }
 
     private String summary() {
-        long written = sum(mount -> mount.sourceLoad().bytesWritten());
+        // What a read-only mount has written is the pack of --auto-pack, and not the job's.
+        long written = sum(mount -> mount.writable() ? mount.sourceLoad().bytesWritten() : 0);
         return "served " + HumanFormat.count(sum(mount -> mount.served().filesServed()), "file", "files") + " "
                 + packs()
                 + (written > 0 ? ", wrote " + HumanFormat.size(written) + "," : "")

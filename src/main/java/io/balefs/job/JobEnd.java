@@ -114,7 +114,7 @@ public final class JobEnd {
             warnIfFails(
                     () -> recorder.finish(exitStatus, loads.isEmpty() ? null : StorageProbe.ofMounts(loads)), errors);
         }
-        ClosingLines lines = new ClosingLines(statuses, mounts.linkedDirectories);
+        ClosingLines lines = new ClosingLines(statuses, mounts.linkedDirectories, exitStatus);
         String reportFile = outputs.reportFile();
         if (reportFile != null) {
             JobReport report = new JobReport(Json.SCHEMA, Host.name(), exitStatus, lines.advice(), statuses);

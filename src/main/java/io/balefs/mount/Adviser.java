@@ -29,6 +29,9 @@ public final class Adviser {
     /** An ioctl costs the job about 20 µs, so this many a second are 2 % of a core. */
     private static final int IOCTLS_PER_SECOND = 1000;
 
+    /** Using a pack opens its directory, its manifest, its index and a few shards. */
+    private static final int OPENS_PER_PACK = 6;
+
     private static final int FEW_IOCTLS = 2000;
 
     /** The warnings that say why a pack serves less than it should. Each one's message has its remedy. */
@@ -90,17 +93,30 @@ public final class Adviser {
      * The one most useful piece of advice for the mounts of a job that has ended, or null.
      *
      * @param wasNamed says of a mount whether the user named its source, and so expected it to be read
+     * @param hasFailed whether the job has failed, which is reason enough for its not having read anything
      */
-    public static Status.@Nullable Advice forJob(List<Status> mounts, Predicate<Status> wasNamed) {
+    public static Status.@Nullable Advice forJob(List<Status> mounts, Predicate<Status> wasNamed, boolean hasFailed) {
         List<String> order = Arrays.stream(Reason.values()).map(Reason::kind).toList();
         return mounts.stream()
                 .sorted(Comparator.comparingLong(mount -> -mount.sourceLoad().metadataRequests()))
-                .map(mount -> mount.advice() == null && wasNamed.test(mount) && wasUnused(mount, mounts)
-                        ? nothingRead(mount)
-                        : mount.advice())
+                .map(mount -> wasNamed.test(mount) ? forNamed(mount, mounts, hasFailed) : forLinked(mount))
                 .filter(Objects::nonNull)
                 .min(Comparator.comparingInt(advice -> order.indexOf(advice.kind())))
                 .orElse(null);
+    }
+
+    private static Status.@Nullable Advice forNamed(Status mount, List<Status> all, boolean hasFailed) {
+        return mount.advice() == null && !hasFailed && wasUnused(mount, all) ? nothingRead(mount) : mount.advice();
+    }
+
+    /** Packing a linked directory by its own path could put a pack among another dataset's class folders. */
+    private static Status.@Nullable Advice forLinked(Status mount) {
+        Status.Advice advice = mount.advice();
+        return advice != null && advice.kind().equals(Reason.NO_PACK.kind()) && mount.autoPack() == null
+                ? Reason.NO_PACK.because(
+                        "the job's links lead to " + mount.source()
+                                + ", which has no pack. Run balefs pack --follow-links once on the source that holds the links.")
+                : advice;
     }
 
     /**
@@ -142,13 +158,13 @@ public final class Adviser {
         return requests >= FEW_REQUESTS && requests * FILES_PER_REQUEST > files;
     }
 
-    /** The files that the source was asked for one by one. A pack's shards count too, but they are few. */
+    /** About how many files the source was asked for one by one. */
     private long opens() {
-        return status.sourceLoad().calls().getOrDefault("open", 0L);
+        return status.sourceLoad().calls().getOrDefault("open", 0L) - OPENS_PER_PACK * packsUsed();
     }
 
-    private boolean usesPack() {
-        return status.packsUsed() != null && status.packsUsed().count() > 0;
+    private long packsUsed() {
+        return status.packsUsed() == null ? 0 : status.packsUsed().count();
     }
 
     private @Nullable String linksLeadOutside() {
@@ -194,12 +210,20 @@ public final class Adviser {
     private @Nullable String noPack() {
         Status.AutoPack autoPack = status.autoPack();
         boolean packedMeanwhile = autoPack != null && autoPack.state().equals("published");
-        if (!evidence.wantsPacks || (usesPack() && !packedMeanwhile) || !asksOften(opens()) || files < FEW_REQUESTS) {
+        if (!evidence.wantsPacks
+                || (status.pack() != null && !packedMeanwhile)
+                || !asksOften(opens())
+                || files < FEW_REQUESTS) {
             return null;
         }
         if (packedMeanwhile) {
             return status.source()
                     + " had no current pack until --auto-pack made one. Later jobs have that pack from the start.";
+        }
+        if (packsUsed() > 0) {
+            return "only parts of " + status.source()
+                    + " have packs, and the source was asked for each file of the others."
+                    + " Run balefs pack on each dataset there that the job reads.";
         }
         String cause = status.source() + " has no pack, so the source was asked for each file. ";
         if (status.writable()) {

@@ -2,9 +2,15 @@ package io.balefs.pack;
 
 import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
+import io.balefs.sys.Dirents;
+import io.balefs.sys.ErrnoException;
+import io.balefs.sys.Fd;
 import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Name;
 import java.io.IOException;
+import java.util.HashSet;
 import java.util.Optional;
+import java.util.Set;
 
 /**
  * The pack that a command should examine for a source.
@@ -47,6 +53,26 @@ public record ExistingPack(String path, String packedDirectory, SourcePath inner
             directory = LocalPaths.parent(directory);
         }
         return new ExistingPack(path, directory, inner);
+    }
+
+    /** How many of a source's own subdirectories have packs, going by the first thousand names beside them and in the store. */
+    public static long countBelow(PosixSource source, PackPlaces places) {
+        Set<Name> packs = new HashSet<>();
+        for (String place : places.of(LocalPaths.join(source.location(), "any"))) {
+            String directory = LocalPaths.parent(place);
+            try {
+                // The source's path may be covered by a mount.
+                Name path = Name.of(
+                        directory.equals(source.location()) ? source.root().procPath() + "/." : directory);
+                LinkSample.Start.of(Fd.CWD, path).entries().stream()
+                        .map(Dirents.Dirent::name)
+                        .filter(name -> name.toString().endsWith(PackNames.SUFFIX))
+                        .forEach(packs::add);
+            } catch (ErrnoException e) {
+                // The store has nothing below this source.
+            }
+        }
+        return packs.size();
     }
 
     public boolean isAnAncestors() {

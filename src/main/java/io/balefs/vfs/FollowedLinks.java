@@ -7,7 +7,9 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.Map;
+import java.util.Set;
 
 /**
  * Counts the symlinks that readers have followed out of the source, by their destinations. Only the text of a link is
@@ -23,7 +25,13 @@ final class FollowedLinks {
     /** Links to further destinations are not counted. */
     private static final int MAX_DESTINATIONS = 1024;
 
+    /** The kernel may ask for a link many times. This many links are remembered, so that each counts once. */
+    private static final int MAX_REMEMBERED_LINKS = 16_384;
+
     private final String sourceLocation;
+
+    @GuardedBy("this")
+    private final Set<Long> pathHashes = new HashSet<>();
 
     @GuardedBy("this")
     private final Map<String, Long> counts = new HashMap<>();
@@ -44,11 +52,14 @@ final class FollowedLinks {
         String end = LocalPaths.lexical(text.startsWith("/") ? text : LocalPaths.parent(linkPath) + "/" + text);
         String directory = LocalPaths.parent(end);
         if (!LocalPaths.isWithin(end, sourceLocation) && !LinkDestinations.isSystem(directory)) {
-            count(end, directory);
+            count(Name.of(linkPath).hash(), end, directory);
         }
     }
 
-    private synchronized void count(String end, String directory) {
+    private synchronized void count(long pathHash, String end, String directory) {
+        if (pathHashes.size() < MAX_REMEMBERED_LINKS ? !pathHashes.add(pathHash) : pathHashes.contains(pathHash)) {
+            return;
+        }
         String destination = counts.size() < EXACT_DESTINATIONS || counts.containsKey(end) ? end : directory;
         if (counts.size() < MAX_DESTINATIONS || counts.containsKey(destination)) {
             counts.merge(destination, 1L, Long::sum);

@@ -92,6 +92,16 @@ final class AdviceTest {
                 .last()
                 .asString()
                 .startsWith("balefs: nothing was read under shared/folders.");
+        assertThat(rig.sh("balefs run shared/images -- false").err()).doesNotContain("nothing was read");
+    }
+
+    @Test
+    void doctorAndPackSayWhatAParentOrAnArchiveNeeds() throws IOException {
+        pack("shared/folders");
+
+        assertThat(rig.sh("balefs doctor --pack-dir store shared").out())
+                .contains("uses the 1 pack of its subdirectories");
+        assertThat(rig.sh("touch set.tar; balefs pack set.tar").err()).contains("balefs pack --from set.tar");
     }
 
     @Test

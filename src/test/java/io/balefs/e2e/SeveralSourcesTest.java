@@ -105,6 +105,7 @@ final class SeveralSourcesTest {
                 "src python3 train.py --config no.yaml | 2 | balefs run src -- python3 train.py --config no.yaml",
                 "src grep --quiet x | 2 | balefs run src -- grep --quiet x",
                 "src val | 2 | Type balefs run [OPTIONS] SOURCE... -- COMMAND...",
+                "-- python3 train.py | 2 | Missing required parameter: 'SOURCE'",
                 "--quite src -- true | 2 | Did you mean --quiet?",
                 "--report /dev/stdout src -- true >log | 1 | would replace the job's output",
                 "src vall -- true | 1 | source vall does not exist",

@@ -15,14 +15,15 @@ import org.junit.jupiter.params.provider.CsvSource;
 final class AdviserTest {
     private static final Adviser.Evidence PLAIN = new Adviser.Evidence(Map.of(), 10, 0, true);
 
-    /** The status of a mount that has served 10,000 files in 10 seconds. */
+    /** The status of a mount that has served 10,000 files in 10 seconds. A single pack is that of the whole source. */
     private static Status status(long opens, long ioctls, int packs, String autoPack) throws IOException {
-        return Json.MAPPER.readValue("""
+        return Json.MAPPER.readValue(
+                """
                 {"source": "/my data", "mountpoint": "/my data", "freshness": "auto", "uptime_seconds": 10, "warnings": [],
                  "cache": {"limit_bytes": 1000}, "served": {"files_served": 10000},
                  "source_load": {"metadata_requests": %d, "calls": {"open": %<d}},
-                 "kernel_requests": {"read": 10000, "ioctl": %d}, "packs_used": {"count": %d}, "auto_pack": %s}
-                """.formatted(opens, ioctls, packs, autoPack), Status.class);
+                 "kernel_requests": {"read": 10000, "ioctl": %d}, "packs_used": {"count": %d}, "auto_pack": %s, "pack": %s}
+                """.formatted(opens, ioctls, packs, autoPack, packs == 1 ? "{}" : "null"), Status.class);
     }
 
     @ParameterizedTest
@@ -56,7 +57,24 @@ final class AdviserTest {
                 slowPython.withAdvice(Adviser.forMount(slowPython, PLAIN)),
                 unpacked.withAdvice(Adviser.forMount(unpacked, PLAIN)));
 
-        assertThat(Adviser.forJob(mounts, mount -> true).message()).contains("Run balefs pack '/my data' once");
+        assertThat(Adviser.forJob(mounts, mount -> true, false).message()).contains("Run balefs pack '/my data' once");
+    }
+
+    @Test
+    void thePacksOfSomeSubdirectoriesDoNotHideTheLackOfOthers() throws IOException {
+        assertThat(Adviser.forMount(status(5000, 0, 2, "null"), PLAIN).message())
+                .startsWith("only parts of /my data");
+        assertThat(Adviser.forMount(status(4000, 0, 1000, "null"), PLAIN)).isNull();
+    }
+
+    @Test
+    void aLinkedDirectoryIsNotToBePackedByItsOwnPath() throws IOException {
+        Status unpacked = status(10_000, 0, 0, "null");
+        List<Status> mounts = List.of(unpacked.withAdvice(Adviser.forMount(unpacked, PLAIN)));
+
+        assertThat(Adviser.forJob(mounts, mount -> false, false).message())
+                .contains("pack --follow-links")
+                .doesNotContain("pack '/my");
     }
 
     @Test

@@ -45,6 +45,11 @@ record RunArguments(List<String> sources, List<String> command) {
         return !command.isEmpty() && isDirectory(command.get(0)) && !isProgram(command.get(0));
     }
 
+    /** Whether the word that was taken for the first source is a program, so that the source must have been left out. */
+    boolean sourceIsAProgram() {
+        return !sources.isEmpty() && !LocalPaths.exists(sources.get(0)) && isProgram(sources.get(0));
+    }
+
     /**
      * The command line with the separator put in before the first of the words that is not a directory. Empty if there is
      * a separator already, or no such word.

@@ -171,6 +171,9 @@ public final class RunCommand implements Callable<Integer> {
         if (arguments.command().isEmpty() || arguments.commandIsADirectory()) {
             throw usage("Missing required parameter: 'COMMAND'. Type " + SYNOPSIS);
         }
+        if (arguments.sourceIsAProgram()) {
+            throw usage("Missing required parameter: 'SOURCE'. Type " + SYNOPSIS);
+        }
         return arguments;
     }
 

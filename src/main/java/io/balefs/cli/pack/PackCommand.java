@@ -17,7 +17,10 @@ import io.balefs.pack.importer.ImportOptions;
 import io.balefs.pack.importer.IndexRebuilder;
 import io.balefs.source.Globs;
 import io.balefs.source.PosixSource;
+import io.balefs.sys.Fd;
 import io.balefs.sys.IoSupplier;
+import io.balefs.sys.LocalPaths;
+import io.balefs.sys.Name;
 import io.balefs.util.HumanFormat;
 import io.balefs.util.Quantities;
 import io.balefs.util.TaskRank;
@@ -198,9 +201,14 @@ public final class PackCommand implements Callable<Integer> {
                         + " is for a SOURCE, and does not go with --from");
             }
             return archives.importArchives(
-                    importing, packs, (path, progress, work) -> report(null, path, progress, work));
+                    importing, packs, (pack, progress, work) -> report(null, pack, progress, work));
         }
-        try (PosixSource source = PathArguments.openSource(configuration.source(sourceArgument, spec), true)) {
+        String path = configuration.source(sourceArgument, spec);
+        if (LocalPaths.exists(path) && Fd.CWD.stat(Name.of(path), Fd.FOLLOW, 0).isRegular()) {
+            throw new UserError("source " + path + " is not a directory. If it is an archive, type: balefs pack --from "
+                    + HumanFormat.shellWord(path) + " --packs NAME.balefs");
+        }
+        try (PosixSource source = PathArguments.openSource(path, true)) {
             return PackNames.isPack(source)
                     ? rebuildIndex(source, importing)
                     : packSource(source, MountConfigFile.packPlaces(settings), globs);
