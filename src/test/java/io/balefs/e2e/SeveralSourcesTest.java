@@ -25,6 +25,7 @@ final class SeveralSourcesTest {
 
     @Test
     void oneDaemonServesEverySourceAtItsOwnPathWithOneMetricsPort() throws IOException {
+        rig.settle(); // each lookup of a younger file gives a new version
         int port;
         try (ServerSocket free = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
             port = free.getLocalPort();
