@@ -50,8 +50,9 @@ class ElectionTest {
 
     @Test
     void oneOfManyWinsEachTurn() throws IOException {
-        List<Election> nodes =
-                IntStream.range(0, 24).mapToObj(i -> node(i % 2 == 0 ? early : late)).toList();
+        List<Election> nodes = IntStream.range(0, 24)
+                .mapToObj(i -> node(i % 2 == 0 ? early : late))
+                .toList();
         for (int turn = 1; turn <= 20; turn++) {
             List<Boolean> won = Threads.together("node", nodes.size(), i -> () -> stands(nodes.get(i)));
 

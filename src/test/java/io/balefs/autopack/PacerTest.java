@@ -25,7 +25,14 @@ class PacerTest {
     }
 
     @ParameterizedTest
-    @CsvSource({"100, false, 4000", "100, true, 500", "1000, false, 2000", "4000, false, 500", "8000, false, 125", "32000, false, 8"})
+    @CsvSource({
+        "100, false, 4000",
+        "100, true, 500",
+        "1000, false, 2000",
+        "4000, false, 500",
+        "8000, false, 125",
+        "32000, false, 8"
+    })
     void requestsSlowDownWithTheServerAndYieldToReaders(long callMicros, boolean yielding, long perSecond) {
         pacer.setYielding(yielding);
         for (int i = 0; i < 200; i++) {

@@ -36,7 +36,9 @@ class PackingHistoryTest {
 
         assertThat(history.restMillis(START)).isPositive();
         assertThat(history.endsInAPack()).isFalse();
-        assertThat(history.restMillis(START - 1000 * DAY)).as("by a wrong clock").isZero();
+        assertThat(history.restMillis(START - 1000 * DAY))
+                .as("by a wrong clock")
+                .isZero();
         assertThat(history.begun(START).published(START).restMillis(START)).isZero();
     }
 
