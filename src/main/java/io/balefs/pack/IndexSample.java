@@ -1,5 +1,6 @@
 package io.balefs.pack;
 
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -12,6 +13,7 @@ public final class IndexSample {
     private IndexSample() {}
 
     /** Divides the index into {@code count} ranges, and takes the first wanted entry near the start of each. */
+    @MayRestart
     public static List<PackEntry> of(PackIndex index, int count, Predicate<PackEntry> wanted) throws IOException {
         List<PackEntry> sample = new ArrayList<>();
         for (long range = 0; range < count; range++) {

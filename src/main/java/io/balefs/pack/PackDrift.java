@@ -7,6 +7,7 @@ import io.balefs.source.PosixSource;
 import io.balefs.source.SourcePath;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.ErrnoException;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
@@ -35,6 +36,7 @@ public record PackDrift(int files, int changedFiles, int directories, int change
     }
 
     /** As the other {@code sample}, for a source that lies at {@code inner} in the pack. */
+    @MayRestart
     public static PackDrift sample(PosixSource source, PosixSource packDirectory, Manifest manifest, SourcePath inner)
             throws IOException {
         try (OpenFileCache open = new OpenFileCache()) {

@@ -241,11 +241,13 @@ public final class PackIndex {
     }
 
     /** The ordinal of a directory's first name. Its other names follow. */
+    @MayRestart
     public int firstNameOf(int directory) throws IOException {
         return seek(directory, Name.MIN_HASH);
     }
 
     /** How many names a directory has. */
+    @MayRestart
     public int countNames(int directory) throws IOException {
         return Math.max(0, seek(directory, Long.MAX_VALUE) - firstNameOf(directory));
     }
