@@ -1,6 +1,7 @@
 package io.balefs.pack;
 
 import io.balefs.source.SourcePath;
+import io.balefs.util.MayRestart;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -21,6 +22,7 @@ public final class PackSubtree {
     private record Directory(int number, SourcePath path) {}
 
     /** {@code inner} is the path of a directory in the pack, other than the pack's root. */
+    @MayRestart
     public PackSubtree(PackIndex index, SourcePath inner) throws IOException {
         PackEntry entry = index.find(inner);
         if (entry == null || entry.kind() != PackEntry.Kind.SUBDIRECTORY) {
@@ -53,6 +55,7 @@ public final class PackSubtree {
     }
 
     /** Up to {@code count} packed files, found by walks from the top that are random but the same each time. */
+    @MayRestart
     Map<SourcePath, PackEntry> sampleFiles(int count) throws IOException {
         Map<SourcePath, PackEntry> sample = new LinkedHashMap<>();
         Random random = new Random(0);

@@ -13,5 +13,5 @@ import java.lang.annotation.Target;
  * have this mark. Private methods are not marked.
  */
 @Documented
-@Target(ElementType.METHOD)
+@Target({ElementType.METHOD, ElementType.CONSTRUCTOR})
 public @interface MayRestart {}
