@@ -229,7 +229,7 @@ static _Noreturn void coordinate(int listener, char **command, char **options) {
   leave_first_rank(options);
   gather_cores();
   int daemon_socket;
-  pid_t supervisor = start_supervisor(command, &daemon_socket);
+  pid_t supervisor = start_supervisor(command, false, &daemon_socket);
   dup2(STDIN_FILENO, STDOUT_FILENO);
   dup2(STDIN_FILENO, STDERR_FILENO);
   pid_t mounter = supervisor < 0 ? -1 : start_mounter(daemon_socket);

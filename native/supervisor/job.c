@@ -142,7 +142,7 @@ int run_job(char **command) {
     return fall_back(fallback_without_daemon, 1);
   }
   shares_daemon = understood && (daemon_socket = join_ranks(command, &arguments)) >= 0;
-  pid_t supervisor = shares_daemon ? 0 : start_supervisor(command, &daemon_socket), job = 0;
+  pid_t supervisor = shares_daemon ? 0 : start_supervisor(command, !understood, &daemon_socket), job = 0;
   if (supervisor < 0) return fall_back(fallback_without_daemon, 1);
 
   int status = 0;

@@ -249,7 +249,7 @@ int supervise(char **command, int runner_socket) {
   return NOT_STARTED;
 }
 
-pid_t start_supervisor(char **command, int *daemon_socket) {
+pid_t start_supervisor(char **command, bool may_print_help, int *daemon_socket) {
   int link[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, link) != 0) err(1, "cannot make a socket");
   *daemon_socket = set_aside(link[0]);
@@ -265,6 +265,7 @@ pid_t start_supervisor(char **command, int *daemon_socket) {
       if (fd == STDIN_FILENO || fcntl(fd, F_GETFD) < 0) dup2(nothing, fd);
     }
     close(nothing);
+    if (!may_print_help) dup2(STDERR_FILENO, STDOUT_FILENO);
     _exit(supervise(command, theirs));
   }
   close(theirs);

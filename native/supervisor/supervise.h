@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 // The result of supervise() when the daemon ended before it was serving and did not report an error of its own. That is
@@ -10,5 +11,6 @@ enum { NOT_STARTED = 125 };
 int supervise(char **command, int runner);
 
 // Starts a job's supervisor as a child, in a session of its own. `daemon_socket` receives the runner's end of the link to
-// the daemon. Returns -1 if no process can be made.
-pid_t start_supervisor(char **command, int *daemon_socket);
+// the daemon. Returns -1 if no process can be made. Standard output is the job's, and a JVM that crashes would write
+// there, so the daemon gets it only if `may_print_help`.
+pid_t start_supervisor(char **command, bool may_print_help, int *daemon_socket);

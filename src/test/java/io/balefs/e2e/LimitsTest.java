@@ -31,8 +31,9 @@ final class LimitsTest {
         rig.ok("head -c 20M /dev/urandom >src/large");
         String read = "find src -type f -print0 | xargs -0 -P 64 -n 10 cksum | sort | cksum";
 
-        Rig.Run run = rig.sh("ulimit -n 256 -v 2097152 -d 1048576 -f 262144; BALEFS_JAVA_OPTS=-XX:ActiveProcessorCount="
-                + processors + " balefs run --writable src -- sh -c '" + read + "; echo saved >src/checkpoint'");
+        Rig.Run run = rig.sh(
+                "ulimit -n 256 -v 2097152 -d 1048576 -f 262144; BALEFS_JAVA_OPTS=-XX:ActiveProcessorCount=" + processors
+                        + " balefs run --quiet --writable src -- sh -c '" + read + "; echo saved >src/checkpoint'");
 
         assertThat(rig.ok("cat src/checkpoint; rm src/checkpoint")).isEqualTo("saved");
         assertThat(run).isEqualTo(new Rig.Run(0, rig.ok(read), ""));
