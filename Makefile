@@ -10,7 +10,7 @@ DOUBLES := $(addprefix target/doubles/,libnvidia-ml.so.1 libcuda.so.1 libcufile.
 
 TEST_JAVA = java -XX:+UseSerialGC -Xmx512m -Djava.library.path=$(LIB)/native \
 	-cp "target/classes:target/test-classes:$$(cat target/classpath)"
-FUZZERS := fuzz-pack-ManifestFuzzer fuzz-pack-IndexFuzzer fuzz-fuse-kernel-RequestFuzzer
+FUZZERS := fuzz-pack-ManifestFuzzer fuzz-pack-IndexFuzzer fuzz-fuse-kernel-RequestFuzzer fuzz-cluster-PeerRequestFuzzer
 FUZZ_SECONDS := 600
 PACKAGES := $(addsuffix -packages,build test dist nfs slurm)
 

@@ -145,6 +145,28 @@
       </exclusions>
     </dependency>
     <dependency>
+      <groupId>org.jgroups</groupId>
+      <artifactId>jgroups</artifactId>
+      <version>5.5.7.Final</version>
+    </dependency>
+    <!-- TLS between nodes. The JDK's own is very slow without the optimizing compiler, which small machines do without. -->
+    <dependency>
+      <groupId>org.conscrypt</groupId>
+      <artifactId>conscrypt-openjdk-uber</artifactId>
+      <version>2.9.0</version>
+    </dependency>
+    <!-- Only for its consistent hashing. -->
+    <dependency>
+      <groupId>cn.hutool</groupId>
+      <artifactId>hutool-core</artifactId>
+      <version>5.8.46</version>
+    </dependency>
+    <dependency>
+      <groupId>com.bucket4j</groupId>
+      <artifactId>bucket4j_jdk17-core</artifactId>
+      <version>8.21.0</version>
+    </dependency>
+    <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-api</artifactId>
       <version>2.0.20</version>
@@ -319,8 +341,8 @@
             <phase>prepare-package</phase>
             <goals><goal>unpack-dependencies</goal></goals>
             <configuration>
-              <includeArtifactIds>rocksdbjni,jffi,zstd-jni</includeArtifactIds>
-              <includes>librocksdbjni-linux64.so,librocksdbjni-linux-aarch64.so,jni/x86_64-Linux/*,jni/aarch64-Linux/*,linux/amd64/*,linux/aarch64/*</includes>
+              <includeArtifactIds>rocksdbjni,jffi,zstd-jni,conscrypt-openjdk-uber</includeArtifactIds>
+              <includes>librocksdbjni-linux64.so,librocksdbjni-linux-aarch64.so,jni/x86_64-Linux/*,jni/aarch64-Linux/*,linux/amd64/*,linux/aarch64/*,META-INF/native/*-linux-*</includes>
               <outputDirectory>${lib}/native</outputDirectory>
             </configuration>
           </execution>

@@ -113,8 +113,9 @@ class Shared:
 
 
 @contextmanager
-def simulated(backing: Path, model: Sequence[str] = SLOW) -> Iterator[Shared]:
-    mountpoint, panel = backing.with_name("shared"), backing.with_name("panel")
+def simulated(backing: Path, model: Sequence[str] = SLOW, client: str = "shared") -> Iterator[Shared]:
+    """Clients with different names have caches of their own, and share one link and one set of counters."""
+    mountpoint, panel = backing.with_name(client), backing.with_name("panel")
     mountpoint.mkdir(exist_ok=True)
     with served(mountpoint, LIB / "simfs", *model, backing, mountpoint, panel) as pid:
         yield Shared(mountpoint, panel, pid)

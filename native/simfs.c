@@ -6,7 +6,8 @@
 // plus its turn on a shared link (-b). The client side is modelled on NFS: attributes are kept for three seconds, pages
 // are kept while a file is unchanged, and each open is a request. Timestamps are whole seconds and listings carry no
 // attributes, as on Lustre. With -k, the client keeps attributes for that long instead, and also remembers missing names.
-// PANEL is a file that holds `struct panel`, for other processes to read and set.
+// PANEL is a file that holds `struct panel`, for other processes to read and set. Several simfs with one PANEL are
+// clients that share one link and one set of counters, which each start sets to 0.
 #define _GNU_SOURCE
 #define FUSE_USE_VERSION 35
 
@@ -34,13 +35,13 @@ struct panel {
   _Atomic int64_t faults_left;  // if above 0, the fault clears itself after failing this many requests
   _Atomic int64_t bytes_written;
   _Atomic int64_t metadata_wait_ns;
+  _Atomic int64_t link_busy_until_ns;
 };
 
 static struct {
   int64_t metadata_ns, data_ns, link_megabytes_per_second;
   long keep_seconds;  // 0 without -k
   sem_t slots;
-  _Atomic int64_t link_busy_until_ns;
   int backing;
   struct panel *panel;
 } server = {.metadata_ns = 500000, .data_ns = 300000, .link_megabytes_per_second = 1000};
@@ -78,11 +79,11 @@ static int ask_server(void) {
 
 static int transfer(size_t bytes) {
   int64_t duration = (int64_t)bytes * 1000 / server.link_megabytes_per_second;
-  int64_t busy_until = server.link_busy_until_ns, done;
+  int64_t busy_until = server.panel->link_busy_until_ns, done;
   do {
     int64_t now = now_ns();
     done = (busy_until > now ? busy_until : now) + duration;
-  } while (!atomic_compare_exchange_weak(&server.link_busy_until_ns, &busy_until, done));
+  } while (!atomic_compare_exchange_weak(&server.panel->link_busy_until_ns, &busy_until, done));
   sleep_until(done + server.data_ns);
   return injected_fault();
 }
@@ -253,9 +254,11 @@ static int usage(void) {
 }
 
 static struct panel *map_panel(const char *path) {
-  int fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0644);
+  int fd = open(path, O_RDWR | O_CREAT, 0644);
   if (fd < 0 || ftruncate(fd, sizeof(struct panel)) != 0) return MAP_FAILED;
-  return mmap(NULL, sizeof(struct panel), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  struct panel *panel = mmap(NULL, sizeof(struct panel), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  if (panel != MAP_FAILED) *panel = (struct panel){0};
+  return panel;
 }
 
 int main(int argc, char **argv) {

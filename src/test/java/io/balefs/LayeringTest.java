@@ -28,11 +28,12 @@ class LayeringTest {
      * includes the subpackages, so {@code pack} is the format without the packer.
      */
     private static final Map<String, String> ALLOWED = Map.ofEntries(
-            Map.entry("cli", "autopack job doctor measure.. mount.. control fuse vfs.. pack.. cache.. source"),
+            Map.entry("cli", "autopack job doctor measure.. mount.. cluster control fuse vfs.. pack.. cache.. source"),
             Map.entry("job", "measure.experiment measure.probe mount mount.supervisor control fuse source"),
             Map.entry("doctor", "measure.gpu measure.probe mount fuse vfs.packs pack cache.disk source"),
             Map.entry("measure", "control"),
-            Map.entry("mount", "autopack control fuse.. writable vfs.. pack cache.. index source db"),
+            Map.entry("cluster", "vfs.api cache cache.chunk source"),
+            Map.entry("mount", "autopack cluster control fuse.. writable vfs.. pack cache.. index source db"),
             Map.entry("autopack", "pack pack.build source"),
             Map.entry("control", ""),
             Map.entry("fuse", "writable.. vfs vfs.api"),
@@ -110,6 +111,9 @@ class LayeringTest {
         "picocli.., cli..",
         "ru.serce.., fuse.libfuse",
         "io.prometheus.., control",
+        "org.jgroups.., cluster.group",
+        "org.conscrypt.., cluster.wire",
+        "cn.hutool.., cluster",
     })
     void aLibraryIsUsedByOnePackage(String library, String user) {
         noClasses()

@@ -5,15 +5,19 @@ import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.Blob.Kind;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.chunk.ChunkSource;
+import io.balefs.cache.chunk.ChunkSource.Purpose;
 import io.balefs.cache.chunk.OriginChunkSource;
+import io.balefs.cache.chunk.PeerChunkSource;
+import io.balefs.cache.chunk.Peers;
+import io.balefs.cache.chunk.SourceBandwidth;
 import io.balefs.cache.disk.BlockChunkSource;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.cache.disk.CacheQuota;
 import io.balefs.cache.disk.DiskChunkSource;
 import io.balefs.cache.disk.DiskChunkStore;
+import io.balefs.cache.prefetch.ChunkBudget;
 import io.balefs.cache.prefetch.ChunkBufferPool;
 import io.balefs.cache.prefetch.MemoryChunkSource;
-import io.balefs.cache.prefetch.PrefetchBudget;
 import io.balefs.cache.prefetch.PrefetchScheduler;
 import io.balefs.cache.prefetch.Readahead;
 import io.balefs.cache.prefetch.ShardPrefetcher;
@@ -26,16 +30,17 @@ import io.balefs.util.MayRestart;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Warnings;
 import java.io.IOException;
+import java.io.InterruptedIOException;
 import java.util.OptionalLong;
 import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The data cache of one mount. It builds the chain of {@link ChunkSource}s (memory, local disk, origin) and sends every
+ * The data cache of one mount. It builds the chain of {@link ChunkSource}s (memory, local disk, peers, origin) and sends every
  * read down that chain. Any thread may call, also during and after {@link #close}, when every read is a miss.
  *
- * <p>A read is served at once, from this node or by range from the source, and earns {@link PrefetchBudget} for fetching
- * whole chunks. So the source sends at most 64 MiB plus 20 times what readers asked for. {@link ShardPrefetcher} spends
+ * <p>A read is served at once, from this node or by range from a peer or the source, and earns {@link ChunkBudget} for
+ * fetching whole chunks. {@link ShardPrefetcher} spends
  * that budget on packs and {@link Readahead} on large files. A small file that is not packed is fetched by its reader,
  * which uses {@link #readStored}, {@link #admits} and {@link #store}.
  *
@@ -45,11 +50,6 @@ import org.jspecify.annotations.Nullable;
  * <p>Every buffer handed in needs {@link Blob#SLACK_BYTES} after the range.
  */
 public final class DataCache implements AutoCloseable {
-    // These numbers are below 64 MiB and 20 to leave room for the range reads themselves and for the pack index.
-    private static final long INITIAL_BUDGET_BYTES = 48 << 20;
-    private static final int BUDGET_PER_BYTE = 18;
-    private static final int BUDGET_PER_INDEX_BYTE = 3;
-    private static final long MAX_BUDGET_BYTES = 16L << 30;
 
     /** The average header and padding of a member of a shard, which count towards having read a chunk through. */
     private static final int TAR_OVERHEAD_BYTES = 768;
@@ -61,7 +61,13 @@ public final class DataCache implements AutoCloseable {
     private final ChunkSource chain;
     private final Readahead readahead;
     private final boolean limitIsGiven;
-    private final PrefetchBudget budget = new PrefetchBudget(INITIAL_BUDGET_BYTES, MAX_BUDGET_BYTES);
+    private final Peers peers;
+    private final PeerChunkSource peerSource;
+    private final SourceBandwidth bandwidth;
+    private final ChunkBudget budget;
+    private final ChunkSupplier supplier;
+    private final Warnings warnings;
+    private final LongAdder readsSentToPeers = new LongAdder();
     private final LongAdder localReads = new LongAdder();
     private final LongAdder sourceReads = new LongAdder();
     private final LongAdder shardReads = new LongAdder();
@@ -86,13 +92,15 @@ public final class DataCache implements AutoCloseable {
             boolean hasRefusedData,
             long localReads,
             long shardReads,
-            long sourceReads) {}
+            long sourceReads,
+            long peerReads) {}
 
     /** Without a directory, or with a limit of 0, nothing is stored. Without a limit, a share of the disk is used. */
     public DataCache(
             @Nullable CacheDirectory cache,
             CacheKey source,
             OptionalLong limitBytes,
+            FetchSettings fetching,
             PrefetchScheduler scheduler,
             ChunkBufferPool buffers,
             MemoryBudget.Share memory,
@@ -106,14 +114,32 @@ public final class DataCache implements AutoCloseable {
             }
         }
         diskStore = opened;
-        ChunkSource origin = new OriginChunkSource();
+        this.warnings = warnings;
+        peers = fetching.peers();
+        bandwidth = fetching.newBandwidth();
+        budget = new ChunkBudget(peers, fetching.jobNodes(), bandwidth);
+        ChunkSource origin = new OriginChunkSource(bandwidth);
         blockSource = opened == null ? null : new BlockChunkSource(opened, origin);
-        memorySource = new MemoryChunkSource(
-                buffers, opened == null || blockSource == null ? origin : new DiskChunkSource(opened, blockSource));
+        // Blocks come after the peers in the chain, because a block from a peer could not be verified before it is
+        // kept.
+        peerSource = new PeerChunkSource(peers, blockSource == null ? origin : blockSource);
+        memorySource =
+                new MemoryChunkSource(buffers, opened == null ? peerSource : new DiskChunkSource(opened, peerSource));
         chain = memorySource;
         shardPrefetcher = opened == null ? null : new ShardPrefetcher(chain, opened, budget, scheduler);
         readahead = new Readahead(memorySource, opened, budget, scheduler, memory);
         limitIsGiven = limitBytes.isPresent();
+        CachedChunkSupplier.Disk disk = null;
+        if (opened != null && blockSource != null && shardPrefetcher != null) {
+            opened.putFirst(chunk -> fetching.peers().ownerOf(chunk) == Peers.Owner.THIS_NODE);
+            disk = new CachedChunkSupplier.Disk(opened, blockSource, shardPrefetcher);
+        }
+        supplier = new CachedChunkSupplier(memorySource, peerSource, readahead, budget, disk);
+    }
+
+    /** This cache as other nodes use it. */
+    public ChunkSupplier supplier() {
+        return supplier;
     }
 
     /**
@@ -152,6 +178,13 @@ public final class DataCache implements AutoCloseable {
         if (!local) {
             // This comes before the counting, which a restarted request would repeat.
             BlockingPolicy.UNBOUNDED.require();
+            if (chunk.blob().sharing() != null) {
+                peers.awaitGroup(Purpose.READER);
+            }
+        }
+        budget.noteRead(chunk.blob().kind(), length);
+        if (chunk.blob().kind() != Kind.PACK_INDEX) {
+            countChunkRead(chunk, local);
         }
         if (chunk.blob().kind().isPacked()) {
             notePackedRead(chunk, length, local);
@@ -163,20 +196,24 @@ public final class DataCache implements AutoCloseable {
         }
     }
 
-    private void notePackedRead(Chunk chunk, int length, boolean local) {
-        if (chunk.blob().kind() == Kind.PACK_INDEX) {
-            budget.earn((long) length * BUDGET_PER_INDEX_BYTE);
+    private void countChunkRead(Chunk chunk, boolean local) {
+        if (local) {
+            localReads.increment();
+        } else if (peers.ownerOf(chunk) == Peers.Owner.PEER) {
+            readsSentToPeers.increment();
         } else {
-            countRead(local, length);
-            shardReads.add(local ? 0 : 1);
+            sourceReads.increment();
+            shardReads.add(chunk.blob().kind().isPacked() ? 1 : 0);
         }
+    }
+
+    private void notePackedRead(Chunk chunk, int length, boolean local) {
         if (!local && !readsAreSparse && shardPrefetcher != null) {
             shardPrefetcher.noteMiss(chunk, length + TAR_OVERHEAD_BYTES);
         }
     }
 
     private void noteLargeRead(Chunk chunk, int length, boolean local) {
-        countRead(local, length);
         readahead.noteRead(chunk, length);
         if (!local && !readsAreSparse) {
             readahead.noteMiss(chunk, length);
@@ -187,7 +224,7 @@ public final class DataCache implements AutoCloseable {
     public boolean readStored(Blob file, int offset, NativeBuffer into, int at, int length) {
         boolean stored = readUncounted(file, offset, into, at, length);
         if (stored) {
-            countRead(true, length);
+            countSmallFileRead(true, length);
         }
         return stored;
     }
@@ -244,7 +281,7 @@ public final class DataCache implements AutoCloseable {
     @MayRestart
     public void readFromOrigin(Blob file, int offset, NativeBuffer into, int at, int length) throws IOException {
         BlockingPolicy.UNBOUNDED.require();
-        countRead(false, length);
+        countSmallFileRead(false, length);
         file.origin().read(offset, into, at, length);
     }
 
@@ -255,7 +292,7 @@ public final class DataCache implements AutoCloseable {
 
     /** Notes that a reader needed a small file from the source, and says whether there is room to keep it. */
     public boolean admits(Blob file) {
-        countRead(false, (int) file.size());
+        countSmallFileRead(false, (int) file.size());
         Chunk first = file.chunk(0);
         return diskStore != null && diskStore.admits(first, first.length());
     }
@@ -292,7 +329,12 @@ public final class DataCache implements AutoCloseable {
 
     /** Spends budget on fetching something that no reader has asked for yet, if there is budget and room. */
     public boolean spendOnPrefetch(long bytes) {
-        return hasRoom(bytes) && budget.spend(bytes, 0);
+        return hasRoom(bytes) && budget.spendOnFile(bytes);
+    }
+
+    /** Waits until {@code --source-bandwidth} allows this much to be fetched in the background. */
+    public void awaitBandwidth(long bytes) throws InterruptedIOException {
+        bandwidth.await(bytes);
     }
 
     /** Makes room for more data. If need be, this evicts what has not been used since the given time. */
@@ -303,33 +345,58 @@ public final class DataCache implements AutoCloseable {
                                 && diskStore.makeRoom(bytes, unusedSinceMillis)));
     }
 
-    /** Copies the chunks that hold a range to local disk, whatever the budget. Returns false if they do not fit. */
+    /**
+     * Copies the chunks that hold a range to local disk, whatever the budget. Another node's chunk is left on that node's disk
+     * if it cannot be kept here. Returns false if the chunks do not fit.
+     */
     public boolean warm(Blob blob, long offset, long length, long unusedSinceMillis) throws IOException {
         for (long index = offset / Blob.CHUNK_BYTES; index * Blob.CHUNK_BYTES < offset + length; index++) {
-            Chunk chunk = blob.chunk(index);
-            if (diskStore == null
-                    || shardPrefetcher == null
-                    || !(diskStore.contains(chunk)
-                            || (makeRoom(chunk.length(), unusedSinceMillis) && shardPrefetcher.copy(chunk)))) {
+            if (!warm(blob.chunk(index), unusedSinceMillis)) {
                 return false;
             }
         }
         return true;
     }
 
-    /** Forgets the local copy of a range that failed its reader's checksum while the source's copy passed. */
+    private boolean warm(Chunk chunk, long unusedSinceMillis) throws IOException {
+        if (diskStore == null || shardPrefetcher == null) {
+            return false;
+        }
+        if (diskStore.contains(chunk)) {
+            return true;
+        }
+        peers.awaitGroup(Purpose.WARM);
+        if (peers.ownerOf(chunk) == Peers.Owner.PEER) {
+            // A copy evicts nothing, since what has not been used yet may be chunks that this node owns.
+            return (chunk.isVerifiable() && diskStore.hasRoom(chunk) && shardPrefetcher.copy(chunk))
+                    || peerSource.stage(chunk);
+        }
+        boolean room = diskStore.hasRoom(chunk)
+                || (diskStore.mayHaveUnusedSince(unusedSinceMillis) && diskStore.makeRoom(chunk, unusedSinceMillis));
+        return room && shardPrefetcher.copy(chunk);
+    }
+
+    /** Stops using this node's copy, or a peer's, of a range that failed its reader's checksum while the source's copy passed. */
     public void discard(Blob blob, long offset, int length) {
-        if (diskStore != null && blockSource != null) {
-            diskStore.warnDamaged();
-            for (long index = offset / Blob.CHUNK_BYTES; index * Blob.CHUNK_BYTES < offset + length; index++) {
-                diskStore.discard(blob.chunk(index));
-                blockSource.discard(blob.chunk(index));
+        for (long index = offset / Blob.CHUNK_BYTES; index * Blob.CHUNK_BYTES < offset + length; index++) {
+            Chunk chunk = blob.chunk(index);
+            if (peers.ownerOf(chunk) == Peers.Owner.PEER && (diskStore == null || !diskStore.contains(chunk))) {
+                peerSource.distrust(chunk);
+                warnings.warn(
+                        "peer_damaged",
+                        "data from another node failed the pack's checksum, and is read from the source");
+            } else if (diskStore != null) {
+                diskStore.warnDamaged();
+                diskStore.discard(chunk);
+            }
+            if (blockSource != null) {
+                blockSource.discard(chunk);
             }
         }
     }
 
-    private void countRead(boolean local, int length) {
-        budget.earn((long) length * BUDGET_PER_BYTE);
+    private void countSmallFileRead(boolean local, int length) {
+        budget.noteRead(Kind.SMALL_FILE, length);
         (local ? localReads : sourceReads).increment();
     }
 
@@ -346,8 +413,12 @@ public final class DataCache implements AutoCloseable {
     }
 
     public Stats stats() {
+        long passedOn = peerSource.shardRangesPassedOn() + peerSource.fileRangesPassedOn();
+        long fromShards = shardReads.sum() + peerSource.shardRangesPassedOn();
+        long fromSource = sourceReads.sum() + passedOn;
+        long fromPeers = Math.max(0, readsSentToPeers.sum() - passedOn);
         if (diskStore == null || shardPrefetcher == null) {
-            return new Stats(0, 0, 0, 0, 0, false, localReads.sum(), shardReads.sum(), sourceReads.sum());
+            return new Stats(0, 0, 0, 0, 0, false, localReads.sum(), fromShards, fromSource, fromPeers);
         }
         CacheQuota.Usage used = diskStore.usage();
         return new Stats(
@@ -358,8 +429,9 @@ public final class DataCache implements AutoCloseable {
                 shardPrefetcher.backlog(),
                 diskStore.hasRefusedData(),
                 localReads.sum(),
-                shardReads.sum(),
-                sourceReads.sum());
+                fromShards,
+                fromSource,
+                fromPeers);
     }
 
     /** Stops prefetching and closes the files. A fetch that is stuck on the source stores nothing when it returns. */

@@ -7,6 +7,7 @@ import io.balefs.cli.measure.DiagnoseCommand;
 import io.balefs.cli.measure.SizeCommand;
 import io.balefs.cli.mount.AutoPackCommand;
 import io.balefs.cli.mount.CacheCommand;
+import io.balefs.cli.mount.ClusterCommand;
 import io.balefs.cli.mount.DoctorCommand;
 import io.balefs.cli.mount.MountCommand;
 import io.balefs.cli.mount.PlanCommand;
@@ -35,6 +36,7 @@ enum Subcommand {
     REFRESH,
     WARM,
     CACHE,
+    CLUSTER,
     PLAN,
     DOCTOR,
     PACK,
@@ -69,6 +71,7 @@ enum Subcommand {
             case REFRESH -> new RefreshCommand();
             case WARM -> new WarmCommand();
             case CACHE -> new CacheCommand();
+            case CLUSTER -> new ClusterCommand();
             case PLAN -> new PlanCommand();
             case DOCTOR -> new DoctorCommand();
             case PACK -> new PackCommand();

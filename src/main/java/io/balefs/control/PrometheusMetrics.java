@@ -58,6 +58,8 @@ final class PrometheusMetrics {
                         served.readsFromCache(),
                         "pack",
                         served.readsFromPack(),
+                        "peers",
+                        served.readsFromPeers(),
                         "source",
                         served.readsFromSource() - served.readsFromPack()));
         counters("kernel_requests", "Requests from the kernel", "opcode", status.kernelRequests());
@@ -105,6 +107,17 @@ final class PrometheusMetrics {
                     Math.round(rotationSeconds));
         }
         gauge("source_stalled", "1 while the shared filesystem does not answer", load.stalled() ? 1 : 0);
+        Status.Cluster cluster = status.cluster();
+        if (cluster != null) {
+            gauge(
+                    "cluster_members",
+                    "Nodes in this mount's group, or 0 while it is in none",
+                    cluster.group() == null ? 0 : cluster.members());
+            counter("peer_received_bytes", "Bytes taken from other nodes", cluster.bytesFromPeers());
+            counter("peer_sent_bytes", "Bytes sent to other nodes", cluster.bytesToPeers());
+            counter("peer_failures", "Times that another node was left alone after a failure", cluster.peerFailures());
+            counter("group_checks", "Checks of directories that the group has answered", cluster.checksByGroup());
+        }
     }
 
     private void counter(String name, String help, long value) {

@@ -22,6 +22,7 @@ public record Status(
         @Nullable PackInfo pack,
         @Nullable PacksUsed packsUsed,
         @Nullable AutoPack autoPack,
+        @Nullable Cluster cluster,
         CacheInfo cache,
         Served served,
         HitRates hitRates,
@@ -49,6 +50,7 @@ public record Status(
                 pack,
                 packsUsed,
                 autoPack,
+                cluster,
                 cache,
                 served,
                 hitRates,
@@ -73,6 +75,27 @@ public record Status(
      * @param detail a clause for the user, such as the cause and the remedy of a failure; often empty
      */
     public record AutoPack(String state, long filesDone, long filesFound, String detail) {}
+
+    /**
+     * The mount's part in a cluster. The status has no such record without {@code --cluster}.
+     *
+     * @param state joining, joined or failed. Unless it is joined, {@code group} and {@code address} are null
+     * @param members the nodes in the mount's group, this one included
+     * @param mostMembers the most that there have been; 0 if the mount has never joined
+     * @param checksByGroup the checks of directories that the group has answered
+     * @param peerFailures how often a peer was left alone because it had failed, been slow or sent wrong bytes
+     */
+    public record Cluster(
+            String directory,
+            String state,
+            @Nullable String group,
+            @Nullable String address,
+            int members,
+            int mostMembers,
+            long bytesFromPeers,
+            long bytesToPeers,
+            long checksByGroup,
+            long peerFailures) {}
 
     /** The pack in use, and about how much of it is on local disk. */
     public record PackInfo(
@@ -103,6 +126,7 @@ public record Status(
             long readsFromCache,
             long readsFromPack,
             long readsFromSource,
+            long readsFromPeers,
             long requestsSaved,
             long filesServed,
             long filesFetchedAhead,
@@ -110,12 +134,13 @@ public record Status(
             long staleFilesFound) {
         public HitRates hitRates() {
             long lookups = lookupsFromCache + lookupsFromSource;
-            long reads = readsFromCache + readsFromSource;
+            long reads = readsFromCache + readsFromSource + readsFromPeers;
             return new HitRates(
                     share(lookupsFromPack, lookups),
                     share(lookupsFromCache - lookupsFromPack, lookups),
                     share(readsFromCache, reads),
-                    share(readsFromPack, reads));
+                    share(readsFromPack, reads),
+                    share(readsFromPeers, reads));
         }
 
         private static @Nullable Double share(long part, long whole) {
@@ -128,7 +153,8 @@ public record Status(
             @Nullable Double packIndexPercent,
             @Nullable Double metadataCachePercent,
             @Nullable Double dataCachePercent,
-            @Nullable Double shardsPercent) {}
+            @Nullable Double shardsPercent,
+            @Nullable Double peersPercent) {}
 
     /**
      * The optional checks of files for edits in place, and among how many nodes and mounts their budget is divided. A

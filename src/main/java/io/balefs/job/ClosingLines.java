@@ -5,6 +5,7 @@ import io.balefs.mount.Adviser;
 import io.balefs.util.HumanFormat;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
 import java.util.function.ToLongFunction;
 import org.jspecify.annotations.Nullable;
 
@@ -32,7 +33,30 @@ record ClosingLines(List<Status> mounts, List<String> linkedDirectories, int exi
                 + packs()
                 + (written > 0 ? ", wrote " + HumanFormat.size(written) + "," : "")
                 + " and saved " + requestsSaved()
-                + (sum(Status::restarts) > 0 ? " since the daemon last restarted." : ".");
+                + (sum(Status::restarts) > 0 ? " since the daemon last restarted." : ".") + sharing();
+    }
+
+    /** The other nodes of a job that has ended may have left already, so the group is given at its largest. */
+    private String sharing() {
+        List<Status.Cluster> clusters =
+                mounts.stream().map(Status::cluster).filter(Objects::nonNull).toList();
+        if (clusters.isEmpty()) {
+            return "";
+        }
+        int members =
+                clusters.stream().mapToInt(Status.Cluster::mostMembers).max().orElseThrow();
+        if (members <= 1) {
+            return members == 0 ? " This node did not join the cluster." : " No other node was in the cluster.";
+        }
+        return " In a group of " + members + " nodes, this one read "
+                + HumanFormat.size(clusters.stream()
+                        .mapToLong(Status.Cluster::bytesFromPeers)
+                        .sum())
+                + " from peers and "
+                + HumanFormat.size(sum(mount -> mount.sourceLoad().bytesRead())) + " from the source, and sent "
+                + HumanFormat.size(clusters.stream()
+                        .mapToLong(Status.Cluster::bytesToPeers)
+                        .sum()) + " to peers.";
     }
 
     /** The daemon does not hear whether the job reads a file that was put into memory ahead of it. */

@@ -44,6 +44,7 @@ public final class Adviser {
         STALE_PACK,
         NO_PACK,
         FOLDER_PER_SAMPLE,
+        NO_CLUSTER,
         CACHE_TOO_SMALL,
         NOTHING_READ,
         PYTHON_IOCTL;
@@ -147,6 +148,7 @@ public final class Adviser {
                     case STALE_PACK -> stalePack();
                     case NO_PACK -> noPack();
                     case FOLDER_PER_SAMPLE -> folderPerSample();
+                    case NO_CLUSTER -> noCluster();
                     case CACHE_TOO_SMALL -> cacheTooSmall();
                     case NOTHING_READ -> null; // this can be told only when a job has ended
                     case PYTHON_IOCTL -> pythonIoctl();
@@ -253,6 +255,20 @@ public final class Adviser {
         return status.source() + " has a folder for every few files (" + HumanFormat.count(evidence.directories)
                 + " for " + HumanFormat.count(files) + "), and the source was asked about each folder."
                 + " If the dataset seldom changes, add --freshness sampled.";
+    }
+
+    /** Small files without a pack are not shared, but then the advice to pack comes first. */
+    private @Nullable String noCluster() {
+        int nodes = status.checks() == null ? 1 : status.checks().nodes();
+        if (nodes == 1
+                || status.cluster() != null
+                || files == 0
+                || status.sourceLoad().bytesRead() == 0) {
+            return null;
+        }
+        return "this job has " + HumanFormat.count(nodes) + " nodes, and each read " + status.source()
+                + " from the source by itself."
+                + " Add --cluster DIR, with a private directory on the shared filesystem, and they fetch the data once between them.";
     }
 
     private @Nullable String cacheTooSmall() {

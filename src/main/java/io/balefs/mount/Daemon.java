@@ -1,6 +1,7 @@
 package io.balefs.mount;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.cluster.ClusterMember;
 import io.balefs.control.MetricsPorts;
 import io.balefs.db.RocksStore;
 import io.balefs.mount.supervisor.Supervisor;
@@ -87,6 +88,10 @@ public final class Daemon implements AutoCloseable {
         }
         reportServing();
         mount.addOptionalThreads();
+        ClusterMember cluster = mount.stack().cluster();
+        if (cluster != null) {
+            cluster.awaitFirstJoin();
+        }
         return mount;
     }
 

@@ -1,8 +1,11 @@
 package io.balefs.mount;
 
 import io.balefs.cache.DataCache;
+import io.balefs.cache.FetchSettings;
 import io.balefs.cache.chunk.CacheKey;
+import io.balefs.cache.chunk.Peers;
 import io.balefs.cache.disk.CacheDirectory;
+import io.balefs.cluster.ClusterMember;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
 import io.balefs.pack.PackNames;
@@ -21,6 +24,7 @@ import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.Vfs;
 import io.balefs.vfs.VfsDependencies;
+import io.balefs.vfs.api.CheckGroup;
 import io.balefs.vfs.api.Freshness;
 import io.balefs.vfs.api.VfsSettings;
 import io.balefs.vfs.packs.NestedPackOpener;
@@ -33,6 +37,7 @@ import java.io.Closeable;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
+import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.concurrent.FutureTask;
 import java.util.function.Consumer;
@@ -47,6 +52,7 @@ public final class FilesystemStack implements AutoCloseable {
     private final Vfs vfs;
     private final MetadataIndex index;
     private final DataCache dataCache;
+    private final @Nullable ClusterMember cluster;
     private final MemoryBudget.Share memory;
     private final Warnings warnings;
     private final boolean standalone;
@@ -71,6 +77,7 @@ public final class FilesystemStack implements AutoCloseable {
             Vfs vfs,
             MetadataIndex index,
             DataCache dataCache,
+            @Nullable ClusterMember cluster,
             MemoryBudget.Share memory,
             Warnings warnings,
             boolean standalone,
@@ -81,6 +88,7 @@ public final class FilesystemStack implements AutoCloseable {
         this.vfs = vfs;
         this.index = index;
         this.dataCache = dataCache;
+        this.cluster = cluster;
         this.memory = memory;
         this.warnings = warnings;
         this.standalone = standalone;
@@ -149,6 +157,10 @@ public final class FilesystemStack implements AutoCloseable {
             CacheDirectory.Slot slot = !resumed
                     ? cache.claimSlot(sourceKey)
                     : inherited == null ? null : cache.resumeSlot(inherited.name, inherited.lock);
+            ClusterMember cluster = startJoining(spec, source, cache, resumed, warnings);
+            if (cluster != null) {
+                opened.push(cluster::close);
+            }
             boolean hadChangeLog = cache.hasChangeLog();
             ChangeLog changes = cache.openChangeLog();
             MemoryBudget.Share memory = shared.memoryBudget().newShare();
@@ -164,6 +176,12 @@ public final class FilesystemStack implements AutoCloseable {
                     cacheDirectory,
                     sourceKey,
                     spec.get(MountOption.CACHE_SIZE).map(OptionalLong::of).orElse(OptionalLong.empty()),
+                    new FetchSettings(
+                            cluster == null ? Peers.NONE : cluster.peers(),
+                            spec.nodes(),
+                            spec.get(MountOption.SOURCE_BANDWIDTH)
+                                    .map(OptionalLong::of)
+                                    .orElse(OptionalLong.empty())),
                     shared.prefetchScheduler(),
                     shared.chunkBuffers(),
                     memory,
@@ -201,6 +219,7 @@ public final class FilesystemStack implements AutoCloseable {
                     shared.prefetchScheduler(),
                     memory,
                     cache.joinMountCount(),
+                    cluster == null ? CheckGroup.NONE : cluster.checks(),
                     resumed);
             VfsSettings settings = PackChoice.withPackDefaults(spec, firstPack).vfsSettings();
             // A Python environment is read in the same way, whatever freshness the user has named.
@@ -212,10 +231,27 @@ public final class FilesystemStack implements AutoCloseable {
             }
             Vfs vfs = Vfs.open(dependencies, settings, clock, warnings);
             opened.push(vfs::close);
+            if (cluster != null) {
+                opened.push(cluster::close); // the member must stop answering before the filesystem closes
+                if (!resumed) {
+                    cluster.requirePrivateDirectory();
+                }
+                cluster.serve(vfs.groupView(), dataCache.supplier());
+            }
             complete = true;
             String cachePath = cacheDirectory == null ? null : cacheDirectory.path();
             return new FilesystemStack(
-                    vfs, index, dataCache, memory, warnings, standalone, settings.freshness(), cachePath, slot, opened);
+                    vfs,
+                    index,
+                    dataCache,
+                    cluster,
+                    memory,
+                    warnings,
+                    standalone,
+                    settings.freshness(),
+                    cachePath,
+                    slot,
+                    opened);
         } catch (ErrnoException e) {
             throw new UserError("cannot read source " + source.location(), e);
         } finally {
@@ -223,6 +259,18 @@ public final class FilesystemStack implements AutoCloseable {
                 closeAll(opened);
             }
         }
+    }
+
+    /** Returns null without {@code --cluster}. A successor's path has been resolved and checked by its predecessor. */
+    private static @Nullable ClusterMember startJoining(
+            MountSpec spec, PosixSource source, MountCacheFiles cache, boolean resumed, Warnings warnings)
+            throws UserError {
+        Optional<String> directory = resumed ? spec.get(MountOption.CLUSTER) : spec.clusterDirectory(source.location());
+        return directory
+                .map(path -> new ClusterMember.Settings(
+                        path, spec.get(MountOption.CLUSTER_ADDRESS), cache.nodeId(), spec.nodes()))
+                .map(settings -> ClusterMember.start(settings, source, warnings))
+                .orElse(null);
     }
 
     /** Refuses a source whose ACL cannot be enforced, and warns if the mount point bypasses a restricted ancestor. */
@@ -258,6 +306,11 @@ public final class FilesystemStack implements AutoCloseable {
 
     public DataCache dataCache() {
         return dataCache;
+    }
+
+    /** Null without {@code --cluster}. */
+    public @Nullable ClusterMember cluster() {
+        return cluster;
     }
 
     /** This mount's share of the daemon's heap. */

@@ -16,6 +16,7 @@ import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import java.io.Closeable;
 import java.io.IOException;
+import java.security.SecureRandom;
 import java.util.Deque;
 import java.util.function.IntSupplier;
 import org.jspecify.annotations.Nullable;
@@ -146,6 +147,18 @@ final class MountCacheFiles {
             warnUnusable(e);
         }
         return () -> 1;
+    }
+
+    /** The number by which a cluster gives chunks to this node. Without a cache directory, it lasts as long as the daemon. */
+    long nodeId() {
+        try {
+            if (directory != null) {
+                return directory.nodeId();
+            }
+        } catch (ErrnoException e) {
+            warnUnusable(e);
+        }
+        return new SecureRandom().nextLong();
     }
 
     private void warnUnusable(ErrnoException cause) {

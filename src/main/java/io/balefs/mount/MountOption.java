@@ -71,6 +71,19 @@ public final class MountOption<T> {
             8,
             "Source requests at a time for fetching a busy directory's unpacked files ahead (default: 8; 0 turns it off).");
 
+    public static final MountOption<Optional<Long>> SOURCE_BANDWIDTH = optional(
+            "source-bandwidth",
+            "RATE",
+            Quantities::bytesPerSecond,
+            "Bytes a second that background fetching may take from the source, over all of a job's nodes (default: no limit).");
+    public static final MountOption<Optional<String>> CLUSTER = directory(
+            "cluster",
+            "Share data and checks with the nodes that name this private directory on the shared filesystem (default: off).");
+    public static final MountOption<Optional<String>> CLUSTER_ADDRESS = optional(
+            "cluster-address",
+            "ADDRESS",
+            Quantities::hostOrInterface,
+            "The address or interface at which other nodes reach this one (default: the one that leads to the source's server).");
     public static final MountOption<TransportKind> TRANSPORT = withDefault(
             "transport",
             "kernel|jnr-fuse",

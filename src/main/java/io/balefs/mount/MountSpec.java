@@ -141,6 +141,20 @@ public record MountSpec(String source, String mountPoint, Map<String, List<Strin
         return path;
     }
 
+    /** The real path of the cluster directory, if one is named. Files that come and go there must not change a dataset. */
+    Optional<String> clusterDirectory(String sourceLocation) throws UserError {
+        Optional<String> given = get(MountOption.CLUSTER);
+        if (given.isEmpty()) {
+            return given;
+        }
+        String path = PathArguments.resolve("cluster directory", given.get());
+        if (!get(WRITABLE) && (LocalPaths.isWithin(path, sourceLocation) || LocalPaths.isWithin(path, mountPoint))) {
+            throw new UserError("cluster directory " + given.get() + " is inside the source or the mount point ("
+                    + mountPoint + "); choose another with --cluster");
+        }
+        return Optional.of(path);
+    }
+
     public boolean usesKernelTransport() {
         return get(TRANSPORT) == MountOption.TransportKind.KERNEL;
     }

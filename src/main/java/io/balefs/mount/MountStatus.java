@@ -2,6 +2,8 @@ package io.balefs.mount;
 
 import io.balefs.autopack.AutoPackState;
 import io.balefs.cache.DataCache;
+import io.balefs.cluster.ClusterMember;
+import io.balefs.cluster.MemberStatus;
 import io.balefs.control.Status;
 import io.balefs.pack.Manifest;
 import io.balefs.source.SourceMetrics;
@@ -15,6 +17,7 @@ import io.balefs.vfs.packs.PacksUsed;
 import java.time.Duration;
 import java.util.LinkedHashMap;
 import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /** Gathers the counters of a mount's parts into the {@link Status} that clients see. */
 final class MountStatus {
@@ -43,6 +46,7 @@ final class MountStatus {
                 cache.localReads() + vfs.filesFilled(),
                 cache.shardReads(),
                 cache.sourceReads(),
+                cache.peerReads(),
                 requestsSaved(vfs, kernelRequests, load),
                 vfs.filesServed(),
                 vfs.filesFetchedAhead(),
@@ -70,6 +74,7 @@ final class MountStatus {
                                 autoPack.filesDone(),
                                 autoPack.filesFound(),
                                 autoPack.detail()),
+                clusterInfo(stack.cluster(), vfs),
                 new Status.CacheInfo(
                         stack.cachePath(),
                         cache.limitBytes(),
@@ -115,6 +120,24 @@ final class MountStatus {
         long lookups = vfs.cachedLookups() + vfs.sourceLookups() - vfs.filesFetchedAhead();
         long opens = Math.max(vfs.firstReads(), kernelRequests.getOrDefault("ioctl", 0L));
         return Math.max(0, Math.max(lookups, opens) - load.metadataRequests());
+    }
+
+    private static Status.@Nullable Cluster clusterInfo(@Nullable ClusterMember cluster, Vfs.Stats vfs) {
+        if (cluster == null) {
+            return null;
+        }
+        MemberStatus member = cluster.status();
+        return new Status.Cluster(
+                cluster.directory(),
+                Quantities.nameOf(member.state()),
+                member.group(),
+                member.address(),
+                member.members(),
+                cluster.mostNodes(),
+                member.bytesFromPeers(),
+                member.bytesToPeers(),
+                vfs.checks().byGroup(),
+                member.peerFailures());
     }
 
     private static Status.PackInfo packInfo(PackLocator.OpenedPack pack, long cachedBytes) {

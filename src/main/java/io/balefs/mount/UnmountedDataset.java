@@ -2,6 +2,7 @@ package io.balefs.mount;
 
 import static java.util.Objects.requireNonNull;
 
+import io.balefs.cluster.ClusterMember;
 import io.balefs.control.ControlRequest;
 import io.balefs.source.PosixSource;
 import io.balefs.util.Cleanup;
@@ -10,6 +11,8 @@ import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import io.balefs.vfs.WarmJob;
 import java.io.IOException;
+import java.io.InterruptedIOException;
+import java.time.Duration;
 import java.util.function.Consumer;
 
 /**
@@ -19,6 +22,7 @@ import java.util.function.Consumer;
  */
 public final class UnmountedDataset implements AutoCloseable {
     private static final long BACKLOG_POLL_MILLIS = 20;
+    private static final Duration MAX_WAIT_FOR_OTHER_NODES = Duration.ofMinutes(1);
 
     private final String location;
     private final FilesystemStack stack;
@@ -81,6 +85,14 @@ public final class UnmountedDataset implements AutoCloseable {
                     + "; raise --cache-size, or make room on that disk");
         }
         return result;
+    }
+
+    /** Goes on serving the nodes of a cluster that are still warming, which would otherwise fetch this node's chunks again. */
+    public void awaitOtherNodes() throws InterruptedIOException {
+        ClusterMember cluster = stack.cluster();
+        if (cluster != null) {
+            cluster.awaitQuiet(MAX_WAIT_FOR_OTHER_NODES);
+        }
     }
 
     @Override

@@ -44,7 +44,8 @@ public record Manifest(
         String audience,
         boolean complete,
         long startedAtMillis,
-        @Nullable Links links) {
+        @Nullable Links links,
+        ChunkChecksums indexChecksums) {
     public static final int FORMAT = 1;
     public static final Name FILE = Name.of(ManifestFields.FILE_NAME);
 
@@ -52,10 +53,17 @@ public record Manifest(
     public static final String NO_AUDIENCE = "";
 
     private static final int MAX_BYTES = 32 << 20;
+
+    /** Every mount reads and keeps the whole manifest, so the shards of a larger pack get no {@link ChunkChecksums}. */
+    private static final long MAX_CHECKSUMMED_BYTES = 2L << 40;
+
+    /** The checksums of chunks must not take a pack of very many shards beyond {@link #MAX_BYTES}. */
+    private static final int MAX_CHECKSUMMED_SHARDS = 100_000;
+
     private static final Pattern PLAIN_NAME = Pattern.compile("\\w[\\w.-]{0,249}");
     private static final Pattern GENERATION = Pattern.compile("[0-9a-f]{32}");
 
-    /** A manifest that says nothing of the source's symlinks. */
+    /** A manifest that says nothing of the source's symlinks, and has no checksums of the index's chunks. */
     public Manifest(
             String generation,
             Part index,
@@ -64,7 +72,7 @@ public record Manifest(
             String audience,
             boolean complete,
             long startedAtMillis) {
-        this(generation, index, shards, recipe, audience, complete, startedAtMillis, null);
+        this(generation, index, shards, recipe, audience, complete, startedAtMillis, null, ChunkChecksums.NONE);
     }
 
     /**
@@ -86,10 +94,20 @@ public record Manifest(
      * @param externalMtimeNanos the mtime of that tar when it was indexed
      */
     public record Shard(
-            String name, long sizeBytes, long payloadBytes, long sumsBytes, String external, long externalMtimeNanos) {
+            String name,
+            long sizeBytes,
+            long payloadBytes,
+            long sumsBytes,
+            String external,
+            long externalMtimeNanos,
+            ChunkChecksums chunkChecksums) {
         /** A shard that lies in the pack directory. */
         public static Shard internal(String name, long sizeBytes, long payloadBytes, long sumsBytes) {
-            return new Shard(name, sizeBytes, payloadBytes, sumsBytes, "", 0);
+            return new Shard(name, sizeBytes, payloadBytes, sumsBytes, "", 0, ChunkChecksums.NONE);
+        }
+
+        public Shard withChunkChecksums(ChunkChecksums checksums) {
+            return new Shard(name, sizeBytes, payloadBytes, sumsBytes, external, externalMtimeNanos, checksums);
         }
 
         public boolean isExternal() {
@@ -127,7 +145,12 @@ public record Manifest(
     }
 
     public Manifest withLinks(Links recorded) {
-        return new Manifest(generation, index, shards, recipe, audience, complete, startedAtMillis, recorded);
+        return new Manifest(
+                generation, index, shards, recipe, audience, complete, startedAtMillis, recorded, indexChecksums);
+    }
+
+    public Manifest withIndexChecksums(ChunkChecksums checksums) {
+        return new Manifest(generation, index, shards, recipe, audience, complete, startedAtMillis, links, checksums);
     }
 
     /** What the packer recorded of the links that lead outside this directory; null if it recorded nothing for it. */
@@ -209,7 +232,14 @@ public record Manifest(
                 field(top, "audience", String.class),
                 field(top, "complete", Boolean.class),
                 top.containsKey("started_at_millis") ? size(top, "started_at_millis") : 0,
-                top.containsKey("outside_links") ? links(field(top, "outside_links", Map.class)) : null);
+                top.containsKey("outside_links") ? links(field(top, "outside_links", Map.class)) : null,
+                chunkChecksums(field(top, "index", Map.class)));
+    }
+
+    private static ChunkChecksums chunkChecksums(Map<?, ?> fields) throws PackFormatException {
+        return fields.containsKey("chunk_checksums")
+                ? new ChunkChecksums(field(fields, "chunk_checksums", String.class))
+                : ChunkChecksums.NONE;
     }
 
     private static Links links(Map<?, ?> fields) throws PackFormatException {
@@ -240,7 +270,8 @@ public record Manifest(
                 size(fields, "payload_bytes"),
                 size(fields, "sums_bytes"),
                 external ? field(fields, "external", String.class) : "",
-                external ? field(fields, "external_mtime_nanoseconds", Long.class) : 0);
+                external ? field(fields, "external_mtime_nanoseconds", Long.class) : 0,
+                chunkChecksums(fields));
     }
 
     public byte[] toJson() throws IOException {
@@ -263,12 +294,13 @@ public record Manifest(
                 writeLinks(out, links);
             }
             out.writeObjectFieldStart("index");
-            writePart(out, index);
+            writePart(out, index, indexChecksums);
             out.writeEndObject();
             out.writeArrayFieldStart("shards");
+            boolean checksummed = sizeBytes() <= MAX_CHECKSUMMED_BYTES && shards.size() <= MAX_CHECKSUMMED_SHARDS;
             for (Shard shard : shards) {
                 out.writeStartObject();
-                writePart(out, shard.tar());
+                writePart(out, shard.tar(), checksummed ? shard.chunkChecksums : ChunkChecksums.NONE);
                 out.writeNumberField("payload_bytes", shard.payloadBytes);
                 out.writeNumberField("sums_bytes", shard.sumsBytes);
                 if (shard.isExternal()) {
@@ -303,8 +335,11 @@ public record Manifest(
         out.writeEndObject();
     }
 
-    private static void writePart(JsonGenerator out, Part part) throws IOException {
+    private static void writePart(JsonGenerator out, Part part, ChunkChecksums checksums) throws IOException {
         out.writeStringField("name", part.name);
         out.writeNumberField("size_bytes", part.sizeBytes);
+        if (!checksums.equals(ChunkChecksums.NONE)) {
+            out.writeStringField("chunk_checksums", checksums.base64());
+        }
     }
 }

@@ -58,7 +58,7 @@ public final class PartId {
     }
 
     /** The number of the shard that this part is, or whose checksums it holds. */
-    int shardNumber() {
+    public int shardNumber() {
         if (kind == Kind.INDEX) {
             throw new IllegalStateException("the index belongs to no shard");
         }

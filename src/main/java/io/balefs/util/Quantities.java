@@ -18,6 +18,7 @@ public final class Quantities {
             Pattern.compile("\\s*(\\d{1,20}(?:\\.\\d{0,20})?|\\.\\d{1,20})\\s*([a-zA-Z]*)\\s*");
     private static final Pattern SIZE_UNIT = Pattern.compile("(?:([kmgtp])(i?))?(b?)");
     private static final long MAX_BYTES = 1L << 60;
+    private static final long MIN_BYTES_PER_SECOND = 1_000_000;
     private static final long MAX_NANOS = Duration.ofDays(3650).toNanos();
     private static final Map<String, Duration> TIME_UNITS = Map.of(
             "", Duration.ofSeconds(1),
@@ -40,6 +41,28 @@ public final class Quantities {
         int power = unit.group(1) == null ? 0 : "kmgtp".indexOf(unit.group(1)) + 1;
         boolean decimal = "".equals(unit.group(2)) && !unit.group(3).isEmpty();
         return scaled(quantity, BigDecimal.valueOf(decimal ? 1000 : 1024).pow(power), MAX_BYTES, "1024P");
+    }
+
+    /** A size as in {@link #bytes}, which may be followed by "/s". */
+    public static long bytesPerSecond(String text) {
+        String size = text.strip().replaceFirst("(?i)\\s*/s$", "");
+        Matcher quantity = QUANTITY.matcher(size);
+        // "Gb" is bits to one reader and bytes to another, who would differ by a factor of eight.
+        boolean valid = quantity.matches()
+                && !quantity.group(2).matches("[KMGTP]i?b")
+                && SIZE_UNIT.matcher(quantity.group(2).toLowerCase(Locale.ROOT)).matches();
+        if (!valid || bytes(size) < MIN_BYTES_PER_SECOND) {
+            throw expected(text, "a rate in bytes of 1M a second or more, such as 200M or 1.5GB/s");
+        }
+        return bytes(size);
+    }
+
+    /** An IP address, a host's name or the name of a network interface, without a port. */
+    public static String hostOrInterface(String text) {
+        if (!text.matches("[\\w.-]+|[0-9a-fA-F.]*:[0-9a-fA-F.]*:[0-9a-fA-F:.]*|[a-zA-Z][\\w.-]*:\\d{1,2}")) {
+            throw expected(text, "an address or an interface, without a port, such as 10.1.0.7 or ib0");
+        }
+        return text;
     }
 
     /** A number without a unit is in seconds. */

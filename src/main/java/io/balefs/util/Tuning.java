@@ -173,6 +173,11 @@ public record Tuning(int processors, long heapBytes, long memoryBytes) {
         return directories() / 2;
     }
 
+    /** Directories that a member checks on behalf of its group. */
+    public long groupCheckedDirectories() {
+        return directories() / 2;
+    }
+
     /** Files whose time of the last check against the source is remembered. */
     public long rememberedChecks() {
         return onHeap(200_000);

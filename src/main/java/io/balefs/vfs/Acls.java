@@ -119,7 +119,7 @@ final class Acls {
     /** Makes the kernel fetch the mode that goes with the source's present ACL. */
     private void forgetVersion(Node node) throws IOException {
         if (node instanceof Directory directory) {
-            revalidator.check(directory);
+            revalidator.checkOnSource(directory);
             invalidations.dropAttributes(directory.cacheId());
         } else {
             locator.retire((FileNode) node, false);

@@ -10,7 +10,9 @@ import io.balefs.sys.Name;
 import io.balefs.util.Clock;
 import io.balefs.util.MayRestart;
 import io.balefs.vfs.api.CacheIds;
+import io.balefs.vfs.api.Change;
 import io.balefs.vfs.freshness.EarlyOpens;
+import io.balefs.vfs.freshness.GroupChecks;
 import io.balefs.vfs.freshness.Revalidator;
 import io.balefs.vfs.meta.Directory;
 import io.balefs.vfs.meta.MetadataCache;
@@ -31,6 +33,7 @@ public final class CacheCoherence {
     private final ChangeLog changes;
     private final Revalidator revalidator;
     private final EarlyOpens earlyOpens;
+    private final GroupChecks groupChecks;
     private final Clock clock;
 
     /** Receives names. */
@@ -45,6 +48,7 @@ public final class CacheCoherence {
             ChangeLog changes,
             Revalidator revalidator,
             EarlyOpens earlyOpens,
+            GroupChecks groupChecks,
             Clock clock) {
         this.metadata = metadata;
         this.index = index;
@@ -52,6 +56,7 @@ public final class CacheCoherence {
         this.changes = changes;
         this.revalidator = revalidator;
         this.earlyOpens = earlyOpens;
+        this.groupChecks = groupChecks;
         this.clock = clock;
     }
 
@@ -106,6 +111,11 @@ public final class CacheCoherence {
             }
         }
         directory.markChanging(clock);
+    }
+
+    /** Tells the other members of the mount's group, if it has one, that this mount has changed what a path leads to. */
+    public void announceWrite(SourcePath path) {
+        groupChecks.announce(new Change(Change.Kind.WRITTEN, path));
     }
 
     /** Asks the source about a name, whatever is known of that name. */

@@ -15,8 +15,10 @@ import io.balefs.util.Clock;
 import io.balefs.util.MayRestart;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.api.CacheIds;
+import io.balefs.vfs.api.Change;
 import io.balefs.vfs.api.DirectorySink;
 import io.balefs.vfs.api.Entry;
+import io.balefs.vfs.api.GroupView;
 import io.balefs.vfs.api.KernelCache;
 import io.balefs.vfs.api.VfsSettings;
 import io.balefs.vfs.fill.FilledMount;
@@ -94,6 +96,7 @@ public final class Vfs implements AutoCloseable {
      * @param sweep null if this mount's freshness has no sweep
      * @param watchedDirectories the directories that are checked in the background because of leases
      * @param forLeases how many such checks have been made
+     * @param byGroup the checks of directories that the mount's group has answered
      */
     public record CheckStats(
             long awaited,
@@ -101,7 +104,8 @@ public final class Vfs implements AutoCloseable {
             int mounts,
             Sweep.@Nullable Stats sweep,
             int watchedDirectories,
-            long forLeases) {}
+            long forLeases,
+            long byGroup) {}
 
     private Vfs(VfsComponents components) {
         this.components = components;
@@ -275,7 +279,13 @@ public final class Vfs implements AutoCloseable {
     /** Forgets what is known of a file or a tree, and looks for a new pack. Returns whether the path exists. */
     public boolean refresh(SourcePath path) throws IOException {
         switchToNewPack();
+        components.groupChecks.announce(new Change(Change.Kind.REFRESHED, path));
         return components.refresher.refresh(path);
+    }
+
+    /** What this mount does for the other members of its group. */
+    public GroupView groupView() {
+        return new VfsGroupView(components);
     }
 
     /** Prepares to warm. Cached data that has not been used since the given time gives way if there is no room. */
@@ -301,7 +311,8 @@ public final class Vfs implements AutoCloseable {
                         components.optionalChecks.mountCount(),
                         components.freshness.hasOptionalChecks() ? components.sweep.stats() : null,
                         components.leases.watchedDirectories(),
-                        components.leases.checks()));
+                        components.leases.checks(),
+                        components.groupChecks.confirmations()));
     }
 
     /** The pack that covers the mount's root, if any. It may be the pack of an ancestor of the source. */

@@ -5,11 +5,14 @@ import io.balefs.cache.prefetch.PrefetchScheduler;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
 import io.balefs.source.Source;
+import io.balefs.source.SourcePath;
 import io.balefs.util.Clock;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Threads;
 import io.balefs.util.Tuning;
 import io.balefs.util.Warnings;
+import io.balefs.vfs.api.Change;
+import io.balefs.vfs.api.CheckGroup;
 import io.balefs.vfs.api.Freshness;
 import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.api.ServedFiles;
@@ -18,8 +21,11 @@ import io.balefs.vfs.fill.KernelFiller;
 import io.balefs.vfs.freshness.CheckBudget;
 import io.balefs.vfs.freshness.DirectoryLister;
 import io.balefs.vfs.freshness.DirectorySampling;
+import io.balefs.vfs.freshness.DirectorySightings;
 import io.balefs.vfs.freshness.EarlyOpens;
 import io.balefs.vfs.freshness.FreshnessPolicy;
+import io.balefs.vfs.freshness.GroupChecks;
+import io.balefs.vfs.freshness.HeardChanges;
 import io.balefs.vfs.freshness.JobActivity;
 import io.balefs.vfs.freshness.LookupCounters;
 import io.balefs.vfs.freshness.NameLeases;
@@ -34,6 +40,7 @@ import io.balefs.vfs.meta.KernelTreeInvalidator;
 import io.balefs.vfs.meta.MetadataCache;
 import io.balefs.vfs.meta.NestedPackSwitcher;
 import io.balefs.vfs.meta.PackSwitcher;
+import io.balefs.vfs.packs.MountedPack;
 import io.balefs.vfs.packs.NestedPacks;
 import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.packs.PackLocator;
@@ -41,6 +48,7 @@ import io.balefs.vfs.packs.PackWatcher;
 import io.balefs.vfs.read.DirectoryPrefetcher;
 import io.balefs.vfs.read.FileLocator;
 import io.balefs.vfs.read.FileReads;
+import io.balefs.vfs.read.SharedBlobFinder;
 import io.balefs.vfs.read.SmallFileLoader;
 import io.balefs.vfs.read.UnpackedFiles;
 import java.io.IOException;
@@ -65,8 +73,11 @@ final class VfsComponents {
     final LookupCounters lookups = new LookupCounters();
     private final EarlyOpens earlyOpens = new EarlyOpens();
     final PackSwitcher packSwitcher;
+    final boolean watchesPacks;
     private final PackWatcher packWatcher;
     private final NestedPackFinder nestedPacks;
+    final DirectorySightings sightings;
+    final GroupChecks groupChecks;
     final Revalidator revalidator;
     final Freshness freshness;
     final JobActivity activity;
@@ -86,6 +97,8 @@ final class VfsComponents {
     final WarmJobs warmJobs;
     final @Nullable Acls acls;
     final StatFsCache statFs;
+    final HeardChanges heardChanges;
+    final SharedBlobFinder sharedBlobs;
     final CacheCoherence coherence;
     final NodeQueries queries;
     final LostIdRecovery lostIds;
@@ -168,13 +181,15 @@ final class VfsComponents {
 
         // A source that changes only with a new pack needs no checks, because a new pack invalidates everything.
         freshness = source.changesInPlace() ? settings.freshness() : Freshness.FROZEN;
+        CheckGroup group = dependencies.group();
+        sightings = new DirectorySightings(source, memory, clock);
+        groupChecks = new GroupChecks(group, sightings, freshness, settings.ttl(), clock);
         KernelTreeInvalidator kernelTree = new KernelTreeInvalidator(metadata, index, packs, invalidations);
         packSwitcher = new PackSwitcher(packs, index, metadata, kernelTree, freshness == Freshness.FROZEN);
-        long packIntervalMillis = settings.freshness() == Freshness.FROZEN
-                ? PackWatcher.NEVER_MILLIS
-                : settings.ttl().toMillis() / 2;
+        watchesPacks = settings.freshness() != Freshness.FROZEN;
+        long packIntervalMillis = watchesPacks ? settings.ttl().toMillis() / 2 : PackWatcher.NEVER_MILLIS;
         packWatcher = new PackWatcher(
-                packs, packSwitcher::switchToNewPack, packIntervalMillis, dependencies.resumed(), warnings);
+                packs, this::switchToNewPackAndTellGroup, packIntervalMillis, dependencies.resumed(), warnings);
 
         NestedPacks nested = packs.nested();
         nestedPacks = new NestedPackFinder(
@@ -202,11 +217,12 @@ final class VfsComponents {
                 kernelTree,
                 sampling,
                 nestedPacks,
+                groupChecks,
                 freshness,
                 memory,
                 clock,
                 warnings);
-        CheckBudget budget = new CheckBudget(settings.checksPerSecond(), settings.checkBurst(), clock.nanos());
+        CheckBudget budget = new CheckBudget(settings.checksPerSecond(), settings.checkBurst(), group, clock.nanos());
         optionalChecks = new OptionalChecks(budget, revalidator, stallGuard, activity, clock);
         freshnessPolicy = new FreshnessPolicy(
                 metadata,
@@ -242,6 +258,7 @@ final class VfsComponents {
                 budget,
                 stallGuard,
                 invalidations,
+                group,
                 settings.ttl(),
                 clock);
         lister = new DirectoryLister(source, packs, index, metadata, freshnessPolicy, nestedPacks, clock);
@@ -270,7 +287,9 @@ final class VfsComponents {
                 ? new Acls(source, index, metadata, revalidator, locator, invalidations, warnings)
                 : null;
         statFs = new StatFsCache(source, stallGuard, clock);
-        coherence = new CacheCoherence(metadata, index, packs, changes, revalidator, earlyOpens, clock);
+        heardChanges = new HeardChanges(metadata, revalidator, freshnessPolicy, groupChecks, invalidations);
+        sharedBlobs = new SharedBlobFinder(metadata, packs, freshnessPolicy, unpacked);
+        coherence = new CacheCoherence(metadata, index, packs, changes, revalidator, earlyOpens, groupChecks, clock);
         queries = new NodeQueries(source, packs, index, metadata, locator, clock);
         lostIds = new LostIdRecovery(
                 packs, packWatcher, metadata.root(), freshnessPolicy, lister, invalidations, indexAtStart);
@@ -300,6 +319,19 @@ final class VfsComponents {
         if (resumed) {
             packWatcher.awaitFirstLook(WAIT_FOR_PACK_AT_RESUME);
         }
+    }
+
+    private void switchToNewPackAndTellGroup() throws IOException {
+        long before = sequenceOfRootPack();
+        packSwitcher.switchToNewPack();
+        if (sequenceOfRootPack() != before) {
+            groupChecks.announce(new Change(Change.Kind.NEW_PACK, SourcePath.ROOT));
+        }
+    }
+
+    private long sequenceOfRootPack() {
+        MountedPack pack = packs.current();
+        return pack == null ? 0 : pack.sequence();
     }
 
     private long countUses() {

@@ -7,6 +7,7 @@ import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
 import io.balefs.source.Source;
 import io.balefs.util.MemoryBudget;
+import io.balefs.vfs.api.CheckGroup;
 import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.vfs.packs.PackLocator;
 import java.util.function.IntSupplier;
@@ -32,4 +33,5 @@ public record VfsDependencies(
         PrefetchScheduler scheduler,
         MemoryBudget.Share memory,
         IntSupplier mountCount,
+        CheckGroup group,
         boolean resumed) {}

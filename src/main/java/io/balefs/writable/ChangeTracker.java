@@ -59,12 +59,19 @@ final class ChangeTracker {
         this.invalidations = invalidations;
     }
 
-    /** Changes a directory's entries. The change is given an O_PATH descriptor of the directory. */
+    /** Changes a name in a directory. The change is given an O_PATH descriptor of the directory. */
     @MayRestart
-    <T> T changeEntries(long directoryId, Caller caller, Handle.Use<T> change) throws IOException {
-        try (Fd directory = resolver.byPath(directoryId, caller)) {
-            return changeDirectory(directoryId, () -> change.apply(directory));
+    <T> T changeEntry(Link entry, Caller caller, Handle.Use<T> change) throws IOException {
+        try (Fd directory = resolver.byPath(entry.parentId(), caller)) {
+            T result = changeDirectory(entry.parentId(), () -> change.apply(directory));
+            announce(entry);
+            return result;
         }
+    }
+
+    /** Tells the mount's group that a name has been made, removed or given to another file. */
+    void announce(Link entry) {
+        table.paths(entry.parentId()).forEach(path -> coherence.announceWrite(path.child(entry.name())));
     }
 
     /**
@@ -112,14 +119,15 @@ final class ChangeTracker {
                 change.run();
                 return true;
             });
-            return;
+        } else {
+            Attributes before = beginEdit(inodeId, file, caller);
+            try {
+                change.run();
+            } finally {
+                endEdit(before, file, caller.user());
+            }
         }
-        Attributes before = beginEdit(inodeId, file, caller);
-        try {
-            change.run();
-        } finally {
-            endEdit(before, file, caller.user());
-        }
+        table.paths(inodeId).forEach(coherence::announceWrite);
     }
 
     /** Makes the source answer for a file from now on, under all its names. Returns the file's attributes. */
@@ -162,6 +170,7 @@ final class ChangeTracker {
             coherence.beginEdit(written, true);
         }
         endEdit(written, file, handle.user());
+        table.paths(handle.inodeId()).forEach(coherence::announceWrite);
     }
 
     private boolean isOpenForWriting(Attributes file) {

@@ -72,7 +72,7 @@ public final class NamespaceOps {
 
     private Entry create(long parentId, Name name, int umask, Caller caller, Creation creation) throws IOException {
         Link link = Link.checked(parentId, name);
-        return changes.changeEntries(parentId, caller, directory -> {
+        return changes.changeEntry(link, caller, directory -> {
             callSource(
                     directory,
                     name,
@@ -89,7 +89,7 @@ public final class NamespaceOps {
     public Entry link(long inodeId, long parentId, Name name, Caller caller) throws IOException {
         Link link = Link.checked(parentId, name);
         try (Fd file = resolver.byPath(inodeId, caller)) {
-            return changes.changeEntries(parentId, caller, directory -> {
+            return changes.changeEntry(link, caller, directory -> {
                 IoAction addLink =
                         () -> callSource(directory, name, caller, () -> InodeCalls.link(file, directory, name));
                 changes.changeInode(inodeId, file, caller, addLink);
@@ -101,7 +101,7 @@ public final class NamespaceOps {
     @MayRestart
     public void remove(long parentId, Name name, boolean isDirectory, Caller caller) throws IOException {
         Link link = Link.checked(parentId, name);
-        changes.changeEntries(parentId, caller, directory -> {
+        changes.changeEntry(link, caller, directory -> {
             Attributes file = source.stat(directory, name, caller.user());
             IoAction unlink = () -> callSource(directory, name, caller, () -> directory.unlink(name, isDirectory));
             changes.changeName(file, true, caller, unlink);
@@ -116,11 +116,14 @@ public final class NamespaceOps {
             throws IOException {
         Link from = Link.checked(parentId, name);
         Link to = Link.checked(newParentId, newName);
-        changes.changeEntries(parentId, caller, parent -> {
+        changes.changeEntry(from, caller, parent -> {
             Handle.Use<Attributes> renameInto = newParent -> rename(parent, from, newParent, to, flags, caller);
-            return parentId == newParentId
-                    ? renameInto.apply(parent)
-                    : changes.changeEntries(newParentId, caller, renameInto);
+            if (parentId != newParentId) {
+                return changes.changeEntry(to, caller, renameInto);
+            }
+            Attributes moved = renameInto.apply(parent);
+            changes.announce(to);
+            return moved;
         });
     }
 

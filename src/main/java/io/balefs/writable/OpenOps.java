@@ -152,7 +152,7 @@ public final class OpenOps {
     @MayRestart
     public Created create(long parentId, Name name, int flags, int mode, int umask, Caller caller) throws IOException {
         Link link = Link.checked(parentId, name);
-        return changes.changeEntries(parentId, caller, directory -> {
+        return changes.changeEntry(link, caller, directory -> {
             for (int attempt = 1; ; attempt++) {
                 try {
                     return createNew(directory, link, flags, mode, umask, caller);

@@ -71,6 +71,7 @@ final class DataCacheTest {
                 cacheDirectory,
                 new CacheKey(7, 7),
                 OptionalLong.of(limitMib * MIB),
+                FetchSettings.ALONE,
                 scheduler,
                 pool,
                 new MemoryBudget().newShare(),

@@ -54,6 +54,7 @@ final class SharedCacheTest {
                     cache,
                     source,
                     OptionalLong.of((long) limitMib * MIB),
+                    FetchSettings.ALONE,
                     scheduler,
                     buffers,
                     new MemoryBudget().newShare(),

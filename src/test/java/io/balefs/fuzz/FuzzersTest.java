@@ -1,5 +1,6 @@
 package io.balefs.fuzz;
 
+import io.balefs.cluster.PeerRequestFuzzer;
 import io.balefs.fuse.kernel.RequestFuzzer;
 import io.balefs.pack.IndexFuzzer;
 import io.balefs.pack.ManifestFuzzer;
@@ -19,6 +20,11 @@ class FuzzersTest {
         for (byte[] seed : IndexFuzzer.seeds()) {
             for (int length = seed.length; length >= 0; length -= 97) {
                 IndexFuzzer.fuzzerTestOneInput(Arrays.copyOf(seed, length));
+            }
+        }
+        for (byte[] seed : PeerRequestFuzzer.seeds()) {
+            for (int length = 0; length <= seed.length; length++) {
+                PeerRequestFuzzer.fuzzerTestOneInput(Arrays.copyOf(seed, length));
             }
         }
         for (byte[] seed : RequestFuzzer.seeds()) {

@@ -1,5 +1,6 @@
 package io.balefs.fuzz;
 
+import io.balefs.cluster.PeerRequestFuzzer;
 import io.balefs.fuse.kernel.RequestFuzzer;
 import io.balefs.pack.IndexFuzzer;
 import io.balefs.pack.ManifestFuzzer;
@@ -17,6 +18,7 @@ public final class Seeds {
                 switch (arguments[0]) {
                     case "pack-ManifestFuzzer" -> ManifestFuzzer.seeds();
                     case "pack-IndexFuzzer" -> IndexFuzzer.seeds();
+                    case "cluster-PeerRequestFuzzer" -> PeerRequestFuzzer.seeds();
                     default -> RequestFuzzer.seeds();
                 };
         for (int i = 0; i < seeds.size(); i++) {

@@ -83,4 +83,15 @@ final class AdviserTest {
 
         assertThat(Adviser.forMount(status(5, 0, 1, "null"), oneLink)).isNull();
     }
+
+    @ParameterizedTest
+    @CsvSource({"1, null, none", "8, null, no_cluster", "8, {}, none"})
+    void aJobOnSeveralNodesIsToldOfTheCluster(int nodes, String cluster, String kind) throws IOException {
+        Status status = Json.MAPPER.readValue("""
+        {"source": "/data", "freshness": "auto", "cache": {}, "served": {"files_served": 10000}, "pack": {},
+         "source_load": {"bytes_read": 1000000, "calls": {}}, "kernel_requests": {}, "checks": {"nodes": %d}, "cluster": %s}
+        """.formatted(nodes, cluster), Status.class);
+        Status.Advice advice = Adviser.forMount(status, PLAIN);
+        assertThat(advice == null ? "none" : advice.kind()).isEqualTo(kind);
+    }
 }

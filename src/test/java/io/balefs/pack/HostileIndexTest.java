@@ -80,7 +80,7 @@ class HostileIndexTest {
         return new Manifest(
                 GENERATION,
                 new Manifest.Part(index, size),
-                List.of(new Manifest.Shard("shard", 1, 1, 8, "/tar", 1)),
+                List.of(new Manifest.Shard("shard", 1, 1, 8, "/tar", 1, ChunkChecksums.NONE)),
                 new Manifest.Recipe(1, 1, List.of("*.tmp")),
                 "",
                 true,

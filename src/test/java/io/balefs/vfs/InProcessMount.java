@@ -2,9 +2,11 @@ package io.balefs.vfs;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.balefs.cache.ChunkSupplier;
 import io.balefs.cache.DataCache;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.disk.CacheDirectory;
+import io.balefs.cluster.ClusterMember;
 import io.balefs.index.MetadataIndex;
 import io.balefs.mount.FilesystemStack;
 import io.balefs.mount.MountOption;
@@ -130,6 +132,18 @@ public final class InProcessMount implements AutoCloseable {
 
     MetadataIndex index() {
         return stack.index();
+    }
+
+    ClusterMember cluster() {
+        return stack.cluster();
+    }
+
+    ChunkSupplier chunkSupplier() {
+        return stack.dataCache().supplier();
+    }
+
+    PosixSource source() {
+        return source;
     }
 
     DataCache.Stats dataCacheStats() {

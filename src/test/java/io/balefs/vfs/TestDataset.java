@@ -1,5 +1,6 @@
 package io.balefs.vfs;
 
+import io.balefs.cluster.MemberStatus;
 import io.balefs.mount.MountOption;
 import io.balefs.mount.MountSpec;
 import io.balefs.pack.build.Pruner;
@@ -7,6 +8,7 @@ import io.balefs.source.SourceMetrics;
 import io.balefs.sys.Fd;
 import io.balefs.sys.IoSupplier;
 import io.balefs.sys.Name;
+import io.balefs.util.Await;
 import io.balefs.util.Subprocess;
 import io.balefs.util.TemporaryDirectory;
 import io.balefs.util.Threads;
@@ -104,6 +106,40 @@ final class TestDataset implements BeforeEachCallback, AfterEachCallback {
         FakeKernel mount = new FakeKernel(path(""), beside("cache"), cacheBytes, options, clock);
         mounts.add(mount);
         return mount;
+    }
+
+    /** The options of a mount in this dataset's cluster, which makes no optional checks and prefetches no directories. */
+    MountSpec inCluster(Freshness freshness) {
+        return InProcessMount.settings(freshness, TTL, 0)
+                .with(MountOption.FETCH_AHEAD, "0")
+                .with(MountOption.CLUSTER, beside("cluster").toString())
+                .with(MountOption.CLUSTER_ADDRESS, "127.0.0.1");
+    }
+
+    /** A mount with a cache directory of its own, as on another node. */
+    FakeKernel mountOnNode(int node, MountSpec options) throws IOException {
+        FakeKernel mount = new FakeKernel(path(""), beside("cache" + node), OptionalLong.empty(), options, clock);
+        mounts.add(mount);
+        return mount;
+    }
+
+    /** Mounts on several nodes, and waits until all are in one group. */
+    List<FakeKernel> group(int nodes, MountSpec options) throws IOException {
+        List<FakeKernel> group = new ArrayList<>();
+        for (int node = 0; node < nodes; node++) {
+            group.add(mountOnNode(node, options));
+        }
+        awaitMembers(group, nodes);
+        return group;
+    }
+
+    static void awaitMembers(List<FakeKernel> group, int members) throws IOException {
+        Await.until(
+                "the group has " + members + " members",
+                () -> group.stream()
+                        .map(mount -> mount.mount().cluster().status())
+                        .allMatch(
+                                status -> status.state() == MemberStatus.State.JOINED && status.members() == members));
     }
 
     void unmount(FakeKernel mount) throws IOException {

@@ -6,7 +6,7 @@ import io.balefs.util.MayRestart;
 import java.io.IOException;
 
 /**
- * One link in the chain of places that a chunk's bytes can come from: memory, then local disk, then the origin. Each
+ * One link in the chain of places that a chunk's bytes can come from: memory, local disk, the other nodes, the origin. Each
  * link knows only the next link, and passes on what it cannot answer. {@code DataCache} builds the chain, so a further
  * tier is one more implementation and one more line there.
  *
@@ -24,7 +24,24 @@ public interface ChunkSource {
     void readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException;
 
     /** Fetches a whole chunk to the start of a buffer. This may wait without limit. The caller must close the result. */
-    Fetched fetch(Chunk chunk, NativeBuffer into) throws IOException;
+    Fetched fetch(Chunk chunk, NativeBuffer into, Purpose purpose) throws IOException;
+
+    /** Why a whole chunk is fetched. */
+    enum Purpose {
+        /** A reader is waiting for the chunk, or is about to, so the fetch is never held back. */
+        READER,
+        /** The chunk is copied in the background. If its owner does not supply it, the fetch throws {@link NotSuppliedException}. */
+        BACKGROUND,
+        /** {@code balefs warm} has asked for the chunk. */
+        WARM
+    }
+
+    /** Says that a background copy has to wait for another time, because the chunk is another node's to fetch. */
+    final class NotSuppliedException extends IOException {
+        public NotSuppliedException() {
+            super("the chunk's owner has not supplied it");
+        }
+    }
 
     /**
      * A chunk that has arrived in a buffer. Storing is a separate step, so that readers can be served from the buffer

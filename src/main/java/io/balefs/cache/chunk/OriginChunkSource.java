@@ -5,8 +5,14 @@ import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MayRestart;
 import java.io.IOException;
 
-/** The last link of the chain, and the only caller of {@link Blob.Origin}. It has no state. */
+/** The last link of the chain, and the only caller of {@link Blob.Origin}. Whole chunks are paid for from the {@link SourceBandwidth}. */
 public final class OriginChunkSource implements ChunkSource {
+    private final SourceBandwidth bandwidth;
+
+    public OriginChunkSource(SourceBandwidth bandwidth) {
+        this.bandwidth = bandwidth;
+    }
+
     @Override
     public boolean readLocal(Chunk chunk, int offset, NativeBuffer into, int at, int length) {
         return false;
@@ -19,7 +25,12 @@ public final class OriginChunkSource implements ChunkSource {
     }
 
     @Override
-    public Fetched fetch(Chunk chunk, NativeBuffer into) throws IOException {
+    public Fetched fetch(Chunk chunk, NativeBuffer into, Purpose purpose) throws IOException {
+        if (purpose == Purpose.READER) {
+            bandwidth.charge(chunk.length());
+        } else {
+            bandwidth.await(chunk.length());
+        }
         readRemote(chunk, 0, into, 0, chunk.length());
         return Fetched.NOT_STORABLE;
     }

@@ -36,7 +36,7 @@ public final class BlockChunkSource implements ChunkSource {
         enabled = true;
     }
 
-    private boolean keepsBlocksOf(Chunk chunk) {
+    public boolean keepsBlocksOf(Chunk chunk) {
         return enabled && chunk.blob().kind().isStorable() && chunk.blob().kind() != Blob.Kind.SMALL_FILE;
     }
 
@@ -103,8 +103,8 @@ public final class BlockChunkSource implements ChunkSource {
     }
 
     @Override
-    public Fetched fetch(Chunk chunk, NativeBuffer into) throws IOException {
-        return next.fetch(chunk, into);
+    public Fetched fetch(Chunk chunk, NativeBuffer into, Purpose purpose) throws IOException {
+        return next.fetch(chunk, into, purpose);
     }
 
     private static int startOfBlock(int offset) {

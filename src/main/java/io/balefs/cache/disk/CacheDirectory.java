@@ -1,7 +1,10 @@
 package io.balefs.cache.disk;
 
+import static java.nio.charset.StandardCharsets.US_ASCII;
+
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.sys.ByteStrings;
+import io.balefs.sys.EntryCalls;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -11,6 +14,7 @@ import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.util.UserError;
 import java.io.IOException;
+import java.security.SecureRandom;
 import java.util.ArrayList;
 import java.util.HexFormat;
 import java.util.List;
@@ -25,7 +29,8 @@ import org.jspecify.annotations.Nullable;
  * data-v1/SOURCE-ID.seg   a segment of cached data ({@link Segments})
  * data-v1/catalog         where each record lies ({@link ChunkCatalog})
  * data-v1/lock            the locks between mounts ({@link CacheQuota})
- * data-v1/SOURCE.SUFFIX   the files of {@link #openShared}, such as the one that holds the source's path
+ * data-v1/node-id         what the directory is called in a cluster ({@link #nodeId})
+ * data-v1/SOURCE.SUFFIX    the files of {@link #openShared}, such as the one that holds the source's path
  * index-v1/SOURCE-N/      a {@link Slot}, which a mount holds by locking the file "lock" in it
  * </pre>
  */
@@ -34,6 +39,7 @@ public final class CacheDirectory implements AutoCloseable {
     static final Name INDEXES = Name.of("index-v1");
     static final Name LOCK = Name.of("lock");
 
+    private static final Name NODE_ID = Name.of("node-id");
     private static final Pattern OWN_NAME = Pattern.compile("(data|index)-v\\d+|lost\\+found");
     private static final String PATH_SUFFIX = ".source";
     private static final String OLD_INDEX_EVICTED_SUFFIX = ".evicted";
@@ -207,6 +213,24 @@ public final class CacheDirectory implements AutoCloseable {
         }
         String record = FdStreams.readText(LocalPaths.join(data.procPath(), source.hex() + PATH_SUFFIX));
         return record.startsWith("/") && record.endsWith("\0") ? record.substring(0, record.indexOf('\0')) : null;
+    }
+
+    /**
+     * A random number that stands for this cache directory in a cluster, and is made at the first call. It is the text of a
+     * symlink, because that appears whole, and only one of two mounts that start together can make it.
+     */
+    public long nodeId() throws ErrnoException {
+        try {
+            EntryCalls.symlink(
+                    data,
+                    NODE_ID,
+                    HexFormat.of().toHexDigits(new SecureRandom().nextLong()).getBytes(US_ASCII));
+        } catch (ErrnoException e) {
+            if (!e.is(Errno.EEXIST)) {
+                throw e;
+            }
+        }
+        return CacheKey.NONE.with(data.readlink(NODE_ID)).high();
     }
 
     /** Notes that an index of an earlier release is being evicted. The first releases recorded changes only there. */

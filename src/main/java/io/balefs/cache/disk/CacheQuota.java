@@ -42,6 +42,7 @@ import java.util.concurrent.TimeUnit;
  *   <li>or it belongs to this source, and has been idle for a day of this mount's life.
  * </ul>
  *
+ * In a group of nodes, the chunks that this node owns also displace the source's other data ({@link #reserveForOwned}).
  * An index matters more than data, so {@link #makeRoomForIndex} evicts segments in use too, and then empties the slots
  * that no mount holds.
  *
@@ -241,16 +242,32 @@ public final class CacheQuota implements AutoCloseable {
      * @param unusedSinceMillis a time such that data not used since then is known to be out of use
      * @param keptSegment a segment that must stay, or {@link ChunkCatalog#NO_SEGMENT}
      */
-    synchronized boolean reserve(long needed, long wanted, long unusedSinceMillis, int keptSegment, Grant grant)
+    boolean reserve(long needed, long wanted, long unusedSinceMillis, int keptSegment, Grant grant) throws IOException {
+        return reserve(
+                needed,
+                wanted,
+                segment -> segment.id() != keptSegment && isOutOfUse(segment, unusedSinceMillis),
+                grant);
+    }
+
+    /** As the other {@code reserve}, for chunks that this node owns, to which all other data of this source gives way. */
+    boolean reserveForOwned(long needed, long wanted, long unusedSinceMillis, int keptSegment, Grant grant)
             throws IOException {
+        EvictionRule rule = segment -> segment.id() != keptSegment
+                && ((!segment.owned() && segment.source().high() == source.high())
+                        || isOutOfUse(segment, unusedSinceMillis));
+        return reserve(needed, wanted, rule, grant);
+    }
+
+    private synchronized boolean reserve(long needed, long wanted, EvictionRule rule, Grant grant) throws IOException {
         if (!locks.lock(QUOTA_LOCK, LOCK_TIMEOUT)) {
             return false;
         }
         try {
-            long room = makeRoom(account.current(), needed, unusedSinceMillis, keptSegment);
+            long room = makeRoom(account.current(), needed, rule);
             CacheUsageScan rescan = room < needed ? account.rescanUnlessRecent() : null;
             if (rescan != null) {
-                room = makeRoom(rescan, needed, unusedSinceMillis, keptSegment);
+                room = makeRoom(rescan, needed, rule);
             }
             if (room < needed) {
                 return false;
@@ -266,8 +283,7 @@ public final class CacheQuota implements AutoCloseable {
 
     /** Evicts what it takes to free the needed bytes, if that much is out of use. Returns how much may be granted. */
     @GuardedBy("this")
-    private long makeRoom(CacheUsageScan scan, long needed, long unusedSinceMillis, int keptSegment)
-            throws IOException {
+    private long makeRoom(CacheUsageScan scan, long needed, EvictionRule rule) throws IOException {
         long ceiling = limitBytes - headroom(scan);
         if (ceiling - scan.totalBytes() >= needed && isRemembered(scan)) {
             return ceiling - scan.totalBytes();
@@ -277,13 +293,7 @@ public final class CacheQuota implements AutoCloseable {
         warnIfCrowded(protectedBytes);
         // Nothing is evicted if even evicting all that may go would not make room.
         long target = protectedBytes > ceiling - needed ? Long.MAX_VALUE : ceiling - needed - protectedBytes;
-        return ceiling
-                - protectedBytes
-                - evict(
-                        scan,
-                        evictable,
-                        target,
-                        segment -> segment.id() != keptSegment && isOutOfUse(segment, unusedSinceMillis));
+        return ceiling - protectedBytes - evict(scan, evictable, target, rule);
     }
 
     /** Whether a scan has the very segments that were last looked through, so that there is nothing new to learn from it. */

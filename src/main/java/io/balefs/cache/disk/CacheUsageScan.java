@@ -24,6 +24,9 @@ import org.jspecify.annotations.Nullable;
  * @param indexBytes the size of all slots, and of whatever else is kept beside them
  */
 record CacheUsageScan(List<SegmentUsage> segments, List<SlotUsage> slots, long dataBytes, long indexBytes) {
+    /** The mode of a segment of owned chunks. Its name is like any other's, so that every release reads and evicts it. */
+    static final int OWNED_MODE = 0700;
+
     private static final Pattern SEGMENT = Pattern.compile("([0-9a-f]{16})-(\\d{1,9})\\.seg");
     private static final Pattern SLOT = Pattern.compile("([0-9a-f]{16})-\\d+");
 
@@ -32,8 +35,10 @@ record CacheUsageScan(List<SegmentUsage> segments, List<SlotUsage> slots, long d
      *
      * @param bytes its size, which includes the space that is reserved and not yet written
      * @param usedAtMillis its modification time, which readers keep at the time of its last use
+     * @param owned whether it holds chunks that this node owns for a group, which its mode says
      */
-    record SegmentUsage(Name name, CacheKey source, int id, long bytes, long writtenBytes, long usedAtMillis) {}
+    record SegmentUsage(
+            Name name, CacheKey source, int id, long bytes, long writtenBytes, long usedAtMillis, boolean owned) {}
 
     /** The directory of one mount's index. */
     record SlotUsage(Name name, CacheKey source, long bytes) {}
@@ -64,7 +69,8 @@ record CacheUsageScan(List<SegmentUsage> segments, List<SlotUsage> slots, long d
                 id,
                 footprint(file),
                 file.blocks() * 512,
-                file.mtime() * 1000 + file.mtimeNsec() / 1_000_000);
+                file.mtime() * 1000 + file.mtimeNsec() / 1_000_000,
+                (file.mode() & OWNED_MODE) == OWNED_MODE);
     }
 
     /** A segment as it is now, or null if it is gone. */

@@ -33,16 +33,16 @@ public final class DiskChunkSource implements ChunkSource {
     }
 
     @Override
-    public Fetched fetch(Chunk chunk, NativeBuffer into) throws IOException {
+    public Fetched fetch(Chunk chunk, NativeBuffer into, Purpose purpose) throws IOException {
         if (!chunk.blob().kind().isStorable()) {
-            return next.fetch(chunk, into);
+            return next.fetch(chunk, into, purpose);
         }
         ClaimedChunk claimed = new ClaimedChunk(chunk, into, store.claim(chunk));
         try {
             // Another mount may have stored the chunk while this thread waited for the claim.
             claimed.onDisk = store.read(chunk, 0, into, 0, chunk.length());
             if (!claimed.onDisk) {
-                next.fetch(chunk, into).close();
+                next.fetch(chunk, into, purpose).close();
             }
             return claimed;
         } catch (IOException | RuntimeException | Error e) {
@@ -72,7 +72,7 @@ public final class DiskChunkSource implements ChunkSource {
 
         @Override
         public boolean storeIfRoom() {
-            return onDisk || (store.hasRoom(chunk.length()) && store());
+            return onDisk || (store.hasRoom(chunk) && store());
         }
 
         @Override

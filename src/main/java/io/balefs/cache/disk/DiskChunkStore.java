@@ -17,6 +17,7 @@ import java.util.OptionalLong;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.LongAdder;
+import java.util.function.Predicate;
 
 /**
  * One mount's access to the chunks on local disk. A stored chunk is a <em>record</em>: its data, followed by
@@ -41,7 +42,12 @@ public final class DiskChunkStore implements AutoCloseable {
             ThreadLocal.withInitial(() -> NativeBuffer.allocate(PieceChecksums.PIECE_BYTES + Blob.SLACK_BYTES));
 
     private final CacheQuota quota;
+
+    /** Reads every record, and appends those that this node does not own. */
     private final Segments segments;
+
+    private final Space ordinary;
+    private final Space owned;
     private final ChunkCatalog catalog;
     private final Warnings warnings;
     private final EpochDetector epochDetector = new EpochDetector();
@@ -52,21 +58,35 @@ public final class DiskChunkStore implements AutoCloseable {
     private final LongAdder storedBytes = new LongAdder();
     private volatile boolean hasRefusedData;
 
-    /** Until this time, {@link #hasRoom} says no without scanning the directory again. */
-    private volatile long fullUntilNanos;
+    private volatile Predicate<Chunk> isOwned = chunk -> false;
 
     /** Until this time, no room is made, because the disk has failed. */
     private volatile long failedUntilNanos;
 
+    /** Where one class of records is appended. Owned chunks have segments of their own, so that the others can be evicted first. */
+    private static final class Space {
+        final Segments segments;
+
+        /** Until this time, {@link #hasRoom} says no without scanning the directory again. */
+        volatile long fullUntilNanos;
+
+        Space(Segments segments) {
+            this.segments = segments;
+        }
+    }
+
     private DiskChunkStore(
             CacheQuota quota,
             Segments segments,
+            Segments ownedSegments,
             ChunkCatalog catalog,
             MemoryBudget.Share heap,
             Clock clock,
             Warnings warnings) {
         this.quota = quota;
         this.segments = segments;
+        ordinary = new Space(segments);
+        owned = new Space(ownedSegments);
         this.catalog = catalog;
         this.clock = clock;
         this.warnings = warnings;
@@ -87,12 +107,27 @@ public final class DiskChunkStore implements AutoCloseable {
             throws IOException {
         CacheQuota quota = CacheQuota.open(cache, source, limitBytes, clock, warnings);
         try {
-            Segments segments = new Segments(cache, source, quota);
-            return new DiskChunkStore(quota, segments, ChunkCatalog.open(cache, quota), heap, clock, warnings);
+            return new DiskChunkStore(
+                    quota,
+                    new Segments(cache, source, quota, false),
+                    new Segments(cache, source, quota, true),
+                    ChunkCatalog.open(cache, quota),
+                    heap,
+                    clock,
+                    warnings);
         } catch (IOException | RuntimeException e) {
             quota.close();
             throw e;
         }
+    }
+
+    /** Says which chunks this node owns for a group of nodes. When the cache is full, those displace the others. */
+    public void putFirst(Predicate<Chunk> ownedChunks) {
+        isOwned = ownedChunks;
+    }
+
+    private Space spaceFor(Chunk chunk) {
+        return isOwned.test(chunk) ? owned : ordinary;
     }
 
     public long limitBytes() {
@@ -264,20 +299,28 @@ public final class DiskChunkStore implements AutoCloseable {
 
     /** Whether there is room for this much data, up to a chunk, after evicting only what has long been idle. */
     public boolean hasRoom(long bytes) {
+        return hasRoom(ordinary, bytes);
+    }
+
+    public boolean hasRoom(Chunk chunk) {
+        return hasRoom(spaceFor(chunk), chunk.length());
+    }
+
+    private boolean hasRoom(Space space, long bytes) {
         long now = clock.nanos();
-        return now > fullUntilNanos && now > failedUntilNanos && makeRoom(bytes, CacheQuota.NO_EVIDENCE);
+        return now > space.fullUntilNanos && now > failedUntilNanos && makeRoom(space, bytes, CacheQuota.NO_EVIDENCE);
     }
 
     /** Notes that a reader had to go to the source for a chunk, and says whether there is room to keep it. */
     public boolean admits(Chunk chunk, int askedBytes) {
-        if (hasRoom(chunk.length())) {
+        if (hasRoom(chunk)) {
             return true;
         }
         // A segment of small files is in use all the time, but a large file's segment only when its turn comes.
         // If large files are shuffled, only the time of two reads of a chunk is sure to hold a whole epoch.
         int cycleBytes = chunk.length() * (chunk.blob().kind() == Blob.Kind.LARGE_FILE ? 2 : 1);
         long cycleStart = epochDetector.noteRefusedRead(chunk.key(), askedBytes, cycleBytes, clock.epochMillis());
-        boolean admitted = quota.mayHaveUnusedSince(cycleStart) && makeRoom(chunk.length(), cycleStart);
+        boolean admitted = quota.mayHaveUnusedSince(cycleStart) && makeRoom(chunk, cycleStart);
         if (!admitted && !hasRefusedData && clock.nanos() > failedUntilNanos) {
             hasRefusedData = true;
         }
@@ -291,16 +334,24 @@ public final class DiskChunkStore implements AutoCloseable {
 
     /** Makes room for up to a chunk. If need be, this evicts what has not been used since the given time. */
     public boolean makeRoom(long bytes, long unusedSinceMillis) {
+        return makeRoom(ordinary, bytes, unusedSinceMillis);
+    }
+
+    public boolean makeRoom(Chunk chunk, long unusedSinceMillis) {
+        return makeRoom(spaceFor(chunk), chunk.length(), unusedSinceMillis);
+    }
+
+    private boolean makeRoom(Space space, long bytes, long unusedSinceMillis) {
         int length = (int) Math.min(bytes, Blob.CHUNK_BYTES) + Blob.SLACK_BYTES;
-        if (segments.hasReserved(length) && fullUntilNanos == 0 && clock.nanos() > failedUntilNanos) {
+        if (space.segments.hasReserved(length) && space.fullUntilNanos == 0 && clock.nanos() > failedUntilNanos) {
             return true;
         }
         if (!guard.enter()) {
             return false;
         }
         try {
-            boolean room = clock.nanos() > failedUntilNanos && segments.makeRoom(length, unusedSinceMillis);
-            fullUntilNanos = room ? 0 : clock.nanos() + RETRY_FULL_NANOS;
+            boolean room = clock.nanos() > failedUntilNanos && space.segments.makeRoom(length, unusedSinceMillis);
+            space.fullUntilNanos = room ? 0 : clock.nanos() + RETRY_FULL_NANOS;
             return room;
         } catch (IOException e) {
             fail(e);
@@ -319,7 +370,7 @@ public final class DiskChunkStore implements AutoCloseable {
             if (!chunk.blob().kind().isPacked()) {
                 PieceChecksums.append(chunk.key(), data, chunk.length());
             }
-            long location = segments.append(data, PieceChecksums.recordBytes(chunk));
+            long location = spaceFor(chunk).segments.append(data, PieceChecksums.recordBytes(chunk));
             if (location == ChunkCatalog.NOWHERE) {
                 return false;
             }
@@ -408,12 +459,14 @@ public final class DiskChunkStore implements AutoCloseable {
         try {
             if (quota.noticeEviction()) {
                 locations.invalidateAll();
-                fullUntilNanos = 0;
+                ordinary.fullUntilNanos = 0;
+                owned.fullUntilNanos = 0;
             }
         } catch (IOException e) {
             fail(e);
         } finally {
             segments.closeUnused();
+            owned.segments.closeUnused();
             guard.leave();
         }
     }
@@ -434,8 +487,8 @@ public final class DiskChunkStore implements AutoCloseable {
         if (!guard.close()) {
             return;
         }
-        try {
-            segments.close();
+        try (segments) {
+            owned.segments.close();
         } catch (IOException e) {
             fail(e);
         }

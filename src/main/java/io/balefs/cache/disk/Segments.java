@@ -30,6 +30,7 @@ final class Segments implements AutoCloseable {
     private final Fd directory;
     private final CacheKey source;
     private final CacheQuota quota;
+    private final boolean owned;
     private final long segmentBytes;
     private final FdCache<Integer, Segment> openSegments = new FdCache<>(Tuning.CURRENT.openDataFiles());
 
@@ -70,7 +71,9 @@ final class Segments implements AutoCloseable {
         }
     }
 
-    Segments(CacheDirectory cache, CacheKey source, CacheQuota quota) {
+    /** {@code owned} says whether the tail is for chunks that this node owns for a group. */
+    Segments(CacheDirectory cache, CacheKey source, CacheQuota quota, boolean owned) {
+        this.owned = owned;
         this.directory = cache.data();
         this.source = source;
         this.quota = quota;
@@ -183,7 +186,10 @@ final class Segments implements AutoCloseable {
         long step =
                 Math.min(Math.max(MIN_BYTES, Math.min(reservedBytes, MAX_GROWTH_BYTES)), segmentBytes - reservedBytes);
         try {
-            return quota.reserve(needed, Math.max(needed, step), unusedSinceMillis, tail, this::grow);
+            long wanted = Math.max(needed, step);
+            return owned
+                    ? quota.reserveForOwned(needed, wanted, unusedSinceMillis, tail, this::grow)
+                    : quota.reserve(needed, wanted, unusedSinceMillis, tail, this::grow);
         } catch (ErrnoException e) {
             if (!e.is(Errno.ENOENT) || tail == NO_SEGMENT) {
                 throw e;
@@ -197,7 +203,10 @@ final class Segments implements AutoCloseable {
         if (tail == NO_SEGMENT) {
             int id = quota.newSegmentId();
             directory
-                    .open(CacheUsageScan.segmentName(source, id), Fd.O_RDWR | Fd.O_CREAT | Fd.O_EXCL, 0600)
+                    .open(
+                            CacheUsageScan.segmentName(source, id),
+                            Fd.O_RDWR | Fd.O_CREAT | Fd.O_EXCL,
+                            owned ? CacheUsageScan.OWNED_MODE : 0600)
                     .close();
             tail = id;
         }

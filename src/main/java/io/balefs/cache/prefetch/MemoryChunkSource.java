@@ -60,8 +60,8 @@ public final class MemoryChunkSource implements ChunkSource, AutoCloseable {
 
     /** The caller has a buffer of its own, so the pool is not used. */
     @Override
-    public Fetched fetch(Chunk chunk, NativeBuffer into) throws IOException {
-        return next.fetch(chunk, into);
+    public Fetched fetch(Chunk chunk, NativeBuffer into, Purpose purpose) throws IOException {
+        return next.fetch(chunk, into, purpose);
     }
 
     private boolean copy(Chunk chunk, int offset, NativeBuffer into, int at, int length) {
@@ -78,7 +78,8 @@ public final class MemoryChunkSource implements ChunkSource, AutoCloseable {
     }
 
     /** Returns false if the chunk is not being loaded, or if the source refused the whole chunk. */
-    private boolean awaitLoad(Chunk chunk) throws IOException {
+    @MayRestart
+    public boolean awaitLoad(Chunk chunk) throws IOException {
         SingleFlight.Call<Load> call = loads.find(chunk.key());
         if (call == null) {
             return false;
@@ -92,9 +93,14 @@ public final class MemoryChunkSource implements ChunkSource, AutoCloseable {
         }
     }
 
+    /** Whether the chunk is in memory. */
+    public boolean has(Chunk chunk) {
+        return pool.contains(share, chunk.key());
+    }
+
     /** Whether the chunk is in memory or on its way. */
     boolean hasOrIsLoading(Chunk chunk) {
-        return loads.find(chunk.key()) != null || pool.contains(share, chunk.key());
+        return loads.find(chunk.key()) != null || has(chunk);
     }
 
     /**
@@ -144,7 +150,7 @@ public final class MemoryChunkSource implements ChunkSource, AutoCloseable {
                 return this;
             }
             try {
-                arrival = new Arrival(Thread.currentThread(), lease, next.fetch(chunk, lease.buffer));
+                arrival = new Arrival(Thread.currentThread(), lease, next.fetch(chunk, lease.buffer, Purpose.READER));
             } catch (IOException | RuntimeException | Error e) {
                 lease.release(0);
                 throw e;

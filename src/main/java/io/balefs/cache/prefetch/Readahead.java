@@ -9,19 +9,19 @@ import org.jspecify.annotations.Nullable;
 /**
  * Decides which chunks of one mount's large files are loaded whole into the {@link MemoryChunkSource}: the chunks ahead
  * of a sequential reader, and a chunk that a reader has missed if there is room to store it. Each load is paid for from
- * the {@link PrefetchBudget}. The readers' threads call this class, and never wait for the source in it.
+ * the {@link ChunkBudget}. The readers' threads call this class, and never wait for the source in it.
  */
 public final class Readahead implements AutoCloseable {
     private final MemoryChunkSource memory;
     private final @Nullable DiskChunkStore diskStore;
-    private final PrefetchBudget budget;
+    private final ChunkBudget budget;
     private final SequentialReadDetector detector;
     private final PrefetchScheduler.Queue queue;
 
     public Readahead(
             MemoryChunkSource memory,
             @Nullable DiskChunkStore diskStore,
-            PrefetchBudget budget,
+            ChunkBudget budget,
             PrefetchScheduler scheduler,
             MemoryBudget.Share heap) {
         this.memory = memory;
@@ -60,9 +60,14 @@ public final class Readahead implements AutoCloseable {
         }
     }
 
+    /** Loads a chunk that another node's reader is waiting for. That node's budget has paid for the load. */
+    public void loadForPeer(Chunk chunk) {
+        memory.startLoad(chunk, true, queue, () -> {});
+    }
+
     private void load(Chunk chunk, boolean awaited) {
-        if (!memory.hasOrIsLoading(chunk) && budget.spend(chunk.length(), 0)) {
-            memory.startLoad(chunk, awaited, queue, () -> budget.earn(chunk.length()));
+        if (!memory.hasOrIsLoading(chunk) && budget.spend(chunk, 0)) {
+            memory.startLoad(chunk, awaited, queue, () -> budget.refund(chunk));
         }
     }
 

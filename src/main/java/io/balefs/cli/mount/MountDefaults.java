@@ -35,8 +35,19 @@ import org.jspecify.annotations.Nullable;
  */
 final class MountDefaults {
     /** The options that describe a node or a user. The others describe one dataset or one mount. */
-    static final List<MountOption<?>> OPTIONS =
-            List.of(CACHE_DIR, CACHE_SIZE, PACK_DIR, AUTO_PACK, FRESHNESS, TTL, CHECK_RATE, FETCH_AHEAD, TRANSPORT);
+    static final List<MountOption<?>> OPTIONS = List.of(
+            CACHE_DIR,
+            CACHE_SIZE,
+            PACK_DIR,
+            AUTO_PACK,
+            FRESHNESS,
+            TTL,
+            CHECK_RATE,
+            FETCH_AHEAD,
+            MountOption.SOURCE_BANDWIDTH,
+            MountOption.CLUSTER,
+            MountOption.CLUSTER_ADDRESS,
+            TRANSPORT);
 
     /** Names the site's file, or with the value "none" turns all defaults off. */
     private static final String CHOICE_VARIABLE = "BALEFS_DEFAULTS";

@@ -134,8 +134,9 @@ public final class StatusCommand implements Callable<Integer> {
                         + share(hits.metadataCachePercent(), "the cache"));
         row(
                 "reads",
-                HumanFormat.count(served.readsFromCache() + served.readsFromSource())
+                HumanFormat.count(served.readsFromCache() + served.readsFromSource() + served.readsFromPeers())
                         + share(hits.dataCachePercent(), "the cache")
+                        + (status.cluster() == null ? "" : share(hits.peersPercent(), "other nodes"))
                         + share(hits.shardsPercent(), "shards on the source")
                         + (served.filesFilled() > 0
                                 ? "; " + HumanFormat.count(served.filesFilled(), "file", "files")
@@ -149,6 +150,9 @@ public final class StatusCommand implements Callable<Integer> {
                         + (status.writable() ? ", " + HumanFormat.size(load.bytesWritten()) + " written" : "")
                         + (errors > 0 ? ", " + HumanFormat.count(errors, "error", "errors") : "")
                         + (load.stalled() ? ", NOT ANSWERING" : ""));
+        if (status.cluster() != null) {
+            row("cluster", describe(status.cluster()));
+        }
         row("saved", "at least " + HumanFormat.count(served.requestsSaved()) + " metadata requests");
         status.warnings()
                 .forEach(warning -> row(
@@ -198,6 +202,17 @@ public final class StatusCommand implements Callable<Integer> {
                                             + " checked in the background"
                                     : ""));
         }
+    }
+
+    private static String describe(Status.Cluster cluster) {
+        String state = cluster.address() != null
+                ? HumanFormat.count(cluster.members(), "member", "members") + ", this one at " + cluster.address()
+                : cluster.state().equals("failed") ? "NOT JOINED" : "joining";
+        return cluster.directory() + ", " + state + "; " + HumanFormat.size(cluster.bytesFromPeers()) + " from peers, "
+                + HumanFormat.size(cluster.bytesToPeers()) + " to peers"
+                + (cluster.peerFailures() > 0
+                        ? ", " + HumanFormat.count(cluster.peerFailures(), "failure", "failures") + " of peers"
+                        : "");
     }
 
     private static String describe(Status.SweepInfo sweep) {

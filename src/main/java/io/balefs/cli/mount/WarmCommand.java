@@ -6,9 +6,11 @@ import io.balefs.cli.common.ProgressDisplay;
 import io.balefs.control.ControlClient;
 import io.balefs.mount.MountOption;
 import io.balefs.mount.MountSpec;
+import io.balefs.mount.NodeCount;
 import io.balefs.mount.PathArguments;
 import io.balefs.mount.UnmountedDataset;
 import io.balefs.mount.client.WarmClient;
+import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.util.HumanFormat;
@@ -40,7 +42,10 @@ public final class WarmCommand implements Callable<Integer> {
             MountOption.PACK_DIR,
             MountOption.NO_PACKS,
             MountOption.FRESHNESS,
-            MountOption.LIVE);
+            MountOption.LIVE,
+            MountOption.SOURCE_BANDWIDTH,
+            MountOption.CLUSTER,
+            MountOption.CLUSTER_ADDRESS);
 
     @Parameters(
             arity = "0..1",
@@ -84,9 +89,12 @@ public final class WarmCommand implements Callable<Integer> {
             checkFlagsAgainst(place.mount(), path);
             return warm(WarmClient.of(place, metadataOnly, this::noteProgress), path, "");
         }
-        try (UnmountedDataset dataset = UnmountedDataset.open(new MountSpec(path, path, options, 1))) {
+        try (UnmountedDataset dataset =
+                UnmountedDataset.open(new MountSpec(path, path, options, NodeCount.of(Host::variable, List.of())))) {
             String where = " in " + dataset.cachePath() + ", for later mounts of " + dataset.location();
-            return warm(WarmClient.of(dataset, metadataOnly, this::noteProgress), path, where);
+            int status = warm(WarmClient.of(dataset, metadataOnly, this::noteProgress), path, where);
+            dataset.awaitOtherNodes();
+            return status;
         }
     }
 

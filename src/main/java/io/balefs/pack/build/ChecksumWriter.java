@@ -1,6 +1,7 @@
 package io.balefs.pack.build;
 
 import io.balefs.pack.Checksums;
+import io.balefs.pack.ChunkChecksums;
 import io.balefs.pack.IndexLayout;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
@@ -81,6 +82,12 @@ public final class ChecksumWriter {
             sums.close();
         }
         return new Manifest.Shard(
-                name, sizeBytes, payloadBytes, sumCount * VerifiedContents.SUM_BYTES, external, mtimeNanos);
+                name,
+                sizeBytes,
+                payloadBytes,
+                sumCount * VerifiedContents.SUM_BYTES,
+                external,
+                mtimeNanos,
+                ChunkChecksums.NONE);
     }
 }

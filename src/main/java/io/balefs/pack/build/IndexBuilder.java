@@ -126,7 +126,8 @@ public final class IndexBuilder {
             Manifest.Part index = new Manifest.Part(name, writer.finish());
             work.complete(file);
             work.install(List.of(index));
-            return new Manifest(work.generation(), index, listed, recipe, audience, complete, work.startedAtMillis());
+            return new Manifest(work.generation(), index, listed, recipe, audience, complete, work.startedAtMillis())
+                    .withIndexChecksums(writer.chunkChecksums());
         }
     }
 }

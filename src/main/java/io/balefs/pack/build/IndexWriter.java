@@ -1,5 +1,6 @@
 package io.balefs.pack.build;
 
+import io.balefs.pack.ChunkChecksums;
 import io.balefs.pack.IndexLayout;
 import io.balefs.pack.PackEntry;
 import io.balefs.sys.Fd;
@@ -22,19 +23,21 @@ import java.util.List;
 public final class IndexWriter {
     private final String generation;
     private final Fd file;
-    private final OutputStream out;
+    private final ChunkChecksums.Output out;
     private final Fd fenceFile;
     private final OutputStream fences;
     private final List<PackEntry> block = new ArrayList<>();
     private long offset = IndexLayout.HEADER_BYTES;
     private int entries;
+    private ChunkChecksums chunkChecksums = ChunkChecksums.NONE;
 
     /** Both files must be empty. The second is scratch space. */
     public IndexWriter(String generation, Fd file, Fd fenceFile) throws IOException {
         this.generation = generation;
         this.file = file;
         this.fenceFile = fenceFile;
-        out = new BufferedOutputStream(FdStreams.output(file), Tuning.CURRENT.streamBufferBytes());
+        out = new ChunkChecksums.Output(
+                new BufferedOutputStream(FdStreams.output(file), Tuning.CURRENT.streamBufferBytes()));
         fences = new BufferedOutputStream(FdStreams.output(fenceFile));
         out.write(new byte[IndexLayout.HEADER_BYTES]); // only buffered here, and overwritten by finish
     }
@@ -87,9 +90,15 @@ public final class IndexWriter {
             }
             out.flush();
             page.bytes().put(0, withChecksum(header, 0));
+            chunkChecksums = out.checksumsWithHeader(header.array());
             file.writeAt(0, page, 0, IndexLayout.HEADER_BYTES);
         }
         return offset;
+    }
+
+    /** The checksums of the file's chunks, once {@link #finish} has been called. */
+    ChunkChecksums chunkChecksums() {
+        return chunkChecksums;
     }
 
     private void append(ByteBuffer section) throws IOException {

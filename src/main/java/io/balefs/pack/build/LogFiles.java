@@ -38,7 +38,7 @@ final class LogFiles {
 
     /** The logs that a packer writes. */
     enum Kind {
-        MEMBERS("balefs ledger 1", ""),
+        MEMBERS("balefs ledger 2", ""),
         LISTINGS("balefs listings 1", ".listings");
 
         private final String magic;

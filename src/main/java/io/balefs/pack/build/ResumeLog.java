@@ -1,5 +1,8 @@
 package io.balefs.pack.build;
 
+import static java.nio.charset.StandardCharsets.US_ASCII;
+
+import io.balefs.pack.ChunkChecksums;
 import io.balefs.pack.Manifest;
 import io.balefs.pack.PackEntry;
 import io.balefs.source.SourcePath;
@@ -14,12 +17,13 @@ import org.jspecify.annotations.Nullable;
  * job's tasks. One of the log's {@link LogFiles} is completed with each shard. One thread writes the log.
  *
  * <pre>
- * 'S' a shard: name, size, payload, size of its sums file
+ * 'S' a shard: name, size, payload, size of its sums file, checksums of its chunks
  * 'E' an entry: path, name of its shard, digest of its directory's version, the entry as in the index
  * </pre>
  */
 final class ResumeLog {
     private static final int SHARD_RECORD = 'S';
+
     private static final int ENTRY_RECORD = 'E';
     private static final long NO_DIRECTORY_VERSION = 0;
 
@@ -59,6 +63,7 @@ final class ResumeLog {
         for (long size : List.of(shard.sizeBytes(), shard.payloadBytes(), shard.sumsBytes())) {
             out.writeLong(size);
         }
+        LogFiles.writeBytes(out, shard.chunkChecksums().base64().getBytes(US_ASCII));
         complete();
     }
 
@@ -80,8 +85,10 @@ final class ResumeLog {
             throws IOException {
         LogFiles.readAll(directory, LogFiles.Kind.MEMBERS, audience, (letter, in, writer) -> {
             if (letter == SHARD_RECORD) {
+                Manifest.Shard shard =
+                        Manifest.Shard.internal(in.readUTF(), in.readLong(), in.readLong(), in.readLong());
                 previous.addShardIfPresent(
-                        Manifest.Shard.internal(in.readUTF(), in.readLong(), in.readLong(), in.readLong()));
+                        shard.withChunkChecksums(new ChunkChecksums(new String(LogFiles.readBytes(in), US_ASCII))));
                 return;
             }
             SourcePath path = SourcePath.of(ByteStrings.decode(LogFiles.readBytes(in)));

@@ -67,6 +67,8 @@ public final class ShardScanner {
                         visitor.visit(member, checksums.copy(data, member.size(), OutputStream.nullOutputStream()));
                     }
                 });
-        return checksums.finish(shard.name(), shard.sizeBytes(), shard.external(), shard.externalMtimeNanos());
+        return checksums
+                .finish(shard.name(), shard.sizeBytes(), shard.external(), shard.externalMtimeNanos())
+                .withChunkChecksums(shard.chunkChecksums());
     }
 }

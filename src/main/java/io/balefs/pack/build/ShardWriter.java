@@ -3,6 +3,7 @@ package io.balefs.pack.build;
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
 import io.balefs.pack.Checksums;
+import io.balefs.pack.ChunkChecksums;
 import io.balefs.pack.DataLocation;
 import io.balefs.pack.Manifest;
 import io.balefs.source.SourcePath;
@@ -33,7 +34,8 @@ public final class ShardWriter {
     private byte[] lastSampleKey = new byte[0];
     private int startedShards;
 
-    private record OpenShard(String name, TarArchiveOutputStream tar, ChecksumWriter checksums) {}
+    private record OpenShard(
+            String name, TarArchiveOutputStream tar, ChecksumWriter checksums, ChunkChecksums.Output chunks) {}
 
     /** {@code onComplete} is called for each shard once the shard is safe on disk. */
     public ShardWriter(WorkDirectory work, ShardTable shards, long shardBytes, IOConsumer<Manifest.Shard> onComplete) {
@@ -79,10 +81,12 @@ public final class ShardWriter {
         lastSampleKey = key;
         if (current == null) {
             String name = work.name("shard", String.format(Locale.ROOT, "-%06d.tar", startedShards++));
+            ChunkChecksums.Output chunks = new ChunkChecksums.Output(work.create(name));
             current = new OpenShard(
                     name,
-                    new TarArchiveOutputStream(work.create(name), ISO_8859_1.name()),
-                    new ChecksumWriter(() -> work.create(name + ".sums")));
+                    new TarArchiveOutputStream(chunks, ISO_8859_1.name()),
+                    new ChecksumWriter(() -> work.create(name + ".sums")),
+                    chunks);
             current.tar.setLongFileMode(TarArchiveOutputStream.LONGFILE_GNU);
             current.tar.setBigNumberMode(TarArchiveOutputStream.BIGNUMBER_STAR);
         }
@@ -99,7 +103,9 @@ public final class ShardWriter {
     public void finish() throws IOException {
         if (current != null) {
             current.tar.close();
-            Manifest.Shard shard = current.checksums.finish(current.name, current.tar.getBytesWritten(), "", 0);
+            Manifest.Shard shard = current.checksums
+                    .finish(current.name, current.tar.getBytesWritten(), "", 0)
+                    .withChunkChecksums(current.chunks.checksums());
             current = null;
             work.install(shard.parts());
             shards.add(shard);

@@ -1,6 +1,7 @@
 package io.balefs.vfs.freshness;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.vfs.api.CheckGroup;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
@@ -21,6 +22,10 @@ public final class CheckBudget {
     private static final double MAX_WAIT_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
     private static final double SHARE_OF_TIME = 0.02;
     private static final int MAX_AVERAGED_CHECKS = 64;
+
+    /** However large the group is, a person at a shell gets this many exact answers. */
+    private static final double MIN_BURST_IN_GROUP = 16;
+
     private static final double MAX_DEBT_NANOS = TimeUnit.SECONDS.toNanos(2);
     private static final long QUIET_NANOS = TimeUnit.SECONDS.toNanos(1);
 
@@ -29,6 +34,7 @@ public final class CheckBudget {
 
     private final double nodeChecksPerSecond;
     private final double nodeBurst;
+    private final CheckGroup group;
 
     /** How many of this node's mounts divide the rate, the burst and the time among them. */
     @GuardedBy("this")
@@ -67,8 +73,9 @@ public final class CheckBudget {
     /** The right to make one check. The time that it was expected to take has been paid already. */
     record Permit(long paidNanos) {}
 
-    /** The rate and the burst are for all of this node's mounts of the source together. */
-    public CheckBudget(double checksPerSecond, double burst, long nowNanos) {
+    /** The rate and the burst are for all of this node's mounts of the source together, until they are shared with a group. */
+    public CheckBudget(double checksPerSecond, double burst, CheckGroup group, long nowNanos) {
+        this.group = group;
         nodeChecksPerSecond = checksPerSecond;
         nodeBurst = burst;
         checks = maxChecks();
@@ -87,7 +94,14 @@ public final class CheckBudget {
 
     @GuardedBy("this")
     private double maxChecks() {
-        return nodeChecksPerSecond > 0 ? Math.max(1, nodeBurst / mountCount) : 0;
+        double burst = Math.max(
+                Math.min(nodeBurst, MIN_BURST_IN_GROUP),
+                nodeBurst * group.share().burstFactor());
+        return nodeChecksPerSecond > 0 ? Math.max(1, burst / mountCount) : 0;
+    }
+
+    private double checksPerSecond() {
+        return nodeChecksPerSecond * group.share().rateFactor();
     }
 
     /**
@@ -135,7 +149,7 @@ public final class CheckBudget {
 
     /** How many checks this mount can make in a second in the long run, at the server's recent speed. */
     synchronized double sustainedChecksPerSecond() {
-        return Math.min(nodeChecksPerSecond, SHARE_OF_TIME * 1e9 / Math.max(1, averageCheckNanos)) / mountCount;
+        return Math.min(checksPerSecond(), SHARE_OF_TIME * 1e9 / Math.max(1, averageCheckNanos)) / mountCount;
     }
 
     /**
@@ -176,7 +190,7 @@ public final class CheckBudget {
     private void refill(long nowNanos) {
         double passedNanos = (double) Math.max(0, nowNanos - refilledAtNanos) / mountCount;
         refilledAtNanos = Math.max(refilledAtNanos, nowNanos);
-        checks = Math.min(maxChecks(), checks + passedNanos / 1e9 * nodeChecksPerSecond);
+        checks = Math.min(maxChecks(), checks + passedNanos / 1e9 * checksPerSecond());
         waitNanos = Math.min(MAX_WAIT_NANOS, waitNanos + passedNanos * SHARE_OF_TIME);
     }
 }

@@ -290,6 +290,12 @@ public final class FreshnessPolicy {
         return freshNanos(directory) > 0 || mayGoUnchecked(directory);
     }
 
+    /** Takes the directory's own pack into use if it has one, as the first lookup in the directory would. */
+    public void lookForNestedPack(Directory directory) throws IOException {
+        nestedPacks.beforeServing(directory);
+        nestedPacks.beforeAskingSource(directory);
+    }
+
     /** Whether the directory changed so lately that even a new check could not vouch for its entries. */
     public boolean isChanging(Directory directory) {
         DirectoryRecord record = directory.record();

@@ -62,13 +62,13 @@ public final class Refresher {
 
     /** Asks the source about each name of a path, from the root down, and returns what the path leads to. */
     private Node checkEachName(SourcePath path) throws IOException {
-        Node node = revalidator.check(metadata.root());
+        Node node = revalidator.checkOnSource(metadata.root());
         for (Name name : path.names()) {
             if (!(node instanceof Directory directory)) {
                 return Node.Absent.ABSENT;
             }
             // The name may be new, or gone, so the directory's listing is checked too.
-            revalidator.check(directory);
+            revalidator.checkOnSource(directory);
             invalidations.dropAttributes(directory.cacheId());
             metadata.makeRoomInChangeLog();
             changes.putChangedDirectory(directory.changeLogKey());

@@ -64,11 +64,13 @@ public final class Revalidator {
     private final KernelTreeInvalidator kernelTree;
     private final DirectorySampling sampling;
     private final NestedPackFinder nestedPacks;
+    private final GroupChecks groupChecks;
     private final Freshness freshness;
     private final Clock clock;
     private final Warnings warnings;
     private final SingleFlight<CheckKey, Node> nameChecks = new SingleFlight<>();
     private final SingleFlight<CheckKey, Directory> directoryChecks = new SingleFlight<>();
+    private final SingleFlight<CheckKey, Boolean> confirmations = new SingleFlight<>();
 
     /** When each version of a file was last seen on the source, by cache id. */
     private final Cache<Long, Long> checkedAtNanos;
@@ -111,6 +113,7 @@ public final class Revalidator {
             KernelTreeInvalidator kernelTree,
             DirectorySampling sampling,
             NestedPackFinder nestedPacks,
+            GroupChecks groupChecks,
             Freshness freshness,
             MemoryBudget.Share memory,
             Clock clock,
@@ -124,6 +127,7 @@ public final class Revalidator {
         this.kernelTree = kernelTree;
         this.sampling = sampling;
         this.nestedPacks = nestedPacks;
+        this.groupChecks = groupChecks;
         this.freshness = freshness;
         this.clock = clock;
         this.warnings = warnings;
@@ -157,12 +161,44 @@ public final class Revalidator {
     void beginRefresh() {
         refreshedAtNanos = clock.nanos();
         nextFollowAtNanos = 0;
+        groupChecks.noteRefresh();
         refreshCount.incrementAndGet();
+    }
+
+    /** Checks a directory that is due, through the group if another member can confirm it. Returns the same directory. */
+    @MayRestart
+    Directory check(Directory directory) throws IOException {
+        return mayAskGroup(directory) && confirmations.share(keyOf(directory), () -> confirm(directory))
+                ? directory
+                : checkOnSource(directory);
+    }
+
+    /** Only a directory whose TTL has merely run out, or that is used for the first time, is left to the group. */
+    private boolean mayAskGroup(Directory directory) {
+        return groupChecks.usesConfirmations()
+                && !directory.isRoot()
+                && !directory.hasLiveListing()
+                && directory.record().settled()
+                && !directory.isInDoubt()
+                && (directory.checkedAtNanos() == Directory.NEVER
+                        || directory.checkedSequence() >= directory.treeValidFrom());
+    }
+
+    private boolean confirm(Directory directory) throws IOException {
+        long sequence = index.currentSequence();
+        Attributes version = directory.attributes();
+        long atNanos = groupChecks.confirm(directory.path(), version, directory.checkedAtNanos() == Directory.NEVER);
+        if (atNanos == Directory.NEVER) {
+            return false;
+        }
+        nestedPacks.beforeCheck(directory);
+        metadata.observe(directory, new StatResult(sequence, atNanos, version, Name.EMPTY, true));
+        return true;
     }
 
     /** Asks the server for a directory's own attributes, and returns the same directory. */
     @MayRestart
-    public Directory check(Directory directory) throws IOException {
+    public Directory checkOnSource(Directory directory) throws IOException {
         return directoryChecks.share(keyOf(directory), () -> {
             nestedPacks.beforeCheck(directory);
             long replacedAtNanos = directory.replacedAtNanos();
@@ -186,11 +222,15 @@ public final class Revalidator {
     /** A version that had not settled was never believed, so its successor is no news. */
     private void reportIfChanged(Directory directory, DirectoryRecord before) throws IOException {
         Directory parent = directory.parent();
+        boolean changed = before.settled() && !before.attributes().sameVersion(directory.attributes());
+        if (changed || directory.isRemoved()) {
+            groupChecks.noteFound(directory.path(), directory.isRemoved() ? null : directory.attributes());
+        }
         if (sampling.isEnabled() && parent != null && directory.isRemoved()) {
             // The parent has changed too, and until that is known, the pack would be believed about the name.
             sampling.noteRemoved(parent, directory);
-            check(parent);
-        } else if (before.settled() && !before.attributes().sameVersion(directory.attributes())) {
+            checkOnSource(parent);
+        } else if (changed) {
             sampling.noteChanged(directory);
         }
     }
@@ -248,7 +288,10 @@ public final class Revalidator {
         }
         Node believed = live ? null : metadata.known(directory, location.name());
         boolean needsServer = live || freshness == Freshness.STRICT || followsRefresh();
-        Node node = forLookup ? askByOpening(location, believed, needsServer) : null;
+        Node node = forLookup && !live && believed == null ? confirmPackedDirectory(location) : null;
+        if (node == null && forLookup) {
+            node = askByOpening(location, believed, needsServer);
+        }
         if (node == null) {
             // Going past the client's attribute cache can be a second request, which a name that is new does not need.
             StatResult seen = needsServer || metadata.hasHistory(directory, location.name())
@@ -260,6 +303,18 @@ public final class Revalidator {
             mismatches.compare(location, node);
         }
         return node;
+    }
+
+    /** Records a subdirectory as the pack has it, if a member of the group confirms that version. Otherwise returns null. */
+    private @Nullable Node confirmPackedDirectory(Location location) throws IOException {
+        long sequence = index.currentSequence();
+        Attributes packed = groupChecks.usesConfirmations()
+                ? metadata.packedSubdirectory(location.directory(), location.name())
+                : null;
+        long atNanos = packed == null ? Directory.NEVER : groupChecks.confirm(location.path(), packed, true);
+        return atNanos == Directory.NEVER
+                ? null
+                : record(location, null, new StatResult(sequence, atNanos, packed, Name.EMPTY, true));
     }
 
     /**
@@ -346,11 +401,12 @@ public final class Revalidator {
             return false;
         }
         staleFiles.increment();
+        groupChecks.noteFound(location.path(), now);
         if (!freshness.hasOptionalChecks() || believed.isLarge() || believed.wasEdited()) {
             return false;
         }
         Directory directory = location.directory();
-        check(directory);
+        checkOnSource(directory);
         if (now == null || directory.isRemoved() || metadata.known(directory, location.name()) == null) {
             return false; // the file was removed, or the directory shows a change that explains the new version
         }

@@ -8,6 +8,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.IoAction;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
+import io.balefs.vfs.api.CheckGroup;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.meta.Directory;
@@ -28,6 +29,9 @@ import org.jspecify.annotations.Nullable;
  * Checks in the background what a job is served without a check: small files for edits in place, and directories under
  * sampled freshness. One <em>rotation</em> goes through everything in the {@link SweepOrder}. The position is kept in the
  * metadata index, so a later mount goes on where this one stopped.
+ *
+ * <p>In a group, the entries are divided into slices, and each member that sweeps takes one. A member goes through only the
+ * directories that it has used, and no other member may have used them. So each rotation moves on to the next slice.
  *
  * <p>The sweep runs only while files are being served unchecked, so an idle mount asks nothing. It makes one check at a
  * time, and pays for each from the {@link CheckBudget}, so it slows down with the server. The work runs as one task of the
@@ -54,6 +58,7 @@ public final class Sweep {
     private final CheckBudget budget;
     private final StallGuard stallGuard;
     private final Invalidations invalidations;
+    private final CheckGroup group;
     private final long ttlNanos;
     private final Clock clock;
     private final LongAdder checks = new LongAdder();
@@ -62,6 +67,7 @@ public final class Sweep {
     /** The last position that has been dealt with; null until it has been read from the index. */
     private @Nullable SweepPosition position;
 
+    private long rotations;
     private long nextRotationNanos;
     private long nextCountNanos = System.nanoTime();
 
@@ -88,6 +94,7 @@ public final class Sweep {
             CheckBudget budget,
             StallGuard stallGuard,
             Invalidations invalidations,
+            CheckGroup group,
             Duration ttl,
             Clock clock) {
         this.index = index;
@@ -99,6 +106,7 @@ public final class Sweep {
         this.budget = budget;
         this.stallGuard = stallGuard;
         this.invalidations = invalidations;
+        this.group = group;
         this.ttlNanos = Math.min(ttl.toNanos(), Entry.FOREVER);
         this.clock = clock;
     }
@@ -115,6 +123,7 @@ public final class Sweep {
     }
 
     private boolean runTask() throws IOException {
+        group.noteSweeping();
         count();
         SweepPosition before = position != null ? position : index.sweepPosition();
         position = before;
@@ -137,6 +146,7 @@ public final class Sweep {
         if (next == null) {
             // What this rotation has checked last is fresh for a TTL, so a pause keeps a small dataset from spinning.
             position = SweepPosition.START;
+            rotations++;
             nextRotationNanos = clock.nanos() + Math.min(ttlNanos, MIN_ACTIVE_NANOS) / 2;
             return false;
         }
@@ -151,7 +161,10 @@ public final class Sweep {
     /** The check that is due at a position, or null. A name that only the source can resolve is checked when it is used. */
     private @Nullable IoAction checkAt(SweepPosition at) throws IOException {
         Directory directory = metadata.findDirectory(at.directory());
-        if (directory == null || directory.isInRemovedTree() || directory.isLive()) {
+        if (directory == null
+                || directory.isInRemovedTree()
+                || directory.isLive()
+                || !isInOwnSlice(directory, at.name())) {
             return null;
         }
         if (at.name().equals(Name.EMPTY)) {
@@ -168,6 +181,12 @@ public final class Sweep {
                 invalidations.dropName(directory.cacheId(), at.name(), false);
             }
         };
+    }
+
+    private boolean isInOwnSlice(Directory directory, Name name) {
+        CheckGroup.Share share = group.share();
+        return Math.floorMod(directory.changeLogKey() ^ name.hash(), share.slices())
+                == (share.firstSlice() + rotations) % share.slices();
     }
 
     /** Makes a check, and returns false if the budget has nothing for it. */
@@ -203,7 +222,7 @@ public final class Sweep {
     }
 
     public Stats stats() {
-        double perSecond = budget.sustainedChecksPerSecond();
+        double perSecond = budget.sustainedChecksPerSecond() * group.share().slices();
         double seconds = perSecond > 0 ? Math.max(ttlNanos / 1e9, order.size() / perSecond) : Double.POSITIVE_INFINITY;
         return new Stats(checks.sum(), order.size(), seconds);
     }

@@ -419,17 +419,23 @@ public final class MetadataCache {
     @MayRestart
     public @Nullable Node recordPackedSubdirectory(Directory directory, Name name) throws IOException {
         long sequence = index.currentSequence();
+        Attributes packed = packedSubdirectory(directory, name);
+        return packed == null
+                ? null
+                : record(directory, name, new StatResult(sequence, Directory.NEVER, packed, Name.EMPTY, true), false);
+    }
+
+    /** The attributes that {@link #recordPackedSubdirectory} would record, or null. */
+    @MayRestart
+    public @Nullable Attributes packedSubdirectory(Directory directory, Name name) throws IOException {
         MountedPack pack = PackLayer.packFor(packs, directory);
         Attributes packed = pack != null && PackLayer.isTrusted(pack, directory)
                 ? PackLayer.subdirectory(pack, directory, name)
                 : null;
         Dentry dentry = packed == null ? null : dentry(directory, name);
-        if (packed == null
-                || isUnconfirmedMiss(dentry, directory)
-                || (dentry != null && dentry.isValid(directory.validFrom()))) {
-            return null;
-        }
-        return record(directory, name, new StatResult(sequence, Directory.NEVER, packed, Name.EMPTY, true), false);
+        return isUnconfirmedMiss(dentry, directory) || (dentry != null && dentry.isValid(directory.validFrom()))
+                ? null
+                : packed;
     }
 
     /** Removes the dentries that are older than a new listing and not in that listing, here and in the kernel. */

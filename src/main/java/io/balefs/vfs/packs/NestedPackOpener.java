@@ -86,7 +86,7 @@ public final class NestedPackOpener implements AutoCloseable {
         // The packs of one mount can have different owners, so none may name its files as another does and share their
         // bytes.
         CacheKey scope = CacheKey.NONE.with(ByteStrings.encode(pack.top()), pack.sourceOwner());
-        CachedPackFiles files = new CachedPackFiles(reader, scope, dataCache, memory);
+        CachedPackFiles files = new CachedPackFiles(reader, SourcePath.of(pack.top()), scope, dataCache, memory);
         return new PackLocator.OpenedPack(
                 files,
                 PackIndex.open(manifest, files),

@@ -178,7 +178,7 @@ public final class PackLocator implements AutoCloseable {
             throws IOException {
         PackReader reader = new PackReader(directory, manifest, openFiles, role.readerUse());
         reader.limitCaches(memory);
-        CachedPackFiles files = new CachedPackFiles(reader, CacheKey.NONE, dataCache, memory);
+        CachedPackFiles files = new CachedPackFiles(reader, SourcePath.ROOT, CacheKey.NONE, dataCache, memory);
         PackIndex index = PackIndex.open(manifest, files);
         Placement placement = new Placement(SourcePath.ROOT, role.locateRoot(index));
         if (!placement.inner().isRoot()) {

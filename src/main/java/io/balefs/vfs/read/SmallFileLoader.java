@@ -99,6 +99,7 @@ public final class SmallFileLoader implements AutoCloseable {
      */
     public void prefetch(FileNode file, Location location) throws IOException {
         int size = (int) file.attributes().size();
+        dataCache.awaitBandwidth(size); // before the file is opened, so that no reader comes to share this wait
         try (WholeFiles.File whole = wholeFiles.open(file.cacheId(), size)) {
             Blob blob = unpacked.blob(file, location);
             if (whole.isLoaded() && !dataCache.contains(blob)) {

@@ -20,6 +20,7 @@ import io.balefs.util.NeverRestarts;
 import io.balefs.util.Tuning;
 import io.balefs.vfs.api.CacheIds;
 import io.balefs.vfs.api.Invalidations;
+import io.balefs.vfs.api.SharedName;
 import io.balefs.vfs.freshness.EarlyOpens;
 import io.balefs.vfs.freshness.FreshnessPolicy;
 import io.balefs.vfs.freshness.Revalidator;
@@ -100,7 +101,31 @@ public final class UnpackedFiles implements AutoCloseable {
                 key,
                 version.size(),
                 kind,
-                (offset, into, at, length) -> readLarge(file, location, offset, into, at, length));
+                (offset, into, at, length) -> readLarge(file, location, offset, into, at, length),
+                kind == Blob.Kind.LARGE_FILE ? new SharedFile(file, location) : null);
+    }
+
+    /** Only a version whose timestamps identify its bytes is shared with other nodes. */
+    private final class SharedFile implements Blob.Sharing {
+        private final FileNode file;
+        private final Location location;
+
+        SharedFile(FileNode file, Location location) {
+            this.file = file;
+            this.location = location;
+        }
+
+        @Override
+        public byte[] name() {
+            return new SharedName(false, location.path(), file.attributes().versionDigest()).encode();
+        }
+
+        /** The open descriptor also lets the reader go on if the file is removed, when no peer can find the file any more. */
+        @Override
+        @MayRestart
+        public void checkAccess() throws IOException {
+            largeFiles.use(file.cacheId(), openerOf(file, location), opened -> {});
+        }
     }
 
     static CacheKey keyOf(CacheKey directory, Name name, Attributes version, long unsettledCacheId) {
@@ -130,13 +155,16 @@ public final class UnpackedFiles implements AutoCloseable {
         }
     }
 
-    private void readLarge(FileNode file, Location location, long offset, NativeBuffer into, int at, int length)
-            throws IOException {
-        IoSupplier<SourceFile> opener = () -> {
+    private IoSupplier<SourceFile> openerOf(FileNode file, Location location) {
+        return () -> {
             recentlyConfirmed.put(file.cacheId(), true);
             return open(file, location);
         };
-        largeFiles.use(file.cacheId(), opener, opened -> {
+    }
+
+    private void readLarge(FileNode file, Location location, long offset, NativeBuffer into, int at, int length)
+            throws IOException {
+        largeFiles.use(file.cacheId(), openerOf(file, location), opened -> {
             int count = opened.read(offset, into, at, length);
             boolean sync = !file.isSettled() || recentlyConfirmed.asMap().putIfAbsent(file.cacheId(), true) == null;
             Attributes now = opened.version(sync);

@@ -9,6 +9,7 @@ import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.chunk.ChunkSource;
 import io.balefs.cache.chunk.OriginChunkSource;
+import io.balefs.cache.chunk.SourceBandwidth;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.Clock;
@@ -41,7 +42,7 @@ final class DiskChunkSourceTest {
                 new MemoryBudget().newShare(),
                 Clock.SYSTEM,
                 new Warnings());
-        chain = new DiskChunkSource(store, new OriginChunkSource());
+        chain = new DiskChunkSource(store, new OriginChunkSource(SourceBandwidth.UNLIMITED));
     }
 
     @AfterEach
@@ -60,7 +61,7 @@ final class DiskChunkSourceTest {
 
     @Test
     void aChunkIsClaimedUntilItIsStoredAndThenComesFromDisk() throws IOException {
-        try (ChunkSource.Fetched fetched = chain.fetch(chunk, buffer)) {
+        try (ChunkSource.Fetched fetched = chain.fetch(chunk, buffer, ChunkSource.Purpose.WARM)) {
             assertThat(isClaimed()).isTrue();
             assertThat(store.contains(chunk)).isFalse();
             assertThat(fetched.store()).isTrue();
@@ -69,7 +70,7 @@ final class DiskChunkSourceTest {
 
         assertThat(chain.readLocal(chunk, 80, buffer, 0, 8)).isTrue();
         assertThat(buffer.bytes().getLong(0)).isEqualTo(chunk.start() + 80);
-        try (ChunkSource.Fetched again = chain.fetch(chunk, buffer)) {
+        try (ChunkSource.Fetched again = chain.fetch(chunk, buffer, ChunkSource.Purpose.WARM)) {
             assertThat(again.storeIfRoom()).isTrue();
         }
         assertThat(buffer.bytes().getLong(0)).isEqualTo(chunk.start());
@@ -80,7 +81,8 @@ final class DiskChunkSourceTest {
     @Test
     void aFailedFetchReleasesItsClaim() throws IOException {
         origin.failsChunks = true;
-        assertThatThrownBy(() -> chain.fetch(chunk, buffer)).isInstanceOf(ErrnoException.class);
+        assertThatThrownBy(() -> chain.fetch(chunk, buffer, ChunkSource.Purpose.WARM))
+                .isInstanceOf(ErrnoException.class);
         assertThat(isClaimed()).isFalse();
     }
 

@@ -28,7 +28,7 @@ final class SegmentsTest {
     void open(@TempDir Path directory) throws IOException {
         cache = CacheDirectory.open(directory.toString());
         quota = CacheQuota.open(cache, SOURCE, OptionalLong.of(16 * MIB), Clock.SYSTEM, new Warnings());
-        segments = new Segments(cache, SOURCE, quota);
+        segments = new Segments(cache, SOURCE, quota, false);
     }
 
     @AfterEach
@@ -50,7 +50,7 @@ final class SegmentsTest {
     void twoMountsWriteToTheirOwnSegmentsAndReadEachOthers() throws IOException {
         buffer.bytes().putLong(8, 42);
         long location = segments.append(buffer, 16);
-        try (Segments other = new Segments(cache, SOURCE, quota)) {
+        try (Segments other = new Segments(cache, SOURCE, quota, false)) {
             assertThat(ChunkCatalog.segmentOf(other.append(buffer, 16))).isEqualTo(2);
             assertThat(other.read(location, 8, buffer, 0, 8)).isTrue();
             assertThat(buffer.bytes().getLong(0)).isEqualTo(42);
@@ -75,7 +75,7 @@ final class SegmentsTest {
     void closingGivesBackTheUnusedReservation() throws IOException {
         Path file = Path.of(
                 cache.path(), "data-v1", CacheUsageScan.segmentName(SOURCE, 1).toString());
-        try (Segments ending = new Segments(cache, SOURCE, quota)) {
+        try (Segments ending = new Segments(cache, SOURCE, quota, false)) {
             ending.append(buffer, 100);
             assertThat(Files.size(file)).isEqualTo(4 * MIB);
         }

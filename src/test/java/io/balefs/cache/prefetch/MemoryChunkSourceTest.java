@@ -6,6 +6,7 @@ import io.balefs.cache.FakeOrigin;
 import io.balefs.cache.ShiftedClock;
 import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.OriginChunkSource;
+import io.balefs.cache.chunk.SourceBandwidth;
 import io.balefs.cache.prefetch.PrefetchScheduler.Priority;
 import io.balefs.cache.prefetch.PrefetchScheduler.Queue;
 import io.balefs.sys.NativeBuffer;
@@ -21,7 +22,8 @@ final class MemoryChunkSourceTest {
     private final Blob.Chunk chunk =
             origin.blob("file", 2, Blob.Kind.LARGE_FILE).chunk(1);
     private final ChunkBufferPool pool = new ChunkBufferPool(3, 1, new ShiftedClock());
-    private final MemoryChunkSource memory = new MemoryChunkSource(pool, new OriginChunkSource());
+    private final MemoryChunkSource memory =
+            new MemoryChunkSource(pool, new OriginChunkSource(SourceBandwidth.UNLIMITED));
     private final PrefetchScheduler scheduler = PrefetchScheduler.start(1, 1);
     private final AtomicInteger skipped = new AtomicInteger();
     private final NativeBuffer buffer = NativeBuffer.allocate(Blob.SLACK_BYTES + 8);

@@ -19,7 +19,7 @@ import picocli.CommandLine;
 class MountFlagsTest {
     /** A text that the option accepts and that is not its default. */
     private static String exampleFor(MountOption<?> option) {
-        List<String> candidates = new ArrayList<>(List.of("true", "7", "host:7"));
+        List<String> candidates = new ArrayList<>(List.of("true", "7", "7M", "host:7"));
         candidates.addAll(ByteStrings.split(option.label(), '|'));
         for (String text : candidates) {
             try {

@@ -1,0 +1,88 @@
+package io.balefs.cluster;
+
+import io.balefs.cluster.group.ClusterDirectory;
+import io.balefs.cluster.group.ContactFiles;
+import io.balefs.cluster.group.GroupMember;
+import io.balefs.cluster.wire.ClusterTls;
+import io.balefs.cluster.wire.Deadlines;
+import io.balefs.sys.ErrnoException;
+import io.balefs.util.Json;
+import io.balefs.util.Threads;
+import io.balefs.util.UserError;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+import java.util.stream.IntStream;
+
+/** What {@code balefs cluster status} shows: every group that has a contact file in a cluster directory, with each member's counters. */
+public record ClusterReport(int schema, String directory, List<Group> groups) {
+    /**
+     * One group. Two have the same name while a group is split.
+     *
+     * @param members those that have answered, with the oldest first. The byte counts are their sums
+     * @param silent the addresses of the members that have not answered
+     */
+    public record Group(
+            String name, long bytesFromPeers, long bytesFromSource, List<MemberStatus> members, List<String> silent) {}
+
+    /** Asks the members of each group at once, and joins no group. */
+    public static ClusterReport of(String path) throws IOException {
+        List<Group> groups = new ArrayList<>();
+        try (ClusterDirectory directory = ClusterDirectory.open(path);
+                Deadlines deadlines = Deadlines.start()) {
+            ClusterTls tls = directory.key();
+            if (tls == null) {
+                throw new UserError(path + " has no key, so no mount has used it with --cluster yet");
+            }
+            for (ClusterDirectory.GroupId id : directory.groups()) {
+                try (ContactFiles files = directory.contactsOf(id)) {
+                    // For a moment after its contacts have changed, a group has two files.
+                    Set<List<GroupMember>> views = new LinkedHashSet<>();
+                    for (ContactFiles.Contacts contacts : files.read()) {
+                        views.add(viewOf(id, contacts, tls, deadlines));
+                    }
+                    for (List<GroupMember> view : views) {
+                        groups.add(survey(id, view, tls, deadlines));
+                    }
+                }
+            }
+        } catch (ErrnoException e) {
+            throw new UserError("cannot read the cluster directory " + path, e);
+        } catch (ClusterDirectory.NotPrivateException e) {
+            throw new UserError(String.valueOf(e.getMessage()));
+        }
+        return new ClusterReport(Json.SCHEMA, path, groups);
+    }
+
+    /** The members that a contact gives, or the contacts themselves if neither answers. */
+    private static List<GroupMember> viewOf(
+            ClusterDirectory.GroupId id, ContactFiles.Contacts contacts, ClusterTls tls, Deadlines deadlines) {
+        return contacts.all().stream()
+                .map(contact -> MemberProbe.viewOf(contact, id.source(), tls, deadlines))
+                .filter(view -> !view.isEmpty())
+                .findFirst()
+                .orElse(contacts.all());
+    }
+
+    private static Group survey(
+            ClusterDirectory.GroupId id, List<GroupMember> listed, ClusterTls tls, Deadlines deadlines)
+            throws IOException {
+        List<Optional<MemberStatus>> answers = Threads.together(
+                "balefs-survey",
+                listed.size(),
+                i -> () -> Optional.ofNullable(MemberProbe.statusOf(listed.get(i), id.source(), tls, deadlines)));
+        List<MemberStatus> members = answers.stream().flatMap(Optional::stream).toList();
+        return new Group(
+                id.name(),
+                members.stream().mapToLong(MemberStatus::bytesFromPeers).sum(),
+                members.stream().mapToLong(MemberStatus::bytesFromSource).sum(),
+                members,
+                IntStream.range(0, listed.size())
+                        .filter(i -> answers.get(i).isEmpty())
+                        .mapToObj(i -> listed.get(i).describe())
+                        .toList());
+    }
+}

@@ -1,0 +1,275 @@
+package io.balefs.cluster.group;
+
+import io.balefs.cluster.wire.ClusterTls;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.Socket;
+import java.net.SocketException;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Objects;
+import java.util.stream.Stream;
+import org.jgroups.Address;
+import org.jgroups.BytesMessage;
+import org.jgroups.Event;
+import org.jgroups.JChannel;
+import org.jgroups.Message;
+import org.jgroups.PhysicalAddress;
+import org.jgroups.Receiver;
+import org.jgroups.View;
+import org.jgroups.conf.ClassConfigurator;
+import org.jgroups.protocols.Discovery;
+import org.jgroups.protocols.FD_ALL3;
+import org.jgroups.protocols.FILE_PING;
+import org.jgroups.protocols.FRAG2;
+import org.jgroups.protocols.MERGE3;
+import org.jgroups.protocols.PerDestinationBundler;
+import org.jgroups.protocols.PingData;
+import org.jgroups.protocols.TCP;
+import org.jgroups.protocols.UNICAST3;
+import org.jgroups.protocols.VERIFY_SUSPECT2;
+import org.jgroups.protocols.pbcast.GMS;
+import org.jgroups.protocols.pbcast.NAKACK2;
+import org.jgroups.protocols.pbcast.STABLE;
+import org.jgroups.stack.DiagnosticsHandler;
+import org.jgroups.stack.IpAddress;
+import org.jgroups.util.DefaultSocketFactory;
+import org.jgroups.util.ExtendedUUID;
+import org.jgroups.util.LazyThreadFactory;
+import org.jgroups.util.Responses;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The JGroups channel of one member, which gives membership, failure detection, the choice of a coordinator, the merging of
+ * split groups and reliable broadcast. It uses only TCP with mutual TLS. It never reads the shared filesystem, which may
+ * stall: {@link Membership} tells it whom to contact. Any thread may call.
+ *
+ * <p>A member's JGroups address carries the whole {@link GroupMember}, so a view is all that anyone needs to reach the others.
+ */
+final class GroupChannel implements AutoCloseable {
+    private static final String MEMBER_KEY = "m";
+
+    private static final int HEARTBEAT_MILLIS = 3000;
+
+    /** A member that is only frozen or cut off leaves the group after this long. A closed connection is noticed at once. */
+    private static final int FAILURE_MILLIS = 15_000;
+
+    private static final int VERIFY_MILLIS = 2000;
+    private static final int CONNECT_MILLIS = 1500;
+    private static final int HANDSHAKE_MILLIS = 5000;
+    private static final int JOIN_MILLIS = 3000;
+    private static final int MAX_JOIN_ATTEMPTS = 4;
+    private static final int LEAVE_MILLIS = 500;
+    private static final int MERGE_MILLIS = 4000;
+
+    // Every member has buffers for every other, so they are small.
+    private static final int STREAM_BUFFER_BYTES = 4096;
+    private static final int BUNDLE_BYTES = 4000;
+    private static final int FRAGMENT_BYTES = 3500;
+    private static final int BUNDLE_QUEUE = 1024;
+    private static final int MAX_MESSAGE_BYTES = 1 << 20;
+    private static final int MAX_THREADS = 16;
+
+    private final JChannel channel;
+    private final KnownCoordinators discovery;
+
+    /** Hears from the group, on threads of JGroups, which must not be held up. */
+    interface Listener {
+        /** The members, with the oldest first. */
+        void onView(List<GroupMember> members);
+
+        void onMessage(GroupMember sender, byte[] message);
+    }
+
+    private GroupChannel(JChannel channel, KnownCoordinators discovery) {
+        this.channel = channel;
+        this.discovery = discovery;
+    }
+
+    /** Prepares a channel, which opens no port until {@link #connect}. */
+    static GroupChannel of(GroupMember self, ClusterTls tls, Listener listener) throws IOException {
+        KnownCoordinators discovery = new KnownCoordinators();
+        try {
+            JChannel channel = new JChannel(
+                    transport(self, tls),
+                    discovery,
+                    new MERGE3().setMinInterval(MERGE_MILLIS / 2).setMaxInterval(MERGE_MILLIS),
+                    new FD_ALL3().<FD_ALL3>setInterval(HEARTBEAT_MILLIS).setTimeout(FAILURE_MILLIS),
+                    new VERIFY_SUSPECT2().setTimeout(VERIFY_MILLIS),
+                    new NAKACK2().useMcastXmit(false),
+                    new UNICAST3(),
+                    new STABLE(),
+                    new GMS()
+                            .printLocalAddress(false)
+                            .setJoinTimeout(JOIN_MILLIS)
+                            .setMaxJoinAttempts(MAX_JOIN_ATTEMPTS)
+                            .setLeaveTimeout(LEAVE_MILLIS),
+                    new FRAG2().setFragSize(FRAGMENT_BYTES));
+            channel.name(self.describe()).addAddressGenerator(() -> addressOf(self));
+            channel.setDiscardOwnMessages(true).setReceiver(new Adapter(listener));
+            return new GroupChannel(channel, discovery);
+        } catch (Exception e) { // JGroups declares nothing narrower
+            throw new IOException(e.getMessage(), e);
+        }
+    }
+
+    private static TCP transport(GroupMember self, ClusterTls tls) throws Exception {
+        TCP tcp = new MemberTransport();
+        tcp.setBindAddress(self.address()).setBindPort(self.groupPort()).setPortRange(0);
+        tcp.setBufferedInputStreamSize(STREAM_BUFFER_BYTES).setBufferedOutputStreamSize(STREAM_BUFFER_BYTES);
+        tcp.enableSuspectEvents(true).tcpNodelay(true).setMaxLength(MAX_MESSAGE_BYTES);
+        tcp.setSockConnTimeout(CONNECT_MILLIS).setPeerAddrReadTimeout(HANDSHAKE_MILLIS);
+        tcp.setThreadFactory(new LazyThreadFactory("balefs-group", true, false));
+        tcp.getThreadPool().setMaxThreads(MAX_THREADS);
+        // With one sender for all destinations, a member that does not answer would hold up the messages to the others.
+        PerDestinationBundler bundler = new PerDestinationBundler();
+        bundler.useSingleSenderThread(false);
+        bundler.setCapacity(BUNDLE_QUEUE);
+        bundler.setMaxSize(BUNDLE_BYTES);
+        tcp.setBundler(bundler);
+        // By default, diagnostics listen on a multicast socket, without TLS.
+        tcp.setDiagnosticsHandler(
+                new DiagnosticsHandler().setEnabled(false).enableUdp(false).enableTcp(false));
+        DefaultSocketFactory sockets = new DefaultSocketFactory(tls.context());
+        sockets.setServerSocketConfigurator(ClusterTls::requireKey);
+        sockets.setSocketConfigurator(GroupChannel::limitWaits);
+        tcp.setSocketFactory(sockets);
+        return tcp;
+    }
+
+    /** JGroups would wait for ever for a frozen member's handshake. Between members, heartbeats keep this time from passing. */
+    private static void limitWaits(Socket socket) {
+        try {
+            socket.setSoTimeout(FAILURE_MILLIS);
+        } catch (SocketException e) {
+            throw new UncheckedIOException(e);
+        }
+    }
+
+    /** Joins the group of this coordinator. Without a coordinator, or if the coordinator does not answer, this founds a group. */
+    void connect(String groupName, @Nullable GroupMember coordinator) throws IOException {
+        setOtherCoordinators(coordinator == null ? List.of() : List.of(coordinator));
+        try {
+            channel.connect(groupName);
+        } catch (Exception e) {
+            throw new IOException(e.getMessage(), e);
+        }
+        setOtherCoordinators(List.of());
+    }
+
+    /** Names the coordinators of groups that should be one with this group. JGroups then merges them. */
+    void setOtherCoordinators(List<GroupMember> coordinators) {
+        discovery.coordinators = coordinators;
+    }
+
+    /** Sends a message to every other member, without waiting. A channel that is not connected drops the message. */
+    void broadcast(byte[] message) {
+        try {
+            channel.send(new BytesMessage(null, message));
+        } catch (Exception e) {
+            // Every message is only a hint.
+        }
+    }
+
+    @Override
+    public void close() {
+        channel.close();
+    }
+
+    private static Address addressOf(GroupMember member) {
+        return new ExtendedUUID(
+                        member.id().getMostSignificantBits(), member.id().getLeastSignificantBits())
+                .put(MEMBER_KEY, member.encode());
+    }
+
+    private static @Nullable GroupMember memberOf(@Nullable Address address) {
+        byte[] bytes = address instanceof ExtendedUUID extended ? extended.get(MEMBER_KEY) : null;
+        return bytes == null ? null : GroupMember.decode(bytes);
+    }
+
+    private static IpAddress physicalAddressOf(GroupMember member) {
+        return new IpAddress(member.address(), member.groupPort());
+    }
+
+    private record Adapter(Listener listener) implements Receiver {
+        @Override
+        public void viewAccepted(View view) {
+            listener.onView(view.getMembers().stream()
+                    .map(GroupChannel::memberOf)
+                    .filter(Objects::nonNull)
+                    .toList());
+        }
+
+        /** Only plain bytes are taken, so no object is ever deserialized. */
+        @Override
+        public void receive(Message message) {
+            GroupMember sender = memberOf(message.getSrc());
+            if (sender != null && message instanceof BytesMessage && message.hasArray()) {
+                listener.onMessage(
+                        sender,
+                        Arrays.copyOfRange(
+                                message.getArray(), message.getOffset(), message.getOffset() + message.getLength()));
+            }
+        }
+    }
+
+    /** TCP that learns where a member listens from the member's address. */
+    private static final class MemberTransport extends TCP {
+        MemberTransport() {
+            setId(ClassConfigurator.getProtocolId(TCP.class));
+        }
+
+        @Override
+        public @Nullable PhysicalAddress getPhysicalAddressFromCache(Address address) {
+            PhysicalAddress cached = super.getPhysicalAddressFromCache(address);
+            GroupMember member = cached == null ? memberOf(address) : null;
+            return member == null ? cached : physicalAddressOf(member);
+        }
+
+        /** Broadcasts and the noticing of closed connections read the cache directly, so each view is put into it. */
+        @Override
+        public Object down(Event event) {
+            if (event.getType() == Event.TMP_VIEW || event.getType() == Event.VIEW_CHANGE) {
+                for (Address address : event.<View>getArg()) {
+                    GroupMember member = memberOf(address);
+                    if (member != null) {
+                        addPhysicalAddressToCache(address, physicalAddressOf(member));
+                    }
+                }
+            }
+            return super.down(event);
+        }
+    }
+
+    /** The discovery protocol, which answers with the coordinators that it has been told of, and with this member's own. */
+    private static final class KnownCoordinators extends Discovery {
+        volatile List<GroupMember> coordinators = List.of();
+
+        KnownCoordinators() {
+            setId(ClassConfigurator.getProtocolId(FILE_PING.class));
+        }
+
+        @Override
+        public boolean isDynamic() {
+            return true;
+        }
+
+        @Override
+        protected void findMembers(@Nullable List<Address> wanted, boolean isInitial, Responses responses) {
+            // A member that was dropped while it was frozen shows its coordinator its old view, and is then merged in
+            // again.
+            Stream.concat(coordinators.stream(), Stream.ofNullable(memberOf(current_coord)))
+                    .forEach(member -> {
+                        PingData found = new PingData(
+                                        addressOf(member), true, member.describe(), physicalAddressOf(member))
+                                .coord(true);
+                        if (isInitial) {
+                            responses.addResponse(found, true);
+                        } else {
+                            addResponse(found, true);
+                        }
+                    });
+            responses.done();
+        }
+    }
+}

@@ -1,0 +1,299 @@
+package io.balefs.cluster.group;
+
+import io.balefs.cluster.group.ContactFiles.Contacts;
+import io.balefs.cluster.wire.ClusterTls;
+import io.balefs.sys.ErrnoException;
+import io.balefs.util.Threads;
+import java.io.IOException;
+import java.io.InterruptedIOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.UUID;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Joins a group, and keeps the group findable for as long as this member is its coordinator. One thread calls {@link #run},
+ * and is the only one that waits for the shared filesystem. Any thread may call the other methods.
+ *
+ * <p><b>Founding.</b> Nodes that start together and find no group would each found their own, and JGroups takes many seconds
+ * to merge them. So one node founds the group under a lock, and the others wait for its file among the {@link ContactFiles}. A group that has split all the
+ * same has several files, from which its coordinators learn of each other.
+ *
+ * <p><b>Size.</b> Every member is connected to every other, so a group has at most {@link #MAX_NODES} nodes. A job that is
+ * known to be larger is spread over enough groups from the start. A node that finds itself beyond the limit moves on to
+ * another group.
+ */
+public final class Membership {
+    public static final int MAX_NODES = 64;
+
+    /** How often a coordinator looks for other coordinators. */
+    private static final long LOOK_INTERVAL_MILLIS = 5000;
+
+    /** For how long after founding a coordinator looks more often, since that is when groups are most likely to be split. */
+    private static final long YOUNG_NANOS = TimeUnit.SECONDS.toNanos(10);
+
+    private static final long YOUNG_LOOK_INTERVAL_MILLIS = 1000;
+
+    /** The least time between two looks at the shared filesystem, since views come in bursts. */
+    private static final long PAUSE_MILLIS = 100;
+
+    /** How long the members of a group whose coordinator has died may take to choose another. */
+    private static final long SUCCESSION_NANOS = TimeUnit.SECONDS.toNanos(5);
+
+    private final ClusterDirectory directory;
+    private final ClusterTls tls;
+    private final Seeker seeker;
+    private final int maxNodes;
+    private final Listener listener;
+    private final Semaphore viewChanges = new Semaphore(0);
+
+    private volatile @Nullable GroupChannel channel;
+    private volatile List<GroupMember> view = List.of();
+
+    /**
+     * A mount that wants to join.
+     *
+     * @param source stands for the source that the mount reads
+     * @param jobNodes how many nodes are expected to join, as far as the mount knows
+     */
+    public record Seeker(long source, long node, InetAddress address, int requestPort, int jobNodes) {}
+
+    /** The rest of the member. Only {@link #viewOf} may wait. */
+    public interface Listener {
+        /** Says which member this mount is about to be, before any other node can learn of it. */
+        void onJoining(ClusterDirectory.GroupId group, GroupMember self);
+
+        /** Gives the members, with the oldest first. There are none while this mount is in no group. */
+        void onView(List<GroupMember> members);
+
+        void onMessage(GroupMember sender, byte[] message);
+
+        /** Asks a member for the members of its group. There are none if the member does not answer, or is in no group. */
+        List<GroupMember> viewOf(GroupMember member);
+    }
+
+    public Membership(ClusterDirectory directory, ClusterTls tls, Seeker seeker, Listener listener) {
+        this(directory, tls, seeker, MAX_NODES, listener);
+    }
+
+    Membership(ClusterDirectory directory, ClusterTls tls, Seeker seeker, int maxNodes, Listener listener) {
+        this.maxNodes = maxNodes;
+        this.directory = directory;
+        this.tls = tls;
+        this.seeker = seeker;
+        this.listener = listener;
+    }
+
+    /** Into how many groups a job of this many nodes is divided. */
+    public static int groupsFor(int jobNodes) {
+        return (jobNodes + MAX_NODES - 1) / MAX_NODES;
+    }
+
+    /** Stays in a group until the thread is interrupted, and then leaves the group. Throws if joining fails. */
+    public void run() throws IOException {
+        int groups = groupsFor(seeker.jobNodes);
+        int first = Math.floorMod(seeker.node, groups);
+        for (int attempt = 0; ; ) {
+            ClusterDirectory.GroupId group = new ClusterDirectory.GroupId(
+                    seeker.source, attempt < groups ? (first + attempt) % groups : attempt);
+            try (ContactFiles files = directory.contactsOf(group)) {
+                attempt += stayIn(group, files);
+            }
+        }
+    }
+
+    /** Returns only if the group is full, with the number of groups that the nodes before this one fill. */
+    private int stayIn(ClusterDirectory.GroupId group, ContactFiles files) throws IOException {
+        GroupMember self =
+                new GroupMember(UUID.randomUUID(), seeker.node, seeker.address, freePort(), seeker.requestPort);
+        listener.onJoining(group, self);
+        try (GroupChannel joining = GroupChannel.of(self, tls, new ChannelListener())) {
+            if (!join(group, self, joining, files)) {
+                return 1;
+            }
+            channel = joining;
+            return watch(self, joining, files);
+        } finally {
+            channel = null;
+            view = List.of();
+            listener.onView(view);
+        }
+    }
+
+    /** The port has to be in the member's address, which JGroups makes before it listens. */
+    private int freePort() throws IOException {
+        try (ServerSocket trial = new ServerSocket(0, 1, seeker.address)) {
+            return trial.getLocalPort();
+        }
+    }
+
+    /** Returns false if the group is full already. */
+    private boolean join(ClusterDirectory.GroupId group, GroupMember self, GroupChannel joining, ContactFiles files)
+            throws IOException {
+        DirectoryLock lock = files.foundingLock();
+        Set<GroupMember> gone = new HashSet<>();
+        long startNanos = System.nanoTime();
+        while (true) {
+            List<GroupMember> found = largestView(files.read(), gone);
+            if (found.isEmpty() || (gone.contains(found.get(0)) && System.nanoTime() - startNanos > SUCCESSION_NANOS)) {
+                if (lock.tryLockOrPause() && foundUnderLock(group, self, joining, files, gone, lock)) {
+                    return true;
+                }
+            } else if (gone.contains(found.get(0))) {
+                Threads.sleep(PAUSE_MILLIS); // the survivors have yet to notice that their coordinator has gone
+            } else if (rankOf(self, found) >= maxNodes) {
+                return false;
+            } else {
+                joining.connect(group.name(), found.get(0));
+                return true;
+            }
+        }
+    }
+
+    /** Returns false if another node has founded the group since the caller looked. */
+    private boolean foundUnderLock(
+            ClusterDirectory.GroupId group,
+            GroupMember self,
+            GroupChannel joining,
+            ContactFiles files,
+            Set<GroupMember> gone,
+            DirectoryLock lock)
+            throws IOException {
+        try {
+            List<GroupMember> found = largestView(files.read(), gone);
+            if (!found.isEmpty() && !gone.contains(found.get(0))) {
+                return false;
+            }
+            joining.connect(group.name(), null);
+            files.add(Contacts.of(List.of(self)));
+            return true;
+        } finally {
+            lock.unlock();
+        }
+    }
+
+    /** The members of the largest group that any contact is in; none if no contact answers. Those that do not are added to {@code gone}. */
+    private List<GroupMember> largestView(List<Contacts> files, Set<GroupMember> gone) {
+        List<GroupMember> largest = List.of();
+        for (Contacts contacts : files) {
+            for (GroupMember contact : contacts.all()) {
+                List<GroupMember> members = gone.contains(contact) ? List.of() : listener.viewOf(contact);
+                if (!members.isEmpty()) {
+                    largest = members.size() > largest.size() ? members : largest;
+                    break;
+                }
+                gone.add(contact);
+            }
+        }
+        return largest;
+    }
+
+    /** How many other nodes come before this member's node, which counts as the last if the view lacks it. */
+    private static int rankOf(GroupMember self, List<GroupMember> members) {
+        return (int) members.stream()
+                .map(GroupMember::node)
+                .takeWhile(node -> node != self.node())
+                .distinct()
+                .count();
+    }
+
+    /** Does a coordinator's duties whenever this member is the coordinator. Returns as {@link #stayIn} does. */
+    private int watch(GroupMember self, GroupChannel joined, ContactFiles files) throws IOException {
+        long joinedAtNanos = System.nanoTime();
+        try {
+            while (true) {
+                List<GroupMember> members = view;
+                if (rankOf(self, members) >= maxNodes) {
+                    return rankOf(self, members) / maxNodes;
+                }
+                joined.setOtherCoordinators(members.indexOf(self) == 0 ? keepFindable(members, files) : List.of());
+                Threads.sleep(PAUSE_MILLIS);
+                boolean young = System.nanoTime() - joinedAtNanos < YOUNG_NANOS;
+                if (viewChanges.tryAcquire(
+                        young ? YOUNG_LOOK_INTERVAL_MILLIS : LOOK_INTERVAL_MILLIS, TimeUnit.MILLISECONDS)) {
+                    viewChanges.drainPermits();
+                }
+            }
+        } catch (InterruptedException | InterruptedIOException e) {
+            Thread.interrupted(); // JGroups could not leave in good order on an interrupted thread
+            // While other members remain, a newcomer needs the old file until the next coordinator has added its own.
+            if (view.equals(List.of(self))) {
+                for (Contacts contacts : files.read()) {
+                    if (contacts.all().contains(self)) {
+                        files.remove(contacts);
+                    }
+                }
+            }
+            throw new InterruptedIOException("the mount is closing");
+        }
+    }
+
+    /** Makes sure that the group has a current file, and removes the dead ones. Returns the coordinators of other groups. */
+    private List<GroupMember> keepFindable(List<GroupMember> members, ContactFiles files) throws IOException {
+        List<GroupMember> others = new ArrayList<>();
+        try {
+            Contacts own = Contacts.of(members);
+            List<Contacts> found = files.read();
+            if (!found.remove(own)) {
+                files.add(own);
+            }
+            for (Contacts contacts : found) {
+                // A coordinator that is only cut off adds its file again, and is found once it can be reached.
+                if (members.contains(contacts.coordinator())
+                        || listener.viewOf(contacts.coordinator()).isEmpty()) {
+                    files.remove(contacts);
+                } else {
+                    others.add(contacts.coordinator());
+                }
+            }
+        } catch (ErrnoException e) {
+            // The group goes on without the shared filesystem, and the next round tries again.
+        }
+        return others;
+    }
+
+    /** The members of this mount's group, with the oldest first. There are none while the mount is in no group. */
+    public List<GroupMember> view() {
+        return view;
+    }
+
+    /** Sends a message to every other member, without waiting. */
+    public void broadcast(byte[] message) {
+        GroupChannel joined = channel;
+        if (joined != null && view.size() > 1) {
+            joined.broadcast(message);
+        }
+    }
+
+    private final class ChannelListener implements GroupChannel.Listener {
+        @Override
+        public void onView(List<GroupMember> members) {
+            view = members;
+            // The nodes beyond the limit are about to move on, and must not be given chunks meanwhile.
+            Set<Long> admitted = members.stream()
+                    .map(GroupMember::node)
+                    .distinct()
+                    .limit(maxNodes)
+                    .collect(Collectors.toSet());
+            listener.onView(
+                    admitted.contains(seeker.node)
+                            ? members.stream()
+                                    .filter(member -> admitted.contains(member.node()))
+                                    .toList()
+                            : List.of());
+            viewChanges.release();
+        }
+
+        @Override
+        public void onMessage(GroupMember sender, byte[] message) {
+            listener.onMessage(sender, message);
+        }
+    }
+}
