@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import random
 import sys
 import time
@@ -181,18 +182,19 @@ def pool(work: Path, counts: Sequence[int]) -> None:
 
 
 def unpacked(work: Path, _counts: Sequence[int]) -> None:
-    """A node that took a small file from a peer would still have to ask the source for the file's version."""
+    """A node that took a small file from a peer would still open the file, to learn its version and its own rights."""
     listing = write_images(work / "server/set", 5_000)
     names = listing.read_text().split()
     time.sleep(SETTLE_SECONDS)
     rows: dict[str, Figures] = {}
-    uses: dict[str, Callable[[Path], object]] = {"read from the source": Path.read_bytes, "stat alone": Path.stat}
+    uses: dict[str, Callable[[Path], object]] = {
+        "open and read": Path.read_bytes, "open alone": lambda path: os.close(os.open(path, os.O_RDONLY))}
     for name, use in uses.items():
-        with clients(work, 1, SLOW) as nodes, members(nodes, "--fetch-ahead", "0") as (mount,):
-            before, start = nodes[0].metadata_requests(), time.monotonic()
-            together(lambda first: [use(mount / file) for file in names[first::8]], range(8))
+        with clients(work, 1, SLOW) as (node,):
+            start = time.monotonic()
+            together(lambda first: [use(node.path / "set" / file) for file in names[first::8]], range(8))
             rows[name] = {"files/s": len(names) / (time.monotonic() - start),
-                          "requests a file": (nodes[0].metadata_requests() - before) / len(names)}
+                          "metadata requests a file": node.metadata_requests() / len(names)}
     print_medians([rows])
 
 

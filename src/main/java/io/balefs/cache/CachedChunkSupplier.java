@@ -2,6 +2,7 @@ package io.balefs.cache;
 
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
+import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.chunk.ChunkSource.Purpose;
@@ -17,7 +18,6 @@ import io.balefs.util.SingleFlight;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.OptionalInt;
-import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -39,13 +39,15 @@ final class CachedChunkSupplier implements ChunkSupplier {
     private final Readahead readahead;
     private final ChunkBudget budget;
     private final @Nullable Disk disk;
-    private final SingleFlight<CacheKey, Boolean> blockFetches = new SingleFlight<>();
+    private final SingleFlight<Range, Boolean> blockFetches = new SingleFlight<>();
 
     /** The damaged chunks that have been discarded once. If a second copy is damaged too, then so is the source's. */
     private final Cache<CacheKey, Boolean> repaired = Caffeine.newBuilder()
             .maximumSize(REMEMBERED_REPAIRS)
             .executor(Runnable::run)
             .build();
+
+    private record Range(CacheKey chunk, int offset, int length) {}
 
     /** The parts of a data cache that exist only if it stores anything. */
     record Disk(DiskChunkStore store, BlockChunkSource blocks, ShardPrefetcher copier) {}
@@ -64,39 +66,42 @@ final class CachedChunkSupplier implements ChunkSupplier {
     }
 
     @Override
-    public boolean readRange(Chunk chunk, int offset, NativeBuffer into, int length) throws IOException {
-        budget.notePeersRead(chunk.blob().kind(), length);
-        if (chain.readLocal(chunk, offset, into, 0, length)) {
-            return true;
-        }
+    public boolean readRange(Chunk chunk, int offset, NativeBuffer into, int length) {
+        boolean found = chain.readLocal(chunk, offset, into, 0, length);
+        budget.noteReadForPeer(chunk.blob().kind(), found ? length : 0);
+        return found;
+    }
+
+    @Override
+    public void obtainRange(Chunk chunk, int offset, int length) throws IOException {
+        // A range that arrives is counted again when it is read, which happens once for each chunk that is fetched.
+        budget.noteReadForPeer(chunk.blob().kind(), length);
         if (disk != null && disk.blocks.keepsBlocksOf(chunk)) {
-            return disk.store.hasRoom(length) && readBlocks(disk.blocks, chunk, offset, into, length);
-        }
-        if (chunk.blob().kind().isLarge()) {
+            if (disk.store.hasRoom(length)) {
+                obtainBlocks(disk.blocks, chunk, offset, length);
+            }
+        } else if (chunk.blob().kind().isLarge()) {
             readahead.noteMiss(chunk, length);
             chain.awaitLoad(chunk);
         } else if (disk != null) {
             disk.copier.noteMissOfPeer(chunk, length);
             disk.copier.awaitCopy(chunk, RANGE_PATIENCE);
         }
-        return chain.readLocal(chunk, offset, into, 0, length);
     }
 
-    /** The nodes of a job want the same blocks of an environment at the same moment, so they take turns on each chunk. */
-    private boolean readBlocks(BlockChunkSource blocks, Chunk chunk, int offset, NativeBuffer into, int length)
-            throws IOException {
-        do {
-            AtomicBoolean filled = new AtomicBoolean();
-            blockFetches.share(chunk.key(), () -> {
-                blocks.readRemote(chunk, offset, into, 0, length);
-                filled.set(true);
-                return true;
-            });
-            if (filled.get()) {
-                return true;
+    /** The nodes of a job want the same blocks of an environment at the same moment, so they share each fetch. */
+    private void obtainBlocks(BlockChunkSource blocks, Chunk chunk, int offset, int length) throws IOException {
+        blockFetches.share(new Range(chunk.key(), offset, length), () -> {
+            try (NativeBuffer unused = NativeBuffer.allocate(length + Blob.SLACK_BYTES)) {
+                blocks.readRemote(chunk, offset, unused, 0, length);
             }
-        } while (!blocks.readLocal(chunk, offset, into, 0, length));
-        return true;
+            return true;
+        });
+    }
+
+    @Override
+    public boolean hasRoomFor(Chunk chunk) {
+        return disk != null && disk.store.hasRoom(chunk);
     }
 
     @Override
@@ -105,7 +110,7 @@ final class CachedChunkSupplier implements ChunkSupplier {
             return disk != null
                     && (disk.store.contains(chunk) || (disk.store.hasRoom(chunk) && disk.copier.copy(chunk)));
         }
-        if (isHere(chunk)) {
+        if (has(chunk)) {
             return true;
         }
         if (chunk.blob().kind().isLarge()) {
@@ -124,10 +129,11 @@ final class CachedChunkSupplier implements ChunkSupplier {
                 disk.copier.awaitCopy(chunk, COPY_PATIENCE);
             }
         }
-        return isHere(chunk);
+        return has(chunk);
     }
 
-    private boolean isHere(Chunk chunk) {
+    @Override
+    public boolean has(Chunk chunk) {
         return chain.has(chunk) || (disk != null && disk.store.contains(chunk));
     }
 

@@ -8,8 +8,18 @@ import java.util.OptionalInt;
 
 /** The data cache as other nodes use it. Any thread that may wait may call, and each buffer needs {@link Blob#SLACK_BYTES}. */
 public interface ChunkSupplier {
-    /** Reads a range to the start of a buffer. Returns false if the asking node had better read the source itself. */
-    boolean readRange(Chunk chunk, int offset, NativeBuffer into, int length) throws IOException;
+
+    /** Reads a range that is on this node to the start of a buffer, and otherwise returns false. This never waits for the source. */
+    boolean readRange(Chunk chunk, int offset, NativeBuffer into, int length);
+
+    /** Tries to bring a range that {@link #readRange} lacks to this node, if that is about as quick as reading the range by itself. */
+    void obtainRange(Chunk chunk, int offset, int length) throws IOException;
+
+    /** Whether the whole chunk is on this node. */
+    boolean has(Chunk chunk);
+
+    /** Whether the chunk would be kept on this node's disk if it were fetched. */
+    boolean hasRoomFor(Chunk chunk);
 
     /** Fetches a chunk unless it is on this node already. Returns whether the chunk is here now. */
     boolean obtain(Chunk chunk, Purpose purpose) throws IOException;

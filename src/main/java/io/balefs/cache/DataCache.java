@@ -108,7 +108,8 @@ public final class DataCache implements AutoCloseable {
         DiskChunkStore opened = null;
         if (cache != null && limitBytes.orElse(1) > 0) {
             try {
-                opened = DiskChunkStore.open(cache, source, limitBytes, memory, Clock.SYSTEM, warnings);
+                opened = DiskChunkStore.open(
+                        cache, source, limitBytes, fetching.peers(), memory, Clock.SYSTEM, warnings);
             } catch (IOException e) {
                 warnings.warn("cache_disk", "cannot cache data in " + cache.path() + ": " + e.getMessage());
             }
@@ -120,8 +121,7 @@ public final class DataCache implements AutoCloseable {
         budget = new ChunkBudget(peers, fetching.jobNodes(), bandwidth);
         ChunkSource origin = new OriginChunkSource(bandwidth);
         blockSource = opened == null ? null : new BlockChunkSource(opened, origin);
-        // Blocks come after the peers in the chain, because a block from a peer could not be verified before it is
-        // kept.
+        // Blocks come after the peers, because a block from a peer could not be verified before it is kept.
         peerSource = new PeerChunkSource(peers, blockSource == null ? origin : blockSource);
         memorySource =
                 new MemoryChunkSource(buffers, opened == null ? peerSource : new DiskChunkSource(opened, peerSource));
@@ -131,7 +131,7 @@ public final class DataCache implements AutoCloseable {
         limitIsGiven = limitBytes.isPresent();
         CachedChunkSupplier.Disk disk = null;
         if (opened != null && blockSource != null && shardPrefetcher != null) {
-            opened.putFirst(chunk -> fetching.peers().ownerOf(chunk) == Peers.Owner.THIS_NODE);
+
             disk = new CachedChunkSupplier.Disk(opened, blockSource, shardPrefetcher);
         }
         supplier = new CachedChunkSupplier(memorySource, peerSource, readahead, budget, disk);

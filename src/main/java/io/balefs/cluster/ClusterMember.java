@@ -7,16 +7,12 @@ import io.balefs.cache.chunk.Peers;
 import io.balefs.cluster.group.ClusterDirectory;
 import io.balefs.cluster.group.GroupMember;
 import io.balefs.cluster.group.Membership;
-import io.balefs.cluster.wire.ClusterTls;
 import io.balefs.cluster.wire.Deadlines;
 import io.balefs.cluster.wire.PeerClient;
 import io.balefs.cluster.wire.PeerConnection;
 import io.balefs.cluster.wire.PeerReply;
 import io.balefs.cluster.wire.PeerRequest;
-import io.balefs.cluster.wire.PeerServer;
 import io.balefs.source.PosixSource;
-import io.balefs.sys.Host;
-import io.balefs.sys.MountEntry;
 import io.balefs.util.Clock;
 import io.balefs.util.Json;
 import io.balefs.util.Threads;
@@ -25,13 +21,13 @@ import io.balefs.util.Warnings;
 import io.balefs.vfs.api.Change;
 import io.balefs.vfs.api.CheckGroup;
 import io.balefs.vfs.api.GroupView;
+import java.io.Closeable;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.io.UncheckedIOException;
 import java.net.InetAddress;
 import java.time.Duration;
 import java.util.List;
-import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.TimeUnit;
@@ -39,79 +35,69 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One mount's part in a cluster. It wires the classes of this package together, and owns their threads and ports.
+ * One mount's part in a cluster. It wires the classes of this package together, and owns their threads.
  *
  * <p>A member is made before the mount's filesystem, which is given its {@link #peers} and {@link #checks}. Joining starts at
  * once, in the background. Until the member has joined, and whenever it cannot, the mount works as it would without a
  * cluster. Any thread may call.
  */
 public final class ClusterMember implements AutoCloseable {
-    private static final String JOIN_WARNING = "cluster_join";
-
     /** For how long mounting waits to learn whether the cluster directory is private, since its filesystem may have stalled. */
     private static final long DIRECTORY_CHECK_NANOS = TimeUnit.SECONDS.toNanos(1);
 
     private static final long FIRST_JOIN_NANOS = TimeUnit.SECONDS.toNanos(2);
-    private static final long MIN_RETRY_MILLIS = 250;
-    private static final long MAX_RETRY_MILLIS = 60_000;
     private static final long TICK_MILLIS = 200;
+    private static final int TICKS_BETWEEN_WARMING_NOTICES = 3;
+    private static final long WARMING_SILENCE_NANOS = TimeUnit.SECONDS.toNanos(2);
     private static final long LEAVE_WAIT_MILLIS = 1000;
-    private static final long MOUNT_WAIT_NANOS = TimeUnit.SECONDS.toNanos(5);
-    private static final long QUIET_NANOS = TimeUnit.SECONDS.toNanos(2);
 
-    private final Settings settings;
+    private final ClusterSettings settings;
     private final PosixSource source;
     private final Warnings warnings;
-    private final Traffic traffic = new Traffic();
-    private final AtomicInteger mostNodes = new AtomicInteger();
+    private final Deadlines deadlines;
+    private final Joiner joiner;
     private final JoinWait joinWait;
     private final GroupNodes nodes;
     private final Sweepers sweepers;
     private final GroupChunks chunks;
     private final SharedChecks checks;
+    private final Traffic traffic = new Traffic();
     private final ChangeQueue heard = new ChangeQueue();
-    private final Deadlines deadlines;
-    private final List<Thread> threads = new CopyOnWriteArrayList<>();
-    private final CompletableFuture<Boolean> directoryChecked = new CompletableFuture<>();
-    private final CompletableFuture<Boolean> firstJoin = new CompletableFuture<>();
     private final CompletableFuture<PeerAnswers> answers = new CompletableFuture<>();
+    private final List<Thread> threads = new CopyOnWriteArrayList<>();
+    private final AtomicInteger mostNodes = new AtomicInteger();
+    private final AtomicInteger warmJobs = new AtomicInteger();
 
-    private volatile String host = "";
-    private volatile long sourceId;
-    private volatile @Nullable ClusterTls tls;
-    private volatile @Nullable Membership membership;
     private volatile ClusterDirectory.@Nullable GroupId group;
     private volatile @Nullable GroupMember self;
-    private volatile boolean hasFailed;
+    private volatile long heardOfWarmingAtNanos = System.nanoTime() - WARMING_SILENCE_NANOS;
     private volatile boolean closed;
-    private volatile long askedAtNanos = System.nanoTime() - QUIET_NANOS;
 
-    /**
-     * What the user has asked for, and who this node is.
-     *
-     * @param directory the real path of the cluster directory
-     * @param node see {@link GroupMember#node}
-     * @param jobNodes how many nodes are expected to join, as far as the mount knows
-     */
-    public record Settings(String directory, Optional<String> address, long node, int jobNodes) {}
-
-    private ClusterMember(Settings settings, PosixSource source, Deadlines deadlines, Warnings warnings) {
+    private ClusterMember(ClusterSettings settings, PosixSource source, Deadlines deadlines, Warnings warnings) {
         this.settings = settings;
         this.source = source;
         this.deadlines = deadlines;
         this.warnings = warnings;
-        joinWait = new JoinWait(settings.jobNodes);
-        nodes = new GroupNodes(settings.node, this::clientOf, Clock.SYSTEM);
-        sweepers = new Sweepers(settings.jobNodes, Clock.SYSTEM);
-        chunks = new GroupChunks(nodes, joinWait, () -> sourceId, traffic);
-        checks = new SharedChecks(nodes, joinWait, sweepers, () -> sourceId, this::broadcast);
+        joiner = new Joiner(settings, source, deadlines, warnings);
+        joinWait = new JoinWait(settings.jobNodes());
+        nodes = new GroupNodes(settings.node(), this::clientOf, Clock.SYSTEM);
+        sweepers = new Sweepers(settings.jobNodes(), Clock.SYSTEM);
+        chunks = new GroupChunks(nodes, joinWait, () -> identity().sourceId(), traffic);
+        checks = new SharedChecks(nodes, joinWait, sweepers, () -> identity().sourceId(), joiner::broadcast);
     }
 
     /** Starts joining, and does not wait. The caller keeps the source open until it has closed the member. */
-    public static ClusterMember start(Settings settings, PosixSource source, Warnings warnings) {
+    public static ClusterMember start(ClusterSettings settings, PosixSource source, Warnings warnings) {
         ClusterMember member = new ClusterMember(settings, source, Deadlines.start(), warnings);
+        var unused = member.joiner.firstJoin.thenAccept(joined -> {
+            if (!joined) {
+                member.joinWait.end();
+            }
+        });
         try {
-            member.threads.add(Threads.start("balefs-join", member::stayJoined));
+            member.threads.add(Threads.start(
+                    "balefs-join",
+                    () -> member.joiner.run(member.answers, member::answer, member.new GroupListener())));
             member.threads.add(Threads.start("balefs-notices", member::tick));
         } catch (UncheckedIOException e) {
             member.close();
@@ -120,11 +106,16 @@ public final class ClusterMember implements AutoCloseable {
         return member;
     }
 
+    /** Gives the warning of a failed join, for a mount that does not even try. */
+    public static void warnOfNotJoining(Warnings warnings, String cause) {
+        Joiner.warn(warnings, cause);
+    }
+
     /** Throws if other users can write to the cluster directory. Any other problem with the directory is only a warning. */
     public void requirePrivateDirectory() throws IOException {
         try {
-            if (Threads.finishesWithin(directoryChecked, DIRECTORY_CHECK_NANOS)) {
-                Threads.await(directoryChecked);
+            if (Threads.finishesWithin(joiner.directoryChecked, DIRECTORY_CHECK_NANOS)) {
+                Threads.await(joiner.directoryChecked);
             }
         } catch (ClusterDirectory.NotPrivateException e) {
             throw new UserError(String.valueOf(e.getMessage()));
@@ -133,11 +124,11 @@ public final class ClusterMember implements AutoCloseable {
 
     /** Waits a little for the join to succeed or fail, so that a failure is reported where the user sees it. */
     public void awaitFirstJoin() throws IOException {
-        Threads.finishesWithin(firstJoin, FIRST_JOIN_NANOS);
+        Threads.finishesWithin(joiner.firstJoin, FIRST_JOIN_NANOS);
     }
 
     public String directory() {
-        return settings.directory;
+        return settings.directory();
     }
 
     public Peers peers() {
@@ -156,62 +147,13 @@ public final class ClusterMember implements AutoCloseable {
         threads.add(Threads.start("balefs-changes", () -> actOnChanges(view)));
     }
 
-    private void stayJoined() {
-        for (long pauseMillis = MIN_RETRY_MILLIS; !closed; pauseMillis = Math.min(MAX_RETRY_MILLIS, 4 * pauseMillis)) {
-            try {
-                join();
-            } catch (IOException | RuntimeException | LinkageError e) {
-                if (closed) {
-                    return;
-                }
-                boolean refused =
-                        e instanceof ClusterDirectory.NotPrivateException && directoryChecked.completeExceptionally(e);
-                directoryChecked.complete(true);
-                // A first failure can be chance, such as a port that another process has taken at the same moment.
-                if (!refused && (pauseMillis > MIN_RETRY_MILLIS || e instanceof UserError)) {
-                    hasFailed = true;
-                    joinWait.end();
-                    warnings.warn(
-                            JOIN_WARNING,
-                            "cannot join the cluster, so this node reads the source by itself: " + e.getMessage());
-                    firstJoin.complete(false);
-                }
-            }
-            try {
-                Threads.sleep(pauseMillis);
-            } catch (InterruptedIOException e) {
-                return;
-            }
-        }
-    }
-
-    /** Returns or throws only when this mount is in no group any more. */
-    private void join() throws IOException {
-        try (ClusterDirectory directory = ClusterDirectory.create(settings.directory)) {
-            directoryChecked.complete(true);
-            host = Host.name();
-            Optional<MountEntry> mount = MountEntry.beneathBalefs(source.location());
-            InetAddress address = settings.address.isPresent()
-                    ? NodeAddress.named(settings.address.get())
-                    : NodeAddress.towards(mount);
-            sourceId = SourceIdentity.of(
-                    source.location(),
-                    mount,
-                    source.hasStableInodes() ? source.rootAsOpened().inode() : 0);
-            ClusterTls key = directory.ensureKey();
-            tls = key;
-            try (PeerServer server = PeerServer.start(address, key, deadlines, this::answer)) {
-                Membership.Seeker seeker =
-                        new Membership.Seeker(sourceId, settings.node, address, server.port(), settings.jobNodes);
-                Membership joining = new Membership(directory, key, seeker, new GroupListener());
-                membership = joining;
-                joining.run();
-            }
-        }
+    /** This is known before any other member is. */
+    private Joiner.Identity identity() {
+        return requireNonNull(joiner.identity());
     }
 
     private PeerClient clientOf(GroupMember member) {
-        return new PeerClient(member.requestAddress(), requireNonNull(tls), deadlines, cause -> {
+        return new PeerClient(member.requestAddress(), identity().tls(), deadlines, cause -> {
             traffic.peerFailures.increment();
             warnings.warn(
                     "peer_failed",
@@ -221,37 +163,26 @@ public final class ClusterMember implements AutoCloseable {
     }
 
     private void answer(PeerRequest request, PeerConnection connection) throws IOException {
-        Membership joined = membership;
-        if (request.source() != sourceId || joined == null) {
+        if (request.sourceId() != identity().sourceId() || !answers.isDone()) {
             connection.reply(PeerReply.DECLINED);
         } else if (request.kind() == PeerRequest.Kind.MEMBERS) {
-            connection.reply(GroupMember.encodeAll(joined.view()));
+            connection.reply(GroupMember.encodeAll(joiner.view()));
         } else if (request.kind() == PeerRequest.Kind.STATUS) {
             connection.reply(Json.MAPPER.writeValueAsBytes(status()));
-        } else if (closed || !Threads.finishesWithin(answers, MOUNT_WAIT_NANOS)) {
-            connection.reply(PeerReply.DECLINED);
-        } else if (request.kind() == PeerRequest.Kind.DIRECTORY) {
-            answers.join().answerDirectory(request, connection);
         } else {
-            askedAtNanos = System.nanoTime();
-            answers.join().answerChunk(request, connection);
-            askedAtNanos = System.nanoTime();
-        }
-    }
-
-    private void broadcast(Notice notice) {
-        Membership joined = membership;
-        if (joined != null) {
-            joined.broadcast(notice.encode());
+            answers.join().answer(request, connection);
         }
     }
 
     private void tick() {
         try {
-            while (true) {
+            for (long ticks = 0; ; ticks++) {
                 Threads.sleep(TICK_MILLIS);
                 checks.flush();
                 nodes.forgetLost();
+                if (warmJobs.get() > 0 && ticks % TICKS_BETWEEN_WARMING_NOTICES == 0) {
+                    joiner.broadcast(Notice.WARMING);
+                }
             }
         } catch (InterruptedIOException e) {
             // The mount is closing.
@@ -265,8 +196,7 @@ public final class ClusterMember implements AutoCloseable {
                 try {
                     view.hear(change);
                 } catch (IOException e) {
-                    // The path has gone again, or the source is failing. The change is then found as it would be
-                    // without a group.
+                    // The path has gone again, or the source is failing. The mount's own checks find the change.
                 }
             }
         } catch (InterruptedException e) {
@@ -285,13 +215,24 @@ public final class ClusterMember implements AutoCloseable {
         public void onView(List<GroupMember> members) {
             nodes.setMembers(members);
             sweepers.setMembers(self, members);
-            if (!members.isEmpty()) {
-                hasFailed = false;
-                warnings.withdraw(JOIN_WARNING);
-                mostNodes.accumulateAndGet(nodes.count(), Math::max);
-                joinWait.noteNodes(nodes.count());
-                firstJoin.complete(true);
+            if (members.isEmpty()) {
+                return;
             }
+            if (mostNodes.getAndAccumulate(nodes.count(), Math::max) < nodes.count() && warmJobs.get() > 0) {
+                heardOfWarmingAtNanos = System.nanoTime(); // a newcomer has had no time to say that it warms too
+            }
+            joinWait.noteNodes(nodes.count());
+            joiner.noteJoined();
+            InetAddress own = requireNonNull(self).address();
+            members.stream()
+                    .filter(member -> member.node() == settings.node()
+                            && !member.address().equals(own))
+                    .findAny()
+                    .ifPresent(
+                            twin -> warnings.warn(
+                                    "cluster_twin",
+                                    "the member at " + twin.describe()
+                                            + " has the same cache directory as this one, or a copy of it, so the two count as one node and share nothing"));
         }
 
         @Override
@@ -300,15 +241,16 @@ public final class ClusterMember implements AutoCloseable {
             if (notice != null) {
                 switch (notice.kind()) {
                     case CHANGES -> notice.changes().forEach(heard::add);
-                    case SWEEPING -> sweepers.noteSweepOf(sender);
+                    case SWEEPING -> sweepers.noteSweepOf(sender, notice.rotations());
                     case LEAVING -> nodes.noteLeaving(sender);
+                    case WARMING -> heardOfWarmingAtNanos = System.nanoTime();
                 }
             }
         }
 
         @Override
         public List<GroupMember> viewOf(GroupMember member) {
-            return MemberProbe.viewOf(member, sourceId, requireNonNull(tls), deadlines);
+            return MemberProbe.viewOf(member, identity().sourceId(), identity().tls(), deadlines);
         }
     }
 
@@ -318,12 +260,15 @@ public final class ClusterMember implements AutoCloseable {
     }
 
     public MemberStatus status() {
+        Joiner.Identity identity = joiner.identity();
         ClusterDirectory.GroupId id = group;
         GroupMember member = self;
         boolean joined = nodes.owners() != null && id != null && member != null;
         return new MemberStatus(
-                joined ? MemberStatus.State.JOINED : hasFailed ? MemberStatus.State.FAILED : MemberStatus.State.JOINING,
-                host,
+                joined
+                        ? MemberStatus.State.JOINED
+                        : joiner.hasFailed() ? MemberStatus.State.FAILED : MemberStatus.State.JOINING,
+                identity == null ? "" : identity.host(),
                 source.location(),
                 joined ? requireNonNull(id).name() : null,
                 joined ? requireNonNull(member).describe() : null,
@@ -334,11 +279,17 @@ public final class ClusterMember implements AutoCloseable {
                 traffic.peerFailures.sum());
     }
 
-    /** Waits until other members have stopped asking for chunks, or until the limit, so that they need not fetch them again. */
-    public void awaitQuiet(Duration limit) throws InterruptedIOException {
+    /** Tells the group that this mount is warming, until the result is closed. */
+    public Closeable announceWarming() {
+        warmJobs.incrementAndGet();
+        return warmJobs::decrementAndGet;
+    }
+
+    /** Waits until no other member is warming, or until the limit, so that the others need not fetch this node's chunks again. */
+    public void awaitOthersWarming(Duration limit) throws InterruptedIOException {
         long endNanos = System.nanoTime() + limit.toNanos();
         while (nodes.count() > 1
-                && System.nanoTime() - askedAtNanos < QUIET_NANOS
+                && System.nanoTime() - heardOfWarmingAtNanos < WARMING_SILENCE_NANOS
                 && System.nanoTime() - endNanos < 0) {
             Threads.sleep(TICK_MILLIS);
         }
@@ -350,9 +301,10 @@ public final class ClusterMember implements AutoCloseable {
         if (closed) {
             return;
         }
-        checks.flush();
-        broadcast(Notice.LEAVING);
         closed = true;
+        checks.flush();
+        joiner.broadcast(Notice.LEAVING);
+        joiner.stop();
         joinWait.end();
         threads.forEach(thread -> Threads.interruptAndJoin(thread, LEAVE_WAIT_MILLIS));
         nodes.setMembers(List.of());

@@ -61,7 +61,7 @@ public record ClusterReport(int schema, String directory, List<Group> groups) {
     private static List<GroupMember> viewOf(
             ClusterDirectory.GroupId id, ContactFiles.Contacts contacts, ClusterTls tls, Deadlines deadlines) {
         return contacts.all().stream()
-                .map(contact -> MemberProbe.viewOf(contact, id.source(), tls, deadlines))
+                .map(contact -> MemberProbe.viewOf(contact, id.sourceId(), tls, deadlines))
                 .filter(view -> !view.isEmpty())
                 .findFirst()
                 .orElse(contacts.all());
@@ -73,7 +73,7 @@ public record ClusterReport(int schema, String directory, List<Group> groups) {
         List<Optional<MemberStatus>> answers = Threads.together(
                 "balefs-survey",
                 listed.size(),
-                i -> () -> Optional.ofNullable(MemberProbe.statusOf(listed.get(i), id.source(), tls, deadlines)));
+                i -> () -> Optional.ofNullable(MemberProbe.statusOf(listed.get(i), id.sourceId(), tls, deadlines)));
         List<MemberStatus> members = answers.stream().flatMap(Optional::stream).toList();
         return new Group(
                 id.name(),

@@ -2,7 +2,10 @@ package io.balefs.cluster;
 
 import static java.util.Objects.requireNonNull;
 
+import com.github.benmanes.caffeine.cache.Cache;
+import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.cache.chunk.Blob.Chunk;
+import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.chunk.ChunkSource.Purpose;
 import io.balefs.cache.chunk.Peers;
 import io.balefs.cluster.wire.PeerClient;
@@ -19,22 +22,34 @@ import org.jspecify.annotations.Nullable;
 
 /** Takes chunks and ranges from the members that own them, and verifies what they send. Any thread may call. */
 final class GroupChunks implements Peers {
-    // For how long an owner may say that it is waiting for the source. Giving up early would only add to the source's
-    // load.
+    // For how long an owner may wait for the source. Giving up early would only add to the source's load.
     private static final Duration RANGE_PATIENCE = Duration.ofSeconds(3);
     private static final Duration CHUNK_PATIENCE = Duration.ofSeconds(15);
     private static final Duration WARM_PATIENCE = Duration.ofMinutes(2);
 
+    private static final Duration DISOWNED = Duration.ofSeconds(5);
+    private static final int MAX_DISOWNED = 16_384;
+
     private final GroupNodes nodes;
     private final JoinWait joinWait;
-    private final LongSupplier source;
+    private final LongSupplier sourceId;
     private final Traffic traffic;
 
-    /** {@code source} stands for the group's source in requests. It is known by the time that there is a group. */
-    GroupChunks(GroupNodes nodes, JoinWait joinWait, LongSupplier source, Traffic traffic) {
+    /**
+     * The chunks that their owners cannot keep, as when an owner has no disk or another pack. This node treats them as it
+     * would without a group, or nobody would ever stage them.
+     */
+    private final Cache<CacheKey, Boolean> disowned = Caffeine.newBuilder()
+            .maximumSize(MAX_DISOWNED)
+            .expireAfterWrite(DISOWNED)
+            .executor(Runnable::run)
+            .build();
+
+    /** {@code sourceId} stands for the group's source in requests. It is known by the time that there is a group. */
+    GroupChunks(GroupNodes nodes, JoinWait joinWait, LongSupplier sourceId, Traffic traffic) {
         this.nodes = nodes;
         this.joinWait = joinWait;
-        this.source = source;
+        this.sourceId = sourceId;
         this.traffic = traffic;
     }
 
@@ -45,9 +60,13 @@ final class GroupChunks implements Peers {
             return Owner.NOBODY;
         }
         long owner = owners.ownerOf(keyOf(chunk));
-        return owner == nodes.self()
-                ? Owner.THIS_NODE
-                : owners.healthyClient(owner) != null ? Owner.PEER : Owner.FAILING_PEER;
+        if (owner == nodes.self()) {
+            return Owner.THIS_NODE;
+        }
+        if (owners.healthyClient(owner) == null) {
+            return Owner.FAILING_PEER;
+        }
+        return disowned.getIfPresent(chunk.key()) == null ? Owner.PEER : Owner.NOBODY;
     }
 
     private static byte[] nameOf(Chunk chunk) {
@@ -77,11 +96,17 @@ final class GroupChunks implements Peers {
     public boolean readRange(Chunk chunk, int offset, NativeBuffer into, int at, int length) {
         PeerClient owner = clientOfOwner(chunk);
         PeerRequest request = new PeerRequest(
-                PeerRequest.Kind.RANGE, source.getAsLong(), nodes.self(), nameOf(chunk), chunk.index(), offset, length);
+                PeerRequest.Kind.RANGE,
+                sourceId.getAsLong(),
+                nodes.self(),
+                nameOf(chunk),
+                chunk.index(),
+                offset,
+                length);
         return owner != null
                 && accept(
                         owner,
-                        owner.ask(request, into.bytes().slice(at, length), RANGE_PATIENCE),
+                        noteIfDisowned(chunk, owner.ask(request, into.bytes().slice(at, length), RANGE_PATIENCE)),
                         length,
                         OptionalInt.empty());
     }
@@ -111,7 +136,22 @@ final class GroupChunks implements Peers {
             }
             reply = ask(owner, kind, chunk, into); // an owner does not refer the same node twice
         }
-        return accept(owner, reply, chunk.length(), chunk.checksum());
+        return accept(owner, noteIfDisowned(chunk, reply), chunk.length(), chunk.checksum());
+    }
+
+    private PeerReply noteIfDisowned(Chunk chunk, PeerReply ownersReply) {
+        if (ownersReply.status() == PeerReply.Status.CANNOT_KEEP) {
+            disowned.put(chunk.key(), true);
+        }
+        return ownersReply;
+    }
+
+    @Override
+    public void reportDamage(Chunk chunk) {
+        PeerClient owner = clientOfOwner(chunk);
+        if (owner != null) {
+            owner.ask(requestFor(PeerRequest.Kind.VERIFY, chunk), ByteBuffer.allocate(0), RANGE_PATIENCE);
+        }
     }
 
     @Override
@@ -144,7 +184,7 @@ final class GroupChunks implements Peers {
     }
 
     private PeerRequest requestFor(PeerRequest.Kind kind, Chunk chunk) {
-        return new PeerRequest(kind, source.getAsLong(), nodes.self(), nameOf(chunk), chunk.index(), 0, 0);
+        return new PeerRequest(kind, sourceId.getAsLong(), nodes.self(), nameOf(chunk), chunk.index(), 0, 0);
     }
 
     /** The data has passed the reply's own checksum. That checksum must also be the expected one, if one is known. */

@@ -21,17 +21,17 @@ final class MemberProbe {
     private MemberProbe() {}
 
     /** The members of a member's group; none if the member does not answer, or is in no group. */
-    static List<GroupMember> viewOf(GroupMember member, long source, ClusterTls tls, Deadlines deadlines) {
+    static List<GroupMember> viewOf(GroupMember member, long sourceId, ClusterTls tls, Deadlines deadlines) {
         List<GroupMember> view =
-                GroupMember.decodeAll(ask(member, PeerRequest.of(PeerRequest.Kind.MEMBERS, source), tls, deadlines));
+                GroupMember.decodeAll(ask(member, PeerRequest.of(PeerRequest.Kind.MEMBERS, sourceId), tls, deadlines));
         return view.contains(member) ? view : List.of(); // another member may have come to use the same port
     }
 
     /** Returns null if the member does not answer. */
-    static @Nullable MemberStatus statusOf(GroupMember member, long source, ClusterTls tls, Deadlines deadlines) {
+    static @Nullable MemberStatus statusOf(GroupMember member, long sourceId, ClusterTls tls, Deadlines deadlines) {
         try {
             return Json.MAPPER.readValue(
-                    ask(member, PeerRequest.of(PeerRequest.Kind.STATUS, source), tls, deadlines), MemberStatus.class);
+                    ask(member, PeerRequest.of(PeerRequest.Kind.STATUS, sourceId), tls, deadlines), MemberStatus.class);
         } catch (IOException e) {
             return null;
         }

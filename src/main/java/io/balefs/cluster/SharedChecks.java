@@ -33,22 +33,22 @@ final class SharedChecks implements CheckGroup {
     private static final int TTLS_PER_AUDIT = 4;
 
     private static final int CHANGES_PER_NOTICE = 128;
-    private static final int NOTICES_PER_FLUSH = 8;
+    private static final int NOTICES_PER_FLUSH = 2 * ChangeQueue.MAX_CHANGES / CHANGES_PER_NOTICE;
 
     private final GroupNodes nodes;
     private final JoinWait joinWait;
     private final Sweepers sweepers;
-    private final LongSupplier source;
+    private final LongSupplier sourceId;
     private final Consumer<Notice> broadcast;
     private final ChangeQueue outgoing = new ChangeQueue();
     private volatile @Nullable GroupView ownView;
 
     SharedChecks(
-            GroupNodes nodes, JoinWait joinWait, Sweepers sweepers, LongSupplier source, Consumer<Notice> broadcast) {
+            GroupNodes nodes, JoinWait joinWait, Sweepers sweepers, LongSupplier sourceId, Consumer<Notice> broadcast) {
         this.nodes = nodes;
         this.joinWait = joinWait;
         this.sweepers = sweepers;
-        this.source = source;
+        this.sourceId = sourceId;
         this.broadcast = broadcast;
     }
 
@@ -81,8 +81,9 @@ final class SharedChecks implements CheckGroup {
             return null;
         }
         ByteBuffer answer = ByteBuffer.allocate(2 * Long.BYTES);
-        PeerReply reply = peer.askBriefly(
-                new PeerRequest(PeerRequest.Kind.DIRECTORY, source.getAsLong(), nodes.self(), path, maxAgeNanos, 0, 0),
+        PeerReply reply = peer.askWithin(
+                new PeerRequest(
+                        PeerRequest.Kind.DIRECTORY, sourceId.getAsLong(), nodes.self(), path, maxAgeNanos, 0, 0),
                 answer,
                 PATIENCE);
         return reply.length() == answer.capacity() ? new Sighting(answer.getLong(0), answer.getLong(Long.BYTES)) : null;
@@ -100,14 +101,14 @@ final class SharedChecks implements CheckGroup {
             if (changes.isEmpty()) {
                 return;
             }
-            broadcast.accept(new Notice(Notice.Kind.CHANGES, changes));
+            broadcast.accept(new Notice(Notice.Kind.CHANGES, 0, changes));
         }
     }
 
     @Override
-    public void noteSweeping() {
-        if (sweepers.noteOwnSweep()) {
-            broadcast.accept(Notice.SWEEPING);
+    public void noteSweeping(long rotations) {
+        if (sweepers.noteOwnSweep(rotations)) {
+            broadcast.accept(new Notice(Notice.Kind.SWEEPING, rotations, List.of()));
         }
     }
 

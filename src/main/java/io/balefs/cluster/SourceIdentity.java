@@ -27,10 +27,12 @@ final class SourceIdentity {
                 .high();
     }
 
-    /** The path that NFS or Lustre names after the server, then the part that is bind-mounted, then the rest. */
+    /** The path that NFS or Lustre names after the server, or else the filesystem's name; then the bind-mounted part and the rest. */
     static String pathOnServer(String location, MountEntry mount) {
         int export = mount.source().indexOf(":/");
-        String exported = export < 0 ? "" : mount.source().substring(export + 1);
+        String exported = export < 0
+                ? mount.source().substring(mount.source().lastIndexOf('/') + 1)
+                : mount.source().substring(export + 1);
         return String.join(
                 "/",
                 ByteStrings.split(

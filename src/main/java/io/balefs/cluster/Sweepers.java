@@ -1,5 +1,7 @@
 package io.balefs.cluster;
 
+import static java.util.Objects.requireNonNull;
+
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.cluster.group.GroupMember;
 import io.balefs.util.Clock;
@@ -24,7 +26,14 @@ final class Sweepers {
     private final Clock clock;
 
     @GuardedBy("this")
-    private final Map<UUID, Long> heardAtNanos = new HashMap<>();
+    private final Map<UUID, Heard> heard = new HashMap<>();
+
+    @GuardedBy("this")
+    private long ownRotations;
+
+    /** Whether this is the oldest member that sweeps, whose count of rotations turns everybody's slices. */
+    @GuardedBy("this")
+    private boolean isLeader;
 
     @GuardedBy("this")
     private List<GroupMember> members = List.of();
@@ -36,6 +45,8 @@ final class Sweepers {
     private long nextAnnouncementNanos;
 
     private volatile CheckGroup.Share share = CheckGroup.Share.WHOLE;
+
+    private record Heard(long rotations, long atNanos) {}
 
     /** The mount's budget for checks has been divided by {@code jobNodes} already. */
     Sweepers(int jobNodes, Clock clock) {
@@ -55,8 +66,10 @@ final class Sweepers {
     }
 
     /** Notes that this member sweeps. Returns whether the group is due to be told. */
-    synchronized boolean noteOwnSweep() {
-        if (clock.nanos() < nextAnnouncementNanos) {
+    synchronized boolean noteOwnSweep(long rotations) {
+        boolean turnsGroup = rotations != ownRotations && isLeader;
+        ownRotations = rotations;
+        if (!turnsGroup && clock.nanos() < nextAnnouncementNanos) {
             return false;
         }
         nextAnnouncementNanos = clock.nanos() + ANNOUNCE_NANOS;
@@ -64,28 +77,31 @@ final class Sweepers {
         return true;
     }
 
-    synchronized void noteSweepOf(GroupMember member) {
-        heardAtNanos.put(member.id(), clock.nanos());
+    synchronized void noteSweepOf(GroupMember member, long rotations) {
+        heard.put(member.id(), new Heard(rotations, clock.nanos()));
         update();
     }
 
     @GuardedBy("this")
     private void update() {
-        heardAtNanos.values().removeIf(atNanos -> clock.nanos() - atNanos > EXPIRE_NANOS);
+        heard.values().removeIf(last -> clock.nanos() - last.atNanos > EXPIRE_NANOS);
         if (self == null || !members.contains(self)) {
             share = CheckGroup.Share.WHOLE;
             return;
         }
         List<GroupMember> sweeping = new ArrayList<>();
         for (GroupMember member : members) {
-            if (member.equals(self) || heardAtNanos.containsKey(member.id())) {
+            if (member.equals(self) || heard.containsKey(member.id())) {
                 sweeping.add(member);
             }
         }
-        // The oldest member's id is random, so short jobs do not always give the same slice to the same node.
-        int firstSlice = Math.floorMod(
-                sweeping.indexOf(self) + (long) members.get(0).id().hashCode(), sweeping.size());
-        share = new CheckGroup.Share(sweeping.size(), firstSlice, factorFor(sweeping), factorFor(members));
+        GroupMember leader = sweeping.get(0);
+        isLeader = leader.equals(self);
+        // The leader's id is random, so short jobs do not always give the same slice to the same node.
+        long turn =
+                leader.id().hashCode() + (isLeader ? ownRotations : requireNonNull(heard.get(leader.id())).rotations);
+        int slice = Math.floorMod(turn + sweeping.indexOf(self), sweeping.size());
+        share = new CheckGroup.Share(sweeping.size(), slice, factorFor(sweeping), factorFor(members));
     }
 
     /** The mounts of one node divide the node's budget among themselves, so only nodes count here. */

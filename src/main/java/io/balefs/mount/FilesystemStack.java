@@ -6,6 +6,7 @@ import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.chunk.Peers;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.cluster.ClusterMember;
+import io.balefs.cluster.ClusterSettings;
 import io.balefs.index.ChangeLog;
 import io.balefs.index.MetadataIndex;
 import io.balefs.pack.PackNames;
@@ -17,6 +18,7 @@ import io.balefs.sys.Acl;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
+import io.balefs.sys.LocalPaths;
 import io.balefs.util.Clock;
 import io.balefs.util.MemoryBudget;
 import io.balefs.util.Threads;
@@ -37,7 +39,6 @@ import java.io.Closeable;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.Deque;
-import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.concurrent.FutureTask;
 import java.util.function.Consumer;
@@ -157,7 +158,7 @@ public final class FilesystemStack implements AutoCloseable {
             CacheDirectory.Slot slot = !resumed
                     ? cache.claimSlot(sourceKey)
                     : inherited == null ? null : cache.resumeSlot(inherited.name, inherited.lock);
-            ClusterMember cluster = startJoining(spec, source, cache, resumed, warnings);
+            ClusterMember cluster = startJoining(spec, source, cache, warnings);
             if (cluster != null) {
                 opened.push(cluster::close);
             }
@@ -261,16 +262,26 @@ public final class FilesystemStack implements AutoCloseable {
         }
     }
 
-    /** Returns null without {@code --cluster}. A successor's path has been resolved and checked by its predecessor. */
+    /** Returns null if the mount is in no cluster. */
     private static @Nullable ClusterMember startJoining(
-            MountSpec spec, PosixSource source, MountCacheFiles cache, boolean resumed, Warnings warnings)
-            throws UserError {
-        Optional<String> directory = resumed ? spec.get(MountOption.CLUSTER) : spec.clusterDirectory(source.location());
-        return directory
-                .map(path -> new ClusterMember.Settings(
-                        path, spec.get(MountOption.CLUSTER_ADDRESS), cache.nodeId(), spec.nodes()))
-                .map(settings -> ClusterMember.start(settings, source, warnings))
-                .orElse(null);
+            MountSpec spec, PosixSource source, MountCacheFiles cache, Warnings warnings) throws UserError {
+        String directory = spec.clusterDirectory().orElse(null);
+        if (directory == null) {
+            return null;
+        }
+        // Files that come and go would make a dataset's pack stale. A writable source changes all the time anyway.
+        if (!spec.get(MountOption.WRITABLE)
+                && (LocalPaths.isWithin(directory, source.location())
+                        || LocalPaths.isWithin(directory, spec.mountPoint()))) {
+            ClusterMember.warnOfNotJoining(
+                    warnings,
+                    directory + " is inside the source or the mount point; name another directory with --cluster");
+            return null;
+        }
+        return ClusterMember.start(
+                new ClusterSettings(directory, spec.get(MountOption.CLUSTER_ADDRESS), cache.nodeId(), spec.nodes()),
+                source,
+                warnings);
     }
 
     /** Refuses a source whose ACL cannot be enforced, and warns if the mount point bypasses a restricted ancestor. */

@@ -13,6 +13,7 @@ import static io.balefs.mount.MountOption.WRITABLE;
 
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.source.Globs;
+import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Host;
 import io.balefs.sys.LocalPaths;
 import io.balefs.util.UserError;
@@ -122,7 +123,11 @@ public record MountSpec(String source, String mountPoint, Map<String, List<Strin
         for (MountOption<?> option : MountOption.all()) {
             if (option.form() == MountOption.Form.PATH) {
                 for (String path : options.getOrDefault(option.name(), List.of())) {
-                    absolute = absolute.with(option, PathArguments.resolve("--" + option.name(), path));
+                    absolute = absolute.with(
+                            option,
+                            option.equals(MountOption.CLUSTER)
+                                    ? clusterDirectory().orElseThrow()
+                                    : PathArguments.resolve("--" + option.name(), path));
                 }
             }
         }
@@ -141,18 +146,17 @@ public record MountSpec(String source, String mountPoint, Map<String, List<Strin
         return path;
     }
 
-    /** The real path of the cluster directory, if one is named. Files that come and go there must not change a dataset. */
-    Optional<String> clusterDirectory(String sourceLocation) throws UserError {
+    /** The absolute path of the cluster directory, if one is named. Its filesystem is not asked, since that may have stalled. */
+    Optional<String> clusterDirectory() throws UserError {
         Optional<String> given = get(MountOption.CLUSTER);
-        if (given.isEmpty()) {
-            return given;
+        if (given.equals(Optional.of(""))) {
+            throw new UserError("--cluster needs a directory, and was given an empty name");
         }
-        String path = PathArguments.resolve("cluster directory", given.get());
-        if (!get(WRITABLE) && (LocalPaths.isWithin(path, sourceLocation) || LocalPaths.isWithin(path, mountPoint))) {
-            throw new UserError("cluster directory " + given.get() + " is inside the source or the mount point ("
-                    + mountPoint + "); choose another with --cluster");
+        try {
+            return given.isEmpty() ? given : Optional.of(LocalPaths.lexical(given.get()));
+        } catch (ErrnoException e) {
+            throw new UserError("cannot find the working directory, in which --cluster " + given.get() + " lies", e);
         }
-        return Optional.of(path);
     }
 
     public boolean usesKernelTransport() {

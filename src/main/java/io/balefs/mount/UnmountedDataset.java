@@ -22,7 +22,7 @@ import java.util.function.Consumer;
  */
 public final class UnmountedDataset implements AutoCloseable {
     private static final long BACKLOG_POLL_MILLIS = 20;
-    private static final Duration MAX_WAIT_FOR_OTHER_NODES = Duration.ofMinutes(1);
+    private static final Duration MAX_WAIT_FOR_OTHER_NODES = Duration.ofMinutes(10);
 
     private final String location;
     private final FilesystemStack stack;
@@ -91,7 +91,7 @@ public final class UnmountedDataset implements AutoCloseable {
     public void awaitOtherNodes() throws InterruptedIOException {
         ClusterMember cluster = stack.cluster();
         if (cluster != null) {
-            cluster.awaitQuiet(MAX_WAIT_FOR_OTHER_NODES);
+            cluster.awaitOthersWarming(MAX_WAIT_FOR_OTHER_NODES);
         }
     }
 

@@ -1,8 +1,10 @@
 package io.balefs.mount;
 
+import io.balefs.cluster.ClusterMember;
 import io.balefs.control.ControlRequest;
 import io.balefs.util.Threads;
 import io.balefs.vfs.WarmJob;
+import java.io.Closeable;
 import java.io.IOException;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
@@ -20,7 +22,9 @@ final class Warming {
         WarmJob job = stack.vfs().newWarmJob(!request.metadataOnly(), request.startedAtMillis());
         FutureTask<Boolean> running = new FutureTask<>(() -> job.run(request.paths()), true);
         Threads.start("balefs-warm", running);
-        try {
+        ClusterMember cluster = stack.cluster();
+        Closeable announcement = cluster == null ? null : cluster.announceWarming();
+        try (announcement) {
             while (!Threads.finishesWithin(running, PROGRESS_INTERVAL_NANOS)) {
                 listener.report(job.progress());
             }

@@ -20,7 +20,9 @@ import java.util.zip.CRC32C;
  * @param base64 the checksums as little-endian u32, in Base64; empty if the manifest has none
  */
 public record ChunkChecksums(String base64) {
+    /** This is part of the pack format, and must equal the size of the data cache's chunks. */
     public static final int CHUNK_BYTES = 2 << 20;
+
     public static final ChunkChecksums NONE = new ChunkChecksums("");
 
     /** The checksums of a file of this size. There are none if the manifest lacks them, or if their text is damaged. */

@@ -114,8 +114,13 @@ public final class CacheCoherence {
     }
 
     /** Tells the other members of the mount's group, if it has one, that this mount has changed what a path leads to. */
-    public void announceWrite(SourcePath path) {
-        groupChecks.announce(new Change(Change.Kind.WRITTEN, path));
+    public void announceName(SourcePath path) {
+        groupChecks.announce(new Change(Change.Kind.NAME_WRITTEN, path));
+    }
+
+    /** As {@link #announceName}, for a change of a file's bytes or attributes. */
+    public void announceEdit(SourcePath path) {
+        groupChecks.announce(new Change(Change.Kind.EDITED, path));
     }
 
     /** Asks the source about a name, whatever is known of that name. */

@@ -73,7 +73,7 @@ final class VfsComponents {
     final LookupCounters lookups = new LookupCounters();
     private final EarlyOpens earlyOpens = new EarlyOpens();
     final PackSwitcher packSwitcher;
-    final boolean watchesPacks;
+    final boolean isFrozenByUser;
     private final PackWatcher packWatcher;
     private final NestedPackFinder nestedPacks;
     final DirectorySightings sightings;
@@ -186,8 +186,9 @@ final class VfsComponents {
         groupChecks = new GroupChecks(group, sightings, freshness, settings.ttl(), clock);
         KernelTreeInvalidator kernelTree = new KernelTreeInvalidator(metadata, index, packs, invalidations);
         packSwitcher = new PackSwitcher(packs, index, metadata, kernelTree, freshness == Freshness.FROZEN);
-        watchesPacks = settings.freshness() != Freshness.FROZEN;
-        long packIntervalMillis = watchesPacks ? settings.ttl().toMillis() / 2 : PackWatcher.NEVER_MILLIS;
+        isFrozenByUser = settings.freshness() == Freshness.FROZEN;
+        long packIntervalMillis =
+                isFrozenByUser ? PackWatcher.NEVER_MILLIS : settings.ttl().toMillis() / 2;
         packWatcher = new PackWatcher(
                 packs, this::switchToNewPackAndTellGroup, packIntervalMillis, dependencies.resumed(), warnings);
 

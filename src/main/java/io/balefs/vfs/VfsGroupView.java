@@ -31,18 +31,17 @@ final class VfsGroupView implements GroupView {
 
     @Override
     public void hear(Change change) throws IOException {
+        // A frozen mount stays as it is until a user refreshes it.
+        if (components.isFrozenByUser && change.kind() != Change.Kind.REFRESHED) {
+            return;
+        }
         switch (change.kind()) {
-            case FOUND, WRITTEN -> components.heardChanges.recheck(change);
+            case FOUND, NAME_WRITTEN, EDITED -> components.heardChanges.recheck(change);
             case REFRESHED -> {
                 components.lookForNewPacks();
                 components.refresher.refresh(change.path());
             }
-            case NEW_PACK -> {
-                // A frozen mount keeps its pack until it is refreshed.
-                if (components.watchesPacks) {
-                    components.packSwitcher.switchToNewPack();
-                }
-            }
+            case NEW_PACK -> components.packSwitcher.switchToNewPack();
         }
     }
 }

@@ -71,7 +71,7 @@ final class ChangeTracker {
 
     /** Tells the mount's group that a name has been made, removed or given to another file. */
     void announce(Link entry) {
-        table.paths(entry.parentId()).forEach(path -> coherence.announceWrite(path.child(entry.name())));
+        table.paths(entry.parentId()).forEach(path -> coherence.announceName(path.child(entry.name())));
     }
 
     /**
@@ -127,7 +127,7 @@ final class ChangeTracker {
                 endEdit(before, file, caller.user());
             }
         }
-        table.paths(inodeId).forEach(coherence::announceWrite);
+        table.paths(inodeId).forEach(coherence::announceEdit);
     }
 
     /** Makes the source answer for a file from now on, under all its names. Returns the file's attributes. */
@@ -170,7 +170,7 @@ final class ChangeTracker {
             coherence.beginEdit(written, true);
         }
         endEdit(written, file, handle.user());
-        table.paths(handle.inodeId()).forEach(coherence::announceWrite);
+        table.paths(handle.inodeId()).forEach(coherence::announceEdit);
     }
 
     private boolean isOpenForWriting(Attributes file) {

@@ -35,7 +35,7 @@ public final class PeerRequestFuzzer {
                                 0,
                                 0)
                         .encode(),
-                new Notice(Notice.Kind.CHANGES, List.of(new Change(Change.Kind.FOUND, SourcePath.of("a/b"), 5)))
+                new Notice(Notice.Kind.CHANGES, 0, List.of(new Change(Change.Kind.FOUND, SourcePath.of("a/b"), 5)))
                         .encode(),
                 GroupMember.encodeAll(
                         List.of(new GroupMember(new UUID(1, 2), 3, InetAddress.getLoopbackAddress(), 4, 5))));

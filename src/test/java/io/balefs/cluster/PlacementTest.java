@@ -14,9 +14,11 @@ import io.balefs.util.Clock;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.Set;
 import java.util.UUID;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
@@ -98,6 +100,28 @@ final class PlacementTest {
     }
 
     @Test
+    void membersThatHaveMadeDifferentNumbersOfRotationsStillTakeDifferentSlices() {
+        List<GroupMember> view = List.of(member(1), member(2), member(3));
+        List<Sweepers> all = view.stream().map(member -> new Sweepers(1, clock)).toList();
+        for (int i = 0; i < 3; i++) {
+            all.get(i).setMembers(view.get(i), view);
+        }
+        Set<Integer> slicesOfLast = new HashSet<>();
+        for (long turn = 0; turn < 3; turn++) {
+            long[] rotations = {7 + turn, 2, 0};
+            for (int i = 0; i < 3; i++) {
+                all.get(i).noteOwnSweep(rotations[i]);
+                for (int other = 0; other < 3; other++) {
+                    all.get(i).noteSweepOf(view.get(other), rotations[other]);
+                }
+            }
+            assertThat(all).map(sweepers -> sweepers.share().slice()).containsExactlyInAnyOrder(0, 1, 2);
+            slicesOfLast.add(all.get(2).share().slice());
+        }
+        assertThat(slicesOfLast).hasSize(3);
+    }
+
+    @Test
     void noNodeSendsAWantedChunkMoreThanAFewTimes() {
         Referrals referrals = new Referrals(clock);
         CacheKey chunk = new CacheKey(1, 2);
@@ -122,7 +146,8 @@ final class PlacementTest {
         "/in/container, /in/container, /set, nfs1:/export, export/set",
         "/lustre/proj/set, /lustre, /, 10.0.0.1@o2ib:10.0.0.2@o2ib:/fs1, fs1/proj/set",
         "/mnt/a/.snapshot/1/set, /mnt/a, /, nfs1:/export, export/.snapshot/1/set",
-        "/weka/set, /weka, /, backend1/default, set"
+        "/weka/set, /weka, /, backend1/default, default/set",
+        "/gpfs/a, /gpfs/a, /, gpfs0, gpfs0"
     })
     void aSourceIsKnownByItsPathOnTheServer(
             String location, String mountPoint, String root, String source, String expected) {

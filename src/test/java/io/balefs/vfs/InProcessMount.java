@@ -2,7 +2,6 @@ package io.balefs.vfs;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.balefs.cache.ChunkSupplier;
 import io.balefs.cache.DataCache;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.disk.CacheDirectory;
@@ -136,10 +135,6 @@ public final class InProcessMount implements AutoCloseable {
 
     ClusterMember cluster() {
         return stack.cluster();
-    }
-
-    ChunkSupplier chunkSupplier() {
-        return stack.dataCache().supplier();
     }
 
     PosixSource source() {

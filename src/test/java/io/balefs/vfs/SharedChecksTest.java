@@ -6,6 +6,7 @@ import io.balefs.mount.MountOption;
 import io.balefs.mount.MountSpec;
 import io.balefs.source.SourcePath;
 import io.balefs.util.Await;
+import io.balefs.vfs.api.Change;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.api.Freshness;
 import java.io.IOException;
@@ -136,6 +137,51 @@ final class SharedChecksTest {
         data.write("d1/f0", "refreshed");
         assertThat(nodes.get(0).mount().vfs().refresh(SourcePath.of("d1"))).isTrue();
         awaitEverywhere("d1/f0", "refreshed");
+    }
+
+    @Test
+    void aFrozenMemberWaitsForARefreshAndASampledMemberDoesNotTakeAChangedDirectoryFromThePack() throws IOException {
+        data.writeFiles("d0", 2);
+        data.writeFiles("d1", 1);
+        data.pack();
+        FakeKernel finder = data.mountOnNode(0, data.inCluster(Freshness.STRICT));
+        FakeKernel frozen = data.mountOnNode(1, data.inCluster(Freshness.FROZEN));
+        FakeKernel sampled = data.mountOnNode(2, data.inCluster(Freshness.SAMPLED));
+        TestDataset.awaitMembers(List.of(finder, frozen, sampled), 3);
+        finder.find("d0/f0");
+        assertThat(frozen.text("d0/f0")).isEqualTo("d0/f0");
+        TestDataset.tick();
+        Files.delete(data.path("d0/f0"));
+        data.clock.advance(TestDataset.TTL);
+        assertThat(finder.find("d0/f0").exists()).isFalse();
+        Await.until(
+                "the sampled member has looked",
+                () -> sampled.source.takeCalls().contains("STAT d0"));
+
+        finder.mount().vfs().refresh(SourcePath.of("d1"));
+        Await.until(
+                "the frozen member has heard of both",
+                () -> frozen.source.takeCalls().contains("STAT d1"));
+        assertThat(frozen.text("d0/f0")).isEqualTo("d0/f0");
+    }
+
+    @Test
+    void aBurstOfWritesToOneFileCostsAnotherMemberOneCheck() throws IOException {
+        data.writeFiles("d0", 1);
+        data.pack();
+        FakeKernel member = data.mountOnNode(0, data.inCluster(Freshness.AUTO).with(MountOption.CLUSTER));
+        member.text("d0/f0");
+        member.source.takeCalls();
+        data.clock.stopRunningAhead();
+        for (int write = 0; write < 5; write++) {
+            data.write("d0/f0", "line " + write);
+            member.mount().vfs().groupView().hear(new Change(Change.Kind.EDITED, SourcePath.of("d0/f0")));
+        }
+        assertThat(member.source.takeCalls())
+                .filteredOn(call -> call.startsWith("STAT"))
+                .containsOnlyOnce("STAT d0/f0")
+                .doesNotContain("STAT d0");
+        assertThat(member.text("d0/f0")).isEqualTo("line 4");
     }
 
     private void awaitEverywhere(String file, String text) throws IOException {

@@ -7,6 +7,7 @@ import io.balefs.cache.ChunkSupplier;
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.ChunkSource.Purpose;
 import io.balefs.cluster.ClusterMember;
+import io.balefs.cluster.ClusterSettings;
 import io.balefs.mount.MountOption;
 import io.balefs.mount.MountSpec;
 import io.balefs.source.SourceMetrics.Call;
@@ -23,6 +24,7 @@ import io.balefs.vfs.api.SharedName;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -32,9 +34,12 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.Random;
+import java.util.stream.Stream;
 import org.apache.commons.io.function.IOConsumer;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Groups of mounts in one process, over real sockets on loopback, each with a cache directory of its own. */
 final class SharedChunksTest {
@@ -109,19 +114,23 @@ final class SharedChunksTest {
         assertThat(readEverywhere(data.group(3, options()))).isZero();
     }
 
-    @Test
-    void theDisksPoolAlthoughEachWasFullOfCopiesBefore() throws IOException {
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void theDisksPoolAlthoughAJobOnOneNodeHasFilledEach(boolean inCluster) throws IOException {
         writePacked(48);
         MountSpec small = options().with(MountOption.CACHE_SIZE, "36M");
         for (int node = 0; node < 4; node++) {
-            FakeKernel alone = data.mountOnNode(node, small.with(MountOption.CLUSTER));
+            FakeKernel alone =
+                    inCluster ? data.mountOnNode(node, small) : data.mountOnNode(node, small.with(MountOption.CLUSTER));
+            if (inCluster) {
+                TestDataset.awaitMembers(List.of(alone), 1);
+            }
             readEverywhere(List.of(alone));
             assertThat(alone.mount().dataCacheStats().hasRefusedData()).isTrue();
             data.unmount(alone);
         }
         List<FakeKernel> nodes = data.group(4, small);
-        // Making room for an owned chunk can evict a copy that the node has come to own, which the next epoch fetches
-        // again.
+        // An evicted copy may be one that the node has come to own, which the next epoch fetches again.
         Await.until("an epoch asks the source for nothing", () -> readEverywhere(nodes) == 0);
         assertThat(nodes)
                 .allSatisfy(node ->
@@ -156,6 +165,32 @@ final class SharedChunksTest {
     }
 
     @Test
+    void aMemberWithoutADiskDoesNotKeepTheOthersFromStagingItsChunks() throws IOException {
+        writePacked(16);
+        FakeKernel reader = data.mountOnNode(0, options());
+        TestDataset.awaitMembers(List.of(reader, data.mountOnNode(1, options().with(MountOption.CACHE_SIZE, "0"))), 2);
+        Await.until("an epoch asks the source for nothing", () -> readEverywhere(List.of(reader)) == 0);
+    }
+
+    @Test
+    void anOwnerThatIsToldOfDamageFetchesTheChunkAgain() throws IOException {
+        writePacked(24);
+        FakeKernel owner = data.mountOnNode(0, options());
+        FakeKernel reader = data.mountOnNode(1, options().with(MountOption.CACHE_SIZE, "0"));
+        TestDataset.awaitMembers(List.of(owner, reader), 2);
+        readEverywhere(List.of(reader));
+        try (Stream<Path> files = Files.list(data.beside("cache0").resolve("data-v1"))) {
+            for (Path segment :
+                    files.filter(file -> file.toString().endsWith(".seg")).toList()) {
+                Files.write(segment, new byte[(int) Files.size(segment)], StandardOpenOption.WRITE);
+            }
+        }
+        readEverywhere(List.of(reader));
+        assertThat(reader.mount().warnings()).contains("peer_damaged");
+        assertThat(owner.mount().warnings()).contains("cache_damaged");
+    }
+
+    @Test
     void aPackWithoutChunkChecksumsIsSharedButNotCopied() throws IOException {
         writePacked(16);
         Path manifest = data.beside("source.balefs").resolve("manifest.json");
@@ -187,8 +222,8 @@ final class SharedChunksTest {
         FakeKernel honest = data.mountOnNode(0, options());
         InProcessMount other =
                 data.mountOnNode(1, options().with(MountOption.CLUSTER)).mount();
-        ClusterMember.Settings settings =
-                new ClusterMember.Settings(data.beside("cluster").toString(), Optional.of("127.0.0.1"), 7, 1);
+        ClusterSettings settings =
+                new ClusterSettings(data.beside("cluster").toString(), Optional.of("127.0.0.1"), 7, 1);
         try (ClusterMember liar = ClusterMember.start(settings, other.source(), new Warnings())) {
             liar.serve(other.vfs().groupView(), new LyingSupplier());
             TestDataset.awaitMembers(List.of(honest), 2);
@@ -204,6 +239,19 @@ final class SharedChunksTest {
         @Override
         public boolean readRange(Chunk chunk, int offset, NativeBuffer into, int length) {
             into.bytes().put(0, new byte[length]);
+            return true;
+        }
+
+        @Override
+        public void obtainRange(Chunk chunk, int offset, int length) {}
+
+        @Override
+        public boolean has(Chunk chunk) {
+            return true;
+        }
+
+        @Override
+        public boolean hasRoomFor(Chunk chunk) {
             return true;
         }
 

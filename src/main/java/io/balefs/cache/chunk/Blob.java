@@ -95,7 +95,7 @@ public record Blob(
 
         /**
          * Whether the whole chunk can be verified when another node sends it. A pack's chunk needs the pack's checksum. A
-         * large file has none, so its chunk is verified by the checksum that its owner took after reading the source.
+         * large file has none, so its chunk is verified by the checksum that its owner sends.
          */
         public boolean isVerifiable() {
             return !blob.kind.isPacked() || checksum().isPresent();

@@ -48,8 +48,8 @@ public interface ChunkSource {
      * first. Until {@link #close}, other mounts that want the same chunk wait for this copy instead of fetching their own.
      */
     interface Fetched extends AutoCloseable {
-        /** The result of a fetch that no link can store. */
-        Fetched NOT_STORABLE = new Fetched() {};
+        /** The result of a link that only fills the buffer. An earlier link may wrap it in a result that can be stored. */
+        Fetched IN_BUFFER = new Fetched() {};
 
         /** Stores a chunk that the caller has made room for. Returns whether the chunk is on local disk. */
         default boolean store() {

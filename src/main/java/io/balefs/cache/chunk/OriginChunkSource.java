@@ -27,11 +27,11 @@ public final class OriginChunkSource implements ChunkSource {
     @Override
     public Fetched fetch(Chunk chunk, NativeBuffer into, Purpose purpose) throws IOException {
         if (purpose == Purpose.READER) {
-            bandwidth.charge(chunk.length());
+            bandwidth.chargeWithoutWaiting(chunk.length());
         } else {
             bandwidth.await(chunk.length());
         }
         readRemote(chunk, 0, into, 0, chunk.length());
-        return Fetched.NOT_STORABLE;
+        return Fetched.IN_BUFFER;
     }
 }

@@ -19,7 +19,7 @@ import java.util.concurrent.atomic.LongAdder;
  * chunk once for each node. Any thread may call.
  */
 public final class PeerChunkSource implements ChunkSource {
-    private static final Duration DISTRUST = Duration.ofMinutes(10);
+    private static final Duration DISTRUST = Duration.ofMinutes(1);
     private static final Duration REMEMBER_STAGED = Duration.ofSeconds(30);
     private static final int REMEMBERED_CHUNKS = 4096;
 
@@ -82,7 +82,7 @@ public final class PeerChunkSource implements ChunkSource {
         boolean isOwn = owner == Peers.Owner.THIS_NODE;
         if (chunk.isVerifiable()
                 && (isOwn ? peers.fetchFromEarlierOwner(chunk, into) : peers.fetch(chunk, into, purpose))) {
-            return Fetched.NOT_STORABLE;
+            return Fetched.IN_BUFFER;
         }
         if (!isOwn && purpose == Purpose.BACKGROUND) {
             throw new NotSuppliedException();
@@ -114,9 +114,11 @@ public final class PeerChunkSource implements ChunkSource {
         return known;
     }
 
-    /** Reads the chunk's ranges from the source for a while. A whole copy may still come from the owner, since it is verified. */
+    /** Reads the chunk's ranges from the source for a while. The owner is told, and a whole copy may still come from it. */
     public void distrust(Chunk chunk) {
-        distrusted.put(chunk.key(), true);
+        if (distrusted.asMap().putIfAbsent(chunk.key(), true) == null) {
+            peers.reportDamage(chunk);
+        }
     }
 
     /** How many reads of shards were meant for a peer and went to the source. */

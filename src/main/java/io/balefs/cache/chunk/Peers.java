@@ -18,7 +18,7 @@ public interface Peers {
 
     /** Who owns a chunk. */
     enum Owner {
-        /** The blob is not shared, or the mount is in no group at the moment. */
+        /** The blob is not shared, the mount is in no group at the moment, or the node whose turn it is cannot keep the chunk. */
         NOBODY,
         THIS_NODE,
         PEER,
@@ -53,6 +53,9 @@ public interface Peers {
     default boolean fetchFromEarlierOwner(Chunk chunk, NativeBuffer into) {
         return false;
     }
+
+    /** Has the owner verify its copy of a chunk of which it has sent a damaged range, and drop the copy if it is damaged. */
+    default void reportDamage(Chunk chunk) {}
 
     /** Has the owner copy a chunk to the owner's disk. */
     default boolean stage(Chunk chunk) {

@@ -24,7 +24,10 @@ public final class SourceBandwidth {
     /** An idle mount saves up for a tenth of a second. */
     private static final int BURSTS_PER_SECOND = 10;
 
+    private static final int MAX_DEBT_SECONDS = 30;
+
     private final @Nullable Bucket bucket;
+    private final long maxDebtTokens;
     private final IntSupplier nodes;
 
     public SourceBandwidth(OptionalLong bytesPerSecond, IntSupplier nodes) {
@@ -36,6 +39,7 @@ public final class SourceBandwidth {
                         .addLimit(limit -> limit.capacity(Math.max(1, tokens / BURSTS_PER_SECOND))
                                 .refillGreedy(tokens, Duration.ofSeconds(1)))
                         .build();
+        maxDebtTokens = tokens * MAX_DEBT_SECONDS;
         this.nodes = nodes;
     }
 
@@ -52,7 +56,14 @@ public final class SourceBandwidth {
         }
     }
 
-    /** Pays for a fetch that cannot wait, so that later fetches wait longer. Returns in how many nanoseconds it is paid off. */
+    /** Pays for a fetch that cannot wait, so that later fetches wait longer. Loading a model must not stop them for minutes. */
+    void chargeWithoutWaiting(long bytes) {
+        if (bucket != null && bucket.getAvailableTokens() > -maxDebtTokens) {
+            charge(bytes);
+        }
+    }
+
+    /** Returns in how many nanoseconds the fetch is paid off. */
     long charge(long bytes) {
         return bucket == null || bytes == 0
                 ? 0

@@ -30,7 +30,7 @@ import org.jspecify.annotations.Nullable;
  * data-v1/catalog         where each record lies ({@link ChunkCatalog})
  * data-v1/lock            the locks between mounts ({@link CacheQuota})
  * data-v1/node-id         what the directory is called in a cluster ({@link #nodeId})
- * data-v1/SOURCE.SUFFIX    the files of {@link #openShared}, such as the one that holds the source's path
+ * data-v1/SOURCE.SUFFIX   the files of {@link #openShared}, such as the one that holds the source's path
  * index-v1/SOURCE-N/      a {@link Slot}, which a mount holds by locking the file "lock" in it
  * </pre>
  */

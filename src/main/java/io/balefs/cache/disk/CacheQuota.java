@@ -94,6 +94,7 @@ public final class CacheQuota implements AutoCloseable {
     @GuardedBy("this")
     private final NativeBuffer idBuffer = NativeBuffer.allocate(Integer.BYTES);
 
+    private volatile int lastIdOfEarlierOwnership;
     private volatile LastScan lastScan = new LastScan(Map.of(), 0, 0, 0);
 
     @GuardedBy("this")
@@ -250,13 +251,26 @@ public final class CacheQuota implements AutoCloseable {
                 grant);
     }
 
-    /** As the other {@code reserve}, for chunks that this node owns, to which all other data of this source gives way. */
+    /**
+     * As the other {@code reserve}, for chunks that this node owns. This source's other data gives way to them. If that is not
+     * enough, so do the owned segments from before {@link #noteOwnershipChange}, whose chunks may be other nodes' by now.
+     */
     boolean reserveForOwned(long needed, long wanted, long unusedSinceMillis, int keptSegment, Grant grant)
             throws IOException {
-        EvictionRule rule = segment -> segment.id() != keptSegment
-                && ((!segment.owned() && segment.source().high() == source.high())
+        return reserve(needed, wanted, ruleForOwned(unusedSinceMillis, keptSegment, 0), grant)
+                || reserve(
+                        needed, wanted, ruleForOwned(unusedSinceMillis, keptSegment, lastIdOfEarlierOwnership), grant);
+    }
+
+    private EvictionRule ruleForOwned(long unusedSinceMillis, int keptSegment, int lastDisplacedId) {
+        return segment -> segment.id() != keptSegment
+                && ((segment.source().high() == source.high() && (!segment.owned() || segment.id() <= lastDisplacedId))
                         || isOutOfUse(segment, unusedSinceMillis));
-        return reserve(needed, wanted, rule, grant);
+    }
+
+    /** Says that this node now owns other chunks than when the existing segments were written. */
+    synchronized void noteOwnershipChange() throws IOException {
+        lastIdOfEarlierOwnership = Math.max(storedId(), lastScan.highestId);
     }
 
     private synchronized boolean reserve(long needed, long wanted, EvictionRule rule, Grant grant) throws IOException {

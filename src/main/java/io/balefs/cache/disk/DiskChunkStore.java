@@ -5,6 +5,7 @@ import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.CacheKey;
+import io.balefs.cache.chunk.Peers;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.Clock;
@@ -17,7 +18,6 @@ import java.util.OptionalLong;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.LongAdder;
-import java.util.function.Predicate;
 
 /**
  * One mount's access to the chunks on local disk. A stored chunk is a <em>record</em>: its data, followed by
@@ -49,6 +49,7 @@ public final class DiskChunkStore implements AutoCloseable {
     private final Space ordinary;
     private final Space owned;
     private final ChunkCatalog catalog;
+    private final Peers peers;
     private final Warnings warnings;
     private final EpochDetector epochDetector = new EpochDetector();
     private final Clock clock;
@@ -58,7 +59,8 @@ public final class DiskChunkStore implements AutoCloseable {
     private final LongAdder storedBytes = new LongAdder();
     private volatile boolean hasRefusedData;
 
-    private volatile Predicate<Chunk> isOwned = chunk -> false;
+    /** The fewest nodes that the group has had since the last change of ownership; 0 until an owned chunk needs room. */
+    private volatile int fewestNodes;
 
     /** Until this time, no room is made, because the disk has failed. */
     private volatile long failedUntilNanos;
@@ -80,6 +82,7 @@ public final class DiskChunkStore implements AutoCloseable {
             Segments segments,
             Segments ownedSegments,
             ChunkCatalog catalog,
+            Peers peers,
             MemoryBudget.Share heap,
             Clock clock,
             Warnings warnings) {
@@ -88,6 +91,7 @@ public final class DiskChunkStore implements AutoCloseable {
         ordinary = new Space(segments);
         owned = new Space(ownedSegments);
         this.catalog = catalog;
+        this.peers = peers;
         this.clock = clock;
         this.warnings = warnings;
         locations = heap.limit(Caffeine.newBuilder()
@@ -96,11 +100,12 @@ public final class DiskChunkStore implements AutoCloseable {
                 .build());
     }
 
-    /** The caller must keep {@code cache} open until it has closed the store. */
+    /** The caller must keep {@code cache} open until it has closed the store. {@code peers} says which chunks this node owns. */
     public static DiskChunkStore open(
             CacheDirectory cache,
             CacheKey source,
             OptionalLong limitBytes,
+            Peers peers,
             MemoryBudget.Share heap,
             Clock clock,
             Warnings warnings)
@@ -112,6 +117,7 @@ public final class DiskChunkStore implements AutoCloseable {
                     new Segments(cache, source, quota, false),
                     new Segments(cache, source, quota, true),
                     ChunkCatalog.open(cache, quota),
+                    peers,
                     heap,
                     clock,
                     warnings);
@@ -121,13 +127,22 @@ public final class DiskChunkStore implements AutoCloseable {
         }
     }
 
-    /** Says which chunks this node owns for a group of nodes. When the cache is full, those displace the others. */
-    public void putFirst(Predicate<Chunk> ownedChunks) {
-        isOwned = ownedChunks;
+    private Space spaceFor(Chunk chunk) {
+        return peers.ownerOf(chunk) == Peers.Owner.THIS_NODE ? owned : ordinary;
     }
 
-    private Space spaceFor(Chunk chunk) {
-        return isOwned.test(chunk) ? owned : ordinary;
+    /**
+     * An earlier mount may have been in another group, and a group that has grown by a third has taken a quarter of this
+     * node's chunks. A smaller change does not count, because displacing a segment also costs the chunks that are still owned.
+     */
+    private void followOwnership() throws IOException {
+        int nodes = peers.nodes();
+        if (3 * nodes >= 4 * fewestNodes) {
+            quota.noteOwnershipChange();
+            fewestNodes = nodes;
+        } else {
+            fewestNodes = Math.min(fewestNodes, nodes);
+        }
     }
 
     public long limitBytes() {
@@ -350,6 +365,9 @@ public final class DiskChunkStore implements AutoCloseable {
             return false;
         }
         try {
+            if (space == owned) {
+                followOwnership();
+            }
             boolean room = clock.nanos() > failedUntilNanos && space.segments.makeRoom(length, unusedSinceMillis);
             space.fullUntilNanos = room ? 0 : clock.nanos() + RETRY_FULL_NANOS;
             return room;

@@ -10,8 +10,8 @@ import io.balefs.cache.chunk.SourceBandwidth;
  * a whole chunk spends the chunk's size. So the source sends at most 64 MiB plus 20 times what readers asked for.
  *
  * <p>The nodes of a job that do not share chunks would each fetch the whole dataset. So a mount's allowance is divided by
- * the number of the job's groups, where a node without a group counts as one. Copies of other nodes' chunks cost the source
- * nothing, and have an allowance of their own. Any thread may call.
+ * the number of the job's groups, where a node without a group counts as one. Other nodes' chunks have an allowance of
+ * their own, so that copying them cannot use up what this node needs for the chunks that it owns. Any thread may call.
  */
 public final class ChunkBudget {
     // These numbers are below 64 MiB and 20 to leave room for the range reads themselves and for the pack index.
@@ -46,34 +46,41 @@ public final class ChunkBudget {
 
     /** Notes a read by one of this mount's readers. */
     public void noteRead(Blob.Kind kind, int length) {
-        notePeersRead(kind, length);
-        if (peers.nodes() > 1) {
-            fromPeers.earn((long) length * (kind.isLarge() ? PER_BYTE : COPIES_PER_SHARD_BYTE));
+        int nodes = peers.nodes();
+        fromSource.earn((long) length * perByte(kind, nodes));
+        if (nodes > 1) {
+            fromPeers.earn((long) length * (kind.isLarge() ? perByte(kind, nodes) : COPIES_PER_SHARD_BYTE));
         }
     }
 
     /** Notes a read that this mount answers for another node. */
-    public void notePeersRead(Blob.Kind kind, int length) {
-        int nodes = peers.nodes();
-        // In a group, a read earns both on the reader's node and on the owner's.
-        int divisor = (jobNodes + nodes - 1) / nodes * (nodes > 1 ? 2 : 1);
-        int perByte = kind == Blob.Kind.PACK_INDEX
-                ? PER_INDEX_BYTE
-                : Math.max(kind.isLarge() ? MIN_PER_LARGE_FILE_BYTE : 1, PER_BYTE / divisor);
-        fromSource.earn((long) length * perByte);
+    public void noteReadForPeer(Blob.Kind kind, int length) {
+        fromSource.earn((long) length * perByte(kind, peers.nodes()));
+    }
+
+    private int perByte(Blob.Kind kind, int nodes) {
+        if (kind == Blob.Kind.PACK_INDEX) {
+            return PER_INDEX_BYTE;
+        }
+        // In a group, a read earns on the reader's node and on the owner's. A read of a large file earns a third time,
+        // because the owner fetches such a chunk whenever another node's budget has paid for it.
+        int earners = nodes == 1 ? 1 : kind.isLarge() ? 3 : 2;
+        int groups = (jobNodes + nodes - 1) / nodes;
+        return Math.max(kind.isLarge() ? MIN_PER_LARGE_FILE_BYTE : 1, PER_BYTE / (earners * groups));
     }
 
     /** Pays for fetching a whole chunk, if the chunk is one that this node may fetch whole and {@code reserveBytes} are left. */
     boolean spend(Chunk chunk, long reserveBytes) {
-        boolean large = chunk.blob().kind().isLarge();
         Peers.Owner owner = peers.ownerOf(chunk);
         if (owner == Peers.Owner.PEER) {
             return chunk.isVerifiable() && fromPeers.spend(chunk.length(), reserveBytes);
         }
-        // A reader waits for a large file's chunk, so the fetch cannot wait for bandwidth, and is left out instead. In
-        // a
-        // group it is made all the same, because otherwise each node would read its ranges from the source.
-        boolean allowed = large ? peers.nodes() > 1 || bandwidth.hasRoom() : owner != Peers.Owner.FAILING_PEER;
+        // A reader waits for a large file's chunk, so the fetch cannot wait for bandwidth and is left out instead.
+        // A chunk that other nodes want too is fetched all the same, or each node would read it by itself.
+        boolean wantedByGroup = owner == Peers.Owner.THIS_NODE && peers.nodes() > 1;
+        boolean allowed = chunk.blob().kind().isLarge()
+                ? wantedByGroup || bandwidth.hasRoom()
+                : owner != Peers.Owner.FAILING_PEER;
         return allowed && fromSource.spend(chunk.length(), reserveBytes);
     }
 

@@ -57,11 +57,11 @@ public final class ClusterDirectory implements AutoCloseable {
         }
     }
 
-    /** One group: {@code source} stands for the source that it reads, and {@code number} tells that source's groups apart. */
-    public record GroupId(long source, int number) {
+    /** One group: {@code sourceId} stands for the source that it reads, and {@code number} tells that source's groups apart. */
+    public record GroupId(long sourceId, int number) {
         /** The name of the group's directory. */
         public String name() {
-            return "group-" + HexFormat.of().toHexDigits(source) + "-" + number;
+            return "group-" + HexFormat.of().toHexDigits(sourceId) + "-" + number;
         }
     }
 
@@ -153,8 +153,7 @@ public final class ClusterDirectory implements AutoCloseable {
     }
 
     private @Nullable String readKey() throws IOException {
-        // An NFS client remembers that a name was missing until it sees the directory change, which this makes it
-        // check.
+        // An NFS client remembers that a name was missing until it has seen the directory change.
         directory.stat(Fd.SELF, Fd.FORCE_SYNC, 0);
         try (Fd inside = directory.openDirectory(KEY_DIRECTORY)) {
             String remedy = "delete that directory while no job runs, and a new key is made";
@@ -206,7 +205,7 @@ public final class ClusterDirectory implements AutoCloseable {
                 }
             }
         }
-        groups.sort(Comparator.comparingLong(GroupId::source).thenComparingInt(GroupId::number));
+        groups.sort(Comparator.comparingLong(GroupId::sourceId).thenComparingInt(GroupId::number));
         return groups;
     }
 

@@ -1,5 +1,7 @@
 package io.balefs.cluster.group;
 
+import io.balefs.sys.Errno;
+import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.Name;
 import io.balefs.util.Threads;
@@ -21,6 +23,7 @@ final class DirectoryLock {
     private final Name name;
     private final long patienceNanos;
     private @Nullable Long firstRefusalNanos;
+    private int takeovers;
 
     DirectoryLock(Fd parent, Name name, Duration patience) {
         this.parent = parent;
@@ -36,19 +39,34 @@ final class DirectoryLock {
         long nowNanos = System.nanoTime();
         firstRefusalNanos = firstRefusalNanos == null ? nowNanos : firstRefusalNanos;
         long waitedNanos = nowNanos - firstRefusalNanos;
-        // The pauses grow, to spare the server. They are random, so that one node's patience runs out before the
-        // others'.
-        long pauseMillis = MIN_PAUSE_MILLIS + TimeUnit.NANOSECONDS.toMillis(waitedNanos) / 8;
         if (waitedNanos > patienceNanos) {
-            unlock();
             firstRefusalNanos = null;
-            return parent.mkdir(name, 0700);
+            return takeOver();
         }
+        // The pauses grow, and differ from node to node, to spare the server.
+        long pauseMillis = MIN_PAUSE_MILLIS + TimeUnit.NANOSECONDS.toMillis(waitedNanos) / 8;
         Threads.sleep(pauseMillis + ThreadLocalRandom.current().nextLong(pauseMillis));
         return false;
     }
 
+    /** The waiters' patience ends together, so each takeover is a numbered directory in the lock, which only one can make. */
+    private boolean takeOver() throws IOException {
+        try (Fd lock = parent.openDirectory(name)) {
+            takeovers++;
+            return lock.mkdir(Name.of(Integer.toString(takeovers)), 0700);
+        } catch (ErrnoException e) {
+            if (e.is(Errno.ENOENT) || e.is(Errno.ESTALE)) {
+                return false; // the holder has just finished
+            }
+            throw e;
+        }
+    }
+
     void unlock() throws IOException {
-        parent.remove(name);
+        try {
+            parent.remove(name);
+        } catch (ErrnoException e) {
+            // A waiter is taking the lock over at this very moment, and removes it in its turn.
+        }
     }
 }

@@ -11,10 +11,8 @@ import java.util.Objects;
 import java.util.stream.Stream;
 import org.jgroups.Address;
 import org.jgroups.BytesMessage;
-import org.jgroups.Event;
 import org.jgroups.JChannel;
 import org.jgroups.Message;
-import org.jgroups.PhysicalAddress;
 import org.jgroups.Receiver;
 import org.jgroups.View;
 import org.jgroups.conf.ClassConfigurator;
@@ -32,9 +30,7 @@ import org.jgroups.protocols.pbcast.GMS;
 import org.jgroups.protocols.pbcast.NAKACK2;
 import org.jgroups.protocols.pbcast.STABLE;
 import org.jgroups.stack.DiagnosticsHandler;
-import org.jgroups.stack.IpAddress;
 import org.jgroups.util.DefaultSocketFactory;
-import org.jgroups.util.ExtendedUUID;
 import org.jgroups.util.LazyThreadFactory;
 import org.jgroups.util.Responses;
 import org.jspecify.annotations.Nullable;
@@ -42,12 +38,9 @@ import org.jspecify.annotations.Nullable;
 /**
  * The JGroups channel of one member, which gives membership, failure detection, the choice of a coordinator, the merging of
  * split groups and reliable broadcast. It uses only TCP with mutual TLS. It never reads the shared filesystem, which may
- * stall: {@link Membership} tells it whom to contact. Any thread may call.
- *
- * <p>A member's JGroups address carries the whole {@link GroupMember}, so a view is all that anyone needs to reach the others.
+ * stall: {@code Membership} tells it whom to contact. Any thread may call.
  */
 final class GroupChannel implements AutoCloseable {
-    private static final String MEMBER_KEY = "m";
 
     private static final int HEARTBEAT_MILLIS = 3000;
 
@@ -105,7 +98,7 @@ final class GroupChannel implements AutoCloseable {
                             .setMaxJoinAttempts(MAX_JOIN_ATTEMPTS)
                             .setLeaveTimeout(LEAVE_MILLIS),
                     new FRAG2().setFragSize(FRAGMENT_BYTES));
-            channel.name(self.describe()).addAddressGenerator(() -> addressOf(self));
+            channel.name(self.describe()).addAddressGenerator(() -> MemberAddresses.addressOf(self));
             channel.setDiscardOwnMessages(true).setReceiver(new Adapter(listener));
             return new GroupChannel(channel, discovery);
         } catch (Exception e) { // JGroups declares nothing narrower
@@ -176,26 +169,11 @@ final class GroupChannel implements AutoCloseable {
         channel.close();
     }
 
-    private static Address addressOf(GroupMember member) {
-        return new ExtendedUUID(
-                        member.id().getMostSignificantBits(), member.id().getLeastSignificantBits())
-                .put(MEMBER_KEY, member.encode());
-    }
-
-    private static @Nullable GroupMember memberOf(@Nullable Address address) {
-        byte[] bytes = address instanceof ExtendedUUID extended ? extended.get(MEMBER_KEY) : null;
-        return bytes == null ? null : GroupMember.decode(bytes);
-    }
-
-    private static IpAddress physicalAddressOf(GroupMember member) {
-        return new IpAddress(member.address(), member.groupPort());
-    }
-
     private record Adapter(Listener listener) implements Receiver {
         @Override
         public void viewAccepted(View view) {
             listener.onView(view.getMembers().stream()
-                    .map(GroupChannel::memberOf)
+                    .map(MemberAddresses::memberOf)
                     .filter(Objects::nonNull)
                     .toList());
         }
@@ -203,41 +181,13 @@ final class GroupChannel implements AutoCloseable {
         /** Only plain bytes are taken, so no object is ever deserialized. */
         @Override
         public void receive(Message message) {
-            GroupMember sender = memberOf(message.getSrc());
+            GroupMember sender = MemberAddresses.memberOf(message.getSrc());
             if (sender != null && message instanceof BytesMessage && message.hasArray()) {
                 listener.onMessage(
                         sender,
                         Arrays.copyOfRange(
                                 message.getArray(), message.getOffset(), message.getOffset() + message.getLength()));
             }
-        }
-    }
-
-    /** TCP that learns where a member listens from the member's address. */
-    private static final class MemberTransport extends TCP {
-        MemberTransport() {
-            setId(ClassConfigurator.getProtocolId(TCP.class));
-        }
-
-        @Override
-        public @Nullable PhysicalAddress getPhysicalAddressFromCache(Address address) {
-            PhysicalAddress cached = super.getPhysicalAddressFromCache(address);
-            GroupMember member = cached == null ? memberOf(address) : null;
-            return member == null ? cached : physicalAddressOf(member);
-        }
-
-        /** Broadcasts and the noticing of closed connections read the cache directly, so each view is put into it. */
-        @Override
-        public Object down(Event event) {
-            if (event.getType() == Event.TMP_VIEW || event.getType() == Event.VIEW_CHANGE) {
-                for (Address address : event.<View>getArg()) {
-                    GroupMember member = memberOf(address);
-                    if (member != null) {
-                        addPhysicalAddressToCache(address, physicalAddressOf(member));
-                    }
-                }
-            }
-            return super.down(event);
         }
     }
 
@@ -256,12 +206,14 @@ final class GroupChannel implements AutoCloseable {
 
         @Override
         protected void findMembers(@Nullable List<Address> wanted, boolean isInitial, Responses responses) {
-            // A member that was dropped while it was frozen shows its coordinator its old view, and is then merged in
-            // again.
-            Stream.concat(coordinators.stream(), Stream.ofNullable(memberOf(current_coord)))
+            // A member that was dropped while frozen shows its coordinator its old view, and is merged in again.
+            Stream.concat(coordinators.stream(), Stream.ofNullable(MemberAddresses.memberOf(current_coord)))
                     .forEach(member -> {
                         PingData found = new PingData(
-                                        addressOf(member), true, member.describe(), physicalAddressOf(member))
+                                        MemberAddresses.addressOf(member),
+                                        true,
+                                        member.describe(),
+                                        MemberAddresses.physicalAddressOf(member))
                                 .coord(true);
                         if (isInitial) {
                             responses.addResponse(found, true);

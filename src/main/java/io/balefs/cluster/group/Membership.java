@@ -5,7 +5,6 @@ import io.balefs.cluster.wire.ClusterTls;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.Threads;
 import java.io.IOException;
-import java.io.InterruptedIOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.util.ArrayList;
@@ -23,12 +22,12 @@ import org.jspecify.annotations.Nullable;
  * and is the only one that waits for the shared filesystem. Any thread may call the other methods.
  *
  * <p><b>Founding.</b> Nodes that start together and find no group would each found their own, and JGroups takes many seconds
- * to merge them. So one node founds the group under a lock, and the others wait for its file among the {@link ContactFiles}. A group that has split all the
- * same has several files, from which its coordinators learn of each other.
+ * to merge them. So one node founds the group under a lock, and the others wait for its file among the {@link ContactFiles}.
+ * A group that has split all the same has several files, from which its coordinators learn of each other.
  *
  * <p><b>Size.</b> Every member is connected to every other, so a group has at most {@link #MAX_NODES} nodes. A job that is
- * known to be larger is spread over enough groups from the start. A node that finds itself beyond the limit moves on to
- * another group.
+ * known to be larger is spread over enough groups from the start. A node's <em>rank</em> is the number of nodes that joined
+ * before it. A node whose rank is beyond the limit moves on by as many groups as those nodes fill.
  */
 public final class Membership {
     public static final int MAX_NODES = 64;
@@ -60,10 +59,10 @@ public final class Membership {
     /**
      * A mount that wants to join.
      *
-     * @param source stands for the source that the mount reads
+     * @param sourceId stands for the source that the mount reads
      * @param jobNodes how many nodes are expected to join, as far as the mount knows
      */
-    public record Seeker(long source, long node, InetAddress address, int requestPort, int jobNodes) {}
+    public record Seeker(long sourceId, long node, InetAddress address, int requestPort, int jobNodes) {}
 
     /** The rest of the member. Only {@link #viewOf} may wait. */
     public interface Listener {
@@ -84,10 +83,10 @@ public final class Membership {
     }
 
     Membership(ClusterDirectory directory, ClusterTls tls, Seeker seeker, int maxNodes, Listener listener) {
-        this.maxNodes = maxNodes;
         this.directory = directory;
         this.tls = tls;
         this.seeker = seeker;
+        this.maxNodes = maxNodes;
         this.listener = listener;
     }
 
@@ -100,30 +99,41 @@ public final class Membership {
     public void run() throws IOException {
         int groups = groupsFor(seeker.jobNodes);
         int first = Math.floorMod(seeker.node, groups);
-        for (int attempt = 0; ; ) {
-            ClusterDirectory.GroupId group = new ClusterDirectory.GroupId(
-                    seeker.source, attempt < groups ? (first + attempt) % groups : attempt);
+        for (int passed = 0; ; ) {
+            ClusterDirectory.GroupId group =
+                    new ClusterDirectory.GroupId(seeker.sourceId, passed < groups ? (first + passed) % groups : passed);
             try (ContactFiles files = directory.contactsOf(group)) {
-                attempt += stayIn(group, files);
+                passed += stayIn(group, files) / maxNodes;
             }
         }
     }
 
-    /** Returns only if the group is full, with the number of groups that the nodes before this one fill. */
+    /** Returns only if the group is full, with this node's rank in the group. */
     private int stayIn(ClusterDirectory.GroupId group, ContactFiles files) throws IOException {
         GroupMember self =
                 new GroupMember(UUID.randomUUID(), seeker.node, seeker.address, freePort(), seeker.requestPort);
         listener.onJoining(group, self);
+        boolean wasContact = false;
+        boolean wasInterrupted = false;
         try (GroupChannel joining = GroupChannel.of(self, tls, new ChannelListener())) {
-            if (!join(group, self, joining, files)) {
-                return 1;
+            try {
+                int rank = join(group, self, joining, files);
+                channel = joining;
+                return rank >= maxNodes ? rank : watch(self, joining, files);
+            } finally {
+                wasInterrupted = Thread.interrupted(); // JGroups cannot leave in good order on such a thread
+                wasContact = !view.isEmpty() && Contacts.of(view).all().contains(self);
             }
-            channel = joining;
-            return watch(self, joining, files);
         } finally {
             channel = null;
             view = List.of();
             listener.onView(view);
+            if (wasContact) {
+                removeDeadFiles(self, files);
+            }
+            if (wasInterrupted) {
+                Thread.currentThread().interrupt();
+            }
         }
     }
 
@@ -134,41 +144,43 @@ public final class Membership {
         }
     }
 
-    /** Returns false if the group is full already. */
-    private boolean join(ClusterDirectory.GroupId group, GroupMember self, GroupChannel joining, ContactFiles files)
+    /** Joins the group unless it is full already, and returns this node's rank in the group. */
+    private int join(ClusterDirectory.GroupId group, GroupMember self, GroupChannel joining, ContactFiles files)
             throws IOException {
         DirectoryLock lock = files.foundingLock();
-        Set<GroupMember> gone = new HashSet<>();
+        Set<GroupMember> silent = new HashSet<>();
         long startNanos = System.nanoTime();
         while (true) {
-            List<GroupMember> found = largestView(files.read(), gone);
-            if (found.isEmpty() || (gone.contains(found.get(0)) && System.nanoTime() - startNanos > SUCCESSION_NANOS)) {
-                if (lock.tryLockOrPause() && foundUnderLock(group, self, joining, files, gone, lock)) {
-                    return true;
+            List<GroupMember> members = largestView(files.read(), silent);
+            if (members.isEmpty()
+                    || (silent.contains(members.get(0)) && System.nanoTime() - startNanos > SUCCESSION_NANOS)) {
+                if (lock.tryLockOrPause() && foundGroup(group, self, joining, files, silent, lock)) {
+                    return 0;
                 }
-            } else if (gone.contains(found.get(0))) {
-                Threads.sleep(PAUSE_MILLIS); // the survivors have yet to notice that their coordinator has gone
-            } else if (rankOf(self, found) >= maxNodes) {
-                return false;
+            } else if (silent.remove(members.get(0))) {
+                Threads.sleep(PAUSE_MILLIS); // the coordinator was only slow, or the others have yet to replace it
             } else {
-                joining.connect(group.name(), found.get(0));
-                return true;
+                int rank = rankOf(self, members);
+                if (rank < maxNodes) {
+                    joining.connect(group.name(), members.get(0));
+                }
+                return rank;
             }
         }
     }
 
-    /** Returns false if another node has founded the group since the caller looked. */
-    private boolean foundUnderLock(
+    /** Founds the group and releases the lock. Returns false if another node has founded the group since the caller looked. */
+    private boolean foundGroup(
             ClusterDirectory.GroupId group,
             GroupMember self,
             GroupChannel joining,
             ContactFiles files,
-            Set<GroupMember> gone,
+            Set<GroupMember> silent,
             DirectoryLock lock)
             throws IOException {
         try {
-            List<GroupMember> found = largestView(files.read(), gone);
-            if (!found.isEmpty() && !gone.contains(found.get(0))) {
+            List<GroupMember> members = largestView(files.read(), silent);
+            if (!members.isEmpty() && !silent.contains(members.get(0))) {
                 return false;
             }
             joining.connect(group.name(), null);
@@ -179,17 +191,24 @@ public final class Membership {
         }
     }
 
-    /** The members of the largest group that any contact is in; none if no contact answers. Those that do not are added to {@code gone}. */
-    private List<GroupMember> largestView(List<Contacts> files, Set<GroupMember> gone) {
+    /**
+     * The members of the largest group that any contact is in; none if no contact answers. The contacts are asked at once,
+     * because one that is switched off takes seconds. Those that do not answer are added to {@code silent}, and not asked again.
+     */
+    private List<GroupMember> largestView(List<Contacts> files, Set<GroupMember> silent) throws IOException {
+        List<GroupMember> contacts = files.stream()
+                .flatMap(file -> file.all().stream())
+                .distinct()
+                .filter(contact -> !silent.contains(contact))
+                .toList();
+        List<List<GroupMember>> views =
+                Threads.together("balefs-contact", contacts.size(), i -> () -> listener.viewOf(contacts.get(i)));
         List<GroupMember> largest = List.of();
-        for (Contacts contacts : files) {
-            for (GroupMember contact : contacts.all()) {
-                List<GroupMember> members = gone.contains(contact) ? List.of() : listener.viewOf(contact);
-                if (!members.isEmpty()) {
-                    largest = members.size() > largest.size() ? members : largest;
-                    break;
-                }
-                gone.add(contact);
+        for (int i = 0; i < contacts.size(); i++) {
+            if (views.get(i).isEmpty()) {
+                silent.add(contacts.get(i));
+            } else if (views.get(i).size() > largest.size()) {
+                largest = views.get(i);
             }
         }
         return largest;
@@ -208,10 +227,9 @@ public final class Membership {
     private int watch(GroupMember self, GroupChannel joined, ContactFiles files) throws IOException {
         long joinedAtNanos = System.nanoTime();
         try {
-            while (true) {
-                List<GroupMember> members = view;
+            for (List<GroupMember> members = view; ; members = view) {
                 if (rankOf(self, members) >= maxNodes) {
-                    return rankOf(self, members) / maxNodes;
+                    return rankOf(self, members);
                 }
                 joined.setOtherCoordinators(members.indexOf(self) == 0 ? keepFindable(members, files) : List.of());
                 Threads.sleep(PAUSE_MILLIS);
@@ -221,17 +239,8 @@ public final class Membership {
                     viewChanges.drainPermits();
                 }
             }
-        } catch (InterruptedException | InterruptedIOException e) {
-            Thread.interrupted(); // JGroups could not leave in good order on an interrupted thread
-            // While other members remain, a newcomer needs the old file until the next coordinator has added its own.
-            if (view.equals(List.of(self))) {
-                for (Contacts contacts : files.read()) {
-                    if (contacts.all().contains(self)) {
-                        files.remove(contacts);
-                    }
-                }
-            }
-            throw new InterruptedIOException("the mount is closing");
+        } catch (InterruptedException e) {
+            throw Threads.interrupted();
         }
     }
 
@@ -240,11 +249,11 @@ public final class Membership {
         List<GroupMember> others = new ArrayList<>();
         try {
             Contacts own = Contacts.of(members);
-            List<Contacts> found = files.read();
-            if (!found.remove(own)) {
+            List<Contacts> all = files.read();
+            if (!all.remove(own)) {
                 files.add(own);
             }
-            for (Contacts contacts : found) {
+            for (Contacts contacts : all) {
                 // A coordinator that is only cut off adds its file again, and is found once it can be reached.
                 if (members.contains(contacts.coordinator())
                         || listener.viewOf(contacts.coordinator()).isEmpty()) {
@@ -257,6 +266,21 @@ public final class Membership {
             // The group goes on without the shared filesystem, and the next round tries again.
         }
         return others;
+    }
+
+    /**
+     * Removes the files that name this member, which has left, unless their other contact is still in the group. A job's nodes
+     * leave together, but each looks only after it has left, so the later of two contacts finds that both have gone.
+     */
+    private void removeDeadFiles(GroupMember self, ContactFiles files) throws IOException {
+        for (Contacts contacts : files.read()) {
+            if (contacts.all().contains(self)
+                    && contacts.all().stream()
+                            .allMatch(contact -> contact.equals(self)
+                                    || listener.viewOf(contact).isEmpty())) {
+                files.remove(contacts);
+            }
+        }
     }
 
     /** The members of this mount's group, with the oldest first. There are none while the mount is in no group. */

@@ -26,6 +26,7 @@ public final class PeerClient implements AutoCloseable {
     /** This is less than the time for which a server keeps an idle connection, so a kept connection is still open. */
     private static final Duration IDLE_LIMIT = PeerServer.IDLE_LIMIT.dividedBy(2);
 
+    private static final int CONNECT_MILLIS = 1500;
     private static final long MIN_REST_NANOS = TimeUnit.SECONDS.toNanos(1);
     private static final long MAX_REST_NANOS = TimeUnit.SECONDS.toNanos(60);
 
@@ -34,6 +35,7 @@ public final class PeerClient implements AutoCloseable {
 
     private static final long SLOW_NANOS_PER_BYTE = 1000;
     private static final int MAX_SLOW_REPLIES_IN_A_ROW = 8;
+    private static final int SLOW_REPLIES_PER_SILENCE = 3;
 
     private final InetSocketAddress address;
     private final ClusterTls tls;
@@ -70,30 +72,32 @@ public final class PeerClient implements AutoCloseable {
      * @param patience for how long the member may go on saying that it is working on the request
      */
     public PeerReply ask(PeerRequest request, ByteBuffer into, Duration patience) {
-        return ask(request, into, patience, PeerConnection.SILENCE);
+
+        return ask(request, into, patience, null);
     }
 
-    /** As {@link #ask}, for a caller that cannot afford to wait longer than its patience even for a member that is silent. */
-    public PeerReply askBriefly(PeerRequest request, ByteBuffer into, Duration patience) {
-        return ask(request, into, patience, patience);
+    /** As {@link #ask}, for a caller that cannot wait longer than this in all, even for a member that is silent. */
+    public PeerReply askWithin(PeerRequest request, ByteBuffer into, Duration limit) {
+        return ask(request, into, limit, limit);
     }
 
-    private PeerReply ask(PeerRequest request, ByteBuffer into, Duration patience, Duration silence) {
+    private PeerReply ask(PeerRequest request, ByteBuffer into, Duration patience, @Nullable Duration limit) {
         if (isResting() || closed || request.name().length > PeerRequest.MAX_NAME_BYTES) {
             return PeerReply.DECLINED;
         }
         PeerConnection connection = null;
         try {
-            connection = connect(silence);
-            PeerReply reply = exchange(connection, request, into, patience, silence);
+            connection = connect(limit);
+            PeerReply reply = exchange(connection, request, into, patience);
             if (reply != null) {
                 keep(connection);
                 return reply;
             }
         } catch (IOException e) {
             boolean timedOut = e instanceof SocketTimeoutException || (connection != null && connection.isAborted());
-            if (timedOut && silence.compareTo(PeerConnection.SILENCE) < 0) {
-                noteSpeed(true); // a busy member can be silent for so short a time
+            if (timedOut && limit != null) {
+                // A busy member can miss so short a limit, and one that waits for a congested source is not at fault.
+                noteSlow(connection != null && connection.neededFetch() ? 1 : SLOW_REPLIES_PER_SILENCE);
             } else {
                 noteFailure(timedOut ? new IOException("it does not answer in time") : e);
             }
@@ -106,16 +110,13 @@ public final class PeerClient implements AutoCloseable {
 
     /** Returns null if the caller's patience has run out. */
     private @Nullable PeerReply exchange(
-            PeerConnection connection, PeerRequest request, ByteBuffer into, Duration patience, Duration silence)
-            throws IOException {
+            PeerConnection connection, PeerRequest request, ByteBuffer into, Duration patience) throws IOException {
         long startNanos = System.nanoTime();
-        long heardAtNanos = startNanos;
         connection.send(request);
-        PeerReply reply = connection.readReply(silence);
-        for (; reply.status() == PeerReply.Status.WAIT; reply = connection.readReply(silence)) {
-            heardAtNanos = System.nanoTime();
-            if (heardAtNanos - startNanos > patience.toNanos()) {
-                noteSpeed(true);
+        PeerReply reply = connection.readReply();
+        for (; reply.status() == PeerReply.Status.WAIT; reply = connection.readReply()) {
+            if (System.nanoTime() - startNanos > patience.toNanos()) {
+                noteSlow(1);
                 return null;
             }
         }
@@ -127,17 +128,16 @@ public final class PeerClient implements AutoCloseable {
                 && PeerConnection.checksumOf(into, reply.length()) != reply.checksum()) {
             throw new ProtocolException("its data has failed the checksum");
         }
-        // While a member says WAIT, it is waiting for the source, which would be no faster for this node.
-        if (heardAtNanos == startNanos) {
-            noteSpeed(System.nanoTime() - startNanos > SLOW_NANOS + SLOW_NANOS_PER_BYTE * reply.length());
+        if (System.nanoTime() - startNanos <= SLOW_NANOS + SLOW_NANOS_PER_BYTE * reply.length()) {
+            slowReplies.set(0);
+        } else if (!connection.neededFetch()) { // the source would have been no faster for this node
+            noteSlow(1);
         }
         return reply;
     }
 
-    private void noteSpeed(boolean slow) {
-        if (!slow) {
-            slowReplies.set(0);
-        } else if (slowReplies.incrementAndGet() >= MAX_SLOW_REPLIES_IN_A_ROW) {
+    private void noteSlow(int replies) {
+        if (slowReplies.addAndGet(replies) >= MAX_SLOW_REPLIES_IN_A_ROW) {
             slowReplies.set(0);
             noteFailure(new IOException("it answers too slowly"));
         }
@@ -159,34 +159,31 @@ public final class PeerClient implements AutoCloseable {
         onFailure.accept(cause);
     }
 
-    private PeerConnection connect(Duration silence) throws IOException {
+    /** A new connection shakes hands when it is first written to. */
+    private PeerConnection connect(@Nullable Duration limit) throws IOException {
         for (Idle kept; (kept = idle.pollFirst()) != null; ) {
-            if (System.nanoTime() - kept.sinceNanos < IDLE_LIMIT.toNanos()) {
+            if (System.nanoTime() - kept.sinceNanos < IDLE_LIMIT.toNanos() && !kept.connection.isAborted()) {
+                kept.connection.limit(limit);
                 return kept.connection;
             }
             kept.connection.close();
         }
+        long startNanos = System.nanoTime();
         Socket plain = new Socket(Proxy.NO_PROXY);
         try {
-            plain.connect(address, (int) silence.toMillis() / 2);
+            plain.connect(address, limit == null ? CONNECT_MILLIS : (int) limit.toMillis());
         } catch (IOException e) {
             plain.close();
             throw e;
         }
         PeerConnection connection = deadlines.watch(plain, tls, true);
-        try {
-            connection.allow(silence);
-            connection.handshake();
-            return connection;
-        } catch (IOException e) {
-            boolean timedOut = connection.isAborted();
-            connection.close();
-            throw timedOut ? new SocketTimeoutException() : e;
-        }
+        connection.limit(limit == null ? null : limit.minusNanos(System.nanoTime() - startNanos));
+        return connection;
     }
 
     /** The connection that was used last is used next, so the surplus ones sink to the end and expire there. */
     private void keep(PeerConnection connection) {
+        connection.limit(null);
         connection.allow(IDLE_LIMIT.plus(PeerConnection.SILENCE));
         idle.addFirst(new Idle(connection, System.nanoTime()));
         Idle oldest = idle.peekLast();

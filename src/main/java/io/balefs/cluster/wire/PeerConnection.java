@@ -13,13 +13,14 @@ import java.util.function.Consumer;
 import java.util.zip.CRC32C;
 import javax.net.ssl.SSLSocket;
 import org.apache.commons.io.IOUtils;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One TLS connection between two members. It carries one request at a time, and each request gets any number of {@code WAIT}
  * replies and then one other reply. One thread at a time uses a connection, apart from the thread of {@link Deadlines}.
  *
  * <pre>
- * A reply, big-endian:   0 u8 status   1 u32 length   5 u32 checksum   9 u64 node   17 the data
+ * A reply, big-endian:   0 u8 status, plus 128 once the member has had to fetch   1 u32 length   5 u32 checksum   9 u64 node   17 the data
  * </pre>
  */
 public final class PeerConnection implements AutoCloseable {
@@ -29,6 +30,7 @@ public final class PeerConnection implements AutoCloseable {
     private static final long WAIT_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(200);
     private static final long NO_DEADLINE_NANOS = TimeUnit.DAYS.toNanos(365);
     private static final int REPLY_BYTES = 17;
+    private static final int FETCH_FLAG = 0x80;
 
     /** The most that one TLS record holds. */
     private static final int RECORD_BYTES = 16 << 10;
@@ -42,7 +44,9 @@ public final class PeerConnection implements AutoCloseable {
     private final ReentrantLock writing = new ReentrantLock();
 
     private volatile long deadlineNanos;
+    private volatile long latestDeadlineNanos = System.nanoTime() + NO_DEADLINE_NANOS;
     private volatile boolean isWorking;
+    private volatile boolean needsFetch;
     private volatile long nextWaitNanos;
     private volatile boolean aborted;
 
@@ -62,7 +66,23 @@ public final class PeerConnection implements AutoCloseable {
 
     /** Ends the connection unless this method is called again within the time. */
     void allow(Duration time) {
-        deadlineNanos = System.nanoTime() + time.toNanos();
+        long nowNanos = System.nanoTime();
+        deadlineNanos = nowNanos + Math.min(time.toNanos(), latestDeadlineNanos - nowNanos);
+    }
+
+    /** Keeps {@link #allow} from giving more than this much time in all, from now on. Null lifts the limit. */
+    void limit(@Nullable Duration time) {
+        latestDeadlineNanos = System.nanoTime() + (time == null ? NO_DEADLINE_NANOS : time.toNanos());
+    }
+
+    /** Tells the asker that this request has to wait for the source or for a third node, so the member itself is not slow. */
+    public void noteFetch() {
+        needsFetch = true;
+    }
+
+    /** Whether the member that has sent the last reply has called {@link #noteFetch}. */
+    boolean neededFetch() {
+        return needsFetch;
     }
 
     void handshake() throws IOException {
@@ -74,16 +94,18 @@ public final class PeerConnection implements AutoCloseable {
     }
 
     void send(PeerRequest request) throws IOException {
+        needsFetch = false;
         allow(SILENCE);
         socket.getOutputStream().write(request.encode());
     }
 
     @SuppressWarnings("EnumOrdinal")
-    PeerReply readReply(Duration silence) throws IOException {
-        allow(silence);
+    PeerReply readReply() throws IOException {
+        allow(SILENCE);
         input().readFully(record, 0, REPLY_BYTES);
         ByteBuffer reply = ByteBuffer.wrap(record);
-        int status = Byte.toUnsignedInt(reply.get(0));
+        int status = reply.get(0) & (FETCH_FLAG - 1);
+        needsFetch = (reply.get(0) & FETCH_FLAG) != 0;
         if (status >= PeerReply.Status.values().length || reply.getInt(1) < 0) {
             throw new ProtocolException("its reply makes no sense");
         }
@@ -107,6 +129,7 @@ public final class PeerConnection implements AutoCloseable {
         PeerRequest request = PeerRequest.read(input());
         nextWaitNanos = System.nanoTime() + WAIT_INTERVAL_NANOS;
         deadlineNanos = nextWaitNanos + NO_DEADLINE_NANOS;
+        needsFetch = false;
         isWorking = true;
         return request;
     }
@@ -144,9 +167,9 @@ public final class PeerConnection implements AutoCloseable {
     }
 
     @SuppressWarnings("EnumOrdinal")
-    private static byte[] putHeader(byte[] into, PeerReply reply) {
+    private byte[] putHeader(byte[] into, PeerReply reply) {
         ByteBuffer.wrap(into)
-                .put((byte) reply.status().ordinal())
+                .put((byte) (reply.status().ordinal() | (needsFetch ? FETCH_FLAG : 0)))
                 .putInt(reply.length())
                 .putInt(reply.checksum())
                 .putLong(reply.node());

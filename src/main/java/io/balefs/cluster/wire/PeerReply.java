@@ -9,6 +9,7 @@ package io.balefs.cluster.wire;
  */
 public record PeerReply(Status status, int length, int checksum, long node) {
     public static final PeerReply DECLINED = new PeerReply(Status.DECLINED, 0, 0, 0);
+    public static final PeerReply CANNOT_KEEP = new PeerReply(Status.CANNOT_KEEP, 0, 0, 0);
 
     /** A status's code on the wire is its position here. */
     public enum Status {
@@ -16,6 +17,8 @@ public record PeerReply(Status status, int length, int checksum, long node) {
         WAIT,
         /** The member cannot or will not answer, so the asker should go to the source. */
         DECLINED,
+        /** As {@link #DECLINED}, and asking again will not help: the member does not know the blob, or has no room for it. */
+        CANNOT_KEEP,
         DATA,
         /** The owner is busy with this chunk, and names a member that has asked for the chunk earlier. */
         REFERRAL

@@ -7,7 +7,7 @@ import java.net.ProtocolException;
 import java.nio.ByteBuffer;
 
 /**
- * What one member asks of another. No request changes the source, or hands the other member any data to keep.
+ * What one member asks of another. No request changes the sourceId, or hands the other member any data to keep.
  *
  * <pre>
  * Big-endian
@@ -15,13 +15,13 @@ import java.nio.ByteBuffer;
  * 20 u64 number      28 u32 offset   32 u32 length   36 the name
  * </pre>
  *
- * @param source stands for the source that the group reads. A member answers only for its own
+ * @param sourceId stands for the source that the group reads. A member answers only for its own
  * @param name of a blob, its {@code SharedName}; of a directory, its path
  * @param number of a blob, the index of a chunk; of a directory, the greatest age of the answer in nanoseconds
  * @param offset with {@code length}, the range within the chunk. Only {@link Kind#RANGE} uses the two
  */
 @SuppressWarnings("ArrayRecordComponent") // the record is never compared
-public record PeerRequest(Kind kind, long source, long askingNode, byte[] name, long number, int offset, int length) {
+public record PeerRequest(Kind kind, long sourceId, long askingNode, byte[] name, long number, int offset, int length) {
     /** Room for a path of 4,096 bytes, with a file name of a pack after it. */
     public static final int MAX_NAME_BYTES = 4352;
 
@@ -47,12 +47,14 @@ public record PeerRequest(Kind kind, long source, long askingNode, byte[] name, 
         /** Asks a member for a chunk that the member may have from when it was the owner. */
         CHUNK_IF_CACHED,
         /** Asks the member that a referral names for a chunk that the member has, or is fetching. */
-        CHUNK_BY_REFERRAL
+        CHUNK_BY_REFERRAL,
+        /** Asks the owner to verify its copy of a chunk. The request is always declined afterwards. */
+        VERIFY
     }
 
     /** A request that names nothing. */
-    public static PeerRequest of(Kind kind, long source) {
-        return new PeerRequest(kind, source, 0, new byte[0], 0, 0, 0);
+    public static PeerRequest of(Kind kind, long sourceId) {
+        return new PeerRequest(kind, sourceId, 0, new byte[0], 0, 0, 0);
     }
 
     @SuppressWarnings("EnumOrdinal")
@@ -61,7 +63,7 @@ public record PeerRequest(Kind kind, long source, long askingNode, byte[] name, 
                 .put((byte) VERSION)
                 .put((byte) kind.ordinal())
                 .putShort((short) name.length)
-                .putLong(source)
+                .putLong(sourceId)
                 .putLong(askingNode)
                 .putLong(number)
                 .putInt(offset)

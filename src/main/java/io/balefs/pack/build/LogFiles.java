@@ -12,6 +12,7 @@ import java.io.BufferedInputStream;
 import java.io.DataInputStream;
 import java.io.DataOutputStream;
 import java.io.IOException;
+import java.util.List;
 import java.util.zip.CRC32C;
 import java.util.zip.CheckedOutputStream;
 import org.jspecify.annotations.Nullable;
@@ -38,14 +39,17 @@ final class LogFiles {
 
     /** The logs that a packer writes. */
     enum Kind {
-        MEMBERS("balefs ledger 2", ""),
-        LISTINGS("balefs listings 1", ".listings");
+        MEMBERS("", "balefs ledger 2", "balefs ledger 1"),
+        LISTINGS(".listings", "balefs listings 1");
 
-        private final String magic;
+        /** The magic that is written, followed by the earlier ones that can still be read. */
+        @SuppressWarnings("ImmutableEnumChecker") // the list cannot be changed
+        private final List<String> magics;
+
         private final String ending;
 
-        Kind(String magic, String ending) {
-            this.magic = magic;
+        Kind(String ending, String... magics) {
+            this.magics = List.of(magics);
             this.ending = ending;
         }
 
@@ -70,7 +74,7 @@ final class LogFiles {
         if (out == null) {
             crc.reset();
             out = new DataOutputStream(new CheckedOutputStream(work.create(draftName()), crc));
-            out.writeUTF(kind.magic);
+            out.writeUTF(kind.magics.get(0));
             out.writeUTF(work.permissions().audience());
             out.writeUTF(job);
         }
@@ -143,7 +147,7 @@ final class LogFiles {
     private static void read(Fd file, Kind kind, String audience, RecordReader reader) throws IOException {
         try (Fd again = Fd.open(file.procPath(), Fd.O_RDONLY)) {
             DataInputStream in = new DataInputStream(new BufferedInputStream(FdStreams.input(again)));
-            if (in.readUTF().equals(kind.magic) && in.readUTF().equals(audience)) {
+            if (kind.magics.contains(in.readUTF()) && in.readUTF().equals(audience)) {
                 String job = in.readUTF();
                 for (int letter; (letter = in.readByte()) != END; ) {
                     reader.read(letter, in, job);

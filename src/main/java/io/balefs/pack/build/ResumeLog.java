@@ -17,13 +17,14 @@ import org.jspecify.annotations.Nullable;
  * job's tasks. One of the log's {@link LogFiles} is completed with each shard. One thread writes the log.
  *
  * <pre>
- * 'S' a shard: name, size, payload, size of its sums file, checksums of its chunks
+ * 'C' a shard: name, size, payload, size of its sums file, checksums of its chunks
+ * 'S' a shard without the checksums, as earlier releases wrote it
  * 'E' an entry: path, name of its shard, digest of its directory's version, the entry as in the index
  * </pre>
  */
 final class ResumeLog {
-    private static final int SHARD_RECORD = 'S';
-
+    private static final int SHARD_RECORD = 'C';
+    private static final int EARLIER_SHARD_RECORD = 'S';
     private static final int ENTRY_RECORD = 'E';
     private static final long NO_DIRECTORY_VERSION = 0;
 
@@ -84,11 +85,14 @@ final class ResumeLog {
     static void readAll(PackDirectory directory, PreviousPack previous, String audience, String job)
             throws IOException {
         LogFiles.readAll(directory, LogFiles.Kind.MEMBERS, audience, (letter, in, writer) -> {
-            if (letter == SHARD_RECORD) {
+            if (letter != ENTRY_RECORD) {
                 Manifest.Shard shard =
                         Manifest.Shard.internal(in.readUTF(), in.readLong(), in.readLong(), in.readLong());
                 previous.addShardIfPresent(
-                        shard.withChunkChecksums(new ChunkChecksums(new String(LogFiles.readBytes(in), US_ASCII))));
+                        letter == EARLIER_SHARD_RECORD
+                                ? shard
+                                : shard.withChunkChecksums(
+                                        new ChunkChecksums(new String(LogFiles.readBytes(in), US_ASCII))));
                 return;
             }
             SourcePath path = SourcePath.of(ByteStrings.decode(LogFiles.readBytes(in)));

@@ -14,8 +14,10 @@ public record Change(Kind kind, SourcePath path, long version) {
     public enum Kind {
         /** A check has found a file or a directory changed or gone. */
         FOUND,
-        /** The member has written, created, renamed or removed the path. */
-        WRITTEN,
+        /** The member has created, renamed or removed the path. */
+        NAME_WRITTEN,
+        /** The member has changed the bytes or the attributes of what the path leads to. */
+        EDITED,
         /** A user has run {@code balefs refresh} on the path. */
         REFRESHED,
         /** The source has a new pack. The path is the root. */

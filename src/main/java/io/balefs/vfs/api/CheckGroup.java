@@ -14,11 +14,11 @@ public interface CheckGroup {
      * This member's part of the optional checks.
      *
      * @param slices into how many slices the sweep's files are divided, which is the number of members that sweep
-     * @param firstSlice the slice of this member's first rotation
+     * @param slice the slice that this member checks at the moment
      * @param rateFactor what is left of the mount's rate of checks once that is divided among the members that sweep
      * @param burstFactor what is left of the mount's burst of checks once that is divided among all members
      */
-    record Share(int slices, int firstSlice, double rateFactor, double burstFactor) {
+    record Share(int slices, int slice, double rateFactor, double burstFactor) {
         public static final Share WHOLE = new Share(1, 0, 1, 1);
     }
 
@@ -37,8 +37,8 @@ public interface CheckGroup {
     /** Tells the other members of a change, without waiting. */
     default void announce(Change change) {}
 
-    /** Says that this mount's sweep is running. The mount repeats this for as long as that is so. */
-    default void noteSweeping() {}
+    /** Says that this mount's sweep is running, and how many rotations it has made. The mount repeats this while it sweeps. */
+    default void noteSweeping(long rotations) {}
 
     default Share share() {
         return Share.WHOLE;

@@ -9,8 +9,8 @@ import io.balefs.vfs.api.Change;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.api.Invalidations;
 import io.balefs.vfs.meta.Directory;
+import io.balefs.vfs.meta.FileNode;
 import io.balefs.vfs.meta.MetadataCache;
-import io.balefs.vfs.meta.Node;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
@@ -38,7 +38,7 @@ public final class HeardChanges {
         this.invalidations = invalidations;
     }
 
-    /** The change must be one that was found or written. */
+    /** The change must not be a refresh or a new pack. */
     public void recheck(Change change) throws IOException {
         groupChecks.noteHeard(change);
         SourcePath path = change.path();
@@ -50,26 +50,42 @@ public final class HeardChanges {
         if (parent == null) {
             return;
         }
-        boolean written = change.kind() == Change.Kind.WRITTEN;
-        if (written) {
+
+        if (change.kind() == Change.Kind.NAME_WRITTEN) {
             recheck(parent, Change.NO_VERSION);
         }
         Directory directory = metadata.lastKnownDirectory(parent, path.name());
-        Attributes known = directory != null ? directory.attributes() : metadata.lastKnownFile(parent, path.name());
-        if (known == null || known.versionDigest() == change.version()) {
-            return;
-        }
-        // A write by a member is no sign that the file's neighbours have been edited too.
-        Node now = revalidator.check(parent, path.name(), written || directory != null);
-        // Dropping a directory's name would take the working directory from the processes inside it.
-        if (now.equals(directory)) {
-            invalidations.dropAttributes(now.cacheId());
-        } else {
-            invalidations.dropName(parent.cacheId(), path.name(), false);
+        if (directory == null) {
+            recheckOther(parent, path.name(), change);
+        } else if (change.kind() == Change.Kind.EDITED) {
+            recheck(directory, change.version());
+        } else if (directory.attributes().versionDigest() != change.version()) {
+            // Dropping a directory's name would take the working directory from the processes inside it.
+            if (directory.equals(revalidator.check(parent, path.name(), true))) {
+                invalidations.dropAttributes(directory.cacheId());
+            } else {
+                invalidations.dropName(parent.cacheId(), path.name(), false);
+            }
         }
     }
 
-    /** A directory that had not settled is not believed anyway, so a burst of writes costs one check. */
+    /** Deals with a file, or with a directory that only the pack knows, which some mounts would take from the pack unchecked. */
+    private void recheckOther(Directory parent, Name name, Change change) throws IOException {
+        Attributes believed = metadata.known(parent, name) instanceof FileNode file && file.isSettled()
+                ? file.attributes()
+                : metadata.packedSubdirectory(parent, name);
+        if (believed != null && believed.versionDigest() == change.version()) {
+            return;
+        }
+        // What is not believed is asked about at its next use, so a burst of writes to one file costs one check.
+        if (believed != null) {
+            // A write by a member is no sign that the file's neighbours have been edited too.
+            revalidator.check(parent, name, change.kind() != Change.Kind.FOUND);
+        }
+        invalidations.dropName(parent.cacheId(), name, false);
+    }
+
+    /** A directory that had not settled is not believed anyway, so a burst of new names costs one check. */
     private void recheck(Directory directory, long announcedVersion) throws IOException {
         if (directory.record().settled() && directory.attributes().versionDigest() != announcedVersion) {
             revalidator.checkOnSource(directory);

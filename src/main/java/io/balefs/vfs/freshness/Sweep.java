@@ -4,10 +4,12 @@ import static java.util.Objects.requireNonNull;
 
 import io.balefs.index.MetadataIndex;
 import io.balefs.index.SweepPosition;
+import io.balefs.source.SourcePath;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.IoAction;
 import io.balefs.sys.Name;
 import io.balefs.util.Clock;
+import io.balefs.vfs.api.Change;
 import io.balefs.vfs.api.CheckGroup;
 import io.balefs.vfs.api.Entry;
 import io.balefs.vfs.api.Invalidations;
@@ -31,7 +33,8 @@ import org.jspecify.annotations.Nullable;
  * metadata index, so a later mount goes on where this one stopped.
  *
  * <p>In a group, the entries are divided into slices, and each member that sweeps takes one. A member goes through only the
- * directories that it has used, and no other member may have used them. So each rotation moves on to the next slice.
+ * directories that it has used, and no other member may have used them. So the members move on to the next slice in step, after
+ * each rotation of the oldest.
  *
  * <p>The sweep runs only while files are being served unchecked, so an idle mount asks nothing. It makes one check at a
  * time, and pays for each from the {@link CheckBudget}, so it slows down with the server. The work runs as one task of the
@@ -123,7 +126,9 @@ public final class Sweep {
     }
 
     private boolean runTask() throws IOException {
-        group.noteSweeping();
+        if (budget.sustainedChecksPerSecond() > 0) {
+            group.noteSweeping(rotations);
+        }
         count();
         SweepPosition before = position != null ? position : index.sweepPosition();
         position = before;
@@ -179,14 +184,18 @@ public final class Sweep {
         return () -> {
             if (revalidator.check(directory, at.name(), false).cacheId() != file.cacheId()) {
                 invalidations.dropName(directory.cacheId(), at.name(), false);
+            } else if (file.wasEdited()) {
+                // A member that has joined since the edit was found still believes the pack.
+                SourcePath path = directory.path().child(at.name());
+                group.announce(
+                        new Change(Change.Kind.FOUND, path, file.attributes().versionDigest()));
             }
         };
     }
 
     private boolean isInOwnSlice(Directory directory, Name name) {
         CheckGroup.Share share = group.share();
-        return Math.floorMod(directory.changeLogKey() ^ name.hash(), share.slices())
-                == (share.firstSlice() + rotations) % share.slices();
+        return Math.floorMod(directory.changeLogKey() ^ name.hash(), share.slices()) == share.slice();
     }
 
     /** Makes a check, and returns false if the budget has nothing for it. */

@@ -31,7 +31,7 @@ public final class SharedBlobFinder {
     /** A blob names one version, so a remembered blob cannot give other bytes. It only keeps an old pack from being freed. */
     private static final Duration REMEMBER = Duration.ofSeconds(30);
 
-    private static final int REMEMBERED_BLOBS = 4096;
+    private static final int REMEMBERED_BLOBS = 16_384;
 
     private final MetadataCache metadata;
     private final PackGenerations packs;

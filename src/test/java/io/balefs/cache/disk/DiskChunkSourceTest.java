@@ -9,6 +9,7 @@ import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.chunk.ChunkSource;
 import io.balefs.cache.chunk.OriginChunkSource;
+import io.balefs.cache.chunk.Peers;
 import io.balefs.cache.chunk.SourceBandwidth;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.NativeBuffer;
@@ -39,6 +40,7 @@ final class DiskChunkSourceTest {
                 cache,
                 new CacheKey(7, 7),
                 OptionalLong.of(64 << 20),
+                Peers.NONE,
                 new MemoryBudget().newShare(),
                 Clock.SYSTEM,
                 new Warnings());

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.balefs.cache.FakeOrigin;
 import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.CacheKey;
+import io.balefs.cache.chunk.Peers;
 import io.balefs.sys.ByteStrings;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.Clock;
@@ -55,6 +56,7 @@ final class SourceEvictionTest {
                 cache,
                 source,
                 OptionalLong.of((long) limitMib * MIB),
+                Peers.NONE,
                 new MemoryBudget().newShare(),
                 Clock.SYSTEM,
                 warnings);

@@ -5,6 +5,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.balefs.cluster.wire.TestKeys;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Name;
 import io.balefs.util.Await;
 import io.balefs.util.Threads;
 import java.io.IOException;
@@ -12,6 +14,7 @@ import java.net.InetAddress;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -19,6 +22,7 @@ import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.FutureTask;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -113,7 +117,7 @@ final class MembershipTest {
     }
 
     @Test
-    void aGroupOutlivesItsFounderAndItsLastMemberLeavesNoFile() throws IOException {
+    void aGroupOutlivesItsFounderAndMembersThatEndTogetherLeaveNoFile() throws IOException {
         Node founder = new Node(5, false);
         awaitGroups(1);
         new Node(5, false);
@@ -123,11 +127,16 @@ final class MembershipTest {
         new Node(5, false);
         nodes.remove(founder);
         awaitGroups(2);
-        nodes.remove(0).leave();
-        awaitGroups(1);
         try (ContactFiles files = nodes.get(0).directory.contactsOf(new ClusterDirectory.GroupId(1, 0))) {
-            Await.until("one file is left", () -> files.read().size() == 1);
-            nodes.remove(0).leave();
+            Await.until(
+                    "one file names both",
+                    () -> files.read().equals(List.of(ContactFiles.Contacts.of(nodes.get(0).view))));
+            nodes.forEach(node -> node.thread.interrupt());
+            while (!nodes.isEmpty()) {
+                Node node = nodes.remove(0);
+                Await.until("the member has left", () -> !node.thread.isAlive());
+                node.leave();
+            }
             assertThat(files.read()).isEmpty();
         }
     }
@@ -154,6 +163,20 @@ final class MembershipTest {
             new Node(5, false);
             awaitGroups(1);
             Await.until("the dead file is gone", () -> files.read().size() == 1);
+        }
+    }
+
+    @Test
+    void onlyOneOfTheNodesThatWaitForADeadHolderTakesTheLock() throws IOException {
+        try (Fd parent = Fd.open(scratch.toString(), Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+            Supplier<DirectoryLock> newLock = () -> new DirectoryLock(parent, Name.of("lock"), Duration.ZERO);
+            assertThat(newLock.get().tryLockOrPause()).isTrue();
+            List<DirectoryLock> waiters = List.of(newLock.get(), newLock.get());
+            for (DirectoryLock waiter : waiters) {
+                assertThat(waiter.tryLockOrPause()).isFalse();
+            }
+            assertThat(waiters.get(0).tryLockOrPause()).isTrue();
+            assertThat(waiters.get(1).tryLockOrPause()).isFalse();
         }
     }
 

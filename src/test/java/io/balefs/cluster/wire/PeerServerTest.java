@@ -118,6 +118,7 @@ final class PeerServerTest {
     void aPeerThatWaitsForTheSourceIsGivenUpOnlyWhenPatienceEndsAndHasNotFailed() throws IOException {
         Semaphore source = new Semaphore(0);
         PeerClient client = serve(1000, (request, connection) -> {
+            connection.noteFetch();
             source.acquireUninterruptibly();
             connection.reply(ANSWER);
         });
@@ -130,7 +131,7 @@ final class PeerServerTest {
     @Test
     void aPeerThatIsAlwaysSlowIsLeftAlone() throws IOException {
         PeerClient client = serve(1000, (request, connection) -> {
-            Threads.sleep(160);
+            Threads.sleep(300);
             connection.reply(ANSWER);
         });
         Await.until(
