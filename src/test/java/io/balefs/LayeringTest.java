@@ -30,7 +30,9 @@ class LayeringTest {
     private static final Map<String, String> ALLOWED = Map.ofEntries(
             Map.entry("cli", "autopack job doctor measure.. mount.. cluster control fuse vfs.. pack.. cache.. source"),
             Map.entry("job", "measure.experiment measure.probe mount mount.supervisor control fuse source"),
-            Map.entry("doctor", "measure.gpu measure.probe mount fuse vfs.packs pack cache.disk source"),
+            Map.entry(
+                    "doctor",
+                    "measure.gpu measure.probe mount cluster.group cluster.wire fuse vfs.packs pack cache.disk source"),
             Map.entry("measure", "control"),
             Map.entry("cluster", "vfs.api cache cache.chunk source"),
             Map.entry("mount", "autopack cluster control fuse.. writable vfs.. pack cache.. index source db"),

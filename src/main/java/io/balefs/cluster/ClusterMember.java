@@ -49,6 +49,8 @@ public final class ClusterMember implements AutoCloseable {
     private static final long TICK_MILLIS = 200;
     private static final int TICKS_BETWEEN_WARMING_NOTICES = 3;
     private static final long WARMING_SILENCE_NANOS = TimeUnit.SECONDS.toNanos(2);
+    private static final long SETTLE_NANOS = TimeUnit.SECONDS.toNanos(2);
+    private static final long MAX_SETTLE_NANOS = TimeUnit.SECONDS.toNanos(15);
     private static final long LEAVE_WAIT_MILLIS = 1000;
 
     private final ClusterSettings settings;
@@ -71,6 +73,7 @@ public final class ClusterMember implements AutoCloseable {
     private volatile ClusterDirectory.@Nullable GroupId group;
     private volatile @Nullable GroupMember self;
     private volatile long heardOfWarmingAtNanos = System.nanoTime() - WARMING_SILENCE_NANOS;
+    private volatile long grewAtNanos = System.nanoTime();
     private volatile boolean closed;
 
     private ClusterMember(ClusterSettings settings, PosixSource source, Deadlines deadlines, Warnings warnings) {
@@ -218,8 +221,8 @@ public final class ClusterMember implements AutoCloseable {
             if (members.isEmpty()) {
                 return;
             }
-            if (mostNodes.getAndAccumulate(nodes.count(), Math::max) < nodes.count() && warmJobs.get() > 0) {
-                heardOfWarmingAtNanos = System.nanoTime(); // a newcomer has had no time to say that it warms too
+            if (mostNodes.getAndAccumulate(nodes.count(), Math::max) < nodes.count()) {
+                grewAtNanos = System.nanoTime();
             }
             joinWait.noteNodes(nodes.count());
             joiner.noteJoined();
@@ -279,20 +282,43 @@ public final class ClusterMember implements AutoCloseable {
                 traffic.peerFailures.sum());
     }
 
-    /** Tells the group that this mount is warming, until the result is closed. */
-    public Closeable announceWarming() {
+    /**
+     * Tells the group that this mount is warming, until the result is closed. The mount first waits until its group has stopped
+     * growing. Warming is quick to fill a disk, and would fill it with chunks that a node which is still starting will own.
+     */
+    public Closeable beginWarming() throws InterruptedIOException {
         warmJobs.incrementAndGet();
+        try {
+            for (long startNanos = System.nanoTime();
+                    !hasSettled() && System.nanoTime() - startNanos < MAX_SETTLE_NANOS; ) {
+                Threads.sleep(TICK_MILLIS);
+            }
+        } catch (InterruptedIOException e) {
+            warmJobs.decrementAndGet();
+            throw e;
+        }
         return warmJobs::decrementAndGet;
+    }
+
+    private boolean hasSettled() {
+        boolean hasAllNodes = settings.jobNodes() > 1 && nodes.count() >= settings.jobNodes();
+        return joiner.hasFailed()
+                || hasAllNodes
+                || (nodes.owners() != null && System.nanoTime() - grewAtNanos > SETTLE_NANOS);
     }
 
     /** Waits until no other member is warming, or until the limit, so that the others need not fetch this node's chunks again. */
     public void awaitOthersWarming(Duration limit) throws InterruptedIOException {
         long endNanos = System.nanoTime() + limit.toNanos();
-        while (nodes.count() > 1
-                && System.nanoTime() - heardOfWarmingAtNanos < WARMING_SILENCE_NANOS
-                && System.nanoTime() - endNanos < 0) {
+        while (nodes.count() > 1 && mayOthersBeWarming() && System.nanoTime() - endNanos < 0) {
             Threads.sleep(TICK_MILLIS);
         }
+    }
+
+    /** A node that has only just joined has had no time to say that it warms. */
+    private boolean mayOthersBeWarming() {
+        return Math.min(System.nanoTime() - heardOfWarmingAtNanos, System.nanoTime() - grewAtNanos)
+                < WARMING_SILENCE_NANOS;
     }
 
     /** Leaves the group and closes the ports. A thread that is stuck on the shared filesystem is left behind. */

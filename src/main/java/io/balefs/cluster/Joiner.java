@@ -19,6 +19,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -28,7 +29,9 @@ import org.jspecify.annotations.Nullable;
 final class Joiner {
     private static final String WARNING = "cluster_join";
     private static final long MIN_RETRY_MILLIS = 250;
-    private static final long MAX_RETRY_MILLIS = 60_000;
+
+    /** Each pause is four times the one before, up to about a minute. */
+    private static final int MAX_RETRY_STEPS = 4;
 
     /** Completes once the directory has been looked at, exceptionally if it is not private. */
     final CompletableFuture<Boolean> directoryChecked = new CompletableFuture<>();
@@ -42,6 +45,7 @@ final class Joiner {
     private final Warnings warnings;
     private volatile @Nullable Identity identity;
     private volatile @Nullable Membership membership;
+    private final AtomicInteger failuresInARow = new AtomicInteger();
     private volatile boolean hasFailed;
     private volatile boolean stopped;
 
@@ -62,16 +66,16 @@ final class Joiner {
      */
     void run(Future<?> ready, PeerServer.Handler handler, Membership.Listener listener) {
         try {
-            for (long pauseMillis = MIN_RETRY_MILLIS;
-                    !stopped;
-                    pauseMillis = Math.min(MAX_RETRY_MILLIS, 4 * pauseMillis)) {
+
+            while (!stopped) {
                 try {
                     join(ready, handler, listener);
                 } catch (IOException | RuntimeException | LinkageError | OutOfMemoryError e) {
                     // The two errors mean a missing native library, and a thread that the system has refused.
-                    noteFailure(e, pauseMillis == MIN_RETRY_MILLIS);
+                    noteFailure(e, failuresInARow.get() == 0);
                 }
-                Threads.sleep(stopped ? 0 : pauseMillis);
+                Threads.sleep(stopped ? 0 : MIN_RETRY_MILLIS << (2 * Math.min(MAX_RETRY_STEPS, failuresInARow.get())));
+                failuresInARow.incrementAndGet();
             }
         } catch (InterruptedIOException e) {
             // The mount is closing.
@@ -122,6 +126,7 @@ final class Joiner {
     /** Says that the mount is in a group. */
     void noteJoined() {
         hasFailed = false;
+        failuresInARow.set(0);
         warnings.withdraw(WARNING);
         firstJoin.complete(true);
     }

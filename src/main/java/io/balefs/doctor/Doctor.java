@@ -1,5 +1,6 @@
 package io.balefs.doctor;
 
+import io.balefs.cluster.group.ClusterDirectory;
 import io.balefs.fuse.Mounter;
 import io.balefs.measure.gpu.Nvml;
 import io.balefs.measure.probe.StorageProbe;
@@ -44,6 +45,7 @@ public final class Doctor {
             String cacheDir,
             PackPlaces places,
             Optional<String> namedPack,
+            Optional<String> clusterDirectory,
             @Nullable String source,
             List<String> problemsOfDefaults) {}
 
@@ -64,11 +66,31 @@ public final class Doctor {
                         problem -> checks.problem("defaults", true, problem, "Correct the file, or ask its owner to."));
         doctor.checkCache(PathArguments.resolve("cache directory", subject.cacheDir()));
         subject.places().store().ifPresent(doctor::checkStore);
+        subject.clusterDirectory().ifPresent(doctor::checkCluster);
         LinkSummary links = subject.source() == null
                 ? null
                 : new DatasetChecks(checks, subject.places(), subject.namedPack()).check(subject.source());
         doctor.checkNvml();
         return new Findings(checks.noneFailed(), checks.all(), links);
+    }
+
+    private void checkCluster(String path) {
+        if (!LocalPaths.exists(path)) {
+            checks.ok("cluster", path + " does not exist yet; the first mount creates it");
+            return;
+        }
+        try (ClusterDirectory directory = ClusterDirectory.open(path)) {
+            checks.ok("cluster", path + " is private, and has " + (directory.key() == null ? "no key yet" : "a key"));
+        } catch (IOException e) {
+            boolean refused = e instanceof ClusterDirectory.NotPrivateException;
+            checks.problem(
+                    "cluster",
+                    refused,
+                    e.getMessage(),
+                    refused
+                            ? "Until then, mounts are refused unless they have --cluster off."
+                            : "Until that is put right, each node reads the source by itself.");
+        }
     }
 
     private void checkFuse() {

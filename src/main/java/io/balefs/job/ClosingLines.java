@@ -46,7 +46,13 @@ record ClosingLines(List<Status> mounts, List<String> linkedDirectories, int exi
         int members =
                 clusters.stream().mapToInt(Status.Cluster::mostMembers).max().orElseThrow();
         if (members <= 1) {
-            return members == 0 ? " This node did not join the cluster." : " No other node was in the cluster.";
+            boolean failed =
+                    clusters.stream().anyMatch(cluster -> cluster.state().equals("failed"));
+            return members == 1
+                    ? " No other node was in the cluster."
+                    : failed
+                            ? " This node could not join the cluster."
+                            : " The job ended before this node had joined the cluster.";
         }
         return " In a group of " + members + " nodes, this one read "
                 + HumanFormat.size(clusters.stream()

@@ -260,11 +260,17 @@ public final class Adviser {
     /** Small files without a pack are not shared, but then the advice to pack comes first. */
     private @Nullable String noCluster() {
         int nodes = status.checks() == null ? 1 : status.checks().nodes();
+        Status.Cluster cluster = status.cluster();
         if (nodes == 1
-                || status.cluster() != null
                 || files == 0
-                || status.sourceLoad().bytesRead() == 0) {
+                || status.sourceLoad().bytesRead() == 0
+                || (cluster != null && cluster.mostMembers() != 1)) {
             return null;
+        }
+        if (cluster != null) {
+            return "this job has " + HumanFormat.count(nodes) + " nodes, but this one found no other through "
+                    + cluster.directory()
+                    + ". Check that every node sees that directory and has its own --cache-dir, and that --cluster-address and the firewall let them reach each other.";
         }
         return "this job has " + HumanFormat.count(nodes) + " nodes, and each read " + status.source()
                 + " from the source by itself."

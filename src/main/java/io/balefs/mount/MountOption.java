@@ -76,9 +76,16 @@ public final class MountOption<T> {
             "RATE",
             Quantities::bytesPerSecond,
             "Bytes a second that background fetching may take from the source, over all of a job's nodes (default: no limit).");
-    public static final MountOption<Optional<String>> CLUSTER = directory(
+
+    /** The text of {@link #CLUSTER} that overrides a default with no cluster at all. */
+    public static final String OFF = "off";
+
+    public static final MountOption<Optional<String>> CLUSTER = declare(
             "cluster",
-            "Share data and checks with the nodes that name this private directory on the shared filesystem (default: off).");
+            Form.PATH,
+            "DIR",
+            "Share data and checks with the nodes that name this private directory on the shared filesystem (default: off).",
+            texts -> last(texts).filter(text -> !text.equals(OFF)));
     public static final MountOption<Optional<String>> CLUSTER_ADDRESS = optional(
             "cluster-address",
             "ADDRESS",

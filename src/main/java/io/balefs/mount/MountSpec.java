@@ -126,7 +126,7 @@ public record MountSpec(String source, String mountPoint, Map<String, List<Strin
                     absolute = absolute.with(
                             option,
                             option.equals(MountOption.CLUSTER)
-                                    ? clusterDirectory().orElseThrow()
+                                    ? clusterDirectory().orElse(MountOption.OFF)
                                     : PathArguments.resolve("--" + option.name(), path));
                 }
             }
@@ -150,7 +150,7 @@ public record MountSpec(String source, String mountPoint, Map<String, List<Strin
     Optional<String> clusterDirectory() throws UserError {
         Optional<String> given = get(MountOption.CLUSTER);
         if (given.equals(Optional.of(""))) {
-            throw new UserError("--cluster needs a directory, and was given an empty name");
+            throw new UserError("--cluster needs a directory, or the word off");
         }
         try {
             return given.isEmpty() ? given : Optional.of(LocalPaths.lexical(given.get()));

@@ -3,6 +3,7 @@ package io.balefs.mount;
 import static java.util.Objects.requireNonNull;
 
 import io.balefs.cluster.ClusterMember;
+import io.balefs.cluster.MemberStatus;
 import io.balefs.control.ControlRequest;
 import io.balefs.source.PosixSource;
 import io.balefs.util.Cleanup;
@@ -14,6 +15,7 @@ import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.time.Duration;
 import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A dataset that {@code balefs warm} opens in its own process, without FUSE. It has the same {@link FilesystemStack} as a
@@ -85,6 +87,12 @@ public final class UnmountedDataset implements AutoCloseable {
                     + "; raise --cache-size, or make room on that disk");
         }
         return result;
+    }
+
+    /** Null without a cluster. */
+    public @Nullable MemberStatus clusterStatus() {
+        ClusterMember cluster = stack.cluster();
+        return cluster == null ? null : cluster.status();
     }
 
     /** Goes on serving the nodes of a cluster that are still warming, which would otherwise fetch this node's chunks again. */

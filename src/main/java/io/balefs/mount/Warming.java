@@ -21,10 +21,10 @@ final class Warming {
         stack.dataCache().closeUnused();
         WarmJob job = stack.vfs().newWarmJob(!request.metadataOnly(), request.startedAtMillis());
         FutureTask<Boolean> running = new FutureTask<>(() -> job.run(request.paths()), true);
-        Threads.start("balefs-warm", running);
         ClusterMember cluster = stack.cluster();
-        Closeable announcement = cluster == null ? null : cluster.announceWarming();
+        Closeable announcement = cluster == null ? null : cluster.beginWarming();
         try (announcement) {
+            Threads.start("balefs-warm", running);
             while (!Threads.finishesWithin(running, PROGRESS_INTERVAL_NANOS)) {
                 listener.report(job.progress());
             }

@@ -43,12 +43,22 @@ final class ClusterTest {
         assertThat(group.required("members").findValuesAsText("state")).containsExactly("joined", "joined");
         assertThat(group.required("bytes_from_peers").asLong()).isGreaterThanOrEqualTo(40 << 20);
         assertThat(rig.ok("balefs-in-process status mnt"))
-                .containsPattern("cluster +/.*/cluster, 2 members, this one at 127.0.0.1:");
+                .containsPattern("cluster +/.*/cluster, 2 nodes in the group, this one at 127.0.0.1:");
 
         Rig.Run job = rig.sh("SLURM_NNODES=3 balefs run src --cache-dir c3" + CLUSTER + " -- cmp src/model mnt/model");
         assertThat(job.status()).isZero();
         assertThat(job.err())
                 .containsPattern("In a group of 3 nodes, this one read 40.* MiB from peers and .* KiB from the source");
+    }
+
+    @Test
+    void warmsThatStartTogetherPoolTheirDisks() throws IOException {
+        rig.ok("head -c 64M /dev/urandom >src/model");
+        rig.settle();
+        rig.ok("for n in 1 2; do balefs warm src --cache-dir c$n --cache-size 60M" + CLUSTER
+                + " >out$n & pids=\"${pids:-} $!\"; done; " + Rig.AWAIT_PIDS);
+        assertThat(rig.ok("cat out1 out2")).contains("Warmed 1 file, 64", "and on 1 other node");
+        assertThat(rig.ok("balefs cluster status cluster")).startsWith("No mount is using");
     }
 
     @Test
@@ -60,6 +70,10 @@ final class ClusterTest {
                 .contains("other users can write to the cluster directory")
                 .doesNotContain("\n");
         assertThat(rig.ok("ls -A open")).isEmpty();
+        rig.ok(
+                "echo \"cluster = '$PWD/open'\" >site.toml; BALEFS_DEFAULTS=site.toml balefs warm src --metadata-only --cluster off; [ ! -e off ]");
+        assertThat(rig.sh("BALEFS_DEFAULTS=site.toml balefs doctor").out())
+                .containsPattern("failed +cluster +other users can write");
 
         rig.ok("balefs mount src mnt --cluster cluster --cluster-address 192.0.2.77");
         Await.until("joining has failed", () -> rig.warnings().contains("cluster_join"));

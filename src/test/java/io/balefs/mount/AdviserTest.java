@@ -85,7 +85,12 @@ final class AdviserTest {
     }
 
     @ParameterizedTest
-    @CsvSource({"1, null, none", "8, null, no_cluster", "8, {}, none"})
+    @CsvSource({
+        "1, null, none",
+        "8, null, no_cluster",
+        "8, {\"most_members\": 8}, none",
+        "8, {\"most_members\": 1}, no_cluster"
+    })
     void aJobOnSeveralNodesIsToldOfTheCluster(int nodes, String cluster, String kind) throws IOException {
         Status status = Json.MAPPER.readValue("""
         {"source": "/data", "freshness": "auto", "cache": {}, "served": {"files_served": 10000}, "pack": {},

@@ -3,28 +3,45 @@ package io.balefs.cli.mount;
 import io.balefs.cli.common.Console;
 import io.balefs.cluster.ClusterReport;
 import io.balefs.cluster.MemberStatus;
+import io.balefs.mount.MountOption;
 import io.balefs.mount.PathArguments;
+import io.balefs.sys.Host;
 import io.balefs.util.HumanFormat;
 import java.io.IOException;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.Callable;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
+import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
 import picocli.CommandLine.Parameters;
+import picocli.CommandLine.Spec;
 
 @Command(name = "status", description = "Show each group's members, and where their data has come from.")
 final class ClusterStatusCommand implements Callable<Integer> {
     private static final String ROW = "  %-20s  %-21s  %11s  %10s  %10s  %8s";
 
-    @Parameters(paramLabel = "DIR", description = "The directory that the mounts name with --cluster.")
+    @Parameters(
+            arity = "0..1",
+            paramLabel = "DIR",
+            description = "The directory that the mounts name with --cluster (default: that of the defaults).")
+    @Nullable
     String directory;
+
+    @Spec
+    CommandSpec command;
 
     @Option(names = "--json", description = "Print JSON.")
     boolean json;
 
     @Override
     public Integer call() throws IOException {
-        ClusterReport report = ClusterReport.of(PathArguments.resolve("cluster directory", directory));
+        String chosen = Optional.ofNullable(directory)
+                .or(() -> new MountDefaults(Host::variable).read().get(MountOption.CLUSTER))
+                .orElseThrow(() -> new ParameterException(command.commandLine(), "Missing required parameter: 'DIR'"));
+        ClusterReport report = ClusterReport.of(PathArguments.resolve("cluster directory", chosen));
         if (json) {
             Console.json(report);
         } else if (report.groups().isEmpty()) {

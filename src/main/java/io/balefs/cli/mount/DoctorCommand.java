@@ -68,6 +68,7 @@ public final class DoctorCommand implements Callable<Integer> {
                 cacheDir,
                 MountConfigFile.packPlaces(settings.options()),
                 settings.get(MountOption.PACKS),
+                settings.get(MountOption.CLUSTER),
                 configuration.findSource(sourceArgument),
                 settings.problems()));
         Report report = new Report(

@@ -132,7 +132,8 @@ final class MountDefaults {
                 .filter(candidate -> candidate.name().equals(name))
                 .findFirst()
                 .orElseThrow(() -> new UserError(file + ": " + whyRefused(key, value)));
-        if (option.form() != MountOption.Form.PATH) {
+        if (option.form() != MountOption.Form.PATH
+                || (option == MountOption.CLUSTER && value.asText().equals(MountOption.OFF))) {
             return MountFlags.inTable(file, table, List.of(), flag -> false);
         }
         if (!value.isTextual()) {

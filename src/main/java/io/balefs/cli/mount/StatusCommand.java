@@ -206,7 +206,8 @@ public final class StatusCommand implements Callable<Integer> {
 
     private static String describe(Status.Cluster cluster) {
         String state = cluster.address() != null
-                ? HumanFormat.count(cluster.members(), "member", "members") + ", this one at " + cluster.address()
+                ? HumanFormat.count(cluster.members(), "node", "nodes") + " in the group, this one at "
+                        + cluster.address()
                 : cluster.state().equals("failed") ? "NOT JOINED" : "joining";
         return cluster.directory() + ", " + state + "; " + HumanFormat.size(cluster.bytesFromPeers()) + " from peers, "
                 + HumanFormat.size(cluster.bytesToPeers()) + " to peers"

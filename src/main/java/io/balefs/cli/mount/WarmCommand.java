@@ -3,6 +3,7 @@ package io.balefs.cli.mount;
 import io.balefs.cli.common.Console;
 import io.balefs.cli.common.ExitStatus;
 import io.balefs.cli.common.ProgressDisplay;
+import io.balefs.cluster.MemberStatus;
 import io.balefs.control.ControlClient;
 import io.balefs.mount.MountOption;
 import io.balefs.mount.MountSpec;
@@ -21,6 +22,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeSet;
 import java.util.concurrent.Callable;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
@@ -87,15 +89,27 @@ public final class WarmCommand implements Callable<Integer> {
         if (MountEntry.holding(real).filter(MountEntry::isBalefs).isPresent()) {
             PathArguments.Mounted place = PathArguments.inMount(path);
             checkFlagsAgainst(place.mount(), path);
-            return warm(WarmClient.of(place, metadataOnly, this::noteProgress), path, "");
+            return warm(WarmClient.of(place, metadataOnly, this::noteProgress), path, () -> "");
         }
         try (UnmountedDataset dataset =
                 UnmountedDataset.open(new MountSpec(path, path, options, NodeCount.of(Host::variable, List.of())))) {
-            String where = " in " + dataset.cachePath() + ", for later mounts of " + dataset.location();
-            int status = warm(WarmClient.of(dataset, metadataOnly, this::noteProgress), path, where);
+
+            int status = warm(WarmClient.of(dataset, metadataOnly, this::noteProgress), path, () -> placeOf(dataset));
             dataset.awaitOtherNodes();
             return status;
         }
+    }
+
+    private static String placeOf(UnmountedDataset dataset) {
+        MemberStatus member = dataset.clusterStatus();
+        String later = ", for later mounts of " + dataset.location();
+        if (member == null || member.members() == 1) {
+            return " in " + dataset.cachePath() + later;
+        }
+        return " in " + dataset.cachePath() + " and on "
+                + HumanFormat.count(member.members() - 1, "other node", "other nodes") + later + ". This node read "
+                + HumanFormat.size(member.bytesFromSource()) + " from the source and "
+                + HumanFormat.size(member.bytesFromPeers()) + " from peers";
     }
 
     /** A running mount warms its own cache with its own options, so flags that say otherwise must not pass in silence. */
@@ -120,7 +134,7 @@ public final class WarmCommand implements Callable<Integer> {
     }
 
     /** {@code where} ends the line that says what was warmed. */
-    private int warm(WarmClient client, String path, String where) throws IOException {
+    private int warm(WarmClient client, String path, Supplier<String> where) throws IOException {
         ProgressDisplay display = new ProgressDisplay("Warming", () -> reading);
         try (display) {
             if (list != null) {
@@ -133,7 +147,7 @@ public final class WarmCommand implements Callable<Integer> {
         if (json) {
             Console.json(report);
         } else {
-            print(report, where);
+            print(report, where.get());
         }
         return report.notCachedFiles() + report.missingPaths() + report.failedFiles() == 0 ? 0 : ExitStatus.FAILED;
     }

@@ -72,6 +72,11 @@ public final class ClusterDirectory implements AutoCloseable {
 
     /** Opens the directory, and creates it if there is none. */
     public static ClusterDirectory create(String path) throws IOException {
+        if ((path.contains("/$") || path.contains("/~/")) && !LocalPaths.exists(path)) {
+            throw new UserError(
+                    path
+                            + " does not exist, and $ and ~ are expanded only by a shell and in the defaults; write the path out");
+        }
         try {
             LocalPaths.createDirectories(path, PRIVATE);
         } catch (ErrnoException e) {
@@ -165,7 +170,7 @@ public final class ClusterDirectory implements AutoCloseable {
             if (e.is(Errno.ENOENT)) {
                 return null;
             }
-            throw e;
+            throw new UserError("cannot read the cluster's key in " + keyPath(), e);
         }
     }
 

@@ -2,6 +2,7 @@ package io.balefs.cluster.group;
 
 import io.balefs.cluster.group.ContactFiles.Contacts;
 import io.balefs.cluster.wire.ClusterTls;
+import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.Threads;
 import java.io.IOException;
@@ -263,7 +264,12 @@ public final class Membership {
                 }
             }
         } catch (ErrnoException e) {
-            // The group goes on without the shared filesystem, and the next round tries again.
+            // If the directory has been deleted, no node could find this group, so the members join anew, one after
+            // another.
+            if (e.is(Errno.ENOENT)) {
+                throw e;
+            }
+            // Otherwise the group goes on without the shared filesystem, and the next round tries again.
         }
         return others;
     }

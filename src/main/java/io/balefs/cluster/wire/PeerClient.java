@@ -28,6 +28,10 @@ public final class PeerClient implements AutoCloseable {
 
     private static final int CONNECT_MILLIS = 1500;
     private static final long MIN_REST_NANOS = TimeUnit.SECONDS.toNanos(1);
+
+    /** Finding out that a member is still silent costs a reader seconds, whereas a refused connection costs nothing. */
+    private static final long MIN_REST_AFTER_SILENCE_NANOS = TimeUnit.SECONDS.toNanos(15);
+
     private static final long MAX_REST_NANOS = TimeUnit.SECONDS.toNanos(60);
 
     /** A reply is slow if it takes longer than this, plus its time at {@link #SLOW_NANOS_PER_BYTE}. */
@@ -99,7 +103,9 @@ public final class PeerClient implements AutoCloseable {
                 // A busy member can miss so short a limit, and one that waits for a congested source is not at fault.
                 noteSlow(connection != null && connection.neededFetch() ? 1 : SLOW_REPLIES_PER_SILENCE);
             } else {
-                noteFailure(timedOut ? new IOException("it does not answer in time") : e);
+                rest(
+                        timedOut ? new IOException("it does not answer in time") : e,
+                        timedOut ? MIN_REST_AFTER_SILENCE_NANOS : MIN_REST_NANOS);
             }
         }
         if (connection != null) {
@@ -145,13 +151,17 @@ public final class PeerClient implements AutoCloseable {
 
     /** Leaves the member alone for a while. Failures that come together, or during a rest, count as one. */
     public void noteFailure(IOException cause) {
+        rest(cause, MIN_REST_NANOS);
+    }
+
+    private void rest(IOException cause, long minNanos) {
         synchronized (this) {
             long nowNanos = System.nanoTime();
             if (closed || isResting()) {
                 return;
             }
             boolean failedLately = nowNanos - restsUntilNanos < MAX_REST_NANOS;
-            long thisRestNanos = failedLately ? restNanos : MIN_REST_NANOS;
+            long thisRestNanos = Math.max(minNanos, failedLately ? restNanos : 0);
             restsUntilNanos = nowNanos + thisRestNanos;
             restNanos = Math.min(MAX_REST_NANOS, 2 * thisRestNanos);
         }
