@@ -67,7 +67,8 @@ def await_groups(work: Path, count: int) -> list[Any]:
     """Returns the groups once all mounts are in one, and each member sees the whole of its group."""
     while True:
         groups: list[Any] = json.loads(run(BALEFS, "cluster", "status", work / "server/cluster", "--json"))["groups"]
-        whole = [member for group in groups for member in group["members"] if member["members"] == len(group["members"])]
+        whole = [member for group in groups for member in group["members"]
+                 if member["members"] == len(group["members"])]
         if len(whole) == count and len({group["name"] for group in groups}) == len(groups):
             return groups
 
@@ -177,7 +178,7 @@ def pool(work: Path, counts: Sequence[int]) -> None:
             await_groups(work, len(nodes))
             for turn in (1, 2, 3):
                 measure(f"cluster, epoch {turn}", mounts, turn)
-    print(f"Simulated: {len(nodes)} nodes, {size // 1_000_000} MB of data, and on each node a cache of a quarter of that.")
+    print(f"Simulated: {len(nodes)} nodes, {size // 1_000_000} MB of data, and caches of a quarter of that each.")
     print_medians([rows])
 
 

@@ -61,15 +61,17 @@ class Node:
         return self.work / f"mount{self.number}"
 
     def plug_in(self) -> None:
-        inside(self.switch, "sh", "-ec", f"ip link add port{self.number} type veth peer name eth0 netns {self.namespace};"
-                                         f"ip link set port{self.number} master switch up")
+        inside(self.switch, "sh", "-ec",
+               f"ip link add port{self.number} type veth peer name eth0 netns {self.namespace};"
+               f"ip link set port{self.number} master switch up")
         inside(self.namespace, "sh", "-ec",
                f"ip address add 10.0.0.{self.number + 1}/24 dev eth0; ip link set eth0 up; ip link set lo up")
 
     def mount(self, source: Path, cache_bytes: int) -> None:
         self.mountpoint.mkdir(exist_ok=True)
-        inside(self.namespace, BALEFS, "mount", source, self.mountpoint, "--cache-dir", self.work / f"cache{self.number}",
-               "--cache-size", cache_bytes, "--ttl", "3s", "--cluster", self.work / "cluster", "--cluster-address", "eth0")
+        inside(self.namespace, BALEFS, "mount", source, self.mountpoint, "--ttl", "3s",
+               "--cache-dir", self.work / f"cache{self.number}", "--cache-size", cache_bytes,
+               "--cluster", self.work / "cluster", "--cluster-address", "eth0")
         self.mounted.set()
 
     def unmount(self) -> None:
@@ -158,7 +160,8 @@ class Trial:
     def await_one_group(self) -> list[Any]:
         deadline = time.monotonic() + REGROUP_SECONDS
         while time.monotonic() < deadline:
-            report = inside(self.nodes[0].namespace, BALEFS, "cluster", "status", self.nodes[0].work / "cluster", "--json")
+            first = self.nodes[0]
+            report = inside(first.namespace, BALEFS, "cluster", "status", first.work / "cluster", "--json")
             for group in json.loads(report)["groups"]:
                 if [member["members"] for member in group["members"]] == [len(self.nodes)] * len(self.nodes):
                     return list(group["members"])
@@ -166,7 +169,7 @@ class Trial:
 
 
 def bytes_for_a_stranger(certificate: str) -> int:
-    """Asks every port of this namespace for a member's id: in the clear, without a certificate, and with another key."""
+    """Asks each port of this namespace for a member's id: without TLS, without a certificate, and with another key."""
     ports = [line.split()[3] for line in run("ss", "--no-header", "--listening", "--tcp", "--numeric").splitlines()]
     if len(ports) != 2:
         sys.exit(f"a member should listen on two ports, and not on {ports}")
@@ -198,7 +201,8 @@ def run_trial(trial: Trial, seconds: float) -> dict[str, Any]:
     nodes = trial.nodes
     with ThreadPoolExecutor(2 * len(nodes) + 3) as pool:
         try:
-            list(pool.map(lambda node: node.mount(trial.source, trial.cache_bytes), nodes))
+            for mounting in [pool.submit(node.mount, trial.source, trial.cache_bytes) for node in nodes]:
+                mounting.result()
             trial.await_one_group()
             readers = [pool.submit(trial.read, node) for node in nodes]
             damager = pool.submit(trial.damage, nodes[0])
@@ -247,7 +251,8 @@ def main() -> None:
             stack.callback(node.unmount)
         before = shared.bytes_read()
         trial = Trial(nodes, shared.path / "set", contents, arguments.longest_fault, random.Random(arguments.seed))
-        result = run_trial(trial, arguments.seconds) | {"bytes_from_source": shared.bytes_read() - before}
+        result = run_trial(trial, arguments.seconds)
+        result["bytes_from_source"] = shared.bytes_read() - before
         logs = "".join(log.read_text() for log in work.glob("cache*/index-v1/*/balefs.log"))
         result["warnings_of_damaged_peers"] = logs.count("data from another node failed")
         result["problems"] += [line for line in logs.splitlines() if "Exception" in line][:20]

@@ -75,7 +75,12 @@ final class DirectoryFill {
                 return;
             }
             if (!mayGoOn() || !fill(group)) {
-                progress.pause();
+                // A few more reads renew the budget for staging, but they make no room in a full cache.
+                if (pack.hasRoomToStage()) {
+                    progress.pause();
+                } else {
+                    progress.postpone();
+                }
                 return;
             }
             progress.nextGroup = group.number() + 1;

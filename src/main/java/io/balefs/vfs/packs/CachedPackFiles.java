@@ -100,6 +100,10 @@ public final class CachedPackFiles implements PackFiles {
         return dataCache.canStage();
     }
 
+    boolean hasRoomToStage() {
+        return dataCache.hasRoom(Blob.CHUNK_BYTES);
+    }
+
     boolean readStaged(PartId part, long offset, NativeBuffer into, int length) throws IOException {
         return dataCache.readStaged(blob(part, offset, length), offset, into, length);
     }

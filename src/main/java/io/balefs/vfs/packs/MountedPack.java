@@ -244,6 +244,11 @@ public final class MountedPack {
         return files.canStage();
     }
 
+    /** Whether the local disk has room for one more chunk. */
+    public boolean hasRoomToStage() {
+        return files.hasRoomToStage();
+    }
+
     /**
      * Reads a range of a shard from local disk to the start of a buffer, without verifying it. Chunks that are not staged
      * are staged first, if the budget for prefetching allows. Returns false if it does not.
