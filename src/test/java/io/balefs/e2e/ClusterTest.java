@@ -45,7 +45,10 @@ final class ClusterTest {
         assertThat(rig.ok("balefs-in-process status mnt"))
                 .containsPattern("cluster +/.*/cluster, 2 nodes in the group, this one at 127.0.0.1:");
 
-        Rig.Run job = rig.sh("SLURM_NNODES=3 balefs run src --cache-dir c3" + CLUSTER + " -- cmp src/model mnt/model");
+        // On a busy machine, joining can take longer than a job's first reads wait.
+        Rig.Run job = rig.sh("balefs run src --cache-dir c3" + CLUSTER + """
+                 -- timeout 100 sh -c \\
+                'until balefs status src | grep -q "3 nodes in the group"; do :; done; cmp src/model mnt/model'""");
         assertThat(job.status()).isZero();
         assertThat(job.err())
                 .containsPattern("In a group of 3 nodes, this one read 40.* MiB from peers and .* KiB from the source");

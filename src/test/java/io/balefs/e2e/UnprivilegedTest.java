@@ -53,6 +53,21 @@ final class UnprivilegedTest {
     }
 
     @Test
+    void aUsersMountAndJobFormAGroupAndGainNoAccess() throws IOException {
+        rig.ok("head -c 16M /dev/urandom | tee src/model >src/private; chmod 600 src/private");
+        rig.settle();
+        Rig.Run run = user.run("chown 61234 tmp", """
+                cluster="--cluster cache/cluster --cluster-address 127.0.0.1"
+                balefs mount src mnt --cache-dir cache/1 $cluster; trap 'balefs unmount mnt' EXIT
+                balefs run src --cache-dir cache/2 $cluster -- timeout 100 sh -c \\
+                    'until balefs status src | grep -q "2 nodes in the group"; do :; done; cmp src/model mnt/model'
+                cat mnt/private || true""");
+
+        assertThat(run.status()).isZero();
+        assertThat(run.err()).contains("In a group of 2 nodes", "mnt/private: Permission denied");
+    }
+
+    @Test
     void aUserWhoCannotWriteBesideTheDataIsSentToTheStore() throws IOException {
         Rig.Run run = user.run("chown 61234 tmp", """
                 balefs pack src || BALEFS_PACK_DIR=cache/store balefs pack src""");
@@ -68,7 +83,7 @@ final class UnprivilegedTest {
                 export USER=other
                 for place in closed sticky ''; do balefs mount "it's" $place 2>cache/said || cat cache/said >&2; done
                 eval "$(sed 's/.*elsewhere, type: //' cache/said)" 2>/dev/null
-                trap 'fusermount3 -u /tmp/other-*' EXIT
+                trap 'balefs unmount /tmp/other-*' EXIT
                 cat /tmp/other-*/file""");
 
         assertThat(run.out()).isEqualTo("hello");
