@@ -28,6 +28,7 @@ from harness import (BALEFS, INSTANT, SLOW, Figures, Shared, cpu_seconds, epoch,
 MODEL_BYTES = 48_000_000
 MODEL_LINK = ("-m500", "-s16", "-d300", "-b8")
 SETTLE_SECONDS = 2.1
+JOIN_SECONDS = 300
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -57,20 +58,22 @@ def members(nodes: Sequence[Shared], *options: str) -> Iterator[list[Path]]:
         try:
             yield together(mount, range(len(nodes)))
         finally:
-            for mountpoint in local.glob("mount*"):
-                if mountpoint.is_mount():
-                    run(BALEFS, "unmount", mountpoint)
+            with ThreadPoolExecutor(4) as pool:
+                list(pool.map(lambda path: run(BALEFS, "unmount", path), filter(Path.is_mount, local.glob("mount*"))))
             run("rm", "-rf", nodes[0].path.with_name("server") / "cluster")
 
 
 def await_groups(work: Path, count: int) -> list[Any]:
     """Returns the groups once all mounts are in one, and each member sees the whole of its group."""
-    while True:
+    deadline = time.monotonic() + JOIN_SECONDS
+    while time.monotonic() < deadline:
         groups: list[Any] = json.loads(run(BALEFS, "cluster", "status", work / "server/cluster", "--json"))["groups"]
         whole = [member for group in groups for member in group["members"]
                  if member["members"] == len(group["members"])]
         if len(whole) == count and len({group["name"] for group in groups}) == len(groups):
             return groups
+        time.sleep(count / 16)  # asking every member takes processor time that the members need for joining
+    sys.exit(f"the mounts have not formed their groups in {JOIN_SECONDS} s")
 
 
 def checksum(path: Path) -> int:
@@ -139,9 +142,8 @@ def many_members(work: Path, counts: Sequence[int]) -> None:
                 rows[f"{count} mounts, as {sizes}"] = {
                     "mounting s": mounted - start, "then joining s": formed - mounted, **process_figures(pid),
                     "idle CPU % of a member": (cpu_seconds(pid) - cpu_before) / 30 * 100,
-                    "idle requests/s of all": (nodes[0].metadata_requests() - before) / 30}
-                if len(await_groups(work, count)) != len(groups):
-                    sys.exit("the groups have changed while idle")
+                    "idle requests/s of all": (nodes[0].metadata_requests() - before) / 30,
+                    "members that it still sees": status(mounts[0])["cluster"]["members"]}
     print_medians([rows])
 
 

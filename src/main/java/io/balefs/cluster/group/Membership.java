@@ -8,9 +8,10 @@ import io.balefs.util.Threads;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
-import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.UUID;
 import java.util.concurrent.Semaphore;
@@ -24,7 +25,8 @@ import org.jspecify.annotations.Nullable;
  *
  * <p><b>Founding.</b> Nodes that start together and find no group would each found their own, and JGroups takes many seconds
  * to merge them. So one node founds the group under a lock, and the others wait for its file among the {@link ContactFiles}.
- * A group that has split all the same has several files, from which its coordinators learn of each other.
+ * A group that has split all the same has several files, from which its coordinators learn of each other. If
+ * JGroups fails to merge the parts, the {@link SplitDetector} has members join anew.
  *
  * <p><b>Size.</b> Every member is connected to every other, so a group has at most {@link #MAX_NODES} nodes. A job that is
  * known to be larger is spread over enough groups from the start. A node's <em>rank</em> is the number of nodes that joined
@@ -109,7 +111,7 @@ public final class Membership {
         }
     }
 
-    /** Returns only if the group is full, with this node's rank in the group. */
+    /** Returns this node's rank if the group is full, or 0 if this member has to join the same group anew. */
     private int stayIn(ClusterDirectory.GroupId group, ContactFiles files) throws IOException {
         GroupMember self =
                 new GroupMember(UUID.randomUUID(), seeker.node, seeker.address, freePort(), seeker.requestPort);
@@ -227,12 +229,20 @@ public final class Membership {
     /** Does a coordinator's duties whenever this member is the coordinator. Returns as {@link #stayIn} does. */
     private int watch(GroupMember self, GroupChannel joined, ContactFiles files) throws IOException {
         long joinedAtNanos = System.nanoTime();
+        SplitDetector splits = new SplitDetector(self, listener::viewOf, joinedAtNanos);
         try {
             for (List<GroupMember> members = view; ; members = view) {
                 if (rankOf(self, members) >= maxNodes) {
                     return rankOf(self, members);
                 }
-                joined.setOtherCoordinators(members.indexOf(self) == 0 ? keepFindable(members, files) : List.of());
+                boolean coordinates = members.indexOf(self) == 0;
+                Map<GroupMember, List<GroupMember>> others = coordinates ? keepFindable(members, files) : Map.of();
+                joined.setOtherCoordinators(List.copyOf(others.keySet()));
+                if (coordinates
+                        ? splits.shouldYield(members, List.copyOf(others.values()), System.nanoTime())
+                        : !members.isEmpty() && splits.isLeftBehind(members.get(0), System.nanoTime())) {
+                    return 0;
+                }
                 Threads.sleep(PAUSE_MILLIS);
                 boolean young = System.nanoTime() - joinedAtNanos < YOUNG_NANOS;
                 if (viewChanges.tryAcquire(
@@ -245,9 +255,10 @@ public final class Membership {
         }
     }
 
-    /** Makes sure that the group has a current file, and removes the dead ones. Returns the coordinators of other groups. */
-    private List<GroupMember> keepFindable(List<GroupMember> members, ContactFiles files) throws IOException {
-        List<GroupMember> others = new ArrayList<>();
+    /** Makes sure that the group has a current file, and removes the dead ones. Returns the other coordinators, with their views. */
+    private Map<GroupMember, List<GroupMember>> keepFindable(List<GroupMember> members, ContactFiles files)
+            throws IOException {
+        Map<GroupMember, List<GroupMember>> others = new HashMap<>();
         try {
             Contacts own = Contacts.of(members);
             List<Contacts> all = files.read();
@@ -256,11 +267,12 @@ public final class Membership {
             }
             for (Contacts contacts : all) {
                 // A coordinator that is only cut off adds its file again, and is found once it can be reached.
-                if (members.contains(contacts.coordinator())
-                        || listener.viewOf(contacts.coordinator()).isEmpty()) {
+                List<GroupMember> theirs =
+                        members.contains(contacts.coordinator()) ? List.of() : listener.viewOf(contacts.coordinator());
+                if (theirs.isEmpty()) {
                     files.remove(contacts);
                 } else {
-                    others.add(contacts.coordinator());
+                    others.put(contacts.coordinator(), theirs);
                 }
             }
         } catch (ErrnoException e) {

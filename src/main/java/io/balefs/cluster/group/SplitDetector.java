@@ -1,0 +1,54 @@
+package io.balefs.cluster.group;
+
+import java.time.Duration;
+import java.util.List;
+import java.util.function.Function;
+
+/**
+ * Decides when a member should leave its group and join anew. JGroups normally merges the parts of a split group within
+ * seconds. On overloaded nodes, though, a merge can reach only some of the members, and the parts can then stay apart for good.
+ * Joining anew does not depend on any earlier state. One thread calls.
+ */
+final class SplitDetector {
+    /** How long JGroups is given to merge, and how often a member compares its view with its coordinator's. */
+    static final Duration PATIENCE = Duration.ofSeconds(20);
+
+    private final GroupMember self;
+    private final Function<GroupMember, List<GroupMember>> viewOf;
+    private long compareAtNanos;
+    private long yieldAtNanos;
+
+    /** {@code viewOf} asks a member for its view, which is empty if the member does not answer. */
+    SplitDetector(GroupMember self, Function<GroupMember, List<GroupMember>> viewOf, long nowNanos) {
+        this.self = self;
+        this.viewOf = viewOf;
+        compareAtNanos = nowNanos + PATIENCE.toNanos();
+        yieldAtNanos = compareAtNanos;
+    }
+
+    /** Whether this member's coordinator has dropped this member, or has a coordinator of its own. */
+    boolean isLeftBehind(GroupMember coordinator, long nowNanos) {
+        if (nowNanos - compareAtNanos < 0) {
+            return false;
+        }
+        compareAtNanos = nowNanos + PATIENCE.toNanos();
+        List<GroupMember> view = viewOf.apply(coordinator);
+        // A coordinator that does not answer is left to failure detection.
+        return !view.isEmpty() && !(view.contains(self) && view.get(0).equals(coordinator));
+    }
+
+    /**
+     * Whether this member, which is a coordinator, should move to a larger part of the group. Only a coordinator that has seen
+     * no larger part lately waits for a merge. So when a coordinator moves, its successors follow without waiting.
+     */
+    boolean shouldYield(List<GroupMember> view, List<List<GroupMember>> otherViews, long nowNanos) {
+        if (otherViews.stream().noneMatch(other -> outranks(other, view))) {
+            yieldAtNanos = nowNanos + PATIENCE.toNanos();
+        }
+        return nowNanos - yieldAtNanos >= 0;
+    }
+
+    private boolean outranks(List<GroupMember> other, List<GroupMember> own) {
+        return other.size() == own.size() ? other.get(0).id().compareTo(self.id()) < 0 : other.size() > own.size();
+    }
+}
