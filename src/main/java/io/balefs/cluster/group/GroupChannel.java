@@ -47,7 +47,14 @@ final class GroupChannel implements AutoCloseable {
     /** A member that is only frozen or cut off leaves the group after this long. A closed connection is noticed at once. */
     private static final int FAILURE_MILLIS = 15_000;
 
-    private static final int VERIFY_MILLIS = 2000;
+    private static final int MIN_VERIFY_MILLIS = 2000;
+
+    /**
+     * A member that has just joined is busy with a TLS handshake for every other member, and can be slow to show that it is alive.
+     * Dropping that member would only cause more handshakes. So the larger the group, the longer a suspected member is given.
+     */
+    private static final int VERIFY_MILLIS_PER_MEMBER = 400;
+
     private static final int CONNECT_MILLIS = 1500;
     private static final int HANDSHAKE_MILLIS = 5000;
     private static final int JOIN_MILLIS = 3000;
@@ -82,13 +89,14 @@ final class GroupChannel implements AutoCloseable {
     /** Prepares a channel, which opens no port until {@link #connect}. */
     static GroupChannel of(GroupMember self, ClusterTls tls, Listener listener) throws IOException {
         KnownCoordinators discovery = new KnownCoordinators();
+        VERIFY_SUSPECT2 verifier = new VERIFY_SUSPECT2().setTimeout(MIN_VERIFY_MILLIS);
         try {
             JChannel channel = new JChannel(
                     transport(self, tls),
                     discovery,
                     new MERGE3().setMinInterval(MERGE_MILLIS / 2).setMaxInterval(MERGE_MILLIS),
                     new FD_ALL3().<FD_ALL3>setInterval(HEARTBEAT_MILLIS).setTimeout(FAILURE_MILLIS),
-                    new VERIFY_SUSPECT2().setTimeout(VERIFY_MILLIS),
+                    verifier,
                     new NAKACK2().useMcastXmit(false),
                     new UNICAST3(),
                     new STABLE(),
@@ -99,7 +107,7 @@ final class GroupChannel implements AutoCloseable {
                             .setLeaveTimeout(LEAVE_MILLIS),
                     new FRAG2().setFragSize(FRAGMENT_BYTES));
             channel.name(self.describe()).addAddressGenerator(() -> MemberAddresses.addressOf(self));
-            channel.setDiscardOwnMessages(true).setReceiver(new Adapter(listener));
+            channel.setDiscardOwnMessages(true).setReceiver(new Adapter(listener, verifier));
             return new GroupChannel(channel, discovery);
         } catch (Exception e) { // JGroups declares nothing narrower
             throw new IOException(e.getMessage(), e);
@@ -169,9 +177,10 @@ final class GroupChannel implements AutoCloseable {
         channel.close();
     }
 
-    private record Adapter(Listener listener) implements Receiver {
+    private record Adapter(Listener listener, VERIFY_SUSPECT2 verifier) implements Receiver {
         @Override
         public void viewAccepted(View view) {
+            verifier.setTimeout(Math.max(MIN_VERIFY_MILLIS, (long) VERIFY_MILLIS_PER_MEMBER * view.size()));
             listener.onView(view.getMembers().stream()
                     .map(MemberAddresses::memberOf)
                     .filter(Objects::nonNull)
