@@ -380,7 +380,9 @@ public final class DataCache implements AutoCloseable {
     public void discard(Blob blob, long offset, int length) {
         for (long index = offset / Blob.CHUNK_BYTES; index * Blob.CHUNK_BYTES < offset + length; index++) {
             Chunk chunk = blob.chunk(index);
-            if (peers.ownerOf(chunk) == Peers.Owner.PEER && (diskStore == null || !diskStore.contains(chunk))) {
+            // A sound copy may have reached the disk since the peer sent its range.
+            if (peers.ownerOf(chunk) == Peers.Owner.PEER
+                    && (diskStore == null || !diskStore.contains(chunk) || peerSource.hasJustReceived(chunk))) {
                 peerSource.distrust(chunk);
                 warnings.warn(
                         "peer_damaged",

@@ -29,6 +29,9 @@ public final class PeerChunkSource implements ChunkSource {
     /** The chunks of which a peer has sent a range that failed the pack's checksums. */
     private final Cache<CacheKey, Boolean> distrusted = remembered(DISTRUST);
 
+    /** The chunks of which a peer has just sent a range, which its reader may still be verifying. */
+    private final Cache<CacheKey, Boolean> justReceived = remembered(Duration.ofSeconds(5));
+
     /** Whether the owners of the chunks that {@link #stage} has lately asked for have kept them. */
     private final Cache<CacheKey, Boolean> staged = remembered(REMEMBER_STAGED);
 
@@ -60,6 +63,7 @@ public final class PeerChunkSource implements ChunkSource {
         if (peers.ownerOf(chunk) == Peers.Owner.PEER) {
             checkAccess(chunk);
             if (distrusted.getIfPresent(chunk.key()) == null && peers.readRange(chunk, offset, into, at, length)) {
+                justReceived.put(chunk.key(), true);
                 return;
             }
             if (chunk.blob().kind() != Blob.Kind.PACK_INDEX) {
@@ -112,6 +116,11 @@ public final class PeerChunkSource implements ChunkSource {
             staged.put(chunk.key(), known);
         }
         return known;
+    }
+
+    /** Whether a peer has sent a range of this chunk in the last few seconds. */
+    public boolean hasJustReceived(Chunk chunk) {
+        return justReceived.getIfPresent(chunk.key()) != null;
     }
 
     /** Reads the chunk's ranges from the source for a while. The owner is told, and a whole copy may still come from it. */
