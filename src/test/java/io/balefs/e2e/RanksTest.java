@@ -49,7 +49,8 @@ final class RanksTest {
     void theDaemonOutlivesTheFirstRankAndItsOwnCrashAndReportsOnceAtTheEnd() throws IOException {
         rig.ok(RANKS + """
                 status=3 rank 0 --report report.json src; started 0
-                rank 1 --report report.json "$PWD/src"; rank 2 --report report.json src; started 1 2
+                rank 1 --report report.json "$PWD/src"; started 1 # the daemon's messages go to the oldest rank
+                rank 2 --report report.json src; started 2
                 job=8 rank 3 src; started 3; end 3
                 end 0 || echo $? >status0
                 shell=$(pgrep -P $(<pid1) -x sh)
