@@ -1,8 +1,11 @@
 package io.balefs.cluster.group;
 
 import io.balefs.cluster.wire.ClusterTls;
+import io.balefs.cluster.wire.GroupPort;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
 import java.net.Socket;
 import java.net.SocketException;
 import java.util.Arrays;
@@ -56,7 +59,7 @@ final class GroupChannel implements AutoCloseable {
     private static final int VERIFY_MILLIS_PER_MEMBER = 400;
 
     private static final int CONNECT_MILLIS = 1500;
-    private static final int HANDSHAKE_MILLIS = 5000;
+    private static final int GREETING_MILLIS = 5000;
     private static final int JOIN_MILLIS = 3000;
     private static final int MAX_JOIN_ATTEMPTS = 4;
     private static final int LEAVE_MILLIS = 500;
@@ -86,13 +89,18 @@ final class GroupChannel implements AutoCloseable {
         this.discovery = discovery;
     }
 
-    /** Prepares a channel, which opens no port until {@link #connect}. */
-    static GroupChannel of(GroupMember self, ClusterTls tls, Listener listener) throws IOException {
+    /** Opens the port for a channel. The caller closes the port after the channel. */
+    static GroupPort openPort(InetAddress address, ClusterTls tls) throws IOException {
+        return GroupPort.open(address, tls, FAILURE_MILLIS);
+    }
+
+    /** Prepares a channel, which does nothing until {@link #connect}. */
+    static GroupChannel of(GroupMember self, GroupPort port, ClusterTls tls, Listener listener) throws IOException {
         KnownCoordinators discovery = new KnownCoordinators();
         VERIFY_SUSPECT2 verifier = new VERIFY_SUSPECT2().setTimeout(MIN_VERIFY_MILLIS);
         try {
             JChannel channel = new JChannel(
-                    transport(self, tls),
+                    transport(self, port, tls),
                     discovery,
                     new MERGE3().setMinInterval(MERGE_MILLIS / 2).setMaxInterval(MERGE_MILLIS),
                     new FD_ALL3().<FD_ALL3>setInterval(HEARTBEAT_MILLIS).setTimeout(FAILURE_MILLIS),
@@ -114,12 +122,12 @@ final class GroupChannel implements AutoCloseable {
         }
     }
 
-    private static TCP transport(GroupMember self, ClusterTls tls) throws Exception {
+    private static TCP transport(GroupMember self, GroupPort port, ClusterTls tls) throws Exception {
         TCP tcp = new MemberTransport();
         tcp.setBindAddress(self.address()).setBindPort(self.groupPort()).setPortRange(0);
         tcp.setBufferedInputStreamSize(STREAM_BUFFER_BYTES).setBufferedOutputStreamSize(STREAM_BUFFER_BYTES);
         tcp.enableSuspectEvents(true).tcpNodelay(true).setMaxLength(MAX_MESSAGE_BYTES);
-        tcp.setSockConnTimeout(CONNECT_MILLIS).setPeerAddrReadTimeout(HANDSHAKE_MILLIS);
+        tcp.setSockConnTimeout(CONNECT_MILLIS).setPeerAddrReadTimeout(GREETING_MILLIS);
         tcp.setThreadFactory(new LazyThreadFactory("balefs-group", true, false));
         tcp.getThreadPool().setMaxThreads(MAX_THREADS);
         // With one sender for all destinations, a member that does not answer would hold up the messages to the others.
@@ -131,8 +139,12 @@ final class GroupChannel implements AutoCloseable {
         // By default, diagnostics listen on a multicast socket, without TLS.
         tcp.setDiagnosticsHandler(
                 new DiagnosticsHandler().setEnabled(false).enableUdp(false).enableTcp(false));
-        DefaultSocketFactory sockets = new DefaultSocketFactory(tls.context());
-        sockets.setServerSocketConfigurator(ClusterTls::requireKey);
+        DefaultSocketFactory sockets = new DefaultSocketFactory(tls.context()) {
+            @Override
+            public ServerSocket createServerSocket(String service) {
+                return port;
+            }
+        };
         sockets.setSocketConfigurator(GroupChannel::limitWaits);
         tcp.setSocketFactory(sockets);
         return tcp;

@@ -2,12 +2,12 @@ package io.balefs.cluster.group;
 
 import io.balefs.cluster.group.ContactFiles.Contacts;
 import io.balefs.cluster.wire.ClusterTls;
+import io.balefs.cluster.wire.GroupPort;
 import io.balefs.sys.Errno;
 import io.balefs.sys.ErrnoException;
 import io.balefs.util.Threads;
 import java.io.IOException;
 import java.net.InetAddress;
-import java.net.ServerSocket;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
@@ -105,20 +105,21 @@ public final class Membership {
         for (int passed = 0; ; ) {
             ClusterDirectory.GroupId group =
                     new ClusterDirectory.GroupId(seeker.sourceId, passed < groups ? (first + passed) % groups : passed);
-            try (ContactFiles files = directory.contactsOf(group)) {
-                passed += stayIn(group, files) / maxNodes;
+            try (ContactFiles files = directory.contactsOf(group);
+                    GroupPort port = GroupChannel.openPort(seeker.address, tls)) {
+                passed += stayIn(group, files, port) / maxNodes;
             }
         }
     }
 
     /** Returns this node's rank if the group is full, or 0 if this member has to join the same group anew. */
-    private int stayIn(ClusterDirectory.GroupId group, ContactFiles files) throws IOException {
-        GroupMember self =
-                new GroupMember(UUID.randomUUID(), seeker.node, seeker.address, freePort(), seeker.requestPort);
+    private int stayIn(ClusterDirectory.GroupId group, ContactFiles files, GroupPort port) throws IOException {
+        GroupMember self = new GroupMember(
+                UUID.randomUUID(), seeker.node, seeker.address, port.getLocalPort(), seeker.requestPort);
         listener.onJoining(group, self);
         boolean wasContact = false;
         boolean wasInterrupted = false;
-        try (GroupChannel joining = GroupChannel.of(self, tls, new ChannelListener())) {
+        try (GroupChannel joining = GroupChannel.of(self, port, tls, new ChannelListener())) {
             try {
                 int rank = join(group, self, joining, files);
                 channel = joining;
@@ -137,13 +138,6 @@ public final class Membership {
             if (wasInterrupted) {
                 Thread.currentThread().interrupt();
             }
-        }
-    }
-
-    /** The port has to be in the member's address, which JGroups makes before it listens. */
-    private int freePort() throws IOException {
-        try (ServerSocket trial = new ServerSocket(0, 1, seeker.address)) {
-            return trial.getLocalPort();
         }
     }
 

@@ -7,7 +7,6 @@ import io.balefs.util.TemporaryDirectory;
 import io.balefs.util.UserError;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
-import java.net.ServerSocket;
 import java.net.Socket;
 import java.security.GeneralSecurityException;
 import java.security.KeyFactory;
@@ -25,7 +24,6 @@ import java.util.Locale;
 import java.util.regex.Pattern;
 import javax.net.ssl.KeyManagerFactory;
 import javax.net.ssl.SSLContext;
-import javax.net.ssl.SSLServerSocket;
 import javax.net.ssl.SSLSocket;
 import javax.net.ssl.TrustManager;
 import javax.net.ssl.X509TrustManager;
@@ -117,15 +115,9 @@ public final class ClusterTls {
         return socket;
     }
 
-    /** For a library that makes its own sockets, and passes each server socket to {@link #requireKey}. */
+    /** For a library that makes its own client sockets. */
     public SSLContext context() {
         return context;
-    }
-
-    /** A TLS server does not ask for the client's certificate by default. */
-    public static void requireKey(ServerSocket server) {
-        ((SSLServerSocket) server).setEnabledProtocols(PROTOCOLS);
-        ((SSLServerSocket) server).setNeedClientAuth(true);
     }
 
     /** The handshake itself proves that the other side has the key of the certificate that it shows. */
