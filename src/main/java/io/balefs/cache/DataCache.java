@@ -5,6 +5,7 @@ import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.Blob.Kind;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.chunk.ChunkSource;
+import io.balefs.cache.chunk.ChunkSource.Link;
 import io.balefs.cache.chunk.ChunkSource.Purpose;
 import io.balefs.cache.chunk.OriginChunkSource;
 import io.balefs.cache.chunk.PeerChunkSource;
@@ -32,7 +33,6 @@ import io.balefs.util.Warnings;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.util.OptionalLong;
-import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -57,6 +57,7 @@ public final class DataCache implements AutoCloseable {
     private final @Nullable DiskChunkStore diskStore;
     private final @Nullable ShardPrefetcher shardPrefetcher;
     private final @Nullable BlockChunkSource blockSource;
+    private final @Nullable ChunkWarmer warmer;
     private final MemoryChunkSource memorySource;
     private final ChunkSource chain;
     private final Readahead readahead;
@@ -67,10 +68,7 @@ public final class DataCache implements AutoCloseable {
     private final ChunkBudget budget;
     private final ChunkSupplier supplier;
     private final Warnings warnings;
-    private final LongAdder readsSentToPeers = new LongAdder();
-    private final LongAdder localReads = new LongAdder();
-    private final LongAdder sourceReads = new LongAdder();
-    private final LongAdder shardReads = new LongAdder();
+    private final ReadCounts counts;
     private volatile boolean readsAreSparse;
 
     /**
@@ -117,6 +115,7 @@ public final class DataCache implements AutoCloseable {
         diskStore = opened;
         this.warnings = warnings;
         peers = fetching.peers();
+        counts = new ReadCounts(peers);
         bandwidth = fetching.newBandwidth();
         budget = new ChunkBudget(peers, fetching.jobNodes(), bandwidth);
         ChunkSource origin = new OriginChunkSource(bandwidth);
@@ -128,6 +127,9 @@ public final class DataCache implements AutoCloseable {
         chain = memorySource;
         shardPrefetcher = opened == null ? null : new ShardPrefetcher(chain, opened, budget, scheduler);
         readahead = new Readahead(memorySource, opened, budget, scheduler, memory);
+        warmer = opened == null || shardPrefetcher == null
+                ? null
+                : new ChunkWarmer(opened, shardPrefetcher, peers, peerSource);
         limitIsGiven = limitBytes.isPresent();
         CachedChunkSupplier.Disk disk = null;
         if (opened != null && blockSource != null && shardPrefetcher != null) {
@@ -158,9 +160,14 @@ public final class DataCache implements AutoCloseable {
         return readsAreSparse;
     }
 
-    /** Reads a range of anything but a small file, from the nearest link that has it. A miss needs a thread that may block. */
+    /**
+     * Reads a range of anything but a small file, from the nearest link that has it. A miss needs a thread that may block.
+     *
+     * @return whether a peer has sent any part of the range by itself, which a pack's reader needs for {@link #discard}
+     */
     @MayRestart
-    public void read(Blob blob, long offset, NativeBuffer into, int at, int length) throws IOException {
+    public boolean read(Blob blob, long offset, NativeBuffer into, int at, int length) throws IOException {
+        boolean fromPeer = false;
         for (int done = 0; done < length; ) {
             Chunk chunk = blob.chunk((offset + done) / Blob.CHUNK_BYTES);
             int within = (int) (offset + done - chunk.start());
@@ -168,12 +175,13 @@ public final class DataCache implements AutoCloseable {
             if (count <= 0) {
                 throw new ErrnoException(Errno.EIO);
             }
-            readWithinChunk(chunk, within, into, at + done, count);
+            fromPeer |= readWithinChunk(chunk, within, into, at + done, count);
             done += count;
         }
+        return fromPeer;
     }
 
-    private void readWithinChunk(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
+    private boolean readWithinChunk(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         boolean local = chain.readLocal(chunk, offset, into, at, length);
         if (!local) {
             // This comes before the counting, which a restarted request would repeat.
@@ -183,28 +191,19 @@ public final class DataCache implements AutoCloseable {
             }
         }
         budget.noteRead(chunk.blob().kind(), length);
-        if (chunk.blob().kind() != Kind.PACK_INDEX) {
-            countChunkRead(chunk, local);
-        }
+
         if (chunk.blob().kind().isPacked()) {
             notePackedRead(chunk, length, local);
         } else {
             noteLargeRead(chunk, length, local);
         }
-        if (!local) {
-            chain.readRemote(chunk, offset, into, at, length);
-        }
-    }
-
-    private void countChunkRead(Chunk chunk, boolean local) {
         if (local) {
-            localReads.increment();
-        } else if (peers.ownerOf(chunk) == Peers.Owner.PEER) {
-            readsSentToPeers.increment();
-        } else {
-            sourceReads.increment();
-            shardReads.add(chunk.blob().kind().isPacked() ? 1 : 0);
+            counts.countLocal(chunk);
+            return false;
         }
+        Link link = chain.readRemote(chunk, offset, into, at, length);
+        counts.countRemote(chunk, link);
+        return link == Link.PEER;
     }
 
     private void notePackedRead(Chunk chunk, int length, boolean local) {
@@ -345,53 +344,33 @@ public final class DataCache implements AutoCloseable {
                                 && diskStore.makeRoom(bytes, unusedSinceMillis)));
     }
 
-    /**
-     * Copies the chunks that hold a range to local disk, whatever the budget. Another node's chunk is left on that node's disk
-     * if it cannot be kept here. Returns false if the chunks do not fit.
-     */
+    /** Has the {@link ChunkWarmer} copy the chunks that hold a range. Returns false if the chunks do not fit. */
     public boolean warm(Blob blob, long offset, long length, long unusedSinceMillis) throws IOException {
         for (long index = offset / Blob.CHUNK_BYTES; index * Blob.CHUNK_BYTES < offset + length; index++) {
-            if (!warm(blob.chunk(index), unusedSinceMillis)) {
+            if (warmer == null || !warmer.warm(blob.chunk(index), unusedSinceMillis)) {
                 return false;
             }
         }
         return true;
     }
 
-    private boolean warm(Chunk chunk, long unusedSinceMillis) throws IOException {
-        if (diskStore == null || shardPrefetcher == null) {
-            return false;
-        }
-        if (diskStore.contains(chunk)) {
-            return true;
-        }
-        peers.awaitGroup(Purpose.WARM);
-        if (peers.ownerOf(chunk) == Peers.Owner.PEER) {
-            // A copy evicts nothing, since what has not been used yet may be chunks that this node owns.
-            return (chunk.isVerifiable() && diskStore.hasRoom(chunk) && shardPrefetcher.copy(chunk))
-                    || peerSource.stage(chunk);
-        }
-        boolean room = diskStore.hasRoom(chunk)
-                || (diskStore.mayHaveUnusedSince(unusedSinceMillis) && diskStore.makeRoom(chunk, unusedSinceMillis));
-        return room && shardPrefetcher.copy(chunk);
-    }
-
-    /** Stops using this node's copy, or a peer's, of a range that failed its reader's checksum while the source's copy passed. */
-    public void discard(Blob blob, long offset, int length) {
+    /**
+     * Stops using the copy of a range that failed its reader's checksum while the source's copy passed.
+     *
+     * @param fromPeer what {@link #read} has returned. If the damage was in a part of the range that came from this node after
+     *     all, the next read finds that out, because that read does not go to the peer
+     */
+    public void discard(Blob blob, long offset, int length, boolean fromPeer) {
         for (long index = offset / Blob.CHUNK_BYTES; index * Blob.CHUNK_BYTES < offset + length; index++) {
             Chunk chunk = blob.chunk(index);
-            // A sound copy may have reached the disk since the peer sent its range.
-            if (peers.ownerOf(chunk) == Peers.Owner.PEER
-                    && (diskStore == null || !diskStore.contains(chunk) || peerSource.hasJustReceived(chunk))) {
+            if (fromPeer) {
                 peerSource.distrust(chunk);
                 warnings.warn(
                         "peer_damaged",
                         "data from another node failed the pack's checksum, and is read from the source");
-            } else if (diskStore != null) {
+            } else if (diskStore != null && blockSource != null) {
                 diskStore.warnDamaged();
                 diskStore.discard(chunk);
-            }
-            if (blockSource != null) {
                 blockSource.discard(chunk);
             }
         }
@@ -399,7 +378,7 @@ public final class DataCache implements AutoCloseable {
 
     private void countSmallFileRead(boolean local, int length) {
         budget.noteRead(Kind.SMALL_FILE, length);
-        (local ? localReads : sourceReads).increment();
+        (local ? counts.local : counts.fromSource).increment();
     }
 
     /** Evicts data to keep within a given --cache-size as the index grows. Returns false if the index cannot fit. */
@@ -415,12 +394,12 @@ public final class DataCache implements AutoCloseable {
     }
 
     public Stats stats() {
-        long passedOn = peerSource.shardRangesPassedOn() + peerSource.fileRangesPassedOn();
-        long fromShards = shardReads.sum() + peerSource.shardRangesPassedOn();
-        long fromSource = sourceReads.sum() + passedOn;
-        long fromPeers = Math.max(0, readsSentToPeers.sum() - passedOn);
+        long local = counts.local.sum();
+        long fromShards = counts.fromShards.sum();
+        long fromSource = counts.fromSource.sum();
+        long fromPeers = counts.fromPeers.sum();
         if (diskStore == null || shardPrefetcher == null) {
-            return new Stats(0, 0, 0, 0, 0, false, localReads.sum(), fromShards, fromSource, fromPeers);
+            return new Stats(0, 0, 0, 0, 0, false, local, fromShards, fromSource, fromPeers);
         }
         CacheQuota.Usage used = diskStore.usage();
         return new Stats(
@@ -430,7 +409,7 @@ public final class DataCache implements AutoCloseable {
                 diskStore.storedBytes(),
                 shardPrefetcher.backlog(),
                 diskStore.hasRefusedData(),
-                localReads.sum(),
+                local,
                 fromShards,
                 fromSource,
                 fromPeers);

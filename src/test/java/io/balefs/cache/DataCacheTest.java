@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.Blob.Kind;
 import io.balefs.cache.chunk.CacheKey;
+import io.balefs.cache.chunk.Peers;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.cache.disk.CacheQuota;
 import io.balefs.cache.prefetch.ChunkBufferPool;
@@ -67,11 +68,15 @@ final class DataCacheTest {
     }
 
     private DataCache mount(long limitMib) {
+        return mount(limitMib, FetchSettings.ALONE);
+    }
+
+    private DataCache mount(long limitMib, FetchSettings fetching) {
         DataCache cache = new DataCache(
                 cacheDirectory,
                 new CacheKey(7, 7),
                 OptionalLong.of(limitMib * MIB),
-                FetchSettings.ALONE,
+                fetching,
                 scheduler,
                 pool,
                 new MemoryBudget().newShare(),
@@ -145,10 +150,53 @@ final class DataCacheTest {
         Blob shard = origin.blob("shard", 1, Kind.SHARD);
         assertReads(cache, shard, BLOCK, PAGE);
 
-        cache.discard(shard, BLOCK, PAGE);
+        cache.discard(shard, BLOCK, PAGE, false);
         assertReads(cache, shard, BLOCK, PAGE);
 
         assertThat(origin.rangeReads).containsExactly((long) BLOCK, (long) BLOCK);
+    }
+
+    @Test
+    void aDamagedRangeIsBlamedOnThePeerThatSentItAlthoughASoundCopyHasArrivedSince() throws IOException {
+        List<Blob.Chunk> reported = new ArrayList<>();
+        Peers liar = new Peers() {
+            @Override
+            public Owner ownerOf(Blob.Chunk chunk) {
+                return Owner.PEER;
+            }
+
+            @Override
+            public boolean readRange(Blob.Chunk chunk, int offset, NativeBuffer into, int at, int length) {
+                return true;
+            }
+
+            @Override
+            public void reportDamage(Blob.Chunk chunk) {
+                reported.add(chunk);
+            }
+        };
+        DataCache cache = mount(64, new FetchSettings(liar, 1, OptionalLong.empty()));
+        Blob.Sharing sharing = new Blob.Sharing() {
+            @Override
+            public byte[] name() {
+                return new byte[1];
+            }
+        };
+        Blob shard = new Blob(new CacheKey(1, 2), 2L * Blob.CHUNK_BYTES, Kind.SHARD, origin, sharing);
+        try (NativeBuffer buffer = NativeBuffer.allocate(PAGE + Blob.SLACK_BYTES)) {
+            boolean fromPeer = cache.read(shard, 0, buffer, 0, PAGE);
+            assertThat(mount(64).warm(shard, 0, 1, CacheQuota.NO_EVIDENCE)).isTrue();
+            cache.discard(shard, 0, PAGE, fromPeer);
+            assertThat(reported).containsExactly(shard.chunk(0));
+            assertReads(cache, shard, 0, PAGE);
+            assertThat(origin.rangeReads).isEmpty();
+
+            cache.discard(shard, Blob.CHUNK_BYTES, PAGE, cache.read(shard, Blob.CHUNK_BYTES, buffer, 0, PAGE));
+            assertReads(cache, shard, Blob.CHUNK_BYTES, PAGE);
+        }
+        DataCache.Stats stats = cache.stats();
+        assertThat(List.of(stats.peerReads(), stats.localReads(), stats.shardReads()))
+                .containsExactly(2L, 1L, 1L);
     }
 
     @Test

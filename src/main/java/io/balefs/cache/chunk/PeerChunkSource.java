@@ -7,11 +7,11 @@ import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MayRestart;
+import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.LongAdder;
 
 /**
  * The link of the chain that asks a chunk's owner before the source is asked. See {@link Peers}. Whatever the owner does not
@@ -29,15 +29,10 @@ public final class PeerChunkSource implements ChunkSource {
     /** The chunks of which a peer has sent a range that failed the pack's checksums. */
     private final Cache<CacheKey, Boolean> distrusted = remembered(DISTRUST);
 
-    /** The chunks of which a peer has just sent a range, which its reader may still be verifying. */
-    private final Cache<CacheKey, Boolean> justReceived = remembered(Duration.ofSeconds(5));
-
     /** Whether the owners of the chunks that {@link #stage} has lately asked for have kept them. */
     private final Cache<CacheKey, Boolean> staged = remembered(REMEMBER_STAGED);
 
     private final Set<CacheKey> atOrigin = ConcurrentHashMap.newKeySet();
-    private final LongAdder shardRangesPassedOn = new LongAdder();
-    private final LongAdder fileRangesPassedOn = new LongAdder();
 
     public PeerChunkSource(Peers peers, ChunkSource next) {
         this.peers = peers;
@@ -59,18 +54,14 @@ public final class PeerChunkSource implements ChunkSource {
 
     @Override
     @MayRestart
-    public void readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
+    public Link readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         if (peers.ownerOf(chunk) == Peers.Owner.PEER) {
             checkAccess(chunk);
             if (distrusted.getIfPresent(chunk.key()) == null && peers.readRange(chunk, offset, into, at, length)) {
-                justReceived.put(chunk.key(), true);
-                return;
-            }
-            if (chunk.blob().kind() != Blob.Kind.PACK_INDEX) {
-                (chunk.blob().kind().isPacked() ? shardRangesPassedOn : fileRangesPassedOn).increment();
+                return Link.PEER;
             }
         }
-        next.readRemote(chunk, offset, into, at, length);
+        return next.readRemote(chunk, offset, into, at, length);
     }
 
     @Override
@@ -118,25 +109,10 @@ public final class PeerChunkSource implements ChunkSource {
         return known;
     }
 
-    /** Whether a peer has sent a range of this chunk in the last few seconds. */
-    public boolean hasJustReceived(Chunk chunk) {
-        return justReceived.getIfPresent(chunk.key()) != null;
-    }
-
     /** Reads the chunk's ranges from the source for a while. The owner is told, and a whole copy may still come from it. */
     public void distrust(Chunk chunk) {
         if (distrusted.asMap().putIfAbsent(chunk.key(), true) == null) {
             peers.reportDamage(chunk);
         }
-    }
-
-    /** How many reads of shards were meant for a peer and went to the source. */
-    public long shardRangesPassedOn() {
-        return shardRangesPassedOn.sum();
-    }
-
-    /** How many reads of large files were meant for a peer and went to the source. */
-    public long fileRangesPassedOn() {
-        return fileRangesPassedOn.sum();
     }
 }

@@ -6,6 +6,7 @@ import io.balefs.cache.chunk.ChunkSource;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MayRestart;
 import io.balefs.util.NeverRestarts;
+import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 
@@ -63,11 +64,10 @@ public final class BlockChunkSource implements ChunkSource {
     /** Stored blocks at either end of the range are not fetched again. The rest takes one request to the source. */
     @Override
     @MayRestart
-    public void readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
+    public Link readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         int end = offset + length;
         if (!keepsBlocksOf(chunk) || !store.admits(block(chunk, startOfBlock(offset)), length)) {
-            next.readRemote(chunk, offset, into, at, length);
-            return;
+            return next.readRemote(chunk, offset, into, at, length);
         }
         for (int from = offset + readStored(chunk, offset, into, at, length); from < end; ) {
             int last = startOfBlock(end - 1);
@@ -78,6 +78,7 @@ public final class BlockChunkSource implements ChunkSource {
             fetchBlocks(chunk, from, to, into, at + from - offset);
             from = to + readStored(chunk, to, into, at + to - offset, end - to);
         }
+        return Link.ORIGIN;
     }
 
     private void fetchBlocks(Chunk chunk, int from, int to, NativeBuffer into, int at) throws IOException {

@@ -4,6 +4,7 @@ import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.ChunkSource;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MayRestart;
+import io.balefs.writable.inode.Link;
 import java.io.IOException;
 
 /**
@@ -28,8 +29,8 @@ public final class DiskChunkSource implements ChunkSource {
 
     @Override
     @MayRestart
-    public void readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
-        next.readRemote(chunk, offset, into, at, length);
+    public Link readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
+        return next.readRemote(chunk, offset, into, at, length);
     }
 
     @Override

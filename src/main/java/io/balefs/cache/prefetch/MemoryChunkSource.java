@@ -10,6 +10,7 @@ import io.balefs.util.MayRestart;
 import io.balefs.util.NeverRestarts;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.Threads;
+import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Predicate;
@@ -47,15 +48,15 @@ public final class MemoryChunkSource implements ChunkSource, AutoCloseable {
 
     @Override
     @MayRestart
-    public void readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
+    public Link readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         if (chunk.blob().kind().isLarge()) {
             boolean loaded = awaitLoad(chunk);
             // A chunk that has been stored can lose its buffer before a waiting reader wakes.
             if (copy(chunk, offset, into, at, length) || (loaded && next.readLocal(chunk, offset, into, at, length))) {
-                return;
+                return Link.MEMORY;
             }
         }
-        next.readRemote(chunk, offset, into, at, length);
+        return next.readRemote(chunk, offset, into, at, length);
     }
 
     /** The caller has a buffer of its own, so the pool is not used. */

@@ -84,10 +84,10 @@ public final class CachedPackFiles implements PackFiles {
     @MayRestart
     public void read(PartId part, long offset, NativeBuffer into, int at, int length, Check check) throws IOException {
         Blob blob = blob(part, offset, length);
-        dataCache.read(blob, offset, into, at, length);
+        boolean fromPeer = dataCache.read(blob, offset, into, at, length);
         if (!check.passes()) {
             reader.read(part, offset, into, at, length, check);
-            dataCache.discard(blob, offset, length);
+            dataCache.discard(blob, offset, length, fromPeer);
         }
     }
 
