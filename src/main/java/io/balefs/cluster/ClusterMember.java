@@ -253,7 +253,7 @@ public final class ClusterMember implements AutoCloseable {
 
         @Override
         public List<GroupMember> viewOf(GroupMember member) {
-            return MemberProbe.viewOf(member, identity().sourceId(), identity().tls(), deadlines);
+            return new MemberProbe(identity().sourceId(), identity().tls(), deadlines).awaitViewOf(member);
         }
     }
 

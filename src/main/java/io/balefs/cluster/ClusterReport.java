@@ -39,13 +39,14 @@ public record ClusterReport(int schema, String directory, List<Group> groups) {
             }
             for (ClusterDirectory.GroupId id : directory.groups()) {
                 try (ContactFiles files = directory.contactsOf(id)) {
+                    MemberProbe probe = new MemberProbe(id.sourceId(), tls, deadlines);
                     // For a moment after its contacts have changed, a group has two files.
                     Set<List<GroupMember>> views = new LinkedHashSet<>();
                     for (ContactFiles.Contacts contacts : files.read()) {
-                        views.add(viewOf(id, contacts, tls, deadlines));
+                        views.add(viewOf(contacts, probe));
                     }
                     for (List<GroupMember> view : views) {
-                        groups.add(survey(id, view, tls, deadlines));
+                        groups.add(survey(id, view, probe));
                     }
                 }
             }
@@ -58,22 +59,18 @@ public record ClusterReport(int schema, String directory, List<Group> groups) {
     }
 
     /** The members that a contact gives, or the contacts themselves if neither answers. */
-    private static List<GroupMember> viewOf(
-            ClusterDirectory.GroupId id, ContactFiles.Contacts contacts, ClusterTls tls, Deadlines deadlines) {
+    private static List<GroupMember> viewOf(ContactFiles.Contacts contacts, MemberProbe probe) {
         return contacts.all().stream()
-                .map(contact -> MemberProbe.viewOf(contact, id.sourceId(), tls, deadlines))
+                .map(probe::viewOf)
                 .filter(view -> !view.isEmpty())
                 .findFirst()
                 .orElse(contacts.all());
     }
 
-    private static Group survey(
-            ClusterDirectory.GroupId id, List<GroupMember> listed, ClusterTls tls, Deadlines deadlines)
+    private static Group survey(ClusterDirectory.GroupId id, List<GroupMember> listed, MemberProbe probe)
             throws IOException {
         List<Optional<MemberStatus>> answers = Threads.together(
-                "balefs-survey",
-                listed.size(),
-                i -> () -> Optional.ofNullable(MemberProbe.statusOf(listed.get(i), id.sourceId(), tls, deadlines)));
+                "balefs-survey", listed.size(), i -> () -> Optional.ofNullable(probe.statusOf(listed.get(i))));
         List<MemberStatus> members = answers.stream().flatMap(Optional::stream).toList();
         return new Group(
                 id.name(),

@@ -24,7 +24,7 @@ public final class ContactFiles implements AutoCloseable {
     private static final Pattern NAME =
             Pattern.compile("((?:[0-9a-f]{2})+)-((?:[0-9a-f]{2})*)" + Pattern.quote(SUFFIX));
     private static final Name FOUNDING_LOCK = Name.of("founding");
-    private static final Duration FOUNDING_PATIENCE = Duration.ofSeconds(2);
+    private static final Duration FOUNDING_PATIENCE = Duration.ofSeconds(10);
 
     private final Fd directory;
 

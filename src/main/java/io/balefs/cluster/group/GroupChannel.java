@@ -45,10 +45,10 @@ import org.jspecify.annotations.Nullable;
  */
 final class GroupChannel implements AutoCloseable {
 
-    private static final int HEARTBEAT_MILLIS = 3000;
+    private static final int HEARTBEAT_MILLIS = 5000;
 
     /** A member that is only frozen or cut off leaves the group after this long. A closed connection is noticed at once. */
-    private static final int FAILURE_MILLIS = 15_000;
+    private static final int FAILURE_MILLIS = 20_000;
 
     private static final int MIN_VERIFY_MILLIS = 2000;
 
@@ -61,9 +61,16 @@ final class GroupChannel implements AutoCloseable {
     private static final int CONNECT_MILLIS = 1500;
     private static final int GREETING_MILLIS = 5000;
     private static final int JOIN_MILLIS = 3000;
-    private static final int MAX_JOIN_ATTEMPTS = 4;
+    private static final int MAX_JOIN_ATTEMPTS = 20;
+
+    /** After this many attempts, a node goes on trying to join only while the coordinator keeps its connection open. */
+    private static final int MIN_JOIN_ATTEMPTS = 3;
+
     private static final int LEAVE_MILLIS = 500;
-    private static final int MERGE_MILLIS = 4000;
+    private static final int MERGE_INTERVAL_MILLIS = 4000;
+
+    /** A member that does not answer its coordinator within half of this time is left out of a merge. */
+    private static final int MERGE_TIMEOUT_MILLIS = 20_000;
 
     // Every member has buffers for every other, so they are small.
     private static final int STREAM_BUFFER_BYTES = 4096;
@@ -102,7 +109,7 @@ final class GroupChannel implements AutoCloseable {
             JChannel channel = new JChannel(
                     transport(self, port, tls),
                     discovery,
-                    new MERGE3().setMinInterval(MERGE_MILLIS / 2).setMaxInterval(MERGE_MILLIS),
+                    new MERGE3().setMinInterval(MERGE_INTERVAL_MILLIS / 2).setMaxInterval(MERGE_INTERVAL_MILLIS),
                     new FD_ALL3().<FD_ALL3>setInterval(HEARTBEAT_MILLIS).setTimeout(FAILURE_MILLIS),
                     verifier,
                     new NAKACK2().useMcastXmit(false),
@@ -112,6 +119,7 @@ final class GroupChannel implements AutoCloseable {
                             .printLocalAddress(false)
                             .setJoinTimeout(JOIN_MILLIS)
                             .setMaxJoinAttempts(MAX_JOIN_ATTEMPTS)
+                            .setMergeTimeout(MERGE_TIMEOUT_MILLIS)
                             .setLeaveTimeout(LEAVE_MILLIS),
                     new FRAG2().setFragSize(FRAGMENT_BYTES));
             channel.name(self.describe()).addAddressGenerator(() -> MemberAddresses.addressOf(self));
@@ -126,7 +134,7 @@ final class GroupChannel implements AutoCloseable {
         TCP tcp = new MemberTransport();
         tcp.setBindAddress(self.address()).setBindPort(self.groupPort()).setPortRange(0);
         tcp.setBufferedInputStreamSize(STREAM_BUFFER_BYTES).setBufferedOutputStreamSize(STREAM_BUFFER_BYTES);
-        tcp.enableSuspectEvents(true).tcpNodelay(true).setMaxLength(MAX_MESSAGE_BYTES);
+        tcp.deferClientBindAddr(true).enableSuspectEvents(true).tcpNodelay(true).setMaxLength(MAX_MESSAGE_BYTES);
         tcp.setSockConnTimeout(CONNECT_MILLIS).setPeerAddrReadTimeout(GREETING_MILLIS);
         tcp.setThreadFactory(new LazyThreadFactory("balefs-group", true, false));
         tcp.getThreadPool().setMaxThreads(MAX_THREADS);
@@ -175,11 +183,14 @@ final class GroupChannel implements AutoCloseable {
         discovery.coordinators = coordinators;
     }
 
-    /** Sends a message to every other member, without waiting. A channel that is not connected drops the message. */
+    /**
+     * Sends a message to every other member, without waiting. This works from the first view on, whereas {@code JChannel.send} would refuse
+     * until {@link #connect} has returned. A closed channel drops the message.
+     */
     void broadcast(byte[] message) {
         try {
-            channel.send(new BytesMessage(null, message));
-        } catch (Exception e) {
+            channel.down(new BytesMessage(null, message));
+        } catch (RuntimeException e) {
             // Every message is only a hint.
         }
     }
@@ -216,6 +227,9 @@ final class GroupChannel implements AutoCloseable {
     private static final class KnownCoordinators extends Discovery {
         volatile List<GroupMember> coordinators = List.of();
 
+        /** Only the thread that connects uses this field. */
+        private int joinAttempts;
+
         KnownCoordinators() {
             setId(ClassConfigurator.getProtocolId(FILE_PING.class));
         }
@@ -227,6 +241,12 @@ final class GroupChannel implements AutoCloseable {
 
         @Override
         protected void findMembers(@Nullable List<Address> wanted, boolean isInitial, Responses responses) {
+            // A busy coordinator is worth waiting for, because merging costs it more than a join.
+            if (isInitial
+                    && ++joinAttempts >= MIN_JOIN_ATTEMPTS
+                    && coordinators.stream().noneMatch(((MemberTransport) getTransport())::isConnectedTo)) {
+                stack.<GMS>findProtocol(GMS.class).setMaxJoinAttempts(joinAttempts);
+            }
             // A member that was dropped while frozen shows its coordinator its old view, and is merged in again.
             Stream.concat(coordinators.stream(), Stream.ofNullable(MemberAddresses.memberOf(current_coord)))
                     .forEach(member -> {

@@ -121,8 +121,8 @@ public final class Membership {
         boolean wasInterrupted = false;
         try (GroupChannel joining = GroupChannel.of(self, port, tls, new ChannelListener())) {
             try {
-                int rank = join(group, self, joining, files);
                 channel = joining;
+                int rank = join(group, self, joining, files);
                 return rank >= maxNodes ? rank : watch(self, joining, files);
             } finally {
                 wasInterrupted = Thread.interrupted(); // JGroups cannot leave in good order on such a thread

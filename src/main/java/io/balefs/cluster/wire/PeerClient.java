@@ -77,21 +77,28 @@ public final class PeerClient implements AutoCloseable {
      */
     public PeerReply ask(PeerRequest request, ByteBuffer into, Duration patience) {
 
-        return ask(request, into, patience, null);
+        return ask(request, into, patience, null, PeerConnection.SILENCE);
     }
 
     /** As {@link #ask}, for a caller that cannot wait longer than this in all, even for a member that is silent. */
     public PeerReply askWithin(PeerRequest request, ByteBuffer into, Duration limit) {
-        return ask(request, into, limit, limit);
+        return ask(request, into, limit, limit, PeerConnection.SILENCE);
     }
 
-    private PeerReply ask(PeerRequest request, ByteBuffer into, Duration patience, @Nullable Duration limit) {
+    /** As {@link #ask}, for a caller that holds up no reader, and so can wait for a member that is busy. */
+    public PeerReply askPatiently(PeerRequest request, ByteBuffer into) {
+        return ask(request, into, PeerConnection.BUSY_SILENCE, null, PeerConnection.BUSY_SILENCE);
+    }
+
+    private PeerReply ask(
+            PeerRequest request, ByteBuffer into, Duration patience, @Nullable Duration limit, Duration silence) {
         if (isResting() || closed || request.name().length > PeerRequest.MAX_NAME_BYTES) {
             return PeerReply.DECLINED;
         }
         PeerConnection connection = null;
         try {
             connection = connect(limit);
+            connection.setSilence(silence);
             PeerReply reply = exchange(connection, request, into, patience);
             if (reply != null) {
                 keep(connection);

@@ -27,6 +27,9 @@ public final class PeerConnection implements AutoCloseable {
     /** A member that says nothing for this long, while it should be answering, is taken to be frozen or cut off. */
     static final Duration SILENCE = Duration.ofSeconds(3);
 
+    /** The silence that is allowed where no reader is waiting. A member is very busy while all the nodes of a job connect to it. */
+    static final Duration BUSY_SILENCE = Duration.ofSeconds(15);
+
     private static final long WAIT_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(200);
     private static final long NO_DEADLINE_NANOS = TimeUnit.DAYS.toNanos(365);
     private static final int REPLY_BYTES = 17;
@@ -43,6 +46,7 @@ public final class PeerConnection implements AutoCloseable {
     /** Is held to write, so that a {@code WAIT} cannot come inside or after the last reply. */
     private final ReentrantLock writing = new ReentrantLock();
 
+    private volatile Duration silence = SILENCE;
     private volatile long deadlineNanos;
     private volatile long latestDeadlineNanos = System.nanoTime() + NO_DEADLINE_NANOS;
     private volatile boolean isWorking;
@@ -70,6 +74,11 @@ public final class PeerConnection implements AutoCloseable {
         deadlineNanos = nowNanos + Math.min(time.toNanos(), latestDeadlineNanos - nowNanos);
     }
 
+    /** Lets the other side be silent for this long, in place of {@link #SILENCE}. */
+    void setSilence(Duration time) {
+        silence = time;
+    }
+
     /** Keeps {@link #allow} from giving more than this much time in all, from now on. Null lifts the limit. */
     void limit(@Nullable Duration time) {
         latestDeadlineNanos = System.nanoTime() + (time == null ? NO_DEADLINE_NANOS : time.toNanos());
@@ -86,6 +95,7 @@ public final class PeerConnection implements AutoCloseable {
     }
 
     void handshake() throws IOException {
+        allow(BUSY_SILENCE);
         socket.startHandshake();
     }
 
@@ -95,13 +105,13 @@ public final class PeerConnection implements AutoCloseable {
 
     void send(PeerRequest request) throws IOException {
         needsFetch = false;
-        allow(SILENCE);
+        allow(silence);
         socket.getOutputStream().write(request.encode());
     }
 
     @SuppressWarnings("EnumOrdinal")
     PeerReply readReply() throws IOException {
-        allow(SILENCE);
+        allow(silence);
         input().readFully(record, 0, REPLY_BYTES);
         ByteBuffer reply = ByteBuffer.wrap(record);
         int status = reply.get(0) & (FETCH_FLAG - 1);
@@ -114,7 +124,7 @@ public final class PeerConnection implements AutoCloseable {
 
     /** Reads the data of a reply to the start of a buffer. All of the data must arrive within the time of one silence. */
     void readData(ByteBuffer into, int length) throws IOException {
-        allow(SILENCE);
+        allow(silence);
         DataInputStream in = input();
         for (int done = 0; done < length; done += RECORD_BYTES) {
             int count = Math.min(RECORD_BYTES, length - done);
@@ -149,7 +159,7 @@ public final class PeerConnection implements AutoCloseable {
         writing.lock();
         try {
             isWorking = false;
-            allow(SILENCE);
+            allow(silence);
             OutputStream out = socket.getOutputStream();
             putHeader(record, reply);
             int start = REPLY_BYTES;

@@ -117,6 +117,17 @@ final class MembershipTest {
     }
 
     @Test
+    void everyMemberHearsWhatEachOtherSaysRightAfterJoining() throws IOException {
+        for (int i = 0; i < 16; i++) {
+            new Node(16, false);
+        }
+        awaitGroups(16);
+
+        nodes.forEach(node -> node.membership.broadcast("hello".getBytes(UTF_8)));
+        Await.until("all have heard all", () -> nodes.stream().allMatch(node -> node.messages.size() == 15));
+    }
+
+    @Test
     void aGroupOutlivesItsFounderAndMembersThatEndTogetherLeaveNoFile() throws IOException {
         Node founder = new Node(5, false);
         awaitGroups(1);

@@ -17,6 +17,7 @@ import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.AfterEach;
@@ -111,6 +112,22 @@ final class PeerServerTest {
             PeerClient client = clientOf(frozen.getLocalPort(), TestKeys.CLUSTER);
             assertThat(client.ask(REQUEST, buffer, PATIENCE)).isEqualTo(PeerReply.DECLINED);
             assertThat(failures).containsExactly("it does not answer in time");
+        }
+    }
+
+    @Test
+    void aPatientAskerWaitsForAPeerThatIsTooBusyToShakeHands() throws Exception {
+        try (ServerSocket busy = new ServerSocket(0, 8, LOOPBACK)) {
+            FutureTask<PeerReply> reply = new FutureTask<>(
+                    () -> clientOf(busy.getLocalPort(), TestKeys.CLUSTER).askPatiently(REQUEST, buffer));
+            Threads.start("test", reply);
+            Socket plain = busy.accept();
+            Threads.sleep(PeerConnection.SILENCE.toMillis() + 300);
+            try (PeerConnection connection = deadlines.watch(plain, TestKeys.CLUSTER, false)) {
+                connection.readRequest(PATIENCE);
+                connection.reply(ANSWER);
+                assertThat(reply.get().length()).isEqualTo(ANSWER.length);
+            }
         }
     }
 
