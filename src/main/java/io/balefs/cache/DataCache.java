@@ -5,8 +5,8 @@ import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.Blob.Kind;
 import io.balefs.cache.chunk.CacheKey;
 import io.balefs.cache.chunk.ChunkSource;
-import io.balefs.cache.chunk.ChunkSource.Link;
 import io.balefs.cache.chunk.ChunkSource.Purpose;
+import io.balefs.cache.chunk.ChunkSource.SuppliedBy;
 import io.balefs.cache.chunk.OriginChunkSource;
 import io.balefs.cache.chunk.PeerChunkSource;
 import io.balefs.cache.chunk.Peers;
@@ -201,9 +201,13 @@ public final class DataCache implements AutoCloseable {
             counts.countLocal(chunk);
             return false;
         }
-        Link link = chain.readRemote(chunk, offset, into, at, length);
-        counts.countRemote(chunk, link);
-        return link == Link.PEER;
+        SuppliedBy suppliedBy = SuppliedBy.ORIGIN; // only the origin can fail a read
+        try {
+            suppliedBy = chain.readRemote(chunk, offset, into, at, length);
+        } finally {
+            counts.countRemote(chunk, suppliedBy);
+        }
+        return suppliedBy == SuppliedBy.PEER;
     }
 
     private void notePackedRead(Chunk chunk, int length, boolean local) {

@@ -2,7 +2,7 @@ package io.balefs.cache;
 
 import io.balefs.cache.chunk.Blob;
 import io.balefs.cache.chunk.Blob.Chunk;
-import io.balefs.cache.chunk.ChunkSource.Link;
+import io.balefs.cache.chunk.ChunkSource.SuppliedBy;
 import io.balefs.cache.chunk.Peers;
 import java.util.concurrent.atomic.LongAdder;
 
@@ -27,12 +27,13 @@ final class ReadCounts {
         }
     }
 
-    /** A read that has waited for its whole chunk counts for the place that such a chunk is asked for. */
-    void countRemote(Chunk chunk, Link link) {
+    /** A read that has waited for its whole chunk counts as a read from a peer if a peer owns the chunk. */
+    void countRemote(Chunk chunk, SuppliedBy supplier) {
         if (chunk.blob().kind() == Blob.Kind.PACK_INDEX) {
             return;
         }
-        if (link == Link.PEER || (link == Link.MEMORY && peers.ownerOf(chunk) == Peers.Owner.PEER)) {
+        if (supplier == SuppliedBy.PEER
+                || (supplier == SuppliedBy.MEMORY && peers.ownerOf(chunk) == Peers.Owner.PEER)) {
             fromPeers.increment();
         } else {
             fromSource.increment();

@@ -25,7 +25,7 @@ record MemberProbe(long sourceId, ClusterTls tls, Deadlines deadlines) {
         return viewOf(member, (client, into) -> client.ask(membersRequest(), into, PATIENCE));
     }
 
-    /** As {@link #viewOf(GroupMember)}, for a joining node. If that node took a busy member for dead, it would split the group. */
+    /** As {@link #viewOf(GroupMember)}, but waits longer. A node that took a busy member for dead would split the group. */
     List<GroupMember> awaitViewOf(GroupMember member) {
         return viewOf(member, (client, into) -> client.askPatiently(membersRequest(), into));
     }

@@ -21,13 +21,13 @@ public interface ChunkSource {
 
     /** Reads a range that {@link #readLocal} did not find. This may wait without limit, but starts no fetch of the whole chunk. */
     @MayRestart
-    Link readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException;
+    SuppliedBy readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException;
 
     /** Fetches a whole chunk to the start of a buffer. This may wait without limit. The caller must close the result. */
     Fetched fetch(Chunk chunk, NativeBuffer into, Purpose purpose) throws IOException;
 
     /** The link that has supplied a range which this node did not have. */
-    enum Link {
+    enum SuppliedBy {
         /** The range has arrived in memory with the rest of its chunk, from a peer or from the origin. */
         MEMORY,
         PEER,

@@ -3,7 +3,6 @@ package io.balefs.cache.chunk;
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MayRestart;
-import io.balefs.writable.inode.Link;
 import java.io.IOException;
 
 /** The last link of the chain, and the only caller of {@link Blob.Origin}. Whole chunks are paid for from the {@link SourceBandwidth}. */
@@ -21,9 +20,9 @@ public final class OriginChunkSource implements ChunkSource {
 
     @Override
     @MayRestart
-    public Link readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
+    public SuppliedBy readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         chunk.blob().origin().read(chunk.start() + offset, into, at, length);
-        return Link.ORIGIN;
+        return SuppliedBy.ORIGIN;
     }
 
     @Override

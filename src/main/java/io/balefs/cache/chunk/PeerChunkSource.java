@@ -7,7 +7,6 @@ import com.github.benmanes.caffeine.cache.Caffeine;
 import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MayRestart;
-import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.Set;
@@ -54,11 +53,11 @@ public final class PeerChunkSource implements ChunkSource {
 
     @Override
     @MayRestart
-    public Link readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
+    public SuppliedBy readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         if (peers.ownerOf(chunk) == Peers.Owner.PEER) {
             checkAccess(chunk);
             if (distrusted.getIfPresent(chunk.key()) == null && peers.readRange(chunk, offset, into, at, length)) {
-                return Link.PEER;
+                return SuppliedBy.PEER;
             }
         }
         return next.readRemote(chunk, offset, into, at, length);

@@ -6,7 +6,6 @@ import io.balefs.cache.chunk.ChunkSource;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MayRestart;
 import io.balefs.util.NeverRestarts;
-import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 
@@ -64,7 +63,7 @@ public final class BlockChunkSource implements ChunkSource {
     /** Stored blocks at either end of the range are not fetched again. The rest takes one request to the source. */
     @Override
     @MayRestart
-    public Link readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
+    public SuppliedBy readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         int end = offset + length;
         if (!keepsBlocksOf(chunk) || !store.admits(block(chunk, startOfBlock(offset)), length)) {
             return next.readRemote(chunk, offset, into, at, length);
@@ -78,7 +77,7 @@ public final class BlockChunkSource implements ChunkSource {
             fetchBlocks(chunk, from, to, into, at + from - offset);
             from = to + readStored(chunk, to, into, at + to - offset, end - to);
         }
-        return Link.ORIGIN;
+        return SuppliedBy.ORIGIN;
     }
 
     private void fetchBlocks(Chunk chunk, int from, int to, NativeBuffer into, int at) throws IOException {

@@ -4,7 +4,6 @@ import io.balefs.cache.chunk.Blob.Chunk;
 import io.balefs.cache.chunk.ChunkSource;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.MayRestart;
-import io.balefs.writable.inode.Link;
 import java.io.IOException;
 
 /**
@@ -29,7 +28,7 @@ public final class DiskChunkSource implements ChunkSource {
 
     @Override
     @MayRestart
-    public Link readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
+    public SuppliedBy readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         return next.readRemote(chunk, offset, into, at, length);
     }
 

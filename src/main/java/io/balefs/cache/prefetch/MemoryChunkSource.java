@@ -10,7 +10,6 @@ import io.balefs.util.MayRestart;
 import io.balefs.util.NeverRestarts;
 import io.balefs.util.SingleFlight;
 import io.balefs.util.Threads;
-import io.balefs.writable.inode.Link;
 import java.io.IOException;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Predicate;
@@ -48,12 +47,12 @@ public final class MemoryChunkSource implements ChunkSource, AutoCloseable {
 
     @Override
     @MayRestart
-    public Link readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
+    public SuppliedBy readRemote(Chunk chunk, int offset, NativeBuffer into, int at, int length) throws IOException {
         if (chunk.blob().kind().isLarge()) {
             boolean loaded = awaitLoad(chunk);
             // A chunk that has been stored can lose its buffer before a waiting reader wakes.
             if (copy(chunk, offset, into, at, length) || (loaded && next.readLocal(chunk, offset, into, at, length))) {
-                return Link.MEMORY;
+                return SuppliedBy.MEMORY;
             }
         }
         return next.readRemote(chunk, offset, into, at, length);

@@ -24,6 +24,8 @@ public final class ContactFiles implements AutoCloseable {
     private static final Pattern NAME =
             Pattern.compile("((?:[0-9a-f]{2})+)-((?:[0-9a-f]{2})*)" + Pattern.quote(SUFFIX));
     private static final Name FOUNDING_LOCK = Name.of("founding");
+
+    /** A founder on a busy node takes seconds, and taking the lock from it would make two groups. */
     private static final Duration FOUNDING_PATIENCE = Duration.ofSeconds(10);
 
     private final Fd directory;

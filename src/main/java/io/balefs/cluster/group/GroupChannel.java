@@ -8,6 +8,7 @@ import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.net.SocketException;
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
@@ -47,7 +48,7 @@ final class GroupChannel implements AutoCloseable {
 
     private static final int HEARTBEAT_MILLIS = 5000;
 
-    /** A member that is only frozen or cut off leaves the group after this long. A closed connection is noticed at once. */
+    /** A member that is silent for this long is suspected, and a handshake or a connection that is silent for this long is ended. */
     private static final int FAILURE_MILLIS = 20_000;
 
     private static final int MIN_VERIFY_MILLIS = 2000;
@@ -62,9 +63,6 @@ final class GroupChannel implements AutoCloseable {
     private static final int GREETING_MILLIS = 5000;
     private static final int JOIN_MILLIS = 3000;
     private static final int MAX_JOIN_ATTEMPTS = 20;
-
-    /** After this many attempts, a node goes on trying to join only while the coordinator keeps its connection open. */
-    private static final int MIN_JOIN_ATTEMPTS = 3;
 
     private static final int LEAVE_MILLIS = 500;
     private static final int MERGE_INTERVAL_MILLIS = 4000;
@@ -94,6 +92,15 @@ final class GroupChannel implements AutoCloseable {
     private GroupChannel(JChannel channel, KnownCoordinators discovery) {
         this.channel = channel;
         this.discovery = discovery;
+    }
+
+    private static long verifyMillis(int members) {
+        return Math.max(MIN_VERIFY_MILLIS, (long) VERIFY_MILLIS_PER_MEMBER * members);
+    }
+
+    /** The longest that a group of this size takes to drop a member that is frozen. */
+    static Duration timeToDrop(int members) {
+        return Duration.ofMillis(FAILURE_MILLIS + 2L * HEARTBEAT_MILLIS + verifyMillis(members));
     }
 
     /** Opens the port for a channel. The caller closes the port after the channel. */
@@ -203,7 +210,7 @@ final class GroupChannel implements AutoCloseable {
     private record Adapter(Listener listener, VERIFY_SUSPECT2 verifier) implements Receiver {
         @Override
         public void viewAccepted(View view) {
-            verifier.setTimeout(Math.max(MIN_VERIFY_MILLIS, (long) VERIFY_MILLIS_PER_MEMBER * view.size()));
+            verifier.setTimeout(verifyMillis(view.size()));
             listener.onView(view.getMembers().stream()
                     .map(MemberAddresses::memberOf)
                     .filter(Objects::nonNull)
@@ -227,9 +234,6 @@ final class GroupChannel implements AutoCloseable {
     private static final class KnownCoordinators extends Discovery {
         volatile List<GroupMember> coordinators = List.of();
 
-        /** Only the thread that connects uses this field. */
-        private int joinAttempts;
-
         KnownCoordinators() {
             setId(ClassConfigurator.getProtocolId(FILE_PING.class));
         }
@@ -241,11 +245,9 @@ final class GroupChannel implements AutoCloseable {
 
         @Override
         protected void findMembers(@Nullable List<Address> wanted, boolean isInitial, Responses responses) {
-            // A busy coordinator is worth waiting for, because merging costs it more than a join.
-            if (isInitial
-                    && ++joinAttempts >= MIN_JOIN_ATTEMPTS
-                    && coordinators.stream().noneMatch(((MemberTransport) getTransport())::isConnectedTo)) {
-                stack.<GMS>findProtocol(GMS.class).setMaxJoinAttempts(joinAttempts);
+            // A busy coordinator is worth many attempts to join, but one that cannot be reached is not.
+            if (isInitial && ((MemberTransport) getTransport()).hasSendFailed()) {
+                stack.<GMS>findProtocol(GMS.class).setMaxJoinAttempts(1);
             }
             // A member that was dropped while frozen shows its coordinator its old view, and is merged in again.
             Stream.concat(coordinators.stream(), Stream.ofNullable(MemberAddresses.memberOf(current_coord)))

@@ -1,6 +1,8 @@
 package io.balefs.cluster.group;
 
 import io.balefs.util.Threads;
+import java.io.IOException;
+import java.net.ConnectException;
 import java.net.SocketTimeoutException;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -13,6 +15,7 @@ import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.TimeUnit;
 import org.jgroups.Address;
 import org.jgroups.Event;
 import org.jgroups.PhysicalAddress;
@@ -20,6 +23,7 @@ import org.jgroups.View;
 import org.jgroups.blocks.cs.Connection;
 import org.jgroups.conf.ClassConfigurator;
 import org.jgroups.protocols.TCP;
+import org.jgroups.protocols.pbcast.GMS;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -34,15 +38,18 @@ final class MemberTransport extends TCP {
     private static final int MAX_HANDSHAKES = 3;
 
     private static final int MAX_WAITING_HANDSHAKES = 256;
-    private static final int RECONNECT_PAUSE_MILLIS = 100;
 
-    /** The broadcasts for each member to which there is no connection yet. */
+    /** The time that JGroups is given to replace a connection, or to take a new one into use. */
+    private static final int PAUSE_MILLIS = 100;
+
+    /** The broadcasts that have yet to be sent to each member. */
     private final Map<Address, Queue<byte[]>> waiting = new ConcurrentHashMap<>();
 
     private final Set<Address> connecting = ConcurrentHashMap.newKeySet();
     private final ExecutorService connector = Threads.pool("balefs-connect", MAX_HANDSHAKES, MAX_WAITING_HANDSHAKES);
 
     private volatile List<Address> viewMembers = List.of();
+    private volatile boolean hasSendFailed;
 
     MemberTransport() {
         setId(ClassConfigurator.getProtocolId(TCP.class));
@@ -55,8 +62,19 @@ final class MemberTransport extends TCP {
         super.destroy();
     }
 
-    boolean isConnectedTo(GroupMember member) {
-        return srv.connectionEstablishedTo(MemberAddresses.physicalAddressOf(member));
+    /** Whether a message for a single member has failed. While a node joins, all such messages are for the coordinator. */
+    boolean hasSendFailed() {
+        return hasSendFailed;
+    }
+
+    @Override
+    public void send(Address member, byte[] data, int offset, int length) throws Exception {
+        try {
+            super.send(member, data, offset, length);
+        } catch (IOException e) {
+            hasSendFailed = true;
+            throw e;
+        }
     }
 
     @Override
@@ -104,36 +122,39 @@ final class MemberTransport extends TCP {
      * other members would miss its heartbeats, and would not get the view that drops the frozen one.
      */
     @Override
-    protected void sendUnicasts(List<PhysicalAddress> members, byte[] data, int offset, int length) throws Exception {
-        List<PhysicalAddress> connected = new ArrayList<>();
+    protected void sendUnicasts(List<PhysicalAddress> members, byte[] data, int offset, int length) {
+        byte[] message = Arrays.copyOfRange(data, offset, offset + length);
         for (PhysicalAddress member : members) {
-            if (srv.connectionEstablishedTo(member)) {
-                sendWaiting(member);
-                connected.add(member);
-            } else {
-                waiting.computeIfAbsent(member, unused -> new ArrayBlockingQueue<>(MAX_WAITING_BROADCASTS))
-                        .offer(Arrays.copyOfRange(data, offset, offset + length));
-                connectInBackground(member);
-            }
+            waiting.computeIfAbsent(member, unused -> new ArrayBlockingQueue<>(MAX_WAITING_BROADCASTS))
+                    .offer(message);
+            connectInBackground(member);
         }
-        super.sendUnicasts(connected, data, offset, length);
+        sendWaiting();
     }
 
-    private void sendWaiting(Address member) {
-        Queue<byte[]> queue = waiting.get(member);
-        try {
-            for (byte[] message; queue != null && (message = queue.poll()) != null; ) {
-                send(member, message, 0, message.length);
+    /** Sends over the connections that exist, and makes none. */
+    private void sendWaiting() {
+        srv.forAllConnections((peer, connection) -> {
+            Queue<byte[]> queue = waiting.get(peer);
+            try {
+                for (byte[] message; queue != null && (message = queue.poll()) != null; ) {
+                    connection.send(message, 0, message.length);
+                }
+            } catch (Exception e) { // JGroups declares nothing narrower
+                // The connection has broken, which its own thread notices.
             }
-        } catch (Exception e) { // JGroups declares nothing narrower
-            // The member cannot be reached, which failure detection deals with.
+        });
+    }
+
+    /** JGroups calls this just before it takes the connection into use. */
+    @Override
+    public void connectionEstablished(Connection connection) {
+        if (waiting.containsKey(connection.peerAddress())) {
+            var unused = getTimer().schedule(this::sendWaiting, PAUSE_MILLIS, TimeUnit.MILLISECONDS);
         }
     }
 
-    /**
-     * Of two members, only the one with the higher address connects, because that is the connection that JGroups would keep if
-     * both did. The other member sends its waiting broadcasts with its next heartbeat.
-     */
+    /** Of two members, only the one with the higher address does this. If both connected, JGroups would keep that one's connection. */
     private void connectInBackground(Address member) {
         if (srv.localAddress().compareTo(member) <= 0
                 || srv.connectionEstablishedTo(member)
@@ -144,7 +165,7 @@ final class MemberTransport extends TCP {
             connector.execute(() -> {
                 try {
                     connect(member);
-                    sendWaiting(member);
+                    sendWaiting();
                 } catch (Exception e) {
                     // The next heartbeat tries again.
                 } finally {
@@ -156,29 +177,35 @@ final class MemberTransport extends TCP {
         }
     }
 
+    /** A member's port is open for as long as the member exists. So a member that refuses a connection is dropped without verifying. */
     private void connect(Address member) throws Exception {
-        Connection connection = srv.running() && viewMembers.contains(member) ? srv.getConnection(member) : null;
-        if (!srv.running()) {
-            srv.removeConnectionIfPresent(member, connection);
+        try {
+            Connection connection = srv.running() && viewMembers.contains(member) ? srv.getConnection(member) : null;
+            if (!srv.running()) {
+                srv.removeConnectionIfPresent(member, connection);
+            }
+        } catch (ConnectException e) {
+            Address gone = logical_addr_cache.getByValue((PhysicalAddress) member);
+            GMS membership = stack.findProtocol(GMS.class);
+            if (gone != null && !membership.isLeaving()) {
+                membership.up(new Event(Event.SUSPECT, List.of(gone)));
+            }
         }
     }
 
     /**
      * JGroups suspects a member whenever a connection to it closes, which also happens to a connection that was made twice or has
-     * timed out. Here, the member is suspected only if it then turns a new connection down, as a process that has ended does.
+     * timed out. Here, a new connection is tried first, on the closed connection's own thread.
      */
     @Override
     public void connectionClosed(Connection closed) {
-        if (!closed.isClosedGracefully() && viewMembers.contains(closed.peerAddress())) {
-            try {
-                // This is the closed connection's own thread. A replacement may be on its way.
-                Threads.sleep(RECONNECT_PAUSE_MILLIS);
-                connect(closed.peerAddress());
-            } catch (SocketTimeoutException e) {
-                // The member is slow, frozen or cut off, and its heartbeats decide.
-            } catch (Exception e) {
-                super.connectionClosed(closed);
-            }
+        try {
+            Threads.sleep(PAUSE_MILLIS);
+            connect(closed.peerAddress());
+        } catch (SocketTimeoutException e) {
+            // The member is slow, frozen or cut off, and its heartbeats decide.
+        } catch (Exception e) {
+            super.connectionClosed(closed);
         }
     }
 }

@@ -46,8 +46,11 @@ public final class Membership {
     /** The least time between two looks at the shared filesystem, since views come in bursts. */
     private static final long PAUSE_MILLIS = 100;
 
-    /** How long the members of a group whose coordinator has died may take to choose another. */
-    private static final long SUCCESSION_NANOS = TimeUnit.SECONDS.toNanos(5);
+    /** How long a node pauses between questions while a group replaces its coordinator. */
+    private static final long SUCCESSION_PAUSE_MILLIS = 500;
+
+    /** In place of a rank, says that this member has to join the same group anew. */
+    private static final int JOIN_ANEW = -1;
 
     private final ClusterDirectory directory;
     private final ClusterTls tls;
@@ -107,12 +110,13 @@ public final class Membership {
                     new ClusterDirectory.GroupId(seeker.sourceId, passed < groups ? (first + passed) % groups : passed);
             try (ContactFiles files = directory.contactsOf(group);
                     GroupPort port = GroupChannel.openPort(seeker.address, tls)) {
-                passed += stayIn(group, files, port) / maxNodes;
+                int rank = stayIn(group, files, port);
+                passed += rank == JOIN_ANEW ? 0 : rank / maxNodes;
             }
         }
     }
 
-    /** Returns this node's rank if the group is full, or 0 if this member has to join the same group anew. */
+    /** Returns this node's rank if the group is full, or {@link #JOIN_ANEW}. */
     private int stayIn(ClusterDirectory.GroupId group, ContactFiles files, GroupPort port) throws IOException {
         GroupMember self = new GroupMember(
                 UUID.randomUUID(), seeker.node, seeker.address, port.getLocalPort(), seeker.requestPort);
@@ -150,12 +154,15 @@ public final class Membership {
         while (true) {
             List<GroupMember> members = largestView(files.read(), silent);
             if (members.isEmpty()
-                    || (silent.contains(members.get(0)) && System.nanoTime() - startNanos > SUCCESSION_NANOS)) {
+                    || (silent.contains(members.get(0))
+                            && System.nanoTime() - startNanos
+                                    > GroupChannel.timeToDrop(members.size()).toNanos())) {
                 if (lock.tryLockOrPause() && foundGroup(group, self, joining, files, silent, lock)) {
                     return 0;
                 }
             } else if (silent.remove(members.get(0))) {
-                Threads.sleep(PAUSE_MILLIS); // the coordinator was only slow, or the others have yet to replace it
+                // The coordinator was only slow, or the others have yet to replace it.
+                Threads.sleep(SUCCESSION_PAUSE_MILLIS);
             } else {
                 int rank = rankOf(self, members);
                 if (rank < maxNodes) {
@@ -232,10 +239,12 @@ public final class Membership {
                 boolean coordinates = members.indexOf(self) == 0;
                 Map<GroupMember, List<GroupMember>> others = coordinates ? keepFindable(members, files) : Map.of();
                 joined.setOtherCoordinators(List.copyOf(others.keySet()));
-                if (coordinates
+                boolean isApart = coordinates
                         ? splits.shouldYield(members, List.copyOf(others.values()), System.nanoTime())
-                        : !members.isEmpty() && splits.isLeftBehind(members.get(0), System.nanoTime())) {
-                    return 0;
+                        : !members.isEmpty() && splits.isLeftBehind(members.get(0), System.nanoTime());
+                // Asking takes time, in which a merge may have succeeded.
+                if (isApart && members.equals(view)) {
+                    return JOIN_ANEW;
                 }
                 Threads.sleep(PAUSE_MILLIS);
                 boolean young = System.nanoTime() - joinedAtNanos < YOUNG_NANOS;
@@ -261,9 +270,10 @@ public final class Membership {
             }
             for (Contacts contacts : all) {
                 // A coordinator that is only cut off adds its file again, and is found once it can be reached.
-                List<GroupMember> theirs =
-                        members.contains(contacts.coordinator()) ? List.of() : listener.viewOf(contacts.coordinator());
-                if (theirs.isEmpty()) {
+                List<GroupMember> theirs = contacts.coordinator().equals(own.coordinator())
+                        ? List.of()
+                        : listener.viewOf(contacts.coordinator());
+                if (theirs.indexOf(contacts.coordinator()) != 0) {
                     files.remove(contacts);
                 } else {
                     others.put(contacts.coordinator(), theirs);

@@ -3,6 +3,7 @@ package io.balefs.cluster.group;
 import java.time.Duration;
 import java.util.List;
 import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Decides when a member should leave its group and join anew. JGroups normally merges the parts of a split group within
@@ -11,12 +12,16 @@ import java.util.function.Function;
  */
 final class SplitDetector {
     /** How long JGroups is given to merge, and how often a member compares its view with its coordinator's. */
-    static final Duration PATIENCE = Duration.ofSeconds(20);
+    static final Duration PATIENCE = Duration.ofSeconds(30);
+
+    /** How soon a member compares again when the views have differed. A new view may only have been on its way. */
+    static final Duration SECOND_LOOK = Duration.ofSeconds(4);
 
     private final GroupMember self;
     private final Function<GroupMember, List<GroupMember>> viewOf;
     private long compareAtNanos;
     private long yieldAtNanos;
+    private @Nullable GroupMember differedFrom;
 
     /** {@code viewOf} asks a member for its view, which is empty if the member does not answer. */
     SplitDetector(GroupMember self, Function<GroupMember, List<GroupMember>> viewOf, long nowNanos) {
@@ -31,10 +36,14 @@ final class SplitDetector {
         if (nowNanos - compareAtNanos < 0) {
             return false;
         }
-        compareAtNanos = nowNanos + PATIENCE.toNanos();
         List<GroupMember> view = viewOf.apply(coordinator);
         // A coordinator that does not answer is left to failure detection.
-        return !view.isEmpty() && !(view.contains(self) && view.get(0).equals(coordinator));
+        boolean differs =
+                !view.isEmpty() && !(view.contains(self) && view.get(0).equals(coordinator));
+        boolean differedBefore = coordinator.equals(differedFrom);
+        differedFrom = differs ? coordinator : null;
+        compareAtNanos = nowNanos + (differs ? SECOND_LOOK : PATIENCE).toNanos();
+        return differs && differedBefore;
     }
 
     /**
@@ -48,7 +57,9 @@ final class SplitDetector {
         return nowNanos - yieldAtNanos >= 0;
     }
 
+    /** A coordinator that has been dropped still lists the members that have dropped it, and those do not count for it. */
     private boolean outranks(List<GroupMember> other, List<GroupMember> own) {
-        return other.size() == own.size() ? other.get(0).id().compareTo(self.id()) < 0 : other.size() > own.size();
+        long size = other.stream().filter(member -> !own.contains(member)).count();
+        return size == own.size() ? other.get(0).id().compareTo(self.id()) < 0 : size > own.size();
     }
 }

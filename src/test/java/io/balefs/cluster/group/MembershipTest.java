@@ -11,6 +11,8 @@ import io.balefs.util.Await;
 import io.balefs.util.Threads;
 import java.io.IOException;
 import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.net.Socket;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
@@ -18,6 +20,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -35,6 +38,9 @@ final class MembershipTest {
 
     private final Map<GroupMember, Node> running = new ConcurrentHashMap<>();
     private final List<Node> nodes = new ArrayList<>();
+
+    /** Members that answer one question as the coordinator of a group of one, and are gone after that. */
+    private final Set<GroupMember> ending = ConcurrentHashMap.newKeySet();
 
     private final class Node implements Membership.Listener {
         final ClusterDirectory directory =
@@ -76,6 +82,9 @@ final class MembershipTest {
 
         @Override
         public List<GroupMember> viewOf(GroupMember member) {
+            if (ending.remove(member)) {
+                return List.of(member);
+            }
             Node other = running.get(member);
             return other == null || hidden || other.hidden ? List.of() : other.membership.view();
         }
@@ -174,6 +183,23 @@ final class MembershipTest {
             new Node(5, false);
             awaitGroups(1);
             Await.until("the dead file is gone", () -> files.read().size() == 1);
+        }
+    }
+
+    @Test
+    void aNodeFoundsAGroupIfTheCoordinatorEndsJustAfterAnswering() throws IOException {
+        try (ClusterDirectory directory =
+                        ClusterDirectory.create(scratch.resolve("cluster").toString());
+                ContactFiles files = directory.contactsOf(new ClusterDirectory.GroupId(1, 0));
+                Socket refusing = new Socket()) {
+            refusing.bind(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0));
+            GroupMember coordinator =
+                    new GroupMember(UUID.randomUUID(), 9, refusing.getLocalAddress(), refusing.getLocalPort(), 1);
+            files.add(new ContactFiles.Contacts(coordinator, null));
+            ending.add(coordinator);
+            new Node(5, false);
+            awaitGroups(1);
+            assertThat(ending).isEmpty();
         }
     }
 

@@ -27,7 +27,12 @@ final class SplitDetectorTest {
         assertThat(detector.isLeftBehind(A, 2 * PATIENCE)).isFalse();
         coordinatorsView = List.of(A, C);
         assertThat(detector.isLeftBehind(A, 3 * PATIENCE - 1)).as("too early").isFalse();
-        assertThat(detector.isLeftBehind(A, 3 * PATIENCE)).as("dropped").isTrue();
+        assertThat(detector.isLeftBehind(A, 3 * PATIENCE))
+                .as("a view may be on its way")
+                .isFalse();
+        assertThat(detector.isLeftBehind(A, 3 * PATIENCE + SplitDetector.SECOND_LOOK.toNanos()))
+                .as("dropped")
+                .isTrue();
         coordinatorsView = List.of(C, A, B);
         assertThat(detector.isLeftBehind(A, 4 * PATIENCE)).as("missed a merge").isTrue();
     }
@@ -47,6 +52,12 @@ final class SplitDetectorTest {
         assertThat(detector.shouldYield(List.of(B), List.of(List.of(C)), PATIENCE))
                 .isFalse();
         assertThat(detector.shouldYield(List.of(B, C), List.of(List.of(A)), 9 * PATIENCE))
+                .isFalse();
+    }
+
+    @Test
+    void aGroupDoesNotYieldToTheOldViewOfACoordinatorThatItHasDropped() {
+        assertThat(detector.shouldYield(List.of(B, C), List.of(List.of(A, B, C)), 9 * PATIENCE))
                 .isFalse();
     }
 }
