@@ -98,7 +98,7 @@ final class Joiner {
         warnings.warn(WARNING, "cannot join the cluster, so this node reads the source by itself: " + cause);
     }
 
-    /** Throws when this mount is in no group any more, and never returns. */
+    /** Throws when this mount is in no group any more. Returns only after {@link #stop}. */
     private void join(Future<?> ready, PeerServer.Handler handler, Membership.Listener listener) throws IOException {
         try (ClusterDirectory directory = ClusterDirectory.create(settings.directory())) {
             directoryChecked.complete(true);
@@ -156,5 +156,9 @@ final class Joiner {
 
     void stop() {
         stopped = true;
+        Membership joined = membership;
+        if (joined != null) {
+            joined.stop();
+        }
     }
 }

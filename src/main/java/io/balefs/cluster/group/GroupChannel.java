@@ -98,7 +98,7 @@ final class GroupChannel implements AutoCloseable {
         return Math.max(MIN_VERIFY_MILLIS, (long) VERIFY_MILLIS_PER_MEMBER * members);
     }
 
-    /** The longest that a group of this size takes to drop a member that is frozen. */
+    /** The longest that a group of this size takes to drop a frozen member. The two checks of that member run on timers, and each can be a heartbeat late. */
     static Duration timeToDrop(int members) {
         return Duration.ofMillis(FAILURE_MILLIS + 2L * HEARTBEAT_MILLIS + verifyMillis(members));
     }
@@ -125,7 +125,6 @@ final class GroupChannel implements AutoCloseable {
                     new GMS()
                             .printLocalAddress(false)
                             .setJoinTimeout(JOIN_MILLIS)
-                            .setMaxJoinAttempts(MAX_JOIN_ATTEMPTS)
                             .setMergeTimeout(MERGE_TIMEOUT_MILLIS)
                             .setLeaveTimeout(LEAVE_MILLIS),
                     new FRAG2().setFragSize(FRAGMENT_BYTES));
@@ -246,8 +245,10 @@ final class GroupChannel implements AutoCloseable {
         @Override
         protected void findMembers(@Nullable List<Address> wanted, boolean isInitial, Responses responses) {
             // A busy coordinator is worth many attempts to join, but one that cannot be reached is not.
-            if (isInitial && ((MemberTransport) getTransport()).hasSendFailed()) {
-                stack.<GMS>findProtocol(GMS.class).setMaxJoinAttempts(1);
+            if (isInitial) {
+                boolean givesUp = ((MemberTransport) getTransport()).hasSendFailed()
+                        || Thread.currentThread().isInterrupted();
+                stack.<GMS>findProtocol(GMS.class).setMaxJoinAttempts(givesUp ? 1 : MAX_JOIN_ATTEMPTS);
             }
             // A member that was dropped while frozen shows its coordinator its old view, and is merged in again.
             Stream.concat(coordinators.stream(), Stream.ofNullable(MemberAddresses.memberOf(current_coord)))

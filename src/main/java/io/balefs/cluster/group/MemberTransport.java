@@ -39,8 +39,13 @@ final class MemberTransport extends TCP {
 
     private static final int MAX_WAITING_HANDSHAKES = 256;
 
-    /** The time that JGroups is given to replace a connection, or to take a new one into use. */
-    private static final int PAUSE_MILLIS = 100;
+    private static final int WRITE_MILLIS = 2000;
+
+    /** The time that JGroups is given to take a new connection into use. */
+    private static final int SETTLE_MILLIS = 100;
+
+    /** The time that is left for a replacement of a closed connection to arrive, and for an ending process to close its port. */
+    private static final int RECONNECT_PAUSE_MILLIS = 100;
 
     /** The broadcasts that have yet to be sent to each member. */
     private final Map<Address, Queue<byte[]>> waiting = new ConcurrentHashMap<>();
@@ -62,7 +67,7 @@ final class MemberTransport extends TCP {
         super.destroy();
     }
 
-    /** Whether a message for a single member has failed. While a node joins, all such messages are for the coordinator. */
+    /** Whether the last message for a single member has failed. While a node joins, all such messages are for the coordinator. */
     boolean hasSendFailed() {
         return hasSendFailed;
     }
@@ -71,6 +76,7 @@ final class MemberTransport extends TCP {
     public void send(Address member, byte[] data, int offset, int length) throws Exception {
         try {
             super.send(member, data, offset, length);
+            hasSendFailed = false;
         } catch (IOException e) {
             hasSendFailed = true;
             throw e;
@@ -134,27 +140,29 @@ final class MemberTransport extends TCP {
 
     /** Sends over the connections that exist, and makes none. */
     private void sendWaiting() {
-        srv.forAllConnections((peer, connection) -> {
-            Queue<byte[]> queue = waiting.get(peer);
-            try {
-                for (byte[] message; queue != null && (message = queue.poll()) != null; ) {
-                    connection.send(message, 0, message.length);
+        try (WriteWatchdog watchdog = new WriteWatchdog(getTimer(), WRITE_MILLIS)) {
+            srv.forAllConnections((peer, connection) -> {
+                Queue<byte[]> queue = waiting.get(peer);
+                try {
+                    for (byte[] message; queue != null && (message = queue.poll()) != null; ) {
+                        watchdog.send(connection, message);
+                    }
+                } catch (Exception e) { // JGroups declares nothing narrower
+                    // The connection has broken, which its own thread notices.
                 }
-            } catch (Exception e) { // JGroups declares nothing narrower
-                // The connection has broken, which its own thread notices.
-            }
-        });
+            });
+        }
     }
 
     /** JGroups calls this just before it takes the connection into use. */
     @Override
     public void connectionEstablished(Connection connection) {
         if (waiting.containsKey(connection.peerAddress())) {
-            var unused = getTimer().schedule(this::sendWaiting, PAUSE_MILLIS, TimeUnit.MILLISECONDS);
+            var unused = getTimer().schedule(this::sendWaiting, SETTLE_MILLIS, TimeUnit.MILLISECONDS);
         }
     }
 
-    /** Of two members, only the one with the higher address does this. If both connected, JGroups would keep that one's connection. */
+    /** Of two members, only the one with the higher address connects. If both connected, JGroups would keep that one's connection. */
     private void connectInBackground(Address member) {
         if (srv.localAddress().compareTo(member) <= 0
                 || srv.connectionEstablishedTo(member)
@@ -164,7 +172,7 @@ final class MemberTransport extends TCP {
         try {
             connector.execute(() -> {
                 try {
-                    connect(member);
+                    connectOrDrop(member);
                     sendWaiting();
                 } catch (Exception e) {
                     // The next heartbeat tries again.
@@ -178,10 +186,10 @@ final class MemberTransport extends TCP {
     }
 
     /** A member's port is open for as long as the member exists. So a member that refuses a connection is dropped without verifying. */
-    private void connect(Address member) throws Exception {
+    private void connectOrDrop(Address member) throws Exception {
         try {
             Connection connection = srv.running() && viewMembers.contains(member) ? srv.getConnection(member) : null;
-            if (!srv.running()) {
+            if (!srv.running()) { // stopping may have closed the other connections already
                 srv.removeConnectionIfPresent(member, connection);
             }
         } catch (ConnectException e) {
@@ -200,8 +208,8 @@ final class MemberTransport extends TCP {
     @Override
     public void connectionClosed(Connection closed) {
         try {
-            Threads.sleep(PAUSE_MILLIS);
-            connect(closed.peerAddress());
+            Threads.sleep(RECONNECT_PAUSE_MILLIS);
+            connectOrDrop(closed.peerAddress());
         } catch (SocketTimeoutException e) {
             // The member is slow, frozen or cut off, and its heartbeats decide.
         } catch (Exception e) {

@@ -61,6 +61,7 @@ public final class Membership {
 
     private volatile @Nullable GroupChannel channel;
     private volatile List<GroupMember> view = List.of();
+    private volatile boolean stopped;
 
     /**
      * A mount that wants to join.
@@ -105,7 +106,7 @@ public final class Membership {
     public void run() throws IOException {
         int groups = groupsFor(seeker.jobNodes);
         int first = Math.floorMod(seeker.node, groups);
-        for (int passed = 0; ; ) {
+        for (int passed = 0; !stopped; ) {
             ClusterDirectory.GroupId group =
                     new ClusterDirectory.GroupId(seeker.sourceId, passed < groups ? (first + passed) % groups : passed);
             try (ContactFiles files = directory.contactsOf(group);
@@ -114,6 +115,11 @@ public final class Membership {
                 passed += rank == JOIN_ANEW ? 0 : rank / maxNodes;
             }
         }
+    }
+
+    /** Keeps {@link #run} from joining again. JGroups can swallow an interrupt that comes while a member is leaving a group. */
+    public void stop() {
+        stopped = true;
     }
 
     /** Returns this node's rank if the group is full, or {@link #JOIN_ANEW}. */

@@ -47,8 +47,9 @@ final class SplitDetector {
     }
 
     /**
-     * Whether this member, which is a coordinator, should move to a larger part of the group. Only a coordinator that has seen
-     * no larger part lately waits for a merge. So when a coordinator moves, its successors follow without waiting.
+     * Whether this member, which is a coordinator, should move to a larger part of the group. The wait for a merge is renewed
+     * only while this member is a coordinator and sees no larger part. So a member that has just become the coordinator has usually
+     * no wait left, and follows a predecessor that has moved.
      */
     boolean shouldYield(List<GroupMember> view, List<List<GroupMember>> otherViews, long nowNanos) {
         if (otherViews.stream().noneMatch(other -> outranks(other, view))) {
@@ -57,9 +58,11 @@ final class SplitDetector {
         return nowNanos - yieldAtNanos >= 0;
     }
 
-    /** A coordinator that has been dropped still lists the members that have dropped it, and those do not count for it. */
     private boolean outranks(List<GroupMember> other, List<GroupMember> own) {
-        long size = other.stream().filter(member -> !own.contains(member)).count();
-        return size == own.size() ? other.get(0).id().compareTo(self.id()) < 0 : size > own.size();
+        boolean listsOther = own.contains(other.get(0));
+        if (listsOther != other.contains(self)) {
+            return listsOther; // a coordinator that has been dropped still lists the members that have dropped it
+        }
+        return other.size() == own.size() ? other.get(0).id().compareTo(self.id()) < 0 : other.size() > own.size();
     }
 }

@@ -60,4 +60,10 @@ final class SplitDetectorTest {
         assertThat(detector.shouldYield(List.of(B, C), List.of(List.of(A, B, C)), 9 * PATIENCE))
                 .isFalse();
     }
+
+    @Test
+    void aCoordinatorThatHasBeenDroppedYieldsAlthoughItsOldViewIsLarger() {
+        assertThat(detector.shouldYield(List.of(B, A, C), List.of(List.of(A, C)), PATIENCE))
+                .isTrue();
+    }
 }
