@@ -11,6 +11,7 @@ import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Optional;
@@ -46,7 +47,7 @@ public record ClusterReport(int schema, String directory, List<Group> groups) {
                         views.add(viewOf(contacts, probe));
                     }
                     for (List<GroupMember> view : views) {
-                        groups.add(survey(id, view, probe));
+                        groups.add(survey(id, withoutDeparted(view, views), probe));
                     }
                 }
             }
@@ -65,6 +66,17 @@ public record ClusterReport(int schema, String directory, List<Group> groups) {
                 .filter(view -> !view.isEmpty())
                 .findFirst()
                 .orElse(contacts.all());
+    }
+
+    /** A coordinator that was dropped while it was frozen still lists the members that have gone on without it. */
+    static List<GroupMember> withoutDeparted(List<GroupMember> view, Collection<List<GroupMember>> views) {
+        List<GroupMember> remaining = new ArrayList<>(view);
+        for (List<GroupMember> other : views) {
+            if (view.contains(other.get(0)) && !other.contains(view.get(0))) {
+                remaining.removeAll(other);
+            }
+        }
+        return remaining;
     }
 
     private static Group survey(ClusterDirectory.GroupId id, List<GroupMember> listed, MemberProbe probe)

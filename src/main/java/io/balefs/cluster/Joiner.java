@@ -13,7 +13,6 @@ import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import java.io.IOException;
-import java.io.InterruptedIOException;
 import java.net.InetAddress;
 import java.util.List;
 import java.util.Optional;
@@ -74,11 +73,16 @@ final class Joiner {
                     // The two errors mean a missing native library, and a thread that the system has refused.
                     noteFailure(e, failuresInARow.get() == 0);
                 }
+                if (directoryChecked.isCompletedExceptionally()) {
+                    // The mount is being refused, unless it has stopped waiting for the check. Only in that case is a
+                    // warning due.
+                    Threads.finishesWithin(ready, Long.MAX_VALUE);
+                }
                 Threads.sleep(stopped ? 0 : MIN_RETRY_MILLIS << (2 * Math.min(MAX_RETRY_STEPS, failuresInARow.get())));
                 failuresInARow.incrementAndGet();
             }
-        } catch (InterruptedIOException e) {
-            // The mount is closing.
+        } catch (IOException e) {
+            // The wait has been interrupted, because the mount is closing.
         }
     }
 

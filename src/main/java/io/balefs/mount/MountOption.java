@@ -85,7 +85,7 @@ public final class MountOption<T> {
             Form.PATH,
             "DIR",
             "Share data and checks with the nodes that name this private directory on the shared filesystem (default: off).",
-            texts -> last(texts).filter(text -> !text.equals(OFF)));
+            texts -> last(texts).filter(text -> !text.equalsIgnoreCase(OFF)));
     public static final MountOption<Optional<String>> CLUSTER_ADDRESS = optional(
             "cluster-address",
             "ADDRESS",

@@ -52,7 +52,7 @@ public final class Quantities {
                 && !quantity.group(2).matches("[KMGTP]i?b")
                 && SIZE_UNIT.matcher(quantity.group(2).toLowerCase(Locale.ROOT)).matches();
         if (!valid || bytes(size) < MIN_BYTES_PER_SECOND) {
-            throw expected(text, "a rate in bytes of 1M a second or more, such as 200M or 1.5GB/s");
+            throw expected(text, "a rate in bytes of 1MB a second or more, such as 200M or 1.5GB/s");
         }
         return bytes(size);
     }

@@ -133,7 +133,7 @@ final class MountDefaults {
                 .findFirst()
                 .orElseThrow(() -> new UserError(file + ": " + whyRefused(key, value)));
         if (option.form() != MountOption.Form.PATH
-                || (option == MountOption.CLUSTER && value.asText().equals(MountOption.OFF))) {
+                || (option == MountOption.CLUSTER && value.asText().equalsIgnoreCase(MountOption.OFF))) {
             return MountFlags.inTable(file, table, List.of(), flag -> false);
         }
         if (!value.isTextual()) {
