@@ -163,7 +163,7 @@ public final class DataCache implements AutoCloseable {
     /**
      * Reads a range of anything but a small file, from the nearest link that has it. A miss needs a thread that may block.
      *
-     * @return whether a peer has sent any part of the range by itself, which a pack's reader needs for {@link #discard}
+     * @return whether any part of the range was read from a peer, which a pack's reader needs for {@link #discard}
      */
     @MayRestart
     public boolean read(Blob blob, long offset, NativeBuffer into, int at, int length) throws IOException {

@@ -74,8 +74,7 @@ final class Joiner {
                     noteFailure(e, failuresInARow.get() == 0);
                 }
                 if (directoryChecked.isCompletedExceptionally()) {
-                    // The mount is being refused, unless it has stopped waiting for the check. Only in that case is a
-                    // warning due.
+                    // A refused mount must not warn too, so the next attempt waits to see whether the mount goes ahead.
                     Threads.finishesWithin(ready, Long.MAX_VALUE);
                 }
                 Threads.sleep(stopped ? 0 : MIN_RETRY_MILLIS << (2 * Math.min(MAX_RETRY_STEPS, failuresInARow.get())));

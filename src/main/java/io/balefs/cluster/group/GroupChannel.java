@@ -60,7 +60,10 @@ final class GroupChannel implements AutoCloseable {
     private static final int VERIFY_MILLIS_PER_MEMBER = 400;
 
     private static final int CONNECT_MILLIS = 1500;
+
+    /** How long a member that has connected may take to send its address, which JGroups does first. */
     private static final int GREETING_MILLIS = 5000;
+
     private static final int JOIN_MILLIS = 3000;
     private static final int MAX_JOIN_ATTEMPTS = 20;
 
@@ -98,7 +101,10 @@ final class GroupChannel implements AutoCloseable {
         return Math.max(MIN_VERIFY_MILLIS, (long) VERIFY_MILLIS_PER_MEMBER * members);
     }
 
-    /** The longest that a group of this size takes to drop a frozen member. The two checks of that member run on timers, and each can be a heartbeat late. */
+    /**
+     * The longest that a group of this size takes to drop a frozen member. Suspecting the member and verifying the suspicion
+     * both run on timers, so each can be up to a heartbeat late.
+     */
     static Duration timeToDrop(int members) {
         return Duration.ofMillis(FAILURE_MILLIS + 2L * HEARTBEAT_MILLIS + verifyMillis(members));
     }

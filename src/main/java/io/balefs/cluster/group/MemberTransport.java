@@ -39,6 +39,7 @@ final class MemberTransport extends TCP {
 
     private static final int MAX_WAITING_HANDSHAKES = 256;
 
+    /** The limit that the {@link WriteWatchdog} puts on one write. */
     private static final int WRITE_MILLIS = 2000;
 
     /** The time that JGroups is given to take a new connection into use. */

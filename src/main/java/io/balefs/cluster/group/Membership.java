@@ -286,8 +286,7 @@ public final class Membership {
                 }
             }
         } catch (ErrnoException e) {
-            // If the directory has been deleted, no node could find this group, so the members join anew, one after
-            // another.
+            // No node could find a group whose directory has been deleted, so its members join anew.
             if (e.is(Errno.ENOENT)) {
                 throw e;
             }
