@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "script.h"
+#include "kernel_log.h"
 
 #ifdef REAL_HEADER
 #include <cuda.h>
@@ -80,6 +81,8 @@ CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t bytes) {
 CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
                         unsigned block_z, unsigned shared, CUstream stream, void **parameters, void **extra) {
   pending_ns = *(uint64_t *)parameters[0];
+  uint64_t start = now_ns();
+  if (current != NULL) log_kernel(GPUS - (int)((char *)current - contexts), start, start + pending_ns);
   return in_context((void *)kernel == &function && grid_x == MULTIPROCESSORS && grid_y * grid_z * block_y * block_z == 1 &&
                     block_x == 32 && shared == 0 && stream == NULL && extra == NULL);
 }

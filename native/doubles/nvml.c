@@ -4,13 +4,21 @@
 //   no-power    power is not supported     lost      GPU 1 is lost after a few readings
 //   no-gpm      an older GPU               mig       GPU 3 is partitioned, and CUDA sees an instance of it
 //
+//   busy=A:B:C    GPUs 1, 2 and 3 work for these percentages of the time
+//   spins=A:B:C   a GPU whose number is 1 spins in a collective whenever it has no work, so it reads 100 % utilization
+//                 while its SM activity still follows its work
+//   period=MS     the sampling period, 1000 by default; see below
+//
+// With GPU_DOUBLE_KERNELS set (see kernel_log.h), a GPU's work is the kernels that the CUDA stand-in has run. As in
+// the real NVML, utilization then describes the last whole sampling period, and so lags behind the kernels.
+//
 // With -DREAL_HEADER and nvml.h on the include path, it compiles against NVIDIA's own declarations.
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "script.h"
+#include "kernel_log.h"
 
 #ifdef REAL_HEADER
 #include <nvml.h>
@@ -33,7 +41,7 @@ enum { INSTANCE = 4, INSTANCE_ID = 7 };
 
 struct sample {
   int gpu;
-  double seconds;
+  uint64_t at_ns;
 };
 
 static int users, readings;
@@ -58,6 +66,14 @@ static int state(int gpu) {
   if (users == 0) return UNINITIALIZED;
   if (gpu == 2 && scripted("denied")) return NO_PERMISSION;
   return gpu == 1 && scripted("lost") && readings > 3 ? LOST : 0;
+}
+
+static double work_percent(int gpu, uint64_t from, uint64_t to) {
+  return busy_ns != NULL && gpu <= GPUS ? kernel_percent(gpu, from, to) : (double)scripted_number("busy=", gpu - 1, 10 * gpu);
+}
+
+static double utilization_percent(int gpu, uint64_t from, uint64_t to) {
+  return scripted_number("spins=", gpu - 1, 0) ? 100 : work_percent(gpu, from, to);
 }
 
 static void uuid_of(int gpu, char *text, size_t length) {
@@ -106,7 +122,9 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *text, unsigned length)
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates) {
   int gpu = gpu_of(device);
   readings += gpu == 1;
-  *rates = (nvmlUtilization_t){.gpu = state(gpu) == 0 ? 10u * gpu : 0, .memory = 99};
+  uint64_t period = (uint64_t)scripted_number("period=", 0, 1000) * 1000000, end = now_ns() / period * period;
+  unsigned percent = (unsigned)(utilization_percent(gpu, end - period, end) + 0.5);
+  *rates = (nvmlUtilization_t){.gpu = state(gpu) == 0 ? percent : 0, .memory = 99};
   return gpu >= 3 && scripted("mig") ? NOT_SUPPORTED : state(gpu);
 }
 
@@ -146,9 +164,7 @@ nvmlReturn_t nvmlGpmSampleAlloc(nvmlGpmSample_t *sample) {
 nvmlReturn_t nvmlGpmSampleFree(nvmlGpmSample_t sample) { return free(sample_of(sample)), 0; }
 
 static int take(int gpu, nvmlGpmSample_t sample) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  *sample_of(sample) = (struct sample){gpu, (double)now.tv_sec + (double)now.tv_nsec / 1e9};
+  *sample_of(sample) = (struct sample){gpu, now_ns()};
   return state(gpu);
 }
 
@@ -160,13 +176,14 @@ nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned id, nvmlGpmSample
 
 nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *request) {
   struct sample *first = sample_of(request->sample1), *second = sample_of(request->sample2);
-  if (request->version != 1 || first->gpu != second->gpu || second->seconds - first->seconds <= 0.1) {
+  if (request->version != 1 || first->gpu != second->gpu || second->at_ns <= first->at_ns + 100000000) {
     return (nvmlReturn_t)BAD_ARGUMENT;
   }
   for (unsigned i = 0; i < request->numMetrics; i++) {
     unsigned id = request->metrics[i].metricId;
     request->metrics[i].nvmlReturn = id == 1 || id == 2 ? 0 : NOT_SUPPORTED;
-    request->metrics[i].value = 10.0 * first->gpu / id;
+    request->metrics[i].value = id == 1 ? utilization_percent(first->gpu, first->at_ns, second->at_ns)
+                                        : work_percent(first->gpu, first->at_ns, second->at_ns) / 2;
   }
   return 0;
 }
