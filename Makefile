@@ -152,6 +152,6 @@ $(LIB)/loader: bench/loader.c Makefile | build-packages
 target/doubles/libnvidia-ml.so.1: native/doubles/nvml.c
 target/doubles/libcuda.so.1: native/doubles/cuda.c
 target/doubles/libcufile.so.0: native/doubles/cufile.c
-$(DOUBLES): native/doubles/script.h
+$(DOUBLES): $(wildcard native/doubles/*.h)
 	mkdir -p $(@D)
 	gcc $(CFLAGS) -shared -fPIC -o $@ $(filter %.c,$^)
