@@ -3,7 +3,6 @@ package io.balefs.measure.probe;
 import io.balefs.control.ControlClient;
 import io.balefs.control.Status;
 import io.balefs.sys.FdStreams;
-import io.balefs.sys.LocalPaths;
 import io.balefs.sys.MountEntry;
 import io.balefs.util.UserError;
 import java.io.IOException;
@@ -43,7 +42,7 @@ public record StorageProbe(MountEntry mount) implements Probe {
                     NfsCounters.parse(FdStreams.readText("/proc/self/mountstats"), mount.mountPoint());
                 case "lustre" ->
                     LustreCounters.read(
-                            List.of("/sys/kernel/debug/lustre", "/proc/fs/lustre"), LocalPaths.name(mount.source()));
+                            List.of("/sys/kernel/debug/lustre", "/proc/fs/lustre"), LustreMount.nameOf(mount));
                 case MountEntry.BALEFS ->
                     ofMounts(List.of(new ControlClient(mount).status().sourceLoad()));
                 case SIMULATED ->

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
 
+import io.balefs.sys.MountEntry;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -11,6 +12,8 @@ import java.nio.file.Path;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class CountersTest {
     @Test
@@ -32,6 +35,19 @@ class CountersTest {
                 .isEqualTo(new StorageLoad(7.0, 2.0, 3.0, 1.8446743919241605e19, 6.0));
         assertThat(NfsCounters.parse(stats, "/other").opens()).isNull();
         assertThatThrownBy(() -> NfsCounters.parse(stats, "/proc")).isInstanceOf(UserError.class);
+    }
+
+    @ParameterizedTest
+    @ValueSource(
+            strings = {
+                "mgs:/scratch",
+                "10.0.0.1@o2ib:/scratch/",
+                "10.0.0.1@tcp,10.0.1.1@tcp1:10.0.0.2@tcp:/scratch/projects/vision",
+                "2001:db8::1@tcp:/scratch/odd:/name"
+            })
+    void aLustreFilesystemIsNamedAfterItsServersAndBeforeAnySubdirectory(String source) {
+        assertThat(LustreMount.nameOf(new MountEntry("", "/", "/mnt", "lustre", source, "rw")))
+                .isEqualTo("scratch");
     }
 
     @Test
