@@ -3,10 +3,12 @@ package io.balefs.e2e;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import io.balefs.measure.bench.SimulatedFilesystem;
 import io.balefs.sys.Errno;
+import io.balefs.sys.Host;
 import io.balefs.util.Json;
 import io.balefs.util.Threads;
 import java.io.IOException;
@@ -98,7 +100,8 @@ final class BenchTest {
     @CsvSource(
             delimiter = '|',
             value = {
-                "ladder src -- true | 2 | must have {}",
+                "ladder src mnt -- ls {} | 2 | must have {root2}",
+                "ladder src src/class000 | 2 | overlaps another source",
                 "ladder src -- false {} | 1 | exited with status 1",
                 "ladder src -- no-such-program {} | 1 | cannot run no-such-program",
                 "ladder src --candidate raw=mnt | 2 | a name of its own",
@@ -150,11 +153,22 @@ final class BenchTest {
     }
 
     @Test
-    void aBuiltInProfileSetsThePassMark() throws IOException {
-        assertThat(rig.json("balefs bench train src --repeats 1 --json --profile cosmoflow" + QUICK)
-                        .required("pass_mark_percent")
-                        .asDouble())
-                .isEqualTo(70);
+    void aBuiltInProfileSetsThePassMarkAndIsPassedOnToTheNextCommand() throws IOException {
+        JsonNode run = rig.json("balefs bench train src --repeats 1 --json --profile cosmoflow --no-shuffle" + QUICK);
+        assertThat(run.required("pass_mark_percent").asDouble()).isEqualTo(70);
+        assertThat(run.requiredAt("/summary/commands/0").asText())
+                .contains("/src --profile cosmoflow --no-shuffle --simulate --batch 4");
+    }
+
+    @Test
+    void theNodesCachesAreDroppedOnlyWhenAsked() throws IOException {
+        assumeTrue(Host.uid() == 0);
+        String train = "balefs bench train src --repeats 1 >/dev/null" + QUICK;
+        assertThat(rig.ok(
+                        "touch tmp/control; unshare --mount sh -ec 'mount --bind tmp/control /proc/sys/vm/drop_caches;"
+                                + train + "; echo \"[$(cat tmp/control)]\";" + train
+                                + "--drop-caches; echo \"[$(cat tmp/control)]\"'"))
+                .isEqualTo("[]\n[2]");
     }
 
     @Test
@@ -252,10 +266,9 @@ final class BenchTest {
         assertThat(titles(run)).containsExactly("flush", "resume cold");
         assertThat(rig.ok("ls -A mnt")).isEmpty();
         assertThat(rig.ok("cd balefs-results; balefs bench compare a.json a.json"))
-                .startsWith("flush: no gain")
-                .contains("±");
+                .contains("flush: no gain");
         assertThat(rig.ok("cd balefs-results; balefs bench compare a.json b.json"))
-                .startsWith("Warning: these runs are not comparable: written was 8 files");
+                .contains("Warning: these runs are not comparable: written was 8 files");
     }
 
     @Test
@@ -290,10 +303,12 @@ final class BenchTest {
                 <meta charset="utf-8"><iframe src="run.html" width="400" height="600" onload="
                 const page = this.contentDocument, top = selector => page.querySelector(selector).getBoundingClientRect().top;
                 document.title = encodeURIComponent(JSON.stringify({
-                  verdictFirst: top('#verdict') < Math.min(top('svg'), top('table')),
+                  verdictFirst: top('#summary code') < Math.min(top('svg'), top('table')),
                   fits: page.documentElement.scrollWidth <= page.documentElement.clientWidth,
                   foreign: page.querySelectorAll('img, script, link').length,
-                  charts: [...page.querySelectorAll('figure path.utilization_percent')].filter(path => path.getBBox().height > 0).length,
+                  charts: [...page.querySelectorAll('figure.utilization_percent path')].filter(path => path.getBBox().height > 0).length,
+                  cutOff: [...page.querySelectorAll('text, .whisker')].map(part => part.getBoundingClientRect())
+                    .filter(box => box.left < 0 || box.right > page.documentElement.clientWidth).length,
                   text: page.body.innerText}))"></iframe>""");
 
         String title = rig.ok(
@@ -303,8 +318,10 @@ final class BenchTest {
         JsonNode seen = Json.MAPPER.readTree(java.net.URLDecoder.decode(title, UTF_8));
         assertThat(seen.required("verdictFirst").asBoolean()).isTrue();
         assertThat(seen.required("fits").asBoolean()).isTrue();
+        assertThat(seen.required("cutOff").asInt()).isZero();
         assertThat(seen.required("foreign").asInt()).isZero();
         assertThat(seen.required("charts").asInt()).isEqualTo(2);
-        assertThat(seen.required("text").asText()).contains(hostile, "(simulated)", "data wait");
+        assertThat(seen.required("text").asText())
+                .contains(hostile, "(simulated)", "data wait", "Confidence", "time since the start");
     }
 }

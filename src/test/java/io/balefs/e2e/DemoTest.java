@@ -7,6 +7,9 @@ import static org.assertj.core.api.Assertions.within;
 import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 
@@ -34,9 +37,18 @@ final class DemoTest {
         // The raw path opens a file for each sample. The server answers 4,000 requests a second, and the accelerator
         // wants 5,333 samples a second.
         assertThat(run.requiredAt("/rungs/0/utilization_percent").asDouble()).isLessThan(90);
-        assertThat(run.requiredAt("/rungs/0/source_metadata_requests").asLong())
-                .isGreaterThan(
-                        5 * run.requiredAt("/rungs/3/source_metadata_requests").asLong());
+        Map<String, Long> requests = new HashMap<>();
+        run.required("cases")
+                .forEach(row -> requests.put(
+                        row.required("name").asText() + " "
+                                + row.required("state").asText(),
+                        row.requiredAt("/figures/source_metadata_requests/mean").asLong()));
+        // Without a pack each of the 8,000 files is opened, and only a cache saves doing so again.
+        assertThat(Stream.of("raw cold", "raw warm", "metadata-cache cold").map(requests::get))
+                .allMatch(count -> count >= 8000);
+        assertThat(Stream.of("packed cold", "staging cold", "metadata-cache warm")
+                        .map(requests::get))
+                .allMatch(count -> count < 1000);
         assertThat(Path.of(run.required("report_file").asText())).content(UTF_8).contains("simulated");
         assertThat(rig.ok(BenchTest.SNAPSHOT)).isEqualTo(before);
         assertThat(rig.mounts()).isEmpty();

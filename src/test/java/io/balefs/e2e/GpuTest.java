@@ -15,6 +15,10 @@ import org.junit.jupiter.params.provider.CsvSource;
 class GpuTest {
     private static final String TRAIN =
             " balefs bench train src --batch 4 --compute-time 25ms --workers 2 --repeats 1 --json ";
+
+    /** One trial that is long enough for NVML's utilization to count. */
+    private static final String LONG = "--duration 3s ";
+
     private static final String DOUBLES = "LD_LIBRARY_PATH=$PROJECT/target/doubles ";
 
     @RegisterExtension
@@ -35,12 +39,12 @@ class GpuTest {
 
     @Test
     void theGpuThatCudaSeesIsTheOneSampled() throws IOException {
-        JsonNode run = rig.json(DOUBLES + "CUDA_VISIBLE_DEVICES=0" + TRAIN);
+        JsonNode run = rig.json(DOUBLES + "CUDA_VISIBLE_DEVICES=0" + TRAIN + LONG);
 
         assertThat(run.required("simulated").asBoolean()).isFalse();
         assertThat(run.requiredAt("/cases/0/gpus").fieldNames()).toIterable().containsExactly(uuid("GPU", 3));
         assertThat(run.requiredAt("/environment/gpus/0").asText()).isEqualTo("Test double 3");
-        assertThat(mean(run, "utilization_percent")).isCloseTo(30, within(1e-6));
+        assertThat(mean(run, "nvml_utilization_percent")).isCloseTo(30, within(1e-6));
         assertThat(mean(run, "sm_activity_percent")).isCloseTo(15, within(1e-6));
         assertThat(mean(run, "gpu_power_watts")).isCloseTo(300, within(1e-6));
         assertThat(mean(run, "gpu_memory_bytes")).isCloseTo(3L << 30, within(1.0));
@@ -51,26 +55,25 @@ class GpuTest {
 
     @Test
     void whatCannotBeReadIsNamedAndNeverTakenAsZero() throws IOException {
-        JsonNode run = rig.json(DOUBLES + "GPU_DOUBLE=denied,lost,no-power,no-gpm" + TRAIN + "--compute-time 80ms");
+        JsonNode run = rig.json(DOUBLES + "GPU_DOUBLE=denied,lost,no-power,no-gpm" + TRAIN + LONG);
 
         assertThat(run.required("notes").toString())
                 .contains("Insufficient Permissions", uuid("GPU", 1) + " was lost", "The power of");
-        assertThat(run.requiredAt("/cases/0/gpus/" + uuid("GPU", 1) + "/utilization_percent")
-                        .asDouble())
-                .isEqualTo(10);
-        assertThat(run.requiredAt("/cases/1/figures").fieldNames())
+        assertThat(run.requiredAt("/cases/0/gpus/" + uuid("GPU", 1)).fieldNames())
+                .toIterable()
+                .containsExactly("gpu_memory_bytes");
+        assertThat(run.requiredAt("/cases/0/figures").fieldNames())
                 .toIterable()
                 .doesNotContain("gpu_power_watts", "sm_activity_percent");
-        assertThat(run.requiredAt("/cases/1/figures/utilization_percent/mean").asDouble())
-                .isCloseTo(30, within(1e-6));
+        assertThat(mean(run, "nvml_utilization_percent")).isCloseTo(30, within(1e-6));
     }
 
     @Test
     void aMigInstanceIsReadThroughGpm() throws IOException {
-        JsonNode run = rig.json(DOUBLES + "GPU_DOUBLE=mig CUDA_VISIBLE_DEVICES=0" + TRAIN);
+        JsonNode run = rig.json(DOUBLES + "GPU_DOUBLE=mig CUDA_VISIBLE_DEVICES=0" + TRAIN + LONG);
 
         assertThat(run.requiredAt("/cases/0/gpus").has(uuid("MIG", 4))).isTrue();
-        assertThat(mean(run, "utilization_percent")).isCloseTo(40, within(1e-6));
+        assertThat(mean(run, "nvml_utilization_percent")).isCloseTo(40, within(1e-6));
         assertThat(run.required("notes").toString()).contains("under MIG");
     }
 
@@ -78,8 +81,18 @@ class GpuTest {
     void withoutNvmlTheKernelsOwnTimeIsUsed() throws IOException {
         JsonNode run = rig.json(DOUBLES + "GPU_DOUBLE=no-driver" + TRAIN);
 
-        assertThat(run.required("notes").toString()).contains("Driver Not Loaded", "timed kernel's share");
+        assertThat(run.required("notes").toString()).contains("Driver Not Loaded", "the timed kernel runs");
         assertThat(mean(run, "utilization_percent")).isBetween(1.0, 100.0);
+    }
+
+    @Test
+    void nvmlsLagDoesNotFailAJobThatNeverWaits() throws IOException {
+        JsonNode run = rig.json(DOUBLES + "GPU_DOUBLE=period=1000 GPU_DOUBLE_KERNELS=kernels nice -n -15" + TRAIN + LONG
+                + "--compute-time 500ms");
+
+        assertThat(run.required("passed").asBoolean()).isTrue();
+        // A mean of all the readings would be under 70 %, since the first ones describe the time before the trial.
+        assertThat(mean(run, "nvml_utilization_percent")).isGreaterThan(80);
     }
 
     @Test
@@ -104,12 +117,14 @@ class GpuTest {
     void aUsersCommandIsWatchedOnTheVisibleGpusEvenWithoutCuda() throws IOException {
         JsonNode run = rig.json(
                 DOUBLES
-                        + "GPU_DOUBLE=no-cuda CUDA_VISIBLE_DEVICES=GPU-222,0,9,2 balefs bench ladder src --repeats 1 --json -- ls {}");
+                        + "GPU_DOUBLE=no-cuda,busy=0:0:0 CUDA_VISIBLE_DEVICES=GPU-222,0,9,2 balefs bench ladder src --repeats 1 --json -- ls {}");
 
         assertThat(run.requiredAt("/cases/0/gpus").fieldNames())
                 .toIterable()
                 .containsExactly(uuid("GPU", 2), uuid("GPU", 1));
-        assertThat(run.required("notes").toString()).contains("NCCL");
+        assertThat(run.required("notes").toString())
+                .contains("GPUs that stayed idle are left out of utilization and GPU hours: 2 of 2");
+        assertThat(run.required("headline").asText()).isEqualTo("seconds");
     }
 
     @ParameterizedTest

@@ -49,6 +49,9 @@ final class BenchMetadataCommand implements Callable<Integer> {
     RepeatsOption repeats;
 
     @Mixin
+    DropCachesOption dropCaches;
+
+    @Mixin
     ResultsOptions results;
 
     @Override
@@ -63,7 +66,7 @@ final class BenchMetadataCommand implements Callable<Integer> {
                 true,
                 (bench, hardware) -> {
                     MetadataBench.prepare(bench, root, files)
-                            .run(parent, List.copyOf(new TreeSet<>(clients)), repeats.count);
+                            .run(parent, List.copyOf(new TreeSet<>(clients)), repeats.count, dropCaches.isGiven());
                     return Metric.OPERATIONS_PER_SECOND;
                 });
     }

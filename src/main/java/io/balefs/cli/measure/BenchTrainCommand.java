@@ -42,7 +42,10 @@ final class BenchTrainCommand implements Callable<Integer> {
     boolean findMax;
 
     @Mixin
-    RepeatsOption repeats;
+    SettlingOptions repeats;
+
+    @Mixin
+    DropCachesOption dropCaches;
 
     @Mixin
     ResultsOptions results;
@@ -56,13 +59,14 @@ final class BenchTrainCommand implements Callable<Integer> {
         String root = PathArguments.directory("dataset", path);
         return Benchmarks.run(
                 "bench train", results, root, List.of(root), workloadOptions.simulate || findMax, (bench, hardware) -> {
-                    TrainBench train = TrainBench.prepare(bench, root, workloadOptions.maxFiles, workload, hardware);
+                    TrainBench train = TrainBench.prepare(
+                            bench, root, workloadOptions.maxFiles, workload, hardware, dropCaches.isGiven());
                     if (findMax) {
                         train.findMaxAccelerators(duration);
                     } else if (duration != null) {
                         train.runFor(workloadOptions.accelerators, duration);
                     } else {
-                        train.epochs(workloadOptions.accelerators, repeats.count);
+                        train.epochs(workloadOptions.accelerators, repeats.policy());
                     }
                     return Metric.UTILIZATION_PERCENT;
                 });

@@ -3,7 +3,7 @@ package io.balefs.cli.measure;
 import io.balefs.cli.common.OptionValues;
 import picocli.CommandLine.Option;
 
-/** The {@code --repeats} option, which the benchmarks share. */
+/** The {@code --repeats} option, of the benchmarks that make a fixed number of repeats. */
 final class RepeatsOption {
     @Option(
             names = "--repeats",

@@ -1,8 +1,9 @@
 package io.balefs.cli.measure;
 
-import io.balefs.cli.common.Console;
 import io.balefs.cli.common.ExitStatus;
 import io.balefs.cli.common.OptionFile;
+import io.balefs.measure.report.Environment;
+import io.balefs.measure.report.Metric;
 import io.balefs.measure.sizing.Requirements;
 import io.balefs.measure.sizing.Sizing;
 import io.balefs.measure.sizing.SizingReport;
@@ -39,8 +40,8 @@ public final class SizeCommand implements Callable<Integer> {
     @Mixin
     SizeOptions options;
 
-    @Option(names = "--json", description = "Print JSON.")
-    boolean json;
+    @Mixin
+    ResultsOptions results;
 
     @Spec
     CommandSpec spec;
@@ -61,11 +62,9 @@ public final class SizeCommand implements Callable<Integer> {
             throw new ParameterException(spec.commandLine(), problem);
         }
         SizingReport report = Sizing.of(requirements);
-        if (json) {
-            Console.json(report.toJson());
-        } else {
-            report.toText().forEach(Console::result);
-        }
+        results.publish(
+                report.toReport().finish(Metric.READ_BYTES_PER_SECOND, Environment.capture(1, List.of(), "")),
+                results.prepare(List.of()));
         return report.hasProblem() ? ExitStatus.FAILED : 0;
     }
 }

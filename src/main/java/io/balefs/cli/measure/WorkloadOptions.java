@@ -9,10 +9,12 @@ import io.balefs.measure.bench.Workload;
 import java.io.IOException;
 import java.io.InputStream;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Model.OptionSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
 
@@ -114,7 +116,29 @@ public final class WorkloadOptions {
                     options.computeTime,
                     options.recordBytes,
                     !Boolean.FALSE.equals(options.shuffle),
-                    options.passMark);
+                    options.passMark,
+                    typedFlags(spec));
+        }
+
+        /** The options of this mixin that were given, as words of a command line. */
+        private static List<String> typedFlags(CommandSpec spec) {
+            CommandSpec own = CommandSpec.forAnnotatedObject(new WithProfile());
+            List<String> words = new ArrayList<>();
+            for (OptionSpec option : spec.commandLine().getParseResult().matchedOptionsSet()) {
+                if (own.findOption(option.longestName()) == null) {
+                    continue;
+                }
+                if (option.typeInfo().isBoolean()) {
+                    words.add(
+                            Boolean.FALSE.equals(option.getValue())
+                                    ? option.longestName().replace("--", "--no-")
+                                    : option.longestName());
+                } else {
+                    words.addAll(List.of(
+                            option.longestName(), option.originalStringValues().get(0)));
+                }
+            }
+            return words;
         }
 
         private JsonNode readProfile(CommandSpec spec) throws IOException {

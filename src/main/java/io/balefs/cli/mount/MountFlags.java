@@ -55,7 +55,7 @@ public final class MountFlags {
     }
 
     /** The texts of the mount options that a parser has matched, by the options' names. */
-    static Map<String, List<String>> given(ParseResult parsed) {
+    public static Map<String, List<String>> given(ParseResult parsed) {
         Map<String, List<String>> texts = new HashMap<>();
         for (MountOption<?> option : MountOption.all()) {
             OptionSpec flag = parsed.matchedOption("--" + option.name());

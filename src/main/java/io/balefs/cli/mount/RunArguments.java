@@ -15,18 +15,20 @@ import java.util.Optional;
 import java.util.stream.Collectors;
 
 /**
- * Divides the words of {@code balefs run} that are not options into sources and a command. The command normally starts
+ * Divides the words of {@code balefs run} or {@code balefs bench ladder} that are not options into sources and a command. The command normally starts
  * after {@code --}. Three forms with a single source are accepted too: {@code SOURCE COMMAND}, {@code -- SOURCE COMMAND}
  * and {@code SOURCE PROGRAM -- ARGUMENTS}. native/supervisor/arguments.c follows the same rules.
  */
-record RunArguments(List<String> sources, List<String> command) {
+public record RunArguments(List<String> sources, List<String> command) {
     static final String SEPARATOR = "--";
 
     /**
+     * Divides the words.
+     *
      * @param words the words that are not options, without the separator
      * @param all every argument, as it was typed
      */
-    static RunArguments split(List<String> words, List<String> all, boolean hasWritableSources) {
+    public static RunArguments split(List<String> words, List<String> all, boolean hasWritableSources) {
         int separator = all.indexOf(SEPARATOR);
         int sources = separator < 0 ? 1 : words.size() - (all.size() - separator - 1);
         if ((sources == 0 && !hasWritableSources) || (sources > 1 && startsCommandEarly(words.get(1)))) {
@@ -41,7 +43,7 @@ record RunArguments(List<String> sources, List<String> command) {
     }
 
     /** Whether the word that was taken for the program is a directory, and so was meant as a further source. */
-    boolean commandIsADirectory() {
+    public boolean commandIsADirectory() {
         return !command.isEmpty() && isDirectory(command.get(0)) && !isProgram(command.get(0));
     }
 

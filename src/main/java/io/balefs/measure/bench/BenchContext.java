@@ -22,25 +22,31 @@ import java.util.function.Consumer;
 
 /** Measures a benchmark's trials on all ranks at once, and holds the report that the results go into. */
 public record BenchContext(RunBuilder report, RankExchange ranks, Consumer<String> log) {
+    /** The counters of the filesystem that holds a path. They cover the whole node, so only its first rank gets them. */
+    List<StorageProbe> countersOf(String path) throws IOException {
+        return ranks.localRank() == 0 ? List.of(StorageProbe.of(path)) : List.of();
+    }
+
     /**
-     * Runs {@code work} on all ranks at once, and merges what they measured. A metric that {@code work} returns
-     * replaces the sampled value of that metric.
+     * Runs {@code work} on all ranks at once, and merges what they measured. A metric that {@code work} returns replaces
+     * the sampled value of that metric. If {@code work} returns a time, the sampled means cover only that time.
+     *
+     * @param storage the filesystems whose counters are added up
      */
-    Trial measure(StorageProbe storage, List<Probe> probes, IoSupplier<Map<Metric, Double>> work) throws IOException {
+    Trial measure(List<StorageProbe> storage, List<Probe> probes, IoSupplier<Map<Metric, Double>> work)
+            throws IOException {
         List<Probe> all = new ArrayList<>(probes);
-        // CPU and storage counters cover the whole node, so only one rank of each node reads them. The exception is
-        // the mount of a rung, which each rank makes for itself.
+        all.add(() -> sum(storage));
         if (ranks.localRank() == 0) {
             all.add(HostCounters::cpu);
-        }
-        if (ranks.localRank() == 0 || Rung.isRungMount(storage.mount())) {
-            all.add(storage);
         }
         ranks.barrier();
         Trial mine;
         try (Sampler sampler = Sampler.start(all, report::note)) {
             Map<Metric, Double> own = work.run();
-            mine = sampler.stop().with(own);
+            mine = sampler.stop();
+            mine = mine.with(Trial.means(mine.timeline(), 0, own.getOrDefault(Metric.SECONDS, Double.MAX_VALUE)))
+                    .with(own);
         }
         for (Probe probe : probes) {
             mine = probe instanceof GpuProbe gpus ? gpus.addTo(mine) : mine;
@@ -56,6 +62,14 @@ public record BenchContext(RunBuilder report, RankExchange ranks, Consumer<Strin
                 ? merged
                 : merged.with(Map.of(
                         Metric.HOST_CPU_SECONDS_PER_GIGABYTE, merged.get(Metric.HOST_CPU_CORES) / (bytes / 1e9)));
+    }
+
+    private static Probe.Reading sum(List<StorageProbe> storage) throws IOException {
+        List<Map<Metric, Double>> totals = new ArrayList<>();
+        for (StorageProbe filesystem : storage) {
+            totals.add(filesystem.read().totals());
+        }
+        return Probe.Reading.ofTotals(Metric.merge(totals));
     }
 
     void progress(String line) {

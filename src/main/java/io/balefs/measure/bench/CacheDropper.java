@@ -1,20 +1,47 @@
 package io.balefs.measure.bench;
 
 import io.balefs.measure.probe.StorageProbe;
-import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.FdStreams;
 import io.balefs.sys.MountEntry;
 import io.balefs.sys.Name;
 import java.io.IOException;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Map;
+import java.util.Set;
 
-/** Empties this node's caches of some files, as far as the user may, and tells the report what stayed. */
-final class CacheDropper {
-    private CacheDropper() {}
+/** Empties this node's caches of some files, as far as the user allows, and tells the report what stayed. */
+final class CacheDropper implements ColdStart {
+    private static final String IN_MEMORY = "which keeps every file in memory";
+    private static final String OWN_CACHE = "which has a cache of its own that may still hold the files";
 
-    /** Drops the cached pages of files below a directory. This needs no privilege, but has to open each file. */
-    static void dropPages(BenchContext bench, String root, List<Name> files) throws IOException {
+    /** The filesystems, by type, whose files can stay in memory although their pages have been dropped. */
+    private static final Map<String, String> STAYING_WARM = Map.of(
+            "tmpfs",
+            IN_MEMORY,
+            "ramfs",
+            IN_MEMORY,
+            "gpfs",
+            "whose pagepool may still hold the files",
+            "beegfs",
+            OWN_CACHE,
+            "zfs",
+            OWN_CACHE,
+            MountEntry.BALEFS,
+            "whose cache directory may still hold the files");
+
+    private final BenchContext bench;
+    private final boolean mayDisturbNode;
+
+    /** {@code mayDisturbNode} allows what also slows the node's other jobs, as {@code --drop-caches} does. */
+    CacheDropper(BenchContext bench, boolean mayDisturbNode) {
+        this.bench = bench;
+        this.mayDisturbNode = mayDisturbNode;
+    }
+
+    /** This needs no privilege, but has to open each file. */
+    @Override
+    public void dropPages(String root, List<Name> files) throws IOException {
         if (bench.ranks().localRank() > 0) {
             return;
         }
@@ -26,28 +53,35 @@ final class CacheDropper {
                 file.dropPages();
             }
         });
-        String type = StorageProbe.of(root).mount().type();
-        if (type.equals("tmpfs") || type.equals("ramfs")) {
-            bench.report().note("Not dropped: " + root + " is on " + type + ", so it is always in memory.");
-        } else if (type.equals(MountEntry.BALEFS)) {
-            bench.report().note("Not dropped: the cache directory of the balefs mount at " + root + ".");
-        }
+        bench.report().note(describePages(StorageProbe.of(root).mount()));
     }
 
-    /** Drops the node's cached dentries and inodes if the user is root. */
-    static void dropDentries(BenchContext bench) throws IOException {
+    /** What dropping the pages of files on this mount achieves. */
+    static String describePages(MountEntry mount) {
+        String reason = STAYING_WARM.get(mount.type());
+        return reason == null
+                ? "Before each cold trial, the files' pages were dropped from this node's memory. Not dropped: the storage servers' caches."
+                : "Cold trials may be warm. Not dropped: the files on " + mount.mountPoint() + ", of type "
+                        + mount.type() + ", " + reason + ".";
+    }
+
+    @Override
+    public void dropNames(List<String> paths) throws IOException {
         if (bench.ranks().localRank() > 0) {
             return;
         }
-        try (Fd control = Fd.open("/proc/sys/vm/drop_caches", Fd.O_WRONLY)) {
-            FdStreams.output(control).write('2');
+        if (!mayDisturbNode) {
             bench.report()
                     .note(
-                            "Before each cold trial, the files' pages and the node's cached names and attributes were dropped. Not dropped: the storage servers' caches.");
-        } catch (ErrnoException e) {
-            bench.report()
-                    .note(
-                            "Before each cold trial, the files' pages were dropped. Not dropped: the node's cached names and attributes (that needs root), and the storage servers' caches.");
+                            "Not dropped: this node's cached names and attributes, which can make the source look faster than it is to a new job. As root, --drop-caches drops them.");
+            return;
+        }
+        Set<MountEntry> mounts = new LinkedHashSet<>();
+        for (String path : paths) {
+            mounts.add(StorageProbe.of(path).mount());
+        }
+        for (MountEntry mount : mounts) {
+            bench.report().note(new NameCaches("/").drop(mount, MountEntry.all()));
         }
     }
 }

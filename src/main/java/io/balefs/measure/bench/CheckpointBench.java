@@ -2,9 +2,12 @@ package io.balefs.measure.bench;
 
 import io.balefs.measure.probe.Probe;
 import io.balefs.measure.probe.StorageProbe;
+import io.balefs.measure.report.Estimate;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.ReportRow;
 import io.balefs.measure.report.RunBuilder;
+import io.balefs.measure.report.Summary;
+import io.balefs.measure.report.Tone;
 import io.balefs.measure.report.Trial;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -27,6 +30,9 @@ import java.util.stream.Stream;
 public final class CheckpointBench {
     private static final int BLOCK_BYTES = 8 << 20;
     private static final int WRITERS_OF_A_SINGLE_RANK = 8;
+
+    /** Checkpoints that cost no more of the GPUs' time than this are not worth a change. */
+    private static final int MAX_LOST_PERCENT = 5;
 
     private final BenchContext bench;
     private final Plan plan;
@@ -97,7 +103,42 @@ public final class CheckpointBench {
             report.verdict.add("These times are extrapolated from a checkpoint " + HumanFormat.number(plan.scaleDown)
                     + " times smaller, which a storage system's write cache can flatter.");
         }
-        report.note("Before each resume, the files' pages were dropped. Not dropped: the storage servers' caches.");
+        report.note(CacheDropper.describePages(StorageProbe.of(plan.directory).mount()));
+        summarize(flush, resume);
+    }
+
+    private void summarize(ReportRow flush, ReportRow resume) {
+        RunBuilder report = bench.report();
+        Estimate lost = flush.get(Metric.GPU_TIME_LOST_PERCENT);
+        boolean isCheap = lost.mean() <= MAX_LOST_PERCENT;
+        boolean settled = lost.settles(MAX_LOST_PERCENT, 1);
+        Tone tone = isCheap ? Tone.GOOD : Tone.BAD;
+        report.summary = new Summary(
+                settled ? tone : Tone.UNSURE,
+                isCheap
+                        ? "Keep this storage and this interval: checkpoints cost little."
+                        : "Save checkpoints less often or in the background, or get more write bandwidth.",
+                "Saving takes " + flush.format(Metric.FULL_SIZE_SECONDS) + ", which costs "
+                        + flush.format(Metric.GPU_TIME_LOST_PERCENT) + " of GPU time. Up to " + MAX_LOST_PERCENT
+                        + " % counts as little.",
+                plan.scaleDown > 1 && isCheap
+                        ? "Low. A write cache can flatter a checkpoint that is scaled down."
+                        : Summary.confidenceOf(plan.repeats, settled),
+                List.of(Summary.command(
+                        "size",
+                        "--checkpoint-size",
+                        HumanFormat.decimalSize(plan.fullBytes).replace(" ", ""),
+                        "--checkpoint-interval",
+                        Math.max(60, plan.interval.toSeconds()) + "s")));
+        report.terms.put(flush.title(), "all writers save their shares at once, with fsync");
+        report.terms.put(resume.title(), "they read their shares back, with nothing in the node's memory");
+        report.plot(flush.title(), tone, flush);
+        report.plot(resume.title(), Tone.NEUTRAL, resume);
+        report.chart(
+                "Time for a whole checkpoint",
+                Metric.FULL_SIZE_SECONDS,
+                report.cases(),
+                row -> row.name().equals(flush.name()) ? tone : Tone.NEUTRAL);
     }
 
     private void repeat(String scratch) throws IOException {
@@ -127,7 +168,7 @@ public final class CheckpointBench {
                 .limit(writersPerRank)
                 .toList();
         Trial trial = bench.measure(
-                StorageProbe.of(scratch),
+                bench.countersOf(scratch),
                 List.of(() -> Probe.Reading.ofTotals(Map.of(rate, bytesMoved.doubleValue()))),
                 () -> {
                     Threads.together("balefs-writer", writersPerRank, writer -> () -> {

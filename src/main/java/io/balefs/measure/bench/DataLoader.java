@@ -2,8 +2,6 @@ package io.balefs.measure.bench;
 
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
-import io.balefs.sys.LocalPaths;
-import io.balefs.sys.Name;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.Clock;
 import io.balefs.util.Threads;
@@ -20,6 +18,7 @@ import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.LongAdder;
+import java.util.function.IntFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -52,7 +51,7 @@ final class DataLoader implements AutoCloseable {
      *
      * @param skipsErrors whether a read that fails is counted and skipped, as during an outage
      */
-    record Input(String root, List<Name> files, boolean skipsErrors, LongAdder bytesRead, LongAdder errors) {}
+    record Input(IntFunction<String> pathOfFile, boolean skipsErrors, LongAdder bytesRead, LongAdder errors) {}
 
     private DataLoader(Input input, ShuffleOrder order, Workload workload) {
         this.input = input;
@@ -104,7 +103,7 @@ final class DataLoader implements AutoCloseable {
     }
 
     private final class Worker {
-        private final Deque<Name> nextFiles = new ArrayDeque<>();
+        private final Deque<String> nextFiles = new ArrayDeque<>();
         private String path = "";
         private @Nullable Fd file;
         private long bytesLeftInFile;
@@ -133,7 +132,7 @@ final class DataLoader implements AutoCloseable {
             for (int samples = 0; samples < workload.batch(); ) {
                 if (file == null && nextFiles.isEmpty()) {
                     for (int index : order.next(workload.recordBytes() > 0 ? 1 : workload.batch() - samples)) {
-                        nextFiles.add(input.files.get(index));
+                        nextFiles.add(input.pathOfFile.apply(index));
                     }
                 }
                 if ((file == null && nextFiles.isEmpty())
@@ -158,7 +157,7 @@ final class DataLoader implements AutoCloseable {
         private void readSample(NativeBuffer buffer) throws ErrnoException {
             Fd open = file;
             if (open == null) {
-                path = LocalPaths.join(input.root, nextFiles.remove().toString());
+                path = nextFiles.remove();
                 open = Fd.open(path, Fd.O_RDONLY);
                 file = open;
                 bytesLeftInFile = open.version(0, 0).size();

@@ -47,6 +47,15 @@ final class Dataset {
         return dataset;
     }
 
+    /** As {@link #scan}, but fails if there is no file. */
+    static Dataset scanFiles(String root, int maxFiles) throws IOException {
+        Dataset dataset = scan(root, maxFiles);
+        if (dataset.files.isEmpty()) {
+            throw new UserError(root + " holds no files to read");
+        }
+        return dataset;
+    }
+
     private void addFiles(String root, int maxFiles) throws IOException {
         Deque<String> unlisted = new ArrayDeque<>(List.of(""));
         while (!unlisted.isEmpty() && files.size() <= maxFiles) {
@@ -150,26 +159,33 @@ final class Dataset {
         return sampledSizes;
     }
 
-    long estimatedBytes() {
+    /** How many files some datasets have, and about how many bytes. */
+    record Size(long files, long bytes) {}
+
+    static Size sizeOf(List<Dataset> datasets) {
+        return new Size(
+                datasets.stream().mapToLong(dataset -> dataset.files.size()).sum(),
+                datasets.stream().mapToLong(Dataset::estimatedBytes).sum());
+    }
+
+    private long estimatedBytes() {
         return Math.round(
                 sampledSizes.stream().mapToLong(Long::longValue).average().orElse(0) * files.size());
     }
 
-    /** Puts the dataset's size into the report. Fails if the dataset has no file. */
-    void describe(String root, BenchContext bench) throws IOException {
-        if (files.isEmpty()) {
-            throw new UserError(root + " holds no files to read");
-        }
-        RunBuilder report = bench.report();
-        report.settings.put("files", HumanFormat.count(files.size()));
-        report.subject.put("dataset size", "about " + HumanFormat.size(estimatedBytes()));
-        if (truncated) {
-            report.note("Only the first " + HumanFormat.count(files.size()) + " files were read (--max-files).");
-        }
-        boolean fits = estimatedBytes() < Host.memoryBytes();
+    /** Puts the size of a job's datasets into the report. */
+    static void describe(List<Dataset> datasets, RunBuilder report) throws IOException {
+        Size size = sizeOf(datasets);
+        report.settings.put("files", HumanFormat.count(size.files));
+        report.subject.put("dataset size", "about " + HumanFormat.size(size.bytes));
+        datasets.stream()
+                .filter(dataset -> dataset.truncated)
+                .forEach(dataset -> report.note("Only the first " + HumanFormat.count(dataset.files.size())
+                        + " files were read (--max-files)."));
+        boolean fits = size.bytes < Host.memoryBytes();
         report.findings.put("fits_in_ram", fits);
         if (fits) {
-            report.note("The data (about " + HumanFormat.size(estimatedBytes()) + ") fits in this node's RAM ("
+            report.note("The data (about " + HumanFormat.size(size.bytes) + ") fits in this node's RAM ("
                     + HumanFormat.size(Host.memoryBytes())
                     + "), so a file read twice comes from memory, not from storage.");
         }

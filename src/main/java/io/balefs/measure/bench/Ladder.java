@@ -2,13 +2,11 @@ package io.balefs.measure.bench;
 
 import static java.util.Objects.requireNonNull;
 
-import io.balefs.control.ControlClient;
 import io.balefs.measure.probe.StorageProbe;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.RunBuilder;
 import io.balefs.measure.report.Trial;
 import io.balefs.pack.PackEntry;
-import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.util.TemporaryDirectory;
 import io.balefs.util.UserError;
@@ -17,10 +15,7 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
-import org.jspecify.annotations.Nullable;
 
 /**
  * {@code bench ladder}: runs the same job on each {@link Rung}, first cold and then warm. Every repeat visits all the
@@ -32,105 +27,105 @@ public final class Ladder {
 
     private final BenchContext bench;
     private final RunBuilder report;
-    private final Plan plan;
-    private final Dataset dataset;
+    private final LadderPlan plan;
+    private final ColdStart coldStart;
+    private final List<Rung> rungs;
+
+    // These lists have an element for each source.
+    private final List<Dataset> datasets = new ArrayList<>();
+    private final List<String> packs = new ArrayList<>();
+    private final List<List<Name>> packFiles = new ArrayList<>();
 
     /** The paths whose files may have pages in memory. */
     private final Set<String> warmed = new HashSet<>();
 
-    /**
-     * What to run.
-     *
-     * @param pack the pack's directory; null means the source's own pack, or else a temporary one in {@code scratch}
-     * @param command the user's training command, or empty for the built-in loader
-     * @param accelerators the number for each rank; 0 means the default
-     */
-    public record Plan(
-            String source,
-            @Nullable String pack,
-            String scratch,
-            @Nullable String cacheParent,
-            Map<String, String> candidates,
-            List<String> command,
-            Workload workload,
-            int accelerators,
-            int maxFiles,
-            int repeats,
-            LadderVerdict.Goal goal) {}
-
     private interface Job {
-        Trial run(String root, StorageProbe storage) throws IOException;
+        Trial run(List<String> roots, List<StorageProbe> storage) throws IOException;
     }
 
-    private Ladder(BenchContext bench, Plan plan, Dataset dataset) {
+    Ladder(BenchContext bench, LadderPlan plan, ColdStart coldStart) {
         this.bench = bench;
         this.report = bench.report();
         this.plan = plan;
-        this.dataset = dataset;
-        warmed.add(plan.source);
-        warmed.addAll(plan.candidates.values());
+        this.coldStart = coldStart;
+        rungs = new ArrayList<>(Rung.ladder(plan, bench.ranks().nodes()));
+        rungs.forEach(rung -> warmed.addAll(rung.paths()));
     }
 
-    /** Lists the dataset and describes it in the report. */
-    public static Ladder prepare(BenchContext bench, Plan plan) throws IOException {
-        bench.progress("Listing " + plan.source);
-        Dataset dataset = Dataset.scan(plan.source, plan.maxFiles);
-        dataset.describe(plan.source, bench);
-        bench.report().subject.put("source", plan.source);
-        plan.candidates.forEach((name, path) -> bench.report().subject.put("candidate " + name, path));
-        return new Ladder(bench, plan, dataset);
-    }
-
-    /** Whether the user's command refers to the dataset's path, without which every rung would read the same files. */
-    public static boolean namesThePath(List<String> command) {
-        return command.stream()
-                .anyMatch(word -> word.contains(UserCommand.PLACEHOLDER) || word.contains("BALEFS_ROOT"));
-    }
-
-    public static boolean isBuiltIn(String rung) {
-        return Rung.ladder("", "", Map.of()).stream()
-                .anyMatch(known -> known.name().equals(rung));
+    /** {@code dropsCaches} allows dropping the whole node's cached names before each cold trial. */
+    public Ladder(BenchContext bench, LadderPlan plan, boolean dropsCaches) {
+        this(bench, plan, new CacheDropper(bench, dropsCaches));
     }
 
     /** Returns the metric that is the report's headline. */
     public Metric run(RankGpus rankGpus) throws IOException {
-        int accelerators = plan.accelerators > 0 ? plan.accelerators : rankGpus.defaultCount();
-        Job job;
-        if (plan.command.isEmpty()) {
-            Training training = new Training(bench, dataset, plan.workload, rankGpus, accelerators);
-            report.settings.put(
-                    "accelerators",
-                    Integer.toString(accelerators * bench.ranks().size()));
-            job = (root, storage) -> training.run(root, storage, accelerators, new Training.Length(1, null));
-        } else {
-            job = new UserCommand(bench, plan.command, rankGpus)::run;
-        }
-        String own = plan.source + ".balefs";
-        if (plan.pack != null || LocalPaths.exists(own + "/manifest.json")) {
-            runRungs(Objects.requireNonNullElse(plan.pack, own), job);
-        } else {
-            try (TemporaryDirectory scratch = bench.ranks().isFirst()
-                    ? new TemporaryDirectory(plan.scratch, ".balefs-bench-", "--scratch")
-                    : null) {
-                runRungs(
-                        bench.ranks()
-                                .gather(scratch == null ? "" : pack(scratch.path()), String.class)
-                                .get(0),
-                        job);
-                bench.ranks().barrier(); // the pack may be removed only after every rank has unmounted
+        describe();
+        int gpus;
+        if (plan.command().isEmpty()) {
+            int accelerators = plan.accelerators() > 0 ? plan.accelerators() : rankGpus.defaultCount();
+            gpus = accelerators * bench.ranks().size();
+            report.settings.put("accelerators", Integer.toString(gpus));
+            try (Training training = new Training(bench, datasets, plan.workload(), rankGpus, accelerators)) {
+                packAndRun((roots, storage) -> training.run(roots, storage, accelerators, null));
             }
+        } else {
+            packAndRun(new UserCommand(bench, plan.command(), datasets, rankGpus)::run);
+            gpus = (int) report.cases().stream()
+                    .mapToLong(row -> UserCommand.workingGpus(row.gpus()))
+                    .max()
+                    .orElse(0);
         }
-        int gpus = plan.command.isEmpty()
-                ? accelerators * bench.ranks().size()
-                : (int) report.cases().stream()
-                        .mapToLong(row -> row.gpus().size())
-                        .max()
-                        .orElse(0);
-        new LadderVerdict(report, plan.goal, gpus, !plan.candidates.isEmpty(), plan.command.isEmpty()).write();
+        new LadderReport(
+                        report,
+                        plan,
+                        Rung.ladder(plan, bench.ranks().nodes()),
+                        new Savings(plan.goal(), gpus, Dataset.sizeOf(datasets)))
+                .write();
         return report.cases().get(0).has(Metric.UTILIZATION_PERCENT) ? Metric.UTILIZATION_PERCENT : Metric.SECONDS;
     }
 
-    private String pack(String scratch) throws IOException {
+    /** Lists the sources and describes them in the report. */
+    private void describe() throws IOException {
+        for (String source : plan.paths()) {
+            bench.progress("Listing " + source);
+            datasets.add(Dataset.scanFiles(source, plan.maxFiles()));
+            report.subject.put(datasets.size() == 1 ? "source" : "source " + datasets.size(), source);
+        }
+        Dataset.describe(datasets, report);
+        plan.candidates().forEach((name, path) -> report.subject.put("candidate " + name, path));
+        List<String> flags = plan.mountChoices().without(MountChoices.PLACES).flags();
+        if (!flags.isEmpty()) {
+            report.settings.put("mount options", String.join(" ", flags));
+        }
+        if (bench.ranks().nodes() == 1 && plan.mountChoices().get("cluster").isPresent()) {
+            report.note("There is no cluster rung, because all the ranks are on one node.");
+        }
+    }
+
+    /** Finds or makes the pack of each source in turn, runs the trials, and removes the packs that were made. */
+    private void packAndRun(Job job) throws IOException {
+        if (packs.size() == plan.sources().size()) {
+            runRepeats(job);
+            bench.ranks().barrier(); // a pack may be removed only after every rank has unmounted
+            return;
+        }
+        LadderPlan.Source source = plan.sources().get(packs.size());
+        try (TemporaryDirectory scratch = source.pack() == null && bench.ranks().isFirst()
+                ? new TemporaryDirectory(source.scratch(), ".balefs-bench-", "--scratch")
+                : null) {
+            String own = scratch != null
+                    ? pack(source.path(), datasets.get(packs.size()), scratch.path())
+                    : String.valueOf(source.pack());
+            String pack = bench.ranks().gather(own, String.class).get(0);
+            packs.add(pack);
+            packFiles.add(Dataset.scan(pack, Integer.MAX_VALUE).files().stream()
+                    .filter(name -> !name.toString().contains("/"))
+                    .toList());
+            packAndRun(job);
+        }
+    }
+
+    private String pack(String source, Dataset dataset, String scratch) throws IOException {
         double packedBytes = dataset.sampledSizes().stream()
                 .mapToLong(size -> PACK_OVERHEAD_BYTES + (size <= PackEntry.MAX_SMALL_BYTES ? size : 0))
                 .average()
@@ -141,47 +136,71 @@ public final class Ladder {
                 0,
                 "choose another place for the pack with --scratch");
         bench.progress("Packing into " + scratch + ", for this run only");
-        BalefsCommands.run(List.of("pack", plan.source, "--packs", scratch + "/pack"));
+        BalefsCommands.run(List.of("pack", source, "--packs", scratch + "/pack"));
         return scratch + "/pack";
     }
 
-    private void runRungs(String pack, Job job) throws IOException {
-        List<Rung> rungs = new ArrayList<>(Rung.ladder(plan.source, pack, plan.candidates));
+    private void runRepeats(Job job) throws IOException {
         for (String state : List.of("cold", "warm")) {
             rungs.forEach(rung -> report.repeats(rung.name(), state));
         }
-        List<Name> packFiles = Dataset.scan(pack, Integer.MAX_VALUE).files().stream()
-                .filter(name -> !name.toString().contains("/"))
-                .toList();
-        for (int repeat = 1; repeat <= plan.repeats; repeat++) {
-            for (Rung rung : rungs) {
-                bench.progress("Repeat " + repeat + " of " + plan.repeats + ": " + rung.name());
-                if (warmed.remove(rung.path())) {
-                    CacheDropper.dropPages(bench, rung.path(), dataset.files());
-                }
-                CacheDropper.dropPages(bench, pack, packFiles);
-                rung.use(plan.cacheParent, root -> runRung(rung, root, job, packFiles.size()));
+        plan.repeats()
+                .run(
+                        bench,
+                        title -> {
+                            for (Rung rung : List.copyOf(rungs)) {
+                                bench.progress(title + ": " + rung.name());
+                                runRung(rung, job);
+                            }
+                            // Reversing keeps a rung from always running after the same other rung.
+                            Collections.reverse(rungs);
+                        },
+                        () -> RungChoice.among(
+                                        report.cases(), "cold", plan.goal().targetPercent())
+                                .isSettled());
+    }
+
+    private void runRung(Rung rung, Job job) throws IOException {
+        for (int i = 0; i < packs.size(); i++) {
+            String path = rung.paths().get(i);
+            if (warmed.remove(path)) {
+                coldStart.dropPages(path, datasets.get(i).files());
             }
-            // Reversing keeps a rung from always running after the same other rung.
-            Collections.reverse(rungs);
+            if (rung.usesPack()) {
+                coldStart.dropPages(packs.get(i), packFiles.get(i));
+            }
+            if (StorageProbe.of(path).mount().type().equals(StorageProbe.SIMULATED)) {
+                report.simulated("The shared filesystem is simulated.");
+            }
+        }
+        try (RungMounts mounts = new RungMounts(bench, rung)) {
+            mounts.open(packs);
+            if (rung.isCluster() && !mounts.awaitPeers()) {
+                rungs.remove(rung);
+                report.note(
+                        "The cluster rung is left out, because the nodes' mounts did not find each other; --cluster-address names the network to use.");
+                return;
+            }
+            coldStart.dropNames(rung.paths());
+            runTrials(rung, mounts, job);
+            for (int i = 0; i < packs.size(); i++) {
+                // A mount that opened more than the pack has read some files from the source.
+                boolean readSourceFiles = !rung.usesPack()
+                        || requireNonNull(StorageProbe.of(mounts.roots().get(i))
+                                        .load()
+                                        .opens())
+                                > 4L * packFiles.get(i).size() + 8;
+                if (bench.ranks().gather(readSourceFiles, Boolean.class).contains(true)) {
+                    warmed.add(rung.paths().get(i));
+                }
+            }
         }
     }
 
-    private void runRung(Rung rung, String root, Job job, int packFiles) throws IOException {
-        StorageProbe source = StorageProbe.of(rung.path());
-        StorageProbe mounted = StorageProbe.of(root);
-        if (rung.options() != null
-                && new ControlClient(mounted.mount()).status().pack() == null) {
-            throw new UserError(
-                    "the pack cannot be used, so the rungs would not differ; run balefs pack again, or give --packs");
-        }
-        if (source.mount().type().equals(StorageProbe.SIMULATED)) {
-            report.simulated("The shared filesystem is simulated.");
-        }
-        CacheDropper.dropDentries(bench);
+    private void runTrials(Rung rung, RungMounts mounts, Job job) throws IOException {
         try {
             for (String state : List.of("cold", "warm")) {
-                Trial trial = job.run(root, source.isReadable() ? source : mounted);
+                Trial trial = job.run(mounts.roots(), mounts.counters());
                 report.repeats(rung.name(), state).add(trial);
             }
         } catch (UserCommand.Failed e) {
@@ -189,12 +208,6 @@ public final class Ladder {
                 throw new UserError("on the raw path " + e.getMessage() + ", so there is nothing to measure");
             }
             report.failed("On " + rung.name() + " " + e.getMessage() + "; that trial is not counted.");
-        }
-        // A mount that opened more than the pack has read some files from the source.
-        boolean readSourceFiles =
-                rung.options() == null || requireNonNull(mounted.load().opens()) > 4L * packFiles + 8;
-        if (bench.ranks().gather(readSourceFiles, Boolean.class).contains(true)) {
-            warmed.add(rung.path());
         }
     }
 }

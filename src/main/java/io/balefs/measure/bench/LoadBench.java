@@ -5,10 +5,13 @@ import static java.util.Objects.requireNonNull;
 import io.balefs.measure.gpu.CuFile;
 import io.balefs.measure.gpu.CudaDevice;
 import io.balefs.measure.probe.Probe;
-import io.balefs.measure.probe.StorageProbe;
+import io.balefs.measure.report.Estimate;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.ReportRow;
 import io.balefs.measure.report.RunBuilder;
+import io.balefs.measure.report.Speedup;
+import io.balefs.measure.report.Summary;
+import io.balefs.measure.report.Tone;
 import io.balefs.measure.report.Trial;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -26,6 +29,7 @@ import java.util.Comparator;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
@@ -68,7 +72,7 @@ public final class LoadBench {
         report.note("Each loader reads all the files of its format into " + report.settings.get("into")
                 + (rankGpus.hasGpu() ? "" : " (" + rankGpus.noGpuReason() + ")")
                 + ", a piece at a time. Loaders on one node share its page cache.");
-        report.note("Before each trial, the files' pages were dropped. Not dropped: the storage servers' caches.");
+
         return new LoadBench(bench, files, rankGpus);
     }
 
@@ -112,6 +116,52 @@ public final class LoadBench {
             }
             report.verdict.add(text);
         }
+        summarize(methods, Collections.max(loaderCounts), repeats);
+    }
+
+    /** Recommends the method that is fastest with the most loaders. */
+    private void summarize(List<Method> methods, int loaders, int repeats) {
+        List<ReportRow> byTime = methods.stream()
+                .map(method -> ReportRow.of(method.name, "", repeats(method, loaders)))
+                .sorted(Comparator.comparingDouble(row -> row.mean(Metric.SECONDS)))
+                .toList();
+        ReportRow best = byTime.get(0);
+        boolean hasBudget = best.has(Metric.STARTUP_SHARE_PERCENT);
+        boolean overBudget = hasBudget && best.mean(Metric.STARTUP_SHARE_PERCENT) > BUDGET_PERCENT;
+        Optional<Speedup> lead = byTime.stream()
+                .skip(1)
+                .findFirst()
+                .map(next -> new Speedup(Estimate.ratio(next.values(Metric.SECONDS), best.values(Metric.SECONDS))));
+        boolean settled = overBudget
+                ? best.get(Metric.STARTUP_SHARE_PERCENT).settles(BUDGET_PERCENT, 1)
+                : lead.map(Speedup::isSettled).orElse(repeats > 1);
+        Tone tone = overBudget ? Tone.BAD : hasBudget ? Tone.GOOD : Tone.NEUTRAL;
+        report.summary = new Summary(
+                settled ? tone : Tone.UNSURE,
+                overBudget
+                        ? "Keep the model on each node's local disk, or get more read bandwidth: loading takes too long."
+                        : "Load the model this way: " + best.name() + ".",
+                "With " + loaders(loaders) + ", " + best.name() + " takes " + best.format(Metric.SECONDS)
+                        + lead.map(speedup -> ", and is "
+                                        + speedup.against(byTime.get(1).name()))
+                                .orElse("") + "."
+                        + (hasBudget
+                                ? " Loading is " + best.format(Metric.STARTUP_SHARE_PERCENT)
+                                        + " of the start-up, against a budget of 20 %."
+                                : ""),
+                Summary.confidenceOf(repeats, settled),
+                List.of(Summary.command("run", LocalPaths.parent(files.get(0).path()), "--", "COMMAND")));
+        if (byTime.size() > 1) {
+            report.plot(byTime.get(byTime.size() - 1).name(), Tone.NEUTRAL, byTime.get(byTime.size() - 1));
+        }
+        report.plot(best.name(), overBudget ? Tone.BAD : Tone.GOOD, best);
+        report.chart(
+                "Time to load the model",
+                Metric.SECONDS,
+                report.cases(),
+                row -> !row.has(Metric.STARTUP_SHARE_PERCENT)
+                        ? Tone.NEUTRAL
+                        : row.mean(Metric.STARTUP_SHARE_PERCENT) > BUDGET_PERCENT ? Tone.BAD : Tone.GOOD);
     }
 
     private List<Method> methods() throws IOException {
@@ -189,11 +239,11 @@ public final class LoadBench {
 
     private Trial trial(Method method, int loaders) throws IOException {
         for (ModelFile file : method.files) {
-            CacheDropper.dropPages(
-                    bench, LocalPaths.parent(file.path()), List.of(Name.of(LocalPaths.name(file.path()))));
+            new CacheDropper(bench, false)
+                    .dropPages(LocalPaths.parent(file.path()), List.of(Name.of(LocalPaths.name(file.path()))));
         }
         Probe progress = () -> Probe.Reading.ofTotals(Map.of(Metric.READ_BYTES_PER_SECOND, bytesLoaded.doubleValue()));
-        return bench.measure(StorageProbe.of(method.files.get(0).path()), List.of(progress), () -> {
+        return bench.measure(bench.countersOf(method.files.get(0).path()), List.of(progress), () -> {
             Threads.together("balefs-loader", loaders, loader -> () -> {
                 try (NativeBuffer piece = NativeBuffer.allocate(ModelFile.PIECE_BYTES)) {
                     for (ModelFile file : method.files) {

@@ -1,8 +1,12 @@
 package io.balefs.measure.bench;
 
+import io.balefs.measure.probe.StorageProbe;
+import io.balefs.measure.report.Estimate;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.ReportRow;
 import io.balefs.measure.report.RunBuilder;
+import io.balefs.measure.report.Summary;
+import io.balefs.measure.report.Tone;
 import io.balefs.measure.report.Trial;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -23,6 +27,7 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.regex.Pattern;
 import org.HdrHistogram.Histogram;
 import org.jspecify.annotations.Nullable;
 
@@ -33,6 +38,9 @@ public final class MetadataBench {
     private static final int SAMPLED_FILES = 100_000;
     private static final int LISTINGS = 10;
     private static final int HISTOGRAM_DIGITS = 2;
+
+    /** The types of filesystem whose clients ask the server when statx is given AT_STATX_FORCE_SYNC. Lustre does not. */
+    private static final Pattern HONOURING_FORCE_SYNC = Pattern.compile("nfs4?|cifs|smb3|ceph|beegfs|virtiofs|fuse.*");
 
     private final BenchContext bench;
     private final RunBuilder report;
@@ -80,7 +88,7 @@ public final class MetadataBench {
                         : "Sizes are drawn from " + HumanFormat.count(sizes.size())
                                 + " of the dataset's files, up to 4 MiB; create includes writing them.");
         report.note(
-                "Each client is a thread with a directory of its own. stat goes past the client's attribute cache. readdir counts names; its latency is that of a whole listing.");
+                "Each client is a thread with a directory of its own. readdir counts names; its latency is that of a whole listing.");
     }
 
     private long meanBytes() {
@@ -97,8 +105,11 @@ public final class MetadataBench {
         return pathHasNoFiles ? path : parent;
     }
 
-    public void run(@Nullable String scratchParent, List<Integer> clientCounts, int repeats) throws IOException {
+    /** {@code dropsCaches} allows dropping the whole node's cached names before each trial. */
+    public void run(@Nullable String scratchParent, List<Integer> clientCounts, int repeats, boolean dropsCaches)
+            throws IOException {
         String parent = scratchParent != null ? scratchParent : defaultScratch();
+        CacheDropper caches = new CacheDropper(bench, dropsCaches);
         bench.ranks().barrier(); // no rank creates files until every rank has listed the path
         try (TemporaryDirectory scratch = new TemporaryDirectory(parent, ".balefs-bench-", "--scratch")) {
             long maxFiles = (long) Collections.max(clientCounts) * bench.ranks().size() * files;
@@ -117,16 +128,38 @@ public final class MetadataBench {
                 for (int clients : clientCounts) {
                     bench.progress("Repeat " + repeat + " of " + repeats + ": " + clients(clients));
                     for (Operation operation : Operation.values()) {
+                        if (dropsCaches) {
+                            bench.ranks().barrier();
+                            caches.dropNames(List.of(scratch.path()));
+                        }
                         repeats(operation, clients).add(trial(scratch.path(), operation, clients));
                     }
                 }
             }
         }
+        String cacheDoubt =
+                dropsCaches ? "" : cacheDoubt(StorageProbe.of(parent).mount().type());
+        report.note(
+                dropsCaches
+                        ? "Every trial is a cold one."
+                        : cacheDoubt.isEmpty()
+                                ? "stat makes the client ask the server. open and readdir may use the client's cache."
+                                : cacheDoubt);
         for (Operation operation : Operation.values()) {
             ReportRow best = clientCounts.stream()
                     .map(clients -> ReportRow.of(clients(clients), "", repeats(operation, clients)))
                     .max(Comparator.comparingDouble(row -> row.mean(Metric.OPERATIONS_PER_SECOND)))
                     .orElseThrow();
+            if (operation == Operation.OPEN) {
+                summarize(best, repeats, cacheDoubt);
+            }
+            report.chart(
+                    "Operations a second: " + name(operation),
+                    Metric.OPERATIONS_PER_SECOND,
+                    clientCounts.stream()
+                            .map(clients -> ReportRow.of(clients(clients), "", repeats(operation, clients)))
+                            .toList(),
+                    row -> Tone.NEUTRAL);
             report.findings.put(name(operation) + "_peak_per_second", best.mean(Metric.OPERATIONS_PER_SECOND));
             report.verdict.add(
                     name(operation) + " peaks at " + HumanFormat.number(best.mean(Metric.OPERATIONS_PER_SECOND))
@@ -134,6 +167,31 @@ public final class MetadataBench {
                             + HumanFormat.seconds(best.mean(Metric.LATENCY_P99_SECONDS)) + ".");
         }
         Collections.swap(report.verdict, 0, 2); // open comes first, because it matters most to a dataset's readers
+        Collections.swap(report.barCharts, 0, 2);
+    }
+
+    /** Why the figures of a type of filesystem may be those of the client's cache. Empty if its stat asks the server. */
+    static String cacheDoubt(String type) {
+        if (HONOURING_FORCE_SYNC.matcher(type).matches()) {
+            return "";
+        }
+        return (type.equals(NameCaches.LUSTRE)
+                        ? "Lustre answers stat, open and readdir from this node's cache while the node holds the files' locks"
+                        : "On " + type + ", stat, open and readdir may be answered from this node's cache")
+                + ", so their rates overstate what a new job gets. As root, --drop-caches empties that cache before each trial.";
+    }
+
+    private void summarize(ReportRow opens, int repeats, String cacheDoubt) {
+        Estimate rate = opens.get(Metric.OPERATIONS_PER_SECOND);
+        boolean settled = rate.settles(rate.mean(), rate.mean() / 10);
+        report.summary = new Summary(
+                settled && cacheDoubt.isEmpty() ? Tone.NEUTRAL : Tone.UNSURE,
+                "Pack this dataset if a job needs more than about " + HumanFormat.number(rate.mean())
+                        + " of its files a second.",
+                "A job opens each file that it reads, and opens peak at " + opens.format(Metric.OPERATIONS_PER_SECOND)
+                        + " a second, with " + opens.name() + ".",
+                cacheDoubt.isEmpty() ? Summary.confidenceOf(repeats, settled) : "Low. " + cacheDoubt,
+                List.of(Summary.command("bench", "ladder", pathHasNoFiles ? "DATASET" : path)));
     }
 
     private static String name(Operation operation) {

@@ -46,7 +46,8 @@ final class RankExchange implements AutoCloseable {
     private final String token = UUID.randomUUID().toString();
 
     private final Cleanup failureNotice = new Cleanup(this::reportFailure);
-    private int localRank;
+    private List<String> hosts = List.of();
+
     private int round;
     private long lastRoundMillis = System.currentTimeMillis();
 
@@ -66,8 +67,7 @@ final class RankExchange implements AutoCloseable {
             Fd.CWD.remove(Name.of(ranks.directory));
             LocalPaths.createDirectories(ranks.directory, 0700);
         }
-        String host = Host.name();
-        ranks.localRank = Collections.frequency(ranks.gather(host, String.class).subList(0, task.rank()), host);
+        ranks.hosts = ranks.gather(Host.name(), String.class);
         return ranks;
     }
 
@@ -85,7 +85,21 @@ final class RankExchange implements AutoCloseable {
 
     /** Returns this rank's index among the ranks on its node. */
     int localRank() {
-        return localRank;
+        return Collections.frequency(hosts.subList(0, rank()), hosts.get(rank()));
+    }
+
+    /** Returns the lowest rank on this rank's node. */
+    int firstOnNode() {
+        return hosts.indexOf(hosts.get(rank()));
+    }
+
+    int nodes() {
+        return Set.copyOf(hosts).size();
+    }
+
+    /** A private directory that all the ranks see. It exists only if there are several ranks. */
+    String directory() {
+        return directory;
     }
 
     /** Returns when every rank has called this method. */

@@ -6,8 +6,6 @@ import io.balefs.measure.gpu.Cuda;
 import io.balefs.measure.gpu.CudaDevice;
 import io.balefs.measure.gpu.Gpu;
 import io.balefs.measure.gpu.Nvml;
-import io.balefs.measure.probe.GpuProbe;
-import io.balefs.measure.probe.Probe;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -80,7 +78,7 @@ public final class RankGpus implements AutoCloseable {
         return devices;
     }
 
-    /** Adds the visible GPUs that match {@code wanted} to those that {@link #probes} samples. */
+    /** Adds the visible GPUs that match {@code wanted} to those that are {@link #watched}. */
     void watch(Predicate<Gpu> wanted) {
         try {
             nvml = new Nvml(bench.report()::note);
@@ -90,9 +88,8 @@ public final class RankGpus implements AutoCloseable {
         }
     }
 
-    /** Returns new probes for one trial. */
-    List<Probe> probes() {
-        return watched.isEmpty() ? List.of() : List.of(new GpuProbe(watched));
+    List<Gpu> watched() {
+        return watched;
     }
 
     /** The model of each GPU that is watched. */

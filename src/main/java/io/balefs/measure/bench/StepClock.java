@@ -3,7 +3,7 @@ package io.balefs.measure.bench;
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 
 /**
- * One accelerator's steps. A step starts when its batch is ready and the step before has ended, so the figures do not
+ * One accelerator's steps. A step starts when its batch is ready and all accelerators have ended the step before, so the figures do not
  * depend on how promptly a thread wakes. As in MLPerf Storage, utilization is compute time over all time, without the
  * first step.
  */
@@ -41,12 +41,26 @@ final class StepClock {
         firstEndNanos = steps == 1 ? nanos : firstEndNanos;
     }
 
-    /** Records that the trial ended while the accelerator was waiting for a batch. */
+    /** Records that all the accelerators had ended the step by this time. Waiting for a starved one is data wait too. */
+    synchronized void meet(long nanos) {
+        if (steps == 1) {
+            end(nanos);
+        } else {
+            waitUntil(nanos);
+        }
+    }
+
+    /** Records that the accelerator waited from the end of its step until this time. */
     synchronized void waitUntil(long nanos) {
         if (steps > 0 && nanos > lastEndNanos) {
             waitedNanos += nanos - lastEndNanos;
             lastEndNanos = nanos;
         }
+    }
+
+    /** The time from the end of the first step until this time, or 0 if that step has not ended. */
+    synchronized long nanosSinceFirstStep(long nanos) {
+        return firstEndNanos == 0 ? 0 : nanos - firstEndNanos;
     }
 
     /** Returns the steps done by this time, including the computed part of the current step. */
@@ -56,6 +70,11 @@ final class StepClock {
 
     synchronized long steps() {
         return steps;
+    }
+
+    /** The time of all the steps but the first. */
+    synchronized double steadySeconds() {
+        return (lastEndNanos - firstEndNanos) / 1e9;
     }
 
     synchronized double utilizationPercent() {

@@ -1,8 +1,6 @@
 package io.balefs.measure.bench;
 
-import io.balefs.measure.probe.StorageProbe;
 import io.balefs.measure.report.Metric;
-import io.balefs.measure.report.ReportRow;
 import io.balefs.measure.report.RunBuilder;
 import io.balefs.measure.report.Trial;
 import io.balefs.util.HumanFormat;
@@ -25,63 +23,76 @@ public final class TrainBench {
     private final Workload workload;
     private final RankGpus rankGpus;
     private final Dataset dataset;
+    private final CacheDropper caches;
 
-    private TrainBench(BenchContext bench, String root, Dataset dataset, Workload workload, RankGpus rankGpus) {
+    private TrainBench(
+            BenchContext bench,
+            String root,
+            Dataset dataset,
+            Workload workload,
+            RankGpus rankGpus,
+            boolean dropsCaches) {
         this.bench = bench;
         this.report = bench.report();
         this.root = root;
         this.workload = workload;
         this.rankGpus = rankGpus;
         this.dataset = dataset;
+        caches = new CacheDropper(bench, dropsCaches);
     }
 
-    /** Lists the dataset and describes it in the report. */
+    /**
+     * Lists the dataset and describes it in the report. {@code dropsCaches} allows dropping the whole node's cached names
+     * before each cold trial.
+     */
     public static TrainBench prepare(
-            BenchContext bench, String root, int maxFiles, Workload workload, RankGpus rankGpus) throws IOException {
+            BenchContext bench, String root, int maxFiles, Workload workload, RankGpus rankGpus, boolean dropsCaches)
+            throws IOException {
         bench.progress("Listing " + root);
-        Dataset dataset = Dataset.scan(root, maxFiles);
-        dataset.describe(root, bench);
+        Dataset dataset = Dataset.scanFiles(root, maxFiles);
+        Dataset.describe(List.of(dataset), bench.report());
         bench.report().subject.put("path", root);
         bench.report().findings.put("pass_mark_percent", workload.passMark());
-        return new TrainBench(bench, root, dataset, workload, rankGpus);
+        return new TrainBench(bench, root, dataset, workload, rankGpus, dropsCaches);
     }
 
     /** Runs a cold and then a warm trial for each repeat. 0 accelerators means the default number. */
-    public void epochs(int accelerators, int repeats) throws IOException {
+    public void epochs(int accelerators, RepeatPolicy repeats) throws IOException {
         int count = chooseAcceleratorCount(accelerators);
-        Training training = new Training(bench, dataset, workload, rankGpus, count);
-        for (int repeat = 1; repeat <= repeats; repeat++) {
-            dropCaches();
-            for (String state : List.of("cold", "warm")) {
-                bench.progress("Repeat " + repeat + " of " + repeats + ": " + state + " epoch");
-                report.repeats("epoch", state)
-                        .add(training.run(root, StorageProbe.of(root), count, new Training.Length(1, null)));
-            }
+        TrainReport verdict = verdict();
+        try (Training training = training(count)) {
+            repeats.run(
+                    bench,
+                    title -> {
+                        dropCaches();
+                        for (String state : List.of("cold", "warm")) {
+                            bench.progress(title + ": " + state + " epoch");
+                            Trial trial = training.run(List.of(root), bench.countersOf(root), count, null);
+                            report.repeats("epoch", state).add(trial);
+                        }
+                    },
+                    verdict::isSettled);
         }
-        writeVerdict();
+        verdict.writeEpochs();
     }
 
     /** Runs one long trial, which counts failed reads and finds the dips in throughput. */
     public void runFor(int accelerators, Duration duration) throws IOException {
         int count = chooseAcceleratorCount(accelerators);
-        Training training = new Training(bench, dataset, workload, rankGpus, count);
         report.settings.put("duration", HumanFormat.seconds(duration.toMillis() / 1e3));
-        dropCaches();
-        bench.progress("Reading for " + report.settings.get("duration"));
-        Trial trial = training.run(root, StorageProbe.of(root), count, new Training.Length(0, duration));
+        Trial trial;
+        try (Training training = training(count)) {
+            dropCaches();
+            bench.progress("Reading for " + report.settings.get("duration"));
+            trial = training.run(List.of(root), bench.countersOf(root), count, duration);
+        }
         report.repeats("whole run", "").add(trial);
-        writeVerdict();
         double roundSeconds = (double) workload.workers()
                 * workload.batch()
                 * count
                 * bench.ranks().size()
                 / trial.get(Metric.SAMPLES_PER_SECOND);
-        List<ThroughputDips.Dip> dips = ThroughputDips.find(trial.timeline(), Math.max(1, 2 * roundSeconds));
-        report.findings.put("dips", dips);
-        report.verdict.addAll(
-                dips.isEmpty()
-                        ? List.of("Throughput had no dip.")
-                        : dips.stream().map(ThroughputDips.Dip::describe).toList());
+        verdict().writeLongRun(ThroughputDips.find(trial.timeline(), Math.max(1, 2 * roundSeconds)));
     }
 
     /**
@@ -89,27 +100,35 @@ public final class TrainBench {
      * then bisects.
      */
     public void findMaxAccelerators(@Nullable Duration duration) throws IOException {
-        Training training = new Training(bench, dataset, workload, rankGpus, 1);
-        Training.Length length = new Training.Length(0, Objects.requireNonNullElse(duration, SEARCH_TRIAL));
         int passed = 0;
-        for (int failed = MAX_ACCELERATORS + 1; failed - passed > 1; ) {
-            int count = failed > MAX_ACCELERATORS ? Math.max(1, 2 * passed) : (passed + failed) / 2;
-            String name = HumanFormat.count((long) count * bench.ranks().size(), "accelerator", "accelerators");
-            dropCaches();
-            bench.progress("Trying " + name);
-            Trial trial = training.run(root, StorageProbe.of(root), count, length);
-            report.repeats(name, "").add(trial);
-            if (trial.get(Metric.UTILIZATION_PERCENT) >= workload.passMark()) {
-                passed = count;
-            } else {
-                failed = count;
+        try (Training training = training(1)) {
+            for (int failed = MAX_ACCELERATORS + 1; failed - passed > 1; ) {
+                int count = failed > MAX_ACCELERATORS ? Math.max(1, 2 * passed) : (passed + failed) / 2;
+                String name = HumanFormat.count((long) count * bench.ranks().size(), "accelerator", "accelerators");
+                dropCaches();
+                bench.progress("Trying " + name);
+                Trial trial = training.run(
+                        List.of(root),
+                        bench.countersOf(root),
+                        count,
+                        Objects.requireNonNullElse(duration, SEARCH_TRIAL));
+                report.repeats(name, "").add(trial);
+                if (trial.get(Metric.UTILIZATION_PERCENT) >= workload.passMark()) {
+                    passed = count;
+                } else {
+                    failed = count;
+                }
             }
         }
-        long maxAccelerators = (long) passed * bench.ranks().size();
-        report.findings.put("max_accelerators", maxAccelerators);
-        report.verdict.add((passed == MAX_ACCELERATORS ? "At least " : "At most ")
-                + HumanFormat.count(maxAccelerators, "simulated accelerator stays", "simulated accelerators stay")
-                + " above the mark of " + HumanFormat.percent(workload.passMark()) + ".");
+        verdict().writeSearch((long) passed * bench.ranks().size(), passed == MAX_ACCELERATORS);
+    }
+
+    private Training training(int accelerators) throws IOException {
+        return new Training(bench, List.of(dataset), workload, rankGpus, accelerators);
+    }
+
+    private TrainReport verdict() {
+        return new TrainReport(report, root, workload, rankGpus.hasGpu());
     }
 
     private int chooseAcceleratorCount(int accelerators) {
@@ -120,21 +139,7 @@ public final class TrainBench {
     }
 
     private void dropCaches() throws IOException {
-        CacheDropper.dropPages(bench, root, dataset.files());
-        CacheDropper.dropDentries(bench);
-    }
-
-    private void writeVerdict() {
-        for (ReportRow row : report.cases()) {
-            boolean passed = row.mean(Metric.UTILIZATION_PERCENT) >= workload.passMark();
-            report.findings.putIfAbsent("passed", passed);
-            report.findings.putIfAbsent(Metric.UTILIZATION_PERCENT.key(), row.mean(Metric.UTILIZATION_PERCENT));
-            report.verdict.add((passed ? "Pass" : "Below the mark") + " (" + row.title() + "): "
-                    + (rankGpus.hasGpu() ? "GPU" : "simulated") + " utilization is "
-                    + HumanFormat.percent(row.mean(Metric.UTILIZATION_PERCENT)) + " against a mark of "
-                    + HumanFormat.percent(workload.passMark()) + ", at "
-                    + HumanFormat.number(row.mean(Metric.SAMPLES_PER_SECOND))
-                    + " samples/s with " + HumanFormat.percent(row.mean(Metric.DATA_WAIT_PERCENT)) + " data wait.");
-        }
+        caches.dropPages(root, dataset.files());
+        caches.dropNames(List.of(root));
     }
 }

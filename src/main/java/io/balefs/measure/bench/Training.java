@@ -6,14 +6,13 @@ import io.balefs.measure.probe.Probe;
 import io.balefs.measure.probe.StorageProbe;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.Trial;
+import io.balefs.sys.LocalPaths;
 import io.balefs.util.Clock;
 import io.balefs.util.HumanFormat;
 import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.time.Duration;
-import java.util.ArrayList;
-import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.LongAdder;
@@ -23,70 +22,102 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * A simulated training job. Each accelerator has a thread that takes batches of real files from its own {@link
- * DataLoader}, and then keeps a GPU busy or sleeps for the compute time. Accelerators do not wait for each other.
+ * DataLoader}, and then keeps a GPU busy with a timed kernel, or sleeps, for the compute time. After each step the
+ * accelerators meet at a {@link StepBarrier}.
  */
-final class Training {
+final class Training implements AutoCloseable {
     private final BenchContext bench;
-    private final Dataset dataset;
+    private final List<Dataset> datasets;
+    private final int files;
     private final Workload workload;
     private final RankGpus rankGpus;
     private final List<CudaDevice> devices;
+    private final RankLink ranks;
 
-    /** How long a trial lasts: for {@code duration} if that is given, and otherwise for {@code epochs}. */
-    record Length(int epochs, @Nullable Duration duration) {}
-
-    /** Opens GPUs for this many accelerators, if there are any. */
-    Training(BenchContext bench, Dataset dataset, Workload workload, RankGpus rankGpus, int accelerators)
+    /** Opens GPUs for this many accelerators, if there are any. An epoch reads the files of all the datasets. */
+    Training(BenchContext bench, List<Dataset> datasets, Workload workload, RankGpus rankGpus, int accelerators)
             throws IOException {
         this.bench = bench;
-        this.dataset = dataset;
+        this.datasets = datasets;
         this.workload = workload;
         this.rankGpus = rankGpus;
+        files = datasets.stream().mapToInt(dataset -> dataset.files().size()).sum();
         devices = rankGpus.hasGpu() ? rankGpus.open(accelerators, false) : List.of();
         workload.describe(bench.report());
         if (devices.isEmpty()) {
             bench.report()
                     .simulated("The accelerators are simulated (" + rankGpus.noGpuReason()
-                            + "): each sleeps for a batch's compute time, and utilization is MLPerf Storage's AU.");
+                            + "): each sleeps for a batch's compute time.");
         }
+        bench.report()
+                .note(
+                        "Utilization is the share of the time that "
+                                + (devices.isEmpty() ? "an accelerator computes" : "the timed kernel runs")
+                                + ", without the first step, as in MLPerf Storage. All accelerators wait for the slowest after every step.");
+        ranks = RankLink.connect(bench);
     }
 
-    Trial run(String root, StorageProbe storage, int accelerators, Length length) throws IOException {
+    /**
+     * Runs one trial, which lasts for {@code duration} if that is given, and otherwise for one epoch.
+     *
+     * @param roots where to read each of the datasets
+     */
+    Trial run(List<String> roots, List<StorageProbe> storage, int accelerators, @Nullable Duration duration)
+            throws IOException {
         DataLoader.Input input =
-                new DataLoader.Input(root, dataset.files(), length.duration != null, new LongAdder(), new LongAdder());
+                new DataLoader.Input(index -> pathOf(roots, index), duration != null, new LongAdder(), new LongAdder());
         List<StepClock> clocks = Stream.generate(
                         () -> new StepClock(workload.computeTime().toNanos()))
                 .limit(accelerators)
                 .toList();
-        List<Probe> gpus = rankGpus.probes();
-        List<Probe> probes = new ArrayList<>(List.of(() -> progress(clocks, input, gpus.isEmpty())));
-        probes.addAll(gpus);
+        List<Probe> probes = List.of(
+                () -> progress(clocks, input),
+                GpuProbe.besideTimedKernel(
+                        rankGpus.watched(), () -> clocks.get(0).nanosSinceFirstStep(Clock.SYSTEM.nanos())));
         Trial trial = bench.measure(storage, probes, () -> {
-            long deadlineNanos =
-                    length.duration == null ? Long.MAX_VALUE : Clock.SYSTEM.nanos() + length.duration.toNanos();
+            StepBarrier barrier = new StepBarrier(accelerators, ranks);
+            long deadlineNanos = duration == null ? Long.MAX_VALUE : Clock.SYSTEM.nanos() + duration.toNanos();
             Threads.together("balefs-accelerator", accelerators, i -> () -> {
                 ShuffleOrder order = new ShuffleOrder(
-                        dataset.files().size(),
+                        files,
                         workload.shuffle(),
-                        length.duration == null ? length.epochs : Integer.MAX_VALUE,
+                        duration == null ? 1 : Integer.MAX_VALUE,
                         bench.ranks().rank() * accelerators + i,
                         bench.ranks().size() * accelerators);
                 try (DataLoader loader =
                         DataLoader.start(input, order, workload, devices.isEmpty() ? 0 : RankGpus.DEVICE_BYTES)) {
-                    return train(loader, clocks.get(i), devices.isEmpty() ? null : devices.get(i), deadlineNanos);
+                    train(loader, clocks.get(i), barrier, devices.isEmpty() ? null : devices.get(i), deadlineNanos);
+                } finally {
+                    barrier.meet(StepBarrier.ENDED);
                 }
+                return true;
             });
-            return metrics(clocks, gpus.stream().anyMatch(probe -> ((GpuProbe) probe).hasUtilization()));
+            return metrics(clocks);
         });
         if (input.errors().sum() > 0) {
             bench.report()
                     .note(HumanFormat.count(input.errors().sum(), "read", "reads")
                             + " failed, and other files were read instead.");
         }
+        if (!rankGpus.watched().isEmpty()) {
+            bench.report()
+                    .note(
+                            "NVML's own utilization lags by up to 2 s, so it is given only from 2 s after the first step, and not for a shorter trial.");
+        }
         return trial;
     }
 
-    private boolean train(DataLoader loader, StepClock clock, @Nullable CudaDevice device, long deadlineNanos)
+    private String pathOf(List<String> roots, int index) {
+        int dataset = 0;
+        for (; index >= datasets.get(dataset).files().size(); dataset++) {
+            index -= datasets.get(dataset).files().size();
+        }
+        return LocalPaths.join(
+                roots.get(dataset), datasets.get(dataset).files().get(index).toString());
+    }
+
+    private void train(
+            DataLoader loader, StepClock clock, StepBarrier barrier, @Nullable CudaDevice device, long deadlineNanos)
             throws IOException {
         long computeNanos = workload.computeTime().toNanos();
         for (DataLoader.Batch batch;
@@ -102,53 +133,48 @@ final class Training {
             }
             clock.end(end);
             loader.release(batch);
+            long met = barrier.meet(end);
+            if (met == StepBarrier.ENDED) {
+                break;
+            }
+            clock.meet(met);
         }
         if (deadlineNanos != Long.MAX_VALUE) {
-            clock.waitUntil(deadlineNanos);
+            clock.waitUntil(Math.min(deadlineNanos, Clock.SYSTEM.nanos()));
         }
-        return true;
     }
 
-    private Probe.Reading progress(List<StepClock> clocks, DataLoader.Input input, boolean withUtilization) {
+    private Probe.Reading progress(List<StepClock> clocks, DataLoader.Input input) {
         long now = Clock.SYSTEM.nanos();
         double steps = clocks.stream().mapToDouble(clock -> clock.stepsBy(now)).sum();
-        Map<Metric, Double> totals = new EnumMap<>(Map.of(
+        return Probe.Reading.ofTotals(Map.of(
                 Metric.SAMPLES_PER_SECOND,
                 steps * workload.batch(),
                 Metric.READ_BYTES_PER_SECOND,
-                input.bytesRead().doubleValue()));
-        if (withUtilization) {
-            totals.put(
-                    Metric.UTILIZATION_PERCENT,
-                    100 * steps * workload.computeTime().toNanos() / 1e9 / clocks.size());
-        }
-        return Probe.Reading.ofTotals(totals);
+                input.bytesRead().doubleValue(),
+                Metric.UTILIZATION_PERCENT,
+                100 * steps * workload.computeTime().toNanos() / 1e9 / clocks.size()));
     }
 
-    private Map<Metric, Double> metrics(List<StepClock> clocks, boolean sampledByNvml) throws UserError {
+    private Map<Metric, Double> metrics(List<StepClock> clocks) throws UserError {
         if (clocks.stream().anyMatch(clock -> clock.steps() < 2)) {
             throw new UserError("an accelerator got fewer than two batches of " + workload.batch() + " from "
-                    + HumanFormat.count(dataset.files().size(), "file", "files")
+                    + HumanFormat.count(files, "file", "files")
                     + "; use a smaller --batch, more files, or a longer run");
         }
-        Map<Metric, Double> metrics = new EnumMap<>(Metric.class);
-        metrics.put(
-                Metric.DATA_WAIT_PERCENT,
-                clocks.stream()
-                        .mapToDouble(StepClock::dataWaitPercent)
-                        .average()
-                        .orElseThrow());
-        if (!sampledByNvml) {
-            metrics.put(
-                    Metric.UTILIZATION_PERCENT,
-                    clocks.stream()
-                            .mapToDouble(StepClock::utilizationPercent)
-                            .average()
-                            .orElseThrow());
-            if (!devices.isEmpty()) {
-                bench.report().note("Utilization is the timed kernel's share of the time, since NVML gave none.");
-            }
-        }
-        return metrics;
+        return Metric.merge(clocks.stream()
+                .map(clock -> Map.of(
+                        Metric.UTILIZATION_PERCENT,
+                        clock.utilizationPercent(),
+                        Metric.DATA_WAIT_PERCENT,
+                        clock.dataWaitPercent(),
+                        Metric.STEADY_SECONDS,
+                        clock.steadySeconds()))
+                .toList());
+    }
+
+    @Override
+    public void close() throws IOException {
+        ranks.close();
     }
 }

@@ -3,6 +3,7 @@ package io.balefs.measure.bench;
 import io.balefs.measure.report.RunBuilder;
 import io.balefs.util.HumanFormat;
 import java.time.Duration;
+import java.util.List;
 
 /**
  * What a training job asks of storage.
@@ -11,6 +12,7 @@ import java.time.Duration;
  * @param prefetch batches that each worker may have ready
  * @param recordBytes the size of a sample where files hold many; 0 where each file is one
  * @param passMark the utilization, in percent, that counts as keeping up
+ * @param flags the words that chose this workload on the command line, for the commands that a report suggests
  */
 public record Workload(
         int workers,
@@ -19,7 +21,8 @@ public record Workload(
         Duration computeTime,
         long recordBytes,
         boolean shuffle,
-        double passMark) {
+        double passMark,
+        List<String> flags) {
     void describe(RunBuilder report) {
         report.settings.put(
                 "load",

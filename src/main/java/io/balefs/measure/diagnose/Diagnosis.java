@@ -69,8 +69,10 @@ final class Diagnosis {
         report.findings.put("pattern", finding.pattern());
         report.findings.put("starved_rank", mainRun.starvedRank());
         report.findings.put("evidence", evidence);
-        writeRemedy(finding);
-        writeConfidence(finding);
+        new DiagnosisSummary(report, finding, remedyFor(finding))
+                .write(
+                        doubtOf(finding),
+                        runs.stream().anyMatch(run -> run.label().labelledWarm()));
         report.findings.put("step_count", mainRun.steps() == 0 ? null : mainRun.steps());
         report.findings.put(Metric.STEP_SECONDS.key(), mainRun.get(Metric.STEP_SECONDS));
         Stream.concat(Arrays.stream(Phase.values()).map(phase -> phase.metric), Stream.of(Metric.IDLE_PERCENT))
@@ -78,6 +80,7 @@ final class Diagnosis {
         report.findings.putIfAbsent("missing", List.of());
         report.findings.put("runs", runs);
         runs.forEach(this::addRows);
+        DiagnosisSummary.illustrate(report, finding, mainRun);
         return mainRun.ranks().isEmpty()
                 ? Metric.STORAGE_WAIT_PERCENT
                 : Stream.of(Metric.DATA_WAIT_PERCENT, Metric.EXPOSED_COMMUNICATION_PERCENT)
@@ -138,50 +141,33 @@ final class Diagnosis {
         return percent == null ? "not recorded" : HumanFormat.percent(percent);
     }
 
-    private void writeRemedy(Finding finding) {
+    /** Null unless storage is the limit in a known way. */
+    private StoragePattern.@Nullable Remedy remedyFor(Finding finding) {
         StoragePattern pattern = finding.pattern();
-        StoragePattern.Remedy remedy = null;
-        if (pattern != null) {
-            Optional<JobObservation> watched = Stream.concat(Stream.of(mainRun), runs.stream())
-                    .map(RunAnalysis::watched)
-                    .filter(Objects::nonNull)
-                    .findFirst();
-            remedy = pattern.remedy(
-                    watched.map(
-                                    pattern == StoragePattern.CHECKPOINT
-                                            ? JobObservation::writtenTo
-                                            : JobObservation::readFrom)
-                            .orElse(""),
-                    watched.map(JobObservation::filesystem)
-                            .filter(MountEntry.BALEFS::equals)
-                            .isPresent());
-        } else if (finding.bound() == Bottleneck.STORAGE) {
-            remedy = new StoragePattern.Remedy(
-                    "staging",
-                    "Watching the job would name the pattern; the ladder tries each rung",
-                    List.of("balefs diagnose -- COMMAND", "balefs bench ladder DATASET"));
+        if (pattern == null) {
+            return null;
         }
-        report.findings.put("rung", remedy == null ? null : remedy.rung());
-        report.findings.put("commands", remedy == null ? List.of() : remedy.commands());
-        if (remedy != null) {
-            report.verdict.add("Rung: " + remedy.rung() + ". " + remedy.reason() + ":");
-            remedy.commands().forEach(command -> report.verdict.add("  " + command));
-        }
+        Optional<JobObservation> watched = Stream.concat(Stream.of(mainRun), runs.stream())
+                .map(RunAnalysis::watched)
+                .filter(Objects::nonNull)
+                .findFirst();
+        return pattern.remedy(
+                watched.map(pattern == StoragePattern.CHECKPOINT ? JobObservation::writtenTo : JobObservation::readFrom)
+                        .orElse(""),
+                watched.map(JobObservation::filesystem)
+                        .filter(MountEntry.BALEFS::equals)
+                        .isPresent());
     }
 
-    private void writeConfidence(Finding finding) {
-        String doubt = runs.stream().allMatch(RunAnalysis::wasCold)
-                ? "a cold first epoch alone never settles it; add a warm run"
-                : mainRun.steps() > 0 && mainRun.steps() < MIN_STEPS
-                        ? "only " + HumanFormat.count(mainRun.steps(), "step is", "steps are") + " recorded"
-                        : !finding.firm() ? "part of the step is not measured" : "";
-        boolean warm = runs.stream().anyMatch(run -> run.label().labelledWarm());
-        String confidence = !doubt.isEmpty() ? "low" : warm ? "high" : "medium";
-        report.findings.put("confidence", confidence);
-        report.verdict.add("Confidence: " + confidence
-                + (!doubt.isEmpty()
-                        ? "; " + doubt + "."
-                        : warm ? "." : "; this may be a cold first epoch. If it is not, add --label warm."));
+    /** Why the finding may be wrong, as a sentence. Empty if nothing speaks against it. */
+    private String doubtOf(Finding finding) {
+        if (runs.stream().allMatch(RunAnalysis::wasCold)) {
+            return "A cold first epoch alone never settles it; add a warm run.";
+        }
+        if (mainRun.steps() > 0 && mainRun.steps() < MIN_STEPS) {
+            return "Only " + HumanFormat.count(mainRun.steps(), "step is", "steps are") + " recorded.";
+        }
+        return finding.firm() ? "" : "Part of the step is not measured.";
     }
 
     /** Adds a row for the mean over the ranks, and a row for each of the ranks that wait longest for data. */

@@ -15,10 +15,9 @@ enum StoragePattern {
     final String description;
 
     /**
-     * What to do about a pattern. A rung is one of the remedies that {@code balefs bench ladder} compares, or a change
-     * to the storage itself.
+     * What to do about a pattern. The rung is the setup that the commands make, by its name in {@code balefs bench ladder}, or else a change to the storage itself. {@code advice} is a sentence without its full stop.
      */
-    record Remedy(String rung, String reason, List<String> commands) {}
+    record Remedy(String rung, String advice, List<String> commands) {}
 
     StoragePattern(String description) {
         this.description = description;
@@ -42,11 +41,13 @@ enum StoragePattern {
                 mounted
                         ? new Remedy(
                                 "faster-metadata",
-                                "balefs serves this path already. Check that it has a pack; if so, try faster metadata storage",
-                                List.of("balefs status", "balefs bench ladder --candidate NAME=COPY " + where))
+                                "Check that the balefs mount of this path has a pack; if it has, try faster metadata storage",
+                                List.of(
+                                        "balefs status",
+                                        "balefs bench ladder --candidate faster-metadata=COPY  " + where))
                         : new Remedy(
-                                "packed",
-                                "Pack the files, and read them through the metadata cache",
+                                "staging",
+                                "Pack the dataset, and read it through balefs",
                                 List.of(
                                         "balefs pack " + where,
                                         "balefs run " + where + " -- COMMAND",
@@ -54,14 +55,14 @@ enum StoragePattern {
             case BANDWIDTH ->
                 new Remedy(
                         "staging",
-                        "Stage the data on local disk, which helps from the second epoch if it fits; otherwise buy bandwidth",
+                        "Read the dataset through balefs, with a copy on local disk, which helps from the second epoch if it fits; otherwise buy bandwidth",
                         List.of(
                                 "balefs run --cache-dir LOCAL_DISK " + where + " -- COMMAND",
                                 "balefs size --gpus N --sample-size SIZE --batch N --steps-per-second N"));
             case CHECKPOINT ->
                 new Remedy(
                         "write-bandwidth",
-                        "No cache speeds up writes. Save less often or in the background, or size storage for the burst",
+                        "Save checkpoints less often or in the background, or size storage for the burst; no cache speeds up writes",
                         List.of(
                                 "balefs bench checkpoint " + where + " --parameters N",
                                 "balefs size --gpus N --parameters N --write-window 30s"));

@@ -1,10 +1,10 @@
 package io.balefs.measure.experiment;
 
-import io.balefs.measure.report.Comparison;
 import io.balefs.measure.report.Estimate;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.ReportRow;
 import io.balefs.measure.report.RunBuilder;
+import io.balefs.measure.report.Speedup;
 import io.balefs.sys.Attributes;
 import io.balefs.sys.Fd;
 import io.balefs.sys.LocalPaths;
@@ -44,6 +44,8 @@ public final class AbReport {
             ArmVerdict.Advice recommendation,
             @Nullable Estimate changePercent,
             @Nullable Double gpuHoursReturned,
+            @Nullable Double gpuHoursReturnedLow,
+            @Nullable Double gpuHoursReturnedHigh,
             double jobHoursReturned,
             long moreRunsNeeded) {}
 
@@ -111,14 +113,14 @@ public final class AbReport {
                         ? " " + chosen.arm
                         : chosen.isNegligible()
                                 ? " for a change: any difference is under "
-                                        + HumanFormat.number(Comparison.MIN_CHANGE_PERCENT)
+                                        + HumanFormat.number(Speedup.MIN_CHANGE_PERCENT)
                                         + " %, and more runs will not alter that"
                                 : ": about " + HumanFormat.count(main.moreRunsNeeded) + " more runs are needed");
         report.verdict.add("Verdict: " + ending + ".");
         for (int i = 0; i < arms.size(); i++) {
-            report.verdict.add(arms.get(i) + ": " + verdicts.get(i).reason + "."
-                    + (verdicts.get(i).overall == null ? "" : describeHoursReturned(summaries.get(i)))
-                    + (arms.size() > 1 ? " For this arm: " + verdicts.get(i).advice + "." : ""));
+            report.verdict.add(
+                    arms.get(i) + ": " + verdicts.get(i).reason + "." + describeHoursReturned(verdicts.get(i))
+                            + (arms.size() > 1 ? " For this arm: " + verdicts.get(i).advice + "." : ""));
         }
         if (arms.isEmpty()) {
             report.verdict.add("No treated job has ended yet.");
@@ -127,9 +129,12 @@ public final class AbReport {
         report.findings.put("arm", arms.isEmpty() ? null : chosen.arm);
         report.findings.put("more_runs_needed", main.moreRunsNeeded);
         report.findings.put("gpu_hours_returned", main.gpuHoursReturned);
+        report.findings.put("gpu_hours_returned_low", main.gpuHoursReturnedLow);
+        report.findings.put("gpu_hours_returned_high", main.gpuHoursReturnedHigh);
         report.findings.put("jobs", jobs.size());
         report.findings.put("arms", arms.isEmpty() ? List.of() : summaries);
         addRows(verdicts);
+        new AbSummary(report, chosen, jobs.size()).write(describeHoursReturned(chosen));
         report.note(
                 "Each job is one observation. Times are those of successful jobs, and a change must be at least 3 % and surer than the 95 % interval to count.");
         return report.verdict.get(0);
@@ -149,22 +154,41 @@ public final class AbReport {
     }
 
     private ArmSummary summary(ArmVerdict verdict) {
-        boolean knowsGpus =
-                verdict.overall != null && (assumedGpus > 0 || jobs.stream().anyMatch(job -> job.gpus() > 0));
+        Estimate hours = gpuHours(verdict);
         return new ArmSummary(
                 verdict.arm,
                 verdict.advice,
                 verdict.overall == null ? null : verdict.overall.percent(),
-                knowsGpus ? verdict.hoursReturned(job -> job.gpus() > 0 ? job.gpus() : assumedGpus) : null,
-                verdict.hoursReturned(job -> 1),
+                hours == null ? null : hours.mean(),
+                hours == null ? null : hours.low(),
+                hours == null ? null : hours.high(),
+                verdict.hoursReturned(job -> 1).mean(),
                 verdict.moreRunsNeeded());
     }
 
-    private static String describeHoursReturned(ArmSummary arm) {
-        return arm.gpuHoursReturned != null
-                ? " GPU hours returned so far: " + HumanFormat.number(arm.gpuHoursReturned) + "."
-                : " Job hours returned so far: " + HumanFormat.number(arm.jobHoursReturned)
+    /** Null if too few jobs have run, or no number of GPUs is known. */
+    private @Nullable Estimate gpuHours(ArmVerdict verdict) {
+        boolean knowsGpus = assumedGpus > 0 || jobs.stream().anyMatch(job -> job.gpus() > 0);
+        return knowsGpus && verdict.hasEnoughJobs()
+                ? verdict.hoursReturned(job -> job.gpus() > 0 ? job.gpus() : assumedGpus)
+                : null;
+    }
+
+    private String describeHoursReturned(ArmVerdict verdict) {
+        if (!verdict.hasEnoughJobs()) {
+            return " Too few jobs have run to count GPU hours.";
+        }
+        Estimate hours = gpuHours(verdict);
+        return hours != null
+                ? " GPU hours " + returnedOrLost(hours) + "."
+                : " Job hours " + returnedOrLost(verdict.hoursReturned(job -> 1))
                         + "; no GPU was seen, so give --gpus for GPU hours.";
+    }
+
+    private static String returnedOrLost(Estimate hours) {
+        return hours.mean() < 0
+                ? "lost so far: " + hours.map(returned -> -returned).format(HumanFormat::number)
+                : "returned so far: " + hours.format(HumanFormat::number);
     }
 
     private void addRows(List<ArmVerdict> verdicts) {
@@ -178,13 +202,15 @@ public final class AbReport {
                     group.stream().filter(job -> !job.failed()).toList();
             Map<Metric, Estimate> metrics = new EnumMap<>(Metric.class);
             Metric.collect(succeeded.stream().map(JobResult::metrics).toList())
-                    .forEach((metric, values) -> metrics.put(metric, Estimate.of(values)));
+                    .forEach((metric, values) -> metrics.put(metric, Estimate.of(metric, values)));
             if (!succeeded.isEmpty()) {
                 metrics.put(
                         Metric.SECONDS,
-                        Estimate.of(succeeded.stream().map(JobResult::seconds).toList()));
+                        Estimate.of(
+                                Metric.SECONDS,
+                                succeeded.stream().map(JobResult::seconds).toList()));
             }
-            metrics.put(Metric.JOBS, new Estimate(group.size(), null, null));
+            metrics.put(Metric.JOBS, Estimate.exactly(group.size()));
             ConfidenceInterval failures =
                     new WilsonScoreInterval().createInterval(group.size(), group.size() - succeeded.size(), 0.95);
             metrics.put(

@@ -3,8 +3,8 @@ package io.balefs.measure.experiment;
 import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.annotation.JsonValue;
-import io.balefs.measure.report.Comparison;
 import io.balefs.measure.report.Estimate;
+import io.balefs.measure.report.Speedup;
 import io.balefs.util.HumanFormat;
 import java.util.List;
 import java.util.Locale;
@@ -88,14 +88,15 @@ final class ArmVerdict {
             advice = Advice.NOT_ENOUGH_DATA;
             reason = "no workload has two successful jobs in both arms";
         } else {
-            boolean losesHours = overall.mean() < 0 && hoursReturned(job -> Math.max(1, job.gpus())) < 0;
+            boolean losesHours = overall.mean() < 0
+                    && hoursReturned(job -> Math.max(1, job.gpus())).mean() < 0;
             boolean significant = isSignificant(overall, TIME_ALPHA / 2);
             advice = harmed.isPresent() || (significant && overall.mean() > 0)
                     ? Advice.ROLL_BACK
                     : significant && !losesHours ? Advice.ROLL_FORWARD : Advice.NOT_ENOUGH_DATA;
-            reason = "run time changes by " + describe(overall)
+            reason = "its jobs are " + describe(overall)
                     + (byWorkload.size() > 1 && harmed.isPresent()
-                            ? ", and for " + harmed.get() + " by "
+                            ? ", and those of " + harmed.get() + " are "
                                     + describe(requireNonNull(byWorkload.get(harmed.get())))
                             : losesHours ? ", but the longer workloads seem to lose more hours than that saves" : "");
         }
@@ -112,14 +113,11 @@ final class ArmVerdict {
     private boolean isSignificant(Effect effect, double alpha) {
         return effect.weight() >= MIN_JOBS / 2.0
                 && effect.pValue() < alpha / treatmentCount
-                && Math.abs(effect.percent().mean()) >= Comparison.MIN_CHANGE_PERCENT;
+                && Math.abs(effect.percent().mean()) >= Speedup.MIN_CHANGE_PERCENT;
     }
 
     private static String describe(Effect effect) {
-        Estimate change = effect.percent();
-        return HumanFormat.percent(change.mean()) + " (95 % interval "
-                + HumanFormat.percent(requireNonNull(change.low())) + " to "
-                + HumanFormat.percent(requireNonNull(change.high())) + ")";
+        return effect.speedup().against("raw ones");
     }
 
     static double failurePercent(List<JobResult> jobs) {
@@ -154,11 +152,11 @@ final class ArmVerdict {
     /** Whether the whole confidence interval lies closer to 0 than the smallest change that counts. */
     boolean isNegligible() {
         return overall != null
-                && overall.weight() >= MIN_JOBS / 2.0
+                && hasEnoughJobs()
                 && Math.max(
                                 -requireNonNull(overall.percent().low()),
                                 requireNonNull(overall.percent().high()))
-                        < Comparison.MIN_CHANGE_PERCENT;
+                        < Speedup.MIN_CHANGE_PERCENT;
     }
 
     /**
@@ -185,14 +183,21 @@ final class ArmVerdict {
      * The hours that the treated jobs would have taken in the raw arm, less the hours that they took. Each job's hours
      * are multiplied by {@code weight}, such as its number of GPUs.
      */
-    double hoursReturned(ToDoubleFunction<JobResult> weight) {
-        return treated.stream()
+    Estimate hoursReturned(ToDoubleFunction<JobResult> weight) {
+        Map<String, Double> hours = treated.stream()
                 .filter(job -> !job.failed() && byWorkload.containsKey(job.workload()))
-                .mapToDouble(job -> weight.applyAsDouble(job)
-                        * job.seconds()
-                        / 3600
-                        * Math.expm1(
-                                -requireNonNull(byWorkload.get(job.workload())).mean()))
-                .sum();
+                .collect(Collectors.groupingBy(
+                        JobResult::workload,
+                        Collectors.summingDouble(job -> weight.applyAsDouble(job) * job.seconds() / 3600)));
+        return Effect.sum(hours.entrySet().stream()
+                .filter(workload -> workload.getValue() > 0)
+                .map(workload ->
+                        requireNonNull(byWorkload.get(workload.getKey())).hoursReturned(workload.getValue()))
+                .toList());
+    }
+
+    /** Whether enough jobs have been compared for any conclusion about their times. */
+    boolean hasEnoughJobs() {
+        return overall != null && overall.weight() >= MIN_JOBS / 2.0;
     }
 }

@@ -1,6 +1,7 @@
 package io.balefs.measure.experiment;
 
 import io.balefs.measure.report.Estimate;
+import io.balefs.measure.report.Speedup;
 import java.util.List;
 import org.apache.commons.math3.distribution.TDistribution;
 import org.apache.commons.math3.stat.descriptive.SummaryStatistics;
@@ -21,7 +22,7 @@ record Effect(double mean, double variance, double degreesOfFreedom, double weig
     private static final double MIN_VARIANCE = 1e-8;
 
     /**
-     * Compares the times in seconds by Welch's t, as {@link Estimate#difference} does, but on a logarithmic scale and
+     * Compares the times in seconds by Welch's t, on a logarithmic scale and
      * with a minimum variance. Returns null unless each arm has at least two times.
      */
     static @Nullable Effect of(List<Double> raw, List<Double> treated) {
@@ -63,6 +64,22 @@ record Effect(double mean, double variance, double degreesOfFreedom, double weig
                         all);
     }
 
+    /** The sum of independent estimates, with its 95 % interval. An empty list gives 0. */
+    static Estimate sum(List<Effect> parts) {
+        return parts.isEmpty()
+                ? Estimate.exactly(0)
+                : Estimate.around(
+                        parts.stream().mapToDouble(Effect::mean).sum(),
+                        parts.stream().mapToDouble(Effect::variance).sum(),
+                        degreesOfFreedomOfSum(parts));
+    }
+
+    /** The hours that treated jobs which took these hours would have taken raw, less those hours. The variance is of the first order. */
+    Effect hoursReturned(double treatedHours) {
+        double rawHours = treatedHours * Math.exp(-mean);
+        return new Effect(rawHours - treatedHours, rawHours * rawHours * variance, degreesOfFreedom, 1);
+    }
+
     /** The Welch-Satterthwaite approximation for a sum of independent estimates. */
     private static double degreesOfFreedomOfSum(List<Effect> parts) {
         return Math.pow(parts.stream().mapToDouble(Effect::variance).sum(), 2)
@@ -74,6 +91,10 @@ record Effect(double mean, double variance, double degreesOfFreedom, double weig
     /** The probability of a difference at least this large, in this direction, if the arms were alike. */
     double pValue() {
         return new TDistribution(null, degreesOfFreedom).cumulativeProbability(-Math.abs(mean) / Math.sqrt(variance));
+    }
+
+    Speedup speedup() {
+        return new Speedup(Estimate.around(-mean, variance, degreesOfFreedom).map(Math::exp));
     }
 
     /** The change in run time, with its 95 % interval. */

@@ -1,7 +1,5 @@
 package io.balefs.measure.probe;
 
-import static java.util.Objects.requireNonNull;
-
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.Trial;
@@ -86,9 +84,10 @@ public final class Sampler implements AutoCloseable {
             for (int i = 0; i < MAX_POINTS; i += 2) {
                 timeline.add(new Trial.Point(
                         points.get(i + 1).seconds(),
-                        means(
+                        Trial.means(
                                 points.subList(i, i + 2),
-                                i == 0 ? 0 : points.get(i - 1).seconds())));
+                                i == 0 ? 0 : points.get(i - 1).seconds(),
+                                Double.MAX_VALUE)));
             }
             intervalNanos *= 2;
         }
@@ -115,27 +114,11 @@ public final class Sampler implements AutoCloseable {
         return metrics;
     }
 
-    /** Returns each metric's mean, weighted by time, over the points that have it. */
-    private static Map<Metric, Double> means(List<Trial.Point> points, double fromSeconds) {
-        Map<Metric, Double> sums = new EnumMap<>(Metric.class);
-        Map<Metric, Double> weights = new EnumMap<>(Metric.class);
-        for (Trial.Point point : points) {
-            double weight = point.seconds() - fromSeconds;
-            point.figures().forEach((metric, value) -> {
-                sums.merge(metric, value * weight, Double::sum);
-                weights.merge(metric, weight, Double::sum);
-            });
-            fromSeconds = point.seconds();
-        }
-        sums.replaceAll((metric, sum) -> sum / requireNonNull(weights.get(metric)));
-        return sums;
-    }
-
     /** Stops sampling, and returns the means, the time taken and the timeline. */
     public synchronized Trial stop() {
         sample();
         close();
-        Map<Metric, Double> metrics = means(timeline, 0);
+        Map<Metric, Double> metrics = Trial.means(timeline, 0, Double.MAX_VALUE);
         metrics.put(Metric.SECONDS, timeline.get(timeline.size() - 1).seconds());
         return new Trial(metrics, List.copyOf(timeline), Map.of());
     }

@@ -2,6 +2,8 @@ package io.balefs.measure.report;
 
 import io.balefs.util.UserError;
 import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -11,29 +13,36 @@ import java.util.Set;
 
 /**
  * Compares two saved reports case by case, for {@code balefs bench compare}. Reports of different kinds are refused.
- * Differences in settings or machines only produce a warning.
+ * Differences in settings, machines or method only produce a warning.
  */
 public final class Comparison {
-    /** A smaller change is reported as no change, however significant it is statistically. */
-    public static final double MIN_CHANGE_PERCENT = 3;
+    private final Run before;
+    private final Run after;
+    private final Metric headline;
+    private final RunBuilder report = new RunBuilder("bench compare");
+    private final List<Change> changes = new ArrayList<>();
 
-    private Comparison() {}
+    /** How the headline figure of one case has changed. */
+    private record Change(ReportRow first, ReportRow second, Estimate percent, Tone tone) {}
+
+    private Comparison(Run before, Run after) {
+        this.before = before;
+        this.after = after;
+        headline = before.headline();
+    }
 
     public static RunBuilder of(Run before, Run after) throws UserError {
         if (!before.kind().equals(after.kind())) {
             throw new UserError(
                     "these runs are not comparable: one is of " + before.kind() + " and the other of " + after.kind());
         }
-        RunBuilder report = new RunBuilder("bench compare");
+        return new Comparison(before, after).write();
+    }
+
+    private RunBuilder write() throws UserError {
         if (before.simulated() || after.simulated()) {
             report.simulated("Some of these figures are simulated.");
         }
-        List<String> differences = new ArrayList<>();
-        if (before.simulated() != after.simulated()) {
-            differences.add("only one is simulated");
-        }
-        addDifferences(before.settings(), after.settings(), differences);
-        addDifferences(before.environment().conditions(), after.environment().conditions(), differences);
         Map<String, ReportRow> later = new LinkedHashMap<>();
         after.cases().forEach(row -> later.put(row.title(), row));
         for (ReportRow first : before.cases()) {
@@ -41,18 +50,71 @@ public final class Comparison {
             if (second == null) {
                 report.note(first.title() + " is only in the first run.");
             } else {
-                compare(first, second, before.headline(), report);
+                first.trials().keySet().forEach(metric -> compare(first, second, metric));
             }
         }
         later.keySet().forEach(title -> report.note(title + " is only in the second run."));
-        if (report.verdict.isEmpty()) {
+        if (changes.isEmpty()) {
             throw new UserError("these runs are not comparable: they have no measurement in common");
         }
-        if (!differences.isEmpty()) {
-            report.verdict.add(0, "Warning: these runs are not comparable: " + String.join("; ", differences) + ".");
-        }
-        report.findings.put("comparable", differences.isEmpty());
+        boolean comparable = warn();
+        report.findings.put("comparable", comparable);
+        changes.forEach(change ->
+                report.verdict.add(change.first.title() + ": " + word(change.tone) + "; " + describe(change) + "."));
+        Change main = Collections.max(
+                changes,
+                Comparator.comparing((Change change) -> change.tone == Tone.BAD)
+                        .thenComparing(change -> change.tone == Tone.GOOD)
+                        .thenComparingDouble(change -> Math.abs(change.percent.mean())));
+        report.summary = summarize(main, comparable);
+        illustrate(main);
         return report;
+    }
+
+    private void compare(ReportRow first, ReportRow second, Metric metric) {
+        List<Double> earlier = first.values(metric);
+        List<Double> later = second.values(metric);
+        if (earlier.isEmpty() || later.isEmpty() || Estimate.of(metric, earlier).mean() <= 0) {
+            return;
+        }
+        Estimate percent = Estimate.change(metric, earlier, later);
+        report.add(ReportRow.calculated(
+                first.title() + ": " + metric.key(),
+                Map.of(
+                        Metric.BEFORE, Estimate.of(metric, earlier),
+                        Metric.AFTER, Estimate.of(metric, later),
+                        Metric.CHANGE_PERCENT, percent)));
+        if (metric == headline) {
+            Estimate gain = percent.map(change -> metric.isBetterHigher() ? change : -change);
+            int sign = gain.sign(Speedup.MIN_CHANGE_PERCENT);
+            boolean settled = gain.settles(Speedup.MIN_CHANGE_PERCENT, Speedup.MIN_CHANGE_PERCENT);
+            Tone tone = sign > 0 ? Tone.GOOD : sign < 0 ? Tone.BAD : settled ? Tone.NEUTRAL : Tone.UNSURE;
+            changes.add(new Change(first, second, percent, tone));
+        }
+    }
+
+    /** Adds the warnings to the verdict, and returns whether the runs are comparable. */
+    private boolean warn() {
+        List<String> differences = new ArrayList<>();
+        if (before.simulated() != after.simulated()) {
+            differences.add("only one is simulated");
+        }
+        addDifferences(before.settings(), after.settings(), differences);
+        addDifferences(before.environment().conditions(), after.environment().conditions(), differences);
+        Run older = before.method() <= after.method() ? before : after;
+        String outdated = String.join("; ", MethodChanges.of(older));
+        boolean sameMethod = before.method() == after.method();
+        if (!outdated.isEmpty() && !sameMethod) {
+            differences.add("an older balefs saved the " + (before.method() < after.method() ? "first" : "second")
+                    + " run, in which " + outdated);
+        }
+        if (!differences.isEmpty()) {
+            report.verdict.add("Warning: these runs are not comparable: " + String.join("; ", differences) + ".");
+        }
+        if (!outdated.isEmpty() && sameMethod) {
+            report.verdict.add("Warning: an older balefs saved both runs, in which " + outdated + ".");
+        }
+        return differences.isEmpty();
     }
 
     private static void addDifferences(
@@ -67,33 +129,65 @@ public final class Comparison {
         }
     }
 
-    private static void compare(ReportRow first, ReportRow second, Metric headline, RunBuilder report) {
-        first.trials().forEach((metric, before) -> {
-            List<Double> after = second.values(metric);
-            if (before.isEmpty() || after.isEmpty() || Estimate.of(before).mean() <= 0) {
-                return;
-            }
-            Estimate change = Estimate.change(before, after);
-            report.add(ReportRow.calculated(
-                    first.title() + ": " + metric.key(),
-                    Map.of(
-                            Metric.BEFORE,
-                            Estimate.of(before),
-                            Metric.AFTER,
-                            Estimate.of(after),
-                            Metric.CHANGE_PERCENT,
-                            change)));
-            if (change.low() == null) {
-                report.note("A run with one repeat gives no interval, so its differences may be noise.");
-            }
-            if (metric == headline) {
-                int gain = change.sign(MIN_CHANGE_PERCENT) * (metric == Metric.SECONDS ? -1 : 1);
-                report.verdict.add(first.title() + ": " + (gain > 0 ? "faster" : gain < 0 ? "slower" : "no gain") + "; "
-                        + metric.label() + " went from "
-                        + metric.format(Estimate.of(before).mean()) + " to "
-                        + metric.format(Estimate.of(after).mean()) + ", a change of "
-                        + change.format(Metric.CHANGE_PERCENT) + ".");
-            }
-        });
+    private static String word(Tone tone) {
+        return tone == Tone.GOOD ? "faster" : tone == Tone.BAD ? "slower" : "no gain";
+    }
+
+    private String describe(Change change) {
+        return headline.label() + " went from " + headline.format(change.first.mean(headline)) + " to "
+                + headline.format(change.second.mean(headline)) + ", a change of "
+                + change.percent.format(Metric.CHANGE_PERCENT::format);
+    }
+
+    private Summary summarize(Change main, boolean comparable) {
+        int trials = Math.min(
+                main.first.values(headline).size(), main.second.values(headline).size());
+        String reason = "For " + main.first.title() + ", " + describe(main) + ".";
+        String confidence = Summary.confidenceOf(trials, main.tone != Tone.UNSURE);
+        List<String> measureAgain =
+                List.of("balefs " + after.kind() + (after.kind().startsWith("bench") ? " ARGUMENTS --repeats 5" : ""));
+        if (!comparable) {
+            return new Summary(
+                    Tone.UNSURE,
+                    "Measure both setups again under the same conditions before you choose one.",
+                    reason,
+                    "Low. The runs differ in more than their storage, as the warning says.",
+                    measureAgain);
+        }
+        boolean mixed = main.tone == Tone.BAD && changes.stream().anyMatch(change -> change.tone == Tone.GOOD);
+        String recommendation =
+                switch (main.tone) {
+                    case GOOD -> "Keep the second setup: it is faster.";
+                    case BAD ->
+                        mixed
+                                ? "Choose by the case that is most like your job: the second setup is slower in some cases and faster in others."
+                                : "Keep the first setup: the second is slower.";
+                    case NEUTRAL -> "Keep whichever setup costs less: neither is faster.";
+                    case UNSURE -> "Run more trials before you choose: these runs show no clear difference.";
+                };
+        boolean unsure = main.tone == Tone.UNSURE || trials < 2;
+        return new Summary(
+                unsure || mixed ? Tone.UNSURE : main.tone,
+                recommendation,
+                reason,
+                confidence,
+                unsure ? measureAgain : List.of("balefs diagnose -- COMMAND"));
+    }
+
+    private void illustrate(Change main) {
+        report.plot("before: " + main.first.title(), Tone.NEUTRAL, main.first);
+        report.plot("after: " + main.first.title(), main.tone, main.second);
+        List<Illustrations.Bar> bars = new ArrayList<>();
+        for (Change change : changes) {
+            String title = change.first.title();
+            bars.add(new Illustrations.Bar(
+                    title + ", before", Tone.NEUTRAL, Estimate.of(headline, change.first.values(headline)), ""));
+            bars.add(new Illustrations.Bar(
+                    title + ", after",
+                    change.tone,
+                    Estimate.of(headline, change.second.values(headline)),
+                    word(change.tone)));
+        }
+        report.barCharts.add(new Illustrations.BarChart("Before and after: " + headline.label(), "", headline, bars));
     }
 }

@@ -16,6 +16,8 @@ import java.util.Map;
  */
 public enum Metric {
     UTILIZATION_PERCENT("utilization", Unit.PERCENT, Merge.MEAN),
+    /** NVML's reading, where {@link #UTILIZATION_PERCENT} is the timed kernel's share of the time. */
+    NVML_UTILIZATION_PERCENT("by NVML", Unit.PERCENT, Merge.MEAN),
     SAMPLES_PER_SECOND("samples/s", Unit.NUMBER, Merge.SUM),
     STEP_SECONDS("step", Unit.SECONDS, Merge.MEAN),
     DATA_WAIT_PERCENT("data wait", Unit.PERCENT, Merge.MEAN),
@@ -31,6 +33,10 @@ public enum Metric {
     GPU_POWER_WATTS("GPU watts", Unit.NUMBER, Merge.MEAN),
     GPU_MEMORY_BYTES("GPU memory", Unit.BYTES, Merge.MEAN),
     SECONDS("time", Unit.SECONDS, Merge.MAX),
+    STARTUP_SECONDS("start-up", Unit.SECONDS, Merge.MAX),
+    STEADY_SECONDS("steady state", Unit.SECONDS, Merge.MAX),
+    /** Read calls on the files of a sample of the dataset's directories. Only timelines have this. */
+    SAMPLED_READS_PER_SECOND("reads/s in sampled directories", Unit.NUMBER, Merge.SUM),
     OPERATIONS_PER_SECOND("operations/s", Unit.NUMBER, Merge.SUM),
     LATENCY_P50_SECONDS("median", Unit.SECONDS, Merge.MAX),
     LATENCY_P90_SECONDS("p90", Unit.SECONDS, Merge.MAX),
@@ -89,14 +95,29 @@ public enum Metric {
         return label;
     }
 
-    boolean isPercent() {
-        return unit == Unit.PERCENT;
+    /** Whether the values lie between 0 and 100. */
+    boolean isShare() {
+        return unit == Unit.PERCENT && this != STARTUP_SHARE_PERCENT && this != CHANGE_PERCENT;
+    }
+
+    /** Whether this is a time or a speed. */
+    boolean variesByFactors() {
+        return isTime() || this == SAMPLES_PER_SECOND || this == OPERATIONS_PER_SECOND;
+    }
+
+    boolean isTime() {
+        return unit == Unit.SECONDS;
+    }
+
+    /** Whether a report with this headline is better when the value is higher. Other headlines are times and waits. */
+    boolean isBetterHigher() {
+        return this == UTILIZATION_PERCENT || this == OPERATIONS_PER_SECOND;
     }
 
     public String format(double value) {
         return switch (unit) {
             case NUMBER -> HumanFormat.number(value);
-            case PERCENT -> HumanFormat.percent(value);
+            case PERCENT -> (this == CHANGE_PERCENT && value > 0 ? "+" : "") + HumanFormat.percent(value);
             case SECONDS -> HumanFormat.seconds(value);
             case BYTES -> HumanFormat.decimalSize(value);
         };

@@ -25,7 +25,7 @@ public record ReportRow(
         Map<Metric, List<Double>> trials =
                 Metric.collect(repeats.stream().map(Trial::figures).toList());
         Map<Metric, Estimate> figures = new EnumMap<>(Metric.class);
-        trials.forEach((metric, values) -> figures.put(metric, Estimate.of(values)));
+        trials.forEach((metric, values) -> figures.put(metric, Estimate.of(metric, values)));
         Trial last = repeats.get(repeats.size() - 1);
         return new ReportRow(name, state, figures, trials, last.timeline(), last.gpus());
     }
@@ -43,8 +43,18 @@ public record ReportRow(
         return figures.containsKey(metric);
     }
 
+    /** The figure of a metric, which the row must have. */
+    public Estimate get(Metric metric) {
+        return requireNonNull(figures.get(metric));
+    }
+
     public double mean(Metric metric) {
-        return requireNonNull(figures.get(metric)).mean();
+        return get(metric).mean();
+    }
+
+    /** A metric's mean and interval, as text. */
+    public String format(Metric metric) {
+        return get(metric).format(metric::format);
     }
 
     public List<Double> values(Metric metric) {

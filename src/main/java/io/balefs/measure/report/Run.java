@@ -3,6 +3,7 @@ package io.balefs.measure.report;
 import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.DeserializationFeature;
 import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.IntNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.balefs.util.Json;
 import io.balefs.util.LineReader;
@@ -17,6 +18,7 @@ import java.util.Set;
  * A finished report, as it is printed, saved and drawn. docs/formats.md describes its JSON.
  *
  * @param kind the command that made the report, such as "bench train"
+ * @param method the revision of the way of measuring; see {@link MethodChanges}
  * @param verdict the conclusions as sentences, the main one first
  * @param findings the conclusions for programs to read; in the JSON these are top-level keys
  * @param subject what was measured, such as paths and commands
@@ -26,7 +28,9 @@ import java.util.Set;
 public record Run(
         int schema,
         String kind,
+        int method,
         boolean simulated,
+        Summary summary,
         List<String> verdict,
         Map<String, Object> findings,
         List<String> notes,
@@ -34,15 +38,17 @@ public record Run(
         Map<String, String> settings,
         Environment environment,
         Metric headline,
-        List<ReportRow> cases) {
+        List<ReportRow> cases,
+        Illustrations illustrations) {
     private static final int MAX_BYTES = 64 << 20;
 
     public ObjectNode toJson() {
         ObjectNode json = Json.MAPPER.valueToTree(this);
+        json.remove("illustrations");
         return json.setAll((ObjectNode) json.remove("findings"));
     }
 
-    /** Reads a saved report. Its findings are left empty. */
+    /** Reads a saved report. Its findings and illustrations are left empty. */
     public static Run read(String path) throws IOException {
         try {
             JsonNode json = Json.MAPPER.readTree(LineReader.read(path, MAX_BYTES));
@@ -52,7 +58,11 @@ public record Run(
             if (!json.has("cases")) {
                 throw new UserError(path + " is not the saved result of a benchmark");
             }
-            ((ObjectNode) json).putObject("findings");
+            ObjectNode object = (ObjectNode) json;
+            object.putObject("findings");
+            object.set("illustrations", Json.MAPPER.valueToTree(Illustrations.NONE));
+            object.putIfAbsent("summary", Json.MAPPER.valueToTree(Summary.NONE));
+            object.putIfAbsent("method", IntNode.valueOf(MethodChanges.FIRST));
             return Json.MAPPER
                     .readerFor(Run.class)
                     .with(DeserializationFeature.FAIL_ON_MISSING_CREATOR_PROPERTIES)

@@ -8,6 +8,8 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A report that is being put together. Any thread may add a note. Everything else belongs to the thread that runs the
@@ -18,6 +20,16 @@ public final class RunBuilder {
     public final Map<String, Object> findings = new LinkedHashMap<>();
     public final Map<String, String> subject = new LinkedHashMap<>();
     public final Map<String, String> settings = new LinkedHashMap<>();
+
+    /** Every command sets this before {@link #finish}. */
+    public Summary summary = Summary.NONE;
+
+    // These become the report's illustrations.
+    public final List<Illustrations.Line> lines = new ArrayList<>();
+    public final List<Illustrations.BarChart> barCharts = new ArrayList<>();
+    public final List<Illustrations.Calculation> calculations = new ArrayList<>();
+    public final Map<String, String> terms = new LinkedHashMap<>();
+    public @Nullable Double targetPercent;
 
     private final String kind;
 
@@ -86,11 +98,29 @@ public final class RunBuilder {
         return cases;
     }
 
+    /** Adds a line for a case to the charts over time. */
+    public void plot(String name, Tone tone, ReportRow row) {
+        lines.add(new Illustrations.Line(name, tone, row.timeline()));
+    }
+
+    /** Adds a chart with a bar for each of these cases that has the metric. */
+    public void chart(String title, Metric metric, List<ReportRow> rows, Function<ReportRow, Tone> tone) {
+        List<Illustrations.Bar> bars = rows.stream()
+                .filter(row -> row.has(metric))
+                .map(row -> new Illustrations.Bar(row.title(), tone.apply(row), row.get(metric), ""))
+                .toList();
+        if (!bars.isEmpty()) {
+            barCharts.add(new Illustrations.BarChart(title, "", metric, bars));
+        }
+    }
+
     public Run finish(Metric headline, Environment environment) {
         return new Run(
                 Json.SCHEMA,
                 kind,
+                MethodChanges.CURRENT,
                 simulated,
+                simulated ? summary.simulated() : summary,
                 verdict,
                 findings,
                 notes(),
@@ -98,6 +128,7 @@ public final class RunBuilder {
                 settings,
                 environment,
                 headline,
-                cases());
+                cases(),
+                new Illustrations(lines, targetPercent, barCharts, calculations, terms));
     }
 }

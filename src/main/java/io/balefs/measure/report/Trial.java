@@ -36,6 +36,25 @@ public record Trial(Map<Metric, Double> figures, List<Point> timeline, Map<Strin
         return new Trial(all, timeline, gpus);
     }
 
+    /** Each metric's mean over a stretch of a timeline, weighted by time. A point that lacks a metric does not count. */
+    public static Map<Metric, Double> means(List<Point> timeline, double fromSeconds, double toSeconds) {
+        Map<Metric, Double> sums = new EnumMap<>(Metric.class);
+        Map<Metric, Double> weights = new EnumMap<>(Metric.class);
+        double start = 0;
+        for (Point point : timeline) {
+            double weight = Math.min(toSeconds, point.seconds) - Math.max(fromSeconds, start);
+            if (weight > 0) {
+                point.figures.forEach((metric, value) -> {
+                    sums.merge(metric, value * weight, Double::sum);
+                    weights.merge(metric, weight, Double::sum);
+                });
+            }
+            start = point.seconds;
+        }
+        sums.replaceAll((metric, sum) -> sum / requireNonNull(weights.get(metric)));
+        return sums;
+    }
+
     /** Combines the trials that several ranks ran at the same time. Their timelines are matched point by point. */
     public static Trial merge(List<Trial> ranks) {
         List<Point> longest = ranks.stream()

@@ -1,6 +1,6 @@
 /**
  * The report that the benchmarks, the diagnosis and the A/B analysis all produce. Start at
- * {@link io.balefs.measure.report.Run}, the finished report, which is a verdict and a table. A row of the table is a
+ * {@link io.balefs.measure.report.Run}, the finished report, which is a summary, a verdict and a table. A row of the table is a
  * <i>case</i>, a column is a {@link io.balefs.measure.report.Metric}, and one repeat of a case is a
  * {@link io.balefs.measure.report.Trial}.
  *

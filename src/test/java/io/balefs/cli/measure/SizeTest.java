@@ -3,8 +3,15 @@ package io.balefs.cli.measure;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
+import io.balefs.measure.report.Environment;
+import io.balefs.measure.report.Metric;
+import io.balefs.measure.report.Run;
+import io.balefs.measure.report.TextReport;
+import io.balefs.measure.report.Tone;
 import io.balefs.measure.sizing.Sizing;
 import io.balefs.measure.sizing.SizingReport;
+import java.io.IOException;
+import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -44,7 +51,7 @@ class SizeTest {
         "--dataset-size 1TB --sample-size 100KB, node_cache_bytes, 1.009e12"
     })
     void workedExamplesGiveTheirKnownResults(String flags, String key, double expected) {
-        Map<String, Object> json = size(flags).toJson();
+        Map<String, Object> json = size(flags).toReport().findings;
         assertThat(((Number) json.get(key)).doubleValue()).isCloseTo(expected, withinPercentage(0.1));
         assertThat(((Map<?, ?>) json.get("formulas")).get(key)).isNotNull();
     }
@@ -61,10 +68,13 @@ class SizeTest {
         "--gpus 64 --hosts 8 --racks 4, parallel, false, loses 2 hosts",
         "--gpus 64 --hosts 8 --racks 3, parallel, true, Spread them over 4 racks"
     })
-    void adviceAndChecksFollowTheClusterSize(String flags, String filesystem, boolean problem, String words) {
+    void adviceAndChecksFollowTheClusterSize(String flags, String filesystem, boolean problem, String words)
+            throws IOException {
         SizingReport report = size(flags);
-        assertThat(report.toJson()).containsEntry("filesystem", filesystem);
+        assertThat(report.toReport().findings).containsEntry("filesystem", filesystem);
         assertThat(report.hasProblem()).isEqualTo(problem);
-        assertThat(String.join("\n", report.toText())).contains(words);
+        Run run = report.toReport().finish(Metric.SECONDS, Environment.capture(1, List.of(), ""));
+        assertThat(String.join("\n", TextReport.lines(run))).contains(words);
+        assertThat(run.summary().tone() == Tone.BAD).isEqualTo(problem);
     }
 }

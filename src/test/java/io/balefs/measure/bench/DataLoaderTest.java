@@ -4,7 +4,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.balefs.sys.ByteStrings;
-import io.balefs.sys.Name;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -12,7 +11,6 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.LongAdder;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -32,9 +30,9 @@ class DataLoaderTest {
 
     /** Returns the content of each batch of two samples. */
     private List<String> batches(long recordBytes, boolean skipsErrors, String... names) throws IOException {
-        DataLoader.Input input = new DataLoader.Input(
-                root.toString(), Stream.of(names).map(Name::of).toList(), skipsErrors, new LongAdder(), errors);
-        Workload workload = new Workload(1, 1, 2, Duration.ZERO, recordBytes, false, 90);
+        DataLoader.Input input =
+                new DataLoader.Input(index -> root + "/" + names[index], skipsErrors, new LongAdder(), errors);
+        Workload workload = new Workload(1, 1, 2, Duration.ZERO, recordBytes, false, 90, List.of());
         List<String> batches = new ArrayList<>();
         try (DataLoader loader = DataLoader.start(input, new ShuffleOrder(names.length, false, 1, 0, 1), workload, 0)) {
             for (DataLoader.Batch batch; (batch = loader.take(Long.MAX_VALUE)) != null; loader.release(batch)) {

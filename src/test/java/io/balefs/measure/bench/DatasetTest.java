@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -26,7 +27,7 @@ class DatasetTest {
     void filesAreListedBreadthFirstInOrderAndHiddenOnesAreSkipped() throws IOException {
         Dataset dataset = Dataset.scan(root.toString(), 100);
         assertThat(dataset.files()).map(Object::toString).containsExactly("top", "b/1", "b/2", "a/deep/3");
-        assertThat(dataset.estimatedBytes()).isEqualTo(400);
+        assertThat(Dataset.sizeOf(List.of(dataset)).bytes()).isEqualTo(400);
     }
 
     @Test

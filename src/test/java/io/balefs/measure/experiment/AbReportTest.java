@@ -150,6 +150,8 @@ class AbReportTest {
         assertThat(jobs).hasSize(7).filteredOn(JobResult::failed).hasSize(1);
         assertThat(notes).hasSize(3);
         assertThat((double) report(jobs).get("gpu_hours_returned")).isCloseTo(3 * 8, within(1e-9));
+        assertThat((double) report(jobs).get("gpu_hours_returned_low")).isBetween(0.0, 3 * 8 - 1e-6);
+        assertThat(report(jobs.subList(0, 4))).containsEntry("gpu_hours_returned", null);
         assertThat(report(jobs.subList(0, 5)).get("recommendation")).hasToString("not enough data");
     }
 }

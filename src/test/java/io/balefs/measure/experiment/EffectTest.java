@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
 import io.balefs.measure.report.Estimate;
+import io.balefs.measure.report.Metric;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
@@ -16,7 +17,9 @@ class EffectTest {
     void itsIntervalIsWelchsOnALogarithmicScale() {
         List<Double> raw = List.of(100.0, 120.0, 90.0, 105.0);
         List<Double> treated = List.of(70.0, 95.0, 60.0);
-        Estimate expected = Estimate.difference(logs(raw), logs(treated)).map(log -> 100 * Math.expm1(log));
+        double rawLog = Estimate.of(Metric.BEFORE, logs(raw)).mean();
+        Estimate expected = Estimate.change(Metric.BEFORE, logs(raw), logs(treated))
+                .map(percent -> 100 * Math.expm1(rawLog * percent / 100));
 
         Estimate percent = Effect.of(raw, treated).percent();
 

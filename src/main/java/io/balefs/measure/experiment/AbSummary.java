@@ -1,0 +1,54 @@
+package io.balefs.measure.experiment;
+
+import io.balefs.measure.report.Metric;
+import io.balefs.measure.report.ReportRow;
+import io.balefs.measure.report.RunBuilder;
+import io.balefs.measure.report.Speedup;
+import io.balefs.measure.report.Summary;
+import io.balefs.measure.report.Tone;
+import io.balefs.util.HumanFormat;
+import java.util.List;
+
+/** Writes the summary and the charts of an experiment's report, once the report has its rows. */
+record AbSummary(RunBuilder report, ArmVerdict chosen, int jobs) {
+    private static final int MAX_BARS = 24;
+
+    /** {@code hours} is a sentence about the hours that were returned, after a space. */
+    void write(String hours) {
+        boolean undecided = chosen.advice == ArmVerdict.Advice.NOT_ENOUGH_DATA && !chosen.isNegligible();
+        Tone tone =
+                switch (chosen.advice) {
+                    case ROLL_FORWARD -> Tone.GOOD;
+                    case ROLL_BACK -> Tone.BAD;
+                    case NOT_ENOUGH_DATA -> undecided ? Tone.UNSURE : Tone.NEUTRAL;
+                };
+        String recommendation =
+                switch (tone) {
+                    case GOOD ->
+                        "Give the arm " + chosen.arm + " to more jobs: raise its share in the experiment's file.";
+                    case BAD -> "Stop using the arm " + chosen.arm + ": set its share to 0 in the experiment's file.";
+                    case UNSURE ->
+                        "Let about " + HumanFormat.count(chosen.moreRunsNeeded()) + " more jobs run before you decide.";
+                    case NEUTRAL -> "End the experiment: the arm " + chosen.arm + " makes no difference.";
+                };
+        report.summary = new Summary(
+                tone,
+                recommendation,
+                chosen.arm.isEmpty()
+                        ? "No treated job has ended yet."
+                        : "The arm " + chosen.arm + " was compared with reading directly: " + chosen.reason + "."
+                                + hours,
+                (undecided ? "Low. " : "High. ") + "This rests on " + HumanFormat.count(jobs, "job", "jobs") + ". "
+                        + Summary.RANGES,
+                List.of(Summary.command("ab", "report", report.subject.getOrDefault("results", "DIR"))));
+        List<ReportRow> rows = report.cases().stream().limit(MAX_BARS).toList();
+        report.chart("GPU utilization, by workload and arm", Metric.UTILIZATION_PERCENT, rows, AbSummary::toneOf);
+        report.chart("Run time, by workload and arm", Metric.SECONDS, rows, AbSummary::toneOf);
+    }
+
+    private static Tone toneOf(ReportRow row) {
+        return row.has(Metric.CHANGE_PERCENT)
+                ? new Speedup(row.get(Metric.CHANGE_PERCENT).map(longer -> 100 / (100 + longer))).tone()
+                : Tone.NEUTRAL;
+    }
+}
