@@ -4,6 +4,7 @@ import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.Trial;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -44,6 +45,11 @@ record SteadyState(
 
     double seconds() {
         return toSeconds - fromSeconds;
+    }
+
+    /** Each metric's mean over the middle of the steady state. At either end, one of NVML's readings is partly of idle time. */
+    Map<Metric, Double> meansOf(List<Trial.Point> timeline) {
+        return Trial.means(timeline, fromSeconds + MARGIN_SHARE * seconds(), toSeconds - MARGIN_SHARE * seconds());
     }
 
     private static List<Work> work(List<Trial.Point> timeline, Metric rate, double notBeforeSeconds) {

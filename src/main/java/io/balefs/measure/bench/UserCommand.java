@@ -179,7 +179,7 @@ public final class UserCommand {
                                             : "the command's reads of the dataset")
                                     + ".");
         }
-        Map<Metric, Double> means = Trial.means(trial.timeline(), steady.fromSeconds(), steady.toSeconds());
+        Map<Metric, Double> means = steady.meansOf(trial.timeline());
         means.keySet()
                 .retainAll(Set.of(Metric.UTILIZATION_PERCENT, Metric.SM_ACTIVITY_PERCENT, Metric.GPU_POWER_WATTS));
         figures.putAll(means);

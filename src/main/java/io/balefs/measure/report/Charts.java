@@ -49,12 +49,10 @@ final class Charts {
     /** A chart for each metric that the lines have. All the lines of a chart share its axes. */
     List<Map<String, Object>> overTime() {
         Map<Illustrations.Line, List<Slice>> lines = new LinkedHashMap<>();
-        illustrations.lines().stream()
-                .filter(line -> !line.timeline().isEmpty())
-                .forEach(line -> lines.put(line, slices(line)));
+        illustrations.lines().forEach(line -> lines.put(line, slices(line)));
         Axis time = Axis.of(
                 Metric.SECONDS,
-                lines.keySet().stream().mapToDouble(Charts::seconds).max().orElse(0));
+                lines.keySet().stream().mapToDouble(Charts::endSeconds).max().orElse(0));
         List<Map<String, Object>> charts = new ArrayList<>();
         for (Map.Entry<Metric, String> titled : OVER_TIME) {
             Metric metric = titled.getKey();
@@ -81,14 +79,14 @@ final class Charts {
         return charts;
     }
 
-    private static double seconds(Illustrations.Line line) {
+    private static double endSeconds(Illustrations.Line line) {
         return line.timeline().get(line.timeline().size() - 1).seconds();
     }
 
-    /** A slice is at least two sampling intervals long, because the last interval of a trial can be a mere instant. */
+    /** A slice is about two sampling intervals long at least, because the last interval of a trial can be a mere instant. */
     private static List<Slice> slices(Illustrations.Line line) {
         int count = Math.max(1, Math.min(MAX_SLICES, line.timeline().size() / 2));
-        double length = seconds(line) / count;
+        double length = endSeconds(line) / count;
         return IntStream.range(0, count)
                 .mapToObj(i -> new Slice(
                         i * length, (i + 1) * length, Trial.means(line.timeline(), i * length, (i + 1) * length)))
@@ -117,7 +115,7 @@ final class Charts {
                 "baseline",
                         illustrations.lines().size() > 1
                                 && line.equals(illustrations.lines().get(0)),
-                "duration", HumanFormat.duration(seconds(line)),
+                "duration", HumanFormat.duration(line.seconds()),
                 "path", path + (isOpen ? "V100" : ""));
     }
 

@@ -20,7 +20,8 @@ public record Illustrations(
 
     static final Illustrations NONE = new Illustrations(List.of(), null, List.of(), List.of(), Map.of());
 
-    public record Line(String name, Tone tone, List<Trial.Point> timeline) {}
+    /** The timeline can be longer than the trial's {@code seconds}, because NVML lags. */
+    public record Line(String name, Tone tone, double seconds, List<Trial.Point> timeline) {}
 
     /** {@code caption} says more about the title, and may be empty. */
     public record BarChart(String title, String caption, Metric metric, List<Bar> bars) {}

@@ -25,7 +25,7 @@ public final class RunBuilder {
     public Summary summary = Summary.NONE;
 
     // These become the report's illustrations.
-    public final List<Illustrations.Line> lines = new ArrayList<>();
+    private final List<Illustrations.Line> lines = new ArrayList<>();
     public final List<Illustrations.BarChart> barCharts = new ArrayList<>();
     public final List<Illustrations.Calculation> calculations = new ArrayList<>();
     public final Map<String, String> terms = new LinkedHashMap<>();
@@ -98,9 +98,12 @@ public final class RunBuilder {
         return cases;
     }
 
-    /** Adds a line for a case to the charts over time. */
+    /** Adds a line for a case's last trial to the charts over time, if that trial has a timeline. */
     public void plot(String name, Tone tone, ReportRow row) {
-        lines.add(new Illustrations.Line(name, tone, row.timeline()));
+        List<Double> seconds = row.values(Metric.SECONDS);
+        if (!row.timeline().isEmpty()) {
+            lines.add(new Illustrations.Line(name, tone, seconds.get(seconds.size() - 1), row.timeline()));
+        }
     }
 
     /** Adds a chart with a bar for each of these cases that has the metric. */
