@@ -9,6 +9,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * What this node has asked of a filesystem so far. A counter that the filesystem's client lacks is null.
  *
+ * @param metadataRequests the requests to the metadata server, unless {@link #countsCalls}
  * @param metadataSeconds the time that the metadata requests took
  */
 public record StorageLoad(
@@ -17,6 +18,19 @@ public record StorageLoad(
         @Nullable Double opens,
         @Nullable Double bytesRead,
         @Nullable Double bytesWritten) {
+    /** What a report must say beside a figure that {@link #countsCalls}. */
+    public static final String CALLS_NOTE =
+            "Lustre's metadata figure comes from md_stats, which counts calls to the client"
+                    + " and not requests to the server. Cached locks answer some calls, so the server may see fewer.";
+
+    /**
+     * Whether {@link #metadataRequests} counts calls to the filesystem's client. That is so for Lustre's md_stats, the
+     * only source that gives a count without a time.
+     */
+    public boolean countsCalls() {
+        return metadataRequests != null && metadataSeconds == null;
+    }
+
     Probe.Reading reading() {
         Map<Metric, Double> totals = totals();
         totals.keySet().retainAll(Set.of(Metric.SOURCE_METADATA_REQUESTS_PER_SECOND, Metric.SOURCE_BYTES_PER_SECOND));

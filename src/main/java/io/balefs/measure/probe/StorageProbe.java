@@ -30,6 +30,15 @@ public record StorageProbe(MountEntry mount) implements Probe {
         }
     }
 
+    /** Whether the counters can be read and {@link StorageLoad#countsCalls count calls} in place of requests. */
+    public boolean countsCalls() {
+        try {
+            return load().countsCalls();
+        } catch (IOException e) {
+            return false;
+        }
+    }
+
     @Override
     public Reading read() throws IOException {
         return load().reading();

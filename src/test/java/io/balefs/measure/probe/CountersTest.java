@@ -65,6 +65,36 @@ class CountersTest {
     }
 
     @Test
+    void lustresCallsStandInForItsRequestsOnlyWhereThoseCannotBeRead(@TempDir Path root) throws IOException {
+        List<String> roots = List.of(root + "/debugfs", root + "/proc");
+        for (String client : List.of("fs-MDT0000-mdc-00ff", "fs-MDT0001-mdc-00ff", "other-MDT0000-mdc-00aa")) {
+            Files.writeString(
+                    Files.createDirectories(root.resolve("proc/mdc/" + client)).resolve("md_stats"),
+                    "close 3 samples [reqs]\nintent_lock 7 samples [reqs]\nrevalidate_lock 90 samples [reqs]\n");
+        }
+        assertThat(LustreCounters.read(roots, "fs"))
+                .isEqualTo(new StorageLoad(20.0, null, null, null, null))
+                .matches(StorageLoad::countsCalls);
+
+        Files.writeString(
+                Files.createDirectories(root.resolve("debugfs/mdc/fs-MDT0000-mdc-00ff"))
+                        .resolve("stats"),
+                "req_waittime 8 samples [usec] 1 2 500000 7\n");
+        assertThat(LustreCounters.read(roots, "fs"))
+                .isEqualTo(new StorageLoad(8.0, 0.5, null, null, null))
+                .matches(load -> !load.countsCalls());
+    }
+
+    @Test
+    void realSamplesOfLustre217GiveTheirKnownValues() throws IOException {
+        String calls = Files.readString(Samples.find("counters/lustre-2.17-mdc-md_stats.txt"));
+        assertThat(LustreCounters.parse(calls).get("intent_lock").count()).isEqualTo(12_957 + 7_453);
+        assertThat(LustreCounters.countCalls(calls)).isEqualTo(18_290 + 9_068);
+        String operations = Files.readString(Samples.find("counters/lustre-2.17-llite-stats.txt"));
+        assertThat(LustreCounters.parse(operations).get("open").count()).isEqualTo(225);
+    }
+
+    @Test
     void realSamplesGiveTheirKnownValues() throws IOException {
         StorageLoad nfs = NfsCounters.parse(Files.readString(Samples.find("counters/mountstats-nfs42.txt")), "/n4");
         assertThat(nfs.opens()).isEqualTo(2000);
