@@ -4,7 +4,6 @@ import io.balefs.util.HumanFormat;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.util.ArrayList;
-import java.util.EnumMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
@@ -31,7 +30,6 @@ final class StepTimers {
     private static final Pattern CELL = Pattern.compile("=?\"?\\+?(.*?)\"?\\h*([\\p{L}]+)?");
     private static final Pattern BLANK = Pattern.compile("(?i)|-|–|n/?a|nan|null|none");
     private static final Pattern FLAG = Pattern.compile("(?i)1|true|false|yes|no");
-    private static final double MIN_UNIX_TIME_SECONDS = 1e8;
     private static final int MAX_REMARKS = 10;
     /** A group is the rows of one rank in one run. */
     private static final int MAX_GROUPS = 100_000;
@@ -43,6 +41,8 @@ final class StepTimers {
     private final Set<String> headingsWithoutUnit = new TreeSet<>();
     private final Set<String> epochs = new HashSet<>();
     private final Set<String> remarks = new LinkedHashSet<>();
+    private final Set<StepColumn> filledColumns = new HashSet<>();
+    private final Set<StepColumn> emptyColumns = new LinkedHashSet<>();
     private boolean anyUnit;
     private @Nullable String firstCellWithComma;
     private long incompleteRows;
@@ -53,34 +53,6 @@ final class StepTimers {
     record TimedRun(RunLabel label, List<StepBreakdown> ranks, boolean firstEpoch) {}
 
     private record RunAndRank(RunLabel label, int rank) {}
-
-    private static final class RankTotals {
-        final Map<Phase, Double> phaseSeconds = new EnumMap<>(Phase.class);
-        final List<Double> stallSeconds = new ArrayList<>();
-        long steps;
-        double seconds;
-
-        // These follow the step-time column, to detect one that holds a clock's readings instead of durations.
-        boolean mayBeClock = true;
-        double firstSeconds;
-        double lastSeconds;
-
-        /**
-         * The total time of the steps. If the step-time column is a clock, its readings must not be added up. The time
-         * from the first reading to the last covers all steps but the first, and is scaled up to include that step.
-         *
-         * @param phaseTotal the time of the phases inside the steps, which a clock's span must roughly cover
-         */
-        double stepSeconds(double phaseTotal) {
-            double span = (lastSeconds - firstSeconds) * (double) steps / (double) (steps - 1);
-            return mayBeClock
-                            && (steps > 2 || (steps == 2 && firstSeconds > MIN_UNIX_TIME_SECONDS))
-                            && span >= 0.9 * phaseTotal
-                            && (firstSeconds > MIN_UNIX_TIME_SECONDS || lastSeconds > 2 * firstSeconds)
-                    ? span
-                    : seconds;
-        }
-    }
 
     /** One way of writing numbers, with the totals that the file gives when it is read that way. */
     private static final class NumberStyle {
@@ -119,12 +91,10 @@ final class StepTimers {
     private void add(List<StepColumn> columns, List<String> cells, long line) throws UserError {
         RunLabel label = RunLabel.NONE;
         int rank = StepBreakdown.UNKNOWN_RANK;
-        Map<StepColumn, String> timers = new LinkedHashMap<>();
-        boolean hasStepTime = columns.stream().anyMatch(StepColumn::isStepTime);
+        StepRow row = new StepRow();
         for (int i = 0; i < columns.size(); i++) {
             StepColumn column = columns.get(i);
             String cell = i < cells.size() ? cells.get(i) : "";
-            boolean blank = BLANK.matcher(cell).matches();
             if (column.phase() == Phase.CHECKPOINT
                     && !column.timed()
                     && FLAG.matcher(cell).matches()) {
@@ -132,11 +102,11 @@ final class StepTimers {
                 continue;
             }
             switch (column.role()) {
-                case STEP_TOTAL, TOTAL_OR_CLOCK, PHASE -> timers.put(column, blank ? "" : cell);
+                case STEP_TOTAL, TOTAL_OR_CLOCK, PHASE -> addTimer(row, column, cell);
                 case UNKNOWN_TIMER -> {
                     remark("'" + column.heading() + "' in a step file is no known phase, so its time counts as other.");
-                    if (!hasStepTime) {
-                        timers.put(column, blank ? "" : cell);
+                    if (!BLANK.matcher(cell).matches()) {
+                        row.add(column, cell);
                     }
                 }
                 case RANK -> rank = wholeNumber(column, cell, line);
@@ -146,34 +116,29 @@ final class StepTimers {
                 default -> {}
             }
         }
-        // The optimizer, collectives and checkpoint cells may be empty, because not every step has those phases. A
-        // checkpoint may also have a row to itself.
-        boolean savesOnly = timers.entrySet().stream()
-                        .allMatch(timer ->
-                                timer.getValue().isEmpty() != (timer.getKey().phase() == Phase.CHECKPOINT)
-                                        || timer.getKey().role() == StepColumn.Role.TOTAL_OR_CLOCK)
-                && timers.keySet().stream().anyMatch(column -> column.phase() == Phase.CHECKPOINT);
-        if (savesOnly) {
-            timers.keySet().removeIf(column -> column.phase() != Phase.CHECKPOINT);
-        }
-        if (timers.isEmpty()
-                || timers.entrySet().stream()
-                        .anyMatch(timer -> timer.getValue().isEmpty()
-                                && (timer.getKey().isStepTime()
-                                        || timer.getKey().phase() == Phase.DATA_WAIT
-                                        || timer.getKey().phase() == Phase.COMPUTE))) {
+        if (row.lacksStepLength()) {
             incompleteRows++;
             return;
         }
         for (NumberStyle style : List.copyOf(styles)) {
             try {
-                add(style, new RunAndRank(label, rank), timers, line);
+                add(style, new RunAndRank(label, rank), row, line);
             } catch (UserError e) {
                 styles.remove(style);
                 if (styles.isEmpty()) {
                     throw e;
                 }
             }
+        }
+    }
+
+    private void addTimer(StepRow row, StepColumn column, String cell) {
+        if (BLANK.matcher(cell).matches()) {
+            row.addEmpty(column);
+            emptyColumns.add(column);
+        } else {
+            row.add(column, cell);
+            filledColumns.add(column);
         }
     }
 
@@ -191,43 +156,16 @@ final class StepTimers {
         return Integer.parseInt(cell.replaceFirst("[.,].*", ""));
     }
 
-    private void add(NumberStyle style, RunAndRank key, Map<StepColumn, String> timers, long line) throws UserError {
+    private void add(NumberStyle style, RunAndRank key, StepRow row, long line) throws UserError {
         if (style.totals.size() > MAX_GROUPS) {
             throw new UserError("it has more than " + HumanFormat.count(MAX_GROUPS) + " ranks and runs");
         }
-        RankTotals totals = style.totals.computeIfAbsent(key, absent -> new RankTotals());
-        Double total = null;
-        double parts = 0;
-        double stall = 0;
-        for (Map.Entry<StepColumn, String> timer : timers.entrySet()) {
-            double seconds = timer.getValue().isEmpty() ? 0 : seconds(style, timer.getKey(), timer.getValue(), line);
-            Phase phase = timer.getKey().phase();
-            if (timer.getKey().isStepTime()) {
-                total = seconds;
-                totals.mayBeClock &= timer.getKey().role() == StepColumn.Role.TOTAL_OR_CLOCK
-                        && (totals.steps == 0 || seconds >= totals.lastSeconds);
-                totals.firstSeconds = totals.steps == 0 ? seconds : totals.firstSeconds;
-                totals.lastSeconds = seconds;
-            } else if (phase == null) {
-                parts += seconds;
-            } else {
-                totals.phaseSeconds.merge(phase, seconds, Double::sum);
-                parts += seconds;
-                stall += phase == Phase.DATA_WAIT || phase == Phase.CHECKPOINT ? seconds : 0;
-            }
+        Map<StepColumn, Double> timers = new LinkedHashMap<>();
+        for (Map.Entry<StepColumn, String> timer : row.timers().entrySet()) {
+            timers.put(timer.getKey(), seconds(style, timer.getKey(), timer.getValue(), line));
         }
-        if (timers.keySet().stream().allMatch(column -> column.phase() == Phase.CHECKPOINT)) {
-            totals.stallSeconds.clear();
-            return;
-        }
-        if (total == null && !totals.phaseSeconds.containsKey(Phase.COMPUTE)) {
-            throw new UserError(
-                    "it times neither the whole step nor its compute, so shares cannot be worked out; add a column such as step_ms");
-        }
-        totals.seconds += total == null ? parts : total;
-        if (totals.steps++ < StepBreakdown.MAX_STEPS_WITH_STALLS && style.totals.size() <= MAX_GROUPS_WITH_STALLS) {
-            totals.stallSeconds.add(stall);
-        }
+        boolean keepsStalls = style.totals.size() < MAX_GROUPS_WITH_STALLS;
+        style.totals.computeIfAbsent(key, absent -> new RankTotals(keepsStalls)).add(row, timers);
     }
 
     private double seconds(NumberStyle style, StepColumn column, String cell, long line) throws UserError {
@@ -270,11 +208,17 @@ final class StepTimers {
             throw new UserError("'" + headingsWithoutUnit.iterator().next()
                     + "' names no unit, though other timers do; add _ms or _s to its name");
         }
+        emptyColumns.removeAll(filledColumns);
+        emptyColumns.forEach(
+                column -> remark("'" + column.heading() + "' in a step file is empty, so it is not recorded."));
         remarks.forEach(notes);
         if (!anyUnit) {
             notes.accept(
                     "A step file names no unit, so its times are taken as seconds. The shares do not depend on that.");
         }
+        incompleteRows += styles.get(0).totals.values().stream()
+                .mapToLong(RankTotals::incompleteRows)
+                .sum();
         if (incompleteRows > 0) {
             notes.accept(
                     "Rows of a step file that lack a timer are left out: " + HumanFormat.count(incompleteRows) + ".");
@@ -284,45 +228,10 @@ final class StepTimers {
         for (Map.Entry<RunAndRank, RankTotals> group : styles.get(0).totals.entrySet()) {
             RunLabel label = group.getKey().label;
             runs.computeIfAbsent(label, key -> new ArrayList<>())
-                    .add(breakdown(group.getKey().rank, group.getValue(), notes));
+                    .add(group.getValue().breakdown(group.getKey().rank, notes));
         }
         return runs.entrySet().stream()
                 .map(run -> new TimedRun(run.getKey(), run.getValue(), firstEpoch))
                 .toList();
-    }
-
-    private static StepBreakdown breakdown(int rank, RankTotals totals, Consumer<String> notes) throws UserError {
-        double phaseTotal = totals.phaseSeconds.values().stream()
-                .mapToDouble(Double::doubleValue)
-                .sum();
-        double saving = totals.phaseSeconds.getOrDefault(Phase.CHECKPOINT, 0.0);
-        double timed = totals.stepSeconds(phaseTotal - saving);
-        if (timed == 0) {
-            throw new UserError("its steps take no time");
-        }
-        // Many training loops stop the step's timer before they save a checkpoint.
-        boolean savesOutside = phaseTotal > 1.02 * timed && phaseTotal - saving <= 1.02 * timed;
-        double seconds = timed + (savesOutside ? saving : 0);
-        Map<Phase, Double> percent = new EnumMap<>(Phase.class);
-        for (Map.Entry<Phase, Double> phase : totals.phaseSeconds.entrySet()) {
-            if (phase.getValue() > 1.02 * seconds) {
-                throw new UserError(
-                        "its " + phase.getKey().metric.label()
-                                + " adds up to more than its steps; the step's timer must cover it, and the units must be right");
-            }
-            percent.put(phase.getKey(), Math.min(100, 100 * phase.getValue() / seconds));
-        }
-        if (savesOutside) {
-            notes.accept("A step file's checkpoints lie outside its step timer, and are added to it.");
-        } else if (phaseTotal > 1.05 * seconds) {
-            notes.accept("A step file's phases add up to more than its steps, so some of them overlap.");
-        }
-        return new StepBreakdown(
-                rank,
-                totals.steps,
-                seconds,
-                percent,
-                0,
-                totals.stallSeconds.size() == totals.steps ? totals.stallSeconds : List.of());
     }
 }

@@ -61,6 +61,8 @@ class StepTimersTest {
                 "step_ms,data\\n10,1|'data' names no unit",
                 "step_ms,data_s\\n10,1|data wait adds up to more than its steps",
                 "data_ms,checkpoint_ms\\n10,1|neither the whole step nor its compute",
+                "data_ms,compute_ms\\n,10|no rows with all their timers",
+                "time,data_time\\n1700000001,.4|its clock has only one reading",
                 "step_ms,data_ms,load_ms\\n10,1,1|seem to be the same timer"
             })
     void anUnusableFileIsRefusedWithTheCause(String text, String cause) throws IOException {
@@ -76,6 +78,9 @@ class StepTimersTest {
                 "step,data_ms,compute_ms,mystery_ms\\n1,40,10,50|'mystery_ms' in a step file is no known phase",
                 "get_batch_time,forward_time,backward_time,iter/s\\n.4,.2,.4,100|names no unit",
                 "time,data_time,compute_time\\n1700000001,.4,.5\\n1700000002,.4,.5|input",
+                "time,data_time,compute_time\\n1700000001,.4,.6|input",
+                "step_ms,data_ms,compute_ms\\n,40,60|'step_ms' in a step file is empty",
+                "step,step_ms,data_ms\\n1,900,\\n2,100,40\\n3,900,|left out: 2",
                 "elapsed_s,data_s\\n1,.4\\n2,.4\\n3,.4|input",
                 "step_time,total_time,data_time,checkpoint\\n1,1,.4,0\\n1,2,.4,1|taken for a flag",
                 "ms/step,data_ms,optimizer_ms\\n100,70,\\n100,10,5|optimizer",
@@ -89,6 +94,24 @@ class StepTimersTest {
                 .result();
         assertThat(result.get("data_wait_percent").asDouble()).isCloseTo(40, within(1e-6));
         assertThat(result.toString()).contains(words);
+    }
+
+    @ParameterizedTest
+    @CsvSource({
+        "data_ms, data_wait_percent",
+        "compute_ms, compute_percent",
+        "optimizer_ms, optimizer_percent",
+        "nccl_ms, exposed_communication_percent",
+        "checkpoint_ms, checkpoint_percent"
+    })
+    void aColumnThatIsEmptyInEveryRowIsMissingAndNotZero(String heading, String key) throws IOException {
+        JsonNode result = new DiagnosisFixture()
+                .steps("", file("step,step_ms," + heading + "\n1,100,\n2,100,n/a\n"))
+                .result();
+        assertThat(result.get(key).isNull()).isTrue();
+        assertThat(result.get("step_count").asInt()).isEqualTo(2);
+        assertThat(result.get("bound_by").asText()).isEqualTo("unknown");
+        assertThat(result.toString()).contains("'" + heading + "' in a step file is empty");
     }
 
     /** Each run is a label, then its step, data wait and compute in ms. */
