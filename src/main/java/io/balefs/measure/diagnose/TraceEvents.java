@@ -7,6 +7,7 @@ import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.TreeSet;
 import java.util.function.Consumer;
 import java.util.function.ToDoubleFunction;
 import java.util.regex.Pattern;
@@ -32,25 +33,38 @@ final class TraceEvents {
     private static final Pattern COLLECTIVE = Pattern.compile("^[nrh]ccl|ncclKernel|ncclDevKernel");
     private static final Set<String> ANNOTATIONS = Set.of("user_annotation", "python_function", "operator", "");
 
+    /** The categories, besides the annotations, that any trace can have. They are not a device's work. */
+    private static final Set<String> HOST_CATEGORIES =
+            Set.of("cpu_op", "python", "cpu_instant_event", "overhead", "external_correlation");
+
+    /** Matches the categories of copies, and of the host's calls to a device. They show that the job uses a device. */
+    private static final Pattern DEVICE_SUPPORT =
+            Pattern.compile("(\\w+_)?(runtime|driver|sync|memcpy|memset)|cuda_(event|profiler_range)");
+
+    private static final int MAX_NAMED_CATEGORIES = 5;
+
     private final Intervals.Builder dataWaits = new Intervals.Builder();
     private final Intervals.Builder checkpoints = new Intervals.Builder();
     private final Intervals.Builder optimizer = new Intervals.Builder();
     private final Intervals.Builder collectives = new Intervals.Builder();
     private final Intervals.Builder kernels = new Intervals.Builder();
     private final Intervals.Builder operators = new Intervals.Builder();
+    private final Intervals.Builder unknownEvents = new Intervals.Builder();
+    private final Set<String> unknownCategories = new TreeSet<>();
     private final Intervals.Builder stepTimes = new Intervals.Builder();
     private final List<Step> firstSteps = new ArrayList<>();
     private long steps;
     private long firstNanos = Long.MAX_VALUE;
     private long lastNanos = Long.MIN_VALUE;
     private boolean hasGpu;
+    private boolean callsDevice;
     private boolean launchesCollectives;
 
     private record Step(long startNanos, long endNanos) {}
 
     void add(String category, String name, long start, long end) throws UserError {
         // The GPU's timeline repeats the host's annotations, and the "Trace" event spans the profiler's own start-up.
-        if (category.equals("gpu_user_annotation") || category.equals("trace")) {
+        if (category.endsWith("_user_annotation") || category.equals("trace")) {
             return;
         }
         firstNanos = Math.min(firstNanos, start);
@@ -74,7 +88,36 @@ final class TraceEvents {
             checkpoints.add(start, end);
         } else if (ANNOTATIONS.contains(category) && DATA_WAIT.matcher(name).find()) {
             dataWaits.add(start, end);
+        } else if (!ANNOTATIONS.contains(category) && !HOST_CATEGORIES.contains(category)) {
+            addDeviceEvent(category, start, end);
         }
+    }
+
+    private void addDeviceEvent(String category, long start, long end) throws UserError {
+        if (DEVICE_SUPPORT.matcher(category).matches()) {
+            callsDevice = true;
+            return;
+        }
+        unknownEvents.add(start, end);
+        if (unknownCategories.size() < MAX_NAMED_CATEGORIES) {
+            unknownCategories.add(category);
+        }
+    }
+
+    /** Beside kernels, unknown events matter only if they fill a large share of the steps in which no kernel runs. */
+    DeviceCoverage deviceCoverage() throws UserError {
+        if (unknownEvents.isEmpty()) {
+            return hasGpu ? DeviceCoverage.KERNELS : DeviceCoverage.NONE;
+        }
+        Intervals span = stepTimes.build();
+        long unexplained = unknownEvents
+                .build()
+                .minus(kernels.build())
+                .minus(collectives.build())
+                .nanosWithin(span);
+        return hasGpu && 100.0 * unexplained < Finding.MIN_PERCENT * span.nanosWithin(firstNanos, lastNanos)
+                ? DeviceCoverage.KERNELS
+                : DeviceCoverage.UNKNOWN_EVENTS;
     }
 
     private void addStep(long start, long end) throws UserError {
@@ -125,15 +168,18 @@ final class TraceEvents {
                                                 : phase == Phase.CHECKPOINT ? checkpoint : optimizing));
                     }
                 });
-        if (hasGpu || !launchesCollectives) {
+        if (deviceCoverage() == DeviceCoverage.UNKNOWN_EVENTS) {
+            notes.accept("A trace has device events that balefs does not know (" + String.join(", ", unknownCategories)
+                    + "), so its compute and its collectives are not recorded.");
+        } else if (!hasGpu && (launchesCollectives || callsDevice)) {
+            notes.accept(
+                    "A trace has no GPU events that show the GPU's work, so its compute and its collectives are not recorded.");
+        } else {
             percent.put(Phase.COLLECTIVES, share.applyAsDouble(exposed));
             percent.put(Phase.COMPUTE, share.applyAsDouble((hasGpu ? computing : span).minus(lost.union(optimizing))));
-        }
-        if (!hasGpu) {
-            notes.accept("A trace has no GPU events, so "
-                    + (launchesCollectives
-                            ? "its compute and its collectives are not recorded."
-                            : "whatever is not waiting counts as compute."));
+            if (!hasGpu) {
+                notes.accept("A trace has no GPU events, so whatever is not waiting counts as compute.");
+            }
         }
         if (dataWaits.isEmpty()) {
             notes.accept(

@@ -1,5 +1,7 @@
 package io.balefs.measure.diagnose;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import com.fasterxml.jackson.core.JsonFactory;
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonProcessingException;
@@ -13,9 +15,12 @@ import java.io.BufferedInputStream;
 import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.InputStreamReader;
+import java.io.Reader;
 import java.util.Locale;
 import java.util.function.Consumer;
 import java.util.zip.GZIPInputStream;
+import org.apache.commons.io.input.BOMInputStream;
 
 /**
  * Streams a PyTorch profiler trace, gzipped or not, into {@link TraceEvents}. Traces can be larger than the heap, so
@@ -35,8 +40,8 @@ final class TraceReader {
     private static final JsonFactory JSON = JsonFactory.builder()
             .enable(
                     JsonReadFeature.ALLOW_UNESCAPED_CONTROL_CHARS,
-                            JsonReadFeature.ALLOW_BACKSLASH_ESCAPING_ANY_CHARACTER,
-                    JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS, JsonReadFeature.ALLOW_TRAILING_COMMA)
+                    JsonReadFeature.ALLOW_NON_NUMERIC_NUMBERS,
+                    JsonReadFeature.ALLOW_TRAILING_COMMA)
             .build();
 
     private final TraceEvents events = new TraceEvents();
@@ -44,16 +49,17 @@ final class TraceReader {
     private int worldSize;
 
     /** {@code worldSize} is the job's number of ranks, or 0 if the trace does not give it. */
-    record Trace(StepBreakdown breakdown, int worldSize) {}
+    record Trace(StepBreakdown breakdown, int worldSize, DeviceCoverage device) {}
 
     private TraceReader() {}
 
     static Trace read(String path, Consumer<String> notes) throws IOException {
         TraceReader reader = new TraceReader();
         try (Fd file = Fd.open(path, Fd.O_RDONLY);
-                JsonParser json = JSON.createParser(decompressed(FdStreams.input(file)))) {
+                JsonParser json = JSON.createParser(text(decompressed(FdStreams.input(file))))) {
             reader.readDocument(json);
-            return new Trace(reader.events.breakdown(reader.rank, notes), reader.worldSize);
+            return new Trace(
+                    reader.events.breakdown(reader.rank, notes), reader.worldSize, reader.events.deviceCoverage());
         } catch (JsonEOFException | EOFException e) {
             throw new UserError(
                     "trace " + path + " is cut short; was the job ended while the profiler was writing it?");
@@ -74,6 +80,12 @@ final class TraceReader {
         boolean gzipped = ((in.read() << 8) | in.read()) == GZIP_MAGIC;
         in.reset();
         return gzipped ? new GZIPInputStream(in, BUFFER_BYTES) : in;
+    }
+
+    /** A name can hold bytes that are not UTF-8. Decoding replaces them, where the JSON parser would refuse them. */
+    private static Reader text(InputStream bytes) throws IOException {
+        return new BackslashRepairReader(new InputStreamReader(
+                BOMInputStream.builder().setInputStream(bytes).get(), UTF_8));
     }
 
     private void readDocument(JsonParser json) throws IOException {
