@@ -37,6 +37,10 @@ def pooled(paths):
             yield list(pool.map(read, paths[:16]))
 
 
+def opened(path):
+    os.close(os.open(path, os.O_RDONLY))
+
+
 def decoded(path):
     with open(path, "rb") as file:
         return hashlib.pbkdf2_hmac("sha256", file.read(), b"", 250_000)
@@ -46,6 +50,8 @@ def main(kind, directory, seconds, step_file=os.devnull):
     images = sorted(glob.glob(f"{directory}/images/*/*"))
     samples, batch = {
         "metadata": lambda: (small_files(images), 16),
+        "opens": lambda: (map(opened, itertools.cycle(images)), 16),
+        "workers": lambda: (multiprocessing.Pool(2).imap(read, images * 100, 4), 16),
         "pool": lambda: (pooled(images), 1),
         "bandwidth": lambda: (chunks(f"{directory}/large"), 1),
         "decode": lambda: (multiprocessing.Pool(2).imap(decoded, images * 10), 2),

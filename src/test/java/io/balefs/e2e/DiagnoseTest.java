@@ -41,8 +41,10 @@ final class DiagnoseTest {
     void eachJobGetsItsDiagnosis(String kind, String bound, String pattern, String withoutTimers, String advice)
             throws IOException {
         serveSlowly();
-        JsonNode timed =
-                rig.json("nice -n -15 balefs diagnose --json --steps steps.csv" + JOB + kind + " shared 2 steps.csv");
+        // The two jobs run at the same time, which saves time and only makes storage slower still.
+        JsonNode timed = rig.json("nice -n -15 balefs diagnose --json --output untimed.json" + JOB + kind
+                + " shared 2 >/dev/null &\n" + "nice -n -15 balefs diagnose --json --steps steps.csv" + JOB + kind
+                + " shared 2 steps.csv; wait $!");
         assertThat(List.of(timed.get("bound_by").asText(), timed.get("pattern").asText()))
                 .as("%s", timed.get("verdict"))
                 .containsExactly(bound, pattern);
@@ -51,12 +53,25 @@ final class DiagnoseTest {
         assertThat(timed.get("simulated").asBoolean()).isTrue();
         assertThat(timed.get("missing").toString()).contains("training fabric");
 
-        JsonNode untimed = rig.json("nice -n -15 balefs diagnose --json" + JOB + kind + " shared 2");
+        JsonNode untimed = rig.json("cat untimed.json");
         assertThat(List.of(
                         untimed.get("bound_by").asText(), untimed.get("pattern").asText()))
                 .as("%s", untimed.get("verdict"))
                 .containsExactly(withoutTimers, pattern);
         assertThat(untimed.get("data_wait_percent").isNull()).isTrue();
+    }
+
+    /** The stand-in for NVML has three GPUs, whose mean utilization here is 87 %. */
+    @Test
+    void oneIdleGpuAmongBusyOnesShowsThatStorageHoldsTheJobUp() throws IOException {
+        serveSlowly();
+        JsonNode result = rig.json("LD_LIBRARY_PATH=$PROJECT/target/doubles GPU_DOUBLE=busy=100:100:60 "
+                + "nice -n -15 balefs diagnose --json" + JOB + "workers shared 2");
+        assertThat(result.get("bound_by").asText())
+                .as("%s", result.get("verdict"))
+                .isEqualTo("storage");
+        assertThat(result.get("verdict").toString())
+                .contains("workers waited", "86.7 % utilization", "were 60.0 % utilization");
     }
 
     @Test
@@ -90,16 +105,18 @@ final class DiagnoseTest {
                 .contains("Warm caches remove", "Confidence: high");
     }
 
-    /** The mount is found from samples that fall in a read. This job seldom reads, so it is watched for long. */
+    /** The job never reads, so its mount and its dataset can be found only from the paths that it opens. */
     @Test
     void aRunningProcessOnAMountIsWatchedAndLeftRunning() throws IOException {
         serveSlowly();
         JsonNode result = rig.json("nice -n -15 balefs run --cache-size 0 --live '*' shared" + JOB + """
-                metadata shared 60 started >/dev/null & job=$!
+                opens shared 60 started >/dev/null & job=$!
                 until [ -e started ]; do sleep 0.1; done
-                nice -n -15 balefs diagnose --json --pid $job --duration 8s --fabric-interface lo; kill $job; wait $job || true""");
+                nice -n -15 balefs diagnose --json --pid $job --duration 2s --fabric-interface lo; kill $job; wait $job || true""");
         assertThat(result.get("rung").asText()).as("%s", result.get("verdict")).isEqualTo("faster-metadata");
         assertThat(result.get("evidence").toString()).contains("(fuse.balefs) took", "on the training fabric");
+        assertThat(result.at("/runs/0/watched/read_from").asText())
+                .isEqualTo(rig.path("shared/images/class000").toString());
     }
 
     @Test
@@ -117,7 +134,7 @@ final class DiagnoseTest {
         assertThat(run.status()).isEqualTo(1);
         assertThat(run.out())
                 .contains("ended too soon", "exited with status 3", "absent.csv: No such file")
-                .doesNotContain("noise");
+                .doesNotContain("noise", "0.0 %", "0 B/s");
         assertThat(rig.sh("balefs diagnose").status()).isEqualTo(2);
     }
 }

@@ -2,17 +2,18 @@ package io.balefs.measure.diagnose;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.measure.probe.NetworkPort;
+import io.balefs.measure.probe.PortTraffic;
 import io.balefs.measure.probe.Probe;
 import io.balefs.measure.report.Metric;
-import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.Map;
+import java.util.OptionalDouble;
 
 /**
  * Reads the counters of the training fabric, which is the network that carries collectives. Unless the user named its
- * ports, they are the InfiniBand ports that storage has not been seen to use. That set only shrinks, and the sampler
- * skips the interval in which the total falls as a result.
+ * ports, they are the InfiniBand ports that storage has not been seen to use.
  */
 final class FabricProbe implements Probe {
     private final StorageWatcher storage;
@@ -21,6 +22,9 @@ final class FabricProbe implements Probe {
     @GuardedBy("this")
     private final List<NetworkPort> ports;
 
+    @GuardedBy("this")
+    private final PortTraffic traffic = new PortTraffic();
+
     FabricProbe(List<NetworkPort> ports, boolean namedByUser, StorageWatcher storage) {
         this.ports = new ArrayList<>(ports);
         this.namedByUser = namedByUser;
@@ -28,11 +32,18 @@ final class FabricProbe implements Probe {
     }
 
     @Override
-    public synchronized Reading read() throws IOException {
+    public synchronized Reading read() {
         if (!namedByUser) {
             ports.removeAll(storage.ports());
         }
-        return NetworkPort.probe(ports, Metric.FABRIC_BYTES_PER_SECOND).read();
+        OptionalDouble bytes = traffic.read(ports);
+        return Reading.ofTotals(
+                bytes.isPresent() ? Map.of(Metric.FABRIC_BYTES_PER_SECOND, bytes.getAsDouble()) : Map.of());
+    }
+
+    /** Names each port that could not be read. */
+    synchronized List<String> missing() {
+        return traffic.missing();
     }
 
     synchronized boolean sharesPortWithStorage() {

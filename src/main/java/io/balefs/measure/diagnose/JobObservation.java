@@ -1,5 +1,6 @@
 package io.balefs.measure.diagnose;
 
+import io.balefs.measure.probe.StorageLoad;
 import io.balefs.measure.probe.ThreadSampler;
 import io.balefs.measure.report.Metric;
 import java.util.Map;
@@ -27,6 +28,30 @@ record JobObservation(
     @Nullable
     Double get(Metric metric) {
         return figures.get(metric);
+    }
+
+    /** Whether the metadata figure counts calls and not requests, as {@link StorageLoad#countsCalls} describes. */
+    boolean countsCalls() {
+        return figures.containsKey(Metric.SOURCE_METADATA_REQUESTS_PER_SECOND)
+                && !figures.containsKey(Metric.SOURCE_METADATA_REQUESTS_IN_FLIGHT);
+    }
+
+    /**
+     * Whether the job is another user's. The kernel then shows its processor time, but neither its I/O nor what most of
+     * its sleeping threads wait for.
+     */
+    boolean belongsToAnotherUser() {
+        return figures.containsKey(Metric.JOB_CPU_CORES) && !figures.containsKey(Metric.READ_BYTES_PER_SECOND);
+    }
+
+    /** Whether the share of time that the threads waited for storage is a measurement, even if it is 0. */
+    boolean showsWaits() {
+        return threads.hasEnoughLooks() && (threads.waitPercent() > 0 || !belongsToAnotherUser());
+    }
+
+    @Nullable
+    Double bytesPerOpen() {
+        return ratio(Metric.SOURCE_BYTES_PER_SECOND, Metric.SOURCE_OPENS_PER_SECOND);
     }
 
     /** Null if either metric is missing, or the divisor is 0. */

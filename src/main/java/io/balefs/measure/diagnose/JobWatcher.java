@@ -1,10 +1,11 @@
 package io.balefs.measure.diagnose;
 
-import io.balefs.measure.probe.GpuProbe;
+import io.balefs.measure.probe.DirectoryWait;
 import io.balefs.measure.probe.JobProbe;
 import io.balefs.measure.probe.MountedDirectory;
 import io.balefs.measure.probe.NetworkPort;
 import io.balefs.measure.probe.Sampler;
+import io.balefs.measure.probe.StorageLoad;
 import io.balefs.measure.probe.StorageProbe;
 import io.balefs.measure.probe.ThreadSampler;
 import io.balefs.measure.report.Metric;
@@ -13,6 +14,7 @@ import io.balefs.measure.report.Trial;
 import io.balefs.sys.LocalPaths;
 import java.io.IOException;
 import java.util.ArrayList;
+import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -31,59 +33,47 @@ final class JobWatcher implements AutoCloseable {
 
     private final RunBuilder report;
     private final WatchTargets targets;
+    private final JobHistory history = new JobHistory();
     private final ThreadSampler threads;
     private final StorageWatcher storage;
+    private final GpuWatcher gpus;
+    private final FabricProbe fabric;
     private final Sampler sampler;
 
-    private final GpuProbe gpus;
-    private final FabricProbe fabric;
-
-    private JobWatcher(
-            WatchTargets targets,
-            ThreadSampler threads,
-            StorageWatcher storage,
-            GpuProbe gpus,
-            FabricProbe fabric,
-            Sampler sampler,
-            RunBuilder report) {
+    private JobWatcher(JobProbe job, WatchTargets targets, List<NetworkPort> fabricPorts, RunBuilder report) {
         this.targets = targets;
-        this.threads = threads;
-        this.storage = storage;
-        this.gpus = gpus;
-        this.fabric = fabric;
-        this.sampler = sampler;
         this.report = report;
+        threads = ThreadSampler.start(job, history::addLook);
+        storage = StorageWatcher.start(threads, targets);
+        gpus = new GpuWatcher(targets.gpus(), history);
+        fabric = new FabricProbe(fabricPorts, !targets.fabricPorts().isEmpty(), storage);
+        sampler = Sampler.start(List.of(job, history, storage, gpus, fabric), report::note);
     }
 
     /** Starts sampling a process and its descendants. */
     static JobWatcher start(long pid, WatchTargets targets, RunBuilder report) throws IOException {
-        boolean fabricIsNamed = !targets.fabricPorts().isEmpty();
         List<NetworkPort> fabricPorts =
-                fabricIsNamed ? targets.fabricPorts() : NetworkPort.infiniband(WatchTargets.SYSFS);
-        JobProbe job = new JobProbe(pid);
-        ThreadSampler threads = ThreadSampler.start(job);
-        StorageWatcher storage = StorageWatcher.start(threads, targets);
-        GpuProbe gpus = new GpuProbe(targets.gpus());
-        FabricProbe fabric = new FabricProbe(fabricPorts, fabricIsNamed, storage);
-        Sampler sampler = Sampler.start(List.of(job, threads, storage, gpus, fabric), report::note);
-        return new JobWatcher(targets, threads, storage, gpus, fabric, sampler, report);
+                targets.fabricPorts().isEmpty() ? NetworkPort.infiniband(WatchTargets.SYSFS) : targets.fabricPorts();
+        return new JobWatcher(new JobProbe(pid), targets, fabricPorts, report);
     }
 
     /**
      * Ends the sampling and returns what was seen. Adds the timeline to the report, with notes on what could not be
      * measured.
      */
-    JobObservation stop() throws IOException {
-        Trial trial = gpus.addTo(sampler.stop());
+    WatchedJob stop() throws IOException {
+        Trial trial = sampler.stop();
         close();
-        ThreadSampler.Summary summary = threads.summary();
+        Map<Metric, Double> figures = repeatedFigures(trial);
+        storage.replaceRates(figures);
+        WatchedPeriod whole = history.whole();
         MountedDirectory watched = storage.watched();
         String filesystem = watched == null ? "" : watched.mount().type();
         if (watched != null
                 && StorageWatcher.sourceMount(watched.mount()).type().equals(StorageProbe.SIMULATED)) {
             report.simulated("The shared filesystem is simulated.");
         }
-        List<String> missing = missing(trial, filesystem);
+        List<String> missing = missing(figures, filesystem);
         missing.forEach(what -> report.note("Missing: " + what + "."));
         report.findings.put("missing", missing);
         if (filesystem.equals("wekafs")) {
@@ -94,12 +84,9 @@ final class JobWatcher implements AutoCloseable {
         }
         String known = targets.given() != null ? targets.given().path() : null;
         String fallback = targets.guessed() == null ? "" : targets.guessed().path();
-        Map<Metric, Double> shown =
-                Map.of(Metric.STORAGE_WAIT_PERCENT, summary.waitPercent(), Metric.SECONDS, trial.get(Metric.SECONDS));
-        report.repeats("watched", "").add(new Trial(shown, trial.timeline(), trial.gpus()));
-        return new JobObservation(
-                trial.figures(),
-                summary,
+        JobObservation observation = new JobObservation(
+                figures,
+                whole.threads(),
                 known != null ? known : datasetDirectory(fallback),
                 threads.busiest(true).map(wait -> wait.directory().path()).orElse(known != null ? known : fallback),
                 filesystem,
@@ -107,6 +94,26 @@ final class JobWatcher implements AutoCloseable {
                         .mapToDouble(NetworkPort::bytesPerSecond)
                         .sum(),
                 isSteady(trial));
+        Map<Metric, Double> shown = new EnumMap<>(Map.of(Metric.SECONDS, trial.get(Metric.SECONDS)));
+        if (observation.showsWaits()) {
+            shown.put(Metric.STORAGE_WAIT_PERCENT, whole.threads().waitPercent());
+        }
+        report.repeats("watched", "").add(new Trial(shown, trial.timeline(), gpus.means(trial)));
+        if (observation.countsCalls()) {
+            report.note(StorageLoad.CALLS_NOTE);
+        }
+        return new WatchedJob(observation, whole, history.training());
+    }
+
+    /** The trial's length, and the means of the metrics that were read more than once. One reading is no mean. */
+    private static Map<Metric, Double> repeatedFigures(Trial trial) {
+        Map<Metric, List<Double>> readings = Metric.collect(
+                trial.timeline().stream().map(Trial.Point::figures).toList());
+        Map<Metric, Double> figures = new EnumMap<>(trial.figures());
+        figures.keySet()
+                .removeIf(metric -> metric != Metric.SECONDS
+                        && readings.getOrDefault(metric, List.of()).size() < 2);
+        return figures;
     }
 
     /**
@@ -115,7 +122,7 @@ final class JobWatcher implements AutoCloseable {
      * their filesystem.
      */
     private String datasetDirectory(String named) {
-        ThreadSampler.DirectoryWait seen = threads.busiest(false).orElse(null);
+        DirectoryWait seen = threads.busiest(false).orElse(null);
         if (seen == null
                 || (LocalPaths.isWithin(seen.directory().path(), named)
                         && LocalPaths.isWithin(named, seen.directory().mount().mountPoint()))) {
@@ -124,7 +131,7 @@ final class JobWatcher implements AutoCloseable {
         return seen.seconds() >= MIN_OBSERVED_WAIT_SECONDS ? seen.directory().path() : "";
     }
 
-    private List<String> missing(Trial trial, String filesystem) {
+    private List<String> missing(Map<Metric, Double> figures, String filesystem) {
         List<String> missing = new ArrayList<>(targets.missing());
         missing.addAll(storage.missing());
         if (filesystem.isEmpty()) {
@@ -134,10 +141,11 @@ final class JobWatcher implements AutoCloseable {
         if (storage.ports().isEmpty() && !filesystem.equals("wekafs")) {
             missing.add("the storage interface's counters: name it with --storage-interface");
         }
-        if (!trial.figures().containsKey(Metric.FABRIC_BYTES_PER_SECOND)) {
+        missing.addAll(fabric.missing());
+        if (!figures.containsKey(Metric.FABRIC_BYTES_PER_SECOND)) {
             missing.add("the training fabric's counters: name it with --fabric-interface");
         }
-        if (!trial.figures().containsKey(Metric.READ_BYTES_PER_SECOND)) {
+        if (!figures.containsKey(Metric.READ_BYTES_PER_SECOND)) {
             missing.add("the job's I/O: it ended too soon, or is another user's");
         }
         return missing;

@@ -61,7 +61,7 @@ final class Observations {
         }
     }
 
-    void addWatched(RunLabel label, JobObservation watched) {
+    void addWatched(RunLabel label, WatchedJob watched) {
         run(label).addWatched(watched);
     }
 

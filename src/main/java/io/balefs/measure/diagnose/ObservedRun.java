@@ -12,12 +12,16 @@ import org.jspecify.annotations.Nullable;
 final class ObservedRun {
     private final Map<Integer, StepBreakdown> tracedRanks = new TreeMap<>();
     private final Map<Integer, StepBreakdown> timedRanks = new TreeMap<>();
-    private @Nullable JobObservation watched;
+    private @Nullable WatchedJob watched;
     private boolean firstEpoch;
     private int worldSize;
+    private DeviceCoverage device = DeviceCoverage.NONE;
 
     void addTrace(TraceReader.Trace trace, String path) throws UserError {
         worldSize = Math.max(worldSize, trace.worldSize());
+        if (device != DeviceCoverage.UNKNOWN_EVENTS && trace.device() != DeviceCoverage.NONE) {
+            device = trace.device();
+        }
         put(tracedRanks, trace.breakdown(), path);
     }
 
@@ -28,8 +32,8 @@ final class ObservedRun {
         }
     }
 
-    void addWatched(JobObservation observation) {
-        watched = observation;
+    void addWatched(WatchedJob job) {
+        watched = job;
     }
 
     /** A breakdown that names no rank gets the lowest number that is free. */
@@ -64,8 +68,12 @@ final class ObservedRun {
 
     /** Null if the run was not watched. */
     @Nullable
-    JobObservation watched() {
+    WatchedJob watched() {
         return watched;
+    }
+
+    DeviceCoverage device() {
+        return device;
     }
 
     /** Whether a step-timer file covers only the first epoch, in which caches are cold. */

@@ -1,13 +1,16 @@
 package io.balefs.measure.diagnose;
 
+import io.balefs.measure.probe.ThreadSampler;
 import io.balefs.measure.report.Metric;
 import io.balefs.util.HumanFormat;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.function.ToDoubleFunction;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,12 +21,14 @@ import org.jspecify.annotations.Nullable;
  * counts it as storage time and subtracts it from the exposed collectives.
  */
 final class RunClassifier {
+    /** If the data wait is not recorded, and this share of the step is unexplained, compute cannot be named. */
+    private static final double MAX_UNEXPLAINED_PERCENT = 2 * Finding.MIN_PERCENT;
 
     private final RunLabel label;
     private final ObservedRun run;
     private final List<StepBreakdown> ranks;
     private final Map<Phase, Double> meanPercent;
-    private final @Nullable StorageEvidence storageEvidence;
+    private final @Nullable WatchedJob job;
     private final List<String> evidence = new ArrayList<>();
 
     RunClassifier(RunLabel label, ObservedRun run) {
@@ -31,7 +36,7 @@ final class RunClassifier {
         this.run = run;
         ranks = run.ranks();
         meanPercent = StepBreakdown.meanPercent(ranks);
-        storageEvidence = run.watched() == null ? null : new StorageEvidence(run.watched());
+        job = run.watched();
     }
 
     RunAnalysis classify() {
@@ -56,8 +61,8 @@ final class RunClassifier {
                     + " ranks are recorded. Exposed collectives include waiting for slow ranks among the others.");
         }
         Finding finding = mainFinding(storage, network);
-        if (storageEvidence != null) {
-            evidence.addAll(storageEvidence.evidence());
+        if (job != null) {
+            evidence.addAll(new WatchSentences(job).all());
         }
         List<RunAnalysis.Rank> each = ranks.stream()
                 .map(rank -> new RunAnalysis.Rank(rank.rank(), rank.metrics()))
@@ -71,7 +76,7 @@ final class RunClassifier {
                 storage,
                 network,
                 starved == null ? null : starved.rank(),
-                run.watched(),
+                job == null ? null : job.observation(),
                 finding,
                 evidence);
     }
@@ -113,9 +118,7 @@ final class RunClassifier {
     private Finding mainFinding(@Nullable Double storage, @Nullable Double network) {
         double stalled = storage == null ? 0 : storage;
         double exposed = network == null ? 0 : network;
-        Finding watched = storageEvidence == null || meanPercent.containsKey(Phase.DATA_WAIT)
-                ? null
-                : storageEvidence.findingWithoutTimers();
+        Finding watched = watchedFinding();
         if (watched != null
                 && watched.bound() == Bottleneck.STORAGE
                 && watched.percent() > Math.max(stalled, exposed)) {
@@ -137,24 +140,78 @@ final class RunClassifier {
         if (watched != null && (ranks.isEmpty() || watched.bound() != Bottleneck.UNKNOWN)) {
             return watched;
         }
-        double working = meanPercent.getOrDefault(Phase.COMPUTE, 0.0) + meanPercent.getOrDefault(Phase.OPTIMIZER, 0.0);
-        if (meanPercent.containsKey(Phase.COMPUTE) && working >= 50) {
+        return workFinding(stalled + exposed, storage != null && network != null);
+    }
+
+    /**
+     * What watching the job shows, for a run whose data wait is not recorded. Returns null if the job was not watched,
+     * or if a trace of its kernels answers the question better.
+     */
+    private @Nullable Finding watchedFinding() {
+        if (job == null || meanPercent.containsKey(Phase.DATA_WAIT)) {
+            return null;
+        }
+        Finding watched =
+                new WatchClassifier(job, ranks.isEmpty() ? "--steps or --trace" : "Timing the data wait").finding();
+        boolean blamesLoaders =
+                watched.bound() == Bottleneck.INPUT || StorageEvidence.isAboutDataset(watched.pattern());
+        boolean traceKnowsBetter = run.device() == DeviceCoverage.KERNELS
+                && (watched.bound() == Bottleneck.COMPUTE
+                        || (blamesLoaders && workingPercent() > 100 - Finding.MIN_PERCENT));
+        // The host's busy threads say nothing about a device whose events are unknown.
+        boolean deviceIsUnknown =
+                run.device() == DeviceCoverage.UNKNOWN_EVENTS && watched.bound() == Bottleneck.COMPUTE;
+        return traceKnowsBetter || deviceIsUnknown ? null : watched;
+    }
+
+    private double workingPercent() {
+        return meanPercent.getOrDefault(Phase.COMPUTE, 0.0) + meanPercent.getOrDefault(Phase.OPTIMIZER, 0.0);
+    }
+
+    /**
+     * The finding for a run that neither stalls nor collectives hold up, as far as they are recorded.
+     *
+     * @param lostPercent the share that they take
+     * @param bothRecorded whether stalls and collectives were both recorded
+     */
+    private Finding workFinding(double lostPercent, boolean bothRecorded) {
+        double working = workingPercent();
+        double unexplained = 100 - working - lostPercent;
+        boolean hasDataWait = meanPercent.containsKey(Phase.DATA_WAIT);
+        boolean hasCompute = meanPercent.containsKey(Phase.COMPUTE);
+        if (hasCompute && working >= 50 && (hasDataWait || unexplained < MAX_UNEXPLAINED_PERCENT)) {
+            boolean firm = (bothRecorded && hasDataWait) || unexplained <= Finding.MIN_PERCENT / 2;
             return new Finding(
                     Bottleneck.COMPUTE,
                     null,
                     0,
-                    (storage != null && network != null)
-                            || working + stalled + exposed >= 100 - Finding.MIN_PERCENT / 2,
-                    "Compute and the optimizer take " + HumanFormat.percent(working)
-                            + " of the step, and neither input nor collectives hold it up.");
+                    firm,
+                    "Compute and the optimizer take " + HumanFormat.percent(working) + " of the step, and "
+                            + (firm
+                                    ? "neither input nor collectives hold it up."
+                                    : "nothing that is recorded holds it up."));
         }
-        return new Finding(
-                Bottleneck.UNKNOWN,
-                null,
-                0,
-                false,
-                (meanPercent.containsKey(Phase.DATA_WAIT) ? "The job hardly waits for data, but most" : "Most")
-                        + " of the step is not accounted for. A trace with GPU events would show where it goes.");
+        String share = hasCompute ? HumanFormat.percent(unexplained) : "much";
+        String gap = hasDataWait
+                ? "The job hardly waits for data, but " + share + " of the step is not accounted for. "
+                : "The data wait is not recorded, and " + share + " of the step is not accounted for. ";
+        return new Finding(Bottleneck.UNKNOWN, null, 0, false, gap + adviceOnGap(hasDataWait, hasCompute));
+    }
+
+    /** Says what would explain the rest of the step, without asking for what the run has already. */
+    private String adviceOnGap(boolean hasDataWait, boolean hasCompute) {
+        return switch (run.device()) {
+            case NONE ->
+                hasCompute && !hasDataWait
+                        ? "Timing the data wait would show whether the time goes there."
+                        : "A trace with GPU events would show where it goes.";
+            case KERNELS ->
+                hasDataWait
+                        ? "The GPU runs no kernel then, so look for copies, synchronisation or other work on the host."
+                        : "The GPU runs no kernel then. Wrap the loader in record_function(\"data_wait\") to see whether it waits for data.";
+            case UNKNOWN_EVENTS ->
+                "The trace has device events that balefs does not know. Step timers (--steps) work with any device.";
+        };
     }
 
     /** Tells checkpoints, storage and decoding apart, for a run that is known to stall. */
@@ -175,15 +232,21 @@ final class RunClassifier {
         }
         String waits = "The job waits for data " + HumanFormat.percent(percent - saving) + " of the time";
         double seconds = average(StepBreakdown::seconds);
-        if (storageEvidence != null && storageEvidence.explainsDataWait(waiting / 100 * seconds, seconds)) {
+        Optional<StorageEvidence> cause = loaders(seconds)
+                .filter(loaders -> loaders.explainsDataWait(waiting / 100 * seconds, seconds))
+                .findFirst();
+        if (cause.isPresent()) {
             return new Finding(
                     Bottleneck.STORAGE,
-                    storageEvidence.loaderPattern(),
+                    cause.get().loaderPattern(),
                     percent,
                     true,
                     waits + ", and its loaders are waiting for storage.");
         }
-        if (storageEvidence != null && storageEvidence.showsBusyThreads()) {
+        if (loaders(seconds)
+                .findFirst()
+                .filter(StorageEvidence::showsBusyThreads)
+                .isPresent()) {
             return new Finding(
                     Bottleneck.INPUT,
                     null,
@@ -198,9 +261,26 @@ final class RunClassifier {
                 percent,
                 false,
                 waits
-                        + (storageEvidence == null
+                        + (job == null
                                 ? ". Nothing here says whether storage or decoding is the cause; watch the job too, with --pid or -- COMMAND."
                                 : ". Its loaders were not seen to wait for files or to compute for that long; they may be waiting for a service, or have too little to fetch ahead."));
+    }
+
+    /**
+     * The sets of threads whose waits may be behind the data wait of steps that took {@code stepsSeconds}: first all
+     * the job's threads, then the workers of each rank that mostly wait. The start-up is left out if the steps fit in
+     * the time after it.
+     */
+    private Stream<StorageEvidence> loaders(double stepsSeconds) {
+        if (job == null) {
+            return Stream.empty();
+        }
+        JobObservation observation = job.observation();
+        WatchedPeriod period = job.training().seconds() >= 0.9 * stepsSeconds ? job.training() : job.whole();
+        Stream<ThreadSampler.Summary> starved = period.groups().stream()
+                .filter(group -> !group.inline() && group.waitPercent() >= StorageEvidence.MIN_WORKER_WAIT_PERCENT);
+        return Stream.concat(Stream.of(period.threads()), starved)
+                .map(threads -> new StorageEvidence(observation, threads));
     }
 
     private double average(ToDoubleFunction<StepBreakdown> metric) {

@@ -70,7 +70,9 @@ final class RunComparisons {
                 ? percentSaved(cold, warm)
                 : coldWait - warmWait * warm.seconds() / cold.seconds();
         if (saved >= Finding.MIN_PERCENT) {
-            StoragePattern pattern = cold.watched() == null ? null : new StorageEvidence(cold.watched()).pattern(false);
+            StoragePattern pattern = cold.watched() == null
+                    ? null
+                    : new StorageEvidence(cold.watched(), cold.watched().threads()).pattern(false);
             return new Finding(
                     Bottleneck.STORAGE,
                     pattern,
@@ -128,7 +130,9 @@ final class RunComparisons {
     }
 
     private static @Nullable Double storagePercent(RunAnalysis run) {
-        return run.storagePercent() != null || run.watched() == null
+        return run.storagePercent() != null
+                        || run.watched() == null
+                        || !run.watched().showsWaits()
                 ? run.storagePercent()
                 : Double.valueOf(run.watched().threads().waitPercent());
     }
@@ -138,7 +142,11 @@ final class RunComparisons {
      * timed and are small, the result is only a remark, because the run's own finding covers them.
      */
     private static Optional<Finding> remainingIdle(RunAnalysis run) {
-        Double gpu = run.watched() == null ? null : run.watched().get(Metric.UTILIZATION_PERCENT);
+        // Where the job was seen to wait for storage, that wait explains the idle GPUs, and their mean must not outvote
+        // it.
+        Double gpu = run.watched() == null || run.finding().bound() == Bottleneck.STORAGE
+                ? null
+                : run.watched().get(Metric.UTILIZATION_PERCENT);
         Double network = run.networkPercent();
         double unexplained = run.figures()
                 .getOrDefault(

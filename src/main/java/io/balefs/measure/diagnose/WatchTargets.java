@@ -77,9 +77,11 @@ record WatchTargets(
      */
     private static void warmUp() throws IOException {
         JobProbe self = new JobProbe(ProcessHandle.current().pid());
-        try (ThreadSampler threads = ThreadSampler.start(self)) {
+        JobHistory history = new JobHistory();
+        ThreadSampler threads = ThreadSampler.start(self, history::addLook);
+        try (threads) {
             self.read();
-            while (threads.summary().looks() == 0) {
+            while (history.whole().threads().looks() == 0) {
                 Threads.sleep(1);
             }
         }

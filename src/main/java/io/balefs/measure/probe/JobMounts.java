@@ -5,7 +5,6 @@ import java.io.IOException;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import org.jspecify.annotations.Nullable;
 
 /**
  * Caches the mount tables of a job's processes. Under {@code balefs run} a job has its own mount namespace, so its
@@ -16,8 +15,7 @@ final class JobMounts {
 
     private final Map<Long, List<MountEntry>> byProcess = new HashMap<>();
 
-    @Nullable
-    MountEntry holding(long pid, String path) throws IOException {
+    List<MountEntry> of(long pid) throws IOException {
         List<MountEntry> mounts = byProcess.get(pid);
         if (mounts == null) {
             if (byProcess.size() == MAX_PROCESSES) {
@@ -26,6 +24,6 @@ final class JobMounts {
             mounts = MountEntry.all(Long.toString(pid));
             byProcess.put(pid, mounts);
         }
-        return MountEntry.holding(path, mounts.stream()).orElse(null);
+        return mounts;
     }
 }

@@ -1,11 +1,14 @@
 package io.balefs.measure.probe;
 
 import io.balefs.measure.report.Metric;
+import io.balefs.sys.ByteStrings;
 import io.balefs.sys.ErrnoException;
+import io.balefs.sys.FdStreams;
 import java.io.IOException;
 import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.stream.Stream;
 
 /** The processor time and the I/O of a process and its descendants. */
@@ -24,6 +27,40 @@ public final class JobProbe implements Probe {
     /** Returns the job's process ids as of the last reading, with the root process first. */
     List<Long> processes() {
         return processes;
+    }
+
+    /**
+     * Returns the process that another works for. A data loader's worker works for its parent, and is recognised by
+     * running the same program. The ranks that a launcher such as torchrun starts also run their parent's program, but
+     * each has a rank number of its own. They work for themselves, as every other process does.
+     */
+    long ownerOf(long pid) {
+        return ProcessHandle.of(pid)
+                .filter(process -> pid != root)
+                .flatMap(process -> process.parent()
+                        .filter(parent ->
+                                parent.info().command().equals(process.info().command())))
+                .map(ProcessHandle::pid)
+                .filter(parent -> !isRank(pid, parent))
+                .orElse(pid);
+    }
+
+    /**
+     * A worker that Python's multiprocessing starts can inherit a rank number that its parent set only after starting.
+     */
+    private static boolean isRank(long pid, long parent) {
+        try {
+            return !localRank(pid).equals(localRank(parent))
+                    && !FdStreams.readText("/proc/" + pid + "/cmdline").contains("multiprocessing");
+        } catch (IOException e) {
+            return false;
+        }
+    }
+
+    private static Optional<String> localRank(long pid) throws IOException {
+        return ByteStrings.split(FdStreams.readText("/proc/" + pid + "/environ"), '\0').stream()
+                .filter(variable -> variable.startsWith("LOCAL_RANK="))
+                .findFirst();
     }
 
     /**

@@ -1,6 +1,5 @@
 package io.balefs.measure.probe;
 
-import io.balefs.measure.report.Metric;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
 import io.balefs.sys.FdStreams;
@@ -15,13 +14,12 @@ import java.net.InetSocketAddress;
 import java.net.NetworkInterface;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /**
- * An Ethernet interface or an InfiniBand port, with its directory in sysfs. RDMA traffic shows only in the counters of
- * the InfiniBand port, which are in units of four bytes.
+ * An Ethernet interface or an RDMA port, with its directory in sysfs. Linux lists every RDMA port as InfiniBand, also
+ * those of RoCE and of AWS's Elastic Fabric Adapter (EFA). RDMA traffic shows only in the counters of that port.
  */
 public record NetworkPort(String name, String directory, boolean infiniband) {
     private static final Pattern SERVER = Pattern.compile("(?:(?:^|,)addr=|^)(\\d{1,3}(?:\\.\\d{1,3}){3})");
@@ -85,17 +83,16 @@ public record NetworkPort(String name, String directory, boolean infiniband) {
         }
     }
 
-    /** Returns a probe of the traffic of these ports, with both directions added. */
-    public static Probe probe(List<NetworkPort> ports, Metric metric) {
-        return () -> {
-            double bytes = 0;
-            for (NetworkPort port : ports) {
-                bytes += port.infiniband
-                        ? 4 * (port.number("counters/port_rcv_data") + port.number("counters/port_xmit_data"))
-                        : port.number("statistics/rx_bytes") + port.number("statistics/tx_bytes");
-            }
-            return Probe.Reading.ofTotals(ports.isEmpty() ? Map.of() : Map.of(metric, bytes));
-        };
+    /** Returns the bytes that the port has carried so far, with both directions added. */
+    double bytes() throws UserError {
+        if (!infiniband) {
+            return number("statistics/rx_bytes") + number("statistics/tx_bytes");
+        }
+        // EFA lacks InfiniBand's standard counters, which are in units of four bytes. Its driver counts single bytes.
+        return !LocalPaths.exists(directory + "/counters/port_rcv_data")
+                        && LocalPaths.exists(directory + "/hw_counters/rx_bytes")
+                ? number("hw_counters/rx_bytes") + number("hw_counters/tx_bytes")
+                : 4 * (number("counters/port_rcv_data") + number("counters/port_xmit_data"));
     }
 
     /** Returns the link's speed in one direction, or 0 if it is not known. */

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import io.balefs.util.Json;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -47,6 +48,29 @@ class DiagnoserTest {
 
         assertThat(later.run().verdict().get(0)).contains("Bound by storage", "Warm caches remove 49.0 %");
         assertThat(later.hasFailed()).isFalse();
+    }
+
+    /** The saved run has the keys that the first release wrote for a watched job. */
+    @Test
+    void aWatchedRunOfTheFirstReleaseStillLoads() throws IOException {
+        Path saved = Files.writeString(scratch.resolve("saved.json"), """
+                {"schema": 1, "kind": "diagnose", "runs": [{
+                  "label": {"warm": false, "checkpoints": null, "nodes": null}, "first_epoch": false, "steps": 0,
+                  "figures": {}, "ranks": [], "storage_percent": null, "network_percent": null, "starved_rank": null,
+                  "watched": {"figures": {"seconds": 2.0}, "read_from": "/data", "written_to": "", "filesystem": "nfs",
+                    "storage_link_bytes_per_second": 0.0, "steady": false,
+                    "threads": {"looks": 200, "thread_seconds": {"METADATA": 1.5}, "wait_percent": 75.0, "inline": true,
+                      "busy_wait_percent": 75.0, "active_wait_percent": 90.0, "run_percent": 8.0, "early_reads": false}},
+                  "finding": {"bound": "storage", "pattern": "metadata", "percent": 75.0, "firm": true,
+                    "sentence": "It waited.", "cold_only": false},
+                  "evidence": []}]}""");
+        Diagnoser later = diagnoser();
+        later.addSavedResults(List.of(saved.toString()));
+
+        JsonNode result = later.run().toJson();
+        assertThat(result.get("pattern").asText()).isEqualTo("metadata");
+        assertThat(Json.MAPPER.readTree(result.get("runs").toString()))
+                .isEqualTo(Json.MAPPER.readTree(saved.toFile()).get("runs"));
     }
 
     @Test

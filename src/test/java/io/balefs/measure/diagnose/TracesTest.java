@@ -1,5 +1,6 @@
 package io.balefs.measure.diagnose;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.within;
@@ -19,6 +20,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class TracesTest {
     @TempDir
@@ -113,6 +115,57 @@ class TracesTest {
                 .result();
         assertThat(rounded(result.get("checkpoint_percent"))).isEqualTo(5);
         assertThat(result.get("bound_by").asText()).isEqualTo("network");
+    }
+
+    /** Writes one step of 100 ms with these events, after a byte-order mark. Each character becomes one byte. */
+    private JsonNode diagnoseStep(String... events) throws IOException {
+        String text = "\u00ef\u00bb\u00bf[" + event("user_annotation", "ProfilerStep#1", 0, 100) + ","
+                + String.join(",", events) + "]";
+        return new DiagnosisFixture()
+                .trace(Files.writeString(scratch.resolve("step.json"), text, ISO_8859_1))
+                .result();
+    }
+
+    @ParameterizedTest
+    @ValueSource(
+            strings = {
+                "\u00b0\u009c\u00ff",
+                "cut short \u00e2",
+                "\0\n",
+                "torch\\utils\\x.py",
+                "C:\\data\\",
+                "f(\\\"a\\\")"
+            })
+    void anOddNameDoesNotSpoilTheTrace(String name) throws IOException {
+        JsonNode result = diagnoseStep(
+                event("python_function", name, 0, 1),
+                event("kernel", name, 60, 40),
+                event("python_function", "torch\\serialization.py(7): save", 0, 60));
+        assertThat(rounded(result.get("checkpoint_percent"))).isEqualTo(60);
+        assertThat(rounded(result.get("compute_percent"))).isEqualTo(40);
+    }
+
+    /** Each step starts with a data wait of 1 ms. Kernels follow, and then events of another category. */
+    @ParameterizedTest
+    @CsvSource({
+        "17, cpu_op, 80, unknown, The GPU runs no kernel then",
+        "0, cuda_runtime, 80, unknown, A trace with GPU events would",
+        "0, cpu_op, 80, compute, whatever is not waiting counts as compute",
+        "0, mtia_ccp_events, 80, unknown, does not know (mtia_ccp_events)",
+        "55, collective_comm, 40, unknown, does not know (collective_comm)",
+        "95, something_new, 2, compute, neither input nor collectives",
+        "60, xpu_runtime, 39, compute, neither input nor collectives"
+    })
+    void theVerdictRestsOnlyOnDeviceEventsThatAreKnown(
+            int kernelMillis, String category, int millis, String bound, String words) throws IOException {
+        JsonNode result = diagnoseStep(
+                event("user_annotation", "data_wait", 0, 1),
+                event(kernelMillis > 0 ? "kernel" : "cpu_op", "gemm", 1, kernelMillis),
+                event(category, "work", 1 + kernelMillis, millis));
+        assertThat(result.get("bound_by").asText()).isEqualTo(bound);
+        assertThat(result.toString()).contains(words);
+        assertThat(result.toString().contains("A trace with GPU events would"))
+                .isEqualTo(category.equals("cuda_runtime"));
     }
 
     @ParameterizedTest

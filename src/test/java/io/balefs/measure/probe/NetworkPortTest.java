@@ -3,7 +3,6 @@ package io.balefs.measure.probe;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.balefs.measure.report.Metric;
 import io.balefs.sys.MountEntry;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -23,10 +22,7 @@ class NetworkPortTest {
     }
 
     private double bytes(String name) throws IOException {
-        return NetworkPort.probe(NetworkPort.named(sysfs.toString(), name), Metric.FABRIC_BYTES_PER_SECOND)
-                .read()
-                .totals()
-                .get(Metric.FABRIC_BYTES_PER_SECOND);
+        return NetworkPort.named(sysfs.toString(), name).get(0).bytes();
     }
 
     @Test
@@ -44,6 +40,35 @@ class NetworkPortTest {
                 .containsExactly(5e9, 0.0);
         assertThatThrownBy(() -> bytes("mlx5_1")).hasMessageContaining("port_rcv_data cannot be read");
         assertThatThrownBy(() -> bytes("eth1")).hasMessageContaining("no network interface");
+    }
+
+    @Test
+    void efaCountsSingleBytesInItsOwnFiles() throws IOException {
+        put("class/infiniband/rdmap16s27/ports/1/hw_counters/rx_bytes", "10");
+        put("class/infiniband/rdmap16s27/ports/1/hw_counters/tx_bytes", "5");
+
+        assertThat(bytes("rdmap16s27")).isEqualTo(15);
+    }
+
+    @Test
+    void aPortThatCannotBeReadIsNamedAndTheOthersStillCount() throws IOException {
+        put("class/infiniband/irdma0/ports/1/rate", "100 Gb/sec");
+        put("class/infiniband/mlx5_0/ports/1/counters/port_rcv_data", "10");
+        put("class/infiniband/mlx5_0/ports/1/counters/port_xmit_data", "0");
+        List<NetworkPort> ports = NetworkPort.infiniband(sysfs.toString());
+        PortTraffic traffic = new PortTraffic();
+
+        assertThat(traffic.read(ports.subList(0, 1))).isEmpty();
+        assertThat(traffic.read(ports)).hasValue(0);
+        put("class/infiniband/mlx5_0/ports/1/counters/port_rcv_data", "35");
+        assertThat(traffic.read(ports)).hasValue(100);
+        assertThat(traffic.missing()).singleElement().asString().contains("irdma0:1");
+
+        put("class/infiniband/irdma0/ports/1/counters/port_rcv_data", "999999");
+        put("class/infiniband/irdma0/ports/1/counters/port_xmit_data", "0");
+        assertThat(traffic.read(ports))
+                .as("what a port carried before its first reading")
+                .hasValue(100);
     }
 
     @Test
