@@ -54,7 +54,7 @@ final class JobHistory implements Probe {
                         && sample.activity() != ThreadActivity.WRITING
                         && !(sample.isMainThread() && hasGpus));
         secondsSinceLoading = isLoading ? 0 : secondsSinceLoading + seconds;
-        boolean isAtWork = secondsSinceLoading < ThreadTally.NEAR_SECONDS
+        boolean isAtWork = ThreadTally.isNearWait(secondsSinceLoading, seconds)
                 || gpus.stream()
                         .anyMatch(gpu -> gpu.getOrDefault(Metric.UTILIZATION_PERCENT, 0.0) >= MIN_WORKING_GPU_PERCENT);
         leadSeconds = Math.max(0, leadSeconds + (isAtWork ? seconds : -seconds));

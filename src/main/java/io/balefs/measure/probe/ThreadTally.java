@@ -17,8 +17,8 @@ import java.util.regex.Pattern;
  * running. One thread at a time may use an instance.
  */
 public final class ThreadTally {
-    /** A thread is taken to be still at its reading for this long after a wait. */
-    public static final double NEAR_SECONDS = 0.5;
+    private static final double NEAR_SECONDS = 0.5;
+    private static final int NEAR_LOOKS = 10;
 
     private static final Pattern MODEL_FILE =
             Pattern.compile("(?i).*(model|ckpt|checkpoint|weights).*|.*\\.(safetensors|distcp|gguf|pth)");
@@ -39,7 +39,7 @@ public final class ThreadTally {
         double waiting;
         double running;
 
-        /** The time during waits for storage and within {@code NEAR_SECONDS} after them. */
+        /** The time during waits for storage and {@link #isNearWait near} them. */
         double nearWaits;
 
         double runningNearWaits;
@@ -50,7 +50,7 @@ public final class ThreadTally {
             waiting += activity.isStorage() ? seconds : 0;
             running += activity == ThreadActivity.RUNNING ? seconds : 0;
             sinceWait = activity.isStorage() ? 0 : sinceWait + seconds;
-            if (sinceWait < NEAR_SECONDS) {
+            if (isNearWait(sinceWait, seconds)) {
                 nearWaits += seconds;
                 runningNearWaits += activity == ThreadActivity.RUNNING ? seconds : 0;
             }
@@ -76,6 +76,14 @@ public final class ThreadTally {
             weightedActiveWaiting +=
                     times.waiting == 0 ? 0 : times.waiting * times.waiting / (times.waiting + times.runningNearWaits);
         }
+    }
+
+    /**
+     * Whether a thread's last wait is so recent that the thread is taken to be still at its reading. A job with very many
+     * threads is looked at seldom, so the limit always spans several looks.
+     */
+    public static boolean isNearWait(double secondsSinceWait, double lookSeconds) {
+        return secondsSinceWait < Math.max(NEAR_SECONDS, NEAR_LOOKS * lookSeconds);
     }
 
     /** Adds one look, which stands for {@code seconds}. A thread that has no sample in it has ended. */

@@ -15,13 +15,13 @@ import java.util.Random;
  * into samples, which go through the same arithmetic as those of a real job. The samples are the same in every run.
  */
 final class DescribedJob {
-    private static final double LOOK_SECONDS = 0.025;
     private static final int THREAD_IDS_PER_RANK = 100;
 
     private final Random random = new Random(1);
     private final JobHistory history = new JobHistory();
     private final Map<Metric, Double> counters = new EnumMap<>(Metric.class);
     private final ObservedRun run = new ObservedRun();
+    private double lookSeconds = 0.025;
 
     /**
      * Threads that behave alike in each of some ranks. Each waits in {@code activity} and runs for the given
@@ -65,16 +65,22 @@ final class DescribedJob {
         return this;
     }
 
+    /** The sampler looks less often at a job that has more threads. */
+    DescribedJob lookedAtEvery(double seconds) {
+        lookSeconds = seconds;
+        return this;
+    }
+
     /** Adds a stretch of time. */
     DescribedJob then(double seconds, Threads... all) {
-        for (int look = 0; look < seconds / LOOK_SECONDS; look++) {
+        for (int look = 0; look < seconds / lookSeconds; look++) {
             List<ThreadSample> samples = new ArrayList<>();
             for (Threads threads : all) {
                 for (int rank = threads.firstRank; rank <= threads.lastRank; rank++) {
                     addSamples(threads, rank, samples);
                 }
             }
-            history.addLook(samples, LOOK_SECONDS);
+            history.addLook(samples, lookSeconds);
         }
         return this;
     }

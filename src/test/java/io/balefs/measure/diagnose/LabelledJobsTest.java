@@ -319,6 +319,12 @@ class LabelledJobsTest {
                         "input",
                         job().then(10, TRAINS, DECODING).timed(10, waitsForData)),
                 row(
+                        "the same in a job with thousands of threads",
+                        "input",
+                        job().lookedAtEvery(1)
+                                .then(200, TRAINS, workers(8, READING, 15, 85))
+                                .timed(200, waitsForData)),
+                row(
                         "a data wait while every thread rests",
                         "input?",
                         job().then(10, WAITS_FOR_WORKERS, workers(4, READING, 1, 2))
