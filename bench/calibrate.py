@@ -36,7 +36,7 @@ def known_delay(top: Path) -> bool:
 
 def local_disk(top: Path) -> bool:
     harness.write_images(top / "local", 10_000)
-    ladder = report(top, "bench", "ladder", top / "local", "--simulate")
+    ladder = report(top, "bench", "ladder", top / "local", "--simulate", "--repeats", 3)
     print("Local disk:", ladder["verdict"][0])
     return bool(ladder["outcome"] != "gain")
 
@@ -44,7 +44,8 @@ def local_disk(top: Path) -> bool:
 def demo(top: Path) -> bool:
     rungs = report(top, "demo")["rungs"]
     print("Demo:", ", ".join(f"{rung['name']} {rung['utilization_percent']:.1f} %" for rung in rungs))
-    return bool(rungs[0]["utilization_percent"] <= 45 and rungs[-1]["utilization_percent"] >= 90)
+    return bool(rungs[0]["utilization_percent"] <= 45 and rungs[1]["utilization_percent"] >= 80
+                and rungs[-1]["utilization_percent"] >= 90)
 
 
 if __name__ == "__main__":

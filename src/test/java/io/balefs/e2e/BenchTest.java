@@ -266,7 +266,7 @@ final class BenchTest {
         assertThat(titles(run)).containsExactly("flush", "resume cold");
         assertThat(rig.ok("ls -A mnt")).isEmpty();
         assertThat(rig.ok("cd balefs-results; balefs bench compare a.json a.json"))
-                .contains("flush: no gain");
+                .containsPattern("flush: no (gain|clear difference); .* a change of 0.0 % \\(");
         assertThat(rig.ok("cd balefs-results; balefs bench compare a.json b.json"))
                 .contains("Warning: these runs are not comparable: written was 8 files");
     }

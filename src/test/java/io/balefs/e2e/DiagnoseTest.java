@@ -48,7 +48,7 @@ final class DiagnoseTest {
         assertThat(List.of(timed.get("bound_by").asText(), timed.get("pattern").asText()))
                 .as("%s", timed.get("verdict"))
                 .containsExactly(bound, pattern);
-        assertThat(timed.get("verdict").toString())
+        assertThat(timed.get("summary").toString() + timed.get("verdict"))
                 .contains(advice.replace("$", rig.path("").toString()));
         assertThat(timed.get("simulated").asBoolean()).isTrue();
         assertThat(timed.get("missing").toString()).contains("training fabric");
@@ -72,6 +72,9 @@ final class DiagnoseTest {
                 .isEqualTo("storage");
         assertThat(result.get("verdict").toString())
                 .contains("workers waited", "86.7 % utilization", "were 60.0 % utilization");
+        // A pack and a mount with the default options are the ladder's staging rung.
+        assertThat(result.get("rung").asText()).isEqualTo("staging");
+        assertThat(result.at("/commands/1").asText()).matches("balefs run /\\S+ -- COMMAND");
     }
 
     @Test
@@ -102,7 +105,7 @@ final class DiagnoseTest {
         assertThat(cold.get("pattern").asText()).as("%s", cold.get("verdict")).isEqualTo("model_load");
         assertThat(cold.get("confidence").asText()).isEqualTo("low");
         assertThat(rig.ok("nice -n -15 balefs diagnose --with cold.json --label warm" + JOB + "none shared 1"))
-                .contains("Warm caches remove", "Confidence: high");
+                .contains("Warm caches remove", "Confidence: High");
     }
 
     /** The job never reads, so its mount and its dataset can be found only from the paths that it opens. */

@@ -4,6 +4,7 @@ import io.balefs.measure.probe.GpuProbe;
 import io.balefs.measure.probe.HostCounters;
 import io.balefs.measure.probe.Probe;
 import io.balefs.measure.probe.Sampler;
+import io.balefs.measure.probe.StorageLoad;
 import io.balefs.measure.probe.StorageProbe;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.RunBuilder;
@@ -37,6 +38,9 @@ public record BenchContext(RunBuilder report, RankExchange ranks, Consumer<Strin
             throws IOException {
         List<Probe> all = new ArrayList<>(probes);
         all.add(() -> sum(storage));
+        if (storage.stream().anyMatch(StorageProbe::countsCalls)) {
+            report.note(StorageLoad.CALLS_NOTE);
+        }
         if (ranks.localRank() == 0) {
             all.add(HostCounters::cpu);
         }

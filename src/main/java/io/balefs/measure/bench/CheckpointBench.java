@@ -112,9 +112,9 @@ public final class CheckpointBench {
         Estimate lost = flush.get(Metric.GPU_TIME_LOST_PERCENT);
         boolean isCheap = lost.mean() <= MAX_LOST_PERCENT;
         boolean settled = lost.settles(MAX_LOST_PERCENT, 1);
-        Tone tone = isCheap ? Tone.GOOD : Tone.BAD;
+        Tone tone = !settled ? Tone.UNSURE : isCheap ? Tone.GOOD : Tone.BAD;
         report.summary = new Summary(
-                settled ? tone : Tone.UNSURE,
+                tone,
                 isCheap
                         ? "Keep this storage and this interval: checkpoints cost little."
                         : "Save checkpoints less often or in the background, or get more write bandwidth.",

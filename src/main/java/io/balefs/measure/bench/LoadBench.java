@@ -150,7 +150,11 @@ public final class LoadBench {
                                         + " of the start-up, against a budget of 20 %."
                                 : ""),
                 Summary.confidenceOf(repeats, settled),
-                List.of(Summary.command("run", LocalPaths.parent(files.get(0).path()), "--", "COMMAND")));
+                List.of(
+                        overBudget
+                                ? Summary.command(
+                                        "run", LocalPaths.parent(files.get(0).path()), "--", "COMMAND")
+                                : "balefs size --serving --replicas N --model-size SIZE"));
         if (byTime.size() > 1) {
             report.plot(byTime.get(byTime.size() - 1).name(), Tone.NEUTRAL, byTime.get(byTime.size() - 1));
         }

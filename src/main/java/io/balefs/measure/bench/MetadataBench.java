@@ -39,6 +39,9 @@ public final class MetadataBench {
     private static final int LISTINGS = 10;
     private static final int HISTOGRAM_DIGITS = 2;
 
+    /** A rate is known well enough to plan with if its interval reaches no further than this share to either side. */
+    private static final double MAX_SETTLED_SPREAD = 0.15;
+
     /** The types of filesystem whose clients ask the server when statx is given AT_STATX_FORCE_SYNC. Lustre does not. */
     private static final Pattern HONOURING_FORCE_SYNC = Pattern.compile("nfs4?|cifs|smb3|ceph|beegfs|virtiofs|fuse.*");
 
@@ -183,13 +186,13 @@ public final class MetadataBench {
 
     private void summarize(ReportRow opens, int repeats, String cacheDoubt) {
         Estimate rate = opens.get(Metric.OPERATIONS_PER_SECOND);
-        boolean settled = rate.settles(rate.mean(), rate.mean() / 10);
+        boolean settled = rate.settles(rate.mean(), rate.mean() * MAX_SETTLED_SPREAD);
         report.summary = new Summary(
                 settled && cacheDoubt.isEmpty() ? Tone.NEUTRAL : Tone.UNSURE,
-                "Pack this dataset if a job needs more than about " + HumanFormat.number(rate.mean())
+                "Pack this dataset if a job needs anywhere near " + HumanFormat.number(rate.mean())
                         + " of its files a second.",
-                "A job opens each file that it reads, and opens peak at " + opens.format(Metric.OPERATIONS_PER_SECOND)
-                        + " a second, with " + opens.name() + ".",
+                "A job looks up and opens each file that it reads, and opens alone peak at "
+                        + opens.format(Metric.OPERATIONS_PER_SECOND) + " a second, with " + opens.name() + ".",
                 cacheDoubt.isEmpty() ? Summary.confidenceOf(repeats, settled) : "Low. " + cacheDoubt,
                 List.of(Summary.command("bench", "ladder", pathHasNoFiles ? "DATASET" : path)));
     }

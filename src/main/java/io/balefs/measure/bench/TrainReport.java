@@ -1,5 +1,6 @@
 package io.balefs.measure.bench;
 
+import io.balefs.measure.report.Estimate;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.ReportRow;
 import io.balefs.measure.report.RunBuilder;
@@ -17,10 +18,11 @@ record TrainReport(RunBuilder report, String root, Workload workload, boolean ha
 
     /** Whether more trials are unlikely to change whether the first case passes. */
     boolean isSettled() {
-        return report.cases()
-                .get(0)
-                .get(Metric.UTILIZATION_PERCENT)
-                .settles(workload.passMark(), RungChoice.UTILIZATION_TOLERANCE);
+        return isSettled(report.cases().get(0));
+    }
+
+    private boolean isSettled(ReportRow row) {
+        return row.get(Metric.UTILIZATION_PERCENT).settles(workload.passMark(), RungChoice.UTILIZATION_TOLERANCE);
     }
 
     void writeEpochs() {
@@ -28,14 +30,11 @@ record TrainReport(RunBuilder report, String root, Workload workload, boolean ha
         report.terms.put(
                 "epoch, cold", "a first epoch, or any epoch of a dataset that is too large for the node's memory");
         report.terms.put("epoch, warm", "a later epoch, with whatever the first one left in the node's memory");
-        writePass("In a first epoch", Summary.confidenceOf(trials, isSettled()), trials > 1 && !isSettled());
+        writePass("In a first epoch", Summary.confidenceOf(trials, isSettled()));
     }
 
     void writeLongRun(List<ThroughputDips.Dip> dips) {
-        writePass(
-                "Over " + report.settings.get("duration"),
-                "Medium. This is one long trial, so it has no interval.",
-                false);
+        writePass("Over " + report.settings.get("duration"), "Medium. This is one long trial, so it has no interval.");
         report.findings.put("dips", dips);
         report.verdict.addAll(
                 dips.isEmpty()
@@ -43,12 +42,12 @@ record TrainReport(RunBuilder report, String root, Workload workload, boolean ha
                         : dips.stream().map(ThroughputDips.Dip::describe).toList());
     }
 
-    private void writePass(String when, String confidence, boolean unsure) {
+    private void writePass(String when, String confidence) {
         ReportRow main = report.cases().get(0);
         report.findings.put("passed", passes(main));
         report.findings.put(Metric.UTILIZATION_PERCENT.key(), main.mean(Metric.UTILIZATION_PERCENT));
         report.summary = new Summary(
-                unsure ? Tone.UNSURE : toneOf(main),
+                toneOf(main),
                 passes(main)
                         ? "Keep this storage: it feeds the GPUs fast enough."
                         : "Speed up the reading of this dataset: the GPUs wait for data.",
@@ -121,7 +120,8 @@ record TrainReport(RunBuilder report, String root, Workload workload, boolean ha
     }
 
     private Tone toneOf(ReportRow row) {
-        return passes(row) ? Tone.GOOD : Tone.BAD;
+        Estimate utilization = row.get(Metric.UTILIZATION_PERCENT);
+        return utilization.hasInterval() && !isSettled(row) ? Tone.UNSURE : passes(row) ? Tone.GOOD : Tone.BAD;
     }
 
     private String utilizationName() {

@@ -167,7 +167,7 @@ final class Diagnosis {
         if (mainRun.steps() > 0 && mainRun.steps() < MIN_STEPS) {
             return "Only " + HumanFormat.count(mainRun.steps(), "step is", "steps are") + " recorded.";
         }
-        return finding.firm() ? "" : "Part of the step is not measured.";
+        return finding.firm() ? "" : "This rests on indirect signs, because part of the step is not measured.";
     }
 
     /** Adds a row for the mean over the ranks, and a row for each of the ranks that wait longest for data. */

@@ -28,7 +28,7 @@ record DiagnosisSummary(RunBuilder report, Finding finding, StoragePattern.@Null
         report.findings.put("confidence", !doubt.isEmpty() ? "low" : hasWarmRun ? "high" : "medium");
         report.summary = new Summary(
                 toneOf(finding),
-                remedy != null ? remedy.advice() + "." : advice(),
+                remedy != null ? "Storage holds this job back. " + remedy.advice() + "." : advice(),
                 finding.sentence(),
                 !doubt.isEmpty()
                         ? "Low. " + doubt

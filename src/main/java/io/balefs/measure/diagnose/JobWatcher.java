@@ -36,7 +36,7 @@ final class JobWatcher implements AutoCloseable {
     private final JobHistory history = new JobHistory();
     private final ThreadSampler threads;
     private final StorageWatcher storage;
-    private final GpuWatcher gpus;
+    private final EachGpuProbe gpus;
     private final FabricProbe fabric;
     private final Sampler sampler;
 
@@ -45,7 +45,7 @@ final class JobWatcher implements AutoCloseable {
         this.report = report;
         threads = ThreadSampler.start(job, history::addLook);
         storage = StorageWatcher.start(threads, targets);
-        gpus = new GpuWatcher(targets.gpus(), history);
+        gpus = new EachGpuProbe(targets.gpus(), history);
         fabric = new FabricProbe(fabricPorts, !targets.fabricPorts().isEmpty(), storage);
         sampler = Sampler.start(List.of(job, history, storage, gpus, fabric), report::note);
     }

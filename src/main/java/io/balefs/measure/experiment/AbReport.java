@@ -1,5 +1,6 @@
 package io.balefs.measure.experiment;
 
+import io.balefs.measure.probe.StorageLoad;
 import io.balefs.measure.report.Estimate;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.ReportRow;
@@ -90,6 +91,10 @@ public final class AbReport {
         }
         records.removeIf(run -> experiment != null && !run.experiment().equals(experiment));
         report.subject.put("results", directory);
+        if (records.stream()
+                .anyMatch(run -> run.storage() != null && run.storage().countsCalls())) {
+            report.note(StorageLoad.CALLS_NOTE);
+        }
         return new AbReport(JobResult.of(records, System.currentTimeMillis(), report::note), assumedGpus, report);
     }
 

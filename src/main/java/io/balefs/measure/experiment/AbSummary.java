@@ -25,25 +25,27 @@ record AbSummary(RunBuilder report, ArmVerdict chosen, int jobs) {
         String recommendation =
                 switch (tone) {
                     case GOOD ->
-                        "Give the arm " + chosen.arm + " to more jobs: raise its share in the experiment's file.";
-                    case BAD -> "Stop using the arm " + chosen.arm + ": set its share to 0 in the experiment's file.";
+                        "Give the setup called " + chosen.arm
+                                + " to more jobs: raise its share in the experiment's file.";
+                    case BAD ->
+                        "Stop using the setup called " + chosen.arm + ": set its share to 0 in the experiment's file.";
                     case UNSURE ->
                         "Let about " + HumanFormat.count(chosen.moreRunsNeeded()) + " more jobs run before you decide.";
-                    case NEUTRAL -> "End the experiment: the arm " + chosen.arm + " makes no difference.";
+                    case NEUTRAL -> "End the experiment: the setup called " + chosen.arm + " makes no difference.";
                 };
         report.summary = new Summary(
                 tone,
                 recommendation,
                 chosen.arm.isEmpty()
                         ? "No treated job has ended yet."
-                        : "The arm " + chosen.arm + " was compared with reading directly: " + chosen.reason + "."
-                                + hours,
+                        : "The setup " + chosen.arm + " was compared with raw, which reads without balefs: "
+                                + chosen.reason + "." + hours,
                 (undecided ? "Low. " : "High. ") + "This rests on " + HumanFormat.count(jobs, "job", "jobs") + ". "
                         + Summary.RANGES,
                 List.of(Summary.command("ab", "report", report.subject.getOrDefault("results", "DIR"))));
         List<ReportRow> rows = report.cases().stream().limit(MAX_BARS).toList();
-        report.chart("GPU utilization, by workload and arm", Metric.UTILIZATION_PERCENT, rows, AbSummary::toneOf);
-        report.chart("Run time, by workload and arm", Metric.SECONDS, rows, AbSummary::toneOf);
+        report.chart("GPU utilization, by workload and setup", Metric.UTILIZATION_PERCENT, rows, AbSummary::toneOf);
+        report.chart("Run time, by workload and setup", Metric.SECONDS, rows, AbSummary::toneOf);
     }
 
     private static Tone toneOf(ReportRow row) {

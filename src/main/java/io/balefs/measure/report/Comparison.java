@@ -130,7 +130,12 @@ public final class Comparison {
     }
 
     private static String word(Tone tone) {
-        return tone == Tone.GOOD ? "faster" : tone == Tone.BAD ? "slower" : "no gain";
+        return switch (tone) {
+            case GOOD -> "faster";
+            case BAD -> "slower";
+            case NEUTRAL -> "no gain";
+            case UNSURE -> "no clear difference";
+        };
     }
 
     private String describe(Change change) {

@@ -23,7 +23,7 @@ final class HtmlReport {
 
     /** The flags, variables and commands of balefs that a sentence names. */
     private static final Pattern CODE =
-            Pattern.compile("(?<![\\w/.-])(--[a-z][a-z-]*(?: [A-Z][A-Z=_]+\\b)?|-- COMMAND|BALEFS_[A-Z_]+"
+            Pattern.compile("(?<![\\w/.-])(--label warm|--[a-z][a-z-]*(?: [A-Z][A-Z=_]+\\b)?|-- COMMAND|BALEFS_[A-Z_]+"
                     + "|balefs (?:bench [a-z]+|ab report|diagnose|pack|run|size|status))(?![\\w/])");
 
     private HtmlReport() {}

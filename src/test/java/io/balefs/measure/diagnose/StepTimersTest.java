@@ -137,7 +137,7 @@ class StepTimersTest {
                     file("step_ms data_ms compute_ms\n" + (run.substring(split) + "\n").repeat(10)));
         }
         JsonNode result = diagnosed.result();
-        assertThat(result.get("verdict").toString()).contains(words);
+        assertThat(result.get("summary").toString() + result.get("verdict")).contains(words);
         assertThat(result.get("bound_by").asText()).isEqualTo(bound);
         assertThat(result.get("confidence").asText()).isEqualTo(confidence);
     }
@@ -149,6 +149,6 @@ class StepTimersTest {
                 .result();
         assertThat(result.get("starved_rank").asInt()).isEqualTo(1);
         assertThat(result.get("network_share_percent").asDouble()).isZero();
-        assertThat(result.get("verdict").toString()).contains("cold first epoch alone");
+        assertThat(result.at("/summary/confidence").asText()).contains("cold first epoch alone");
     }
 }

@@ -10,11 +10,11 @@ import java.util.List;
 import java.util.Map;
 
 /** Reads each GPU by itself for a {@link JobHistory}, and reports their mean to the sampler. */
-final class GpuWatcher implements Probe {
+final class EachGpuProbe implements Probe {
     private final List<GpuProbe> probes;
     private final JobHistory history;
 
-    GpuWatcher(List<Gpu> gpus, JobHistory history) {
+    EachGpuProbe(List<Gpu> gpus, JobHistory history) {
         probes = gpus.stream().map(gpu -> new GpuProbe(List.of(gpu))).toList();
         this.history = history;
     }
