@@ -3,7 +3,9 @@ package io.balefs.util;
 import io.balefs.sys.Host;
 import java.util.List;
 import java.util.Objects;
+import java.util.function.Function;
 import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
 
 /**
  * This process's place among the tasks that a launcher such as srun or mpirun started together.
@@ -14,30 +16,57 @@ import java.util.stream.Collectors;
 public record TaskRank(int rank, int size, String job) {
     public static final TaskRank SINGLE_TASK = new TaskRank(0, 1, "");
 
-    /**
-     * The variables that hold the rank and the size under Open MPI, MPICH and its derivatives, torchrun and srun.
-     * SLURM_NTASKS is not used because a batch script has it too, whereas only a task of srun has SLURM_STEP_NUM_TASKS.
-     */
-    private static final List<List<String>> LAUNCHERS = List.of(
-            List.of("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-            List.of("PMI_RANK", "PMI_SIZE"),
-            List.of("RANK", "WORLD_SIZE"),
-            List.of("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"));
+    /** A launcher, by the variables in which it gives each task its rank and the number of tasks. */
+    private enum Launcher {
+        OPEN_MPI("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+        MPICH("PMI_RANK", "PMI_SIZE"),
+        TORCHRUN("RANK", "WORLD_SIZE"),
+        /** SLURM_NTASKS is not used because a batch script has it too. Only a task of srun has SLURM_STEP_NUM_TASKS. */
+        SRUN("SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
+
+        private final String rankVariable;
+        private final String sizeVariable;
+
+        Launcher(String rankVariable, String sizeVariable) {
+            this.rankVariable = rankVariable;
+            this.sizeVariable = sizeVariable;
+        }
+    }
+
+    private static final String SLURM_STEP = "SLURM_STEP_ID";
 
     private static final List<String> JOB_NAMES =
-            List.of("SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE", "PBS_JOBID", "TORCHELASTIC_RUN_ID");
+            List.of("SLURM_JOB_ID", SLURM_STEP, "PMIX_NAMESPACE", "PBS_JOBID", "TORCHELASTIC_RUN_ID");
 
     public static TaskRank fromEnvironment() throws UserError {
-        for (List<String> names : LAUNCHERS) {
-            if (Host.variable(names.get(0)) != null && Host.variable(names.get(1)) != null) {
+        return from(Host::variable);
+    }
+
+    static TaskRank from(Function<String, @Nullable String> variables) throws UserError {
+        for (Launcher launcher : Launcher.values()) {
+            String rank = variables.apply(launcher.rankVariable);
+            String size = variables.apply(launcher.sizeVariable);
+            if (rank != null && size != null) {
+                boolean oneStep = areOneSlurmStep(launcher, size, variables);
                 String job = JOB_NAMES.stream()
-                        .map(Host::variable)
+                        .filter(name -> oneStep || !name.equals(SLURM_STEP))
+                        .map(variables)
                         .filter(Objects::nonNull)
                         .collect(Collectors.joining("."));
-                return checked(number(names.get(0)), number(names.get(1)), job);
+                return checked(number(launcher.rankVariable, rank), number(launcher.sizeVariable, size), job);
             }
         }
         return SINGLE_TASK;
+    }
+
+    /**
+     * Whether srun started these very tasks, so that all of them know the same step. Open MPI's mpirun starts its own
+     * node's ranks outside any step, and uses srun only for the other nodes. A script may also start one step with
+     * torchrun on each node.
+     */
+    private static boolean areOneSlurmStep(
+            Launcher launcher, String size, Function<String, @Nullable String> variables) {
+        return launcher != Launcher.OPEN_MPI && size.equals(variables.apply(Launcher.SRUN.sizeVariable));
     }
 
     /** As {@link #fromEnvironment}, and also the tasks of a Slurm array, which need not run at the same time. */
@@ -68,7 +97,10 @@ public record TaskRank(int rank, int size, String job) {
     }
 
     private static int number(String name) throws UserError {
-        String value = String.valueOf(Host.variable(name));
+        return number(name, String.valueOf(Host.variable(name)));
+    }
+
+    private static int number(String name, String value) throws UserError {
         if (!value.matches("\\d{1,6}")) {
             throw new UserError(name + " is '" + value + "', which is not a whole number");
         }
