@@ -3,8 +3,14 @@ package io.balefs.measure.gpu;
 import io.balefs.sys.Fd;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.UserError;
+import io.balefs.util.Warnings;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 
-/** GPUDirect Storage: reads from a file into GPU memory. The driver stays open until the process ends. */
+/**
+ * GPUDirect Storage: reads from a file into GPU memory. The driver stays open until the process ends. Several threads
+ * may read at once, each into a device of its own.
+ */
 public final class CuFile {
     /**
      * Where the CUfileDescr_t starts in the buffer of a call. It has 24 bytes: an i32 type at 0, and an i32 file
@@ -15,6 +21,10 @@ public final class CuFile {
     private static final int OPAQUE_FD = 1;
 
     private final CuFileLibrary library;
+    private final Warnings warnings = new Warnings();
+
+    /** The devices whose memory has been offered for registration, whether or not cuFile accepted it. */
+    private final Set<CudaDevice> offered = ConcurrentHashMap.newKeySet();
 
     private CuFile(CuFileLibrary library) {
         this.library = library;
@@ -30,6 +40,9 @@ public final class CuFile {
     /** Reads a whole file, opened with O_DIRECT, into the device's memory a piece at a time. */
     public void read(Fd file, long size, CudaDevice device, int pieceBytes) throws UserError {
         device.makeCurrent();
+        if (offered.add(device)) {
+            registerMemory(device);
+        }
         try (NativeBuffer out = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES)) {
             out.bytes().putInt(DESCRIPTOR_OFFSET, OPAQUE_FD).putInt(DESCRIPTOR_OFFSET + 8, file.number());
             check("cuFileHandleRegister", (int)
@@ -47,6 +60,23 @@ public final class CuFile {
             } finally {
                 library.cuFileHandleDeregister(handle);
             }
+        }
+    }
+
+    /**
+     * Lets the storage write straight into the device's memory, until the device is closed. A GPU can expose only so
+     * much memory in this way. If cuFile refuses, reads still work, but take a further copy through cuFile's own buffers.
+     */
+    private void registerMemory(CudaDevice device) {
+        long memory = device.memory(device.memoryBytes());
+        int status = (int) library.cuFileBufRegister(memory, device.memoryBytes(), 0);
+        if (status == 0) {
+            device.beforeFreeingMemory(() -> library.cuFileBufDeregister(memory));
+        } else {
+            warnings.warn(
+                    "cufile_buffer",
+                    "cuFileBufRegister failed with " + status
+                            + ", so GPUDirect Storage copies through buffers of its own and may be slower");
         }
     }
 

@@ -11,5 +11,9 @@ public interface CuFileLibrary {
 
     void cuFileHandleDeregister(long handle);
 
+    long cuFileBufRegister(long memory, long bytes, int flags);
+
+    long cuFileBufDeregister(long memory);
+
     long cuFileRead(long handle, long memory, long bytes, long fileOffset, long memoryOffset);
 }

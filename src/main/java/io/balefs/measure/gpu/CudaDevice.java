@@ -7,6 +7,8 @@ import io.balefs.sys.NativeBuffer;
 import io.balefs.util.UserError;
 import java.io.IOException;
 import java.io.InputStream;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Objects;
 
 /** A GPU with some of its memory and a kernel that keeps it busy for a set time. One thread at a time may use it. */
@@ -26,6 +28,7 @@ public final class CudaDevice implements AutoCloseable {
     private final int multiprocessors;
     private final long memory;
     private final int memoryBytes;
+    private final List<Runnable> beforeFreeing = new ArrayList<>();
 
     CudaDevice(CudaDriver driver, int device, int memoryBytes) throws UserError {
         this.driver = driver;
@@ -73,6 +76,15 @@ public final class CudaDevice implements AutoCloseable {
         return memory;
     }
 
+    int memoryBytes() {
+        return memoryBytes;
+    }
+
+    /** Has {@link #close} run an action while the memory is still allocated and the context is current. */
+    void beforeFreeingMemory(Runnable action) {
+        beforeFreeing.add(action);
+    }
+
     public void copyFromHost(NativeBuffer from, int at, int bytes) throws UserError {
         makeCurrent();
         driver.check("cuMemcpyHtoD", library.cuMemcpyHtoD_v2(memory(bytes), from.address(at, bytes), bytes));
@@ -91,6 +103,7 @@ public final class CudaDevice implements AutoCloseable {
     @Override
     public void close() {
         library.cuCtxSetCurrent(context);
+        beforeFreeing.forEach(Runnable::run);
         library.cuMemFree_v2(memory);
         library.cuModuleUnload(module);
         library.cuDevicePrimaryCtxRelease_v2(device);
