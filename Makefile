@@ -68,7 +68,7 @@ coverage: test-packages build $(DOUBLES)
 test-nfs: dist nfs-packages
 	bench/lanes/nfs
 
-test-slurm: build slurm-packages
+test-slurm: build slurm-packages $(DOUBLES)
 	bench/lanes/slurm
 
 test-upgrade: build

@@ -6,10 +6,12 @@ import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.EnumMap;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import java.util.TreeMap;
 import java.util.function.Consumer;
 
@@ -19,7 +21,7 @@ import java.util.function.Consumer;
  *
  * @param seconds the time during which at least one of the job's runs was active
  * @param failed whether any run exited with a status other than 0, or never ended
- * @param gpus the number of distinct GPUs; 0 if none was seen
+ * @param gpus the number of GPUs on all the job's nodes; 0 if none is known
  */
 record JobResult(
         String workload,
@@ -99,11 +101,21 @@ record JobResult(
                 first.raw(),
                 Math.max(1e-3, busySeconds(runs)),
                 runs.stream().anyMatch(run -> !Integer.valueOf(0).equals(run.exitStatus())),
-                (int) runs.stream()
-                        .flatMap(run -> run.gpus().stream())
-                        .distinct()
-                        .count(),
+                countGpus(runs),
                 metrics);
+    }
+
+    /** A daemon may see only some of its node's GPUs, so Slurm's number counts where it is larger. */
+    private static int countGpus(List<RunRecord> runs) {
+        Map<String, Set<String>> seenByHost = new HashMap<>();
+        Map<String, Integer> countByHost = new HashMap<>();
+        for (RunRecord run : runs) {
+            Set<String> seen = seenByHost.computeIfAbsent(run.host(), host -> new HashSet<>());
+            seen.addAll(run.gpus());
+            countByHost.merge(
+                    run.host(), Math.max(seen.size(), Objects.requireNonNullElse(run.stepGpuCount(), 0)), Math::max);
+        }
+        return countByHost.values().stream().mapToInt(Integer::intValue).sum();
     }
 
     private static double busySeconds(List<RunRecord> runs) {

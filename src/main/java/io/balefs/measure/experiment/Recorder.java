@@ -75,6 +75,7 @@ public final class Recorder {
                 null,
                 null,
                 List.of(),
+                stepGpuCount(),
                 null,
                 null,
                 null,
@@ -83,6 +84,17 @@ public final class Recorder {
         recorder.write(start);
         recorder.loadAtStart = recorder.readLoad();
         return recorder;
+    }
+
+    /**
+     * A node's ranks share the daemon of the first rank, and {@code srun --gpus-per-task} hides the other ranks' GPUs
+     * from that daemon. Slurm still tells every task how many GPUs the step has on the node. A batch script is told the
+     * number of the whole job instead, of which one run may use only a part.
+     */
+    private static @Nullable Integer stepGpuCount() {
+        String count = Host.variable("SLURM_GPUS_ON_NODE");
+        boolean isTaskOfSrun = Host.variable("SLURM_STEP_NUM_TASKS") != null;
+        return isTaskOfSrun && count != null && count.matches("\\d{1,4}") ? Integer.valueOf(count) : null;
     }
 
     /**
@@ -124,6 +136,11 @@ public final class Recorder {
     public void finish(int exitStatus, @Nullable StorageLoad mount) throws IOException {
         double seconds = (System.currentTimeMillis() - start.startedAtMillis()) / 1e3;
         GpuSampling sampling = gpuSampling.getNow(null);
+        Integer stepGpus = start.stepGpuCount();
+        if (sampling != null && stepGpus != null && sampling.gpus.size() < stepGpus) {
+            missing.add("the utilization of the step's other GPUs: the daemon could see " + sampling.gpus.size()
+                    + " of " + stepGpus);
+        }
         StorageLoad after = loadAtStart == null ? null : readLoad();
         write(new RunRecord(
                 start.schema(),
@@ -139,6 +156,7 @@ public final class Recorder {
                 seconds,
                 exitStatus,
                 sampling == null ? List.of() : sampling.gpus,
+                start.stepGpuCount(),
                 sampling == null ? null : sampling.sampler.stop().figures().get(Metric.UTILIZATION_PERCENT),
                 after == null || loadAtStart == null ? null : after.since(loadAtStart),
                 mount,

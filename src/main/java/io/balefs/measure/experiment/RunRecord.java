@@ -17,6 +17,8 @@ import org.jspecify.annotations.Nullable;
  * @param mountFailed whether the run was meant to be treated, but ran raw because the mount failed
  * @param job the job id, which is the same for all the job's ranks
  * @param exitStatus null until the run has ended, as are the duration and the measurements
+ * @param gpus the UUIDs of the GPUs that the daemon could see
+ * @param stepGpuCount how many GPUs Slurm gave the run's step on this node; null outside a step
  * @param storage what the whole node asked of the source's filesystem during the run
  * @param mount what balefs asked of that filesystem
  * @param missing what could not be measured, and why
@@ -35,6 +37,7 @@ record RunRecord(
         @Nullable Double durationSeconds,
         @Nullable Integer exitStatus,
         List<String> gpus,
+        @Nullable Integer stepGpuCount,
         @Nullable Double gpuUtilizationPercent,
         @Nullable StorageLoad storage,
         @Nullable StorageLoad mount,

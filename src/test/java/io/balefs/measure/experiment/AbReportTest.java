@@ -110,6 +110,7 @@ class AbReportTest {
                 null,
                 null,
                 null,
+                null,
                 List.of());
     }
 
