@@ -48,7 +48,7 @@ test-unit: $(LIB)/balefs.jar
 	$(MVN_TEST) $(COVERED) '-Dtest=$(UNIT_TESTS)' -Dtest.forks=3 jacoco:report
 	@scripts/print-coverage
 
-test-mounts: test-packages build
+test-mounts: test-packages build $(DOUBLES)
 	$(MVN_TEST) test '-Dtest=$(MOUNT_TESTS)'
 
 test-measure: test-packages build $(DOUBLES)

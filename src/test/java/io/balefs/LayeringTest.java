@@ -29,7 +29,7 @@ class LayeringTest {
      */
     private static final Map<String, String> ALLOWED = Map.ofEntries(
             Map.entry("cli", "autopack job doctor measure.. mount.. cluster control fuse vfs.. pack.. cache.. source"),
-            Map.entry("job", "measure.experiment measure.probe mount mount.supervisor control fuse source"),
+            Map.entry("job", "measure.experiment measure.gpu measure.probe mount mount.supervisor control fuse source"),
             Map.entry(
                     "doctor",
                     "measure.gpu measure.probe mount cluster.group cluster.wire fuse vfs.packs pack cache.disk source"),

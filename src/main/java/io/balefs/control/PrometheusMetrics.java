@@ -14,8 +14,9 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
 
-/** The statuses of mounts as Prometheus metrics. docs/operations.md lists them. */
+/** The states of mounts and of GPUs as Prometheus metrics. docs/monitoring.md lists them. */
 final class PrometheusMetrics {
     private final Map<String, CounterSnapshot.Builder> counters = new HashMap<>();
     private final Map<String, GaugeSnapshot.Builder> gauges = new HashMap<>();
@@ -25,16 +26,18 @@ final class PrometheusMetrics {
 
     private PrometheusMetrics() {}
 
-    static MetricSnapshots of(List<Status> mounts) {
+    static MetricSnapshots of(List<MountSample> mounts, List<GpuSource.Reading> gpus) {
         PrometheusMetrics metrics = new PrometheusMetrics();
-        mounts.forEach(metrics::add);
+        mounts.forEach(metrics::addMount);
+        gpus.forEach(metrics::addGpu);
         List<MetricSnapshot> all = new ArrayList<>();
         metrics.counters.values().forEach(counter -> all.add(counter.build()));
         metrics.gauges.values().forEach(gauge -> all.add(gauge.build()));
         return new MetricSnapshots(all);
     }
 
-    private void add(Status status) {
+    private void addMount(MountSample sample) {
+        Status status = sample.status();
         mount = Labels.of("mountpoint", ByteStrings.printable(status.mountpoint()));
         Status.Served served = status.served();
         Status.SourceLoad load = status.sourceLoad();
@@ -107,6 +110,15 @@ final class PrometheusMetrics {
                     Math.round(rotationSeconds));
         }
         gauge("source_stalled", "1 while the shared filesystem does not answer", load.stalled() ? 1 : 0);
+        gauge(
+                "source_waiting",
+                "1 while a call to the shared filesystem has yet to return",
+                sample.waitsForSource() ? 1 : 0);
+        gauge(
+                "pack_stale",
+                "1 from when the pack is found not to match the source until a new pack is in use",
+                mount.add("source", ByteStrings.printable(status.source())),
+                sample.hasStalePack() ? 1 : 0);
         Status.Cluster cluster = status.cluster();
         if (cluster != null) {
             gauge(
@@ -118,6 +130,31 @@ final class PrometheusMetrics {
             counter("peer_failures", "Times that another node was left alone after a failure", cluster.peerFailures());
             counter("group_checks", "Checks of directories that the group has answered", cluster.checksByGroup());
         }
+    }
+
+    private void addGpu(GpuSource.Reading gpu) {
+        Labels labels =
+                Labels.of("uuid", ByteStrings.printable(gpu.uuid()), "model", ByteStrings.printable(gpu.model()));
+        gaugeIfKnown(
+                "gpu_utilization_ratio",
+                "Share of time in which the GPU ran any kernel",
+                labels,
+                ratio(gpu.utilizationPercent()));
+        gaugeIfKnown(
+                "gpu_sm_activity_ratio",
+                "Share of the GPU's streaming multiprocessors that were busy",
+                labels,
+                ratio(gpu.smActivityPercent()));
+        gaugeIfKnown(
+                "gpu_memory_used_bytes",
+                "GPU memory that is allocated or reserved by the driver",
+                labels,
+                gpu.memoryBytes());
+        gaugeIfKnown("gpu_power_watts", "Power that the GPU draws", labels, gpu.powerWatts());
+    }
+
+    private static @Nullable Double ratio(@Nullable Double percent) {
+        return percent == null ? null : percent / 100;
     }
 
     private void counter(String name, String help, long value) {
@@ -143,12 +180,22 @@ final class PrometheusMetrics {
     }
 
     private void gauge(String name, String help, long value) {
+        gauge(name, help, mount, (double) value);
+    }
+
+    private void gaugeIfKnown(String name, String help, Labels labels, @Nullable Double value) {
+        if (value != null) {
+            gauge(name, help, labels, value);
+        }
+    }
+
+    private void gauge(String name, String help, Labels labels, double value) {
         gauges.computeIfAbsent(
                         name,
                         unused -> GaugeSnapshot.builder().name("balefs_" + name).help(help))
                 .dataPoint(GaugeSnapshot.GaugeDataPointSnapshot.builder()
-                        .labels(mount)
-                        .value((double) value)
+                        .labels(labels)
+                        .value(value)
                         .build());
     }
 }

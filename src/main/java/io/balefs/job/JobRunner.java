@@ -1,6 +1,7 @@
 package io.balefs.job;
 
 import io.balefs.measure.experiment.Recorder;
+import io.balefs.measure.gpu.NodeGpus;
 import io.balefs.mount.Daemon;
 import io.balefs.mount.LinkedDirectories;
 import io.balefs.mount.Mount;
@@ -78,7 +79,7 @@ public final class JobRunner {
     /** Runs the job on mounts that have the options of {@code common}. */
     public void runMounted(MountSpec common, @Nullable Recorder recorder) throws IOException {
         PrivateMounts.clearDead();
-        try (Daemon daemon = Daemon.start(supervisor)) {
+        try (Daemon daemon = Daemon.start(supervisor, NodeGpus::new)) {
             SuccessorState.JobOutputs outputs = new SuccessorState.JobOutputs(
                     recorder == null ? null : recorder.path(), job.reportFile, !job.quiet);
             daemon.setJobOutputs(outputs);

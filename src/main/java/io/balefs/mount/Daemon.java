@@ -2,6 +2,7 @@ package io.balefs.mount;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.cluster.ClusterMember;
+import io.balefs.control.GpuSource;
 import io.balefs.control.MetricsPorts;
 import io.balefs.db.RocksStore;
 import io.balefs.mount.supervisor.Supervisor;
@@ -32,7 +33,7 @@ import org.jspecify.annotations.Nullable;
 public final class Daemon implements AutoCloseable {
     private final Supervisor supervisor;
     private final SharedResources shared;
-    private final MetricsPorts metricsPorts = new MetricsPorts();
+    private final MetricsPorts metricsPorts;
     private final Cleanup onStop = new Cleanup(this::closeForExit);
     private final AtomicInteger nextMountId = new AtomicInteger();
     private final AtomicBoolean reportedServing = new AtomicBoolean();
@@ -49,9 +50,10 @@ public final class Daemon implements AutoCloseable {
     @GuardedBy("this")
     private @Nullable IOException closeFailure;
 
-    private Daemon(Supervisor supervisor, SharedResources shared) {
+    private Daemon(Supervisor supervisor, SharedResources shared, MetricsPorts metricsPorts) {
         this.supervisor = supervisor;
         this.shared = shared;
+        this.metricsPorts = metricsPorts;
     }
 
     /** Loads RocksDB while the caller checks its arguments, so that the first mount does not wait for the library. */
@@ -59,8 +61,9 @@ public final class Daemon implements AutoCloseable {
         Threads.start("balefs-preload", RocksStore::loadLibrary);
     }
 
-    public static Daemon start(Supervisor supervisor) {
-        return new Daemon(supervisor, SharedResources.start());
+    /** {@code gpus} is called only if a mount has {@code --gpu-metrics}. */
+    public static Daemon start(Supervisor supervisor, GpuSource.Opener gpus) {
+        return new Daemon(supervisor, SharedResources.start(), new MetricsPorts(gpus));
     }
 
     /** Checks the spec and its paths, mounts, and returns once the mount is being served. */
@@ -135,7 +138,12 @@ public final class Daemon implements AutoCloseable {
         try {
             Optional<InetSocketAddress> address = mount.spec().get(MountOption.METRICS);
             if (address.isPresent()) {
-                mount.addService(metricsPorts.serve(address.get(), mount::status));
+                mount.addService(metricsPorts.serve(address.get(), mount::sample));
+                if (mount.spec().get(MountOption.GPU_METRICS)) {
+                    metricsPorts.addGpus(
+                            address.get(),
+                            problem -> mount.stack().warnings().warn("gpu_metrics", "--gpu-metrics: " + problem));
+                }
             }
         } catch (UserError e) {
             if (essential) {

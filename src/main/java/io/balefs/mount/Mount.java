@@ -7,6 +7,7 @@ import io.balefs.autopack.AutoPackState;
 import io.balefs.autopack.PackingQueue;
 import io.balefs.cache.disk.CacheDirectory;
 import io.balefs.control.ControlServer;
+import io.balefs.control.MountSample;
 import io.balefs.control.Status;
 import io.balefs.fuse.KernelMountOptions;
 import io.balefs.fuse.Mounter;
@@ -33,6 +34,7 @@ import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.ReadOnlyVfs;
 import io.balefs.vfs.fill.FilledMount;
+import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.writable.WritableVfs;
 import java.io.Closeable;
 import java.io.IOException;
@@ -302,6 +304,14 @@ public final class Mount implements AutoCloseable {
                 Duration.ofNanos(System.nanoTime() - openedNanos),
                 autoPackState(),
                 unservedLinks.among(stack.vfs().linksFollowedOutside()));
+    }
+
+    /** What {@code --metrics} shows. */
+    MountSample sample() {
+        Status status = status();
+        boolean hasStalePack =
+                status.warnings().stream().anyMatch(warning -> warning.kind().equals(PackGenerations.STALE_WARNING));
+        return new MountSample(status, source.metrics().isBusy(), hasStalePack);
     }
 
     /** What {@code --auto-pack} is doing for this mount. */

@@ -107,6 +107,9 @@ public final class MountOption<T> {
     public static final MountOption<Optional<InetSocketAddress>> METRICS =
             optional("metrics", "HOST:PORT", Quantities::address, "Serve Prometheus metrics there (default: off).");
 
+    public static final MountOption<Boolean> GPU_METRICS =
+            newSwitch("gpu-metrics", "Add the node's GPUs to --metrics. This loads NVIDIA's NVML into the daemon.");
+
     /** The values of {@link #TRANSPORT}. */
     public enum TransportKind {
         KERNEL,

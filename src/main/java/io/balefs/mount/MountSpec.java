@@ -175,6 +175,9 @@ public record MountSpec(String source, String mountPoint, Map<String, List<Strin
         refuse(
                 get(WRITABLE) && get(ALLOW_OTHER) && Host.uid() != 0,
                 "--writable with --allow-other needs root, to write as each caller. Let each user mount it, or use balefs run.");
+        refuse(
+                get(MountOption.GPU_METRICS) && get(MountOption.METRICS).isEmpty(),
+                "--gpu-metrics needs --metrics HOST:PORT");
         real.liveGlobs();
     }
 

@@ -70,7 +70,7 @@ final class OperationsTest {
     @Test
     void theExampleConfigurationAndTheFstabHelperWork() throws IOException {
         rig.ok(
-                "sed -e 's/^# \\([a-z-]* =\\)/\\1/' -e '/^\\(allow-other\\|metrics\\|cache-dir\\)/d' $PROJECT/systemd/example.toml >m.toml; balefs mount --config m.toml src mnt2");
+                "sed -e 's/^# \\([a-z-]* =\\)/\\1/' -e '/^\\(allow-other\\|metrics\\|gpu-metrics\\|cache-dir\\)/d' $PROJECT/systemd/example.toml >m.toml; balefs mount --config m.toml src mnt2");
         rig.ok("$PROJECT/systemd/mount.balefs src mnt -n -o rw,_netdev,x-systemd.automount,no_packs,cache_size=64M");
 
         assertThat(rig.figure("/cache/limit_bytes")).isEqualTo(64 << 20);

@@ -3,6 +3,7 @@ package io.balefs.e2e;
 import static java.util.Objects.requireNonNull;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.balefs.measure.gpu.NodeGpus;
 import io.balefs.mount.Daemon;
 import io.balefs.mount.Mount;
 import io.balefs.mount.MountOption;
@@ -62,7 +63,7 @@ class TwoMountsTest {
     @ValueSource(strings = {"false", "true"})
     void closingOneMountUnderLoadLeavesTheOtherServingAndNothingOver(String writable) throws IOException {
         // The JVM keeps a few threads and descriptors of its own after their first use, such as its timer and the jars.
-        try (Daemon daemon = Daemon.start(Supervisor.NONE)) {
+        try (Daemon daemon = Daemon.start(Supervisor.NONE, NodeGpus::new)) {
             daemon.mount(spec("first", "mnt").with(MountOption.WRITABLE, writable))
                     .status();
             rig.epoch("mnt", "first", firstNames);
@@ -70,7 +71,7 @@ class TwoMountsTest {
         rig.ok("rm -r cache");
         Resources beforeDaemon = Resources.now();
 
-        try (Daemon daemon = Daemon.start(Supervisor.NONE)) {
+        try (Daemon daemon = Daemon.start(Supervisor.NONE, NodeGpus::new)) {
             Mount second = daemon.mount(spec("second", "mnt2").with(MountOption.TTL, "0"));
             Mount first = daemon.mount(
                     spec("first", "mnt").with(MountOption.WRITABLE, writable).with(MountOption.TTL, "0"));
@@ -110,7 +111,7 @@ class TwoMountsTest {
 
     @Test
     void aMountThatCannotBeAbortedServesItsLastUserAndThenLeavesNothingOver() throws IOException {
-        try (Daemon daemon = Daemon.start(Supervisor.NONE)) {
+        try (Daemon daemon = Daemon.start(Supervisor.NONE, NodeGpus::new)) {
             Mount mount = daemon.mount(spec("first", "mnt"));
             try (InputStream held = Files.newInputStream(rig.path("mnt/large"))) {
                 rig.ok("umount --lazy mnt");
@@ -220,7 +221,7 @@ class TwoMountsTest {
         private TwoMountDaemon() {}
 
         public static void main(String[] paths) throws IOException {
-            try (Daemon daemon = Daemon.start(NativeSupervisor.connect())) {
+            try (Daemon daemon = Daemon.start(NativeSupervisor.connect(), NodeGpus::new)) {
                 daemon.mount(MountSpec.of(paths[0], paths[1]));
                 daemon.mount(MountSpec.of(paths[2], paths[3]).with(MountOption.TTL, "7s"));
                 System.out.println("ready");

@@ -33,6 +33,8 @@ class MountSpecTest {
         assertThatThrownBy(() -> PLAIN.with(Map.of("tll", List.of("5")))).hasMessage("Unknown mount options: tll");
         assertThatThrownBy(PLAIN.with(MountOption.NO_PACKS, "true").with(MountOption.PACKS, "/packs")::check)
                 .hasMessage("--packs and --no-packs contradict each other");
+        assertThatThrownBy(PLAIN.with(MountOption.GPU_METRICS, "true")::check)
+                .hasMessage("--gpu-metrics needs --metrics HOST:PORT");
         assertThatThrownBy(PLAIN.with(MountOption.LIVE, "/mnt/images")::check)
                 .hasMessageStartingWith("Invalid value for option '--live'");
     }

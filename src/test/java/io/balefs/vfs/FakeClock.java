@@ -20,7 +20,7 @@ public final class FakeClock implements Clock {
         aheadMillis = 5000;
     }
 
-    void advance(Duration time) {
+    public void advance(Duration time) {
         nanos.addAndGet(time.toNanos());
     }
 

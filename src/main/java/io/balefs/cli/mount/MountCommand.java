@@ -1,6 +1,7 @@
 package io.balefs.cli.mount;
 
 import io.balefs.cli.common.Console;
+import io.balefs.measure.gpu.NodeGpus;
 import io.balefs.mount.Daemon;
 import io.balefs.mount.FilesystemStack;
 import io.balefs.mount.Mount;
@@ -69,7 +70,7 @@ public final class MountCommand implements Callable<Integer> {
                 NodeCount.of(Host::variable, List.of()));
         spec.check();
         MountPointChecks.clearDeadMounts(spec.mountPoint(), path -> Console.note("Cleared a dead mount at " + path));
-        try (Daemon daemon = Daemon.start(supervisor)) {
+        try (Daemon daemon = Daemon.start(supervisor, NodeGpus::new)) {
             Mount mount = daemon.mount(spec);
             FilesystemStack stack = mount.stack();
             PackLocator.OpenedPack pack = stack.vfs().pack();

@@ -4,6 +4,7 @@ import io.balefs.cli.common.Console;
 import io.balefs.cli.common.ExitStatus;
 import io.balefs.job.JobEnd;
 import io.balefs.job.JobRunner;
+import io.balefs.measure.gpu.NodeGpus;
 import io.balefs.mount.Daemon;
 import io.balefs.mount.Mount;
 import io.balefs.mount.SuccessorState;
@@ -27,7 +28,7 @@ public final class ResumeCommand implements Callable<Integer> {
     public Integer call() throws IOException {
         Daemon.loadLibrariesInBackground();
         SuccessorState state = SuccessorState.parse(words);
-        try (Daemon daemon = Daemon.start(NativeSupervisor.connect())) {
+        try (Daemon daemon = Daemon.start(NativeSupervisor.connect(), NodeGpus::new)) {
             JobEnd jobEnd = null;
             try {
                 if (NativeSupervisor.servesAJob()) {

@@ -7,8 +7,12 @@ import io.balefs.util.UserError;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;
+import java.util.function.Function;
 
-/** The GPUs that a job started from this process would see. NVML itself ignores CUDA_VISIBLE_DEVICES. */
+/**
+ * The GPUs that a job started from this process would see, or else {@linkplain #ofWholeNode all those of the node}. NVML
+ * itself ignores CUDA_VISIBLE_DEVICES.
+ */
 public final class Nvml implements AutoCloseable {
     private static final int TEXT_OFFSET = 64;
 
@@ -22,13 +26,22 @@ public final class Nvml implements AutoCloseable {
      * GPU that is left out.
      */
     public Nvml(Consumer<String> notes) throws UserError {
+        this(notes, Nvml::visibleUuids);
+    }
+
+    /** Starts NVML for every GPU that this process may open. CUDA is not loaded. */
+    static Nvml ofWholeNode(Consumer<String> notes) throws UserError {
+        return new Nvml(notes, Nvml::openableUuids);
+    }
+
+    private Nvml(Consumer<String> notes, Function<Nvml, List<String>> findUuids) throws UserError {
         this.notes = notes;
         library = Libraries.load(NvmlLibrary.class, "libnvidia-ml.so.1");
         int status = library.nvmlInit_v2();
         if (status != NvmlLibrary.OK) {
             throw new UserError("NVML did not start: " + Libraries.describe(library, status));
         }
-        for (String uuid : visibleUuids()) {
+        for (String uuid : findUuids.apply(this)) {
             addGpu(uuid);
         }
         if (gpus.isEmpty()) {
@@ -49,9 +62,12 @@ public final class Nvml implements AutoCloseable {
         try {
             return Cuda.load().uuids();
         } catch (UserError e) {
-            List<String> all = uuidsByIndex();
-            return listed == null ? all.stream().filter(uuid -> !uuid.isEmpty()).toList() : choose(listed, all);
+            return listed == null ? openableUuids() : choose(listed, uuidsByIndex());
         }
+    }
+
+    private List<String> openableUuids() {
+        return uuidsByIndex().stream().filter(uuid -> !uuid.isEmpty()).toList();
     }
 
     /** Interprets CUDA_VISIBLE_DEVICES as CUDA does: the first item that names no GPU ends the list. */
