@@ -4,7 +4,7 @@ CFLAGS := -O2 -Wall -Wextra -Werror
 # A static program runs on clusters whose glibc or libfuse differs from the build machine's. Where the static libraries
 # are not installed, programs are linked dynamically, and make dist refuses to package them.
 static_if = $(if $(filter /%,$(shell gcc -print-file-name=$(1))),-static)
-SHELL_SCRIPTS := bin/balefs .ci/run systemd/mount.balefs $(wildcard scripts/* src/test/sh/* systemd/slurm/* bench/lanes/* packaging/*-dist packaging/check-portable packaging/p*)
+SHELL_SCRIPTS := bin/balefs .ci/run systemd/mount.balefs $(wildcard scripts/* src/test/sh/* systemd/slurm/* bench/lanes/* packaging/make-* packaging/check-* packaging/copy-program packaging/p*)
 SOURCES := pom.xml $(shell find src/main bench/profiles -type f)
 DOUBLES := $(addprefix target/doubles/,libnvidia-ml.so.1 libcuda.so.1 libcufile.so.0)
 
@@ -31,8 +31,8 @@ UNIT_AND_MEASURE_TESTS := $(ALL_TESTS),$(call e2e_patterns,!,$(MOUNT_CLASSES))
 MVN_TEST := $(MVN) -Derrorprone.tests=-XepDisableAllChecks
 COVERED := jacoco:prepare-agent test
 
-.PHONY: build test test-unit test-mounts test-measure test-nfs test-slurm test-upgrade test-dist coverage lint format \
-	demo microbench fuzz test-classes dist clean $(FUZZERS) $(PACKAGES)
+.PHONY: build test test-unit test-mounts test-measure test-nfs test-slurm test-upgrade test-dist test-gpu-check coverage \
+	lint format demo microbench fuzz test-classes dist gpu-check clean $(FUZZERS) $(PACKAGES)
 
 build: $(LIB)/balefs.jsa $(LIB)/balefs-helper $(LIB)/libbalefs-isatty.so $(LIB)/simfs $(LIB)/loader
 
@@ -79,6 +79,12 @@ test-dist: dist
 
 dist: build dist-packages
 	packaging/make-dist
+
+test-gpu-check: gpu-check test-packages $(DOUBLES) target/doubles/nvidia-smi
+	bench/lanes/gpu-check
+
+gpu-check: build dist-packages
+	packaging/make-gpu-check
 
 # Error Prone and NullAway run inside the compiler. The tests may have been compiled without them, so they are removed.
 lint: test-packages
@@ -155,3 +161,6 @@ target/doubles/libcufile.so.0: native/doubles/cufile.c
 $(DOUBLES): $(wildcard native/doubles/*.h)
 	mkdir -p $(@D)
 	gcc $(CFLAGS) -shared -fPIC -o $@ $(filter %.c,$^)
+
+target/doubles/nvidia-smi: native/doubles/nvidia-smi.c native/doubles/script.h target/doubles/libnvidia-ml.so.1
+	gcc $(CFLAGS) -o $@ $< -L$(@D) -l:libnvidia-ml.so.1

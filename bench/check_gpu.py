@@ -1,52 +1,99 @@
 #!/usr/bin/env python3
-"""Checks the NVML, CUDA and cuFile paths on a machine with an idle GPU. Exits with 1 if one is wrong.
+"""Checks balefs on a machine with an idle NVIDIA GPU, and leaves a summary and the reports in one folder.
 
-It needs no root and no FUSE. Its files go to the working directory, so cuFile is tried on that filesystem.
+The part `libraries` compares what balefs gets from CUDA, NVML and cuFile with nvidia-smi. The parts `diagnose` and
+`ladder` measure a real PyTorch job, and need a Python that has torch. A check is skipped if the machine lacks what it
+needs. The exit status is 0 if every check passed, 1 if any failed, and otherwise 3 if any was skipped.
 """
 
 from __future__ import annotations
 
-import json
+import argparse
 import os
-import struct
+import platform
+import signal
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
-from typing import Any
 
-from harness import BALEFS, run, write_images
+import gpu_libraries
+import gpu_training
+import harness
+from gpu_results import Results, last_line
 
-MODEL_BYTES = 256 << 20
+PARTS = ("libraries", "diagnose", "ladder")
+
+# The job needs a few batches, or it would have no steps to trace.
+LEAST_FILES = 1000
 
 
-def report(top: Path, *arguments: object) -> Any:
-    return json.loads(run(BALEFS, "bench", *arguments, "--repeats", 1, "--json", "--output", top / "results"))
+def find_fuse_problem(scratch: Path) -> str | None:
+    """Tries a mount of simfs, which uses no code of balefs. So a bug in balefs cannot be taken for a lack of FUSE."""
+    mountpoint = scratch / "trial"
+    mountpoint.mkdir()
+    command = [harness.LIB / "simfs", harness.LIB, mountpoint, scratch / "trial-panel"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as simfs:
+        while simfs.poll() is None:
+            if os.path.ismount(mountpoint):
+                simfs.terminate()
+                return None
+            time.sleep(0.01)
+        return f"FUSE cannot be used here ({last_line(simfs.communicate()[1])})"
 
 
-def checks(top: Path) -> dict[str, bool]:
-    write_images(top / "images", 3200)
-    train = report(top, "train", top / "images", "--accelerators", 1, "--batch", 32, "--compute-time", "50ms")
-    print(*train["verdict"], *train["notes"], sep="\n")
-    warm = train["cases"][1]
-    figures = {key: estimate["mean"] for key, estimate in warm["figures"].items()}
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--output", type=Path, default=Path(time.strftime("balefs-results/gpu-check-%Y%m%d-%H%M%S")),
+                        metavar="DIR", help="a new or empty folder (default: a new one in balefs-results)")
+    parser.add_argument("--only", choices=PARTS, action="append", help="run only this part; may be repeated")
+    parser.add_argument("--model-dir", type=Path, metavar="DIR",
+                        help="where to write the file that cuFile reads (default: TMPDIR, or /var/tmp)")
+    parser.add_argument("--files", type=int, metavar="N", help="the job's images (default: 40000, or 2000 on the CPU)")
+    parser.add_argument("--repeats", type=int, default=2, metavar="N", help="of the ladder (default: 2)")
+    arguments = parser.parse_args()
+    if arguments.files is not None and arguments.files < LEAST_FILES:
+        parser.error(f"--files must be at least {LEAST_FILES}")
+    if arguments.model_dir and not (arguments.model_dir.is_dir() and os.access(arguments.model_dir, os.W_OK)):
+        parser.error(f"cannot write to --model-dir {arguments.model_dir}")
+    try:
+        arguments.output.mkdir(parents=True, exist_ok=True)
+        if any(arguments.output.iterdir()):
+            parser.error(f"{arguments.output} is not empty; choose another --output")
+    except OSError as error:
+        parser.error(f"cannot use --output: {error}")
+    return arguments
 
-    header = json.dumps({"w": {"dtype": "U8", "shape": [MODEL_BYTES], "data_offsets": [0, MODEL_BYTES]}}).encode()
-    (top / "model.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + os.urandom(MODEL_BYTES))
-    load = report(top, "load", top / "model.safetensors", "--loaders", "1,4")
-    print(*load["verdict"], f"GPUDirect Storage is {load['gpudirect_storage']}", figures, sep="\n")
-    return {
-        "CUDA found a GPU": not train["simulated"],
-        "NVML knows it by the same UUID": len(warm["gpus"]) == 1,
-        "the timed kernel takes its time": 0.9 <= figures["samples_per_second"] / (32 / 0.05) <= 1.01,
-        "NVML sees it busy": figures["utilization_percent"] >= 80,
-        "NVML gives memory and power": figures.get("gpu_memory_bytes", 0) > 0 and figures.get("gpu_power_watts", 0) > 0,
-        "a model goes into GPU memory": load["settings"]["into"] == "GPU memory",
-    }
+
+def run_parts(arguments: argparse.Namespace, results: Results, scratch: Path) -> None:
+    parts = arguments.only or PARTS
+    why_no_fuse = find_fuse_problem(scratch)
+    if "libraries" in parts:
+        gpu_libraries.check(results, scratch, (arguments.model_dir or scratch).resolve(), why_no_fuse)
+    job_checks = [*(gpu_training.DIAGNOSIS_CHECKS if "diagnose" in parts else ()),
+                  *(gpu_training.LADDER_CHECKS if "ladder" in parts else ())]
+    if job_checks and (training := gpu_training.prepare(results, scratch, arguments.files, job_checks)):
+        if "diagnose" in parts:
+            training.diagnose(why_no_fuse)
+        if "ladder" in parts:
+            training.ladder(arguments.repeats, why_no_fuse)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that this signal also unmounts and cleans up
+    results = Results(arguments.output.resolve())
+    version = harness.run(harness.BALEFS, "--version").strip()
+    results.note(f"{version} on {platform.node()} ({platform.platform()}). The reports go to {results.folder}.")
+    try:
+        with tempfile.TemporaryDirectory(prefix="balefs-gpu-check-", dir=os.environ.get("TMPDIR", "/var/tmp")) as top:
+            run_parts(arguments, results, Path(top).resolve())
+    except KeyboardInterrupt:
+        results.note("The check was interrupted.")
+        return 128 + signal.SIGINT
+    return results.finish()
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(dir=".") as directory:
-        results = checks(Path(directory))
-    for claim, holds in results.items():
-        print("ok    " if holds else "FAILED", claim)
-    sys.exit(0 if all(results.values()) else 1)
+    sys.exit(main())

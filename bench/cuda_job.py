@@ -1,13 +1,13 @@
 #!/usr/bin/env python3
-"""An ordinary PyTorch job for bench/gpu_training.py to measure: one epoch of a ResNet over a folder of JPEG files.
+"""An ordinary PyTorch job for balefs to measure: one epoch of a small residual network over folders of images.
 
-It runs on the GPU if there is one. Under `balefs bench ladder` it reports its samples and its wait for data.
+It needs nothing but torch, so each image is a file of raw pixels. It runs on the GPU if there is one. Under
+`balefs bench ladder` it reports its samples and its wait for data.
 """
 
 from __future__ import annotations
 
 import argparse
-import itertools
 import json
 import os
 import time
@@ -15,28 +15,63 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import torch
-import torchvision
+from torch import nn
+
+IMAGE_SHAPE = (64, 64, 3)
+BLOCKS = 4
+
+
+class ImageFolder:
+    """The files of each folder are one class."""
+
+    def __init__(self, root: Path) -> None:
+        self.classes = sorted(root.iterdir())
+        self.samples = [(path, label) for label, folder in enumerate(self.classes) for path in sorted(folder.iterdir())]
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        path, label = self.samples[index]
+        return torch.frombuffer(bytearray(path.read_bytes()), dtype=torch.uint8).reshape(IMAGE_SHAPE), label
+
+
+def convolution(channels: int) -> nn.Module:
+    return nn.Sequential(nn.Conv2d(channels, channels, 3, padding=1, bias=False), nn.BatchNorm2d(channels), nn.ReLU())
+
+
+def build_model(channels: int, classes: int) -> nn.ModuleDict:
+    return nn.ModuleDict({
+        "stem": nn.Conv2d(3, channels, 4, stride=4),
+        "blocks": nn.ModuleList(nn.Sequential(convolution(channels), convolution(channels)) for _ in range(BLOCKS)),
+        "head": nn.Linear(channels, classes),
+    })
+
+
+def classify(model: nn.ModuleDict, images: torch.Tensor) -> torch.Tensor:
+    features = model["stem"](images)
+    for block in model["blocks"]:
+        features = features + block(features)
+    return model["head"](features.mean((2, 3)))
 
 
 def train(arguments: argparse.Namespace) -> dict[str, float]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    dataset = torchvision.datasets.ImageFolder(arguments.root, torchvision.transforms.PILToTensor())
+    dataset = ImageFolder(arguments.root)
     loader = torch.utils.data.DataLoader(dataset, arguments.batch, shuffle=True, num_workers=arguments.workers,
                                          pin_memory=device == "cuda", drop_last=True)
-    batches = itertools.islice(loader, arguments.steps)
-    model = torchvision.models.get_model(arguments.model, num_classes=len(dataset.classes))
-    model.to(device, memory_format=torch.channels_last)
+    model = build_model(arguments.channels, len(dataset.classes)).to(device, memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
     samples, wait_seconds = 0, 0.0
     start = step_end = time.monotonic()
     schedule = torch.profiler.schedule(wait=2, warmup=1, active=1_000_000)
     with torch.profiler.profile(schedule=schedule) if arguments.trace else nullcontext() as profiler:
-        for images, labels in batches:
+        for images, labels in loader:
             wait_seconds += time.monotonic() - step_end
-            images = images.to(device, non_blocking=True, memory_format=torch.channels_last) / 255
-            with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-                scores = model(torch.nn.functional.interpolate(images, arguments.side))
-                loss = torch.nn.functional.cross_entropy(scores, labels.to(device, non_blocking=True))
+            images = images.to(device, non_blocking=True).permute(0, 3, 1, 2) / 255
+            with torch.autocast(device, enabled=device == "cuda"):
+                scores = classify(model, nn.functional.interpolate(images, arguments.side))
+                loss = nn.functional.cross_entropy(scores, labels.to(device, non_blocking=True))
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -45,6 +80,8 @@ def train(arguments: argparse.Namespace) -> dict[str, float]:
             if profiler:
                 profiler.step()
             step_end = time.monotonic()
+            if step_end - start > arguments.seconds:
+                break
     if profiler:
         profiler.export_chrome_trace(arguments.trace)
     return {"samples": samples, "data_wait_seconds": wait_seconds, "loop_seconds": step_end - start}
@@ -52,12 +89,12 @@ def train(arguments: argparse.Namespace) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root")
-    parser.add_argument("--model", default="resnet18", help="one of torchvision's")
-    parser.add_argument("--side", type=int, default=128, help="images are scaled to this many pixels on the GPU")
-    parser.add_argument("--batch", type=int, default=256)
-    parser.add_argument("--workers", type=int, default=12)
-    parser.add_argument("--steps", type=int, help="stop early")
+    parser.add_argument("root", type=Path)
+    parser.add_argument("--channels", type=int, default=16, help="the width of the network")
+    parser.add_argument("--side", type=int, default=64, help="images are scaled to this many pixels on the GPU")
+    parser.add_argument("--batch", type=int, default=128)
+    parser.add_argument("--workers", type=int, default=min(8, len(os.sched_getaffinity(0))))
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--trace", metavar="FILE", help="save a profiler trace")
     report = json.dumps(train(parser.parse_args()))
     print(report)

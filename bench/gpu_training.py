@@ -1,94 +1,108 @@
-#!/usr/bin/env python3
-"""Runs `balefs diagnose` and `balefs bench ladder` on a real PyTorch job (cuda_job.py) that trains on the GPU.
+"""The GPU check's part on a real job: `balefs diagnose` and `balefs bench ladder` on the PyTorch job in cuda_job.py.
 
-The JPEG files are synthetic, and the shared filesystem is simulated. Run this with a Python that has torch and
-torchvision. It exits with 1 if a diagnosis is wrong.
+The images are random, and the shared filesystem is simulated.
 """
 
 from __future__ import annotations
 
-import argparse
-import json
-import multiprocessing
 import random
-import shlex
 import subprocess
 import sys
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image
-
 import harness
-from harness import BALEFS
+from gpu_results import Results, last_line
 
-PARTS = ("diagnose", "ladder")
+JOB = (sys.executable, Path(__file__).resolve().with_name("cuda_job.py"))
 CLASSES = 50
-SIDE = 128
-HEAVY_MODEL = ("--model", "resnet50", "--side", "224")
+IMAGE_BYTES = 64 * 64 * 3  # as IMAGE_SHAPE in cuda_job.py
+RUNGS = {"raw", "packed", "metadata-cache", "staging"}
+
+# At 10 ms a metadata request, the light model starves even on a machine with few cores for its loaders.
+CONGESTED = ("-m10000", "-s4", "-d300", "-b1000")
+ON_CPU = "PyTorch has no GPU, so the job ran on the CPU"
+
+PYTORCH_CHECK = "pytorch"
+BUSY, STARVED, TRACED = DIAGNOSIS_CHECKS = ("diagnose-busy", "diagnose-starved", "diagnose-trace")
+LADDER, LADDER_GPU = LADDER_CHECKS = ("ladder", "ladder gpu")
 
 
-def write_jpeg(root: Path, index: int) -> None:
-    """Smooth noise, which compresses to about 12 KB."""
-    noise = Image.frombytes("RGB", (48, 48), random.Random(index).randbytes(48 * 48 * 3))
-    noise.resize((SIDE, SIDE)).save(root / f"class{index % CLASSES:02}/{index:08}.jpg", quality=90)
+@dataclass
+class Training:
+    """`server` is the local directory behind the simulated shared filesystem. Its folder `images` is the dataset."""
+
+    results: Results
+    server: Path
+    on_gpu: bool
+
+    def diagnose(self, why_no_fuse: str | None) -> None:
+        """A heavy model on a local disk is bound by compute, and a light one on congested storage by that storage."""
+        heavy = ("--side", 224, "--batch", 64, "--seconds", 15, "--channels", 256 if self.on_gpu else 16)
+        self._expect(BUSY, "compute", "--", *JOB, self.server / "images", *heavy)
+        if why_no_fuse:
+            self.results.skip(why_no_fuse, STARVED, TRACED)
+            return
+        trace = self.server.with_name("trace.json")
+        with harness.simulated(self.server, CONGESTED) as shared:
+            job = (*JOB, shared.path / "images", "--batch", 32, "--seconds", 20)
+            self._expect(STARVED, "storage", "--", *job)
+            self._expect(TRACED, "storage", "--trace", trace, "--", *job, "--trace", trace)
+
+    def _expect(self, name: str, expected: str, *arguments: object) -> None:
+        with self.results.attempt(name):
+            found = self.results.measure(name, "diagnose", *arguments)["bound_by"]
+            if self.on_gpu:
+                self.results.judge(name, found == expected, f"the verdict is {found}, and should be {expected}")
+            else:
+                self.results.skip(f"{ON_CPU}, where the verdict was {found}", name)
+
+    def ladder(self, repeats: int, why_no_fuse: str | None) -> None:
+        """Whether a rung gains is a measurement, so the check asks only that the job runs on all of them."""
+        if why_no_fuse:
+            self.results.skip(why_no_fuse, *LADDER_CHECKS)
+            return
+        self.results.note(harness.SIMULATED)
+        with self.results.attempt(*LADDER_CHECKS):
+            with harness.simulated(self.server, harness.INSTANT) as shared:
+                self.results.balefs("pack", "pack", shared.path / "images")
+            with harness.simulated(self.server) as shared:
+                report = self.results.measure(LADDER, "bench ladder", shared.path / "images", "--repeats", repeats,
+                                              "--", *JOB, "{}")
+            cases = report["cases"]
+            ran = {case["name"] for case in cases if "samples_per_second" in case["figures"]}
+            self.results.judge(LADDER, ran == RUNGS, f"the job ran on {len(ran)} of {len(RUNGS)} rungs")
+            for line in report["verdict"]:
+                self.results.note(f"        {line}")
+            if self.on_gpu:
+                busiest = max((gpu.get("utilization_percent", 0) for case in cases for gpu in case["gpus"].values()),
+                              default=0)
+                self.results.judge(LADDER_GPU, busiest > 0, f"NVML saw up to {busiest:.1f} % utilization in a trial")
+            else:
+                self.results.skip(ON_CPU, LADDER_GPU)
 
 
-def write_dataset(server: Path, files: int) -> None:
-    for label in range(CLASSES):
-        (server / f"images/class{label:02}").mkdir(parents=True)
-    with multiprocessing.Pool() as pool:
-        pool.map(partial(write_jpeg, server / "images"), range(files))
+def prepare(results: Results, scratch: Path, files: int | None, checks: Sequence[str]) -> Training | None:
+    """Writes the dataset. If this Python cannot import torch, the checks are skipped and the result is None."""
+    ask = "import torch; print(torch.__version__, torch.cuda.is_available())"
+    done = subprocess.run([sys.executable, "-c", ask], capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        results.skip(f"{sys.executable} cannot import torch: {last_line(done.stderr)}", PYTORCH_CHECK, *checks)
+        return None
+    version, has_gpu = last_line(done.stdout).split()
+    on_gpu = has_gpu == "True"
+    if on_gpu:
+        results.judge(PYTORCH_CHECK, True, f"PyTorch {version} has a GPU")
+    else:
+        results.skip(f"PyTorch {version} has no GPU, so the job runs on the CPU", PYTORCH_CHECK)
+    write_dataset(scratch / "server/images", files or (40_000 if on_gpu else 2_000))
+    return Training(results, scratch / "server", on_gpu)
 
 
-def balefs(*arguments: object) -> None:
-    subprocess.run([BALEFS, *map(str, arguments)], check=True)
-
-
-def diagnosed_as(expected: str, result: Path, *arguments: object) -> bool:
-    balefs("diagnose", "--output", result, *arguments)
-    found = json.loads(result.read_text())["bound_by"]
-    print("ok    " if found == expected else "FAILED", f"{result.stem}: bound by {found}\n", flush=True)
-    return bool(found == expected)
-
-
-def diagnose(job: list[str], shared: Path, local: Path, output: Path) -> bool:
-    """A light model starves on the shared filesystem, and a heavy one on a local disk does not."""
-    trace = local.with_name("trace.json")
-    return all([
-        diagnosed_as("storage", output / "starved.json", "--", *job, shared),
-        diagnosed_as("compute", output / "busy.json", "--", *job, local, *HEAVY_MODEL),
-        diagnosed_as("storage", output / "starved-with-trace.json", "--trace", trace,
-                     "--", *job, shared, "--steps", 50, "--trace", trace),
-    ])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=PARTS)
-    parser.add_argument("--files", type=int, default=50_000)
-    parser.add_argument("--repeats", type=int, default=2)
-    parser.add_argument("--job-options", default="", help="for cuda_job.py, as one word")
-    parser.add_argument("--output", type=Path, default=Path("balefs-results"))
-    arguments = parser.parse_args()
-    job = [sys.executable, str(Path(__file__).with_name("cuda_job.py")), *shlex.split(arguments.job_options)]
-    arguments.output.mkdir(parents=True, exist_ok=True)
-    right = True
-    print(harness.SIMULATED, flush=True)
-    with harness.scratch() as top:
-        server = top / "server"
-        write_dataset(server, arguments.files)
-        if arguments.only != "ladder":
-            with harness.simulated(server) as shared:
-                right = diagnose(job, shared.path / "images", server / "images", arguments.output)
-        if arguments.only != "diagnose":
-            with harness.simulated(server, harness.INSTANT) as shared:
-                harness.run(BALEFS, "pack", shared.path / "images")
-            with harness.simulated(server) as shared:
-                balefs("bench", "ladder", shared.path / "images", "--repeats", arguments.repeats,
-                       "--output", arguments.output / "ladder.json", "--", *job, "{}")
-    sys.exit(0 if right else 1)
-
-
-if __name__ == "__main__":
-    main()
+def write_dataset(root: Path, files: int) -> None:
+    generator = random.Random(1)
+    for index in range(files):
+        folder = root / f"class{index % CLASSES:02}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{index:08}.rgb").write_bytes(generator.randbytes(IMAGE_BYTES))

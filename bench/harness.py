@@ -24,7 +24,8 @@ from typing import Any
 
 PROJECT = Path(__file__).resolve().parent.parent
 BALEFS = PROJECT / "bin/balefs"
-LIB = PROJECT / "target/lib"
+# As in bin/balefs, the first is the place in a checkout, and the second in a package.
+LIB = PROJECT / ("target/lib" if (PROJECT / "target/lib").is_dir() else "lib/balefs")
 READERS = 8
 SLOW = ("-m500", "-s4", "-d300", "-b1000")
 INSTANT = ("-m0", "-s64", "-d0", "-b100000")
