@@ -14,8 +14,8 @@ FUZZERS := fuzz-pack-ManifestFuzzer fuzz-pack-IndexFuzzer fuzz-fuse-kernel-Reque
 FUZZ_SECONDS := 600
 PACKAGES := $(addsuffix -packages,build test dist nfs slurm)
 
-# The lanes, as patterns for Surefire's -Dtest. The tests of the measuring tools drop the kernel's caches and run busy jobs
-# at a high priority. That would disturb the mount tests, which count requests, so the two lanes never run together.
+# The lanes, as patterns for Surefire's -Dtest. The tests of the measuring tools run busy jobs at a high priority. That
+# would disturb the mount tests, which count requests, so the two lanes never run together.
 MEASURE_CLASSES := BenchTest CuFileTest DemoTest DiagnoseTest GpuTest LadderTest RolloutTest
 comma := ,
 e2e_patterns = $(subst $() ,$(comma),$(foreach class,$(2),$(1)io/balefs/e2e/$(class)))
