@@ -5,7 +5,9 @@ import java.util.List;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
-/** The node's GPUs, as their driver shows them. Any call may hang, so only a {@link GpuWatcher}'s thread makes calls. */
+/**
+ * The node's GPUs, as their driver shows them. Any call may hang, so only a {@link GpuWatcher}'s thread makes calls.
+ */
 public interface GpuSource extends AutoCloseable {
     /** Starts the driver's library. */
     interface Opener {

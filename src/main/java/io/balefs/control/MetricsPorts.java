@@ -47,8 +47,8 @@ public final class MetricsPorts {
     }
 
     /**
-     * Adds the node's GPUs to a port that is being served, until the port is given up. {@code warn} receives each reason
-     * why some of the GPUs' metrics are missing.
+     * Adds the node's GPUs to a port that is being served, until the port is given up. {@code warn} receives each
+     * reason why some of the GPUs' metrics are missing.
      */
     public synchronized void addGpus(InetSocketAddress address, Consumer<String> warn) {
         Port port = ports.get(address);

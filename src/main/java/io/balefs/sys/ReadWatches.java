@@ -26,7 +26,9 @@ public final class ReadWatches implements AutoCloseable {
         Syscall.INOTIFY_ADD_WATCH.call(instance.number(), CallBuffer.begin().string(directory), IN_ACCESS);
     }
 
-    /** Returns the reads since the last call. Listing a directory does not count, since its event has a further flag. */
+    /**
+     * Returns the reads since the last call. Listing a directory does not count, since its event has a further flag.
+     */
     public long takeCount() throws ErrnoException {
         long count = 0;
         for (int length = events.capacity(); length > events.capacity() / 2; ) {

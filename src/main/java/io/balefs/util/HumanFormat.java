@@ -59,7 +59,7 @@ public final class HumanFormat {
 
     /** A word as it has to be typed in a shell. */
     public static String shellWord(String word) {
-        return word.matches("([\\w/.,:@%+=-]|\\{})+") ? word : "'" + word.replace("'", "'\\''") + "'";
+        return word.matches("(?:[\\w/.,:@%+=-]++|\\{})++") ? word : "'" + word.replace("'", "'\\''") + "'";
     }
 
     public static String percent(double percent) {

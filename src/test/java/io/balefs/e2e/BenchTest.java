@@ -101,6 +101,7 @@ final class BenchTest {
             delimiter = '|',
             value = {
                 "ladder src mnt -- ls {} | 2 | must have {root2}",
+                "ladder src ./nowhere | 1 | does not exist",
                 "ladder src src/class000 | 2 | overlaps another source",
                 "ladder src -- false {} | 1 | exited with status 1",
                 "ladder src -- no-such-program {} | 1 | cannot run no-such-program",
@@ -169,6 +170,16 @@ final class BenchTest {
                                 + train + "; echo \"[$(cat tmp/control)]\";" + train
                                 + "--drop-caches; echo \"[$(cat tmp/control)]\"'"))
                 .isEqualTo("[]\n[2]");
+    }
+
+    @Test
+    void aTrialWhoseDataArrivesBeforeItsFirstStepIsNotBelieved() throws IOException {
+        rig.simulate(new SimulatedFilesystem.Model(20_000, 64, 0, 1000));
+        rig.ok("mkdir server/few; for i in $(seq 32); do echo $i >server/few/$i; done");
+        JsonNode run = rig.json(
+                "balefs bench train shared/few --simulate --batch 4 --compute-time 2ms --workers 8 --repeats 1 --json");
+        assertThat(run.requiredAt("/summary/tone").asText()).isEqualTo("unsure");
+        assertThat(run.requiredAt("/summary/confidence").asText()).contains("loaded before the first step");
     }
 
     @Test

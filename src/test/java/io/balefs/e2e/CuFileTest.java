@@ -25,14 +25,15 @@ final class CuFileTest {
         Rig.Run run = rig.sh(LOAD);
 
         assertThat(run.out()).contains("GPUDirect Storage, 2 loaders");
+        assertThat(run.out()).doesNotContain("failed");
         assertThat(run.err()).doesNotContain("cuFile");
     }
 
     @Test
-    void memoryThatCannotBeRegisteredIsReadIntoWithAWarning() throws IOException {
+    void memoryThatCannotBeRegisteredIsReadIntoWithANote() throws IOException {
         Rig.Run run = rig.sh("GPU_DOUBLE=refuse-memory" + LOAD);
 
         assertThat(run.out()).contains("GPUDirect Storage, 2 loaders");
-        assertThat(run.err()).containsOnlyOnce("cuFileBufRegister failed with 5016");
+        assertThat(run.out()).containsOnlyOnce("cuFileBufRegister failed with 5016");
     }
 }

@@ -55,7 +55,7 @@ final class LadderTest {
                         "src pack 0 3600", "labels pack 0 3600",
                         "src no pack 0 3600", "labels no pack 0 3600",
                         "src pack 1073741824 3600", "labels pack 1073741824 3600");
-        assertThat(run.requiredAt("/settings/mount options").asText()).isEqualTo("--cache-size 1G --ttl 1h");
+        assertThat(run.requiredAt("/subject/mount options").asText()).isEqualTo("--cache-size 1G --ttl 1h");
         assertThat(run.required("notes").toString()).contains("found from the command's reads of the dataset");
         assertThat(run.required("rungs"))
                 .allSatisfy(rung -> assertThat(rung.required("startup_seconds").asDouble()

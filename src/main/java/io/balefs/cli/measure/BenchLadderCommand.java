@@ -141,9 +141,11 @@ final class BenchLadderCommand implements Callable<Integer> {
 
     @Override
     public Integer call() throws IOException {
-        RunArguments arguments =
-                RunArguments.split(words, spec.commandLine().getParseResult().originalArgs(), false);
-        boolean onlySources = arguments.commandIsADirectory();
+        List<String> typed = spec.commandLine().getParseResult().originalArgs();
+        RunArguments arguments = RunArguments.split(words, typed, false);
+        boolean onlySources = !typed.contains("--")
+                && words.size() > 1
+                && (arguments.commandIsADirectory() || isMissingPath(words.get(1)));
         List<String> command = onlySources ? List.of() : arguments.command();
         List<LadderPlan.Source> sources = sources(onlySources ? words : arguments.sources(), command);
         Workload workload = workloadOptions.workload(spec);
@@ -156,8 +158,9 @@ final class BenchLadderCommand implements Callable<Integer> {
                 workloadOptions.accelerators,
                 workloadOptions.maxFiles,
                 repeats.policy(),
-                new LadderPlan.Goal(workload.passMark(), gpus, price == null || price.amount() == 0 ? null : price));
-        boolean dropsCaches = dropCaches.isGiven();
+                new LadderPlan.Goal(workload.passMark(), gpus, price == null || price.amount() == 0 ? null : price),
+                withoutRepeats(typed.subList(typed.indexOf(spec.name()) + 1, typed.size())));
+        boolean dropsCaches = dropCaches.check();
         Mounter.requireFuse();
         List<String> datasets = Stream.concat(
                         sources.stream().map(LadderPlan.Source::path), plan.candidates().values().stream())
@@ -169,6 +172,22 @@ final class BenchLadderCommand implements Callable<Integer> {
                 datasets,
                 workloadOptions.simulate || !command.isEmpty(),
                 (bench, hardware) -> new Ladder(bench, plan, dropsCaches).run(hardware));
+    }
+
+    private static boolean isMissingPath(String word) {
+        return word.contains("/") && !LocalPaths.exists(word);
+    }
+
+    private static List<String> withoutRepeats(List<String> arguments) {
+        List<String> kept = new ArrayList<>();
+        for (int i = 0; i < arguments.size(); i++) {
+            if (kept.contains("--") || !arguments.get(i).matches("--(repeats|max-time)(=.*)?")) {
+                kept.add(arguments.get(i));
+            } else if (!arguments.get(i).contains("=")) {
+                i++;
+            }
+        }
+        return kept;
     }
 
     private List<LadderPlan.Source> sources(List<String> arguments, List<String> command) throws IOException {

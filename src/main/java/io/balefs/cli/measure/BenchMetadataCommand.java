@@ -66,7 +66,7 @@ final class BenchMetadataCommand implements Callable<Integer> {
                 true,
                 (bench, hardware) -> {
                     MetadataBench.prepare(bench, root, files)
-                            .run(parent, List.copyOf(new TreeSet<>(clients)), repeats.count, dropCaches.isGiven());
+                            .run(parent, List.copyOf(new TreeSet<>(clients)), repeats.count, dropCaches.check());
                     return Metric.OPERATIONS_PER_SECOND;
                 });
     }

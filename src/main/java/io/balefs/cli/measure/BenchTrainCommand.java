@@ -60,7 +60,7 @@ final class BenchTrainCommand implements Callable<Integer> {
         return Benchmarks.run(
                 "bench train", results, root, List.of(root), workloadOptions.simulate || findMax, (bench, hardware) -> {
                     TrainBench train = TrainBench.prepare(
-                            bench, root, workloadOptions.maxFiles, workload, hardware, dropCaches.isGiven());
+                            bench, root, workloadOptions.maxFiles, workload, hardware, dropCaches.check());
                     if (findMax) {
                         train.findMaxAccelerators(duration);
                     } else if (duration != null) {

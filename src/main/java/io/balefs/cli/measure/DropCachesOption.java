@@ -4,7 +4,7 @@ import io.balefs.sys.Host;
 import io.balefs.util.UserError;
 import picocli.CommandLine.Option;
 
-/** The {@code --drop-caches} option, which the benchmarks of metadata share. */
+/** The {@code --drop-caches} option, of the benchmarks that depend on cached names. */
 final class DropCachesOption {
     @Option(
             names = "--drop-caches",
@@ -12,8 +12,8 @@ final class DropCachesOption {
                     "Before each cold trial, drop the node's cached names too, or its Lustre locks. Needs root, and slows the node's other jobs.")
     boolean given;
 
-    /** Fails at once if the option is given by a user who cannot use it. */
-    boolean isGiven() throws UserError {
+    /** Returns whether the option is given. Fails at once if it is given by a user who cannot use it. */
+    boolean check() throws UserError {
         if (given && Host.uid() != 0) {
             throw new UserError("--drop-caches needs root; without it, only the files' pages are dropped");
         }

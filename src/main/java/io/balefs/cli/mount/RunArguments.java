@@ -15,9 +15,10 @@ import java.util.Optional;
 import java.util.stream.Collectors;
 
 /**
- * Divides the words of {@code balefs run} or {@code balefs bench ladder} that are not options into sources and a command. The command normally starts
- * after {@code --}. Three forms with a single source are accepted too: {@code SOURCE COMMAND}, {@code -- SOURCE COMMAND}
- * and {@code SOURCE PROGRAM -- ARGUMENTS}. native/supervisor/arguments.c follows the same rules.
+ * Divides the words of {@code balefs run} or {@code balefs bench ladder} that are not options into sources and a
+ * command. The command normally starts after {@code --}. Three forms with a single source are accepted too: {@code
+ * SOURCE COMMAND}, {@code -- SOURCE COMMAND} and {@code SOURCE PROGRAM -- ARGUMENTS}. native/supervisor/arguments.c
+ * follows the same rules.
  */
 public record RunArguments(List<String> sources, List<String> command) {
     static final String SEPARATOR = "--";

@@ -23,14 +23,17 @@ import java.util.function.Consumer;
 
 /** Measures a benchmark's trials on all ranks at once, and holds the report that the results go into. */
 public record BenchContext(RunBuilder report, RankExchange ranks, Consumer<String> log) {
-    /** The counters of the filesystem that holds a path. They cover the whole node, so only its first rank gets them. */
+    /**
+     * The counters of the filesystem that holds a path. They cover the whole node, so only its first rank gets them.
+     */
     List<StorageProbe> countersOf(String path) throws IOException {
         return ranks.localRank() == 0 ? List.of(StorageProbe.of(path)) : List.of();
     }
 
     /**
-     * Runs {@code work} on all ranks at once, and merges what they measured. A metric that {@code work} returns replaces
-     * the sampled value of that metric. If {@code work} returns a time, the sampled means cover only that time.
+     * Runs {@code work} on all ranks at once, and merges what they measured. A metric that {@code work} returns
+     * replaces the sampled value of that metric. If {@code work} returns a time, the sampled means cover only that
+     * time.
      *
      * @param storage the filesystems whose counters are added up
      */

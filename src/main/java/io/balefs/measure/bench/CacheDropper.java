@@ -81,7 +81,7 @@ final class CacheDropper implements ColdStart {
             mounts.add(StorageProbe.of(path).mount());
         }
         for (MountEntry mount : mounts) {
-            bench.report().note(new NameCaches("/").drop(mount, MountEntry.all()));
+            bench.report().note(NameCaches.OF_THIS_NODE.drop(mount));
         }
     }
 }

@@ -121,15 +121,16 @@ public final class CheckpointBench {
                 "Saving takes " + flush.format(Metric.FULL_SIZE_SECONDS) + ", which costs "
                         + flush.format(Metric.GPU_TIME_LOST_PERCENT) + " of GPU time. Up to " + MAX_LOST_PERCENT
                         + " % counts as little.",
-                plan.scaleDown > 1 && isCheap
-                        ? "Low. A write cache can flatter a checkpoint that is scaled down."
-                        : Summary.confidenceOf(plan.repeats, settled),
+                Summary.confidenceOf(plan.repeats, settled),
                 List.of(Summary.command(
                         "size",
                         "--checkpoint-size",
                         HumanFormat.decimalSize(plan.fullBytes).replace(" ", ""),
                         "--checkpoint-interval",
                         Math.max(60, plan.interval.toSeconds()) + "s")));
+        if (plan.scaleDown > 1 && isCheap) {
+            report.doubt("A write cache can flatter a checkpoint that is scaled down; try a smaller --scale-down.");
+        }
         report.terms.put(flush.title(), "all writers save their shares at once, with fsync");
         report.terms.put(resume.title(), "they read their shares back, with nothing in the node's memory");
         report.plot(flush.title(), tone, flush);

@@ -38,7 +38,7 @@ public final class Demo {
                     Installation.program("simfs"), scratch + "/server", scratch + "/shared", scratch + "/panel", model);
         }
 
-        /** Every rung starts by dropping the pages of the source or of the pack, so every rung gets the delays. */
+        /** The first rung starts with this call, so all the rungs get the delays. */
         @Override
         public void dropPages(String root, List<Name> files) throws IOException {
             running.close();
@@ -67,7 +67,7 @@ public final class Demo {
             SyntheticDataset.write(Path.of(scratch.procPath(), "server", "images"), FILES, MEDIAN_BYTES, 1);
             report.note("The simulated metadata server answers " + MODEL.metadataSlots() + " requests at a time, in "
                     + HumanFormat.seconds(MODEL.metadataMicros() / 1e6)
-                    + " each. The filesystem is mounted anew before each cold trial.");
+                    + " each. Before a cold trial, it is mounted anew if its caches hold any of the files to be read.");
             LadderPlan plan = new LadderPlan(
                     List.of(new LadderPlan.Source(source, source + ".balefs", shared)),
                     Map.of(),
@@ -77,7 +77,8 @@ public final class Demo {
                     1,
                     FILES,
                     REPEATS,
-                    new LadderPlan.Goal(WORKLOAD.passMark(), 0, null));
+                    new LadderPlan.Goal(WORKLOAD.passMark(), 0, null),
+                    List.of());
             try (SharedFilesystem filesystem = new SharedFilesystem(scratch.path())) {
                 BalefsCommands.run(List.of("pack", source));
                 new Ladder(bench, plan, filesystem).run(rankGpus);

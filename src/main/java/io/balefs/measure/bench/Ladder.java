@@ -95,7 +95,7 @@ public final class Ladder {
         plan.candidates().forEach((name, path) -> report.subject.put("candidate " + name, path));
         List<String> flags = plan.mountChoices().without(MountChoices.PLACES).flags();
         if (!flags.isEmpty()) {
-            report.settings.put("mount options", String.join(" ", flags));
+            report.subject.put("mount options", String.join(" ", flags));
         }
         if (bench.ranks().nodes() == 1 && plan.mountChoices().get("cluster").isPresent()) {
             report.note("There is no cluster rung, because all the ranks are on one node.");
@@ -207,7 +207,9 @@ public final class Ladder {
             if (report.cases().isEmpty()) {
                 throw new UserError("on the raw path " + e.getMessage() + ", so there is nothing to measure");
             }
-            report.failed("On " + rung.name() + " " + e.getMessage() + "; that trial is not counted.");
+            String failure = "On " + rung.name() + " " + e.getMessage() + "; that trial is not counted.";
+            report.failed(failure);
+            report.doubt(failure);
         }
     }
 }

@@ -10,6 +10,7 @@ import org.jspecify.annotations.Nullable;
  * @param candidates copies of the first source on other storage, by their names
  * @param command the user's training command, or empty for the built-in loader
  * @param accelerators the number for each rank; 0 means the default
+ * @param arguments the command's arguments as typed, without those that say how often to repeat
  * @param maxFiles how many files of each source the built-in loader reads
  */
 public record LadderPlan(
@@ -21,9 +22,12 @@ public record LadderPlan(
         int accelerators,
         int maxFiles,
         RepeatPolicy repeats,
-        Goal goal) {
+        Goal goal,
+        List<String> arguments) {
 
-    /** A directory that the job reads. If {@code pack} is null, a pack is made in {@code scratch} for the ladder alone. */
+    /**
+     * A directory that the job reads. If {@code pack} is null, a pack is made in {@code scratch} for the ladder alone.
+     */
     public record Source(String path, @Nullable String pack, String scratch) {}
 
     /**

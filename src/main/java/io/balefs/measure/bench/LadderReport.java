@@ -7,7 +7,6 @@ import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.ReportRow;
 import io.balefs.measure.report.RunBuilder;
 import io.balefs.measure.report.Speedup;
-import io.balefs.measure.report.Summary;
 import io.balefs.measure.report.Tone;
 import io.balefs.util.HumanFormat;
 import java.util.ArrayList;
@@ -19,8 +18,8 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Writes a ladder's conclusions into its report. The recommendation follows the cold trials, because a dataset that is
- * larger than memory is always cold.
+ * Writes a ladder's conclusions into its report. The findings follow the cold trials, because a dataset that is larger
+ * than memory is always cold.
  */
 final class LadderReport {
     private static final String COLD =
@@ -53,7 +52,7 @@ final class LadderReport {
         report.findings.put("target_percent", cold.targetPercent());
         report.findings.put("outcome", chosen.isPresent() ? "gain" : cold.allAreSlower() ? "slower" : "no gain");
         report.findings.put("recommended_rung", chosen.map(ReportRow::name).orElse(Rung.RAW));
-        report.summary = chosen.map(this::recommend).orElseGet(this::recommendNoChange);
+        report.summary = new LadderSummary(report, plan, rungs, savings, cold, warm).choose();
         report.findings.put("rungs", rowsOf(cold).map(LadderReport::means).toList());
         report.targetPercent = cold.targetPercent();
         rowsOf(cold).forEach(row -> report.terms.put(row.name(), rungOf(row).explanation()));
@@ -78,92 +77,6 @@ final class LadderReport {
         Map<String, Object> stats = new LinkedHashMap<>(Map.of("name", rung.name()));
         rung.figures().forEach((metric, estimate) -> stats.put(metric.key(), estimate.mean()));
         return stats;
-    }
-
-    private Summary recommend(ReportRow chosen) {
-        String shortfall = chosen.has(Metric.UTILIZATION_PERCENT) && !cold.isEnough(chosen)
-                ? " That is still below the target of " + HumanFormat.number(cold.targetPercent()) + " %."
-                : "";
-        boolean isClear = cold.overRaw(chosen).isSettled();
-        return new Summary(
-                isClear ? Tone.GOOD : Tone.UNSURE,
-                rungOf(chosen).advice(),
-                "With this setup, called " + chosen.name() + ", " + effect(cold, chosen) + "." + shortfall + " "
-                        + savings.write(cold, chosen, report),
-                isClear && !cold.isSettled()
-                        ? "Medium. The gain is clear after " + cold.trials()
-                                + " trials of each case, but more trials could change its size or the choice of rung. "
-                                + Summary.RANGES
-                        : Summary.confidenceOf(cold.trials(), isClear),
-                rungOf(chosen).commands(plan));
-    }
-
-    /** The speed of a rung, and its utilization beside raw's. */
-    private String effect(RungChoice choice, ReportRow rung) {
-        String speed = "the job runs " + choice.overRaw(rung).against("on the raw path");
-        return !rung.has(Metric.UTILIZATION_PERCENT) || !choice.raw().has(Metric.UTILIZATION_PERCENT)
-                ? speed
-                : utilizationName() + " goes from "
-                        + HumanFormat.percent(choice.raw().mean(Metric.UTILIZATION_PERCENT)) + " to "
-                        + HumanFormat.percent(rung.mean(Metric.UTILIZATION_PERCENT)) + ", and " + speed;
-    }
-
-    private String utilizationName() {
-        return cold.raw().gpus().isEmpty() && report.isSimulated() ? "simulated GPU utilization" : "GPU utilization";
-    }
-
-    private Summary recommendNoChange() {
-        savings.writeNone(report);
-        String confidence = Summary.confidenceOf(cold.trials(), cold.isSettled());
-        String coldReason = (cold.raw().has(Metric.UTILIZATION_PERCENT)
-                        ? "Without balefs, " + utilizationName() + " is "
-                                + cold.raw().format(Metric.UTILIZATION_PERCENT) + ". "
-                        : "")
-                + cold.fastest()
-                        .map(best -> "In a first epoch the best other setup, called " + best.name() + ", is "
-                                + cold.overRaw(best).against("the raw path") + ".")
-                        .orElse("The command failed on every other setup.");
-        Rung raw = rungOf(cold.raw());
-        ReportRow warmChoice = warm == null ? null : warm.chosen().orElse(null);
-        if (warm != null && warmChoice != null && cold.isSettled()) {
-            return new Summary(
-                    Tone.NEUTRAL,
-                    "Change only jobs that read the dataset several times: a first epoch gains nothing.",
-                    coldReason + " In a later epoch with the setup called " + warmChoice.name() + ", "
-                            + effect(warm, warmChoice) + ", provided that the dataset fits in the node's caches.",
-                    Summary.confidenceOf(cold.trials(), warm.isSettled()),
-                    rungOf(warmChoice).commands(plan));
-        }
-        if (!cold.isSettled() && !cold.isEnough(cold.raw()) && !cold.allAreSlower()) {
-            return new Summary(
-                    Tone.UNSURE,
-                    "Measure for longer before you change anything: no gain is clear yet.",
-                    coldReason,
-                    confidence,
-                    List.of(longerLadder()));
-        }
-        return new Summary(
-                cold.allAreSlower() ? Tone.BAD : Tone.NEUTRAL,
-                raw.advice()
-                        + (cold.allAreSlower()
-                                ? " Every other setup is slower."
-                                : cold.isEnough(cold.raw())
-                                        ? " The storage keeps the GPUs busy."
-                                        : " No other setup is faster."),
-                coldReason,
-                confidence,
-                raw.commands(plan));
-    }
-
-    private String longerLadder() {
-        List<String> words = new ArrayList<>(List.of("bench", "ladder", "--max-time", "1h"));
-        words.addAll(plan.mountChoices().flags());
-        plan.candidates().forEach((name, path) -> words.addAll(List.of("--candidate", name + "=" + path)));
-        words.addAll(plan.command().isEmpty() ? plan.workload().flags() : List.of());
-        words.addAll(plan.paths());
-        words.addAll(plan.command().isEmpty() ? List.of() : List.of("--"));
-        words.addAll(plan.command());
-        return Summary.command(words);
     }
 
     /** Adds a line of the verdict, and a chart of all the rungs. */

@@ -5,13 +5,9 @@ import static java.util.Objects.requireNonNull;
 import io.balefs.measure.gpu.CuFile;
 import io.balefs.measure.gpu.CudaDevice;
 import io.balefs.measure.probe.Probe;
-import io.balefs.measure.report.Estimate;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.ReportRow;
 import io.balefs.measure.report.RunBuilder;
-import io.balefs.measure.report.Speedup;
-import io.balefs.measure.report.Summary;
-import io.balefs.measure.report.Tone;
 import io.balefs.measure.report.Trial;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -25,17 +21,15 @@ import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
-import java.util.Comparator;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
 import java.util.concurrent.atomic.LongAdder;
 import org.jspecify.annotations.Nullable;
 
 /** {@code bench load}: how long replicas that start together take to read a model, cold, by each method. */
 public final class LoadBench {
-    private static final double BUDGET_PERCENT = 20;
+
     private static final String DIRECT = "GPUDirect Storage";
 
     private final BenchContext bench;
@@ -98,74 +92,15 @@ public final class LoadBench {
                 }
             }
         }
+        LoadReport conclusions =
+                new LoadReport(report, LocalPaths.parent(files.get(0).path()), startup);
         for (int loaders : new LinkedHashSet<>(List.of(Collections.max(loaderCounts), Collections.min(loaderCounts)))) {
-            ReportRow best = methods.stream()
-                    .map(method -> ReportRow.of(method.name, "", repeats(method, loaders)))
-                    .min(Comparator.comparingDouble(row -> row.mean(Metric.SECONDS)))
-                    .orElseThrow();
-            String text = "With " + loaders(loaders) + ", " + best.name() + " is fastest: "
-                    + HumanFormat.seconds(best.mean(Metric.SECONDS)) + ".";
-            report.findings.putIfAbsent("load_seconds", best.mean(Metric.SECONDS));
-            if (startup != null) {
-                double share = best.mean(Metric.STARTUP_SHARE_PERCENT);
-                report.findings.putIfAbsent("within_budget", share <= BUDGET_PERCENT);
-                text += " That is " + HumanFormat.percent(share) + " of a start-up of "
-                        + HumanFormat.seconds(startup.toNanos() / 1e9) + ", "
-                        + (share <= BUDGET_PERCENT ? "within" : "over")
-                        + " the budget of 20 %.";
-            }
-            report.verdict.add(text);
+            conclusions.addLoaders(
+                    loaders(loaders),
+                    methods.stream()
+                            .map(method -> ReportRow.of(method.name, "", repeats(method, loaders)))
+                            .toList());
         }
-        summarize(methods, Collections.max(loaderCounts), repeats);
-    }
-
-    /** Recommends the method that is fastest with the most loaders. */
-    private void summarize(List<Method> methods, int loaders, int repeats) {
-        List<ReportRow> byTime = methods.stream()
-                .map(method -> ReportRow.of(method.name, "", repeats(method, loaders)))
-                .sorted(Comparator.comparingDouble(row -> row.mean(Metric.SECONDS)))
-                .toList();
-        ReportRow best = byTime.get(0);
-        boolean hasBudget = best.has(Metric.STARTUP_SHARE_PERCENT);
-        boolean overBudget = hasBudget && best.mean(Metric.STARTUP_SHARE_PERCENT) > BUDGET_PERCENT;
-        Optional<Speedup> lead = byTime.stream()
-                .skip(1)
-                .findFirst()
-                .map(next -> new Speedup(Estimate.ratio(next.values(Metric.SECONDS), best.values(Metric.SECONDS))));
-        boolean settled = overBudget
-                ? best.get(Metric.STARTUP_SHARE_PERCENT).settles(BUDGET_PERCENT, 1)
-                : lead.map(Speedup::isSettled).orElse(repeats > 1);
-        Tone tone = overBudget ? Tone.BAD : hasBudget ? Tone.GOOD : Tone.NEUTRAL;
-        report.summary = new Summary(
-                settled ? tone : Tone.UNSURE,
-                overBudget
-                        ? "Keep the model on each node's local disk, or get more read bandwidth: loading takes too long."
-                        : "Load the model this way: " + best.name() + ".",
-                "With " + loaders(loaders) + ", " + best.name() + " takes " + best.format(Metric.SECONDS)
-                        + lead.map(speedup -> ", and is "
-                                        + speedup.against(byTime.get(1).name()))
-                                .orElse("") + "."
-                        + (hasBudget
-                                ? " Loading is " + best.format(Metric.STARTUP_SHARE_PERCENT)
-                                        + " of the start-up, against a budget of 20 %."
-                                : ""),
-                Summary.confidenceOf(repeats, settled),
-                List.of(
-                        overBudget
-                                ? Summary.command(
-                                        "run", LocalPaths.parent(files.get(0).path()), "--", "COMMAND")
-                                : "balefs size --serving --replicas N --model-size SIZE"));
-        if (byTime.size() > 1) {
-            report.plot(byTime.get(byTime.size() - 1).name(), Tone.NEUTRAL, byTime.get(byTime.size() - 1));
-        }
-        report.plot(best.name(), overBudget ? Tone.BAD : Tone.GOOD, best);
-        report.chart(
-                "Time to load the model",
-                Metric.SECONDS,
-                report.cases(),
-                row -> !row.has(Metric.STARTUP_SHARE_PERCENT)
-                        ? Tone.NEUTRAL
-                        : row.mean(Metric.STARTUP_SHARE_PERCENT) > BUDGET_PERCENT ? Tone.BAD : Tone.GOOD);
     }
 
     private List<Method> methods() throws IOException {
@@ -200,16 +135,18 @@ public final class LoadBench {
     }
 
     /**
-     * Returns the GPUDirect Storage method. It reads a page of each file first, because cuFile refuses many
-     * filesystems.
+     * Returns the GPUDirect Storage method. It first reads a page of each file into each device, because cuFile refuses
+     * many filesystems, and so that registering a device's memory is not timed.
      */
     private Method direct(List<ModelFile> model) throws IOException {
         if (devices.isEmpty()) {
             throw new UserError("it needs a GPU, and " + rankGpus.noGpuReason());
         }
-        CuFile cuFile = CuFile.open();
+        CuFile cuFile = CuFile.open(report::note);
         for (ModelFile file : model) {
-            readDirect(cuFile, file, Math.min(file.size(), NativeBuffer.PAGE_BYTES), devices.get(0));
+            for (CudaDevice device : devices) {
+                readDirect(cuFile, file, Math.min(file.size(), NativeBuffer.PAGE_BYTES), device);
+            }
         }
         return new Method(
                 DIRECT, model, (file, piece, device) -> readDirect(cuFile, file, file.size(), requireNonNull(device)));

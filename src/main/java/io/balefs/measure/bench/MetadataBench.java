@@ -1,12 +1,9 @@
 package io.balefs.measure.bench;
 
 import io.balefs.measure.probe.StorageProbe;
-import io.balefs.measure.report.Estimate;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.ReportRow;
 import io.balefs.measure.report.RunBuilder;
-import io.balefs.measure.report.Summary;
-import io.balefs.measure.report.Tone;
 import io.balefs.measure.report.Trial;
 import io.balefs.sys.ErrnoException;
 import io.balefs.sys.Fd;
@@ -23,11 +20,9 @@ import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.Base64;
 import java.util.Collections;
-import java.util.Comparator;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.regex.Pattern;
 import org.HdrHistogram.Histogram;
 import org.jspecify.annotations.Nullable;
 
@@ -38,12 +33,6 @@ public final class MetadataBench {
     private static final int SAMPLED_FILES = 100_000;
     private static final int LISTINGS = 10;
     private static final int HISTOGRAM_DIGITS = 2;
-
-    /** A rate is known well enough to plan with if its interval reaches no further than this share to either side. */
-    private static final double MAX_SETTLED_SPREAD = 0.15;
-
-    /** The types of filesystem whose clients ask the server when statx is given AT_STATX_FORCE_SYNC. Lustre does not. */
-    private static final Pattern HONOURING_FORCE_SYNC = Pattern.compile("nfs4?|cifs|smb3|ceph|beegfs|virtiofs|fuse.*");
 
     private final BenchContext bench;
     private final RunBuilder report;
@@ -140,61 +129,17 @@ public final class MetadataBench {
                 }
             }
         }
-        String cacheDoubt =
-                dropsCaches ? "" : cacheDoubt(StorageProbe.of(parent).mount().type());
-        report.note(
-                dropsCaches
-                        ? "Every trial is a cold one."
-                        : cacheDoubt.isEmpty()
-                                ? "stat makes the client ask the server. open and readdir may use the client's cache."
-                                : cacheDoubt);
-        for (Operation operation : Operation.values()) {
-            ReportRow best = clientCounts.stream()
-                    .map(clients -> ReportRow.of(clients(clients), "", repeats(operation, clients)))
-                    .max(Comparator.comparingDouble(row -> row.mean(Metric.OPERATIONS_PER_SECOND)))
-                    .orElseThrow();
-            if (operation == Operation.OPEN) {
-                summarize(best, repeats, cacheDoubt);
-            }
-            report.chart(
-                    "Operations a second: " + name(operation),
-                    Metric.OPERATIONS_PER_SECOND,
+        MetadataReport conclusions = new MetadataReport(report, pathHasNoFiles ? "DATASET" : path);
+        for (Operation operation :
+                List.of(Operation.OPEN, Operation.STAT, Operation.CREATE, Operation.READDIR, Operation.UNLINK)) {
+            conclusions.addOperation(
+                    name(operation),
                     clientCounts.stream()
                             .map(clients -> ReportRow.of(clients(clients), "", repeats(operation, clients)))
-                            .toList(),
-                    row -> Tone.NEUTRAL);
-            report.findings.put(name(operation) + "_peak_per_second", best.mean(Metric.OPERATIONS_PER_SECOND));
-            report.verdict.add(
-                    name(operation) + " peaks at " + HumanFormat.number(best.mean(Metric.OPERATIONS_PER_SECOND))
-                            + " a second with " + best.name() + "; 99 % take at most "
-                            + HumanFormat.seconds(best.mean(Metric.LATENCY_P99_SECONDS)) + ".");
+                            .toList());
         }
-        Collections.swap(report.verdict, 0, 2); // open comes first, because it matters most to a dataset's readers
-        Collections.swap(report.barCharts, 0, 2);
-    }
-
-    /** Why the figures of a type of filesystem may be those of the client's cache. Empty if its stat asks the server. */
-    static String cacheDoubt(String type) {
-        if (HONOURING_FORCE_SYNC.matcher(type).matches()) {
-            return "";
-        }
-        return (type.equals(NameCaches.LUSTRE)
-                        ? "Lustre answers stat, open and readdir from this node's cache while the node holds the files' locks"
-                        : "On " + type + ", stat, open and readdir may be answered from this node's cache")
-                + ", so their rates overstate what a new job gets. As root, --drop-caches empties that cache before each trial.";
-    }
-
-    private void summarize(ReportRow opens, int repeats, String cacheDoubt) {
-        Estimate rate = opens.get(Metric.OPERATIONS_PER_SECOND);
-        boolean settled = rate.settles(rate.mean(), rate.mean() * MAX_SETTLED_SPREAD);
-        report.summary = new Summary(
-                settled && cacheDoubt.isEmpty() ? Tone.NEUTRAL : Tone.UNSURE,
-                "Pack this dataset if a job needs anywhere near " + HumanFormat.number(rate.mean())
-                        + " of its files a second.",
-                "A job looks up and opens each file that it reads, and opens alone peak at "
-                        + opens.format(Metric.OPERATIONS_PER_SECOND) + " a second, with " + opens.name() + ".",
-                cacheDoubt.isEmpty() ? Summary.confidenceOf(repeats, settled) : "Low. " + cacheDoubt,
-                List.of(Summary.command("bench", "ladder", pathHasNoFiles ? "DATASET" : path)));
+        MountEntry mount = StorageProbe.of(parent).mount();
+        conclusions.addCacheCaveat(mount.type(), dropsCaches && NameCaches.OF_THIS_NODE.canDrop(mount));
     }
 
     private static String name(Operation operation) {

@@ -24,41 +24,52 @@ import java.util.regex.Pattern;
  */
 record NameCaches(String root) {
     static final String LUSTRE = "lustre";
+    static final NameCaches OF_THIS_NODE = new NameCaches("/");
+
+    private static final String NAMESPACES = "sys/fs/lustre/ldlm/namespaces";
+
+    /** A container need not see the node's Lustre mounts, but sees their lock namespaces. */
+    boolean canDrop(MountEntry mount) throws IOException {
+        return mount.type().equals(LUSTRE) || lockNamespaces().isEmpty();
+    }
 
     /** Drops what is cached of one mount, and returns a sentence that says what was done. */
-    String drop(MountEntry mount, List<MountEntry> allMounts) throws IOException {
+    String drop(MountEntry mount) throws IOException {
+        if (!canDrop(mount)) {
+            return "Not dropped: this node's cached names and attributes of " + mount.mountPoint()
+                    + ", because the kernel's drop_caches can hang the node's Lustre client.";
+        }
         if (mount.type().equals(LUSTRE)) {
             clearLocks(LustreMount.nameOf(mount));
             return "Before each cold trial, this node's Lustre locks on " + mount.mountPoint()
                     + " were cleared, and with them its cached names and attributes.";
         }
-        if (allMounts.stream().anyMatch(other -> other.type().equals(LUSTRE))) {
-            return "Not dropped: this node's cached names and attributes of " + mount.mountPoint()
-                    + ", because the kernel's drop_caches can hang the node's Lustre client.";
-        }
         write(LocalPaths.join(root, "proc/sys/vm/drop_caches"), "2");
         return "Before each cold trial, this node's cached names and attributes were dropped.";
     }
 
+    private List<String> lockNamespaces() throws IOException {
+        String path = LocalPaths.join(root, NAMESPACES);
+        if (!LocalPaths.exists(path)) {
+            return List.of();
+        }
+        try (Fd directory = Fd.open(path, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
+            return directory.names().stream().map(Name::toString).toList();
+        }
+    }
+
     /** A client has a namespace for each metadata target (mdc) and each data target (osc). */
     private void clearLocks(String filesystem) throws IOException {
-        String namespaces = LocalPaths.join(root, "sys/fs/lustre/ldlm/namespaces");
-        List<String> own;
-        try (Fd directory = Fd.open(namespaces, Fd.O_RDONLY | Fd.O_DIRECTORY)) {
-            own = directory.names().stream()
-                    .map(Name::toString)
-                    .filter(name ->
-                            name.matches(Pattern.quote(filesystem) + "-(MDT\\p{XDigit}+-mdc|OST\\p{XDigit}+-osc)-.*"))
-                    .toList();
-        } catch (ErrnoException e) {
-            throw new UserError("--drop-caches cannot list " + namespaces, e);
-        }
+        List<String> own = lockNamespaces().stream()
+                .filter(name ->
+                        name.matches(Pattern.quote(filesystem) + "-(MDT\\p{XDigit}+-mdc|OST\\p{XDigit}+-osc)-.*"))
+                .toList();
         if (own.isEmpty()) {
-            throw new UserError(
-                    "--drop-caches found no locks of the Lustre filesystem " + filesystem + " in " + namespaces);
+            throw new UserError("--drop-caches found no locks of the Lustre filesystem " + filesystem + " in "
+                    + LocalPaths.join(root, NAMESPACES));
         }
         for (String name : own) {
-            write(namespaces + "/" + name + "/lru_size", "clear");
+            write(LocalPaths.join(root, NAMESPACES + "/" + name + "/lru_size"), "clear");
         }
     }
 

@@ -95,7 +95,7 @@ public record Rung(
         if (options == null) {
             return List.of(Summary.command(Stream.concat(
                             Stream.of("diagnose", "--path", paths.get(0), "--"),
-                            UserCommand.fillIn(job, paths).stream())
+                            UserCommand.standalone(job, paths).stream())
                     .toList()));
         }
         List<String> commands = new ArrayList<>();

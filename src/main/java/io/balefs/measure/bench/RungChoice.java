@@ -48,7 +48,10 @@ record RungChoice(ReportRow raw, List<ReportRow> rungs, double targetPercent) {
                 .max(Comparator.comparingDouble(rung -> overRaw(rung).ratio().mean()));
     }
 
-    /** The cheapest rung that is faster than raw and is enough, or else the cheapest of the fastest. Empty if none is faster. */
+    /**
+     * The cheapest rung that is faster than raw and is enough, or else the cheapest of the fastest. Empty if none is
+     * faster.
+     */
     Optional<ReportRow> chosen() {
         List<ReportRow> faster =
                 rungs.stream().filter(rung -> overRaw(rung).isFaster()).toList();
@@ -62,8 +65,8 @@ record RungChoice(ReportRow raw, List<ReportRow> rungs, double targetPercent) {
     }
 
     /**
-     * Whether a rung reaches the target. If another rung is faster by more than the idle time would allow, the GPUs were
-     * spinning while they waited, and the utilization is not believed.
+     * Whether a rung reaches the target. If another rung is faster by more than the idle time would allow, the GPUs
+     * were spinning while they waited, and the utilization is not believed.
      */
     boolean isEnough(ReportRow rung) {
         double mostGain = 100 / targetPercent * (1 + Speedup.MIN_CHANGE_PERCENT / 100);

@@ -29,6 +29,7 @@ import java.util.stream.Stream;
  */
 final class RungMounts implements AutoCloseable {
     private static final long JOIN_TIMEOUT_NANOS = TimeUnit.SECONDS.toNanos(30);
+    private static final long GROWTH_TIMEOUT_NANOS = TimeUnit.SECONDS.toNanos(5);
     private static final long JOIN_POLL_MILLIS = 100;
 
     private final BenchContext bench;
@@ -96,23 +97,29 @@ final class RungMounts implements AutoCloseable {
         return roots;
     }
 
-    /** Waits until every mount of a cluster rung has a peer, and returns whether they all have. All ranks must call this. */
+    /**
+     * Waits for the mounts of a cluster rung to find each other, and returns whether each has a peer. A large job's
+     * nodes form several groups, so the wait also ends once the groups have stopped growing. All ranks must call this.
+     */
     boolean awaitPeers() throws IOException {
-        long startNanos = System.nanoTime();
-        while (!havePeers() && System.nanoTime() - startNanos < JOIN_TIMEOUT_NANOS) {
+        int members = 0;
+        long deadlineNanos = System.nanoTime() + JOIN_TIMEOUT_NANOS;
+        while (members < bench.ranks().nodes() && System.nanoTime() - deadlineNanos < 0) {
             Threads.sleep(JOIN_POLL_MILLIS);
+            int now = smallestGroup();
+            deadlineNanos = now > Math.max(1, members) ? System.nanoTime() + GROWTH_TIMEOUT_NANOS : deadlineNanos;
+            members = Math.max(members, now);
         }
-        return !bench.ranks().gather(havePeers(), Boolean.class).contains(false);
+        return !bench.ranks().gather(members > 1, Boolean.class).contains(false);
     }
 
-    private boolean havePeers() throws IOException {
+    private int smallestGroup() throws IOException {
+        int members = Integer.MAX_VALUE;
         for (String root : roots) {
             Status.Cluster cluster = status(root).cluster();
-            if (cluster == null || cluster.members() < 2) {
-                return false;
-            }
+            members = Math.min(members, cluster == null ? 0 : cluster.members());
         }
-        return true;
+        return members;
     }
 
     /** The counters that this rank reads. A mount's own count stands in if the source's filesystem has none. */

@@ -32,10 +32,9 @@ record Savings(LadderPlan.Goal goal, int measuredGpus, Dataset.Size dataset) {
 
     /** Adds the findings for a rung that is faster than raw, and returns the sentence that states them. */
     String write(RungChoice choice, ReportRow rung, RunBuilder report) {
-        String doubt = whyNotExtrapolated(choice, rung);
+        String doubt = whyNotExtrapolated(choice, rung, report);
         if (!doubt.isEmpty()) {
-            putFindings(null, report);
-            report.findings.put("not_extrapolated", doubt);
+            writeUnknown(doubt, report);
             return "No GPU hours are given, because " + doubt + ".";
         }
         if (gpus() == 0) {
@@ -64,7 +63,13 @@ record Savings(LadderPlan.Goal goal, int measuredGpus, Dataset.Size dataset) {
         putFindings(new Estimate(0, 0.0, 0.0), report);
     }
 
-    private String whyNotExtrapolated(RungChoice choice, ReportRow rung) {
+    /** Adds the findings for trials that allow no figure. {@code reason} is a clause. */
+    void writeUnknown(String reason, RunBuilder report) {
+        putFindings(null, report);
+        report.findings.put("not_extrapolated", reason);
+    }
+
+    private String whyNotExtrapolated(RungChoice choice, ReportRow rung, RunBuilder report) {
         if (dataset.files() < MIN_FILES && dataset.bytes() < MIN_BYTES) {
             return "the dataset is too small to extrapolate from: it has "
                     + HumanFormat.count(dataset.files(), "file", "files") + ", and needs "
@@ -75,6 +80,9 @@ record Savings(LadderPlan.Goal goal, int measuredGpus, Dataset.Size dataset) {
                     + HumanFormat.seconds(steadySeconds(choice.raw()))
                     + " on raw and " + HumanFormat.seconds(steadySeconds(rung)) + " on " + rung.name() + ", and need "
                     + HumanFormat.seconds(MIN_RAW_SECONDS) + " and " + HumanFormat.seconds(MIN_RUNG_SECONDS);
+        }
+        if (report.isInDoubt()) {
+            return "the trials are not sound enough to extrapolate from";
         }
         return choice.overRaw(rung).ratio().hasInterval() ? "" : "one trial is too few to extrapolate from";
     }

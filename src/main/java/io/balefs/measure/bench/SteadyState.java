@@ -11,10 +11,10 @@ import org.jspecify.annotations.Nullable;
  * The part of a user's job that a longer run would repeat. Start-up is what comes before: importing modules, building
  * the model and listing the dataset. A long job pays for start-up once, so it is left out of GPU hours.
  *
- * <p>The job's <i>work</i> is the time for which its GPUs were busy or, if they never were, its reads of the dataset. The
- * middle 80 % of the work gives the job's pace, and the steady state starts where the first 10 % would have started at
- * that pace. So a short burst of work during start-up is passed over, and every rung is timed on the same share of the
- * work, however slowly that work goes.
+ * <p>The job's <i>work</i> is the time for which its GPUs were busy or, if they never were, its reads of the dataset.
+ * The middle 80 % of the work gives the job's pace, and the steady state starts where the first 10 % would have started
+ * at that pace. So a short burst of work during start-up is passed over, and every rung is timed on the same share of
+ * the work, however slowly that work goes.
  *
  * @param evidence the metric that showed the work; null if none did, and the whole trial counts
  */
@@ -47,7 +47,10 @@ record SteadyState(
         return toSeconds - fromSeconds;
     }
 
-    /** Each metric's mean over the middle of the steady state. At either end, one of NVML's readings is partly of idle time. */
+    /**
+     * Each metric's mean over the middle of the steady state. At either end, one of NVML's readings is partly of idle
+     * time.
+     */
     Map<Metric, Double> meansOf(List<Trial.Point> timeline) {
         return Trial.means(timeline, fromSeconds + MARGIN_SHARE * seconds(), toSeconds - MARGIN_SHARE * seconds());
     }

@@ -3,9 +3,9 @@ package io.balefs.measure.bench;
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 
 /**
- * One accelerator's steps. A step starts when its batch is ready and all accelerators have ended the step before, so the figures do not
- * depend on how promptly a thread wakes. As in MLPerf Storage, utilization is compute time over all time, without the
- * first step.
+ * One accelerator's steps. A step starts when its batch is ready and all accelerators have ended the step before, so
+ * the figures do not depend on how promptly a thread wakes. As in MLPerf Storage, utilization is compute time over all
+ * time, without the first step.
  */
 final class StepClock {
     private final long computeNanos;
@@ -41,7 +41,9 @@ final class StepClock {
         firstEndNanos = steps == 1 ? nanos : firstEndNanos;
     }
 
-    /** Records that all the accelerators had ended the step by this time. Waiting for a starved one is data wait too. */
+    /**
+     * Records that all the accelerators had ended the step by this time. Waiting for a starved one is data wait too.
+     */
     synchronized void meet(long nanos) {
         if (steps == 1) {
             end(nanos);

@@ -42,8 +42,8 @@ public final class TrainBench {
     }
 
     /**
-     * Lists the dataset and describes it in the report. {@code dropsCaches} allows dropping the whole node's cached names
-     * before each cold trial.
+     * Lists the dataset and describes it in the report. {@code dropsCaches} allows dropping the whole node's cached
+     * names before each cold trial.
      */
     public static TrainBench prepare(
             BenchContext bench, String root, int maxFiles, Workload workload, RankGpus rankGpus, boolean dropsCaches)

@@ -48,13 +48,14 @@ record TrainReport(RunBuilder report, String root, Workload workload, boolean ha
         report.findings.put(Metric.UTILIZATION_PERCENT.key(), main.mean(Metric.UTILIZATION_PERCENT));
         report.summary = new Summary(
                 toneOf(main),
-                passes(main)
-                        ? "Keep this storage: it feeds the GPUs fast enough."
-                        : "Speed up the reading of this dataset: the GPUs wait for data.",
+                recommendation(main),
                 when + ", " + utilizationName() + " is " + main.format(Metric.UTILIZATION_PERCENT)
                         + ", against a pass mark of " + mark() + ".",
                 confidence,
-                List.of(passes(main) ? command("train", "--find-max") : command("ladder")));
+                List.of(
+                        passes(main)
+                                ? command("train", "--find-max")
+                                : waitsForData(main) ? command("ladder") : command("train", "--simulate")));
         for (ReportRow row : report.cases()) {
             report.plot(row.title(), toneOf(row), row);
             report.verdict.add((passes(row) ? "Pass" : "Below the mark") + " (" + row.title() + "): "
@@ -67,6 +68,22 @@ record TrainReport(RunBuilder report, String root, Workload workload, boolean ha
                     + HumanFormat.percent(row.mean(Metric.DATA_WAIT_PERCENT)) + " data wait.");
         }
         chart();
+    }
+
+    private String recommendation(ReportRow main) {
+        if (passes(main)) {
+            return report.isInDoubt()
+                    ? "Measure with more data before you rely on this storage."
+                    : "Keep this storage: it feeds the GPUs fast enough.";
+        }
+        return waitsForData(main)
+                ? "Speed up the reading of this dataset: the GPUs wait for data."
+                : "Look beyond the storage: the GPUs lose their time to copying batches and to meeting after each step.";
+    }
+
+    /** Whether data wait is most of the time in which the timed kernel does not run. */
+    private static boolean waitsForData(ReportRow row) {
+        return 2 * row.mean(Metric.DATA_WAIT_PERCENT) >= 100 - row.mean(Metric.UTILIZATION_PERCENT);
     }
 
     /** {@code reachedLimit} says that the search ended at its own limit, and not at the storage's. */

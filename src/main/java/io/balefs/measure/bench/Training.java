@@ -26,6 +26,11 @@ import org.jspecify.annotations.Nullable;
  * accelerators meet at a {@link StepBarrier}.
  */
 final class Training implements AutoCloseable {
+    private static final int MIN_BATCHES_PER_WORKER = 4;
+
+    /** A trial of few steps is still believed if it is at most this many times as long as the steps that count. */
+    private static final double MAX_HIDDEN_FACTOR = 1.25;
+
     private final BenchContext bench;
     private final List<Dataset> datasets;
     private final int files;
@@ -94,6 +99,7 @@ final class Training implements AutoCloseable {
             });
             return metrics(clocks);
         });
+        doubtIfFewSteps(trial, clocks.get(0).steps());
         if (input.errors().sum() > 0) {
             bench.report()
                     .note(HumanFormat.count(input.errors().sum(), "read", "reads")
@@ -105,6 +111,19 @@ final class Training implements AutoCloseable {
                             "NVML's own utilization lags by up to 2 s, so it is given only from 2 s after the first step, and not for a shorter trial.");
         }
         return trial;
+    }
+
+    /**
+     * Every worker loads a batch before the first step, which does not count. In a short trial that hides most waiting.
+     */
+    private void doubtIfFewSteps(Trial trial, long steps) {
+        long enough = (long) MIN_BATCHES_PER_WORKER * workload.workers();
+        if (steps < enough && trial.get(Metric.SECONDS) > MAX_HIDDEN_FACTOR * trial.get(Metric.STEADY_SECONDS)) {
+            bench.report()
+                    .doubt(
+                            "An accelerator took fewer than " + enough
+                                    + " steps, so much of its data was loaded before the first step, which does not count. That overstates utilization; use more files or a smaller --batch.");
+        }
     }
 
     private String pathOf(List<String> roots, int index) {

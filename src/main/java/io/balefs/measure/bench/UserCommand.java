@@ -16,12 +16,14 @@ import io.balefs.util.TemporaryDirectory;
 import io.balefs.util.Threads;
 import io.balefs.util.UserError;
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.EnumMap;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Predicate;
 import java.util.function.UnaryOperator;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -31,6 +33,9 @@ import java.util.stream.IntStream;
 public final class UserCommand {
     /** As under {@code balefs run}, {} is the first source's path, {root2} the second's, and so on. */
     private static final Pattern PLACEHOLDER = Pattern.compile("\\{(?:root([2-9]|[1-9]\\d))?}");
+
+    /** Some frameworks touch every GPU as they start. A GPU was used if it had this share of the busiest one's work. */
+    private static final double MIN_WORKING_SHARE = 0.05;
 
     private static final int MAX_REPORT_BYTES = 64 << 10;
     private static final List<Metric> GPU_ACTIVITY = List.of(Metric.UTILIZATION_PERCENT, Metric.SM_ACTIVITY_PERCENT);
@@ -67,11 +72,13 @@ public final class UserCommand {
 
     /** Whether a command refers to a source's path, without which every rung would read the same files. */
     public static boolean namesSource(List<String> command, int source) {
-        return command.stream().anyMatch(word -> word.contains(placeholder(source)) || word.contains(variable(source)));
+        Predicate<String> hasVariable =
+                Pattern.compile(variable(source) + "(?!_?\\d)").asPredicate();
+        return command.stream().anyMatch(word -> word.contains(placeholder(source)) || hasVariable.test(word));
     }
 
     /** The command with these paths in place of its placeholders. */
-    static List<String> fillIn(List<String> command, List<String> roots) {
+    private static List<String> fillIn(List<String> command, List<String> roots) {
         return command.stream()
                 .map(word -> PLACEHOLDER.matcher(word).replaceAll(found -> {
                     int source = found.group(1) == null ? 0 : Integer.parseInt(found.group(1)) - 1;
@@ -80,11 +87,24 @@ public final class UserCommand {
                 .toList();
     }
 
-    /** How many of a trial's GPUs did any work. */
+    /** The command as it has to be given to a tool other than the ladder, for sources at these paths. */
+    static List<String> standalone(List<String> command, List<String> roots) {
+        List<String> words = new ArrayList<>();
+        if (command.stream().anyMatch(word -> word.contains(variable(0)))) {
+            words.add("env");
+            IntStream.range(0, roots.size()).forEach(source -> words.add(variable(source) + "=" + roots.get(source)));
+        }
+        words.addAll(fillIn(command, roots));
+        return words;
+    }
+
+    /** How many of a trial's GPUs the job used. */
     static long workingGpus(Map<String, Map<Metric, Double>> gpus) {
-        return gpus.values().stream()
-                .filter(gpu -> gpu.getOrDefault(Metric.UTILIZATION_PERCENT, 0.0) > 0)
-                .count();
+        List<Double> means = gpus.values().stream()
+                .map(gpu -> gpu.getOrDefault(Metric.UTILIZATION_PERCENT, 0.0))
+                .toList();
+        double least = MIN_WORKING_SHARE * means.stream().reduce(0.0, Math::max);
+        return means.stream().filter(mean -> mean > least).count();
     }
 
     Trial run(List<String> roots, List<StorageProbe> storage) throws IOException {
@@ -147,8 +167,8 @@ public final class UserCommand {
                         + all + ".");
         UnaryOperator<Map<Metric, Double>> rescale = figures -> {
             Map<Metric, Double> scaled = new HashMap<>(figures);
-            GPU_ACTIVITY.forEach(metric ->
-                    scaled.computeIfPresent(metric, (key, mean) -> working == 0 ? null : mean * all / working));
+            GPU_ACTIVITY.forEach(metric -> scaled.computeIfPresent(
+                    metric, (key, mean) -> working == 0 ? null : Math.min(100, mean * all / working)));
             return scaled;
         };
         return new Trial(
@@ -184,6 +204,8 @@ public final class UserCommand {
                 .retainAll(Set.of(Metric.UTILIZATION_PERCENT, Metric.SM_ACTIVITY_PERCENT, Metric.GPU_POWER_WATTS));
         figures.putAll(means);
         figures.computeIfPresent(Metric.SAMPLES_PER_SECOND, (metric, rate) -> rate * seconds / steady.seconds());
+        figures.computeIfPresent(
+                Metric.DATA_WAIT_PERCENT, (metric, share) -> Math.min(100, share * seconds / steady.seconds()));
         if (figures.containsKey(Metric.UTILIZATION_PERCENT)) {
             bench.report()
                     .note(

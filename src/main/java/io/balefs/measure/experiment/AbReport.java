@@ -91,6 +91,9 @@ public final class AbReport {
         }
         records.removeIf(run -> experiment != null && !run.experiment().equals(experiment));
         report.subject.put("results", directory);
+        if (experiment != null) {
+            report.subject.put("experiment", experiment);
+        }
         if (records.stream()
                 .anyMatch(run -> run.storage() != null && run.storage().countsCalls())) {
             report.note(StorageLoad.CALLS_NOTE);
@@ -124,7 +127,7 @@ public final class AbReport {
         report.verdict.add("Verdict: " + ending + ".");
         for (int i = 0; i < arms.size(); i++) {
             report.verdict.add(
-                    arms.get(i) + ": " + verdicts.get(i).reason + "." + describeHoursReturned(verdicts.get(i))
+                    arms.get(i) + ": " + verdicts.get(i).reason + ". " + describeHoursReturned(verdicts.get(i))
                             + (arms.size() > 1 ? " For this arm: " + verdicts.get(i).advice + "." : ""));
         }
         if (arms.isEmpty()) {
@@ -139,7 +142,7 @@ public final class AbReport {
         report.findings.put("jobs", jobs.size());
         report.findings.put("arms", arms.isEmpty() ? List.of() : summaries);
         addRows(verdicts);
-        new AbSummary(report, chosen, jobs.size()).write(describeHoursReturned(chosen));
+        new AbSummary(report, chosen, jobs.size(), assumedGpus).write(describeHoursReturned(chosen));
         report.note(
                 "Each job is one observation. Times are those of successful jobs, and a change must be at least 3 % and surer than the 95 % interval to count.");
         return report.verdict.get(0);
@@ -181,12 +184,12 @@ public final class AbReport {
 
     private String describeHoursReturned(ArmVerdict verdict) {
         if (!verdict.hasEnoughJobs()) {
-            return " Too few jobs have run to count GPU hours.";
+            return "Too few jobs have run to count GPU hours.";
         }
         Estimate hours = gpuHours(verdict);
         return hours != null
-                ? " GPU hours " + returnedOrLost(hours) + "."
-                : " Job hours " + returnedOrLost(verdict.hoursReturned(job -> 1))
+                ? "GPU hours " + returnedOrLost(hours) + "."
+                : "Job hours " + returnedOrLost(verdict.hoursReturned(job -> 1))
                         + "; no GPU was seen, so give --gpus for GPU hours.";
     }
 

@@ -7,13 +7,15 @@ import io.balefs.measure.report.Speedup;
 import io.balefs.measure.report.Summary;
 import io.balefs.measure.report.Tone;
 import io.balefs.util.HumanFormat;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 
 /** Writes the summary and the charts of an experiment's report, once the report has its rows. */
-record AbSummary(RunBuilder report, ArmVerdict chosen, int jobs) {
+record AbSummary(RunBuilder report, ArmVerdict chosen, int jobs, int assumedGpus) {
     private static final int MAX_BARS = 24;
 
-    /** {@code hours} is a sentence about the hours that were returned, after a space. */
+    /** {@code hours} is a sentence about the hours that were returned. */
     void write(String hours) {
         boolean undecided = chosen.advice == ArmVerdict.Advice.NOT_ENOUGH_DATA && !chosen.isNegligible();
         Tone tone =
@@ -39,13 +41,21 @@ record AbSummary(RunBuilder report, ArmVerdict chosen, int jobs) {
                 chosen.arm.isEmpty()
                         ? "No treated job has ended yet."
                         : "The setup " + chosen.arm + " was compared with raw, which reads without balefs: "
-                                + chosen.reason + "." + hours,
+                                + chosen.reason + ". " + hours,
                 (undecided ? "Low. " : "High. ") + "This rests on " + HumanFormat.count(jobs, "job", "jobs") + ". "
                         + Summary.RANGES,
-                List.of(Summary.command("ab", "report", report.subject.getOrDefault("results", "DIR"))));
+                List.of(sameReport()));
         List<ReportRow> rows = report.cases().stream().limit(MAX_BARS).toList();
         report.chart("GPU utilization, by workload and setup", Metric.UTILIZATION_PERCENT, rows, AbSummary::toneOf);
         report.chart("Run time, by workload and setup", Metric.SECONDS, rows, AbSummary::toneOf);
+    }
+
+    /** The command that makes this report again, once more jobs have run. */
+    private String sameReport() {
+        List<String> words = new ArrayList<>(List.of("ab", "report", report.subject.getOrDefault("results", "DIR")));
+        Optional.ofNullable(report.subject.get("experiment")).ifPresent(name -> words.addAll(List.of("--name", name)));
+        words.addAll(assumedGpus > 0 ? List.of("--gpus", Integer.toString(assumedGpus)) : List.of());
+        return Summary.command(words);
     }
 
     private static Tone toneOf(ReportRow row) {

@@ -74,7 +74,10 @@ record Effect(double mean, double variance, double degreesOfFreedom, double weig
                         degreesOfFreedomOfSum(parts));
     }
 
-    /** The hours that treated jobs which took these hours would have taken raw, less those hours. The variance is of the first order. */
+    /**
+     * The hours that treated jobs which took these hours would have taken raw, less those hours. The variance is of the
+     * first order.
+     */
     Effect hoursReturned(double treatedHours) {
         double rawHours = treatedHours * Math.exp(-mean);
         return new Effect(rawHours - treatedHours, rawHours * rawHours * variance, degreesOfFreedom, 1);

@@ -3,9 +3,9 @@ package io.balefs.measure.gpu;
 import io.balefs.sys.Fd;
 import io.balefs.sys.NativeBuffer;
 import io.balefs.util.UserError;
-import io.balefs.util.Warnings;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Consumer;
 
 /**
  * GPUDirect Storage: reads from a file into GPU memory. The driver stays open until the process ends. Several threads
@@ -21,20 +21,24 @@ public final class CuFile {
     private static final int OPAQUE_FD = 1;
 
     private final CuFileLibrary library;
-    private final Warnings warnings = new Warnings();
+    private final Consumer<String> notes;
 
     /** The devices whose memory has been offered for registration, whether or not cuFile accepted it. */
     private final Set<CudaDevice> offered = ConcurrentHashMap.newKeySet();
 
-    private CuFile(CuFileLibrary library) {
+    private CuFile(CuFileLibrary library, Consumer<String> notes) {
         this.library = library;
+        this.notes = notes;
     }
 
-    /** Opens cuFile's driver. If GPUDirect Storage is unavailable, the error gives the reason. */
-    public static CuFile open() throws UserError {
+    /**
+     * Opens cuFile's driver. If GPUDirect Storage is unavailable, the error gives the reason. {@code notes} is told of
+     * anything that slows reads.
+     */
+    public static CuFile open(Consumer<String> notes) throws UserError {
         CuFileLibrary library = Libraries.load(CuFileLibrary.class, "libcufile.so.0");
         check("cuFileDriverOpen", (int) library.cuFileDriverOpen());
-        return new CuFile(library);
+        return new CuFile(library, notes);
     }
 
     /** Reads a whole file, opened with O_DIRECT, into the device's memory a piece at a time. */
@@ -65,7 +69,8 @@ public final class CuFile {
 
     /**
      * Lets the storage write straight into the device's memory, until the device is closed. A GPU can expose only so
-     * much memory in this way. If cuFile refuses, reads still work, but take a further copy through cuFile's own buffers.
+     * much memory in this way. If cuFile refuses, reads still work, but take a further copy through cuFile's own
+     * buffers.
      */
     private void registerMemory(CudaDevice device) {
         long memory = device.memory(device.memoryBytes());
@@ -73,10 +78,8 @@ public final class CuFile {
         if (status == 0) {
             device.beforeFreeingMemory(() -> library.cuFileBufDeregister(memory));
         } else {
-            warnings.warn(
-                    "cufile_buffer",
-                    "cuFileBufRegister failed with " + status
-                            + ", so GPUDirect Storage copies through buffers of its own and may be slower");
+            notes.accept("cuFileBufRegister failed with " + status
+                    + ", so GPUDirect Storage copies through buffers of its own and may be slower.");
         }
     }
 

@@ -12,8 +12,8 @@ import jnr.ffi.LibraryOption;
 /** Loads NVIDIA's libraries, which are there only on some machines. */
 final class Libraries {
     /**
-     * The libraries that have been loaded, by their interfaces. jnr-ffi may unload a library that nothing refers to, but
-     * a driver that has been started has threads of its own, so each library is kept until the process ends.
+     * The libraries that have been loaded, by their interfaces. jnr-ffi may unload a library that nothing refers to,
+     * but a driver that has been started has threads of its own, so each library is kept until the process ends.
      */
     @GuardedBy("Libraries.class")
     private static final Map<Class<?>, Object> LOADED = new HashMap<>();

@@ -10,8 +10,8 @@ import java.util.function.Consumer;
 import java.util.function.Function;
 
 /**
- * The GPUs that a job started from this process would see, or else {@linkplain #ofWholeNode all those of the node}. NVML
- * itself ignores CUDA_VISIBLE_DEVICES.
+ * The GPUs that a job started from this process would see, or else {@linkplain #ofWholeNode all those of the node}.
+ * NVML itself ignores CUDA_VISIBLE_DEVICES.
  */
 public final class Nvml implements AutoCloseable {
     private static final int TEXT_OFFSET = 64;

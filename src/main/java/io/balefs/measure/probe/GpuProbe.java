@@ -17,8 +17,8 @@ import java.util.function.LongSupplier;
 /** Reads several GPUs and reports their mean. It also keeps the statistics of each GPU for {@link #addTo}. */
 public final class GpuProbe implements Probe {
     /**
-     * How far NVML's utilization can be behind. A reading describes the last whole sampling period, which lasts from 1/6 s
-     * to 1 s and so may have begun 2 s ago.
+     * How far NVML's utilization can be behind. A reading describes the last whole sampling period, which lasts from
+     * 1/6 s to 1 s and so may have begun 2 s ago.
      */
     public static final Duration MAX_LAG = Duration.ofSeconds(2);
 
@@ -43,8 +43,8 @@ public final class GpuProbe implements Probe {
     }
 
     /**
-     * A probe for a benchmark that times its own kernels. The GPUs' mean utilization is reported as NVML's figure, beside
-     * the benchmark's own, and only from readings that cannot describe the first step or the time before it.
+     * A probe for a benchmark that times its own kernels. The GPUs' mean utilization is reported as NVML's figure,
+     * beside the benchmark's own, and only from readings that cannot describe the first step or the time before it.
      */
     public static GpuProbe besideTimedKernel(List<Gpu> gpus, LongSupplier nanosSinceFirstStep) {
         return new GpuProbe(

@@ -83,7 +83,10 @@ final class Charts {
         return line.timeline().get(line.timeline().size() - 1).seconds();
     }
 
-    /** A slice is about two sampling intervals long at least, because the last interval of a trial can be a mere instant. */
+    /**
+     * A slice is about two sampling intervals long at least, because the last interval of a trial can be a mere
+     * instant.
+     */
     private static List<Slice> slices(Illustrations.Line line) {
         int count = Math.max(1, Math.min(MAX_SLICES, line.timeline().size() / 2));
         double length = endSeconds(line) / count;

@@ -10,12 +10,14 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
+import java.util.stream.Stream;
 
 /**
  * Compares two saved reports case by case, for {@code balefs bench compare}. Reports of different kinds are refused.
  * Differences in settings, machines or method only produce a warning.
  */
 public final class Comparison {
+
     private final Run before;
     private final Run after;
     private final Metric headline;
@@ -28,7 +30,12 @@ public final class Comparison {
     private Comparison(Run before, Run after) {
         this.before = before;
         this.after = after;
-        headline = before.headline();
+        // A user's job can keep NVML's utilization high while it waits, so only its time is believed.
+        boolean isTimedJob =
+                Stream.of(before, after).allMatch(run -> run.settings().containsKey("command"));
+        boolean hasSteadyState = Stream.of(before, after)
+                .allMatch(run -> run.cases().stream().anyMatch(row -> row.has(Metric.STEADY_SECONDS)));
+        headline = !isTimedJob ? before.headline() : hasSteadyState ? Metric.STEADY_SECONDS : Metric.SECONDS;
     }
 
     public static RunBuilder of(Run before, Run after) throws UserError {
@@ -149,8 +156,12 @@ public final class Comparison {
                 main.first.values(headline).size(), main.second.values(headline).size());
         String reason = "For " + main.first.title() + ", " + describe(main) + ".";
         String confidence = Summary.confidenceOf(trials, main.tone != Tone.UNSURE);
-        List<String> measureAgain =
-                List.of("balefs " + after.kind() + (after.kind().startsWith("bench") ? " ARGUMENTS --repeats 5" : ""));
+        List<String> measureAgain = List.of(
+                switch (after.kind()) {
+                    case "demo" -> "balefs demo";
+                    case "diagnose" -> "balefs diagnose -- COMMAND";
+                    default -> "balefs " + after.kind() + " --repeats " + Summary.moreRepeats(trials) + " ARGUMENTS";
+                });
         if (!comparable) {
             return new Summary(
                     Tone.UNSURE,

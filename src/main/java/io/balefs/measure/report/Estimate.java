@@ -128,6 +128,13 @@ public record Estimate(
         return hasInterval() && (least() >= mark || most() < mark || most() - least() <= 2 * tolerance);
     }
 
+    /**
+     * Whether there is an interval, and on average it reaches no further than this share of the mean to either side.
+     */
+    public boolean isWithin(double share) {
+        return hasInterval() && most() - least() <= 2 * share * mean;
+    }
+
     /** The mean, and the interval in parentheses. */
     public String format(DoubleFunction<String> number) {
         return number.apply(mean) + (hasInterval() ? " (" + formatInterval(number) + ")" : "");

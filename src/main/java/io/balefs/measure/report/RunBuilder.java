@@ -40,6 +40,7 @@ public final class RunBuilder {
     private final List<ReportRow> calculated = new ArrayList<>();
     private boolean simulated;
     private boolean failed;
+    private String doubt = "";
 
     public RunBuilder(String kind) {
         this.kind = kind;
@@ -54,6 +55,19 @@ public final class RunBuilder {
     public void simulated(String what) {
         simulated = true;
         note(what);
+    }
+
+    /**
+     * Notes something that undermines the verdict. The summary then gives the first such sentence as its low
+     * confidence.
+     */
+    public void doubt(String sentence) {
+        doubt = doubt.isEmpty() ? sentence : doubt;
+        note(sentence);
+    }
+
+    public boolean isInDoubt() {
+        return !doubt.isEmpty();
     }
 
     /** Notes something that makes the command's exit status 1. */
@@ -118,12 +132,13 @@ public final class RunBuilder {
     }
 
     public Run finish(Metric headline, Environment environment) {
+        Summary qualified = isInDoubt() ? summary.doubted(doubt) : summary;
         return new Run(
                 Json.SCHEMA,
                 kind,
                 MethodChanges.CURRENT,
                 simulated,
-                simulated ? summary.simulated() : summary,
+                simulated ? qualified.simulated() : qualified,
                 verdict,
                 findings,
                 notes(),

@@ -22,15 +22,18 @@ public record Speedup(Estimate ratio) {
     }
 
     /**
-     * Whether more trials are unlikely to change {@link #isFaster}. Trials go on until this holds, and each look at
-     * the results is a chance to be fooled by noise. So a gain must exceed the smallest change that counts with its
-     * whole interval, where {@link #isFaster} only asks that the interval exclude 0.
+     * Whether more trials are unlikely to change {@link #isFaster}: the interval is on one side of the smallest change
+     * that counts, or is narrow. Trials go on until this holds, and each look at the results is a chance to be fooled
+     * by noise. So a gain's interval has to be narrower than that of no gain.
      */
     public boolean isSettled() {
-        return percent().settles(MIN_CHANGE_PERCENT, MIN_CHANGE_PERCENT);
+        return percent().settles(MIN_CHANGE_PERCENT, isFaster() ? MIN_CHANGE_PERCENT / 3 : MIN_CHANGE_PERCENT);
     }
 
     public Tone tone() {
+        if (!ratio.hasInterval()) {
+            return Tone.UNSURE;
+        }
         if (isSlower()) {
             return Tone.BAD;
         }

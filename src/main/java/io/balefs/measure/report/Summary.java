@@ -13,6 +13,8 @@ import java.util.stream.Collectors;
  * @param commands the shell commands to run next. A word in capitals stands for something that the user fills in
  */
 public record Summary(Tone tone, String recommendation, String reason, String confidence, List<String> commands) {
+    private static final int MAX_REPEATS = 256;
+
     public static final String RANGES = "The ranges are 95 % confidence intervals.";
 
     /** The summary of a result that was saved before reports had one. */
@@ -29,6 +31,11 @@ public record Summary(Tone tone, String recommendation, String reason, String co
                 + " " + RANGES;
     }
 
+    /** The value of {@code --repeats} to suggest when this many trials have not settled a verdict. */
+    public static int moreRepeats(int trials) {
+        return Math.min(MAX_REPEATS, Math.max(3, 2 * trials));
+    }
+
     /** A command line for balefs, with each word quoted as a shell needs it. */
     public static String command(List<String> words) {
         return words.stream().map(HumanFormat::shellWord).collect(Collectors.joining(" ", "balefs ", ""));
@@ -40,6 +47,10 @@ public record Summary(Tone tone, String recommendation, String reason, String co
 
     public Summary withCommands(List<String> others) {
         return new Summary(tone, recommendation, reason, confidence, others);
+    }
+
+    Summary doubted(String doubt) {
+        return new Summary(Tone.UNSURE, recommendation, reason, "Low. " + doubt, commands);
     }
 
     Summary simulated() {

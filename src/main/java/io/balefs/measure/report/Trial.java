@@ -36,7 +36,9 @@ public record Trial(Map<Metric, Double> figures, List<Point> timeline, Map<Strin
         return new Trial(all, timeline, gpus);
     }
 
-    /** Each metric's mean over a stretch of a timeline, weighted by time. A point that lacks a metric does not count. */
+    /**
+     * Each metric's mean over a stretch of a timeline, weighted by time. A point that lacks a metric does not count.
+     */
     public static Map<Metric, Double> means(List<Point> timeline, double fromSeconds, double toSeconds) {
         Map<Metric, Double> sums = new EnumMap<>(Metric.class);
         Map<Metric, Double> weights = new EnumMap<>(Metric.class);

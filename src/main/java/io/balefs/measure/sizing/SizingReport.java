@@ -124,7 +124,7 @@ public final class SizingReport {
                 : "a parallel filesystem with " + HumanFormat.count(hosts, "storage host", "storage hosts");
         String needs = line("peak_bytes_per_second")
                         .map(peak -> "The jobs need " + peak.formattedValue() + " at their peak")
-                        .orElse("No rate was given, so these are the fewest hosts that work")
+                        .orElse("No rate was given, so bandwidth played no part")
                 + line("hot_tier_bytes")
                         .map(hot -> ", and " + hot.formattedValue() + " of fast storage")
                         .orElse("") + ".";
@@ -136,9 +136,12 @@ public final class SizingReport {
                 hasProblem() ? Tone.BAD : Tone.NEUTRAL,
                 hasProblem()
                         ? "Change the plan: the storage that you describe fails a check."
-                        : "either".equals(filesystem)
-                                ? "Try NFS first. If it is too slow, plan for " + storage + "."
-                                : "Plan for " + storage + ".",
+                        : "nfs".equals(filesystem)
+                                        && line("usable_capacity_percent").isPresent()
+                                ? "Plain NFS will do. If you want more, plan for " + storage + "."
+                                : "either".equals(filesystem)
+                                        ? "Try NFS first. If it is too slow, plan for " + storage + "."
+                                        : "Plan for " + storage + ".",
                 problems + needs,
                 "Low. Nothing was measured: the figures follow from rules of thumb, so try a candidate before you buy.",
                 List.of("balefs bench ladder DATASET --candidate NAME=COPY"));

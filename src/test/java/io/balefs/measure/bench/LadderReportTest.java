@@ -3,6 +3,7 @@ package io.balefs.measure.bench;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
+import io.balefs.measure.report.Environment;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.RunBuilder;
 import io.balefs.measure.report.Summary;
@@ -57,9 +58,11 @@ class LadderReportTest {
                 1,
                 1,
                 RepeatPolicy.of(3, null),
-                goal);
+                goal,
+                List.of("--scratch", "/s", "/data", "--", "python", "train.py", "{}"));
         new LadderReport(report, plan, Rung.ladder(plan, 1), new Savings(goal, 1, dataset)).write();
-        return report.summary;
+        return report.finish(Metric.SECONDS, new Environment("", "", "", "", "", 1, 1, 1, List.of(), ""))
+                .summary();
     }
 
     @Test
@@ -130,10 +133,11 @@ class LadderReportTest {
 
     @Test
     void aGainInLaterEpochsAloneIsSaidToBeOne() {
-        trials("cold", 50, 50, 50, 50);
+        trials("cold", 50, 50, 50, 30);
         trials("warm", 50, 50, 50, 99);
         Summary summary = judge();
-        assertThat(summary.recommendation()).contains("several times");
+        assertThat(summary.recommendation()).contains("several times", "a first epoch is slower");
+        assertThat(summary.reason()).contains("40.0 % slower");
         assertThat(summary.commands()).last().asString().startsWith("balefs run --cache-size 1T");
     }
 
@@ -144,11 +148,45 @@ class LadderReportTest {
         Summary summary = judge();
         assertThat(summary.tone()).isEqualTo(Tone.UNSURE);
         assertThat(summary.commands())
-                .singleElement()
-                .asString()
-                .startsWith("balefs bench ladder --max-time 1h")
-                .endsWith("-- python train.py {}");
+                .containsExactly("balefs bench ladder --repeats 6 --scratch /s /data -- python train.py {}");
+        assertThat(report.findings).containsEntry("gpu_hours_returned_per_day", null);
         assertThat(RungChoice.among(report.cases(), "cold", 90).isSettled()).isFalse();
+    }
+
+    @Test
+    void aGainInStartUpAloneIsSaidToBeOne() {
+        for (String rung : List.of("raw", "packed")) {
+            for (double error : noise) {
+                double startup = (rung.equals("raw") ? 400 : 40) * (1 + error);
+                report.repeats(rung, "cold")
+                        .add(Trial.of(Map.of(
+                                Metric.STARTUP_SECONDS,
+                                startup,
+                                Metric.STEADY_SECONDS,
+                                100 + error,
+                                Metric.SECONDS,
+                                startup + 100)));
+            }
+        }
+        Summary summary = judge();
+        assertThat(summary.recommendation()).contains("whose start-up matters");
+        assertThat(summary.reason()).contains("called packed, start-up takes 40 s");
+    }
+
+    @Test
+    void aCommandThatFailsOnEveryMountIsNoEvidenceForTheRawPath() {
+        trials("cold", 50);
+        assertThat(judge().recommendation()).contains("why the command fails");
+    }
+
+    @Test
+    void aFailedTrialTakesAwayTheConfidenceAndTheGpuHours() {
+        trials("cold", 46, 92);
+        report.doubt("On packed the command exited with status 7.");
+        Summary summary = judge();
+        assertThat(summary.tone()).isEqualTo(Tone.UNSURE);
+        assertThat(summary.confidence()).isEqualTo("Low. On packed the command exited with status 7.");
+        assertThat(report.findings).containsEntry("gpu_hours_returned_per_day", null);
     }
 
     @ParameterizedTest

@@ -7,7 +7,6 @@ import io.balefs.sys.MountEntry;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.List;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -43,8 +42,7 @@ class NameCachesTest {
         Path data = control(namespaces + "scratch-OST001a-osc-ffff9dadfbc6e800/lru_size");
         Path other = control(namespaces + "scratch2-MDT0000-mdc-ffff9dadfbc6e000/lru_size");
 
-        assertThat(new NameCaches(root.toString()).drop(LUSTRE, List.of(LUSTRE)))
-                .contains("Lustre locks");
+        assertThat(new NameCaches(root.toString()).drop(LUSTRE)).contains("Lustre locks");
         assertThat(metadata).hasContent("clear");
         assertThat(data).hasContent("clear");
         assertThat(other).isEmptyFile();
@@ -53,17 +51,18 @@ class NameCachesTest {
 
     @Test
     void theKernelsCachesAreDroppedOnlyOnANodeWithoutLustre() throws IOException {
-        assertThat(new NameCaches(root.toString()).drop(NFS, List.of(NFS, LUSTRE)))
-                .startsWith("Not dropped");
+        Path lock = control("sys/fs/lustre/ldlm/namespaces/scratch-MDT0000-mdc-ffff9dadfbc6e800/lru_size");
+        assertThat(new NameCaches(root.toString()).drop(NFS)).startsWith("Not dropped");
         assertThat(dropCaches).isEmptyFile();
-        new NameCaches(root.toString()).drop(NFS, List.of(NFS));
+        Files.delete(lock);
+        Files.delete(lock.getParent());
+        new NameCaches(root.toString()).drop(NFS);
         assertThat(dropCaches).hasContent("2");
     }
 
     @Test
     void lustreLocksThatCannotBeFoundAreAnError() {
-        assertThatThrownBy(() -> new NameCaches(root.toString()).drop(LUSTRE, List.of(LUSTRE)))
-                .hasMessageContaining("ldlm/namespaces");
+        assertThatThrownBy(() -> new NameCaches(root.toString()).drop(LUSTRE)).hasMessageContaining("ldlm/namespaces");
         assertThat(dropCaches).isEmptyFile();
     }
 
@@ -73,7 +72,7 @@ class NameCachesTest {
                 .contains("pagepool")
                 .doesNotContain("were dropped");
         assertThat(CacheDropper.describePages(NFS)).contains("were dropped");
-        assertThat(MetadataBench.cacheDoubt("lustre")).contains("Lustre answers stat", "--drop-caches");
-        assertThat(MetadataBench.cacheDoubt("nfs4")).isEmpty();
+        assertThat(MetadataReport.cacheDoubt("lustre")).contains("Lustre answers stat", "--drop-caches");
+        assertThat(MetadataReport.cacheDoubt("nfs4")).isEmpty();
     }
 }

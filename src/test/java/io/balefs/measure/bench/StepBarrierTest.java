@@ -13,7 +13,9 @@ import java.util.List;
 import org.junit.jupiter.api.Test;
 
 class StepBarrierTest {
-    /** An accelerator whose steps take 10, and whose batch is {@code late} at every other step from {@code first} on. */
+    /**
+     * An accelerator whose steps take 10, and whose batch is {@code late} at every other step from {@code first} on.
+     */
     private static double utilization(StepBarrier barrier, long origin, int first, long late) throws IOException {
         StepClock clock = new StepClock(10_000_000_000L);
         long met = origin;

@@ -7,6 +7,8 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.DoubleStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -44,6 +46,26 @@ class ComparisonTest {
         assertThat(report.summary.tone()).isEqualTo(Tone.UNSURE);
         assertThat(Comparison.of(now, old).verdict.get(0)).contains("second run", meaning);
         assertThat(Comparison.of(old, old).verdict.get(0)).contains("both runs", meaning);
+    }
+
+    @Test
+    void aUsersJobIsJudgedByItsTimeEvenIfItsGpusAlwaysReadBusy() throws IOException {
+        List<Run> runs = Stream.of(200.0, 100.0)
+                .map(seconds -> {
+                    RunBuilder report = new RunBuilder("bench ladder");
+                    report.settings.put("command", "train {}");
+                    DoubleStream.of(0, 1, 2)
+                            .forEach(error -> report.repeats("raw", "cold")
+                                    .add(Trial.of(Map.of(
+                                            Metric.UTILIZATION_PERCENT,
+                                            99.0,
+                                            Metric.STEADY_SECONDS,
+                                            seconds + error))));
+                    return report.finish(
+                            Metric.UTILIZATION_PERCENT, new Environment("", "", "", "", "", 1, 1, 1, List.of(), ""));
+                })
+                .toList();
+        assertThat(Comparison.of(runs.get(0), runs.get(1)).summary.tone()).isEqualTo(Tone.GOOD);
     }
 
     @Test
