@@ -60,13 +60,24 @@ public record TaskRank(int rank, int size, String job) {
     }
 
     /**
-     * Whether srun started these very tasks, so that all of them know the same step. Open MPI's mpirun starts its own
-     * node's ranks outside any step, and uses srun only for the other nodes. A script may also start one step with
-     * torchrun on each node.
+     * Whether all the tasks are in the same Slurm step, if they are in any. Every task must come to the same answer, so
+     * it cannot rest on the number of tasks on this node, which may differ between nodes.
      */
     private static boolean areOneSlurmStep(
             Launcher launcher, String size, Function<String, @Nullable String> variables) {
-        return launcher != Launcher.OPEN_MPI && size.equals(variables.apply(Launcher.SRUN.sizeVariable));
+        return switch (launcher) {
+            // mpirun starts its own node's ranks outside any step, and uses srun only for the other nodes.
+            case OPEN_MPI -> false;
+            // MPICH's mpiexec, Hydra, starts a proxy on every node, its own included, with a single srun.
+            case MPICH, SRUN -> true;
+            // A script may start a step for each node. One step holds all the ranks if its tasks are the ranks
+            // themselves, or are all the torchrun processes, which GROUP_WORLD_SIZE counts.
+            case TORCHRUN -> {
+                String stepTasks = variables.apply(Launcher.SRUN.sizeVariable);
+                yield stepTasks != null
+                        && (stepTasks.equals(size) || stepTasks.equals(variables.apply("GROUP_WORLD_SIZE")));
+            }
+        };
     }
 
     /** As {@link #fromEnvironment}, and also the tasks of a Slurm array, which need not run at the same time. */

@@ -29,7 +29,8 @@ final class TaskRankTest {
 
     @Test
     void torchrunsRanksAgreeOnTheJobThoughEachNodeIsAStepOfItsOwn() throws UserError {
-        String torchrun = "WORLD_SIZE=2 TORCHELASTIC_RUN_ID=a SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 ";
+        String torchrun =
+                "WORLD_SIZE=2 GROUP_WORLD_SIZE=2 TORCHELASTIC_RUN_ID=a SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 ";
 
         assertThat(inSlurmJob(torchrun + "RANK=0 SLURM_STEP_ID=0")).isEqualTo(new TaskRank(0, 2, "77.a"));
         assertThat(inSlurmJob(torchrun + "RANK=1 SLURM_STEP_ID=1")).isEqualTo(new TaskRank(1, 2, "77.a"));
@@ -40,6 +41,20 @@ final class TaskRankTest {
     void eachStepOfSrunIsAJobOfItsOwn(String furtherVariables) throws UserError {
         assertThat(inSlurmJob("SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=4 SLURM_STEP_ID=3" + furtherVariables))
                 .isEqualTo(new TaskRank(1, 4, "77.3"));
+    }
+
+    @ParameterizedTest
+    @ValueSource(ints = {1, 2, 3})
+    void torchrunsRanksKeepTheStepThatStartedAllNodesHoweverManyRanksANodeHas(int ranksOnNode) throws UserError {
+        assertThat(inSlurmJob("RANK=1 WORLD_SIZE=6 GROUP_WORLD_SIZE=3 TORCHELASTIC_RUN_ID=none SLURM_PROCID=0"
+                        + " SLURM_STEP_NUM_TASKS=3 SLURM_STEP_ID=4 LOCAL_WORLD_SIZE=" + ranksOnNode))
+                .isEqualTo(new TaskRank(1, 6, "77.4.none"));
+    }
+
+    @Test
+    void hydrasRanksKeepTheStepOfTheirProxies() throws UserError {
+        assertThat(inSlurmJob("PMI_RANK=9 PMI_SIZE=16 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_ID=4"))
+                .isEqualTo(new TaskRank(9, 16, "77.4"));
     }
 
     @Test
