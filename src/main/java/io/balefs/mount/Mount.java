@@ -34,7 +34,6 @@ import io.balefs.util.UserError;
 import io.balefs.util.Warnings;
 import io.balefs.vfs.ReadOnlyVfs;
 import io.balefs.vfs.fill.FilledMount;
-import io.balefs.vfs.packs.PackGenerations;
 import io.balefs.writable.WritableVfs;
 import java.io.Closeable;
 import java.io.IOException;
@@ -308,10 +307,7 @@ public final class Mount implements AutoCloseable {
 
     /** What {@code --metrics} shows. */
     MountSample sample() {
-        Status status = status();
-        boolean hasStalePack =
-                status.warnings().stream().anyMatch(warning -> warning.kind().equals(PackGenerations.STALE_WARNING));
-        return new MountSample(status, source.metrics().isBusy(), hasStalePack);
+        return new MountSample(status(), source.metrics().isBusy(), autoPacking.hasNoticedStalePack());
     }
 
     /** What {@code --auto-pack} is doing for this mount. */
