@@ -88,6 +88,30 @@ final class MonitoringTest {
     }
 
     @Test
+    void theDashboardCountsAStallWhetherOrNotTheMountHasNoticedIt() throws IOException {
+        String tile = panelQueries().stream()
+                .filter(query -> query.contains("balefs_source_stalled"))
+                .findFirst()
+                .orElseThrow()
+                .replaceAll("\\$(instance|mountpoint)", ".*");
+        // Calls wait all the time. They stop returning after minute 5, and the mount notices that in minute 10.
+        Files.writeString(rig.path("tile.yml"), """
+                tests:
+                  - interval: 1m
+                    input_series:
+                      - { series: 'balefs_source_stalled{mountpoint="/data"}', values: 0x9 1x2 }
+                      - { series: 'balefs_source_waiting{mountpoint="/data"}', values: 1x12 }
+                      - { series: 'balefs_source_calls_total{mountpoint="/data", call="open"}', values: 0+1x5 5x6 }
+                    promql_expr_test:
+                      - { expr: 'TILE', eval_time: 4m, exp_samples: [{ labels: '{}', value: 0 }] }
+                      - { expr: 'TILE', eval_time: 8m, exp_samples: [{ labels: '{}', value: 1 }] }
+                      - { expr: 'TILE', eval_time: 11m, exp_samples: [{ labels: '{}', value: 1 }] }
+                """.replace("TILE", tile));
+
+        assertThat(rig.ok("promtool test rules tile.yml")).contains("SUCCESS");
+    }
+
+    @Test
     void aMountServesTheNodesGpusAndEveryMetricThatTheDashboardAndTheAlertsName() throws IOException {
         rig.ok(DOUBLES + "GPU_DOUBLE=denied CUDA_VISIBLE_DEVICES=0 balefs mount src mnt --gpu-metrics --metrics " + port
                 + " --cluster cluster --cluster-address 127.0.0.1");
