@@ -50,9 +50,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", choices=PARTS, action="append", help="run only this part; may be repeated")
     parser.add_argument("--model-dir", type=Path, metavar="DIR",
                         help="where to write the file that cuFile reads (default: TMPDIR, or /var/tmp)")
-    parser.add_argument("--files", type=int, metavar="N", help="the job's images (default: 40000, or 2000 on the CPU)")
+    parser.add_argument("--files", type=int, metavar="N", help="the job's images (default: 60000, or 2000 on the CPU)")
     parser.add_argument("--repeats", type=int, default=2, metavar="N", help="of the ladder (default: 2)")
+    parser.add_argument("--time-limit", type=int, default=300, metavar="SECONDS",
+                        help="for each command; the ladder gets more (default: 300)")
     arguments = parser.parse_args()
+    if arguments.time_limit < 1:
+        parser.error("--time-limit must be at least 1")
     if arguments.files is not None and arguments.files < LEAST_FILES:
         parser.error(f"--files must be at least {LEAST_FILES}")
     if arguments.model_dir and not (arguments.model_dir.is_dir() and os.access(arguments.model_dir, os.W_OK)):
@@ -83,7 +87,7 @@ def run_parts(arguments: argparse.Namespace, results: Results, scratch: Path) ->
 def main() -> int:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that this signal also unmounts and cleans up
-    results = Results(arguments.output.resolve())
+    results = Results(arguments.output.resolve(), arguments.time_limit)
     version = harness.run(harness.BALEFS, "--version").strip()
     results.note(f"{version} on {platform.node()} ({platform.platform()}). The reports go to {results.folder}.")
     try:

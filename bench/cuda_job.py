@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""An ordinary PyTorch job for balefs to measure: one epoch of a small residual network over folders of images.
+"""An ordinary PyTorch job for balefs to measure, which trains a small residual network on folders of images.
 
-It needs nothing but torch, so each image is a file of raw pixels. It runs on the GPU if there is one. Under
-`balefs bench ladder` it reports its samples and its wait for data.
+It runs for one epoch or for a set time, on the GPU if there is one. It needs nothing but torch, so each image is a file
+of raw pixels. Under `balefs bench ladder` it reports its samples and its wait for data.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import sys
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -58,12 +59,14 @@ def classify(model: nn.ModuleDict, images: torch.Tensor) -> torch.Tensor:
 def train(arguments: argparse.Namespace) -> dict[str, float]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     dataset = ImageFolder(arguments.root)
-    loader = torch.utils.data.DataLoader(dataset, arguments.batch, shuffle=True, num_workers=arguments.workers,
+    # One endless shuffle, because the loader's queue would run empty between epochs.
+    sampler = torch.utils.data.RandomSampler(dataset, num_samples=sys.maxsize if arguments.seconds else None)
+    loader = torch.utils.data.DataLoader(dataset, arguments.batch, sampler=sampler, num_workers=arguments.workers,
                                          pin_memory=device == "cuda", drop_last=True)
     model = build_model(arguments.channels, len(dataset.classes)).to(device, memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
     samples, wait_seconds = 0, 0.0
-    start = step_end = time.monotonic()
+    step_end, deadline = time.monotonic(), None
     schedule = torch.profiler.schedule(wait=2, warmup=1, active=1_000_000)
     with torch.profiler.profile(schedule=schedule) if arguments.trace else nullcontext() as profiler:
         for images, labels in loader:
@@ -80,11 +83,13 @@ def train(arguments: argparse.Namespace) -> dict[str, float]:
             if profiler:
                 profiler.step()
             step_end = time.monotonic()
-            if step_end - start > arguments.seconds:
-                break
+            if arguments.seconds:
+                deadline = deadline or step_end + arguments.seconds  # the first step is slow, as it loads the kernels
+                if step_end > deadline:
+                    break
     if profiler:
         profiler.export_chrome_trace(arguments.trace)
-    return {"samples": samples, "data_wait_seconds": wait_seconds, "loop_seconds": step_end - start}
+    return {"samples": samples, "data_wait_seconds": wait_seconds}
 
 
 def main() -> None:
@@ -94,7 +99,7 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=64, help="images are scaled to this many pixels on the GPU")
     parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--workers", type=int, default=min(8, len(os.sched_getaffinity(0))))
-    parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
+    parser.add_argument("--seconds", type=float, help="train for this long after the first step (default: one epoch)")
     parser.add_argument("--trace", metavar="FILE", help="save a profiler trace")
     report = json.dumps(train(parser.parse_args()))
     print(report)

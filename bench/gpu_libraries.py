@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import http.client
 import json
 import os
@@ -24,15 +23,17 @@ BATCH = 8
 KERNEL_SECONDS = 0.2
 TRAIN_SECONDS = 12
 MODEL_BYTES = 256 << 20
-MOST_IDLE_PERCENT = 20
 LEAST_BUSY_PERCENT = 80
 METRICS_WAIT_SECONDS = 30
 
 # NVML's readings lag by up to a second, and balefs takes a moment to end, so the ends of the run are not compared.
 MARGIN_SECONDS = 3
 
-# With these words balefs says that the machine lacks what cuFile needs. Any other error of cuFile is a failure.
-CUFILE_IS_MISSING = ("is not installed", "is not loaded", "is not supported", "with O_DIRECT")
+# With these words balefs says that the driver or the filesystem cannot do GPUDirect Storage, which is no failure.
+CUFILE_IS_UNSUPPORTED = ("is not loaded", "is not supported", "with O_DIRECT")
+CUFILE_IS_NOT_INSTALLED = "is not installed"
+CUFILE_REFUSED_MEMORY = "cuFileBufRegister failed"
+IN_USE = "another program is using the GPU"
 
 
 @dataclass
@@ -57,31 +58,38 @@ class Comparison:
 UTILIZATION = Comparison("utilization", "utilization_percent", "%", 1, slack=15, share=0)
 MEMORY = Comparison("memory", "gpu_memory_bytes", "MiB", 1 << 20, slack=32, share=0.02)
 POWER = Comparison("power", "gpu_power_watts", "W", 1, slack=10, share=0.15)
-TRAINING_CHECKS = ("cuda", "uuids", "names", "kernel time", "kernel load", UTILIZATION.name, MEMORY.name, POWER.name)
+IDLE_GPU_CHECKS = ("kernel time", "kernel load", UTILIZATION.name, MEMORY.name, POWER.name)
+WHOLE_GPU_CHECKS = ("uuids", "names", *IDLE_GPU_CHECKS)
+TRAINING_CHECKS = ("cuda", *WHOLE_GPU_CHECKS)
 LOADING_CHECKS = ("gpu copy", "cufile")
 METRICS_CHECK = "gpu metrics"
+ALL_CHECKS = (*TRAINING_CHECKS, *LOADING_CHECKS, METRICS_CHECK)
 
 
 def check(results: Results, scratch: Path, model_parent: Path, why_no_fuse: str | None) -> None:
     try:
-        idle = nvidia_smi.read()
+        listed = nvidia_smi.read()
     except CommandFailed as failure:
-        results.skip(str(failure), *TRAINING_CHECKS, *LOADING_CHECKS, METRICS_CHECK)
+        results.skip(str(failure), *ALL_CHECKS)
         return
-    for uuid, gpu in idle.items():
+    for uuid, gpu in listed.items():
         results.note(f"nvidia-smi lists {gpu.name} as {uuid}.")
-    if why_no_fuse:
-        results.skip(why_no_fuse, METRICS_CHECK)
-    else:
-        with results.attempt(METRICS_CHECK):
-            check_metrics(results, scratch)
-    with results.attempt(*TRAINING_CHECKS):
-        check_training(results, scratch, idle)
-    with results.attempt(*LOADING_CHECKS), tempfile.TemporaryDirectory(dir=model_parent) as directory:
-        check_loading(results, Path(directory))
+    with results.attempt(*ALL_CHECKS), nvidia_smi.driver_kept_started():
+        in_use = nvidia_smi.find_busy()
+        if why_no_fuse:
+            results.skip(why_no_fuse, METRICS_CHECK)
+        elif in_use and in_use == listed.keys():
+            results.skip(IN_USE, METRICS_CHECK)
+        else:
+            with results.attempt(METRICS_CHECK):
+                check_metrics(results, scratch, in_use)
+        with results.attempt(*TRAINING_CHECKS):
+            check_training(results, scratch, listed, in_use)
+        with results.attempt(*LOADING_CHECKS), tempfile.TemporaryDirectory(dir=model_parent) as directory:
+            check_loading(results, Path(directory))
 
 
-def check_training(results: Results, scratch: Path, idle: dict[str, nvidia_smi.Gpu]) -> None:
+def check_training(results: Results, scratch: Path, listed: dict[str, nvidia_smi.Gpu], in_use: set[str]) -> None:
     """Keeps every visible GPU busy with the timed kernel, while both balefs and nvidia-smi watch."""
     write_images(scratch / "samples", 1000)
     with nvidia_smi.sampling() as samples:
@@ -91,23 +99,23 @@ def check_training(results: Results, scratch: Path, idle: dict[str, nvidia_smi.G
     if report["simulated"]:
         raise CommandFailed("nvidia-smi works, but CUDA gave balefs no GPU; train.log says why")
     count = int(report["settings"]["accelerators"])
-    results.judge("cuda", True, f"the timed kernel ran on {count} of {len(idle)} GPUs")
+    results.judge("cuda", True, f"the timed kernel ran on {count} of {len(listed)} GPUs")
     case = report["cases"][0]
     ours: dict[str, dict[str, float]] = case["gpus"]
     if any(uuid.startswith("MIG-") for uuid in ours):
-        results.skip("the GPU is partitioned with MIG, and nvidia-smi has no figures for a part", *TRAINING_CHECKS[1:])
+        results.skip("the GPU is partitioned with MIG, and nvidia-smi has no figures for a part", *WHOLE_GPU_CHECKS)
         return
-    if len(ours) != count or not ours.keys() <= idle.keys():
+    if len(ours) != count or not ours.keys() <= listed.keys():
         raise CommandFailed(f"for {count} GPUs balefs has the UUIDs {sorted(ours)}; train.log has its notes")
     some_are_hidden = "CUDA_VISIBLE_DEVICES" in os.environ
-    results.judge("uuids", some_are_hidden or ours.keys() == idle.keys(), ", ".join(sorted(ours)))
+    results.judge("uuids", some_are_hidden or ours.keys() == listed.keys(), ", ".join(sorted(ours)))
     names = sorted(report["environment"]["gpus"])
-    results.judge("names", names == sorted(idle[uuid].name for uuid in ours), ", ".join(names))
+    results.judge("names", names == sorted(listed[uuid].name for uuid in ours), ", ".join(names))
 
     middle = [sample for sample in samples
               if MARGIN_SECONDS <= end - sample.at_seconds <= TRAIN_SECONDS - MARGIN_SECONDS]
-    if any(idle[uuid].figures.get(UTILIZATION.key, 0) > MOST_IDLE_PERCENT for uuid in ours):
-        results.skip("another program is using the GPU", *TRAINING_CHECKS[3:])
+    if in_use & ours.keys():
+        results.skip(IN_USE, *IDLE_GPU_CHECKS)
         return
     check_kernel(results, case, middle)
     for comparison in (UTILIZATION, MEMORY, POWER):
@@ -145,34 +153,52 @@ def check_loading(results: Results, directory: Path) -> None:
     model = directory / "model.safetensors"
     header = json.dumps({"w": {"dtype": "U8", "shape": [MODEL_BYTES], "data_offsets": [0, MODEL_BYTES]}}).encode()
     model.write_bytes(struct.pack("<Q", len(header)) + header + os.urandom(MODEL_BYTES))
-    add_cufile_to_library_path(results)
-    report = results.measure("load", "bench load", model, "--loaders", "1,4", "--repeats", 1)
+    with_cufile = find_cufile_environment(results)
+    report = results.measure("load", "bench load", model, "--loaders", "1,4", "--repeats", 1, environment=with_cufile)
     into = report["settings"]["into"]
     results.judge("gpu copy", into == "GPU memory", f"a model of {MODEL_BYTES >> 20} MiB was loaded into {into}")
+    if into == "GPU memory":
+        judge_cufile(results, report, python_loaded_it=with_cufile is not None)
+    else:
+        results.skip(f"GPUDirect Storage is {report['gpudirect_storage']}", "cufile")
+
+
+def judge_cufile(results: Results, report: Any, python_loaded_it: bool) -> None:
     state = report["gpudirect_storage"]
-    if state == "available":
+    refusals = [note for note in report["notes"] if CUFILE_REFUSED_MEMORY in note]
+    if state == "available" and refusals:
+        results.judge("cufile", False, f"cuFile read the model, but load.json notes: {refusals[0]}")
+    elif state == "available":
         results.judge("cufile", True, "cuFile read the model, perhaps through host memory; load.html has the speeds")
-    elif into != "GPU memory" or any(words in state for words in CUFILE_IS_MISSING):
+    elif CUFILE_IS_NOT_INSTALLED in state and python_loaded_it:
+        results.judge("cufile", False, f"Python can load cuFile, but balefs says that GPUDirect Storage is {state}")
+    elif any(words in state for words in (CUFILE_IS_NOT_INSTALLED, *CUFILE_IS_UNSUPPORTED)):
         results.skip(f"GPUDirect Storage is {state}", "cufile")
     else:
         results.judge("cufile", False, f"GPUDirect Storage is {state}; cufile.log may say why")
 
 
-def add_cufile_to_library_path(results: Results) -> None:
-    """cuFile is no part of the driver, but it comes with the CUDA toolkit and with PyTorch's packages."""
-    try:
-        ctypes.CDLL("libcufile.so.0")
-    except OSError:
-        places = [(Path("/usr/local/cuda"), "lib64"), *((Path(entry), "nvidia/*/lib") for entry in sys.path)]
-        found = [path.parent for top, pattern in places for path in top.glob(f"{pattern}/libcufile.so.0")]
-        if found:
-            results.note(f"cuFile is taken from {found[0]}.")
-            before = os.environ.get("LD_LIBRARY_PATH")
-            os.environ["LD_LIBRARY_PATH"] = f"{before}:{found[0]}" if before else str(found[0])
+def find_cufile_environment(results: Results) -> dict[str, str] | None:
+    """Returns an environment in which Python can load cuFile, if there is one.
+
+    cuFile is no part of the driver, but it comes with the CUDA toolkit and with PyTorch's packages. The environment
+    is not for the PyTorch job, whose own libraries would be hidden by those of the toolkit.
+    """
+    load = [sys.executable, "-c", "import ctypes; ctypes.CDLL('libcufile.so.0')"]
+    if results.run("find-cufile", load)[0] == 0:
+        return dict(os.environ)
+    places = [(Path("/usr/local/cuda"), "lib64"), *((Path(entry), "nvidia/*/lib") for entry in sys.path)]
+    before = os.environ.get("LD_LIBRARY_PATH")
+    for folder in (path.parent for top, pattern in places for path in top.glob(f"{pattern}/libcufile.so.0")):
+        environment = {**os.environ, "LD_LIBRARY_PATH": f"{before}:{folder}" if before else str(folder)}
+        if results.run("find-cufile", load, environment)[0] == 0:
+            results.note(f"cuFile is taken from {folder}.")
+            return environment
+    return None
 
 
-def check_metrics(results: Results, scratch: Path) -> None:
-    """Compares the GPUs that a mount's --gpu-metrics shows, and their memory."""
+def check_metrics(results: Results, scratch: Path, in_use: set[str]) -> None:
+    """Compares the GPUs that a mount's --gpu-metrics shows, and the memory of those that no other program uses."""
     source, mount = scratch / "empty", scratch / "mount"
     source.mkdir()
     mount.mkdir()
@@ -192,7 +218,7 @@ def check_metrics(results: Results, scratch: Path) -> None:
     (results.folder / "metrics.txt").write_text(page, encoding="utf-8")
     ours = dict(re.findall(r'^balefs_gpu_memory_used_bytes\{.*uuid="([^"]*)".*\} (\S+)$', page, re.MULTILINE))
     pairs = [(float(ours[uuid]) if uuid in ours else None, gpu.figures[MEMORY.key])
-             for uuid, gpu in theirs.items() if MEMORY.key in gpu.figures]
+             for uuid, gpu in theirs.items() if MEMORY.key in gpu.figures and uuid not in in_use]
     if not pairs:
         results.skip("nvidia-smi did not give the GPUs' memory", METRICS_CHECK)
         return

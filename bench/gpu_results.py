@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
+import signal
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from harness import BALEFS
 
 PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
 EXIT_FAILED, EXIT_SKIPPED = 1, 3
+STOP_SECONDS = 20
 
 
 class CommandFailed(Exception):
@@ -31,11 +34,22 @@ def last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2]
 
 
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """Ends a process and its group. No wait is endless, since a process that is stuck in a driver survives a kill."""
+    process.terminate()  # unlike a kill, this lets balefs unmount and remove its files
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(STOP_SECONDS)
+    with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait(STOP_SECONDS)
+
+
 class Results:
     """The summary is saved after each check, so a run that is cut short leaves what it has found."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, limit_seconds: int) -> None:
         self.folder = folder
+        self.limit_seconds = limit_seconds
         self.checks: list[Check] = []
         self.lines: list[str] = []
         self.finished = False
@@ -68,25 +82,40 @@ class Results:
                 if all(check.name != name for check in self.checks):
                     self.judge(name, False, str(failure))
 
-    def balefs(self, name: str, *arguments: object) -> None:
-        """Runs balefs with its output in NAME.log, and in the folder, since cuFile logs to the working directory."""
+    def run(self, name: str, command: Sequence[object], environment: Mapping[str, str] | None = None,
+            extra_seconds: float = 0) -> tuple[int, str]:
+        """Runs a command with its output in NAME.log, and returns its exit status and that log.
+
+        The command runs in the folder, since cuFile logs to the working directory. It fails if it takes longer than
+        the time limit plus `extra_seconds`.
+        """
         log = self.folder / f"{name}.log"
         with log.open("ab") as output:
-            process = subprocess.Popen([BALEFS, *map(str, arguments)], stdout=output, stderr=output, cwd=self.folder)
+            process = subprocess.Popen([str(word) for word in command], stdin=subprocess.DEVNULL, stdout=output,
+                                       stderr=output, cwd=self.folder, env=environment, start_new_session=True)
         try:
-            status = process.wait()
+            status = process.wait(self.limit_seconds + extra_seconds)
+        except subprocess.TimeoutExpired as late:
+            _stop(process)
+            raise CommandFailed(f"the command was stopped after {late.timeout:.0f} s; see {log.name}, and raise "
+                                "--time-limit if it was only slow") from late
         except KeyboardInterrupt:
-            process.terminate()  # unlike a kill, this lets balefs unmount and remove its files
-            process.wait()
+            _stop(process)
             raise
-        if status != 0:
-            ending = last_line(log.read_text(encoding="utf-8", errors="replace"))
-            raise CommandFailed(f"balefs exited with {status}, and {log.name} ends: {ending}")
+        return status, log.read_text(encoding="utf-8", errors="replace")
 
-    def measure(self, name: str, command: str, *arguments: object) -> Any:
+    def balefs(self, name: str, *arguments: object, environment: Mapping[str, str] | None = None,
+               extra_seconds: float = 0) -> None:
+        status, log = self.run(name, [BALEFS, *arguments], environment, extra_seconds)
+        if status != 0:
+            raise CommandFailed(f"balefs exited with {status}, and {name}.log ends: {last_line(log)}")
+
+    def measure(self, name: str, command: str, *arguments: object, environment: Mapping[str, str] | None = None,
+                extra_seconds: float = 0) -> Any:
         """Runs a command of balefs that saves a report, such as "bench train", and returns the report."""
         report = self.folder / f"{name}.json"
-        self.balefs(name, *command.split(), "--output", report, *arguments)
+        self.balefs(name, *command.split(), "--output", report, *arguments, environment=environment,
+                    extra_seconds=extra_seconds)
         return json.loads(report.read_bytes())
 
     def finish(self) -> int:

@@ -16,6 +16,8 @@ from gpu_results import CommandFailed, last_line
 FIELDS = "uuid,name,utilization.gpu,power.draw,memory.used"
 TIMEOUT_SECONDS = 60
 POLL_SECONDS = 0.5
+IDLE_READINGS = 6
+MOST_IDLE_PERCENT = 20
 
 
 @dataclass
@@ -32,10 +34,13 @@ class Sample:
     gpus: dict[str, Gpu]
 
 
+def _command(fields: str) -> list[str]:
+    return ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
+
+
 def _query(fields: str) -> list[list[str]]:
-    command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False)
+        done = subprocess.run(_command(fields), capture_output=True, text=True, timeout=TIMEOUT_SECONDS, check=False)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise CommandFailed(f"cannot run nvidia-smi: {error}") from error
     if done.returncode != 0:
@@ -67,6 +72,39 @@ def read() -> dict[str, Gpu]:
     except CommandFailed:
         rows = _query(FIELDS)  # an old driver refuses that field, and includes the reserved memory in memory.used
     return {uuid: _gpu(*values) for uuid, *values in rows}
+
+
+@contextmanager
+def driver_kept_started() -> Iterator[None]:
+    """Keeps an nvidia-smi running, so that the others find the driver started.
+
+    Without persistence mode, the driver starts anew for a program that finds the GPUs unused. It then scrubs ECC
+    memory, which reads as utilization.
+    """
+    process = subprocess.Popen([*_command("uuid"), "--loop=1"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        yield
+    finally:
+        process.kill()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(TIMEOUT_SECONDS)
+
+
+def find_busy() -> set[str]:
+    """Returns the UUIDs of the GPUs that are at work in each of several readings.
+
+    The list of compute processes would not do, because in a container it can lack the programs outside.
+    """
+    busy = _read_busy()
+    for _ in range(IDLE_READINGS - 1):
+        if busy:
+            time.sleep(1)  # the longest period over which the driver measures utilization
+            busy &= _read_busy()
+    return busy
+
+
+def _read_busy() -> set[str]:
+    return {uuid for uuid, gpu in read().items() if gpu.figures.get("utilization_percent", 0) > MOST_IDLE_PERCENT}
 
 
 @contextmanager

@@ -1,11 +1,16 @@
 // Stands in for nvidia-smi in tests, and reads the NVML stand-in. It knows one kind of command:
 //
-//   nvidia-smi --query-gpu=FIELD,... --format=csv,noheader,nounits
+//   nvidia-smi --query-gpu=FIELD,... --format=csv,noheader,nounits [--loop=1]
 //
+// With --loop it prints only once, and then runs until it is killed.
 // As in the real program, the memory that NVML calls used is shown as memory.used plus memory.reserved.
 //
 //   smi-disagrees   memory and power are twice NVML's      smi-old   memory.reserved is not a field
+//   smi-scrubs      utilization reads 100 % unless an nvidia-smi with --loop is running, as while a driver starts
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include "script.h"
 
@@ -21,6 +26,16 @@ enum { TEXT_BYTES = 96, RESERVED_MIB = 400, BAD_ARGUMENT = 2, NO_DRIVER = 9 };
 
 static const char QUERY[] = "--query-gpu=";
 
+// A process with --loop holds a lock on the program's own file.
+static int open_program(void) { return open("/proc/self/exe", O_RDONLY); }
+
+static bool is_scrubbing(void) {
+  int program = open_program();
+  bool scrubbing = scripted("smi-scrubs") && flock(program, LOCK_SH | LOCK_NB) == 0;
+  close(program);
+  return scrubbing;
+}
+
 // Leaves the text alone if NVML cannot read the field. Returns false if there is no such field.
 static bool read_field(void *device, const char *field, char *text) {
   unsigned factor = scripted("smi-disagrees") ? 2 : 1, reserved_mib = scripted("smi-old") ? 0 : RESERVED_MIB;
@@ -31,7 +46,7 @@ static bool read_field(void *device, const char *field, char *text) {
   } else if (strcmp(field, "name") == 0) {
     nvmlDeviceGetName(device, text, TEXT_BYTES);
   } else if (strcmp(field, "utilization.gpu") == 0) {
-    if (nvmlDeviceGetUtilizationRates(device, rates) == 0) sprintf(text, "%u", rates[0]);
+    if (nvmlDeviceGetUtilizationRates(device, rates) == 0) sprintf(text, "%u", is_scrubbing() ? 100 : rates[0]);
   } else if (strcmp(field, "power.draw") == 0) {
     if (nvmlDeviceGetPowerUsage(device, &milliwatts) == 0) sprintf(text, "%.2f", factor * milliwatts / 1000.0);
   } else if (strcmp(field, "memory.used") == 0) {
@@ -56,7 +71,9 @@ static bool print_row(void *device, const char *list) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 3 || strncmp(argv[1], QUERY, strlen(QUERY)) != 0 || strcmp(argv[2], "--format=csv,noheader,nounits") != 0) {
+  bool loops = argc == 4 && strcmp(argv[3], "--loop=1") == 0;
+  if ((argc != 3 && !loops) || strncmp(argv[1], QUERY, strlen(QUERY)) != 0 ||
+      strcmp(argv[2], "--format=csv,noheader,nounits") != 0) {
     return puts("Invalid combination of input arguments."), BAD_ARGUMENT;
   }
   if (nvmlInit_v2() != 0) return puts("NVIDIA-SMI has failed because it cannot reach the driver."), NO_DRIVER;
@@ -64,5 +81,6 @@ int main(int argc, char **argv) {
     void *device;
     if (nvmlDeviceGetHandleByIndex_v2(index, &device) == 0 && !print_row(device, argv[1] + strlen(QUERY))) return BAD_ARGUMENT;
   }
+  if (loops && flock(open_program(), LOCK_EX) == 0) pause();
   return 0;
 }
