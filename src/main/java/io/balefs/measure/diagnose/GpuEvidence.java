@@ -14,6 +14,9 @@ import org.jspecify.annotations.Nullable;
  * inside a collective's kernel, and so reads fully busy. Only the slow rank's GPU reads idle, which is why the least
  * busy GPU counts here and never the mean. <i>SM activity</i> is the share of the GPU's multiprocessors that have work.
  * A waiting collective occupies few of them, and draws little power.
+ *
+ * <p>The figures are those of whole GPUs, whichever job runs on them. Where some GPUs are unused, the job does not fill
+ * the node, so the busy ones may be another job's.
  */
 final class GpuEvidence {
     private static final double BUSY_PERCENT = 85;
@@ -28,6 +31,7 @@ final class GpuEvidence {
     private static final double MIN_USED_PERCENT = 0.5;
 
     private final List<Map<Metric, Double>> gpus;
+    private final boolean hasUnused;
 
     enum State {
         /** No GPU's utilization is known. */
@@ -40,7 +44,7 @@ final class GpuEvidence {
         READ_BUSY,
         /** All read busy, and have more SM activity than collectives alone give. */
         WORKING,
-        /** All have so much SM activity that none can have waited for long. */
+        /** No GPU is unused, and all have so much SM activity that none can have waited for long. */
         SATURATED
     }
 
@@ -49,6 +53,17 @@ final class GpuEvidence {
                 .filter(gpu -> gpu.getOrDefault(Metric.UTILIZATION_PERCENT, 0.0) >= MIN_USED_PERCENT)
                 .toList();
         gpus = used.isEmpty() ? means : used;
+        hasUnused = gpus.size() < means.size();
+    }
+
+    /** Whether a GPU was left out because it did no work, while others did. */
+    boolean hasUnused() {
+        return hasUnused;
+    }
+
+    /** The utilization of the busiest GPU; 0 if that is not known. */
+    double busiestPercent() {
+        return Math.max(0, values(Metric.UTILIZATION_PERCENT).getMax());
     }
 
     int count() {
@@ -82,7 +97,7 @@ final class GpuEvidence {
         if (activity < MIN_WORKING_SM_PERCENT || anyLags(Metric.SM_ACTIVITY_PERCENT)) {
             return State.MAY_BE_WAITING;
         }
-        return activity >= BUSY_PERCENT ? State.SATURATED : State.WORKING;
+        return activity >= BUSY_PERCENT && !hasUnused ? State.SATURATED : State.WORKING;
     }
 
     private boolean anyLags(Metric metric) {

@@ -102,7 +102,7 @@ final class JobWatcher implements AutoCloseable {
         if (observation.countsCalls()) {
             report.note(StorageLoad.CALLS_NOTE);
         }
-        return new WatchedJob(observation, whole, history.training());
+        return history.job(observation);
     }
 
     /** The trial's length, and the means of the metrics that were read more than once. One reading is no mean. */

@@ -2,6 +2,7 @@ package io.balefs.measure.diagnose;
 
 import static java.util.stream.Collectors.groupingBy;
 
+import io.balefs.measure.probe.ThreadActivity;
 import io.balefs.measure.probe.ThreadSample;
 import io.balefs.measure.probe.ThreadSampler;
 import io.balefs.measure.probe.ThreadTally;
@@ -23,7 +24,10 @@ final class PeriodTally {
     /** A group that has ended is forgotten if it waited for less than this share of the period. That bounds memory. */
     private static final double MIN_KEPT_SHARE = 0.01;
 
+    private static final ThreadSample NO_RANK_WAITS = new ThreadSample(0, 0, true, ThreadActivity.RESTING, null);
+
     private final ThreadTally all = new ThreadTally();
+    private final ThreadTally anyRank = new ThreadTally();
     private final Map<Group, ThreadTally> groups = new HashMap<>();
     private final List<Map<Metric, Mean>> gpus = new ArrayList<>();
 
@@ -38,6 +42,7 @@ final class PeriodTally {
     /** Adds one look at the threads, which stands for {@code seconds}, with the latest reading of each GPU. */
     void add(List<ThreadSample> samples, List<Map<Metric, Double>> gpuReadings, double seconds) {
         all.add(samples, seconds);
+        anyRank.add(List.of(mainThreadsAsOne(samples)), seconds);
         Map<Group, List<ThreadSample>> byGroup =
                 samples.stream().collect(groupingBy(sample -> new Group(sample.owner(), sample.isMainThread())));
         byGroup.forEach((group, members) -> {
@@ -52,6 +57,14 @@ final class PeriodTally {
         for (int gpu = 0; gpu < gpuReadings.size(); gpu++) {
             addGpu(gpu, gpuReadings.get(gpu), seconds);
         }
+    }
+
+    private static ThreadSample mainThreadsAsOne(List<ThreadSample> samples) {
+        return samples.stream()
+                .filter(sample -> sample.isMainThread() && sample.activity().isStorage())
+                .findFirst()
+                .map(waiting -> new ThreadSample(0, 0, true, waiting.activity(), waiting.file()))
+                .orElse(NO_RANK_WAITS);
     }
 
     private void addGpu(int index, Map<Metric, Double> reading, double seconds) {
@@ -80,6 +93,7 @@ final class PeriodTally {
             gpu.forEach((metric, mean) -> figures.put(metric, mean.sum / mean.seconds));
             means.add(figures);
         }
-        return new WatchedPeriod(seconds, all.summary(seconds), summaries, new GpuEvidence(means));
+        return new WatchedPeriod(
+                seconds, all.summary(seconds), summaries, anyRank.summary(seconds), new GpuEvidence(means));
     }
 }

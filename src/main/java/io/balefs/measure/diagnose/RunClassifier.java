@@ -268,15 +268,18 @@ final class RunClassifier {
 
     /**
      * The sets of threads whose waits may be behind the data wait of steps that took {@code stepsSeconds}: first all
-     * the job's threads, then the workers of each rank that mostly wait. The start-up is left out if the steps fit in
-     * the time after it.
+     * the job's threads, then the workers of each rank that mostly wait. The shutdown and the start-up are left out if
+     * the steps fit in the time without them.
      */
     private Stream<StorageEvidence> loaders(double stepsSeconds) {
         if (job == null) {
             return Stream.empty();
         }
         JobObservation observation = job.observation();
-        WatchedPeriod period = job.training().seconds() >= 0.9 * stepsSeconds ? job.training() : job.whole();
+        WatchedPeriod period = Stream.of(job.training(), job.afterStartUp())
+                .filter(part -> part.seconds() >= 0.9 * stepsSeconds)
+                .findFirst()
+                .orElse(job.whole());
         Stream<ThreadSampler.Summary> starved = period.groups().stream()
                 .filter(group -> !group.inline() && group.waitPercent() >= StorageEvidence.MIN_WORKER_WAIT_PERCENT);
         return Stream.concat(Stream.of(period.threads()), starved)

@@ -24,8 +24,7 @@ final class RunComparisons {
             RunLabel a = one.label();
             for (RunAnalysis other : runs) {
                 RunLabel b = other.label();
-                // A run with steps reports the time of a step, and a run without reports its whole time. The two cannot
-                // be compared.
+                // The time of a step cannot be compared with the whole time, which a run without steps reports.
                 if ((one.steps() == 0) != (other.steps() == 0) || one.seconds() == 0 || other.seconds() == 0) {
                     continue;
                 }
@@ -142,9 +141,9 @@ final class RunComparisons {
      * timed and are small, the result is only a remark, because the run's own finding covers them.
      */
     private static Optional<Finding> remainingIdle(RunAnalysis run) {
-        // Where the job was seen to wait for storage, that wait explains the idle GPUs, and their mean must not outvote
-        // it.
-        Double gpu = run.watched() == null || run.finding().bound() == Bottleneck.STORAGE
+        // The GPUs' mean includes start-up, shutdown and unused GPUs, so it must not outvote the run's own finding.
+        Bottleneck bound = run.finding().bound();
+        Double gpu = run.watched() == null || bound == Bottleneck.STORAGE || bound == Bottleneck.COMPUTE
                 ? null
                 : run.watched().get(Metric.UTILIZATION_PERCENT);
         Double network = run.networkPercent();

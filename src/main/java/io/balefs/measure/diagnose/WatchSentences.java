@@ -51,12 +51,18 @@ final class WatchSentences {
         if (hasStartUp) {
             lines.add("The first " + HumanFormat.seconds(job.startUpSeconds())
                     + " look like start-up. After that, the threads that use storage were waiting for it "
-                    + HumanFormat.percent(job.training().threads().waitPercent()) + " of the time.");
+                    + HumanFormat.percent(job.afterStartUp().threads().waitPercent()) + " of the time.");
         }
-        if (gpus.count() > 1 || hasStartUp) {
+        boolean hasShutdown = job.shutdownSeconds() > 0;
+        if (hasShutdown) {
+            lines.add("The last " + HumanFormat.seconds(job.shutdownSeconds())
+                    + " look like shutdown, because the GPUs and the loaders had stopped.");
+        }
+        if (gpus.count() > 1 || hasStartUp || hasShutdown) {
             addSentence(
                     lines,
-                    (hasStartUp ? "After the start-up, the" : "The") + " lowest figures of any GPU in use were ",
+                    (hasStartUp || hasShutdown ? "During training, the" : "The")
+                            + " lowest figures of any GPU in use were ",
                     describe(gpus, Metric.UTILIZATION_PERCENT, "%s utilization"),
                     describe(gpus, Metric.SM_ACTIVITY_PERCENT, "%s SM activity"),
                     describe(gpus, Metric.GPU_POWER_WATTS, "%s W"));

@@ -110,7 +110,11 @@ final class DescribedJob {
 
     /** Adds the trace of one more rank, with kernels. */
     DescribedJob traced(Map<Phase, Double> percent) throws UserError {
-        run.addTrace(new TraceReader.Trace(breakdown(1, percent), 0, DeviceCoverage.KERNELS), "trace");
+        return traced(DeviceCoverage.KERNELS, percent);
+    }
+
+    DescribedJob traced(DeviceCoverage device, Map<Phase, Double> percent) throws UserError {
+        run.addTrace(new TraceReader.Trace(breakdown(1, percent), 0, device), "trace");
         return this;
     }
 
@@ -123,7 +127,7 @@ final class DescribedJob {
         if (whole.seconds() > 0) {
             counters.put(Metric.SECONDS, whole.seconds());
             JobObservation observation = new JobObservation(counters, whole.threads(), "", "", "lustre", 0, false);
-            run.addWatched(new WatchedJob(observation, whole, history.training()));
+            run.addWatched(history.job(observation));
         }
         return new RunClassifier(label, run).classify();
     }

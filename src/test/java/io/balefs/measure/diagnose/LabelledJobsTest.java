@@ -226,6 +226,130 @@ class LabelledJobsTest {
                                 .then(10, training, keepingUp)));
     }
 
+    /** The first GPU hardly works, and the second is busy with another job. */
+    private static DescribedJob besideNeighbour() {
+        return job().gpus(Map.of(
+                UTILIZATION_PERCENT, new double[] {0.3, 100}, SM_ACTIVITY_PERCENT, new double[] {0.1, 95}));
+    }
+
+    static Stream<Arguments> onSharedNodes() {
+        return Stream.of(
+                row(
+                        "the main thread waits beside a neighbour's GPU",
+                        "storage metadata?",
+                        besideNeighbour().then(10, mainThread(METADATA, 90, 10))),
+                row(
+                        "workers never rest beside a neighbour's GPU",
+                        "storage metadata?",
+                        besideNeighbour().then(10, WAITS_FOR_WORKERS, STARVED)),
+                row(
+                        "workers wait and little runs beside a neighbour's GPU",
+                        "unknown?",
+                        besideNeighbour().then(10, WAITS_FOR_WORKERS, KEEPING_UP)),
+                row(
+                        "neighbours saturate every GPU, and the main thread waits",
+                        "unknown?",
+                        readsBusy(SM_ACTIVITY_PERCENT, 95, 95).then(10, mainThread(METADATA, 90, 10))),
+                row(
+                        "neighbours saturate every GPU, and workers never rest",
+                        "unknown?",
+                        readsBusy(SM_ACTIVITY_PERCENT, 95, 95).then(10, WAITS_FOR_WORKERS, STARVED)),
+                row(
+                        "the saturated GPU is the job's own, and workers keep up",
+                        "compute?",
+                        besideNeighbour().then(10, TRAINS, KEEPING_UP)));
+    }
+
+    private static DescribedJob eightRanks(double utilization, Threads each) {
+        double[] gpus = new double[8];
+        Arrays.fill(gpus, utilization);
+        return job().gpus(gpus).then(20, each.inRanks(0, 7));
+    }
+
+    static Stream<Arguments> withRanksThatWaitInTurn() {
+        return Stream.of(
+                row(
+                        "each of eight waits a tenth of the time",
+                        "storage metadata?",
+                        eightRanks(90, mainThread(METADATA, 10, 90))),
+                row(
+                        "each of three does",
+                        "storage metadata?",
+                        job().gpus(90, 90, 90)
+                                .then(20, mainThread(METADATA, 10, 90).inRanks(0, 2))),
+                row("each of eight writes a little", "compute?", eightRanks(98, mainThread(WRITING, 2, 98))),
+                row(
+                        "each of eight decodes far longer than it waits",
+                        "input?",
+                        eightRanks(40, mainThread(READING, 8, 92))));
+    }
+
+    static Stream<Arguments> withShutdown() {
+        Threads sleeps = mainThread(READING, 0, 0);
+        return Stream.of(
+                row(
+                        "a short teardown follows a busy GPU",
+                        "compute?",
+                        job().gpus(94).then(11, TRAINS).gpus(0).then(1.5, TRAINS)),
+                row(
+                        "the teardown ends by writing a log",
+                        "compute?",
+                        job().gpus(94)
+                                .then(11, TRAINS)
+                                .gpus(0)
+                                .then(1.5, TRAINS)
+                                .then(0.1, mainThread(WRITING, 100, 0))),
+                row(
+                        "a teardown follows saving in the background",
+                        "compute?",
+                        job().gpus(94)
+                                .then(11, TRAINS, workers(1, WRITING, 40, 5))
+                                .gpus(0)
+                                .then(3, TRAINS)),
+                row(
+                        "a long idle tail follows a busy GPU",
+                        "compute?",
+                        job().gpus(94).then(10, TRAINS).gpus(0).then(30, TRAINS)),
+                row(
+                        "a long idle tail follows starved workers",
+                        "storage metadata",
+                        job().gpus(40).then(10, TRAINS, STARVED).gpus(0).then(30, sleeps)),
+                row(
+                        "the main thread saves a final checkpoint, long after the start",
+                        "storage checkpoint",
+                        job().gpus(0)
+                                .then(40, TRAINS)
+                                .gpus(94)
+                                .then(10, TRAINS)
+                                .gpus(0)
+                                .then(2, TRAINS)
+                                .then(5, mainThread(WRITING, 90, 10))),
+                row(
+                        "workers save a final checkpoint",
+                        "storage checkpoint",
+                        job().gpus(94).then(10, TRAINS).gpus(0).then(5, sleeps, workers(2, WRITING, 90, 10))),
+                row(
+                        "the GPU works in bursts, so its last pause is no shutdown",
+                        "input?",
+                        job().gpus(98)
+                                .then(4, TRAINS)
+                                .gpus(0)
+                                .then(8, TRAINS)
+                                .gpus(98)
+                                .then(4, TRAINS)
+                                .gpus(0)
+                                .then(8, TRAINS)),
+                row(
+                        "starved workers follow a pause, which is no shutdown",
+                        "storage metadata",
+                        job().gpus(98)
+                                .then(20, TRAINS)
+                                .gpus(0)
+                                .then(10, TRAINS)
+                                .gpus(20)
+                                .then(8, TRAINS, STARVED)));
+    }
+
     static Stream<Arguments> withLongStartUp() throws UserError {
         Threads training = TRAINS.inRanks(0, 2);
         Threads[] oneStarved = {training, MOSTLY_RESTING.inRanks(0, 1), STARVED.inRank(2)};
@@ -360,7 +484,16 @@ class LabelledJobsTest {
     }
 
     @ParameterizedTest(name = "{0}: {1}")
-    @MethodSource({"withoutGpus", "withOneGpu", "withSeveralGpus", "withLongStartUp", "withTimersOrTraces"})
+    @MethodSource({
+        "withoutGpus",
+        "withOneGpu",
+        "withSeveralGpus",
+        "onSharedNodes",
+        "withRanksThatWaitInTurn",
+        "withLongStartUp",
+        "withShutdown",
+        "withTimersOrTraces"
+    })
     void eachJobGetsItsLabel(String name, String label, DescribedJob job) {
         Finding finding = job.classify(RunLabel.NONE).finding();
 
@@ -393,6 +526,37 @@ class LabelledJobsTest {
                 .classify(new RunLabel(true, false, null));
 
         assertThat(run.finding().bound()).isEqualTo(Bottleneck.STORAGE);
+        assertThat(RunComparisons.among(List.of(run))).isEmpty();
+    }
+
+    @Test
+    void aWaitIsQuotedWhateverTheGpusRead() {
+        assertThat(sentenceOf(readsBusy(SM_ACTIVITY_PERCENT, 95).then(10, mainThread(METADATA, 100, 0))))
+                .contains("100.0 %", "another job");
+        assertThat(sentenceOf(besideNeighbour().then(10, mainThread(METADATA, 100, 0))))
+                .contains("100.0 %", "another job");
+        assertThat(sentenceOf(readsBusy(SM_ACTIVITY_PERCENT, 93).then(10, mainThread(READING, 40, 60))))
+                .containsPattern("waited for storage [34]\\d");
+        assertThat(sentenceOf(eightRanks(90, mainThread(METADATA, 10, 90))))
+                .containsPattern("At least one rank.* waited for storage 5\\d");
+    }
+
+    private static String sentenceOf(DescribedJob job) {
+        return job.classify(RunLabel.NONE).finding().sentence();
+    }
+
+    @Test
+    void aShutdownIsNamedAndIsNotBlamedOnTheNetwork() {
+        RunAnalysis run = job().gpus(94)
+                .then(10, TRAINS)
+                .gpus(0)
+                .then(10, TRAINS)
+                .with(UTILIZATION_PERCENT, 47)
+                .classify(new RunLabel(true, false, null));
+
+        assertThat(String.join(" ", run.evidence()))
+                .contains("The last 10", "were 94.0 % utilization")
+                .doesNotContain("start-up");
         assertThat(RunComparisons.among(List.of(run))).isEmpty();
     }
 
