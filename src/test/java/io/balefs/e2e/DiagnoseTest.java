@@ -75,6 +75,7 @@ final class DiagnoseTest {
         // A pack and a mount with the default options are the ladder's staging rung.
         assertThat(result.get("rung").asText()).isEqualTo("staging");
         assertThat(result.at("/commands/1").asText()).matches("balefs run /\\S+ -- COMMAND");
+        assertThat(result.at("/summary/commands/1").asText()).endsWith("jobs.py workers shared 2");
     }
 
     @Test

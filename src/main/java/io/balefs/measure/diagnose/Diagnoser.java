@@ -85,6 +85,7 @@ public final class Diagnoser {
         Map.of("command", inputs.command, "traces", inputs.traces, "steps", inputs.stepFiles)
                 .forEach((name, words) -> report.subject.put(name, String.join(" ", words)));
         Metric headline = observations.conclude();
+        report.summary = DiagnosisSummary.withJob(report.summary, inputs.command);
         return report.finish(headline, Environment.capture(1, gpuNames, inputs.dataset == null ? "" : inputs.dataset));
     }
 

@@ -69,10 +69,7 @@ final class Diagnosis {
         report.findings.put("pattern", finding.pattern());
         report.findings.put("starved_rank", mainRun.starvedRank());
         report.findings.put("evidence", evidence);
-        new DiagnosisSummary(report, finding, remedyFor(finding))
-                .write(
-                        doubtOf(finding),
-                        runs.stream().anyMatch(run -> run.label().labelledWarm()));
+        new DiagnosisSummary(finding, remedyFor(finding), mainRun, runs).write(report, doubtOf(finding));
         report.findings.put("step_count", mainRun.steps() == 0 ? null : mainRun.steps());
         report.findings.put(Metric.STEP_SECONDS.key(), mainRun.get(Metric.STEP_SECONDS));
         Stream.concat(Arrays.stream(Phase.values()).map(phase -> phase.metric), Stream.of(Metric.IDLE_PERCENT))
@@ -80,7 +77,7 @@ final class Diagnosis {
         report.findings.putIfAbsent("missing", List.of());
         report.findings.put("runs", runs);
         runs.forEach(this::addRows);
-        DiagnosisSummary.illustrate(report, finding, mainRun);
+        new DiagnosisCharts(report, finding, report.summary.tone()).add(mainRun);
         return mainRun.ranks().isEmpty()
                 ? Metric.STORAGE_WAIT_PERCENT
                 : Stream.of(Metric.DATA_WAIT_PERCENT, Metric.EXPOSED_COMMUNICATION_PERCENT)

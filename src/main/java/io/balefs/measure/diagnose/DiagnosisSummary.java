@@ -1,118 +1,169 @@
 package io.balefs.measure.diagnose;
 
-import io.balefs.measure.report.Estimate;
-import io.balefs.measure.report.Illustrations;
 import io.balefs.measure.report.Metric;
-import io.balefs.measure.report.ReportRow;
 import io.balefs.measure.report.RunBuilder;
 import io.balefs.measure.report.Summary;
 import io.balefs.measure.report.Tone;
-import java.util.ArrayList;
-import java.util.Arrays;
+import io.balefs.sys.LocalPaths;
+import io.balefs.util.HumanFormat;
 import java.util.List;
-import java.util.Optional;
-import java.util.stream.Stream;
+import java.util.Objects;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** Turns the main finding of a diagnosis into its recommendation, its confidence and its charts. */
-record DiagnosisSummary(RunBuilder report, Finding finding, StoragePattern.@Nullable Remedy remedy) {
+/**
+ * Turns the main finding of a diagnosis into its recommendation, its next commands and its confidence. The advice never
+ * asks for a kind of record that the main run has already.
+ */
+record DiagnosisSummary(
+        Finding finding, StoragePattern.@Nullable Remedy remedy, RunAnalysis mainRun, List<RunAnalysis> runs) {
+    private static final String JOB_PLACEHOLDER = "COMMAND";
     private static final String WATCH = "balefs diagnose -- COMMAND";
+    private static final String STEPS = "balefs diagnose --steps STEPS_FILE -- COMMAND";
     private static final String TRACE = "balefs diagnose --trace TRACE_DIR -- COMMAND";
+    private static final String LADDER = "balefs bench ladder DATASET";
+
+    private static final Advice TIME_THE_DATA_WAIT =
+            new Advice("Time the data wait before you change anything: it is not recorded.", STEPS);
+
+    private record Advice(String recommendation, List<String> commands) {
+        Advice(String recommendation, String command) {
+            this(recommendation, List.of(command));
+        }
+    }
 
     /** {@code doubt} is a sentence that speaks against the finding, or empty. */
-    void write(String doubt, boolean hasWarmRun) {
-        boolean isStorage = finding.bound() == Bottleneck.STORAGE;
-        List<String> commands = remedy != null ? remedy.commands() : nextCommands();
+    void write(RunBuilder report, String doubt) {
+        Advice advice = advice();
+        boolean hasWarmRun = runs.stream().anyMatch(run -> run.label().labelledWarm());
         report.findings.put("rung", remedy == null ? null : remedy.rung());
-        report.findings.put("commands", isStorage ? commands : List.of());
+        report.findings.put("commands", finding.bound() == Bottleneck.STORAGE ? advice.commands : List.of());
         report.findings.put("confidence", !doubt.isEmpty() ? "low" : hasWarmRun ? "high" : "medium");
         report.summary = new Summary(
-                toneOf(finding),
-                remedy != null ? "Storage holds this job back. " + remedy.advice() + "." : advice(),
+                !doubt.isEmpty() ? Tone.UNSURE : finding.isBottleneck() ? Tone.BAD : Tone.GOOD,
+                advice.recommendation,
                 finding.sentence(),
                 !doubt.isEmpty()
                         ? "Low. " + doubt
                         : hasWarmRun
                                 ? "High. The waits were measured, in a warm run too."
                                 : "Medium. This may be a cold first epoch. If it is not, add --label warm.",
-                commands);
+                advice.commands);
         if (remedy != null && remedy.rung().equals("staging")) {
             report.verdict.add(
                     "Rung: staging. That is the name in balefs bench ladder for the setup that the commands make: a mount with the default options.");
         }
     }
 
-    private static Tone toneOf(Finding finding) {
-        return finding.isBottleneck() ? Tone.BAD : finding.bound() == Bottleneck.COMPUTE ? Tone.GOOD : Tone.UNSURE;
-    }
-
-    private String advice() {
-        return switch (finding.bound()) {
-            case STORAGE -> "Watch the job as it runs, to see in which way storage holds it back.";
-            case NETWORK -> "Look at the network between the GPUs. Faster storage would not help.";
-            case INPUT ->
-                finding.firm()
-                        ? "Give the data loader more workers or cores, or decode on the GPU. Faster storage would not help."
-                        : "Find out why the data loader is late before you change the storage.";
-            case COMPUTE -> "Leave the storage as it is: the job is busy computing.";
-            case UNKNOWN -> "Record more of the job before you change anything: what limits it is unknown.";
-        };
-    }
-
-    private List<String> nextCommands() {
-        return switch (finding.bound()) {
-            case STORAGE -> List.of(WATCH, "balefs bench ladder DATASET");
-            case NETWORK -> List.of("balefs diagnose --steps 1-node=STEPS_ON_ONE_NODE 8-nodes=STEPS_ON_EIGHT");
-            case COMPUTE -> List.of("balefs bench train DATASET --find-max");
-            case INPUT, UNKNOWN -> List.of(TRACE);
-        };
-    }
-
-    /** Adds the watched job's timeline, a chart of where a step's time goes, and one of each GPU. */
-    static void illustrate(RunBuilder report, Finding finding, RunAnalysis run) {
-        for (ReportRow row : report.cases()) {
-            if (!row.timeline().isEmpty()) {
-                report.plot("the job", toneOf(finding), row);
-                List<Illustrations.Bar> gpus = new ArrayList<>();
-                row.gpus()
-                        .forEach((uuid, figures) -> bar(uuid, figures.get(Metric.UTILIZATION_PERCENT), Tone.NEUTRAL)
-                                .ifPresent(gpus::add));
-                if (gpus.size() > 1) {
-                    report.barCharts.add(new Illustrations.BarChart(
-                            "Utilization of each GPU",
-                            "A GPU that waits for the others in a collective counts as busy.",
-                            Metric.UTILIZATION_PERCENT,
-                            gpus));
-                }
-            }
+    /**
+     * Puts the words of the watched job in place of its placeholder in the summary's commands. A job that balefs starts
+     * itself is not put behind a second {@code balefs run}.
+     */
+    static Summary withJob(Summary summary, List<String> job) {
+        if (job.isEmpty()) {
+            return summary;
         }
-        List<Illustrations.Bar> phases = Stream.concat(
-                        Arrays.stream(Phase.values()).map(phase -> phase.metric), Stream.of(Metric.IDLE_PERCENT))
-                .flatMap(metric ->
-                        bar(metric.label(), run.get(metric), isBlamed(metric, finding) ? toneOf(finding) : Tone.NEUTRAL)
-                                .stream())
-                .toList();
-        if (!phases.isEmpty()) {
-            report.barCharts.add(new Illustrations.BarChart(
-                    "Where the time of a step goes", "The mean over the ranks.", Metric.COMPUTE_PERCENT, phases));
-        }
+        boolean startedByBalefs = LocalPaths.name(job.get(0)).equals("balefs");
+        String quoted = job.stream().map(HumanFormat::shellWord).collect(Collectors.joining(" "));
+        return summary.withCommands(summary.commands().stream()
+                .map(line ->
+                        line.endsWith(" -- " + JOB_PLACEHOLDER) && !(startedByBalefs && line.startsWith("balefs run "))
+                                ? line.substring(0, line.length() - JOB_PLACEHOLDER.length()) + quoted
+                                : line)
+                .toList());
     }
 
-    private static Optional<Illustrations.Bar> bar(String name, @Nullable Double percent, Tone tone) {
-        return Optional.ofNullable(percent)
-                .map(value -> new Illustrations.Bar(name, tone, Estimate.exactly(value), ""));
-    }
-
-    private static boolean isBlamed(Metric phase, Finding finding) {
+    private Advice advice() {
         return switch (finding.bound()) {
-            case STORAGE, INPUT ->
-                phase
-                        == (finding.pattern() == StoragePattern.CHECKPOINT
-                                ? Metric.CHECKPOINT_PERCENT
-                                : Metric.DATA_WAIT_PERCENT);
-            case NETWORK -> phase == Metric.EXPOSED_COMMUNICATION_PERCENT;
-            case COMPUTE -> phase == Metric.COMPUTE_PERCENT;
-            case UNKNOWN -> phase == Metric.IDLE_PERCENT;
+            case STORAGE -> forStorage();
+            case NETWORK -> forNetwork();
+            case INPUT -> forInput();
+            case COMPUTE ->
+                new Advice(
+                        "Leave the storage as it is: the job is busy computing.",
+                        "balefs bench train DATASET --find-max");
+            case UNKNOWN -> mainRun.ranks().isEmpty() ? forUnclearWatch() : forUnexplainedSteps();
         };
+    }
+
+    private Advice forStorage() {
+        if (remedy != null) {
+            return new Advice(
+                    (finding.firm() ? "Storage holds" : "Storage may hold") + " this job back. " + remedy.advice()
+                            + ".",
+                    remedy.commands());
+        }
+        return mainRun.watched() == null
+                ? new Advice(
+                        "Watch the job as it runs, to see in which way storage holds it back.", List.of(WATCH, LADDER))
+                : new Advice(
+                        "Measure what a balefs mount would gain: the job waits for storage, in a way that could not be seen.",
+                        LADDER);
+    }
+
+    private Advice forNetwork() {
+        long nodeCounts = runs.stream()
+                .map(run -> run.label().nodes())
+                .filter(Objects::nonNull)
+                .distinct()
+                .count();
+        return new Advice(
+                "Look at the network between the GPUs. Faster storage would not help.",
+                nodeCounts > 1
+                        ? "balefs diagnose --fabric-interface INTERFACE -- COMMAND"
+                        : "balefs diagnose --steps 1-node=STEPS_ON_ONE_NODE 8-nodes=STEPS_ON_EIGHT");
+    }
+
+    private Advice forInput() {
+        if (finding.firm()) {
+            return new Advice(
+                    "Give the data loader more workers or cores, or decode on the GPU, and watch the job again. Faster storage would not help.",
+                    WATCH);
+        }
+        if (mainRun.watched() == null) {
+            return new Advice(
+                    "Watch the job as it runs, to see whether storage or decoding makes its data late.", WATCH);
+        }
+        return isRecorded(Metric.DATA_WAIT_PERCENT)
+                ? new Advice(
+                        "Let the data loader fetch further ahead, check any service that it reads from, and watch the job again.",
+                        WATCH)
+                : TIME_THE_DATA_WAIT;
+    }
+
+    private Advice forUnclearWatch() {
+        JobObservation watched = mainRun.watched();
+        if (watched != null && !watched.threads().hasEnoughLooks()) {
+            return new Advice("Let the job run for longer, and watch it again.", WATCH);
+        }
+        if (watched != null && watched.belongsToAnotherUser()) {
+            return new Advice("Watch the job as the user who runs it.", "balefs diagnose --pid PID");
+        }
+        return new Advice(
+                "Record a trace with GPU events before you change anything: watching alone does not show the limit.",
+                TRACE);
+    }
+
+    private Advice forUnexplainedSteps() {
+        boolean hasCompute = isRecorded(Metric.COMPUTE_PERCENT);
+        DeviceCoverage device = mainRun.deviceEvents();
+        if (device == DeviceCoverage.UNKNOWN_EVENTS && !hasCompute) {
+            return new Advice(
+                    "Add step timers for data and compute, because balefs cannot read this device's events.", STEPS);
+        }
+        if (hasCompute && !isRecorded(Metric.DATA_WAIT_PERCENT)) {
+            return TIME_THE_DATA_WAIT;
+        }
+        return device == DeviceCoverage.KERNELS || device == DeviceCoverage.UNKNOWN_EVENTS
+                ? new Advice(
+                        "Look for copies, synchronisation or other work on the host. Faster storage would not help.",
+                        WATCH)
+                : new Advice(
+                        "Record a trace with GPU events before you change anything: part of the step is unexplained.",
+                        TRACE);
+    }
+
+    private boolean isRecorded(Metric phase) {
+        return mainRun.get(phase) != null;
     }
 }

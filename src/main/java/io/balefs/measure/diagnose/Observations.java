@@ -3,6 +3,7 @@ package io.balefs.measure.diagnose;
 import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.DeserializationFeature;
 import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.balefs.measure.report.Metric;
 import io.balefs.measure.report.RunBuilder;
 import io.balefs.sys.ErrnoException;
@@ -43,8 +44,7 @@ final class Observations {
                     .map(name -> LocalPaths.join(path, name))
                     .toList();
         } catch (ErrnoException e) {
-            // The path is not a directory that can be listed. If it is no readable file either, TraceReader reports
-            // why.
+            // The path is no directory that can be listed. If it is no readable file either, TraceReader says why.
         }
         if (files.isEmpty()) {
             throw new UserError(path + " holds no .json or .json.gz file");
@@ -77,6 +77,10 @@ final class Observations {
                 throw new UserError(path + " is not the saved result of balefs diagnose");
             }
             for (JsonNode run : result.get("runs")) {
+                // This is the only key that a run may lack.
+                if (run instanceof ObjectNode keys && !keys.has("device_events")) {
+                    keys.putNull("device_events");
+                }
                 saved.add(Json.MAPPER
                         .readerFor(RunAnalysis.class)
                         .with(DeserializationFeature.FAIL_ON_MISSING_CREATOR_PROPERTIES)

@@ -72,6 +72,10 @@ final class ObservedRun {
         return watched;
     }
 
+    boolean hasTrace() {
+        return !tracedRanks.isEmpty();
+    }
+
     DeviceCoverage device() {
         return device;
     }

@@ -1,5 +1,6 @@
 package io.balefs.measure.diagnose;
 
+import com.fasterxml.jackson.annotation.JsonInclude;
 import io.balefs.measure.report.Metric;
 import java.util.List;
 import java.util.Map;
@@ -16,6 +17,7 @@ import org.jspecify.annotations.Nullable;
  * @param networkPercent the share of the exposed collectives, less that wait for the slowest rank; null if collectives
  *     were not recorded
  * @param starvedRank the rank that waits for data much longer than the best rank, if there is one
+ * @param deviceEvents what the run's traces show of its devices; null, and not saved, if it has no trace
  * @param evidence sentences that support the finding
  */
 record RunAnalysis(
@@ -28,6 +30,7 @@ record RunAnalysis(
         @Nullable Double networkPercent,
         @Nullable Integer starvedRank,
         @Nullable JobObservation watched,
+        @JsonInclude(JsonInclude.Include.NON_NULL) @Nullable DeviceCoverage deviceEvents,
         Finding finding,
         List<String> evidence) {
     record Rank(int rank, Map<Metric, Double> figures) {}
@@ -43,6 +46,7 @@ record RunAnalysis(
                 networkPercent,
                 starvedRank,
                 watched,
+                deviceEvents,
                 finding,
                 evidence);
     }

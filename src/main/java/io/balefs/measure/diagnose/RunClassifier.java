@@ -77,6 +77,7 @@ final class RunClassifier {
                 network,
                 starved == null ? null : starved.rank(),
                 job == null ? null : job.observation(),
+                run.hasTrace() ? run.device() : null,
                 finding,
                 evidence);
     }

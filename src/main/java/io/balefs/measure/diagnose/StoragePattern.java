@@ -15,7 +15,11 @@ enum StoragePattern {
     final String description;
 
     /**
-     * What to do about a pattern. The rung is the setup that the commands make, by its name in {@code balefs bench ladder}, or else a change to the storage itself. {@code advice} is a sentence without its full stop.
+     * What to do about a pattern.
+     *
+     * @param rung the setup that the commands make, by its name in {@code balefs bench ladder}, or else a change to the
+     *     storage itself
+     * @param advice a sentence without its full stop
      */
     record Remedy(String rung, String advice, List<String> commands) {}
 
@@ -44,7 +48,7 @@ enum StoragePattern {
                                 "Check that the balefs mount of this path has a pack; if it has, try faster metadata storage",
                                 List.of(
                                         "balefs status",
-                                        "balefs bench ladder --candidate faster-metadata=COPY  " + where))
+                                        "balefs bench ladder --candidate faster-metadata=COPY " + where))
                         : new Remedy(
                                 "staging",
                                 "Pack the dataset, and read it through balefs",

@@ -79,8 +79,8 @@ public final class ThreadTally {
     }
 
     /**
-     * Whether a thread's last wait is so recent that the thread is taken to be still at its reading. A job with very many
-     * threads is looked at seldom, so the limit always spans several looks.
+     * Whether a thread's last wait is so recent that the thread is taken to be still at its reading. A job with very
+     * many threads is looked at seldom, so the limit always spans several looks.
      */
     public static boolean isNearWait(double secondsSinceWait, double lookSeconds) {
         return secondsSinceWait < Math.max(NEAR_SECONDS, NEAR_LOOKS * lookSeconds);

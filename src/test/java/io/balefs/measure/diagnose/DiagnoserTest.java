@@ -74,6 +74,21 @@ class DiagnoserTest {
     }
 
     @Test
+    void aSavedTraceIsNotAskedForAgain() throws IOException {
+        Path trace = Files.writeString(scratch.resolve("trace.json"), """
+                [{"ph": "X", "cat": "user_annotation", "name": "ProfilerStep#1", "ts": 0, "dur": 100},
+                 {"ph": "X", "cat": "user_annotation", "name": "data_wait", "ts": 0, "dur": 1},
+                 {"ph": "X", "cat": "kernel", "name": "gemm", "ts": 1, "dur": 17}]""");
+        Path saved = Files.writeString(
+                scratch.resolve("saved.json"),
+                new DiagnosisFixture().trace(trace).result().toString());
+        Diagnoser later = diagnoser();
+        later.addSavedResults(List.of(saved.toString()));
+
+        assertThat(later.run().summary().recommendation()).contains("on the host");
+    }
+
+    @Test
     void theKeysOfASavedRunStayTheSame() throws IOException {
         JsonNode run = diagnoser(steps("a.csv", "200,100,100").toString())
                 .run()
