@@ -8,8 +8,8 @@ enum Phase {
     COMPUTE(Metric.COMPUTE_PERCENT),
     OPTIMIZER(Metric.OPTIMIZER_PERCENT),
     /**
-     * Communication between ranks, such as an all-reduce. Only the <i>exposed</i> part counts, which is the part that no
-     * computation overlaps.
+     * Communication between ranks, such as an all-reduce. Only the <i>exposed</i> part counts, which is the part that
+     * no computation overlaps.
      */
     COLLECTIVES(Metric.EXPOSED_COMMUNICATION_PERCENT),
     CHECKPOINT(Metric.CHECKPOINT_PERCENT);

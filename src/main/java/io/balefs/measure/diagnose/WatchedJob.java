@@ -4,8 +4,8 @@ package io.balefs.measure.diagnose;
  * Everything that watching a job showed. Only {@code observation} is saved with the result.
  *
  * @param whole the whole watch
- * @param afterStartUp the part of the watch after the job's start-up, which {@link JobHistory} finds; the whole watch if
- *     there was no start-up, or if too little followed it
+ * @param afterStartUp the part of the watch after the job's start-up, which {@link JobHistory} finds; the whole watch
+ *     if there was no start-up, or if too little followed it
  * @param training the same, but without the job's shutdown
  */
 record WatchedJob(JobObservation observation, WatchedPeriod whole, WatchedPeriod afterStartUp, WatchedPeriod training) {
