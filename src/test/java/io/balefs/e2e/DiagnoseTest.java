@@ -19,6 +19,7 @@ import org.junit.jupiter.params.provider.CsvSource;
  */
 final class DiagnoseTest {
     private static final String JOB = " -- /usr/bin/python3 -B $PROJECT/src/test/python/jobs.py ";
+    private static final String WITH_GPUS = "LD_LIBRARY_PATH=$PROJECT/target/doubles ";
 
     @RegisterExtension
     final Rig rig = new Rig();
@@ -61,12 +62,17 @@ final class DiagnoseTest {
         assertThat(untimed.get("data_wait_percent").isNull()).isTrue();
     }
 
-    /** The stand-in for NVML has three GPUs, whose mean utilization here is 87 %. */
+    /**
+     * The stand-in for NVML has three GPUs. For one job their mean utilization is 87 %. For the other they all read
+     * 100 %, because they spin in collectives whenever they have no work.
+     */
     @Test
-    void oneIdleGpuAmongBusyOnesShowsThatStorageHoldsTheJobUp() throws IOException {
+    void gpusThatReadBusyDoNotHideThatStorageHoldsTheJobUp() throws IOException {
         serveSlowly();
-        JsonNode result = rig.json("LD_LIBRARY_PATH=$PROJECT/target/doubles GPU_DOUBLE=busy=100:100:60 "
-                + "nice -n -15 balefs diagnose --json" + JOB + "workers shared 2");
+        JsonNode result = rig.json(WITH_GPUS + "GPU_DOUBLE=busy=60:60:60,spins=1:1:1 "
+                + "nice -n -15 balefs diagnose --output spinning.json" + JOB + "metadata shared 2 >/dev/null &\n"
+                + WITH_GPUS + "GPU_DOUBLE=busy=100:100:60 "
+                + "nice -n -15 balefs diagnose --json" + JOB + "workers shared 2; wait $!");
         assertThat(result.get("bound_by").asText())
                 .as("%s", result.get("verdict"))
                 .isEqualTo("storage");
@@ -76,6 +82,11 @@ final class DiagnoseTest {
         assertThat(result.get("rung").asText()).isEqualTo("staging");
         assertThat(result.at("/commands/1").asText()).matches("balefs run /\\S+ -- COMMAND");
         assertThat(result.at("/summary/commands/1").asText()).endsWith("jobs.py workers shared 2");
+
+        JsonNode spinning = rig.json("cat spinning.json");
+        assertThat(spinning.get("verdict").toString())
+                .contains("Bound by storage", "The GPUs read busy", "100.0 % utilization, 30.0 % SM activity");
+        assertThat(spinning.get("confidence").asText()).isEqualTo("low");
     }
 
     @Test
@@ -134,11 +145,15 @@ final class DiagnoseTest {
 
     @Test
     void aJobsFailureOrALostFileKeepsWhatWasSeen() throws IOException {
-        Rig.Run run = rig.sh("balefs diagnose --steps absent.csv -- sh -c 'echo noise; exit 3'");
+        Rig.Run run = rig.sh(WITH_GPUS + "GPU_DOUBLE=busy=33:33:33 "
+                + "balefs diagnose --output short.json --steps absent.csv -- sh -c 'echo noise | tr a-z A-Z; exit 3'");
         assertThat(run.status()).isEqualTo(1);
         assertThat(run.out())
                 .contains("ended too soon", "exited with status 3", "absent.csv: No such file")
-                .doesNotContain("noise", "0.0 %", "0 B/s");
+                .doesNotContain("NOISE", "0.0 %", "0 B/s");
+        // One reading of a GPU is no mean. The job nearly always ends before the second, but not on a slow machine.
+        JsonNode watched = rig.json("cat short.json").at("/cases/0");
+        assertThat(watched.get("gpus")).hasSize(watched.get("timeline").size() == 1 ? 0 : 3);
         assertThat(rig.sh("balefs diagnose").status()).isEqualTo(2);
     }
 }

@@ -48,6 +48,7 @@ final class JobWatcher implements AutoCloseable {
         gpus = new EachGpuProbe(targets.gpus(), history);
         fabric = new FabricProbe(fabricPorts, !targets.fabricPorts().isEmpty(), storage);
         sampler = Sampler.start(List.of(job, history, storage, gpus, fabric), report::note);
+        gpus.startCounting();
     }
 
     /** Starts sampling a process and its descendants. */
