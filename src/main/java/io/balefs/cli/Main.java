@@ -27,6 +27,7 @@ import java.io.PrintWriter;
 import java.io.UncheckedIOException;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Set;
 import picocli.CommandLine;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Option;
@@ -152,9 +153,13 @@ public final class Main {
 
     /** Suggests the nearest option. picocli alone would offer every option with the same first two letters. */
     private static String guess(CommandLine.UnmatchedArgumentException error) {
-        return error.getSuggestions().isEmpty()
-                ? ""
-                : "Did you mean " + OptionFile.nearest(error.getUnmatched().get(0), error.getSuggestions()) + "? ";
+        boolean takesCommand =
+                Set.of("ladder", "diagnose").contains(error.getCommandLine().getCommandName());
+        return (takesCommand ? "Options of your own command go after --. " : "")
+                + (error.getSuggestions().isEmpty()
+                        ? ""
+                        : "Did you mean "
+                                + OptionFile.nearest(error.getUnmatched().get(0), error.getSuggestions()) + "? ");
     }
 
     private int failed(Exception error) {

@@ -37,6 +37,7 @@ public enum Syscall {
     INOTIFY_ADD_WATCH(254, 27),
     INOTIFY_INIT1(294, 26),
     INOTIFY_RM_WATCH(255, 28),
+    IOCTL(16, 29),
     LINKAT(265, 37),
     LISTEN(50, 201),
     LISTXATTR(194, 11),

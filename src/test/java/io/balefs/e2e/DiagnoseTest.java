@@ -90,6 +90,14 @@ final class DiagnoseTest {
     }
 
     @Test
+    void aJobThatCrashesIsNotClearedOfWaitingForStorage() throws IOException {
+        JsonNode result = rig.json("balefs diagnose --json -- timeout 1 sh -c 'while :; do :; done' || true");
+        assertThat(result.at("/summary/recommendation").asText()).contains("what failed");
+        assertThat(result.at("/summary/confidence").asText()).contains("exited with status 124");
+        assertThat(result.get("confidence").asText()).isEqualTo("low");
+    }
+
+    @Test
     void decodingIsNotBlamedOnStorageWhenFewOfItsStepsAreTimed() throws IOException {
         serveSlowly();
         JsonNode result = rig.json("nice -n -15 balefs diagnose --json --steps few.csv -- sh -c \""

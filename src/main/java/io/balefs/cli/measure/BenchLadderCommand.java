@@ -159,7 +159,7 @@ final class BenchLadderCommand implements Callable<Integer> {
                 workloadOptions.maxFiles,
                 repeats.policy(),
                 new LadderPlan.Goal(workload.passMark(), gpus, price == null || price.amount() == 0 ? null : price),
-                withoutRepeats(typed.subList(typed.indexOf(spec.name()) + 1, typed.size())));
+                forAnotherRun(typed.subList(typed.indexOf(spec.name()) + 1, typed.size())));
         boolean dropsCaches = dropCaches.check();
         Mounter.requireFuse();
         List<String> datasets = Stream.concat(
@@ -178,10 +178,14 @@ final class BenchLadderCommand implements Callable<Integer> {
         return word.contains("/") && !LocalPaths.exists(word);
     }
 
-    private static List<String> withoutRepeats(List<String> arguments) {
+    /** Leaves out how often to repeat, and the names of the result files, which a second run would overwrite. */
+    private static List<String> forAnotherRun(List<String> arguments) {
         List<String> kept = new ArrayList<>();
         for (int i = 0; i < arguments.size(); i++) {
-            if (kept.contains("--") || !arguments.get(i).matches("--(repeats|max-time)(=.*)?")) {
+            String withValue = String.join(
+                    "=",
+                    arguments.subList(i, Math.min(i + (arguments.get(i).contains("=") ? 1 : 2), arguments.size())));
+            if (kept.contains("--") || !withValue.matches("(?s)--(repeats|max-time)=.*|--output=.*\\.(json|html)")) {
                 kept.add(arguments.get(i));
             } else if (!arguments.get(i).contains("=")) {
                 i++;

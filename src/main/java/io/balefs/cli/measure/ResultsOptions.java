@@ -5,6 +5,8 @@ import io.balefs.measure.report.ReportFiles;
 import io.balefs.measure.report.Run;
 import io.balefs.measure.report.TextReport;
 import io.balefs.mount.PathArguments;
+import io.balefs.sys.Fd;
+import io.balefs.sys.Terminals;
 import java.io.IOException;
 import java.util.List;
 import java.util.Objects;
@@ -37,7 +39,9 @@ final class ResultsOptions {
         if (json) {
             Console.json(named.json());
         } else {
-            TextReport.lines(report).forEach(Console::result);
+            new TextReport(report, Terminals.columns(Fd.STANDARD_OUTPUT).orElse(TextReport.ANY_WIDTH))
+                    .lines()
+                    .forEach(Console::result);
         }
         named.save();
         if (!json) {

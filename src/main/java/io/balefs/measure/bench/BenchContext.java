@@ -45,6 +45,8 @@ public record BenchContext(RunBuilder report, RankExchange ranks, Consumer<Strin
             report.note(StorageLoad.CALLS_NOTE);
         }
         if (ranks.localRank() == 0) {
+            report.note(
+                    "Busy cores, and a filesystem's own counts of requests and bytes, cover the whole node and so include other jobs.");
             all.add(HostCounters::cpu);
         }
         ranks.barrier();

@@ -6,6 +6,7 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.LocalPaths;
 import io.balefs.sys.Name;
 import io.balefs.sys.ReadWatches;
+import io.balefs.util.Threads;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
@@ -23,6 +24,7 @@ final class DatasetReads implements Probe, AutoCloseable {
     private static final int MIN_DIRECTORIES = 16;
     private static final int MAX_DIRECTORIES = 256;
     private static final int FILES_PER_DIRECTORY = 100;
+    private static final long LISTEN_MILLIS = 200;
 
     private @Nullable ReadWatches watches;
     private double reads;
@@ -51,6 +53,12 @@ final class DatasetReads implements Probe, AutoCloseable {
                 .mapToObj(i -> files.get((int) (i * files.size() / count)))
                 .map(file -> LocalPaths.parent(LocalPaths.join(root, file.toString())))
                 .collect(Collectors.toSet());
+    }
+
+    /** Listens for a moment before the job starts, and returns whether some other process is reading. */
+    boolean hearsOthers() throws IOException {
+        Threads.sleep(LISTEN_MILLIS);
+        return watches != null && watches.takeCount() > 0;
     }
 
     @Override

@@ -59,6 +59,7 @@ public final class Ladder {
 
     /** Returns the metric that is the report's headline. */
     public Metric run(RankGpus rankGpus) throws IOException {
+        RungMounts.checkCacheDirectory(plan.mountChoices());
         describe();
         int gpus;
         if (plan.command().isEmpty()) {
@@ -207,9 +208,7 @@ public final class Ladder {
             if (report.cases().isEmpty()) {
                 throw new UserError("on the raw path " + e.getMessage() + ", so there is nothing to measure");
             }
-            String failure = "On " + rung.name() + " " + e.getMessage() + "; that trial is not counted.";
-            report.failed(failure);
-            report.doubt(failure);
+            report.failed("On " + rung.name() + " " + e.getMessage() + "; that trial is not counted.");
         }
     }
 }

@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
  * @param candidates copies of the first source on other storage, by their names
  * @param command the user's training command, or empty for the built-in loader
  * @param accelerators the number for each rank; 0 means the default
- * @param arguments the command's arguments as typed, without those that say how often to repeat
+ * @param arguments the command's arguments as typed, without those that another run must not repeat
  * @param maxFiles how many files of each source the built-in loader reads
  */
 public record LadderPlan(

@@ -115,12 +115,15 @@ final class LadderReport {
         String target = HumanFormat.number(choice.targetPercent()) + " %";
         ReportRow chosen = choice.chosen().orElse(null);
         if (chosen == null) {
-            return "no gain. "
-                    + (choice.isEnough(choice.raw())
-                            ? "The raw path already reaches " + target + "."
-                            : choice.isSettled()
-                                    ? "No rung is faster than the raw path. " + nextStep()
-                                    : "The trials vary too much to tell whether a rung is faster.");
+            if (choice.rungs().isEmpty() || report.isInDoubt()) {
+                return "the trials do not show whether a rung is faster.";
+            }
+            if (choice.isEnough(choice.raw())) {
+                return "no gain. The raw path already reaches " + target + ".";
+            }
+            return choice.isSettled()
+                    ? "no gain. No rung is faster than the raw path. " + nextStep()
+                    : "the trials vary too much to tell whether a rung is faster.";
         }
         String speed = ", and is " + choice.overRaw(chosen).against(Rung.RAW) + ".";
         if (!chosen.has(Metric.UTILIZATION_PERCENT)) {

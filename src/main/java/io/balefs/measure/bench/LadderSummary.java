@@ -9,11 +9,11 @@ import io.balefs.measure.report.Speedup;
 import io.balefs.measure.report.Summary;
 import io.balefs.measure.report.Tone;
 import io.balefs.util.HumanFormat;
+import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -52,24 +52,34 @@ record LadderSummary(
         boolean isClear = cold.isSettled() || (cold.trials() > 1 && (cold.isEnough(cold.raw()) || cold.allAreSlower()));
         if (!isClear || report.isInDoubt()) {
             savings.writeUnknown("the trials do not settle whether there is a gain", report);
-            List<String> again = Stream.concat(
-                            Stream.of(
-                                    "bench",
-                                    "ladder",
-                                    "--repeats",
-                                    Integer.toString(Summary.moreRepeats(cold.trials()))),
-                            plan.arguments().stream())
-                    .toList();
-            return new Summary(
-                    Tone.UNSURE,
-                    "Measure again before you change anything: no gain is clear yet.",
-                    reason,
-                    Summary.confidenceOf(cold.trials(), false),
-                    List.of(Summary.command(again)));
+            return measureAgain(reason);
         }
         savings.writeNone(report);
         ReportRow warmChoice = warm == null ? null : warm.chosen().orElse(null);
         return warm != null && warmChoice != null ? takeRungForLaterEpochs(warm, warmChoice) : stayOnRaw(reason);
+    }
+
+    private Summary measureAgain(String reason) {
+        List<String> again = new ArrayList<>(
+                List.of("bench", "ladder", "--repeats", Integer.toString(Summary.moreRepeats(cold.trials()))));
+        again.addAll(plan.arguments());
+        // The built-in loader's trials are in doubt only if they took too few steps.
+        boolean tooFewSteps = plan.command().isEmpty() && report.isInDoubt();
+        if (tooFewSteps) {
+            again.addAll(List.of("--batch", "SMALLER_BATCH", "--compute-time", "ITS_COMPUTE_TIME"));
+        }
+        String later = warm == null
+                ? ""
+                : warm.chosen()
+                        .map(row -> " In a later epoch, the setup called " + row.name() + " is "
+                                + warm.overRaw(row).against("the raw path") + ".")
+                        .orElse("");
+        return new Summary(
+                Tone.UNSURE,
+                "Measure again before you change anything: no gain is clear yet.",
+                tooFewSteps ? "The trials were too short to show how long the GPUs wait." : reason + later,
+                Summary.confidenceOf(cold.trials(), false),
+                List.of(Summary.command(again)));
     }
 
     private Rung rung(String name) {

@@ -12,7 +12,7 @@ import java.util.stream.Stream;
 /** What one GPU costs for an hour. {@code currency} is a sign such as $, or a code such as EUR. */
 public record Price(double amount, String currency) {
     private static final String DEFAULT_CURRENCY = "USD";
-    private static final String CURRENCY = "(\\p{Sc}|[A-Za-z]{3})?";
+    private static final String CURRENCY = "([A-Za-z]{0,2}\\p{Sc}|[A-Za-z]{3})?";
     private static final Pattern TEXT = Pattern.compile(
             CURRENCY + "\\h*(\\d{1,12}(?:\\.\\d*|,\\d{1,2})?|\\.\\d+)\\h*" + CURRENCY + "(?:\\h*/\\h*h(?:r|our)?)?");
 
@@ -43,6 +43,6 @@ public record Price(double amount, String currency) {
     }
 
     private String withCurrency(String number) {
-        return currency.length() == 1 ? currency + number : number + " " + currency;
+        return currency.matches("[A-Z]+") ? number + " " + currency : currency + number;
     }
 }

@@ -67,9 +67,7 @@ final class RungMounts implements AutoCloseable {
 
     private List<String> mountAll(MountChoices options, Optional<String> cacheParent, List<String> packs)
             throws IOException {
-        TemporaryDirectory scratch = cacheParent.isEmpty()
-                ? new TemporaryDirectory("balefs-rung-")
-                : new TemporaryDirectory(cacheParent.get(), "balefs-rung-", "--cache-dir");
+        TemporaryDirectory scratch = makeScratch(cacheParent);
         opened.push(scratch::close);
         List<String> mountPoints = new ArrayList<>();
         for (int i = 0; i < packs.size(); i++) {
@@ -87,6 +85,17 @@ final class RungMounts implements AutoCloseable {
             mountPoints.add(mountPoint);
         }
         return mountPoints;
+    }
+
+    /** Fails now, and not after the raw path's trials, if the mounts would have no place for their caches. */
+    static void checkCacheDirectory(MountChoices options) throws IOException {
+        makeScratch(options.get("cache-dir")).close();
+    }
+
+    private static TemporaryDirectory makeScratch(Optional<String> cacheParent) throws IOException {
+        return cacheParent.isEmpty()
+                ? new TemporaryDirectory("balefs-rung-")
+                : new TemporaryDirectory(cacheParent.get(), "balefs-rung-", "--cache-dir");
     }
 
     private static Status status(String mountPoint) throws IOException {

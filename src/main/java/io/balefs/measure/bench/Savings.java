@@ -49,7 +49,8 @@ record Savings(LadderPlan.Goal goal, int measuredGpus, Dataset.Size dataset) {
                                 : ", and that the gain on " + gpus() + " GPUs is the one that was measured"
                                         + (measuredGpus == 0 ? "." : " on " + measuredGpus + ".")));
         Price price = goal.price();
-        return "On " + HumanFormat.count(gpus(), "GPU", "GPUs") + " that returns " + HumanFormat.number(hours.mean())
+        return "If " + HumanFormat.count(gpus(), "GPU runs", "GPUs run") + " this job all day, that returns "
+                + HumanFormat.number(hours.mean())
                 + " GPU hours a day (" + hours.formatInterval(HumanFormat::number) + ")"
                 + (price == null
                         ? "."

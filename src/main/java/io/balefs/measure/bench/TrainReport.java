@@ -49,7 +49,12 @@ record TrainReport(RunBuilder report, String root, Workload workload, boolean ha
         report.summary = new Summary(
                 toneOf(main),
                 recommendation(main),
-                when + ", " + utilizationName() + " is " + main.format(Metric.UTILIZATION_PERCENT)
+                when + " on "
+                        + HumanFormat.count(
+                                Long.parseLong(report.settings.getOrDefault("accelerators", "1")),
+                                "accelerator",
+                                "accelerators")
+                        + ", " + utilizationName() + " is " + main.format(Metric.UTILIZATION_PERCENT)
                         + ", against a pass mark of " + mark() + ".",
                 confidence,
                 List.of(

@@ -113,6 +113,11 @@ public final class UserCommand {
         try (TemporaryDirectory scratch = new TemporaryDirectory("balefs-command-");
                 DatasetReads reads = new DatasetReads(roots, datasets, bench.report()::note)) {
             String report = scratch.path() + "/report.json";
+            if (reads.hearsOthers()) {
+                bench.report()
+                        .doubt(
+                                "Another process on the node was reading the dataset, which disturbs the trials and hides the command's start-up.");
+            }
             GpuProbe gpus = new GpuProbe(rankGpus.watched());
             // inotify sees the reads of the whole node.
             trial = bench.measure(

@@ -10,6 +10,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.Comparator;
+import java.util.DoubleSummaryStatistics;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -24,6 +25,9 @@ import org.jspecify.annotations.Nullable;
 final class Diagnosis {
     private static final int MIN_STEPS = 5;
     private static final int MAX_RANK_ROWS = 16;
+
+    /** Ranks meet at every step, so one rank's steps are not this many times as long as another's. */
+    private static final double MAX_STEP_FACTOR = 2;
 
     private final List<RunAnalysis> runs;
     private final RunBuilder report;
@@ -158,6 +162,15 @@ final class Diagnosis {
 
     /** Why the finding may be wrong, as a sentence. Empty if nothing speaks against it. */
     private String doubtOf(Finding finding) {
+        if (report.isInDoubt()) {
+            return report.firstDoubt();
+        }
+        DoubleSummaryStatistics steps = mainRun.ranks().stream()
+                .mapToDouble(rank -> rank.figures().getOrDefault(Metric.STEP_SECONDS, 0.0))
+                .summaryStatistics();
+        if (steps.getMax() > MAX_STEP_FACTOR * steps.getMin()) {
+            return "The ranks' steps differ in length, as if the files were of different runs. If they are, label them, as in cold=FILE warm=FILE.";
+        }
         if (runs.stream().allMatch(RunAnalysis::wasCold)) {
             return "A cold first epoch alone never settles it; add a warm run.";
         }

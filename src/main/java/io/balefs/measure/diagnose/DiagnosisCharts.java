@@ -48,7 +48,13 @@ record DiagnosisCharts(RunBuilder report, Finding finding, Tone tone) {
                 .toList();
         if (!phases.isEmpty()) {
             report.barCharts.add(new Illustrations.BarChart(
-                    "Where the time of a step goes", "The mean over the ranks.", Metric.COMPUTE_PERCENT, phases));
+                    "Where the time of a step goes",
+                    "The mean over the ranks"
+                            + (run.label().equals(RunLabel.NONE)
+                                    ? "."
+                                    : ", in the run that is labelled " + run.label() + "."),
+                    Metric.COMPUTE_PERCENT,
+                    phases));
         }
     }
 

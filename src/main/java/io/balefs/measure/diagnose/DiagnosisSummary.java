@@ -34,7 +34,9 @@ record DiagnosisSummary(
 
     /** {@code doubt} is a sentence that speaks against the finding, or empty. */
     void write(RunBuilder report, String doubt) {
-        Advice advice = advice();
+        Advice advice = report.hasFailed() && !finding.isBottleneck()
+                ? new Advice("Put right what failed, and diagnose the job again.", WATCH)
+                : advice();
         boolean hasWarmRun = runs.stream().anyMatch(run -> run.label().labelledWarm());
         report.findings.put("rung", remedy == null ? null : remedy.rung());
         report.findings.put("commands", finding.bound() == Bottleneck.STORAGE ? advice.commands : List.of());

@@ -173,7 +173,7 @@ final class Charts {
         Double target = illustrations.targetPercent();
         return metric != Metric.UTILIZATION_PERCENT || target == null
                 ? List.of()
-                : List.of(new Axis.Tick(axis.at(target), HumanFormat.number(target) + " %"));
+                : List.of(new Axis.Tick(axis.at(target), HumanFormat.number(target) + "\u00a0%"));
     }
 
     /** SVG counts from the top, so the ticks of an upright axis are turned over. */

@@ -25,7 +25,12 @@ public final class Comparison {
     private final List<Change> changes = new ArrayList<>();
 
     /** How the headline figure of one case has changed. */
-    private record Change(ReportRow first, ReportRow second, Estimate percent, Tone tone) {}
+    private record Change(ReportRow first, ReportRow second, Estimate percent, Tone tone) {
+        /** The colour of the change. It is amber if the runs are not comparable, or one trial gives no interval. */
+        Tone colour(boolean comparable) {
+            return comparable && percent.hasInterval() ? tone : Tone.UNSURE;
+        }
+    }
 
     private Comparison(Run before, Run after) {
         this.before = before;
@@ -74,7 +79,7 @@ public final class Comparison {
                         .thenComparing(change -> change.tone == Tone.GOOD)
                         .thenComparingDouble(change -> Math.abs(change.percent.mean())));
         report.summary = summarize(main, comparable);
-        illustrate(main);
+        illustrate(main, comparable);
         return report;
     }
 
@@ -105,6 +110,12 @@ public final class Comparison {
         List<String> differences = new ArrayList<>();
         if (before.simulated() != after.simulated()) {
             differences.add("only one is simulated");
+        }
+        if (before.failed() || after.failed()) {
+            differences.add("something failed in the " + (before.failed() ? "first" : "second") + " run");
+        }
+        if (!Objects.equals(before.subject().get("command"), after.subject().get("command"))) {
+            differences.add("they watched different commands");
         }
         addDifferences(before.settings(), after.settings(), differences);
         addDifferences(before.environment().conditions(), after.environment().conditions(), differences);
@@ -160,7 +171,9 @@ public final class Comparison {
                 switch (after.kind()) {
                     case "demo" -> "balefs demo";
                     case "diagnose" -> "balefs diagnose -- COMMAND";
-                    default -> "balefs " + after.kind() + " --repeats " + Summary.moreRepeats(trials) + " ARGUMENTS";
+                    default ->
+                        "balefs " + after.kind() + " --repeats " + Summary.moreRepeats(trials)
+                                + " SAME_ARGUMENTS_AS_BEFORE";
                 });
         if (!comparable) {
             return new Summary(
@@ -172,16 +185,16 @@ public final class Comparison {
         }
         boolean mixed = main.tone == Tone.BAD && changes.stream().anyMatch(change -> change.tone == Tone.GOOD);
         String recommendation =
-                switch (main.tone) {
+                switch (main.colour(true)) {
                     case GOOD -> "Keep the second setup: it is faster.";
                     case BAD ->
                         mixed
                                 ? "Choose by the case that is most like your job: the second setup is slower in some cases and faster in others."
                                 : "Keep the first setup: the second is slower.";
                     case NEUTRAL -> "Keep whichever setup costs less: neither is faster.";
-                    case UNSURE -> "Run more trials before you choose: these runs show no clear difference.";
+                    case UNSURE -> "Run more trials before you choose: these runs do not settle which setup is faster.";
                 };
-        boolean unsure = main.tone == Tone.UNSURE || trials < 2;
+        boolean unsure = main.colour(true) == Tone.UNSURE;
         return new Summary(
                 unsure || mixed ? Tone.UNSURE : main.tone,
                 recommendation,
@@ -190,9 +203,9 @@ public final class Comparison {
                 unsure ? measureAgain : List.of("balefs diagnose -- COMMAND"));
     }
 
-    private void illustrate(Change main) {
+    private void illustrate(Change main, boolean comparable) {
         report.plot("before: " + main.first.title(), Tone.NEUTRAL, main.first);
-        report.plot("after: " + main.first.title(), main.tone, main.second);
+        report.plot("after: " + main.first.title(), main.colour(comparable), main.second);
         List<Illustrations.Bar> bars = new ArrayList<>();
         for (Change change : changes) {
             String title = change.first.title();
@@ -200,7 +213,7 @@ public final class Comparison {
                     title + ", before", Tone.NEUTRAL, Estimate.of(headline, change.first.values(headline)), ""));
             bars.add(new Illustrations.Bar(
                     title + ", after",
-                    change.tone,
+                    change.colour(comparable),
                     Estimate.of(headline, change.second.values(headline)),
                     word(change.tone)));
         }

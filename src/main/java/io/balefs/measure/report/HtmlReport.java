@@ -38,7 +38,10 @@ final class HtmlReport {
         page.put("confidence", pieces(summary.confidence()));
         page.put(
                 "commands",
-                summary.commands().stream().map(ByteStrings::printable).toList());
+                summary.commands().stream()
+                        .map(line -> Map.of(
+                                "words", List.of(ByteStrings.printable(line).split("(?<= )", -1))))
+                        .toList());
         Charts charts = new Charts(run);
         List<Map<String, Object>> overTime = charts.overTime();
         page.put("picture", overTime.stream().limit(1).toList());

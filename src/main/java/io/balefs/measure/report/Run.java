@@ -3,6 +3,7 @@ package io.balefs.measure.report;
 import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.DeserializationFeature;
 import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.BooleanNode;
 import com.fasterxml.jackson.databind.node.IntNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.balefs.util.Json;
@@ -19,6 +20,7 @@ import java.util.Set;
  *
  * @param kind the command that made the report, such as "bench train"
  * @param method the revision of the way of measuring; see {@link MethodChanges}
+ * @param failed whether a command that was measured failed, or an input was left out
  * @param verdict the conclusions as sentences, the main one first
  * @param findings the conclusions for programs to read; in the JSON these are top-level keys
  * @param subject what was measured, such as paths and commands
@@ -30,6 +32,7 @@ public record Run(
         String kind,
         int method,
         boolean simulated,
+        boolean failed,
         Summary summary,
         List<String> verdict,
         Map<String, Object> findings,
@@ -61,6 +64,7 @@ public record Run(
             ObjectNode object = (ObjectNode) json;
             object.putObject("findings");
             object.set("illustrations", Json.MAPPER.valueToTree(Illustrations.NONE));
+            object.putIfAbsent("failed", BooleanNode.FALSE);
             object.putIfAbsent("summary", Json.MAPPER.valueToTree(Summary.NONE));
             object.putIfAbsent("method", IntNode.valueOf(MethodChanges.FIRST));
             return Json.MAPPER

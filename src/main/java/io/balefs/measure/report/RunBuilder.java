@@ -3,6 +3,7 @@ package io.balefs.measure.report;
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.balefs.util.Json;
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -66,14 +67,19 @@ public final class RunBuilder {
         note(sentence);
     }
 
+    /** The first sentence that was given to {@link #doubt}, or empty. */
+    public String firstDoubt() {
+        return doubt;
+    }
+
     public boolean isInDoubt() {
         return !doubt.isEmpty();
     }
 
-    /** Notes something that makes the command's exit status 1. */
+    /** Notes something that makes the command's exit status 1, and puts the verdict in doubt. */
     public void failed(String what) {
         failed = true;
-        note(what);
+        doubt(what);
     }
 
     public boolean isSimulated() {
@@ -112,12 +118,22 @@ public final class RunBuilder {
         return cases;
     }
 
-    /** Adds a line for a case's last trial to the charts over time, if that trial has a timeline. */
+    /**
+     * Adds a line for a case to the charts over time, if the case has a timeline. The line is the trial of median length,
+     * or the last trial if the row comes from elsewhere.
+     */
     public void plot(String name, Tone tone, ReportRow row) {
-        List<Double> seconds = row.values(Metric.SECONDS);
-        if (!row.timeline().isEmpty()) {
-            lines.add(new Illustrations.Line(name, tone, seconds.get(seconds.size() - 1), row.timeline()));
+        if (row.timeline().isEmpty()) {
+            return;
         }
+        List<Double> seconds = row.values(Metric.SECONDS);
+        List<Trial> own = trials.getOrDefault(List.of(row.name(), row.state()), List.of());
+        lines.add(own.stream()
+                .sorted(Comparator.comparingDouble(trial -> trial.get(Metric.SECONDS)))
+                .skip(own.size() / 2)
+                .findFirst()
+                .map(median -> new Illustrations.Line(name, tone, median.get(Metric.SECONDS), median.timeline()))
+                .orElse(new Illustrations.Line(name, tone, seconds.get(seconds.size() - 1), row.timeline())));
     }
 
     /** Adds a chart with a bar for each of these cases that has the metric. */
@@ -138,6 +154,7 @@ public final class RunBuilder {
                 kind,
                 MethodChanges.CURRENT,
                 simulated,
+                failed,
                 simulated ? qualified.simulated() : qualified,
                 verdict,
                 findings,

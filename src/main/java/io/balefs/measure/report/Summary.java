@@ -23,7 +23,7 @@ public record Summary(Tone tone, String recommendation, String reason, String co
     /** The confidence of a verdict that rests on this many trials of each case. */
     public static String confidenceOf(int trials, boolean settled) {
         if (trials < 2) {
-            return "Low. One trial gives no interval, so any difference may be noise; add --repeats.";
+            return "Low. One trial gives no interval, so any difference may be noise.";
         }
         return (settled
                         ? "High. " + trials + " trials of each case agree."

@@ -47,7 +47,9 @@ public final class Sizing {
             report.advise(
                     "nfs", "Plain NFS will do for serving weights only. A node-local cache makes restarts quick.");
         } else if (requirements.gpus() >= MIN_GPUS_FOR_PARALLEL) {
-            report.advise("parallel", "Use a parallel filesystem: " + gpus + " of continuous training is 64 or more.");
+            report.advise(
+                    "parallel",
+                    "Use a parallel filesystem. Training needs one from 64 GPUs on, and you have " + gpus + ".");
         } else if (requirements.gpus() > MAX_GPUS_FOR_NFS) {
             report.advise(
                     "either",
@@ -97,7 +99,7 @@ public final class Sizing {
                     "hosts",
                     hosts >= Math.max(needed, least),
                     true,
-                    "The peak" + (parallel ? ", and a parallel filesystem's least of 6, need " : " needs ")
+                    (parallel ? "A parallel filesystem for this peak needs " : "The peak needs ")
                             + HumanFormat.count(Math.max(needed, least), "host", "hosts") + "; there are " + hosts
                             + ".");
         }

@@ -24,6 +24,7 @@ public final class SizingReport {
     private final List<Check> checks = new ArrayList<>();
     private final Set<String> assumptions = new LinkedHashSet<>();
     private String advice = "";
+    private boolean leavesOutDataset;
     private @Nullable String filesystem;
 
     /** One result. {@code key} is its JSON key, and the unit in the key decides how the value is printed. */
@@ -55,6 +56,11 @@ public final class SizingReport {
 
     void assume(String sentence) {
         assumptions.add(sentence);
+    }
+
+    void noteDatasetLeftOut() {
+        leavesOutDataset = true;
+        assume("The hot tier leaves out the dataset; give --dataset-size.");
     }
 
     void advise(String kind, String sentence) {
@@ -126,23 +132,28 @@ public final class SizingReport {
                         .map(peak -> "The jobs need " + peak.formattedValue() + " at their peak")
                         .orElse("No rate was given, so bandwidth played no part")
                 + line("hot_tier_bytes")
-                        .map(hot -> ", and " + hot.formattedValue() + " of fast storage")
-                        .orElse("") + ".";
+                        .map(hot -> ", and " + hot.formattedValue() + " of fast storage"
+                                + (leavesOutDataset ? " besides the dataset" : ""))
+                        .orElse("")
+                + ".";
         String problems = checks.stream()
-                .filter(check -> check.binding && !check.passed)
-                .map(check -> check.message + " ")
+                .filter(check -> !check.passed)
+                .map(check -> " " + check.message)
                 .collect(Collectors.joining());
         return new Summary(
                 hasProblem() ? Tone.BAD : Tone.NEUTRAL,
                 hasProblem()
                         ? "Change the plan: the storage that you describe fails a check."
-                        : "nfs".equals(filesystem)
-                                        && line("usable_capacity_percent").isPresent()
-                                ? "Plain NFS will do. If you want more, plan for " + storage + "."
-                                : "either".equals(filesystem)
-                                        ? "Try NFS first. If it is too slow, plan for " + storage + "."
-                                        : "Plan for " + storage + ".",
-                problems + needs,
+                        : line("usable_capacity_percent").isEmpty() && hosts > 1
+                                ? "One NFS server is not enough: plan for " + storage + ", or allow the peak more time."
+                                : "nfs".equals(filesystem)
+                                                && line("usable_capacity_percent")
+                                                        .isPresent()
+                                        ? "Plain NFS will do. If you want more, plan for " + storage + "."
+                                        : "either".equals(filesystem)
+                                                ? "Try NFS first. If it is too slow, plan for " + storage + "."
+                                                : "Plan for " + storage + ".",
+                needs + problems,
                 "Low. Nothing was measured: the figures follow from rules of thumb, so try a candidate before you buy.",
                 List.of("balefs bench ladder DATASET --candidate NAME=COPY"));
     }

@@ -152,7 +152,7 @@ final class StorageDemand {
                 (reads.epochBytes() + kept * checkpoint + model) * SPACE_MARGIN,
                 "(" + String.join(" + ", terms) + ") + 25 %");
         if (reads.epochBytes() == 0 && !requirements.servingOnly()) {
-            report.assume("The hot tier leaves out the dataset; give --dataset-size.");
+            report.noteDatasetLeftOut();
         }
         if (reads.totalBytes() > 0) {
             report.add(

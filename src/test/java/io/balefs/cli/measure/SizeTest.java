@@ -74,7 +74,9 @@ class SizeTest {
         assertThat(report.toReport().findings).containsEntry("filesystem", filesystem);
         assertThat(report.hasProblem()).isEqualTo(problem);
         Run run = report.toReport().finish(Metric.SECONDS, Environment.capture(1, List.of(), ""));
-        assertThat(String.join("\n", TextReport.lines(run))).contains(words);
+        assertThat(String.join("\n", new TextReport(run, TextReport.ANY_WIDTH).lines()))
+                .contains(words);
+        assertThat(new TextReport(run, 80).lines()).allMatch(line -> line.length() <= 80);
         assertThat(run.summary().tone() == Tone.BAD).isEqualTo(problem);
     }
 }
