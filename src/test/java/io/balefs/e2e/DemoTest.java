@@ -43,9 +43,9 @@ final class DemoTest {
                         row.required("name").asText() + " "
                                 + row.required("state").asText(),
                         row.requiredAt("/figures/source_metadata_requests/mean").asLong()));
-        // Without a pack each of the 8,000 files is opened, and only a cache saves doing so again.
+        // Without a pack each of the 6,000 files is opened, and only a cache saves doing so again.
         assertThat(Stream.of("raw cold", "raw warm", "metadata-cache cold").map(requests::get))
-                .allMatch(count -> count >= 8000);
+                .allMatch(count -> count >= 6000);
         assertThat(Stream.of("packed cold", "staging cold", "metadata-cache warm")
                         .map(requests::get))
                 .allMatch(count -> count < 1000);

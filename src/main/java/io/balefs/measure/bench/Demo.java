@@ -14,9 +14,9 @@ import java.util.Map;
 
 /** {@code balefs demo}: makes a dataset on the simulated filesystem, and runs the ladder on it. */
 public final class Demo {
-    private static final int FILES = 8000;
+    private static final int FILES = 6000;
     private static final int MEDIAN_BYTES = 12 << 10;
-    private static final RepeatPolicy REPEATS = RepeatPolicy.of(2, null);
+    private static final RepeatPolicy REPEATS = RepeatPolicy.of(3, null);
     private static final SimulatedFilesystem.Model MODEL = new SimulatedFilesystem.Model(1000, 4, 300, 1000);
     private static final Workload WORKLOAD = new Workload(8, 2, 64, Duration.ofMillis(12), 0, true, 90, List.of());
 
