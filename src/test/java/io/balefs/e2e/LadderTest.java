@@ -69,6 +69,7 @@ final class LadderTest {
     @Test
     void severalNodesAddTheClusterRungAndMeetAfterEveryStep() throws IOException {
         assumeTrue(Host.uid() == 0);
+        rig.ok("rm -r src.balefs"); // the first rank has to make the whole pack
         Files.writeString(rig.path("nodes"), """
                 ip link set lo up
                 for rank in 0 1; do
@@ -83,5 +84,15 @@ final class LadderTest {
         assertThat(run.required("notes").toString()).doesNotContain("could not reach");
         assertThat(rig.ok("ls -A balefs-results").lines()).hasSize(2);
         assertThat(rig.mounts()).isEmpty();
+    }
+
+    @Test
+    void aPackThatIsOutOfDateLowersTheConfidence() throws IOException {
+        rig.ok("cp -r src copy; rm -r src; mv copy src");
+        JsonNode run = rig.json(
+                "balefs bench ladder src --packs src.balefs --repeats 1 --json -- sh -c 'cat {}/*/* >/dev/null'");
+        assertThat(run.requiredAt("/summary/confidence").asText())
+                .startsWith("Low")
+                .contains("run balefs pack");
     }
 }

@@ -14,6 +14,11 @@ import java.util.Map;
 final class BalefsCommands {
     private BalefsCommands() {}
 
+    /** Packs a whole source. Without {@code --task}, a launcher's variables would make this one rank's share of it. */
+    static void pack(String source, String pack) throws IOException {
+        run(List.of("pack", source, "--packs", pack, "--task", "0/1"));
+    }
+
     /** Runs a command to its end. If the command fails, the error holds what it printed. */
     static void run(List<String> arguments) throws IOException {
         List<String> command = new ArrayList<>(List.of(Installation.launcher()));

@@ -80,7 +80,7 @@ public final class Demo {
                     new LadderPlan.Goal(WORKLOAD.passMark(), 0, null),
                     List.of());
             try (SharedFilesystem filesystem = new SharedFilesystem(scratch.path())) {
-                BalefsCommands.run(List.of("pack", source));
+                BalefsCommands.pack(source, source + ".balefs");
                 new Ladder(bench, plan, filesystem).run(rankGpus);
             }
         }

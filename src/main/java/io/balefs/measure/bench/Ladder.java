@@ -137,7 +137,7 @@ public final class Ladder {
                 0,
                 "choose another place for the pack with --scratch");
         bench.progress("Packing into " + scratch + ", for this run only");
-        BalefsCommands.run(List.of("pack", source, "--packs", scratch + "/pack"));
+        BalefsCommands.pack(source, scratch + "/pack");
         return scratch + "/pack";
     }
 
@@ -184,6 +184,7 @@ public final class Ladder {
             }
             coldStart.dropNames(rung.paths());
             runTrials(rung, mounts, job);
+            mounts.reportPackProblems();
             for (int i = 0; i < packs.size(); i++) {
                 // A mount that opened more than the pack has read some files from the source.
                 boolean readSourceFiles = !rung.usesPack()

@@ -63,8 +63,7 @@ record LadderSummary(
         List<String> again = new ArrayList<>(
                 List.of("bench", "ladder", "--repeats", Integer.toString(Summary.moreRepeats(cold.trials()))));
         again.addAll(plan.arguments());
-        // The built-in loader's trials are in doubt only if they took too few steps.
-        boolean tooFewSteps = plan.command().isEmpty() && report.isInDoubt();
+        boolean tooFewSteps = report.firstDoubt().endsWith(Training.FEW_STEPS_REMEDY);
         if (tooFewSteps) {
             again.addAll(List.of("--batch", "SMALLER_BATCH", "--compute-time", "ITS_COMPUTE_TIME"));
         }

@@ -131,6 +131,21 @@ final class RungMounts implements AutoCloseable {
         return members;
     }
 
+    /**
+     * Puts the report in doubt if a mount has found its pack to be out of date or damaged, since the rung then measures
+     * less than a pack.
+     */
+    void reportPackProblems() throws IOException {
+        for (String root : rung.usesPack() ? roots : List.<String>of()) {
+            status(root).warnings().stream()
+                    .filter(warning -> warning.kind().equals("pack_stale")
+                            || warning.kind().equals("pack_damaged"))
+                    .forEach(warning -> bench.report()
+                            .doubt("The rungs with a pack may look slower than they are. On " + rung.name()
+                                    + ", the mount warned: " + warning.message() + "."));
+        }
+    }
+
     /** The counters that this rank reads. A mount's own count stands in if the source's filesystem has none. */
     List<StorageProbe> counters() throws IOException {
         Set<StorageProbe> counters = new LinkedHashSet<>();

@@ -26,6 +26,8 @@ import org.jspecify.annotations.Nullable;
  * accelerators meet at a {@link StepBarrier}.
  */
 final class Training implements AutoCloseable {
+    static final String FEW_STEPS_REMEDY = "use more files or a smaller --batch.";
+
     private static final int MIN_BATCHES_PER_WORKER = 4;
 
     /** A trial of few steps is still believed if it is at most this many times as long as the steps that count. */
@@ -120,9 +122,9 @@ final class Training implements AutoCloseable {
         long enough = (long) MIN_BATCHES_PER_WORKER * workload.workers();
         if (steps < enough && trial.get(Metric.SECONDS) > MAX_HIDDEN_FACTOR * trial.get(Metric.STEADY_SECONDS)) {
             bench.report()
-                    .doubt(
-                            "An accelerator took fewer than " + enough
-                                    + " steps, so much of its data was loaded before the first step, which does not count. That overstates utilization; use more files or a smaller --batch.");
+                    .doubt("An accelerator took fewer than " + enough
+                            + " steps, so much of its data was loaded before the first step, which does not count. That overstates utilization; "
+                            + FEW_STEPS_REMEDY);
         }
     }
 

@@ -119,8 +119,8 @@ public final class RunBuilder {
     }
 
     /**
-     * Adds a line for a case to the charts over time, if the case has a timeline. The line is the trial of median length,
-     * or the last trial if the row comes from elsewhere.
+     * Adds a line for a case to the charts over time, if the case has a timeline. The line is the trial of median
+     * length, or the last trial if the row comes from elsewhere.
      */
     public void plot(String name, Tone tone, ReportRow row) {
         if (row.timeline().isEmpty()) {
