@@ -6,19 +6,21 @@ import io.balefs.sys.ErrnoException;
 import io.balefs.sys.IoSupplier;
 import java.io.IOException;
 import java.util.ArrayDeque;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Queue;
+import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
-import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 
 /** Stands between a mount and a real directory. It records every call, and can fail, hold or slow any one of them. */
 final class FakeSource implements SourceMetrics.Interceptor {
-    private final List<String> calls = new CopyOnWriteArrayList<>();
+    private final BlockingQueue<String> calls = new LinkedBlockingQueue<>();
     private final Map<String, Queue<Integer>> failures = new ConcurrentHashMap<>();
     private final Map<String, Gate> gates = new ConcurrentHashMap<>();
     private volatile int failureOfAll;
@@ -64,8 +66,8 @@ final class FakeSource implements SourceMetrics.Interceptor {
 
     /** The calls since this method was last called, as in "STAT directory/file". */
     List<String> takeCalls() {
-        List<String> taken = List.copyOf(calls);
-        calls.clear();
+        List<String> taken = new ArrayList<>();
+        calls.drainTo(taken);
         return taken;
     }
 

@@ -149,6 +149,10 @@ public final class InProcessMount implements AutoCloseable {
         return stack.warnings().latest().stream().map(Warnings.Warning::kind).toList();
     }
 
+    List<String> warningMessages() {
+        return stack.warnings().latest().stream().map(Warnings.Warning::message).toList();
+    }
+
     /** Closes the mount, and returns what a supervisor would have kept for the next daemon. */
     FilesystemStack.Predecessor handOver() throws IOException {
         CacheDirectory.Slot slot = stack.slot();

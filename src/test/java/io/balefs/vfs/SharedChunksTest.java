@@ -228,7 +228,11 @@ final class SharedChunksTest {
             liar.serve(other.vfs().groupView(), new LyingSupplier());
             TestDataset.awaitMembers(List.of(honest), 2);
             readEverywhere(List.of(honest));
-            assertThat(honest.mount().warnings()).contains("peer_damaged", "peer_failed");
+            // A reader's check of a file or a background copy's check of a chunk may be the first to notice.
+            assertThat(honest.mount().warningMessages())
+                    .anyMatch(message ->
+                            message.contains("failed the pack's checksum") || message.contains("sent wrong bytes"));
+            assertThat(honest.mount().warnings()).contains("peer_failed");
         }
         TestDataset.awaitMembers(List.of(honest), 1);
         readEverywhere(List.of(honest));
