@@ -15,7 +15,7 @@ import java.util.Map;
 /** The directories that a job gets mounts of. Each mount covers its source's own path. This class is immutable. */
 public final class JobSources {
     /** Each mount has threads and buffers of its own. */
-    static final int MAX_MOUNTS = 32;
+    public static final int MAX_MOUNTS = 32;
 
     private final List<Source> named;
 

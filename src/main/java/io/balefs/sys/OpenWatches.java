@@ -15,30 +15,25 @@ public final class OpenWatches implements AutoCloseable {
     private static final int IN_UNMOUNT = 0x2000;
     private static final int IN_ONESHOT = 0x80000000;
 
-    /** struct inotify_event: i32 watch, u32 mask, u32 cookie, u32 length of the name that follows. */
-    private static final int EVENT_BYTES = 16;
+    private final Inotify instance;
 
-    private final Fd instance;
-    private final NativeBuffer events = NativeBuffer.allocate(NativeBuffer.PAGE_BYTES);
-
-    private OpenWatches(Fd instance) {
+    private OpenWatches(Inotify instance) {
         this.instance = instance;
     }
 
     public static OpenWatches create() throws ErrnoException {
-        return new OpenWatches(new Fd((int) Syscall.INOTIFY_INIT1.call(Fd.O_CLOEXEC)));
+        return new OpenWatches(new Inotify(0, NativeBuffer.PAGE_BYTES));
     }
 
     /** Watches a file until its next open, and returns the number of the watch. A file has only one watch. */
     public int add(String path) throws ErrnoException {
-        return (int) Syscall.INOTIFY_ADD_WATCH.call(
-                instance.number(), CallBuffer.begin().string(path), Integer.toUnsignedLong(IN_OPEN | IN_ONESHOT));
+        return instance.add(path, IN_OPEN | IN_ONESHOT);
     }
 
     /** Ends a watch. Returns false if it had ended already. */
     public boolean remove(int watch) {
         try {
-            Syscall.INOTIFY_RM_WATCH.call(instance.number(), watch);
+            instance.remove(watch);
             return true;
         } catch (ErrnoException e) {
             return false;
@@ -48,13 +43,11 @@ public final class OpenWatches implements AutoCloseable {
     /** Waits for events, and returns the watches whose files have been opened. The list may be empty. */
     public List<Integer> await() throws ErrnoException {
         List<Integer> opened = new ArrayList<>();
-        int length = instance.read(events, 0, events.capacity());
-        for (int at = 0; at < length; at += EVENT_BYTES + events.bytes().getInt(at + 12)) {
-            int mask = events.bytes().getInt(at + 4);
+        instance.read((watch, mask) -> {
             if ((mask & (IN_OPEN | IN_UNMOUNT)) != 0) {
-                opened.add((mask & IN_UNMOUNT) != 0 ? UNMOUNTED : events.bytes().getInt(at));
+                opened.add((mask & IN_UNMOUNT) != 0 ? UNMOUNTED : watch);
             }
-        }
+        });
         return opened;
     }
 

@@ -7,42 +7,40 @@ package io.balefs.sys;
  */
 public final class ReadWatches implements AutoCloseable {
     private static final int IN_ACCESS = 1;
+    private static final int BUFFER_BYTES = 64 << 10;
 
-    /** struct inotify_event: i32 watch, u32 mask, u32 cookie, u32 length of the name that follows. */
-    private static final int EVENT_BYTES = 16;
+    private final Inotify instance;
 
-    private final Fd instance;
-    private final NativeBuffer events = NativeBuffer.allocate(64 << 10);
+    /** The reads that {@link #takeCount} has found so far. */
+    private long count;
 
-    private ReadWatches(Fd instance) {
+    private ReadWatches(Inotify instance) {
         this.instance = instance;
     }
 
     public static ReadWatches create() throws ErrnoException {
-        return new ReadWatches(new Fd((int) Syscall.INOTIFY_INIT1.call(Fd.O_CLOEXEC | Fd.O_NONBLOCK)));
+        return new ReadWatches(new Inotify(Fd.O_NONBLOCK, BUFFER_BYTES));
     }
 
     public void add(String directory) throws ErrnoException {
-        Syscall.INOTIFY_ADD_WATCH.call(instance.number(), CallBuffer.begin().string(directory), IN_ACCESS);
+        instance.add(directory, IN_ACCESS);
     }
 
     /**
      * Returns the reads since the last call. Listing a directory does not count, since its event has a further flag.
      */
     public long takeCount() throws ErrnoException {
-        long count = 0;
-        for (int length = events.capacity(); length > events.capacity() / 2; ) {
+        count = 0;
+        int length;
+        do {
             length = readEvents();
-            for (int at = 0; at < length; at += EVENT_BYTES + events.bytes().getInt(at + 12)) {
-                count += events.bytes().getInt(at + 4) == IN_ACCESS ? 1 : 0;
-            }
-        }
+        } while (length > BUFFER_BYTES / 2);
         return count;
     }
 
     private int readEvents() throws ErrnoException {
         try {
-            return instance.read(events, 0, events.capacity());
+            return instance.read((watch, mask) -> count += mask == IN_ACCESS ? 1 : 0);
         } catch (ErrnoException e) {
             if (e.is(Errno.EAGAIN)) {
                 return 0;

@@ -5,6 +5,7 @@ import io.balefs.cli.mount.MountConfigFile;
 import io.balefs.cli.mount.MountFlags;
 import io.balefs.cli.mount.RunArguments;
 import io.balefs.fuse.Mounter;
+import io.balefs.job.JobSources;
 import io.balefs.measure.bench.Ladder;
 import io.balefs.measure.bench.LadderPlan;
 import io.balefs.measure.bench.MountChoices;
@@ -42,8 +43,6 @@ import picocli.CommandLine.Spec;
         sortOptions = false,
         customSynopsis = "balefs bench ladder [OPTIONS] SOURCE... [-- COMMAND...]")
 final class BenchLadderCommand implements Callable<Integer> {
-    private static final int MAX_SOURCES = 32;
-
     /** The mount options that apply to a rung as they are. The others define a rung, or would change the dataset. */
     private static final List<MountOption<?>> MOUNT_OPTIONS = List.of(
             MountOption.PACK_DIR,
@@ -195,8 +194,9 @@ final class BenchLadderCommand implements Callable<Integer> {
     }
 
     private List<LadderPlan.Source> sources(List<String> arguments, List<String> command) throws IOException {
-        if (arguments.size() > MAX_SOURCES) {
-            throw usage("a ladder can have " + MAX_SOURCES + " sources; name a directory that holds several of them");
+        if (arguments.size() > JobSources.MAX_MOUNTS) {
+            throw usage("a ladder can have " + JobSources.MAX_MOUNTS
+                    + " sources; name a directory that holds several of them");
         }
         List<String> paths = new ArrayList<>();
         for (String argument : arguments) {

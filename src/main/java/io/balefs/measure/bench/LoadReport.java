@@ -24,9 +24,6 @@ record LoadReport(
         RunBuilder report, String directory, @Nullable Duration startup) {
     private static final int BUDGET_PERCENT = 20;
 
-    /** A time is known well enough if its interval reaches no further than this share to either side. */
-    private static final double MAX_SETTLED_SPREAD = 0.15;
-
     /**
      * Adds the result of one number of loaders, which has a row for each method. The first call decides the summary.
      */
@@ -60,7 +57,7 @@ record LoadReport(
                 .findFirst()
                 .map(next -> new Speedup(Estimate.ratio(next.values(Metric.SECONDS), best.values(Metric.SECONDS))));
         boolean methodIsSettled = lead.map(Speedup::isSettled)
-                .orElseGet(() -> best.get(Metric.SECONDS).isWithin(MAX_SETTLED_SPREAD));
+                .orElseGet(() -> best.get(Metric.SECONDS).hasNarrowInterval());
         boolean settled = toneOf(best) != Tone.UNSURE && (isOverBudget(best) || methodIsSettled);
         return new Summary(
                 settled ? toneOf(best) : Tone.UNSURE,

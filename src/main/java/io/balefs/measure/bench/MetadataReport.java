@@ -15,9 +15,6 @@ import java.util.regex.Pattern;
  * Writes the conclusions of {@code bench metadata} into its report. {@code dataset} is the path for the next command.
  */
 record MetadataReport(RunBuilder report, String dataset) {
-    /** A rate is known well enough to plan with if its interval reaches no further than this share to either side. */
-    private static final double MAX_SETTLED_SPREAD = 0.15;
-
     /**
      * The types of filesystem whose clients ask the server when statx is given AT_STATX_FORCE_SYNC. Lustre does not.
      */
@@ -33,7 +30,7 @@ record MetadataReport(RunBuilder report, String dataset) {
         report.verdict.add(operation + " peaks at " + HumanFormat.number(peak) + " a second with " + best.name()
                 + "; 99 % take at most " + HumanFormat.seconds(best.mean(Metric.LATENCY_P99_SECONDS)) + ".");
         if (operation.equals("open")) {
-            boolean settled = best.get(Metric.OPERATIONS_PER_SECOND).isWithin(MAX_SETTLED_SPREAD);
+            boolean settled = best.get(Metric.OPERATIONS_PER_SECOND).hasNarrowInterval();
             report.summary = new Summary(
                     settled ? Tone.NEUTRAL : Tone.UNSURE,
                     "Pack this dataset if a job needs anywhere near " + HumanFormat.number(peak)

@@ -3,6 +3,7 @@ package io.balefs.measure.diagnose;
 import static java.util.Objects.requireNonNull;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.balefs.measure.probe.CounterRates;
 import io.balefs.measure.probe.DirectoryWait;
 import io.balefs.measure.probe.MountedDirectory;
 import io.balefs.measure.probe.NetworkPort;

@@ -111,7 +111,7 @@ final class ArmVerdict {
     }
 
     private boolean isSignificant(Effect effect, double alpha) {
-        return effect.weight() >= MIN_JOBS / 2.0
+        return hasEnoughJobs(effect)
                 && effect.pValue() < alpha / treatmentCount
                 && Math.abs(effect.percent().mean()) >= Speedup.MIN_CHANGE_PERCENT;
     }
@@ -198,6 +198,10 @@ final class ArmVerdict {
 
     /** Whether enough jobs have been compared for any conclusion about their times. */
     boolean hasEnoughJobs() {
-        return overall != null && overall.weight() >= MIN_JOBS / 2.0;
+        return overall != null && hasEnoughJobs(overall);
+    }
+
+    private static boolean hasEnoughJobs(Effect effect) {
+        return effect.weight() >= MIN_JOBS / 2.0;
     }
 }

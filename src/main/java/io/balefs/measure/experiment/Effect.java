@@ -55,23 +55,25 @@ record Effect(double mean, double variance, double degreesOfFreedom, double weig
                         one.degreesOfFreedom,
                         1))
                 .toList();
-        return effects.isEmpty()
-                ? null
-                : new Effect(
-                        parts.stream().mapToDouble(Effect::mean).sum(),
-                        parts.stream().mapToDouble(Effect::variance).sum(),
-                        degreesOfFreedomOfSum(parts),
-                        all);
+        return effects.isEmpty() ? null : combine(parts, all);
     }
 
     /** The sum of independent estimates, with its 95 % interval. An empty list gives 0. */
     static Estimate sum(List<Effect> parts) {
-        return parts.isEmpty()
-                ? Estimate.exactly(0)
-                : Estimate.around(
-                        parts.stream().mapToDouble(Effect::mean).sum(),
-                        parts.stream().mapToDouble(Effect::variance).sum(),
-                        degreesOfFreedomOfSum(parts));
+        return parts.isEmpty() ? Estimate.exactly(0) : combine(parts, 1).estimate();
+    }
+
+    /** Adds independent effects up to one effect, which gets this weight. */
+    private static Effect combine(List<Effect> parts, double weight) {
+        return new Effect(
+                parts.stream().mapToDouble(Effect::mean).sum(),
+                parts.stream().mapToDouble(Effect::variance).sum(),
+                degreesOfFreedomOfSum(parts),
+                weight);
+    }
+
+    private Estimate estimate() {
+        return Estimate.around(mean, variance, degreesOfFreedom);
     }
 
     /**
@@ -102,6 +104,6 @@ record Effect(double mean, double variance, double degreesOfFreedom, double weig
 
     /** The change in run time, with its 95 % interval. */
     Estimate percent() {
-        return Estimate.around(mean, variance, degreesOfFreedom).map(log -> 100 * Math.expm1(log));
+        return estimate().map(log -> 100 * Math.expm1(log));
     }
 }

@@ -31,15 +31,13 @@ public final class Sampler implements AutoCloseable {
     private final List<Trial.Point> timeline = new ArrayList<>();
 
     @GuardedBy("this")
-    private final Map<Metric, Total> lastTotals = new EnumMap<>(Metric.class);
+    private final CounterRates rates = new CounterRates();
 
     @GuardedBy("this")
     private long startNanos;
 
     @GuardedBy("this")
     private long intervalNanos = FIRST_INTERVAL_NANOS;
-
-    private record Total(double value, long atNanos) {}
 
     private Sampler(List<Probe> probes, Consumer<String> notes) {
         this.probes = probes;
@@ -99,13 +97,7 @@ public final class Sampler implements AutoCloseable {
         for (Probe probe : probes) {
             try {
                 Probe.Reading reading = probe.read();
-                reading.totals().forEach((metric, value) -> {
-                    Total before = lastTotals.put(metric, new Total(value, now));
-                    // A total that went back has been reset, and says nothing about this interval.
-                    if (before != null && value >= before.value) {
-                        metrics.put(metric, (value - before.value) / ((now - before.atNanos) / 1e9));
-                    }
-                });
+                metrics.putAll(rates.add(reading.totals(), now));
                 metrics.putAll(reading.levels());
             } catch (IOException e) {
                 notes.accept("Missing: " + e.getMessage() + ".");

@@ -15,6 +15,8 @@ import org.jspecify.annotations.Nullable;
  */
 public record Estimate(
         double mean, @Nullable Double low, @Nullable Double high) {
+    /** On average, a narrow interval reaches no further than this share of the mean to either side. */
+    private static final double NARROW_SHARE = 0.15;
 
     /** The mean of a metric's values, with an interval from Student's t that holds only possible values. */
     public static Estimate of(Metric metric, List<Double> values) {
@@ -128,11 +130,9 @@ public record Estimate(
         return hasInterval() && (least() >= mark || most() < mark || most() - least() <= 2 * tolerance);
     }
 
-    /**
-     * Whether there is an interval, and on average it reaches no further than this share of the mean to either side.
-     */
-    public boolean isWithin(double share) {
-        return hasInterval() && most() - least() <= 2 * share * mean;
+    /** Whether the mean is known well enough to plan with. */
+    public boolean hasNarrowInterval() {
+        return hasInterval() && most() - least() <= 2 * NARROW_SHARE * mean;
     }
 
     /** The mean, and the interval in parentheses. */

@@ -1,4 +1,4 @@
-package io.balefs.measure.diagnose;
+package io.balefs.measure.probe;
 
 import static io.balefs.measure.report.Metric.SOURCE_BYTES_PER_SECOND;
 import static org.assertj.core.api.Assertions.assertThat;

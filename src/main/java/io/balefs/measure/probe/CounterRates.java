@@ -1,4 +1,4 @@
-package io.balefs.measure.diagnose;
+package io.balefs.measure.probe;
 
 import io.balefs.measure.report.Metric;
 import java.util.EnumMap;
@@ -6,10 +6,10 @@ import java.util.Map;
 import java.util.Set;
 
 /**
- * Turns the readings of one filesystem's counters into rates. A rate takes two readings, so a counter that has been
+ * Turns the readings of counters into rates. A rate takes two readings, so a counter that has been
  * read only once has none. One thread at a time may use an instance.
  */
-final class CounterRates {
+public final class CounterRates {
     private final Map<Metric, Growth> growth = new EnumMap<>(Metric.class);
 
     private static final class Growth {
@@ -20,7 +20,7 @@ final class CounterRates {
     }
 
     /** Adds a reading, and returns each counter's rate since the reading before. */
-    Map<Metric, Double> add(Map<Metric, Double> counters, long nowNanos) {
+    public Map<Metric, Double> add(Map<Metric, Double> counters, long nowNanos) {
         Map<Metric, Double> rates = new EnumMap<>(Metric.class);
         counters.forEach((metric, value) -> {
             boolean isFirst = !growth.containsKey(metric);
@@ -38,12 +38,12 @@ final class CounterRates {
         return rates;
     }
 
-    Set<Metric> metrics() {
+    public Set<Metric> metrics() {
         return growth.keySet();
     }
 
     /** Returns the mean rate of each counter that has been followed for at least {@code minSeconds}. */
-    Map<Metric, Double> means(double minSeconds) {
+    public Map<Metric, Double> means(double minSeconds) {
         Map<Metric, Double> means = new EnumMap<>(Metric.class);
         growth.forEach((metric, counter) -> {
             if (counter.seconds >= minSeconds) {
